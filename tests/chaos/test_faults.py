@@ -32,7 +32,7 @@ SHORTEST_PAUSE = float(os.environ.get("CHAOS_PAUSE", 0 if MINUTES else 0.25))
 # Envoy holds each replaced listener while it drains, so its memory levels off only after one drain,
 # and at a steady rate of change.
 CHURN_PERIOD = 2.5
-LISTENER_DRAIN = 60 if MINUTES else 600
+LISTENER_DRAIN = int(os.environ.get("CHAOS_DRAIN", 60 if MINUTES else 600))
 
 pytestmark = [
     pytest.mark.skipif(not machine.is_the_test_cluster(), reason="it needs the test cluster's own node"),
