@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from isoline.model.guards import HIDDEN_DOT_SEGMENT, other_spellings, refuses_all_upgrades
+from isoline.model.guards import HIDDEN_DOT_SEGMENT, other_spellings, refuses_all_upgrades, with_sharers
 from isoline.model.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matches import Match, ValueKind, ValueMatch
 from isoline.model.proxy import Chain, Host, HostKey, Port, PortKey, Stream
@@ -125,17 +125,14 @@ def candidates_of(hostname: str, host: Host) -> Iterator[Candidate]:
         yield refusal(HIDDEN_DOT_SEGMENT, Stop.HIDDEN_DOT_SEGMENT)
     if refuses_all := refuses_all_upgrades(host):
         yield refusal(Match(headers=(_UPGRADE,)), Stop.NO_UPGRADES)
-    unfinished: dict[Match, list[Rule]] = {}
-    for rule in host.rules:
-        unfinished.setdefault(rule.match, []).append(rule)
-        if rule.up_to < WHOLE:
+    for rule, sharers in with_sharers(host.rules):
+        if not sharers:
             continue
-        sharing = tuple(unfinished.pop(rule.match))
         if isinstance(rule.action, Forward) and not (rule.action.handling.websockets or refuses_all):
             yield refusal(replace(rule.match, headers=(*rule.match.headers, _UPGRADE)), Stop.NO_UPGRADES)
         is_miss = rule.origin.field == _ALL_RULES and rule.action == Respond(404)
-        yield Candidate(rule.match, Stop.NOT_FOUND if is_miss else sharing, hostname, host)
-        if any(each.is_protected for each in sharing) and (spellings := other_spellings(rule)):
+        yield Candidate(rule.match, Stop.NOT_FOUND if is_miss else sharers, hostname, host)
+        if any(each.is_protected for each in sharers) and (spellings := other_spellings(rule)):
             yield refusal(spellings, Stop.OTHER_SPELLING)
 
 

@@ -1,13 +1,14 @@
 """The requests that a host turns away, so that they get around none of its rules."""
 
 import re
+from collections.abc import Iterable, Iterator
 from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
 
 from isoline.model.matches import Match, PathKind, with_plain_unreserved
 from isoline.model.proxy import Host
-from isoline.model.rules import Forward, Rule
+from isoline.model.rules import WHOLE, Forward, Rule
 
 _SEPARATOR = "(?:/|%2f|%5c)"
 _PARAMETERS = "(?:;[^/]*)?"
@@ -15,6 +16,20 @@ _LONGEST_GUARDED = 256
 
 HIDDEN_DOT_SEGMENT = Match(PathKind.REGEX, rf"(?is).*{_SEPARATOR}(?:\.|%2e){{1,2}}(?:(?:{_SEPARATOR}|;).*)?")
 """Normalising has removed the plain ones. A backend that decodes these would leave the matched path."""
+
+
+def with_sharers(rules: Iterable[Rule]) -> Iterator[tuple[Rule, tuple[Rule, ...]]]:
+    """Each rule, with all that share its match by weight if it is their last, and otherwise with none.
+
+    Every draw reaches the last, so the guard for any of them belongs after it.
+    """
+    unfinished: dict[Match, list[Rule]] = {}
+    for rule in rules:
+        if rule.up_to < WHOLE:
+            unfinished.setdefault(rule.match, []).append(rule)
+            yield rule, ()
+        else:  # Few hosts have any, and a match is slow to hash.
+            yield rule, (*unfinished.pop(rule.match, ()), rule) if unfinished else (rule,)
 
 
 def other_spellings(rule: Rule) -> Match | None:

@@ -1,16 +1,15 @@
 """One host as a part of a route table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from msgspec.structs import replace
 
 from isoline.incremental import Table
-from isoline.model.guards import refuses_all_upgrades
+from isoline.model.guards import refuses_all_upgrades, with_sharers
 from isoline.model.hostnames import ANY_HOST, broader, is_wildcard
-from isoline.model.matches import Match
 from isoline.model.proxy import Host, HostKey
-from isoline.model.rules import WHOLE, Forward, Rule
+from isoline.model.rules import Forward, Rule
 from isoline.render.filters.chain import host_filters
 from isoline.render.guards import HIDDEN_DOT_SEGMENTS, websocket_refusal
 from isoline.render.internal_redirects import Following
@@ -65,18 +64,10 @@ def _routes(host: Host, arrival: Arrival, scope: str | None, settings: RenderSet
     surroundings = Surroundings(arrival, no_websockets, checks_again, following, settings.route_metrics)
     guards = (_NO_HIDDEN_DOT_SEGMENTS if is_protected else b"") + (_NO_WEBSOCKETS if no_websockets else b"")
     routes_of = rule_routes if len(host.rules) > _FEW_RULES else rule_routes.__wrapped__  # Not worth caching.
-    return guards + b"".join(routes_of(rule, surroundings, guard) for rule, guard in _with_guards(host.rules))
-
-
-def _with_guards(rules: Iterable[Rule]) -> Iterator[tuple[Rule, bool]]:
-    """Rules that share a match by weight are guarded after the last, which every draw reaches."""
-    unguarded: set[Match] = set()
-    for rule in rules:
-        if rule.is_protected:
-            unguarded.add(rule.match)
-        if guards := bool(unguarded) and rule.up_to == WHOLE and rule.match in unguarded:
-            unguarded.remove(rule.match)
-        yield rule, guards
+    return guards + b"".join(
+        routes_of(rule, surroundings, is_protected and any(each.is_protected for each in sharers))
+        for rule, sharers in with_sharers(host.rules)
+    )
 
 
 def _reroutes(host: Host) -> bool:
