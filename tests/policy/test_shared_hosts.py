@@ -71,6 +71,30 @@ def test_a_refusal_for_one_path_leaves_the_others_to_another_teams_backend(live)
     assert [post(live, each) for each in paths] == [403, 403, "other"]
 
 
+@pytest.mark.parametrize(
+    ("method", "match"),
+    [
+        ({"service": "Shop"}, {"headers": [{"name": "beta", "value": "yes"}]}),
+        ({"service": "Shop"}, {"path": {"value": "/Shop/Get"}, "method": "PUT"}),
+        ({"service": "Shop"}, {"path": {"type": "RegularExpression", "value": "/Shop/[0-9]+"}}),
+        ({}, {"path": {"value": "/api"}}),
+    ],
+    ids=["a header", "a method", "a regex", "no service"],
+)
+def test_a_route_that_loses_requests_to_another_rules_refusal_is_told(live, method, match):
+    way = route("way", rule("app", matches=[match]), hostnames=[HOST])
+    serve(live, calls(**method), way, route("pages", rule("other"), hostnames=[HOST]))
+    assert post(live, "/Shop/Get", LOOKALIKE) == 403
+    assert "GRPCRoute/default/calls" in live.conditions("HTTPRoute/pages")["Accepted"]["message"]
+
+
+@pytest.mark.parametrize("path", ["/", "/Shop", "/Shop/Get"])
+def test_a_route_is_not_told_of_a_refusal_for_requests_that_it_never_had(live, path):
+    way = route("way", rule("app", path), hostnames=[HOST])
+    serve(live, calls(service="Shop"), way, route("pages", rule("other"), hostnames=["*.example.com"]))
+    assert (post(live, "/Shop/Get"), live.findings("HTTPRoute/pages")) == (403, [])
+
+
 def test_a_protection_of_the_whole_port_counts_for_a_broader_hosts_rules_too():
     parents = [{"name": "isoline"}]
     shop = rule("app", matches=[{"method": {"service": "Shop"}}])

@@ -16,6 +16,7 @@ from isoline.model.proxy import Overruling, Shadow
 from isoline.model.rules import Forward, Respond, Rule
 
 _LIKE_A_CALL = ValueMatch("content-type", ValueKind.PREFIX, "application/grpc", ignore_case=True)
+_PREFIXES = PathKind.SEGMENTS, PathKind.PREFIX
 
 
 def protects_calls(rule: Rule) -> bool:
@@ -33,13 +34,15 @@ def without_bypasses(
         if not protects_calls(guarded):
             continue
         ways = [at for at in range(position + 1, len(met)) if _gets_around(met[at], guarded)]
-        shadows |= {Shadow(met[at].origin, guarded.origin, Overruling.CALLS) for at in ways}
-        whole = _refusal(guarded)
+        losers, whole = [met[at] for at in ways], _refusal(guarded)
         for at in ways:
             refusal = _only_for(met[at].match, whole)
             refusals[min(at, len(rules))].setdefault(refusal.match, refusal)
             if refusal is whole:
                 break
+        first_wider = next((at for at in ways if _reaches_past(met[at].match, whole)), len(met))
+        losers += (rule for rule in met[first_wider:] if _is_http_rival(rule, guarded))
+        shadows |= {Shadow(rule.origin, guarded.origin, Overruling.CALLS) for rule in losers}
     found: list[Rule] = []
     for position, rule in enumerate(rules):
         found += (*refusals[position].values(), rule)
@@ -48,11 +51,15 @@ def without_bypasses(
 
 def _gets_around(rule: Rule, guarded: Rule) -> bool:
     """One with a protection of its own is taken to be meant as another way in."""
-    if rule.match.grpc_only or not (servers := _servers(rule)) or not _may_overlap(rule.match, guarded.match):
+    if not (servers := _servers(rule)) or not _is_http_rival(rule, guarded):
         return False
     if _denies(guarded):  # It names no server, so any may be the one. A child has no such say.
         return guarded.within is None and rule.checks <= guarded.checks
     return not servers.isdisjoint(_servers(guarded)) and rule.checks < guarded.checks
+
+
+def _is_http_rival(rule: Rule, guarded: Rule) -> bool:
+    return not rule.match.grpc_only and _may_overlap(rule.match, guarded.match)
 
 
 def _refusal(guarded: Rule) -> Rule:
@@ -67,7 +74,7 @@ def _refusal(guarded: Rule) -> Rule:
 def _only_for(way: Match, refusal: Rule) -> Rule:
     """If the way has just some of a service's paths, the others are left to the rules after it."""
     match = refusal.match
-    is_service = match.path and match.path_kind in (PathKind.SEGMENTS, PathKind.PREFIX)
+    is_service = match.path and match.path_kind in _PREFIXES
     if (
         is_service
         and way.path_kind is not PathKind.REGEX
@@ -75,6 +82,16 @@ def _only_for(way: Match, refusal: Rule) -> Rule:
     ):
         return replace(refusal, match=replace(match, path_kind=way.path_kind, path=way.path))
     return refusal
+
+
+def _reaches_past(way: Match, whole: Rule) -> bool:
+    """Whether the way's refusal may take requests that the way would have left to later rules."""
+    refused = _only_for(way, whole).match
+    if way != Match(way.path_kind, way.path):
+        return True
+    if way.path_kind in _PREFIXES:
+        return not _start(refused).startswith(way.path)
+    return (way.path_kind, way.path) != (refused.path_kind, refused.path)
 
 
 def _denies(rule: Rule) -> bool:
@@ -86,8 +103,11 @@ def _servers(rule: Rule) -> set[tuple[Ref, int]]:
     return {(each.upstream.service, each.upstream.port) for each in backends if each.upstream}
 
 
+def _start(match: Match) -> str:
+    return literal_start(match.path) if match.path_kind is PathKind.REGEX else match.path
+
+
 def _may_overlap(*matches: Match) -> bool:
-    starts = (literal_start(each.path) if each.path_kind is PathKind.REGEX else each.path for each in matches)
-    shorter, longer = sorted(starts, key=len)
+    shorter, longer = sorted(map(_start, matches), key=len)
     is_exact = any(each.path_kind is PathKind.EXACT and each.path == shorter for each in matches)
     return longer == shorter if is_exact else longer.startswith(shorter)
