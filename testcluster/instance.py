@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from testcluster import cgroups, programs
-from testcluster.cache import CACHE
+from testcluster.cache import CACHE, locked
 from testcluster.commands import CHECKOUT, ClusterError, retry, run
 from testcluster.credentials import write_credentials
 
@@ -84,13 +84,14 @@ class Instance:
 
     def remove(self) -> None:
         """Remove whatever exists, also of an instance that half started or was killed."""
-        if pid := self._pid():
-            os.kill(pid, signal.SIGKILL)
-        recorded = self.state / "cgroups.json"
-        for cgroup in json.loads(recorded.read_text()) if recorded.exists() else []:
-            retry(partial(cgroups.remove, Path(cgroup)), "the cluster's processes to end")
-        if self.state.exists():
-            shutil.rmtree(self.state)
+        with locked(f"removing-{self.name}"):
+            if pid := self._pid():
+                os.kill(pid, signal.SIGKILL)
+            recorded = self.state / "cgroups.json"
+            for cgroup in json.loads(recorded.read_text()) if recorded.exists() else []:
+                retry(partial(cgroups.remove, Path(cgroup)), "the cluster's processes to end")
+            if self.state.exists():
+                shutil.rmtree(self.state)
 
     def _pid(self) -> int | None:
         """The process that holds the namespaces. Its start time tells it from a reuse of its id."""
