@@ -66,6 +66,7 @@ def envoys(cluster, namespace):
     pytest.fail("the Envoys never spread over two replicas")
 
 
+@pytest.mark.timeout(300 + CHANGES)
 def test_the_first_request_to_each_envoy_after_ready_gets_the_change(cluster, namespace, envoys):
     def writes():
         return Installation(cluster).metric("isoline_status_writes_total", kind="HTTPRoute")
