@@ -85,8 +85,11 @@ async def test_whatever_lags_is_named_and_true_never_flaps(tmp_path):
         accepted = f.stored(WEB)["status"]["parents"][0]["conditions"][0]
         assert accepted["observedGeneration"] == ready["observedGeneration"]
         assert await metric(f.follower, "isoline_proxies_lagging") == 1
+        f.apply(web("first"))  # What it last acknowledged, but the other version is on its way.
+        await f.becomes(WEB, "Pending", "Proxy far is taking host * on tcp-80")
         f.far.process.send_signal(signal.SIGCONT)
         await f.becomes(WEB, "Ready")
+        assert await target_of(f.follower) == "first"
         assert await metric(f.follower, "isoline_proxies_lagging") == 0
 
         f.follower.process.send_signal(signal.SIGSTOP)

@@ -221,6 +221,25 @@ def test_a_starting_proxy_opens_with_every_change_that_did_not_wait_for_it():
     assert Kind.LISTENER in kinds(conversation.talk())
 
 
+def test_a_rollback_is_sent_for_a_table_that_was_in_a_refused_batch():
+    """Envoy keeps the good part of such a batch."""
+    other = site("old", "other.example.com")
+    conversation = Conversation(site("old"), other, backend("new", 8080))
+    before = dict(conversation.held[Kind.TABLE])
+    conversation.silent = {Kind.TABLE}
+    conversation.become(site("new"), site("new", "other.example.com"))
+    (batch,), conversation.unanswered = conversation.unanswered, []
+    assert len(batch.changes) == 2
+    conversation.become(site("old"), other)
+    conversation.session.receive(Request(Kind.TABLE, nonce=batch.nonce, error="one of them is bad"))
+    conversation.talk()
+    assert conversation.held[Kind.TABLE] == before
+    assert conversation.lags()
+    conversation.silent = set()
+    conversation.talk()
+    assert not conversation.lags()
+
+
 def test_condensed_lags_hold_back_at_least_as_much():
     chance = random.Random(6)
     spans = [(first, last) for last in range(60) for first in range(last + 1)]

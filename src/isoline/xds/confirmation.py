@@ -1,6 +1,6 @@
 """The changed resources that one proxy has not yet been seen to use. Hosts have a rollout of their own."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from isoline.render.output import Kind
 from isoline.render.shared_chain import HOLDERS
@@ -28,6 +28,9 @@ class Confirmations:
             first, _ = self._awaited.get((kind, name), (change, change))
             self._awaited[kind, name] = first, change
 
+    def inherit(self, kind: Kind, names: Iterable[str]) -> None:
+        self._awaited |= {(kind, name): (0, 0) for name in names}
+
     def collect(self) -> None:
         self._awaited = {key: span for key, span in self._awaited.items() if not self._is_confirmed(*key)}
 
@@ -41,7 +44,7 @@ class Confirmations:
     def _is_confirmed(self, kind: Kind, name: str) -> bool:
         ledger, wanted = self._ledgers[kind], self._snapshot.resources[kind].get(name)
         if wanted is None:
-            return kind is not Kind.LISTENER or (name not in ledger.held and name not in ledger.in_flight)
+            return kind is not Kind.LISTENER or not (name in ledger.in_flight or ledger.lacks(name, None))
         if name in ledger.refused or (kind is Kind.ENDPOINTS and name in self._ledgers[Kind.CLUSTER].refused):
             return True  # It shows among the refusals instead.
         sent = ledger.in_flight.get(name)

@@ -9,7 +9,7 @@ broader host changes next, and only then does the narrower one lose its old rule
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from isoline.model.hostnames import ANY_HOST, broader
+from isoline.model.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.render.output import Part, PartKey, Resource, RouteTable, assemble, bridge
 from isoline.render.refusals import split, with_replacements
 from isoline.xds.ledger import Ledger, Refusal
@@ -27,6 +27,7 @@ class _Move:
     staged: bool = False
     bridged: bool = False
     table: RouteTable | None = None
+    """Where it was last staged."""
 
 
 class HostRollout:
@@ -40,6 +41,7 @@ class HostRollout:
         self._trials: dict[str, Trial] = {}
         self._refusals: dict[str, Refusal] = {}
         """The last refusal of each table. It is hopeless if its trial found no route to blame."""
+        self._unclaimed: set[str] = set()
         self.scopes: dict[str, Resource] = {}
 
     @property
@@ -48,13 +50,20 @@ class HostRollout:
 
     def changed(self, keys: Iterable[PartKey], change: int) -> None:
         for key in keys:
-            earlier = self._moves.get(key)
-            self._moves[key] = _Move(earlier.first_change if earlier else change, change)
+            earlier = self._moves.get(key) or _Move(change, change)
+            self._moves[key] = _Move(earlier.first_change, change, table=earlier.table)
+
+    def inherit(self, scopes: Iterable[str]) -> None:
+        """The proxy brought these from an earlier stream, and some may be of hosts that are gone."""
+        self._unclaimed = set(scopes)
 
     def advance(self, is_warm: Callable[[str], bool]) -> None:
         # A step that leaves a table as it was brings no acknowledgement to prompt the next one.
         while self._step(is_warm):
             pass
+        if self._tables.opened:  # Before that, the removal of a claimed host would seem to arrive at once.
+            unclaimed = self._unclaimed.difference(self.scopes)
+            self._unclaimed = {name for name in unclaimed if name in self._scopes.held}
 
     def _step(self, is_warm: Callable[[str], bool]) -> bool:
         # A new dict, because one that has been large stays slow to walk.
@@ -64,7 +73,7 @@ class HostRollout:
         held_back = {
             wider
             for key, move in self._moves.items()
-            if not self._arrived(key, move)
+            if not (self._arrived(key, move) or self._goes_with_broader_hosts(key, move))
             for wider in self._moving_above(key)
             if move.first_change <= self._moves[wider].last_change
         }
@@ -78,6 +87,12 @@ class HostRollout:
                 self._move(key, move, part)
                 moved = True
         return moved
+
+    def _goes_with_broader_hosts(self, key: PartKey, move: _Move) -> bool:
+        """A table that we cannot read is replaced only by a whole one, so its hosts cannot take turns."""
+        if move.table is None or not self._tables.is_unread(move.table.name):
+            return False
+        return not move.table.scoped or is_wildcard(key[1])
 
     def table(self, name: str) -> Resource | None:
         """What to send under this name now."""
@@ -140,6 +155,8 @@ class HostRollout:
             last = None if move.staged else move.last_change
             doing = "is taking" if move.staged else "waits for the backends of"
             yield Lag(move.first_change, last, f"{doing} host {hostname} on {listener}")
+        for name in self._unclaimed:
+            yield Lag(0, None, f"still has host {name}")
         # A plain table has its listener's name. Its hosts count as arrived while that listener is refused.
         for name in self._listeners.held.keys() & self._by_table.keys() - self._tables.held.keys():
             if self._by_table[name][1] and not self._is_hopeless(name) and not self._is_moving(name):
@@ -194,7 +211,7 @@ class HostRollout:
         else:
             move.bridged = False
         move.staged = True
-        move.table = part.table if part else old.table if old else None
+        move.table = part.table if part else old.table if old else move.table
         self._stage(key, part)
 
     def _stage(self, key: PartKey, part: Part | None) -> None:
@@ -222,11 +239,22 @@ class HostRollout:
         part, held = self._staged.get(key), self._tables.held.get(name)
         if self._is_hopeless(name) or (held is None and key[0] in self._listeners.refused):
             return True  # Nothing more will come of it.
-        if part is None:
-            return held is None or all(each.hostname != key[1] for each in held.parts)
-        if part.scope and part.scope.name not in self._scopes.held:
+        if name in self._tables.unsure or (part and not self._leads_to(part)):
             return False
-        if held is None or name in self._tables.in_flight:
-            return held is not None and part in held.parts
-        staged = self._assemble(name)
-        return (staged is not None and staged.version == held.version) or part in held.parts
+        if sent := self._tables.in_flight.get(name):  # It may undo what is held, as before a rollback.
+            return _shows(held, key, part) and _shows(sent.changes[name], key, part)
+        staged = self._assemble(name) if held else None
+        return bool(staged and held and staged.version == held.version) or _shows(held, key, part)
+
+    def _leads_to(self, part: Part) -> bool:
+        """Whether the proxy will go on using the host's table. A plain one goes with its listener."""
+        if part.scope is None:
+            return part.table.scoped or not self._listeners.may_lose(part.table.listener)
+        return part.scope.name in self._scopes.held and not self._scopes.may_lose(part.scope.name)
+
+
+def _shows(table: Resource | None, key: PartKey, part: Part | None) -> bool:
+    """Whether this table is known to have that part for the host, or to lack the host."""
+    if part is not None:
+        return table is not None and part in table.parts
+    return table is None or (bool(table.wire) and all(each.hostname != key[1] for each in table.parts))

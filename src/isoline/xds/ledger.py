@@ -37,7 +37,8 @@ class Ledger:
         self.held: dict[str, Resource] = {}
         self.in_flight: dict[str, Response] = {}
         self.refused: dict[str, Refusal] = {}
-        self._send_alone: set[str] = set()
+        self.unsure: set[str] = set()
+        """Names in a refused batch. Envoy may have taken some of them, and does not say which."""
         self._retrying: set[str] = set()
         self._responses: dict[str, Response] = {}
         self._count = 0
@@ -70,6 +71,7 @@ class Ledger:
         if response := self.in_flight.pop(name, None):
             self._use(response.changes[name], -1)
         self.refused.pop(name, None)
+        self.unsure.discard(name)
         self.stale.add(name)
 
     def retry_refused(self) -> None:
@@ -84,14 +86,24 @@ class Ledger:
     def wants(self, name: str) -> bool:
         return self.opened and (self.wildcard or name in self.subscribed)
 
+    def is_unread(self, name: str) -> bool:
+        """Whether it came from an earlier server, and we know only its version."""
+        return name in self.held and not self.held[name].wire
+
+    def may_lose(self, name: str) -> bool:
+        """Whether the proxy may yet act on a removal of it."""
+        if name in self.unsure and name not in self.refused:
+            return True
+        return name in self.in_flight and self.in_flight[name].changes[name] is None
+
     def lacks(self, name: str, resource: Resource | None) -> bool:
         """Whether sending this would change anything."""
         held = self.held.get(name)
         if resource is None:
-            return held is not None
+            return held is not None or name in self.unsure
         if name in self.refused and self.refused[name].resource.version == resource.version:
             return name in self._retrying
-        return held is None or held.version != resource.version
+        return held is None or held.version != resource.version or name in self.unsure
 
     def due(self, wanted: Callable[[str], Resource | None]) -> dict[str, Resource | None]:
         """What the proxy lacks and could be sent. Those names stay stale until they are."""
@@ -113,8 +125,7 @@ class Ledger:
     def send(self, changes: dict[str, Resource | None]) -> list[Response]:
         self.answered = True
         self.awaited.difference_update(changes)
-        alone = (self._send_alone | self._retrying) & changes.keys()
-        self._send_alone -= alone
+        alone = (self.unsure | self._retrying) & changes.keys()
         self._retrying -= alone
         batches = [{name: changes.pop(name)} for name in sorted(alone)]
         if changes or not batches:
@@ -133,10 +144,12 @@ class Ledger:
             del self.in_flight[name]
             self.stale.add(name)
             if error is not None and len(response.changes) > 1:
-                self._send_alone.add(name)  # Envoy may have taken some of them, and does not say which.
+                self.unsure.add(name)
             elif resource is None:
+                self.unsure.discard(name)
                 self._use(self.held.pop(name, None), -1)
             elif error is None:
+                self.unsure.discard(name)
                 self.refused.pop(name, None)
                 self.adopt(resource)
             else:

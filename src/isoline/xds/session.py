@@ -11,7 +11,7 @@ reason no cluster may be left warming: if what it asks for is gone by then, the 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from isoline.identity import Ref
@@ -137,10 +137,19 @@ class Session:
             is_warming = request.kind is Kind.ENDPOINTS and not self._ledgers[Kind.CLUSTER].opened
             ledger.open({} if is_warming else request.versions, self._snapshot.resources[request.kind])
             self._inherited |= bool(request.versions)
-            for name in request.versions if request.kind is Kind.SECRET else ():
-                self._withdrawals.notice(name)
+            self._take_over(request.kind, request.versions)
             if request.kind is Kind.LISTENER and not request.versions:
                 self._opening_change = self._latest_change
+
+    def _take_over(self, kind: Kind, names: Iterable[str]) -> None:
+        """Some of what the proxy brings may have been removed while it was away."""
+        if kind is Kind.SECRET:
+            for name in names:
+                self._withdrawals.notice(name)
+        elif kind is Kind.LISTENER:
+            self._confirmations.inherit(kind, names)
+        elif kind is Kind.SCOPE:
+            self._hosts.inherit(names)
 
     def flush(self, now: float) -> list[Response]:
         if not self._snapshot.live:  # Pods still move and certificates still expire.
@@ -233,9 +242,8 @@ class Session:
         scopes = self._due(Kind.SCOPE, self._hosts.scopes.get)
         if self._inherited:
             # Part of a table must not replace the whole of one that an earlier server sent.
-            incomplete, held = self._hosts.incomplete_tables(), self._ledgers[Kind.TABLE].held
-            unread = {name for name in tables if name in held and not held[name].wire}
-            waiting = (unread & incomplete) | self._hosts.tables_to_hold(unread)
+            unread = set(filter(self._ledgers[Kind.TABLE].is_unread, tables))
+            waiting = (unread & self._hosts.incomplete_tables()) | self._hosts.tables_to_hold(unread)
             tables = {name: table for name, table in tables.items() if name not in waiting}
             scopes = {name: scope for name, scope in scopes.items() if scope or self._hosts.settled}
         return [*self._dispatch(Kind.TABLE, tables), *self._dispatch(Kind.SCOPE, scopes)]
