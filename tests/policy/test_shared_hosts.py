@@ -95,6 +95,20 @@ def test_a_route_is_not_told_of_a_refusal_for_requests_that_it_never_had(live, p
     assert (post(live, "/Shop/Get"), live.findings("HTTPRoute/pages")) == (403, [])
 
 
+def test_a_path_that_only_begins_like_a_service_is_no_way_to_it(live):
+    way = route("way", rule("app", "/shop"), hostnames=[HOST])
+    serve(live, calls(service="shop.v1.Cart"), way, route("pages", rule("other"), hostnames=[HOST]))
+    assert [post(live, each) for each in ("/shop.v1.Cart/Get", "/shop/cart")] == ["other", "app"]
+    assert live.findings("HTTPRoute/way") == live.findings("HTTPRoute/pages") == []
+
+
+def test_a_route_beside_a_narrow_refusal_is_not_told(live):
+    way = route("way", rule("app", matches=[{"path": {"value": "/Shop/Health"}, "method": "PUT"}]))
+    serve(live, calls(service="Shop"), way, route("pages", rule("other", "/Shop/cart")))
+    assert [post(live, each) for each in ("/Shop/Health", "/Shop/cart")] == [403, "other"]
+    assert live.findings("HTTPRoute/pages") == []
+
+
 def test_a_protection_of_the_whole_port_counts_for_a_broader_hosts_rules_too():
     parents = [{"name": "isoline"}]
     shop = rule("app", matches=[{"method": {"service": "Shop"}}])

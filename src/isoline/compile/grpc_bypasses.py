@@ -38,10 +38,10 @@ def without_bypasses(
         for at in ways:
             refusal = _only_for(met[at].match, whole)
             refusals[min(at, len(rules))].setdefault(refusal.match, refusal)
+            if _reaches_past(met[at].match, refusal.match):
+                losers += (rule for rule in met[at:] if _is_http_rival(rule, refusal))
             if refusal is whole:
                 break
-        first_wider = next((at for at in ways if _reaches_past(met[at].match, whole)), len(met))
-        losers += (rule for rule in met[first_wider:] if _is_http_rival(rule, guarded))
         shadows |= {Shadow(rule.origin, guarded.origin, Overruling.CALLS) for rule in losers}
     found: list[Rule] = []
     for position, rule in enumerate(rules):
@@ -84,13 +84,12 @@ def _only_for(way: Match, refusal: Rule) -> Rule:
     return refusal
 
 
-def _reaches_past(way: Match, whole: Rule) -> bool:
+def _reaches_past(way: Match, refused: Match) -> bool:
     """Whether the way's refusal may take requests that the way would have left to later rules."""
-    refused = _only_for(way, whole).match
     if way != Match(way.path_kind, way.path):
         return True
     if way.path_kind in _PREFIXES:
-        return not _start(refused).startswith(way.path)
+        return not _may_take(way, _start(refused))
     return (way.path_kind, way.path) != (refused.path_kind, refused.path)
 
 
@@ -107,7 +106,12 @@ def _start(match: Match) -> str:
     return literal_start(match.path) if match.path_kind is PathKind.REGEX else match.path
 
 
-def _may_overlap(*matches: Match) -> bool:
-    shorter, longer = sorted(map(_start, matches), key=len)
-    is_exact = any(each.path_kind is PathKind.EXACT and each.path == shorter for each in matches)
-    return longer == shorter if is_exact else longer.startswith(shorter)
+def _may_overlap(one: Match, other: Match) -> bool:
+    return _may_take(one, _start(other)) or _may_take(other, _start(one))
+
+
+def _may_take(match: Match, path: str) -> bool:
+    start = _start(match)
+    if path == start or match.path_kind is PathKind.EXACT:
+        return path == start
+    return path.startswith(f"{start.rstrip('/')}/" if match.path_kind is PathKind.SEGMENTS else start)
