@@ -49,6 +49,15 @@ class Clients:
         self.targets.remove(target)
         self._stop(lambda client: client.target is target)
 
+    async def retire_target(self, target):
+        """It gets no more requests, and its held streams must last until they may be cut."""
+        self.targets.remove(target)
+        self._stop(lambda client: client.target is target and not client.holds_a_stream)
+        try:
+            await asyncio.sleep(target.streams_end_at - time.time() - _HELD_PAUSE)
+        finally:
+            self._stop(lambda client: client.target is target)
+
     async def ask(self, expectation, kinds, slowness=1):
         """Returns once each new client has a right answer."""
         self._questions.append((expectation, kinds, slowness))
@@ -90,6 +99,10 @@ class Clients:
         """Requests so far, by kind. Every report that came before has been judged."""
         self._send(do="count")
         return await self._counts.get()
+
+    async def requests(self):
+        """A message on a held stream is no request."""
+        return sum(count for kind, count in (await self.counts()).items() if not kind.endswith("-held"))
 
     def _start(self, target, expectation, kinds, slowness):
         address = f"{target.address}:{target.ports[expectation.tls]}"

@@ -10,6 +10,7 @@ import os
 import signal
 import time
 import urllib.request
+from datetime import datetime
 
 from isoline.kube.client import EVERYTHING
 from testcluster import release
@@ -180,18 +181,16 @@ async def _summon_the_kubelet(site, pods):
 
 
 async def upgrade_the_chart(site, outage):
-    """To a new image tag, which replaces every controller and every Envoy. Traffic goes by the Service."""
+    """To a new image tag, which replaces every controller and every Envoy."""
     # Clients reconnect here. One that landed on a passing listener would rightly be drained with it.
     await site.withhold(updates.add_and_remove_listeners)
     old = {pod["metadata"]["name"] for pod in await site.ready_pods(SYSTEM, ENVOYS, 3)}
     tag = f"chaos-{time.time_ns()}"
     await machine.call(*machine.CONTAINERS, "images", "tag", IMAGE, f"{IMAGE.rpartition(':')[0]}:{tag}")
-    for target in site.envoys:
-        site.clients.remove_target(target)
-    site.excuse(stuck=False)
-    site.front.streams_end_at = time.time() + sum(DRAIN.values())
+    site.excuse(*site.envoys, stuck=False)
     upgrade = ("upgrade", release.RELEASE, release.CHART, "--reuse-values", f"--set=image.tag={tag}")
-    await machine.call("helm", f"--namespace={SYSTEM}", *upgrade)
+    helm = machine.call("helm", f"--namespace={SYSTEM}", *upgrade)
+    await asyncio.gather(helm, *(_see_off(site, each) for each in site.envoys))
 
     async def are_replaced():
         return old.isdisjoint(pod["metadata"]["name"] for pod in await site.objects("Pod", SYSTEM, ENVOYS))
@@ -199,6 +198,20 @@ async def upgrade_the_chart(site, outage):
     await poll(are_replaced, "the old Envoys to go")
     await site.aim_at_envoys()
     site.excuse(*site.envoys, stuck=False)
+
+
+async def _see_off(site, envoy):
+    """The drain counts from the moment that this pod is deleted."""
+
+    async def deleted_at():
+        metadata = (await site.api.get(resource_of("Pod"), SYSTEM, envoy.name))["metadata"]
+        if deadline := metadata.get("deletionTimestamp"):
+            return datetime.fromisoformat(deadline).timestamp() - metadata["deletionGracePeriodSeconds"]
+        return None
+
+    envoy.streams_end_at = await poll(deleted_at, f"{envoy.name} to be deleted") + sum(DRAIN.values())
+    site.front.streams_end_at = min(site.front.streams_end_at, envoy.streams_end_at)
+    await site.clients.retire_target(envoy)
 
 
 @contextlib.asynccontextmanager

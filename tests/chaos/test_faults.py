@@ -56,8 +56,8 @@ async def opened_site(namespace):
 
 
 async def summary(site):
-    counts = await site.clients.counts()
-    return f"{site.updates.total()} updates {dict(site.updates)}, {sum(counts.values())} requests {counts}"
+    requests, counts = await site.clients.requests(), await site.clients.counts()
+    return f"{site.updates.total()} updates {dict(site.updates)}, {requests} requests, of {counts}"
 
 
 @pytest.fixture(scope="module")
@@ -170,6 +170,18 @@ def test_a_restarted_controller_sends_an_up_to_date_proxy_nothing(play):
             assert proxy.received == []
             assert [await updates_taken(each) for each in site.envoys] == before
             assert all(before)
+
+    play(story)
+
+
+@pytest.mark.skipif(MINUTES < 20, reason="only in a whole `make chaos`")
+def test_the_run_reaches_a_thousand_updates_and_a_million_requests(play):
+    async def story(site):
+        async with site.churning():
+            while site.updates.total() < 1000 or await site.clients.requests() < 1_000_000:
+                await site.more_updates(8)
+        await site.converge()
+        print(f"\nBefore the sabotage: {await summary(site)}")
 
     play(story)
 

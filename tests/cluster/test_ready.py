@@ -13,7 +13,7 @@ from isoline.kube.kubeconfig import find_access
 from tests.support.cluster import PATIENCE, eventually
 from tests.support.controller import ISOLINE
 from tests.support.documents import document, service
-from tests.support.first_requests import BACKEND_PORTS, RESOURCES, ask_after_each_change, first_objects
+from tests.support.first_requests import RESOURCES, ask_after_each_change, backend_ports, first_objects
 from tests.support.site import Installation
 
 CHANGES = int(os.environ.get("READY_CHANGES", "30"))
@@ -48,7 +48,7 @@ def replicas_of(isoline, envoys):
 @pytest.fixture
 def envoys(cluster, namespace):
     parameters = {"scalingPolicy": {"replicas": 3}, "drainPolicy": {"delaySeconds": 0}}
-    ports = [{"name": f"p{port}", "port": port, "targetPort": 3000} for port in BACKEND_PORTS]
+    ports = [{"name": f"p{port}", "port": port, "targetPort": 3000} for port in backend_ports(CHANGES)]
     for manifest in (
         document("isoline.dev/v1alpha1", "GatewayParameters", "three", spec=parameters),
         service("backend", *ports, clusterIP="None", selector={"app": "echo"}),

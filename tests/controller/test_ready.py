@@ -11,7 +11,7 @@ import pytest
 from isoline.trust.authority import SERVER_NAME
 from tests.support.api_server import in_event_loop
 from tests.support.documents import endpoint_slice, gateway, https, listener, route, rule, service
-from tests.support.first_requests import BACKEND_PORTS, TLS_PORTS, ask_after_each_change, first_objects
+from tests.support.first_requests import TLS_PORTS, ask_after_each_change, backend_ports, first_objects
 from tests.support.pki import Certificate
 from tests.support.replicas import ask, fleet, metric
 from tests.support.servers import HttpServer, free_ports
@@ -176,7 +176,7 @@ confirmation._FOLLOWED = (confirmation.Kind.LISTENER,)
 )
 @in_event_loop
 async def test_first_requests_to_a_distant_envoy_are_right_only_with_the_whole_check(tmp_path, fault, missed):
-    ports = [{"name": f"p{port}", "port": port} for port in BACKEND_PORTS]
+    ports = [{"name": f"p{port}", "port": port} for port in backend_ports(20)]
     with HttpServer("backend") as backend:
         async with fleet(tmp_path) as f, f.server.client() as api:
             endpoints = endpoint_slice("backend", 0) | {

@@ -15,8 +15,7 @@ from tests.support.api_server import running
 from tests.support.documents import GROUP, backend_ref, gateway, https, listener, route, rule
 from tests.support.pki import Certificate
 
-BACKEND_PORTS = range(8000, 8064)
-"""Of the Service `backend`. Each makes a cluster of its own."""
+_FIRST_BACKEND_PORT = 8000
 TLS_PORTS = range(8443, 8447)
 RESOURCES = {kind: ApiResource(f"{GROUP}/v1", kind, f"{kind.lower()}s") for kind in ("Gateway", "HTTPRoute")}
 _PATIENCE = 180
@@ -39,9 +38,14 @@ def _route(name, mark, backend_port, **parent):
     return route(name, marked, hostnames=[f"{name}.test"], parentRefs=[{"name": "gateway", **parent}])
 
 
+def backend_ports(count):
+    """Of the Service `backend`: enough for each of so many changes to have a cluster that no Envoy knows."""
+    return range(_FIRST_BACKEND_PORT, _FIRST_BACKEND_PORT + count + 1)
+
+
 def first_objects(**gateway_spec):
     secrets = [Certificate("web.test").secret(f"tls-{port}") for port in TLS_PORTS]
-    return [*secrets, gateway(**gateway_spec), _route("web", "first", BACKEND_PORTS[0])]
+    return [*secrets, gateway(**gateway_spec), _route("web", "first", _FIRST_BACKEND_PORT)]
 
 
 def _changes(count, gateway_spec):
@@ -50,9 +54,8 @@ def _changes(count, gateway_spec):
     Of every ten, three edit a route, three move it to a new cluster, three add a route with a new host
     and a new cluster, and one opens a TLS port with another certificate.
     """
-    mark, backend_port = "first", BACKEND_PORTS[0]
-    for n in range(count):
-        unused_port = BACKEND_PORTS[(n + 1) % len(BACKEND_PORTS)]
+    mark, backend_port = "first", _FIRST_BACKEND_PORT
+    for n, unused_port in enumerate(backend_ports(count)[1:]):
         if n % 10 == 9:
             port = TLS_PORTS[n // 10 % len(TLS_PORTS)]
             yield (

@@ -1,4 +1,4 @@
-"""Random changes, delays and reconnections: a session never hides a lag, and always comes to an end."""
+"""Random changes, delays and reconnections: no route to a cold cluster, no hidden lag, no deadlock."""
 
 import random
 from collections import deque
@@ -131,6 +131,8 @@ class Story:
         def confirmed(changes):
             return [key for key, n in changes.items() if not any(lag.holds_back(n, n) for lag in lags)]
 
+        for part in filter(None, map(self.proxy.serves, self.host_changes)):
+            assert self.proxy.held[Kind.ENDPOINTS].keys() >= set(part.clusters), part.hostname
         for key in confirmed(self.host_changes):
             assert self.proxy.serves(key) == self.snapshot.parts.get(key), key
         for name in confirmed(self.listener_changes):

@@ -28,7 +28,7 @@ type asker func() (string, error)
 // Opens a stream. The asker sends one message on it and returns the reply.
 type opener func() (ask asker, end func(), err error)
 
-// No client repeats a request that the proxy may have taken.
+// No client repeats a request. Where its library does, after a refused stream, that is an error.
 func (c *client) protocol() (ask asker, end func()) {
 	switch c.Kind {
 	case "http1", "http2", "handshake":
@@ -89,7 +89,9 @@ func (c *client) http() (asker, func()) {
 	transport.Protocols.SetUnencryptedHTTP2(c.Kind == "http2" && !c.TLS)
 	sender := &http.Client{Transport: transport, Timeout: patience}
 	return func() (string, error) {
-		response, err := sender.Post(c.url("http"), "text/plain", nil) // Go would repeat a failed GET.
+		sent := new(attempts)
+		request, _ := http.NewRequestWithContext(sent.ofHTTP(), http.MethodPost, c.url("http"), nil)
+		response, err := sender.Do(request)
 		if err != nil {
 			return "", err
 		}
@@ -98,6 +100,8 @@ func (c *client) http() (asker, func()) {
 		switch {
 		case err != nil:
 			return "", err
+		case sent.Load() > 1:
+			return "", errRepeated
 		case response.StatusCode == http.StatusNotFound:
 			return "404", nil
 		case response.StatusCode != http.StatusOK:
@@ -140,13 +144,15 @@ func (c *client) grpc() (opener, func()) {
 	}
 	channel, err := grpc.NewClient("passthrough:///"+c.Host,
 		grpc.WithTransportCredentials(security),
+		grpc.WithStatsHandler(attemptCounter{}),
 		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: patience}),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return dial() }))
 	if err != nil {
 		log.Fatal(err)
 	}
 	return func() (asker, func(), error) {
-		life, cancel := context.WithCancel(context.Background())
+		sent := new(attempts)
+		life, cancel := context.WithCancel(sent.ofGRPC())
 		stream, err := channel.NewStream(life, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, path)
 		if err != nil {
 			cancel()
@@ -157,6 +163,9 @@ func (c *client) grpc() (opener, func()) {
 			stream.SendMsg(wrapperspb.String("ping")) // The reason for a failure comes from RecvMsg.
 			answer := new(wrapperspb.StringValue)
 			err := stream.RecvMsg(answer)
+			if sent.Load() > 1 {
+				return "", errRepeated
+			}
 			if status.Code(err) == codes.Unimplemented { // How gRPC spells it.
 				return "404", nil
 			}
@@ -188,7 +197,8 @@ func held(open opener, endAll func()) (asker, func()) {
 	var ask asker
 	end := func() {}
 	next := func() (answer string, err error) {
-		if ask == nil {
+		isNew := ask == nil
+		if isNew {
 			var ending func()
 			if ask, ending, err = open(); err != nil {
 				return "", err
@@ -199,10 +209,10 @@ func held(open opener, endAll func()) (asker, func()) {
 			end()
 			ask, end = nil, func() {}
 		}
-		if err != nil {
-			return "", fmt.Errorf("the stream ended: %w", err)
+		if err != nil && !isNew {
+			err = fmt.Errorf("the stream ended: %w", err)
 		}
-		return answer, nil
+		return answer, err
 	}
 	return next, func() { end(); endAll() }
 }
