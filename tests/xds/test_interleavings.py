@@ -148,7 +148,7 @@ class Story:
 
 
 @pytest.mark.parametrize("layout", Layout)
-@pytest.mark.parametrize("seed", [*range(30), 92, 241, 284])  # The last three reach rare orders.
+@pytest.mark.parametrize("seed", [*range(30), 92, 107, 241, 284])  # The last four reach rare orders.
 def test_what_no_lag_holds_back_is_served(seed, layout):
     story = Story(seed, layout)
     steps = {story.deliver: 40, story.change: 8, story.finish: 2, story.wait: 1, story.be_away: 1}

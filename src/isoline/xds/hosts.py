@@ -216,6 +216,8 @@ class HostRollout:
 
     def _stage(self, key: PartKey, part: Part | None) -> None:
         old = self._staged.pop(key, None)
+        self._tables.use(part, +1)  # A stalled proxy may be sent it long after its Service has gone.
+        self._tables.use(old, -1)
         if old:
             del self._by_table[old.table.name][1][old.hostname]
             if old.scope:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from isoline.render.output import Kind, Resource
+from isoline.render.output import Kind, Part, Resource
 
 _WILDCARD_KINDS = (Kind.CLUSTER, Kind.LISTENER, Kind.SCOPE)
 
@@ -67,9 +67,9 @@ class Ledger:
 
     def resend(self, name: str) -> None:
         """Stop believing that the proxy holds this."""
-        self._use(self.held.pop(name, None), -1)
+        self.use(self.held.pop(name, None), -1)
         if response := self.in_flight.pop(name, None):
-            self._use(response.changes[name], -1)
+            self.use(response.changes[name], -1)
         self.refused.pop(name, None)
         self.unsure.discard(name)
         self.stale.add(name)
@@ -79,8 +79,8 @@ class Ledger:
         self.stale |= self._retrying
 
     def adopt(self, resource: Resource) -> None:
-        self._use(resource, +1)
-        self._use(self.held.get(resource.name), -1)
+        self.use(resource, +1)
+        self.use(self.held.get(resource.name), -1)
         self.held[resource.name] = resource
 
     def wants(self, name: str) -> bool:
@@ -147,26 +147,27 @@ class Ledger:
                 self.unsure.add(name)
             elif resource is None:
                 self.unsure.discard(name)
-                self._use(self.held.pop(name, None), -1)
+                self.use(self.held.pop(name, None), -1)
             elif error is None:
                 self.unsure.discard(name)
                 self.refused.pop(name, None)
                 self.adopt(resource)
             else:
                 refusal = self.refused[name] = Refusal(resource, error)
-            self._use(resource, -1)
+            self.use(resource, -1)
         return refusal
+
+    def use(self, resource: Resource | Part | None, change: int) -> None:
+        """Count the clusters that it names, which must stay meanwhile."""
+        for cluster in resource.clusters if resource else ():
+            self._cluster_uses[cluster] += change
+            if not self._cluster_uses[cluster]:
+                del self._cluster_uses[cluster]
 
     def _dispatch(self, changes: dict[str, Resource | None]) -> Response:
         self._count += 1
         response = self._responses[str(self._count)] = Response(self.kind, str(self._count), changes)
         for name, resource in changes.items():
             self.in_flight[name] = response
-            self._use(resource, +1)
+            self.use(resource, +1)
         return response
-
-    def _use(self, resource: Resource | None, change: int) -> None:
-        for cluster in resource.clusters if resource else ():
-            self._cluster_uses[cluster] += change
-            if not self._cluster_uses[cluster]:
-                del self._cluster_uses[cluster]
