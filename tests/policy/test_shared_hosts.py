@@ -102,6 +102,11 @@ def test_a_path_that_only_begins_like_a_service_is_no_way_to_it(live):
     assert live.findings("HTTPRoute/way") == live.findings("HTTPRoute/pages") == []
 
 
+def test_a_route_for_another_spelling_of_a_service_is_no_way_to_it(live):
+    serve(live, calls(service="Shop"), route("way", rule("app", "/Shop;x"), hostnames=[HOST]))
+    assert post(live, "/Shop;x/Get", LOOKALIKE) == 400
+
+
 def test_a_route_beside_a_narrow_refusal_is_not_told(live):
     way = route("way", rule("app", matches=[{"path": {"value": "/Shop/Health"}, "method": "PUT"}]))
     serve(live, calls(service="Shop"), way, route("pages", rule("other", "/Shop/cart")))

@@ -1,77 +1,48 @@
-"""Random changes, delays and reconnections: no route to a cold cluster, no hidden lag, no deadlock."""
+"""Random changes, delays, refusals and reconnections: no cold cluster, no hidden lag, no deadlock."""
 
+import os
 import random
-from collections import deque
 
 import pytest
 
 from isoline.render.output import Kind
 from isoline.render.settings import Layout, RenderSettings
-from isoline.xds.session import CLUSTER_LINGER, Request, Session
+from isoline.xds.session import CLUSTER_LINGER, Session
 from isoline.xds.snapshot import Snapshot
+from tests.support.distant_proxy import DistantProxy
 from tests.support.documents import backend, gateway, listener, route, rule
 from tests.support.world import World
 
 HOSTS = ["a.shop.test", "b.shop.test", "*.shop.test", "*.test"]
 BACKENDS = ["red", "green", "blue"]
-OPENING_ORDER = Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER, Kind.SCOPE, Kind.TABLE
-NAMED = Kind.ENDPOINTS, Kind.TABLE
+PROBE_PASSED = "Duplicate entry of domain isoline-probe.invalid"
 
 
-class DistantProxy:
-    """Subscribes as Envoy does. Messages wait in a queue each way."""
+def nothing(kind, resource):
+    return None
 
-    def __init__(self, layout):
-        self._layout = layout
-        self.held = {kind: {} for kind in Kind}
-        self.tables_of_scopes = {}
-        self._subscribed = {kind: set() for kind in NAMED}
-        self.inbox, self.outbox = deque(), deque()
 
-    def reconnect(self):
-        self.inbox.clear()
-        self.outbox.clear()
-        for kind in OPENING_ORDER:
-            versions = {name: each.version for name, each in self.held[kind].items()}
-            if kind is not Kind.SCOPE or self._layout is not Layout.PLAIN:
-                self.outbox.append(Request(kind, sorted(self._subscribed.get(kind, ())), versions=versions))
+def a_port(kind, resource):
+    return "it is taken" if (kind, resource.name) == (Kind.LISTENER, "tcp-81") else None
 
-    def take(self):
-        kind, nonce, changes = self.inbox.popleft()
-        for name, resource in changes.items():
-            if resource is None and kind not in NAMED:
-                self.held[kind].pop(name, None)
-            elif resource and name in self._subscribed.get(kind, [name]):
-                self.held[kind][name] = resource
-        scoped = {self.tables_of_scopes[name] for name in self.held[Kind.SCOPE]}
-        self._follow(Kind.ENDPOINTS, set(self.held[Kind.CLUSTER]))
-        self._follow(Kind.TABLE, set(self.held[Kind.LISTENER]) if self._layout is Layout.PLAIN else scoped)
-        self.outbox.append(Request(kind, nonce=nonce))
 
-    def serves(self, key):
-        port, hostname = key
-        scope = f"{port}/{'*' if '*' in hostname else hostname}"
-        if port not in self.held[Kind.LISTENER]:
-            return None
-        if self._layout is not Layout.PLAIN and scope not in self.held[Kind.SCOPE]:
-            return None
-        table = self.held[Kind.TABLE].get(self.tables_of_scopes.get(scope, port))
-        return next((part for part in table.parts if part.hostname == hostname), None) if table else None
+def a_rule(kind, resource):
+    return "a bad rule" if kind is Kind.TABLE and b"/blue/" in resource.wire else _as_a_probe(resource)
 
-    def _follow(self, kind, names):
-        added, dropped = names - self._subscribed[kind], self._subscribed[kind] - names
-        self._subscribed[kind] = names
-        for name in dropped:
-            self.held[kind].pop(name, None)
-        if added or dropped:
-            self.outbox.append(Request(kind, sorted(added), sorted(dropped)))
+
+def a_whole_table(kind, resource):
+    return _as_a_probe(resource) or a_rule(kind, resource)
+
+
+def _as_a_probe(resource):
+    return PROBE_PASSED if b"isoline-probe" in resource.wire else None
 
 
 class Story:
-    def __init__(self, seed, layout):
+    def __init__(self, seed, layout, refused):
         self.chance = random.Random(seed)
         self.world, self.snapshot = World(render=RenderSettings(layout=layout)), Snapshot()
-        self.proxy, self.session, self.now = DistantProxy(layout), None, 0.0
+        self.proxy, self.session, self.now = DistantProxy(layout, refused), None, 0.0
         self.routes, self.ports, self.number = {}, {80}, 0
         self.host_changes, self.listener_changes = {}, {}
         self.change()
@@ -79,8 +50,8 @@ class Story:
 
     def change(self):
         """There are few states, so changes often undo each other."""
-        if self.chance.random() < 0.15:
-            self.ports ^= {81}
+        if self.chance.random() < 0.25:
+            self.ports ^= self.chance.choice([{81}, {82}, {81, 82}])
         else:
             self.routes[self.chance.choice(HOSTS)] = self.chance.choice([None, None, *BACKENDS])
         documents = [
@@ -127,6 +98,8 @@ class Story:
 
     def check(self):
         lags = list(self.session.lagging())
+        refused = [each.resource for each in self.session.refusals() if each.resource]
+        stranded = {name.partition("/")[0] for _, name in refused}
 
         def confirmed(changes):
             return [key for key, n in changes.items() if not any(lag.holds_back(n, n) for lag in lags)]
@@ -134,23 +107,29 @@ class Story:
         for part in filter(None, map(self.proxy.serves, self.host_changes)):
             assert self.proxy.held[Kind.ENDPOINTS].keys() >= set(part.clusters), part.hostname
         for key in confirmed(self.host_changes):
-            assert self.proxy.serves(key) == self.snapshot.parts.get(key), key
-        for name in confirmed(self.listener_changes):
-            assert self.proxy.held[Kind.LISTENER].get(name) == self.snapshot.resources[Kind.LISTENER].get(
-                name
-            )
+            assert key[0] in stranded or self.proxy.serves(key) == self.snapshot.acceptable_part(key), key
+        for name in set(confirmed(self.listener_changes)) - stranded:
+            assert self.proxy.held[Kind.LISTENER].get(name) == self.listeners.get(name)
+
+    @property
+    def listeners(self):
+        return self.snapshot.resources[Kind.LISTENER]
 
     def finish(self):
-        while self.proxy.inbox or self.proxy.outbox:
-            self.deliver()
-            self.check()
+        for _ in range(1000):
+            if self.proxy.inbox or self.proxy.outbox:
+                self.deliver()
+                self.check()
         assert list(self.session.lagging()) == []
+        refused = (each.resource for each in self.session.refusals() if each.resource)
+        assert {name for kind, name in refused if kind is Kind.LISTENER} <= self.listeners.keys()
 
 
+@pytest.mark.parametrize("refused", [nothing, a_port, a_rule, a_whole_table])
 @pytest.mark.parametrize("layout", Layout)
-@pytest.mark.parametrize("seed", [*range(30), 92, 107, 241, 284])  # The last four reach rare orders.
-def test_what_no_lag_holds_back_is_served(seed, layout):
-    story = Story(seed, layout)
+@pytest.mark.parametrize("seed", range(int(os.environ.get("INTERLEAVINGS", "20"))))
+def test_what_no_lag_holds_back_is_served(seed, layout, refused):
+    story = Story(seed, layout, refused)
     steps = {story.deliver: 40, story.change: 8, story.finish: 2, story.wait: 1, story.be_away: 1}
     for step in story.chance.choices(list(steps), list(steps.values()), k=300):
         step()

@@ -61,6 +61,14 @@ def test_a_refused_rule_is_closed_and_named_while_traffic_flows(live):
     assert (fates(live, "/bad"), live.refusals) == (["b"], [])
 
 
+def test_a_refused_rule_that_comes_back_is_named_again(live):
+    for _ in range(2):
+        live.become(site(live))
+        live.put(culprit(rule("b", "/bad", filters=REWRITE)))
+        assert fates(live, "/bad", "/fine") == [500, "b"]
+        assert ["HTTPRoute/default/culprit" in refusal for refusal in live.refusals] == [True]
+
+
 @pytest.mark.parametrize(
     ("length", "reason"), [(1, "PrefixRewrite: value does not match"), (999, "is invalid")]
 )

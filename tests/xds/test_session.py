@@ -240,6 +240,29 @@ def test_a_rollback_is_sent_for_a_table_that_was_in_a_refused_batch():
     assert not conversation.lags()
 
 
+def test_a_stalled_proxy_keeps_the_cluster_of_a_host_that_it_has_yet_to_be_sent(conversation):
+    conversation.silent = {Kind.TABLE}
+    conversation.become(site("sent"))
+    conversation.become(site("staged"))
+    conversation.silent = {Kind.TABLE, Kind.ENDPOINTS}
+    conversation.become(site("cold"))
+    conversation.now += CLUSTER_LINGER
+    assert conversation.talk() == []
+
+
+def test_a_slow_cluster_that_comes_after_a_reconnection_keeps_no_removed_host_alive():
+    conversation = Conversation(site("old"), site("old", "gone.example.com"))
+    conversation.session = None
+    conversation.publish([site("new")])
+    conversation.silent = {Kind.CLUSTER, Kind.TABLE}
+    conversation.connect()
+    assert "still has host tcp-80/gone.example.com" in conversation.lags()
+    slow = route("slow", rule("slow"), hostnames=["slow.example.com"])
+    conversation.become(site("new"), slow, service("slow", type="ExternalName", externalName="localhost"))
+    conversation.silent = {Kind.CLUSTER}
+    assert (Kind.SCOPE, "-tcp-80/gone.example.com") in conversation.talk()
+
+
 def test_condensed_lags_hold_back_at_least_as_much():
     chance = random.Random(6)
     spans = [(first, last) for last in range(60) for first in range(last + 1)]

@@ -17,6 +17,8 @@ from isoline.model.rules import Forward, Respond, Rule
 
 _LIKE_A_CALL = ValueMatch("content-type", ValueKind.PREFIX, "application/grpc", ignore_case=True)
 _PREFIXES = PathKind.SEGMENTS, PathKind.PREFIX
+_SEGMENT_ENDS = "/;%"
+"""A backend may drop `;parameters`, and decode a slash."""
 
 
 def protects_calls(rule: Rule) -> bool:
@@ -114,4 +116,6 @@ def _may_take(match: Match, path: str) -> bool:
     start = _start(match)
     if path == start or match.path_kind is PathKind.EXACT:
         return path == start
-    return path.startswith(f"{start.rstrip('/')}/" if match.path_kind is PathKind.SEGMENTS else start)
+    if match.path_kind is PathKind.SEGMENTS:
+        return path.startswith(tuple(start.rstrip("/") + end for end in _SEGMENT_ENDS))
+    return path.startswith(start)

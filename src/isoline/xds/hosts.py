@@ -41,12 +41,19 @@ class HostRollout:
         self._trials: dict[str, Trial] = {}
         self._refusals: dict[str, Refusal] = {}
         """The last refusal of each table. It is hopeless if its trial found no route to blame."""
+        self._given_up: dict[str, dict[PartKey, _Move]] = {}
+        """By hopeless table. They resume when it changes."""
         self._unclaimed: set[str] = set()
         self.scopes: dict[str, Resource] = {}
 
     @property
     def settled(self) -> bool:
         return not self._moves
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether the hosts that the proxy found on connecting have arrived."""
+        return all(move.first_change for move in self._moves.values())
 
     def changed(self, keys: Iterable[PartKey], change: int) -> None:
         for key in keys:
@@ -66,10 +73,7 @@ class HostRollout:
             self._unclaimed = {name for name in unclaimed if name in self._scopes.held}
 
     def _step(self, is_warm: Callable[[str], bool]) -> bool:
-        # A new dict, because one that has been large stays slow to walk.
-        self._moves = {
-            key: move for key, move in self._moves.items() if move.bridged or not self._arrived(key, move)
-        }
+        self._sort_moves()
         held_back = {
             wider
             for key, move in self._moves.items()
@@ -88,9 +92,21 @@ class HostRollout:
                 moved = True
         return moved
 
+    def _sort_moves(self) -> None:
+        for name in [each for each in self._given_up if not self._is_hopeless(each)]:
+            for key, move in self._given_up.pop(name).items():
+                _join(self._moves, key, move)
+        # A new dict, because one that has been large stays slow to walk.
+        moves, self._moves = self._moves, {}
+        for key, move in moves.items():
+            if move.bridged or not self._arrived(key, move):
+                self._moves[key] = move
+            elif move.table and self._is_hopeless(move.table.name):
+                _join(self._given_up.setdefault(move.table.name, {}), key, move)
+
     def _goes_with_broader_hosts(self, key: PartKey, move: _Move) -> bool:
         """A table that we cannot read is replaced only by a whole one, so its hosts cannot take turns."""
-        if move.table is None or not self._tables.is_unread(move.table.name):
+        if move.table is None or move.table.name not in self._tables.unread:
             return False
         return not move.table.scoped or is_wildcard(key[1])
 
@@ -134,7 +150,7 @@ class HostRollout:
         return {
             part.table.name
             for part in parts
-            if part and part.scope
+            if part and part.scope and not self._is_hopeless(part.table.name)
             if part.scope.name not in self._scopes.held or part.table.name not in self._tables.held
         }
 
@@ -157,6 +173,9 @@ class HostRollout:
             yield Lag(move.first_change, last, f"{doing} host {hostname} on {listener}")
         for name in self._unclaimed:
             yield Lag(0, None, f"still has host {name}")
+        for name in self._tables.unread:
+            if name in self._by_table and not self._is_hopeless(name):
+                yield Lag(0, None, f"is taking table {name}")
         # A plain table has its listener's name. Its hosts count as arrived while that listener is refused.
         for name in self._listeners.held.keys() & self._by_table.keys() - self._tables.held.keys():
             if self._by_table[name][1] and not self._is_hopeless(name) and not self._is_moving(name):
@@ -192,6 +211,8 @@ class HostRollout:
                 key = (part.table.listener, part.hostname)
                 self._snapshot.convict(key, verdicts)
                 self._stage(key, with_replacements(part, replacements))
+        if verdicts and not self._is_hopeless(name):
+            del self._refusals[name]  # Should the same table come again, it needs another trial.
 
     def _is_hopeless(self, name: str) -> bool:
         refusal = self._refusals.get(name)
@@ -202,6 +223,8 @@ class HostRollout:
         widest = self._staged.get((listener, ANY_HOST))
         if listener not in self._listeners.held or not widest or widest.table.name not in self._tables.held:
             return []  # The port serves no HTTP yet, so no request can tell the order.
+        if not widest.table.scoped and self._listeners.may_lose(listener):
+            return []  # It is closing, and opens again only with all its hosts.
         return [(listener, wider) for wider in broader(hostname) if (listener, wider) in self._moves]
 
     def _move(self, key: PartKey, move: _Move, part: Part | None) -> None:
@@ -253,6 +276,12 @@ class HostRollout:
         if part.scope is None:
             return part.table.scoped or not self._listeners.may_lose(part.table.listener)
         return part.scope.name in self._scopes.held and not self._scopes.may_lose(part.scope.name)
+
+
+def _join(moves: dict[PartKey, _Move], key: PartKey, move: _Move) -> None:
+    kept = moves.setdefault(key, move)
+    kept.first_change = min(kept.first_change, move.first_change)
+    kept.table = kept.table or move.table
 
 
 def _shows(table: Resource | None, key: PartKey, part: Part | None) -> bool:

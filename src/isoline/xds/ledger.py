@@ -35,21 +35,27 @@ class Ledger:
         self.stale: set[str] = set()
         """Names that may need sending."""
         self.held: dict[str, Resource] = {}
+        self.unread: set[str] = set()
+        """Of those, the ones from an earlier server, of which we know only the version."""
         self.in_flight: dict[str, Response] = {}
         self.refused: dict[str, Refusal] = {}
-        self.unsure: set[str] = set()
-        """Names in a refused batch. Envoy may have taken some of them, and does not say which."""
+        self.unsure: dict[str, Resource | None] = {}
+        """The changes of a refused batch. Envoy may have taken some of them, and does not say which."""
         self._retrying: set[str] = set()
         self._responses: dict[str, Response] = {}
         self._count = 0
         self._cluster_uses = cluster_uses
 
     def open(self, versions: Mapping[str, str], known: Mapping[str, Resource]) -> None:
-        """Take over what the proxy holds from an earlier stream. Of some we know only the version."""
+        """Take over what the proxy holds from an earlier stream."""
         self.opened, self.answered = True, bool(versions)
         for name, version in versions.items():
             same = known.get(name)
-            self.adopt(same if same and same.version == version else Resource(name, version, b""))
+            if same and same.version == version:
+                self.adopt(same)
+            else:
+                self.adopt(Resource(name, version, b""))
+                self.unread.add(name)
         self.stale.update(versions)
         self.awaited -= versions.keys()
 
@@ -67,11 +73,10 @@ class Ledger:
 
     def resend(self, name: str) -> None:
         """Stop believing that the proxy holds this."""
-        self.use(self.held.pop(name, None), -1)
+        self._forget(name)
         if response := self.in_flight.pop(name, None):
             self.use(response.changes[name], -1)
         self.refused.pop(name, None)
-        self.unsure.discard(name)
         self.stale.add(name)
 
     def retry_refused(self) -> None:
@@ -80,19 +85,15 @@ class Ledger:
 
     def adopt(self, resource: Resource) -> None:
         self.use(resource, +1)
-        self.use(self.held.get(resource.name), -1)
+        self._forget(resource.name)
         self.held[resource.name] = resource
 
     def wants(self, name: str) -> bool:
         return self.opened and (self.wildcard or name in self.subscribed)
 
-    def is_unread(self, name: str) -> bool:
-        """Whether it came from an earlier server, and we know only its version."""
-        return name in self.held and not self.held[name].wire
-
     def may_lose(self, name: str) -> bool:
         """Whether the proxy may yet act on a removal of it."""
-        if name in self.unsure and name not in self.refused:
+        if name in self.unsure and self.unsure[name] is None and name not in self.refused:
             return True
         return name in self.in_flight and self.in_flight[name].changes[name] is None
 
@@ -114,6 +115,8 @@ class Ledger:
             if name in self.in_flight or not self.wants(name):
                 continue  # The answer or the subscription makes it stale again.
             resource = wanted(name)
+            if name in self.refused and self.refused[name].resource != resource:
+                del self.refused[name]  # The refusal crossed a change.
             # What a proxy asks for by name is never withdrawn; it unsubscribes when it is done.
             if (resource or self.wildcard) and self.lacks(name, resource):
                 due[name] = resource
@@ -125,7 +128,7 @@ class Ledger:
     def send(self, changes: dict[str, Resource | None]) -> list[Response]:
         self.answered = True
         self.awaited.difference_update(changes)
-        alone = (self.unsure | self._retrying) & changes.keys()
+        alone = (self.unsure.keys() | self._retrying) & changes.keys()
         self._retrying -= alone
         batches = [{name: changes.pop(name)} for name in sorted(alone)]
         if changes or not batches:
@@ -144,12 +147,11 @@ class Ledger:
             del self.in_flight[name]
             self.stale.add(name)
             if error is not None and len(response.changes) > 1:
-                self.unsure.add(name)
+                self.unsure[name] = resource
+                self.use(resource, +1)
             elif resource is None:
-                self.unsure.discard(name)
-                self.use(self.held.pop(name, None), -1)
+                self._forget(name)
             elif error is None:
-                self.unsure.discard(name)
                 self.refused.pop(name, None)
                 self.adopt(resource)
             else:
@@ -163,6 +165,11 @@ class Ledger:
             self._cluster_uses[cluster] += change
             if not self._cluster_uses[cluster]:
                 del self._cluster_uses[cluster]
+
+    def _forget(self, name: str) -> None:
+        self.use(self.held.pop(name, None), -1)
+        self.use(self.unsure.pop(name, None), -1)
+        self.unread.discard(name)
 
     def _dispatch(self, changes: dict[str, Resource | None]) -> Response:
         self._count += 1

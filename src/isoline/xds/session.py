@@ -31,6 +31,7 @@ CLUSTER_LINGER = 10.0
 """Seconds. As long as a request may wait for an authorization server."""
 LISTENER_RETRY = 1.0
 """Seconds. A listener is usually refused because its port is taken, which may pass."""
+_ROUTING = Kind.LISTENER, Kind.FILTER, Kind.TABLE, Kind.SCOPE
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,7 @@ class Session:
             *self._send_listeners(now),
             *self._withdraw_secrets(now),
         ]
-        if self._inherited and self._routing_settled():
+        if self._inherited and self._routing_settled() and not self._keeps_unread_routing():
             self._inherited = False
         self._confirmations.collect()
         return responses
@@ -242,10 +243,11 @@ class Session:
         scopes = self._due(Kind.SCOPE, self._hosts.scopes.get)
         if self._inherited:
             # Part of a table must not replace the whole of one that an earlier server sent.
-            unread = set(filter(self._ledgers[Kind.TABLE].is_unread, tables))
+            unread = self._ledgers[Kind.TABLE].unread.intersection(tables)
             waiting = (unread & self._hosts.incomplete_tables()) | self._hosts.tables_to_hold(unread)
             tables = {name: table for name, table in tables.items() if name not in waiting}
-            scopes = {name: scope for name, scope in scopes.items() if scope or self._hosts.settled}
+            if not self._hosts.caught_up:
+                scopes = {name: scope for name, scope in scopes.items() if scope}
         return [*self._dispatch(Kind.TABLE, tables), *self._dispatch(Kind.SCOPE, scopes)]
 
     def _send_listeners(self, now: float) -> list[Response]:
@@ -273,9 +275,14 @@ class Session:
         return cluster is None or is_warm(cluster, self._ledgers)  # An absent one fails its requests alone.
 
     def _routing_settled(self) -> bool:
-        routing = [self._ledgers[kind] for kind in (Kind.LISTENER, Kind.FILTER, Kind.TABLE, Kind.SCOPE)]
+        routing = [self._ledgers[kind] for kind in _ROUTING]
         busy = any(ledger.in_flight or ledger.stale for ledger in routing if ledger.opened)
         return self._ledgers[Kind.LISTENER].answered and self._hosts.settled and not busy
+
+    def _keeps_unread_routing(self) -> bool:
+        """Whether the proxy has refused the successor of something that it came with."""
+        refused = (each.resource for each in self.refusals() if each.resource)
+        return any(kind in _ROUTING and name in self._ledgers[kind].unread for kind, name in refused)
 
     def _users_of(self, cluster: str) -> tuple[Ref, ...]:
         parts = (part for part in self._snapshot.parts.values() if cluster in part.clusters)
