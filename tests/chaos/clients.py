@@ -14,6 +14,11 @@ _PAUSES = {"http1": 0.028, "http2": 0.028, "handshake": 0.05, "grpc": 0.1, "webs
 _HELD_PAUSE = 0.5
 
 
+def requests_in(counts):
+    """A message on a held stream is no request."""
+    return sum(count for kind, count in counts.items() if not kind.endswith("-held"))
+
+
 class Clients:
     """Every question that is being asked goes to every target."""
 
@@ -99,10 +104,6 @@ class Clients:
         """Requests so far, by kind. Every report that came before has been judged."""
         self._send(do="count")
         return await self._counts.get()
-
-    async def requests(self):
-        """A message on a held stream is no request."""
-        return sum(count for kind, count in (await self.counts()).items() if not kind.endswith("-held"))
 
     def _start(self, target, expectation, kinds, slowness):
         address = f"{target.address}:{target.ports[expectation.tls]}"

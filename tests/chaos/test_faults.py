@@ -16,7 +16,7 @@ from isoline.model.proxy import METRICS_PORT
 from isoline.xds.session import CLUSTER_LINGER
 from testcluster import gomodule
 from tests.chaos import faults, machine, updates
-from tests.chaos.clients import Clients
+from tests.chaos.clients import Clients, requests_in
 from tests.chaos.memory import Memory
 from tests.chaos.site import SYSTEM, Site
 from tests.chaos.waiting import poll
@@ -56,8 +56,8 @@ async def opened_site(namespace):
 
 
 async def summary(site):
-    requests, counts = await site.clients.requests(), await site.clients.counts()
-    return f"{site.updates.total()} updates {dict(site.updates)}, {requests} requests, of {counts}"
+    counts = await site.clients.counts()
+    return f"{site.updates.total()} updates {dict(site.updates)}, {requests_in(counts)} requests, of {counts}"
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +178,7 @@ def test_a_restarted_controller_sends_an_up_to_date_proxy_nothing(play):
 def test_the_run_reaches_a_thousand_updates_and_a_million_requests(play):
     async def story(site):
         async with site.churning():
-            while site.updates.total() < 1000 or await site.clients.requests() < 1_000_000:
+            while site.updates.total() < 1000 or requests_in(await site.clients.counts()) < 1_000_000:
                 await site.more_updates(8)
         await site.converge()
         print(f"\nBefore the sabotage: {await summary(site)}")

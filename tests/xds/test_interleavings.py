@@ -117,9 +117,12 @@ class Story:
 
     def finish(self):
         for _ in range(1000):
-            if self.proxy.inbox or self.proxy.outbox:
-                self.deliver()
-                self.check()
+            if not (self.proxy.inbox or self.proxy.outbox):
+                break
+            self.deliver()
+            self.check()
+        else:
+            pytest.fail("the conversation never ends")
         assert list(self.session.lagging()) == []
         refused = (each.resource for each in self.session.refusals() if each.resource)
         assert {name for kind, name in refused if kind is Kind.LISTENER} <= self.listeners.keys()

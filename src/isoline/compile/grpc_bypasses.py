@@ -117,5 +117,5 @@ def _may_take(match: Match, path: str) -> bool:
     if path == start or match.path_kind is PathKind.EXACT:
         return path == start
     if match.path_kind is PathKind.SEGMENTS:
-        return path.startswith(tuple(start.rstrip("/") + end for end in _SEGMENT_ENDS))
+        return path.startswith(tuple(start + end for end in _SEGMENT_ENDS))
     return path.startswith(start)

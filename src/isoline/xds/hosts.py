@@ -223,8 +223,8 @@ class HostRollout:
         widest = self._staged.get((listener, ANY_HOST))
         if listener not in self._listeners.held or not widest or widest.table.name not in self._tables.held:
             return []  # The port serves no HTTP yet, so no request can tell the order.
-        if not widest.table.scoped and self._listeners.may_lose(listener):
-            return []  # It is closing, and opens again only with all its hosts.
+        if self._is_closing(widest.table):
+            return []  # The port opens again only with all its hosts.
         return [(listener, wider) for wider in broader(hostname) if (listener, wider) in self._moves]
 
     def _move(self, key: PartKey, move: _Move, part: Part | None) -> None:
@@ -272,10 +272,14 @@ class HostRollout:
         return bool(staged and held and staged.version == held.version) or _shows(held, key, part)
 
     def _leads_to(self, part: Part) -> bool:
-        """Whether the proxy will go on using the host's table. A plain one goes with its listener."""
+        """Whether the proxy will go on using the host's table."""
         if part.scope is None:
-            return part.table.scoped or not self._listeners.may_lose(part.table.listener)
+            return not self._is_closing(part.table)
         return part.scope.name in self._scopes.held and not self._scopes.may_lose(part.scope.name)
+
+    def _is_closing(self, table: RouteTable) -> bool:
+        """A plain table goes with its listener."""
+        return not table.scoped and self._listeners.may_lose(table.listener)
 
 
 def _join(moves: dict[PartKey, _Move], key: PartKey, move: _Move) -> None:

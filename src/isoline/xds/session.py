@@ -21,7 +21,7 @@ from isoline.render.refusals import owner, split
 from isoline.render.shared_chain import holder_of
 from isoline.xds.confirmation import Confirmations
 from isoline.xds.hosts import HostRollout
-from isoline.xds.ledger import Ledger, Response
+from isoline.xds.ledger import Ledger, Refusal, Response
 from isoline.xds.progress import Lag, Refused
 from isoline.xds.snapshot import Snapshot
 from isoline.xds.warmth import is_warm
@@ -91,8 +91,8 @@ class Session:
 
     def refusals(self) -> Iterator[Refused]:
         """What Envoy has refused of the current snapshot."""
-        for kind, ledger in self._ledgers.items():
-            for refusal in self._hosts.hopeless_tables() if kind is Kind.TABLE else ledger.refused.values():
+        for kind in Kind:
+            for refusal in self._refusals_of(kind):
                 name = refusal.resource.name
                 users = self._users_of(name) if kind is Kind.CLUSTER else ()
                 yield Refused(f"{kind.name.lower()} {name}", refusal.message, users, (kind, name))
@@ -281,8 +281,14 @@ class Session:
 
     def _keeps_unread_routing(self) -> bool:
         """Whether the proxy has refused the successor of something that it came with."""
-        refused = (each.resource for each in self.refusals() if each.resource)
-        return any(kind in _ROUTING and name in self._ledgers[kind].unread for kind, name in refused)
+        return any(
+            refusal.resource.name in self._ledgers[kind].unread
+            for kind in _ROUTING
+            for refusal in self._refusals_of(kind)
+        )
+
+    def _refusals_of(self, kind: Kind) -> Iterable[Refusal]:
+        return self._hosts.hopeless_tables() if kind is Kind.TABLE else self._ledgers[kind].refused.values()
 
     def _users_of(self, cluster: str) -> tuple[Ref, ...]:
         parts = (part for part in self._snapshot.parts.values() if cluster in part.clusters)
