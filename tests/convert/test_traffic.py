@@ -200,3 +200,15 @@ def test_a_backends_certificate_is_still_verified(live, name, fate):
         for each in documents, result.documents:
             live.become(each)
             assert live.get().fate == fate
+
+
+def test_a_wildcard_under_tls_and_an_acme_solver(live):
+    app, challenge = "app.example.com", "/.well-known/acme-challenge/1"
+    web = i.ingress(
+        "web",
+        i.host(app, i.path("a"), i.path("b", challenge, "Exact")),
+        tls=i.tls("tls", "*.example.com"),
+        annotations={"ingress.kubernetes.io/force-ssl-redirect": "true"},
+    )
+    requests = [{"host": app, "path": path, "tls": tls} for tls in (False, True) for path in ("/", challenge)]
+    assert alike(live, web, requests) == [301, "b", "a", "b"]

@@ -99,3 +99,43 @@ def test_versions_that_exclude_each_other_serve_no_tls(live):
     )
     assert not any(port.tls for _, port in live.model.ports.items())
     assert "is below the minimum version" in live.findings("Ingress/web")[0]
+
+
+def test_a_wildcard_under_tls_covers_the_ingresss_own_rules_of_one_label(live):
+    rules = (host(each, path("app")) for each in (APP, f"deep.{APP}", "example.com"))
+    stranger = ingress("team/other", host("other.example.com", path("default")))
+    web = ingress("web", *rules, tls=tls("tls", "*.example.com"))
+    live.become(live.backends("app", "team/default"), CERTIFICATE.secret(), web, stranger)
+    assert live.get(APP, tls=True).fate == "app"
+    assert live.findings("Ingress/web") == []
+    assert [live.get(each, tls=True).fate for each in (f"deep.{APP}", "other.example.com")] == [404, 404]
+    assert handshake(live, "example.com") is None
+
+
+def test_an_entry_that_names_the_host_outranks_a_wildcard(live):
+    exact = AUTHORITY.issue(APP)
+    site = live.backends("app"), CERTIFICATE.secret(), exact.secret("exact")
+    wildcard = tls("tls", "*.example.com")
+    live.become(site, ingress("web", host(APP, path("app")), tls=wildcard + tls("exact", APP)))
+    assert handshake(live, APP).certificate == exact.der
+    older = ingress("web", host(APP, path("app")), tls=wildcard, created=2020)
+    newer = ingress("newer", host(APP, path("app", "/new")), tls=tls("exact", APP), created=2024)
+    live.become(site, older, newer)
+    assert live.findings("Ingress/web") == [
+        "warning: spec.tls[0]: loses this host's TLS connections to Ingress/default/newer spec.tls[0]"
+    ]
+    assert handshake(live, APP).certificate == exact.der
+    assert live.get(APP, tls=True).fate == "app"
+
+
+@pytest.mark.parametrize("type_", ["Exact", "ImplementationSpecific", "Prefix"])
+@pytest.mark.parametrize(
+    ("annotations", "otherwise"), [(REDIRECT, 301), ({"kubernetes.io/ingress.allow-http": "false"}, 404)]
+)
+def test_an_acme_solver_is_reached_before_there_is_a_certificate(live, annotations, otherwise, type_):
+    challenge = "/.well-known/acme-challenge/x-Y_1"
+    rule = host(APP, path("solver", challenge, type_), path("app"))
+    web = ingress("web", rule, tls=tls("absent", APP), annotations=annotations)
+    live.become(live.backends("app", "solver"), web)
+    paths = challenge, "/", "/.well-known/acme-challenge/other", f"{challenge}/../../../admin"
+    assert [live.get(APP, each).fate for each in paths] == ["solver", *[otherwise] * 3]

@@ -12,7 +12,7 @@ _ACME_CHALLENGES = "/.well-known/acme-challenge"
 
 def covered(rule: Rule, cover: Cover, tls: bool) -> Rule:
     """The rule's own protections stay, and a request must pass both."""
-    if not tls and (rule.action == TO_HTTPS or _solves_challenges(rule)):
+    if not tls and (rule.action == TO_HTTPS or solves_challenges(rule)):
         # A certificate authority has no credentials, and nor should anyone send them in the clear.
         return _with(rule, Policies(address_filters=cover.policies.address_filters))
     if cover.broken:
@@ -23,7 +23,7 @@ def covered(rule: Rule, cover: Cover, tls: bool) -> Rule:
     return _with(replace(rule, cors=rule.cors or cover.cors, authorizations=authorizations), cover.policies)
 
 
-def _solves_challenges(rule: Rule) -> bool:
+def solves_challenges(rule: Rule) -> bool:
     match = rule.match
     path = f"{match.path}/" if match.path_kind is PathKind.SEGMENTS else match.path
     return match.path_kind is not PathKind.REGEX and path.startswith(f"{_ACME_CHALLENGES}/")

@@ -11,6 +11,7 @@ from isoline.compile.claims import Api
 from isoline.compile.contour.default_gateway import HostClaim
 from isoline.compile.contour.precedence import rank
 from isoline.compile.contour.shared import Shared
+from isoline.compile.covers import solves_challenges
 from isoline.compile.flaws import Flaw, is_under
 from isoline.compile.ingress.annotations import Annotations
 from isoline.compile.ingress.paths import path_match
@@ -30,7 +31,7 @@ DEFAULT_BACKEND = ("spec", "defaultBackend")
 
 _UNAVAILABLE = Respond(503)
 _HANDLING = {allowed: Handling(websockets=allowed) for allowed in (False, True)}
-_AFTER_EVERY_PATH = "~~"
+_LAST = "~~"
 """Sorts after any seniority."""
 
 
@@ -51,12 +52,14 @@ class IngressHosts:
         if fallback:
             origins.setdefault(ANY_HOST, fallback[0].origin)
         for hostname in sorted(origins.keys() | certificates.keys()):
-            origin, termination = certificates.get(hostname) or (origins[hostname], None)
+            listed = hostname if hostname in certificates else f"*.{hostname.partition('.')[2]}"
+            origin, termination = certificates.get(listed) or (origins[hostname], None)
             served = (*rules[hostname], *fallback)
             yield HostClaim(
                 origin,
                 Api.INGRESS,
-                self._seniority,
+                # Any Ingress's entry for the very name outranks a wildcard.
+                self._seniority if listed == hostname else (_LAST, " ".join(self._seniority)),
                 hostname,
                 plain=self._over_plain_http(served) if hostname in origins else (),
                 secure=served if hostname != ANY_HOST else (),
@@ -67,9 +70,12 @@ class IngressHosts:
         return any(is_under(each, field) and not is_under(each, (*field, but_for)) for each in self._faults)
 
     def _over_plain_http(self, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+        """An ACME solver is always served here, since there may be no certificate without it."""
         if self._annotations.redirects:
-            return tuple(replace(rule, action=TO_HTTPS) for rule in rules)
-        return rules if self._annotations.allows_http else ()
+            return tuple(
+                each if solves_challenges(each) else replace(each, action=TO_HTTPS) for each in rules
+            )
+        return rules if self._annotations.allows_http else tuple(filter(solves_challenges, rules))
 
     def _rules(self) -> tuple[dict[str, list[Rule]], dict[str, Origin]]:
         rules: dict[str, list[Rule]] = defaultdict(list)
@@ -102,7 +108,7 @@ class IngressHosts:
         backend, origin = self._ingress.spec.default_backend, Origin(self._ingress.ref, DEFAULT_BACKEND)
         if backend is None:
             return ()
-        precedence = rank(Match(), _AFTER_EVERY_PATH, *self._seniority)
+        precedence = rank(Match(), _LAST, *self._seniority)
         return (Rule(origin, Match(), self._action(origin, backend, "/"), precedence, edge_features=True),)
 
     def _action(self, origin: Origin, spec: IngressBackend, path: str) -> Forward | Respond:
