@@ -13,7 +13,9 @@ from isoline.provision import writes
 from isoline.provision.manifests import manifests
 from isoline.provision.metadata import WORKLOAD_LABEL, owning_gateway, withheld_keys, workload_name
 from isoline.provision.pod import Installation
+from tests.support.documents import gateway
 from tests.support.parameters import spec
+from tests.support.world import World
 
 HTTP = Exposure(80, Transport.TCP, 10080)
 PROXY = Proxy(Ref("Gateway", "shop", "web"), "uid-1", (HTTP,))
@@ -27,6 +29,16 @@ def objects(parameters="", bundle="PEM", **changes):
 
 def pod(built):
     return built["Deployment"]["spec"]["template"]
+
+
+def test_the_class_is_a_label_and_no_part_of_a_selector():
+    label = "gateway.networking.k8s.io/gateway-class-name"
+    ((_, proxy),) = World(gateway(infrastructure={"labels": {label: "other"}})).model.proxies.items()
+    built = manifests(proxy, spec(""), INSTALLATION, "PEM")
+    assert {each["metadata"]["labels"][label] for each in (*built.values(), pod(built))} == {"isoline"}
+    assert built["Deployment"]["spec"]["selector"] == {"matchLabels": {WORKLOAD_LABEL: "isoline-gateway"}}
+    assert built["Service"]["spec"]["selector"] == {WORKLOAD_LABEL: "isoline-gateway"}
+    assert label not in objects(class_name="a" * 64)["Service"]["metadata"]["labels"]
 
 
 def test_every_object_is_the_gateways():

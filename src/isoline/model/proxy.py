@@ -52,6 +52,7 @@ class Proxy(Record, frozen=True):
     parameters: Ref | None = None
     built_in: bool = False
     """It stands for no Gateway object, and its Envoy is not ours to run."""
+    class_name: str = ""
 
 
 class KeyPair(Record, frozen=True):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from isoline.api.names import QUALIFIED_PART
 from isoline.api.parameters import ParametersSpec
 from isoline.identity import Ref
 from isoline.model.proxy import Proxy
@@ -19,6 +20,7 @@ BUILT_IN = "built-in"
 
 _PLAIN_NAME = re.compile(r"[a-z0-9-]{1,55}(?<!-[0-9a-f]{10})")
 _MAX_LABEL_VALUE = 63
+_LABEL_VALUE = re.compile(QUALIFIED_PART)
 _HARMLESS_DOMAIN = "app.kubernetes.io"
 
 
@@ -46,7 +48,7 @@ def object_metadata(proxy: Proxy) -> Json:
         "namespace": proxy.gateway.namespace,
         "name": workload_name(proxy.gateway),
         "ownerReferences": [owner],
-        "labels": dict(proxy.labels) | _own_labels(proxy.gateway),
+        "labels": dict(proxy.labels) | _own_labels(proxy),
         "annotations": dict(proxy.annotations),
     }
 
@@ -62,7 +64,7 @@ def guarded_metadata(proxy: Proxy, parameters: ParametersSpec) -> Json:
         return {key: value for key, value in pairs if _is_allowed(key, parameters)}
 
     return {
-        "labels": allowed(proxy.labels) | _own_labels(proxy.gateway),
+        "labels": allowed(proxy.labels) | _own_labels(proxy),
         "annotations": allowed(proxy.annotations),
     }
 
@@ -89,9 +91,13 @@ def _is_allowed(key: str, parameters: ParametersSpec) -> bool:
     return domain in ("", _HARMLESS_DOMAIN, *listed)
 
 
-def _own_labels(gateway: Ref) -> dict[str, str]:
+def _own_labels(proxy: Proxy) -> dict[str, str]:
+    gateway = proxy.gateway
     fits = len(gateway.name) <= _MAX_LABEL_VALUE
-    return selector(gateway) | {
+    labels = selector(gateway) | {
         "app.kubernetes.io/managed-by": "isoline",
         "gateway.networking.k8s.io/gateway-name": gateway.name if fits else workload_name(gateway),
     }
+    if _LABEL_VALUE.fullmatch(proxy.class_name):
+        labels["gateway.networking.k8s.io/gateway-class-name"] = proxy.class_name
+    return labels

@@ -56,6 +56,7 @@ class Sites:
             annotations=tuple(sorted(infrastructure.annotations.items())),
             class_parameters=gateway.class_parameters,
             parameters=gateway.parameters,
+            class_name=spec.gateway_class_name,
         )
 
     def _guest_ports(self, ref: Ref, settled: Settled) -> GuestPorts | None:
