@@ -47,6 +47,7 @@ class ServicePort(Record, frozen=True, kw_only=True):
     app_protocol: str | None = None
 
     ignored = frozenset({"targetPort", "nodePort"})
+    default_if_empty = frozenset({"protocol"})
 
 
 class ServiceSpec(Record, frozen=True, kw_only=True):
@@ -62,6 +63,7 @@ class ServiceSpec(Record, frozen=True, kw_only=True):
         | {"externalTrafficPolicy", "internalTrafficPolicy", "allocateLoadBalancerNodePorts"}
         | {"loadBalancerIP", "loadBalancerClass", "loadBalancerSourceRanges"}
     )
+    default_if_empty = frozenset({"type"})
 
     def check(self) -> Iterator[Fault]:
         if self.type == "ExternalName" and not self.external_name:
@@ -152,6 +154,7 @@ class Secret(Resource, frozen=True, kw_only=True):
     versions = ("v1",)
     plural = "secrets"
     ignored = Resource.ignored | {"immutable"}
+    default_if_empty = frozenset({"type"})
 
     type: str = "Opaque"
     data: SecretData[bytes] = SecretData()

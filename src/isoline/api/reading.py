@@ -55,7 +55,7 @@ class Field(NamedTuple):
 def fields_of(record: type[Record], version: str) -> list[Field]:
     fields = []
     for field in msgspec.structs.fields(record):
-        if field.type == tuple[Problem, ...]:
+        if field.name in record.derived:
             continue
         bare, constraints, optional = unwrap(field.type, version)
         default = zero(bare) if field.required else field.default
@@ -92,6 +92,8 @@ def record_reader(record: type[Record], version: str) -> Reader:
     readers = {
         field.key: (field.attribute, _reader(field.type, field.constraints, version)) for field in fields
     }
+    for key in record.default_if_empty:
+        readers[key] = readers[key][0], _unless_empty(readers[key][1])
     required = [field for field in fields if field.required]
     without_default = {field.name for field in msgspec.structs.fields(record) if field.required}
     zeros = {field.attribute: field.default for field in fields if field.attribute in without_default}
@@ -137,6 +139,10 @@ def _reader(bare: Any, constraints: tuple[Constraint, ...], version: str) -> Rea
     if bare not in (str, int, float, bool):
         raise TypeError(f"a record cannot hold {bare!r}")
     return _scalar_reader(bare, checks)
+
+
+def _unless_empty(read: Reader) -> Reader:
+    return lambda value, path, problems: UNREADABLE if value == "" else read(value, path, problems)
 
 
 def _checked(read: Reader, checks: list[Check]) -> Reader:

@@ -71,6 +71,11 @@ class Resource(Record, frozen=True, kw_only=True):
     problems: tuple[Problem, ...] = ()
 
     ignored = frozenset({"kind", "status"})
+    derived = frozenset({"problems"})
+
+    def with_status(self, status: bytes) -> Self:
+        """Add what a cluster's `status`, as JSON, decides. In most kinds it decides nothing."""
+        return self
 
     @property
     def ref(self) -> Ref:

@@ -23,6 +23,10 @@ class Record(msgspec.Struct, frozen=True, gc=False, rename="camel"):
 
     ignored: ClassVar[frozenset[str]] = frozenset()
     """Fields that exist upstream but that we have no use for."""
+    default_if_empty: ClassVar[frozenset[str]] = frozenset()
+    """Fields in which an API server replaces the empty string by the default. It never does in a CRD."""
+    derived: ClassVar[frozenset[str]] = frozenset()
+    """Attributes that no manifest sets."""
 
     def check(self) -> Iterable[Fault]:
         """Find what is wrong across fields. Those that could not be read hold their default or zero."""

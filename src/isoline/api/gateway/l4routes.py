@@ -1,6 +1,5 @@
 """TLSRoute, TCPRoute and UDPRoute, which forward whole connections or flows."""
 
-from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from isoline.api.gateway.shared import (
@@ -11,9 +10,8 @@ from isoline.api.gateway.shared import (
     SectionName,
     check_rule_names,
 )
-from isoline.api.names import ip_version
 from isoline.api.resource import Resource
-from isoline.api.schema import Fault, Length, Looser, Record, Rule
+from isoline.api.schema import Length, Looser, Record, Rule
 
 
 class L4RouteRule(Record, frozen=True, kw_only=True):
@@ -29,17 +27,10 @@ class L4RouteSpec(CommonRouteSpec, frozen=True, kw_only=True):
     ]
 
 
-def _check_server_names(hostnames: Sequence[str]) -> Iterator[Fault]:
-    for position, hostname in enumerate(hostnames):
-        if ip_version(hostname):
-            yield (position,), "must be a DNS name, not an IP address"
-
-
 class TLSRouteSpec(L4RouteSpec, frozen=True, kw_only=True):
     hostnames: Annotated[
         tuple[Hostname, ...],
         Length(1, 1024),
-        Rule(_check_server_names),
         Looser((Length(0, 1024),), versions=("v1alpha2",), optional=True),
     ]
 

@@ -4,11 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, Protocol
 
 from isoline.api.duration import parse_duration
-from isoline.api.names import SUBDOMAIN, WILDCARD_DNS_NAME, DNSLabel, DNSName, PortNumber
+from isoline.api.names import SUBDOMAIN, WILDCARD_DNS_NAME, DNSLabel, DNSName, PortNumber, ip_version
 from isoline.api.schema import Fault, FrozenMap, Length, OneOf, Pattern, Range, Record, Rule, repeats
 
 GROUP = "gateway.networking.k8s.io"
 EXPERIMENTAL_GROUP = "gateway.networking.x-k8s.io"
+
+
+def _check_not_address(hostname: str) -> Iterator[Fault]:
+    if hostname[-1].isdigit() and ip_version(hostname):
+        yield (), "must be a DNS name, not an IP address"
+
 
 Group = Annotated[
     str, Length(0, 253), Pattern(f"(?:{SUBDOMAIN})?", "an API group without a version, or empty for the core")
@@ -21,7 +27,7 @@ Kind = Annotated[
 ObjectName = Annotated[str, Length(1, 253)]
 SectionName = DNSName
 PreciseHostname = DNSName
-Hostname = Annotated[str, Length(1, 253), WILDCARD_DNS_NAME]
+Hostname = Annotated[str, Length(1, 253), WILDCARD_DNS_NAME, Rule(_check_not_address)]
 Duration = Annotated[
     str,
     Pattern(r"(?:[0-9]{1,5}(?:h|ms|m|s)){1,4}", "a duration in whole h, m, s or ms, such as 30s or 1m30s"),
