@@ -72,7 +72,8 @@ def test_a_target_that_is_not_there_is_a_warning(policy, target, finding):
 
 def test_a_route_says_when_a_broken_policy_stops_its_traffic():
     world = World(SITE, tls_policy(caCertificateRefs=[ABSENT]))
-    assert "BackendTLSPolicy/default/policy" in world.conditions("HTTPRoute/app")["Accepted"]["message"]
+    resolved = world.conditions("HTTPRoute/app")["ResolvedRefs"]
+    assert (resolved["status"], "BackendTLSPolicy/default/policy" in resolved["message"]) == ("False", True)
 
 
 def test_a_retry_budget_says_that_it_has_no_interval():

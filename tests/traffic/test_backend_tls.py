@@ -63,6 +63,7 @@ def test_the_systems_authorities_can_be_trusted(server, tmp_path):
 def test_a_broken_policy_never_falls_back_to_plaintext(live, validation):
     live.become(SITE, live.backends("app"), tls_policy(**validation))
     assert live.get().fate == 500
+    assert live.verdicts("HTTPRoute/app")["ResolvedRefs"] == "False/InvalidPolicy"
 
 
 def test_a_new_authority_takes_effect(live, server):

@@ -38,11 +38,13 @@ def decode(document: object, found: Iterable[Problem] = ()) -> Resource | None:
 def decode_json(cls: type[R], raw: bytes | msgspec.Raw) -> R:
     """Decode an object from an API server. The items of a list need no `apiVersion` or `kind`."""
     try:
-        document = {key: _parse_json(part) for key, part in _split_json(raw).items() if key != "status"}
+        parts = _split_json(raw)
+        document = {key: _parse_json(part) for key, part in parts.items() if key != "status"}
     except (ValueError, msgspec.DecodeError, RecursionError):
         return _read(cls, {}, cls.versions[0], ADMITTED, [Problem((), "must be a JSON object")])
     version = str(document.get("apiVersion")).rpartition("/")[2]
-    return _read(cls, document, version if version in cls.versions else cls.versions[0], ADMITTED, [])
+    resource = _read(cls, document, version if version in cls.versions else cls.versions[0], ADMITTED, [])
+    return resource.with_status(bytes(parts["status"])) if "status" in parts else resource
 
 
 def _read(cls: type[R], document: dict[str, Any], version: str, rules: str, problems: list[Problem]) -> R:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.decode import decode_json
+from isoline.api.gateway.policy import Policy
 from isoline.api.kinds import BY_KIND
 from isoline.api.resource import Resource
 from isoline.cli import options
@@ -92,9 +93,11 @@ class Input:
 
 
 def _applied(resource: Resource, live: Resource | None) -> Resource:
-    """An edit leaves an object its age, which decides conflicts."""
+    """An edit leaves an object its age, which decides conflicts, and its status."""
     if live is None:
         return resource
+    if isinstance(resource, Policy) and isinstance(live, Policy):
+        resource = replace(resource, only_ancestors=live.only_ancestors)
     metadata = replace(
         resource.metadata, creation_timestamp=live.metadata.creation_timestamp, uid=live.metadata.uid
     )

@@ -25,6 +25,7 @@ class Target(Record, frozen=True):
     port_name: str = ""
     stand_in: bool = False
     """A stand-in speaks no TLS, whatever the real one would."""
+    app_protocol: str = ""
 
 
 class Services:
@@ -51,7 +52,7 @@ class Services:
         upstream = Upstream(ref, number, protocol)
         if stand_ins and not self._endpoints.of(upstream):
             return _stand_in(upstream, stand_ins)
-        return Target(upstream, port.name)
+        return Target(upstream, port.name, app_protocol=port.app_protocol or "")
 
     def destination_error(self, host: str) -> str | None:
         """Why a proxy must not be pointed at this name or address."""
@@ -78,7 +79,8 @@ class Services:
             error = self.destination_error(host)
         if error:
             return Flaw(origin.at("name"), "RefNotPermitted", f"{ref} cannot be used: {error}")
-        return Target(Upstream(ref, port.port, protocol, address=Endpoint(host, port.port)), port.name)
+        upstream = Upstream(ref, port.port, protocol, address=Endpoint(host, port.port))
+        return Target(upstream, port.name, app_protocol=port.app_protocol or "")
 
 
 def _no_such_port(origin: Origin, service: Service, number: int) -> Flaw:

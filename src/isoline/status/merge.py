@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from isoline.api.gateway.policy import MOST_ANCESTORS
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 
 Json = dict[str, Any]
@@ -28,7 +29,7 @@ _MOST_CONDITIONS = 8
 _LONGEST_MESSAGE = 32768
 _DETAILS = ("errors", "warnings")
 _OUR_LISTS = {"addresses": 16, "listeners": 64, "supportedFeatures": 64}
-_SHARED_LISTS = {"parents": ("parentRef", 32), "ancestors": ("ancestorRef", 16)}
+_SHARED_LISTS = {"parents": ("parentRef", 32), "ancestors": ("ancestorRef", MOST_ANCESTORS)}
 
 # Not `addresses`: DNS records follow them, so a Gateway with a mistake in it keeps those that it had.
 _CLEARED_UNLESS_WANTED = ("attachedListenerSets", "listeners", "supportedFeatures")

@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 
 from isoline.api.core import PortName
+from isoline.api.gateway.policy import Policy
 from isoline.api.gateway.shared import (
     EXPERIMENTAL_GROUP,
     GROUP,
@@ -89,7 +90,7 @@ class BackendTLSPolicySpec(Record, frozen=True, kw_only=True):
     options: Options = EMPTY
 
 
-class BackendTLSPolicy(Resource, frozen=True, kw_only=True):
+class BackendTLSPolicy(Policy, frozen=True, kw_only=True):
     kind = "BackendTLSPolicy"
     group = GROUP
     versions = ("v1", "v1alpha3")
@@ -172,7 +173,7 @@ class BackendTrafficPolicySpec(Record, frozen=True, kw_only=True):
     session_persistence: SessionPersistence | None = None
 
 
-class XBackendTrafficPolicy(Resource, frozen=True, kw_only=True):
+class XBackendTrafficPolicy(Policy, frozen=True, kw_only=True):
     kind = "XBackendTrafficPolicy"
     group = EXPERIMENTAL_GROUP
     versions = ("v1alpha1",)

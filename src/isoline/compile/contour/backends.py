@@ -16,7 +16,7 @@ from isoline.model.record import Origin
 from isoline.model.upstreams import Limits, Protocol, Upstream, UpstreamTLS
 
 _PREFIX = "projectcontour.io/"
-_APP_PROTOCOLS = {"kubernetes.io/h2c": "h2c", "https": "tls"}
+_APP_PROTOCOLS = {"kubernetes.io/h2c": "h2c", "kubernetes.io/wss": "tls", "https": "tls"}
 _LIMITS = (
     "max-connections",
     "max-pending-requests",
@@ -66,7 +66,7 @@ class Backends:
 def _protocol(service: Service, number: int) -> str | None:
     port = service_port(service, number, Protocol.TCP)
     if port and port.app_protocol:
-        return _APP_PROTOCOLS.get(port.app_protocol)
+        return _APP_PROTOCOLS.get(port.app_protocol.lower())
     names = {str(number), port.name if port else ""} - {""}
     for protocol in "tls", "h2c", "h2":
         listed = service.metadata.annotations.get(f"{_PREFIX}upstream-protocol.{protocol}", "")

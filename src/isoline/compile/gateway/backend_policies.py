@@ -53,6 +53,17 @@ class BackendPolicies:
         winners = self._winners(BackendTLSPolicy.kind, target, notes)
         return winners.get(port_name) or winners.get(None)
 
+    def tls(self, origin: Origin, ref: Ref, gateway: Ref | None) -> UpstreamTLS | Flaw:
+        """What a BackendTLSPolicy asks of the backendRef at `origin`."""
+        policy, verification = self._objects.of(BackendTLSPolicy).get(ref), self.verifications.get(ref)
+        if not policy or not verification or not verification.tls:
+            obstacle = "cannot be used"
+        elif not policy.has_room_for(gateway):
+            obstacle = f"has no room for {gateway} in status.ancestors"
+        else:
+            return verification.tls
+        return Flaw(origin, "InvalidPolicy", f"gets no traffic, because {ref} asks for TLS and {obstacle}")
+
     def traffic_policy(self, target: Ref, notes: Notes) -> XBackendTrafficPolicy | None:
         winner = self._winners(XBackendTrafficPolicy.kind, target, notes).get(None)
         policy = winner and self._objects.of(XBackendTrafficPolicy).get(winner)

@@ -1,9 +1,10 @@
 """The status and findings of backend policies and XBackends, for each Gateway that uses them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from isoline.api.core import Service
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackend, XBackendTrafficPolicy
+from isoline.api.gateway.policy import MOST_ANCESTORS, Policy
 from isoline.compile.flaws import (
     Flaw,
     blockers,
@@ -87,7 +88,7 @@ class BackendReporter:
             ancestors.append(ParentReport(_parent(gateway), gateway, conditions))
         conflicts = [] if all(gateways.values()) else [outranked]
         findings = syntax_findings(policy) + errors(rejections, unresolved, conflicts)
-        findings += warnings(ignored, self._absent_targets(policy))
+        findings += warnings(ignored, self._absent_targets(policy), _overflow(policy, gateways))
         return PolicyReport(
             generation=policy.metadata.generation,
             findings=tuple(dict.fromkeys(findings)),
@@ -114,6 +115,15 @@ class BackendReporter:
             if service and target.section_name not in (None, *(port.name for port in service.spec.ports)):
                 origin = Origin(ref, ("spec", "targetRefs", position, "sectionName"))
                 yield Flaw(origin, "TargetNotFound", f"{service.ref} has no port named {target.section_name}")
+
+
+def _overflow(policy: Policy, gateways: Collection[Ref]) -> Iterator[Flaw]:
+    """Files have no status, so there the number of Gateways alone tells."""
+    if len(gateways) > MOST_ANCESTORS or not all(map(policy.has_room_for, gateways)):
+        message = (
+            f"status.ancestors holds only {MOST_ANCESTORS} Gateways; a cluster refuses the policy to others"
+        )
+        yield Flaw(Origin(policy.ref, ("spec", "targetRefs")), "TooManyAncestors", message)
 
 
 def _parent(gateway: Ref) -> Parent:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from isoline.api.gateway.backends import XBackend
 from isoline.api.gateway.shared import BackendObjectReference, SessionPersistence
 from isoline.compile.flaws import Flaw
+from isoline.compile.gateway import app_protocols
 from isoline.compile.gateway.backend_policies import BACKEND_KINDS, BackendPolicies
 from isoline.compile.gateway.external_backends import ExternalBackends
 from isoline.compile.gateway.gateways import Gateways
@@ -43,21 +44,23 @@ class Backends:
         if isinstance(target, Flaw):
             notes.unresolved.append(target)
             return None
-        upstream = self._with_retry_budget(target.upstream, notes)
+        upstream = self._with_retry_budget(origin, target.upstream, notes)
         if passthrough or protocol is Protocol.UDP or target.stand_in:
             return replace(upstream, tls=None)
         policy = (
             None if upstream.tls else self._policies.tls_policy(upstream.service, target.port_name, notes)
         )
+        if flaw := app_protocols.mismatch(origin, target, protocol, has_tls=policy is not None):
+            notes.unresolved.append(flaw)
+            return None
         if policy is None:
             return upstream
-        verification = self._policies.verifications.get(policy)
-        if not verification or not verification.tls:
-            message = f"gets no traffic, because {policy} asks for TLS and cannot be used"
-            notes.cautions.append(Flaw(origin, "InvalidPolicy", message))
+        tls = self._policies.tls(origin, policy, notes.gateway)
+        if isinstance(tls, Flaw):
+            notes.unresolved.append(tls)
             return None
         certificate = notes.gateway and self._gateways.client_certificates.get(notes.gateway)
-        return replace(upstream, tls=replace(verification.tls, client_certificate=certificate))
+        return replace(upstream, tls=replace(tls, client_certificate=certificate))
 
     def tuned(
         self, origin: Origin, upstream: Upstream, settings: Mapping[str, object], notes: Notes
@@ -73,7 +76,7 @@ class Backends:
 
     def session_persistence(self, upstream: Upstream, notes: Notes) -> SessionPersistence | None:
         policy = self._policies.traffic_policy(upstream.service, notes)
-        return policy.spec.session_persistence if policy else None
+        return policy.spec.session_persistence if policy and policy.has_room_for(notes.gateway) else None
 
     def _target(
         self, origin: Origin, reference: BackendObjectReference, protocol: Protocol, notes: Notes
@@ -88,8 +91,12 @@ class Backends:
             return self._external.resolve(origin, ref, reference.port, protocol, notes)
         return self._services.resolve(origin, ref, reference.port or 0, protocol)
 
-    def _with_retry_budget(self, upstream: Upstream, notes: Notes) -> Upstream:
+    def _with_retry_budget(self, origin: Origin, upstream: Upstream, notes: Notes) -> Upstream:
         policy = self._policies.traffic_policy(upstream.service, notes)
+        if policy and not policy.has_room_for(notes.gateway):
+            message = f"does without {policy.ref}, which has no room for {notes.gateway} in status.ancestors"
+            notes.cautions.append(Flaw(origin, "InvalidPolicy", message))
+            return upstream
         if not policy or not (limit := policy.spec.retry_constraint):
             return upstream
         return replace(
