@@ -103,8 +103,8 @@ def test_a_duplicate_include_leaves_no_protected_path_to_the_first(site):
         proxy("second", to("b", "/open"), *guarded, includes=[include("deeper", "/deep")]),
         proxy("deeper", to("c", ipAllowPolicy=NOBODY)),
     )
-    assert site.fates("/app/admin", "/app/both", "/app/deep", "/app%2Fadmin") == [500, 500, 500, 400]
-    assert site.fates("/app", "/app/open") == ["a", "a"]
+    assert site.fates("/app/admin", "/app/deep", "/app%2Fadmin") == [500, 500, 400]
+    assert site.fates("/app", "/app/open", "/app/both") == ["a", "a", "a"]
     assert reasons(site) == ["IncludeError/DuplicateMatchConditions"]
     assert state(site, "second") == "orphaned"
 

@@ -98,6 +98,7 @@ def record_reader(record: type[Record], version: str) -> Reader:
     without_default = {field.name for field in msgspec.structs.fields(record) if field.required}
     zeros = {field.attribute: field.default for field in fields if field.attribute in without_default}
     ignored = record.ignored
+    guessed = [field for field in fields if field.key in record.guessed]
     checks = record.check is not Record.check
     normalizes = record.normalized is not Record.normalized
 
@@ -112,6 +113,10 @@ def record_reader(record: type[Record], version: str) -> Reader:
                     problems.append(_unknown_field(str(key), path, [*readers, *ignored]))
             elif item is not None and (item := entry[1](item, (*path, key), problems)) is not UNREADABLE:
                 values[entry[0]] = item
+        for field in guessed if len(problems) > start else ():
+            if field.attribute not in values:
+                item = _guess(field, readers[field.key][1], value, path, problems, start)
+                values |= {} if item is UNREADABLE else {field.attribute: item}
         for field in required:
             if value.get(field.key) is None:
                 problems.append(Problem((*path, field.key), "is required"))
@@ -121,6 +126,21 @@ def record_reader(record: type[Record], version: str) -> Reader:
         return result.normalized() if normalizes else result
 
     return read
+
+
+def _guess(
+    field: Field, read: Reader, record: dict[Any, Any], path: FieldPath, problems: list[Problem], start: int
+) -> Any:
+    misspelt = (
+        each.field[-1]
+        for each in problems[start:]
+        if each.suggestion == field.key and each.field[:-1] == path
+    )
+    key = field.key if field.key in record else next(misspelt, field.key)
+    item = record.get(key)
+    if item is not None and typing.get_origin(field.type) is tuple and type(item) is not list:
+        return read([item], (*path, field.key), problems if type(item) is dict else [])
+    return UNREADABLE if item is None or key == field.key else read(item, (*path, field.key), problems)
 
 
 def _reader(bare: Any, constraints: tuple[Constraint, ...], version: str) -> Reader:

@@ -25,6 +25,9 @@ class Record(msgspec.Struct, frozen=True, gc=False, rename="camel"):
     """Fields that exist upstream but that we have no use for."""
     default_if_empty: ClassVar[frozenset[str]] = frozenset()
     """Fields in which an API server replaces the empty string by the default. It never does in a CRD."""
+    guessed: ClassVar[frozenset[str]] = frozenset()
+    """Fields that say which requests are meant. One that is misspelt, or lacks its list, is an error but is
+    read all the same, so that a protected rule is closed in the right place."""
     derived: ClassVar[frozenset[str]] = frozenset()
     """Attributes that no manifest sets."""
 

@@ -119,6 +119,8 @@ class Route(Record, frozen=True, kw_only=True):
     ip_deny_policy: tuple[IPFilterPolicy, ...] = ()
     """Clients to keep out. It replaces the host's list."""
 
+    guessed = frozenset({"conditions"})
+
 
 class ProxyReference(Record, frozen=True, kw_only=True):
     """Another HTTPProxy, which must not be a root."""
@@ -136,6 +138,8 @@ class Include(ProxyReference, frozen=True, kw_only=True):
     """Its name."""
     conditions: tuple[Condition, ...] = ()
     """Added to each of its routes."""
+
+    guessed = frozenset({"conditions"})
 
 
 class TCPProxy(Record, frozen=True, kw_only=True):

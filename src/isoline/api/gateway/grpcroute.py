@@ -50,6 +50,8 @@ class GRPCRouteMatch(Record, frozen=True, kw_only=True):
     method: GRPCMethodMatch | None = None
     headers: Annotated[tuple[GRPCHeaderMatch, ...], Length(0, 16), Unique("name")] = ()
 
+    guessed = frozenset({"method", "headers"})
+
 
 class GRPCBackendRef(BackendRef, frozen=True, kw_only=True):
     filters: GRPCRouteFilters = ()
@@ -61,6 +63,8 @@ class GRPCRouteRule(Record, frozen=True, kw_only=True):
     filters: GRPCRouteFilters = ()
     backend_refs: Annotated[tuple[GRPCBackendRef, ...], Length(0, 16)] = ()
     session_persistence: SessionPersistence | None = None
+
+    guessed = frozenset({"matches"})
 
 
 class GRPCRouteSpec(CommonRouteSpec, frozen=True, kw_only=True):

@@ -33,6 +33,8 @@ class HTTPPathMatch(Record, frozen=True, kw_only=True):
     type: Annotated[str, OneOf("Exact", "PathPrefix", "RegularExpression")] = "PathPrefix"
     value: Annotated[str, Length(0, 1024)] = "/"
 
+    guessed = frozenset({"type", "value"})
+
     def check(self) -> Iterator[Fault]:
         if self.type not in ("Exact", "PathPrefix"):
             return
@@ -61,6 +63,8 @@ class HTTPRouteMatch(Record, frozen=True, kw_only=True):
     headers: Annotated[tuple[HTTPHeaderMatch, ...], Length(0, 16), Unique("name")] = ()
     query_params: Annotated[tuple[HTTPQueryParamMatch, ...], Length(0, 16), Unique("name")] = ()
     method: Annotated[str, OneOf(*METHODS)] | None = None
+
+    guessed = frozenset({"path", "headers", "queryParams", "method"})
 
 
 class HTTPBackendRef(BackendRef, frozen=True, kw_only=True):
@@ -92,6 +96,8 @@ class HTTPRouteRule(Record, frozen=True, kw_only=True):
     timeouts: HTTPRouteTimeouts | None = None
     retry: HTTPRouteRetry | None = None
     session_persistence: SessionPersistence | None = None
+
+    guessed = frozenset({"matches"})
 
     def check(self) -> Iterator[Fault]:
         for position, each in enumerate(self.filters):

@@ -97,6 +97,8 @@ class ParentReference(ParentGatewayReference, frozen=True, kw_only=True):
     section_name: SectionName | None = None
     port: PortNumber | None = None
 
+    guessed = frozenset({"kind", "namespace", "sectionName", "port"})
+
 
 def _check_parents(parents: Sequence[ParentReference]) -> Iterator[Fault]:
     if len(parents) < 2:
@@ -115,6 +117,8 @@ def _check_parents(parents: Sequence[ParentReference]) -> Iterator[Fault]:
 class CommonRouteSpec(Record, frozen=True, kw_only=True):
     parent_refs: Annotated[tuple[ParentReference, ...], Length(0, 32), Rule(_check_parents)] = ()
     use_default_gateways: GatewayDefaultScope | None = None
+
+    guessed = frozenset({"parentRefs", "hostnames", "rules"})
 
 
 class _Named(Protocol):

@@ -1,5 +1,7 @@
 """Which listeners a route of any kind attaches to, and under which hostnames."""
 
+from msgspec.structs import replace
+
 from isoline.api.gateway.gateway import Gateway, ListenerSet
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
@@ -11,6 +13,7 @@ from isoline.compile.gateway.gateways import Gateways
 from isoline.compile.gateway.listeners import Listener, ListenerGroup
 from isoline.compile.gateway.references import References
 from isoline.compile.gateway.sites import Sites
+from isoline.compile.guesses import meant_hostnames
 from isoline.identity import Ref
 from isoline.incremental import Table
 from isoline.model import hostnames
@@ -60,7 +63,7 @@ class Attacher:
         self._gateways, self._groups, self._sites, self._references = gateways, groups, sites, references
 
     def attach(self, ref: Ref, route: Route) -> Attached:
-        named = named_parents(ref, route)
+        route, named = _with_meant_hostnames(route), named_parents(ref, route)
         attachments = [self._attach(route, origin, parent) for parent, origin in named.items()]
         if route.spec.use_default_gateways == "All":
             explicit = {parent_ref(ref, parent) for parent in named}
@@ -124,6 +127,13 @@ def named_parents(
 
 def parent_ref(route: Ref, parent: Parent) -> Ref:
     return Ref(parent.kind, parent.namespace or route.namespace, parent.name)
+
+
+def _with_meant_hostnames(route: Route) -> Route:
+    if not (route.problems and isinstance(route, HTTPRoute | GRPCRoute) and route.spec.hostnames):
+        return route
+    names = meant_hostnames(route.spec.hostnames) or ("",)  # An empty list would stand for every host.
+    return replace(route, spec=replace(route.spec, hostnames=names))
 
 
 def _binding(route: Route, listener: Listener) -> Binding:

@@ -1,14 +1,18 @@
 """The matches of HTTPRoute and GRPCRoute, and their precedence.
 
 Where part of a match cannot be built, the result covers at least what was meant, and `notes` has the flaw.
+It keeps the precedence of what was written.
 """
 
 import re
 from collections.abc import Callable, Sequence
 
+from isoline.api.gateway.filters import METHODS
 from isoline.api.gateway.grpcroute import GRPCHeaderMatch, GRPCMethodMatch, GRPCRouteMatch
 from isoline.api.gateway.httproute import HTTPHeaderMatch, HTTPPathMatch, HTTPQueryParamMatch, HTTPRouteMatch
 from isoline.compile.gateway.notes import Notes
+from isoline.compile.guesses import meant_path
+from isoline.compile.http_text import is_token
 from isoline.compile.regexes import regex_error, widened
 from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch, with_plain_unreserved
 from isoline.model.record import Origin
@@ -27,10 +31,11 @@ REFLECTION: list[tuple[Match, Rank]] = [
 
 def http_match(origin: Origin, spec: HTTPRouteMatch, notes: Notes) -> tuple[Match, Rank]:
     kind, path = _path(origin.at("path"), spec.path, notes)
+    method = (spec.method or "").upper()
     match = Match(
         kind,
         path,
-        method=None if notes.is_spoilt(origin.at("method")) else spec.method,
+        method=method if method in METHODS else None,
         headers=_headers(origin.at("headers"), spec.headers, notes),
         query=_values(origin.at("queryParams"), spec.query_params, str, notes),
     )
@@ -38,30 +43,48 @@ def http_match(origin: Origin, spec: HTTPRouteMatch, notes: Notes) -> tuple[Matc
         _HTTP,
         _PATH_ORDER[kind],
         -len(spec.path.value if kind is PathKind.REGEX else path),  # As written, even if it was widened.
-        not match.method,
-        -len(match.headers),
-        -len(match.query),
+        not method,
+        -len({each.name.lower() for each in spec.headers}),
+        -len({each.name for each in spec.query_params}),
     )
 
 
 def grpc_match(origin: Origin, spec: GRPCRouteMatch, notes: Notes) -> tuple[Match, Rank]:
-    method = spec.method
-    if method is None or notes.is_spoilt(origin.at("method")):
-        method = GRPCMethodMatch()
-    kind, path = _method_path(origin.at("method"), method, notes)
+    method, here = spec.method or GRPCMethodMatch(), origin.at("method")
+    kind, path = _method_path(here, _readable(here, method, notes), notes)
     headers = _headers(origin.at("headers"), spec.headers, notes)
-    rank = (_GRPC, -len(method.service or ""), -len(method.method or ""), -len(headers), 0, 0)
+    tests = len({each.name.lower() for each in spec.headers})
+    rank = (_GRPC, -len(method.service or ""), -len(method.method or ""), -tests, 0, 0)
     return Match(kind, path, headers=headers, grpc_only=True), rank
 
 
 def _path(origin: Origin, path: HTTPPathMatch, notes: Notes) -> tuple[PathKind, str]:
     if notes.is_spoilt(origin):
-        return PathKind.REGEX, widened(path.value if path.value.startswith("/") else "")
+        return _meant(path)
     if path.type == "RegularExpression":
         valid = _check_regex(origin.at("value"), path.value, notes)
         return PathKind.REGEX, path.value if valid else widened(path.value)
     value = with_plain_unreserved(path.value)
     return (PathKind.EXACT, value) if path.type == "Exact" else (PathKind.SEGMENTS, value.rstrip("/"))
+
+
+def _meant(path: HTTPPathMatch) -> tuple[PathKind, str]:
+    """A lone slash is the default, which stands where the value could not be read."""
+    value = None if path.type.lower().startswith("reg") else meant_path(path.value)
+    if value is None or value == "/":
+        start = path.value.removeprefix("^")
+        return PathKind.REGEX, widened(start if start.startswith("/") else "")
+    return (PathKind.EXACT, value) if path.type.lower() == "exact" else (PathKind.SEGMENTS, value.rstrip("/"))
+
+
+def _readable(origin: Origin, spec: GRPCMethodMatch, notes: Notes) -> GRPCMethodMatch:
+    if notes.is_spoilt(origin.at("type")):
+        return GRPCMethodMatch()
+    return GRPCMethodMatch(
+        type=spec.type,
+        service=None if notes.is_spoilt(origin.at("service")) else spec.service,
+        method=None if notes.is_spoilt(origin.at("method")) else spec.method,
+    )
 
 
 def _method_path(origin: Origin, spec: GRPCMethodMatch, notes: Notes) -> tuple[PathKind, str]:
@@ -111,10 +134,15 @@ def _values(
     for position, spec in enumerate(specs):
         kind = ValueKind.EXACT if spec.type == "Exact" else ValueKind.REGEX
         name, here = canonical(spec.name), origin.at(position)
-        if name in by_name or notes.is_spoilt(here):
-            continue  # Of equivalent names the first counts.
-        if kind is ValueKind.EXACT or _check_regex(here.at("value"), spec.value, notes):
-            by_name[name] = ValueMatch(name, kind, spec.value)
+        # Of equivalent names the first counts.
+        if name in by_name or notes.is_spoilt(here.at("name")) or not is_token(name):
+            continue
+        usable = not notes.is_spoilt(here) and (
+            kind is ValueKind.EXACT or _check_regex(here.at("value"), spec.value, notes)
+        )
+        by_name[name] = (
+            ValueMatch(name, kind, spec.value) if usable else ValueMatch(name, ValueKind.PRESENT, "")
+        )
     return tuple(by_name[name] for name in sorted(by_name))
 
 

@@ -130,9 +130,7 @@ class Routes:
                 mode: build_stream(route, self._backends, notes, mode) for mode in sorted(modes or {True})
             }
         if rejections:
-            # Closed rules stay only while there is no doubt about where the route belongs.
-            in_doubt = any(flaw.origin.field != RULES for flaw in rejections)
-            rules, streams = () if in_doubt else rules, {}
+            streams = {}  # Its closed rules still answer, wherever it attaches.
         elif attachment and attachment.refusal:
             rejections = [attachment.refusal]
         elif notes.are_all_spoilt(route.spec.rules):

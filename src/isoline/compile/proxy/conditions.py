@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Condition, QueryCondition
+from isoline.api.contour.shared import HeaderCondition
 from isoline.compile.contour.precedence import string_prefix, value_order
+from isoline.compile.http_text import is_token
 from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.header_conditions import header_match
 from isoline.compile.proxy.schema import Mistakes
@@ -92,10 +94,24 @@ def read_conditions(
         with remarks.catching():
             if spec.query_parameter and not mistakes.within(here.at("queryParameter")):
                 query.append(_query_match(here.at("queryParameter"), spec.query_parameter))
+    if mistakes.within(origin) or len(remarks.errors) > noted:
+        headers += _present((each.header for each in specs), headers, str.lower)
+        query += _present((each.query_parameter for each in specs), query, str)
     kind, path = _path(origin, specs, remarks, bad_path)
     whole = len(remarks.errors) == noted and not mistakes.within(origin)
     lost = max(len(each.regex) for each in specs) - len(path) if kind is PathKind.REGEX else 0
     return Conditions(kind, path, tuple(headers), tuple(query), whole, lost=lost)
+
+
+def _present(
+    specs: Iterable[HeaderCondition | QueryCondition | None],
+    read: list[ValueMatch],
+    canonical: Callable[[str], str],
+) -> list[ValueMatch]:
+    """Whatever a broken regex means, it takes no request that lacks its header or parameter."""
+    names = (canonical(each.name) for each in specs if each and each.regex and is_token(each.name))
+    lacking = {name for name in names if len(name) <= _LONGEST_PARAMETER} - {each.name for each in read}
+    return [ValueMatch(name, ValueKind.PRESENT, "") for name in sorted(lacking)]
 
 
 def _path(origin: Origin, specs: Sequence[Condition], remarks: Remarks, reason: str) -> tuple[PathKind, str]:

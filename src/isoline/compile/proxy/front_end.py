@@ -10,13 +10,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from isoline.api.contour.httpproxy import HTTPProxy
+from isoline.api.contour.httpproxy import HTTPProxy, VirtualHost
 from isoline.compile.claims import Claims, Cover
+from isoline.compile.closing import closed
 from isoline.compile.contour.classes import DEFAULT_CLASS, class_of
 from isoline.compile.contour.default_gateway import HostClaim
 from isoline.compile.contour.shared import Shared
 from isoline.compile.contour.validity import validity
 from isoline.compile.flaws import Flaw, syntax_findings
+from isoline.compile.guesses import meant_hostnames
 from isoline.compile.objects import Objects, Seniority, seniority
 from isoline.compile.policies.faults import Remarks
 from isoline.compile.proxy.branches import Branches
@@ -27,6 +29,7 @@ from isoline.compile.proxy.schema import Mistakes
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
+from isoline.model.hostnames import ANY_HOST
 from isoline.model.proxy import Overruling, PortKey, Shadow
 from isoline.model.record import Origin, Record
 from isoline.model.reports import ProxyReport, Report
@@ -90,12 +93,29 @@ class ProxyFrontEnd:
         if host is None or (part := self._parts.get(ref)) is None:
             return None
         if Mistakes.of(proxy).at(Origin(ref, _FQDN)) or not host.fqdn:
-            return _Tree((), ())
+            return _Tree(tuple(self._closed_under_meant_names(proxy, host, part)), ())
         if refusal := self._refusal(ref, host.fqdn):
             return _Tree((), ((ref, _Verdict((refusal,))),))
         root = Root(proxy, host, self._branches, self._shared)
         claim = root.claim(part)
         return _Tree((claim,), _by_object(root.reached, root.remarks))
+
+    def _closed_under_meant_names(
+        self, proxy: HTTPProxy, host: VirtualHost, part: Part
+    ) -> Iterator[HostClaim]:
+        """Its protected routes must not fall to a wildcard. A valid root keeps the name, though."""
+        for name in meant_hostnames([host.fqdn])[:1] if self._may_be_root(proxy.ref) else ():
+            if name == ANY_HOST or self._holders.get(name):
+                continue
+            named = replace(host, fqdn=name)
+            others = tuple(each for each in proxy.problems if each.field != _FQDN)
+            claim = Root(replace(proxy, problems=others), named, self._branches, self._shared).claim(part)
+            plain, secure = (
+                tuple(closed(each) for each in rules if each.is_protected)
+                for rules in (claim.plain, claim.secure)
+            )
+            if plain or secure:
+                yield HostClaim(claim.origin, claim.api, claim.seniority, name, plain, secure)
 
     def _refusal(self, ref: Ref, fqdn: str) -> Flaw | None:
         if not self._may_be_root(ref):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from isoline.compile.policies.faults import Remarks
 from isoline.compile.proxy.conditions import BAD_INCLUDE_PATH, NO_CONDITIONS, Conditions
 from isoline.compile.proxy.parts import Include, Part
@@ -97,8 +99,11 @@ class Walk:
         if child and conditions.served:
             self.reached[include.child] = None
         if child is None or not child.is_readable:
-            self.found += gap(inherited, include)
-        elif include.child in self._path:
+            self.found += (gaps := gap(inherited, include))
+            if child is None or gaps:
+                return
+            conditions = replace(conditions, whole=False)  # Only its protected routes count.
+        if include.child in self._path:
             here = Origin(include.child, ("spec", "includes"))
             remarks.fail(here, "IncludeError/IncludeCreatesCycle", _cycle(self._path, include.child))
         else:

@@ -161,14 +161,20 @@ def served(entries: Sequence[Entry], host_checks: frozenset[object]) -> list[Ent
 
     def takes_effect(entry: Entry) -> bool:
         rule, rival = entry.rule, winners.get(entry.rule.match)
-        if entry.missed is not None:
-            return any(not entry.missed <= checks for checks in ([rival.checks] if rival else elsewhere))
         # As in Contour, `/a/` takes `/a` and `/ab` only if no other route of its object has that prefix.
         return not entry.implied or (
             rival is None and (rule.match.path.endswith("/") or stems[_stem(rule)] == 1)
         )
 
-    return [*filter(takes_effect, reversed(entries))]
+    kept = [*filter(takes_effect, reversed(entries))]
+    taken = {each.rule.match for each in kept if each.missed is None}
+    # A duplicate include loses to the first, so it closes only what would otherwise reach a broader route.
+    return [
+        each
+        for each in kept
+        if each.missed is None
+        or (each.rule.match not in taken and any(not each.missed <= checks for checks in elsewhere))
+    ]
 
 
 def _spoilt(origin: Origin, conditions: Conditions) -> Rule:

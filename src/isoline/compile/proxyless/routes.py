@@ -64,8 +64,6 @@ class ServiceRoutes:
         flaws, notes = blockers(route, "UnsupportedValue"), Notes(None)
         notes.invalid = [flaw for flaw in flaws if is_within_item(flaw.origin.field, _RULES)]
         rejections = [flaw for flaw in flaws if flaw not in notes.invalid]
-        # Closed rules stay only while there is no doubt about where the route belongs.
-        in_doubt = any(flaw.origin.field != _RULES for flaw in rejections)
         rejections += unhonoured(route)
         rules = [
             rule
@@ -77,7 +75,7 @@ class ServiceRoutes:
         return ServiceRoute(
             route=route,
             parents=tuple(self._attach(origin, parent) for parent, origin in parents.items()),
-            rules=() if in_doubt else tuple(rules),
+            rules=tuple(rules),
             rejections=tuple(rejections),
             invalid=tuple(notes.invalid),
             unresolved=tuple(notes.unresolved),

@@ -1,0 +1,3 @@
+from tests.contour.conftest import site
+
+__all__ = ["site"]
