@@ -128,7 +128,7 @@ async def test_an_exec_plugin_runs_again_only_when_its_token_expires(expiry, run
 @pytest.mark.parametrize(
     ("user", "message"),
     [
-        (plugin("raise SystemExit('log in first')"), "exited with status 1: log in first"),
+        (plugin("raise SystemExit('log in first')"), "exited with status 1"),
         (plugin("print('hunter2')"), "did not print an ExecCredential"),
         (plugin("print('{\"status\": {}}')"), "neither a token nor a client certificate"),
         (ExecPlugin("no-such-plugin", EXEC_V1, install_hint="Install it."), "cannot run .* Install it."),

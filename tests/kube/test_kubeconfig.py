@@ -47,7 +47,7 @@ def test_a_pod_uses_its_service_account(tmp_path, host, server):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("users:\n- token: hunter2: x", "config:2: not valid YAML"),
+        ("users:\n- token: hunter2: x", "config:2: not YAML"),
         ("[]", "no current-context"),
         ("words", "not a kubeconfig"),
         ("current-context: gone", 'no context named "gone"'),
@@ -56,8 +56,8 @@ def test_a_pod_uses_its_service_account(tmp_path, host, server):
         (FIRST + "clusters: [{name: prod, cluster: {}}]", 'cluster "prod": .*`server`'),
         (
             FIRST.split("users")[0] + "clusters: [{name: prod, cluster: {server: a}}]\n"
-            "users: [{name: me, user: {password: hunter2}}]",
-            "use a token",
+            "users: [{name: me, user: {password: [hunter2]}}]",
+            'user "me": .*password',
         ),
     ],
 )

@@ -30,9 +30,11 @@ class Snapshot(NamedTuple):
     """The one that isoline runs in."""
 
 
-def read_cluster(kubeconfig: Path | None, config_file: Path | None, **lists: tuple[str, ...]) -> Snapshot:
+def read_cluster(
+    kubeconfig: Path | None, context: str | None, config_file: Path | None, **lists: tuple[str, ...]
+) -> Snapshot:
     async def read() -> Snapshot:
-        async with Client(find_access(kubeconfig)) as client:
+        async with Client(find_access(kubeconfig, context=context)) as client:
             installed = await _installed_configs(client)
             config = _config(installed, config_file, lists)
             namespace = next(iter(installed)).namespace if len(installed) == 1 else client.namespace

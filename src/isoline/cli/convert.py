@@ -30,6 +30,7 @@ _NEEDS_DOCUMENT = ("HTTPProxy", "Ingress", "Gateway", "Service", "RoutePolicy")
 @inputs.optional_paths_argument
 @inputs.cluster_option
 @options.kubeconfig
+@options.context
 @inputs.all_classes_option
 @options.config_file
 @options.ingress_class_names

@@ -53,7 +53,14 @@ def base_options(command: Callable[..., None]) -> Callable[..., None]:
     """The arguments of `read_base`."""
     serving = options.config_file, options.ingress_class_names, options.root_namespaces
     for option in reversed(
-        (cluster_option, options.kubeconfig, echo_backends_option, all_classes_option, *serving)
+        (
+            cluster_option,
+            options.kubeconfig,
+            options.context,
+            echo_backends_option,
+            all_classes_option,
+            *serving,
+        )
     ):
         command = option(command)
     return command
@@ -107,6 +114,7 @@ def _applied(resource: Resource, live: Resource | None) -> Resource:
 def read_base(
     cluster: bool,
     kubeconfig: Path | None,
+    context: str | None,
     config_file: Path | None,
     all_classes: bool,
     echo_backends: bool = False,
@@ -115,8 +123,8 @@ def read_base(
     if cluster and echo_backends:
         raise click.UsageError("--echo-backends is for files alone: it would hide what the cluster lacks.")
     if not cluster:
-        if kubeconfig:
-            raise click.UsageError("--kubeconfig needs --cluster.")
+        if kubeconfig or context:
+            raise click.UsageError(f"{'--kubeconfig' if kubeconfig else '--context'} needs --cluster.")
         config = read_config(config_file, **lists)
         settings = compile_settings(config, all_classes)
         if echo_backends:
@@ -129,7 +137,7 @@ def read_base(
     from isoline.config.compiling import cluster_settings
 
     try:
-        documents, config, namespace = read_cluster(kubeconfig, config_file, **lists)
+        documents, config, namespace = read_cluster(kubeconfig, context, config_file, **lists)
     except ClusterError as error:
         raise Unusable(str(error)) from None
     settings = dataclasses.replace(cluster_settings(config, namespace), all_classes=all_classes)

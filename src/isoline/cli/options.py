@@ -49,7 +49,10 @@ kubeconfig = click.option(
     "--kubeconfig",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="How to reach the cluster. By default KUBECONFIG, or the pod's account.",
+    help="How to reach the cluster. By default KUBECONFIG, ~/.kube/config, or the pod's account.",
+)
+context = click.option(
+    "--context", metavar="NAME", help="The kubeconfig's context to use. By default its current one."
 )
 config_file = click.option(
     "--config", "config_file", type=click.Path(path_type=Path), metavar="FILE", help="The configuration file."

@@ -1,6 +1,7 @@
 """`isoline serve`: the controller."""
 
 import asyncio
+import dataclasses
 import logging
 import os
 from pathlib import Path
@@ -18,9 +19,12 @@ from isoline.kube.kubeconfig import find_access
 
 log = logging.getLogger(__name__)
 
+_PLUGIN_SECONDS = 60
+
 
 @click.command()
 @options.kubeconfig
+@options.context
 @click.option("--gateway", metavar="NS/NAME", help="Serve this Gateway alone, on Envoys that you run.")
 @options.config_file
 @options.ingress_class_names
@@ -28,6 +32,7 @@ log = logging.getLogger(__name__)
 @click.option("--shadow", is_flag=True, help="Write nothing to the objects that another controller serves.")
 def serve(
     kubeconfig: Path | None,
+    context: str | None,
     gateway: str | None,
     config_file: Path | None,
     shadow: bool,
@@ -41,7 +46,9 @@ def serve(
     try:
         config = load_config(config_file, gateway, None, **lists)
         config = replace(config, shadow=shadow or config.shadow)
-        access = find_access(kubeconfig)
+        access = find_access(kubeconfig, context=context)
+        if not os.isatty(0):  # Nobody is there to log in, or to interrupt a plugin that hangs.
+            access = dataclasses.replace(access, plugin_timeout=_PLUGIN_SECONDS)
         start_logging(config.log)
         for remark in config.remarks:
             log.warning("%s", remark)

@@ -67,14 +67,22 @@ def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
     help="How long to wait, such as 90s. With 0, look once.",
 )
 @options.kubeconfig
+@options.context
 @options.output
-def wait(target: Ref, namespace: str | None, timeout: float, kubeconfig: Path | None, output: str) -> None:
+def wait(
+    target: Ref,
+    namespace: str | None,
+    timeout: float,
+    kubeconfig: Path | None,
+    context: str | None,
+    output: str,
+) -> None:
     """Wait until every proxy serves the current generation of a route, Gateway or HTTPProxy."""
     logging.basicConfig(format="%(message)s")
     if namespace and target.namespace not in ("", namespace):
         raise click.UsageError(f"{target} is not in the namespace {namespace}")
     try:
-        access = find_access(kubeconfig)
+        access = find_access(kubeconfig, context=context)
         waiter = _Waiter(target._replace(namespace=target.namespace or namespace or access.namespace))
         asyncio.run(waiter.run(access, timeout))
     except KubeError as error:
@@ -92,8 +100,9 @@ class _Waiter:
         self._changed = asyncio.Event()
 
     async def run(self, access: Access, timeout: float) -> None:
-        deadline = asyncio.get_running_loop().time() + timeout
         async with Client(access) as client:
+            await client.log_in()
+            deadline = asyncio.get_running_loop().time() + timeout
             resource = await self._look(client)
             watch = Watch(client, resource, self._observe, self._selection)
             with suppress(TimeoutError):

@@ -2,6 +2,7 @@
 
 import asyncio
 import asyncio.sslproto
+import os
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -13,6 +14,7 @@ import msgspec
 from isoline.kube.credentials import Credentials
 from isoline.kube.errors import NotFoundError, UnreachableError, refusal
 from isoline.kube.kubeconfig import Access
+from isoline.kube.proxies import SOCKS_SCHEMES, proxy_for
 from isoline.kube.resource import ApiResource
 from isoline.kube.trouble import Trouble
 
@@ -25,6 +27,7 @@ PAGE_SIZE = 500
 _FIRST_PAGE_SIZE = 20
 _PAGE_BYTES = 4 << 20
 _TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)  # The server gives up after 60 s.
+_IDLE_SECONDS = 60
 _THROTTLED_RETRIES = 5
 _LONGEST_RETRY_AFTER = 30
 
@@ -76,12 +79,12 @@ class Client:
         self.trouble = Trouble()
         self._cluster = access.cluster
         self._credentials = Credentials(access)
+        self._proxy = proxy_for(access.cluster, os.environ)
 
     async def __aenter__(self) -> Self:
-        # Every watch holds a connection, so a limit on them would starve the writes.
-        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=60, socket_factory=_probing_socket)
         self._session = aiohttp.ClientSession(
-            connector=connector,
+            connector=self._connector(),
+            proxy=self._proxy if self._proxy and self._proxy.scheme not in SOCKS_SCHEMES else None,
             headers={"User-Agent": "isoline", "Accept": "application/json"},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -89,6 +92,10 @@ class Client:
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+
+    async def log_in(self) -> None:
+        """Requests do this by themselves. Call it to keep a person's login out of a time limit."""
+        await self._credentials.current()
 
     async def read(self, path: str) -> Json:
         """Get a path that is no object, such as a discovery document."""
@@ -175,6 +182,14 @@ class Client:
             return False
         return True
 
+    def _connector(self) -> aiohttp.BaseConnector:
+        """Every watch holds a connection, so a limit on them would starve the writes."""
+        if self._proxy and self._proxy.scheme in SOCKS_SCHEMES:
+            from isoline.kube.socks import SocksConnector
+
+            return SocksConnector(self._proxy, _probe, _IDLE_SECONDS)
+        return aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_probing_socket)
+
     async def _json(self, call: _Call) -> Json:
         async with self._respond(call) as response:
             return msgspec.json.decode(await response.read(), type=Json)
@@ -185,8 +200,9 @@ class Client:
             async with await self._send(call) as response:
                 yield response
         except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
+            through = f" through the proxy {self._proxy.origin()}" if self._proxy else ""
             raise UnreachableError(
-                f"cannot reach the API server at {self.server}: {_cause(error)}. "
+                f"cannot reach the API server at {self.server}{through}: {_cause(error)}. "
                 "Check that address, its certificate authority and any network policy"
             ) from error
 
@@ -203,7 +219,6 @@ class Client:
                 headers=[("Content-Type", call.content_type), *proof.headers],
                 ssl=proof.tls,
                 server_hostname=self._cluster.tls_server_name or None,
-                proxy=self._cluster.proxy_url or None,
                 timeout=call.timeout,
                 allow_redirects=False,
             )
@@ -255,10 +270,14 @@ def _cause(error: Exception) -> str:
 
 
 def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """A socket that notices within half a minute that its peer has vanished."""
     connection = socket.socket(*address[:3])
+    _probe(connection)
+    return connection
+
+
+def _probe(connection: socket.socket) -> None:
+    """Make a socket notice within half a minute that its peer has vanished."""
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for option, value in (("TCP_KEEPIDLE", 15), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 3)):
         if hasattr(socket, option):
             connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
-    return connection

@@ -1,23 +1,23 @@
 """Turn a kubeconfig's entries into headers and a TLS context, and keep them fresh as they rotate."""
 
 import asyncio
+import base64
 import math
-import os
 import ssl
 import tempfile
 import time
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
 
 from isoline.kube.errors import CredentialsError
-from isoline.kube.kubeconfig import Access, Cluster, ExecPlugin
+from isoline.kube.exec_plugin import run_plugin
+from isoline.kube.kubeconfig import Access, AuthProvider, User
 
 _REREAD_SECONDS = 60
 _EXPIRY_MARGIN_SECONDS = 10
-_PLUGIN_TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +28,8 @@ class Proof:
     tls: ssl.SSLContext
 
 
-class _Issued(msgspec.Struct, rename="camel"):
-    token: str = ""
-    client_certificate_data: str = ""
-    client_key_data: str = ""
-    expiration_timestamp: datetime | None = None
-
-
-class _ExecCredential(msgspec.Struct):
-    status: _Issued
+class _Claims(msgspec.Struct):
+    exp: float
 
 
 class Credentials:
@@ -63,21 +56,16 @@ class Credentials:
         authority = cluster.certificate_authority_data or _read(cluster.certificate_authority)
         certificate = user.client_certificate_data or _read(user.client_certificate)
         key = user.client_key_data or _read(user.client_key)
-        token = _read(user.token_file).decode(errors="replace").strip() or user.token
+        token = _token(user)
         expires = time.time() + _REREAD_SECONDS
-        if user.exec and not token:
-            issued = await _run_plugin(user.exec, cluster, authority)
-            token = issued.token
-            if issued.client_certificate_data:
-                certificate, key = issued.client_certificate_data.encode(), issued.client_key_data.encode()
+        if user.exec and not (token or user.username or certificate):
+            issued = await run_plugin(user.exec, cluster, authority, self._access.plugin_timeout)
+            token = issued.token or ""
+            certificate = (issued.client_certificate_data or "").encode()
+            key = (issued.client_key_data or "").encode()
             expiry = issued.expiration_timestamp
             expires = expiry.timestamp() - _EXPIRY_MARGIN_SECONDS if expiry else math.inf
-        if not token.isprintable():
-            raise CredentialsError("the API token holds a line break or another control character")
-
-        headers = [("Authorization", f"Bearer {token}")] if token else []
-        headers += [("Impersonate-User", user.as_user)] if user.as_user else []
-        headers += [("Impersonate-Group", group) for group in user.as_groups]
+        headers = _headers(user, token)
         # Connections are pooled by context, so a new one is made only for new material.
         material = (authority, certificate, key)
         if self._proof and material == self._tls_material:
@@ -86,6 +74,44 @@ class Credentials:
             tls = _tls_context(*material, verify=not cluster.insecure_skip_tls_verify)
         self._tls_material, self._expires = material, expires
         return Proof(tuple(headers), tls)
+
+
+def _token(user: User) -> str:
+    if user.auth_provider and not (user.token or user.token_file):
+        return _id_token(user.auth_provider)
+    try:
+        return _read(user.token_file).decode(errors="replace").strip() or user.token
+    except CredentialsError:
+        if not user.token:
+            raise
+        return user.token
+
+
+def _id_token(provider: AuthProvider) -> str:
+    """Renewing it can spend the refresh token, so that is left to kubectl, which writes the file."""
+    token = provider.config.get("id-token", "")
+    try:
+        claims = base64.urlsafe_b64decode(token.split(".")[1] + "==")
+        if msgspec.json.decode(claims, type=_Claims).exp > time.time():
+            return token
+    except (IndexError, ValueError, msgspec.DecodeError):
+        pass
+    raise CredentialsError("the oidc auth-provider has no current id-token; any kubectl request renews it")
+
+
+def _headers(user: User, token: str) -> list[tuple[str, str]]:
+    pair = base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+    headers = [
+        ("Authorization", f"Bearer {token}" if token else user.username and f"Basic {pair}"),
+        ("Impersonate-User", user.as_user),
+        ("Impersonate-Uid", user.as_uid),
+        *(("Impersonate-Group", group) for group in user.as_groups),
+    ]
+    for key, values in user.as_user_extra.items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    if not all(value.isprintable() for _, value in headers):
+        raise CredentialsError("the API token or an `as` field holds a line break or other control character")
+    return [(name, value) for name, value in headers if value]
 
 
 def _read(file: str) -> bytes:
@@ -97,6 +123,7 @@ def _read(file: str) -> bytes:
 
 def _tls_context(authority: bytes, certificate: bytes, key: bytes, *, verify: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # A cluster's authority need not be a root.
     try:
         if not verify:
             context.check_hostname = False
@@ -119,57 +146,3 @@ def _tls_context(authority: bytes, certificate: bytes, key: bytes, *, verify: bo
         except OSError as error:
             raise CredentialsError(f"a client certificate needs a writable TMPDIR: {error}") from None
     return context
-
-
-async def _run_plugin(plugin: ExecPlugin, cluster: Cluster, authority: bytes) -> _Issued:
-    environment = os.environ | {variable.name: variable.value for variable in plugin.env}
-    environment["KUBERNETES_EXEC_INFO"] = _exec_info(plugin, cluster, authority)
-    name = f"the credential plugin {plugin.command}"
-    try:
-        process = await asyncio.create_subprocess_exec(
-            plugin.command,
-            *plugin.args,
-            env=environment,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-        )
-    except OSError as error:
-        raise CredentialsError(
-            f"cannot run {name}: {error.strerror}. {plugin.install_hint}".strip()
-        ) from None
-    try:
-        output, complaint = await asyncio.wait_for(process.communicate(), _PLUGIN_TIMEOUT_SECONDS)
-    except TimeoutError:
-        raise CredentialsError(f"{name} gave no answer in {_PLUGIN_TIMEOUT_SECONDS} s") from None
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
-    if process.returncode:
-        said = " ".join(complaint.decode(errors="replace").split())[-500:]
-        raise CredentialsError(f"{name} exited with status {process.returncode}: {said}")
-    try:
-        issued = msgspec.json.decode(output, type=_ExecCredential).status
-    except msgspec.DecodeError as error:
-        raise CredentialsError(f"{name} did not print an ExecCredential: {error}") from None
-    if not issued.token and not issued.client_certificate_data:
-        raise CredentialsError(f"{name} gave neither a token nor a client certificate")
-    return issued
-
-
-def _exec_info(plugin: ExecPlugin, cluster: Cluster, authority: bytes) -> str:
-    spec: dict[str, object] = {"interactive": False}
-    if plugin.provide_cluster_info:
-        extensions = {entry.name: entry.extension for entry in cluster.extensions}
-        facts = {
-            "server": cluster.server,
-            "tls-server-name": cluster.tls_server_name,
-            "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
-            "certificate-authority-data": authority,
-            "proxy-url": cluster.proxy_url,
-            "config": extensions.get("client.authentication.k8s.io/exec"),
-        }
-        spec["cluster"] = {key: value for key, value in facts.items() if value}
-    info = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
-    return msgspec.json.encode(info).decode()
