@@ -160,3 +160,26 @@ def test_a_child_is_ready_when_every_gateway_of_its_parent_serves_it():
     assert leader.ready("HTTPRoute/child")["reason"] == "NoProxies"
     leader.readiness.published(leader.world.delete("HTTPRoute/parent"))
     assert leader.ready("HTTPRoute/child")["reason"] == "NotAccepted"
+
+
+def with_uid(uid):
+    manifest = gateway()
+    manifest["metadata"]["uid"] = uid
+    return manifest
+
+
+def test_true_does_not_pass_to_another_gateway_of_the_same_name():
+    leader = Leader(with_uid("old"))
+    leader.hear(proxy("a"))
+    stored = leader.status(WEB)
+    assert leader.ready(WEB, stored)["message"].endswith("(Gateway UID old)")
+
+    reconsidered = []
+    leader.readiness.on_change = reconsidered.append
+    leader.put(with_uid("new"))
+    assert ref_of(WEB) in reconsidered
+    assert "has not compiled" in leader.ready(WEB, stored)["message"]
+    leader.hear()
+    assert leader.ready(WEB, stored)["reason"] == "NoProxies"
+    leader.hear(proxy("b"))
+    assert leader.ready(WEB, stored)["message"].endswith("(Gateway UID new)")

@@ -1,12 +1,12 @@
 """The leader's verdict on `isoline.dev/Ready`, from what every replica says of its proxies.
 
-True stays for the rest of a generation. The stored status is the only record of that, so it outlasts a
-change of leader. Only objects that are not ready are remembered and looked at again.
+True stays for the rest of a generation, on the same Gateways. The stored status is the only record of that,
+so it outlasts a change of leader. Only objects that are not ready are remembered and looked at again.
 """
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from isoline.controller.blame import Blame, Place, blame
@@ -19,7 +19,15 @@ from isoline.model.reports import Condition, Report
 from isoline.pipeline import Changes, Pipeline
 from isoline.status.document import conditions_of
 from isoline.status.merge import counterparts
-from isoline.status.readiness import SERVED, Subject, condition_in, not_ready, subjects_of, was_ready
+from isoline.status.readiness import (
+    SERVED,
+    Subject,
+    condition_in,
+    not_ready,
+    served_by,
+    subjects_of,
+    was_ready,
+)
 from isoline.xds.progress import Refused
 
 _PENDING, _REFUSED = "Pending", "Refused"
@@ -44,6 +52,8 @@ class Readiness:
         """The last verdicts that may yet turn True, by Gateway and listener."""
         self._reports: dict[Ref, Report] = {}
         """As published. During a long compile, the model's are ahead of the wanted statuses."""
+        self._uids: dict[Ref, str] = {}
+        """Of the Gateways, likewise."""
         self._censuses: dict[Ref, _Census] = {}
         self._blames: dict[tuple[Ref, Refused], Blame] = {}
         self._moved: set[Ref] | None = None
@@ -53,7 +63,10 @@ class Readiness:
         roster.on_change = self._roster_changed
 
     def published(self, changes: Changes) -> None:
-        self._local.published(changes.updates, changes.reports)
+        replaced = self._note_uids(changes.proxies.keys() | changes.reports.keys())
+        # A successor's report may be just the same, and so may those of its routes.
+        same = {ref: self._reports.get(ref) for ref in replaced}
+        self._local.published(changes.updates, same | changes.reports)
         if changes.updates or changes.reports:
             self._blames.clear()
         for ref, report in changes.reports.items():
@@ -62,6 +75,21 @@ class Readiness:
                 self._reports[ref] = report
             else:
                 self._reports.pop(ref, None)
+        for ref, report in self._reports.items() if replaced else ():
+            if any(replaced.intersection(each.gateways) for each in subjects_of(report)):
+                self.on_change(ref)
+
+    def _note_uids(self, changed: Iterable[Ref]) -> set[Ref]:
+        """Returns the Gateways whose UID is not what it was. One that is new or gone counts."""
+        replaced = set()
+        for ref in (each for each in changed if each.kind == "Gateway"):
+            gateway = self._pipeline.objects.find(ref)
+            uid = gateway.metadata.uid if gateway else ""
+            if self._uids.pop(ref, "") != uid:
+                replaced.add(ref)
+            if uid:
+                self._uids[ref] = uid
+        return replaced
 
     def add_to(self, ref: Ref, current: Json, wanted: Json) -> bool:
         """Put the condition into `wanted`. Says whether it is waiting for proxies that are on their way."""
@@ -74,12 +102,13 @@ class Readiness:
             subjects, counterparts(current, wanted, ref.namespace), strict=True
         ):
             if subject.gateway.kind == "Gateway":  # We cannot know the clients of a Service.
-                is_latched = was_ready(held, report.generation)
+                served = served_by(self._uids.get(each, "") for each in subject.gateways)
+                is_latched = was_ready(held, report.generation, served)
                 verdicts = [
                     self._verdict(ref, subject._replace(gateway=each), holder, is_latched)
                     for each in subject.gateways
                 ]
-                verdict = next((each for each in verdicts if not each.status), SERVED)
+                verdict = next((each for each in verdicts if not each.status), served)
                 holder["conditions"] += conditions_of([verdict], report.generation)
                 is_pending |= verdict.reason == _PENDING
         return is_pending
@@ -133,8 +162,9 @@ class Readiness:
     def _behind(self, gateway: Ref, ref: Ref, census: _Census) -> Iterator[str]:
         yield from (f"Proxy {name} takes traffic but is not connected" for name in census.absent)
         stamp = self._local.stamps.get(ref, -1)
+        gateway_stamp = self._local.stamps.get(gateway, stamp)  # Without it, a replica may have a namesake.
         for replica, proxy in census.connected:
-            if (span := replica.spans.get(stamp)) is None:
+            if (span := replica.spans.get(stamp)) is None or gateway_stamp not in replica.spans:
                 yield f"Proxy {proxy.name} is connected to a replica that has not compiled this generation"
             elif lag := proxy.lag_on(span):
                 yield f"Proxy {proxy.name} {lag.activity}"

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from isoline.identity import Ref
 from isoline.model.reports import (
     READY,
@@ -38,6 +40,12 @@ class Subject(NamedTuple):
     @property
     def gateways(self) -> tuple[Ref, ...]:
         return self.gateway, *self.other_gateways
+
+
+def served_by(uids: Iterable[str]) -> Condition:
+    """The message says which Gateways it is true of, since another may come to have the same name."""
+    named = ", ".join(sorted(filter(None, uids)))
+    return replace(SERVED, message=f"{SERVED.message} (Gateway UID {named})") if named else SERVED
 
 
 def not_ready(reason: str, message: str) -> Condition:
@@ -78,9 +86,10 @@ def condition_in(holder: Json, type_: str) -> Json:
     return next((each for each in holder.get("conditions", ()) if each["type"] == type_), {})
 
 
-def was_ready(held: Json, generation: int) -> bool:
+def was_ready(held: Json, generation: int, served: Condition) -> bool:
     ready = condition_in(held, READY)
-    return (ready.get("status"), ready.get("observedGeneration")) == ("True", generation)
+    found = ready.get("status"), ready.get("observedGeneration"), ready.get("message")
+    return found == ("True", generation, served.message)
 
 
 def _objection(conditions: Iterable[Condition]) -> Condition | None:
