@@ -42,7 +42,8 @@ def xds_address():
             forward.kill()
 
 
-def fetch_keys(cluster, gateway_name, token, encrypted=True):
+@contextmanager
+def stream_of_keys(cluster, gateway_name, token, encrypted=True):
     """Ask for both Gateways' certificates at once, as a proxy of that Gateway."""
     trusted = json.loads(cluster.get("configmap/isoline-shop")["data"]["xds-authority.json"])
     bundle = trusted["resources"][0]["validation_context"]["trusted_ca"]["inline_string"]
@@ -65,12 +66,14 @@ def fetch_keys(cluster, gateway_name, token, encrypted=True):
         with channel:
             stub = AggregatedDiscoveryServiceStub(channel)
             try:
-                stream = stub.DeltaAggregatedResources(
-                    iter(requests.get, None), metadata=metadata, timeout=60
-                )
-                return next(stream).SerializeToString()
+                yield stub.DeltaAggregatedResources(iter(requests.get, None), metadata=metadata, timeout=120)
             finally:
                 requests.put(None)
+
+
+def fetch_keys(*arguments, **options):
+    with stream_of_keys(*arguments, **options) as stream:
+        return next(stream).SerializeToString()
 
 
 def refusal(*arguments, **options):
@@ -96,3 +99,26 @@ def test_a_proxy_gets_its_own_gateways_keys_and_no_others(cluster):
     for wrong in (of_shop, token("isoline-bank"), token("default", f"--audience={AUDIENCE}"), ""):
         assert refusal(cluster, "bank", wrong) == grpc.StatusCode.PERMISSION_DENIED
     assert refusal(cluster, "shop", of_shop, encrypted=False) == grpc.StatusCode.UNAVAILABLE
+
+
+def test_a_stream_ends_with_its_token_or_its_account(cluster):
+    keys = {name: create_gateway(cluster, name) for name in ("shop", "bank")}
+    for name in keys:
+        cluster.wait(f"gateway/{name}", "Programmed")
+    # No token expires in under ten minutes, but one that is bound to a Secret goes with it.
+    cluster.kubectl("create", "secret", "generic", "anchor")
+    create = ("create", "token", f"--audience={AUDIENCE}")
+    bound = ("--bound-object-kind=Secret", "--bound-object-name=anchor")
+    of_shop = cluster.kubectl(*create, "isoline-shop", *bound).strip()
+    of_bank = cluster.kubectl(*create, "isoline-bank").strip()
+
+    with stream_of_keys(cluster, "shop", of_shop) as shop, stream_of_keys(cluster, "bank", of_bank) as bank:
+        assert keys["shop"] in next(shop).SerializeToString()
+        assert keys["bank"] in next(bank).SerializeToString()
+        cluster.delete("secret/anchor")
+        cluster.delete("serviceaccount/isoline-bank", "--wait=false")  # isoline makes another at once.
+        for stream in (shop, bank):
+            with pytest.raises(grpc.RpcError) as caught:
+                list(stream)
+            assert caught.value.details() == "this stream's token is no longer valid"
+    assert refusal(cluster, "shop", of_shop) == grpc.StatusCode.PERMISSION_DENIED

@@ -5,16 +5,24 @@ from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 
 import grpc
+import pytest
 from aiohttp import web
 
 from isoline.controller.credentials import AUTHORITY_SECRET, ProxyAuthenticator, ServerCertificate
 from isoline.identity import Ref
 from isoline.render.output import Update
+from isoline.render.settings import RenderSettings
 from isoline.trust import authority
 from isoline.trust.tokens import AUDIENCE, Account
 from isoline.xds.server import DiscoveryServer
-from tests.support.api_server import ApiServer, in_event_loop
+from tests.support import client
+from tests.support.api_server import ApiServer, in_event_loop, refuse, until
+from tests.support.documents import gateway, listener, route, rule
+from tests.support.features import filter_
+from tests.support.load import http_load
 from tests.support.pod_envoy import PodEnvoy, eventually_off_loop, fetch
+from tests.support.servers import free_ports
+from tests.support.world import World
 
 SHOP, BLOG = Ref("Gateway", "shop", "web"), Ref("Gateway", "blog", "web")
 ACCOUNTS = {SHOP: Account("shop", "isoline-web"), BLOG: Account("blog", "isoline-web")}
@@ -28,12 +36,15 @@ class ReviewingApiServer(ApiServer):
         super().__init__()
         self.namespaces = {"shop-token": "shop", "blog-token": "blog"}
         self.reviewed = []
+        self.is_down = False
 
     async def _handle(self, request):
         if not request.path.endswith("/tokenreviews"):
             return await super()._handle(request)
         token = (await request.json())["spec"]["token"]
         self.reviewed.append(token)
+        if self.is_down:
+            return refuse(503)
         if token not in self.namespaces:
             return web.json_response({"status": {"error": "invalid"}})
         user = {"username": f"system:serviceaccount:{self.namespaces[token]}:isoline-web"}
@@ -44,11 +55,11 @@ class Controller(AsyncExitStack):
     async def start(self, authority_made_at=None):
         self.api = await self.enter_async_context(ReviewingApiServer())
         self.client = await self.enter_async_context(self.api.client())
-        self.bundles = []
+        self.bundles, self.accounts = [], dict(ACCOUNTS)
         self.certificate = ServerCertificate(self.client, "system", self.bundles.append)
         if authority_made_at:
             await self.certificate.refresh(authority_made_at)
-        self.discovery = DiscoveryServer(ProxyAuthenticator(self.client, ACCOUNTS.get))
+        self.discovery = DiscoveryServer(ProxyAuthenticator(self.client, self.accounts.get))
         self.discovery.publish({gateway: Update() for gateway in ACCOUNTS})
         server = grpc.aio.server()
         self.discovery.add_to(server)
@@ -84,6 +95,90 @@ async def test_a_proxy_follows_its_token_without_a_restart():
         await eventually_off_loop(lambda: controller.api.reviewed)
         envoy.project(controller.bundles[-1], "shop-token")
         await eventually_off_loop(envoy.is_ready)
+
+
+@pytest.fixture
+def frequent_reviews(monkeypatch):
+    monkeypatch.setattr("isoline.controller.credentials.REVIEW_SECONDS", 0.05)
+
+
+class Shop:
+    """One Envoy, which redirects to a host that shows which configuration it has."""
+
+    def __init__(self, controller):
+        self._controller, self.port = controller, free_ports(80)[80]
+        self._world = World(render=RenderSettings(bind_address="127.0.0.1", access_log=False))
+        self.publish("first")
+        self.envoy = controller.envoy(SHOP, "shop-token")
+
+    def publish(self, version):
+        redirect = filter_("RequestRedirect", hostname=version)
+        web = route("shop/web", rule(filters=[redirect]), parentRefs=[{"name": "web"}])
+        changes = self._world.put(gateway(listener(port=self.port), name="shop/web"), web)
+        self._controller.discovery.publish(changes.updates)
+
+    def version(self):
+        answer = client.request("127.0.0.1", self.port, "example.com")
+        return answer.headers["location"].split("/")[2].partition(":")[0]
+
+    async def session(self):
+        await eventually_off_loop(self.envoy.is_ready)
+        (session,) = await until(lambda: self._controller.discovery.sessions_of(SHOP))
+        return session
+
+
+@in_event_loop
+async def test_a_stream_ends_with_its_token_and_a_renewed_one_takes_over_under_load(frequent_reviews):
+    async with Controller() as controller:
+        await controller.start()
+        shop, tokens = Shop(controller), controller.api.namespaces
+        first = await shop.session()
+        with http_load(lambda: client.connect("127.0.0.1", shop.port), "example.com") as load:
+            tokens["renewed-token"] = "shop"
+            shop.envoy.project(controller.bundles[-1], "renewed-token")
+            del tokens["shop-token"]
+            await until(lambda: first not in controller.discovery.sessions_of(SHOP))
+            shop.publish("second")
+            await eventually_off_loop(lambda: shop.version() == "second")
+
+            del tokens["renewed-token"]
+            await until(lambda: not controller.discovery.sessions())
+            shop.publish("third")
+            controller.api.reviewed.clear()
+            await until(lambda: len(controller.api.reviewed) >= 2)
+            assert await asyncio.to_thread(shop.version) == "second"
+        assert set(load.fates) == {302}
+
+
+@in_event_loop
+async def test_a_stream_lasts_through_an_outage_of_the_api_server(frequent_reviews):
+    async with Controller() as controller:
+        await controller.start()
+        shop = Shop(controller)
+        session = await shop.session()
+        controller.api.is_down = True
+        controller.api.reviewed.clear()
+        await until(lambda: len(controller.api.reviewed) >= 5)
+        shop.publish("second")
+        await eventually_off_loop(lambda: shop.version() == "second")
+        controller.api.is_down = False
+        controller.api.reviewed.clear()
+        await until(lambda: len(controller.api.reviewed) >= 2)
+        assert controller.discovery.sessions_of(SHOP) == [session]
+
+
+@pytest.mark.parametrize("successor", [None, Account("shop", "isoline-web", "another-uid")])
+@in_event_loop
+async def test_a_stream_gets_nothing_more_once_its_account_is_gone(successor):
+    async with Controller() as controller:
+        await controller.start()
+        shop = Shop(controller)
+        await shop.session()
+        controller.accounts[SHOP] = successor
+        shop.publish("second")
+        await until(lambda: not controller.discovery.sessions())
+        await eventually_off_loop(lambda: shop.envoy.stat("cluster.isoline-xds.upstream_rq_total") >= 3)
+        assert await asyncio.to_thread(shop.version) == "first"
 
 
 @in_event_loop

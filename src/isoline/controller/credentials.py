@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hmac
 import logging
+import random
 import time
 from collections import deque
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from isoline.kube.resource import ApiResource
 from isoline.trust import authority, tokens
 from isoline.trust.authority import KeyPair
 from isoline.trust.tokens import Account
+from isoline.xds.server import Permit
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,9 @@ AUTHORITY_SECRET = "isoline-xds-authority"
 _SECRET_KEY = "authorities.pem"
 _SECRETS = ApiResource("v1", "Secret", "secrets")
 _TOKEN_REVIEWS = ApiResource("authentication.k8s.io/v1", "TokenReview", "tokenreviews", namespaced=False)
+
+REVIEW_SECONDS = 30
+"""The longest pause between two reviews of an open stream's token."""
 
 _REFRESH_SECONDS = 30
 _CONCURRENT_REVIEWS = 8
@@ -119,7 +124,7 @@ class ServerCertificate:
 
 
 class ProxyAuthenticator:
-    """Admits a stream to the Gateway that it names if its token is of that Gateway's ServiceAccount."""
+    """Admits a stream to the Gateway that it names while its token is of that Gateway's ServiceAccount."""
 
     def __init__(self, client: Client, *account_of: Callable[[Ref], Account | None]) -> None:
         """Each function gives one account that a Gateway's proxies may run as."""
@@ -128,22 +133,38 @@ class ProxyAuthenticator:
         self._reviews = asyncio.Semaphore(_CONCURRENT_REVIEWS)
         self._quiet_until: dict[tuple[Account, ...], float] = {}
 
-    async def __call__(self, context: "grpc.aio.ServicerContext[Any, Any]", claim: str) -> Ref | None:
-        gateway = tokens.claimed_gateway(claim)
-        accounts = tuple(filter(None, (account_of(gateway) for account_of in self._account_of)))
+    async def __call__(self, context: "grpc.aio.ServicerContext[Any, Any]", claim: str) -> Permit | None:
+        gateway, token = tokens.claimed_gateway(claim), bearer_token(context)
+        accounts = self._accounts(gateway)
         try:
-            objection = await self._objection(bearer_token(context), accounts)
+            found = await self._review(token, accounts)
         except KubeError as error:
             self._client.trouble.report(self, error)
             return None
-        if objection is None:
-            return gateway
+        if isinstance(found, Account):
+            return Permit(
+                gateway, lambda: found in self._accounts(gateway), lambda: self._expiry(gateway, token, found)
+            )
         if (now := time.monotonic()) >= self._quiet_until.get(accounts, 0):
             self._quiet_until[accounts] = now + _QUIET_SECONDS
-            log.warning("Refused %s as a proxy of %.320r: %s.", context.peer(), claim, objection)
+            log.warning("Refused %s as a proxy of %.320r: %s.", context.peer(), claim, found)
         return None
 
-    async def _objection(self, token: str, accounts: tuple[Account, ...]) -> str | None:
+    def _accounts(self, gateway: Ref) -> tuple[Account, ...]:
+        return tuple(filter(None, (account_of(gateway) for account_of in self._account_of)))
+
+    async def _expiry(self, gateway: Ref, token: str, account: Account) -> None:
+        """Only Kubernetes knows that a token's pod or account is gone. While it is silent, streams stay."""
+        while account in self._accounts(gateway):
+            await asyncio.sleep(REVIEW_SECONDS * random.uniform(0.5, 1))  # Proxies connect in crowds.
+            try:
+                if await self._review(token, (account,)) != account:
+                    return
+            except KubeError as error:
+                self._client.trouble.report(self, error)
+
+    async def _review(self, token: str, accounts: tuple[Account, ...]) -> Account | str:
+        """The one of `accounts` that the token is of, or why there is none."""
         if not accounts:
             return "no Gateway of that namespace/name has proxies here"
         if not token:
@@ -151,8 +172,8 @@ class ProxyAuthenticator:
         async with self._reviews:
             review = await self._client.create(_TOKEN_REVIEWS, tokens.review_request(token))
         self._client.trouble.clear(self)
-        objections = [tokens.objection(review, account) for account in accounts]
-        return objections[0] if all(objections) else None
+        found = [tokens.objection(review, account) or account for account in accounts]
+        return next((each for each in found if isinstance(each, Account)), found[0])
 
 
 def bearer_token(context: "grpc.aio.ServicerContext[Any, Any]") -> str:

@@ -129,6 +129,7 @@ class Reconciler:
                     self._parameters.get(proxy.parameters),
                 )
                 self._envoys.set(gateway, proxy, effective(of_class, own))
+            self._xds.check_permits(gateway)  # The Envoys of a replaced Gateway are not its successor's.
 
     def _update_parameters(self, records: Mapping[Ref, Resource | None]) -> set[Ref]:
         edited = {ref for ref in records if ref.kind == GatewayParameters.kind}

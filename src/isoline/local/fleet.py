@@ -16,7 +16,7 @@ from isoline.model.proxy import Proxy, Transport
 from isoline.pipeline import Changes
 from isoline.render.output import Update
 from isoline.trust.tokens import claimed_gateway
-from isoline.xds.server import GRPC_OPTIONS, Context, DiscoveryServer
+from isoline.xds.server import GRPC_OPTIONS, Context, DiscoveryServer, Permit
 
 _LONGEST_SOCKET_FOLDER = 60
 """A Unix socket's whole path must fit in about 100 bytes."""
@@ -124,8 +124,8 @@ class Fleet:
             self._console.settled(gateway, refusals)
 
 
-async def _trust_claim(_: Context, claimed: str) -> Ref:
-    return claimed_gateway(claimed)
+async def _trust_claim(_: Context, claimed: str) -> Permit:
+    return Permit(claimed_gateway(claimed))
 
 
 def _port_clashes(proxies: list[Proxy]) -> dict[Ref, str]:

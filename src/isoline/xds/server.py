@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import grpc
@@ -23,8 +23,20 @@ from isoline.xds.snapshot import Snapshot
 log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, bytes]
-Authenticate = Callable[[Context, str], Awaitable[Ref | None]]
-"""From a stream and the `namespace/name` that it claims, to the Gateway that it may see."""
+
+
+class Permit(NamedTuple):
+    """A stream's right to see one Gateway. By default it lasts for ever."""
+
+    gateway: Ref
+    holds: Callable[[], bool] = lambda: True
+    """Asked before anything is sent."""
+    expiry: Callable[[], Awaitable[object]] = asyncio.Future
+    """Returns when the proxy's credentials are no longer valid."""
+
+
+Authenticate = Callable[[Context, str], Awaitable[Permit | None]]
+"""Gets a stream and the `namespace/name` that it claims."""
 
 ADS_SERVICE = "envoy.service.discovery.v3.AggregatedDiscoveryService"
 GRPC_OPTIONS = (
@@ -44,6 +56,7 @@ class DiscoveryServer:
         self._authenticate = authenticate
         self._snapshots: dict[Ref, Snapshot] = {}
         self._streams: dict[Ref, dict[Session, asyncio.Event]] = defaultdict(dict)
+        self._permits: dict[Session, Permit] = {}
         self.change = 0
         """The number of the latest `publish`."""
         self._logged: dict[Session, set[Refused]] = {}
@@ -67,6 +80,12 @@ class DiscoveryServer:
             if not (update.exists or update.suspended or streams):
                 del self._snapshots[gateway]
 
+    def check_permits(self, gateway: Ref) -> None:
+        """Proxies that are no longer this Gateway's stop counting at once, and their streams end."""
+        for session in self.sessions_of(gateway):
+            if not self._permits[session].holds():
+                self._disconnect(gateway, session)
+
     def sessions(self) -> dict[Ref, list[Session]]:
         """The connected proxies, by Gateway."""
         return {gateway: list(streams) for gateway, streams in self._streams.items()}
@@ -77,25 +96,44 @@ class DiscoveryServer:
     async def _serve(self, requests: AsyncIterator[Any], context: Context) -> None:
         # Before the first message, which may be huge.
         claimed = dict(tuple(context.invocation_metadata() or ())).get(GATEWAY_METADATA, "")
-        gateway = await self._authenticate(context, str(claimed))
-        if gateway is None:
+        permit = await self._authenticate(context, str(claimed))
+        if permit is None:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "not a proxy of that Gateway")
+        expiry = asyncio.ensure_future(permit.expiry())
+        expiry.add_done_callback(lambda _: self.check_permits(permit.gateway))
+        unexpired = permit._replace(holds=lambda: not expiry.done() and permit.holds())
+        try:
+            await self._converse(unexpired, requests, context)
+            is_revoked = not unexpired.holds()
+        finally:
+            expiry.cancel()
+        if is_revoked:
+            # Envoy keeps its configuration, and connects again with the token that it has now.
+            await context.abort(grpc.StatusCode.UNAVAILABLE, "this stream's token is no longer valid")
+
+    async def _converse(self, permit: Permit, requests: AsyncIterator[Any], context: Context) -> None:
         first = await anext(requests, None)
         if first is None:
             return
+        gateway = permit.gateway
         snapshot = self._snapshots.setdefault(gateway, Snapshot())
         session, wake = Session(snapshot, first.node.id, _address_of(context.peer())), asyncio.Event()
-        self._streams[gateway][session] = wake
+        self._streams[gateway][session], self._permits[session] = wake, permit
         log.info("Envoy %s of %s connected", session.proxy, gateway)
         reading = asyncio.create_task(_read(first, requests, session, wake))
         reading.add_done_callback(lambda _: wake.set())
         try:
-            while not reading.done():
+            while self._is_permitted(session) and not reading.done():
                 await self._write(gateway, session, wake, context)
-            reading.result()
+            if reading.done():
+                reading.result()
         finally:
             reading.cancel()
-            self._disconnect(gateway, session)
+            if session in self._permits:
+                self._disconnect(gateway, session)
+
+    def _is_permitted(self, session: Session) -> bool:
+        return session in self._permits and self._permits[session].holds()
 
     async def _write(self, gateway: Ref, session: Session, wake: asyncio.Event, context: Context) -> None:
         with contextlib.suppress(TimeoutError):
@@ -103,9 +141,11 @@ class DiscoveryServer:
                 await wake.wait()
         wake.clear()
         for response in session.flush(asyncio.get_running_loop().time()):
-            await context.write(_encode(response))
-        self._log_refusals(gateway, session)
-        self.on_progress(gateway)
+            if self._is_permitted(session):
+                await context.write(_encode(response))
+        if self._is_permitted(session):
+            self._log_refusals(gateway, session)
+            self.on_progress(gateway)
 
     def _log_refusals(self, gateway: Ref, session: Session) -> None:
         refusals = set(session.refusals())
@@ -115,7 +155,8 @@ class DiscoveryServer:
 
     def _disconnect(self, gateway: Ref, session: Session) -> None:
         log.info("Envoy %s of %s disconnected", session.proxy, gateway)
-        del self._streams[gateway][session]
+        self._streams[gateway].pop(session).set()
+        del self._permits[session]
         self._logged.pop(session, None)
         if not self._streams[gateway]:
             del self._streams[gateway]
