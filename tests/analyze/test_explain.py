@@ -125,8 +125,8 @@ def test_steps_come_in_the_proxys_order_and_end_at_a_refusal():
     documents = p.policy(ipAllowPolicy=p.addresses("10.0.0.0/8"), rateLimitPolicy=limit), guarded
     (allowed,) = ask("example.com/api/x", documents, client="10.1.2.3").outcomes
     assert [each.name for each in allowed.steps] == [
-        "local rate limit",
         "address filter",
+        "local rate limit",
         "authorization",
         "path rewrite",
         "backend connection",

@@ -7,9 +7,9 @@ from isoline.model import matches, policies, proxy, rules, upstreams
 KNOWN = {
     matches.Match: "path_kind path method headers query grpc_only one_label_of under",
     matches.ValueMatch: "name kind value ignore_case negated absent_is_empty",
-    policies.Policies: "address_filters token_checks local_limit global_limit cookies"
+    policies.Policies: "address_filters token_checks local_limits global_limit cookies"
     " grpc_web transcoding delegates leads_to_protected",
-    proxy.Host: "rules listener falls_through tls chains verifies_clients shadows local_limit",
+    proxy.Host: "rules listener falls_through tls chains verifies_clients shadows",
     proxy.Stream: "origin shares idle_timeout listener",
     proxy.Termination: "certificates client_validation versions",
     rules.Backend: "upstream weight request_headers response_headers host cookies",

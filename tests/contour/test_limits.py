@@ -2,6 +2,7 @@
 
 import pytest
 
+from isoline.render.internal_listeners import INTERNAL
 from isoline.render.output import Kind
 from tests.contour.conftest import Site
 from tests.contour.test_routing import HEADER_TESTS, HEADER_VALUES
@@ -72,9 +73,9 @@ def test_a_host_has_one_bucket_and_a_route_may_have_its_own(either, fqdn):
         return {"local": {"unit": "hour", **size, **refusal}}
 
     own = to("c", "/own", rateLimitPolicy=bucket("route", 402, requests=1, burst=1))
-    either.serve(
-        root(to("a"), to("b", "/b"), own, fqdn=fqdn, rateLimitPolicy=bucket("host", 503, requests=2, burst=1))
-    )
+    of_host = bucket("host", 503, requests=2, burst=1)
+    name = "wide" if "*" in fqdn else "exact"  # Buckets go by the object, and outlast the other case.
+    either.serve(root(to("a"), to("b", "/b"), own, name=name, fqdn=fqdn, rateLimitPolicy=of_host))
     assert either.fates("/", "/b", "/", "/b", *["/own"] * 3, host="a.example.com") == [
         "a",
         "b",
@@ -165,7 +166,7 @@ def test_adding_limits_changes_no_listener(configured, limits):
     policy = counting({"remoteAddress": {}}) | {"local": {"requests": 5, "unit": "minute"}}
     limited = secure(to("a"), rateLimitPolicy=policy, ipAllowPolicy=networks(LOOPBACK))
     (update,) = configured.put(limited).updates.values()
-    assert {kind for kind, _ in update.resources} == {Kind.CLUSTER, Kind.ENDPOINTS}
+    assert {kind for kind, name in update.resources if name not in INTERNAL} == {Kind.CLUSTER, Kind.ENDPOINTS}
     assert configured.fates("/", "/", tls=True) == ["a", 429]
 
 
@@ -175,5 +176,6 @@ def test_no_policy_of_a_host_or_a_route_changes_a_listener(tls):
     hosts = [root(to("one"), **tls, **each) for each in samples.HOST_POLICIES]
     routes = [root(to("one", **each), **tls) for each in samples.ROUTE_POLICIES]
     for each in hosts + routes:
-        changed = {kind for update in world.put(each).updates.values() for kind, _ in update.resources}
+        updates = world.put(each).updates.values()
+        changed = {kind for update in updates for kind, name in update.resources if name not in INTERNAL}
         assert changed <= {Kind.CLUSTER, Kind.ENDPOINTS}, each

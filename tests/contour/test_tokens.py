@@ -147,8 +147,8 @@ def test_a_fetch_that_takes_too_long_refuses_the_request(site, silent):
         assert site.get(tls=True, headers=MAIN.bearer()).fate == 401
 
 
-@pytest.mark.parametrize(("name", "fate"), [(None, "a"), ("keys.internal", "a"), ("other.internal", 401)])
-def test_the_key_server_is_verified_if_asked(site, name, fate):
+@pytest.mark.parametrize(("name", "fate"), [(None, 401), ("keys.internal", "a"), ("other.internal", 401)])
+def test_the_key_server_is_verified_against_the_named_authority(site, name, fate):
     authority = Certificate("authority")
     validation = (
         {"validation": {"caSecret": "ca", "subjectName": name, "subjectNames": [name, "x.org"]}}

@@ -164,8 +164,10 @@ def test_fields_without_effect_are_listed():
 
 def test_a_split_bucket_is_listed():
     limit = {"rateLimitPolicy": {"local": {"requests": 5, "unit": "second"}}}
-    assert convert(root(to("a", **limit))).status == 0
-    for site in root(to("a", "/a", **limit)), root(to("a"), **limit):
+    for site in root(to("a", **limit)), root(to("a", "/a", **limit)), root(to("a"), **limit):
+        assert convert(site).status == 0
+    twice = [root(includes=[include("part", "/a"), include("part", "/b")]), proxy("part", to("a", **limit))]
+    for site in root(to("a"), to("b", "/b"), **limit), twice:
         result = convert(site)
         assert (result.status, result.kept) == (1, [])
         assert "more requests may pass" in result.report

@@ -167,7 +167,7 @@ def test_a_childs_policy_cannot_loosen_the_parents(live):
     loose = policy("shop/policy", ipAllowPolicy=addresses("0.0.0.0/0"), **limit(100))
     live.become(site(live, **limit(2)), loose, child("shop/cart", ruled("cart")))
     assert fates(live, *["/shop"] * 3) == ["cart", "cart", 429]
-    live.put(policy("shop/policy", **limit(1)))
+    live.put(site(live, **limit(3)), policy("shop/policy", **limit(1)))
     assert fates(live, *["/shop"] * 2) == ["cart", 429]
     live.put(loose, policy(delegationPolicy=EVERYONE, ipDenyPolicy=addresses("127.0.0.0/8")))
     assert fates(live, "/shop") == [403]

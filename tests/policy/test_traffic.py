@@ -89,9 +89,10 @@ def test_cookie_rewrites(live, pods):
     assert (cookie("other"), cookie("id", "/plain")) == ({"other=1", "Path=/a"}, {"id=1", "Path=/a"})
 
 
-def test_cors_answers_a_preflight_before_the_protections(live, pods):
+def test_cors_answers_a_preflight_before_credentials_are_checked(live, pods):
     cors = {"allowOrigin": ["https://a.org"], "allowMethods": ["PUT"]}
-    site(live, pods, corsPolicy=cors, ipDenyPolicy=addresses("127.0.0.0/8"))
+    keys = {"name": "main", "remoteJWKS": {"uri": f"http://127.0.0.1:{pods[0].port}/keys"}}
+    site(live, pods, corsPolicy=cors, jwtProviders=[keys])
     asking = {"origin": "https://a.org", "access-control-request-method": "PUT"}
     answer = live.get(method="OPTIONS", headers=asking)
     assert (answer.status, answer.headers["access-control-allow-methods"]) == (200, "PUT")
@@ -101,7 +102,7 @@ def test_cors_answers_a_preflight_before_the_protections(live, pods):
         )
         is None
     )
-    assert live.get(headers={"origin": "https://a.org"}).status == 403
+    assert live.get(headers={"origin": "https://a.org"}).status == 401
 
 
 def test_random_does_not_take_turns(live, pods):

@@ -12,6 +12,12 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from tests.support.documents import document
 
 
+def _alternative(name):
+    if not isinstance(name, str):
+        return name
+    return x509.UniformResourceIdentifier(name) if "://" in name else x509.DNSName(name)
+
+
 class Certificate:
     """Without an issuer it is an authority. A name with `://` is a URI."""
 
@@ -19,7 +25,7 @@ class Certificate:
         self.key = key or ec.generate_private_key(ec.SECP256R1())
         self.name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, names[0])])
         signer, now = issuer or self, datetime.datetime.now(datetime.UTC)
-        alternatives = [x509.UniformResourceIdentifier(n) if "://" in n else x509.DNSName(n) for n in names]
+        alternatives = [_alternative(name) for name in names]
         builder = (
             x509.CertificateBuilder(
                 signer.name, self.name, self.key.public_key(), x509.random_serial_number()

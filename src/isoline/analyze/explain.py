@@ -207,7 +207,7 @@ class _Outcomes:
 
     def _of_rule(self, rule: Rule) -> Iterator[Outcome]:
         now, steps = self._now, self._handshake
-        for feature in features.filters(rule, self._winner.host):
+        for feature in features.filters(rule):
             steps += (feature,)
             if answer := verdict(feature, rule, now):
                 yield Outcome(

@@ -109,7 +109,7 @@ def changes(old: Fate, new: Fate) -> tuple[Change, ...]:
 def _of_rule(
     model: Model, gateway: Ref, rule: Rule, candidate: Candidate, request: Request
 ) -> Iterator[Branch]:
-    filters = tuple(features.filters(rule, candidate.host))
+    filters = tuple(features.filters(rule))
     own = (*filters, *features.header_changes(rule, None))
     match rule.action:
         case Redirect(status) as redirect:

@@ -18,7 +18,7 @@ from isoline.model.policies import (
     RemoteKeys,
     TokenCheck,
 )
-from isoline.model.proxy import ClientValidation, Host
+from isoline.model.proxy import ClientValidation
 from isoline.model.rules import WHOLE, Backend, Forward, HeaderChanges, Retry, Rule
 from isoline.model.upstreams import UNTUNED, Protocol, Upstream
 
@@ -51,18 +51,17 @@ def client_certificate(validation: ClientValidation) -> Feature:
     return Feature("client certificate", f"{demand}, {checked}", validation)
 
 
-def filters(rule: Rule, host: Host | None) -> Iterator[Feature]:
+def filters(rule: Rule) -> Iterator[Feature]:
     """Those before the rule's action, in the order in which a request meets them."""
     policies = rule.policies
     if rule.edge_features and isinstance(rule.action, Forward):
         yield Feature("edge features", "compression, gRPC-Web and x-request-start", True)
     if policies.grpc_web:
         yield Feature("gRPC-Web", "translated to gRPC", True)
+    yield from map(_address_filter, policies.address_filters)
     if rule.cors:
         yield _cors(rule.cors)
-    if limit := policies.local_limit or (host and host.local_limit):
-        yield _local_limit(limit)
-    yield from map(_address_filter, policies.address_filters)
+    yield from map(_local_limit, policies.local_limits)
     yield from map(_token_check, policies.token_checks)
     yield from map(_authorization, rule.authorizations)
     if policies.global_limit and _has_backend(rule):  # Envoy does not count its own answers.
@@ -151,7 +150,7 @@ def _cors(cors: Cors) -> Feature:
 def _local_limit(limit: LocalLimit) -> Feature:
     burst = f" and a burst of {limit.burst}" if limit.burst else ""
     text = f"{limit.requests} requests in {limit.period}s{burst} for each proxy, then {limit.status}"
-    return Feature("local rate limit", text, limit)
+    return Feature("local rate limit", text, replace(limit, owner=""))
 
 
 def _global_limit(limit: GlobalLimit) -> Feature:

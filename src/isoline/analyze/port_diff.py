@@ -75,7 +75,7 @@ class Reading:
         ready = tuple(
             bool(ready_endpoints(self.model, gateway, each)) for rule in end for each in rule.upstreams()
         )
-        return rules, ready, candidate.hostname, candidate.host and candidate.host.local_limit
+        return rules, ready, candidate.hostname
 
 
 class PortDiff:

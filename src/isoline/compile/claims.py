@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
-from isoline.model.policies import NO_POLICIES, Authorization, Cors, LocalLimit, Policies
+from isoline.model.policies import NO_POLICIES, Authorization, Cors, Policies
 from isoline.model.proxy import ClientAddress, HostKey, PortKey, Proxy, Stream, Termination
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Report
@@ -68,7 +68,6 @@ class Cover(Record, frozen=True):
     cors: Cors | None = None
     authorizations: tuple[Authorization, ...] = ()
     policies: Policies = NO_POLICIES
-    local_limit: LocalLimit | None = None
     needs_tls: bool = False
     """Clients must show a certificate."""
     broken: bool = False

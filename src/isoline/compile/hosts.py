@@ -69,7 +69,6 @@ class Hosts:
             chains=(chain, *fallback) if tls else (),
             verifies_clients=verifies_clients,
             shadows=tuple(dict.fromkeys(shadows)),
-            local_limit=next((each.cover.local_limit for each in claims if each.cover), None),
         )
 
     def _rules(

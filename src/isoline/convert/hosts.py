@@ -72,7 +72,7 @@ def plan(hostname: str, sources: Sources, flat: str | None) -> Plan:
             elif rules:
                 door.drafts = writer.drafts(rules, tls=True)
             doors.append(door)
-    remarks = [*writer.remarks, *_limit_remarks(root, doors)]
+    remarks = [*writer.remarks, *_limit_remarks(root, writer)]
     return Plan(doors, writer.backends.connections, remarks, writer.narrowed)
 
 
@@ -120,18 +120,8 @@ def _stream(stream: Stream, sources: Sources, writer: RuleWriter) -> list[Docume
     return weighted(references, [share.weight for share in stream.shares])
 
 
-def _limit_remarks(root: HTTPProxy | None, doors: list[Door]) -> Iterator[Finding]:
+def _limit_remarks(root: HTTPProxy | None, writer: RuleWriter) -> Iterator[Finding]:
     """`diff` compares the limit that a request meets, but not which requests share its bucket."""
-    if root is None or root.spec.virtualhost is None:
-        return
-    of_host = root.spec.virtualhost.rate_limit_policy
-    splits = (
-        len(each.matches or parent.matches) > 1 or each.children
-        for door in doors
-        for parent in door.drafts
-        for each in (parent, *parent.children)
-        if "local" in each.policy.get("rateLimitPolicy", {})
-    )
-    if (of_host and of_host.local) or any(splits):
-        message = "a local rate limit now counts each match of each rule by itself, so more requests may pass"
+    if root and max(writer.limited.values(), default=0) > 1:
+        message = "a local rate limit now counts each of several rules by itself, so more requests may pass"
         yield remark(Origin(root.ref), message)

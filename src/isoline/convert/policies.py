@@ -69,9 +69,9 @@ def _rate_limits(
     rule: Rule, route: Route, of_host: RateLimitPolicy | None, settings: ContourSettings
 ) -> Document:
     policies = [each for each in (route.rate_limit_policy, of_host) if each]
-    local: LocalRateLimitPolicy | None = next((each.local for each in policies if each.local), None)
-    if not rule.policies.local_limit:
-        local = of_host.local if of_host else None
+    local: LocalRateLimitPolicy | None = None
+    if rule.policies.local_limits:
+        local = next((each.local for each in policies if each.local), None)
     shared: GlobalRateLimitPolicy | None = None
     if rule.policies.global_limit:
         default = settings.rate_limit_service.default_policy if settings.rate_limit_service else None

@@ -1,6 +1,7 @@
 """The rules of one host on one port, as drafts."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from isoline.convert.remarks import UnconvertibleError, remark
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
 from isoline.model.matches import Match
+from isoline.model.policies import LocalLimit
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.rules import TO_HTTPS, Respond, Rule
@@ -35,6 +37,8 @@ class RuleWriter:
         self.remarks: list[Finding] = []
         self.narrowed: set[Origin] = set()
         """The rules whose prefix now takes whole segments alone."""
+        self.limited: Counter[LocalLimit] = Counter()
+        """How many rules each limit went into."""
 
     def drafts(self, rules: Sequence[Rule], tls: bool) -> list[Draft]:
         rules = _without_needless(rules)
@@ -70,6 +74,7 @@ class RuleWriter:
     def _drafts(self, source: Ref, rule: Rule, matches: Matches, tls: bool) -> Iterator[Draft]:
         made = draft(source, rule, self._sources.route_at(rule.origin), self.backends)
         made.policy = self._protections(rule, tls) | made.policy
+        self.limited.update(rule.policies.local_limits)
         if _replaces_prefix(rule):
             if matches.plain is None:
                 message = "Gateway API replaces only a PathPrefix, and this prefix needs a regular expression"

@@ -106,6 +106,8 @@ class LocalLimit(Record, frozen=True):
     burst: int = 0
     status: int = 429
     headers: tuple[tuple[str, HeaderValue], ...] = ()
+    owner: str = ""
+    """The rule or host whose bucket it is, in words that no edit to anything else changes."""
 
 
 class EntryKind(enum.Enum):
@@ -184,8 +186,8 @@ class Policies(Record, frozen=True):
     address_filters: tuple[AddressFilter, ...] = ()
     token_checks: tuple[TokenCheck, ...] = ()
     """Every filter and every check must pass."""
-    local_limit: LocalLimit | None = None
-    """Replaces the host's."""
+    local_limits: tuple[LocalLimit, ...] = ()
+    """A request takes a token from each in turn, until one has none."""
     global_limit: GlobalLimit | None = None
     cookies: tuple[CookieChange, ...] = ()
     grpc_web: bool = False
@@ -202,7 +204,7 @@ class Policies(Record, frozen=True):
         return Policies(
             self.address_filters + later.address_filters,
             self.token_checks + later.token_checks,
-            _stricter(self.local_limit, later.local_limit),
+            _smallest_first(self.local_limits + later.local_limits),
             _both(self.global_limit, later.global_limit),
             self.cookies + later.cookies,
             self.grpc_web or later.grpc_web,
@@ -224,12 +226,9 @@ class Policies(Record, frozen=True):
 NO_POLICIES = Policies()
 
 
-def _stricter(first: LocalLimit | None, later: LocalLimit | None) -> LocalLimit | None:
-    """A rule has one bucket. The later counts only if it is no larger and fills no faster."""
-    if not (first and later):
-        return first or later
-    slower = later.requests * first.period <= first.requests * later.period
-    return later if slower and later.requests + later.burst <= first.requests + first.burst else first
+def _smallest_first(limits: tuple[LocalLimit, ...]) -> tuple[LocalLimit, ...]:
+    """So that the requests which a small bucket refuses do not empty a larger one."""
+    return tuple(sorted(dict.fromkeys(limits), key=lambda each: each.requests + each.burst))
 
 
 def _both(first: GlobalLimit | None, later: GlobalLimit | None) -> GlobalLimit | None:

@@ -4,7 +4,6 @@ import enum
 from typing import NamedTuple
 
 from isoline.identity import Ref, format_field
-from isoline.model.policies import LocalLimit
 from isoline.model.record import Origin, Record
 from isoline.model.rules import Rule
 from isoline.model.upstreams import Share
@@ -158,5 +157,3 @@ class Host(Record, frozen=True):
     verifies_clients: bool = False
     """If not, a connection made for this very name is let in whichever chain it is on."""
     shadows: tuple[Shadow, ...] = ()
-    local_limit: LocalLimit | None = None
-    """One bucket for all rules that have none of their own."""

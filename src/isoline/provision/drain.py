@@ -14,9 +14,7 @@ import time
 
 _POLL_SECONDS = 0.25
 _CONNECTIONS = "/stats?usedonly&type=Gauges&filter=^listener.*downstream_cx_active$"
-_OPEN_CLIENT_CONNECTIONS = re.compile(
-    r"^listener\.(?!admin\.|isoline-readiness\.|isoline-metrics\.).*: [1-9]", re.MULTILINE
-)
+_OPEN_CLIENT_CONNECTIONS = re.compile(r"^listener\.(?!admin\.|isoline-).*: [1-9]", re.MULTILINE)
 
 
 def main(admin_socket: str, delay: float, timeout: float) -> None:

@@ -54,6 +54,9 @@ def bootstrap(
         "static_resources": {
             "clusters": [_local_cluster(server) if isinstance(server, str) else _remote_cluster(server)]
         },
+        "bootstrap_extensions": [
+            {"name": "internal", "typed_config": typed("bootstrap.internal_listener.v3.InternalListener")}
+        ],
         "cluster_manager": {"enable_deferred_cluster_creation": True},
         "deferred_stat_options": {"enable_deferred_creation_stats": True},
         "stats_flush_on_admin": True,

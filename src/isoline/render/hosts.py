@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
-from msgspec.structs import replace
 
 from isoline.incremental import Table
 from isoline.model.guards import refuses_all_upgrades, with_sharers
@@ -22,6 +21,7 @@ from isoline.render.protos import serialize
 from isoline.render.redirects import Arrival
 from isoline.render.routes import Surroundings, encode_routes, route_name, rule_routes
 from isoline.render.settings import RenderSettings
+from isoline.render.state import state_of
 
 _FEW_RULES = 8
 _NOT_FOUND = encode_routes({"name": "not-found", "match": EVERYTHING, "direct_response": {"status": 404}})
@@ -46,9 +46,10 @@ def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: R
         domains=[key.hostname],
         routes=guard_routes(key.hostname, host),
         request_headers_to_add=[_REQUEST_START] if any(rule.edge_features for rule in host.rules) else [],
-        typed_per_filter_config=host_filters(host.local_limit, any(map(_reroutes, levels))),
+        typed_per_filter_config=host_filters(any(map(_reroutes, levels))),
     )
     clusters = {upstream.name for level in levels for rule in level.rules for upstream in rule.upstreams()}
+    clusters.update(*(state_of(level.rules) for level in levels))
     return Part(table, key.hostname, serialize(head), routes, tuple(sorted(clusters)), scope_of(key, table))
 
 
@@ -84,11 +85,4 @@ def _broader_hosts(key: HostKey, host: Host, hosts: Table[HostKey, Host]) -> Ite
             return
         if wider := hosts.get(HostKey(key.port, wildcard)):
             host = wider
-            yield replace(host, rules=tuple(_with_limit_of(host, rule) for rule in host.rules))
-
-
-def _with_limit_of(host: Host, rule: Rule) -> Rule:
-    """Copied into a narrower host, a rule has to bring its own host's limit along."""
-    if host.local_limit is None or rule.policies.local_limit:
-        return rule
-    return replace(rule, policies=replace(rule.policies, local_limit=host.local_limit))
+            yield host

@@ -21,7 +21,7 @@ from isoline.render.filters.composite import MARKS_HEADER
 from isoline.render.misdirection import CHAIN_HEADER, SERVER_NAME_HEADER
 from isoline.render.names import host_name, listener_name
 from isoline.render.output import Kind, Resource, RouteTable, resource
-from isoline.render.protos import ADS, Fields, extension, serialize
+from isoline.render.protos import extension, scoped_routes, serialize
 from isoline.render.settings import Layout
 
 SCOPE_HEADER = "x-isoline-scope"
@@ -48,17 +48,8 @@ FALL_THROUGH = extension(
     "isoline.fall_through", Lua(default_source_code={"inline_string": _FALL_THROUGH_SCRIPT})
 )
 
-SCOPED_ROUTES: Fields = {
-    "name": "isoline",
-    "scope_key_builder": {
-        # Cutting at the colon drops the port from the key and leaves Host as it came.
-        "fragments": [
-            {"header_value_extractor": {"name": SCOPE_HEADER, "element_separator": ":", "index": 0}}
-        ]
-    },
-    "rds_config_source": ADS,
-    "scoped_rds": {"scoped_rds_config_source": ADS},
-}
+# Cutting at the colon drops the port from the key and leaves Host as it came.
+SCOPED_ROUTES = scoped_routes(SCOPE_HEADER, ":", 0)
 
 
 def table_of(key: HostKey, layout: Layout) -> RouteTable:

@@ -50,6 +50,7 @@ class Part(Record, frozen=True):
     head: bytes
     routes: bytes
     clusters: tuple[str, ...]
+    """And rate-limit buckets, which must be there for just as long."""
     scope: Resource | None
 
 

@@ -34,6 +34,17 @@ def discovered(name: str, type_url: str) -> Fields:
     return {"name": name, "config_discovery": {"config_source": ADS, "type_urls": [type_url]}}
 
 
+def scoped_routes(header: str, separator: str, index: int) -> Fields:
+    """Selects a scope by one piece of a header. All listeners share one subscription to scopes."""
+    piece = {"name": header, "element_separator": separator, "index": index}
+    return {
+        "name": "isoline",
+        "scope_key_builder": {"fragments": [{"header_value_extractor": piece}]},
+        "rds_config_source": ADS,
+        "scoped_rds": {"scoped_rds_config_source": ADS},
+    }
+
+
 def duration(seconds: float) -> Fields:
     whole, millis = divmod(round(seconds * 1000), 1000)
     return {"seconds": whole, "nanos": millis * 1_000_000}

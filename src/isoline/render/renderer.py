@@ -1,21 +1,26 @@
 """Keeps xDS resources in step with the model."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.hostnames import ANY_HOST
+from isoline.model.policies import LocalLimit
 from isoline.model.proxy import Host, HostKey, Port, PortKey, Stream, Transport
 from isoline.model.tables import Model
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.render import clusters, listeners, runtime, streams
+from isoline.render.buckets import bucket_part
 from isoline.render.certificates import Certificates
 from isoline.render.hosts import host_part
+from isoline.render.internal_listeners import LIMITS
 from isoline.render.names import host_name, listener_name
 from isoline.render.output import Kind, Part, Resource, Update, Updates
 from isoline.render.settings import RenderSettings
+from isoline.render.state import LISTENERS, state_of
 
 Locate = Callable[[Any], tuple[Ref, str]]
 """From a table's key to the Gateway and the resource's name."""
@@ -26,6 +31,7 @@ class Renderer:
         self._model, self._settings = model, settings
         self._certificates = certificates = Certificates(graph, model, settings.share_tls_chains)
         anchor = listeners.scope_anchor()
+        state = graph.group(model.hosts, _state)
         outputs: list[tuple[Kind, Table[Any, Resource], Locate]] = [
             (
                 Kind.CLUSTER,
@@ -66,6 +72,12 @@ class Renderer:
                 lambda key: (key, runtime.NO_LIMITS.name),
             ),
         ]
+        outputs += [
+            (kind, graph.map(state, functools.partial(_internal, kind)), lambda key: key)
+            for kind in (Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER)
+        ]
+        self._buckets = graph.map(state, _bucket)
+        self._changed_buckets = self._buckets.journal()
         self._outputs = [(kind, table, table.journal(), locate) for kind, table, locate in outputs]
         self._parts = graph.map(model.hosts, self._part)
         self._changed_parts = self._parts.journal()
@@ -82,6 +94,9 @@ class Renderer:
         for key in self._changed_parts:
             updates[key.port.gateway].parts[listener_name(key.port), key.hostname] = self._parts.get(key)
         self._changed_parts.clear()
+        for gateway, name in self._changed_buckets:
+            updates[gateway].parts[LIMITS, name] = self._buckets.get((gateway, name))
+        self._changed_buckets.clear()
         for gateway in {*updates, *self._changed_suspensions}:
             updates[gateway].exists = self._model.proxies.get(gateway) is not None
             updates[gateway].suspended = self._model.suspended.get(gateway) is not None
@@ -109,3 +124,16 @@ class Renderer:
             return listeners.tcp_listener(key, port, sharing, self._settings, self._telemetry(key))
         stream = self._model.streams.get(HostKey(key, ANY_HOST))
         return listeners.udp_listener(key, port, stream, self._settings) if stream else None
+
+
+def _state(key: HostKey, host: Host) -> Iterator[tuple[tuple[Ref, str], LocalLimit | str]]:
+    return (((key.port.gateway, name), limit or name) for name, limit in state_of(host.rules).items())
+
+
+def _internal(kind: Kind, key: tuple[Ref, str], _: object) -> Resource | None:
+    return LISTENERS[key[1]][kind] if key[1] in LISTENERS else None
+
+
+def _bucket(_: object, by_host: Mapping[HostKey, LocalLimit | str]) -> Part | None:
+    limit = next(iter(by_host.values()))
+    return bucket_part(limit) if isinstance(limit, LocalLimit) else None

@@ -8,7 +8,7 @@ from xds.type.v3.typed_struct_pb2 import TypedStruct
 
 from isoline.identity import Ref
 from isoline.model.proxy import ClientValidation, KeyPair, Termination, TLSVersions
-from isoline.model.upstreams import Protocol, UpstreamTLS
+from isoline.model.upstreams import Endpoint, Protocol, UpstreamTLS
 from isoline.render.names import secret_name
 from isoline.render.output import Kind, Resource, resource
 from isoline.render.protos import ADS, Fields, extension, serialize
@@ -85,7 +85,7 @@ def upstream_socket(tls: UpstreamTLS, protocol: Protocol, settings: RenderSettin
 
 
 def _server_validation(tls: UpstreamTLS, system_authorities: str) -> Fields:
-    names = [*(("DNS", name) for name in tls.dns_names), *(("URI", uri) for uri in tls.uris)]
+    names = [*((_kind_of(name, tls), name) for name in tls.dns_names), *(("URI", uri) for uri in tls.uris)]
     return {
         "trusted_ca": {"inline_bytes": tls.authorities}
         if tls.authorities
@@ -94,6 +94,11 @@ def _server_validation(tls: UpstreamTLS, system_authorities: str) -> Fields:
             {"san_type": kind, "matcher": _name_matcher(kind, name)} for kind, name in names
         ],
     }
+
+
+def _kind_of(name: str, tls: UpstreamTLS) -> str:
+    """A public authority never writes an address as a DNS name."""
+    return "DNS" if tls.authorities or Endpoint(name, 0).needs_dns else "IP_ADDRESS"
 
 
 def _name_matcher(kind: str, name: str) -> Fields:

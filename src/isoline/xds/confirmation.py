@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from isoline.render.internal_listeners import INTERNAL
 from isoline.render.output import Kind
 from isoline.render.shared_chain import HOLDERS
 from isoline.xds.ledger import Ledger
@@ -44,7 +45,8 @@ class Confirmations:
     def _is_confirmed(self, kind: Kind, name: str) -> bool:
         ledger, wanted = self._ledgers[kind], self._snapshot.resources[kind].get(name)
         if wanted is None:
-            return kind is not Kind.LISTENER or not (name in ledger.in_flight or ledger.lacks(name, None))
+            is_closed = not (name in ledger.in_flight or ledger.lacks(name, None))
+            return kind is not Kind.LISTENER or name in INTERNAL or is_closed
         if name in ledger.refused or (kind is Kind.ENDPOINTS and name in self._ledgers[Kind.CLUSTER].refused):
             return True  # It shows among the refusals instead.
         sent = ledger.in_flight.get(name)

@@ -60,6 +60,12 @@ class HostRollout:
             earlier = self._moves.get(key) or _Move(change, change)
             self._moves[key] = _Move(earlier.first_change, change, table=earlier.table)
 
+    def is_staged(self, key: PartKey) -> bool:
+        return key in self._staged
+
+    def has_arrived(self, key: PartKey) -> bool:
+        return key not in self._moves or self._arrived(key, self._moves[key])
+
     def inherit(self, scopes: Iterable[str]) -> None:
         """The proxy brought these from an earlier stream, and some may be of hosts that are gone."""
         self._unclaimed = set(scopes)

@@ -15,10 +15,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from isoline.identity import Ref
+from isoline.render.internal_listeners import INTERNAL, LIMITS
 from isoline.render.names import is_of_a_host
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.refusals import owner, split
 from isoline.render.shared_chain import holder_of
+from isoline.xds.buckets import Buckets
 from isoline.xds.confirmation import Confirmations
 from isoline.xds.hosts import HostRollout
 from isoline.xds.ledger import Ledger, Refusal, Response
@@ -53,6 +55,7 @@ class Session:
         self._hosts = HostRollout(
             snapshot, self._ledgers[Kind.TABLE], self._ledgers[Kind.SCOPE], self._ledgers[Kind.LISTENER]
         )
+        self._buckets = Buckets(snapshot.parts, self._hosts, CLUSTER_LINGER)
         self._listener_changes: dict[str, int] = {}
         self._latest_change = 0
         self._opening_change = 0
@@ -84,6 +87,7 @@ class Session:
         """When `flush` has work even if nothing happens."""
         deadlines = [
             *self._retire_at.values(),
+            *self._buckets.deadlines.values(),
             *self._withdrawals.deadlines.values(),
             self._retry_listeners_at,
         ]
@@ -114,7 +118,7 @@ class Session:
     def changed(self, update: Update, change: int) -> None:
         """`change` numbers the updates, from 1 up. What the proxy found on connecting is change 0."""
         self._latest_change = change
-        self._hosts.changed(update.parts, change)
+        self._hosts.changed(self._buckets.others(update.parts), change)
         for kind, name in update.resources:
             self._ledgers[kind].stale.add(name)
             self._ledgers[kind].refused.pop(name, None)
@@ -163,7 +167,7 @@ class Session:
             *self._send_gone(Kind.SECRET),
             *self._send_gone(Kind.ENDPOINTS),
             *self._send(Kind.FILTER, may_send=self._clusters_are_warm),
-            *self._send_hosts(),
+            *self._send_hosts(now),
             *self._send_listeners(now),
             *self._withdraw_secrets(now),
         ]
@@ -228,7 +232,7 @@ class Session:
         for name, deadline in list(self._retire_at.items()):
             if name in wanted:
                 del self._retire_at[name]
-            elif name in self._cluster_uses or self._inherited:
+            elif self._may_be_used(name):
                 self._retire_at[name] = now + CLUSTER_LINGER
             elif deadline <= now:
                 del self._retire_at[name]
@@ -237,7 +241,9 @@ class Session:
             self._ledgers[Kind.ENDPOINTS].resend(name)  # A rebuilt cluster waits for them, and does not ask.
         return self._dispatch(Kind.CLUSTER, changes)
 
-    def _send_hosts(self) -> list[Response]:
+    def _send_hosts(self, now: float) -> list[Response]:
+        # Under a number that no change has yet, so that none becomes unready again.
+        self._buckets.retire(now, self._may_be_used, self._latest_change + 1)
         self._hosts.advance(self._is_warm)
         tables = self._due(Kind.TABLE, self._hosts.table)
         scopes = self._due(Kind.SCOPE, self._hosts.scopes.get)
@@ -257,11 +263,19 @@ class Session:
             self._retry_listeners_at = None
         elif self._retry_listeners_at is None and ledger.refused:
             self._retry_listeners_at = now + LISTENER_RETRY
-        due = self._due(Kind.LISTENER)
+        due = self._due(Kind.LISTENER, self._listener)
         ready = {name: listener for name, listener in due.items() if not listener or self._can_open(listener)}
         if len(ready) < len(due) and not ledger.answered:
             return []  # Envoy calls itself ready on its first listeners, so they must be all of them.
         return self._dispatch(Kind.LISTENER, ready)
+
+    def _listener(self, name: str) -> Resource | None:
+        """An internal one stays, since requests under way may need it and it costs nothing while idle."""
+        kept = self._ledgers[Kind.LISTENER].held.get(name) if name in INTERNAL else None
+        return self._snapshot.resources[Kind.LISTENER].get(name) or kept
+
+    def _may_be_used(self, name: str) -> bool:
+        return name in self._cluster_uses or self._inherited
 
     def _can_open(self, listener: Resource) -> bool:
         change = max(self._listener_changes.get(listener.name, 0), self._opening_change)
@@ -271,8 +285,21 @@ class Session:
         return all(map(self._is_warm, resource.clusters))
 
     def _is_warm(self, name: str) -> bool:
+        if not self._has_state(name):
+            return False
         cluster = self._snapshot.resources[Kind.CLUSTER].get(name)
         return cluster is None or is_warm(cluster, self._ledgers)  # An absent one fails its requests alone.
+
+    def _has_state(self, name: str) -> bool:
+        """If this names a bucket or an internal listener: whether routes may use it."""
+        listeners, bucket = self._ledgers[Kind.LISTENER], (LIMITS, name)
+        is_starting = listeners.opened and not listeners.answered  # Envoy loads all before it serves any.
+        if name in INTERNAL and name in self._snapshot.resources[Kind.LISTENER]:
+            # Once it is refused its requests fail alone, unless the proxy has routes to go on with.
+            return (
+                is_starting or name in listeners.held or (name in listeners.refused and not self._inherited)
+            )
+        return is_starting or bucket not in self._snapshot.parts or self._hosts.has_arrived(bucket)
 
     def _routing_settled(self) -> bool:
         routing = [self._ledgers[kind] for kind in _ROUTING]

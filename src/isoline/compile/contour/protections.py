@@ -101,7 +101,7 @@ def _remote_keys(origin: Origin, spec: RemoteJWKS, shared: Shared) -> RemoteKeys
     if error := shared.services.destination_error(address.address):
         raise PolicyError(origin.at("uri"), f"{_JWT}RemoteJWKSURIInvalid", error)
     name = address.address.rstrip(".") if address.needs_dns else ""
-    tls = UpstreamTLS(name, None, verified=False) if secure else None
+    tls = UpstreamTLS(name, None, (name or address.address,)) if secure else None
     upstream = Upstream(origin.ref, address.port, Protocol.HTTP1, tls, address=address)
     if spec.validation:
         here, invalid = origin.at("validation"), f"{_JWT}RemoteJWKSUpstreamValidationInvalid"

@@ -18,6 +18,7 @@ from isoline.compile.gateway.matches import REFLECTION, grpc_match, http_match
 from isoline.compile.gateway.notes import Notes
 from isoline.compile.gateway.route_policies import RoutePolicies
 from isoline.compile.objects import seniority
+from isoline.compile.policies.rate_limits import for_rule
 from isoline.model.matches import Match, PathKind
 from isoline.model.record import Origin, shared
 from isoline.model.rules import (
@@ -76,6 +77,10 @@ class HttpRules:
             # Dropped, it would leave its requests to a broader rule.
             effects, outcomes = NO_EFFECTS, [self._closed(origin)]
         name = None if self._notes.is_spoilt(origin.at("name")) else spec.name
+        if effects.policies.local_limits or any(each.policies.local_limits for each in outcomes):
+            identity = origin.ref, name or sorted({repr(match) for match, _ in matches})
+            effects = replace(effects, policies=for_rule(effects.policies, identity))
+            outcomes = [replace(each, policies=for_rule(each.policies, identity)) for each in outcomes]
         origins = [origin.at("matches", i) for i in range(len(matches))] if len(matches) > 1 else [origin]
         if effects.reflection:
             matches += REFLECTION

@@ -172,7 +172,6 @@ def _overruled(own: Rule, placed: Rule, parent: Effects) -> Iterator[str]:
         "path rewrite": forward and forward.path and parent.path,
         "host rewrite": forward and parent.host and forward.host not in (None, parent.host),
         "CORS policy": own.cors not in (None, placed.cors),
-        "local rate limit": asked.local_limit not in (None, got.local_limit),
         "edgeFeatures setting": own.edge_features and not placed.edge_features,
         "gRPC-Web setting": asked.grpc_web and not got.grpc_web,
         "transcoding": asked.transcoding not in (None, got.transcoding),

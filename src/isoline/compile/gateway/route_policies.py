@@ -131,7 +131,7 @@ class RoutePolicies:
         policies = Policies(
             address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy),
             tuple(self._token_checks(origin, spec)),
-            rate_limits.local_limit(origin.at("rateLimitPolicy", "local"), limit, remarks),
+            rate_limits.local_limits(origin.at("rateLimitPolicy", "local"), limit, remarks),
         )
         checks = tuple(self._authorizations(origin.at("authorization"), spec.authorization))
         return Effects(authorizations=checks, policies=policies)

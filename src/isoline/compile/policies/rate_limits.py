@@ -1,10 +1,15 @@
 """Rate limits: token buckets, and the descriptors that a rate-limit service counts by."""
 
+import hashlib
+
+import msgspec
+from msgspec.structs import replace
+
 from isoline.api.contour import security as api
 from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.header_conditions import header_match, header_name
 from isoline.compile.policies.headers import set_headers
-from isoline.model.policies import DescriptorEntry, EntryKind, LocalLimit
+from isoline.model.policies import DescriptorEntry, EntryKind, LocalLimit, Policies
 from isoline.model.record import Origin
 
 Descriptors = tuple[tuple[DescriptorEntry, ...], ...]
@@ -17,11 +22,12 @@ _STATUSES = frozenset({*range(400, 418), *range(421, 425), 426, 428, 429, 431, *
 _MOST_HEADERS = 10
 
 
-def local_limit(
+def local_limits(
     origin: Origin, policy: api.LocalRateLimitPolicy | None, remarks: Remarks, reason: str = BAD_ROUTE_LIMIT
-) -> LocalLimit | None:
+) -> tuple[LocalLimit, ...]:
+    """None or one, which belongs to the object that has the policy."""
     if policy is None:
-        return None
+        return ()
     status = policy.response_status_code or _TOO_MANY_REQUESTS
     if status not in _STATUSES:
         message = f"is not a status that the proxy can refuse with; using {_TOO_MANY_REQUESTS}"
@@ -31,7 +37,18 @@ def local_limit(
     headers = set_headers(here, policy.response_headers_to_add, {}, reason)
     if len(headers) > _MOST_HEADERS or "host" in dict(headers):
         raise PolicyError(here, reason, f"must have at most {_MOST_HEADERS} headers, and not Host")
-    return LocalLimit(policy.requests, _SECONDS[policy.unit], policy.burst, status, headers)
+    return (
+        LocalLimit(policy.requests, _SECONDS[policy.unit], policy.burst, status, headers, str(origin.ref)),
+    )
+
+
+def for_rule(policies: Policies, rule: object) -> Policies:
+    """Gives a rule buckets of its own. `rule` tells it from the others, and must not be its position."""
+    if not policies.local_limits:
+        return policies
+    digest = hashlib.sha256(msgspec.json.encode(rule, order="deterministic")).hexdigest()[:32]
+    owned = (replace(each, owner=f"{each.owner}/{digest}") for each in policies.local_limits)
+    return replace(policies, local_limits=tuple(owned))
 
 
 def descriptors(

@@ -9,7 +9,7 @@ from isoline.compile.contour.protections import authorization_server, token_chec
 from isoline.compile.contour.shared import Shared
 from isoline.compile.policies.addresses import address_filters
 from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
-from isoline.compile.policies.rate_limits import descriptors, local_limit
+from isoline.compile.policies.rate_limits import descriptors, local_limits
 from isoline.compile.proxy.protections import BAD_HOST_LIMIT, JWT, Protections, Server
 from isoline.identity import Ref
 from isoline.model.policies import AddressFilter, Authorization, TokenCheck
@@ -51,13 +51,15 @@ def _addresses(origin: Origin, spec: VirtualHost, remarks: Remarks) -> tuple[Add
 
 def _with_limits(found: Protections, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Protections:
     here = found.origin.at("rateLimitPolicy")
-    local = wanted = None
+    wanted = None
     if policy := spec.rate_limit_policy:
-        local = local_limit(here.at("local"), policy.local, remarks, BAD_HOST_LIMIT)
+        found = replace(
+            found, local_limits=local_limits(here.at("local"), policy.local, remarks, BAD_HOST_LIMIT)
+        )
         wanted = descriptors(here.at("global"), policy.global_, BAD_HOST_LIMIT)
     if wanted is None and (service := shared.rate_limit_service(shared.gateway.ref)):
         wanted = descriptors(here.at("global"), service.default_policy, BAD_HOST_LIMIT)
-    return replace(found, local_limit=local, descriptors=wanted)
+    return replace(found, descriptors=wanted)
 
 
 def _with_providers(found: Protections, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Protections:

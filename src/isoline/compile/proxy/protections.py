@@ -34,7 +34,7 @@ class Server(Record, frozen=True):
 class Protections(Record, frozen=True):
     origin: Origin
     addresses: tuple[AddressFilter, ...] = ()
-    local_limit: LocalLimit | None = None
+    local_limits: tuple[LocalLimit, ...] = ()
     descriptors: Descriptors | None = None
     providers: tuple[tuple[str, TokenCheck | None], ...] = ()
     """By name. One that cannot be built closes the routes that need it."""
@@ -46,7 +46,7 @@ class Protections(Record, frozen=True):
     def cover(self, shared: Shared, remarks: Remarks) -> Cover:
         checks = self.of(None, shared, remarks)
         authorizations, policies = checks or Checks((), Policies(self.addresses))
-        return Cover(self.origin, None, authorizations, policies, self.local_limit, broken=checks is None)
+        return Cover(self.origin, None, authorizations, policies, broken=checks is None)
 
     def addresses_of(self, route: Draft | None) -> tuple[AddressFilter, ...]:
         return (route.policies.address_filters if route else ()) or self.addresses
@@ -77,6 +77,7 @@ class Protections(Record, frozen=True):
                 route.policies if route else NO_POLICIES,
                 address_filters=self.addresses_of(route),
                 token_checks=tokens,
+                local_limits=(route.policies.local_limits if route else ()) or self.local_limits,
                 global_limit=global_limit(here, wanted, shared.gateway.ref, shared, remarks, reason),
             )
             return Checks(authorizations, policies.compact())

@@ -10,7 +10,7 @@ from isoline.compile.policies.addresses import address_filters
 from isoline.compile.policies.answers import direct_response, redirect
 from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.headers import cookie_changes
-from isoline.compile.policies.rate_limits import Descriptors, descriptors, local_limit
+from isoline.compile.policies.rate_limits import Descriptors, descriptors, for_rule, local_limits
 from isoline.compile.proxy.conditions import Conditions, read_conditions
 from isoline.compile.proxy.forwarding import Forwarding
 from isoline.compile.proxy.schema import Mistakes
@@ -53,12 +53,12 @@ def _with_policies(route: Draft, remarks: Remarks) -> Draft:
     limits, here = spec.rate_limit_policy, origin.at("rateLimitPolicy")
     policies = Policies(
         address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy),
-        local_limit=local_limit(here.at("local"), limits.local, remarks) if limits else None,
+        local_limits=local_limits(here.at("local"), limits.local, remarks) if limits else (),
         cookies=cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
     )
     return replace(
         route,
-        policies=policies.compact(),
+        policies=for_rule(policies, route.conditions).compact(),
         descriptors=descriptors(here.at("global"), limits.global_) if limits else None,
         replacements=_replacements(
             origin.at("pathRewritePolicy"), spec.path_rewrite_policy, route.conditions

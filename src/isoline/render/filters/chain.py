@@ -3,7 +3,6 @@
 from envoy.config.route.v3.route_components_pb2 import FilterConfig
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 
-from isoline.model.policies import LocalLimit
 from isoline.model.rules import Rule
 from isoline.render.filters import (
     addresses,
@@ -12,6 +11,7 @@ from isoline.render.filters import (
     cookies,
     cors,
     grpc_web,
+    local_limits,
     marks,
     rate_limits,
     rerouting,
@@ -24,11 +24,11 @@ from isoline.render.protos import Fields, extension, pack
 _FILTERS = (
     compression.FILTER,
     grpc_web.FILTER,
+    addresses.FILTER,
     cors.FILTER,
-    rate_limits.LOCAL,
+    *local_limits.FILTERS,
     cookies.FILTER,
     marks.FILTER,
-    addresses.FILTER,
     tokens.FILTER,
     authorization.FIRST,
     *rerouting.SECOND_ROUND,
@@ -58,9 +58,6 @@ def rule_filters(rule: Rule, checks_again: bool) -> Fields:
     return settings
 
 
-def host_filters(limit: LocalLimit | None, reroutes: bool) -> Fields:
+def host_filters(reroutes: bool) -> Fields:
     """Where a request can change its route midway, it must start with every filter that the next may need."""
-    settings = {each.name: _ENABLED for each in _FILTERS} if reroutes else {}
-    if (bucket := rate_limits.token_bucket(limit)) is not None:
-        settings[rate_limits.LOCAL.name] = pack(bucket)
-    return settings
+    return {each.name: _ENABLED for each in _FILTERS} if reroutes else {}

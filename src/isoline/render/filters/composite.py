@@ -3,6 +3,7 @@
 A slot holds one filter, never a chain: Envoy skips the rest of a chain once a filter in it has waited.
 """
 
+import functools
 from collections.abc import Callable, Mapping
 
 from envoy.extensions.common.matching.v3.extension_matcher_pb2 import (
@@ -32,8 +33,7 @@ def slot(
 ) -> HttpFilter:
     """`unless_marked` gives a filter's mark. `ready` has filters by mark, for routes that bring none."""
 
-    def run(filling: Fields) -> Fields:
-        return {"action": extension(name, ExecuteFilterAction(typed_config=filling))}
+    run = functools.partial(_run, name)
 
     def for_rule(rule: Rule) -> Message | None:
         if (filling := filter_for(rule)) is None:
@@ -47,6 +47,20 @@ def slot(
     by_mark = _first_of([(_marked(mark), run(each)) for mark, each in ready.items()]) if ready else None
     idle = ExtensionWithMatcher(extension_config=extension(name, Composite()), xds_matcher=by_mark)
     return HttpFilter(name, idle, for_rule)
+
+
+def choice(name: str, choices_for: Callable[[Rule], list[tuple[Fields, Fields]]]) -> HttpFilter:
+    """A slot that runs the first of a rule's filters whose test holds, if any does."""
+
+    def for_rule(rule: Rule) -> Message | None:
+        choices = [(test, _run(name, filling)) for test, filling in choices_for(rule)]
+        return ExtensionWithMatcherPerRoute(xds_matcher=_first_of(choices)) if choices else None
+
+    return HttpFilter(name, ExtensionWithMatcher(extension_config=extension(name, Composite())), for_rule)
+
+
+def _run(name: str, filling: Fields) -> Fields:
+    return {"action": extension(name, ExecuteFilterAction(typed_config=filling))}
 
 
 def _marked(mark: str) -> Fields:

@@ -1,37 +1,12 @@
-"""Rate limits: kept by each proxy, or by a service for all of them."""
+"""Rate limits that a service keeps for all proxies."""
 
-from envoy.extensions.filters.http.local_ratelimit.v3.local_rate_limit_pb2 import LocalRateLimit
 from envoy.extensions.filters.http.ratelimit.v3.rate_limit_pb2 import RateLimit
-from envoy.type.v3.http_status_pb2 import StatusCode
-from google.protobuf.message import Message
 
-from isoline.model.policies import DescriptorEntry, EntryKind, LocalLimit
-from isoline.model.rules import WHOLE, Rule
-from isoline.render.filters.base import HttpFilter
+from isoline.model.policies import DescriptorEntry, EntryKind
+from isoline.model.rules import Rule
 from isoline.render.filters.composite import slot
-from isoline.render.headers import headers_to_add
 from isoline.render.matches import header_match
-from isoline.render.protos import Fields, call_timeout, duration, extension, grpc_server, millionths
-
-_KNOWN_STATUSES = frozenset(StatusCode.values())
-
-
-def token_bucket(limit: LocalLimit | None) -> Message | None:
-    if limit is None:
-        return None
-    bucket: Message = LocalRateLimit(
-        stat_prefix="local",
-        token_bucket={
-            "max_tokens": limit.requests + limit.burst,
-            "tokens_per_fill": {"value": limit.requests},
-            "fill_interval": duration(limit.period),
-        },
-        filter_enabled=millionths(WHOLE),
-        filter_enforced=millionths(WHOLE),
-        status={"code": limit.status} if limit.status in _KNOWN_STATUSES else None,
-        response_headers_to_add=headers_to_add(limit.headers),
-    )
-    return bucket
+from isoline.render.protos import Fields, call_timeout, extension, grpc_server
 
 
 def _service_call(rule: Rule) -> Fields | None:
@@ -67,7 +42,4 @@ def _action(entry: DescriptorEntry) -> Fields:
             return {"header_value_match": test}
 
 
-LOCAL = HttpFilter(
-    "local_limit", LocalRateLimit(stat_prefix="local"), lambda rule: token_bucket(rule.policies.local_limit)
-)
 GLOBAL = slot("global_limit", _service_call)

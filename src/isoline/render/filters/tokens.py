@@ -5,7 +5,8 @@ from envoy.extensions.filters.http.jwt_authn.v3.config_pb2 import JwtAuthenticat
 from isoline.model.policies import LocalKeys, TokenCheck
 from isoline.model.rules import Rule
 from isoline.render.filters.composite import slot
-from isoline.render.protos import Fields, duration, extension
+from isoline.render.key_sets import remote_jwks
+from isoline.render.protos import Fields, extension
 
 
 def verification(rule: Rule) -> Fields | None:
@@ -24,11 +25,7 @@ def _provider(check: TokenCheck, forward: bool) -> Fields:
     provider = {"issuer": check.issuer, "audiences": check.audiences, "forward": forward}
     if isinstance(keys := check.keys, LocalKeys):
         return {**provider, "local_jwks": {"inline_bytes": keys.key_set}}
-    remote = {
-        "http_uri": {"uri": keys.uri, "cluster": keys.upstream.name, "timeout": duration(keys.timeout)},
-        "cache_duration": duration(keys.lifetime) if keys.lifetime else None,
-    }
-    return {**provider, "remote_jwks": remote}
+    return {**provider, "remote_jwks": remote_jwks(keys)}
 
 
 FILTER = slot("tokens", verification)

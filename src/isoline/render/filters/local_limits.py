@@ -1,0 +1,66 @@
+"""Local rate limits, in two slots: one asks the rule's buckets, and the other refuses if one was empty.
+
+The refusal comes from a limit with no tokens, so that its status, headers and log flag are Envoy's usual.
+"""
+
+from envoy.extensions.filters.http.local_ratelimit.v3.local_rate_limit_pb2 import LocalRateLimit
+from envoy.type.matcher.v3.http_inputs_pb2 import HttpRequestHeaderMatchInput
+from envoy.type.v3.http_status_pb2 import StatusCode
+from xds.type.v3.typed_struct_pb2 import TypedStruct
+
+from isoline.model.policies import LocalLimit
+from isoline.model.rules import Rule, closed_answer
+from isoline.render.buckets import EMPTY_HEADER, ENFORCED, bucket_name
+from isoline.render.filters.composite import choice, slot
+from isoline.render.headers import headers_to_add
+from isoline.render.internal_listeners import LIMITS
+from isoline.render.protos import Fields, duration, extension
+
+_KNOWN_STATUSES = frozenset(StatusCode.values())
+# A client that sends this header can get only itself refused: an empty bucket's name replaces its value.
+_EMPTY_BUCKET = extension("empty_bucket", HttpRequestHeaderMatchInput(header_name=EMPTY_HEADER))
+
+
+def _question(rule: Rule) -> Fields | None:
+    if not (limits := rule.policies.local_limits):
+        return None
+    # Our protobuf package lacks `path_override`.
+    settings = TypedStruct(type_url="type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz")
+    settings.value.update(
+        {
+            "stat_prefix": "local_limit",
+            "status_on_error": {"code": closed_answer(rule.match.grpc_only).status},
+            "disallowed_headers": {"patterns": [{"exact": "authorization"}]},
+            "emit_client_span": False,
+            "http_service": {
+                "server_uri": {"uri": f"http://{LIMITS}", "cluster": LIMITS, "timeout": "10s"},
+                "path_override": "".join(f"/{bucket_name(each)}" for each in limits),
+                "authorization_response": {
+                    "allowed_upstream_headers": {"patterns": [{"exact": EMPTY_HEADER}]}
+                },
+            },
+        }
+    )
+    return extension("envoy.filters.http.ext_authz", settings)
+
+
+def _refusals(rule: Rule) -> list[tuple[Fields, Fields]]:
+    return [(_was_empty(each), _refusal(each)) for each in rule.policies.local_limits]
+
+
+def _was_empty(limit: LocalLimit) -> Fields:
+    return {"single_predicate": {"input": _EMPTY_BUCKET, "value_match": {"exact": bucket_name(limit)}}}
+
+
+def _refusal(limit: LocalLimit) -> Fields:
+    refusal = LocalRateLimit(
+        stat_prefix="refusal",  # The bucket has counted the request.
+        token_bucket={"max_tokens": 0, "fill_interval": duration(limit.period)},
+        status={"code": limit.status} if limit.status in _KNOWN_STATUSES else None,
+        response_headers_to_add=headers_to_add(limit.headers),
+        **ENFORCED,
+    )
+    return extension("envoy.filters.http.local_ratelimit", refusal)
+
+
+FILTERS = slot("local_limit.ask", _question), choice("local_limit.refuse", _refusals)
