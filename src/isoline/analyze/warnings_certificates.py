@@ -1,15 +1,14 @@
 """Certificates that the proxies would serve, and clients would refuse, now or soon."""
 
 import functools
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from cryptography import x509
-
+from isoline.analyze.verification import objections
+from isoline.analyze.warnings_authorities import doubtful_authorities
 from isoline.identity import Ref
-from isoline.model import hostnames
+from isoline.model import hostnames, x509
 from isoline.model.proxy import HostKey, Termination
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, Severity
@@ -20,8 +19,15 @@ _MOST_NAMES = 5
 
 
 def doubtful_certificates(model: Model, now: datetime) -> Iterator[Finding]:
-    leaves = {secret: _leaf(pair.chain) for (_, secret), pair in model.key_pairs.items()}
+    chains = {secret: x509.certificates(pair.chain) for (_, secret), pair in model.key_pairs.items()}
+    leaves = {secret: chain[0] for secret, chain in chains.items()}
     yield from filter(None, (_untimely(secret, leaf, now) for secret, leaf in leaves.items()))
+
+    for secret, for_server in sorted(set(_uses(model))):
+        if secret in chains:
+            yield from (_warning(secret, each) for each in objections(chains[secret], for_server, now))
+
+    yield from doubtful_authorities(model, now)
 
     names = functools.cache(lambda secret: _dns_names(leaves[secret]))
     misfits: dict[tuple[Ref, Ref], set[str]] = defaultdict(set)
@@ -35,12 +41,21 @@ def doubtful_certificates(model: Model, now: datetime) -> Iterator[Finding]:
 
 
 def untimely_certificate(secret: Ref, chain: bytes, now: datetime) -> Finding | None:
-    return _untimely(secret, _leaf(chain), now)
+    return _untimely(secret, x509.leaf(chain), now)
 
 
 def _untimely(secret: Ref, leaf: x509.Certificate, now: datetime) -> Finding | None:
     complaint = _about_dates(leaf, now)
     return _warning(secret, f"the certificate {complaint}") if complaint else None
+
+
+def _uses(model: Model) -> Iterator[tuple[Ref, bool]]:
+    """Secrets, and whether each is a server's."""
+    for _, chain in model.terminations.items():
+        yield from ((each, True) for each in (chain.termination.certificates if chain.termination else ()))
+    for _, upstream in model.upstreams.items():
+        if upstream.tls and upstream.tls.client_certificate:
+            yield upstream.tls.client_certificate, False
 
 
 def _terminated_hosts(model: Model) -> Iterator[tuple[HostKey, Termination]]:
@@ -56,7 +71,7 @@ def _terminated_hosts(model: Model) -> Iterator[tuple[HostKey, Termination]]:
 
 
 def _about_dates(leaf: x509.Certificate, now: datetime) -> str | None:
-    start, end = leaf.not_valid_before_utc, leaf.not_valid_after_utc
+    start, end = leaf.not_before, leaf.not_after
     if end < now:
         return f"expired on {end:%Y-%m-%d}"
     if now < start:
@@ -71,18 +86,9 @@ def _fits(name: str, hostname: str) -> bool:
     return name in (hostname, f"*.{hostname.partition('.')[2]}")
 
 
-def _leaf(chain: bytes) -> x509.Certificate:
-    with warnings.catch_warnings(action="ignore"):  # About its serial number.
-        return x509.load_pem_x509_certificate(chain)
-
-
 def _dns_names(leaf: x509.Certificate) -> list[str]:
     """Clients no longer look at the common name."""
-    try:
-        alternatives = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    except x509.ExtensionNotFound:
-        return []
-    return [name.lower() for name in alternatives.get_values_for_type(x509.DNSName)]
+    return [name.decode(errors="replace").lower() for name in leaf.alternative_names(x509.DNS_NAME)]
 
 
 def _listed(names: Iterable[str]) -> str:

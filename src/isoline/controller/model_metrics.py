@@ -1,15 +1,14 @@
 """Metrics about what the compiler holds: invalid objects, and the certificates that expire first."""
 
 import bisect
-import warnings
 from collections.abc import Iterator
 
-from cryptography import x509
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from isoline.api.kinds import BY_KIND
 from isoline.identity import Ref
+from isoline.model import x509
 from isoline.model.reports import Severity
 from isoline.model.tables import Model
 
@@ -62,5 +61,4 @@ class ModelMetrics(Collector):
 
 
 def _expiry(chain: bytes) -> float:
-    with warnings.catch_warnings(action="ignore"):  # About its serial number.
-        return x509.load_pem_x509_certificate(chain).not_valid_after_utc.timestamp()
+    return x509.leaf(chain).not_after.timestamp()

@@ -3,11 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
-
 from isoline.api.contour.delegation import TLSCertificateDelegation
 from isoline.api.core import Secret
+from isoline.compile.authorities import read_revocations
 from isoline.compile.certificates import Certificates, Unusable
 from isoline.compile.flaws import Flaw, blockers
 from isoline.compile.objects import Objects
@@ -19,7 +17,6 @@ NOT_DELEGATED = "DelegationNotPermitted"
 INVALID = "SecretNotValid"
 
 _ALL = "*"
-_CRL_START = b"-----BEGIN X509 CRL-----"
 
 
 def secret_ref(origin: Origin, text: str) -> Ref:
@@ -37,10 +34,11 @@ class Secrets:
 
     def key_pair(self, origin: Origin, namespace: str, name: str) -> Ref | Flaw:
         ref = Ref(Secret.kind, namespace, name)
-        return self._refusal(origin, ref) or self.configured_key_pair(origin, ref)
+        error = self._refusal(origin, ref) or self._certificates.server_error(ref)
+        return _invalid(origin, error) if isinstance(error, Unusable) else error or ref
 
     def configured_key_pair(self, origin: Origin, ref: Ref) -> Ref | Flaw:
-        """One that the operator named needs no delegation."""
+        """The one for backends, which the operator named, needs no delegation."""
         error = self._certificates.key_pair_error(ref)
         return _invalid(origin, error) if error else ref
 
@@ -53,11 +51,9 @@ class Secrets:
         if isinstance(data, Flaw):
             return data
         try:
-            lists = [x509.load_pem_x509_crl(_CRL_START + each) for each in data.split(_CRL_START)[1:]]
-        except (ValueError, x509.InvalidVersion):
-            lists = []
-        pem = b"".join(each.public_bytes(Encoding.PEM) for each in lists)
-        return pem or Flaw(origin, INVALID, f"{ref} has a crl.pem that is not PEM revocation lists")
+            return read_revocations(data)
+        except ValueError as error:
+            return Flaw(origin, INVALID, f"{ref} {error}")
 
     def key_set(self, origin: Origin, ref: Ref, key: str) -> list[object] | Flaw:
         data = self._entry(origin, ref, key)

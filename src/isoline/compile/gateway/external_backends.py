@@ -100,7 +100,10 @@ class ExternalBackends:
         if not verification.tls or not tls.client_certificate_ref:
             return verification
         secret = self._references.key_pair(
-            origin.at("clientCertificateRef"), tls.client_certificate_ref, "InvalidClientCertificateRef"
+            origin.at("clientCertificateRef"),
+            tls.client_certificate_ref,
+            "InvalidClientCertificateRef",
+            for_backend=True,
         )
         if isinstance(secret, Flaw):
             return Verification(None, (secret,))

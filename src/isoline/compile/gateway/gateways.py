@@ -127,7 +127,7 @@ class Gateways:
             return None
         origin = Origin(gateway.ref, ("spec", "tls", "backend", "clientCertificateRef"))
         return self._references.key_pair(
-            origin, tls.backend.client_certificate_ref, "InvalidClientCertificateRef"
+            origin, tls.backend.client_certificate_ref, "InvalidClientCertificateRef", for_backend=True
         )
 
 

@@ -7,6 +7,7 @@ from isoline.api.gateway.gateway import ListenerNamespaces, RouteNamespaces
 from isoline.api.gateway.referencegrant import ReferenceGrant, ReferenceGrantTo
 from isoline.api.gateway.shared import LocalObjectReference, ObjectReference, SecretObjectReference
 from isoline.api.kinds import BY_KIND
+from isoline.compile.authorities import without_renewed
 from isoline.compile.certificates import Certificates, Unusable
 from isoline.compile.flaws import Flaw, blockers
 from isoline.compile.objects import Objects
@@ -50,7 +51,9 @@ class References:
             )
         return allowed.from_ == "All" or (allowed.from_ == "Same" and own == other)
 
-    def key_pair(self, origin: Origin, reference: SecretObjectReference, reason: str) -> Ref | Flaw:
+    def key_pair(
+        self, origin: Origin, reference: SecretObjectReference, reason: str, *, for_backend: bool = False
+    ) -> Ref | Flaw:
         if (reference.group, reference.kind) != (Secret.group, Secret.kind):
             return Flaw(
                 origin, reason, f"must name a Secret, not {kind_name(reference.group, reference.kind)}"
@@ -58,7 +61,8 @@ class References:
         secret = Ref(Secret.kind, reference.namespace or origin.ref.namespace, reference.name)
         if refusal := self.refusal(origin, secret):
             return refusal
-        if error := self._certificates.key_pair_error(secret):
+        judge = self._certificates.key_pair_error if for_backend else self._certificates.server_error
+        if error := judge(secret):
             return Flaw(origin.at("name"), reason, error.message, error.missing)
         return secret
 
@@ -67,9 +71,9 @@ class References:
     ) -> tuple[bytes, list[Flaw]]:
         """All the certificates that can be read, and what is wrong with the rest."""
         found = [self._authority(origin.at(i), each, wrong_kind) for i, each in enumerate(references)]
-        return b"".join(pem for pem in found if isinstance(pem, bytes)), [
-            f for f in found if isinstance(f, Flaw)
-        ]
+        bundles = [each for each in found if isinstance(each, bytes)]
+        together = without_renewed(b"".join(bundles)) if len(bundles) > 1 else b"".join(bundles)
+        return together, [each for each in found if isinstance(each, Flaw)]
 
     def _authority(self, origin: Origin, reference: LocalObjectReference, wrong_kind: str) -> bytes | Flaw:
         if reference.group or reference.kind not in (ConfigMap.kind, Secret.kind):
