@@ -180,7 +180,8 @@ def test_another_controllers_protection_closes_the_paths(live, key, value, close
     guarded = ingress("web", host(APP, path("app", "/admin")), annotations={key: value})
     live.become(live.backends("app"), guarded, ingress("open", host(APP, path("app"))))
     fates = [live.get(APP, each).fate for each in ("/admin", "/%2Fadmin", "/")]
-    assert fates == ([500, 400, "app"] if closes else ["app"] * 3)
+    sibling = 500 if key.endswith(("auth-tls-secret", "server-snippet")) else "app"
+    assert fates == ([500, 400, sibling] if closes else ["app"] * 3)
     (finding,) = live.findings("Ingress/web")
     assert finding.startswith(f"{'error' if closes else 'warning'}: metadata.annotations.{key}: ")
 

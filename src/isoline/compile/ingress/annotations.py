@@ -1,12 +1,13 @@
 """Contour's annotations on an Ingress. One that cannot be read is left out, with a warning."""
 
 import re
+from collections.abc import Mapping
 
 from isoline.api.contour.policies import RETRY_CONDITIONS
 from isoline.api.ingress import FOREIGN_ANNOTATIONS, Ingress
 from isoline.api.spelling import hint, nearest
-from isoline.compile.flaws import Flaw
-from isoline.compile.ingress.foreign import restricts_access
+from isoline.compile.flaws import Flaw, is_within_item
+from isoline.compile.ingress.foreign import NGINX, is_true, restricts_access
 from isoline.compile.policies.timeouts import RESPONSE_TIMEOUT, parse_timeout
 from isoline.model.proxy import TLSVersions
 from isoline.model.record import Origin
@@ -21,11 +22,27 @@ _KNOWN = (
 )
 
 
+def annotations_of(ingress: Ingress) -> Mapping[str, str]:
+    """Another controller's value that is not a string was still meant to say something."""
+    annotations = ingress.metadata.annotations
+    faulty = (
+        each.field[2] for each in ingress.problems if is_within_item(each.field, ("metadata", "annotations"))
+    )
+    unread = [
+        key for key in map(str, faulty) if key.startswith(FOREIGN_ANNOTATIONS) and annotations.get(key) == ""
+    ]
+    return annotations | dict.fromkeys(unread, "true") if unread else annotations
+
+
 class Annotations:
     def __init__(self, ingress: Ingress) -> None:
-        self._ref, self._all = ingress.ref, ingress.metadata.annotations
+        self._ref, self._all = ingress.ref, annotations_of(ingress)
         self.warnings: list[Flaw] = []
         self.lost_protections: list[Flaw] = []
+        self.is_canary = is_true(self._all.get(NGINX + "canary"))
+        self.has_nginx_regexes = is_true(self._all.get(NGINX + "use-regex")) or bool(
+            self._all.get(NGINX + "rewrite-target")
+        )
         self.redirects = self._all.get(_REDIRECT) == "true"
         self.allows_http = self._all.get("kubernetes.io/ingress.allow-http") != "false"
         self.secret_namespace = self._get("tls-cert-namespace") or ingress.metadata.namespace
@@ -94,7 +111,13 @@ class Annotations:
 
     def _note_foreign(self, key: str) -> None:
         origin = Origin(self._ref, ("metadata", "annotations", key))
-        if restricts_access(key, self._all[key]):
+        if self.is_canary:
+            if key == NGINX + "canary":
+                message = (
+                    "is not supported, so this Ingress serves nothing; its main Ingress has all requests"
+                )
+                self.warnings.append(Flaw(origin, "IgnoredAnnotation", message))
+        elif restricts_access(key, self._all):
             message = (
                 "may be a protection, which only another controller can enforce, so every path answers 500; "
                 "remove it to serve them without"

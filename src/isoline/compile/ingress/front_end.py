@@ -7,6 +7,7 @@ from isoline.compile.contour.default_gateway import HostClaim
 from isoline.compile.contour.shared import Shared
 from isoline.compile.flaws import Flaw, blockers, errors, syntax_findings, warnings
 from isoline.compile.ingress.classes import IngressClasses
+from isoline.compile.ingress.host_wide import host_wide_protections
 from isoline.compile.ingress.hosts import DEFAULT_BACKEND, IngressHosts
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
@@ -30,6 +31,7 @@ class IngressFrontEnd:
         self._graph, self._shared, self._settings = graph, shared, settings
         self._ingresses = objects.of(Ingress)
         self._classes = IngressClasses(graph, objects, settings)
+        self._host_wide = host_wide_protections(graph, self._ingresses, self._may_serve)
         self._built = graph.map(self._ingresses, self._build)
         shared.gateway.attach(self._built, lambda built: built.claims)
 
@@ -38,12 +40,15 @@ class IngressFrontEnd:
         self._shadows = shadows
         self._graph.map(self._ingresses, self._report, into=reports)
 
+    def _may_serve(self, ingress: Ingress, hostname: str) -> bool:
+        return self._classes.is_ours(ingress)
+
     def _build(self, _: Ref, ingress: Ingress) -> _Built | None:
         if not (self._shared.gateway.active and self._classes.is_ours(ingress)):
             return None
-        if any(flaw.origin.field[:2] not in _PARTS for flaw in blockers(ingress)):
+        hosts = IngressHosts(ingress, self._shared, self._settings.contour, self._host_wide)
+        if not hosts.is_closed and any(flaw.origin.field[:2] not in _PARTS for flaw in blockers(ingress)):
             return _Built()
-        hosts = IngressHosts(ingress, self._shared, self._settings.contour)
         claims = tuple(hosts.claims())
         return _Built(claims, errors(hosts.errors) + warnings(hosts.warnings))
 

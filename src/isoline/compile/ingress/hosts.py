@@ -8,20 +8,22 @@ from msgspec.structs import replace
 from isoline.api.ingress import Ingress, IngressBackend, IngressRule, IngressTLS
 from isoline.api.resource import ProblemKind
 from isoline.compile.claims import Api
+from isoline.compile.closing import closed
 from isoline.compile.contour.default_gateway import HostClaim
 from isoline.compile.contour.precedence import rank
 from isoline.compile.contour.shared import Shared
 from isoline.compile.covers import solves_challenges
 from isoline.compile.flaws import Flaw, is_under
+from isoline.compile.guesses import meant_hostnames
 from isoline.compile.ingress.annotations import Annotations
-from isoline.compile.ingress.paths import path_match
+from isoline.compile.ingress.paths import closed_match, path_match
 from isoline.compile.objects import seniority
 from isoline.compile.policies.headers import global_changes, service_variables
-from isoline.compile.regexes import widened
 from isoline.compile.settings import ContourSettings
-from isoline.identity import FieldPath, Ref
+from isoline.identity import FieldPath, Ref, format_field
+from isoline.incremental import Table
 from isoline.model.hostnames import ANY_HOST
-from isoline.model.matches import Match, PathKind
+from isoline.model.matches import Match
 from isoline.model.proxy import Termination
 from isoline.model.record import Origin
 from isoline.model.rules import TO_HTTPS, Backend, Forward, Handling, Respond, Rule, closed_answer
@@ -36,16 +38,24 @@ _LAST = "~~"
 
 
 class IngressHosts:
-    def __init__(self, ingress: Ingress, shared: Shared, settings: ContourSettings) -> None:
+    def __init__(
+        self, ingress: Ingress, shared: Shared, settings: ContourSettings, host_wide: Table[str, Origin]
+    ) -> None:
+        self._host_wide = host_wide
         self._ingress, self._shared, self._settings = ingress, shared, settings
         self._annotations = Annotations(ingress)
         self._spec = Origin(ingress.ref, ("spec",))
         self._seniority = seniority(ingress)
         self._faults = [each.field for each in ingress.problems if each.kind is not ProblemKind.DUPLICATE_KEY]
+        self.is_closed = bool(self._annotations.lost_protections)
         self.errors = [*self._annotations.lost_protections]
         self.warnings = self._annotations.warnings
 
     def claims(self) -> Iterator[HostClaim]:
+        if (
+            self._annotations.is_canary
+        ):  # Served, it could take its main Ingress's paths without their checks.
+            return
         rules, origins = self._rules()
         certificates = self._certificates()
         fallback = self._default_rule()
@@ -54,14 +64,18 @@ class IngressHosts:
         for hostname in sorted(origins.keys() | certificates.keys()):
             listed = hostname if hostname in certificates else f"*.{hostname.partition('.')[2]}"
             origin, termination = certificates.get(listed) or (origins[hostname], None)
-            served = (*rules[hostname], *fallback)
+            served = over_http = (*rules[hostname], *fallback)
+            if served and not self.is_closed and (protection := self._host_wide.get(hostname)):
+                self.errors.append(_closed_by(origins.get(hostname, origin), protection))
+                over_http = tuple(each if solves_challenges(each) else closed(each) for each in served)
+                served = tuple(map(closed, served))
             yield HostClaim(
                 origin,
                 Api.INGRESS,
                 # Any Ingress's entry for the very name outranks a wildcard.
                 self._seniority if listed == hostname else (_LAST, " ".join(self._seniority)),
                 hostname,
-                plain=self._over_plain_http(served) if hostname in origins else (),
+                plain=self._over_plain_http(over_http) if hostname in origins else (),
                 secure=served if hostname != ANY_HOST else (),
                 termination=termination,
             )
@@ -82,26 +96,29 @@ class IngressHosts:
         origins: dict[str, Origin] = {}
         for position, spec in enumerate(self._ingress.spec.rules):
             origin = self._spec.at("rules", position)
+            hostnames: tuple[str, ...] = (spec.host or ANY_HOST,)
             # With a misspelt host, a rule would take every host's requests.
-            if not self._is_spoilt(origin.field, but_for="http"):
-                origins.setdefault(spec.host or ANY_HOST, origin)
-                rules[spec.host or ANY_HOST] += self._path_rules(origin, spec, position)
+            if self._is_spoilt(origin.field, but_for="http"):
+                hostnames = meant_hostnames([spec.host or ""]) if self.is_closed else ()
+            for hostname in hostnames:
+                origins.setdefault(hostname, origin)
+                rules[hostname] += self._path_rules(origin, spec, position)
         return rules, origins
 
     def _path_rules(self, rule_origin: Origin, rule: IngressRule, rule_position: int) -> Iterator[Rule]:
         for position, spec in enumerate(rule.http.paths if rule.http else ()):
             origin = rule_origin.at("http", "paths", position)
-            if self._is_spoilt(origin.field, but_for="backend"):
+            found = None if self._is_spoilt(origin.field, but_for="backend") else path_match(origin, spec)
+            if isinstance(found, Flaw):
+                self.errors.append(found)
+            if self.is_closed:
+                match, ranks_as = closed_match(origin, spec, self._annotations.has_nginx_regexes)
+            elif isinstance(found, Match):
+                match = ranks_as = found
+            else:
                 continue
-            match, lost = path_match(origin, spec), 0
-            if isinstance(match, Flaw):
-                self.errors.append(match)
-                if not (self._annotations.lost_protections and spec.path_type == "ImplementationSpecific"):
-                    continue
-                match = Match(PathKind.REGEX, widened(spec.path or ""))
-                lost = len(spec.path or "") - len(match.path)
             action = self._action(origin.at("backend"), spec.backend, spec.path or "/")
-            precedence = rank(match, *self._seniority, rule_position, position, lost=lost)
+            precedence = rank(ranks_as, *self._seniority, rule_position, position)
             yield Rule(origin, match, action, precedence, edge_features=True)
 
     def _default_rule(self) -> tuple[Rule, ...]:
@@ -113,7 +130,7 @@ class IngressHosts:
 
     def _action(self, origin: Origin, spec: IngressBackend, path: str) -> Forward | Respond:
         """A path whose backend is broken still answers, so that its requests reach no broader path."""
-        if self._annotations.lost_protections:
+        if self.is_closed:
             return closed_answer()
         if self._is_spoilt(origin.field):
             return _UNAVAILABLE
@@ -172,3 +189,11 @@ class IngressHosts:
             return Flaw(origin, "SecretNotValid", "must name a Secret")
         secret = self._shared.secrets.key_pair(origin, namespace or annotations.secret_namespace, name)
         return secret if isinstance(secret, Flaw) else Termination((secret,), versions=annotations.versions)
+
+
+def _closed_by(origin: Origin, protection: Origin) -> Flaw:
+    message = (
+        f"answers 500, because {protection.ref} {format_field(protection.field)} may protect the whole host, "
+        "which only another controller can enforce"
+    )
+    return Flaw(origin, "UnsupportedProtection", message)

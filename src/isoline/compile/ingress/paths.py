@@ -3,10 +3,12 @@
 from isoline.api.ingress import IngressPath
 from isoline.compile.contour.precedence import string_prefix
 from isoline.compile.flaws import Flaw
-from isoline.compile.regexes import regex_error
+from isoline.compile.guesses import meant_path
+from isoline.compile.regexes import regex_error, widened
 from isoline.model.matches import Match, PathKind
 from isoline.model.record import Origin
 
+_PATH_TYPES = ("Exact", "Prefix", "ImplementationSpecific")
 _SIGNS_OF_A_REGEX = frozenset("^+*[]%")
 
 
@@ -22,3 +24,20 @@ def path_match(origin: Origin, spec: IngressPath) -> Match | Flaw:
     if spec.path_type == "Exact":
         return Match(PathKind.EXACT, path)
     return Match(PathKind.SEGMENTS, path.rstrip("/"))
+
+
+def closed_match(origin: Origin, spec: IngressPath, has_nginx_regexes: bool) -> tuple[Match, Match]:
+    """All that a protected path may mean, valid or not, and a match that ranks as it would have."""
+    path = spec.path or "/"
+    match = path_match(origin, spec)
+    if isinstance(match, Flaw) or not path.startswith("/") or spec.path_type not in _PATH_TYPES:
+        meant = None if "(" in path else meant_path(path)
+        if meant is None:
+            return Match(PathKind.REGEX, widened(path)), Match(PathKind.REGEX, path)
+        match = Match(PathKind.EXACT, meant) if spec.path_type == "Exact" else string_prefix(meant)
+    if not has_nginx_regexes or path == "/":
+        return match, match
+    pattern = f"(?i)(?:{path}).*"  # There it ignores case, and is anchored only at the start.
+    return match if regex_error(pattern) or not path.startswith("/") else Match(
+        PathKind.REGEX, pattern
+    ), match
