@@ -2,7 +2,7 @@
 
 import pytest
 
-from isoline.compile.proxy.inclusion import MOST_INCLUDED
+from isoline.compile.proxy.include_limits import MOST_INCLUDED
 from isoline.compile.proxy.rules import RuleBuilder
 from tests.support.documents import backend
 from tests.support.httpproxy import header, include, networks, proxy, reasons, root, state, to

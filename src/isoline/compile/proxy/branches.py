@@ -6,21 +6,17 @@ from typing import NamedTuple
 from isoline.compile.contour.shared import Shared
 from isoline.compile.flaws import Flaw
 from isoline.compile.policies.faults import Remarks
-from isoline.compile.proxy.conditions import NO_CONDITIONS, Conditions
-from isoline.compile.proxy.inclusion import MOST_INCLUDED, Walk, gap
+from isoline.compile.proxy.conditions import Conditions
+from isoline.compile.proxy.include_limits import IncludeLimits
+from isoline.compile.proxy.inclusion import Walk
 from isoline.compile.proxy.parts import Include, Part
 from isoline.compile.proxy.rules import Entry, HostTerms, RuleBuilder
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.record import Origin
 
-_MOST_TRIED = 5 * MOST_INCLUDED
-"""With those under the includes that were refused."""
-_TOO_MANY = f"is refused: it would put more than {MOST_INCLUDED} routes and includes under this root"
-
 
 class _Branch(NamedTuple):
-    size: int
     entries: tuple[Entry, ...] = ()
     reached: tuple[Ref, ...] = ()
     errors: tuple[Flaw, ...] = ()
@@ -28,8 +24,8 @@ class _Branch(NamedTuple):
 
 
 class Branches:
-    def __init__(self, graph: Graph, parts: Table[Ref, Part], shared: Shared) -> None:
-        self.parts, self._shared = parts, shared
+    def __init__(self, graph: Graph, parts: Table[Ref, Part], limits: IncludeLimits, shared: Shared) -> None:
+        self.parts, self._limits, self._shared = parts, limits, shared
         self._kept = graph.memo(self._wherever_listed)
 
     def entries(
@@ -37,21 +33,19 @@ class Branches:
     ) -> list[Entry]:
         """In the order written. It adds to `reached` the objects that are served."""
         entries: list[Entry] = []
-        room, tried = MOST_INCLUDED, 0
+        built: set[tuple[Ref, Conditions]] = set()
         for include in includes:
-            branch = None
-            if tried < _MOST_TRIED:
-                branch = self._kept((host, include.child, include.conditions)) or self._build(host, include)
-                tried += branch.size
-            if branch and branch.size <= room:
-                room -= branch.size
-                entries += branch.entries
-                reached.update(branch.reached)
-                remarks.errors += branch.errors
-                remarks.warnings += branch.warnings
-            else:
-                remarks.fail(include.origin, "IncludeError/TooManyRoutes", _TOO_MANY)
-                entries += RuleBuilder(host, self._shared, remarks).entries(gap(NO_CONDITIONS, include))
+            branch = self._kept((host, include.child, include.conditions))
+            if branch is None or branch.errors:
+                key = include.child, include.conditions
+                if key in built and self._limits.refused(host.root, include.child):
+                    continue  # What stands in for it is not counted, so it must not repeat.
+                built.add(key)
+            branch = branch or self._build(host, include)
+            entries += branch.entries
+            reached.update(branch.reached)
+            remarks.errors += branch.errors
+            remarks.warnings += branch.warnings
         return entries
 
     def _wherever_listed(self, key: tuple[HostTerms, Ref, Conditions]) -> _Branch | None:
@@ -68,9 +62,9 @@ class Branches:
 
     def _build(self, host: HostTerms, include: Include) -> _Branch:
         remarks = Remarks()
-        walk = Walk(host.root, self.parts, remarks)
-        if not walk.follow(include):
-            return _Branch(walk.size)
+        refused = self._limits.refused(host.root, include.child)
+        walk = Walk(host.root, self.parts, refused, host.protections.guards, remarks)
+        walk.follow(include)
         entries = tuple(RuleBuilder(host, self._shared, remarks).entries(walk.found))
         errors, warnings = (tuple(dict.fromkeys(each)) for each in (remarks.errors, remarks.warnings))
-        return _Branch(walk.size, entries, tuple(walk.reached), errors, warnings)
+        return _Branch(entries, tuple(walk.reached), errors, warnings)

@@ -23,6 +23,7 @@ from isoline.compile.objects import Objects, Seniority, seniority
 from isoline.compile.policies.faults import Remarks
 from isoline.compile.proxy.branches import Branches
 from isoline.compile.proxy.host_protections import global_cover
+from isoline.compile.proxy.include_limits import IncludeLimits
 from isoline.compile.proxy.parts import Part, part_of
 from isoline.compile.proxy.roots import Root
 from isoline.compile.proxy.schema import Mistakes
@@ -60,7 +61,9 @@ class ProxyFrontEnd:
         self._proxies = objects.of(HTTPProxy)
         self._parts = graph.map(self._proxies, self._part)
         self._holders = graph.map(graph.group(self._proxies, self._bid), _oldest)
-        self._branches = Branches(graph, self._parts, shared)
+        self._branches = Branches(
+            graph, self._parts, IncludeLimits(graph, self._proxies, self._parts), shared
+        )
         trees = graph.map(self._proxies, self._tree)
         self._verdicts = graph.group(trees, lambda _, tree: tree.verdicts)
         shared.gateway.attach(trees, lambda tree: tree.claims)
