@@ -78,9 +78,13 @@ def test_the_flag_outranks_the_file(load):
         ("gateway: a/b\nselfManaged:\n  ports: {80: 1, 81: 1}", "3: selfManaged.ports: maps two listener"),
         ("gateway: a/b\nselfManaged: {service: a/b, addresses: [c]}", "2: selfManaged.addresses: cannot be"),
         ("log: {}\nxds: {}\nlog: {}", "3: log: set twice"),
-        ("tracing:\n  customTags:\n  - tagName: a\n    tagName: b", "4: tagName: set twice"),
-        ("log: {}\n\tx", "2: not valid YAML"),
-        ("log: &a {level: *a}", "1: an alias contains itself"),
+        (
+            "tracing:\n  customTags:\n  - tagName: a\n    tagName: b",
+            "4: tracing.customTags[0].tagName: set twice",
+        ),
+        ("log: {}\n\tx", "2: not YAML"),
+        ("log: {}\n---\nxds: {}", "3: a second document"),
+        ("log: &a {level: *a}", "1: this alias has no finished anchor"),
         ("timeouts:\n  request-timeout: 5", "2: timeouts.request-timeout: must be a duration"),
         ("timeouts:\n  connect-timeout: infinity", "2: timeouts.connect-timeout: must be finite"),
         (
@@ -104,6 +108,11 @@ def test_an_error_names_the_file_the_line_and_the_key(load, text, message):
     with pytest.raises(ConfigError) as caught:
         load(text)
     assert str(caught.value).startswith(f"isoline.yaml:{message}")
+
+
+@pytest.mark.parametrize("text", ['{\n\t"log": {"level": "debug"}\n}', "---\nlog: {level: debug}\n---\n"])
+def test_the_file_may_be_written_in_any_way_that_a_manifest_may(load, text):
+    assert load(text).log.level == "debug"
 
 
 def test_a_missing_file_and_a_bad_flag_are_explained(tmp_path):

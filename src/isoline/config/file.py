@@ -8,8 +8,11 @@ from typing import Any, TypeVar
 
 import msgspec
 import msgspec.inspect
-import yaml
 
+from isoline.files.document import Document
+from isoline.files.errors import ParseError
+from isoline.files.objects import line_of
+from isoline.files.parse import parse
 from isoline.identity import format_field
 
 T = TypeVar("T")
@@ -28,23 +31,20 @@ class ConfigFile:
         """With `text`, the path is only its name in messages."""
         self._path = path
         try:
-            text = path.read_bytes() if text is None else text
-            self._root = yaml.compose(text, yaml.SafeLoader)
-            self._content = yaml.safe_load(text)
+            documents = parse(path.read_bytes() if text is None else text)
+            filled = [each for each in documents if each.value is not None]
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}") from None
-        except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}") from None
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
-            raise ConfigError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
-        self._refuse_duplicates(self._root, set())
+        except ParseError as error:
+            raise ConfigError(f"{path}:{error.line}: {error.message}") from None
+        if len(filled) > 1:
+            raise ConfigError(f"{path}:{filled[1].outline[0]}: a second document; keep all keys in one")
+        self._document = filled[0] if filled else Document({}, (1, {}), [])
+        for keys in self._document.duplicates:
+            raise self.error(keys, "set twice")
 
     def content(self) -> Any:
-        try:
-            return {} if self._content is None else _plain(self._content)
-        except RecursionError:
-            raise self.error([], "an alias contains itself") from None
+        return _plain(self._document.value)
 
     def decode(self, content: Any, record: type[T]) -> T:
         try:
@@ -59,36 +59,14 @@ class ConfigFile:
         return ConfigError(self.remark(keys, message))
 
     def remark(self, keys: Sequence[str | int], message: str) -> str:
-        node, line = self._root, 1
-        for key in keys:
-            if isinstance(node, yaml.MappingNode):
-                name, node = next((pair for pair in node.value if pair[0].value == key), (None, None))
-                line = name.start_mark.line + 1 if name else line
-            elif isinstance(node, yaml.SequenceNode) and isinstance(key, int):
-                node = node.value[key]
-                line = node.start_mark.line + 1
+        line = line_of(self._document.outline, tuple(keys))
         return ": ".join(filter(None, [f"{self._path}:{line}", format_field(tuple(keys)), message]))
-
-    def _refuse_duplicates(self, node: yaml.Node | None, visited: set[int]) -> None:
-        if not isinstance(node, yaml.CollectionNode) or id(node) in visited:
-            return
-        visited.add(id(node))
-        if isinstance(node, yaml.SequenceNode):
-            for item in node.value:
-                self._refuse_duplicates(item, visited)
-            return
-        seen = set()
-        for key, value in node.value:
-            if str(key.value) in seen:
-                raise ConfigError(f"{self._path}:{key.start_mark.line + 1}: {key.value}: set twice")
-            seen.add(str(key.value))
-            self._refuse_duplicates(value, visited)
 
 
 def _plain(value: Any) -> Any:
-    """Keys become strings, as in JSON, and a key with no value counts as left out."""
+    """A key with no value counts as left out."""
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items() if item is not None}
+        return {key: _plain(item) for key, item in value.items() if item is not None}
     return [_plain(item) for item in value] if isinstance(value, list) else value
 
 
