@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import json
+import subprocess
 
 import pytest
 import yaml
@@ -10,7 +11,7 @@ from isoline.cli.main import main
 from isoline.render.dump import REDACTED, dump
 from tests.cli.test_check_cluster import CLASS, fill
 from tests.support.api_server import ApiServer, in_event_loop
-from tests.support.controller import write_kubeconfig
+from tests.support.controller import ISOLINE, write_kubeconfig
 from tests.support.documents import backend, document, flatten, gateway, https, listener, route, rule
 from tests.support.live import Live
 from tests.support.pki import Certificate
@@ -128,3 +129,9 @@ async def test_a_cluster_is_dumped_with_the_ports_that_its_envoys_bind(tmp_path)
     addresses = {each["name"]: each["address"]["socket_address"] for each in proxy["listeners"]}
     assert addresses["tcp-80"]["port_value"] == 64592
     assert [each["name"] for each in proxy["clusters"]] == ["default/shop/80/http"]
+
+
+def test_two_runs_print_the_same_text():
+    manifests = json.dumps(SITE).encode()
+    first, second = (subprocess.check_output([ISOLINE, "dump", "-"], input=manifests) for _ in range(2))
+    assert first == second

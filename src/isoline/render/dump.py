@@ -68,4 +68,6 @@ def _redacted(value: Any, field: str = "") -> Any:
     # A header that is set or matched, or a query parameter.
     if _CREDENTIAL_NAME.search(str(value.get("key") or value.get("name") or "")):
         value = value | {each: REDACTED for each in ("value", "string_match") if each in value}
-    return {name: _redacted(each, name) for name, each in value.items()}
+    # Protobuf yields a map's entries in another order on every run.
+    names = sorted(value, key=lambda name: (name not in ("@type", "name"), name))
+    return {name: _redacted(value[name], name) for name in names}
