@@ -74,3 +74,26 @@ def test_a_function_that_raises_keeps_its_last_result_and_spares_the_rest():
     numbers.put("second", 4)
     graph.settle()
     assert (failed, dict(shares.items())) == (["first"], {"first": 8, "second": 2})
+
+
+@pytest.mark.parametrize("at_first", [True, False])
+def test_no_reader_gets_a_value_from_a_memo_that_raised(at_first):
+    errors = []
+    graph = Graph(lambda _, error: errors.append(type(error)))
+    divisor, words = filled(graph, only=0 if at_first else 1), filled(graph, first="ant", second="bee")
+    share = graph.memo(lambda _: 8 // divisor.get("only"))
+    seen = []
+    shares = graph.map(words, lambda *_: seen.append(found := share(None)) or found)
+    graph.group(shares, lambda _, each: [(each, each)])
+    calls_after(graph, divisor, "only", 0)
+    words.put("third", "cat")
+    graph.settle()
+    assert (errors, set(seen) - {8}) == ([ZeroDivisionError], set())
+    assert {each.key for each in graph.failures() if each.is_of_a_group} == {"first", "second", "third"}
+
+    calls_after(graph, divisor, "only", 2)
+    assert (list(graph.failures()), {each for _, each in shares.items()}) == ([], {4})
+    divisor.put("only", 0)
+    for key in ("first", "second", "third"):
+        calls_after(graph, words, key, None)
+    assert (list(graph.failures()), graph.size) == ([], 0)

@@ -7,6 +7,9 @@ find things, group them into an `Index` first.
 
 Stages settle in the order in which they were made, so make a table's writers before its readers.
 
+A key whose function raised has failed, and so has every key that reads it or is made from it. Groups end that
+chain, since nobody knows which of them a failed key would have joined. The graph's owner must allow for that.
+
 A `trial` asks what a write would do. Each change of state then first notes how to take it back.
 """
 
@@ -15,7 +18,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from itertools import chain
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 G = TypeVar("G", bound=Hashable)
@@ -23,6 +26,19 @@ V = TypeVar("V")
 R = TypeVar("R")
 
 _DIRTY = attrgetter("dirty")
+
+
+class Failure(NamedTuple):
+    stage: int
+    """How many stages come before the one that failed."""
+    key: Hashable
+    is_of_a_group: bool
+    groups: tuple[Hashable, ...]
+    """Those that still hold what the key last gave them."""
+
+
+class _FailedInputError(Exception):
+    """A stage needs a result that a bug keeps from it."""
 
 
 class _Run:
@@ -45,11 +61,15 @@ class Table(Generic[K, V]):
         self._values: dict[K, V] = {}
         self._readers: dict[K, _Run | dict[_Run, None]] = {}  # Most keys have one reader. A set is larger.
         self._journals: list[set[K]] = []
+        self._failed: dict[K, None] = {}
+        """Callers outside the graph get the last value of these."""
 
     def get(self, key: K) -> V | None:
         reads = self._graph.reads
         if reads is not None:
             reads[self, key] = None
+            if self._failed and key in self._failed:
+                raise _FailedInputError(key)
         return self._values.get(key)
 
     def put(self, key: K, value: V | None) -> None:
@@ -73,6 +93,21 @@ class Table(Generic[K, V]):
         """A set that gains each key that changes. Its owner empties it."""
         self._journals.append(keys := set(self._values))
         return keys
+
+    def _as_source(self, key: K) -> V | None:
+        if self._failed and key in self._failed:
+            raise _FailedInputError(key)
+        return self._values.get(key)
+
+    def _set_failed(self, key: K, has_failed: bool) -> None:
+        if has_failed == (key in self._failed):
+            return
+        self._graph.remember(self._failed, key)
+        if has_failed:
+            self._failed[key] = None
+        else:
+            del self._failed[key]
+        self._changed(key)
 
     def _changed(self, key: K) -> None:
         if (undo := self._graph.undo) is not None:
@@ -170,6 +205,9 @@ class _Stage:
     def refresh(self, key: Any) -> None:
         raise NotImplementedError
 
+    def fail(self, key: Any) -> None:
+        """Pass on that `refresh` has raised."""
+
     def remember(self, key: Hashable) -> None:
         """Note how to bring a key's run back to what it is now."""
         run = self.runs.get(key)
@@ -223,12 +261,17 @@ class _Map(_Stage):
         self.source, self.into = source, into
 
     def refresh(self, key: Any) -> None:
-        value = self.source._values.get(key)
+        value = self.source._as_source(key)
         if value is None:
             self.forget(key)
             self.into.put(key, None)
         else:
             self.into.put(key, self.call(key, value))
+        if self.into._failed and (self, key) in self.graph.failed:  # Other stages may share the table.
+            self.into._set_failed(key, False)
+
+    def fail(self, key: Any) -> None:
+        self.into._set_failed(key, True)
 
 
 class _Group(_Stage):
@@ -237,7 +280,7 @@ class _Group(_Stage):
         self.source, self.into = source, into
 
     def refresh(self, key: Any) -> None:
-        value = self.source._values.get(key)
+        value = self.source._as_source(key)
         entries = {} if value is None else self.call(key, value)
         if entries or key in self.runs:
             run = self.run_of(key)
@@ -265,7 +308,11 @@ class _Memo(_Stage, Table[Any, Any]):
         if value is None and key not in self.runs:
             if self.graph.undo is not None:
                 self.remember(key)
-            value = self._values[key] = self.call(key)
+            try:
+                value = self._values[key] = self.call(key)
+            except Exception as error:
+                self.graph.fail(self, key, error)
+                raise _FailedInputError(key) from None
             self.run_of(key)
         return value
 
@@ -280,6 +327,10 @@ class _Memo(_Stage, Table[Any, Any]):
         elif (value := self.call(key)) != self._values.get(key):
             self._values[key] = value
             self._changed(key)
+        self._set_failed(key, False)
+
+    def fail(self, key: Any) -> None:
+        self._set_failed(key, True)
 
     def _drop_reader(self, key: Any, run: _Run) -> None:
         super()._drop_reader(key, run)
@@ -289,13 +340,15 @@ class _Memo(_Stage, Table[Any, Any]):
 
 class Graph:
     def __init__(self, on_error: Callable[[Hashable, Exception], None] | None = None) -> None:
-        """With `on_error`, a function that raises leaves its last result in place and spares other keys."""
+        """With `on_error`, a function that raises fails its key, and runs again with each change."""
         self.calls = 0
         self.reads: dict[tuple[Table[Any, Any], Hashable], None] | None = None
         self.unread: list[tuple[_Memo, Hashable]] = []
         self.undo: list[Callable[[], object]] | None = None
         self.shared: Callable[[Any], Any] = lru_cache(maxsize=256)(lambda read: read)
         """Many runs make the same read. This spares each a copy of its key."""
+        self.failed: dict[tuple[_Stage, Hashable], bool] = {}
+        """True where the function itself raised."""
         self._stages: list[_Stage] = []
         self._on_error = on_error
 
@@ -328,6 +381,13 @@ class Graph:
         """How many keys the stages remember. With no input left it is 0."""
         return sum(len(stage.runs) for stage in self._stages)
 
+    def failures(self) -> Iterator[Failure]:
+        for stage, key in self.failed:
+            run = stage.runs.get(key)
+            yield Failure(
+                self._stages.index(stage), key, isinstance(stage, _Group), run.groups if run else ()
+            )
+
     def settle(self) -> None:
         """Bring every table up to date with the writes so far."""
         for _ in self.settling():
@@ -335,6 +395,10 @@ class Graph:
 
     def settling(self) -> Iterator[None]:
         """`settle`, one key at a time. Between two steps the tables disagree, and `settle` may be called."""
+        if self.failed and not self.is_settled:
+            for (stage, key), is_cause in self.failed.items():
+                if is_cause:  # It may have raised before reading what has changed.
+                    stage.dirty.add(key)
         while not self.is_settled:
             for stage in self._stages:
                 if stage.dirty:
@@ -345,7 +409,7 @@ class Graph:
         while self.unread:
             memo, key = self.unread.pop()
             if key not in memo._readers:
-                memo.refresh(key)
+                self._refresh(memo, key)
 
     @property
     def is_settled(self) -> bool:
@@ -399,6 +463,16 @@ class Graph:
         try:
             stage.refresh(key)
         except Exception as error:
-            if self._on_error is None:
-                raise
+            self.fail(stage, key, error)
+        else:
+            if self.failed:
+                self.failed.pop((stage, key), None)
+
+    def fail(self, stage: _Stage, key: Hashable, error: Exception) -> None:
+        if self._on_error is None or self.undo is not None:
+            raise error
+        is_cause = not isinstance(error, _FailedInputError)
+        if is_cause and not self.failed.get((stage, key)):
             self._on_error(key, error)
+        self.failed[stage, key] = is_cause
+        stage.fail(key)

@@ -1,19 +1,21 @@
 """Objects in; xDS resources and reports out. Synchronous, without I/O, and the same for every command."""
 
 import logging
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from isoline.api.resource import Resource
 from isoline.compile.compiler import compile_model
+from isoline.compile.failures import impact_of
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
-from isoline.incremental import Graph, Table
+from isoline.incremental import Failure, Graph, Table
 from isoline.model.proxy import Proxy
 from isoline.model.reports import Report
 from isoline.render.output import Updates
+from isoline.render.overrides import Overrides
 from isoline.render.renderer import Renderer
 from isoline.render.settings import RenderSettings
 
@@ -35,18 +37,23 @@ class Changes:
     updates: Updates
     reports: dict[Ref, Report | None]
     proxies: dict[Ref, Proxy | None]
+    closed: frozenset[Ref] = frozenset()
+    """All the objects on hosts that now answer 500 because of a bug."""
 
 
 class Pipeline:
     def __init__(
         self, compile_settings: CompileSettings, render_settings: RenderSettings, survive_bugs: bool = False
     ) -> None:
-        """A server should `survive_bugs`: an object that trips one then harms only itself."""
+        """A server should `survive_bugs`. `compile/failures.py` says what one then costs."""
         self.graph = Graph(_log_bug if survive_bugs else None)
         self.objects = Objects(self.graph)
         self.model = compile_model(self.graph, self.objects, compile_settings)
         self._compiler_depth = self.graph.depth
         self._renderer = Renderer(self.graph, self.model, render_settings)
+        self._renderer_depth = self.graph.depth
+        self._default_gateway = compile_settings.contour.default_gateway
+        self._overrides = Overrides(self.model, render_settings, self._renderer.part)
         self.client_catalog: Catalog | None = None
         """For proxyless gRPC, if that is on."""
         if self.model.proxyless:
@@ -65,11 +72,25 @@ class Pipeline:
         """The last step of `apply`, for a caller that settles the graph at its own pace."""
         if self.client_catalog:
             self.client_catalog.announce()
+        updates = self._renderer.drain()
+        impact = impact_of(self._failures(), self.objects, self.model, self._default_gateway)
+        suspended = impact.gateways
+        if impact.all_gateways:
+            suspended |= {*updates, *(gateway for gateway, _ in self.model.proxies.items())}
+        self._overrides.apply(updates, impact.hosts, suspended)
         return Changes(
-            self._renderer.drain(),
+            updates,
             _drain(self._changed_reports, self.model.reports),
             _drain(self._changed_proxies, self.model.proxies),
+            frozenset(impact.objects),
         )
+
+    def _failures(self) -> Iterator[Failure]:
+        """Those that leave Envoy's resources wrong. Others end in one of these, or spoil only a report."""
+        for failure in self.graph.failures():
+            is_of_the_renderer = failure.stage >= self._compiler_depth
+            if failure.stage < self._renderer_depth and (failure.is_of_a_group or is_of_the_renderer):
+                yield failure
 
     def try_out(self, resource: Resource) -> Report | None:
         """The report that an object would get if it were applied. Nothing changes or is rendered."""
@@ -85,4 +106,7 @@ def _drain(journal: set[Ref], table: Table[Ref, V]) -> dict[Ref, V | None]:
 
 
 def _log_bug(key: Hashable, error: Exception) -> None:
-    log.error("Could not compile %s, which stays as it was. This is a bug in isoline.", key, exc_info=error)
+    message = (
+        "Could not compile %s. Its hosts answer 500, or its Gateway takes no changes, until it compiles."
+    )
+    log.error(f"{message} This is a bug in isoline.", key, exc_info=error)

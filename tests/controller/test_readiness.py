@@ -10,6 +10,7 @@ from isoline.controller.progress import LocalReplica, News, RemoteReplica, Stand
 from isoline.controller.readiness import Readiness
 from isoline.controller.roster import Roster
 from isoline.identity import Ref
+from isoline.pipeline import Changes
 from isoline.render.output import Kind
 from isoline.xds.progress import Lag, Refused
 from isoline.xds.server import DiscoveryServer
@@ -183,3 +184,13 @@ def test_true_does_not_pass_to_another_gateway_of_the_same_name():
     assert leader.ready(WEB, stored)["reason"] == "NoProxies"
     leader.hear(proxy("b"))
     assert leader.ready(WEB, stored)["message"].endswith("(Gateway UID new)")
+
+
+def test_an_object_whose_host_is_closed_by_a_bug_is_not_ready():
+    leader, reconsidered = Leader(), []
+    leader.hear(proxy("a"))
+    stored, leader.readiness.on_change = leader.status(WEB), reconsidered.append
+    leader.readiness.published(Changes({}, {}, {}, frozenset({ref_of(WEB)})))
+    assert (leader.ready(WEB, stored)["reason"], reconsidered) == ("NotProgrammed", [ref_of(WEB)])
+    leader.readiness.published(Changes({}, {}, {}))
+    assert leader.ready()["reason"] == "Ready"

@@ -32,6 +32,9 @@ from isoline.xds.progress import Refused
 
 _PENDING, _REFUSED = "Pending", "Refused"
 _NO_PROXIES = not_ready("NoProxies", "No proxy takes traffic for the Gateway")
+_CLOSED = not_ready(
+    "NotProgrammed", "A host answers 500 because of a bug in isoline: see the controller's log"
+)
 _MOST_NAMED = 5
 _REVIEWS_AT_A_TIME = 200
 _LONGEST_REFUSAL = 1000
@@ -54,6 +57,7 @@ class Readiness:
         """As published. During a long compile, the model's are ahead of the wanted statuses."""
         self._uids: dict[Ref, str] = {}
         """Of the Gateways, likewise."""
+        self._closed: frozenset[Ref] = frozenset()
         self._censuses: dict[Ref, _Census] = {}
         self._blames: dict[tuple[Ref, Refused], Blame] = {}
         self._moved: set[Ref] | None = None
@@ -75,6 +79,9 @@ class Readiness:
                 self._reports[ref] = report
             else:
                 self._reports.pop(ref, None)
+        self._closed, was_closed = changes.closed, self._closed
+        for ref in self._closed ^ was_closed:
+            self.on_change(ref)
         for ref, report in self._reports.items() if replaced else ():
             if any(replaced.intersection(each.gateways) for each in subjects_of(report)):
                 self.on_change(ref)
@@ -138,6 +145,8 @@ class Readiness:
     def _verdict(self, ref: Ref, subject: Subject, holder: Json, is_latched: bool) -> Condition:
         if subject.objection:
             return subject.objection
+        if ref in self._closed:
+            return _CLOSED
         place = (ref, subject.listener)
         if is_latched and not any(self._refusals(subject.gateway, place)):
             return SERVED

@@ -103,6 +103,9 @@ class Renderer:
         self._changed_suspensions.clear()
         return dict(updates)
 
+    def part(self, key: HostKey) -> Part | None:
+        return self._parts.get(key)
+
     def _part(self, key: HostKey, host: Host) -> Part:
         return host_part(key, host, self._model.hosts, self._settings)
 
