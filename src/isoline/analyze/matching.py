@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from isoline.analyze.requests import GRPC_TYPE, Request
 from isoline.model.matches import REGEX_OPTIONS, Match, PathKind, ValueKind, ValueMatch
+from isoline.model.query_values import in_any_encoding
 
 PATH, QUERY = "/", "?"
 """What a test can name beside a header. A query parameter's name follows the question mark."""
@@ -114,7 +115,10 @@ def _conditions(match: Match) -> Iterator[Condition]:
             f"header {header.name}", replace(header, name=HOST) if header.name == _AUTHORITY else header
         )
     for parameter in match.query:
-        yield _worded(f"query parameter {parameter.name}", replace(parameter, name=QUERY + parameter.name))
+        test, text = _worded(
+            f"query parameter {parameter.name}", replace(parameter, name=QUERY + parameter.name)
+        )
+        yield Condition(in_any_encoding(test), text)
     if match.one_label_of:
         test = ValueMatch(HOST, ValueKind.REGEX, rf"(?i)[^.]+{re.escape(match.one_label_of[1:])}(?::[0-9]*)?")
         yield Condition(test, f"host has one label in place of the * of {match.one_label_of}")

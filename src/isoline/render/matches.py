@@ -3,6 +3,7 @@
 import re
 
 from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.query_values import in_any_encoding
 from isoline.model.rules import WHOLE
 from isoline.render.protos import Fields, millionths
 
@@ -22,7 +23,7 @@ def route_match(match: Match, up_to: int = WHOLE) -> Fields:
     fields = {
         **_path(match),
         "headers": headers,
-        "query_parameters": [{"name": each.name, **_test(each)} for each in match.query],
+        "query_parameters": [{"name": each.name, **_test(in_any_encoding(each))} for each in match.query],
     }
     if match.grpc_only:
         fields["grpc"] = {}
