@@ -8,6 +8,7 @@ import pytest
 from isoline.render.output import Kind, Update
 from isoline.render.settings import Layout
 from isoline.render.statistics import USUAL_QUERY
+from isoline.xds.secrets import SecretRepair
 from isoline.xds.session import Session
 from tests.support import client
 from tests.support.documents import gateway, https, listener, route, rule
@@ -149,13 +150,8 @@ def test_a_host_that_leaves_has_its_certificate_while_the_listener_waits(live, m
 def test_a_host_that_goes_before_it_is_loaded_and_comes_back_is_loaded(live, monkeypatch):
     listen(live, "a")
     monkeypatch.setattr("isoline.xds.session.CLUSTER_LINGER", 60)
-    due = Session._due
-
-    def without_secrets(session, kind, *more):
-        return {} if kind is Kind.SECRET else due(session, kind, *more)
-
     with monkeypatch.context() as slow:
-        slow.setattr(Session, "_due", without_secrets)
+        slow.setattr(SecretRepair, "flush", lambda _: [])
         slow.setattr(Session, "settled", True)
         listen(live, "a", "b")
         eventually(lambda: "b.example.com" in live.on_loop(session_of, live)._ledgers[Kind.SECRET].awaited)

@@ -3,14 +3,18 @@
 import socket
 
 import pytest
+from envoy.config.cluster.v3.cluster_pb2 import Cluster
 
 from isoline.compile.gateway import matches
-from isoline.render import forwarding
+from isoline.render import clusters, forwarding
+from isoline.render.output import Kind, resource
+from isoline.render.protos import serialize
 from isoline.render.routes import rule_routes
 from isoline.render.settings import Layout
-from tests.support.documents import gateway, listener, route, rule
+from tests.support.documents import backend, gateway, listener, route, rule
 from tests.support.live import Live, accepts, eventually
 from tests.support.load import http_load
+from tests.support.policies import EVERYONE
 
 HOST = "app.example.com"
 REWRITE = [
@@ -102,3 +106,26 @@ def test_a_taken_port_spares_the_others_and_opens_once_it_is_free(live):
         assert fates(live, "/") == ["a"]
     eventually(lambda: not live.refusals and accepts(live.address, 81 + live.offset))
     assert live.get(HOST, port=81).fate == "a"
+
+
+def test_a_refused_cluster_is_blamed_on_its_users_alone(live, monkeypatch):
+    """The name of the refused one is a part of the other's."""
+    render, refused = clusters.cluster, "default/a/80/http"
+
+    def spoil(name, *rest):
+        if name != refused:
+            return render(name, *rest)
+        return resource(Kind.CLUSTER, name, serialize(Cluster(name=name, connect_timeout={"seconds": -1})))
+
+    monkeypatch.setattr(clusters, "cluster", spoil)
+    longer = backend("non-default/a", live.echo_port("a"))
+    live.become(
+        gateway(listener(**EVERYONE)),
+        live.backends("a"),
+        longer,
+        route("user", rule("a", "/user")),
+        route("non-default/neighbour", rule("a", "/neighbour")),
+    )
+    [refusal] = live.refusals
+    assert f"cluster {refused} of HTTPRoute/default/user: " in refusal
+    assert fates(live, "/neighbour") == ["a"]

@@ -168,7 +168,7 @@ def _http_chain(key: HostKey, entrance: Entrance) -> Iterator[tuple[PortKey, Cha
 
 def _termination(key: HostKey, entrance: Entrance) -> Chain | None:
     site = entrance.site
-    return Chain(key.hostname, site.termination, site.http) if site.termination else None
+    return Chain(key.hostname, site.termination, site.http, site.origin) if site.termination else None
 
 
 def _dispute(

@@ -178,8 +178,10 @@ class Readiness:
             elif lag := proxy.lag_on(span):
                 yield f"Proxy {proxy.name} {lag.activity}"
             for refused in proxy.refusals:
-                if ref in self._blame(gateway, refused).stranded:
-                    yield f"Proxy {proxy.name} refuses {refused.what}: see the status of {gateway}"
+                if ref in (found := self._blame(gateway, refused)).stranded:
+                    owners = {owner for owner, _ in found.at_fault}
+                    at_fault = gateway if gateway in owners else min(owners)
+                    yield f"Proxy {proxy.name} refuses {refused.what}: see the status of {at_fault}"
 
     def _refusals(self, gateway: Ref, place: Place) -> Iterator[str]:
         """They name no proxy, since all that a replica serves are spared what one of them refused."""

@@ -108,6 +108,8 @@ class Chain(Record, frozen=True):
     termination: Termination | None = None
     http: bool = True
     """Otherwise the stream with this port and name takes them."""
+    origin: Origin | None = None
+    """The listener or host that asks for it. Only `Model.terminations` tells."""
 
 
 class ClientAddress(Record, frozen=True):

@@ -52,6 +52,8 @@ class Part(Record, frozen=True):
     clusters: tuple[str, ...]
     """And rate-limit buckets, which must be there for just as long."""
     scope: Resource | None
+    users: tuple[tuple[str, Ref], ...] = ()
+    """Each cluster, with each object whose rules use it."""
 
 
 PartKey = tuple[str, str]

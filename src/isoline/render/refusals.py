@@ -34,6 +34,11 @@ def owner(route: bytes) -> Ref | None:
     return Ref(*steps[:3]) if len(steps) > 3 else None
 
 
+def refers_to(holder: Resource, name: str) -> bool:
+    """Whether one of its strings is `name`. Protobuf puts the length first, so a longer name is no match."""
+    return embed(1, name.encode())[1:] in holder.wire
+
+
 def closed(route: bytes) -> bytes:
     """The same match, answering 500."""
     original = VirtualHost.FromString(route).routes[0]

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.hostnames import ANY_HOST
@@ -107,7 +109,8 @@ class Renderer:
         return self._parts.get(key)
 
     def _part(self, key: HostKey, host: Host) -> Part:
-        return host_part(key, host, self._model.hosts, self._settings)
+        users = {(upstream.name, rule.origin.ref) for rule in host.rules for upstream in rule.upstreams()}
+        return replace(host_part(key, host, self._model.hosts, self._settings), users=tuple(sorted(users)))
 
     def _telemetry(self, port: PortKey) -> Telemetry:
         return self._model.telemetry.get(port.gateway) or NO_TELEMETRY

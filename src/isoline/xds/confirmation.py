@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from isoline.render.internal_listeners import INTERNAL
 from isoline.render.output import Kind
+from isoline.render.refusals import refers_to
 from isoline.render.shared_chain import HOLDERS
 from isoline.xds.ledger import Ledger
 from isoline.xds.progress import Lag
@@ -62,4 +63,4 @@ class Confirmations:
         refusals = (
             each for by in (Kind.LISTENER, Kind.CLUSTER) for each in self._ledgers[by].refused.values()
         )
-        return any(name.encode() in each.resource.wire for each in refusals)
+        return any(refers_to(each.resource, name) for each in refusals)

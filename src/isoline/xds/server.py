@@ -15,6 +15,7 @@ from isoline.identity import Ref
 from isoline.render.bootstrap import GATEWAY_METADATA
 from isoline.render.output import Kind, Updates
 from isoline.render.refusals import reason_in
+from isoline.render.reloads import salted
 from isoline.xds.ledger import Response
 from isoline.xds.progress import Refused
 from isoline.xds.session import Request, Session
@@ -191,4 +192,7 @@ def _address_of(peer: str) -> str:
 def _encode(response: Response) -> bytes:
     removed = [name for name, resource in response.changes.items() if resource is None]
     head = DeltaDiscoveryResponse(type_url=response.kind, nonce=response.nonce, removed_resources=removed)
-    return b"".join([head.SerializeToString(), *(each.wire for each in response.changes.values() if each)])
+    resources = [each for each in response.changes.values() if each]
+    if response.kind is Kind.SECRET:
+        resources = list(map(salted, resources))
+    return b"".join([head.SerializeToString(), *(each.wire for each in resources)])

@@ -18,13 +18,14 @@ from isoline.identity import Ref
 from isoline.render.internal_listeners import INTERNAL, LIMITS
 from isoline.render.names import is_of_a_host
 from isoline.render.output import Kind, Resource, Update
-from isoline.render.refusals import owner, split
+from isoline.render.refusals import owner, refers_to
 from isoline.render.shared_chain import holder_of
 from isoline.xds.buckets import Buckets
 from isoline.xds.confirmation import Confirmations
 from isoline.xds.hosts import HostRollout
 from isoline.xds.ledger import Ledger, Refusal, Response
 from isoline.xds.progress import Lag, Refused
+from isoline.xds.secrets import SecretRepair
 from isoline.xds.snapshot import Snapshot
 from isoline.xds.warmth import is_warm
 from isoline.xds.withdrawal import Withdrawals
@@ -62,6 +63,7 @@ class Session:
         """The latest change when the proxy asked for listeners. The first ones wait for hosts up to it."""
         self._retire_at: dict[str, float] = {}
         self._withdrawals = Withdrawals(snapshot, self._ledgers[Kind.SECRET], 2 * CLUSTER_LINGER)
+        self._secrets = SecretRepair(snapshot, self._ledgers[Kind.SECRET], self._withdrawals.secret)
         self._retry_listeners_at: float | None = None
         self._inherited = False
         """The proxy came with routing that we cannot read, which may name any cluster."""
@@ -108,7 +110,9 @@ class Session:
     def lagging(self) -> Iterator[Lag]:
         """What the proxy does not serve yet, the secrets and filters of acknowledged listeners included."""
         if not self._snapshot.live:
-            yield Lag(0, None, "keeps its last configuration, since its Gateway is not accepted")
+            yield Lag(
+                0, None, "keeps its last configuration, since its Gateway is not accepted or not compiled"
+            )
         elif not self._ledgers[Kind.LISTENER].answered:
             yield Lag(0, None, "is starting")
         else:
@@ -127,6 +131,7 @@ class Session:
                 self._listener_changes[name] = change
             elif kind is Kind.SECRET:
                 self._withdrawals.notice(name)
+                self._secrets.changed(name)
 
     def receive(self, request: Request) -> None:
         ledger = self._ledgers[request.kind]
@@ -134,6 +139,8 @@ class Session:
         if refusal and request.kind is Kind.TABLE:
             del ledger.refused[refusal.resource.name]  # What is sent next is for the trial to say.
             self._hosts.refused(*refusal)
+        elif request.kind is Kind.SECRET:
+            self._secrets.answered(request.nonce, request.error, refusal)
         if not ledger.wildcard:
             ledger.unsubscribe(request.unsubscribe)
             ledger.subscribe(request.subscribe)
@@ -158,11 +165,12 @@ class Session:
 
     def flush(self, now: float) -> list[Response]:
         if not self._snapshot.live:  # Pods still move and certificates still expire.
-            return [*self._send_secrets(), *self._send(Kind.ENDPOINTS)]
+            return [*self._secrets.flush(), *self._send(Kind.ENDPOINTS)]
         responses = [
             *self._send(Kind.RUNTIME),
             *self._send_clusters(now),
-            *self._send_secrets(),
+            *self._secrets.flush(),
+            *self._retry_after_repair(now),
             *self._send(Kind.ENDPOINTS),
             *self._send_gone(Kind.SECRET),
             *self._send_gone(Kind.ENDPOINTS),
@@ -193,8 +201,15 @@ class Session:
             kind, {name: due for name, due in self._due(kind).items() if due and may_send(due)}
         )
 
-    def _send_secrets(self) -> list[Response]:
-        return self._dispatch(Kind.SECRET, self._due(Kind.SECRET, self._withdrawals.secret))
+    def _retry_after_repair(self, now: float) -> list[Response]:
+        """Clusters and listeners may have been refused because of a secret that is now out of the way."""
+        clusters = self._ledgers[Kind.CLUSTER]
+        if not self._secrets.has_ended or clusters.in_flight:
+            return []
+        self._secrets.has_ended = False
+        clusters.retry_refused()
+        self._ledgers[Kind.LISTENER].retry_refused()
+        return self._send_clusters(now)
 
     def _send_gone(self, kind: Kind) -> list[Response]:
         """Envoy then stops waiting for these, and keeps whatever it had of them."""
@@ -203,8 +218,8 @@ class Session:
             # A listener had better go on warming, until its successor comes, than serve with no certificate.
             listeners = self._ledgers[Kind.LISTENER]
             sent = (response.changes[name] for name, response in listeners.in_flight.items())
-            wires = [each.wire for each in (*listeners.held.values(), *sent) if each]
-            gone = {name for name in gone if not any(name.encode() in wire for wire in wires)}
+            known = [each for each in (*listeners.held.values(), *sent) if each]
+            gone = {name for name in gone if not any(refers_to(each, name) for each in known)}
             gone = set(filter(self._is_let_go, gone))
         return self._dispatch(kind, dict.fromkeys(gone))
 
@@ -319,5 +334,4 @@ class Session:
 
     def _users_of(self, cluster: str) -> tuple[Ref, ...]:
         parts = (part for part in self._snapshot.parts.values() if cluster in part.clusters)
-        owners = {owner(route) for part in parts for route in split(part.routes) if cluster.encode() in route}
-        return tuple(sorted(filter(None, owners)))
+        return tuple(sorted({user for part in parts for name, user in part.users if name == cluster}))

@@ -13,6 +13,8 @@ class Snapshot:
         self.parts: dict[PartKey, Part] = {}
         self.verdicts: dict[PartKey, dict[bytes, Verdict]] = {}
         """The routes of each host that an Envoy has refused. No proxy is sent them again."""
+        self.earlier_secrets: dict[str, Resource] = {}
+        """What an Envoy held before each secret last changed. It stands in for one that is refused."""
         self.live = False
         """Until the Gateway is known and accepted, proxies keep the routing that they have."""
         self.suspended = False
@@ -22,6 +24,8 @@ class Snapshot:
         for (kind, name), resource in update.resources.items():
             if resource is None:
                 self.resources[kind].pop(name, None)
+                if kind is Kind.SECRET:
+                    self.earlier_secrets.pop(name, None)
             else:
                 self.resources[kind][name] = resource
         for key, part in update.parts.items():
