@@ -76,13 +76,16 @@ class Conversation:
             if response.kind is Kind.CLUSTER and not resource.slow:
                 self._subscribe(Kind.ENDPOINTS, name)
             elif response.kind is Kind.SCOPE:
-                self._subscribe(Kind.TABLE, self.snapshot.parts[tuple(name.split("/"))].table.name)
+                self._subscribe(Kind.TABLE, next(self._tables_of(resource)))
             elif response.kind is Kind.LISTENER:
                 for secret in self.snapshot.resources[Kind.SECRET]:
                     self._subscribe(Kind.SECRET, secret)
                 for shared in self.snapshot.resources[Kind.FILTER]:
                     if shared.encode() in resource.wire:
                         self._subscribe(Kind.FILTER, shared)
+
+    def _tables_of(self, scope):
+        return (part.table.name for part in self.snapshot.parts.values() if part.scope == scope)
 
     def _subscribe(self, kind, name):
         if (kind, name) not in self.subscribed:

@@ -29,8 +29,13 @@ _KEPT = rf"^({'|'.join(_OF_THE_PROXY)})\.|^cluster\.[^.]+\.({'|'.join(_OF_EACH_B
 NEVER_KEPT = (
     r"cluster\.[^.]+\.(assignment_|circuit_breakers\.high\.|lb_(local|recalculate|subsets|zone)_"
     r"|max_host_weight|membership_(degraded|excluded)|update_(duration|time)|version).*"
+    r"|cluster\.[^.]+\.ext_authz\.local_limit\..*|http\..*\.rds\.bucket-.*"
+    r"|cluster\.isoline-(limits|key-sets)\.(upstream|membership)_.*"
 )
-"""Envoy would hold these for every backend. They tell of features that are never on, or of its xDS client."""
+"""Envoy would hold these for every backend or bucket.
+
+They tell of features that are never on, of its xDS client, or of requests that it makes to itself.
+"""
 
 USUAL_QUERY = f"?filter={quote(_KEPT, safe='')}"
 FULL_QUERY = "?usedonly"
