@@ -47,8 +47,8 @@ def proxy_route(**fields):
     return proxy(routes=[{}, fields])
 
 
-def jwks(**fields):
-    return {"jwtProviders": [{"remoteJWKS": {"uri": "https://a.example/keys", **fields}}]}
+def jwks():
+    return {"jwtProviders": [{"remoteJWKS": {"uri": "https://a.example/keys"}}]}
 
 
 INVENTORY = [
@@ -152,7 +152,7 @@ CASES = {
     ),
     "no-skipped-verification": (
         [
-            root("a.example", tls={"clientValidation": {"caSecret": "ca"}}, **jwks(**CHECKED)),
+            root("a.example", tls={"clientValidation": {"caSecret": "ca"}}, **jwks()),
             proxy_route(services=[{"protocol": "tls", **CHECKED}, {"protocol": "h2c"}]),
             gateway(tls={"frontend": {"default": client_validation("ca")}}),
             document("projectcontour.io/v1alpha1", "ExtensionService", "e", spec={"protocol": "h2c"}),
@@ -161,8 +161,6 @@ CASES = {
             (root("a.example", tls={"clientValidation": {"skipClientCertValidation": True}}), "skipClient"),
             (proxy_route(services=[{"protocol": "h2"}]), "spec.routes[1].services[0].validation"),
             (proxy(tcpproxy={"services": [{"protocol": "tls"}]}), "tcpproxy"),
-            (root("a.example", **jwks()), "spec.virtualhost.jwtProviders[0].remoteJWKS.validation"),
-            (document("isoline.dev/v1alpha1", "RoutePolicy", "p", spec=jwks()), "spec.jwtProviders[0]"),
             (document("projectcontour.io/v1alpha1", "ExtensionService", "e", spec={}), "spec.validation"),
             (
                 gateway(tls={"frontend": {"default": client_validation(mode="AllowInsecureFallback")}}),

@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+from isoline.provision import drain
 from isoline.render.settings import Layout
 from tests.support import httpproxy
 from tests.support.client import exchange
@@ -208,9 +209,10 @@ def test_blocked_addresses_and_preflights_spend_no_tokens(live, name):
     assert passed(live, 3) == 2
 
 
-def test_requests_that_reach_no_route_spend_none_of_a_hosts_tokens(live, name):
-    live.become(gateway(name="isoline"), live.backends("app"), root(to("app", "/a"), name=name, **limit(1)))
-    assert [live.get(path=path).status for path in ("/x", "/x", "/a", "/a")] == [404, 404, 200, 429]
+def test_requests_that_reach_no_route_spend_none_of_a_hosts_tokens():
+    with Live() as live:
+        live.become(live.backends("app"), root(to("app", "/a"), **limit(1)))
+        assert [live.get(path=path).status for path in ("/x", "/x", "/a", "/a")] == [404, 404, 200, 429]
 
 
 def test_a_limit_is_counted_once_and_shows_nobody_its_workings():
@@ -226,6 +228,21 @@ def test_a_limit_is_counted_once_and_shows_nobody_its_workings():
             re.findall(r"local\.http_local_rate_limit\.(\w+): (\d+)", live.admin("/stats?usedonly"))
         )
         assert counts == {"enabled": "3", "ok": "2", "rate_limited": "1", "enforced": "1"}
+
+
+def test_a_websocket_takes_one_token(live, name):
+    upgrade = {"connection": "upgrade", "upgrade": "websocket", "sec-websocket-version": "13"}
+    upgrade["sec-websocket-key"] = "A" * 22 + "=="
+    live.become(gateway(), live.backends("app"), policy(**limit(1)), route(name, ruled("app")))
+    assert [live.get(headers=upgrade).status for _ in range(2)] == [101, 429]
+
+
+def test_a_draining_pod_does_not_wait_for_its_internal_listeners():
+    with Live() as live:
+        live.become(gateway(), live.backends("app"), policy(**limit(2)), route("web", ruled("app")))
+        assert live.get().fate == "app"
+        eventually(lambda: not drain._OPEN_CLIENT_CONNECTIONS.search(live.admin(drain._CONNECTIONS)))
+        assert re.search(r"isoline-limits\.downstream_cx_active: [1-9]", live.admin(drain._CONNECTIONS))
 
 
 @LAYOUTS

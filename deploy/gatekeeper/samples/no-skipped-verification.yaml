@@ -9,5 +9,3 @@ spec:
         kinds: [Gateway]
       - apiGroups: [projectcontour.io]
         kinds: [HTTPProxy, ExtensionService]
-      - apiGroups: [isoline.dev]
-        kinds: [RoutePolicy]

@@ -53,9 +53,3 @@ spec:
           subject.kind == "ExtensionService"
           object.get(subject.spec, "protocol", "h2") == "h2"
         }
-
-        over_tls contains [sprintf("%v.jwtProviders[%v].remoteJWKS", [field, i]), keys] if {
-          some field, holder in {"spec": subject.spec, "spec.virtualhost": object.get(subject.spec, "virtualhost", {})}
-          keys := holder.jwtProviders[i].remoteJWKS
-          startswith(lower(keys.uri), "https:")
-        }
