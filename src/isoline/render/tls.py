@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import DownstreamTlsContext, UpstreamTlsContext
+from google.protobuf.json_format import MessageToDict
 from xds.type.v3.typed_struct_pb2 import TypedStruct
 
 from isoline.identity import Ref
+from isoline.model import x509
 from isoline.model.proxy import ClientValidation, KeyPair, Termination, TLSVersions
 from isoline.model.upstreams import Endpoint, Protocol, UpstreamTLS
 from isoline.render.names import secret_name
@@ -17,6 +19,15 @@ from isoline.render.settings import RenderSettings, TlsSettings
 TLS_SOCKET = "envoy.transport_sockets.tls"
 _EXTENSIONS = "type.googleapis.com/envoy.extensions.transport_sockets.tls"
 _ALPN = {Protocol.HTTP1: ["http/1.1"], Protocol.HTTP2: ["h2"]}
+# Envoy's own choices, and then those that it leaves out though common peers need them.
+_CURVES = ("X25519MLKEM768", "X25519", "P-256", "P-384", "P-521")
+_SIGNATURES = (
+    *("ecdsa_secp256r1_sha256", "rsa_pss_rsae_sha256", "rsa_pkcs1_sha256"),
+    *("ecdsa_secp384r1_sha384", "rsa_pss_rsae_sha384", "rsa_pkcs1_sha384"),
+    *("rsa_pss_rsae_sha512", "rsa_pkcs1_sha512", "ecdsa_secp521r1_sha512", "ed25519", "rsa_pkcs1_sha1"),
+)
+_MOST_AUTHORITY_NAMES = 30_000
+"""Bytes. Java refuses a handshake message of more than 32 KiB, and TLS has no room for more than 64."""
 
 
 def secret(name: str, pair: KeyPair) -> Resource:
@@ -38,7 +49,26 @@ def downstream_socket(termination: Termination, http: bool, settings: RenderSett
     if validation := termination.client_validation:
         common["validation_context"] = _client_validation(validation)
         fields["require_client_certificate"] = {"value": validation.required and not validation.optional}
+        common["tls_params"]["signature_algorithms"] = _SIGNATURES
+        if _has_too_many_names(validation.authorities):
+            return extension(TLS_SOCKET, _naming_no_authorities(DownstreamTlsContext(**fields)))
     return extension(TLS_SOCKET, DownstreamTlsContext(**fields))
+
+
+def _has_too_many_names(authorities: bytes) -> bool:
+    if len(authorities) <= _MOST_AUTHORITY_NAMES:
+        return False
+    sizes = {each.subject: each.subject_size + 6 for each in x509.certificates(authorities)}
+    return sum(sizes.values()) > _MOST_AUTHORITY_NAMES
+
+
+def _naming_no_authorities(context: DownstreamTlsContext) -> TypedStruct:
+    """Clients are then not told which authorities count. Our protobuf package lacks the field."""
+    fields = MessageToDict(context, preserving_proto_field_name=True)
+    fields["common_tls_context"]["validation_context"]["suppress_client_ca_list"] = True
+    typed = TypedStruct(type_url=f"{_EXTENSIONS}.v3.DownstreamTlsContext")
+    typed.value.update(fields)
+    return typed
 
 
 def certificate_selector(mapper: str, preloaded: Iterable[str] = ()) -> Fields:
@@ -79,9 +109,15 @@ def upstream_socket(tls: UpstreamTLS, protocol: Protocol, settings: RenderSettin
     common = _common(
         [tls.client_certificate] if tls.client_certificate else [], alpn, settings.upstream.tls, TLSVersions()
     )
+    common["tls_params"]["signature_algorithms"] = _SIGNATURES
     if tls.verified:
         common["validation_context"] = _server_validation(tls, settings.system_authorities)
-    return extension(TLS_SOCKET, UpstreamTlsContext(common_tls_context=common, sni=tls.server_name))
+    # Over TLS 1.2, IIS and Apache ask for a client's certificate only once they have seen the path.
+    renegotiates = bool(tls.client_certificate) and protocol is Protocol.HTTP1
+    context = UpstreamTlsContext(
+        common_tls_context=common, sni=tls.server_name, allow_renegotiation=renegotiates
+    )
+    return extension(TLS_SOCKET, context)
 
 
 def _server_validation(tls: UpstreamTLS, system_authorities: str) -> Fields:
@@ -113,7 +149,7 @@ def _common(certificates: Iterable[Ref], alpn: list[str], allowed: TlsSettings, 
             "tls_minimum_protocol_version": f"TLSv{minimum.replace('.', '_')}",
             "tls_maximum_protocol_version": f"TLSv{maximum.replace('.', '_')}",
             "cipher_suites": allowed.ciphers,
-            "ecdh_curves": allowed.curves,
+            "ecdh_curves": allowed.curves or _CURVES,
         },
         "alpn_protocols": alpn,
         "tls_certificate_sds_secret_configs": [
