@@ -1,13 +1,17 @@
 """Time-outs, retries and retry budgets."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from isoline.render.settings import Timeouts
+from tests.support.client import exchange
 from tests.support.documents import backend, endpoint_slice, gateway, route, rule
 from tests.support.features import traffic_policy
-from tests.support.live import DEADLINE, eventually
+from tests.support.httpproxy import root, to
+from tests.support.live import DEADLINE, Live, eventually
 from tests.support.servers import HttpServer, Reply, refusing_port
 
 HANG, HANG_UP = "hang", "hang up"
@@ -64,11 +68,13 @@ def test_a_timeout_of_zero_is_none(live, server):
         ({"codes": [500, 502], "attempts": 1}, [500, 502], 502, 2),
         ({"codes": [500], "attempts": 3}, [503], 503, 1),
         ({"codes": [500], "backoff": "10ms"}, [500], "app", 2),
-        ({}, [HANG_UP], "app", 2),
+        ({}, [HANG_UP], 503, 1),
+        (None, [HANG_UP], 503, 1),
+        ({"codes": [503]}, [HANG_UP], 503, 1),
     ],
     ids=str,
 )
-def test_what_is_tried_again(live, server, retry, script, fate, tries):
+def test_when_a_post_is_tried_again(live, server, retry, script, fate, tries):
     server.script = list(script)
     serve(live, server, retry=retry)
     assert live.get(method="POST", body=b"text").fate == fate
@@ -81,10 +87,88 @@ def test_a_try_that_times_out_is_tried_again(live, server):
     assert live.get().fate == "app"
 
 
-def test_a_refused_connection_is_tried_on_another_endpoint(live, server):
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_a_refused_connection_is_tried_on_another_endpoint(live, server, method):
     with refusing_port() as port:
         serve(live, server, endpoint_slice("app", port, suffix="-dead"), retry={"attempts": 1})
-        assert {live.get().fate for _ in range(6)} == {"app"}
+        assert {live.get(method=method).fate for _ in range(6)} == {"app"}
+
+
+@pytest.mark.parametrize("step", [HANG_UP, HANG])
+@pytest.mark.parametrize("by_method", [False, True])
+@pytest.mark.parametrize(
+    ("method", "repeats"), [("GET", True), ("PUT", True), ("POST", False), ("PATCH", False)]
+)
+def test_a_request_that_arrived_is_repeated_only_if_idempotent(
+    live, server, step, by_method, method, repeats
+):
+    server.script = [step]
+    matches = [{"method": method} if by_method else {}]
+    serve(live, server, matches=matches, retry={"attempts": 50}, timeouts={"backendRequest": "500ms"})
+    assert (live.get(method=method, body=b"text").fate == "app") == repeats
+    assert (len(server.requests) > 1) == repeats
+
+
+@pytest.mark.parametrize("api", ["HTTPRoute", "wildcard HTTPRoute", "HTTPProxy"])
+@pytest.mark.parametrize(
+    ("method", "script", "fate", "tries"),
+    [
+        ("GET", [HANG_UP], "app", 2),
+        ("DELETE", [HANG_UP], "app", 2),
+        ("GET", [HANG_UP, HANG_UP], 503, 2),
+        ("GET", [503], 503, 1),
+        ("POST", [HANG_UP], 503, 1),
+    ],
+    ids=str,
+)
+def test_a_reused_connection_that_the_backend_closes(live, server, api, method, script, fate, tries):
+    site = {
+        "HTTPRoute": route("app", rule("app"), hostnames=["example.com"]),
+        "wildcard HTTPRoute": route("app", rule("app")),
+        "HTTPProxy": root(to("app")),
+    }
+    live.become(gateway(), backend("app", server.port), site[api])
+    server.script = [200, *script]
+    with live.connect() as connection:
+        assert exchange(connection, "example.com").fate == "app"
+        assert exchange(connection, "example.com", method=method).fate == fate
+    assert len(server.requests) == 1 + tries
+
+
+def test_a_closed_connection_does_not_move_a_session(live, server):
+    with HttpServer("other") as other:
+        serve(
+            live,
+            server,
+            endpoint_slice("app", other.port, suffix="-2"),
+            sessionPersistence={"sessionName": "s"},
+        )
+        first = next(each for each in (live.get() for _ in range(40)) if each.fate == "app")
+        cookie = {"cookie": first.headers["set-cookie"].partition(";")[0]}
+        for _ in range(6):
+            server.script = [HANG_UP]
+            assert live.get(headers=cookie).fate != "other"
+
+
+@pytest.mark.parametrize("hostnames", [["example.com"], []], ids=str)
+def test_silence_ends_only_requests_that_have_no_time_limit_of_their_own(hostnames):
+    def slowly(request):
+        is_first = [each.path for each in app.requests].count(request.path) == 1
+        time.sleep(3 if request.path == "/tries" and is_first else 1.2)
+        return Reply()
+
+    rules = {
+        "/whole": {"timeouts": {"request": "299s"}},
+        "/one": {"timeouts": {"backendRequest": "20s"}},
+        "/tries": {"timeouts": {"backendRequest": "2s"}, "retry": {"attempts": 2}},
+        "/never": {"timeouts": {"request": "0s"}},
+        "/usual": {},
+    }
+    with HttpServer("app", slowly) as app, Live(render={"timeouts": Timeouts(stream_idle=0.5)}) as live:
+        site = route("app", *(rule("app", path, **each) for path, each in rules.items()), hostnames=hostnames)
+        live.become(gateway(), backend("app", app.port), site)
+        with ThreadPoolExecutor(len(rules)) as clients:
+            assert list(clients.map(lambda path: live.get(path=path).fate, rules)) == [*["app"] * 4, 504]
 
 
 def test_a_client_cannot_ask_for_retries(live, server):

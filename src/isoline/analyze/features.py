@@ -27,7 +27,6 @@ PROTECTIONS = frozenset(
     | {"global rate limit"}
 )
 _PROTOCOLS = {Protocol.HTTP1: "HTTP/1.1", Protocol.HTTP2: "HTTP/2", Protocol.TCP: "TCP", Protocol.UDP: "UDP"}
-_STREAM_IDLE_SECONDS = 300
 
 
 class Feature(NamedTuple):
@@ -186,8 +185,8 @@ def _authorization(check: Authorization) -> Feature:
 def _time_limits(forward: Forward) -> Iterator[Feature]:
     idle = forward.handling.idle_timeout
     asked = forward.try_timeout if forward.timeout is None else forward.timeout
-    if idle is None and asked is not None and not 0 < asked < _STREAM_IDLE_SECONDS:
-        idle = asked and asked + 1
+    if idle is None and asked == 0:
+        idle = 0
     limits = {
         "in all": time_limit(forward),
         "for each try": forward.retry and forward.try_timeout,
@@ -200,7 +199,8 @@ def _time_limits(forward: Forward) -> Iterator[Feature]:
 
 def _retry(retry: Retry) -> Feature:
     retry = replace(retry, statuses=tuple(sorted(set(retry.statuses))), conditions=_as_set(retry.conditions))
-    causes = _listed((*(retry.conditions or ["connection errors"]), *retry.statuses))
+    usual = "failures to connect", "lost tries of idempotent methods"
+    causes = _listed((*(retry.conditions or usual), *retry.statuses))
     return Feature("retries", f"up to {retry.attempts} on {causes}", retry)
 
 

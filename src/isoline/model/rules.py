@@ -61,7 +61,7 @@ class Mirror(Record, frozen=True):
 
 
 class Retry(Record, frozen=True):
-    """Connection errors, time-outs of one try and these statuses are tried again."""
+    """For these statuses and requests that were never sent. For idempotent methods, any lost try too."""
 
     attempts: int
     statuses: tuple[int, ...] = ()

@@ -111,6 +111,8 @@ class Tuning(Record, frozen=True, omit_defaults=True):
     ip_version: int | None = None
     """The only one that a DNS name is resolved to."""
     ejection: Ejection | None = None
+    mirror: bool = False
+    """It gets only copies, which are given up before they hold back the real requests."""
 
 
 UNTUNED = Tuning()

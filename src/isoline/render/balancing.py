@@ -1,6 +1,6 @@
 """How a cluster picks its endpoints, checks them and limits its use of them."""
 
-from isoline.model.upstreams import Balancing, Ejection, HealthCheck, Limits, Protocol, Tuning
+from isoline.model.upstreams import Balancing, Ejection, HealthCheck, Protocol, Tuning
 from isoline.render.protos import Fields, duration, limit
 
 _POLICIES = {
@@ -11,6 +11,8 @@ _POLICIES = {
 }
 # Each client takes one, and a UDP flow keeps it for a minute: Envoy's 1024 is 17 DNS queries a second.
 _MOST_STREAMS = 16_384
+# A WebSocket or an event stream is a request for as long as it is open, so Envoy's 1024 is soon used up.
+_MOST_REQUESTS = 1_000_000
 
 
 def balancing_fields(tuning: Tuning, protocol: Protocol) -> Fields:
@@ -35,12 +37,14 @@ def balancing_fields(tuning: Tuning, protocol: Protocol) -> Fields:
     return fields
 
 
-def circuit_breakers(limits: Limits, protocol: Protocol, retry_limit: Fields) -> Fields:
-    connections = limits.connections or (_MOST_STREAMS if protocol in (Protocol.TCP, Protocol.UDP) else 0)
+def circuit_breakers(tuning: Tuning, protocol: Protocol, retry_limit: Fields) -> Fields:
+    limits, is_stream = tuning.limits, protocol in (Protocol.TCP, Protocol.UDP)
+    # Behind a limit on connections, requests queue, and that queue must stay short.
+    queues = is_stream or tuning.mirror or limits.connections or limits.connections_per_endpoint
     thresholds = {
-        "max_connections": limit(connections),
-        "max_pending_requests": limit(limits.pending_requests),
-        "max_requests": limit(limits.requests),
+        "max_connections": limit(limits.connections or (_MOST_STREAMS if is_stream else _MOST_REQUESTS)),
+        "max_pending_requests": limit(limits.pending_requests or (0 if queues else _MOST_REQUESTS)),
+        "max_requests": limit(limits.requests or (0 if is_stream or tuning.mirror else _MOST_REQUESTS)),
         **({"max_retries": limit(limits.retries)} if limits.retries else retry_limit),
     }
     per_endpoint = limit(limits.connections_per_endpoint)

@@ -6,7 +6,7 @@ from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpProtocolOptions
 
-from isoline.model.upstreams import UNTUNED, Endpoint, Protocol, Upstream
+from isoline.model.upstreams import UNTUNED, Endpoint, Protocol, Tuning, Upstream
 from isoline.render.balancing import balancing_fields, circuit_breakers
 from isoline.render.names import stat_name
 from isoline.render.output import Kind, Resource, resource
@@ -18,6 +18,14 @@ _DNS_FAMILIES = {None: "V4_PREFERRED", "auto": "AUTO", "all": "ALL", "v4": "V4_O
 # Envoy's default of three retries at once would refuse most of them in any real outage.
 _MAX_RETRIES = {"max_retries": {"value": 1024}}
 
+# Envoy reads a request no faster than its mirror does, so a copy that is stuck has to be given up.
+_LONGEST_MIRROR_STALL, _LONGEST_COPY = 2, 30
+_TCP_USER_TIMEOUT = {"level": 6, "name": 18, "int_value": _LONGEST_MIRROR_STALL * 1000}
+# HTTP/2's flow control stops before TCP's does.
+_MIRROR_PINGS = {
+    "connection_keepalive": {"interval": duration(1), "timeout": duration(_LONGEST_MIRROR_STALL)}
+}
+
 
 def cluster(name: str, upstream: Upstream, settings: RenderSettings) -> Resource:
     tuning = upstream.tuning or UNTUNED
@@ -26,15 +34,17 @@ def cluster(name: str, upstream: Upstream, settings: RenderSettings) -> Resource
         "alt_stat_name": stat_name(name) if "." in name else "",
         "connect_timeout": call_timeout(settings.timeouts.connect),
         "per_connection_buffer_limit_bytes": limit(settings.upstream.buffer_bytes),
-        "circuit_breakers": circuit_breakers(tuning.limits, upstream.protocol, _retry_limit(upstream)),
+        "circuit_breakers": circuit_breakers(tuning, upstream.protocol, _retry_limit(upstream)),
         "typed_extension_protocol_options": _protocol_options(
-            upstream.protocol, tuning.idle_timeout, settings.upstream.max_requests_per_connection
+            upstream.protocol, tuning, settings.upstream.max_requests_per_connection
         ),
         **balancing_fields(tuning, upstream.protocol),
         **_discovery(name, upstream, settings.upstream.dns_family),
     }
     if upstream.tls:
         fields["transport_socket"] = upstream_socket(upstream.tls, upstream.protocol, settings)
+    if tuning.mirror and settings.on_linux:
+        fields["upstream_bind_config"] = {"socket_options": [_TCP_USER_TIMEOUT]}
     if upstream.blend:
         fields["common_lb_config"] = {
             "override_host_status": {"statuses": ["UNKNOWN", "HEALTHY", "DRAINING"]},
@@ -48,16 +58,19 @@ def assignment(name: str, endpoints: Sequence[Endpoint]) -> Resource:
     return resource(Kind.ENDPOINTS, name, serialize(ClusterLoadAssignment(**_assignment(name, endpoints))))
 
 
-def _protocol_options(protocol: Protocol, idle_timeout: float | None, most_requests: int) -> Fields:
+def _protocol_options(protocol: Protocol, tuning: Tuning, most_requests: int) -> Fields:
     common: Fields = {"max_requests_per_connection": limit(most_requests)} if most_requests else {}
-    if idle_timeout is not None:
-        common["idle_timeout"] = duration(idle_timeout)
-    if protocol is not Protocol.HTTP2 and not common:
+    if tuning.idle_timeout is not None:
+        common["idle_timeout"] = duration(tuning.idle_timeout)
+    if tuning.mirror:
+        common["max_stream_duration"] = duration(_LONGEST_COPY)
+    if protocol is Protocol.HTTP2:
+        version: Fields = {"http2_protocol_options": _MIRROR_PINGS if tuning.mirror else {}}
+    elif common:
+        version = {"http_protocol_options": {}}
+    else:
         return {}
-    version = "http2_protocol_options" if protocol is Protocol.HTTP2 else "http_protocol_options"
-    options = HttpProtocolOptions(
-        explicit_http_config={version: {}}, common_http_protocol_options=common or None
-    )
+    options = HttpProtocolOptions(explicit_http_config=version, common_http_protocol_options=common or None)
     return {HttpProtocolOptions.DESCRIPTOR.full_name: pack(options)}
 
 

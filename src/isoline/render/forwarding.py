@@ -1,24 +1,31 @@
 """A route's action when it sends requests on: backends, rewrites, mirrors, time-outs and retries."""
 
-from envoy.extensions.retry.host.previous_hosts.v3.previous_hosts_pb2 import PreviousHostsPredicate
-
 from isoline.model.policies import CookieChange
-from isoline.model.rules import WHOLE, Backend, Forward, HashKey, HashSource, Mirror, Retry, Rule
+from isoline.model.rules import WHOLE, Backend, Forward, HashKey, HashSource, Mirror, Rule
 from isoline.render.filters import cookies
 from isoline.render.headers import header_changes
 from isoline.render.paths import path_change
-from isoline.render.protos import NO_CLUSTER, Fields, duration, extension, millionths, pack
+from isoline.render.protos import NO_CLUSTER, Fields, duration, millionths, pack
+from isoline.render.retries import longest_backoff, retry_policies
+from isoline.render.settings import Timeouts
 
-_STREAM_IDLE_SECONDS = 300
-_OTHER_ENDPOINT = extension("envoy.retry_host_predicates.previous_hosts", PreviousHostsPredicate())
+_LONGEST_IDLE = 2**31
+"""Envoy refuses a duration that overflows its clock, which many long tries could add up to."""
 
 
-def forward_action(forward: Forward, rule: Rule) -> Fields:
+def forward_routes(forward: Forward, rule: Rule, match: Fields, listener: Timeouts) -> list[Fields]:
+    action = _action(forward, rule) | _idle_limit(forward, rule, listener)
+    return [
+        {"match": narrowed, "route": action | {"retry_policy": policy}}
+        for narrowed, policy in retry_policies(forward, rule.match.method, match)
+    ]
+
+
+def _action(forward: Forward, rule: Rule) -> Fields:
     match, handling = rule.match, forward.handling
     action = {
         **_destination(forward.backends, rule.policies.cookies),
-        **_time_limits(forward),
-        **_idle_limit(forward),
+        "timeout": duration(_time_limit(forward)),
         # gRPC clients read 503 as UNAVAILABLE, and 500 as UNKNOWN.
         "cluster_not_found_response_code": "SERVICE_UNAVAILABLE"
         if match.grpc_only
@@ -78,36 +85,22 @@ def _mirror(mirror: Mirror) -> Fields:
     return fields
 
 
-def _time_limits(forward: Forward) -> Fields:
-    if forward.retry is None:
-        # Envoy's limit on one try ends at the response's headers; this one covers the body too.
-        limits = [limit for limit in (forward.timeout, forward.try_timeout) if limit]
-        return {"timeout": duration(min(limits, default=0))}
-    policy = _retry_policy(forward.retry)
-    if forward.try_timeout:
-        policy["per_try_timeout"] = duration(forward.try_timeout)
-    return {"timeout": duration(forward.timeout or 0), "retry_policy": policy}
+def _time_limit(forward: Forward) -> float:
+    # Envoy's limit on one try ends at the response's headers; this one covers the body too.
+    limits = (forward.timeout,) if forward.retry else (forward.timeout, forward.try_timeout)
+    return min(filter(None, limits), default=0)
 
 
-def _idle_limit(forward: Forward) -> Fields:
-    """Silence must not end a request before the limit that was asked for, where 0 means none."""
+def _idle_limit(forward: Forward, rule: Rule, listener: Timeouts) -> Fields:
+    """The listener's limit on silence must not end a request within the rule's own limits."""
     if forward.handling.idle_timeout is not None:
         return {"idle_timeout": duration(forward.handling.idle_timeout)}
     limit = forward.try_timeout if forward.timeout is None else forward.timeout
-    if limit is None or 0 < limit < _STREAM_IDLE_SECONDS:
+    if limit is None or not listener.stream_idle:
         return {}
-    return {"idle_timeout": duration(limit and limit + 1)}
-
-
-def _retry_policy(retry: Retry) -> Fields:
-    policy: Fields = {
-        "retry_on": ",".join(retry.conditions)
-        or "connect-failure,refused-stream,reset,retriable-status-codes",
-        "num_retries": {"value": retry.attempts},
-        "retriable_status_codes": retry.statuses,
-        "retry_host_predicate": [_OTHER_ENDPOINT],
-        "host_selection_retry_max_attempts": 3,
-    }
-    if retry.backoff:  # Envoy first waits for a random time below the base.
-        policy["retry_back_off"] = {"base_interval": duration(2 * retry.backoff)}
-    return policy
+    if not limit:
+        return {"idle_timeout": duration(0)}
+    if forward.timeout is None and (retry := forward.retry):
+        limit = (retry.attempts + 1) * (listener.connect + limit) + retry.attempts * longest_backoff(retry)
+    limit += sum(each.timeout for each in rule.authorizations) + 1
+    return {"idle_timeout": duration(min(limit, _LONGEST_IDLE))} if limit > listener.stream_idle else {}

@@ -19,6 +19,7 @@ from isoline.render.names import host_name, stat_name
 from isoline.render.output import Part
 from isoline.render.protos import serialize
 from isoline.render.redirects import Arrival
+from isoline.render.retries import AFTER_LOST_CONNECTION
 from isoline.render.routes import Surroundings, encode_routes, route_name, rule_routes
 from isoline.render.settings import RenderSettings
 from isoline.render.state import state_of
@@ -47,6 +48,7 @@ def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: R
         routes=guard_routes(key.hostname, host),
         request_headers_to_add=[_REQUEST_START] if any(rule.edge_features for rule in host.rules) else [],
         typed_per_filter_config=host_filters(any(map(_reroutes, levels))),
+        retry_policy=AFTER_LOST_CONNECTION,
     )
     clusters = {upstream.name for level in levels for rule in level.rules for upstream in rule.upstreams()}
     clusters.update(*(state_of(level.rules) for level in levels))
@@ -62,7 +64,9 @@ def _routes(host: Host, arrival: Arrival, scope: str | None, settings: RenderSet
         names = tuple(sorted(set(map(route_name, host.rules))))
         following = Following(scope, host.tls, names, settings.share_tls_chains)
     checks_again = is_protected and _reroutes(host) and len(set(map(_protections, host.rules))) > 1
-    surroundings = Surroundings(arrival, no_websockets, checks_again, following, settings.route_metrics)
+    surroundings = Surroundings(
+        arrival, no_websockets, checks_again, following, settings.route_metrics, settings.timeouts
+    )
     guards = (_NO_HIDDEN_DOT_SEGMENTS if is_protected else b"") + (_NO_WEBSOCKETS if no_websockets else b"")
     routes_of = rule_routes if len(host.rules) > _FEW_RULES else rule_routes.__wrapped__  # Not worth caching.
     return guards + b"".join(

@@ -9,7 +9,7 @@ from isoline.identity import format_field
 from isoline.model.rules import Forward, Redirect, Respond, Rule
 from isoline.render.filters import cors
 from isoline.render.filters.chain import rule_filters
-from isoline.render.forwarding import forward_action
+from isoline.render.forwarding import forward_routes
 from isoline.render.guards import spelling_refusal, websocket_refusal
 from isoline.render.headers import header_changes
 from isoline.render.internal_redirects import Following, follow
@@ -17,7 +17,7 @@ from isoline.render.matches import route_match
 from isoline.render.names import stat_name
 from isoline.render.protos import Fields, serialize
 from isoline.render.redirects import Arrival, redirect_routes
-from isoline.render.settings import RouteMetrics
+from isoline.render.settings import RouteMetrics, Timeouts
 
 
 class Surroundings(NamedTuple):
@@ -29,6 +29,7 @@ class Surroundings(NamedTuple):
     checks_again: bool
     following: Following | None
     metrics: RouteMetrics
+    timeouts: Timeouts
 
 
 def route_name(rule: Rule) -> str:
@@ -54,7 +55,7 @@ def rule_routes(rule: Rule, around: Surroundings, guards_spelling: bool) -> byte
     match = route_match(rule.match, rule.up_to)
     match rule.action:
         case Forward():
-            routes = [{"match": match, "route": forward_action(rule.action, rule)}]
+            routes = forward_routes(rule.action, rule, match, around.timeouts)
         case Redirect():
             routes = list(redirect_routes(rule.action, rule.match, match, around.arrival))
         case Respond():

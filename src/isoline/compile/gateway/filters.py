@@ -133,7 +133,7 @@ class FilterReader:
             share = spec.fraction.numerator * WHOLE // spec.fraction.denominator
         else:
             share = WHOLE if spec.percent is None else spec.percent * WHOLE // 100
-        return (Mirror(upstream, share),) if upstream and share else ()
+        return (Mirror(upstream.tuned(mirror=True), share),) if upstream and share else ()
 
     def _cors(self, origin: Origin, spec: api.HTTPCORSFilter) -> Cors:
         # Browsers leave a scheme's own port out of Origin.

@@ -133,7 +133,8 @@ class Forwarding:
 
 def _mirror(spec: Service, backend: Backend) -> Mirror:
     assert backend.upstream
-    return Mirror(backend.upstream, min(spec.weight or 100, 100) * WHOLE // 100, marks_host=True)
+    share = min(spec.weight or 100, 100) * WHOLE // 100
+    return Mirror(backend.upstream.tuned(mirror=True), share, marks_host=True)
 
 
 def _then(backend: Backend, request: HeaderChanges, response: HeaderChanges) -> Backend:
