@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from isoline.analyze.matching import is_grpc
 from isoline.analyze.requests import Request, without_port
-from isoline.model.matches import with_plain_unreserved
+from isoline.model.matches import MAX_HEADER_KIB, MAX_HEADERS, with_plain_unreserved
 from isoline.model.record import Record
 
 GENERATED = "<generated>"
@@ -34,6 +34,7 @@ class Edge(Record, frozen=True):
     escaped_slashes: str = "keep"
     strip_trailing_host_dot: bool = False
     underscores: str = "keep"
+    upgrades: tuple[str, ...] = ("websocket",)
 
 
 class Rejection(Record, frozen=True):
@@ -44,6 +45,12 @@ class Rejection(Record, frozen=True):
 
 def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejection:
     """The request as rules see it, unless the proxy answers at once."""
+    sent = (("host", request.authority), *request.headers)
+    if len(sent) > MAX_HEADERS:
+        return Rejection(431, f"the request has more than {MAX_HEADERS} headers")
+    if len(request.target) + sum(len(name) + len(value) for name, value in sent) > MAX_HEADER_KIB << 10:
+        return Rejection(431, f"the request's path and headers are over {MAX_HEADER_KIB} KiB")
+    request = _without_ignored_upgrades(request, edge)
     if edge.underscores != "keep" and (
         name := next((name for name, _ in request.headers if "_" in name), "")
     ):
@@ -98,9 +105,15 @@ def remote_address(request: Request, trusted_hops: int) -> str:
         return request.client
 
 
+def _without_ignored_upgrades(request: Request, edge: Edge) -> Request:
+    offers = (offer.strip() for value in request.values("upgrade") for offer in value.split(","))
+    taken = [("upgrade", offer) for offer in offers if offer.lower() in edge.upgrades]
+    return replace(request, headers=(*(each for each in request.headers if each[0] != "upgrade"), *taken))
+
+
 def _headers(request: Request, trusted_hops: int) -> list[tuple[str, str]]:
     nominated = {name.strip().lower() for value in request.values("connection") for name in value.split(",")}
-    upgrades = "upgrade" in nominated and request.values("upgrade") not in ([], ["h2c"])
+    upgrades = "upgrade" in nominated and request.values("upgrade")
     dropped = {*_HOP_BY_HOP, *nominated} - ({"connection", "upgrade"} if upgrades else set())
     peer = OWN_ADDRESS if ipaddress.ip_address(request.client).is_loopback else request.client
     claimed_scheme = request.values("x-forwarded-proto") if trusted_hops else []

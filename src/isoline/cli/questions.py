@@ -62,7 +62,13 @@ def edge_of(base: Base) -> Edge:
     from isoline.config.rendering import render_settings
 
     http = render_settings(base.config).http
-    return Edge(http.merge_slashes, http.escaped_slashes, http.strip_trailing_host_dot, http.underscores)
+    return Edge(
+        http.merge_slashes,
+        http.escaped_slashes,
+        http.strip_trailing_host_dot,
+        http.underscores,
+        http.upgrades,
+    )
 
 
 def cite(source: Document) -> str:

@@ -43,8 +43,17 @@ def _check_cipher(text: str) -> Iterator[Fault]:
             yield (), f"{name!r} is not one of {', '.join(sorted(CIPHERS))}"
 
 
+def _check_upgrade(text: str) -> Iterator[Fault]:
+    if not re.fullmatch(r"[-+.\w]{1,64}(?:/[-+.\w]{1,16})?", text, re.ASCII):
+        yield (), "must name one protocol, such as SPDY/3.1"
+    elif text.lower() in ("h2c", "connect", "connect-udp"):
+        yield (), f"{text} cannot be passed to a backend as an upgrade"
+
+
+UpgradeProtocol = Annotated[str, Rule(_check_upgrade)]
 Timeout = Annotated[str, Rule(_check_timeout)]
 Count = Annotated[int, Range(0)]
+Window = Annotated[int, Range(65_535, 2**31 - 1)]
 Version = Annotated[str, OneOf("", "1.2", "1.3")]
 
 
@@ -105,6 +114,8 @@ class ClusterKeys(Record, frozen=True, kw_only=True, rename="kebab"):
     dns_lookup_family: Annotated[str, OneOf("auto", "v4", "v6", "all")] | None = None
     max_requests_per_connection: Count = 0
     per_connection_buffer_limit_bytes: Count = 0
+    http2_stream_window_bytes: Window | None = None
+    http2_connection_window_bytes: Window | None = None
     circuit_breakers: CircuitBreakerKeys = CircuitBreakerKeys()
     upstream_tls: ProtocolKeys = ProtocolKeys()
 
@@ -130,6 +141,8 @@ class ListenerKeys(Record, frozen=True, kw_only=True, rename="kebab"):
     max_requests_per_connection: Count = 0
     max_requests_per_io_cycle: Count = 0
     http2_max_concurrent_streams: Count = 0
+    http2_stream_window_bytes: Window | None = None
+    http2_connection_window_bytes: Window | None = None
     socket_options: SocketOptionKeys = SocketOptionKeys()
 
 

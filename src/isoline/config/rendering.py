@@ -1,11 +1,12 @@
 """The file's keys as settings for rendering."""
 
 from isoline.api.duration import parse_duration
-from isoline.config.edge_keys import NEVER, ProtocolKeys, TimeoutKeys
+from isoline.config.edge_keys import NEVER, ClusterKeys, ListenerKeys, ProtocolKeys, TimeoutKeys
 from isoline.config.keys import Config
 from isoline.config.log_format import DEFAULT_FIELDS, field_format
 from isoline.config.traffic_keys import ALPN_NAMES, TrafficKeys
 from isoline.render.settings import (
+    Http2Windows,
     HttpSettings,
     Layout,
     ListenerSettings,
@@ -35,6 +36,7 @@ def render_settings(config: Config) -> RenderSettings:
             tls=_tls(cluster.upstream_tls),
             dns_family=cluster.dns_lookup_family,
             buffer_bytes=cluster.per_connection_buffer_limit_bytes,
+            windows=_windows(cluster),
             max_requests_per_connection=cluster.max_requests_per_connection,
         ),
         log=_log(keys),
@@ -69,6 +71,7 @@ def _tls(keys: ProtocolKeys) -> TlsSettings:
 
 def _http(keys: TrafficKeys) -> HttpSettings:
     asked = {version.lower() for version in keys.default_http_versions} or ALPN_NAMES.keys()
+    usual = HttpSettings()
     return HttpSettings(
         versions=tuple(alpn for version, alpn in ALPN_NAMES.items() if version in asked),
         merge_slashes=not keys.disable_merge_slashes,
@@ -79,8 +82,18 @@ def _http(keys: TrafficKeys) -> HttpSettings:
         server_header=keys.server_header_transformation,
         compression=None if keys.compression.algorithm == "disabled" else keys.compression.algorithm,
         max_requests_per_connection=keys.listener.max_requests_per_connection,
-        max_concurrent_streams=keys.listener.http2_max_concurrent_streams,
+        max_concurrent_streams=keys.listener.http2_max_concurrent_streams or usual.max_concurrent_streams,
+        windows=_windows(keys.listener),
+        upgrades=tuple(sorted({*usual.upgrades, *map(str.lower, keys.upgrade_protocols)})),
         max_requests_per_io_cycle=keys.listener.max_requests_per_io_cycle,
+    )
+
+
+def _windows(keys: ListenerKeys | ClusterKeys) -> Http2Windows:
+    usual = Http2Windows()
+    stream = keys.http2_stream_window_bytes or usual.stream
+    return Http2Windows(
+        stream=stream, connection=keys.http2_connection_window_bytes or max(stream, usual.connection)
     )
 
 

@@ -26,6 +26,7 @@ from isoline.config.edge_keys import (
     Timeout,
     TimeoutKeys,
     TlsKeys,
+    UpgradeProtocol,
 )
 from isoline.config.log_format import check_field, check_format
 
@@ -135,6 +136,7 @@ class TrafficKeys(Record, frozen=True, kw_only=True):
     default_http_versions: tuple[Annotated[str, Rule(_check_http_version)], ...] = msgspec.field(
         default=(), name="default-http-versions"
     )
+    upgrade_protocols: tuple[UpgradeProtocol, ...] = ()
     disable_merge_slashes: bool = False
     disable_allow_chunked_length: bool = False
     escaped_slashes: Annotated[str, OneOf("keep", "reject", "redirect")] = "keep"

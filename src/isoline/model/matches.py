@@ -11,6 +11,10 @@ REGEX_OPTIONS = re2.Options()
 REGEX_OPTIONS.encoding = re2.Options.Encoding.LATIN1  # A proxy matches bytes.
 REGEX_OPTIONS.log_errors = False
 
+MAX_HEADERS = 1000
+"""Of a request or a response. HTTP/2 may send each cookie as a header of its own."""
+MAX_HEADER_KIB = 60
+
 _UNRESERVED = re.compile(r"%(2[de]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5f|7e)", re.IGNORECASE)
 
 

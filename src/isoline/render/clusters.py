@@ -1,17 +1,29 @@
 """Clusters and their endpoints."""
 
+import functools
 from collections.abc import Sequence
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpProtocolOptions
 
+from isoline.model.matches import MAX_HEADERS
 from isoline.model.upstreams import UNTUNED, Endpoint, Protocol, Tuning, Upstream
 from isoline.render.balancing import balancing_fields, circuit_breakers
 from isoline.render.names import stat_name
 from isoline.render.output import Kind, Resource, resource
-from isoline.render.protos import ADS, Fields, call_timeout, duration, limit, pack, serialize, socket_address
-from isoline.render.settings import RenderSettings
+from isoline.render.protos import (
+    ADS,
+    Fields,
+    call_timeout,
+    duration,
+    http2_windows,
+    limit,
+    pack,
+    serialize,
+    socket_address,
+)
+from isoline.render.settings import RenderSettings, UpstreamSettings
 from isoline.render.tls import upstream_socket
 
 _DNS_FAMILIES = {None: "V4_PREFERRED", "auto": "AUTO", "all": "ALL", "v4": "V4_ONLY", "v6": "V6_ONLY"}
@@ -35,9 +47,7 @@ def cluster(name: str, upstream: Upstream, settings: RenderSettings) -> Resource
         "connect_timeout": call_timeout(settings.timeouts.connect),
         "per_connection_buffer_limit_bytes": limit(settings.upstream.buffer_bytes),
         "circuit_breakers": circuit_breakers(tuning, upstream.protocol, _retry_limit(upstream)),
-        "typed_extension_protocol_options": _protocol_options(
-            upstream.protocol, tuning, settings.upstream.max_requests_per_connection
-        ),
+        "typed_extension_protocol_options": _protocol_options(upstream.protocol, tuning, settings.upstream),
         **balancing_fields(tuning, upstream.protocol),
         **_discovery(name, upstream, settings.upstream.dns_family),
     }
@@ -58,19 +68,23 @@ def assignment(name: str, endpoints: Sequence[Endpoint]) -> Resource:
     return resource(Kind.ENDPOINTS, name, serialize(ClusterLoadAssignment(**_assignment(name, endpoints))))
 
 
-def _protocol_options(protocol: Protocol, tuning: Tuning, most_requests: int) -> Fields:
-    common: Fields = {"max_requests_per_connection": limit(most_requests)} if most_requests else {}
+@functools.lru_cache(maxsize=64)
+def _protocol_options(protocol: Protocol, tuning: Tuning, settings: UpstreamSettings) -> Fields:
+    if protocol in (Protocol.TCP, Protocol.UDP):
+        return {}
+    common: Fields = {
+        "max_headers_count": limit(MAX_HEADERS),
+        "max_requests_per_connection": limit(settings.max_requests_per_connection),
+    }
     if tuning.idle_timeout is not None:
         common["idle_timeout"] = duration(tuning.idle_timeout)
     if tuning.mirror:
         common["max_stream_duration"] = duration(_LONGEST_COPY)
+    version: Fields = {"http_protocol_options": {}}
     if protocol is Protocol.HTTP2:
-        version: Fields = {"http2_protocol_options": _MIRROR_PINGS if tuning.mirror else {}}
-    elif common:
-        version = {"http_protocol_options": {}}
-    else:
-        return {}
-    options = HttpProtocolOptions(explicit_http_config=version, common_http_protocol_options=common or None)
+        pings = _MIRROR_PINGS if tuning.mirror else {}
+        version = {"http2_protocol_options": http2_windows(settings.windows) | pings}
+    options = HttpProtocolOptions(explicit_http_config=version, common_http_protocol_options=common)
     return {HttpProtocolOptions.DESCRIPTOR.full_name: pack(options)}
 
 

@@ -1,37 +1,39 @@
 """A route's action when it sends requests on: backends, rewrites, mirrors, time-outs and retries."""
 
-from isoline.model.policies import CookieChange
 from isoline.model.rules import WHOLE, Backend, Forward, HashKey, HashSource, Mirror, Rule
-from isoline.render.filters import cookies
+from isoline.render.filters import cookies, session
 from isoline.render.headers import header_changes
 from isoline.render.paths import path_change
 from isoline.render.protos import NO_CLUSTER, Fields, duration, millionths, pack
 from isoline.render.retries import longest_backoff, retry_policies
+from isoline.render.server_header import backend_server_header
 from isoline.render.settings import Timeouts
 
 _LONGEST_IDLE = 2**31
 """Envoy refuses a duration that overflows its clock, which many long tries could add up to."""
 
 
-def forward_routes(forward: Forward, rule: Rule, match: Fields, listener: Timeouts) -> list[Fields]:
-    action = _action(forward, rule) | _idle_limit(forward, rule, listener)
+def forward_routes(
+    forward: Forward, rule: Rule, match: Fields, listener: Timeouts, https: bool
+) -> list[Fields]:
+    action = _action(forward, rule, https) | _idle_limit(forward, rule, listener)
     return [
         {"match": narrowed, "route": action | {"retry_policy": policy}}
         for narrowed, policy in retry_policies(forward, rule.match.method, match)
     ]
 
 
-def _action(forward: Forward, rule: Rule) -> Fields:
+def _action(forward: Forward, rule: Rule, https: bool) -> Fields:
     match, handling = rule.match, forward.handling
     action = {
-        **_destination(forward.backends, rule.policies.cookies),
+        **_destination(forward.backends, rule),
         "timeout": duration(_time_limit(forward)),
         # gRPC clients read 503 as UNAVAILABLE, and 500 as UNKNOWN.
         "cluster_not_found_response_code": "SERVICE_UNAVAILABLE"
         if match.grpc_only
         else "INTERNAL_SERVER_ERROR",
         "request_mirror_policies": [_mirror(mirror) for mirror in forward.mirrors],
-        "hash_policy": [_hash_policy(key) for key in handling.hash_keys],
+        "hash_policy": [_hash_policy(key, https) for key in handling.hash_keys],
     }
     if forward.host:
         action["host_rewrite_literal"] = forward.host
@@ -42,8 +44,8 @@ def _action(forward: Forward, rule: Rule) -> Fields:
     return action
 
 
-def _destination(backends: tuple[Backend, ...], rule_cookies: tuple[CookieChange, ...]) -> Fields:
-    clusters = [_weighted(backend, rule_cookies) for backend in backends if backend.weight]
+def _destination(backends: tuple[Backend, ...], rule: Rule) -> Fields:
+    clusters = [_weighted(backend, rule) for backend in backends if backend.weight]
     if not clusters:
         return {"cluster": NO_CLUSTER}
     if len(clusters) == 1 and clusters[0].keys() == {"name", "weight"}:
@@ -51,7 +53,7 @@ def _destination(backends: tuple[Backend, ...], rule_cookies: tuple[CookieChange
     return {"weighted_clusters": {"clusters": clusters}}
 
 
-def _weighted(backend: Backend, rule_cookies: tuple[CookieChange, ...]) -> Fields:
+def _weighted(backend: Backend, rule: Rule) -> Fields:
     fields = {
         "name": backend.upstream.name if backend.upstream else NO_CLUSTER,
         "weight": {"value": backend.weight},
@@ -59,17 +61,27 @@ def _weighted(backend: Backend, rule_cookies: tuple[CookieChange, ...]) -> Field
     }
     if backend.host:
         fields["host_rewrite_literal"] = backend.host
-    if backend.cookies and (rewriting := cookies.rewriting(rule_cookies + backend.cookies)):
-        fields["typed_per_filter_config"] = {cookies.FILTER.name: pack(rewriting)}
+    filters = backend_server_header(backend.response_headers, rule.response_headers)
+    if backend.cookies and (rewriting := cookies.rewriting(rule.policies.cookies + backend.cookies)):
+        filters[cookies.FILTER.name] = pack(rewriting)
+    if filters:
+        fields["typed_per_filter_config"] = filters
     return fields
 
 
-def _hash_policy(key: HashKey) -> Fields:
+def _hash_policy(key: HashKey, https: bool) -> Fields:
     sources: dict[HashSource, Fields] = {
         HashSource.HEADER: {"header": {"header_name": key.name}},
         HashSource.QUERY: {"query_parameter": {"name": key.name}},
         # A lifetime of zero makes Envoy set a cookie for the browser's session.
-        HashSource.COOKIE: {"cookie": {"name": key.name, "ttl": duration(0), "path": "/"}},
+        HashSource.COOKIE: {
+            "cookie": {
+                "name": key.name,
+                "ttl": duration(0),
+                "path": "/",
+                "attributes": [session.SECURE] * https,
+            }
+        },
         HashSource.CLIENT_ADDRESS: {"connection_properties": {"source_ip": True}},
     }
     return {**sources[key.source], "terminal": key.terminal}

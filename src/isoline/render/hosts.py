@@ -32,7 +32,7 @@ _NO_WEBSOCKETS = encode_routes(websocket_refusal(EVERYTHING))
 
 
 def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: RenderSettings) -> Part:
-    table = table_of(key, settings.layout)
+    table = table_of(key, settings)
     exact = not is_wildcard(key.hostname)
     # In its own scope a host falls through at run time, so a change to a wildcard leaves it alone.
     has_own_scope = table.scoped and exact

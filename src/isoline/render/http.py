@@ -7,6 +7,7 @@ from envoy.extensions.filters.network.http_connection_manager.v3.http_connection
 )
 from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutation_pb2 import HeaderMutation
 
+from isoline.model.matches import MAX_HEADER_KIB, MAX_HEADERS
 from isoline.model.proxy import Chain, ClientAddress, PortKey
 from isoline.model.telemetry import Telemetry
 from isoline.render.access_log import access_logs
@@ -15,10 +16,12 @@ from isoline.render.filters.compression import with_algorithm
 from isoline.render.layout import FALL_THROUGH, SCOPE_HEADER, SCOPED_ROUTES
 from isoline.render.misdirection import CHAIN_HEADERS
 from isoline.render.names import listener_name
-from isoline.render.protos import ADS, Fields, duration, extension, limit
+from isoline.render.protos import ADS, Fields, duration, extension, http2_windows, limit
+from isoline.render.server_header import server_header_fields
 from isoline.render.settings import HttpSettings, Layout, RenderSettings, Timeouts
 from isoline.render.tls import forwarded_certificate
 from isoline.render.tracing import tracing_fields
+from isoline.render.upgrades import ignored_upgrades, upgrade_configs
 
 _NAME = "envoy.filters.network.http_connection_manager"
 _CODECS: dict[tuple[str, ...], str] = {("h2",): "HTTP2", ("http/1.1",): "HTTP1"}
@@ -84,8 +87,9 @@ def _requests(http: HttpSettings, timeouts: Timeouts) -> Fields:
         "path_with_escaped_slashes_action": _ESCAPED_SLASHES[http.escaped_slashes],
         "strip_trailing_host_dot": http.strip_trailing_host_dot,
         "preserve_external_request_id": True,
-        "server_header_transformation": http.server_header.upper(),
-        "upgrade_configs": [{"upgrade_type": "websocket"}],
+        **server_header_fields(http.server_header),
+        "upgrade_configs": upgrade_configs(http.upgrades),
+        "max_request_headers_kb": limit(MAX_HEADER_KIB),
         "request_headers_timeout": _HEADERS_TIMEOUT,
         "request_timeout": duration(timeouts.request),
         "stream_idle_timeout": duration(timeouts.stream_idle),
@@ -96,14 +100,20 @@ def _connections(http: HttpSettings, timeouts: Timeouts) -> Fields:
     streams = limit(http.max_concurrent_streams)
     return {
         "codec_type": _CODECS.get(http.versions, "AUTO"),
-        "http_protocol_options": {"accept_http_10": True, "allow_chunked_length": http.allow_chunked_length},
-        "http2_protocol_options": {"max_concurrent_streams": streams} if streams else None,
+        "http_protocol_options": {
+            "accept_http_10": True,
+            "allow_chunked_length": http.allow_chunked_length,
+            "allow_custom_methods": True,
+            "ignore_http_11_upgrade": ignored_upgrades(http.upgrades),
+        },
+        "http2_protocol_options": {"max_concurrent_streams": streams, **http2_windows(http.windows)},
         "common_http_protocol_options": {
             "idle_timeout": duration(timeouts.connection_idle),
             # Here Envoy takes 0 at its word.
             "max_connection_duration": duration(seconds)
             if (seconds := timeouts.connection_lifetime)
             else None,
+            "max_headers_count": limit(MAX_HEADERS),
             "max_requests_per_connection": limit(http.max_requests_per_connection),
             "headers_with_underscores_action": _UNDERSCORES[http.underscores],
         },

@@ -22,7 +22,8 @@ from isoline.render.misdirection import CHAIN_HEADER, SERVER_NAME_HEADER
 from isoline.render.names import host_name, listener_name
 from isoline.render.output import Kind, Resource, RouteTable, resource
 from isoline.render.protos import extension, scoped_routes, serialize
-from isoline.render.settings import Layout
+from isoline.render.server_header import server_headers
+from isoline.render.settings import Layout, RenderSettings
 
 SCOPE_HEADER = "x-isoline-scope"
 _TABLES_PER_PORT = 256
@@ -52,14 +53,14 @@ FALL_THROUGH = extension(
 SCOPED_ROUTES = scoped_routes(SCOPE_HEADER, ":", 0)
 
 
-def table_of(key: HostKey, layout: Layout) -> RouteTable:
-    listener = listener_name(key.port)
-    if layout is Layout.PLAIN:
-        return _table(listener, listener, scoped=False)
+def table_of(key: HostKey, settings: RenderSettings) -> RouteTable:
+    listener, server_header = listener_name(key.port), settings.http.server_header
+    if settings.layout is Layout.PLAIN:
+        return _table(listener, listener, server_header, scoped=False)
     bucket = (
         "wildcards" if is_wildcard(key.hostname) else zlib.crc32(key.hostname.encode()) % _TABLES_PER_PORT
     )
-    return _table(f"{listener}/{bucket}", listener, scoped=True)
+    return _table(f"{listener}/{bucket}", listener, server_header, scoped=True)
 
 
 def scope_of(key: HostKey, table: RouteTable) -> Resource | None:
@@ -74,11 +75,12 @@ def scope_of(key: HostKey, table: RouteTable) -> Resource | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _table(name: str, listener: str, scoped: bool) -> RouteTable:
+def _table(name: str, listener: str, server_header: str, scoped: bool) -> RouteTable:
     head = RouteConfiguration(
         name=name,
         ignore_port_in_host_matching=True,
         request_headers_to_remove=[SCOPE_HEADER, CHAIN_HEADER, SERVER_NAME_HEADER, MARKS_HEADER],
+        response_headers_to_add=server_headers(server_header),
         most_specific_header_mutations_wins=True,  # So that a route can put one of those back.
         typed_per_filter_config=TABLE_DEFAULTS | ({FALL_THROUGH["name"]: DISABLED} if scoped else {}),
     )

@@ -43,7 +43,7 @@ class Overrides:
         return updates.setdefault(gateway, Update(exists=bool(exists), suspended=bool(suspended)))
 
     def _closed_part(self, key: HostKey) -> Part:
-        table = table_of(key, self._settings.layout)
+        table = table_of(key, self._settings)
         head = serialize(VirtualHost(name=stat_name(key.hostname), domains=[key.hostname]))
         return Part(
             table, key.hostname, head, serialize(VirtualHost(routes=[_CLOSED])), (), scope_of(key, table)

@@ -5,6 +5,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from isoline.model.upstreams import Upstream
+from isoline.render.settings import Http2Windows
 
 Fields = dict[str, Any]
 
@@ -72,6 +73,13 @@ def millionths(share: int) -> Fields:
 def literal(text: str) -> str:
     """`text` as a format string that expands to itself."""
     return text.replace("%", "%%")
+
+
+def http2_windows(windows: Http2Windows) -> Fields:
+    return {
+        "initial_stream_window_size": {"value": windows.stream},
+        "initial_connection_window_size": {"value": windows.connection},
+    }
 
 
 def socket_address(address: str, port: int, **more: Any) -> Fields:

@@ -7,7 +7,7 @@ from envoy.config.route.v3.route_components_pb2 import VirtualHost
 
 from isoline.identity import format_field
 from isoline.model.rules import Forward, Redirect, Respond, Rule
-from isoline.render.filters import cors
+from isoline.render.filters import cors, session
 from isoline.render.filters.chain import rule_filters
 from isoline.render.forwarding import forward_routes
 from isoline.render.guards import spelling_refusal, websocket_refusal
@@ -52,10 +52,10 @@ def encode_routes(*routes: Fields) -> bytes:
 
 @functools.lru_cache(maxsize=2048)  # A host with many rules is rendered again for a change to any one.
 def rule_routes(rule: Rule, around: Surroundings, guards_spelling: bool) -> bytes:
-    match = route_match(rule.match, rule.up_to)
+    match, https = route_match(rule.match, rule.up_to), around.arrival.scheme == "https"
     match rule.action:
         case Forward():
-            routes = forward_routes(rule.action, rule, match, around.timeouts)
+            routes = forward_routes(rule.action, rule, match, around.timeouts, https)
         case Redirect():
             routes = list(redirect_routes(rule.action, rule.match, match, around.arrival))
         case Respond():
@@ -65,7 +65,8 @@ def rule_routes(rule: Rule, around: Surroundings, guards_spelling: bool) -> byte
     shared = {
         "name": name,
         "stat_prefix": _counted_as(rule, around.metrics),
-        "typed_per_filter_config": rule_filters(rule, around.checks_again),
+        "typed_per_filter_config": rule_filters(rule, around.checks_again)
+        | (session.over_https(rule) if https else {}),
         **header_changes(rule.request_headers, rule.response_headers),
     }
     routes = [route | shared for route in routes]

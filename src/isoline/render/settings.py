@@ -46,6 +46,13 @@ class TlsSettings(Record, frozen=True, kw_only=True):
     """None means Envoy's choice."""
 
 
+class Http2Windows(Record, frozen=True, kw_only=True):
+    """The bytes that a peer may send before it must wait, which Envoy may have to hold."""
+
+    stream: int = 1 << 16
+    connection: int = 1 << 20
+
+
 class HttpSettings(Record, frozen=True, kw_only=True):
     versions: tuple[str, ...] = ("h2", "http/1.1")
     """As ALPN names them."""
@@ -58,7 +65,10 @@ class HttpSettings(Record, frozen=True, kw_only=True):
     server_header: str = "overwrite"
     compression: str | None = "gzip"
     max_requests_per_connection: int = 0
-    max_concurrent_streams: int = 0
+    max_concurrent_streams: int = 100
+    windows: Http2Windows = Http2Windows()
+    upgrades: tuple[str, ...] = ("websocket",)
+    """In lower case."""
     max_requests_per_io_cycle: int = 0
 
 
@@ -78,6 +88,7 @@ class UpstreamSettings(Record, frozen=True, kw_only=True):
     dns_family: str | None = None
     """None prefers IPv4."""
     buffer_bytes: int = 0
+    windows: Http2Windows = Http2Windows()
     max_requests_per_connection: int = 0
 
 

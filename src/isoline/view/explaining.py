@@ -27,7 +27,13 @@ def explanation(
     def hostnames_of(ref: Ref) -> Iterator[str]:
         return hostnames_with_parents(ref, scene.pipeline.objects.find)
 
-    edge = Edge(http.merge_slashes, http.escaped_slashes, http.strip_trailing_host_dot, http.underscores)
+    edge = Edge(
+        http.merge_slashes,
+        http.escaped_slashes,
+        http.strip_trailing_host_dot,
+        http.underscores,
+        http.upgrades,
+    )
     document = explanation_document(
         explain(model, request, chosen, edge, hostnames_of), Sources(scene.locate)
     )

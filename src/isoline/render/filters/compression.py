@@ -23,7 +23,10 @@ def _idle(algorithm: str) -> Message:
     off = {"default_value": {"value": False}, "runtime_key": "isoline.compress_every_route"}
     compressor: Message = Compressor(
         compressor_library=extension(algorithm, _LIBRARIES[algorithm]()),
-        response_direction_config={"common_config": {"enabled": off, "content_type": _CONTENT_TYPES}},
+        response_direction_config={
+            "common_config": {"enabled": off, "content_type": _CONTENT_TYPES},
+            "uncompressible_response_codes": [206],  # Content-Range counts the bytes as they were.
+        },
     )
     return compressor
 

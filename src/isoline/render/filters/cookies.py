@@ -10,7 +10,7 @@ from isoline.render.filters.base import HttpFilter
 
 _SCRIPT = """\
 local function rewritten(cookie, changes)
-  local attributes = changes[cookie:match("^%s*([^=;%s]*)")]
+  local attributes = changes[cookie:match("^%s*([^=;%s]+)%s*=")] -- With no "=", it has no name.
   if not attributes then
     return cookie
   end

@@ -8,14 +8,27 @@ from google.protobuf.message import Message
 
 from isoline.model.rules import Forward, Rule
 from isoline.render.filters.base import HttpFilter
-from isoline.render.protos import duration, extension
+from isoline.render.protos import Fields, duration, extension, pack
+
+SECURE = {"name": "Secure"}
 
 
-def _persistence(rule: Rule) -> Message | None:
+def over_https(rule: Rule) -> Fields:
+    """Filter settings in place of the usual ones."""
+    persistence = _persistence(rule, secure=True)
+    return {} if persistence is None else {FILTER.name: pack(persistence)}
+
+
+def _persistence(rule: Rule, secure: bool = False) -> Message | None:
     if not isinstance(rule.action, Forward) or (session := rule.action.session) is None:
         return None
     if session.in_cookie:
-        cookie = {"name": session.name, "path": "/", "ttl": duration(session.lifetime or 0)}
+        cookie = {
+            "name": session.name,
+            "path": "/",
+            "ttl": duration(session.lifetime or 0),
+            "attributes": [SECURE] * secure,
+        }
         state = extension("envoy.http.stateful_session.cookie", CookieBasedSessionState(cookie=cookie))
     else:
         state = extension("envoy.http.stateful_session.header", HeaderBasedSessionState(name=session.name))
