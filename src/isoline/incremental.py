@@ -61,6 +61,7 @@ class Table(Generic[K, V]):
         self._values: dict[K, V] = {}
         self._readers: dict[K, _Run | dict[_Run, None]] = {}  # Most keys have one reader. A set is larger.
         self._journals: list[set[K]] = []
+        self._reader_journal: set[K] | None = None
         self._failed: dict[K, None] = {}
         """Callers outside the graph get the last value of these."""
 
@@ -94,6 +95,14 @@ class Table(Generic[K, V]):
         self._journals.append(keys := set(self._values))
         return keys
 
+    def is_read(self, key: K) -> bool:
+        """Whether some stage's result rests on a `get` of this key."""
+        return key in self._readers
+
+    def note_readers_in(self, keys: set[K]) -> None:
+        """That set gains each key for which `is_read` may have changed. Its owner empties it."""
+        self._reader_journal = keys
+
     def _as_source(self, key: K) -> V | None:
         if self._failed and key in self._failed:
             raise _FailedInputError(key)
@@ -124,6 +133,8 @@ class Table(Generic[K, V]):
             readers[run] = None
         elif readers is not run:
             self._readers[key] = {readers: None, run: None}
+        elif self._reader_journal is not None:
+            self._reader_journal.add(key)
 
     def _drop_reader(self, key: K, run: _Run) -> None:
         readers = self._readers[key]
@@ -131,6 +142,8 @@ class Table(Generic[K, V]):
             del readers[run]
         else:
             del self._readers[key]
+            if self._reader_journal is not None:
+                self._reader_journal.add(key)
 
 
 class _Single(Mapping[Any, V]):

@@ -10,6 +10,7 @@ import aiohttp
 from isoline.api.kinds import KINDS
 from isoline.config.keys import Admission
 from isoline.controller.admission.webhook import Webhook
+from isoline.controller.contents import Contents
 from isoline.controller.credentials import ServerCertificate
 from isoline.trust import authority
 from tests.controller.test_serve import CLASS, GATEWAY, cluster, serving
@@ -17,6 +18,8 @@ from tests.shipping.test_manifests import shipped
 from tests.support.admission import Cluster, admission_review, bad_regex
 from tests.support.api_server import in_event_loop, running, until
 from tests.support.documents import route
+from tests.support.httpproxy import Issuer, opaque, provider
+from tests.support.policies import policy
 
 KEY = ("validatingwebhookconfigurations", "", "isoline")
 LOOPBACK = {"enabled": True, "address": "127.0.0.1", "port": 0}
@@ -106,7 +109,9 @@ async def test_a_renewal_never_leaves_the_api_server_without_trust(caplog):
     caplog.set_level("INFO", "isoline.controller.admission.webhook")
     async with cluster() as server, server.client() as client:
         install(server)
-        webhook = Webhook(client, "default", Admission(**LOOPBACK), Cluster().reviewer, asyncio.Lock())
+        world = Cluster()
+        contents = Contents(client, world.pipeline.graph, world.pipeline.objects)
+        webhook = Webhook(client, "default", Admission(**LOOPBACK), world.reviewer, contents, asyncio.Lock())
         certificate = ServerCertificate(client, "default", lambda _: None)
         certificate.on_renewal = webhook.renew
         now = datetime.now(UTC)
@@ -132,3 +137,22 @@ def test_the_chart_sends_every_kind_that_can_be_ours():
     sent = {(*each["apiGroups"], plural) for each in webhook["rules"] for plural in each["resources"]}
     nobodys = {"EndpointSlice", "IngressClass", "ReferenceGrant", "TLSCertificateDelegation"}
     assert sent == {(kind.group, kind.plural) for kind in KINDS if kind.group and kind.kind not in nobodys}
+
+
+@in_event_loop
+async def test_a_review_sees_the_data_of_a_secret_that_nothing_used_so_far(tmp_path):
+    async with cluster() as server:
+        install(server)
+        server.put("secrets", "keys", stringData=Issuer().secret()["stringData"])
+        server.put("secrets", "empty", stringData=opaque("empty", "jwks", '{"keys": []}')["stringData"])
+        async with serving(server.url, tmp_path, admission=LOOPBACK) as controller:
+            await until(lambda: "caBundle" in client_config(server))
+            port, config = await until(lambda: controller.port("admission")), client_config(server)
+
+            async def warnings(secret):
+                review = admission_review(policy(jwtProviders=[provider(secret=secret, default=True)]))
+                return (await call(port, config, json=review))["warnings"]
+
+            assert await warnings("keys") == []
+            [warning] = await warnings("empty")
+            assert "has no key that can verify a token" in warning

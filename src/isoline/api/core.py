@@ -139,6 +139,16 @@ class EndpointSlice(Resource, frozen=True, kw_only=True):
         return True
 
 
+UNREAD_SECRET_TYPES = (
+    "bootstrap.kubernetes.io/token",
+    "helm.sh/release.v1",
+    "kubernetes.io/dockercfg",
+    "kubernetes.io/dockerconfigjson",
+    "kubernetes.io/service-account-token",
+)
+"""The controller does not even watch these, so they count as absent from files too."""
+
+
 class SecretData(FrozenMap[Value]):
     """A mapping that prints its keys alone."""
 

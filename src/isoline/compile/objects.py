@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from isoline.api.core import EndpointSlice, Service
+from isoline.api.core import UNREAD_SECRET_TYPES, EndpointSlice, Secret, Service
 from isoline.api.kinds import KINDS
 from isoline.api.resource import Resource
 from isoline.compile.flaws import blockers, is_within_item
@@ -32,7 +32,8 @@ class Objects:
 
     def apply(self, changes: Mapping[Ref, Resource | None]) -> None:
         for ref, resource in changes.items():
-            self._tables[ref.kind].put(ref, resource)
+            is_unread = isinstance(resource, Secret) and resource.type in UNREAD_SECRET_TYPES
+            self._tables[ref.kind].put(ref, None if is_unread else resource)
 
 
 def _by_service(ref: Ref, endpoint_slice: EndpointSlice) -> Iterator[tuple[Ref, EndpointSlice]]:

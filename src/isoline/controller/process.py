@@ -16,6 +16,7 @@ from isoline.config.traffic_keys import comma_list
 from isoline.controller.admission.review import Reviewer
 from isoline.controller.admission.webhook import Webhook
 from isoline.controller.built_in import BuiltInEnvoys
+from isoline.controller.contents import Contents
 from isoline.controller.crd_versions import CrdVersions
 from isoline.controller.credentials import ProxyAuthenticator, ServerCertificate
 from isoline.controller.events import EventWriter
@@ -89,6 +90,8 @@ class Controller:
         self._xds = DiscoveryServer(ProxyAuthenticator(client, *(each.account_of for each in self._fleets)))
         rendering = render_settings(config)
         pipeline = Pipeline(settings, rendering, survive_bugs=True)
+        contents = Contents(client, pipeline.graph, pipeline.objects)
+        intake.is_read = contents.is_read
         self._client_catalog = pipeline.client_catalog
         self._readiness = readiness = self._follow_proxies(pipeline, intake, default_gateway)
         self._writer = StatusWriter(
@@ -100,6 +103,7 @@ class Controller:
             intake,
             Ordering(self._source, intake, pipeline.objects),
             pipeline,
+            contents,
             self._xds,
             envoys,
             readiness,
@@ -113,7 +117,7 @@ class Controller:
         if config.admission.enabled and not config.shadow:
             reviewer = Reviewer(pipeline, settings, config.watches)
             self._webhook = Webhook(
-                client, self._namespace, config.admission, reviewer, self._reconciler.compiling
+                client, self._namespace, config.admission, reviewer, contents, self._reconciler.compiling
             )
             self._certificate.on_renewal = self._webhook.renew
         self._view = ClusterScene(

@@ -9,6 +9,7 @@ from isoline.api.effective_parameters import effective
 from isoline.api.ingress import Ingress
 from isoline.api.parameters import GatewayParameters, ParametersSpec
 from isoline.api.resource import Resource
+from isoline.controller.contents import Contents
 from isoline.controller.events import EventWriter
 from isoline.controller.intake import Batch, Intake
 from isoline.controller.metrics import Metrics
@@ -35,6 +36,7 @@ class Reconciler:
         intake: Intake,
         ordering: Ordering,
         pipeline: Pipeline,
+        contents: Contents,
         xds: DiscoveryServer,
         envoys: Workloads | SelfManagedEnvoys,
         readiness: Readiness,
@@ -47,6 +49,7 @@ class Reconciler:
         self._intake = intake
         self._ordering = ordering
         self._pipeline = pipeline
+        self._contents = contents
         self._xds = xds
         self._envoys = envoys
         self._readiness = readiness
@@ -79,15 +82,20 @@ class Reconciler:
                 await self._compile(batch)
 
     async def _compile(self, batch: Batch) -> None:
-        """A long compile takes turns with the probes, the watches, the xDS streams and the Lease."""
         with self._metrics.compile_seconds.time():
             self._pipeline.objects.apply(batch.records)
-            turn_ends = time.monotonic() + _TURN_SECONDS
-            for _ in self._pipeline.graph.settling():
-                if time.monotonic() > turn_ends:
-                    await asyncio.sleep(0)
-                    turn_ends = time.monotonic() + _TURN_SECONDS
+            await self._settle()
+            while await self._contents.complete(batch.records):
+                await self._settle()
             self._distribute(batch, self._pipeline.take_changes())
+
+    async def _settle(self) -> None:
+        """A long compile takes turns with the probes, the watches, the xDS streams and the Lease."""
+        turn_ends = time.monotonic() + _TURN_SECONDS
+        for _ in self._pipeline.graph.settling():
+            if time.monotonic() > turn_ends:
+                await asyncio.sleep(0)
+                turn_ends = time.monotonic() + _TURN_SECONDS
 
     def _distribute(self, batch: Batch, changes: Changes) -> None:
         """One step with no await, so the writer never sees an object's new version with its old report."""

@@ -16,6 +16,7 @@ from aiohttp import web
 from isoline.config.file import ConfigError
 from isoline.config.keys import Admission
 from isoline.controller.admission.review import Reviewer
+from isoline.controller.contents import Contents
 from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client
 from isoline.kube.errors import ConflictError, KubeError, NotFoundError
@@ -42,10 +43,16 @@ class Webhook:
     """API servers show no certificate. So that no pod can ask about the live state, the path is a secret."""
 
     def __init__(
-        self, client: Client, namespace: str, settings: Admission, reviewer: Reviewer, compiling: asyncio.Lock
+        self,
+        client: Client,
+        namespace: str,
+        settings: Admission,
+        reviewer: Reviewer,
+        contents: Contents,
+        compiling: asyncio.Lock,
     ) -> None:
         self._client, self._settings, self._reviewer = client, settings, reviewer
-        self._compiling = compiling
+        self._contents, self._compiling = contents, compiling
         self._host = f"{NAME}.{namespace}.svc"
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._paths: list[str] = []
@@ -117,7 +124,7 @@ class Webhook:
         body = await request.read()
         try:
             async with self._compiling:
-                return web.json_response(self._reviewer.answer(body))
+                return web.json_response(await self._contents.for_trial(lambda: self._reviewer.answer(body)))
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             raise web.HTTPBadRequest(text="the body must be an AdmissionReview\n") from None
 
