@@ -14,7 +14,7 @@ from typing import NamedTuple
 from isoline.analyze.arrival import Edge
 from isoline.analyze.matching import HOST, METHOD, PATH, QUERY, SCHEME, TARGET, conditions, passes, pattern_of
 from isoline.analyze.witnesses import TooIntricateError, witnesses
-from isoline.model.matches import Match, ValueMatch
+from isoline.model.matches import Match, ValueKind, ValueMatch
 
 MOST_STEPS = 200_000
 
@@ -182,7 +182,9 @@ class _Search:
     def _examples(self, subject: str, live: int) -> Iterator[tuple[str | None, int]]:
         tests = {test: users for test, users in self._tests[subject].items() if users & live}
         if subject == METHOD:
-            yield from ((method, surviving(tests, live, method)) for method in _METHODS)
+            named = (test.value for test in tests if test.kind is ValueKind.EXACT)
+            methods = dict.fromkeys((*_METHODS, *named))
+            yield from ((method, surviving(tests, live, method)) for method in methods)
             return
         if subject == TARGET:  # It ties the path to the query, which the search fixes one by one.
             raise TooIntricateError

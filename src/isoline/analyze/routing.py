@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from isoline.model.guards import HIDDEN_DOT_SEGMENT, other_spellings, refuses_all_upgrades, with_sharers
 from isoline.model.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matches import Match, ValueKind, ValueMatch
+from isoline.model.preflights import with_preflights
 from isoline.model.proxy import Chain, Host, HostKey, Port, PortKey, Stream
 from isoline.model.rules import WHOLE, Forward, Respond, Rule
 from isoline.model.tables import Model
@@ -125,7 +126,7 @@ def candidates_of(hostname: str, host: Host) -> Iterator[Candidate]:
         yield refusal(HIDDEN_DOT_SEGMENT, Stop.HIDDEN_DOT_SEGMENT)
     if refuses_all := refuses_all_upgrades(host):
         yield refusal(Match(headers=(_UPGRADE,)), Stop.NO_UPGRADES)
-    for rule, sharers in with_sharers(host.rules):
+    for rule, sharers in with_sharers(with_preflights(host.rules)):
         if not sharers:
             continue
         if isinstance(rule.action, Forward) and not (rule.action.handling.websockets or refuses_all):

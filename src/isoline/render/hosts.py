@@ -7,6 +7,7 @@ from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from isoline.incremental import Table
 from isoline.model.guards import refuses_all_upgrades, with_sharers
 from isoline.model.hostnames import ANY_HOST, broader, is_wildcard
+from isoline.model.preflights import with_preflights
 from isoline.model.proxy import Host, HostKey
 from isoline.model.rules import Forward, Rule
 from isoline.render.filters.chain import host_filters
@@ -71,7 +72,7 @@ def _routes(host: Host, arrival: Arrival, scope: str | None, settings: RenderSet
     routes_of = rule_routes if len(host.rules) > _FEW_RULES else rule_routes.__wrapped__  # Not worth caching.
     return guards + b"".join(
         routes_of(rule, surroundings, is_protected and any(each.is_protected for each in sharers))
-        for rule, sharers in with_sharers(host.rules)
+        for rule, sharers in with_sharers(with_preflights(host.rules))
     )
 
 

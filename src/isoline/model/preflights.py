@@ -1,0 +1,170 @@
+"""Rules for CORS preflights, which have neither the method nor the headers of the request they ask about.
+
+A preflight names that method and those headers instead, so it can be matched by the names. These rules
+only answer: none has a backend, so none leads around a protection.
+"""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+import re2
+from msgspec.structs import replace
+
+from isoline.model.guards import with_sharers
+from isoline.model.matches import REGEX_OPTIONS, Match, PathKind, ValueKind, ValueMatch
+from isoline.model.policies import Cors, Policies
+from isoline.model.rules import Respond, Rule
+
+_METHOD, _HEADERS = "access-control-request-method", "access-control-request-headers"
+_IS_PREFLIGHT = (ValueMatch("origin", ValueKind.REGEX, ".+"), ValueMatch(_METHOD, ValueKind.REGEX, ".+"))
+_ALSO_IN_PREFLIGHTS = re.compile(r"host|origin|referer|user-agent|(:|sec-|x-forwarded-|access-control-).*")
+_MAY_GO_UNNAMED = ("accept", "accept-language", "content-language", "content-type", "cookie", "range")
+_NO_ORIGIN = Cors((), (), (), (), False, None)
+_LONGEST_START = 256
+
+
+def with_preflights(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    """A host's rules, each followed by those for its preflights."""
+    if not any(rule.cors and (rule.match.method or rule.match.headers) for rule in rules):
+        return rules
+    routed = {_url(rule.match) for rule in rules if _takes_every_preflight(rule.match)}
+    own: list[list[Rule]] = []
+    last: list[Rule] = []
+    for rule, sharers in with_sharers(rules):
+        owner = next((each for each in sharers if each.cors), None)
+        if owner and owner.cors and not rule.match.grpc_only and _url(rule.match) not in routed:
+            own.append([_answer(owner, each, owner.cors) for each in _sure(rule.match, owner.cors)])
+            last += [_answer(owner, each, owner.cors) for each in _unsure(rule.match, owner.cors)]
+        else:
+            own.append([])
+
+    backwards, later = last[::-1], [(_start(each.match), each) for each in last]
+    for rule, answers in zip(reversed(rules), reversed(own), strict=True):
+        backwards += [*_refusals(rule, later), *reversed(answers), rule]
+        later += [(_start(each.match), each) for each in answers]
+    return tuple(reversed(backwards))
+
+
+def _sure(match: Match, cors: Cors) -> Iterator[Match]:
+    """The preflights that go to a rule in its own turn."""
+    if _tests_method(match):
+        exact = _preflight(match)
+        yield from _from_allowed_origins(exact, cors) if cors.forwards_other_preflights else [exact]
+    if any(map(_is_hidden, match.headers)):
+        # The values may turn out to be another rule's, which may allow other origins.
+        yield from _from_allowed_origins(_preflight(_by_names(match)), cors)
+
+
+def _unsure(match: Match, cors: Cors) -> Iterator[Match]:
+    """Those that go to it if no rule of the host takes them."""
+    named = tuple(each for each in match.headers if each.name not in _MAY_GO_UNNAMED)
+    if named != match.headers:
+        yield from _from_allowed_origins(_preflight(_by_names(replace(match, headers=named))), cors)
+    elif any(map(_is_hidden, named)) and not cors.forwards_other_preflights:
+        yield _preflight(_by_names(match))
+
+
+def _refusals(rule: Rule, later: Iterable[tuple[str, Rule]]) -> Iterator[Rule]:
+    """A later rule must not approve a request that this one would get."""
+    if not _tests_method(rule.match) or (rule.cors and not rule.cors.forwards_other_preflights):
+        return
+    asked, start = _preflight(rule.match), _start(rule.match)
+    rivals = (
+        each.match
+        for other, each in later
+        if (start.startswith(other) or other.startswith(start)) and each.cors != rule.cors
+    )
+    for match in dict.fromkeys(_both(asked, each) for each in rivals):
+        if match:
+            yield _answer(rule, match, _NO_ORIGIN)
+
+
+def _both(one: Match, other: Match) -> Match | None:
+    """At least the preflights that both take, and none but the first's. None if there surely are none."""
+    headers = tuple(dict.fromkeys(one.headers + other.headers))
+    if (
+        sum(each.name == _METHOD and each.kind is ValueKind.EXACT and not each.negated for each in headers)
+        > 1
+    ):
+        return None
+    both = replace(one, headers=headers, query=tuple(dict.fromkeys(one.query + other.query)))
+    if PathKind.REGEX in (one.path_kind, other.path_kind):
+        return both
+    if _takes(other, one.path):
+        return both
+    return replace(both, path_kind=other.path_kind, path=other.path) if _takes(one, other.path) else None
+
+
+def _takes(match: Match, path: str) -> bool:
+    if match.path_kind is PathKind.SEGMENTS:
+        return f"{path}/".startswith(f"{match.path}/")
+    return path == match.path if match.path_kind is PathKind.EXACT else path.startswith(match.path)
+
+
+@functools.lru_cache(maxsize=2048)
+def _start(match: Match) -> str:
+    """Of every path that it takes, as far as the first escape."""
+    path = match.path
+    if match.path_kind is PathKind.REGEX:
+        try:
+            bounds = re2.compile(path.encode(), REGEX_OPTIONS).possiblematchrange(_LONGEST_START)
+        except re2.error:  # It has no bounds.
+            return ""
+        path = os.path.commonprefix(bounds).decode("latin-1")  # noqa: RUF071
+    return path.partition("%")[0]
+
+
+def _answer(rule: Rule, match: Match, cors: Cors) -> Rule:
+    return Rule(
+        rule.origin,
+        match,
+        Respond(200),
+        rule.rank,
+        rule.name,
+        response_headers=rule.response_headers,
+        cors=cors,
+        policies=Policies(rule.policies.address_filters).compact(),
+        within=rule.within,
+    )
+
+
+def _preflight(match: Match) -> Match:
+    headers = [replace(each, name=_METHOD) if each.name == ":method" else each for each in match.headers]
+    method = [ValueMatch(_METHOD, ValueKind.EXACT, match.method)] if match.method else []
+    return replace(match, method="OPTIONS", headers=(*_IS_PREFLIGHT, *method, *headers))
+
+
+def _by_names(match: Match) -> Match:
+    def named(header: ValueMatch) -> ValueMatch:
+        return ValueMatch(_HEADERS, ValueKind.REGEX, f"(?i)(?:.*, *)?{re.escape(header.name)}(?: *,.*)?")
+
+    return replace(match, headers=tuple(named(each) if _is_hidden(each) else each for each in match.headers))
+
+
+def _from_allowed_origins(match: Match, cors: Cors) -> Iterator[Match]:
+    if "*" in cors.origins:
+        yield match
+        return
+    listed = "|".join("[^:/]+".join(map(re.escape, origin.split("*"))) for origin in cors.origins)
+    for pattern in filter(None, (listed and f"(?i){listed}", *cors.origin_patterns)):
+        yield replace(match, headers=(*match.headers, ValueMatch("origin", ValueKind.REGEX, pattern)))
+
+
+def _is_hidden(header: ValueMatch) -> bool:
+    """Whether the test needs a header that a preflight lacks."""
+    takes_absence = header.negated and (header.kind is ValueKind.PRESENT or header.absent_is_empty)
+    return not (takes_absence or _ALSO_IN_PREFLIGHTS.fullmatch(header.name))
+
+
+def _tests_method(match: Match) -> bool:
+    return match.method not in (None, "OPTIONS") or any(each.name == ":method" for each in match.headers)
+
+
+def _takes_every_preflight(match: Match) -> bool:
+    return match.method == "OPTIONS" and all(each.name == _METHOD for each in match.headers)
+
+
+def _url(match: Match) -> Match:
+    return replace(match, method=None, headers=())
