@@ -61,7 +61,10 @@ def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: 
         def findings_with(resources: Mapping[Ref, Resource]) -> set[Finding]:
             objects.apply(resources)
             graph.settle()
-            return set(_findings(model, resources, given.base.settings))
+            found = set(_findings(model, resources, given.base.settings))
+            if any(model.proxies.items()):  # Files that serve nothing are a part of something larger.
+                found.update(Unused(resources, given.base.settings.contour).findings(graph, objects, model))
+            return found
 
         # What is already wrong in a cluster is not the files' doing.
         known = findings_with(given.base.resources) if paths else set()
@@ -112,8 +115,6 @@ def _findings(
     yield from (each for each in doubts if each.origin.ref in resources)  # A stand-in is nobody's fault.
     if not (settings.from_files or settings.all_classes):
         yield from _absent_classes(resources)
-    if any(model.proxies.items()):  # Files that serve nothing are a part of something larger.
-        yield from Unused(resources, settings.contour).findings()
 
 
 def _absent_classes(resources: Mapping[Ref, Resource]) -> Iterator[Finding]:

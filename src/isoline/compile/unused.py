@@ -4,17 +4,24 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from msgspec.structs import replace
+
 from isoline.api.contour.delegation import TLSCertificateDelegation
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackendTrafficPolicy
 from isoline.api.gateway.referencegrant import ReferenceGrant
 from isoline.api.kinds import BY_KIND
+from isoline.api.references import references
 from isoline.api.resource import Resource
 from isoline.api.route_policy import RoutePolicy
 from isoline.compile import mentions
+from isoline.compile.objects import Objects
+from isoline.compile.removal import Removals
 from isoline.compile.settings import ContourSettings
 from isoline.identity import Ref
+from isoline.incremental import Graph
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, Severity
+from isoline.model.tables import Model
 
 _NAME_SECRETS_IN_TEXT = ("HTTPProxy", "Ingress", "ExtensionService", RoutePolicy.kind)
 
@@ -26,10 +33,20 @@ class Unused:
         self._resources = resources
         self._configured = (settings.fallback_certificate, settings.client_certificate)
 
-    def findings(self) -> Iterator[Finding]:
-        for resource in self._resources.values():
-            for origin, message in () if resource.problems else self._complaints(resource):
-                yield Finding(Severity.WARNING, origin, f"is unused: {message}")
+    def findings(self, graph: Graph, objects: Objects, model: Model) -> list[Finding]:
+        """What no object seems to name, and the compiler can in fact do without."""
+        valid = (each for each in self._resources.values() if not each.problems)
+        suspects = [complaint for each in valid for complaint in self._complaints(each)]
+        if not suspects:
+            return []
+        removals = Removals(graph, objects, model, {origin.ref for origin, _ in suspects})
+        found = [
+            Finding(Severity.WARNING, origin, f"is unused: {message}")
+            for origin, message in reversed(suspects)  # So that a removal moves no entry that is yet to come.
+            if removals.changes_nothing(origin.ref, _without(objects.find(origin.ref), origin))
+        ]
+        removals.undo()
+        return found
 
     def _complaints(self, resource: Resource) -> Iterator[tuple[Origin, str]]:
         origin = Origin(resource.ref, ("spec",))
@@ -73,7 +90,10 @@ class Unused:
         """By target: the kinds and namespaces of the objects that use it."""
         users = defaultdict(set)
         for ref, resource in self._resources.items():
-            for target in mentions.used_objects(resource) if resource.group.startswith("gateway.") else ():
+            targets = [*mentions.used_objects(resource)] if resource.group.startswith("gateway.") else []
+            if resource.group == RoutePolicy.group:
+                targets += (each.ref for each in references(resource))
+            for target in targets:
                 users[target].add((ref.kind, ref.namespace))
         return users
 
@@ -94,3 +114,15 @@ class Unused:
             if ref.kind in _NAME_SECRETS_IN_TEXT:
                 by_namespace[ref.namespace] |= mentions.texts(resource)
         return by_namespace
+
+
+def _without(resource: Resource | None, origin: Origin) -> Resource | None:
+    """What is left of an object without the entry at `origin`, or without its whole spec."""
+    match resource, origin.field:
+        case TLSCertificateDelegation(spec=spec) as delegation, (_, _, int(at)):
+            rest = spec.delegations[:at] + spec.delegations[at + 1 :]
+            return replace(delegation, spec=replace(spec, delegations=rest))
+        case BackendTLSPolicy() | XBackendTrafficPolicy() as policy, (_, _, int(at)):
+            targets = policy.spec.target_refs[:at] + policy.spec.target_refs[at + 1 :]
+            return replace(policy, spec=replace(policy.spec, target_refs=targets))
+    return None
