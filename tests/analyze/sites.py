@@ -343,6 +343,8 @@ class Sites(IngressGenerator):
                         ("x-envoy-internal", "1"),
                     ),
                 ),
+                ("GET", (("x-user", "a"), ("x_user", "b"), ("x_forwarded_for", "c"), ("x-isoline-x", "d"))),
+                ("GET", (("x_tier", "a"), ("x.set", "b"), ("x_other", "c"), ("x-other", "d"))),
                 ("GET", (("x-isoline-chain", "*"), ("x-request-id", "mine"), ("authorization", "Bearer x"))),
             ]
         )

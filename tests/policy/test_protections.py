@@ -250,8 +250,9 @@ def test_a_childs_server_cannot_change_what_the_parent_counts_by(live, protocol,
         return Reply(200, {"x-user": f"user-{next(serial)}", "x-role": "admin"})
 
     auth = HttpServer("auth", renaming) if protocol == "HTTP" else GrpcAuthServer(renaming)
+    copied = {"allowedResponseHeaders": ["x-user", "x-role"]} if protocol == "HTTP" else {}
     with auth, RateLimitServer(limit=1) as limits:
-        checked = child("child", rule("app", filters=[external_auth(protocol)]))
+        checked = child("child", rule("app", filters=[external_auth(protocol, **copied)]))
         limited_parent(live, limits, entry, backend("auth", auth.port), checked)
         first, second = (live.get(headers={"x-user": "ann"}) for _ in range(2))
     assert (first.seen["headers"]["x-role"], second.fate) == ("admin", 429)

@@ -41,7 +41,8 @@ def protect(live, port, *filters, **spec):
 
 
 def test_the_server_decides(live, auth, protocol):
-    protect(live, auth.port, external_auth(protocol))
+    copied = {"allowedResponseHeaders": ["x-user"]} if protocol == "HTTP" else {}
+    protect(live, auth.port, external_auth(protocol, **copied))
     denied = live.get(path="/private")
     assert (denied.status, denied.headers["www-authenticate"]) == (401, "Basic")
     allowed = live.get(path="/private", headers=ALICE | {"x-user": "root"})
@@ -160,13 +161,54 @@ def test_an_http_server_gets_the_method_host_and_prefixed_path(live):
     assert seen["headers"].keys() & {"x-user", "x-role"} == {"x-user"}
 
 
-def test_what_describes_the_servers_own_answer_is_not_copied(live):
-    reply = Reply(200, {"content-type": "text/html", "host": "evil.org", "x-user": "alice"})
+def test_without_a_list_nothing_is_copied(live):
+    control = {"upgrade": "h2c", "te": "gzip", "expect": "x", "proxy-authorization": "x", "host": "evil.org"}
+    reply = Reply(200, {"content-type": "text/html", "x-user": "alice", **control})
     with HttpServer("auth", lambda _: reply) as auth:
         protect(live, auth.port, external_auth())
         seen = live.get(path="/private", method="POST", body=b"{}", headers={"content-type": "a/json"}).seen
-    kept = {"content-type": "a/json", "content-length": "2", "host": "example.com", "x-user": "alice"}
-    assert kept.items() <= seen["headers"].items()
+    kept = {"content-type": "a/json", "content-length": "2", "host": "example.com"}
+    assert {name: value for name, value in seen["headers"].items() if name in {*kept, *reply.headers}} == kept
+
+
+@pytest.mark.parametrize("name", ["Upgrade", "TE", "Expect", "Proxy-Authorization", "Host", "HTTP2-Settings"])
+def test_a_control_header_in_the_list_closes_the_rule(live, name):
+    protect(live, live.echo_port("auth"), external_auth(allowedResponseHeaders=["x-user", name]))
+    assert live.get(path="/private").fate == 500
+
+
+def test_what_the_servers_connection_header_names_is_not_copied(live):
+    reply = Reply(200, {"connection": "keep-alive, X-Hop", "x-hop": "1", "x-user": "alice"})
+    with HttpServer("auth", lambda _: reply) as auth:
+        protect(live, auth.port, external_auth(allowedResponseHeaders=["x-hop", "x-user"]))
+        assert live.get(path="/private").seen["headers"].keys() & reply.headers.keys() == {"x-user"}
+
+
+def test_a_grpc_server_cannot_reframe_the_request(live):
+    reply = Reply(200, {"upgrade": "h2c", "te": "gzip", "expect": "x", "x-isoline-x": "1", "x-user": "alice"})
+    with GrpcAuthServer(lambda _: reply) as auth:
+        protect(live, auth.port, external_auth("GRPC"))
+        assert live.get(path="/private").seen["headers"].keys() & reply.headers.keys() == {"x-user"}
+
+
+@pytest.mark.parametrize("status", [200, 302])
+def test_the_servers_cookies_go_to_the_client(live, status):
+    reply = Reply(status, {"set-cookie": "part0=a", "Set-Cookie": "part1=b"})
+    with HttpServer("auth", lambda _: reply) as auth, HttpServer("app") as app:
+        app.behaviour = lambda _: Reply(200, {"set-cookie": "cart=c"})
+        protect(live, auth.port, external_auth())
+        live.put(backend("app", app.port))
+        cookies = live.get(path="/private").headers["set-cookie"].split(",")
+    assert sorted(cookies) == ["cart=c"] * (status == 200) + ["part0=a", "part1=b"]
+    assert not [each for each in app.requests if "set-cookie" in each.headers]
+
+
+def test_a_server_that_closes_its_connection_is_asked_again(live):
+    replies = [Reply(), None, Reply()]
+    with HttpServer("auth", lambda _: replies.pop(0)) as auth:
+        protect(live, auth.port, external_auth())
+        with live.connect() as connection:
+            assert [exchange(connection, "a.org", "/private").fate for _ in range(2)] == ["app", "app"]
 
 
 def test_a_body_is_forwarded_up_to_the_limit_and_refused_beyond(live, auth, protocol):

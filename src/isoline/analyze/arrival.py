@@ -10,6 +10,7 @@ from isoline.analyze.matching import is_grpc
 from isoline.analyze.requests import Request, without_port
 from isoline.model.matches import MAX_HEADER_KIB, MAX_HEADERS, with_plain_unreserved
 from isoline.model.record import Record
+from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
 
 GENERATED = "<generated>"
 OWN_ADDRESS = "<the proxy's address>"
@@ -21,7 +22,7 @@ _AUTHORITY = re.compile(r"[-\w.~!$&'()*+,;=:@%\[\]]*", re.ASCII)
 _KEPT_IN_PATHS = "!$%&'()*+,/:;=@[]"
 _HOP_BY_HOP = ("connection", "upgrade", "keep-alive", "proxy-connection", "transfer-encoding", "te")
 _ONLY_FROM_PROXIES = re.compile(
-    r"x-forwarded-client-cert|x-isoline-(scope|chain|sni|marks)|x-envoy-(internal|external-address"
+    rf"{NEVER_FROM_CLIENTS}|x-forwarded-client-cert|x-envoy-(internal|external-address"
     r"|original-(path|host|url)|retr(y|iable)-.*|max-retries|upstream-(rq|alt|stream)-.*|force-trace|ip-tags"
     r"|expected-rq-timeout-ms|decorator-operation|downstream-service-.*|hedge-on-per-try-timeout)"
 )

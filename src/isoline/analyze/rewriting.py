@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from isoline.analyze.arrival import GENERATED
 from isoline.analyze.matching import QUERY, values_of
 from isoline.analyze.requests import DEFAULT_PORTS, Headers, Request, without_port
+from isoline.analyze.vouched_headers import without_client_copies
 from isoline.model.hostnames import is_wildcard
 from isoline.model.matches import Match, PathKind
 from isoline.model.policies import HeaderValue
 from isoline.model.rules import Backend, Forward, HeaderChanges, PathChange, Redirect, Rule
+from isoline.model.vouched_headers import maybe_empty
 
 _TOKEN_PARAMETER = "access_token"
 _HEADER_VARIABLE = re.compile(r"REQ\(([^?)]+)(?:\?([^)]+))?\)(?::([0-9]+))?")
@@ -90,7 +92,7 @@ def time_limit(forward: Forward) -> float:
 
 def forwarded(request: Request, rule: Rule, forward: Forward, backend: Backend, stamped: bool) -> Request:
     """A host with any rule of HTTPProxy or Ingress has its requests `stamped` with their time."""
-    headers = request.headers
+    headers = without_client_copies(request.headers, rule)
     if limit := (forward.retry and forward.try_timeout) or time_limit(forward):
         headers += (("x-envoy-expected-rq-timeout-ms", str(round(limit * 1000))),)
     sent = replace(request, headers=headers)
@@ -124,11 +126,12 @@ def header_text(value: HeaderValue) -> str:
 
 
 def _changed_headers(request: Request, changes: HeaderChanges) -> Headers:
-    request = replace(
-        request, headers=tuple(each for each in request.headers if each[0] not in changes.remove)
-    )
-    # Envoy writes no empty value.
-    written = {name: text for name, value in changes.set if (text := _filled(value, request))}
+    cleared, emptied = maybe_empty(changes)
+    removed = {*changes.remove, *cleared}
+    request = replace(request, headers=tuple(each for each in request.headers if each[0] not in removed))
+    written = {
+        name: text for name, value in changes.set if (text := _filled(value, request)) or name in emptied
+    }
     kept = (header for header in request.headers if header[0] not in written)
     return *kept, *written.items(), *(header for header in changes.add if header[1])
 

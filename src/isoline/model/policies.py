@@ -39,8 +39,8 @@ class Authorization(Record, frozen=True):
     grpc: bool
     request_headers: tuple[str, ...] = ()
     """What the server sees beyond its protocol's minimum. For gRPC, none means all."""
-    response_headers: tuple[str, ...] | None = ()
-    """What is copied from an HTTP server's answer to the request. Empty means all, and None no names."""
+    response_headers: tuple[str, ...] = ()
+    """What is copied from an HTTP server's answer to the request, in place of the client's."""
     path_prefix: str = ""
     body_bytes: int = 0
     request_patterns: tuple[ValueMatch, ...] = ()

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from isoline.model.policies import HeaderValue
 from isoline.model.rules import NO_CHANGES, HeaderChanges
+from isoline.model.vouched_headers import maybe_empty
 from isoline.render.protos import Fields, literal
 
 
@@ -16,6 +17,11 @@ def header_changes(request: HeaderChanges, response: HeaderChanges) -> Fields:
                 *headers_to_add(changes.set),
                 *headers_to_add(changes.add, "APPEND_IF_EXISTS_OR_ADD"),
             ]
+    if request.set:
+        cleared, emptied = maybe_empty(request)
+        fields["request_headers_to_remove"] = [*request.remove, *cleared]
+        for header in fields["request_headers_to_add"]:
+            header["keep_empty_value"] = header["header"]["key"] in emptied
     return fields
 
 

@@ -10,6 +10,7 @@ from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutat
 from isoline.model.matches import MAX_HEADER_KIB, MAX_HEADERS
 from isoline.model.proxy import Chain, ClientAddress, PortKey
 from isoline.model.telemetry import Telemetry
+from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
 from isoline.render.access_log import access_logs
 from isoline.render.filters.chain import LISTENER_FILTERS
 from isoline.render.filters.compression import with_algorithm
@@ -63,7 +64,7 @@ def http_filter(
         xff_num_trusted_hops=client_address.trusted_hops,
         access_log=access_logs(settings, http=True, telemetry=telemetry),
         tracing=tracing_fields(port.gateway, *telemetry.tracing) if telemetry.tracing else None,
-        early_header_mutation_extensions=[_overwrite(internal_headers)] if internal_headers else [],
+        early_header_mutation_extensions=[_own_headers(internal_headers)],
         **routing,
         **forwarded_certificate(flavour.forwarded),
         **_requests(settings.http, settings.timeouts),
@@ -122,8 +123,11 @@ def _connections(http: HttpSettings, timeouts: Timeouts) -> Fields:
     }
 
 
-def _overwrite(headers: dict[str, str]) -> Fields:
-    mutations = [
+def _own_headers(headers: dict[str, str]) -> Fields:
+    mutations: list[Fields] = [
+        {"remove_on_match": {"key_matcher": {"safe_regex": {"regex": NEVER_FROM_CLIENTS}}}}
+    ]
+    mutations += [
         {"append": {"header": {"key": name, "value": value}, "append_action": "OVERWRITE_IF_EXISTS_OR_ADD"}}
         for name, value in headers.items()
     ]

@@ -1,7 +1,8 @@
 """Redirects that the proxy follows itself.
 
 Envoy routes such a request again with the headers that the backend got, and without the listener's step
-that writes our internal headers. So these routes, alone, put back those that routing needs.
+that writes our internal headers. So these routes add those to the backend's answer, and Envoy copies them
+from there. Neither the backend nor the client sees them.
 """
 
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from envoy.extensions.internal_redirect.safe_cross_scheme.v3.safe_cross_scheme_c
 
 from isoline.model.policies import HeaderValue, Template
 from isoline.model.rules import InternalRedirects, SchemeChange
-from isoline.render.headers import headers_to_add
+from isoline.render.filters.redirect_headers import added_to_answers
 from isoline.render.layout import SCOPE_HEADER
 from isoline.render.misdirection import CHAIN_HEADER, SERVER_NAME_HEADER
 from isoline.render.protos import Fields, extension
@@ -57,8 +58,14 @@ def follow(route: Fields, redirects: InternalRedirects, within: Following) -> Fi
         CHAIN_HEADER: _OWN_CHAIN if within.tls else None,
         SERVER_NAME_HEADER: _OWN_SERVER_NAME if within.tls and within.may_share_chain else None,
     }
-    restoring = headers_to_add((name, value) for name, value in kept.items() if value)
+    needed = {name: value for name, value in kept.items() if value}
+    route = route | {
+        "route": route["route"]
+        | {"internal_redirect_policy": policy | {"response_headers_to_copy": [*needed]}}
+    }
+    if not needed:
+        return route
     return route | {
-        "route": route["route"] | {"internal_redirect_policy": policy},
-        "request_headers_to_add": [*route.get("request_headers_to_add", ()), *restoring],
+        "typed_per_filter_config": route["typed_per_filter_config"] | added_to_answers(needed.items()),
+        "response_headers_to_remove": [*route.get("response_headers_to_remove", ()), *needed],
     }

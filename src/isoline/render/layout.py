@@ -81,7 +81,7 @@ def _table(name: str, listener: str, server_header: str, scoped: bool) -> RouteT
         ignore_port_in_host_matching=True,
         request_headers_to_remove=[SCOPE_HEADER, CHAIN_HEADER, SERVER_NAME_HEADER, MARKS_HEADER],
         response_headers_to_add=server_headers(server_header),
-        most_specific_header_mutations_wins=True,  # So that a route can put one of those back.
+        most_specific_header_mutations_wins=True,  # So that a route can set its own `server`.
         typed_per_filter_config=TABLE_DEFAULTS | ({FALL_THROUGH["name"]: DISABLED} if scoped else {}),
     )
     return RouteTable(name, listener, scoped, serialize(head))

@@ -20,6 +20,7 @@ from isoline.model.policies import Authorization, Cors
 from isoline.model.record import Origin
 from isoline.model.rules import WHOLE, HeaderChanges, Mirror, PathChange, Redirect
 from isoline.model.upstreams import Protocol
+from isoline.model.vouched_headers import CONTROL_HEADERS, INTERNAL_PREFIX
 
 _HARMLESS = frozenset(
     {
@@ -99,10 +100,24 @@ class FilterReader:
             self._notes.reject(
                 origin.at("set", hosts[0][0], "value"), "must be a hostname, with or without a port"
             )
-        others = replace(spec, set=tuple(each for each in spec.set if each.name.lower() != "host"))
+        written = self._not_internal(origin.at("set"), spec.set)
+        others = replace(
+            spec,
+            set=tuple(each for each in written if each.name.lower() != "host"),
+            add=self._not_internal(origin.at("add"), spec.add),
+        )
         return Effects(
             request_headers=self._header_changes(origin, others), host=hosts[0][1] if hosts else None
         )
+
+    def _not_internal(self, origin: Origin, headers: Sequence[api.HTTPHeader]) -> tuple[api.HTTPHeader, ...]:
+        kept = []
+        for position, header in enumerate(headers):
+            if header.name.lower().startswith(INTERNAL_PREFIX):
+                self._notes.ignore(origin.at(position, "name"), "is ignored: the proxy keeps it for itself")
+            else:
+                kept.append(header)
+        return tuple(kept)
 
     def _header_changes(self, origin: Origin, spec: api.HTTPHeaderFilter) -> HeaderChanges:
         changes = HeaderChanges(
@@ -166,9 +181,11 @@ class FilterReader:
             return Authorization(upstream, True, sent, body_bytes=body_bytes) if upstream else None
         http = spec.http or api.HTTPAuthConfig()
         sent = self._header_names(origin.at("http", "allowedHeaders"), http.allowed_headers)
-        copied = self._header_names(
-            origin.at("http", "allowedResponseHeaders"), http.allowed_response_headers
-        )
+        here = origin.at("http", "allowedResponseHeaders")
+        copied = self._header_names(here, http.allowed_response_headers)
+        for position, name in enumerate(http.allowed_response_headers):
+            if name.lower() in CONTROL_HEADERS:
+                self._notes.reject(here.at(position), f"{name} is a control header, which cannot be copied")
         prefix = as_path(http.path or "").rstrip("/")
         return Authorization(upstream, False, sent, copied, prefix, body_bytes) if upstream else None
 

@@ -47,7 +47,6 @@ def authorization(
             here.at("allowedAuthorizationHeaders"), http.allowed_authorization_headers
         ),
         response_patterns=_patterns(here.at("allowedUpstreamHeaders"), http.allowed_upstream_headers),
-        response_headers=None,
     )
 
 

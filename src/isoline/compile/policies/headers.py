@@ -12,6 +12,7 @@ from isoline.model.policies import CookieChange, HeaderValue, Template
 from isoline.model.record import Origin
 from isoline.model.rules import NO_CHANGES, HeaderChanges
 from isoline.model.upstreams import Upstream
+from isoline.model.vouched_headers import INTERNAL_PREFIX
 
 _FACTS = (
     r"REQ\(:?[-\w]+(?:\?:?[-\w]+)?\)(?::[0-9]{1,5})?",
@@ -109,7 +110,7 @@ def _removed(origin: Origin, policy: api.HeadersPolicy, reason: str) -> tuple[st
 def _name(origin: Origin, name: str, earlier: Mapping[str, object], reason: str) -> str:
     if not is_token(name) or len(name) > _LONGEST_NAME:
         raise PolicyError(origin, reason, "must be the name of a header")
-    if name.lower().startswith("x-isoline-"):
+    if name.lower().startswith(INTERNAL_PREFIX):
         raise PolicyError(origin, reason, "is a name that the proxy keeps for itself")
     if name.lower() in earlier:
         raise PolicyError(origin, reason, f"names {name} again")

@@ -14,16 +14,23 @@ from google.protobuf.message import Message
 from isoline.model.matches import ValueMatch
 from isoline.model.policies import Authorization
 from isoline.model.rules import MAX_AUTHORIZATIONS, Rule
+from isoline.model.vouched_headers import (
+    CONTROL_HEADERS,
+    FRAMING_HEADERS,
+    INTERNAL_PREFIX,
+    Vouched,
+    vouched_by,
+)
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.composite import slot
+from isoline.render.filters.vouched_headers import removal
 from isoline.render.matches import string_match
-from isoline.render.protos import NO_CLUSTER, Fields, call_timeout, extension, grpc_server
+from isoline.render.protos import NO_CLUSTER, Fields, call_timeout, duration, extension, grpc_server
 
 _FIRST, _LAST = 0, MAX_AUTHORIZATIONS - 1
-# Copied to the request, these would describe the wrong message or change where it goes.
-_NEVER_COPIED = ("host", "content-length", "transfer-encoding", "connection", "keep-alive", "x-isoline-.*")
-_COPIED_ONLY_BY_NAME = ("content-type", "content-encoding", "date", "server")
-_INTERNAL_HEADERS = {"prefix": "x-isoline-"}
+_INTERNAL_HEADERS = {"prefix": INTERNAL_PREFIX}
+# The server may close an idle connection just as it is reused. Asking twice changes nothing.
+_ASK_AGAIN = {"retry_on": "reset", "retry_back_off": {"base_interval": duration(0.01)}}
 _RAW_BODY = {"with_request_body": {"max_request_bytes": 1, "pack_as_bytes": True}}  # The route has the size.
 
 
@@ -116,13 +123,19 @@ def _body(authorization: Authorization) -> Fields:
 
 
 def _grpc_fields(reroutes: bool, fixed: tuple[str, ...] = ()) -> Fields:
-    fields: Fields = {"grpc_service": {"envoy_grpc": {"cluster_name": NO_CLUSTER}}}
-    if reroutes or fixed:  # Any rules at all forbid a change of host, which could lead to another's rules.
-        fields["decoder_header_mutation_rules"] = {
-            "disallow_expression": {"regex": "|".join(("x-isoline-.*", *map(re.escape, fixed)))},
-            "allow_envoy": {"value": True},
-        }
-    return fields
+    rules = {
+        **_never_changed(*FRAMING_HEADERS, *fixed),
+        "allow_envoy": {"value": True},
+        "allow_all_routing": {"value": not (reroutes or fixed)},  # Another host could have another's rules.
+    }
+    return {
+        "grpc_service": {"envoy_grpc": {"cluster_name": NO_CLUSTER}},
+        "decoder_header_mutation_rules": rules,
+    }
+
+
+def _never_changed(*names: str) -> Fields:
+    return {"disallow_expression": {"regex": "|".join((f"{INTERNAL_PREFIX}.*", *map(re.escape, names)))}}
 
 
 def _grpc_server(authorization: Authorization) -> Fields:
@@ -132,12 +145,11 @@ def _grpc_server(authorization: Authorization) -> Fields:
 def _http_server(authorization: Authorization) -> Fields:
     upstream = authorization.upstream
     named, patterns = authorization.response_headers, authorization.response_patterns
-    copies_all = named == () and not patterns
-    copied = (
-        {"patterns": [{"safe_regex": {"regex": "[^:].*"}}]} if copies_all else _names(named or (), patterns)
-    )
-    never: tuple[str, ...] = _NEVER_COPIED + _COPIED_ONLY_BY_NAME if copies_all else _NEVER_COPIED
-    never += tuple(map(re.escape, authorization.fixed_headers))
+    response = {"allowed_client_headers_on_success": _names(("set-cookie",), ())}
+    if named or patterns:
+        response["allowed_upstream_headers"] = _names(named, patterns)
+        # From this, the next filter tells the server's headers from the client's.
+        response["dynamic_metadata_from_headers"] = _names((*named, "connection"), patterns)
     return {
         "http_service": {
             "server_uri": {
@@ -146,9 +158,10 @@ def _http_server(authorization: Authorization) -> Fields:
                 "timeout": call_timeout(authorization.timeout),
             },
             "path_prefix": authorization.path_prefix,
-            "authorization_response": {"allowed_upstream_headers": copied} if copied["patterns"] else None,
+            "authorization_response": response,
+            "retry_policy": _ASK_AGAIN,
         },
-        "decoder_header_mutation_rules": {"disallow_expression": {"regex": "|".join(never)}},
+        "decoder_header_mutation_rules": _never_changed(*CONTROL_HEADERS, *authorization.fixed_headers),
     }
 
 
@@ -158,4 +171,16 @@ def _names(names: tuple[str, ...], patterns: tuple[ValueMatch, ...]) -> Fields:
     }
 
 
-FIRST, *LATER = map(_slot, range(MAX_AUTHORIZATIONS))
+def _vouched_at(position: int, rule: Rule) -> Vouched:
+    """The rule's own changes count last, when it can no longer give way to another."""
+    server = _in_slots(rule)[position] if rule.authorizations else None
+    return vouched_by(server, rule if position == _LAST else None)
+
+
+def _step(position: int) -> tuple[HttpFilter, HttpFilter]:
+    vouched = functools.partial(_vouched_at, position)
+    return _slot(position), removal(f"vouched_headers.{position}", vouched, reroutes=position == _FIRST)
+
+
+FIRST = _step(_FIRST)
+LATER = tuple(each for position in range(_FIRST + 1, MAX_AUTHORIZATIONS) for each in _step(position))

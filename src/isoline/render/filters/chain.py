@@ -19,6 +19,7 @@ from isoline.render.filters import (
     tokens,
     transcoding,
 )
+from isoline.render.filters.redirect_headers import UPSTREAM_FILTERS
 from isoline.render.protos import Fields, extension, pack
 
 _FILTERS = (
@@ -30,7 +31,7 @@ _FILTERS = (
     cookies.FILTER,
     marks.FILTER,
     tokens.FILTER,
-    authorization.FIRST,
+    *authorization.FIRST,
     *rerouting.SECOND_ROUND,
     *authorization.LATER,
     rate_limits.GLOBAL,
@@ -45,7 +46,7 @@ _ENABLED = pack(FilterConfig(config={}))
 # by its first route, and a request that falls through to a wildcard starts with none.
 LISTENER_FILTERS = [
     *(extension(each.name, each.idle) for each in _FILTERS),
-    extension("envoy.filters.http.router", Router()),
+    extension("envoy.filters.http.router", Router(upstream_http_filters=UPSTREAM_FILTERS)),
 ]
 TABLE_DEFAULTS = {each.name: DISABLED for each in _FILTERS}
 

@@ -1,0 +1,26 @@
+"""Adds headers to a backend's answer before the router decides whether to follow it as a redirect."""
+
+from collections.abc import Iterable
+
+from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import (
+    HeaderMutation,
+    HeaderMutationPerRoute,
+)
+from envoy.extensions.filters.http.upstream_codec.v3.upstream_codec_pb2 import UpstreamCodec
+
+from isoline.model.policies import HeaderValue
+from isoline.render.headers import headers_to_add
+from isoline.render.protos import Fields, extension, pack
+
+_NAME = "redirect_headers"
+
+# Unlike the listener's filters, these are picked by a request's last route, so they can be off by default.
+UPSTREAM_FILTERS = [
+    extension(_NAME, HeaderMutation()) | {"disabled": True},
+    extension("envoy.filters.http.upstream_codec", UpstreamCodec()),
+]
+
+
+def added_to_answers(headers: Iterable[tuple[str, HeaderValue]]) -> Fields:
+    mutations = [{"append": header} for header in headers_to_add(headers)]
+    return {_NAME: pack(HeaderMutationPerRoute(mutations={"response_mutations": mutations}))}
