@@ -81,8 +81,8 @@ def test_other_spellings_of_the_path_are_checked(live, path):
 @pytest.mark.parametrize("server", ["auth", "absent"])
 def test_no_spelling_gets_around_a_rule_whether_it_works_or_is_closed(live, server):
     prefixes = ["/a/b", "/%7Eme", "/caf%C3%A9", "/users:purge"]
-    checked = ["/a/b", "/~me", "/%7eme/x", "/caf%C3%A9", "/users:purge"]
-    refused = ["/a%2fb", "/x/..%2fa/b", "/a;x/b", "/a/b;x/c", "/;/a/b", "/caf%c3%a9", "/users%3apurge"]
+    checked = ["/a/b", "/~me", "/%7eme/x", "/caf%C3%A9", "/caf%c3%a9", "/users:purge"]
+    refused = ["/a%2fb", "/x/..%2fa/b", "/a;x/b", "/a/b;x/c", "/;/a/b", "/users%3apurge"]
     others = ["/a/bc;x", "/a;x/c", "/a;b", "/caf%C3%A8", "/users%3alist"]
     with HttpServer("auth", only_alice) as auth:
         protect(live, auth.port)

@@ -38,6 +38,18 @@ def test_any_method_reaches_the_backend(live, method):
     assert explain(live.model, parse_request("example.com", method)).forwards
 
 
+@pytest.mark.parametrize("prefix", ["/", "/cart"])
+def test_a_method_in_another_case_does_not_get_around_a_protection(live, prefix):
+    office = policies.policy("office", ipAllowPolicy=[{"source": "Peer", "cidr": "10.0.0.0/8"}])
+    posts = rule(
+        "app", matches=[{"path": {"value": prefix}, "method": "POST"}], filters=[policies.uses("office")]
+    )
+    live.become(gateway(), live.backends("app"), office, route("app", posts, rule("app")))
+    for method, status in ("POST", 403), ("post", 400), ("Post", 400), ("GET", None):
+        assert live.get(path=prefix, method=method).fate == (status or "app")
+        assert explain(live.model, parse_request(f"example.com{prefix}", method)).status == status
+
+
 def test_each_cookie_may_be_a_header_of_its_own(live):
     live.become(gateway(), live.backends("app"), route("app", rule("app")))
     cookies = [f"c{number}=1" for number in range(180)]

@@ -69,8 +69,8 @@ def of_stop(stop: Stop, router: Router, key: PortKey, way: Way, end: Candidate, 
             )
             return Cause(text, "Send the path without escaped slashes around its dots.")
         case Stop.OTHER_SPELLING:
-            text = "a backend could read this path as a protected rule's, which it must not get around"
-            return Cause(text, "Spell the path as that rule does, without ;parameters.")
+            text = "a backend could read this request as a protected rule's, which it must not get around"
+            return Cause(text, "Spell the path and the method as that rule does, without ;parameters.")
         case Stop.NO_UPGRADES:
             fix = (
                 "Set enableWebsockets on an HTTPProxy's route, or annotate an Ingress with websocket-routes."

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from isoline.analyze.requests import GRPC_TYPE, Request
 from isoline.model.matches import REGEX_OPTIONS, Match, PathKind, ValueKind, ValueMatch
+from isoline.model.path_escapes import literal_pattern, path_pattern
 from isoline.model.query_values import in_any_encoding
 
 PATH, QUERY = "/", "?"
@@ -104,9 +105,11 @@ def _conditions(match: Match) -> Iterator[Condition]:
     if match.grpc_only:
         yield Condition(IS_GRPC, "the request is gRPC")
     if match.path_kind is not PathKind.SEGMENTS:
-        yield _worded("path", ValueMatch(PATH, ValueKind(match.path_kind.value), match.path))
+        test, text = _worded("path", ValueMatch(PATH, ValueKind(match.path_kind.value), match.path))
+        pattern = path_pattern(match)
+        yield Condition(test if pattern is None else ValueMatch(PATH, ValueKind.REGEX, pattern), text)
     if prefix := match.path if match.path_kind is PathKind.SEGMENTS else match.under:
-        test = ValueMatch(PATH, ValueKind.REGEX, f"{re.escape(prefix)}(?:/.*)?")
+        test = ValueMatch(PATH, ValueKind.REGEX, f"{literal_pattern(prefix)}(?:/.*)?")
         yield Condition(test, f"path is under {prefix}")
     if match.method:
         yield _worded("method", ValueMatch(METHOD, ValueKind.EXACT, match.method))

@@ -6,6 +6,7 @@ import re
 import re2
 
 from isoline.model.matches import REGEX_OPTIONS, Match, PathKind
+from isoline.model.path_escapes import in_either_case
 
 MAX_PROGRAM_SIZE = 10_000
 """RE2's measure of cost. A request pays it for each byte in the worst case."""
@@ -61,7 +62,10 @@ def takes_path(match: Match, path: str) -> bool:
     if match.path_kind is not PathKind.REGEX:
         return f"{path}/".startswith(f"{match.path}/")
     is_under = f"{path}/".startswith(f"{match.under}/")
-    return is_under and re2.fullmatch(match.path.encode(), path.encode(), REGEX_OPTIONS) is not None
+    return (
+        is_under
+        and re2.fullmatch(in_either_case(match.path).encode(), path.encode(), REGEX_OPTIONS) is not None
+    )
 
 
 def _text(error: Exception) -> str:

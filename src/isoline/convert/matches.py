@@ -97,7 +97,7 @@ def _spelt_otherwise(character: str) -> str:
     high, low = (f"{digit:x}" for digit in divmod(raw[0], 16))
     if with_plain_unreserved(f"%{high}{low}") == chr(raw[0]):
         return ""
-    forms = {f"%{first}{second}" for first in (high, high.upper()) for second in (low, low.upper())}
+    forms = {f"%{high}{low}".upper()}  # A regex takes an escape in either case.
     forms |= {chr(raw[0])} if b"!" <= raw <= b"~" else set()
     others = sorted(forms - {character})
     return f"(?:{'|'.join(map(_literal, others))})" if others else ""

@@ -6,7 +6,7 @@ from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
 
-from isoline.model.matches import Match, PathKind, with_plain_unreserved
+from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch, with_plain_unreserved
 from isoline.model.proxy import Host
 from isoline.model.rules import WHOLE, Forward, Rule
 
@@ -33,6 +33,15 @@ def with_sharers(rules: Iterable[Rule]) -> Iterator[tuple[Rule, tuple[Rule, ...]
 
 
 def other_spellings(rule: Rule) -> Match | None:
+    """The requests that a backend may read as the rule's. Some read a method in any case."""
+    paths = _other_paths(rule)
+    if (method := rule.match.method) is None:
+        return paths
+    any_case = ValueMatch(":method", ValueKind.EXACT, method, ignore_case=True)
+    return replace(paths or rule.match, method=None, headers=(*rule.match.headers, any_case))
+
+
+def _other_paths(rule: Rule) -> Match | None:
     """The requests that become the rule's once a backend decodes their paths and drops `;parameters`."""
     match = rule.match
     if match.path_kind is PathKind.REGEX or not match.path.strip("/"):

@@ -5,7 +5,6 @@ from isoline.model.rules import Rule
 from isoline.render.matches import route_match, with_header
 from isoline.render.protos import Fields
 
-_PATH_KEYS = ("path", "prefix", "path_separated_prefix")
 HIDDEN_DOT_SEGMENTS: Fields = {
     "name": "hidden-dot-segment",
     "match": route_match(HIDDEN_DOT_SEGMENT),
@@ -13,13 +12,17 @@ HIDDEN_DOT_SEGMENTS: Fields = {
 }
 
 
-def spelling_refusal(rule: Rule, rendered: Fields) -> list[Fields]:
+def spelling_refusal(rule: Rule) -> list[Fields]:
     """To follow a protected route."""
     if (spellings := other_spellings(rule)) is None:
         return []
-    others = {key: value for key, value in rendered.items() if key not in _PATH_KEYS}
-    refused = {**others, "safe_regex": {"regex": spellings.path}}
-    return [{"name": "other-spelling", "match": refused, "direct_response": {"status": 400}}]
+    return [
+        {
+            "name": "other-spelling",
+            "match": route_match(spellings, rule.up_to),
+            "direct_response": {"status": 400},
+        }
+    ]
 
 
 def websocket_refusal(match: Fields) -> Fields:

@@ -3,6 +3,7 @@
 import re
 
 from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.path_escapes import literal_pattern, path_pattern
 from isoline.model.query_values import in_any_encoding
 from isoline.model.rules import WHOLE
 from isoline.render.protos import Fields, millionths
@@ -18,7 +19,7 @@ def route_match(match: Match, up_to: int = WHOLE) -> Fields:
         one_label = rf"(?i)[^.]+{re.escape(match.one_label_of[1:])}(?::[0-9]*)?"
         headers.append(header_match(ValueMatch("host", ValueKind.REGEX, one_label)))
     if match.under:
-        under = rf"(?s){re.escape(match.under)}(?:[/?].*)?"
+        under = rf"(?s){literal_pattern(match.under)}(?:[/?].*)?"
         headers.append(header_match(ValueMatch(":path", ValueKind.REGEX, under)))
     fields = {
         **_path(match),
@@ -37,15 +38,11 @@ def with_header(match: Fields, *headers: Fields) -> Fields:
 
 
 def _path(match: Match) -> Fields:
-    match match.path_kind:
-        case PathKind.EXACT:
-            return {"path": match.path}
-        case PathKind.REGEX:
-            return {"safe_regex": {"regex": match.path}}
-        case PathKind.PREFIX:
-            return {"prefix": match.path}
-        case PathKind.SEGMENTS:
-            return {"path_separated_prefix": match.path} if match.path else EVERYTHING
+    if (pattern := path_pattern(match)) is not None:
+        return {"safe_regex": {"regex": pattern}}
+    if match.path_kind is PathKind.SEGMENTS:
+        return {"path_separated_prefix": match.path} if match.path else EVERYTHING
+    return {"path" if match.path_kind is PathKind.EXACT else "prefix": match.path}
 
 
 def header_match(header: ValueMatch) -> Fields:

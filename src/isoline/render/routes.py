@@ -79,5 +79,5 @@ def rule_routes(rule: Rule, around: Surroundings, guards_spelling: bool) -> byte
     elif rule.cors:
         routes = [*cors.for_own_answers(rule.cors, routes), *routes]
     if guards_spelling:
-        routes += spelling_refusal(rule, match)
+        routes += spelling_refusal(rule)
     return encode_routes(*routes)

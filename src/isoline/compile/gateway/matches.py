@@ -14,7 +14,8 @@ from isoline.compile.gateway.notes import Notes
 from isoline.compile.guesses import meant_path
 from isoline.compile.http_text import is_token
 from isoline.compile.regexes import regex_error, widened
-from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch, with_plain_unreserved
+from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.path_escapes import normal_spelling
 from isoline.model.record import Origin
 from isoline.model.rules import Rank
 
@@ -64,7 +65,7 @@ def _path(origin: Origin, path: HTTPPathMatch, notes: Notes) -> tuple[PathKind, 
     if path.type == "RegularExpression":
         valid = _check_regex(origin.at("value"), path.value, notes)
         return PathKind.REGEX, path.value if valid else widened(path.value)
-    value = with_plain_unreserved(path.value)
+    value = normal_spelling(path.value)
     return (PathKind.EXACT, value) if path.type == "Exact" else (PathKind.SEGMENTS, value.rstrip("/"))
 
 

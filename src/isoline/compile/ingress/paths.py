@@ -6,6 +6,7 @@ from isoline.compile.flaws import Flaw
 from isoline.compile.guesses import meant_path
 from isoline.compile.regexes import regex_error, widened
 from isoline.model.matches import Match, PathKind
+from isoline.model.path_escapes import normal_spelling
 from isoline.model.record import Origin
 
 _PATH_TYPES = ("Exact", "Prefix", "ImplementationSpecific")
@@ -17,6 +18,7 @@ def path_match(origin: Origin, spec: IngressPath) -> Match | Flaw:
     if spec.path_type == "ImplementationSpecific" and not _SIGNS_OF_A_REGEX.isdisjoint(path):
         error = regex_error(path)
         return Flaw(origin.at("path"), "InvalidPath", error) if error else Match(PathKind.REGEX, path)
+    path = normal_spelling(path)
     if spec.path_type == "ImplementationSpecific":
         return string_prefix(path)
     if "?" in path or "#" in path:
@@ -34,6 +36,7 @@ def closed_match(origin: Origin, spec: IngressPath, has_nginx_regexes: bool) -> 
         meant = None if "(" in path else meant_path(path)
         if meant is None:
             return Match(PathKind.REGEX, widened(path)), Match(PathKind.REGEX, path)
+        meant = normal_spelling(meant)
         match = Match(PathKind.EXACT, meant) if spec.path_type == "Exact" else string_prefix(meant)
     if not has_nginx_regexes or path == "/":
         return match, match

@@ -15,6 +15,7 @@ from isoline.compile.policies.header_conditions import header_match
 from isoline.compile.proxy.schema import Mistakes
 from isoline.compile.regexes import regex_error, widened
 from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.path_escapes import normal_spelling
 from isoline.model.record import Origin, Record
 
 BAD_PATH = "RouteError/PathMatchConditionsNotValid"
@@ -98,6 +99,8 @@ def read_conditions(
         headers += _present((each.header for each in specs), headers, str.lower)
         query += _present((each.query_parameter for each in specs), query, str)
     kind, path = _path(origin, specs, remarks, bad_path)
+    if kind is not PathKind.REGEX:
+        path = normal_spelling(path)
     whole = len(remarks.errors) == noted and not mistakes.within(origin)
     lost = max(len(each.regex) for each in specs) - len(path) if kind is PathKind.REGEX else 0
     return Conditions(kind, path, tuple(headers), tuple(query), whole, lost=lost)

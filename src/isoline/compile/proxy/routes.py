@@ -15,6 +15,7 @@ from isoline.compile.proxy.conditions import Conditions, read_conditions
 from isoline.compile.proxy.forwarding import Forwarding
 from isoline.compile.proxy.schema import Mistakes
 from isoline.model.matches import PathKind
+from isoline.model.path_escapes import normal_spelling
 from isoline.model.policies import NO_POLICIES, Policies
 from isoline.model.record import Origin, Record
 from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Redirect, Respond
@@ -96,10 +97,10 @@ def _replacements(
             raise PolicyError(
                 here, "PrefixReplaceError/MustHavePrefix", "needs a route that matches by prefix"
             )
-        if each.prefix in replacements:
+        if (prefix := normal_spelling(each.prefix)) in replacements:
             reason = "DuplicateReplacement" if each.prefix else "AmbiguousReplacement"
             raise PolicyError(
                 here, f"PrefixReplaceError/{reason}", "is for the same prefix as an earlier one"
             )
-        replacements[each.prefix] = as_path(each.replacement, keep="?[]")
+        replacements[prefix] = as_path(each.replacement, keep="?[]")
     return tuple(replacements.items())
