@@ -251,3 +251,17 @@ async def test_grpc_is_handed_each_certificate_once():
         await certificate.refresh(NOW + 2 * authority.LIFETIME)
         assert certificate._fetch() is not None
         assert certificate._fetch() is None
+
+
+@in_event_loop
+async def test_a_replaced_gateways_proxies_stop_counting_at_once():
+    async with Controller() as controller:
+        await controller.start()
+        shop = Shop(controller)
+        session = await shop.session()
+        controller.discovery.check_permits(SHOP)
+        assert controller.discovery.sessions_of(SHOP) == [session]
+        del controller.accounts[SHOP]
+        controller.discovery.check_permits(SHOP)
+        assert controller.discovery.sessions() == {}
+        await eventually_off_loop(lambda: shop.envoy.stat("control_plane.connected_state") == 0)

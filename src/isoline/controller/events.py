@@ -2,10 +2,11 @@
 
 import asyncio
 import hashlib
+from collections.abc import Hashable
 from contextlib import suppress
 
 from isoline.api.resource import Resource
-from isoline.identity import Ref, format_field
+from isoline.identity import format_field
 from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client, Json
 from isoline.kube.errors import ApiError, KubeError
@@ -28,11 +29,12 @@ class EventWriter:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._events: dict[Ref, list[Json]] = {}
-        self._due: dict[Ref, None] = {}
+        self._events: dict[Hashable, list[Json]] = {}
+        self._due: dict[Hashable, None] = {}
         self._work = asyncio.Event()
 
-    def set(self, ref: Ref, resource: Resource | None, findings: tuple[Finding, ...]) -> None:
+    def set(self, ref: Hashable, resource: Resource | None, findings: tuple[Finding, ...]) -> None:
+        """These replace the findings that were last set under `ref`."""
         events = [_event(resource, each) for each in findings[:_MOST_PER_OBJECT]] if resource else []
         if not events:
             self._events.pop(ref, None)
@@ -70,7 +72,7 @@ class EventWriter:
                 self._client.trouble.clear(self)
                 backoff.reset()
 
-    async def _write(self, ref: Ref) -> None:
+    async def _write(self, ref: Hashable) -> None:
         now = timestamp()
         for event in self._events[ref]:
             await self._client.apply(_EVENTS, event | {"firstTimestamp": now, "lastTimestamp": now})

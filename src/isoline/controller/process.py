@@ -98,6 +98,9 @@ class Controller:
             client, self._source.resource, wanted.of, self._answers_for, metrics, readiness.add_to
         )
         wanted.on_change = readiness.on_change = self._writer.reconsider
+        readiness.on_ingress_refused = lambda ref, findings: self._events.set(
+            (ref, "refused"), pipeline.objects.find(ref), findings
+        )
         notices = _notices(config, default_gateway)
         self._reconciler = Reconciler(
             intake,

@@ -15,7 +15,8 @@ from isoline.controller.replicas import Followers
 from isoline.controller.roster import Roster
 from isoline.identity import Ref
 from isoline.kube.client import Json
-from isoline.model.reports import Condition, Report
+from isoline.model.record import Origin
+from isoline.model.reports import Condition, Finding, Report, Severity
 from isoline.pipeline import Changes, Pipeline
 from isoline.status.document import conditions_of
 from isoline.status.merge import counterparts
@@ -50,6 +51,9 @@ class _Census(NamedTuple):
 class Readiness:
     def __init__(self, pipeline: Pipeline, local: LocalReplica, followers: Followers, roster: Roster) -> None:
         self.on_change: Callable[[Ref], None] = lambda ref: None
+        self.on_ingress_refused: Callable[[Ref, tuple[Finding, ...]], None] = lambda ref, findings: None
+        """An Ingress has no condition to say it in. No findings mean that it is over."""
+        self._refused_ingresses: dict[Ref, set[Ref]] = {}
         self._pipeline, self._local, self._followers, self._roster = pipeline, local, followers, roster
         self._waiting: dict[Ref, dict[tuple[Ref, str], Condition]] = {}
         """The last verdicts that may yet turn True, by Gateway and listener."""
@@ -189,7 +193,7 @@ class Readiness:
         for replica, proxy in self._census(gateway).connected:
             for refused in proxy.refusals:
                 if stamp in replica.spans and place in self._blame(gateway, refused).at_fault:
-                    yield f"Envoy refuses {refused.what}: {refused.message[:_LONGEST_REFUSAL]}"
+                    yield _told(refused)
 
     def _blame(self, gateway: Ref, refused: Refused) -> Blame:
         if (gateway, refused) not in self._blames:
@@ -234,10 +238,20 @@ class Readiness:
                 await asyncio.sleep(0)
 
     def _review_refusals(self, gateway: Ref) -> None:
+        ingresses: dict[Ref, set[str]] = {}
         for refused in {refused for _, proxy in self._proxies(gateway) for refused in proxy.refusals}:
             for ref, listener in self._blame(gateway, refused).at_fault:
-                if (gateway, listener) not in self._waiting.get(ref, ()):
+                if ref.kind == "Ingress":
+                    ingresses.setdefault(ref, set()).add(_told(refused))
+                elif (gateway, listener) not in self._waiting.get(ref, ()):
                     self.on_change(ref)
+        for ref in self._refused_ingresses.pop(gateway, set()) | ingresses.keys():
+            messages = sorted(ingresses.get(ref, ()))
+            self.on_ingress_refused(
+                ref, tuple(Finding(Severity.ERROR, Origin(ref), each) for each in messages)
+            )
+        if ingresses:
+            self._refused_ingresses[gateway] = set(ingresses)
 
 
 def absent_members(members: dict[str, set[str]], proxies: list[Standing]) -> list[str]:
@@ -245,6 +259,10 @@ def absent_members(members: dict[str, set[str]], proxies: list[Standing]) -> lis
     names = {proxy.name for proxy in proxies}
     addresses = {proxy.address for proxy in proxies if proxy.name not in members}
     return [name for name, own in members.items() if name not in names and own.isdisjoint(addresses)]
+
+
+def _told(refused: Refused) -> str:
+    return f"Envoy refuses {refused.what}: {refused.message[:_LONGEST_REFUSAL]}"
 
 
 def _listed(sentences: list[str]) -> str:
