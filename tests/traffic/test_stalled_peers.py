@@ -3,9 +3,11 @@
 import contextlib
 import resource
 import socket
+import threading
 
 import pytest
 
+from isoline.render import clusters
 from tests.support.documents import backend, backend_ref, gateway, route, rule
 from tests.support.features import filter_
 from tests.support.httpproxy import root, service, to
@@ -57,3 +59,20 @@ def test_a_mirror_that_reads_gets_a_large_upload_whole(live):
         live.become(gateway(), backend("app", app.port), backend("mirror", mirror.port), MIRRORED)
         assert live.get(method="POST", body=UPLOAD).fate == "app"
         assert len(eventually(lambda: mirror.requests)[0].body) == len(UPLOAD)
+
+
+def test_a_mirror_that_reads_slowly_is_given_up_in_the_end(monkeypatch):
+    monkeypatch.setattr(clusters, "_LONGEST_COPY", 1)
+    over = threading.Event()
+
+    def trickle():
+        with slow.accept()[0] as connection, contextlib.suppress(ConnectionError):
+            while not over.wait(0.1):
+                connection.recv(65536)
+
+    with Live() as live, HttpServer("app") as app, socket.create_server(("127.0.0.1", 0)) as slow:
+        threading.Thread(target=trickle, daemon=True).start()
+        live.become(gateway(), backend("app", app.port), backend("mirror", slow.getsockname()[1]), MIRRORED)
+        fate = live.get(method="POST", body=UPLOAD).fate
+        over.set()
+    assert fate == "app"

@@ -118,6 +118,13 @@ def test_a_clients_copy_selects_no_route(live, auth):
     assert live.get().fate == "admin"
 
 
+def test_a_removal_never_leads_to_a_rule_whose_checks_were_not_met(live, auth):
+    check = external_auth(allowedResponseHeaders=["x-user"])
+    by_header = rule("app", matches=[{"headers": [{"name": "x-user", "value": "admin"}]}], filters=[check])
+    serve(live, backend("auth", auth.port), route("app", by_header, rule("admin")))
+    assert live.get(headers=FORGED).fate == "app"
+
+
 def test_the_configured_server_vouches_for_an_ingress_too():
     with (
         GrpcAuthServer(lambda _: ALICE) as server,

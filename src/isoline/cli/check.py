@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from isoline.analyze.warnings_backends import unverified_backends
 from isoline.analyze.warnings_certificates import doubtful_certificates
 from isoline.analyze.warnings_rules import unreachable_rules
 from isoline.api.gateway.gateway import Gateway, GatewayClass
@@ -111,6 +112,7 @@ def _findings(
     for _, report in model.reports.items():
         yield from report.findings
     yield from unreachable_rules(model)
+    yield from unverified_backends(model)
     doubts = doubtful_certificates(model, datetime.now(UTC))
     yield from (each for each in doubts if each.origin.ref in resources)  # A stand-in is nobody's fault.
     if not (settings.from_files or settings.all_classes):
