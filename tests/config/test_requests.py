@@ -109,10 +109,10 @@ def test_the_server_header_is_envoys_unless_the_backends_passes_through(both):
     assert "aiohttp" in tuned
 
 
-def test_http_1_0_needs_a_host(usual):
+def test_http_1_0_is_routed_by_its_host(usual):
     serve(usual)
     assert raw(usual, b"GET / HTTP/1.0\r\nHost: example.com\r\n\r\n").startswith(b"HTTP/1.0 200")
-    assert raw(usual, b"GET / HTTP/1.0\r\n\r\n").startswith(b"HTTP/1.0 400")
+    assert raw(usual, b"GET / HTTP/1.0\r\n\r\n").startswith(b"HTTP/1.0 404")
 
 
 def test_a_chunked_request_may_have_a_length_unless_that_is_off(both):

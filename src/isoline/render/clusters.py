@@ -29,6 +29,8 @@ from isoline.render.tls import upstream_socket
 _DNS_FAMILIES = {None: "V4_PREFERRED", "auto": "AUTO", "all": "ALL", "v4": "V4_ONLY", "v6": "V6_ONLY"}
 # Envoy's default of three retries at once would refuse most of them in any real outage.
 _MAX_RETRIES = {"max_retries": {"value": 1024}}
+# NAT and firewalls forget an idle connection without telling either end.
+_KEEPALIVE = {"keepalive_time": limit(45), "keepalive_interval": limit(5), "keepalive_probes": limit(9)}
 
 # Envoy reads a request no faster than its mirror does, so a copy that is stuck has to be given up.
 _LONGEST_MIRROR_STALL, _LONGEST_COPY = 2, 30
@@ -53,6 +55,8 @@ def cluster(name: str, upstream: Upstream, settings: RenderSettings) -> Resource
     }
     if upstream.tls:
         fields["transport_socket"] = upstream_socket(upstream.tls, upstream.protocol, settings)
+    if upstream.protocol is not Protocol.UDP:
+        fields["upstream_connection_options"] = {"tcp_keepalive": _KEEPALIVE}
     if tuning.mirror and settings.on_linux:
         fields["upstream_bind_config"] = {"socket_options": [_TCP_USER_TIMEOUT]}
     if upstream.blend:
@@ -80,7 +84,7 @@ def _protocol_options(protocol: Protocol, tuning: Tuning, settings: UpstreamSett
         common["idle_timeout"] = duration(tuning.idle_timeout)
     if tuning.mirror:
         common["max_stream_duration"] = duration(_LONGEST_COPY)
-    version: Fields = {"http_protocol_options": {}}
+    version: Fields = {"http_protocol_options": {"allow_chunked_length": True}}  # As RFC 9112 has it.
     if protocol is Protocol.HTTP2:
         pings = _MIRROR_PINGS if tuning.mirror else {}
         version = {"http2_protocol_options": http2_windows(settings.windows) | pings}

@@ -103,6 +103,7 @@ def _connections(http: HttpSettings, timeouts: Timeouts) -> Fields:
         "codec_type": _CODECS.get(http.versions, "AUTO"),
         "http_protocol_options": {
             "accept_http_10": True,
+            "default_host_for_http_10": "_",  # No hostname can be this, so only hostless routes match.
             "allow_chunked_length": http.allow_chunked_length,
             "allow_custom_methods": True,
             "ignore_http_11_upgrade": ignored_upgrades(http.upgrades),
