@@ -59,11 +59,9 @@ def with_replacements(part: Part, replacements: Mapping[bytes, bytes]) -> Part:
 
 def probe(table: RouteTable, routes: Sequence[bytes]) -> Resource:
     """A table that Envoy is sure to refuse, and so never serves: for one of `routes`, or else at its end."""
-    return resource(
-        Kind.TABLE,
-        table.name,
-        table.head + embed(2, b"".join([_PROBE_HOST, *routes])) + embed(2, _PROBE_HOST),
-    )
+    head = embed(1, table.name.encode())  # Just the name: the rest would crowd Envoy's reason out.
+    hosts = embed(2, b"".join([_PROBE_HOST, *routes])) + embed(2, _PROBE_HOST)
+    return resource(Kind.TABLE, table.name, head + hosts)
 
 
 def probe_passed(refusal: str) -> bool:
