@@ -38,7 +38,7 @@ def windows(peer):
 
 @pytest.mark.parametrize(
     ("config", "of_clients", "of_backends"),
-    [("{}", (64 * KIB, MIB), (64 * KIB, MIB)), (TUNED, (2 * MIB, 2 * MIB), (128 * KIB, 4 * MIB))],
+    [("{}", (64 * KIB, MIB), (64 * KIB, 8 * MIB)), (TUNED, (2 * MIB, 32 * MIB), (128 * KIB, 4 * MIB))],
     ids=["default", "tuned"],
 )
 def test_the_windows_that_envoy_advertises(config, of_clients, of_backends):

@@ -8,6 +8,7 @@ from isoline.api.duration import parse_duration
 from isoline.api.schema import Fault, OneOf, Range, Record, Rule, Unique
 
 NEVER = ("infinity", "infinite")
+LARGEST_WINDOW = 2**31 - 1
 
 CIPHERS = frozenset(
     {
@@ -53,7 +54,7 @@ def _check_upgrade(text: str) -> Iterator[Fault]:
 UpgradeProtocol = Annotated[str, Rule(_check_upgrade)]
 Timeout = Annotated[str, Rule(_check_timeout)]
 Count = Annotated[int, Range(0)]
-Window = Annotated[int, Range(65_535, 2**31 - 1)]
+Window = Annotated[int, Range(65_535, LARGEST_WINDOW)]
 Version = Annotated[str, OneOf("", "1.2", "1.3")]
 
 

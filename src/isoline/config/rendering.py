@@ -1,7 +1,14 @@
 """The file's keys as settings for rendering."""
 
 from isoline.api.duration import parse_duration
-from isoline.config.edge_keys import NEVER, ClusterKeys, ListenerKeys, ProtocolKeys, TimeoutKeys
+from isoline.config.edge_keys import (
+    LARGEST_WINDOW,
+    NEVER,
+    ClusterKeys,
+    ListenerKeys,
+    ProtocolKeys,
+    TimeoutKeys,
+)
 from isoline.config.keys import Config
 from isoline.config.log_format import DEFAULT_FIELDS, field_format
 from isoline.config.traffic_keys import ALPN_NAMES, TrafficKeys
@@ -36,7 +43,7 @@ def render_settings(config: Config) -> RenderSettings:
             tls=_tls(cluster.upstream_tls),
             dns_family=cluster.dns_lookup_family,
             buffer_bytes=cluster.per_connection_buffer_limit_bytes,
-            windows=_windows(cluster),
+            windows=_windows(cluster, UpstreamSettings().windows),
             max_requests_per_connection=cluster.max_requests_per_connection,
         ),
         log=_log(keys),
@@ -83,18 +90,16 @@ def _http(keys: TrafficKeys) -> HttpSettings:
         compression=None if keys.compression.algorithm == "disabled" else keys.compression.algorithm,
         max_requests_per_connection=keys.listener.max_requests_per_connection,
         max_concurrent_streams=keys.listener.http2_max_concurrent_streams or usual.max_concurrent_streams,
-        windows=_windows(keys.listener),
+        windows=_windows(keys.listener, usual.windows),
         upgrades=tuple(sorted({*usual.upgrades, *map(str.lower, keys.upgrade_protocols)})),
         max_requests_per_io_cycle=keys.listener.max_requests_per_io_cycle,
     )
 
 
-def _windows(keys: ListenerKeys | ClusterKeys) -> Http2Windows:
-    usual = Http2Windows()
+def _windows(keys: ListenerKeys | ClusterKeys, usual: Http2Windows) -> Http2Windows:
     stream = keys.http2_stream_window_bytes or usual.stream
-    return Http2Windows(
-        stream=stream, connection=keys.http2_connection_window_bytes or max(stream, usual.connection)
-    )
+    in_proportion = min(stream * usual.connection // usual.stream, LARGEST_WINDOW)
+    return Http2Windows(stream=stream, connection=keys.http2_connection_window_bytes or in_proportion)
 
 
 def _listener(keys: TrafficKeys) -> ListenerSettings:

@@ -1,6 +1,5 @@
 """Clusters and their endpoints."""
 
-import functools
 from collections.abc import Sequence
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
@@ -72,7 +71,6 @@ def assignment(name: str, endpoints: Sequence[Endpoint]) -> Resource:
     return resource(Kind.ENDPOINTS, name, serialize(ClusterLoadAssignment(**_assignment(name, endpoints))))
 
 
-@functools.lru_cache(maxsize=64)
 def _protocol_options(protocol: Protocol, tuning: Tuning, settings: UpstreamSettings) -> Fields:
     if protocol in (Protocol.TCP, Protocol.UDP):
         return {}
@@ -87,7 +85,8 @@ def _protocol_options(protocol: Protocol, tuning: Tuning, settings: UpstreamSett
     version: Fields = {"http_protocol_options": {"allow_chunked_length": True}}  # As RFC 9112 has it.
     if protocol is Protocol.HTTP2:
         pings = _MIRROR_PINGS if tuning.mirror else {}
-        version = {"http2_protocol_options": http2_windows(settings.windows) | pings}
+        streams = {"max_concurrent_streams": limit(settings.max_concurrent_streams)}
+        version = {"http2_protocol_options": streams | http2_windows(settings.windows) | pings}
     options = HttpProtocolOptions(explicit_http_config=version, common_http_protocol_options=common)
     return {HttpProtocolOptions.DESCRIPTOR.full_name: pack(options)}
 

@@ -11,14 +11,18 @@ from isoline.render.settings import Timeouts
 
 _LONGEST_IDLE = 2**31
 """Envoy refuses a duration that overflows its clock, which many long tries could add up to."""
+_KEPT_BODY_BYTES = 1 << 20
+"""Of a request that may be sent again. Over HTTP/2, Envoy would keep no more than the stream's window."""
 
 
 def forward_routes(
     forward: Forward, rule: Rule, match: Fields, listener: Timeouts, https: bool
 ) -> list[Fields]:
     action = _action(forward, rule, https) | _idle_limit(forward, rule, listener)
+    resends = forward.retry or forward.handling.internal_redirects
+    kept = {"request_body_buffer_limit": {"value": _KEPT_BODY_BYTES}} if resends else {}
     return [
-        {"match": narrowed, "route": action | {"retry_policy": policy}}
+        {"match": narrowed, "route": action | {"retry_policy": policy}, **kept}
         for narrowed, policy in retry_policies(forward, rule.match.method, match)
     ]
 

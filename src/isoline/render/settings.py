@@ -88,7 +88,9 @@ class UpstreamSettings(Record, frozen=True, kw_only=True):
     dns_family: str | None = None
     """None prefers IPv4."""
     buffer_bytes: int = 0
-    windows: Http2Windows = Http2Windows()
+    max_concurrent_streams: int = 100
+    windows: Http2Windows = Http2Windows(connection=8 << 20)
+    """Clients share a connection, so its window must outlast the streams of all that stop reading."""
     max_requests_per_connection: int = 0
 
 

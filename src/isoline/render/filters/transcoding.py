@@ -11,6 +11,9 @@ from isoline.model.rules import Forward, Rule
 from isoline.render.filters.base import HttpFilter
 from isoline.render.protos import serialize
 
+_LARGEST_MESSAGE = {"value": 4 << 20}
+"""As in gRPC's own libraries. Otherwise the limit would be the client's HTTP/2 window."""
+
 
 def _for_rule(rule: Rule) -> Message | None:
     transcoding = rule.policies.transcoding
@@ -37,6 +40,8 @@ def _transcoder(transcoding: Transcoding) -> Message:
         },
         # Matched again under its gRPC path, the request could reach a rule whose protections it has not met.
         match_incoming_request_route=True,
+        max_request_body_size=_LARGEST_MESSAGE,
+        max_response_body_size=_LARGEST_MESSAGE,
         auto_mapping=True,
         convert_grpc_status=True,
         ignore_unknown_query_parameters=True,
