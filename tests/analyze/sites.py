@@ -12,7 +12,7 @@ IDLE = "team/three"
 """It has no endpoints."""
 SERVED = [f"{namespace}/{name}" for namespace in ("default", "team") for name in SERVICES]
 
-_REGEXES = ["/a.*", "/[ab]/b", "/a(/[a-z]+)?", "(?i)/AB?", ".*/b/?", r"/b/\d{1,2}"]
+_REGEXES = ["/a.*", "/[ab]/b", "/a(/[a-z]+)?", "(?i)/AB?", ".*/b/?", r"/b/\d{1,2}", "/a%C3%a9.*"]
 _ODD_PATHS = [
     *(
         "/a/b/c",
@@ -36,6 +36,7 @@ _ODD_PATHS = [
         "/a/%00",
         "/a/{b}",
         "/a/%zz",
+        *("/a%c3%A9", "/a%C3%a9/b"),
         "/%%32e",
         "/.well-known/acme-challenge/x",
     ),
@@ -170,7 +171,13 @@ class Sites(IngressGenerator):
     def match(self):
         regex = {"type": "RegularExpression", "value": self.pick(_REGEXES)}
         host = {"name": "Host", "value": self.pick(["any.example.com", "a.example.com:8080"])}
-        return super().match() | self.maybe(0.1, path=regex) | self.maybe(0.03, headers=[host])
+        escaped = {"type": self.pick(["Exact", "PathPrefix"]), "value": "/a%c3%a9"}
+        return (
+            super().match()
+            | self.maybe(0.05, path=escaped)
+            | self.maybe(0.1, path=regex)
+            | self.maybe(0.03, headers=[host])
+        )
 
     def any_filter(self):
         http = {"path": "/auth", "allowedResponseHeaders": ["x-user"]}
@@ -334,7 +341,12 @@ class Sites(IngressGenerator):
                 ("POST", (("content-type", "application/grpc"),)),
                 ("POST", (("content-type", "application/grpc+proto"),)),
                 ("GET", (("connection", "upgrade"), ("upgrade", "websocket"))),
+                ("GET", (("connection", "upgrade"), ("upgrade", self.pick(["TLS/1.2", "h2c"])))),
                 ("OPTIONS", (("access-control-request-method", "GET"),)),
+                (
+                    "OPTIONS",
+                    (("access-control-request-method", "POST"), ("access-control-request-headers", "x-tier")),
+                ),
                 (
                     "GET",
                     (

@@ -78,7 +78,7 @@ class _Http1:
         self.socket = socket
 
     def exchange(self, request):
-        handshake = _HANDSHAKE.items() if request.values("upgrade") else ()
+        handshake = _HANDSHAKE.items() if request.values("upgrade") == ["websocket"] else ()
         headers = [("host", request.authority), *request.headers, *handshake, ("content-length", "0")]
         lines = [f"{request.method} {request.target} HTTP/1.1", *map(": ".join, headers)]
         self.socket.sendall("\r\n".join([*lines, "", ""]).encode(errors="surrogateescape"))
@@ -140,7 +140,7 @@ def _prediction(explanation, outcome):
 
 
 def agrees(observed, predicted, request):
-    if predicted.backend and request.values("upgrade"):
+    if predicted.backend and request.values("upgrade") == ["websocket"]:
         return observed.status == 101 or observed.backend == predicted.backend
     if predicted.backend and predicted.path is None:
         return observed.backend == predicted.backend
