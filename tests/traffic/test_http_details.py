@@ -4,6 +4,7 @@ import http.client
 
 import pytest
 
+from isoline.analyze.diff import diff
 from isoline.analyze.explain import explain
 from isoline.analyze.requests import parse_request
 from isoline.model.matches import MAX_HEADERS
@@ -15,9 +16,10 @@ from tests.support.documents import backend, backend_ref, gateway, https, listen
 from tests.support.edge import CERTIFICATE, raw
 from tests.support.features import filter_, pairs
 from tests.support.generate_ingress import ON_THE_GATEWAY
-from tests.support.httpproxy import root, to
+from tests.support.httpproxy import header, root, to
 from tests.support.live import Live
 from tests.support.servers import HttpServer, Reply
+from tests.support.world import World
 
 
 @pytest.fixture(scope="module", params=list(Layout), ids=str)
@@ -142,3 +144,22 @@ def test_the_proxys_own_cookies_are_secure_on_https(live, hostnames):
         for tls in False, True:
             attributes = live.get(path=path, tls=tls).headers["set-cookie"].split("; ")
             assert ("HttpOnly" in attributes, "Secure" in attributes) == (True, tls)
+
+
+def test_a_cookie_rewrite_can_take_secure_away(live):
+    insecure = [{"name": "X-Contour-Session-Affinity", "secure": False}]
+    policy = policies.policy(
+        "hashed", loadBalancerPolicy={"strategy": "Cookie"}, cookieRewritePolicies=insecure
+    )
+    site = route("app", rule("app", filters=[policies.uses("hashed")]))
+    live.become(gateway(https()), CERTIFICATE.secret(), live.backends("app"), policy, site)
+    assert "Secure" not in live.get(tls=True).headers["set-cookie"].split("; ")
+
+
+def test_diff_sees_a_rule_for_an_extension_method():
+    def model(*routes):
+        services = [backend(name, 8080) for name in ("app", "cache")]
+        return World(gateway(), services, root(*routes, to("app")), contour=ON_THE_GATEWAY).model
+
+    (difference,) = diff(model(), model(to("cache", header(":method", exact="BAN"))))
+    assert difference.example.method == "BAN"

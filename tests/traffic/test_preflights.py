@@ -2,11 +2,16 @@
 
 import pytest
 
+from isoline.analyze.diff import diff
 from isoline.analyze.explain import explain
 from isoline.analyze.requests import parse_request
 from tests.support import policies
-from tests.support.documents import gateway, route, rule
+from tests.support.documents import backend, gateway, route, rule
 from tests.support.features import external_auth, filter_, pairs
+from tests.support.generate_ingress import ON_THE_GATEWAY
+from tests.support.httpproxy import header, root, to
+from tests.support.live import Live
+from tests.support.world import World
 
 SHOP, BLOG = "https://shop.org", "https://blog.org"
 ALLOWED, REFUSED = "allowed", "refused"
@@ -114,3 +119,36 @@ def test_no_preflight_reaches_a_protected_backend_or_skips_an_address_list(serve
     assert [ask(), ask(origin=BLOG), ask("DELETE"), ask(path="/office")] == [ALLOWED, 404, 404, 403]
     asking = {"origin": SHOP, "access-control-request-method": "PUT"}
     assert live.get(path="/cart", headers=asking).status == 404
+
+
+def test_a_child_answers_only_for_requests_that_its_parent_gives_it(serve, ask):
+    parent = matching("/cart", policies.uses("open"), origin=None, method="PUT") | {"name": "shop"}
+    delegating = policies.policy("open", delegationPolicy=policies.EVERYONE)
+    child = policies.child("child", matching("/"), parentRefs=[policies.parent_ref("app")])
+    serve(parent, rule("other"), beside=[delegating, child])
+    assert [ask(), ask("DELETE"), ask(path="/blog")] == [ALLOWED, "other", "other"]
+
+
+def test_diff_shows_the_preflights_that_a_new_policy_answers():
+    def model(origin):
+        return World(
+            gateway(), backend("cart", 8080), route("app", matching(method="PUT", origin=origin))
+        ).model
+
+    (preflight,) = (
+        each.example for each in diff(model(None), model(SHOP)) if each.example.method == "OPTIONS"
+    )
+    assert preflight.values("access-control-request-method") == ["PUT"]
+
+
+def test_an_httpproxy_route_answers_for_its_conditions():
+    cors = {"allowOrigin": [r"https://sh.p\.org"], "allowMethods": ["PUT"]}
+    asking = {"access-control-request-method": "PUT", "access-control-request-headers": "x-v"}
+    with Live(contour=ON_THE_GATEWAY) as live:
+        site = root(to("cart", header(":method", exact="PUT"), header("x-v", exact="2")), to("other"))
+        site["spec"]["virtualhost"]["corsPolicy"] = cors
+        live.become(gateway(), live.backends("cart", "other"), site)
+        assert live.get(method="OPTIONS", headers=asking | {"origin": BLOG}).fate == "other"
+        del site["spec"]["routes"][1]
+        live.become(gateway(), live.backends("cart"), site)
+        assert live.get(method="OPTIONS", headers=asking | {"origin": SHOP}).status == 200

@@ -13,7 +13,7 @@ from isoline.render.protos import Fields, pack
 
 _NAME = "server"
 _ACTIONS = {"overwrite": "OVERWRITE_IF_EXISTS_OR_ADD", "append_if_absent": "ADD_IF_ABSENT"}
-_NO_ROUTE_OR_MALFORMED = {"response_flag_filter": {"flags": ["NR", "DPE"]}}
+_NO_ROUTE = {"response_flag_filter": {"flags": ["NR"]}}
 
 
 def server_headers(transformation: str) -> list[Fields]:
@@ -23,11 +23,8 @@ def server_headers(transformation: str) -> list[Fields]:
 
 
 def server_header_fields(transformation: str) -> Fields:
-    """For the connection manager, which answers some requests before they have a route."""
-    mappers = [
-        {"filter": _NO_ROUTE_OR_MALFORMED, "headers_to_add": [header]}
-        for header in server_headers(transformation)
-    ]
+    """For the connection manager, which answers 404 where no route table does."""
+    mappers = [{"filter": _NO_ROUTE, "headers_to_add": [header]} for header in server_headers(transformation)]
     return {"server_header_transformation": "PASS_THROUGH", "local_reply_config": {"mappers": mappers}}
 
 
