@@ -64,12 +64,11 @@ def test_a_condition_on_the_path_header_sees_the_query(live):
         assert live.get(path=target).fate == explanation.likeliest.upstream.service.name == backend
 
 
-@pytest.mark.parametrize("edge", [Edge(False, "reject", True), Edge(True, "redirect", False)], ids=str)
-def test_with_other_handling_of_paths_and_hosts(limits, edge):
+@pytest.mark.parametrize("edge", [Edge(False, "reject"), Edge(True, "redirect")], ids=str)
+def test_with_other_handling_of_paths(limits, edge):
     http = HttpSettings(
         merge_slashes=edge.merge_slashes,
         escaped_slashes=edge.escaped_slashes,
-        strip_trailing_host_dot=edge.strip_trailing_host_dot,
     )
     with Live(render={"http": http}, contour=ON_THE_GATEWAY) as live:
         assert compare(live, limits, range(-4, 0), edge)["forwarded"]

@@ -5,18 +5,18 @@ import pytest
 from isoline.model import matches, policies, proxy, rules, upstreams
 
 KNOWN = {
-    matches.Match: "path_kind path method headers query grpc_only one_label_of under",
+    matches.Match: "path_kind path method headers query grpc_only one_label_of under also",
     matches.ValueMatch: "name kind value ignore_case negated absent_is_empty",
     policies.Policies: "address_filters token_checks local_limits global_limit cookies"
     " grpc_web transcoding delegates leads_to_protected",
-    proxy.Host: "rules listener falls_through tls chains verifies_clients shadows",
+    proxy.Host: "rules listener falls_through tls chains verifies_clients shadows before_protected",
     proxy.Stream: "origin shares idle_timeout listener",
     proxy.Termination: "certificates client_validation versions",
     rules.Backend: "upstream weight request_headers response_headers host cookies",
     rules.Forward: "backends host path mirrors timeout try_timeout retry session handling",
     rules.Handling: "websockets idle_timeout host_from_header hash_keys internal_redirects",
     rules.Redirect: "status scheme host port path as_requested",
-    rules.Respond: "status body closed",
+    rules.Respond: "status body closed services",
     rules.Rule: "origin match action rank name request_headers response_headers cors authorizations up_to"
     " policies edge_features within",
     upstreams.Upstream: "service port protocol tls retry_budget address blend fixed_name tuning",

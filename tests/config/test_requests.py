@@ -19,7 +19,7 @@ disableAllowChunkedLength: true
 escapedSlashes: reject
 serverHeaderTransformation: pass_through
 compression: {algorithm: disabled}
-network: {num-trusted-hops: 1, strip-trailing-host-dot: true}
+network: {num-trusted-hops: 1}
 """
 HEADER_POLICY = """
 policy:
@@ -76,10 +76,6 @@ def test_a_header_with_an_underscore_is_kept_dropped_or_refused_as_explain_says(
 
 def test_the_port_of_a_host_is_ignored_but_forwarded(usual):
     assert serve(usual).get(f"{APP}:8080").seen["headers"]["host"] == f"{APP}:8080"
-
-
-def test_a_trailing_dot_makes_another_host_unless_it_is_stripped(both):
-    assert [live.get(f"{APP}.").fate for live in both] == [404, "app"]
 
 
 def test_only_trusted_hops_may_speak_for_the_client(both):

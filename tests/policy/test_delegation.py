@@ -230,7 +230,7 @@ def test_grpc_routes_delegate_too(live):
     assert got == ["cart", "other", "UNIMPLEMENTED", "home"]
 
 
-def test_a_childs_protection_refuses_no_escaped_slash_outside_a_regex(live):
+def test_a_childs_protection_refuses_no_other_spelling_outside_a_regex(live):
     versions = [{"path": {"type": "RegularExpression", "value": "/v[12]/.*"}}]
     live.become(
         site(live),
@@ -238,7 +238,7 @@ def test_a_childs_protection_refuses_no_escaped_slash_outside_a_regex(live):
         route("parent", ruled("home", name="shop", matches=versions), rule("admin")),
         child("shop/cart", on("Exact", "/v2/a", filters=[uses()])),
     )
-    assert fates(live, "/v2/a", "/v2%2fa") == [403, "admin"]
+    assert fates(live, "/v2/a", "/v2/a;x", "/v3/a;x") == [403, 400, "admin"]
 
 
 def test_what_no_child_takes_can_get_the_parents_direct_response(live):

@@ -173,7 +173,8 @@ def test_a_global_limit_is_counted_by_the_gateways_service(live):
         {"requestHeader": {"headerName": "user", "descriptorKey": "u"}},
     ]
     site(live, rateLimitPolicy={"global": {"descriptors": [{"entries": entries}]}})
-    assert "has no rate-limit service" in live.conditions("HTTPRoute/web")["Accepted"]["message"]
+    assert "has no rate-limit service" in live.conditions("HTTPRoute/web")["ResolvedRefs"]["message"]
+    assert live.get(path="/in").fate == 500
 
     service = {"rateLimitServicePolicy": {"extensionService": "limits", "domain": "shop"}}
     reference = {"group": "isoline.dev", "kind": "GatewayParameters", "name": "own"}

@@ -5,7 +5,7 @@ import pytest
 from isoline.analyze.explain import explain
 from isoline.analyze.requests import parse_request
 from tests.support.configured import compiling
-from tests.support.documents import backend, gateway, route, rule
+from tests.support.documents import backend, gateway, listener, route, rule
 from tests.support.httpproxy import extension
 from tests.support.ingress import simple_proxy
 from tests.support.policies import addresses, policy, ruled, uses
@@ -14,7 +14,7 @@ from tests.support.world import World
 
 HOST = "a.example.com"
 NOBODY = policy(ipAllowPolicy=addresses("192.0.2.0/24"))
-LOOKALIKE = "application/grpc;x"
+LOOKALIKE = "Application/grpc;x"
 
 
 def calls(by="policy", **method):
@@ -74,18 +74,52 @@ def test_a_refusal_for_one_path_leaves_the_others_to_another_teams_backend(live)
 @pytest.mark.parametrize(
     ("method", "match"),
     [
-        ({"service": "Shop"}, {"headers": [{"name": "beta", "value": "yes"}]}),
         ({"service": "Shop"}, {"path": {"value": "/Shop/Get"}, "method": "PUT"}),
         ({"service": "Shop"}, {"path": {"type": "RegularExpression", "value": "/Shop/[0-9]+"}}),
+        ({"service": "Shop", "method": "Get"}, {"path": {"value": "/Shop/Put"}}),
         ({}, {"path": {"value": "/api"}}),
     ],
-    ids=["a header", "a method", "a regex", "no service"],
+    ids=["a method", "a regex", "another call", "no service"],
 )
-def test_a_route_that_loses_requests_to_another_rules_refusal_is_told(live, method, match):
+def test_a_refusal_leaves_what_the_open_rule_would_not_have_taken(live, method, match):
     way = route("way", rule("app", matches=[match]), hostnames=[HOST])
     serve(live, calls(**method), way, route("pages", rule("other"), hostnames=[HOST]))
-    assert post(live, "/Shop/Get", LOOKALIKE) == 403
-    assert "GRPCRoute/default/calls" in live.conditions("HTTPRoute/pages")["Accepted"]["message"]
+    assert (post(live, "/Shop/Get", LOOKALIKE), live.findings("HTTPRoute/pages")) == ("other", [])
+
+
+@pytest.mark.parametrize("method", [{}, {"service": "Shop"}, {"service": "Shop", "method": "Get"}], ids=str)
+def test_a_broken_grpc_rule_takes_nothing_from_a_route_to_another_service(live, method):
+    serve(live, calls("absent", **method), route("pages", rule("other"), hostnames=[HOST]))
+    assert [post(live, "/Shop/Get"), post(live, "/Shop/Get", LOOKALIKE)] == ["other", "other"]
+    assert live.findings("HTTPRoute/pages") == []
+
+
+def test_a_broken_grpc_rule_cannot_name_another_teams_service_to_close_it(live):
+    theirs = ruled(by="absent", matches=[{"method": {"service": "Shop"}}])
+    theirs["backendRefs"] = [{"name": "app", "namespace": "default", "port": 80}]
+    everyone = listener(allowedRoutes={"namespaces": {"from": "All"}})
+    serve(live, gateway(everyone), route("team/calls", theirs, kind="GRPCRoute"), route("pages", rule("app")))
+    assert post(live, "/Shop/Get") == "app"
+
+
+def test_a_grpc_rule_that_only_refuses_does_so_for_its_namespace(live):
+    refusing = ruled(by="refuse", matches=[{"method": {"service": "Shop", "method": "Drop"}}])
+    refuse = policy("refuse", directResponsePolicy={"statusCode": 403})
+    serve(live, refuse, route("calls", refusing, kind="GRPCRoute"), route("pages", rule("app")))
+    assert [post(live, "/Shop/Drop"), post(live, "/Shop/Get")] == [403, "app"]
+
+
+@pytest.mark.parametrize("service", [{}, {"service": "Shop"}], ids=str)
+def test_each_rule_causes_one_refusal_and_one_warning_at_most(service):
+    rules = [
+        ruled("app", by="absent", matches=[{"method": service | {"method": f"M{i}x{j}"}} for j in range(8)])
+        for i in range(16)
+    ]
+    tests = [[{"headers": [{"name": "tenant", "value": f"{i}x{j}"}]}] for i in range(10) for j in range(10)]
+    pages = [route(f"r{i}", *(rule("app", matches=each) for each in tests[i::10])) for i in range(10)]
+    world = World(gateway(), backend("app", 1), route("calls", *rules, kind="GRPCRoute"), pages)
+    ((_, host),) = world.model.hosts.items()
+    assert (len(host.rules), len(host.shadows)) == (128 + 100 + 128, 1)
 
 
 @pytest.mark.parametrize("path", ["/", "/Shop", "/Shop/Get"])
@@ -104,13 +138,14 @@ def test_a_path_that_only_begins_like_a_service_is_no_way_to_it(live):
 
 def test_a_route_for_another_spelling_of_a_service_is_no_way_to_it(live):
     serve(live, calls(service="Shop"), route("way", rule("app", "/Shop;x"), hostnames=[HOST]))
-    assert post(live, "/Shop;x/Get", LOOKALIKE) == 400
+    assert post(live, "/Shop;x/Get", LOOKALIKE) == 403
 
 
 def test_a_route_beside_a_narrow_refusal_is_not_told(live):
     way = route("way", rule("app", matches=[{"path": {"value": "/Shop/Health"}, "method": "PUT"}]))
     serve(live, calls(service="Shop"), way, route("pages", rule("other", "/Shop/cart")))
-    assert [post(live, each) for each in ("/Shop/Health", "/Shop/cart")] == [403, "other"]
+    assert [post(live, each) for each in ("/Shop/Health", "/Shop/cart")] == [404, "other"]
+    assert live.get(HOST, "/Shop/Health", method="PUT").fate == 403
     assert live.findings("HTTPRoute/pages") == []
 
 

@@ -1306,8 +1306,7 @@ spec:
                 type: object
                 properties:
                   edgeFeatures:
-                    description: Compress responses, translate gRPC-Web, and send x-request-start with the host's
-                      requests.
+                    description: Compress responses, translate gRPC-Web, and send backends x-request-start.
                     type: boolean
                   refuseWebsockets:
                     description: Answer 403 to WebSocket upgrades.

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from isoline.analyze.matching import is_grpc
 from isoline.analyze.requests import Request, without_port
+from isoline.model.guards import HOSTNAME
 from isoline.model.matches import MAX_HEADER_KIB, MAX_HEADERS, with_plain_unreserved
 from isoline.model.record import Record
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
@@ -33,7 +34,6 @@ class Edge(Record, frozen=True):
 
     merge_slashes: bool = True
     escaped_slashes: str = "keep"
-    strip_trailing_host_dot: bool = False
     underscores: str = "keep"
     upgrades: tuple[str, ...] = ("websocket",)
 
@@ -71,10 +71,12 @@ def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejecti
             return Rejection(400, reason)
         return Rejection(307, reason, normal_path(_ESCAPED_SLASH.sub("/", path), edge) + request.query)
     host = without_port(request.authority)
-    port = request.authority[len(host) :]
+    host, port = host.removesuffix("."), request.authority[len(host) :]
+    if not re.fullmatch(HOSTNAME, host, re.ASCII):
+        return Rejection(400, "the Host header is neither a DNS name nor an address")
     return replace(
         request,
-        authority=(host.removesuffix(".") if edge.strip_trailing_host_dot else host) + port,
+        authority=host + port,
         target=normal_path(path, edge) + request.query,
         headers=tuple(_headers(request, trusted_hops)),
     )

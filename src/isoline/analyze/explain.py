@@ -18,7 +18,7 @@ from isoline.analyze.routing import Candidate, Router, Stop, Way
 from isoline.analyze.targets import Target, targets
 from isoline.analyze.verdicts import Circumstances, verdict
 from isoline.identity import Ref
-from isoline.model.hostnames import ANY_HOST, is_wildcard
+from isoline.model.hostnames import ANY_HOST
 from isoline.model.proxy import Chain, PortKey, Stream
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
@@ -232,13 +232,7 @@ class _Outcomes:
     ) -> Outcome:
         if target.backend.upstream is None:
             return replace(self._to(target, rule, steps), status=503 if rule.match.grpc_only else 500)
-        # Envoy's table has all wildcards' rules under the narrowest.
-        home = next(
-            host for name, host in self._way.hosts if is_wildcard(name) == is_wildcard(self._winner.hostname)
-        )
-        sent = forwarded(
-            request, rule, forward, target.backend, any(each.edge_features for each in home.rules)
-        )
+        sent = forwarded(request, rule, forward, target.backend)
         steps += tuple(features.rewrites(request, sent))
         steps += (*features.header_changes(rule, target.backend), *features.forwarding(forward))
         return replace(self._to(target, rule, steps), status=None if target.endpoints else 503, sent=sent)

@@ -111,6 +111,8 @@ def _conditions(match: Match) -> Iterator[Condition]:
     if prefix := match.path if match.path_kind is PathKind.SEGMENTS else match.under:
         test = ValueMatch(PATH, ValueKind.REGEX, f"{literal_pattern(prefix)}(?:/.*)?")
         yield Condition(test, f"path is under {prefix}")
+    if match.also:
+        yield _worded("path", ValueMatch(PATH, ValueKind.REGEX, match.also))
     if match.method:
         yield _worded("method", ValueMatch(METHOD, ValueKind.EXACT, match.method))
     for header in match.headers:

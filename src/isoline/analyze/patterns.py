@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from isoline.analyze.matching import compiled
+from isoline.model.regex_syntax import members, quoted_sets, tokens
 
 Bytes = int
 """A set, with a bit for each byte and one for the end of the text."""
@@ -23,15 +23,6 @@ START = END
 WORD: Bytes = sum(1 << ord(each) for each in string.ascii_letters + string.digits + "_")
 _ANYTHING: Bytes = (END << 1) - 1
 
-_TOKEN = re.compile(
-    r"""(?P<quoted>\\Q.*?(?:\\E|\Z))
-    | (?P<flags>\(\?[-imsU]*[:)]) | (?P<open>\((?:\?P?<\w+>)?) | (?P<close>\)) | (?P<bar>\|)
-    | (?P<repeat>(?:[*+?]|\{(?:0|[1-9][0-9]*)(?:,(?:0|[1-9][0-9]*)?)?\})\??)
-    | (?P<anchor>[$^]|\\[AzbB])
-    | (?P<set>\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^]])*\]
-        | \\[pPx]\{.*?\} | \\[pP]. | \\x.. | \\[0-7]{1,3} | \\. | .)""",
-    re.VERBOSE | re.DOTALL,
-)
 _COUNTS = {"*": "0,", "+": "1,", "?": "0,1"}
 
 
@@ -53,7 +44,7 @@ State = tuple[_Piece, ...]
 
 @functools.lru_cache(maxsize=16384)
 def parse(pattern: str) -> State:
-    return _group(_TOKEN.finditer(pattern.encode().decode("latin-1")), ignore_case=False)
+    return _group(tokens(pattern), ignore_case=False)
 
 
 @functools.lru_cache(maxsize=65536)
@@ -92,9 +83,9 @@ def _after_anchor(anchor: str, before: Bytes) -> Bytes:
     return _ANYTHING ^ WORD if (before == WORD) == (anchor == r"\b") else WORD
 
 
-def _group(tokens: Iterator[re.Match[str]], ignore_case: bool) -> State:
+def _group(rest: Iterator[re.Match[str]], ignore_case: bool) -> State:
     options: list[list[_Piece]] = [[]]
-    for token in tokens:
+    for token in rest:
         text, pieces = token[0], options[-1]
         match token.lastgroup:
             case "close":
@@ -102,12 +93,12 @@ def _group(tokens: Iterator[re.Match[str]], ignore_case: bool) -> State:
             case "bar":
                 options.append([])
             case "open":
-                pieces.append(_Choice((_group(tokens, ignore_case),)))
+                pieces.append(_Choice((_group(rest, ignore_case),)))
             case "flags":
                 on, _, off = text.partition("-")
                 changed = "i" not in off and (ignore_case or "i" in on)
                 if text.endswith(":"):
-                    pieces.append(_Choice((_group(tokens, changed),)))
+                    pieces.append(_Choice((_group(rest, changed),)))
                 else:
                     ignore_case = changed
             case "repeat":
@@ -118,17 +109,7 @@ def _group(tokens: Iterator[re.Match[str]], ignore_case: bool) -> State:
             case "anchor":
                 pieces.append(text)
             case "quoted":
-                pieces += [
-                    _members(rf"\x{ord(each):02x}", ignore_case) for each in text[2:].removesuffix(r"\E")
-                ]
+                pieces += [members(each, ignore_case) for each in quoted_sets(text)]
             case _:
-                pieces.append(_members(text, ignore_case))
+                pieces.append(members(text, ignore_case))
     return tuple(options[0]) if len(options) == 1 else (_Choice(tuple(map(tuple, options))),)
-
-
-@functools.lru_cache(maxsize=1024)
-def _members(one_byte: str, ignore_case: bool) -> Bytes:
-    if len(one_byte) == 1 and one_byte != "." and not ignore_case:
-        return 1 << ord(one_byte)
-    expression = compiled(f"(?{'i' * ignore_case}:{one_byte})".encode("latin-1"))
-    return sum(1 << byte for byte in range(256) if expression.fullmatch(bytes([byte])))

@@ -90,8 +90,7 @@ def time_limit(forward: Forward) -> float:
     return min(filter(None, limits), default=0)
 
 
-def forwarded(request: Request, rule: Rule, forward: Forward, backend: Backend, stamped: bool) -> Request:
-    """A host with any rule of HTTPProxy or Ingress has its requests `stamped` with their time."""
+def forwarded(request: Request, rule: Rule, forward: Forward, backend: Backend) -> Request:
     headers = without_client_copies(request.headers, rule)
     if limit := (forward.retry and forward.try_timeout) or time_limit(forward):
         headers += (("x-envoy-expected-rq-timeout-ms", str(round(limit * 1000))),)
@@ -103,7 +102,7 @@ def forwarded(request: Request, rule: Rule, forward: Forward, backend: Backend, 
         authority=backend.host or sent.authority,
     )
     sent = replace(sent, headers=_changed_headers(sent, rule.request_headers))
-    if stamped:
+    if rule.edge_features:
         sent = replace(sent, headers=(*sent.headers, ("x-request-start", GENERATED)))
     source = forward.handling.host_from_header
     host = forward.host or next(iter(values_of(source, sent) if source else ()), None)

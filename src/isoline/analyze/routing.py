@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from isoline.model.guards import HIDDEN_DOT_SEGMENT, other_spellings, refuses_all_upgrades, with_sharers
+from isoline.model.guards import (
+    HIDDEN_DOT_SEGMENT,
+    other_spellings,
+    refuses_all_upgrades,
+    refuses_hidden_dots,
+    with_sharers,
+)
 from isoline.model.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matches import Match, ValueKind, ValueMatch
 from isoline.model.preflights import with_preflights
@@ -122,7 +128,7 @@ def candidates_of(hostname: str, host: Host) -> Iterator[Candidate]:
     def refusal(match: Match, stop: Stop) -> Candidate:
         return Candidate(match, stop, hostname, host)
 
-    if any(rule.is_protected for rule in host.rules):
+    if refuses_hidden_dots(host):
         yield refusal(HIDDEN_DOT_SEGMENT, Stop.HIDDEN_DOT_SEGMENT)
     if refuses_all := refuses_all_upgrades(host):
         yield refusal(Match(headers=(_UPGRADE,)), Stop.NO_UPGRADES)

@@ -118,7 +118,7 @@ class CompatibilityPolicy(Record, frozen=True, kw_only=True):
     """What the routes of HTTPProxy and Ingress do unasked, for rules that take their place."""
 
     edge_features: bool = False
-    """Compress responses, translate gRPC-Web, and send x-request-start with the host's requests."""
+    """Compress responses, translate gRPC-Web, and send backends x-request-start."""
     refuse_websockets: bool = False
     """Answer 403 to WebSocket upgrades."""
 

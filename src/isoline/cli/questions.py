@@ -65,7 +65,6 @@ def edge_of(base: Base) -> Edge:
     return Edge(
         http.merge_slashes,
         http.escaped_slashes,
-        http.strip_trailing_host_dot,
         http.underscores,
         http.upgrades,
     )

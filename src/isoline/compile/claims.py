@@ -3,10 +3,11 @@
 import enum
 from collections.abc import Callable
 
+from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.policies import NO_POLICIES, Authorization, Cors, Policies
-from isoline.model.proxy import ClientAddress, HostKey, PortKey, Proxy, Stream, Termination
+from isoline.model.proxy import ClientAddress, HostKey, PortKey, Proxy, Shadow, Stream, Termination
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Report
 from isoline.model.rules import Rank, Rule
@@ -59,6 +60,20 @@ class Site(Record, frozen=True):
     rank: Rank = ()
     stream: Stream | None = None
     """Of a site that takes no routes."""
+    serving: bool = True
+    """One that cannot serve still keeps its hostname from broader sites."""
+    excluded: frozenset[str] = frozenset()
+    """If there are any, the site only keeps its hostname from these namespaces' wildcards."""
+
+
+class Admission(Record, frozen=True):
+    """Which namespaces a listener lets serve a hostname."""
+
+    listener: Origin
+    port: PortKey
+    namespaces: RouteNamespaces
+    by_route: bool = False
+    """The listener has no hostname, and a route that is attached to it names this one."""
 
 
 class Cover(Record, frozen=True):
@@ -83,6 +98,8 @@ class RuleClaim(Record, frozen=True):
     cover: Cover | None = None
     fallback: bool = False
     """The chain for unknown server names may reach this host too."""
+    excluded: tuple[Shadow, ...] = ()
+    """If there are any, the claim only keeps the host from the wildcards of the losers' namespaces."""
 
 
 class StreamClaim(Record, frozen=True):
@@ -98,6 +115,10 @@ class Claims:
         self.built_in: Table[None, Proxy] = Table(graph)
         """For the default Gateway, while there is no such object."""
         self.guest_ports: Table[Ref, GuestPorts] = Table(graph)
+        self.admissions: Index[str, tuple[Admission, ...]] = Index(graph)
+        """By hostname, of the default Gateway."""
+        self.admits: Callable[[RouteNamespaces, str, str], bool]
+        """Whether a listener in the first namespace admits the second."""
         self.upstreams: Index[UpstreamKey, Upstream] = Index(graph)
         """Those that no rule or stream names."""
         self.telemetry: Table[Ref, Telemetry] = Table(graph)

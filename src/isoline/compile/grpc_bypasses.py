@@ -1,11 +1,12 @@
-"""Refusals that keep a gRPC rule's protections from being passed by way of an HTTP rule.
+"""A call of a protected gRPC rule's methods gets 403 rather than reach its Service through an open HTTP rule.
 
-A gRPC rule takes requests by their content type, of which a server may accept more than the proxy knows.
-Those would go on to the HTTP rules, and so perhaps to the same server.
+A gRPC rule takes requests by their content type, of which a server may accept more than Envoy calls gRPC.
+Those go on to the HTTP rules. Each rule of either kind causes one refusal at most.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -13,12 +14,14 @@ from isoline.compile.regexes import literal_start
 from isoline.identity import Ref
 from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.proxy import Overruling, Shadow
-from isoline.model.rules import Forward, Respond, Rule
+from isoline.model.rules import Respond, Rule
 
-_LIKE_A_CALL = ValueMatch("content-type", ValueKind.PREFIX, "application/grpc", ignore_case=True)
-_PREFIXES = PathKind.SEGMENTS, PathKind.PREFIX
-_SEGMENT_ENDS = "/;%"
+_GRPC_CONTENT_TYPE = ValueMatch("content-type", ValueKind.PREFIX, "application/grpc", ignore_case=True)
+_FIRST_SEGMENT = re.compile(r"/[^/;%]+(?=[/;%])")
 """A backend may drop `;parameters`, and decode a slash."""
+
+_Server = tuple[Ref, int] | str
+"""A Service's port, or a whole namespace."""
 
 
 def protects_calls(rule: Rule) -> bool:
@@ -30,92 +33,75 @@ def without_bypasses(
 ) -> tuple[tuple[Rule, ...], tuple[Shadow, ...]]:
     """`broader` are those that a request meets if it matches none of `rules`."""
     met = [*rules, *broader]
+    by_server: dict[_Server, dict[frozenset[object], _HttpRules]] = defaultdict(
+        lambda: defaultdict(_HttpRules)
+    )
+    for position, rule in enumerate(met):
+        for server, port in () if rule.match.grpc_only else rule.services():
+            for key in (server, port), server.namespace:
+                by_server[key][rule.checks].add(position, rule.match)
+
     refusals: dict[int, dict[Match, Rule]] = defaultdict(dict)
-    shadows = set()
-    for position, guarded in enumerate(rules):
-        if not protects_calls(guarded):
-            continue
-        ways = [at for at in range(position + 1, len(met)) if _gets_around(met[at], guarded)]
-        losers, whole = [met[at] for at in ways], _refusal(guarded)
-        for at in ways:
-            refusal = _only_for(met[at].match, whole)
-            refusals[min(at, len(rules))].setdefault(refusal.match, refusal)
-            if _reaches_past(met[at].match, refusal.match):
-                losers += (rule for rule in met[at:] if _is_http_rival(rule, refusal))
-            if refusal is whole:
-                break
-        shadows |= {Shadow(rule.origin, guarded.origin, Overruling.CALLS) for rule in losers}
+    told: dict[int, Shadow] = {}
+    for guarded in filter(protects_calls, rules):
+        # A rule with a protection of its own is taken to be meant as another way in.
+        open_rules = (
+            each
+            for server in _guarded_servers(guarded)
+            for checks, each in by_server[server].items()
+            if checks < guarded.checks or (checks == guarded.checks and _denies(guarded))
+        )
+        for position, match in (found for each in open_rules for found in each.take(guarded.match)):
+            refusal = Rule(guarded.origin, match, Respond(403), guarded.rank, guarded.name)
+            refusals[min(position, len(rules))].setdefault(match, replace(refusal, within=guarded.within))
+            told.setdefault(position, Shadow(met[position].origin, guarded.origin, Overruling.CALLS))
     found: list[Rule] = []
     for position, rule in enumerate(rules):
         found += (*refusals[position].values(), rule)
-    return (*found, *refusals[len(rules)].values()), tuple(sorted(shadows, key=repr))
+    return (*found, *refusals[len(rules)].values()), tuple(told[each] for each in sorted(told))
 
 
-def _gets_around(rule: Rule, guarded: Rule) -> bool:
-    """One with a protection of its own is taken to be meant as another way in."""
-    if not (servers := _servers(rule)) or not _is_http_rival(rule, guarded):
-        return False
-    if _denies(guarded):  # It names no server, so any may be the one. A child has no such say.
-        return guarded.within is None and rule.checks <= guarded.checks
-    return not servers.isdisjoint(_servers(guarded)) and rule.checks < guarded.checks
+class _HttpRules:
+    """The places of the HTTP rules that lead to one server, by their paths."""
 
+    def __init__(self) -> None:
+        self._inside: dict[str, list[tuple[int, Match]]] = defaultdict(list)
+        """By the gRPC service that has all their paths. Each is under the empty name too."""
+        self._first: dict[tuple[PathKind, str], int] = {}
 
-def _is_http_rival(rule: Rule, guarded: Rule) -> bool:
-    return not rule.match.grpc_only and _may_overlap(rule.match, guarded.match)
+    def add(self, position: int, match: Match) -> None:
+        kind, start = match.path_kind, match.path
+        if kind is PathKind.REGEX:
+            kind, start = PathKind.PREFIX, literal_start(start)
+        self._first.setdefault((kind, start), position)
+        self._inside[""].append((position, match))
+        if service := _FIRST_SEGMENT.match(start if kind is PathKind.PREFIX else f"{start}/"):
+            self._inside[service[0]].append((position, match))
 
-
-def _refusal(guarded: Rule) -> Rule:
-    match = replace(guarded.match, grpc_only=False)
-    if match.path_kind is PathKind.REGEX or not match.path:  # A site's pages may have these paths too.
-        match = replace(match, headers=(*match.headers, _LIKE_A_CALL))
-    if _denies(guarded):
-        match = replace(match, method="POST")
-    return Rule(guarded.origin, match, Respond(403), guarded.rank, guarded.name, within=guarded.within)
-
-
-def _only_for(way: Match, refusal: Rule) -> Rule:
-    """If the way has just some of a service's paths, the others are left to the rules after it."""
-    match = refusal.match
-    is_service = match.path and match.path_kind in _PREFIXES
-    if (
-        is_service
-        and way.path_kind is not PathKind.REGEX
-        and way.path.startswith(f"{match.path.rstrip('/')}/")
-    ):
-        return replace(refusal, match=replace(match, path_kind=way.path_kind, path=way.path))
-    return refusal
-
-
-def _reaches_past(way: Match, refused: Match) -> bool:
-    """Whether the way's refusal may take requests that the way would have left to later rules."""
-    if way != Match(way.path_kind, way.path):
-        return True
-    if way.path_kind in _PREFIXES:
-        return not _may_take(way, _start(refused))
-    return (way.path_kind, way.path) != (refused.path_kind, refused.path)
+    def take(self, calls: Match) -> Iterator[tuple[int, Match]]:
+        """What to refuse, and before which place. A site's pages may have the paths of no named service."""
+        path = calls.path
+        if calls.path_kind is PathKind.REGEX:
+            yield next(iter(self._first.values())), Match(PathKind.REGEX, path, headers=(_GRPC_CONTENT_TYPE,))
+            return
+        if calls.path_kind is PathKind.SEGMENTS:
+            for position, match in self._inside.pop(path, ()):
+                yield (
+                    position,
+                    match if path else replace(match, headers=(*match.headers, _GRPC_CONTENT_TYPE)),
+                )
+        starts = [(PathKind.SEGMENTS, ""), *((PathKind.PREFIX, path[:end]) for end in range(len(path) + 1))]
+        if calls.path_kind is PathKind.EXACT:
+            service = path.rpartition("/")[0]
+            starts += (PathKind.SEGMENTS, service), (PathKind.SEGMENTS, path), (PathKind.EXACT, path)
+        if path and (places := [self._first[each] for each in starts if each in self._first]):
+            yield min(places), Match(calls.path_kind, path)
 
 
 def _denies(rule: Rule) -> bool:
     return isinstance(rule.action, Respond) and rule.action.denies
 
 
-def _servers(rule: Rule) -> set[tuple[Ref, int]]:
-    backends = rule.action.backends if isinstance(rule.action, Forward) else ()
-    return {(each.upstream.service, each.upstream.port) for each in backends if each.upstream}
-
-
-def _start(match: Match) -> str:
-    return literal_start(match.path) if match.path_kind is PathKind.REGEX else match.path
-
-
-def _may_overlap(one: Match, other: Match) -> bool:
-    return _may_take(one, _start(other)) or _may_take(other, _start(one))
-
-
-def _may_take(match: Match, path: str) -> bool:
-    start = _start(match)
-    if path == start or match.path_kind is PathKind.EXACT:
-        return path == start
-    if match.path_kind is PathKind.SEGMENTS:
-        return path.startswith(tuple(start + end for end in _SEGMENT_ENDS))
-    return path.startswith(start)
+def _guarded_servers(rule: Rule) -> Iterable[_Server]:
+    """One that refuses calls and names no backend does so for its own namespace. A child has no such say."""
+    return list(rule.services()) or ([rule.origin.ref.namespace] if _denies(rule) and not rule.within else [])

@@ -1,21 +1,23 @@
 """Merges the rules that all APIs have for one host."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
 from isoline.compile.claims import SHARED_RANK, Api, Claims, RuleClaim, Socket
+from isoline.compile.closing import closed
 from isoline.compile.covers import covered
 from isoline.compile.entrances import Entrance, Entrances
 from isoline.compile.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.grpc_entries import with_grpc_entries
 from isoline.incremental import Graph, Table
+from isoline.model.guards import refuses_hidden_dots
 from isoline.model.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matches import Match, PathKind
 from isoline.model.proxy import Host, HostKey, Overruling, PortKey, Shadow
 from isoline.model.record import Origin
-from isoline.model.rules import WHOLE, Forward, Respond, Rule
+from isoline.model.rules import WHOLE, Forward, Respond, Rule, closed_answer
 
 Members = Mapping[Any, tuple[RuleClaim, ...]]
 
@@ -26,15 +28,47 @@ class Hosts:
     ) -> None:
         self._claims, self._entrances, self._sockets = claims, entrances, sockets
         self._gateway_wildcards = graph.map(claims.rules, _is_gateway_wildcard)
+        self._protected_wildcards: Table[HostKey, bool] = Table(graph)
         self.all = graph.map(claims.rules, self._host)
+        graph.map(self.all, _is_protected_wildcard, into=self._protected_wildcards)
 
     def _host(self, key: HostKey, members: Members) -> Host | None:
-        over = dict(self._entrances.over(key))
+        claims = [claim for each in members.values() for claim in each]
+        if shadows := next((claim.excluded for claim in claims if claim.excluded), ()):
+            return self._excluding(key, shadows)
+        return self._merged(key, claims, ())
+
+    def _excluding(self, key: HostKey, shadows: tuple[Shadow, ...]) -> Host | None:
+        """It must not fall through to some wildcards, so it has its own copy of the others' rules."""
+        excluded = {each.loser.ref.namespace for each in shadows}
+        keys = (HostKey(key.port, each) for each in (key.hostname, *broader(key.hostname)))
+        hosts = filter(None, (self._merged(each, self._without(each, excluded), excluded) for each in keys))
+        if (first := next(hosts, None)) is None:
+            return None
+        rules, last = first.rules, first
+        while last.falls_through and (wider := next(hosts, None)):
+            rules, last = rules + wider.rules, wider
+        chains = tuple(dict.fromkeys((*first.chains, key.hostname))) if first.chains else ()
+        own = first.shadows if self._without(key, excluded) else ()
+        return replace(first, rules=rules, falls_through=False, chains=chains, shadows=own + shadows)
+
+    def _without(self, key: HostKey, excluded: Collection[str]) -> list[RuleClaim]:
+        """The claims on a host, but for the HTTPProxies and Ingresses of some namespaces."""
+        return [
+            claim
+            for ref, claims in (self._claims.rules.get(key) or {}).items()
+            for claim in claims
+            if not claim.excluded and (claim.api is Api.GATEWAY or ref.namespace not in excluded)
+        ]
+
+    def _merged(self, key: HostKey, claims: list[RuleClaim], excluded: Collection[str]) -> Host | None:
+        over = dict(self._entrances.over(key, excluded))
         holder = next((hostname for hostname, each in over.items() if each.is_listener), None)
         own = over.get(key.hostname)
-        claims = [claim for each in members.values() for claim in each if claim.site in (holder, None)]
+        claims = [claim for claim in claims if claim.site in (holder, None)]
         tls = any(each.site.termination or not each.site.http for each in over.values())
-        if holder is None or any(claim.api is not Api.GATEWAY for claim in claims):
+        is_served = holder is not None and over[holder].site.serving
+        if not is_served or any(claim.api is not Api.GATEWAY for claim in claims):
             socket = self._sockets.get(key.port)
             if socket is None or not socket.http:
                 return None
@@ -42,23 +76,23 @@ class Hosts:
                 # Gateway API wants 404 for a host that no listener has; HTTPProxy and Ingress want 421.
                 return Host((), None, False, chains=() if socket.has_listeners else (ANY_HOST,))
             if tls := socket.tls:
-                claims = _admitted_over_tls(claims, own)
+                claims = self._admitted_over_tls(key, claims, own, excluded)
         if not claims and own is None and key.hostname != ANY_HOST:
             return None
 
         rules, shadows = self._rules(key, claims, tls)
         chain, entrance = next(iter(over.items()), (key.hostname, None))
         if own and not own.site.http and own.site.api is not Api.GATEWAY:
-            shadows += tuple(Shadow(rule.origin, own.site.origin, Overruling.TLS) for rule in rules)
-        termination = entrance and entrance.site.termination
-        verifies_clients = bool(termination and termination.client_validation)
+            others = (rule.origin for rule in rules if rule.action != closed_answer())
+            shadows += tuple(Shadow(each, own.site.origin, Overruling.TLS) for each in others)
+        verifies_clients = bool(entrance and entrance.verifies_clients)
         fallback = (ANY_HOST,) if not verifies_clients and any(each.fallback for each in claims) else ()
         may_fall_through = holder is not None and own is None
         falls_through = may_fall_through and self._falls_through(key, claims)
         if may_fall_through and not falls_through and _is_ingress_wildcard(key, claims):
             rules, falls_through = _keeping_one_label(rules, key.hostname), True
         if any(map(protects_calls, rules)):
-            beyond = self._broader_rules(key, holder, tls) if falls_through else ()
+            beyond = self._broader_rules(key, holder, tls, excluded) if falls_through else ()
             rules, told = without_bypasses(rules, beyond)
             shadows += told
         return Host(
@@ -69,6 +103,7 @@ class Hosts:
             chains=(chain, *fallback) if tls else (),
             verifies_clients=verifies_clients,
             shadows=tuple(dict.fromkeys(shadows)),
+            before_protected=falls_through and not excluded and self._is_before_protected(key),
         )
 
     def _rules(
@@ -90,16 +125,38 @@ class Hosts:
             rules = tuple(map(_with_no_backend_beside, rules))
         return rules, shadows + tuple(sorted(told, key=repr))
 
-    def _broader_rules(self, key: HostKey, holder: str | None, tls: bool) -> Iterator[Rule]:
+    def _broader_rules(
+        self, key: HostKey, holder: str | None, tls: bool, excluded: Collection[str]
+    ) -> Iterator[Rule]:
         """With the port's protections. Their own host's are another team's, and excuse nothing."""
         for hostname in broader(key.hostname):
             wider = HostKey(key.port, hostname)
-            members = self._claims.rules.members(wider)
-            claims = [claim for each in members for claim in each if claim.site in (holder, None)]
+            claims = [claim for claim in self._without(wider, excluded) if claim.site in (holder, None)]
             if any(claim.cover for claim in claims):
                 yield from (rule for claim in claims for rule in claim.rules)
             else:
                 yield from self._rules(wider, claims, tls)[0]
+
+    def _admitted_over_tls(
+        self, key: HostKey, claims: list[RuleClaim], own: Entrance | None, excluded: Collection[str]
+    ) -> list[RuleClaim]:
+        """HTTPProxy and Ingress rules need a certificate that one of them brought for this very name."""
+        if own and own.refuses_guests:
+            return list(map(_closed, claims))
+        if own and own.has_guests:
+            return claims
+        if self._entrances.lacks_certificate(key, excluded):
+            # Dropped, they would leave their requests to a wildcard.
+            return [each if each.api is Api.GATEWAY else _closed(each) for each in claims]
+        return [
+            each if each.api is Api.GATEWAY else replace(each, rules=())
+            for each in claims
+            if each.api is not Api.INGRESS
+        ]
+
+    def _is_before_protected(self, key: HostKey) -> bool:
+        wider = (self._protected_wildcards.get(HostKey(key.port, each)) for each in broader(key.hostname))
+        return next((each for each in wider if each is not None), False)
 
     def _falls_through(self, key: HostKey, claims: list[RuleClaim]) -> bool:
         """Gateway API promises it, and Contour's users count on the opposite."""
@@ -120,7 +177,11 @@ def _with_no_backend_beside(rule: Rule) -> Rule:
 def _is_gateway_wildcard(key: HostKey, members: Members) -> bool | None:
     if not is_wildcard(key.hostname):
         return None
-    return any(claim.api is Api.GATEWAY for each in members.values() for claim in each) or None
+    return any(claim.site is not None for each in members.values() for claim in each) or None
+
+
+def _is_protected_wildcard(key: HostKey, host: Host) -> bool | None:
+    return refuses_hidden_dots(host) if is_wildcard(key.hostname) else None
 
 
 def _is_ingress_wildcard(key: HostKey, claims: list[RuleClaim]) -> bool:
@@ -136,20 +197,8 @@ def _keeping_one_label(rules: tuple[Rule, ...], wildcard: str) -> tuple[Rule, ..
     return (*rules, Rule(Origin(last.origin.ref, ("spec", "rules")), every_path, Respond(404), last.rank))
 
 
-def _admitted_over_tls(claims: list[RuleClaim], own: Entrance | None) -> list[RuleClaim]:
-    """HTTPProxy and Ingress rules need a certificate that one of their kind brought for this very name."""
-    if own and own.refuses_guests:
-        return [
-            replace(each, rules=tuple(replace(rule, action=Respond(500)) for rule in each.rules))
-            for each in claims
-        ]
-    if own and own.has_guests:
-        return claims
-    return [
-        each if each.api is Api.GATEWAY else replace(each, rules=())
-        for each in claims
-        if each.api is not Api.INGRESS
-    ]
+def _closed(claim: RuleClaim) -> RuleClaim:
+    return replace(claim, rules=tuple(map(closed, claim.rules)))
 
 
 def _precedence(claim: RuleClaim, rule: Rule) -> tuple[object, ...]:

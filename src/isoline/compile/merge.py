@@ -32,7 +32,7 @@ class Merge:
     ) -> None:
         self._claims, self._endpoints, self._certificates = claims, endpoints, certificates
         self._sockets = graph.map(claims.sockets, _socket)
-        self._entrances = Entrances(graph, claims)
+        self._entrances = Entrances(graph, claims, self._sockets)
         entrances = self._entrances.all
 
         # Sites exist even without routes, so that their requests reach no broader site.

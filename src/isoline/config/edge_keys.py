@@ -124,9 +124,8 @@ class ClusterKeys(Record, frozen=True, kw_only=True, rename="kebab"):
 class NetworkKeys(Record, frozen=True, kw_only=True, rename="kebab"):
     num_trusted_hops: Count = 0
     use_proxy_protocol: bool = False
-    strip_trailing_host_dot: bool = False
 
-    ignored = frozenset({"admin-port"})
+    ignored = frozenset({"admin-port", "strip-trailing-host-dot"})
 
 
 class SocketOptionKeys(Record, frozen=True, kw_only=True, rename="kebab"):

@@ -84,7 +84,6 @@ def _http(keys: TrafficKeys) -> HttpSettings:
         merge_slashes=not keys.disable_merge_slashes,
         escaped_slashes=keys.escaped_slashes,
         underscores=keys.headers_with_underscores,
-        strip_trailing_host_dot=keys.network.strip_trailing_host_dot,
         allow_chunked_length=not keys.disable_allow_chunked_length,
         server_header=keys.server_header_transformation,
         compression=None if keys.compression.algorithm == "disabled" else keys.compression.algorithm,

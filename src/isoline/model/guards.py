@@ -1,21 +1,21 @@
 """The requests that a host turns away, so that they get around none of its rules."""
 
-import re
 from collections.abc import Iterable, Iterator
-from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
 
-from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch, with_plain_unreserved
+from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.proxy import Host
 from isoline.model.rules import WHOLE, Forward, Rule
+from isoline.model.spellings import SEPARATOR, spellings
 
-_SEPARATOR = "(?:/|%2f|%5c)"
-_PARAMETERS = "(?:;[^/]*)?"
-_LONGEST_GUARDED = 256
-
-HIDDEN_DOT_SEGMENT = Match(PathKind.REGEX, rf"(?is).*{_SEPARATOR}(?:\.|%2e){{1,2}}(?:(?:{_SEPARATOR}|;).*)?")
+HIDDEN_DOT_SEGMENT = Match(PathKind.REGEX, rf"(?is).*{SEPARATOR}(?:\.|%2e){{1,2}}(?:(?:{SEPARATOR}|;).*)?")
 """Normalising has removed the plain ones. A backend that decodes these would leave the matched path."""
+HOSTNAME = r"(?:[-\w.]*[-\w]|\[[0-9a-fA-F:.]+\])"
+MALFORMED_HOST = Match(
+    headers=(ValueMatch("host", ValueKind.REGEX, rf"{HOSTNAME}(?::[^:\]]*)?", negated=True),)
+)
+"""A wildcard would take `example.com..` or `x@example.com`, which a backend may read as `example.com`."""
 
 
 def with_sharers(rules: Iterable[Rule]) -> Iterator[tuple[Rule, tuple[Rule, ...]]]:
@@ -44,28 +44,19 @@ def other_spellings(rule: Rule) -> Match | None:
 def _other_paths(rule: Rule) -> Match | None:
     """The requests that become the rule's once a backend decodes their paths and drops `;parameters`."""
     match = rule.match
-    if match.path_kind is PathKind.REGEX or not match.path.strip("/"):
+    is_regex = match.path_kind is PathKind.REGEX
+    if rule.within and (parent := rule.within.match).path_kind is PathKind.REGEX:
+        # Those outside the parent's rule are not the child's to refuse.
+        kind, path = (PathKind.SEGMENTS, match.under) if is_regex else (match.path_kind, match.path)
+        inside = replace(match, path_kind=PathKind.REGEX, path=parent.path, under="")
+        return replace(inside, also=spellings(kind, path)) if path else None
+    if not is_regex and not match.path.strip("/"):
         return None
-    if rule.within and rule.within.match.path_kind is PathKind.REGEX:
-        return None  # They may lie outside the parent's rule.
-    path, slash = match.path[:_LONGEST_GUARDED], f"(?i:{_SEPARATOR})"
-    regex = f"(?:{_PARAMETERS}{slash})+".join(map(_in_any_spelling, path.split("/")))
-    if match.path_kind is PathKind.PREFIX or path != match.path:
-        regex += ".*"
-    else:
-        regex += _PARAMETERS if match.path_kind is PathKind.EXACT else f"(?:(?:;|{slash}).*)?"
-    return replace(match, path_kind=PathKind.REGEX, path=regex)
+    return replace(match, path_kind=PathKind.REGEX, path=spellings(match.path_kind, match.path))
 
 
-def _in_any_spelling(segment: str) -> str:
-    return "".join(map(_plain_or_escaped, unquote_to_bytes(segment.encode(errors="replace"))))
-
-
-def _plain_or_escaped(byte: int) -> str:
-    plain, escaped = re.escape(chr(byte)), f"%(?i:{byte:02x})"
-    if with_plain_unreserved(f"%{byte:02x}") == chr(byte):
-        return plain
-    return f"(?:{plain}|{escaped})" if ord("!") <= byte <= ord("~") else escaped
+def refuses_hidden_dots(host: Host) -> bool:
+    return host.before_protected or any(rule.is_protected for rule in host.rules)
 
 
 def refuses_all_upgrades(host: Host) -> bool:

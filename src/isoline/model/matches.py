@@ -59,6 +59,8 @@ class Match(Record, frozen=True):
     """A wildcard hostname whose `*` must stand for exactly one label of the request's host."""
     under: str = ""
     """With a regex: whole segments that the path must start with too, and that a PathChange replaces."""
+    also: str = ""
+    """With a regex: another that the path must match too. It has no anchors."""
 
 
 def with_plain_unreserved(path: str) -> str:

@@ -132,7 +132,8 @@ class Overruling(enum.Enum):
     TLS = "loses this host's TLS connections to {}"
     CLIENT_VALIDATION = "answers 500 over TLS, because {} validates clients in another way"
     PROTECTIONS = "is covered by the host-wide policies of {}"
-    CALLS = "gets no request that could pass the protections of {}"
+    CALLS = "answers 403 to calls of {}, which protects them on the same Service"
+    NOT_ALLOWED = "has no effect on the hosts of {}, whose allowedRoutes does not admit this namespace"
 
 
 class Shadow(Record, frozen=True):
@@ -159,3 +160,5 @@ class Host(Record, frozen=True):
     verifies_clients: bool = False
     """If not, a connection made for this very name is let in whichever chain it is on."""
     shadows: tuple[Shadow, ...] = ()
+    before_protected: bool = False
+    """Whether it falls through to a protected rule."""

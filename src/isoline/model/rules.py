@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Iterator
 
+from isoline.identity import Ref
 from isoline.model.matches import Match
 from isoline.model.policies import NO_POLICIES, Authorization, CookieChange, Cors, HeaderValue, Policies
 from isoline.model.record import Origin, Record
@@ -148,6 +149,8 @@ class Respond(Record, frozen=True):
     body: str = ""
     closed: bool = False
     """It stands in for a rule whose protections cannot be built."""
+    services: tuple[tuple[Ref, int], ...] = ()
+    """The Service ports of a closed gRPC rule, which HTTP rules must still not open its methods on."""
 
     @property
     def denies(self) -> bool:
@@ -214,6 +217,15 @@ class Rule(Record, frozen=True):
     def guards(self) -> bool:
         """Whether its requests must never reach a broader rule."""
         return self.is_protected or isinstance(self.action, Respond)
+
+    def services(self) -> Iterator[tuple[Ref, int]]:
+        """The Service ports that it leads to."""
+        if isinstance(self.action, Respond):
+            yield from self.action.services
+        for backend in self.action.backends if isinstance(self.action, Forward) else ():
+            if upstream := backend.upstream:
+                members = [share.upstream for share in upstream.blend if share.upstream] or [upstream]
+                yield from ((each.service, each.port) for each in members)
 
     def upstreams(self) -> Iterator[Upstream]:
         if isinstance(self.action, Forward):

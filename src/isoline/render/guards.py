@@ -1,6 +1,6 @@
 """Routes that turn away what a host's own rules must not see."""
 
-from isoline.model.guards import HIDDEN_DOT_SEGMENT, other_spellings
+from isoline.model.guards import HIDDEN_DOT_SEGMENT, MALFORMED_HOST, other_spellings
 from isoline.model.rules import Rule
 from isoline.render.matches import route_match, with_header
 from isoline.render.protos import Fields
@@ -8,6 +8,11 @@ from isoline.render.protos import Fields
 HIDDEN_DOT_SEGMENTS: Fields = {
     "name": "hidden-dot-segment",
     "match": route_match(HIDDEN_DOT_SEGMENT),
+    "direct_response": {"status": 400},
+}
+MALFORMED_HOSTS: Fields = {
+    "name": "malformed-host",
+    "match": route_match(MALFORMED_HOST),
     "direct_response": {"status": 400},
 }
 

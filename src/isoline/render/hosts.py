@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 
 from isoline.incremental import Table
-from isoline.model.guards import refuses_all_upgrades, with_sharers
+from isoline.model.guards import refuses_all_upgrades, refuses_hidden_dots, with_sharers
 from isoline.model.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.preflights import with_preflights
 from isoline.model.proxy import Host, HostKey
 from isoline.model.rules import Forward, Rule
 from isoline.render.filters.chain import host_filters
-from isoline.render.guards import HIDDEN_DOT_SEGMENTS, websocket_refusal
+from isoline.render.guards import HIDDEN_DOT_SEGMENTS, MALFORMED_HOSTS, websocket_refusal
 from isoline.render.internal_redirects import Following
 from isoline.render.layout import scope_of, table_of
 from isoline.render.matches import EVERYTHING
@@ -28,7 +28,6 @@ from isoline.render.state import state_of
 _FEW_RULES = 8
 _NOT_FOUND = encode_routes({"name": "not-found", "match": EVERYTHING, "direct_response": {"status": 404}})
 _NO_HIDDEN_DOT_SEGMENTS = encode_routes(HIDDEN_DOT_SEGMENTS)
-_REQUEST_START = {"header": {"key": "x-request-start", "value": "t=%START_TIME(%s.%3f)%"}}
 _NO_WEBSOCKETS = encode_routes(websocket_refusal(EVERYTHING))
 
 
@@ -46,8 +45,7 @@ def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: R
     head = VirtualHost(
         name=stat_name(key.hostname),
         domains=[key.hostname],
-        routes=guard_routes(key.hostname, host),
-        request_headers_to_add=[_REQUEST_START] if any(rule.edge_features for rule in host.rules) else [],
+        routes=[*([] if exact else [MALFORMED_HOSTS]), *guard_routes(key.hostname, host)],
         typed_per_filter_config=host_filters(any(map(_reroutes, levels))),
         retry_policy=AFTER_LOST_CONNECTION,
     )
@@ -68,7 +66,8 @@ def _routes(host: Host, arrival: Arrival, scope: str | None, settings: RenderSet
     surroundings = Surroundings(
         arrival, no_websockets, checks_again, following, settings.route_metrics, settings.timeouts
     )
-    guards = (_NO_HIDDEN_DOT_SEGMENTS if is_protected else b"") + (_NO_WEBSOCKETS if no_websockets else b"")
+    guards = _NO_HIDDEN_DOT_SEGMENTS if refuses_hidden_dots(host) else b""
+    guards += _NO_WEBSOCKETS if no_websockets else b""
     routes_of = rule_routes if len(host.rules) > _FEW_RULES else rule_routes.__wrapped__  # Not worth caching.
     return guards + b"".join(
         routes_of(rule, surroundings, is_protected and any(each.is_protected for each in sharers))

@@ -86,7 +86,7 @@ def _requests(http: HttpSettings, timeouts: Timeouts) -> Fields:
         "normalize_path": {"value": True},
         "merge_slashes": http.merge_slashes,
         "path_with_escaped_slashes_action": _ESCAPED_SLASHES[http.escaped_slashes],
-        "strip_trailing_host_dot": http.strip_trailing_host_dot,
+        "strip_trailing_host_dot": True,
         "preserve_external_request_id": True,
         **server_header_fields(http.server_header),
         "upgrade_configs": upgrade_configs(http.upgrades),

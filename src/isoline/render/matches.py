@@ -21,6 +21,8 @@ def route_match(match: Match, up_to: int = WHOLE) -> Fields:
     if match.under:
         under = rf"(?s){literal_pattern(match.under)}(?:[/?].*)?"
         headers.append(header_match(ValueMatch(":path", ValueKind.REGEX, under)))
+    if match.also:
+        headers.append(header_match(ValueMatch(":path", ValueKind.REGEX, rf"(?s)(?:{match.also})(?:\?.*)?")))
     fields = {
         **_path(match),
         "headers": headers,

@@ -19,6 +19,8 @@ from isoline.render.protos import Fields, serialize
 from isoline.render.redirects import Arrival, redirect_routes
 from isoline.render.settings import RouteMetrics, Timeouts
 
+_REQUEST_START = {"header": {"key": "x-request-start", "value": "t=%START_TIME(%s.%3f)%"}}
+
 
 class Surroundings(NamedTuple):
     """What a rule's routes depend on beyond the rule."""
@@ -62,13 +64,15 @@ def rule_routes(rule: Rule, around: Surroundings, guards_spelling: bool) -> byte
             body = {"inline_string": rule.action.body} if rule.action.body else None
             routes = [{"match": match, "direct_response": {"status": rule.action.status, "body": body}}]
     name = route_name(rule)
-    shared = {
+    shared: Fields = {
         "name": name,
         "stat_prefix": _counted_as(rule, around.metrics),
         "typed_per_filter_config": rule_filters(rule, around.checks_again)
         | (session.over_https(rule) if https else {}),
         **header_changes(rule.request_headers, rule.response_headers),
     }
+    if rule.edge_features and isinstance(rule.action, Forward):
+        shared["request_headers_to_add"] = [*shared.get("request_headers_to_add", ()), _REQUEST_START]
     routes = [route | shared for route in routes]
     if isinstance(rule.action, Forward):
         handling = rule.action.handling

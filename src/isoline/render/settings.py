@@ -43,7 +43,7 @@ class TlsSettings(Record, frozen=True, kw_only=True):
     )
     """For TLS 1.2. Those of 1.3 are fixed."""
     curves: tuple[str, ...] = ()
-    """None means Envoy's choice."""
+    """None means the usual ones."""
 
 
 class Http2Windows(Record, frozen=True, kw_only=True):
@@ -58,7 +58,6 @@ class HttpSettings(Record, frozen=True, kw_only=True):
     """As ALPN names them."""
     merge_slashes: bool = True
     escaped_slashes: str = "keep"
-    strip_trailing_host_dot: bool = False
     underscores: str = "keep"
     """For a request header with one in its name."""
     allow_chunked_length: bool = True

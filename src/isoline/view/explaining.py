@@ -30,7 +30,6 @@ def explanation(
     edge = Edge(
         http.merge_slashes,
         http.escaped_slashes,
-        http.strip_trailing_host_dot,
         http.underscores,
         http.upgrades,
     )

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from isoline.compile.claims import Api, Claims, Cover, GuestPorts, RuleClaim, Site, Socket
+from isoline.compile.contour.allowed_routes import AllowedRoutes
 from isoline.compile.objects import Seniority
 from isoline.compile.settings import CompileSettings
-from isoline.identity import Ref
+from isoline.identity import Ref, format_field
 from isoline.incremental import Graph, Index, Table
 from isoline.model.hostnames import ANY_HOST, is_wildcard, specificity
-from isoline.model.proxy import Exposure, HostKey, PortKey, Proxy, Stream, Termination, Transport
+from isoline.model.proxy import Exposure, HostKey, PortKey, Proxy, Shadow, Stream, Termination, Transport
 from isoline.model.record import Origin, Record
 from isoline.model.rules import Rule
 
@@ -35,6 +36,8 @@ class HostClaim(Record, frozen=True):
     fallback: bool = False
     """The fallback certificate's connections may reach it too."""
     cover: Cover | None = None
+    wants_tls: bool = False
+    """With neither a termination nor a stream, its certificate cannot be used."""
 
 
 class Ports(NamedTuple):
@@ -57,6 +60,7 @@ class DefaultGateway:
         self.active = settings.only_gateway in (None, self.ref)
         """Otherwise this process serves another Gateway, and leaves these APIs alone."""
         self._ports = graph.memo(self._choose_ports)
+        self._allowed = AllowedRoutes(graph, claims)
         self._wanted: Index[_Need, bool] = Index(graph)
         self._always: Table[None, bool] = Table(graph)
         self._always.put(None, (self.active and settings.contour.built_in_always) or None)
@@ -69,11 +73,27 @@ class DefaultGateway:
         kind, usual = ("TLS", _HTTPS_PORT) if tls else ("HTTP", _HTTP_PORT)
         return f"{self.ref} must have one {kind} port, or port {usual} among several"
 
+    def refusal(self, namespace: str, hostname: str) -> str | None:
+        """Why a namespace must make no claim on a hostname."""
+        listener = self._allowed.refusing(namespace, hostname, self.ports().plain)
+        if listener is None:
+            return None
+        what = "requests for any host belong" if hostname == ANY_HOST else f"{hostname} belongs"
+        return (
+            f"{what} to {listener.ref} {format_field(listener.field)},"
+            f" whose allowedRoutes does not admit namespace {namespace}"
+        )
+
+    def refuses_part(self, namespace: str, hostname: str) -> bool:
+        """Such a wildcard must not displace another namespace's, which may serve all of its names."""
+        return is_wildcard(hostname) and self._allowed.refuses_part(namespace, hostname)
+
     def attach(self, table: Table[Ref, T], claims_of: Callable[[T], Iterable[HostClaim]]) -> None:
         graph, claims = self._graph, self._claims
         graph.group(table, lambda _, each: self._rules(claims_of(each)), into=claims.rules)
         graph.group(table, lambda _, each: self._sites(claims_of(each)), into=claims.sites)
         graph.group(table, lambda _, each: _needs(claims_of(each)), into=self._wanted)
+        graph.group(table, lambda _, each: _wildcards(claims_of(each)), into=self._allowed.wildcards)
 
     def open_ports(self) -> None:
         """The stages that come after every `attach`."""
@@ -82,6 +102,9 @@ class DefaultGateway:
         needs = graph.map(self._wanted, lambda *_: True)
         graph.group(needs, self._socket, into=claims.sockets)
         graph.group(needs, self._catch_all_site, into=claims.sites)
+        exclusions = self._allowed.exclusions()
+        graph.group(exclusions, self._excluding_rules, into=claims.rules)
+        graph.group(exclusions, self._excluding_site, into=claims.sites)
         together = graph.group(needs, lambda need, _: [(None, need)])
         graph.map(together, self._built_in_proxy, into=claims.built_in)
 
@@ -119,11 +142,23 @@ class DefaultGateway:
 
     def _sites(self, claims: Iterable[HostClaim]) -> Iterator[tuple[HostKey, Site]]:
         for each in claims:
-            if (each.termination or each.stream) and (port := self.ports().secure):
+            serving = bool(each.termination or each.stream)
+            if (serving or each.wants_tls) and (port := self.ports().secure):
                 site = Site(
                     each.origin, not each.stream, each.termination, each.api, each.seniority, each.stream
                 )
-                yield HostKey(port, each.hostname), site
+                yield HostKey(port, each.hostname), site if serving else replace(site, serving=False)
+
+    def _excluding_rules(
+        self, hostname: str, shadows: tuple[Shadow, ...]
+    ) -> Iterator[tuple[HostKey, tuple[RuleClaim, ...]]]:
+        for port in filter(None, self.ports()):
+            yield HostKey(port, hostname), (RuleClaim(None, 0, (), excluded=shadows),)
+
+    def _excluding_site(self, hostname: str, shadows: tuple[Shadow, ...]) -> Iterator[tuple[HostKey, Site]]:
+        if port := self.ports().secure:
+            namespaces = frozenset(each.loser.ref.namespace for each in shadows)
+            yield HostKey(port, hostname), Site(shadows[0].winner, True, api=Api.PROXY, excluded=namespaces)
 
     def _socket(self, need: _Need, _: bool) -> Iterator[tuple[PortKey, Socket]]:
         offered, port = self._guest_ports(), self.ports()[need.tls]
@@ -161,6 +196,10 @@ def _for_one_label(rules: tuple[Rule, ...], hostname: str) -> tuple[Rule, ...]:
     if hostname == ANY_HOST or not is_wildcard(hostname):
         return rules
     return tuple(replace(rule, match=replace(rule.match, one_label_of=hostname)) for rule in rules)
+
+
+def _wildcards(claims: Iterable[HostClaim]) -> Iterator[tuple[str, Origin]]:
+    return ((each.hostname, each.origin) for each in claims if is_wildcard(each.hostname))
 
 
 def _needs(claims: Iterable[HostClaim]) -> Iterator[tuple[_Need, bool]]:

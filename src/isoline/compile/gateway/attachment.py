@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from isoline.api.gateway.gateway import Gateway, ListenerSet
+from isoline.api.gateway.gateway import Gateway, ListenerSet, RouteNamespaces
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
@@ -32,12 +32,14 @@ NO_GATEWAY = Ref(Gateway.kind, "", "")
 class Binding(Record, frozen=True):
     """A route on one listener."""
 
-    owner: Ref
+    origin: Origin
     listener: str
+    namespaces: RouteNamespaces
     port: PortKey
     site: str
     hosts: tuple[tuple[str, int], ...]
     """Each name that it serves there, with the specificity of the route's own name for it."""
+    accepted: bool
     serving: bool
     passthrough: bool
 
@@ -144,11 +146,13 @@ def _binding(route: Route, listener: Listener) -> Binding:
             hosts[served] = max(hosts.get(served, 0), hostnames.specificity(name))
     passthrough = listener.protocol == "TLS" and listener.termination is None
     return Binding(
-        listener.origin.ref,
+        listener.origin,
         listener.name,
+        listener.namespaces,
         listener.port,
         listener.hostname,
         tuple(hosts.items()),
+        listener.accepted,
         listener.serving,
         passthrough,
     )

@@ -22,7 +22,10 @@ def arbitrate(groups: Mapping[Ref, ListenerGroup]) -> dict[Ref, tuple[Listener, 
         for listener, defeat in defeats:
             rivals = (other for other, lost in defeats if other is not listener and not lost)
             conflict = defeat or _first_clash(listener, rivals)
-            listeners.append(replace(listener, conflict=conflict) if conflict else taken.take(listener))
+            if conflict:
+                listeners.append(replace(listener, conflict=conflict, loses_to_another=bool(defeat)))
+            else:
+                listeners.append(taken.take(listener))
         settled[owner] = tuple(listeners)
     overlaps = _overlaps(listener for listeners in settled.values() for listener in listeners)
     return {

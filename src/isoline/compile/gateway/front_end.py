@@ -1,6 +1,7 @@
 """Gateway API's stages, in order."""
 
 from collections.abc import Callable
+from functools import partial
 
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackend, XBackendTrafficPolicy
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
@@ -8,6 +9,7 @@ from isoline.api.route_policy import RoutePolicy
 from isoline.compile.certificates import Certificates
 from isoline.compile.claims import Claims
 from isoline.compile.contour.shared import Shared
+from isoline.compile.gateway import admissions
 from isoline.compile.gateway.attachment import ROUTE_TYPES, Attacher
 from isoline.compile.gateway.backend_policies import BackendPolicies
 from isoline.compile.gateway.backend_reports import BackendReporter
@@ -60,6 +62,7 @@ class GatewayFrontEnd:
         self._external = ExternalBackends(graph, objects, services, self.policies, references, settings)
         self._backends = Backends(services, self._external, self.policies, self._gateways, references)
         self._references, self._claims = references, claims
+        claims.admits = references.admits
 
     def add_routes(self, shared: Shared) -> None:
         """They come after the ExtensionServices, which their policies can name."""
@@ -68,6 +71,9 @@ class GatewayFrontEnd:
         graph.map(objects.of(RoutePolicy), policies.report, into=self._reports)
         attacher = Attacher(self._gateways, self._groups, self._sites, references)
         self._routes = Routes(graph, objects, attacher, references, self._backends, policies, self._claims)
+        default, into = shared.gateway.ref, self._claims.admissions
+        graph.group(self._sites.listeners, partial(admissions.of_listeners, default), into=into)
+        graph.group(self._routes.built, partial(admissions.of_route, default), into=into)
 
     def report(
         self, shadows: Index[Ref, tuple[Shadow, ...]], amend: Callable[[Ref, RouteReport], RouteReport]

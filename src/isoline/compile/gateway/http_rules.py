@@ -75,7 +75,7 @@ class HttpRules:
             if not may_be_protected(self._route, origin, spec):
                 return
             # Dropped, it would leave its requests to a broader rule.
-            effects, outcomes = NO_EFFECTS, [self._closed(origin)]
+            effects, outcomes = NO_EFFECTS, [self._closed(origin, spec)]
         name = None if self._notes.is_spoilt(origin.at("name")) else spec.name
         if effects.policies.local_limits or any(each.policies.local_limits for each in outcomes):
             identity = origin.ref, name or sorted({repr(match) for match, _ in matches})
@@ -115,7 +115,7 @@ class HttpRules:
 
         if len({_shared_part(choice.effects) for choice in choices}) < 2:
             return [self._outcome(origin, spec, choices[0].effects if choices else effects, choices)]
-        return list(self._split(origin, spec, choices)) or [self._closed(origin)]
+        return list(self._split(origin, spec, choices)) or [self._closed(origin, spec)]
 
     def _choice(
         self, origin: Origin, reference: HTTPBackendRef | GRPCBackendRef, of_rule: Effects
@@ -166,12 +166,19 @@ class HttpRules:
                 origin.at("matches"), "must be of type PathPrefix when a filter has ReplacePrefixMatch"
             )
 
-    def _closed(self, origin: Origin) -> Rule:
-        return Rule(origin, Match(), closed_answer(self._grpc), ())
+    def _closed(self, origin: Origin, spec: RuleSpec) -> Rule:
+        answer = closed_answer(self._grpc)
+        if isinstance(spec, GRPCRouteRule):
+            found = (
+                self._backends.resolve(origin, each, Protocol.HTTP2, Notes(None))
+                for each in spec.backend_refs
+            )
+            answer = replace(answer, services=tuple((each.service, each.port) for each in found if each))
+        return Rule(origin, Match(), answer, ())
 
     def _outcome(self, origin: Origin, spec: RuleSpec, effects: Effects, choices: list[_Choice]) -> Rule:
         if effects.closed:
-            return self._closed(origin)
+            return self._closed(origin, spec)
         if alike := all(choice.effects == effects for choice in choices):
             backends = tuple(Backend(choice.upstream, choice.weight) for choice in choices)
         else:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from isoline.api.gateway.gateway import RouteNamespaces
+from isoline.compile.closing import closed
 from isoline.compile.flaws import Flaw
 from isoline.compile.gateway.effects import Effects, incompatibility
 from isoline.compile.gateway.narrowing import Misfit, narrowed, narrowed_rank, only_for, rebased
@@ -25,7 +26,6 @@ from isoline.model.rules import (
     Redirect,
     Respond,
     Rule,
-    closed_answer,
 )
 
 _TOKEN_HEADER = "authorization"
@@ -45,7 +45,9 @@ class Offer(Record, frozen=True):
 
 def inherited(rules: Sequence[Rule], offers: Sequence[Offer], notes: Notes) -> Iterator[Rule]:
     for field, group in itertools.groupby(rules, key=lambda rule: rule.origin.field[:3]):
-        own = list(group)
+        own = [each for rule in group if (each := _blind_to_removed_headers(rule, offers, notes))]
+        if not own:
+            continue
         origin = Origin(own[0].origin.ref, field)
         placed: list[tuple[Rule, Rule]] = []
         misfits: dict[Origin, Misfit] = {}
@@ -61,7 +63,7 @@ def inherited(rules: Sequence[Rule], offers: Sequence[Offer], notes: Notes) -> I
                     )
                     if isinstance(match, Match):
                         notes.reject(rule.origin, Misfit.TWO_REGEXES.value)
-                        placed.append((rule, _placed(_closed(rule), match, delegator, rank, offer, notes)))
+                        placed.append((rule, _placed(closed(rule), match, delegator, rank, offer, notes)))
                 else:
                     placed.append((rule, _placed(rule, match, delegator, rank, offer, notes)))
         fitting = {rule.origin for rule, _ in placed}
@@ -71,8 +73,24 @@ def inherited(rules: Sequence[Rule], offers: Sequence[Offer], notes: Notes) -> I
             path = result.action.path if isinstance(result.action, Forward) else None
             if message := incompatibility(result.authorizations, result.policies, path):
                 notes.reject(origin.at("filters"), f"with the parent's, {message}", "IncompatibleFilters")
-                result = _closed(replace(result, origin=rule.origin))
+                result = closed(replace(result, origin=rule.origin))
             yield result
+
+
+def _blind_to_removed_headers(rule: Rule, offers: Sequence[Offer], notes: Notes) -> Rule | None:
+    """Rules match before headers are changed, so a child could learn what the parent keeps from it."""
+    hidden = {name for offer in offers for name in _taken_out(offer.effects)}
+    tests = [each for offer in offers for place, _ in offer.places for each in place.match.headers]
+    prying = [each for each in rule.match.headers if each.name in hidden and each not in tests]
+    if not prying:
+        return rule
+    notes.reject(rule.origin, f"cannot match on {prying[0].name}, which the parent rule removes or sets")
+    allowed = tuple(each for each in rule.match.headers if each not in prying)
+    return closed(replace(rule, match=replace(rule.match, headers=allowed))) if rule.guards else None
+
+
+def _taken_out(effects: Effects) -> tuple[str, ...]:
+    return *effects.request_headers.remove, *(name for name, _ in effects.request_headers.set)
 
 
 def on_host(rules: tuple[Rule, ...], declared: Sequence[str], hostname: str) -> tuple[Rule, ...]:
@@ -89,11 +107,6 @@ def on_host(rules: tuple[Rule, ...], declared: Sequence[str], hostname: str) -> 
     return tuple(found)
 
 
-def _closed(rule: Rule) -> Rule:
-    refusal = closed_answer(rule.match.grpc_only)
-    return Rule(rule.origin, rule.match, refusal, rule.rank, rule.name, up_to=rule.up_to, within=rule.within)
-
-
 def _placed(rule: Rule, match: Match, parent: Delegator, rank: Rank, offer: Offer, notes: Notes) -> Rule:
     effects = offer.effects
     if limit := effects.policies.global_limit:
@@ -108,8 +121,7 @@ def _placed(rule: Rule, match: Match, parent: Delegator, rank: Rank, offer: Offe
         policies, grpc_web=source.policies.grpc_web, transcoding=source.policies.transcoding, delegates=False
     )
     # A server is asked before headers are changed, so the child's would see what the parent takes out.
-    taken_out = (*effects.request_headers.remove, *(name for name, _ in effects.request_headers.set))
-    own_checks = (replace(each, withheld_headers=taken_out) for each in rule.authorizations)
+    own_checks = (replace(each, withheld_headers=_taken_out(effects)) for each in rule.authorizations)
     placed = replace(
         rule,
         match=match,
@@ -120,7 +132,7 @@ def _placed(rule: Rule, match: Match, parent: Delegator, rank: Rank, offer: Offe
         cors=effects.cors or source.cors,
         authorizations=(*effects.authorizations, *own_checks),
         policies=policies,
-        edge_features=effects.edge_features,  # Part of it holds for the whole host.
+        edge_features=effects.edge_features,  # It lets in gRPC-Web.
         within=parent,
     )
     for what in _overruled(rule, placed, effects):

@@ -38,12 +38,16 @@ class Listener(Record, frozen=True, kw_only=True):
     kinds: tuple[str, ...]
     namespaces: RouteNamespaces
     termination: Termination | None
+    client_validation: ClientValidation | None
+    """It holds for the hostname even while the listener cannot serve."""
     rejections: tuple[Flaw, ...]
     unresolved: tuple[Flaw, ...]
     ignored: tuple[Flaw, ...]
     has_certificates: bool
     """True too where it needs none."""
     conflict: Flaw | None = None
+    loses_to_another: bool = False
+    """Its conflict is with a senior object's listener, which serves in its place."""
     overlap: Flaw | None = None
 
     @property
@@ -120,9 +124,15 @@ class ListenerReader:
         terminates = spec.protocol == "HTTPS" or (
             spec.protocol == "TLS" and spec.tls and spec.tls.mode == "Terminate"
         )
+        validation, untrusted = self._client_validation(gateway, spec)
         termination = None
         if terminates and not rejections:
-            termination = self._termination(origin, spec, gateway, rejections, unresolved)
+            certificates = self._certificates(origin, spec, unresolved)
+            termination = Termination(certificates, validation) if certificates else None
+            unresolved += untrusted
+            if validation and not validation.authorities:
+                message = "none of the CA certificates for client validation on this port can be used"
+                rejections.append(Flaw(origin, "NoValidCACertificate", message))
         options = spec.tls.options if spec.tls else {}
         return Listener(
             origin=origin,
@@ -134,6 +144,7 @@ class ListenerReader:
             kinds=kinds,
             namespaces=spec.allowed_routes.namespaces,
             termination=termination,
+            client_validation=validation,
             rejections=tuple(rejections),
             unresolved=tuple(unresolved),
             ignored=tuple(
@@ -142,51 +153,36 @@ class ListenerReader:
             has_certificates=termination is not None or not terminates,
         )
 
-    def _termination(
-        self,
-        origin: Origin,
-        spec: api.Listener,
-        gateway: Gateway,
-        rejections: list[Flaw],
-        unresolved: list[Flaw],
-    ) -> Termination | None:
+    def _certificates(self, origin: Origin, spec: api.Listener, unresolved: list[Flaw]) -> tuple[Ref, ...]:
         field = origin.at("tls", "certificateRefs")
         found = [
             self._references.key_pair(field.at(position), reference, "InvalidCertificateRef")
             for position, reference in enumerate(spec.tls.certificate_refs if spec.tls else ())
         ] or [Flaw(field, "InvalidCertificateRef", "must name at least one Secret")]
         unresolved += [each for each in found if isinstance(each, Flaw)]
-        validation = (
-            self._client_validation(gateway, spec.port, unresolved) if spec.protocol == "HTTPS" else None
-        )
-        if validation and not validation.authorities:
-            message = "none of the CA certificates for client validation on this port can be used"
-            rejections.append(Flaw(origin, "NoValidCACertificate", message))
-        certificates = tuple(dict.fromkeys(each for each in found if isinstance(each, Ref)))
-        return Termination(certificates, validation) if certificates else None
+        return tuple(dict.fromkeys(each for each in found if isinstance(each, Ref)))
 
     def _client_validation(
-        self, gateway: Gateway, port: int, unresolved: list[Flaw]
-    ) -> ClientValidation | None:
+        self, gateway: Gateway, spec: api.Listener
+    ) -> tuple[ClientValidation | None, list[Flaw]]:
         frontend = gateway.spec.tls and gateway.spec.tls.frontend
-        if not frontend:
-            return None
+        if not frontend or spec.protocol != "HTTPS":
+            return None, []
         origin = Origin(gateway.ref, ("spec", "tls", "frontend"))
         overrides = (
             (origin.at("perPort", i, "tls"), each.tls)
             for i, each in enumerate(frontend.per_port)
-            if each.port == port
+            if each.port == spec.port
         )
         origin, tls = next(overrides, (origin.at("default"), frontend.default))
         if tls.validation is None:
-            return None
+            return None, []
         pem, flaws = self._references.authorities(
             origin.at("validation", "caCertificateRefs"),
             tls.validation.ca_certificate_refs,
             "InvalidCACertificateKind",
         )
-        unresolved += flaws
-        return ClientValidation(pem, required=tls.validation.mode != "AllowInsecureFallback")
+        return ClientValidation(pem, required=tls.validation.mode != "AllowInsecureFallback"), flaws
 
 
 def parent_of(listener_set: ListenerSet) -> Ref | None:

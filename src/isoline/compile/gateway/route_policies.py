@@ -80,6 +80,8 @@ class RoutePolicies:
         if judged.descriptors and notes.gateway:
             with remarks.catching():
                 here = Origin(ref, ("spec", "rateLimitPolicy", "global"))
+                if self._shared.rate_limit_service(notes.gateway) is None:
+                    raise PolicyError(here, _INVALID, f"{notes.gateway} has no rate-limit service")
                 limit = global_limit(here, judged.descriptors, notes.gateway, self._shared, remarks)
                 effects = replace(effects, policies=replace(effects.policies, global_limit=limit))
         notes.cautions += (Flaw(origin, "InvalidPolicy", f"{ref} {each}") for each in remarks.warnings)

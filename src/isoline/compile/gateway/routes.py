@@ -151,9 +151,10 @@ class Routes:
 
 
 def _served_hosts(built: BuiltRoute) -> Iterator[tuple[Build, Binding, HostKey, int]]:
+    """Also under a listener with no certificate, since an HTTPProxy or an Ingress may bring one."""
     for build in built.builds:
         for binding in build.bindings:
-            for hostname, specificity in binding.hosts if binding.serving else ():
+            for hostname, specificity in binding.hosts if binding.accepted else ():
                 yield build, binding, HostKey(binding.port, hostname), specificity
 
 
@@ -171,7 +172,8 @@ def _rule_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[Rul
 def _stream_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[StreamClaim, ...]]]:
     claims: dict[HostKey, dict[str, StreamClaim]] = defaultdict(dict)
     for build, binding, key, specificity in _served_hosts(built):
-        if stream := build.passthrough_stream if binding.passthrough else build.stream:
+        stream = build.passthrough_stream if binding.passthrough else build.stream
+        if stream and binding.serving:
             claims[key][binding.site] = StreamClaim(
                 binding.site, (-specificity, *seniority(built.route)), stream
             )
@@ -181,7 +183,7 @@ def _stream_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[S
 def _by_listener(_: Ref, built: BuiltRoute) -> Iterator[tuple[tuple[Ref, str], bool]]:
     for build in built.builds:
         for binding in () if build.rejections or build.is_delegated else build.bindings:
-            yield (binding.owner, binding.listener), True
+            yield (binding.origin.ref, binding.listener), True
 
 
 def _by_used_object(_: Ref, built: BuiltRoute) -> Iterator[tuple[Ref, frozenset[tuple[Ref, bool]]]]:

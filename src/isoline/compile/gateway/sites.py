@@ -9,12 +9,14 @@ from isoline.compile.gateway.gateways import Gateways
 from isoline.compile.gateway.listeners import GUEST_TLS, TLS_PROTOCOLS, Listener, ListenerGroup
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
-from isoline.model.proxy import Exposure, HostKey, PortKey, Proxy
+from isoline.model.proxy import Exposure, HostKey, PortKey, Proxy, Termination
 
 Settled = Mapping[Ref, tuple[Listener, ...]]
 """All listeners of one Gateway, by the object that declares them."""
 
 _HTTP = ("HTTP", "HTTPS")
+_NAMED = (*_HTTP, "TLS")
+"""The protocols whose listeners share a port by hostname."""
 
 
 class Sites:
@@ -81,12 +83,15 @@ class Sites:
                 )
 
     def _sites(self, _: Ref, listeners: tuple[Listener, ...]) -> Iterator[tuple[HostKey, Site]]:
-        for each in listeners:
+        """Of those with one hostname the last counts, so those that serve go last."""
+        for each in sorted(listeners, key=lambda each: each.serving):
+            key, http = HostKey(each.port, each.hostname), each.protocol in _HTTP
             if _takes_routes(each):
-                yield (
-                    HostKey(each.port, each.hostname),
-                    Site(each.origin, each.protocol in _HTTP, each.termination),
-                )
+                yield key, Site(each.origin, http, each.termination)
+            elif each.protocol in _NAMED:
+                termination = None if each.protocol == "HTTP" else Termination((), each.client_validation)
+                rank = (not each.accepted, *each.origin.ref)
+                yield key, Site(each.origin, http, termination, rank=rank, serving=False)
 
 
 def _takes_routes(listener: Listener) -> bool:

@@ -31,7 +31,7 @@ class IngressFrontEnd:
         self._graph, self._shared, self._settings = graph, shared, settings
         self._ingresses = objects.of(Ingress)
         self._classes = IngressClasses(graph, objects, settings)
-        self._host_wide = host_wide_protections(graph, self._ingresses, self._may_serve)
+        self._host_wide = host_wide_protections(graph, self._ingresses, self._classes.is_ours, shared.gateway)
         self._built = graph.map(self._ingresses, self._build)
         shared.gateway.attach(self._built, lambda built: built.claims)
 
@@ -39,9 +39,6 @@ class IngressFrontEnd:
         """The stage that comes after the merge."""
         self._shadows = shadows
         self._graph.map(self._ingresses, self._report, into=reports)
-
-    def _may_serve(self, ingress: Ingress, hostname: str) -> bool:
-        return self._classes.is_ours(ingress)
 
     def _build(self, _: Ref, ingress: Ingress) -> _Built | None:
         if not (self._shared.gateway.active and self._classes.is_ours(ingress)):

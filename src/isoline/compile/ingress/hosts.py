@@ -16,6 +16,7 @@ from isoline.compile.covers import solves_challenges
 from isoline.compile.flaws import Flaw, is_under
 from isoline.compile.guesses import meant_hostnames
 from isoline.compile.ingress.annotations import Annotations
+from isoline.compile.ingress.host_wide import ALL_NAMESPACES
 from isoline.compile.ingress.paths import closed_match, path_match
 from isoline.compile.objects import seniority
 from isoline.compile.policies.headers import global_changes, service_variables
@@ -39,7 +40,11 @@ _LAST = "~~"
 
 class IngressHosts:
     def __init__(
-        self, ingress: Ingress, shared: Shared, settings: ContourSettings, host_wide: Table[str, Origin]
+        self,
+        ingress: Ingress,
+        shared: Shared,
+        settings: ContourSettings,
+        host_wide: Table[tuple[str, str], Origin],
     ) -> None:
         self._host_wide = host_wide
         self._ingress, self._shared, self._settings = ingress, shared, settings
@@ -52,20 +57,23 @@ class IngressHosts:
         self.warnings = self._annotations.warnings
 
     def claims(self) -> Iterator[HostClaim]:
-        if (
-            self._annotations.is_canary
-        ):  # Served, it could take its main Ingress's paths without their checks.
+        # Served, it could take its main Ingress's paths without their checks.
+        if self._annotations.is_canary:
             return
         rules, origins = self._rules()
         certificates = self._certificates()
         fallback = self._default_rule()
         if fallback:
             origins.setdefault(ANY_HOST, fallback[0].origin)
+        wanted = {name for spec in self._ingress.spec.tls for name in spec.hosts}
         for hostname in sorted(origins.keys() | certificates.keys()):
             listed = hostname if hostname in certificates else f"*.{hostname.partition('.')[2]}"
             origin, termination = certificates.get(listed) or (origins[hostname], None)
+            if refusal := self._shared.gateway.refusal(self._ingress.metadata.namespace, hostname):
+                self.errors.append(Flaw(origins.get(hostname, origin), "NotAllowedByListeners", refusal))
+                continue
             served = over_http = (*rules[hostname], *fallback)
-            if served and not self.is_closed and (protection := self._host_wide.get(hostname)):
+            if served and not self.is_closed and (protection := self._protection_of(hostname)):
                 self.errors.append(_closed_by(origins.get(hostname, origin), protection))
                 over_http = tuple(each if solves_challenges(each) else closed(each) for each in served)
                 served = tuple(map(closed, served))
@@ -78,7 +86,12 @@ class IngressHosts:
                 plain=self._over_plain_http(over_http) if hostname in origins else (),
                 secure=served if hostname != ANY_HOST else (),
                 termination=termination,
+                wants_tls=not wanted.isdisjoint((hostname, listed)),
             )
+
+    def _protection_of(self, hostname: str) -> Origin | None:
+        own = hostname, self._ingress.metadata.namespace
+        return self._host_wide.get((hostname, ALL_NAMESPACES)) or self._host_wide.get(own)
 
     def _is_spoilt(self, field: FieldPath, but_for: str = "") -> bool:
         return any(is_under(each, field) and not is_under(each, (*field, but_for)) for each in self._faults)

@@ -36,6 +36,12 @@ from isoline.model.record import Origin, Record
 from isoline.model.reports import ProxyReport, Report
 
 _FQDN = ("spec", "virtualhost", "fqdn")
+_ERROR_TYPES = {
+    Overruling.MATCH: "RouteError",
+    Overruling.CALLS: "RouteError",
+    Overruling.NOT_ALLOWED: "ListenerError",
+}
+_Bid = tuple[bool, Seniority]
 
 
 class _Verdict(Record, frozen=True):
@@ -80,16 +86,12 @@ class ProxyFrontEnd:
         names = (None, DEFAULT_CLASS, *self._shared.settings.class_names)
         return self._shared.gateway.active and (self._settings.all_classes or name in names)
 
-    def _may_be_root(self, ref: Ref) -> bool:
-        namespaces = self._shared.settings.root_namespaces
-        return not namespaces or ref.namespace in namespaces
-
     def _part(self, _: Ref, proxy: HTTPProxy) -> Part | None:
         return part_of(proxy, self._shared) if self._is_ours(proxy) else None
 
-    def _bid(self, ref: Ref, proxy: HTTPProxy) -> Iterator[tuple[str, Seniority]]:
-        if (host := proxy.spec.virtualhost) and self._is_ours(proxy) and self._may_be_root(ref):
-            yield host.fqdn, seniority(proxy)
+    def _bid(self, ref: Ref, proxy: HTTPProxy) -> Iterator[tuple[str, _Bid]]:
+        if (host := proxy.spec.virtualhost) and self._is_ours(proxy) and not self._ban(ref, host.fqdn):
+            yield host.fqdn, (self._shared.gateway.refuses_part(ref.namespace, host.fqdn), seniority(proxy))
 
     def _tree(self, ref: Ref, proxy: HTTPProxy) -> _Tree | None:
         host = proxy.spec.virtualhost
@@ -97,18 +99,18 @@ class ProxyFrontEnd:
             return None
         if Mistakes.of(proxy).at(Origin(ref, _FQDN)) or not host.fqdn:
             return _Tree(tuple(self._closed_under_meant_names(proxy, host, part)), ())
-        if refusal := self._refusal(ref, host.fqdn):
+        if refusal := self._ban(ref, host.fqdn) or self._duplicate(ref, host.fqdn):
             return _Tree((), ((ref, _Verdict((refusal,))),))
         root = Root(proxy, host, self._branches, self._shared)
-        claim = root.claim(part)
+        claim = replace(root.claim(part), wants_tls=host.tls is not None)
         return _Tree((claim,), _by_object(root.reached, root.remarks))
 
     def _closed_under_meant_names(
         self, proxy: HTTPProxy, host: VirtualHost, part: Part
     ) -> Iterator[HostClaim]:
         """Its protected routes must not fall to a wildcard. A valid root keeps the name, though."""
-        for name in meant_hostnames([host.fqdn])[:1] if self._may_be_root(proxy.ref) else ():
-            if name == ANY_HOST or self._holders.get(name):
+        for name in meant_hostnames([host.fqdn])[:1]:
+            if name == ANY_HOST or self._ban(proxy.ref, name) or self._holders.get(name):
                 continue
             named = replace(host, fqdn=name)
             others = tuple(each for each in proxy.problems if each.field != _FQDN)
@@ -120,12 +122,19 @@ class ProxyFrontEnd:
             if plain or secure:
                 yield HostClaim(claim.origin, claim.api, claim.seniority, name, plain, secure)
 
-    def _refusal(self, ref: Ref, fqdn: str) -> Flaw | None:
-        if not self._may_be_root(ref):
+    def _ban(self, ref: Ref, fqdn: str) -> Flaw | None:
+        """Why no root in that namespace may have the name."""
+        namespaces = self._shared.settings.root_namespaces
+        if namespaces and ref.namespace not in namespaces:
             message = f"is not allowed in the namespace {ref.namespace}; see rootNamespaces"
             return Flaw(Origin(ref, _FQDN[:2]), "RootNamespaceError/RootProxyNotAllowedInNamespace", message)
+        if refusal := self._shared.gateway.refusal(ref.namespace, fqdn):
+            return Flaw(Origin(ref, _FQDN), "ListenerError/NotAllowedByListeners", refusal)
+        return None
+
+    def _duplicate(self, ref: Ref, fqdn: str) -> Flaw | None:
         if (holder := self._holders.get(fqdn)) != ref:
-            message = f"{fqdn} is served by the older {holder}"
+            message = f"{fqdn} is served by {holder}, which goes first"
             return Flaw(Origin(ref, _FQDN), "VirtualHostError/DuplicateVhost", message)
         return None
 
@@ -154,7 +163,7 @@ class ProxyFrontEnd:
         return replace(report, orphaned=orphaned)
 
 
-def _oldest(_: str, bids: Mapping[Any, Seniority]) -> Ref:
+def _oldest(_: str, bids: Mapping[Any, _Bid]) -> Ref:
     oldest: Ref = min(bids, key=bids.__getitem__)
     return oldest
 
@@ -170,8 +179,7 @@ def _by_object(reached: set[Ref], remarks: Remarks) -> tuple[tuple[Ref, _Verdict
 
 
 def _overruled(shadow: Shadow) -> Flaw:
-    error_type = "RouteError" if shadow.kind in (Overruling.MATCH, Overruling.CALLS) else "TLSError"
-    return Flaw(shadow.loser, f"{error_type}/Overruled", shadow.message)
+    return Flaw(shadow.loser, f"{_ERROR_TYPES.get(shadow.kind, 'TLSError')}/Overruled", shadow.message)
 
 
 def _in_order(flaws: Iterable[Flaw]) -> list[Flaw]:

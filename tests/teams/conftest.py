@@ -1,0 +1,3 @@
+from tests.traffic.conftest import live
+
+__all__ = ["live"]

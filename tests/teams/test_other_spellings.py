@@ -1,0 +1,86 @@
+"""No other way to write a host or a path gets around a protection."""
+
+import pytest
+
+from tests.support.documents import gateway, https, listener, route, rule
+from tests.support.fates import fate
+from tests.support.features import filter_
+from tests.support.pki import Certificate
+from tests.support.policies import EVERYONE, addresses, child, policy, ruled
+
+HOST = "shop.example.com"
+NOBODY = policy(ipAllowPolicy=addresses("192.0.2.0/24"))
+DELEGATES = policy("delegates", delegationPolicy=EVERYONE)
+
+
+def regex(value):
+    return [{"path": {"type": "RegularExpression", "value": value}}]
+
+
+def serve(live, *routes):
+    edge = gateway(listener(), https())
+    live.become(edge, Certificate(HOST).secret(), live.backends("shop"), NOBODY, DELEGATES, routes)
+
+
+@pytest.mark.parametrize("tls", [False, True])
+@pytest.mark.parametrize("broader", [[], ["*.example.com"]], ids=str)
+def test_another_spelling_of_a_host_skips_none_of_its_protections(live, broader, tls):
+    serve(
+        live, route("shop", ruled("shop"), hostnames=[HOST]), route("rest", rule("shop"), hostnames=broader)
+    )
+    same = f"{HOST}.", f"{HOST}.:80", "SHOP.example.com.", f"{HOST}:"
+    assert {fate(live, each, tls=tls, sni=HOST) for each in same} == {403}
+    malformed = f"{HOST}..", f"x@{HOST}", f"{HOST}:80:80", "%73hop.example.com", f"{HOST},a.example.com"
+    assert {fate(live, each, tls=tls, sni=HOST) for each in malformed} == {400}
+    assert fate(live, "a_b.example.com.", tls=tls, sni=HOST) == "shop"
+
+
+def test_an_address_is_a_host(live):
+    serve(live, route("rest", rule("shop")))
+    assert {fate(live, each, sni=HOST) for each in ("127.0.0.1:80", "[::1]", "[::1]:80")} == {"shop"}
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r"/v[0-9]+/admin:all", r"^/v\d/(?i)ADMIN[:!]all$", r"/v[^/;]/\Qadmin:all\E(/.*)?", r"/x|/v1/admin.all"],
+)
+def test_another_spelling_of_a_protected_regex_is_refused(live, pattern):
+    serve(live, route("shop", ruled("shop", matches=regex(pattern)), rule("shop")))
+    assert fate(live, HOST, "/v1/admin:all") == 403
+    spellings = (
+        "/v1%2Fadmin:all",
+        "/v1;x/admin:all",
+        "/v1/admin%3Aall",
+        "/v1/admin:all;x",
+        "/%2fv1%5cadmin:all",
+    )
+    assert {fate(live, HOST, each) for each in spellings} == {400}
+    assert {fate(live, HOST, each) for each in ("/v1/a%2Fb", "/v1;x/public", "/v1/admin")} == {"shop"}
+
+
+def test_so_is_one_of_a_childs_path_under_a_regex_and_none_outside_it(live):
+    parent = route(
+        "parent", ruled("shop", by="delegates", name="shop", matches=regex("/shop/[a-z].*$")), rule("shop")
+    )
+    serve(live, parent, child("admin", ruled("shop", "/shop/a/b")))
+    paths = "/shop/a/b", "/shop/a%2Fb", "/shop/a;x/b/c?q", "/shop/a%2Fc?q=/b"
+    assert [fate(live, HOST, each) for each in paths] == [403, 400, 400, "shop"]
+
+
+def test_a_narrower_host_hides_no_dot_segment_from_a_wildcards_protection(live):
+    own = route("own", rule("shop", "/public"), hostnames=[HOST])
+    serve(live, own)
+    assert fate(live, HOST, "/public/..%2fadmin") == "shop"
+    live.put(
+        route("wide", ruled("shop", "/admin")), route("between", rule("shop", "/x"), hostnames=["*.com"])
+    )
+    assert fate(live, HOST, "/public/..%2fadmin") == 400
+
+
+@pytest.mark.parametrize(("own", "expected"), [(rule, 404), (ruled, 500)], ids=["open", "protected"])
+def test_a_child_cannot_match_on_a_header_that_its_parent_removes(live, own, expected):
+    removes = filter_("RequestHeaderModifier", remove=["cookie"])
+    prying = own("shop", matches=[{"headers": [{"name": "Cookie", "value": "a=1"}]}])
+    serve(live, route("parent", ruled(by="delegates", name="shop", filters=[removes])), child("pry", prying))
+    assert [live.get(headers={"cookie": each}).fate for each in ("a=1", "a=2")] == [expected] * 2
+    assert "cannot match on cookie" in live.findings("HTTPRoute/pry")[0]
