@@ -10,7 +10,7 @@ KNOWN = {
     policies.Policies: "address_filters token_checks local_limits global_limit cookies"
     " grpc_web transcoding delegates leads_to_protected",
     proxy.Host: "rules listener falls_through tls chains verifies_clients shadows before_protected",
-    proxy.Stream: "origin shares idle_timeout listener",
+    proxy.Stream: "origin shares idle_timeout listener address_filters",
     proxy.Termination: "certificates client_validation versions",
     rules.Backend: "upstream weight request_headers response_headers host cookies",
     rules.Forward: "backends host path mirrors timeout try_timeout retry session handling",

@@ -9,7 +9,7 @@ from isoline.api.core import EndpointSlice, Service
 from isoline.api.decode import decode, decode_json
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TLSRoute
-from isoline.api.kinds import BY_KIND, KINDS
+from isoline.api.kinds import BY_KIND, KINDS, WATCHED_KINDS
 from isoline.api.problem import ProblemKind
 from isoline.api.reading import fields_of
 from isoline.identity import Ref, format_field
@@ -119,11 +119,11 @@ def test_an_older_version_keeps_its_looser_rules_even_when_served_as_v1():
 
 def test_a_status_write_gives_an_equal_record():
     before = route({"backendRefs": [BACKEND]})
+    before["metadata"]["labels"] = {"app": "shop"}
     after = copy.deepcopy(before) | {"status": {"parents": [{"anything": 1}]}}
     after["metadata"] |= {
         "resourceVersion": "7",
         "managedFields": [{"manager": "isoline"}],
-        "labels": {"app": "shop"},
         "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"},
     }
     assert decode(before) == decode(after) == decode_json(HTTPRoute, json.dumps(after).encode())
@@ -193,7 +193,7 @@ def test_a_secret_is_merged_and_never_shown():
 
 
 def test_kinds_have_distinct_names():
-    assert len(BY_KIND) == len(KINDS)
+    assert len(BY_KIND) == len(WATCHED_KINDS)
 
 
 JUNK = st.recursive(

@@ -149,3 +149,13 @@ def test_a_root_with_a_misspelt_name_leaves_no_protected_route_to_a_wildcard(sit
     assert (site.fates("/admin"), httpproxy.state(site)) == ([500], "invalid")
     site.put(root(to("c"), name="valid"))
     assert site.fates("/admin") == ["c"]
+
+
+def test_a_childs_regex_under_its_parents_closes_only_its_own_start(site):
+    def regex(value):
+        return [{"path": {"type": "RegularExpression", "value": value}}]
+
+    parent = route("parent", ruled("a", by="shared", name="shop", matches=regex("/shop/.*")))
+    admin = child("admin", ruled("b", matches=regex("/shop/admin/[0-9]+")))
+    site.serve(gateway(), OFFICE, policy("shared", delegationPolicy=EVERYONE), parent, admin)
+    assert site.fates("/shop/admin/1", "/shop/cart") == [500, "a"]

@@ -6,7 +6,7 @@ import yaml
 
 from deploy.generate import BUILT_IN_POD, CHART, CRDS, HTTPPROXY_CRDS, MANIFESTS, built_in_pod
 from isoline.api import crd
-from isoline.api.kinds import KINDS
+from isoline.api.kinds import WATCHED_KINDS
 from isoline.compile.settings import CompileSettings
 from isoline.config.keys import load_config
 from isoline.controller.crd_versions import CRD_NAMES
@@ -57,7 +57,7 @@ def test_every_field_of_our_crds_is_described():
 
 
 def test_the_roles_show_exactly_what_the_controller_watches():
-    watched = {(kind.group, kind.plural) for kind in KINDS}
+    watched = {(kind.group, kind.plural) for kind in WATCHED_KINDS}
     watched |= {
         (each.api_version.rpartition("/")[0], each.plural) for each in (*RESOURCES.values(), DEFINITIONS)
     }

@@ -108,6 +108,16 @@ rules:
   - apiGroups: [projectcontour.io]
     resources: [extensionservices, httpproxies, tlscertificatedelegations]
     verbs: [list, watch]
+  # Other products' protections, so that what they cover is closed and not served without them.
+  - apiGroups: [gateway.envoyproxy.io]
+    resources: [clienttrafficpolicies, envoyextensionpolicies, securitypolicies]
+    verbs: [list, watch]
+  - apiGroups: [security.istio.io]
+    resources: [authorizationpolicies]
+    verbs: [list, watch]
+  - apiGroups: [kuadrant.io]
+    resources: [authpolicies]
+    verbs: [list, watch]
   {{- if not $config.shadow }}
   - apiGroups: [networking.k8s.io]
     resources: [ingresses/status]

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from isoline.analyze import causes, features
+from isoline.analyze import causes, features, streams
 from isoline.analyze.arrival import Edge, Rejection, arrive
 from isoline.analyze.causes import Cause
 from isoline.analyze.features import Feature
@@ -195,9 +195,11 @@ class _Outcomes:
             cause = causes.of_stop(end, self._router, self._key, self._way, self._winner, now.request)
             return (Outcome(steps=self._handshake, status=end.status, cause=cause),)
         if isinstance(end, Stream):
-            return tuple(
-                self._to(each, end, self._handshake) for each in targets(now.model, now.gateway, end.shares)
-            )
+            steps = (*streams.address_filters(end), *self._handshake)
+            if not streams.admits(end, now.request.client):
+                reason = f"the address filter keeps out {now.request.client}, so the connection is closed"
+                return (Outcome(steps=steps, cause=Cause(reason, _FIXES.get("address filter"))),)
+            return tuple(self._to(each, end, steps) for each in targets(now.model, now.gateway, end.shares))
         outcomes = [
             replace(each, share=each.share * share)
             for share, rule in self._winner.shares()

@@ -11,6 +11,7 @@ from isoline.analyze.features import PROTECTIONS, Feature, upstream_name
 from isoline.analyze.requests import Request
 from isoline.analyze.rewriting import changed_path, location
 from isoline.analyze.routing import Candidate, Stop
+from isoline.analyze.streams import address_filters
 from isoline.analyze.targets import Target, targets
 from isoline.identity import Ref
 from isoline.model.proxy import Stream, Termination
@@ -62,7 +63,8 @@ def fate_of(model: Model, gateway: Ref, candidate: Candidate, request: Request) 
             if end.idle_timeout
             else ()
         )
-        return [_to(each, None, idle) for each in targets(model, gateway, end.shares)]
+        steps = (*address_filters(end), *idle)
+        return [_to(each, None, steps) for each in targets(model, gateway, end.shares)]
     return [
         branch._replace(share=branch.share * share)
         for share, rule in candidate.shares()

@@ -57,7 +57,7 @@ def filters(rule: Rule) -> Iterator[Feature]:
         yield Feature("edge features", "compression, gRPC-Web and x-request-start", True)
     if policies.grpc_web:
         yield Feature("gRPC-Web", "translated to gRPC", True)
-    yield from map(_address_filter, policies.address_filters)
+    yield from map(address_filter, policies.address_filters)
     if rule.cors:
         yield _cors(rule.cors)
     yield from map(_local_limit, policies.local_limits)
@@ -157,7 +157,7 @@ def _global_limit(limit: GlobalLimit) -> Feature:
     return Feature("global rate limit", f"{upstream_name(limit.service.upstream)} counts by {keys}", limit)
 
 
-def _address_filter(listed: AddressFilter) -> Feature:
+def address_filter(listed: AddressFilter) -> Feature:
     networks = sorted(set(listed.networks), key=lambda each: (each.address, each.prefix_length, each.peer))
     names = (f"{each.address}/{each.prefix_length}{' (peer)' * each.peer}" for each in networks)
     text = f"{'allows only' if listed.allow else 'denies'} {_listed(names)}"

@@ -4,6 +4,7 @@ from isoline.api.contour.delegation import TLSCertificateDelegation
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.core import ConfigMap, EndpointSlice, Namespace, Secret, Service
+from isoline.api.foreign_policies import FOREIGN_POLICIES
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackend, XBackendTrafficPolicy
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
 from isoline.api.gateway.grpcroute import GRPCRoute
@@ -42,5 +43,8 @@ KINDS: tuple[type[Resource], ...] = (
     ExtensionService,
 )
 
-BY_KIND: dict[str, type[Resource]] = {resource.kind: resource for resource in KINDS}
+WATCHED_KINDS = (*KINDS, *FOREIGN_POLICIES)
+"""With other products' policies, which get no status and no validation."""
+
+BY_KIND: dict[str, type[Resource]] = {resource.kind: resource for resource in WATCHED_KINDS}
 """A `Ref` has no group, so no two of our kinds may share a name."""

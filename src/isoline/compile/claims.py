@@ -6,6 +6,7 @@ from collections.abc import Callable
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
+from isoline.model.hostnames import ANY_HOST
 from isoline.model.policies import NO_POLICIES, Authorization, Cors, Policies
 from isoline.model.proxy import ClientAddress, HostKey, PortKey, Proxy, Shadow, Stream, Termination
 from isoline.model.record import Origin, Record
@@ -124,8 +125,15 @@ class Claims:
         self.telemetry: Table[Ref, Telemetry] = Table(graph)
         self.port_cover: Callable[[PortKey], Cover | None] = lambda _: None
         """For the hosts that have no cover of their own."""
+        self.closed_listeners: Index[HostKey, Origin] = Index(graph)
+        """Those with a protection that cannot be enforced. `*` also has them for hosts that none holds."""
         self.sockets: Index[PortKey, Socket] = Index(graph)
         self.sites: Index[HostKey, Site] = Index(graph)
         self.rules: Index[HostKey, tuple[RuleClaim, ...]] = Index(graph)
         self.streams: Index[HostKey, tuple[StreamClaim, ...]] = Index(graph)
         self.reports: Table[Ref, Report] = Table(graph)
+
+    def closing_listener(self, port: PortKey, holder: str | None, listener: Origin | None) -> Origin | None:
+        """The listener that closes a host, given the one that holds it and that one's hostname."""
+        closed = self.closed_listeners.members(HostKey(port, holder or ANY_HOST))
+        return min((each for each in closed if listener in (None, each)), key=repr, default=None)

@@ -11,6 +11,7 @@ from isoline.compile.covers import covered
 from isoline.compile.entrances import Entrance, Entrances
 from isoline.compile.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.grpc_entries import with_grpc_entries
+from isoline.compile.regex_limits import within_regex_limits
 from isoline.incremental import Graph, Table
 from isoline.model.guards import refuses_hidden_dots
 from isoline.model.hostnames import ANY_HOST, broader, is_wildcard
@@ -81,6 +82,10 @@ class Hosts:
             return None
 
         rules, shadows = self._rules(key, claims, tls)
+        listener = over[holder].site.origin if holder else None
+        if closing := self._claims.closing_listener(key.port, holder, listener):
+            shadows += tuple(Shadow(rule.origin, closing, Overruling.CLOSED_LISTENER) for rule in rules)
+            rules = tuple(map(closed, rules))
         chain, entrance = next(iter(over.items()), (key.hostname, None))
         if own and not own.site.http and own.site.api is not Api.GATEWAY:
             others = (rule.origin for rule in rules if rule.action != closed_answer())
@@ -97,7 +102,7 @@ class Hosts:
             shadows += told
         return Host(
             with_grpc_entries(rules),
-            over[holder].site.origin if holder else None,
+            listener,
             falls_through=falls_through,
             tls=tls,
             chains=(chain, *fallback) if tls else (),
@@ -111,7 +116,8 @@ class Hosts:
     ) -> tuple[tuple[Rule, ...], tuple[Shadow, ...]]:
         own_cover = next((claim.cover for claim in claims if claim.cover), None)
         cover = own_cover or self._claims.port_cover(key.port)
-        ranked, told = [], []
+        claims, over_limit = within_regex_limits(claims)
+        ranked, told = [], list(over_limit)
         for claim in claims:
             for rule in claim.rules:
                 if cover and claim.api is not Api.PROXY:

@@ -13,7 +13,20 @@ from isoline.compile.hosts import Hosts
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.hostnames import ANY_HOST
-from isoline.model.proxy import Chain, Host, HostKey, KeyPair, Port, PortKey, Proxy, Shadow, Stream, Transport
+from isoline.model.proxy import (
+    Chain,
+    Host,
+    HostKey,
+    KeyPair,
+    Overruling,
+    Port,
+    PortKey,
+    Proxy,
+    Shadow,
+    Stream,
+    Transport,
+)
+from isoline.model.record import Origin
 from isoline.model.tables import Model, UpstreamKey
 from isoline.model.upstreams import Endpoint, Protocol, Share, Upstream
 
@@ -93,6 +106,8 @@ class Merge:
             return None
         listeners = (each.site.origin for _, each in self._entrances.over(key) if each.is_listener)
         stream = replace(streams[0], listener=next(listeners, None))
+        if self._closing_listener(key):
+            stream = replace(stream, shares=())
         return _as_one_upstream(key.port, stream) if key.port.transport is Transport.UDP else stream
 
     def _stream_dispute(
@@ -100,12 +115,19 @@ class Merge:
     ) -> Iterator[tuple[_Dispute, tuple[Shadow, ...]]]:
         origins = [stream.origin for stream in self._ranked_streams(key, claims)]
         shadows = tuple(Shadow(loser, origins[0]) for loser in origins if loser != origins[0])
+        if origins and (closing := self._closing_listener(key)) and origins[0] != closing:
+            shadows += (Shadow(origins[0], closing, Overruling.CLOSED_LISTENER),)
         return _dispute(key, "streams", shadows)
 
-    def _stream_chain(self, key: HostKey, _: Stream) -> Iterator[tuple[PortKey, Chain]]:
+    def _closing_listener(self, key: HostKey) -> Origin | None:
+        held = ((name, each.site.origin) for name, each in self._entrances.over(key) if each.is_listener)
+        return self._claims.closing_listener(key.port, *next(held, (None, None)))
+
+    def _stream_chain(self, key: HostKey, stream: Stream) -> Iterator[tuple[PortKey, Chain]]:
         for hostname, entrance in self._entrances.over(key):
             if hostname == key.hostname or entrance.is_listener:
-                yield key.port, Chain(key.hostname, entrance.site.termination, http=False)
+                lists = stream.address_filters
+                yield key.port, Chain(key.hostname, entrance.site.termination, False, address_filters=lists)
                 return
 
     def _port(self, key: PortKey, socket: Socket) -> Port | None:

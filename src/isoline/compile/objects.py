@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from isoline.api.core import UNREAD_SECRET_TYPES, EndpointSlice, Secret, Service
-from isoline.api.kinds import KINDS
+from isoline.api.kinds import WATCHED_KINDS
 from isoline.api.resource import Resource
 from isoline.compile.flaws import blockers, is_within_item
 from isoline.identity import Ref
@@ -17,7 +17,7 @@ Seniority = tuple[str, str]
 
 class Objects:
     def __init__(self, graph: Graph) -> None:
-        self._tables: dict[str, Table[Ref, Any]] = {kind.kind: Table(graph) for kind in KINDS}
+        self._tables: dict[str, Table[Ref, Any]] = {kind.kind: Table(graph) for kind in WATCHED_KINDS}
         self.slices = graph.group(self.of(EndpointSlice), _by_service)
         """The usable EndpointSlices of each Service."""
 

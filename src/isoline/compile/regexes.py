@@ -17,16 +17,24 @@ _START = re.compile(r"\^?((?:[-\w/](?!(?:\+|\(\?[-\w]*\)|\\Q\\E)*[?*{]))*)", re.
 _ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?+\]?+(?:\[:\^?[a-z]+:\]|\\.|[^\]\\]){0,256}+\]", re.DOTALL)
 
 
-@functools.lru_cache(maxsize=1024)
-def regex_error(pattern: str) -> str | None:
-    if not pattern:
-        return "must not be empty"
+@functools.lru_cache(maxsize=16384)  # A host's are added up again for a change to any one of its rules.
+def _size_or_error(pattern: str) -> int | str:
     try:
-        size = re2.compile(pattern.encode(), REGEX_OPTIONS).programsize
+        return int(re2.compile(pattern.encode(), REGEX_OPTIONS).programsize)
     except (re2.error, UnicodeError) as error:
         return f"is not a valid RE2 regular expression: {_text(error)}"
     finally:
         re2.purge()
+
+
+def program_size(pattern: str) -> int:
+    return size if isinstance(size := _size_or_error(pattern), int) else 0
+
+
+def regex_error(pattern: str) -> str | None:
+    size = _size_or_error(pattern) if pattern else "must not be empty"
+    if isinstance(size, str):
+        return size
     if size > MAX_PROGRAM_SIZE:
         return f"is too costly a regular expression: its RE2 program size is {size}, over {MAX_PROGRAM_SIZE}"
     return None

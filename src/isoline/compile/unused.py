@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from isoline.api.contour.delegation import TLSCertificateDelegation
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackendTrafficPolicy
 from isoline.api.gateway.referencegrant import ReferenceGrant
-from isoline.api.kinds import BY_KIND
+from isoline.api.kinds import KINDS
 from isoline.api.references import references
 from isoline.api.resource import Resource
 from isoline.api.route_policy import RoutePolicy
@@ -69,7 +69,7 @@ class Unused:
 
     def _is_grant_used(self, grant: ReferenceGrant) -> bool:
         for source in grant.spec.from_:
-            if source.kind not in BY_KIND or BY_KIND[source.kind].group != source.group:
+            if (source.group, source.kind) not in {(each.group, each.kind) for each in KINDS}:
                 return True  # Its users are objects that we do not read.
             used = self._across.get((source.kind, source.namespace, grant.metadata.namespace), ())
             if any(

@@ -16,7 +16,7 @@ from isoline.api.core import (
     Service,
 )
 from isoline.api.decode import decode_json
-from isoline.api.kinds import BY_KIND, KINDS
+from isoline.api.kinds import BY_KIND, KINDS, WATCHED_KINDS
 from isoline.api.resource import Resource
 from isoline.controller.contents import trimmed
 from isoline.controller.metrics import Metrics
@@ -43,7 +43,7 @@ def sought_kinds() -> list[Sought]:
             _LABELS.get(cls.kind, ""),
             _FIELDS.get(cls.kind, ""),
         )
-        for cls in KINDS
+        for cls in WATCHED_KINDS
     ]
 
 

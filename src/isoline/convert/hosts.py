@@ -108,6 +108,8 @@ def _secure(hostname: str, key: PortKey, home: Ref, chain: Chain, root: HTTPProx
 
 
 def _stream(stream: Stream, sources: Sources, writer: RuleWriter) -> list[Document]:
+    if stream.address_filters:
+        raise UnconvertibleError(stream.origin, "a TLSRoute cannot have the host's address list")
     owner = sources.resources[stream.origin.ref]
     assert isinstance(owner, HTTPProxy)
     assert owner.spec.tcpproxy

@@ -4,6 +4,7 @@ import enum
 from typing import NamedTuple
 
 from isoline.identity import Ref, format_field
+from isoline.model.policies import AddressFilter
 from isoline.model.record import Origin, Record
 from isoline.model.rules import Rule
 from isoline.model.upstreams import Share
@@ -99,6 +100,7 @@ class Stream(Record, frozen=True):
     shares: tuple[Share, ...] = ()
     idle_timeout: float | None = None
     listener: Origin | None = None
+    address_filters: tuple[AddressFilter, ...] = ()
 
 
 class Chain(Record, frozen=True):
@@ -110,6 +112,8 @@ class Chain(Record, frozen=True):
     """Otherwise the stream with this port and name takes them."""
     origin: Origin | None = None
     """The listener or host that asks for it. Only `Model.terminations` tells."""
+    address_filters: tuple[AddressFilter, ...] = ()
+    """Its stream's. They decide who gets the chain, and are no part of it."""
 
 
 class ClientAddress(Record, frozen=True):
@@ -132,6 +136,8 @@ class Overruling(enum.Enum):
     TLS = "loses this host's TLS connections to {}"
     CLIENT_VALIDATION = "answers 500 over TLS, because {} validates clients in another way"
     PROTECTIONS = "is covered by the host-wide policies of {}"
+    REGEX_LIMIT = "is refused: its namespace is over the limit on regular expressions for this host"
+    CLOSED_LISTENER = "is closed, because {} has a protection that cannot be enforced"
     CALLS = "answers 403 to calls of {}, which protects them on the same Service"
     NOT_ALLOWED = "has no effect on the hosts of {}, whose allowedRoutes does not admit this namespace"
 
@@ -142,6 +148,10 @@ class Shadow(Record, frozen=True):
     loser: Origin
     winner: Origin
     kind: Overruling = Overruling.MATCH
+
+    @property
+    def is_error(self) -> bool:
+        return self.kind in (Overruling.REGEX_LIMIT, Overruling.CLOSED_LISTENER)
 
     @property
     def message(self) -> str:

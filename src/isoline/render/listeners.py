@@ -41,13 +41,14 @@ def tcp_listener(
     """`sharing` has the server names of the shared chain."""
     name, tuning = listener_name(key), settings.listener
     filters = [_PROXY_PROTOCOL] if port.client_address.proxy_protocol else []
+    has_lists = any(chain.address_filters for chain in port.chains)
     head = Listener(
         listener_filters=[*filters, _tls_inspector(tuning)] if port.tls else filters,
         per_connection_buffer_limit_bytes=limit(tuning.buffer_bytes),
         max_connections_to_accept_per_socket_event=limit(tuning.max_accepts_per_event),
         connection_balance_config={"exact_balance": {}} if tuning.balance_exactly else None,
         socket_options=_socket_options(tuning, ":" in _address(port, settings)) if settings.on_linux else (),
-        filter_chain_matcher=chain_matcher(port.chains, sharing) if sharing else None,
+        filter_chain_matcher=chain_matcher(port.chains, sharing) if sharing or has_lists else None,
         **_socket(name, port, "TCP", settings),
     )
     http_filters = {

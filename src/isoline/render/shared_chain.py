@@ -16,12 +16,17 @@ from xds.type.matcher.v3.domain_pb2 import ServerNameMatcher
 
 from isoline.identity import Ref
 from isoline.model.hostnames import ANY_HOST, is_wildcard
+from isoline.model.policies import AddressFilter
 from isoline.model.proxy import Chain, Termination
 from isoline.render.output import Kind, Resource, resource
 from isoline.render.protos import Fields, extension, serialize
+from isoline.render.stream_addresses import passes_all
 from isoline.render.tls import TLS_SOCKET, certificate_selector
 
 SHARED = Chain("(shared)", Termination(()))
+
+_NO_CHAIN = "(refused)"
+"""No chain has this name, so the connection is closed and does not go on to a wildcard."""
 
 HOLDERS = frozenset(f"certificates-{number}" for number in range(256))
 """A holder is built again, with all its certificates, when it gains or loses one."""
@@ -34,13 +39,15 @@ def shareable_certificate(chain: Chain) -> Ref | None:
     return None
 
 
-def chain_matcher(chains: Iterable[Chain], sharing: Collection[str]) -> Fields:
+def chain_matcher(chains: Collection[Chain], sharing: Collection[str]) -> Fields:
     """Picks a chain as their own server names would, except that those in `sharing` get the shared one."""
     names = {chain.server_name: [chain.server_name] for chain in chains}
-    names[SHARED.server_name] = sorted(sharing)
+    if sharing:
+        names[SHARED.server_name] = sorted(sharing)
+    lists = {chain.server_name: chain.address_filters for chain in chains if chain.address_filters}
     by_name = ServerNameMatcher(
         domain_matchers=[
-            {"domains": domains, "on_match": _choose(name)}
+            {"domains": domains, "on_match": _choose_for(name, lists.get(name, ()))}
             for name, domains in names.items()
             if name != ANY_HOST
         ]
@@ -70,6 +77,13 @@ def holder(name: str, hostnames: Iterable[str]) -> Resource:
         transport_socket=extension(TLS_SOCKET, context),
     )
     return resource(Kind.CLUSTER, name, serialize(cluster), slow=True)
+
+
+def _choose_for(chain: str, lists: tuple[AddressFilter, ...]) -> Fields:
+    if not lists:
+        return _choose(chain)
+    admitted = {"predicate": passes_all(lists), "on_match": _choose(chain)}
+    return {"matcher": {"matcher_list": {"matchers": [admitted]}, "on_no_match": _choose(_NO_CHAIN)}}
 
 
 def _choose(chain: str) -> Fields:

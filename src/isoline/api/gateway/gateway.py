@@ -206,6 +206,7 @@ class Gateway(Resource, frozen=True, kw_only=True):
     group = GROUP
     versions = ("v1", "v1beta1")
     plural = "gateways"
+    kept_labels = ("",)  # Another product's policy can select it by them.
 
     spec: GatewaySpec
 
@@ -220,5 +221,6 @@ class ListenerSet(Resource, frozen=True, kw_only=True):
     group = GROUP
     versions = ("v1",)
     plural = "listenersets"
+    kept_labels = ("",)  # Another product's policy can select it by them.
 
     spec: ListenerSetSpec

@@ -84,5 +84,6 @@ class GRPCRoute(Resource, frozen=True, kw_only=True):
     group = GROUP
     versions = ("v1",)
     plural = "grpcroutes"
+    kept_labels = ("",)  # Another product's policy can select it by them.
 
     spec: GRPCRouteSpec

@@ -137,5 +137,6 @@ class HTTPRoute(Resource, frozen=True, kw_only=True):
     group = GROUP
     versions = ("v1", "v1beta1")
     plural = "httproutes"
+    kept_labels = ("",)  # Another product's policy can select it by them.
 
     spec: HTTPRouteSpec

@@ -40,6 +40,7 @@ class TLSRoute(Resource, frozen=True, kw_only=True):
     group = GROUP
     versions = ("v1", "v1alpha3", "v1alpha2")
     plural = "tlsroutes"
+    kept_labels = ("",)  # Another product's policy can select it by them.
 
     spec: TLSRouteSpec
 
@@ -49,6 +50,7 @@ class TCPRoute(Resource, frozen=True, kw_only=True):
     group = GROUP
     versions = ("v1", "v1alpha2")
     plural = "tcproutes"
+    kept_labels = ("",)  # Another product's policy can select it by them.
 
     spec: L4RouteSpec
 
@@ -58,5 +60,6 @@ class UDPRoute(Resource, frozen=True, kw_only=True):
     group = GROUP
     versions = ("v1", "v1alpha2")
     plural = "udproutes"
+    kept_labels = ("",)  # Another product's policy can select it by them.
 
     spec: L4RouteSpec

@@ -14,7 +14,9 @@ from isoline.compile.gateway.attachment import ROUTE_TYPES, Attacher
 from isoline.compile.gateway.backend_policies import BackendPolicies
 from isoline.compile.gateway.backend_reports import BackendReporter
 from isoline.compile.gateway.backends import Backends
+from isoline.compile.gateway.closed_listeners import ClosedListeners
 from isoline.compile.gateway.external_backends import ExternalBackends
+from isoline.compile.gateway.foreign_policies import ForeignPolicies
 from isoline.compile.gateway.gateway_reports import GatewayReporter
 from isoline.compile.gateway.gateways import Gateways
 from isoline.compile.gateway.listeners import ListenerReader
@@ -58,6 +60,10 @@ class GatewayFrontEnd:
         self._gateways = Gateways(graph, objects, references, settings)
         self._groups = ListenerReader(graph, objects, self._gateways, references, settings).groups
         self._sites = Sites(graph, self._gateways, self._groups, claims)
+        self._foreign = ForeignPolicies(graph, objects, references)
+        self._closed = ClosedListeners(
+            graph, objects, self._sites.listeners, self._foreign, claims.closed_listeners
+        )
         self.policies = BackendPolicies(graph, objects, references)
         self._external = ExternalBackends(graph, objects, services, self.policies, references, settings)
         self._backends = Backends(services, self._external, self.policies, self._gateways, references)
@@ -70,7 +76,9 @@ class GatewayFrontEnd:
         policies = RoutePolicies(graph, objects, references, shared)
         graph.map(objects.of(RoutePolicy), policies.report, into=self._reports)
         attacher = Attacher(self._gateways, self._groups, self._sites, references)
-        self._routes = Routes(graph, objects, attacher, references, self._backends, policies, self._claims)
+        self._routes = Routes(
+            graph, objects, attacher, references, self._backends, policies, self._foreign, self._claims
+        )
         default, into = shared.gateway.ref, self._claims.admissions
         graph.group(self._sites.listeners, partial(admissions.of_listeners, default), into=into)
         graph.group(self._routes.built, partial(admissions.of_route, default), into=into)
@@ -80,7 +88,9 @@ class GatewayFrontEnd:
     ) -> None:
         """The stages that come after the merge. `amend` adds a route's parents of other kinds."""
         graph, objects, reports = self._graph, self._objects, self._reports
-        gateways = GatewayReporter(graph, self._gateways, self._groups, self._sites, self._routes.by_listener)
+        gateways = GatewayReporter(
+            graph, self._gateways, self._groups, self._sites, self._routes.by_listener, self._closed
+        )
         backends = BackendReporter(objects, self.policies, self._routes.users)
         graph.map(objects.of(GatewayClass), gateways.of_class, into=reports)
         graph.map(objects.of(Gateway), gateways.of_gateway, into=reports)
@@ -89,4 +99,5 @@ class GatewayFrontEnd:
         graph.map(self._routes.built, lambda ref, built: amend(ref, routes.report(ref, built)), into=reports)
         graph.map(objects.of(BackendTLSPolicy), backends.of_tls_policy, into=reports)
         graph.map(objects.of(XBackendTrafficPolicy), backends.of_traffic_policy, into=reports)
+        self._foreign.report(reports)
         graph.map(self._external.all, backends.of_external, into=reports)

@@ -8,6 +8,7 @@ from isoline.compile.flaws import (
     blockers,
     errors,
     failed,
+    is_under,
     passed,
     resolved_refs,
     summary,
@@ -16,6 +17,7 @@ from isoline.compile.flaws import (
     verdict,
     warnings,
 )
+from isoline.compile.gateway.closed_listeners import ClosedListeners
 from isoline.compile.gateway.features import FEATURES
 from isoline.compile.gateway.gateways import Gateways, OurGateway
 from isoline.compile.gateway.listeners import Listener, ListenerGroup, parent_of
@@ -34,7 +36,9 @@ class GatewayReporter:
         groups: Table[Ref, ListenerGroup],
         sites: Sites,
         routes: Index[tuple[Ref, str], bool],
+        closed: ClosedListeners,
     ) -> None:
+        self._closed = closed
         self._gateways, self._groups, self._sites, self._routes = gateways, groups, sites, routes
         self._serving_sets = graph.map(
             sites.settled,
@@ -71,7 +75,9 @@ class GatewayReporter:
         )
         return GatewayReport(
             generation=resource.metadata.generation,
-            findings=_findings(resource, [*gateway.rejections, *certificate], listeners),
+            findings=_findings(
+                resource, [*gateway.rejections, *certificate, *self._closed.flaws(ref)], listeners
+            ),
             gateway=ref,
             conditions=conditions,
             listeners=self._listener_reports(listeners, parent_accepted=not gateway.rejections),
@@ -97,7 +103,7 @@ class GatewayReporter:
             conditions = [_not_all_valid(type_, False, listeners) for type_ in ("Accepted", "Programmed")]
         return GatewayReport(
             generation=resource.metadata.generation,
-            findings=_findings(resource, rejections, listeners),
+            findings=_findings(resource, [*rejections, *self._closed.flaws(ref)], listeners),
             gateway=group.gateway,
             conditions=(
                 *conditions,
@@ -122,7 +128,12 @@ class GatewayReporter:
         reports: dict[str, ListenerReport] = {}
         for each in listeners:
             attached = len(self._routes.get((each.origin.ref, each.name)) or ())
-            conditions = tuple(_listener_conditions(each, parent_accepted))
+            closures = [
+                one
+                for one in self._closed.flaws(each.origin.ref)
+                if is_under(one.origin.field, each.origin.field)
+            ]
+            conditions = tuple(_listener_conditions(each, parent_accepted, closures))
             reports.setdefault(each.name, ListenerReport(each.name, each.kinds, attached, conditions))
         return tuple(reports.values())
 
@@ -171,13 +182,17 @@ def _gateway_notices(gateway: Gateway) -> Iterator[Condition]:
         )
 
 
-def _listener_conditions(listener: Listener, parent_accepted: bool) -> Iterator[Condition]:
+def _listener_conditions(
+    listener: Listener, parent_accepted: bool, closures: list[Flaw]
+) -> Iterator[Condition]:
     conflict = [listener.conflict] if listener.conflict else []
     yield verdict("Accepted", [*conflict, *listener.rejections], "The listener is accepted")
     yield resolved_refs(listener.unresolved)
     if conflict:
         yield failed("Programmed", conflict)
         yield failed("Conflicted", conflict, status=True)
+    elif closures:
+        yield Condition("Programmed", False, "Invalid", summary(closures))
     elif listener.serving and parent_accepted:
         yield passed("Programmed", "The listener is programmed")
     else:

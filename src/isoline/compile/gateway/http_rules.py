@@ -72,7 +72,7 @@ class HttpRules:
             effects = self._filters.read(origin, spec.filters)
             outcomes = self._outcomes(origin, spec, effects, matches)
         if spoilt or self._notes.is_spoilt(origin):
-            if not may_be_protected(self._route, origin, spec):
+            if not (may_be_protected(self._route, origin, spec) or origin in self._notes.protected):
                 return
             # Dropped, it would leave its requests to a broader rule.
             effects, outcomes = NO_EFFECTS, [self._closed(origin, spec)]

@@ -15,8 +15,9 @@ from isoline.compile.flaws import Flaw
 from isoline.compile.gateway.effects import Effects, incompatibility
 from isoline.compile.gateway.narrowing import Misfit, narrowed, narrowed_rank, only_for, rebased
 from isoline.compile.gateway.notes import Notes
+from isoline.compile.regexes import literal_start
 from isoline.model import hostnames
-from isoline.model.matches import Match, PathKind
+from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.record import Origin, Record
 from isoline.model.rules import (
     Delegator,
@@ -58,9 +59,7 @@ def inherited(rules: Sequence[Rule], offers: Sequence[Offer], notes: Notes) -> I
                     misfits[rule.origin] = match
                     if match is Misfit.OUTSIDE or not rule.guards:
                         continue
-                    match = narrowed(
-                        delegator.match, replace(rule.match, path_kind=PathKind.SEGMENTS, path="")
-                    )
+                    match = narrowed(delegator.match, _by_start(rule.match))
                     if isinstance(match, Match):
                         notes.reject(rule.origin, Misfit.TWO_REGEXES.value)
                         placed.append((rule, _placed(closed(rule), match, delegator, rank, offer, notes)))
@@ -105,6 +104,12 @@ def on_host(rules: tuple[Rule, ...], declared: Sequence[str], hostname: str) -> 
             rank = (*rule.rank[:_HOST_RANK], -hostnames.specificity(name), *rule.rank[_HOST_RANK + 1 :])
             found.append(replace(rule, match=only_for(name, rule.match), rank=rank))
     return tuple(found)
+
+
+def _by_start(match: Match) -> Match:
+    """A regex's literal start as a test of a header, which can stand beside the parent's regex."""
+    start = ValueMatch(":path", ValueKind.PREFIX, literal_start(match.path) or "/")
+    return replace(match, path_kind=PathKind.SEGMENTS, path="", headers=(*match.headers, start))
 
 
 def _placed(rule: Rule, match: Match, parent: Delegator, rank: Rank, offer: Offer, notes: Notes) -> Rule:

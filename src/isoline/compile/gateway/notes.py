@@ -1,4 +1,4 @@
-from collections.abc import Sized
+from collections.abc import Container, Sized
 from dataclasses import dataclass, field
 
 from isoline.compile.flaws import Flaw, is_under
@@ -14,6 +14,8 @@ class Notes:
     """None for a route that is only being checked."""
     invalid: list[Flaw] = field(default_factory=list)
     """Each spoils the rule that it is in."""
+    protected: Container[Origin] = ()
+    """Rules that a protection covers from outside the route."""
     unresolved: list[Flaw] = field(default_factory=list)
     ignored: list[Flaw] = field(default_factory=list)
     cautions: list[Flaw] = field(default_factory=list)

@@ -25,6 +25,7 @@ from isoline.model.proxy import Shadow
 from isoline.model.record import shared
 from isoline.model.reports import Condition, Parent, ParentReport, RouteReport
 
+_SHADOWED = "Shadowed"
 _ACCEPTED = passed("Accepted", "The route is accepted")
 _RESOLVED = resolved_refs(())
 _ALL_WELL = (_ACCEPTED, _RESOLVED)
@@ -49,15 +50,24 @@ class RouteReporter:
             )
             for gateway in sorted({key.port.gateway for key in by_host})
         }
+        refused = {
+            gateway: [each for each in some if each.reason != _SHADOWED] for gateway, some in shadowed.items()
+        }
+        shadowed = {
+            gateway: [each for each in some if each.reason == _SHADOWED] for gateway, some in shadowed.items()
+        }
         parents: dict[Parent, ParentReport] = {}
         for build in built.builds:
             if each := build.attachment:
-                conditions = _conditions(route, build, each, shadowed.get(each.gateway, []))
+                flaws = refused.get(each.gateway)
+                judged = replace(build, invalid=(*build.invalid, *flaws)) if flaws else build
+                conditions = _conditions(route, judged, each, shadowed.get(each.gateway, []))
                 report = ParentReport(each.parent, each.gateway, conditions, _idle_listeners(each))
                 parents[each.parent] = (
                     _joined(parents[each.parent], report) if each.parent in parents else report
                 )
         findings = [*syntax_findings(route), *warnings(self._absent_parents(ref, built), *shadowed.values())]
+        findings += errors(*refused.values())
         for build in built.builds:
             absent = [flaw for flaw in build.rejections if flaw.missing]  # It may be in another's files.
             findings += errors((flaw for flaw in build.rejections if not flaw.missing), build.invalid)
@@ -96,7 +106,7 @@ def _joined(first: ParentReport, other: ParentReport) -> ParentReport:
 
 
 def _shadowed(shadow: Shadow) -> Flaw:
-    return Flaw(shadow.loser, "Shadowed", shadow.message)
+    return Flaw(shadow.loser, "UnsupportedValue" if shadow.is_error else _SHADOWED, shadow.message)
 
 
 def _conditions(

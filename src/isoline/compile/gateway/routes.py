@@ -20,6 +20,8 @@ from isoline.compile.gateway.attachment import (
 )
 from isoline.compile.gateway.backends import Backends
 from isoline.compile.gateway.delegation import Adopter, ParentOnGateway, ParentRoute
+from isoline.compile.gateway.delegation_limits import MOST_DELEGATED, TOO_MANY, delegated_size, in_place_of
+from isoline.compile.gateway.foreign_policies import Coverage, ForeignPolicies, by_policy
 from isoline.compile.gateway.http_rules import HttpRules
 from isoline.compile.gateway.inheritance import Offer, inherited, on_host
 from isoline.compile.gateway.notes import Notes
@@ -30,7 +32,7 @@ from isoline.compile.objects import Objects, seniority
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.proxy import HostKey, Stream
-from isoline.model.record import Record
+from isoline.model.record import Origin, Record
 from isoline.model.rules import Rule
 
 RULES = ("spec", "rules")
@@ -52,6 +54,7 @@ class Build(Record, frozen=True, kw_only=True):
     cautions: tuple[Flaw, ...]
     uses: tuple[tuple[Ref, bool], ...]
     offers: tuple[Offer, ...] = ()
+    delegated_size: int = 0
 
     @property
     def is_delegated(self) -> bool:
@@ -76,25 +79,46 @@ class Routes:
         references: References,
         backends: Backends,
         policies: RoutePolicies,
+        foreign: ForeignPolicies,
         claims: Claims,
     ) -> None:
         self._backends, self._policies = backends, policies
         self._attached: Table[Ref, Attached] = Table(graph)
         for kind in ROUTE_TYPES:
             graph.map(objects.of(kind), attacher.attach, into=self._attached)
+        self._coverages = graph.map(self._attached, lambda _, each: foreign.covering(each.route) or None)
         self._adopter = Adopter(graph.memo(self._as_parent), references)
         self.built = graph.map(self._attached, self._build_all)
         graph.group(self.built, _rule_claims, into=claims.rules)
         graph.group(self.built, _stream_claims, into=claims.streams)
+        graph.group(self._coverages, self._covered, into=foreign.covered)
         self.by_listener = graph.group(self.built, _by_listener)
         """By the listener's owner and name: the routes that it accepted."""
         self.users = graph.group(self.built, _by_used_object)
         """By policy or XBackend: each route's Gateways, and whether it takes effect there."""
 
+    def _covered(
+        self, ref: Ref, coverages: tuple[Coverage, ...]
+    ) -> Iterator[tuple[Ref, tuple[Coverage, ...]]]:
+        built = self.built.get(ref)
+        if built and any(each.attachment and each.attachment.bindings for each in built.builds):
+            names = (None, *(rule.name for rule in built.route.spec.rules))
+            yield from by_policy(tuple(each for each in coverages if each.section in names))
+
+    def _closures(self, route: Route) -> Iterator[Flaw]:
+        """For the rules that another product's protection covers."""
+        for coverage in self._coverages.get(route.ref) or ():
+            for position, name in enumerate(rule.name for rule in route.spec.rules):
+                if coverage.protects and coverage.section in (None, name):
+                    yield coverage.flaw(Origin(route.ref, (*RULES, position)))
+
     def _build_all(self, _: Ref, attached: Attached) -> BuiltRoute:
         route = attached.route
         builds = [self._build(route, each) for each in attached.attachments]
-        builds += [self._build(route, each, offers) for each, offers in self._adopter.attach(route)]
+        room = MOST_DELEGATED
+        for each, offers in self._adopter.attach(route):
+            builds.append(self._build(route, each, offers, room))
+            room -= builds[-1].delegated_size
         return BuiltRoute(route, tuple(builds or [self._build(route, None)]))
 
     def _as_parent(self, ref: Ref) -> ParentRoute | None:
@@ -111,24 +135,36 @@ class Routes:
         is_child = bool(named_parents(ref, route, PARENT_ROUTE_KINDS))
         return ParentRoute(names, is_child, tuple(on_gateways.values()))
 
-    def _build(self, route: Route, attachment: Attachment | None, within: Sequence[Offer] = ()) -> Build:
+    def _build(
+        self, route: Route, attachment: Attachment | None, within: Sequence[Offer] = (), room: int = 0
+    ) -> Build:
         flaws = blockers(route, "UnsupportedValue")
         notes = Notes(attachment.gateway if attachment and attachment.gateway != NO_GATEWAY else None)
         notes.invalid = [flaw for flaw in flaws if is_within_item(flaw.origin.field, RULES)]
         rejections = [flaw for flaw in flaws if flaw not in notes.invalid]
+        closures = [*self._closures(route)] if attachment and attachment.bindings else []
+        notes.invalid += closures
+        notes.protected = {flaw.origin for flaw in closures}
         rules: tuple[Rule, ...] = ()
         offers: Sequence[Offer] = ()
+        size = 0
         streams: dict[bool, Stream | None] = {}
         if isinstance(route, HTTPRoute | GRPCRoute):
             reader = HttpRules(route, self._backends, self._policies, notes)
             rules, offers = reader.build(all_spoilt=bool(rejections)), reader.offers
-            if within:
+            if within and attachment:
+                size = delegated_size(rules, within, attachment.bindings, route.spec.hostnames)
+                if size > room:
+                    rejections.append(Flaw(Origin(route.ref, RULES), "UnsupportedValue", TOO_MANY))
+                    rules, size = in_place_of(rules), 0
                 rules, offers = tuple(inherited(rules, within, notes)), ()
         else:
             modes = {binding.passthrough for binding in attachment.bindings} if attachment else set()
             streams = {
                 mode: build_stream(route, self._backends, notes, mode) for mode in sorted(modes or {True})
             }
+            if closures:  # It keeps its connections from another route.
+                streams = dict.fromkeys(streams, Stream(closures[0].origin))
         if rejections:
             streams = {}  # Its closed rules still answer, wherever it attaches.
         elif attachment and attachment.refusal:
@@ -147,6 +183,7 @@ class Routes:
             cautions=tuple(notes.cautions),
             uses=tuple(notes.uses.items()),
             offers=tuple(offers),
+            delegated_size=size,
         )
 
 

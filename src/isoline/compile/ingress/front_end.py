@@ -55,16 +55,13 @@ class IngressFrontEnd:
             return (
                 Report(generation=generation, findings=syntax_findings(ingress)) if ingress.problems else None
             )
-        overruled = {
-            Flaw(shadow.loser, "Overruled", shadow.message)
-            for shadows in self._shadows.members(ref)
-            for shadow in shadows
-            if _is_worth_telling(shadow)
-        }
+        shadows = {each for some in self._shadows.members(ref) for each in some if _is_worth_telling(each)}
+        overruled = {Flaw(each.loser, "Overruled", each.message) for each in shadows if not each.is_error}
+        refused = {Flaw(each.loser, "Refused", each.message) for each in shadows if each.is_error}
         findings = (
             *syntax_findings(ingress),
             *built.findings,
-            *errors(self._lacking_ports(built.claims)),
+            *errors(self._lacking_ports(built.claims), sorted(refused, key=str)),
             *warnings(sorted(overruled, key=str)),
         )
         return IngressReport(generation=generation, findings=findings, gateway=self._shared.gateway.ref)

@@ -152,8 +152,10 @@ class ProxyFrontEnd:
             [*part.errors, *_in_order(flaw for each in verdicts for flaw in each.errors)],
             [*part.warnings, *_in_order(flaw for each in verdicts for flaw in each.warnings)],
         )
-        remarks.warnings += _in_order(
-            _overruled(each) for some in self._shadows.members(ref) for each in some
+        shadows = [each for some in self._shadows.members(ref) for each in some]
+        remarks.warnings += _in_order(_overruled(each) for each in shadows if not each.is_error)
+        remarks.errors += _in_order(
+            Flaw(each.loser, "RouteError/Refused", each.message) for each in shadows if each.is_error
         )
         if orphaned := not (part.is_root or verdicts):
             remarks.errors.insert(

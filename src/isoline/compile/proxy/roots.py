@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from isoline.api.contour.httpproxy import HTTPProxy, VirtualHost
+from isoline.api.contour.httpproxy import HTTPProxy, Route, VirtualHost
 from isoline.compile.claims import Api
 from isoline.compile.contour.default_gateway import HostClaim
 from isoline.compile.contour.shared import Shared
@@ -19,6 +19,7 @@ from isoline.compile.proxy.rules import HostTerms, RuleBuilder, served
 from isoline.compile.proxy.schema import Mistakes
 from isoline.compile.proxy.tls import termination
 from isoline.identity import Ref
+from isoline.model.proxy import Stream
 from isoline.model.record import Origin
 from isoline.model.rules import checks_of
 
@@ -70,7 +71,7 @@ class Root:
             stream = final_stream(self._proxy.ref, part.tcp, self._branches.parts, self.reached, self.remarks)
             if stream is None:
                 return replace(held, termination=None, fallback=False)
-            held = replace(held, stream=stream, fallback=False)
+            held = replace(held, stream=self._protected(stream), fallback=False)
         elif host.tls and host.tls.passthrough:
             self.remarks.warn(
                 origin.at("tls", "passthrough"), IGNORED_FIELD, "serves nothing without tcpproxy"
@@ -107,7 +108,21 @@ class Root:
         if host.tls is None:
             message = "needs virtualhost.tls, with secretName or passthrough"
             raise PolicyError(here, "TCPProxyError/TLSMustBeConfigured", message)
-        lists = host.ip_allow_policy or host.ip_deny_policy
-        if lists or host.authorization or host.jwt_providers or host.rate_limit_policy:
-            message = "gets none of the host's IP lists, authorization, tokens and rate limits"
+        if host.rate_limit_policy:
+            message = "has no requests to count, so the host's rate limits do not apply to it"
             self.remarks.warn(here, "TCPProxyError/IgnoredField", message)
+
+    def _protected(self, stream: Stream) -> Stream:
+        protections = self._protections
+        if protections.broken:
+            why = "because of the error in virtualhost"
+        elif protections.wants_credentials(Route()):
+            why = (
+                "because it cannot enforce the host's authorization or default JWT provider; "
+                "set authorization.authPolicy.disabled, or make no provider the default, to do without"
+            )
+        else:
+            return replace(stream, address_filters=protections.addresses)
+        here = self._spec.at("tcpproxy")
+        self.remarks.fail(here, "TCPProxyError/UnsupportedProtection", f"closes every connection, {why}")
+        return Stream(here)

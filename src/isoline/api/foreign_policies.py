@@ -1,0 +1,115 @@
+"""Other products' policies that can protect a Gateway or a route. We read only what they cover."""
+
+from typing import Annotated, ClassVar
+
+from isoline.api.gateway.gateway import RouteNamespaces
+from isoline.api.gateway.shared import GROUP
+from isoline.api.resource import Resource
+from isoline.api.schema import Length, Record
+from isoline.api.selector import LabelSelector
+
+_ENVOY_GATEWAY = "gateway.envoyproxy.io"
+
+
+class Target(Record, frozen=True, kw_only=True):
+    group: str = GROUP
+    kind: str
+    name: Annotated[str, Length(1)]
+    namespace: str | None = None
+    section_name: str | None = None
+
+
+class TargetSelector(LabelSelector, frozen=True, kw_only=True):
+    group: str = GROUP
+    kind: str
+    namespaces: RouteNamespaces = RouteNamespaces()
+
+
+class Targets(Record, frozen=True, kw_only=True):
+    """Each other field of a `spec` is an unknown one, and so is among the object's problems."""
+
+    target_ref: Target | None = None
+    target_refs: tuple[Target, ...] = ()
+    target_selectors: tuple[TargetSelector, ...] = ()
+
+    guessed = frozenset({"targetRef", "targetRefs", "targetSelectors"})
+
+
+class ForeignPolicy(Resource, frozen=True, kw_only=True):
+    harmless: ClassVar[frozenset[str]] = frozenset()
+    """The fields of `spec` that turn no client away."""
+
+    spec: Targets
+
+    @property
+    def protections(self) -> list[str]:
+        """The fields of `spec` that may decide who can make a request."""
+        fields = {
+            str(each.field[1]) for each in self.problems if each.field[:1] == ("spec",) and each.field[1:]
+        }
+        return sorted(fields - self.harmless - Targets.guessed)
+
+
+class SecurityPolicy(ForeignPolicy, frozen=True, kw_only=True):
+    kind = "SecurityPolicy"
+    group = _ENVOY_GATEWAY
+    versions = ("v1alpha1",)
+    plural = "securitypolicies"
+    harmless = frozenset({"cors", "mergeType"})
+
+
+class EnvoyExtensionPolicy(ForeignPolicy, frozen=True, kw_only=True):
+    kind = "EnvoyExtensionPolicy"
+    group = _ENVOY_GATEWAY
+    versions = ("v1alpha1",)
+    plural = "envoyextensionpolicies"
+    harmless = frozenset({"mergeType"})
+
+
+class _ClientTLS(Record, frozen=True, kw_only=True):
+    pass
+
+
+class _ClientTraffic(Targets, frozen=True, kw_only=True):
+    tls: _ClientTLS | None = None
+
+
+class ClientTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
+    kind = "ClientTrafficPolicy"
+    group = _ENVOY_GATEWAY
+    versions = ("v1alpha1",)
+    plural = "clienttrafficpolicies"
+
+    spec: _ClientTraffic
+
+    @property
+    def protections(self) -> list[str]:
+        validates = any(each.field == ("spec", "tls", "clientValidation") for each in self.problems)
+        return ["tls.clientValidation"] if validates else []
+
+
+class AuthorizationPolicy(ForeignPolicy, frozen=True, kw_only=True):
+    kind = "AuthorizationPolicy"
+    group = "security.istio.io"
+    versions = ("v1", "v1beta1")
+    plural = "authorizationpolicies"
+
+    @property
+    def protections(self) -> list[str]:
+        return super().protections or ["action"]  # The default allows only what `rules` lists.
+
+
+class AuthPolicy(ForeignPolicy, frozen=True, kw_only=True):
+    kind = "AuthPolicy"
+    group = "kuadrant.io"
+    versions = ("v1", "v1beta3", "v1beta2")
+    plural = "authpolicies"
+
+
+FOREIGN_POLICIES: tuple[type[ForeignPolicy], ...] = (
+    SecurityPolicy,
+    EnvoyExtensionPolicy,
+    ClientTrafficPolicy,
+    AuthorizationPolicy,
+    AuthPolicy,
+)
