@@ -84,6 +84,9 @@ def test_it_is_what_a_real_envoy_holds():
         ]:
             configs = json.loads(live.admin(f"/config_dump?resource={resource}"))["configs"]
             held = sorted((each[key] for each in configs), key=lambda each: each["name"])
+            if section == "secrets":
+                for each in held:  # The xDS server adds a random one as it sends: see `salted`.
+                    del each["tls_certificate"]["password"]
             assert dumped[section] == without_secrets(dumped[section], held) != []
 
 
