@@ -57,8 +57,9 @@ class Load:
 
 @contextlib.contextmanager
 def http_load(connect, host, path="/", connections=3):
+    """POSTs, since Envoy would hide a lost backend connection by repeating a GET."""
     with contextlib.ExitStack() as stack:
         opened = [stack.enter_context(connect()) for _ in range(connections)]
         yield stack.enter_context(
-            Load(*(lambda each=each: exchange(each, host, path).fate for each in opened))
+            Load(*(lambda each=each: exchange(each, host, path, "POST").fate for each in opened))
         )

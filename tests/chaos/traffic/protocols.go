@@ -90,7 +90,7 @@ func (c *client) http() (asker, func()) {
 	sender := &http.Client{Transport: transport, Timeout: patience}
 	return func() (string, error) {
 		sent := new(attempts)
-		// A POST, since Go would repeat a failed GET.
+		// A POST, since both Go and Envoy would repeat a failed GET.
 		request, _ := http.NewRequestWithContext(sent.ofHTTP(), http.MethodPost, c.url("http"), nil)
 		response, err := sender.Do(request)
 		if err != nil {
