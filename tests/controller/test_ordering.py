@@ -15,10 +15,12 @@ from isoline.controller.intake import Intake, sought_kinds
 from isoline.controller.metrics import Metrics
 from isoline.incremental import Graph
 from isoline.kube import source
+from isoline.kube.client import Client
 from isoline.kube.watch import Watch
 from tests.support import documents as d
 from tests.support import features as f
 from tests.support.api_server import ApiServer, in_event_loop, refuse, running, until
+from tests.support.world import World
 
 ROUTE = d.route("web", d.rule("app"))
 
@@ -30,15 +32,21 @@ def patient(monkeypatch):
 
 
 class Scene:
-    def __init__(self, server, client):
+    def __init__(self, server, client, namespaces, compiled):
         self.server, self.intake, self.graph = server, Intake(Metrics()), Graph()
         self.objects = Objects(self.graph)
-        self.source = source.ClusterSource(client, sought_kinds(), (), self.intake.put, lambda _: None)
-        self.ordering = ordering.Ordering(self.source, self.intake, self.objects)
+        if compiled:
+            pipeline = World().pipeline
+            self.graph, self.objects = pipeline.graph, pipeline.objects
+        self.source = source.ClusterSource(
+            client, sought_kinds(), namespaces, self.intake.put, lambda _: None
+        )
+        self.ordering = ordering.Ordering(self.source, self.intake, self.graph, self.objects)
 
     def write(self, *documents):
         for each in d.flatten(documents):
-            self.server.put(BY_KIND[each["kind"]].plural, each["metadata"]["name"], **each)
+            name, namespace = each["metadata"]["name"], each["metadata"]["namespace"]
+            self.server.put(BY_KIND[each["kind"]].plural, name, namespace, **each)
 
     async def batch(self):
         """The kinds and names in the next one."""
@@ -52,11 +60,11 @@ class Scene:
 
 
 @asynccontextmanager
-async def scene(*documents):
+async def scene(*documents, without=(), namespaces=(), compiled=False):
     async with ApiServer() as server, server.client() as client:
-        for kind in KINDS:
+        for kind in (each for each in KINDS if each.kind not in without):
             server.served.setdefault(kind.group_version(), set()).add(kind.plural)
-        made = Scene(server, client)
+        made = Scene(server, client, namespaces, compiled)
         made.write(documents)
         async with running(made.source.run()):
             await made.source.synced()
@@ -80,10 +88,17 @@ def gates(monkeypatch):
     return by_kind
 
 
-async def open_when_asked(scene, gates):
-    for kind, gate in gates.items():
-        await until(lambda kind=kind: BY_KIND[kind].plural in scene.questions())
-        gate.set()
+def hold_answers(monkeypatch):
+    """Lists wait for the event that this returns."""
+    gate, pages = asyncio.Event(), Client.pages
+
+    async def gated(*arguments):
+        await gate.wait()
+        async for page in pages(*arguments):
+            yield page
+
+    monkeypatch.setattr(Client, "pages", gated)
+    return gate
 
 
 @pytest.mark.parametrize(
@@ -103,21 +118,21 @@ async def test_a_route_waits_for_what_was_written_before_it(gates, before, earli
     async with scene(before) as s:
         gates.update({each["kind"]: asyncio.Event() for each in earlier})
         s.write(earlier, ROUTE)
-        async with running(open_when_asked(s, gates)):
-            assert await s.batch() == {"HTTPRoute/web", *(f"{kind}/app" for kind in gates)}
+        assert await s.batch() == {"HTTPRoute/web", *(f"{kind}/app" for kind in gates)}
 
 
 @in_event_loop
-async def test_a_later_change_neither_passes_a_waiting_route_nor_joins_it_unchecked(gates):
+async def test_a_later_change_neither_passes_a_waiting_route_nor_joins_it_unchecked(gates, monkeypatch):
     async with scene(d.route("old", d.rule())) as s:
         gates["Service"] = asyncio.Event()
         s.write(d.backend("app", 8000), ROUTE)
         await until(lambda: len(s.intake.waiting) == 2)
+        answers = hold_answers(monkeypatch)
         first = asyncio.create_task(s.batch())
-        await until(s.questions)
+        await until(lambda: not s.intake.waiting)
         s.server.remove("httproutes", "old")
         await until(lambda: s.intake.waiting)
-        gates["Service"].set()
+        answers.set()
         assert await first == {"HTTPRoute/web", "Service/app", "EndpointSlice/app"}
         assert await s.batch() == {"HTTPRoute/old"}
 
@@ -132,8 +147,8 @@ async def test_a_later_change_neither_passes_a_waiting_route_nor_joins_it_unchec
     ids=["with pods", "without pods", "external"],
 )
 @in_event_loop
-async def test_a_route_whose_service_is_known_goes_on_without_yielding_once(known):
-    async with scene(known) as s:
+async def test_with_a_known_service_and_no_crd_for_policies_a_route_goes_on_without_yielding(known):
+    async with scene(known, without=["BackendTLSPolicy"]) as s:
         s.write(ROUTE)
         await s.intake.filled()
         with pytest.raises(StopIteration) as done:
@@ -147,7 +162,7 @@ async def test_a_missing_service_is_asked_for_once():
         for route in ROUTE, ROUTE, d.route("web", d.rule("app", "/edited")):
             s.write(route)
             assert await s.batch() == {"HTTPRoute/web"}
-        assert s.questions() == ["services"]
+        assert sorted(s.questions()) == ["backendtlspolicies", "services"]
 
 
 @in_event_loop
@@ -156,7 +171,7 @@ async def test_a_flood_of_broken_references_costs_few_questions():
         s.write([d.route(f"r{n}", d.rule(f"missing-{n}")) for n in range(100)])
         await until(lambda: len(s.intake.waiting) == 100)
         assert len(await s.batch()) == 100
-        assert len(s.questions()) == ordering.MOST_QUESTIONS
+        assert s.questions().count("services") == ordering.MOST_QUESTIONS == len(s.questions()) - 1
 
 
 @pytest.mark.parametrize("fault", ["refused", "stalled"])
@@ -167,9 +182,134 @@ async def test_a_question_without_an_answer_holds_nothing_for_ever(gates, monkey
             s.server.intercept = lambda request: refuse(403) if "limit" in request.query else None
         else:
             monkeypatch.setattr(ordering, "QUESTION_SECONDS", 0.05)
+            hold_answers(monkeypatch)
         gates["Service"] = asyncio.Event()
         s.write(d.service("app"), ROUTE)
         assert await s.batch() == {"HTTPRoute/web"}
+
+
+TLS_POLICY = f.tls_policy(wellKnownCACertificates="System")
+FAR_BACKEND = [
+    each | {"metadata": each["metadata"] | {"namespace": "far"}} for each in d.backend("app", 8000)
+]
+FAR_ROUTE = d.route("web", d.rule(backendRefs=[d.backend_ref("app", namespace="far")]))
+FAR_POLICY = f.tls_policy("far/policy", wellKnownCACertificates="System")
+FAR_SECRET = d.document("v1", "Secret", "far/tls")
+GRANT = f.grant("far", "HTTPRoute", "Service")
+DELEGATION = d.document(
+    "projectcontour.io/v1",
+    "TLSCertificateDelegation",
+    "far/delegation",
+    spec={"delegations": [{"secretName": "tls", "targetNamespaces": ["*"]}]},
+)
+INGRESS = d.document("networking.k8s.io/v1", "Ingress", "web", spec={"tls": [{"secretName": "tls"}]})
+INGRESS["metadata"]["annotations"] = {"projectcontour.io/tls-cert-namespace": "far"}
+SELECTIVE = d.gateway(
+    d.listener(allowedRoutes={"namespaces": {"from": "Selector", "selector": {"matchLabels": {"a": "b"}}}})
+)
+NAMESPACE = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "namespace": ""}}
+APP = d.backend("app", 8000)
+
+
+def names(*documents):
+    return {f"{each['kind']}/{each['metadata']['name']}" for each in d.flatten(documents)}
+
+
+ATTACHMENTS = {
+    "a new route": ([APP], [TLS_POLICY], ROUTE),
+    "a new backend": ([APP, d.route("web", d.rule())], [TLS_POLICY], ROUTE),
+    "a new parent": ([APP, d.route("web", d.rule("app"), parentRefs=[])], [TLS_POLICY], ROUTE),
+    "a new listener": ([APP, ROUTE, d.gateway(d.listener(port=81))], [TLS_POLICY], d.gateway()),
+    "a policy's authority": ([APP], [d.document("v1", "ConfigMap", "ca"), f.tls_policy()], ROUTE),
+    "a route after its grant": ([FAR_BACKEND], [FAR_POLICY, GRANT], FAR_ROUTE),
+    "a grant after its route": ([FAR_BACKEND, FAR_ROUTE], [FAR_POLICY], GRANT),
+    "a delegation": ([FAR_SECRET], [DELEGATION], INGRESS),
+    "a namespace": ([APP, SELECTIVE], [NAMESPACE], ROUTE),
+}
+
+
+@pytest.mark.parametrize("namespaces", [(), ("default", "far")], ids=["cluster", "namespaces"])
+@pytest.mark.parametrize(("before", "earlier", "change"), ATTACHMENTS.values(), ids=ATTACHMENTS)
+@in_event_loop
+async def test_a_change_comes_with_what_attaches_itself_though_that_watch_is_stuck(
+    gates, before, earlier, change, namespaces
+):
+    async with scene(before, namespaces=namespaces) as s:
+        gates.update({each["kind"]: asyncio.Event() for each in earlier})
+        s.write(earlier, change)
+        assert await s.batch() == names(earlier, change)
+
+
+@in_event_loop
+async def test_a_service_brings_its_policy_only_if_a_route_waits_for_it(gates):
+    async with scene(d.gateway(), ROUTE, compiled=True) as s:
+        gates["BackendTLSPolicy"] = asyncio.Event()
+        s.write(TLS_POLICY, d.service("unused"))
+        assert await s.batch() == {"Service/unused"}
+        s.write(d.service("app"))
+        assert await s.batch() == {"Service/app", "BackendTLSPolicy/policy"}
+
+
+@pytest.mark.parametrize("is_deleted", [False, True], ids=["moved", "deleted"])
+@pytest.mark.parametrize("namespace", ["default", "far"])
+@in_event_loop
+async def test_a_policy_does_not_go_before_the_route_that_left_its_backend(gates, namespace, is_deleted):
+    route, policy = (ROUTE, TLS_POLICY) if namespace == "default" else (FAR_ROUTE, FAR_POLICY)
+    async with scene(APP, FAR_BACKEND, GRANT, route, policy, d.route("stays"), d.route("third/stays")) as s:
+        gates["HTTPRoute"] = asyncio.Event()
+        s.write(d.route("web", d.rule()))
+        if is_deleted:
+            s.server.remove("httproutes", "web")
+        s.server.remove("backendtlspolicies", "policy", namespace)
+        assert await s.batch() == {"HTTPRoute/web", "BackendTLSPolicy/policy"}
+        assert (s.objects.get(BY_KIND["HTTPRoute"], "default", "web") is None) == is_deleted
+        s.write(d.route("last"))
+        gates["HTTPRoute"].set()
+        assert await s.batch() == {"HTTPRoute/last"}
+
+
+@in_event_loop
+async def test_no_flood_hides_a_policy(gates):
+    async with scene(APP) as s:
+        gates["BackendTLSPolicy"] = asyncio.Event()
+        s.write(TLS_POLICY, ROUTE, [d.route(f"team-{n}/r{n}", d.rule("app")) for n in range(250)])
+        await until(lambda: len(s.intake.waiting) == 251)
+        assert "BackendTLSPolicy/policy" in await s.batch()
+        assert s.questions().count("backendtlspolicies") == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "change", "asked"),
+    [
+        ([APP, ROUTE], d.route("web", d.rule("app", "/edited")), []),
+        ([APP, ROUTE], d.endpoint_slice("app", 8001), []),
+        ([FAR_SECRET, DELEGATION], INGRESS, []),
+        ([APP, d.gateway()], ROUTE, ["backendtlspolicies"]),
+        ([FAR_BACKEND, GRANT], FAR_ROUTE, ["backendtlspolicies"]),
+        ([FAR_BACKEND], FAR_ROUTE, ["backendtlspolicies", "referencegrants"]),
+    ],
+    ids=["edit", "endpoints", "delegated", "new route", "granted", "refused"],
+)
+@in_event_loop
+async def test_only_a_new_backend_or_a_refusal_costs_a_call(before, change, asked):
+    async with scene(before) as s:
+        s.write(change)
+        assert await s.batch() == names(change)
+        assert sorted(s.questions()) == asked
+
+
+@in_event_loop
+async def test_a_watch_that_lags_does_not_undo_what_was_listed(gates):
+    async with scene(APP) as s:
+        gates["BackendTLSPolicy"] = asyncio.Event()
+        s.write(f.tls_policy(hostname="old.internal"))
+        s.server.remove("backendtlspolicies", "policy")
+        s.write(TLS_POLICY, ROUTE)
+        assert await s.batch() == names(TLS_POLICY, ROUTE)
+        s.write(FAR_POLICY)
+        gates["BackendTLSPolicy"].set()
+        await until(lambda: any(ref.namespace == "far" for ref in s.intake.waiting))
+        assert len(s.intake.waiting) == 1
 
 
 async def break_the_route_watch(s):
@@ -241,6 +381,34 @@ async def test_a_watch_that_stays_broken_stops_holding_the_others(monkeypatch):
                 },
             ),
             {"Service/default/a", "Secret/default/tls"},
+        ),
+        (INGRESS, {"Secret/far/tls"}),
+        (
+            d.document(
+                "projectcontour.io/v1",
+                "HTTPProxy",
+                "web",
+                spec={
+                    "virtualhost": {
+                        "fqdn": "web.test",
+                        "tls": {"clientValidation": {"caSecret": "ca", "crlSecret": "x/crl"}},
+                    }
+                },
+            ),
+            {"Secret/default/ca", "Secret/x/crl"},
+        ),
+        (
+            d.document(
+                "isoline.dev/v1alpha1",
+                "GatewayParameters",
+                "own",
+                spec={
+                    "tracingPolicy": {"extensionService": "spans"},
+                    "accessLogPolicy": {"extensionService": "logs"},
+                    "rateLimitServicePolicy": {"extensionService": "limits"},
+                },
+            ),
+            {f"ExtensionService/default/{name}" for name in ("spans", "logs", "limits")},
         ),
     ],
     ids=lambda each: each["kind"] if isinstance(each, dict) else "",

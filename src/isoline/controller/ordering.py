@@ -3,6 +3,7 @@
 Each kind has a watch of its own, and nothing orders one against another. A route could thus arrive before
 the Service that was written for it, and answer 500 meanwhile. So changes wait while a broken watch catches
 up, and when one names something new that we lack, the API server is asked whether that is on its way.
+It is also asked for the objects that would attach themselves to the change: see `attachments`.
 
 The whole batch waits for the answer. If only the route did, the deletion of its predecessor could pass it.
 """
@@ -16,8 +17,10 @@ from isoline.api.core import SERVICE_NAME_LABEL, EndpointSlice, Service
 from isoline.api.references import Reference, references
 from isoline.api.resource import Resource
 from isoline.compile.objects import Objects
+from isoline.controller.attachments import ROUTES_WITH_TLS, Attachments, Scope
 from isoline.controller.intake import Batch, Intake
 from isoline.identity import Ref
+from isoline.incremental import Graph
 from isoline.kube.client import Selection
 from isoline.kube.errors import KubeError
 from isoline.kube.source import ClusterSource
@@ -27,30 +30,55 @@ Records = Mapping[Ref, Resource | None]
 # Limits on what a flood of broken references, or a slow API server, can cost all other changes.
 _NEWEST_CHANGES = 200
 MOST_QUESTIONS = 16
+_MOST_SCOPES = 4
 QUESTION_SECONDS = 2.0
 
 
 class Ordering:
-    def __init__(self, source: ClusterSource, intake: Intake, objects: Objects) -> None:
+    def __init__(self, source: ClusterSource, intake: Intake, graph: Graph, objects: Objects) -> None:
         self._source, self._intake, self._objects = source, intake, objects
+        self._attachments = Attachments(graph, objects)
 
     async def next_batch(self) -> Batch:
-        """The waiting changes, with all that they name and that was written before them."""
+        """The waiting changes, with all that was written before them and that they name or are subject to."""
         await self._intake.filled()
         await self._source.in_step()
         batch = self._intake.take()
         unchecked: Records = batch.records
-        while doubts := self._doubts(unchecked, batch.records):
+        named: set[Ref] = set()
+        while True:
+            doubts, scopes = self._doubts(unchecked, batch.records), self._scopes(unchecked, named)
+            if not doubts and not scopes:
+                return batch
             with suppress(TimeoutError):
                 async with asyncio.timeout(QUESTION_SECONDS):
-                    await asyncio.gather(*(self._catch_up(each, batch.records) for each in doubts))
+                    await asyncio.gather(
+                        *map(self._list, scopes), *(self._catch_up(each, batch.records) for each in doubts)
+                    )
             await self._source.in_step()
             # Only what was missed joins in. Other changes that came meanwhile have doubts of their own.
-            late = self._intake.take_only(_concerning({each.ref for each in doubts}, self._intake.waiting))
+            named = {each.ref for each in doubts}
+            late = self._intake.take_only(_concerning(named, scopes, self._intake.waiting))
             batch.records.update(late.records)
             batch.statuses.update(late.statuses)
             unchecked = late.records
-        return batch
+
+    def _scopes(self, changes: Records, named: Collection[Ref]) -> set[Scope]:
+        """None is left out, since a missed policy is a leak. Many of one kind become one list of it all."""
+        by_kind: dict[str, set[Scope]] = {}
+        for scope in self._attachments.scopes(changes, named):
+            if self._source.resource(scope.kind):
+                by_kind.setdefault(scope.kind, set()).add(scope)
+        scopes: set[Scope] = set()
+        for kind, some in by_kind.items():
+            scopes |= {Scope(kind)} if len(some) > _MOST_SCOPES or Scope(kind) in some else some
+        return scopes
+
+    async def _list(self, scope: Scope) -> None:
+        fields = f"metadata.name={scope.name}" if scope.name else ""
+        with suppress(KubeError):  # The watches report the trouble.
+            part = Selection(scope.namespace, fields=fields)
+            await self._source.catch_up(scope.kind, part, deletions=scope.kind in ROUTES_WITH_TLS)
 
     def _doubts(self, changes: Records, batch: Records) -> set[Reference]:
         """What these changes name for the first time, and we lack."""
@@ -117,11 +145,12 @@ def _service_of(endpoints: EndpointSlice) -> Ref:
     return Ref(Service.kind, endpoints.metadata.namespace, endpoints.service_name or "")
 
 
-def _concerning(named: Collection[Ref], changes: Records) -> Iterable[Ref]:
+def _concerning(named: Collection[Ref], scopes: Collection[Scope], changes: Records) -> Iterable[Ref]:
     return [
         ref
         for ref, record in changes.items()
         if (_service_of(record) if isinstance(record, EndpointSlice) else ref) in named
+        or any(each.holds(ref) for each in scopes)
     ]
 
 

@@ -104,7 +104,7 @@ class Controller:
         notices = _notices(config, default_gateway)
         self._reconciler = Reconciler(
             intake,
-            Ordering(self._source, intake, pipeline.objects),
+            Ordering(self._source, intake, pipeline.graph, pipeline.objects),
             pipeline,
             contents,
             self._xds,

@@ -101,12 +101,11 @@ class ClusterSource:
                 return
             await asyncio.sleep(_HOLD_POLL_SECONDS)
 
-    async def catch_up(self, kind: str, part: Selection) -> None:
+    async def catch_up(self, kind: str, part: Selection, deletions: bool = False) -> None:
         """Return once the objects of that kind which exist now in `part` have been reported."""
         for sought, followed in self._kinds.items():
             if sought.versions[0].kind == kind and not followed.missing:
-                for watch in followed.watches:
-                    await watch.catch_up(part)
+                await asyncio.gather(*(watch.catch_up(part, deletions) for watch in followed.watches))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:

@@ -64,13 +64,15 @@ class Watch:
         self._selection = selection
         self._versions: dict[Ref, str] = {}
         self._resume_from = ""
+        self._ahead: dict[Ref, str] = {}
+        """What `catch_up` has reported before the watch, whose older events must not undo it."""
         self._streaming = True
         self.behind = False
         """From a failure until the watch has caught up again."""
         self.stirred_at = -math.inf
         """When it last fell behind or, after that, first reached the server again."""
         self._returned = False
-        self._moved = asyncio.Event()
+        self._list_ended = asyncio.Event()
         self._steady = False
         self._probation: asyncio.TimerHandle | None = None
         self._listed: set[Ref] = set()
@@ -97,19 +99,34 @@ class Watch:
             self.behind = False
             self._client.trouble.clear(self)
 
-    async def catch_up(self, part: Selection) -> None:
-        """Return once every object that this part of our selection has now has been reported."""
-        if self._selection.namespace not in ("", part.namespace):
+    async def catch_up(self, part: Selection, deletions: bool = False) -> None:
+        """Report every object that this part of our selection has now, however far the watch lags.
+
+        To find `deletions` takes a walk over all that we hold, and a part that is a whole namespace or more.
+        """
+        namespace = part.namespace or self._selection.namespace
+        if self._selection.namespace not in ("", namespace):
             return
         labels, fields = (
             ",".join(filter(None, both)) for both in zip(self._selection[1:], part[1:], strict=True)
         )
-        pages = self._client.pages(self.resource, Selection(part.namespace, labels, fields))
-        items = [bytes(item) async for page in pages for item in page.items or ()]
-        newest = max((_position(metadata_of(item).resource_version) for item in items), default=_position(""))
-        while _position(self._resume_from) < newest:
-            self._moved.clear()
-            await self._moved.wait()
+        selection = Selection(namespace, labels, fields)
+        pages = [page async for page in self._client.pages(self.resource, selection)]
+        while not self._resume_from:  # A list that is under way may be older, and would undo ours.
+            self._list_ended.clear()
+            await self._list_ended.wait()
+        listed = set()
+        for raw in (bytes(item) for page in pages for item in page.items or ()):
+            ref, version = self._identify(raw)
+            listed.add(ref)
+            if self._is_news(ref, version):
+                self._ahead[ref] = version
+                self._put(ref, version, raw)
+        version = pages[0].metadata.resource_version
+        for ref in self._versions.keys() - listed if deletions else ():
+            if namespace in ("", ref.namespace) and self._is_news(ref, version):
+                self._ahead[ref] = version
+                self._remove(ref)
 
     def switch_to(self, resource: ApiResource) -> None:
         """Read the same objects through another served version, from the next `run` on."""
@@ -214,12 +231,17 @@ class Watch:
 
     def _apply(self, kind: str, raw: bytes) -> None:
         ref, version = self._identify(raw)
-        if kind == "DELETED":
-            self._remove(ref)
-        elif kind != "BOOKMARK":
-            self._put(ref, version, raw)
+        if kind == "BOOKMARK":
+            self._ahead = {key: at for key, at in self._ahead.items() if _position(at) > _position(version)}
+        elif ref not in self._ahead or self._is_news(ref, version):
+            if kind == "DELETED":
+                self._remove(ref)
+            else:
+                self._put(ref, version, raw)
         self._resume_from = version
-        self._moved.set()
+
+    def _is_news(self, ref: Ref, version: str) -> bool:
+        return _position(version) > max(_position(self._resume_from), _position(self._ahead.get(ref, "")))
 
     def _begin_list(self) -> None:
         self._listed, self._held_back = set(), []
@@ -240,10 +262,10 @@ class Watch:
         for ref in self._versions.keys() - self._listed:
             self._remove(ref)
         self._begin_list()
-        self._resume_from = version
+        self._resume_from, self._ahead = version, {}
         self._note_return()
         self.behind = False
-        self._moved.set()
+        self._list_ended.set()
         self.synced.set()
 
     def _identify(self, raw: bytes) -> tuple[Ref, str]:

@@ -25,12 +25,21 @@ def secret_ref(origin: Origin, text: str) -> Ref:
     return Ref(Secret.kind, namespace or origin.ref.namespace, name)
 
 
+class Delegations:
+    def __init__(self, graph: Graph, objects: Objects) -> None:
+        self._delegations = graph.group(objects.of(TLSCertificateDelegation), _grants)
+
+    def permit(self, source: Ref, secret: Ref) -> bool:
+        user = source.namespace
+        return secret.namespace == user or any(self._delegations.get((secret, each)) for each in (user, _ALL))
+
+
 class Secrets:
     """Each method judges for the object that `origin` is in."""
 
     def __init__(self, graph: Graph, objects: Objects, certificates: Certificates) -> None:
         self._secrets, self._certificates = objects.of(Secret), certificates
-        self._delegations = graph.group(objects.of(TLSCertificateDelegation), _grants)
+        self._delegations = Delegations(graph, objects)
 
     def key_pair(self, origin: Origin, namespace: str, name: str) -> Ref | Flaw:
         ref = Ref(Secret.kind, namespace, name)
@@ -78,7 +87,7 @@ class Secrets:
     def _refusal(self, origin: Origin, ref: Ref) -> Flaw | None:
         """The same whether or not the Secret exists, which is not the asker's to know."""
         user = origin.ref.namespace
-        if ref.namespace == user or any(self._delegations.get((ref, each)) for each in (user, _ALL)):
+        if self._delegations.permit(origin.ref, ref):
             return None
         return Flaw(origin, NOT_DELEGATED, f"no TLSCertificateDelegation lets namespace {user} use {ref}")
 

@@ -19,23 +19,31 @@ _GrantKey = tuple[str, str, str, str]
 """The namespace that grants, and the group, kind and namespace that it grants to."""
 
 
-class References:
-    def __init__(self, graph: Graph, objects: Objects, certificates: Certificates) -> None:
-        self._objects, self._certificates = objects, certificates
+class Grants:
+    def __init__(self, graph: Graph, objects: Objects) -> None:
         self._grants = graph.group(objects.of(ReferenceGrant), _by_grantee)
 
-    def refusal(self, origin: Origin, target: Ref) -> Flaw | None:
-        """Ask this before looking the target up, so that a refusal never tells whether it exists."""
-        source = origin.ref
+    def permit(self, source: Ref, target: Ref) -> bool:
         if source.namespace == target.namespace:
-            return None
+            return True
         grants = self._grants.members(
             (target.namespace, BY_KIND[source.kind].group, source.kind, source.namespace)
         )
         wanted = (BY_KIND[target.kind].group, target.kind)
-        if any(
+        return any(
             (to.group, to.kind) == wanted and to.name in (None, target.name) for each in grants for to in each
-        ):
+        )
+
+
+class References:
+    def __init__(self, graph: Graph, objects: Objects, certificates: Certificates) -> None:
+        self._objects, self._certificates = objects, certificates
+        self._grants = Grants(graph, objects)
+
+    def refusal(self, origin: Origin, target: Ref) -> Flaw | None:
+        """Ask this before looking the target up, so that a refusal never tells whether it exists."""
+        source = origin.ref
+        if self._grants.permit(source, target):
             return None
         message = (
             f"no ReferenceGrant in namespace {target.namespace} lets a {source.kind} "
