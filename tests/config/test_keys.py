@@ -78,13 +78,10 @@ def test_the_flag_outranks_the_file(load):
         ("gateway: a/b\nselfManaged:\n  ports: {80: 1, 81: 1}", "3: selfManaged.ports: maps two listener"),
         ("gateway: a/b\nselfManaged: {service: a/b, addresses: [c]}", "2: selfManaged.addresses: cannot be"),
         ("log: {}\nxds: {}\nlog: {}", "3: log: set twice"),
-        (
-            "tracing:\n  customTags:\n  - tagName: a\n    tagName: b",
-            "4: tracing.customTags[0].tagName: set twice",
-        ),
-        ("log: {}\n\tx", "2: not YAML"),
+        ("tracing:\n  customTags:\n  - tagName: a\n    tagName: b", "4: tagName: set twice"),
+        ("log: {}\n\tx", "2: not valid YAML"),
         ("log: {}\n---\nxds: {}", "3: a second document"),
-        ("log: &a {level: *a}", "1: this alias has no finished anchor"),
+        ("log: &a {level: *a}", "1: an alias contains itself"),
         ("timeouts:\n  request-timeout: 5", "2: timeouts.request-timeout: must be a duration"),
         ("timeouts:\n  connect-timeout: infinity", "2: timeouts.connect-timeout: must be finite"),
         (
@@ -111,8 +108,16 @@ def test_an_error_names_the_file_the_line_and_the_key(load, text, message):
 
 
 @pytest.mark.parametrize("text", ['{\n\t"log": {"level": "debug"}\n}', "---\nlog: {level: debug}\n---\n"])
-def test_the_file_may_be_written_in_any_way_that_a_manifest_may(load, text):
+def test_the_file_may_be_json_with_tabs_or_end_in_a_separator(load, text):
     assert load(text).log.level == "debug"
+
+
+def test_unquoted_words_that_kubectl_would_convert_stay_text(load):
+    assert load("watchNamespaces: [y, n, 1e3, 0o7, 09]").watch_namespaces == ("y", "n", "1e3", "0o7", "09")
+
+
+def test_a_key_outranks_a_merge_that_follows_it(load):
+    assert load("log: {level: debug, <<: {level: error}}").log.level == "debug"
 
 
 def test_a_missing_file_and_a_bad_flag_are_explained(tmp_path):

@@ -1,6 +1,8 @@
 """Read a YAML file into a typed record, with errors that name the file, the line and the key."""
 
+import contextlib
 import difflib
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +10,8 @@ from typing import Any, TypeVar
 
 import msgspec
 import msgspec.inspect
+import yaml
 
-from isoline.files.document import Document
-from isoline.files.errors import ParseError
-from isoline.files.objects import line_of
-from isoline.files.parse import parse
 from isoline.identity import format_field
 
 T = TypeVar("T")
@@ -31,20 +30,29 @@ class ConfigFile:
         """With `text`, the path is only its name in messages."""
         self._path = path
         try:
-            documents = parse(path.read_bytes() if text is None else text)
-            filled = [each for each in documents if each.value is not None]
+            text = _without_json_tabs(path.read_bytes() if text is None else text)
+            # Not the manifests' parser, to which `y`, `1e3` and `<<` mean something else.
+            documents = zip(yaml.compose_all(text, yaml.SafeLoader), yaml.safe_load_all(text), strict=True)
+            filled = [(root, content) for root, content in documents if content is not None]
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}") from None
-        except ParseError as error:
-            raise ConfigError(f"{path}:{error.line}: {error.message}") from None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}") from None
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            raise ConfigError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
         if len(filled) > 1:
-            raise ConfigError(f"{path}:{filled[1].outline[0]}: a second document; keep all keys in one")
-        self._document = filled[0] if filled else Document({}, (1, {}), [])
-        for keys in self._document.duplicates:
-            raise self.error(keys, "set twice")
+            line = filled[1][0].start_mark.line + 1
+            raise ConfigError(f"{path}:{line}: a second document; keep all keys in one")
+        self._root: yaml.Node | None = filled[0][0] if filled else None
+        self._content = filled[0][1] if filled else None
+        self._refuse_duplicates(self._root, set())
 
     def content(self) -> Any:
-        return _plain(self._document.value)
+        try:
+            return {} if self._content is None else _plain(self._content)
+        except RecursionError:
+            raise self.error([], "an alias contains itself") from None
 
     def decode(self, content: Any, record: type[T]) -> T:
         try:
@@ -59,14 +67,44 @@ class ConfigFile:
         return ConfigError(self.remark(keys, message))
 
     def remark(self, keys: Sequence[str | int], message: str) -> str:
-        line = line_of(self._document.outline, tuple(keys))
+        node, line = self._root, 1
+        for key in keys:
+            if isinstance(node, yaml.MappingNode):
+                name, node = next((pair for pair in node.value if pair[0].value == key), (None, None))
+                line = name.start_mark.line + 1 if name else line
+            elif isinstance(node, yaml.SequenceNode) and isinstance(key, int):
+                node = node.value[key]
+                line = node.start_mark.line + 1
         return ": ".join(filter(None, [f"{self._path}:{line}", format_field(tuple(keys)), message]))
+
+    def _refuse_duplicates(self, node: yaml.Node | None, visited: set[int]) -> None:
+        if not isinstance(node, yaml.CollectionNode) or id(node) in visited:
+            return
+        visited.add(id(node))
+        if isinstance(node, yaml.SequenceNode):
+            for item in node.value:
+                self._refuse_duplicates(item, visited)
+            return
+        seen = set()
+        for key, value in node.value:
+            if str(key.value) in seen:
+                raise ConfigError(f"{self._path}:{key.start_mark.line + 1}: {key.value}: set twice")
+            seen.add(str(key.value))
+            self._refuse_duplicates(value, visited)
+
+
+def _without_json_tabs(text: bytes) -> bytes:
+    """YAML forbids tabs as indentation, and valid JSON has them nowhere else."""
+    with contextlib.suppress(ValueError):
+        json.loads(text.decode("utf-8-sig"))
+        return text.replace(b"\t", b" ")
+    return text
 
 
 def _plain(value: Any) -> Any:
-    """A key with no value counts as left out."""
+    """Keys become strings, as in JSON, and a key with no value counts as left out."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items() if item is not None}
+        return {str(key): _plain(item) for key, item in value.items() if item is not None}
     return [_plain(item) for item in value] if isinstance(value, list) else value
 
 
