@@ -162,6 +162,18 @@ def test_a_listener_shows_the_certificate_that_fits_the_name_and_the_client(live
     assert only_rsa.certificate == with_rsa.der
 
 
+@pytest.mark.parametrize("hostname", ["b.example.com", "*.example.com"])
+@pytest.mark.parametrize("name", ["B.Example.com", "*.EXAMPLE.com"])
+def test_a_certificate_may_name_the_host_in_capitals(live, hostname, name):
+    first, second = Certificate("a.example.com"), Certificate(name)
+    references = {"certificateRefs": [{"name": "first"}, {"name": "second"}]}
+    secure = listener("https", 443, "HTTPS", hostname=hostname, tls=references)
+    serve(live, gateway(secure), first.secret("first"), second.secret("second"))
+    assert handshake(live, "b.example.com").certificate == second.der
+    if hostname.startswith("*"):
+        assert handshake(live, "a.example.com").certificate == first.der
+
+
 def test_one_secret_serves_a_name_on_two_ports(live):
     stream = https("tcp", port=8443, hostname="example.com") | {"protocol": "TLS"}
     serve(live, gateway(https(hostname="example.com"), stream), SERVER.secret(), live.backends("app"))

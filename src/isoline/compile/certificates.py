@@ -10,6 +10,7 @@ from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings, StandIns
 from isoline.identity import Ref
 from isoline.incremental import Graph
+from isoline.model import x509
 from isoline.model.proxy import KeyPair
 from isoline.model.record import Record
 
@@ -29,6 +30,8 @@ class Certificates:
         """For those who only name a key pair, and so need not hear of its renewal."""
         self.server_error = graph.memo(self._server_error)
         """The same, for a key pair that is shown to clients."""
+        self.names_with_capitals = graph.memo(self._names_with_capitals)
+        """The DNS names of a key pair that Envoy does not find it by, in lower case."""
         self.authorities = graph.memo(self._authorities)
 
     def _key_pair_error(self, ref: Ref) -> Unusable | None:
@@ -46,6 +49,11 @@ class Certificates:
         except ValueError as error:
             return Unusable(f"{ref} {error}")
         return None
+
+    def _names_with_capitals(self, ref: Ref) -> tuple[str, ...]:
+        pair = self.key_pair(ref)
+        names = x509.leaf(pair.chain).alternative_names(x509.DNS_NAME) if isinstance(pair, KeyPair) else ()
+        return tuple(name.lower().decode(errors="replace") for name in names if name != name.lower())
 
     def _key_pair(self, ref: Ref) -> KeyPair | Unusable:
         if stand_ins := self._stands_in(ref):

@@ -160,7 +160,12 @@ class ListenerReader:
             for position, reference in enumerate(spec.tls.certificate_refs if spec.tls else ())
         ] or [Flaw(field, "InvalidCertificateRef", "must name at least one Secret")]
         unresolved += [each for each in found if isinstance(each, Flaw)]
-        return tuple(dict.fromkeys(each for each in found if isinstance(each, Ref)))
+        secrets = list(dict.fromkeys(each for each in found if isinstance(each, Ref)))
+        if len(secrets) > 1 and (hostname := spec.hostname):
+            # Envoy misses a name with capitals and shows the first. With no hostname, that one is
+            # for clients that send no server name.
+            secrets.sort(key=lambda each: not self._references.names_in_capitals(each, hostname))
+        return tuple(secrets)
 
     def _client_validation(
         self, gateway: Gateway, spec: api.Listener

@@ -13,6 +13,7 @@ from isoline.compile.flaws import Flaw, blockers
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.incremental import Graph
+from isoline.model.hostnames import intersection
 from isoline.model.record import Origin
 
 _GrantKey = tuple[str, str, str, str]
@@ -73,6 +74,9 @@ class References:
         if error := judge(secret):
             return Flaw(origin.at("name"), reason, error.message, error.missing)
         return secret
+
+    def names_in_capitals(self, secret: Ref, hostname: str) -> bool:
+        return any(intersection(name, hostname) for name in self._certificates.names_with_capitals(secret))
 
     def authorities(
         self, origin: Origin, references: Sequence[LocalObjectReference], wrong_kind: str
