@@ -96,12 +96,27 @@ def test_where_a_redirect_leads(live, hostname, redirect, port, location):
     [
         ("a.example.com", "a.example.com:8080", "https://a.example.com/"),
         ("*.example.com", "a.example.com:80", "https://a.example.com/"),
-        ("*.example.com", "a.example.com:8080", "https://a.example.com:443/"),
+        ("*.example.com", "a.example.com:8080", "https://a.example.com/"),
+        ("*.example.com", "a.example.com:443", "https://a.example.com/"),
+        (None, "[::1]:8080", "https://[::1]/"),
     ],
 )
 def test_the_requests_port_never_reaches_a_redirect(live, hostname, host, location):
-    serve(live, rule(filters=[filter_("RequestRedirect", scheme="https")]), hostnames=[hostname])
-    assert live.get(host).headers["location"] == location
+    serve(
+        live,
+        rule(filters=[filter_("RequestRedirect", scheme="https")]),
+        hostnames=[hostname] if hostname else [],
+    )
+    for rest in "", "a:1/b%20?to=http://c:2/":
+        assert live.get(host, f"/{rest}").headers["location"] == location + rest
+
+
+def test_a_redirect_that_drops_the_port_keeps_its_header_changes(live):
+    for name in "x", "location":
+        change = filter_("ResponseHeaderModifier", set=pairs(**{name: "http://b.org:1/"}))
+        serve(live, rule(filters=[filter_("RequestRedirect"), change]), hostnames=["*.com"])
+        wanted = {"location": "http://example.com/", name: "http://b.org:1/"}
+        assert wanted.items() <= live.get("example.com:8080").headers.items()
 
 
 def test_a_redirect_has_its_status_and_headers(live):

@@ -52,6 +52,14 @@ def test_a_method_in_another_case_does_not_get_around_a_protection(live, prefix)
         assert explain(live.model, parse_request(f"example.com{prefix}", method)).status == status
 
 
+def test_the_proxy_keeps_an_expectation_of_100_to_itself(live):
+    live.become(gateway(), live.backends("app"), route("app", rule("app")))
+    seen = live.get(method="POST", headers={"expect": "100-Continue"}, body=b"text").seen
+    assert (seen["body"], seen["headers"].get("expect")) == ("text", None)
+    request = parse_request("example.com", "POST", headers=["expect: 100-Continue"])
+    assert not explain(live.model, request).likeliest.sent.values("expect")
+
+
 def test_each_cookie_may_be_a_header_of_its_own(live):
     live.become(gateway(), live.backends("app"), route("app", rule("app")))
     cookies = [f"c{number}=1" for number in range(180)]

@@ -1,5 +1,6 @@
 """Time-outs, retries and retry budgets."""
 
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -133,6 +134,18 @@ def test_a_reused_connection_that_the_backend_closes(live, server, api, method, 
         assert exchange(connection, "example.com").fate == "app"
         assert exchange(connection, "example.com", method=method).fate == fate
     assert len(server.requests) == 1 + tries
+
+
+def test_a_body_that_outgrows_the_buffer_between_tries_gets_503(live):
+    with refusing_port() as port:
+        waiting = rule("big", retry={"attempts": 20, "backoff": "1s"})
+        live.become(gateway(), backend("big", port), route("app", waiting))
+        with live.connect() as connection:
+            head = b"PUT / HTTP/1.1\r\nhost: example.com\r\ncontent-length: 9000000\r\n\r\n"
+            connection.sendall(head)
+            eventually(lambda: re.search(r"upstream_rq_retry: [1-9]", live.admin("/stats?filter=big")))
+            connection.sendall(bytes(2**20 + 1))
+            assert connection.recv(4096).startswith(b"HTTP/1.1 503")
 
 
 def test_a_closed_connection_does_not_move_a_session(live, server):

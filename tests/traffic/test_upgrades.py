@@ -60,6 +60,20 @@ def test_a_websocket_is_picked_from_several_offers(live):
     assert explained(live, "TLS/1.2, WebSocket").sent.values("upgrade") == ["WebSocket"]
 
 
+@pytest.mark.parametrize("site", SITES)
+def test_an_offer_may_be_repeated(live, site):
+    live.become(gateway(), live.backends("app"), SITES[site])
+    twice, status = "websocket, WebSocket", 403 if site == "no-websockets" else None
+    assert live.get(headers=offering(twice)).fate == (status or "app")
+    assert explained(live, twice).status == status
+
+
+def test_three_offers_are_too_many(live):
+    live.become(gateway(), live.backends("app"), SITES["host"])
+    thrice = "websocket, websocket, websocket"
+    assert live.get(headers=offering(thrice)).status == explained(live, thrice).status == 403
+
+
 def test_a_listed_protocol_is_taken_wherever_websockets_are():
     def switch_and_echo():
         with server.accept()[0] as peer:

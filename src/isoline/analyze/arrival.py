@@ -74,11 +74,11 @@ def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejecti
     host, port = host.removesuffix("."), request.authority[len(host) :]
     if not re.fullmatch(HOSTNAME, host, re.ASCII):
         return Rejection(400, "the Host header is neither a DNS name nor an address")
+    headers = tuple(_headers(request, trusted_hops))
+    if sum(name == "upgrade" for name, _ in headers) > 2:
+        return Rejection(403, "the Upgrade header has more than two offers that the proxy takes")
     return replace(
-        request,
-        authority=host + port,
-        target=normal_path(path, edge) + request.query,
-        headers=tuple(_headers(request, trusted_hops)),
+        request, authority=host + port, target=normal_path(path, edge) + request.query, headers=headers
     )
 
 
@@ -118,6 +118,8 @@ def _headers(request: Request, trusted_hops: int) -> list[tuple[str, str]]:
     nominated = {name.strip().lower() for value in request.values("connection") for name in value.split(",")}
     upgrades = "upgrade" in nominated and request.values("upgrade")
     dropped = {*_HOP_BY_HOP, *nominated} - ({"connection", "upgrade"} if upgrades else set())
+    if [value.lower() for value in request.values("expect")] == ["100-continue"]:
+        dropped.add("expect")  # The proxy answers it.
     peer = OWN_ADDRESS if ipaddress.ip_address(request.client).is_loopback else request.client
     claimed_scheme = request.values("x-forwarded-proto") if trusted_hops else []
     written = {

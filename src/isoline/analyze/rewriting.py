@@ -63,10 +63,8 @@ def location(redirect: Redirect, match: Match, request: Request, hostname: str) 
     if not redirect.as_requested:
         host = host or (None if is_wildcard(hostname) else hostname)
         port = port or (DEFAULT_PORTS[scheme] if redirect.scheme else request.port)
-        if port == DEFAULT_PORTS[redirect.scheme or request.scheme] and (
-            host or not _keeps_port(request, scheme)
-        ):
-            port = None
+        if port == DEFAULT_PORTS[redirect.scheme or request.scheme]:
+            host, port = host or without_port(request.authority), None
     if host is None:
         host = (
             request.authority

@@ -18,7 +18,8 @@ from isoline.render.layout import FALL_THROUGH, SCOPE_HEADER, SCOPED_ROUTES
 from isoline.render.misdirection import CHAIN_HEADERS
 from isoline.render.names import listener_name
 from isoline.render.protos import ADS, Fields, duration, extension, http2_windows, limit
-from isoline.render.server_header import server_header_fields
+from isoline.render.retries import TOO_LARGE_TO_RETRY
+from isoline.render.server_header import server_header_mappers
 from isoline.render.settings import HttpSettings, Layout, RenderSettings, Timeouts
 from isoline.render.tls import forwarded_certificate
 from isoline.render.tracing import tracing_fields
@@ -88,7 +89,8 @@ def _requests(http: HttpSettings, timeouts: Timeouts) -> Fields:
         "path_with_escaped_slashes_action": _ESCAPED_SLASHES[http.escaped_slashes],
         "strip_trailing_host_dot": True,
         "preserve_external_request_id": True,
-        **server_header_fields(http.server_header),
+        "server_header_transformation": "PASS_THROUGH",
+        "local_reply_config": {"mappers": [*server_header_mappers(http.server_header), TOO_LARGE_TO_RETRY]},
         "upgrade_configs": upgrade_configs(http.upgrades),
         "max_request_headers_kb": limit(MAX_HEADER_KIB),
         "request_headers_timeout": _HEADERS_TIMEOUT,

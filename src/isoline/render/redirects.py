@@ -18,6 +18,13 @@ _STATUSES = {
     308: "PERMANENT_REDIRECT",
 }
 _HOST_HAS_PORT = {"name": ":authority", "string_match": {"safe_regex": {"regex": ".*:[0-9]+"}}}
+_LOCATION_WITHOUT_PORT = {
+    "header": {
+        "key": "location",
+        "value": r"%CEL(re.extract(response.headers.location, '^([^/]*//[^/]*):[0-9]+(/.*)$', '\\1\\2'))%",
+    },
+    "append_action": "OVERWRITE_IF_EXISTS",
+}
 
 
 class Arrival(NamedTuple):
@@ -52,5 +59,9 @@ def redirect_routes(
         own_port = {"name": ":authority", "string_match": {"suffix": f":{_DEFAULT_PORTS[arrival.scheme]}"}}
         if scheme != arrival.scheme:  # Then Envoy does drop the old scheme's default.
             foreign_port = with_header(foreign_port, {**own_port, "invert_match": True})
-        yield {"match": foreign_port, "redirect": {**action, "port_redirect": port}}
+        yield {
+            "match": foreign_port,
+            "redirect": {**action, "port_redirect": port},
+            "response_headers_to_add": [_LOCATION_WITHOUT_PORT],
+        }
     yield {"match": rendered_match, "redirect": action}

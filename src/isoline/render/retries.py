@@ -1,5 +1,6 @@
 """Retries. A request that a backend may have acted on is sent again only if its method is idempotent."""
 
+from envoy.extensions.access_loggers.filters.cel.v3.cel_pb2 import ExpressionFilter
 from envoy.extensions.retry.host.previous_hosts.v3.previous_hosts_pb2 import PreviousHostsPredicate
 
 from isoline.model.rules import Forward, Retry
@@ -19,6 +20,15 @@ AFTER_LOST_CONNECTION: Fields = {
     ],
 }
 """A host's policy, for routes without one: a backend may close an idle connection just as it is reused."""
+
+_OVERFLOWED = ExpressionFilter(
+    expression="response.code_details == 'request_payload_exceeded_retry_buffer_limit'"
+)
+TOO_LARGE_TO_RETRY: Fields = {
+    "filter": {"extension_filter": extension("envoy.access_loggers.extension_filters.cel", _OVERFLOWED)},
+    "status_code": {"value": 503},
+}
+"""Envoy says 507 if a body outgrows its buffer between two tries, but it was the backend that failed."""
 
 
 def retry_policies(forward: Forward, method: str | None, match: Fields) -> list[tuple[Fields, Fields | None]]:

@@ -19,6 +19,7 @@ from isoline.render.protos import Fields, serialize
 from isoline.render.redirects import Arrival, redirect_routes
 from isoline.render.settings import RouteMetrics, Timeouts
 
+_ADDED = "response_headers_to_add"
 _REQUEST_START = {"header": {"key": "x-request-start", "value": "t=%START_TIME(%s.%3f)%"}}
 
 
@@ -73,7 +74,8 @@ def rule_routes(rule: Rule, around: Surroundings, guards_spelling: bool) -> byte
     }
     if rule.edge_features and isinstance(rule.action, Forward):
         shared["request_headers_to_add"] = [*shared.get("request_headers_to_add", ()), _REQUEST_START]
-    routes = [route | shared for route in routes]
+    added = shared.get(_ADDED, ())
+    routes = [route | shared | {_ADDED: [*route.get(_ADDED, ()), *added]} for route in routes]
     if isinstance(rule.action, Forward):
         handling = rule.action.handling
         if handling.internal_redirects and around.following:

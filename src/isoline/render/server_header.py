@@ -22,10 +22,9 @@ def server_headers(transformation: str) -> list[Fields]:
     return headers_to_add([(_NAME, "envoy")], action) if action else []
 
 
-def server_header_fields(transformation: str) -> Fields:
+def server_header_mappers(transformation: str) -> list[Fields]:
     """For the connection manager, which answers 404 where no route table does."""
-    mappers = [{"filter": _NO_ROUTE, "headers_to_add": [header]} for header in server_headers(transformation)]
-    return {"server_header_transformation": "PASS_THROUGH", "local_reply_config": {"mappers": mappers}}
+    return [{"filter": _NO_ROUTE, "headers_to_add": [header]} for header in server_headers(transformation)]
 
 
 def backend_server_header(backend: HeaderChanges, rule: HeaderChanges) -> Fields:

@@ -7,7 +7,9 @@ from isoline.render.protos import Fields
 
 
 def upgrade_configs(protocols: Collection[str]) -> list[Fields]:
-    return [{"upgrade_type": protocol} for protocol in protocols]
+    """Envoy looks up all the offers as one text, and a proxy in front may have repeated the client's."""
+    pairs = (f"{first},{second}" for first in protocols for second in protocols)
+    return [{"upgrade_type": offers} for offers in (*protocols, *pairs)]
 
 
 def ignored_upgrades(protocols: Collection[str]) -> list[Fields]:
