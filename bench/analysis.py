@@ -4,9 +4,9 @@ import gc
 import time
 
 from bench import site
-from isoline.analyze.diff import diff
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
+from isoline.analyze.diff.diff import diff
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
 from tests.support import documents as d
 from tests.support.world import World
 

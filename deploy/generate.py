@@ -8,10 +8,10 @@ from pathlib import Path
 import yaml
 
 from isoline.api import crd
-from isoline.api.parameters import ParametersSpec
+from isoline.api.isoline.parameters import ParametersSpec
 from isoline.config.keys import Envoy
 from isoline.identity import Ref
-from isoline.model.proxy import Proxy
+from isoline.model.gateways import Proxy
 from isoline.provision.metadata import BUILT_IN, selector
 from isoline.provision.pod import Installation, pod_template
 

@@ -14,8 +14,8 @@ from bench.cluster.api import path_of
 from bench.cluster.machine import running, wait_for
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 from isoline.provision.metadata import workload_name
-from isoline.render import bootstrap
-from isoline.render.monitoring import with_monitoring
+from isoline.render.bootstrap import bootstrap
+from isoline.render.bootstrap.monitoring import with_monitoring
 from isoline.trust.authority import SERVER_NAME
 from isoline.trust.tokens import AUDIENCE
 from tests.support.documents import document

@@ -16,7 +16,7 @@ from bench.cluster.machine import rest
 from bench.cluster.probe import Series, until
 from bench.site import hostname
 from bench.timing import resident_megabytes
-from isoline.render.bootstrap import GATEWAY_METADATA, TOKEN_FILE
+from isoline.render.bootstrap.bootstrap import GATEWAY_METADATA, TOKEN_FILE
 from isoline.render.output import Kind
 from isoline.trust.authority import SERVER_NAME
 

@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
-from isoline.api.resource import Resource
+from isoline.api.schema.resource import Resource
 from isoline.compile.compiler import compile_model
 from isoline.compile.failures import impact_of
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
 from isoline.incremental import Failure, Graph, Table
-from isoline.model.proxy import Proxy
+from isoline.model.gateways import Proxy
 from isoline.model.reports import Report
 from isoline.render.output import Updates
 from isoline.render.overrides import Overrides

@@ -10,8 +10,8 @@ import aiohttp
 from isoline.api.kinds import KINDS
 from isoline.config.keys import Admission
 from isoline.controller.admission.webhook import Webhook
-from isoline.controller.contents import Contents
-from isoline.controller.credentials import ServerCertificate
+from isoline.controller.envoys.credentials import ServerCertificate
+from isoline.controller.ingest.contents import Contents
 from isoline.trust import authority
 from tests.controller.test_serve import CLASS, GATEWAY, cluster, serving
 from tests.shipping.test_manifests import shipped

@@ -1,6 +1,6 @@
 """Random sites in all three APIs, and requests that probe their corners."""
 
-from isoline.analyze.requests import Request
+from isoline.analyze.simulate.requests import Request
 from tests.support import documents as d
 from tests.support import policies as p
 from tests.support.generate import HOSTNAMES, NAMESPACES, PATHS, SERVICES

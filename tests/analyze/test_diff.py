@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from isoline.analyze import regions
-from isoline.analyze.diff import diff
-from isoline.analyze.fates import OTHER_NAME, Change
+from isoline.analyze.diff import regions
+from isoline.analyze.diff.diff import diff
+from isoline.analyze.diff.outcomes import OTHER_NAME, Change
 from tests.analyze.sites import Sites
 from tests.support import httpproxy as h
 from tests.support import ingress as i

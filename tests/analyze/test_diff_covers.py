@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from isoline.analyze.diff import diff
-from isoline.analyze.examples import holder
-from isoline.analyze.explain import explain
-from isoline.analyze.fates import ANSWER, OTHER_NAME, REFUSAL
-from isoline.analyze.matching import matches
-from isoline.analyze.routing import Stop
+from isoline.analyze.diff.diff import diff
+from isoline.analyze.diff.example_requests import holder
+from isoline.analyze.diff.outcomes import ANSWER, OTHER_NAME, REFUSAL
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.matching import matches
+from isoline.analyze.simulate.routing import Stop
 from tests.analyze.sites import Sites
 from tests.analyze.wire import REQUESTS, Wire, predictions
 from tests.support.generate_ingress import ON_THE_GATEWAY
@@ -141,7 +141,7 @@ def test_so_are_changes_among_weighted_backends():
 @pytest.mark.timeout(300 + REQUESTS // 50)
 def test_each_example_meets_its_rules_and_fares_differently(monkeypatch):
     # A change behind an address filter or a token check shows only to a client that gets past it.
-    monkeypatch.setattr("isoline.analyze.explain.verdict", lambda *_: None)
+    monkeypatch.setattr("isoline.analyze.explain.explain.verdict", lambda *_: None)
 
     def whole(explanation):
         outcomes = [(each.share, each.steps, each.upstream) for each in explanation.outcomes if each.share]

@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
 from isoline.identity import format_field
 from tests.support import ingress as i
 from tests.support import policies as p

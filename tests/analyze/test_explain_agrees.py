@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 
-from isoline.analyze.arrival import Edge
-from isoline.analyze.explain import explain
-from isoline.analyze.features import PROTECTIONS
-from isoline.analyze.requests import parse_request
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.arrival import Edge
+from isoline.analyze.simulate.features import PROTECTIONS
+from isoline.analyze.simulate.requests import parse_request
 from isoline.render.settings import HttpSettings
 from tests.analyze.sites import Sites
 from tests.analyze.wire import REQUESTS, Wire, agrees, predictions

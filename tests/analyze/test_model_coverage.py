@@ -2,16 +2,17 @@
 
 import pytest
 
-from isoline.model import matches, policies, proxy, rules, upstreams
+from isoline.model import gateways, policies, rules, upstreams
+from isoline.model.matching import matches
 
 KNOWN = {
     matches.Match: "path_kind path method headers query grpc_only one_label_of under also",
     matches.ValueMatch: "name kind value ignore_case negated absent_is_empty",
     policies.Policies: "address_filters token_checks local_limits global_limit cookies"
     " grpc_web transcoding delegates leads_to_protected",
-    proxy.Host: "rules listener falls_through tls chains verifies_clients shadows before_protected",
-    proxy.Stream: "origin shares idle_timeout listener address_filters",
-    proxy.Termination: "certificates client_validation versions",
+    gateways.Host: "rules listener falls_through tls chains verifies_clients shadows before_protected",
+    gateways.Stream: "origin shares idle_timeout listener address_filters",
+    gateways.Termination: "certificates client_validation versions",
     rules.Backend: "upstream weight request_headers response_headers host cookies",
     rules.Forward: "backends host path mirrors timeout try_timeout retry session handling",
     rules.Handling: "websockets idle_timeout host_from_header hash_keys internal_redirects",

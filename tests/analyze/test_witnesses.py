@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from isoline.analyze.matching import compiled
-from isoline.analyze.witnesses import TooIntricateError, witnesses
+from isoline.analyze.diff.example_texts import TooIntricateError, witnesses
+from isoline.analyze.simulate.matching import compiled
 
 ALPHABET = "abA1/."
 DOMAIN = "[abA1/.]{0,4}"

@@ -9,10 +9,10 @@ import h2.config
 import h2.connection
 import h2.events
 
-from isoline.analyze.arrival import GENERATED, OWN_ADDRESS
-from isoline.analyze.explain import Explanation
-from isoline.analyze.matching import is_grpc
-from isoline.model.proxy import Stream
+from isoline.analyze.explain.explain import Explanation
+from isoline.analyze.simulate.arrival import GENERATED, OWN_ADDRESS
+from isoline.analyze.simulate.matching import is_grpc
+from isoline.model.gateways import Stream
 from isoline.model.upstreams import Protocol
 from tests.analyze.sites import echo_name
 from tests.support.client import Answer

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isoline.api.core import EndpointSlice, Service
 from isoline.api.decode import decode, decode_json
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TLSRoute
 from isoline.api.kinds import BY_KIND, KINDS, WATCHED_KINDS
-from isoline.api.problem import ProblemKind
-from isoline.api.reading import fields_of
+from isoline.api.kubernetes.core import EndpointSlice, Service
+from isoline.api.schema.problem import ProblemKind
+from isoline.api.schema.reading import fields_of
 from isoline.identity import Ref, format_field
 
 GATEWAY_V1 = "gateway.networking.k8s.io/v1"

@@ -1,6 +1,6 @@
 import pytest
 
-from isoline.api.duration import parse_duration
+from isoline.api.schema.duration import parse_duration
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from isoline.api.effective_parameters import effective, refused_fields
-from isoline.api.parameters import size_in_bytes
+from isoline.api.isoline.effective_parameters import effective, refused_fields
+from isoline.api.isoline.parameters import size_in_bytes
 from isoline.identity import format_field
 from tests.support.parameters import read_parameters, spec
 

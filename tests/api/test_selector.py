@@ -1,7 +1,7 @@
 import pytest
 
-from isoline.api.reading import record_reader
-from isoline.api.selector import LabelSelector
+from isoline.api.kubernetes.selector import LabelSelector
+from isoline.api.schema.reading import record_reader
 
 
 def expression(operator, *values, key="team"):

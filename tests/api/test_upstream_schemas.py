@@ -9,8 +9,8 @@ import pytest
 import re2
 
 from isoline.api.gateway.shared import SessionPersistence
-from isoline.api.reading import fields_of, record_reader, unwrap
-from isoline.api.schema import Length, OneOf, Pattern, Range, Record, Unique
+from isoline.api.schema.declarations import Length, OneOf, Pattern, Range, Record, Unique
+from isoline.api.schema.reading import fields_of, record_reader, unwrap
 from tests.api.upstream import GATEWAY_KINDS, crd, needs_upstream, spec_schemas
 
 pytestmark = needs_upstream

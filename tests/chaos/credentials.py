@@ -11,8 +11,8 @@ from pathlib import Path
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
 
-from isoline.controller.credentials import AUTHORITY_SECRET
-from isoline.render.bootstrap import TOKEN_FILE
+from isoline.controller.envoys.credentials import AUTHORITY_SECRET
+from isoline.render.bootstrap.bootstrap import TOKEN_FILE
 from isoline.trust import authority
 from tests.support import documents as d
 

@@ -9,7 +9,7 @@ from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
 from envoy.service.discovery.v3.ads_pb2_grpc import AggregatedDiscoveryServiceStub
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest
 
-from isoline.render.bootstrap import GATEWAY_METADATA, TOKEN_FILE
+from isoline.render.bootstrap.bootstrap import GATEWAY_METADATA, TOKEN_FILE
 from isoline.render.output import Kind
 from isoline.trust.authority import SERVER_NAME
 from tests.chaos.lane import GATEWAY

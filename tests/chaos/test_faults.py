@@ -12,8 +12,8 @@ import pytest
 
 from isoline.kube.client import Client
 from isoline.kube.kubeconfig import find_access
-from isoline.model.proxy import METRICS_PORT
-from isoline.xds.session import CLUSTER_LINGER
+from isoline.model.gateways import METRICS_PORT
+from isoline.xds.delta.session import CLUSTER_LINGER
 from testcluster import gomodule
 from tests.chaos import faults, machine, updates
 from tests.chaos.clients import Clients, requests_in
@@ -190,8 +190,8 @@ def test_the_run_reaches_a_thousand_updates_and_a_million_requests(play):
 SABOTAGED = """\
 from unittest import mock
 from isoline.cli.main import main
-mock.patch("isoline.xds.session.is_warm", lambda *_: True).start()
-mock.patch("isoline.controller.readiness.Readiness._behind", lambda *_: iter(())).start()
+mock.patch("isoline.xds.delta.session.is_warm", lambda *_: True).start()
+mock.patch("isoline.controller.readiness.readiness.Readiness._behind", lambda *_: iter(())).start()
 main()
 """
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import pytest
 from click.testing import CliRunner
 
-from isoline.cli.bootstrap import bootstrap
+from isoline.cli.commands.bootstrap import bootstrap
 from isoline.identity import Ref
-from isoline.render.bootstrap import CREDENTIALS_FOLDER
+from isoline.render.bootstrap.bootstrap import CREDENTIALS_FOLDER
 from isoline.trust import authority
 from tests.support.pod_envoy import ENVOY, PodEnvoy
 

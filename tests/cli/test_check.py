@@ -9,11 +9,11 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from isoline.analyze.explain import explain
-from isoline.analyze.warnings_certificates import doubtful_certificates
-from isoline.analyze.warnings_rules import _judged, unreachable_rules
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.lint.certificates import doubtful_certificates
+from isoline.analyze.lint.rules import _judged, unreachable_rules
 from isoline.cli.main import main
-from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.record import Origin
 from isoline.model.rules import Respond, Rule
 from tests.analyze.sites import Sites

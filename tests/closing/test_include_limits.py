@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from isoline.compile.proxy import include_limits, inclusion
+from isoline.compile.frontends.httpproxy.includes import inclusion, limits
 from tests.support.documents import backend
 from tests.support.httpproxy import include, networks, proxy, reasons, root, to
 from tests.support.world import World
@@ -16,8 +16,8 @@ TOO_MANY = ["IncludeError/TooManyRoutes"]
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    monkeypatch.setattr(include_limits, "MOST_REPEATED", 1500)
-    for module in include_limits, inclusion:
+    monkeypatch.setattr(limits, "MOST_REPEATED", 1500)
+    for module in limits, inclusion:
         monkeypatch.setattr(module, "MOST_INCLUDED", 1000)
 
 

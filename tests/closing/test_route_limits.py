@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from isoline.compile.regex_limits import MOST_FOR_A_REQUEST, MOST_IN_ALL
-from isoline.compile.regex_states import has_few_states
+from isoline.compile.merge.regex_limits import MOST_FOR_A_REQUEST, MOST_IN_ALL
+from isoline.compile.merge.regex_states import has_few_states
 from isoline.compile.regexes import program_size
-from isoline.model.matches import PathKind, ValueKind
+from isoline.model.matching.matches import PathKind, ValueKind
 from tests.support import httpproxy, ingress
 from tests.support.documents import backend, gateway, listener, route, rule
 from tests.support.policies import EVERYONE, addresses, child, policy, ruled

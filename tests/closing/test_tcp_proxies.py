@@ -7,10 +7,10 @@ import threading
 
 import pytest
 
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
 from isoline.compile.settings import ContourSettings
-from isoline.model.proxy import ClientAddress
+from isoline.model.gateways import ClientAddress
 from tests.contour.conftest import Site
 from tests.support.documents import backend
 from tests.support.httpproxy import HOST, Issuer, extension, networks, provider, reasons, root, service

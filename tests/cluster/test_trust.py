@@ -12,7 +12,7 @@ import pytest
 from envoy.service.discovery.v3.ads_pb2_grpc import AggregatedDiscoveryServiceStub
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest
 
-from isoline.render.bootstrap import GATEWAY_METADATA
+from isoline.render.bootstrap.bootstrap import GATEWAY_METADATA
 from isoline.render.output import Kind
 from isoline.trust import authority
 from isoline.trust.tokens import AUDIENCE

@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, rsa
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, Encoding, PrivateFormat
 
-from isoline.analyze.warnings_certificates import doubtful_certificates
+from isoline.analyze.lint.certificates import doubtful_certificates
 from tests.support.documents import document, gateway, https
 from tests.support.key_pair_kinds import key_pairs
 from tests.support.pki import Certificate

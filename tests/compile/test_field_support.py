@@ -5,8 +5,8 @@ import re
 import pytest
 
 from isoline.api.decode import decode
-from isoline.api.reading import fields_of, unwrap
-from isoline.api.schema import Record
+from isoline.api.schema.declarations import Record
+from isoline.api.schema.reading import fields_of, unwrap
 from tests.api.upstream import GATEWAY_KINDS, needs_upstream, spec_schemas
 from tests.support import documents as d
 from tests.support import features as f

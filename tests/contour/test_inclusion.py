@@ -2,8 +2,8 @@
 
 import pytest
 
-from isoline.compile.proxy.include_limits import MOST_INCLUDED
-from isoline.compile.proxy.rules import RuleBuilder
+from isoline.compile.frontends.httpproxy.includes.limits import MOST_INCLUDED
+from isoline.compile.frontends.httpproxy.rules import RuleBuilder
 from tests.support.documents import backend
 from tests.support.httpproxy import header, include, networks, proxy, reasons, root, state, to
 from tests.support.world import World

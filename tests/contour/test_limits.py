@@ -2,7 +2,7 @@
 
 import pytest
 
-from isoline.render.internal_listeners import INTERNAL
+from isoline.render.listeners.internal_listeners import INTERNAL
 from isoline.render.output import Kind
 from tests.contour.conftest import Site
 from tests.contour.test_routing import HEADER_TESTS, HEADER_VALUES

@@ -2,8 +2,8 @@ import base64
 import json
 import tracemalloc
 
-from isoline.controller.intake import Intake
-from isoline.controller.metrics import Metrics
+from isoline.controller.ingest.intake import Intake
+from isoline.controller.observe.metrics import Metrics
 from isoline.identity import Ref
 
 

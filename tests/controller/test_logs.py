@@ -1,7 +1,7 @@
 import json
 import logging
 
-from isoline.controller.logs import JsonFormatter, TextFormatter
+from isoline.controller.observe.logs import JsonFormatter, TextFormatter
 
 RECORD = logging.makeLogRecord(
     {"name": "isoline.kube", "levelname": "ERROR", "msg": "bad %s", "args": ('a\n"b"',), "created": 0}

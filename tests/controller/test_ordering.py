@@ -10,9 +10,9 @@ from isoline.api.decode import decode_json
 from isoline.api.kinds import BY_KIND, KINDS
 from isoline.api.references import references
 from isoline.compile.objects import Objects
-from isoline.controller import ordering
-from isoline.controller.intake import Intake, sought_kinds
-from isoline.controller.metrics import Metrics
+from isoline.controller.ingest import ordering
+from isoline.controller.ingest.intake import Intake, sought_kinds
+from isoline.controller.observe.metrics import Metrics
 from isoline.incremental import Graph
 from isoline.kube import source
 from isoline.kube.client import Client

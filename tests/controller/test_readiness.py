@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from isoline.config.keys import Config
-from isoline.controller.progress import LocalReplica, News, RemoteReplica, Standing
-from isoline.controller.readiness import Readiness
-from isoline.controller.roster import Roster
+from isoline.controller.readiness.expected_proxies import Roster
+from isoline.controller.readiness.progress import LocalReplica, News, RemoteReplica, Standing
+from isoline.controller.readiness.readiness import Readiness
 from isoline.identity import Ref
 from isoline.pipeline import Changes
 from isoline.render.output import Kind
+from isoline.xds.delta.server import DiscoveryServer
 from isoline.xds.progress import Lag, Refused
-from isoline.xds.server import DiscoveryServer
 from tests.support.documents import backend, gateway, gateway_api, https, listener, route, rule
 from tests.support.pki import Certificate
 from tests.support.policies import child, policy, ruled

@@ -160,11 +160,11 @@ async def slow_link(port, seconds):
 
 
 READY_CHECK_OFF = """
-from isoline.controller import readiness
+from isoline.controller.readiness import readiness
 readiness.Readiness._behind = lambda *_: iter(())
 """
 ACKNOWLEDGED_LISTENERS_COUNT_AS_WARM = """
-from isoline.xds import confirmation
+from isoline.xds.delta import confirmation
 confirmation._FOLLOWED = (confirmation.Kind.LISTENER,)
 """
 

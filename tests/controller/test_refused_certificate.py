@@ -11,8 +11,8 @@ from tests.support.replicas import fleet
 from tests.support.servers import free_ports
 
 UNCHECKED_KEY_PAIRS = """
-from isoline.compile.certificates import Certificates
-from isoline.model.proxy import KeyPair
+from isoline.compile.resolve.certificates import Certificates
+from isoline.model.gateways import KeyPair
 def unchecked(self, ref):
     data = self._objects.find(ref).data
     return KeyPair(data["tls.crt"], data["tls.key"])

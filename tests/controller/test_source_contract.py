@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from isoline.cli.main import main
-from isoline.controller.contents import Contents
-from isoline.controller.intake import Intake
-from isoline.controller.metrics import Metrics
+from isoline.controller.ingest.contents import Contents
+from isoline.controller.ingest.intake import Intake
+from isoline.controller.observe.metrics import Metrics
 from tests.controller.test_ready import redirect
 from tests.controller.test_serve import CLASS, cluster, install, serving
 from tests.support import client

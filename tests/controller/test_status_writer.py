@@ -2,8 +2,8 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
-from isoline.controller.metrics import Metrics
-from isoline.controller.status_writer import Observed, StatusWriter
+from isoline.controller.observe.metrics import Metrics
+from isoline.controller.status.writer import Observed, StatusWriter
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 from isoline.kube.resource import ApiResource
 from isoline.kube.watch import Watch
@@ -101,7 +101,7 @@ async def test_writes_run_concurrently_and_a_fresh_change_passes_the_backlog():
 
 @in_event_loop
 async def test_a_new_leaders_backlog_waits_for_the_proxies_and_a_fresh_change_does_not(monkeypatch):
-    monkeypatch.setattr("isoline.controller.status_writer._HEAD_START_PER_OBJECT", 60)
+    monkeypatch.setattr("isoline.controller.status.writer._HEAD_START_PER_OBJECT", 60)
     current = asyncio.Event()
     async with scene("old", "new") as s:
         s.want("old", "edge")

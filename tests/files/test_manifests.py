@@ -11,7 +11,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isoline.api.problem import ProblemKind
+from isoline.api.schema.problem import ProblemKind
 from isoline.files import manifests as module
 from isoline.files.manifests import FileErrorKind, ManifestError, Manifests
 from tests.files.services import ports, ref, service, write

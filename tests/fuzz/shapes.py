@@ -9,8 +9,8 @@ import re
 import typing
 from typing import NamedTuple
 
-from isoline.api.reading import Field, fields_of, unwrap
-from isoline.api.schema import FrozenMap, Length, OneOf, Pattern, Range, Record
+from isoline.api.schema.declarations import FrozenMap, Length, OneOf, Pattern, Range, Record
+from isoline.api.schema.reading import Field, fields_of, unwrap
 from tests.fuzz.words import ORDINARY, hints
 
 

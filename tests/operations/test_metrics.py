@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from isoline.controller import model_metrics
+from isoline.controller.observe import model_metrics
 from isoline.render.settings import RouteMetrics
 from tests.support.api_server import in_event_loop
 from tests.support.docs import DOCS

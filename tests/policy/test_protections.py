@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
 from tests.support.documents import backend, backend_ref, document, gateway, route, rule
 from tests.support.features import external_auth, grant, pairs
 from tests.support.httpproxy import Issuer, extension, provider

@@ -2,8 +2,8 @@
 
 import pytest
 
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
 from tests.support.configured import compiling
 from tests.support.documents import backend, gateway, listener, route, rule
 from tests.support.httpproxy import extension

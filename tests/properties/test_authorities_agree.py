@@ -4,7 +4,7 @@ import http.client
 import random
 from datetime import UTC, datetime
 
-from isoline.analyze.warnings_authorities import doubtful_authorities
+from isoline.analyze.lint.authorities import doubtful_authorities
 from tests.support import client
 from tests.support.bare_envoy import bare_envoy, inline, key_pair
 from tests.support.documents import document

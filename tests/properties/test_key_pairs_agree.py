@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from isoline.analyze.warnings_certificates import doubtful_certificates
+from isoline.analyze.lint.certificates import doubtful_certificates
 from isoline.identity import Ref
 from tests.support import client
 from tests.support.bare_envoy import bare_envoy, key_pair

@@ -8,7 +8,7 @@ from isoline.api.contour.security import AuthorizationServer, ExtensionReference
 from isoline.compile.settings import ContourSettings
 from isoline.pipeline import Pipeline
 from isoline.render.output import Kind
-from isoline.render.refusals import split
+from isoline.render.routes.nacks import split
 from isoline.render.settings import Layout, RenderSettings
 from isoline.xds.snapshot import Snapshot
 from tests.support import ingress

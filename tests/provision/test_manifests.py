@@ -6,9 +6,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from isoline.api.names import SUBDOMAIN
+from isoline.api.schema.names import SUBDOMAIN
 from isoline.identity import Ref
-from isoline.model.proxy import Exposure, Proxy, Transport
+from isoline.model.gateways import Exposure, Proxy, Transport
 from isoline.provision import writes
 from isoline.provision.manifests import manifests
 from isoline.provision.metadata import WORKLOAD_LABEL, owning_gateway, withheld_keys, workload_name

@@ -5,8 +5,8 @@ import pytest
 from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 
 from isoline.render.output import Kind
-from isoline.xds.server import ADS_SERVICE
-from isoline.xds.sotw_server import MOST_NAMES
+from isoline.xds.delta.server import ADS_SERVICE
+from isoline.xds.sotw.server import MOST_NAMES
 from tests.support.client import TIMEOUT
 from tests.support.documents import backend_ref, endpoint_slice, gateway, https, rule, service
 from tests.support.features import filter_, pairs

@@ -8,11 +8,11 @@ import pytest
 from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 
 from isoline.api.decode import decode
-from isoline.compile.proxyless.names import CLOSED
+from isoline.compile.frontends.gateway.proxyless.names import CLOSED
 from isoline.render.output import Kind
-from isoline.xds.server import ADS_SERVICE
-from isoline.xds.sotw_server import serve_clients
-from isoline.xds.sotw_session import PRIMING_PATIENCE, SotwSession
+from isoline.xds.delta.server import ADS_SERVICE
+from isoline.xds.sotw.server import serve_clients
+from isoline.xds.sotw.session import PRIMING_PATIENCE, SotwSession
 from tests.support.api_server import in_event_loop, until
 from tests.support.documents import backend, endpoint_slice, gateway, rule, service
 from tests.support.features import filter_, pairs
@@ -242,7 +242,7 @@ async def test_a_new_subscription_waits_for_a_paused_compile(world):
 
 @in_event_loop
 async def test_a_long_compile_does_not_use_up_the_patience_for_priming(world, monkeypatch):
-    monkeypatch.setattr("isoline.xds.sotw_session.PRIMING_PATIENCE", 2)
+    monkeypatch.setattr("isoline.xds.sotw.session.PRIMING_PATIENCE", 2)
     compiling = asyncio.Lock()
     async with (
         serve_clients(world.pipeline.client_catalog, "127.0.0.1", 0, compiling) as port,

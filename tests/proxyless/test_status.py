@@ -5,8 +5,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from isoline.cli.bootstrap import bootstrap
-from isoline.cli.check import check
+from isoline.cli.commands.bootstrap import bootstrap
+from isoline.cli.commands.check import check
 from tests.support.documents import backend, backend_ref, flatten, gateway, route, rule
 from tests.support.features import filter_, pairs, tls_policy, xbackend, xbackend_ref
 from tests.support.proxyless import service_parent, service_route

@@ -9,9 +9,9 @@ from isoline.api import crd
 from isoline.api.kinds import WATCHED_KINDS
 from isoline.compile.settings import CompileSettings
 from isoline.config.keys import load_config
-from isoline.controller.crd_versions import CRD_NAMES
-from isoline.controller.crd_versions import CRDS as DEFINITIONS
-from isoline.controller.workloads import RESOURCES
+from isoline.controller.envoys.workloads import RESOURCES
+from isoline.controller.status.crd_versions import CRD_NAMES
+from isoline.controller.status.crd_versions import CRDS as DEFINITIONS
 
 SHIPPED = list(yaml.safe_load_all(MANIFESTS.read_text()))
 

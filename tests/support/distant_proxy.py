@@ -4,7 +4,7 @@ from collections import deque
 
 from isoline.render.output import Kind
 from isoline.render.settings import Layout
-from isoline.xds.session import Request
+from isoline.xds.delta.session import Request
 
 OPENING_ORDER = Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER, Kind.SCOPE, Kind.TABLE
 NAMED = Kind.ENDPOINTS, Kind.TABLE

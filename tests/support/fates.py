@@ -1,7 +1,7 @@
 """What becomes of a request, by Envoy and by `explain` at once."""
 
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
 
 NO_CONNECTION = "no connection"
 

@@ -12,8 +12,8 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from isoline.provision.manifests import trust_data
-from isoline.render import bootstrap
-from isoline.render.monitoring import with_monitoring
+from isoline.render.bootstrap import bootstrap
+from isoline.render.bootstrap.monitoring import with_monitoring
 from isoline.trust.authority import SERVER_NAME
 from tests.support.live import eventually
 

@@ -5,7 +5,7 @@ import json
 import grpc
 
 from isoline.render.proxyless.bootstrap import client_bootstrap
-from isoline.xds.sotw_server import serve_clients
+from isoline.xds.sotw.server import serve_clients
 from tests.support.live import Live
 from tests.support.proxyless import TARGET
 

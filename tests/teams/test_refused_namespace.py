@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
-from isoline.model.hostnames import covers
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
+from isoline.model.matching.hostnames import covers
 from tests.support import documents as d
 from tests.support import proxy_samples as samples
 from tests.support.fates import NO_CONNECTION

@@ -6,7 +6,7 @@ import socket
 import grpc
 import pytest
 
-from isoline.xds import session
+from isoline.xds.delta import session
 from tests.support.documents import backend_ref, gateway, https, listener, route, rule
 from tests.support.load import Load, http_load
 from tests.support.pki import Certificate

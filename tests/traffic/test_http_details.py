@@ -4,10 +4,10 @@ import http.client
 
 import pytest
 
-from isoline.analyze.diff import diff
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
-from isoline.model.matches import MAX_HEADERS
+from isoline.analyze.diff.diff import diff
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
+from isoline.model.matching.matches import MAX_HEADERS
 from isoline.render.settings import Layout
 from tests.analyze.wire import Wire
 from tests.support import policies

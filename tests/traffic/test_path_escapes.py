@@ -3,9 +3,9 @@
 import pytest
 import re2
 
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
-from isoline.model.path_escapes import in_either_case
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
+from isoline.model.matching.path_escapes import in_either_case
 from tests.support.documents import gateway, route, rule
 from tests.support.features import filter_
 from tests.support.generate_ingress import ON_THE_GATEWAY

@@ -2,9 +2,9 @@
 
 import pytest
 
-from isoline.analyze.diff import diff
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
+from isoline.analyze.diff.diff import diff
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
 from tests.support import policies
 from tests.support.documents import backend, gateway, route, rule
 from tests.support.features import external_auth, filter_, pairs

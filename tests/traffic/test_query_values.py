@@ -2,8 +2,8 @@
 
 import pytest
 
-from isoline.analyze.matching import matches
-from isoline.analyze.requests import Request
+from isoline.analyze.simulate.matching import matches
+from isoline.analyze.simulate.requests import Request
 from tests.support.documents import gateway, route, rule
 
 

@@ -5,11 +5,11 @@ import ssl
 
 import pytest
 
+from isoline.render.bootstrap.statistics import USUAL_QUERY
 from isoline.render.output import Kind, Update
 from isoline.render.settings import Layout
-from isoline.render.statistics import USUAL_QUERY
-from isoline.xds.secrets import SecretRepair
-from isoline.xds.session import Session
+from isoline.xds.delta.secrets import SecretRepair
+from isoline.xds.delta.session import Session
 from tests.support import client
 from tests.support.documents import gateway, https, listener, route, rule
 from tests.support.features import client_validation
@@ -25,7 +25,7 @@ CERTIFICATES = {name: Certificate(hostname or "default") for name, hostname in N
 
 @pytest.fixture(params=list(Layout), ids=str)
 def live(request, monkeypatch):
-    monkeypatch.setattr("isoline.xds.session.CLUSTER_LINGER", 0.2)
+    monkeypatch.setattr("isoline.xds.delta.session.CLUSTER_LINGER", 0.2)
     with Live(request.param, render={"share_tls_chains": True}) as instance:
         yield instance
 
@@ -149,7 +149,7 @@ def test_a_host_that_leaves_has_its_certificate_while_the_listener_waits(live, m
 
 def test_a_host_that_goes_before_it_is_loaded_and_comes_back_is_loaded(live, monkeypatch):
     listen(live, "a")
-    monkeypatch.setattr("isoline.xds.session.CLUSTER_LINGER", 60)
+    monkeypatch.setattr("isoline.xds.delta.session.CLUSTER_LINGER", 60)
     with monkeypatch.context() as slow:
         slow.setattr(SecretRepair, "flush", lambda _: [])
         slow.setattr(Session, "settled", True)

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import re2
 
-from isoline.analyze.arrival import Edge
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.arrival import Edge
+from isoline.analyze.simulate.requests import parse_request
 from isoline.config.file import ConfigError
+from isoline.render.listeners.upgrades import ignored_upgrades
 from isoline.render.settings import Layout
-from isoline.render.upgrades import ignored_upgrades
 from tests.support.client import TIMEOUT, exchange
 from tests.support.configured import config_of, configured
 from tests.support.documents import backend, gateway, route, rule

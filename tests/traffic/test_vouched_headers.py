@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from isoline.analyze.explain import explain
-from isoline.analyze.requests import parse_request
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
 from tests.support.configured import compiling
 from tests.support.documents import backend, backend_ref, gateway, listener, route, rule
 from tests.support.features import external_auth, filter_, pairs

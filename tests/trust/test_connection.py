@@ -8,13 +8,13 @@ import grpc
 import pytest
 from aiohttp import web
 
-from isoline.controller.credentials import AUTHORITY_SECRET, ProxyAuthenticator, ServerCertificate
+from isoline.controller.envoys.credentials import AUTHORITY_SECRET, ProxyAuthenticator, ServerCertificate
 from isoline.identity import Ref
 from isoline.render.output import Update
 from isoline.render.settings import RenderSettings
 from isoline.trust import authority
 from isoline.trust.tokens import AUDIENCE, Account
-from isoline.xds.server import DiscoveryServer
+from isoline.xds.delta.server import DiscoveryServer
 from tests.support import client
 from tests.support.api_server import ApiServer, in_event_loop, refuse, until
 from tests.support.documents import gateway, listener, route, rule
@@ -99,7 +99,7 @@ async def test_a_proxy_follows_its_token_without_a_restart():
 
 @pytest.fixture
 def frequent_reviews(monkeypatch):
-    monkeypatch.setattr("isoline.controller.credentials.REVIEW_SECONDS", 0.05)
+    monkeypatch.setattr("isoline.controller.envoys.credentials.REVIEW_SECONDS", 0.05)
 
 
 class Shop:

@@ -3,9 +3,9 @@
 import pytest
 
 from isoline.local import envoy
-from isoline.render.internal_listeners import LIMITS
+from isoline.render.listeners.internal_listeners import LIMITS
 from isoline.render.output import Kind
-from isoline.xds.session import CLUSTER_LINGER, Request
+from isoline.xds.delta.session import CLUSTER_LINGER, Request
 from tests.support.documents import backend, gateway, route, rule
 from tests.support.live import Live
 from tests.support.policies import policy, ruled

@@ -7,7 +7,7 @@ import pytest
 
 from isoline.render.output import Kind
 from isoline.render.settings import Layout, RenderSettings
-from isoline.xds.session import CLUSTER_LINGER, Session
+from isoline.xds.delta.session import CLUSTER_LINGER, Session
 from isoline.xds.snapshot import Snapshot
 from tests.support.distant_proxy import DistantProxy
 from tests.support.documents import backend, gateway, listener, route, rule

@@ -5,11 +5,12 @@ import socket
 import pytest
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 
-from isoline.compile.gateway import matches
-from isoline.render import clusters, forwarding
+from isoline.compile.frontends.gateway.routes import matches
+from isoline.render.clusters import clusters
 from isoline.render.output import Kind, resource
 from isoline.render.protos import serialize
-from isoline.render.routes import rule_routes
+from isoline.render.routes import forwarding
+from isoline.render.routes.routes import rule_routes
 from isoline.render.settings import Layout
 from tests.support.documents import backend, gateway, listener, route, rule
 from tests.support.live import Live, accepts, eventually

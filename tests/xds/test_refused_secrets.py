@@ -3,9 +3,9 @@
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from isoline.controller.blame import blame
-from isoline.model.proxy import KeyPair
-from isoline.render import tls
+from isoline.controller.readiness.nacks import blame
+from isoline.model.gateways import KeyPair
+from isoline.render.tls import transport_sockets
 from tests.support.documents import gateway, https, route, rule
 from tests.support.features import tls_policy
 from tests.support.httpproxy import secure, to
@@ -22,13 +22,13 @@ TOO_SHORT = Certificate("*.example.com", key=rsa.generate_private_key(65537, 102
 @pytest.fixture(params=[False, True], ids=["own chains", "shared chain"])
 def live(request, monkeypatch):
     """BAD passes the compiler, and reaches Envoy with a key that is too short for it."""
-    render = tls.secret
+    render = transport_sockets.secret
 
     def spoil(name, pair):
         is_bad = pair.chain == BAD.pem.encode()
         return render(name, KeyPair(TOO_SHORT.pem.encode(), TOO_SHORT.key_pem.encode()) if is_bad else pair)
 
-    monkeypatch.setattr(tls, "secret", spoil)
+    monkeypatch.setattr(transport_sockets, "secret", spoil)
     with Live(render={"share_tls_chains": request.param}) as instance:
         instance.expect_refusals = True
         yield instance

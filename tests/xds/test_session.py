@@ -6,8 +6,8 @@ import pytest
 
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.settings import RenderSettings
+from isoline.xds.delta.session import CLUSTER_LINGER, Request, Session
 from isoline.xds.progress import Lag, condensed
-from isoline.xds.session import CLUSTER_LINGER, Request, Session
 from isoline.xds.snapshot import Snapshot
 from tests.support.documents import backend, gateway, https, route, rule, service
 from tests.support.pki import Certificate

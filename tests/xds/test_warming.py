@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from isoline.render.output import Kind
-from isoline.xds.session import Session
+from isoline.xds.delta.session import Session
 from tests.support.documents import gateway, route, rule
 from tests.support.features import tls_policy
 from tests.support.live import Live, eventually

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from isoline.analyze.causes import Cause
-from isoline.analyze.differences import Difference, Side
-from isoline.analyze.explain import Explanation, Outcome
-from isoline.analyze.features import PROTECTIONS
-from isoline.analyze.matching import describe_match
-from isoline.analyze.requests import Request
+from isoline.analyze.diff.differences import Difference, Side
+from isoline.analyze.explain.causes import Cause
+from isoline.analyze.explain.explain import Explanation, Outcome
+from isoline.analyze.simulate.features import PROTECTIONS
+from isoline.analyze.simulate.matching import describe_match
+from isoline.analyze.simulate.requests import Request
 from isoline.identity import FieldPath, Ref, format_field
-from isoline.model.proxy import Chain, Stream
+from isoline.model.gateways import Chain, Stream
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.rules import Rule

@@ -6,8 +6,8 @@ from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TLSRoute
-from isoline.api.ingress import Ingress
-from isoline.api.resource import Resource
+from isoline.api.kubernetes.ingress import Ingress
+from isoline.api.schema.resource import Resource
 from isoline.identity import Ref
 
 _ANY = "*"

@@ -14,12 +14,12 @@ import yaml
 
 from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.contour.status import ProxyStatus, Status
+from isoline.api.isoline.parameters import GatewayParameters
+from isoline.api.isoline.route_policy import RoutePolicy, RoutePolicyStatus
 from isoline.api.kinds import KINDS
-from isoline.api.parameters import GatewayParameters
-from isoline.api.reading import fields_of, unwrap
-from isoline.api.resource import Resource
-from isoline.api.route_policy import RoutePolicy, RoutePolicyStatus
-from isoline.api.schema import Constraint, Length, OneOf, Pattern, Range, Record, Unique
+from isoline.api.schema.declarations import Constraint, Length, OneOf, Pattern, Range, Record, Unique
+from isoline.api.schema.reading import fields_of, unwrap
+from isoline.api.schema.resource import Resource
 
 Json = dict[str, Any]
 

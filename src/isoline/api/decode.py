@@ -8,10 +8,10 @@ import msgspec
 from msgspec.structs import replace
 
 from isoline.api.kinds import BY_KIND, KINDS
-from isoline.api.reading import ADMITTED, record_reader
-from isoline.api.resource import Problem, Resource
-from isoline.api.schema import EMPTY, FrozenMap
-from isoline.api.spelling import nearest
+from isoline.api.schema.declarations import EMPTY, FrozenMap
+from isoline.api.schema.reading import ADMITTED, record_reader
+from isoline.api.schema.resource import Problem, Resource
+from isoline.api.schema.spelling import nearest
 
 R = TypeVar("R", bound=Resource)
 

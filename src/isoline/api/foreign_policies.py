@@ -4,9 +4,9 @@ from typing import Annotated, ClassVar
 
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import GROUP
-from isoline.api.resource import Resource
-from isoline.api.schema import Length, Record
-from isoline.api.selector import LabelSelector
+from isoline.api.kubernetes.selector import LabelSelector
+from isoline.api.schema.declarations import Length, Record
+from isoline.api.schema.resource import Resource
 
 _ENVOY_GATEWAY = "gateway.envoyproxy.io"
 

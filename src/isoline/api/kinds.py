@@ -3,7 +3,6 @@
 from isoline.api.contour.delegation import TLSCertificateDelegation
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.httpproxy import HTTPProxy
-from isoline.api.core import ConfigMap, EndpointSlice, Namespace, Secret, Service
 from isoline.api.foreign_policies import FOREIGN_POLICIES
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackend, XBackendTrafficPolicy
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
@@ -11,10 +10,11 @@ from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
 from isoline.api.gateway.referencegrant import ReferenceGrant
-from isoline.api.ingress import Ingress, IngressClass
-from isoline.api.parameters import GatewayParameters
-from isoline.api.resource import Resource
-from isoline.api.route_policy import RoutePolicy
+from isoline.api.isoline.parameters import GatewayParameters
+from isoline.api.isoline.route_policy import RoutePolicy
+from isoline.api.kubernetes.core import ConfigMap, EndpointSlice, Namespace, Secret, Service
+from isoline.api.kubernetes.ingress import Ingress, IngressClass
+from isoline.api.schema.resource import Resource
 
 KINDS: tuple[type[Resource], ...] = (
     Namespace,

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 from isoline.api.contour import extension, httpproxy
 from isoline.api.contour.delegation import TLSCertificateDelegation
 from isoline.api.contour.security import ExtensionReference
-from isoline.api.core import ConfigMap, Secret, Service
-from isoline.api.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
 from isoline.api.gateway.referencegrant import ReferenceGrant
-from isoline.api.ingress import Ingress, ServiceBackend
+from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
 from isoline.api.kinds import BY_KIND
-from isoline.api.resource import Resource
-from isoline.api.schema import Record
+from isoline.api.kubernetes.core import ConfigMap, Secret, Service
+from isoline.api.kubernetes.ingress import Ingress, ServiceBackend
+from isoline.api.schema.declarations import Record
+from isoline.api.schema.resource import Resource
 from isoline.identity import Ref
 
 # An object serves nothing until these exist, so it cannot fail a request for want of them.

@@ -4,11 +4,11 @@ import asyncio
 from pathlib import Path
 from typing import NamedTuple
 
-from isoline.api.core import ConfigMap
 from isoline.api.decode import decode_json
+from isoline.api.kubernetes.core import ConfigMap
 from isoline.config.file import ConfigError
 from isoline.config.keys import Config, load_config
-from isoline.controller.intake import sought_kinds
+from isoline.controller.ingest.intake import sought_kinds
 from isoline.identity import Ref
 from isoline.kube.client import Client
 from isoline.kube.errors import ForbiddenError, KubeError

@@ -7,7 +7,7 @@ from isoline.cli.errors import Unusable
 from isoline.files.document import Document
 from isoline.files.objects import line_of
 from isoline.identity import format_field
-from isoline.local.diagnostics import Diagnostic
+from isoline.local.output.diagnostics import Diagnostic
 from isoline.model.reports import Severity
 
 

@@ -15,7 +15,7 @@ from isoline.api.contour.extension import ExtensionService
 from isoline.api.decode import decode_json
 from isoline.api.gateway.policy import Policy
 from isoline.api.kinds import BY_KIND
-from isoline.api.resource import Resource
+from isoline.api.schema.resource import Resource
 from isoline.cli import options
 from isoline.cli.errors import Unusable
 from isoline.compile.objects import Objects
@@ -23,8 +23,8 @@ from isoline.compile.settings import CompileSettings
 from isoline.files.manifests import Changes, ManifestError, Manifests
 from isoline.files.objects import Inspector
 from isoline.identity import FieldPath, Ref
-from isoline.local import diagnostics
-from isoline.local.terminal import few, warn
+from isoline.local.output import diagnostics
+from isoline.local.output.terminal import few, warn
 
 if TYPE_CHECKING:
     from isoline.config.keys import Config

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from isoline.api.names import LABEL, SUBDOMAIN
+from isoline.api.schema.names import LABEL, SUBDOMAIN
 from isoline.identity import Ref
 
 _Callback = Callable[[click.Context, click.Parameter, tuple[str, ...]], tuple[str, ...]]

@@ -3,16 +3,16 @@
 import sys
 from collections.abc import Iterator, Mapping
 
-from isoline.analyze.arrival import Edge
 from isoline.analyze.documents import Document, Sources
+from isoline.analyze.simulate.arrival import Edge
 from isoline.api.asked_hosts import hostnames_with_parents
-from isoline.api.resource import Resource
+from isoline.api.schema.resource import Resource
 from isoline.cli.inputs import Base, Input
 from isoline.compile.compiler import compile_model
 from isoline.compile.objects import Objects
 from isoline.identity import FieldPath, Ref
 from isoline.incremental import Graph
-from isoline.local import diagnostics
+from isoline.local.output import diagnostics
 from isoline.model.reports import Finding
 
 

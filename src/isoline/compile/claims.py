@@ -6,9 +6,9 @@ from collections.abc import Callable
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
-from isoline.model.hostnames import ANY_HOST
+from isoline.model.gateways import ClientAddress, HostKey, PortKey, Proxy, Shadow, Stream, Termination
+from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.policies import NO_POLICIES, Authorization, Cors, Policies
-from isoline.model.proxy import ClientAddress, HostKey, PortKey, Proxy, Shadow, Stream, Termination
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Report
 from isoline.model.rules import Rank, Rule

@@ -4,23 +4,23 @@ import dataclasses
 
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.httpproxy import HTTPProxy
-from isoline.api.core import EndpointSlice
-from isoline.api.ingress import Ingress
+from isoline.api.isoline.parameters import GatewayParameters
 from isoline.api.kinds import KINDS
-from isoline.api.parameters import GatewayParameters
-from isoline.api.resource import Resource
-from isoline.compile.certificates import Certificates
+from isoline.api.kubernetes.core import EndpointSlice
+from isoline.api.kubernetes.ingress import Ingress
+from isoline.api.schema.resource import Resource
 from isoline.compile.claims import Claims
-from isoline.compile.contour.shared import Shared
-from isoline.compile.endpoints import Endpoints, slice_report
-from isoline.compile.flaws import syntax_findings
-from isoline.compile.gateway.front_end import REPORTED_KINDS, GatewayFrontEnd
-from isoline.compile.gateway_services import GatewayServices
-from isoline.compile.ingress.front_end import IngressFrontEnd
-from isoline.compile.merge import Merge
+from isoline.compile.findings import syntax_findings
+from isoline.compile.frontends.gateway.front_end import REPORTED_KINDS, GatewayFrontEnd
+from isoline.compile.frontends.gateway.gateway_services import GatewayServices
+from isoline.compile.frontends.httpproxy.front_end import ProxyFrontEnd
+from isoline.compile.frontends.ingress.front_end import IngressFrontEnd
+from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
-from isoline.compile.proxy.front_end import ProxyFrontEnd
-from isoline.compile.services import Services
+from isoline.compile.resolve.certificates import Certificates
+from isoline.compile.resolve.endpoints import Endpoints, slice_report
+from isoline.compile.resolve.services import Services
+from isoline.compile.resolve.shared import Shared
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
 from isoline.incremental import Graph
@@ -45,7 +45,7 @@ def compile_model(graph: Graph, objects: Objects, settings: CompileSettings) -> 
     gateway_services.add_telemetry(merge.model.proxies)
     proxyless = None
     if settings.proxyless:
-        from isoline.compile.proxyless.front_end import ProxylessFrontEnd
+        from isoline.compile.frontends.gateway.proxyless.front_end import ProxylessFrontEnd
 
         proxyless = ProxylessFrontEnd(graph, objects, services, endpoints, gateway_api.policies, settings)
     gateway_api.report(merge.shadows, proxyless.amend if proxyless else lambda _, report: report)

@@ -14,13 +14,13 @@ from isoline.api.gateway.gateway import Gateway, ListenerSet
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.shared import CommonRouteSpec, ParentGatewayReference
-from isoline.api.ingress import Ingress
 from isoline.api.kinds import BY_KIND
+from isoline.api.kubernetes.ingress import Ingress
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.incremental import Failure
-from isoline.model.hostnames import ANY_HOST, broader
-from isoline.model.proxy import HostKey, PortKey
+from isoline.model.gateways import HostKey, PortKey
+from isoline.model.matching.hostnames import ANY_HOST, broader
 from isoline.model.tables import Model
 
 _EXACT_HOSTNAME = re.compile(r"[a-z0-9.-]+")

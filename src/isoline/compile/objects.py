@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from isoline.api.core import UNREAD_SECRET_TYPES, EndpointSlice, Secret, Service
 from isoline.api.kinds import WATCHED_KINDS
-from isoline.api.resource import Resource
-from isoline.compile.flaws import blockers, is_within_item
+from isoline.api.kubernetes.core import UNREAD_SECRET_TYPES, EndpointSlice, Secret, Service
+from isoline.api.schema.resource import Resource
+from isoline.compile.findings import blockers, is_within_item
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 

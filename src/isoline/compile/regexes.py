@@ -5,8 +5,8 @@ import re
 
 import re2
 
-from isoline.model.matches import REGEX_OPTIONS, Match, PathKind
-from isoline.model.path_escapes import in_either_case
+from isoline.model.matching.matches import REGEX_OPTIONS, Match, PathKind
+from isoline.model.matching.path_escapes import in_either_case
 
 MAX_PROGRAM_SIZE = 10_000
 """RE2's measure of cost. A request pays it for each byte in the worst case."""

@@ -8,7 +8,7 @@ from isoline.api.contour.policies import HeadersPolicy
 from isoline.api.contour.security import AuthorizationServer, GlobalRateLimitPolicy
 from isoline.identity import Ref
 from isoline.model import upstreams
-from isoline.model.proxy import METRICS_PORT, READINESS_PORT, ClientAddress, KeyPair
+from isoline.model.gateways import METRICS_PORT, READINESS_PORT, ClientAddress, KeyPair
 from isoline.model.telemetry import LogStream, Tracing
 
 _LAST_PORT = 65535

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.security import AuthorizationServer, ExtensionReference
-from isoline.compile.gateway_services import log_stream
+from isoline.compile.frontends.gateway.gateway_services import log_stream
 from isoline.compile.settings import CompileSettings, ContourSettings, RateLimitService
 from isoline.config.edge_keys import ObjectName
 from isoline.config.keys import Config
@@ -18,7 +18,7 @@ from isoline.config.traffic_keys import (
     TrafficKeys,
 )
 from isoline.identity import Ref
-from isoline.model.proxy import ClientAddress
+from isoline.model.gateways import ClientAddress
 from isoline.model.telemetry import SpanTag, Tracing
 from isoline.model.upstreams import Limits
 

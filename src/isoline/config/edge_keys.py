@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Annotated
 
-from isoline.api.duration import parse_duration
-from isoline.api.schema import Fault, OneOf, Range, Record, Rule, Unique
+from isoline.api.schema.declarations import Fault, OneOf, Range, Record, Rule, Unique
+from isoline.api.schema.duration import parse_duration
 
 NEVER = ("infinity", "infinite")
 LARGEST_WINDOW = 2**31 - 1

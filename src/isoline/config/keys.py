@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
-from isoline.api.names import LABEL, SUBDOMAIN, ip_version
+from isoline.api.schema.names import LABEL, SUBDOMAIN, ip_version
 from isoline.config.file import ConfigError, ConfigFile
 from isoline.config.traffic_keys import TrafficKeys
 from isoline.config.traffic_reading import TOP_KEYS, read_traffic_keys

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from isoline.api.schema import Fault
+from isoline.api.schema.declarations import Fault
 
 
 def _family(prefix: str, suffixes: str) -> set[str]:

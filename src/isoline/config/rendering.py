@@ -1,6 +1,6 @@
 """The file's keys as settings for rendering."""
 
-from isoline.api.duration import parse_duration
+from isoline.api.schema.duration import parse_duration
 from isoline.config.edge_keys import (
     LARGEST_WINDOW,
     NEVER,

@@ -13,9 +13,9 @@ from isoline.api.contour.security import (
     GlobalRateLimitPolicy,
     HTTPAuthorizationSettings,
 )
-from isoline.api.extension_policies import AccessLogPolicy, HeaderName, Text
-from isoline.api.names import LABEL, SUBDOMAIN, DNSLabel, DNSName, ip_version
-from isoline.api.schema import EMPTY, Fault, FrozenMap, OneOf, Pattern, Range, Record, Rule
+from isoline.api.isoline.extension_policies import AccessLogPolicy, HeaderName, Text
+from isoline.api.schema.declarations import EMPTY, Fault, FrozenMap, OneOf, Pattern, Range, Record, Rule
+from isoline.api.schema.names import LABEL, SUBDOMAIN, DNSLabel, DNSName, ip_version
 from isoline.compile.policies.faults import PolicyError
 from isoline.compile.policies.headers import global_changes
 from isoline.config.edge_keys import (

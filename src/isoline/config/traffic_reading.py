@@ -3,9 +3,9 @@
 import typing
 from typing import Any
 
-from isoline.api.problem import Problem
-from isoline.api.reading import fields_of, record_reader, unwrap
-from isoline.api.schema import Record
+from isoline.api.schema.declarations import Record
+from isoline.api.schema.problem import Problem
+from isoline.api.schema.reading import fields_of, record_reader, unwrap
 from isoline.config.traffic_keys import TrafficKeys
 from isoline.identity import FieldPath
 

@@ -15,28 +15,34 @@ from isoline.config.rendering import render_settings
 from isoline.config.traffic_keys import comma_list
 from isoline.controller.admission.review import Reviewer
 from isoline.controller.admission.webhook import Webhook
-from isoline.controller.built_in import BuiltInEnvoys
-from isoline.controller.contents import Contents
-from isoline.controller.crd_versions import CrdVersions
-from isoline.controller.credentials import ProxyAuthenticator, ServerCertificate
-from isoline.controller.events import EventWriter
-from isoline.controller.health import serve_health
-from isoline.controller.intake import Intake, sought_kinds
-from isoline.controller.load_balancer import LoadBalancerStatus
-from isoline.controller.metrics import Metrics
-from isoline.controller.notices import CrdNotice, ExtensionNotice, GatewayNotice, NoEnvoyNotice, Notice
-from isoline.controller.ordering import Ordering
-from isoline.controller.progress import LocalReplica
-from isoline.controller.readiness import Readiness
+from isoline.controller.envoys.built_in import BuiltInEnvoys
+from isoline.controller.envoys.credentials import ProxyAuthenticator, ServerCertificate
+from isoline.controller.envoys.self_managed import SelfManagedEnvoys
+from isoline.controller.envoys.workloads import Workloads
+from isoline.controller.ingest.contents import Contents
+from isoline.controller.ingest.intake import Intake, sought_kinds
+from isoline.controller.ingest.ordering import Ordering
+from isoline.controller.observe.health import serve_health
+from isoline.controller.observe.metrics import Metrics
+from isoline.controller.observe.notices import (
+    CrdNotice,
+    ExtensionNotice,
+    GatewayNotice,
+    NoEnvoyNotice,
+    Notice,
+)
+from isoline.controller.observe.view_scene import ClusterScene
+from isoline.controller.readiness.expected_proxies import Roster
+from isoline.controller.readiness.progress import LocalReplica
+from isoline.controller.readiness.proxy_listing import RollCall
+from isoline.controller.readiness.readiness import Readiness
+from isoline.controller.readiness.replicas import Followers, LeaderLink, address_in, identity_of
 from isoline.controller.reconciler import Reconciler
-from isoline.controller.replicas import Followers, LeaderLink, address_in, identity_of
-from isoline.controller.roll_call import RollCall
-from isoline.controller.roster import Roster
-from isoline.controller.self_managed import SelfManagedEnvoys
-from isoline.controller.status_writer import StatusWriter
-from isoline.controller.view_scene import ClusterScene
-from isoline.controller.wanted_status import WantedStatus
-from isoline.controller.workloads import Workloads
+from isoline.controller.status.crd_versions import CrdVersions
+from isoline.controller.status.desired import WantedStatus
+from isoline.controller.status.events import EventWriter
+from isoline.controller.status.load_balancer import LoadBalancerStatus
+from isoline.controller.status.writer import StatusWriter
 from isoline.identity import Ref
 from isoline.kube.client import Client
 from isoline.kube.kubeconfig import Access
@@ -44,7 +50,7 @@ from isoline.kube.lease import Election
 from isoline.kube.source import ClusterSource
 from isoline.pipeline import Pipeline
 from isoline.provision.pod import Installation
-from isoline.xds.server import GRPC_OPTIONS, DiscoveryServer
+from isoline.xds.delta.server import GRPC_OPTIONS, DiscoveryServer
 
 log = logging.getLogger(__name__)
 
@@ -177,7 +183,7 @@ class Controller:
     async def _serve_all(self, credentials: grpc.ServerCredentials) -> None:
         if self._client_catalog is None:
             return await self._serve(credentials)
-        from isoline.xds.sotw_server import CannotListenError, serve_clients
+        from isoline.xds.sotw.server import CannotListenError, serve_clients
 
         keys, compiling = self._config.proxyless, self._reconciler.compiling
         self._metrics.grpc_clients.set_function(self._client_catalog.count_subscribers)

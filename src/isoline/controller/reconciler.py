@@ -5,27 +5,27 @@ import gc
 import time
 from collections.abc import Mapping, Sequence
 
-from isoline.api.effective_parameters import effective
-from isoline.api.ingress import Ingress
-from isoline.api.parameters import GatewayParameters, ParametersSpec
-from isoline.api.resource import Resource
-from isoline.controller.contents import Contents
-from isoline.controller.events import EventWriter
-from isoline.controller.intake import Batch, Intake
-from isoline.controller.metrics import Metrics
-from isoline.controller.model_metrics import ModelMetrics
-from isoline.controller.notices import Notice
-from isoline.controller.ordering import Ordering
-from isoline.controller.readiness import Readiness
-from isoline.controller.self_managed import SelfManagedEnvoys
-from isoline.controller.status_writer import StatusWriter
-from isoline.controller.wanted_status import WantedStatus
-from isoline.controller.workloads import Workloads
+from isoline.api.isoline.effective_parameters import effective
+from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
+from isoline.api.kubernetes.ingress import Ingress
+from isoline.api.schema.resource import Resource
+from isoline.controller.envoys.self_managed import SelfManagedEnvoys
+from isoline.controller.envoys.workloads import Workloads
+from isoline.controller.ingest.contents import Contents
+from isoline.controller.ingest.intake import Batch, Intake
+from isoline.controller.ingest.ordering import Ordering
+from isoline.controller.observe.metrics import Metrics
+from isoline.controller.observe.model_metrics import ModelMetrics
+from isoline.controller.observe.notices import Notice
+from isoline.controller.readiness.readiness import Readiness
+from isoline.controller.status.desired import WantedStatus
+from isoline.controller.status.events import EventWriter
+from isoline.controller.status.writer import StatusWriter
 from isoline.identity import Ref
-from isoline.model.proxy import Proxy
+from isoline.model.gateways import Proxy
 from isoline.model.reports import IngressReport, Report
 from isoline.pipeline import Changes, Pipeline
-from isoline.xds.server import DiscoveryServer
+from isoline.xds.delta.server import DiscoveryServer
 
 _TURN_SECONDS = 0.02
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from isoline.api.contour.extension import ExtensionService
-from isoline.api.core import Service
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TLSRoute
-from isoline.api.route_policy import RoutePolicy
+from isoline.api.isoline.route_policy import RoutePolicy
+from isoline.api.kubernetes.core import Service
 from isoline.convert.actions import POLICY, Draft
 from isoline.convert.backends import connection_manifests
 from isoline.convert.grants import Grants
@@ -19,7 +19,7 @@ from isoline.convert.manifests import Document, fields, in_batches, manifest
 from isoline.convert.names import Names, as_name
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
-from isoline.model.hostnames import ANY_HOST
+from isoline.model.matching.hostnames import ANY_HOST
 
 _MOST_RULES, _MOST_HOSTNAMES, _MOST_PARENTS = 16, 16, 32
 

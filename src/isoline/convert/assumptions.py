@@ -11,10 +11,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.httpproxy import HTTPProxy
-from isoline.api.core import Secret, Service
 from isoline.api.decode import decode
-from isoline.api.ingress import Ingress
-from isoline.api.resource import Resource
+from isoline.api.kubernetes.core import Secret, Service
+from isoline.api.kubernetes.ingress import Ingress
+from isoline.api.schema.resource import Resource
 from isoline.convert.manifests import Document, manifest
 from isoline.identity import Ref
 

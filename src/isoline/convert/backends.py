@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from isoline.api.contour import httpproxy
-from isoline.api.core import Secret, Service, ServicePort
 from isoline.api.gateway.backends import BackendTLSPolicy
-from isoline.compile.contour.secrets import secret_ref
-from isoline.compile.endpoints import service_port
-from isoline.compile.services import HTTP2_APP_PROTOCOLS
+from isoline.api.kubernetes.core import Secret, Service, ServicePort
+from isoline.compile.resolve.certificate_delegations import secret_ref
+from isoline.compile.resolve.endpoints import service_port
+from isoline.compile.resolve.services import HTTP2_APP_PROTOCOLS
 from isoline.convert.manifests import Document, fields, manifest, written
 from isoline.convert.names import Names
 from isoline.convert.remarks import UnconvertibleError

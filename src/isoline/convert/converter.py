@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from isoline.analyze.arrival import Edge
-from isoline.analyze.causes import errors_of
-from isoline.analyze.diff import diff
-from isoline.analyze.differences import Difference, merged
-from isoline.analyze.fates import ANSWER
+from isoline.analyze.diff.diff import diff
+from isoline.analyze.diff.differences import Difference, merged
+from isoline.analyze.diff.outcomes import ANSWER
+from isoline.analyze.explain.causes import errors_of
+from isoline.analyze.simulate.arrival import Edge
 from isoline.api.contour.httpproxy import VirtualHost
 from isoline.api.decode import decode
-from isoline.api.ingress import Ingress
-from isoline.api.resource import Resource
+from isoline.api.kubernetes.ingress import Ingress
+from isoline.api.schema.resource import Resource
 from isoline.compile.settings import CompileSettings
 from isoline.convert.assembly import Output, assemble
 from isoline.convert.backends import Connection, ServiceAndPort, disagreement
@@ -28,7 +28,7 @@ from isoline.convert.remarks import UnconvertibleError, remark
 from isoline.convert.sources import Sources, compiled
 from isoline.convert.tolerance import changes_only_the_port, harm
 from isoline.identity import Ref, format_field
-from isoline.model.hostnames import covers
+from isoline.model.matching.hostnames import covers
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.tables import Model

@@ -11,10 +11,10 @@ from isoline.convert.remarks import UnconvertibleError, remark
 from isoline.convert.rules import RuleWriter
 from isoline.convert.sources import KINDS, Sources
 from isoline.identity import Ref
+from isoline.model.gateways import Chain, Host, HostKey, PortKey, Stream, TLSVersions
 from isoline.model.guards import refuses_all_upgrades
-from isoline.model.hostnames import ANY_HOST, broader, is_wildcard
-from isoline.model.matches import Match
-from isoline.model.proxy import Chain, Host, HostKey, PortKey, Stream, TLSVersions
+from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
+from isoline.model.matching.matches import Match
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.rules import Forward

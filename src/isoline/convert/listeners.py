@@ -3,17 +3,17 @@
 import copy
 from collections.abc import Iterator, Sequence
 
-from isoline.api.core import NAMESPACE_NAME_LABEL, Namespace, Secret
 from isoline.api.gateway.gateway import Gateway, GatewayClass, Listener, ListenerSet
 from isoline.api.gateway.shared import GROUP
-from isoline.compile.gateway.listeners import GUEST_TLS
+from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL, Namespace, Secret
+from isoline.compile.frontends.gateway.listeners.listeners import GUEST_TLS
 from isoline.convert.grants import Grants
 from isoline.convert.hosts import Door
 from isoline.convert.manifests import Document, fields, in_batches, manifest, only_namespaces
 from isoline.convert.names import Names, as_name
 from isoline.convert.sources import Sources
 from isoline.identity import GATEWAY_CONTROLLER, Ref
-from isoline.model.hostnames import ANY_HOST
+from isoline.model.matching.hostnames import ANY_HOST
 
 _MOST_LISTENERS = 64
 _OWN_CLASS = "isoline"

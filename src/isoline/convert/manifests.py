@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from isoline.api.core import NAMESPACE_NAME_LABEL
 from isoline.api.kinds import BY_KIND
+from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL
 from isoline.identity import Ref
 
 T = TypeVar("T")

@@ -12,13 +12,13 @@ from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
 
-from isoline.analyze.matching import pattern_of
+from isoline.analyze.simulate.matching import pattern_of
 from isoline.api.gateway.filters import METHODS
 from isoline.api.gateway.httproute import HTTPPathMatch
 from isoline.compile.regexes import literal_start
 from isoline.convert.manifests import Document, fields
 from isoline.convert.remarks import UnconvertibleError
-from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch, with_plain_unreserved
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch, with_plain_unreserved
 from isoline.model.record import Origin
 from isoline.model.rules import Rule
 

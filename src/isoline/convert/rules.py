@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy
-from isoline.compile.contour.precedence import rank
+from isoline.compile.default_gateway.precedence import rank
+from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS, read_conditions
+from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.policies.faults import Remarks
-from isoline.compile.proxy.conditions import NO_CONDITIONS, read_conditions
-from isoline.compile.proxy.schema import Mistakes
 from isoline.convert.actions import Draft, answering, draft
 from isoline.convert.backends import Backends
 from isoline.convert.manifests import Document, only_namespaces
@@ -19,7 +19,7 @@ from isoline.convert.policies import PROTECTIONS, protections
 from isoline.convert.remarks import UnconvertibleError, remark
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
-from isoline.model.matches import Match
+from isoline.model.matching.matches import Match
 from isoline.model.policies import LocalLimit
 from isoline.model.record import Origin
 from isoline.model.reports import Finding

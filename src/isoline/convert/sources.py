@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from isoline.analyze.causes import errors_of
+from isoline.analyze.explain.causes import errors_of
 from isoline.api.contour.httpproxy import HTTPProxy, ProxyReference, Route
-from isoline.api.core import Secret
 from isoline.api.gateway.backends import BackendTLSPolicy
-from isoline.api.ingress import FOREIGN_ANNOTATIONS, Ingress
-from isoline.api.resource import Resource
+from isoline.api.kubernetes.core import Secret
+from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS, Ingress
+from isoline.api.schema.resource import Resource
 from isoline.compile.compiler import compile_model
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
@@ -19,8 +19,8 @@ from isoline.convert.manifests import Document, fields
 from isoline.convert.remarks import remark
 from isoline.identity import Ref
 from isoline.incremental import Graph
-from isoline.model.hostnames import ANY_HOST
-from isoline.model.proxy import HostKey, PortKey, Transport
+from isoline.model.gateways import HostKey, PortKey, Transport
+from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, IngressReport, ProxyReport
 from isoline.model.tables import Model

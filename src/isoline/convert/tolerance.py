@@ -3,8 +3,8 @@
 import re
 from collections.abc import Container
 
-from isoline.analyze.differences import Difference
-from isoline.analyze.fates import ANSWER, OTHER_NAME, REFUSAL, Change
+from isoline.analyze.diff.differences import Difference
+from isoline.analyze.diff.outcomes import ANSWER, OTHER_NAME, REFUSAL, Change
 from isoline.model.record import Origin
 
 _MAY_DIFFER = ("timeouts", "retries", "mirror", OTHER_NAME, REFUSAL)

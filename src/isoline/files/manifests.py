@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from isoline.api.resource import Resource
+from isoline.api.schema.resource import Resource
 from isoline.files.errors import FileError, FileErrorKind, ManifestError, ParseError
 from isoline.files.objects import Definition, Inspector, read_objects
 from isoline.files.parse import MAX_BYTES

@@ -8,8 +8,8 @@ import msgspec
 
 from isoline.api.decode import decode
 from isoline.api.kinds import KINDS
-from isoline.api.problem import Problem, ProblemKind
-from isoline.api.resource import Resource
+from isoline.api.schema.problem import Problem, ProblemKind
+from isoline.api.schema.resource import Resource
 from isoline.files.document import Document, Outline
 from isoline.files.errors import FileError, FileErrorKind, ParseError
 from isoline.files.parse import parse

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from isoline.identity import Ref
-from isoline.render.bootstrap import bootstrap
+from isoline.render.bootstrap.bootstrap import bootstrap
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ _QUICK_EXITS_ALLOWED = 3
 _QUICK_EXIT_SECONDS = 10
 _RESTART_PAUSE = 0.3
 _STOP_GRACE = 3
-_TETHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("tether.py")))
+_TETHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("die_with_parent.py")))
 
 
 class CannotServe(Exception):  # noqa: N818

@@ -10,13 +10,13 @@ from typing import Self
 import grpc
 
 from isoline.identity import Ref
-from isoline.local.console import Console
 from isoline.local.envoy import CannotServe, supervise
-from isoline.model.proxy import Proxy, Transport
+from isoline.local.output.console import Console
+from isoline.model.gateways import Proxy, Transport
 from isoline.pipeline import Changes
 from isoline.render.output import Update
 from isoline.trust.tokens import claimed_gateway
-from isoline.xds.server import GRPC_OPTIONS, Context, DiscoveryServer, Permit
+from isoline.xds.delta.server import GRPC_OPTIONS, Context, DiscoveryServer, Permit
 
 _LONGEST_SOCKET_FOLDER = 60
 """A Unix socket's whole path must fit in about 100 bytes."""

@@ -7,22 +7,22 @@ from collections.abc import AsyncIterator
 
 import click
 
-from isoline.local.console import reachable_host
 from isoline.local.envoy import CannotServe
+from isoline.local.output.console import reachable_host
 from isoline.render.proxyless.bootstrap import DEFAULT_PORT
 from isoline.render.proxyless.catalog import Catalog
-from isoline.xds import sotw_server
+from isoline.xds.sotw import server as sotw
 
 
 @contextlib.asynccontextmanager
 async def serve_local_clients(catalog: Catalog, bind: str, port: int | None) -> AsyncIterator[None]:
-    sotw_server.log.setLevel(logging.WARNING)  # Unlike Envoy's refusals, a client's reach no console.
+    sotw.log.setLevel(logging.WARNING)  # Unlike Envoy's refusals, a client's reach no console.
     try:
-        async with sotw_server.serve_clients(catalog, bind, DEFAULT_PORT if port is None else port) as bound:
+        async with sotw.serve_clients(catalog, bind, DEFAULT_PORT if port is None else port) as bound:
             server = f"{reachable_host(bind)}:{bound}"
             click.echo(f"Serving gRPC clients on {server}")
             command = shlex.join(["isoline", "bootstrap", "--proxyless", "--server", server])
             click.echo(f'  export GRPC_XDS_BOOTSTRAP_CONFIG="$({command})"')
             yield
-    except sotw_server.CannotListenError as error:
+    except sotw.CannotListenError as error:
         raise CannotServe(str(error)) from None

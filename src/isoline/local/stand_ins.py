@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from isoline.identity import Ref
 from isoline.local.echo import DatagramEcho, Identity, Sniffer
-from isoline.model.proxy import KeyPair
+from isoline.model.gateways import KeyPair
 from isoline.model.upstreams import Endpoint, Protocol
 
 _LOOPBACK = "127.0.0.1"

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from isoline.files.manifests import Manifests
 from isoline.identity import FieldPath, Ref
-from isoline.local import diagnostics
 from isoline.local.fleet import Fleet
+from isoline.local.output import diagnostics
 from isoline.model.reports import Finding
 from isoline.pipeline import Pipeline
 from isoline.render.settings import RenderSettings

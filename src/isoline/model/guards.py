@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch
-from isoline.model.proxy import Host
+from isoline.model.gateways import Host
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.spellings import SEPARATOR, spellings
 from isoline.model.rules import WHOLE, Forward, Rule
-from isoline.model.spellings import SEPARATOR, spellings
 
 HIDDEN_DOT_SEGMENT = Match(PathKind.REGEX, rf"(?is).*{SEPARATOR}(?:\.|%2e){{1,2}}(?:(?:{SEPARATOR}|;).*)?")
 """Normalising has removed the plain ones. A backend that decodes these would leave the matched path."""

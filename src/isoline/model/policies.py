@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Iterator
 
-from isoline.model.matches import ValueMatch
+from isoline.model.matching.matches import ValueMatch
 from isoline.model.record import Record
 from isoline.model.upstreams import Upstream
 

@@ -13,7 +13,7 @@ import re2
 from msgspec.structs import replace
 
 from isoline.model.guards import with_sharers
-from isoline.model.matches import REGEX_OPTIONS, Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.matches import REGEX_OPTIONS, Match, PathKind, ValueKind, ValueMatch
 from isoline.model.policies import Cors, Policies
 from isoline.model.rules import Respond, Rule
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from isoline.model.matches import Match
+from isoline.model.matching.matches import Match
 from isoline.model.record import Record
 from isoline.model.upstreams import Endpoint
 

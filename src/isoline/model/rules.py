@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterator
 
 from isoline.identity import Ref
-from isoline.model.matches import Match
+from isoline.model.matching.matches import Match
 from isoline.model.policies import NO_POLICIES, Authorization, CookieChange, Cors, HeaderValue, Policies
 from isoline.model.record import Origin, Record
 from isoline.model.upstreams import Upstream

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from isoline.identity import Ref
 from isoline.incremental import Table
-from isoline.model.proxy import Chain, Host, HostKey, KeyPair, Port, PortKey, Proxy, Stream
+from isoline.model.gateways import Chain, Host, HostKey, KeyPair, Port, PortKey, Proxy, Stream
 from isoline.model.proxyless import Directory
 from isoline.model.reports import Report
 from isoline.model.telemetry import Telemetry

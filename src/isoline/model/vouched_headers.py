@@ -6,7 +6,7 @@ header if they differ only in punctuation.
 
 import re
 
-from isoline.model.matches import ValueKind, ValueMatch
+from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.policies import Authorization, HeaderValue
 from isoline.model.record import Record
 from isoline.model.rules import Forward, HeaderChanges, Rule

@@ -2,11 +2,11 @@
 
 import json
 
-from isoline.api.parameters import Autoscaling, ParametersSpec, ScalingPolicy, ServicePolicy
-from isoline.model.proxy import Proxy
+from isoline.api.isoline.parameters import Autoscaling, ParametersSpec, ScalingPolicy, ServicePolicy
+from isoline.model.gateways import Proxy
 from isoline.provision.metadata import Json, guarded_metadata, object_metadata, selector, workload_name
 from isoline.provision.pod import Installation, pod_template, without_unset
-from isoline.render.bootstrap import credential_files
+from isoline.render.bootstrap.bootstrap import credential_files
 
 API_VERSIONS = {
     "ServiceAccount": "v1",

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from isoline.api.names import QUALIFIED_PART
-from isoline.api.parameters import ParametersSpec
+from isoline.api.isoline.parameters import ParametersSpec
+from isoline.api.schema.names import QUALIFIED_PART
 from isoline.identity import Ref
-from isoline.model.proxy import Proxy
+from isoline.model.gateways import Proxy
 
 Json = dict[str, Any]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from isoline.api.parameters import (
+from isoline.api.isoline.parameters import (
     DrainPolicy,
     ImagePolicy,
     OverloadPolicy,
@@ -18,9 +18,9 @@ from isoline.api.parameters import (
     size_in_bytes,
 )
 from isoline.identity import Ref
-from isoline.model.proxy import METRICS_PORT, READINESS_PORT, Proxy
+from isoline.model.gateways import METRICS_PORT, READINESS_PORT, Proxy
 from isoline.provision.metadata import Json, guarded_metadata, selector, workload_name
-from isoline.render import bootstrap, monitoring
+from isoline.render.bootstrap import bootstrap, monitoring
 from isoline.trust.authority import SERVER_NAME
 from isoline.trust.tokens import AUDIENCE
 

@@ -8,7 +8,7 @@ from typing import Any
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 from google.protobuf.json_format import MessageToDict
 
-from isoline.model.hostnames import broader
+from isoline.model.matching.hostnames import broader
 from isoline.render.output import Kind, Part, Resource, RouteTable, Update, assemble
 
 Json = dict[str, Any]

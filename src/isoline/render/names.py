@@ -3,7 +3,7 @@
 import functools
 
 from isoline.identity import Ref
-from isoline.model.proxy import HostKey, PortKey
+from isoline.model.gateways import HostKey, PortKey
 
 
 @functools.lru_cache(maxsize=1024)  # Every host of a port holds this name.

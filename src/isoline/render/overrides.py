@@ -5,12 +5,12 @@ from collections.abc import Callable, Set
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 
 from isoline.identity import Ref
-from isoline.model.proxy import HostKey
+from isoline.model.gateways import HostKey
 from isoline.model.tables import Model
-from isoline.render.layout import scope_of, table_of
 from isoline.render.names import listener_name, stat_name
 from isoline.render.output import Part, Update, Updates
 from isoline.render.protos import serialize
+from isoline.render.routes.layout import scope_of, table_of
 from isoline.render.settings import RenderSettings
 
 _CLOSED = {"name": "not-compiled", "match": {"prefix": "/"}, "direct_response": {"status": 500}}

@@ -9,20 +9,22 @@ from msgspec.structs import replace
 
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
-from isoline.model.hostnames import ANY_HOST
+from isoline.model.gateways import Host, HostKey, Port, PortKey, Stream, Transport
+from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.policies import LocalLimit
-from isoline.model.proxy import Host, HostKey, Port, PortKey, Stream, Transport
 from isoline.model.tables import Model
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
-from isoline.render import clusters, listeners, runtime, streams
-from isoline.render.buckets import bucket_part
-from isoline.render.certificates import Certificates
-from isoline.render.hosts import host_part
-from isoline.render.internal_listeners import LIMITS
+from isoline.render import runtime
+from isoline.render.clusters import clusters
+from isoline.render.listeners import listeners, streams
+from isoline.render.listeners.internal_listeners import LIMITS
 from isoline.render.names import host_name, listener_name
 from isoline.render.output import Kind, Part, Resource, Update, Updates
+from isoline.render.routes.hosts import host_part
 from isoline.render.settings import RenderSettings
-from isoline.render.state import LISTENERS, state_of
+from isoline.render.state.buckets import bucket_part
+from isoline.render.state.state import LISTENERS, state_of
+from isoline.render.tls.certificates import Certificates
 
 Locate = Callable[[Any], tuple[Ref, str]]
 """From a table's key to the Gateway and the resource's name."""

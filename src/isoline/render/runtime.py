@@ -2,8 +2,8 @@
 
 from envoy.service.runtime.v3.rtds_pb2 import Runtime
 
-from isoline.model.proxy import PortKey, Proxy, Transport
-from isoline.render.bootstrap import RUNTIME_LAYER
+from isoline.model.gateways import PortKey, Proxy, Transport
+from isoline.render.bootstrap.bootstrap import RUNTIME_LAYER
 from isoline.render.names import listener_name
 from isoline.render.output import Kind, Resource, resource
 from isoline.render.protos import serialize

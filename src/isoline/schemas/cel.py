@@ -12,7 +12,7 @@ from typing import Any
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_optional, ext_strings
 
-from isoline.api.names import LABEL, SUBDOMAIN
+from isoline.api.schema.names import LABEL, SUBDOMAIN
 
 Schema = dict[str, Any]
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from isoline.api.names import SUBDOMAIN
-from isoline.api.spelling import hint, nearest
+from isoline.api.schema.names import SUBDOMAIN
+from isoline.api.schema.spelling import hint, nearest
 from isoline.identity import FieldPath, Ref
 from isoline.schemas import cel
 from isoline.schemas.openapi import Fault, OpenApi, Schema

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from isoline.analyze.arrival import Edge
 from isoline.analyze.documents import Document, Sources, explanation_document
-from isoline.analyze.explain import explain, gateways_on_port, gateways_serving
-from isoline.analyze.requests import Request, parse_request
+from isoline.analyze.explain.explain import explain, gateways_on_port, gateways_serving
+from isoline.analyze.simulate.arrival import Edge
+from isoline.analyze.simulate.requests import Request, parse_request
 from isoline.api.asked_hosts import hostnames_with_parents
 from isoline.identity import Ref
 from isoline.model.tables import Model

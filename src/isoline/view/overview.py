@@ -6,10 +6,10 @@ from itertools import islice
 from typing import TypeVar
 
 from isoline.analyze.documents import Document
-from isoline.analyze.features import upstream_name
-from isoline.analyze.matching import describe_match
+from isoline.analyze.simulate.features import upstream_name
+from isoline.analyze.simulate.matching import describe_match
 from isoline.identity import Ref
-from isoline.model.proxy import Stream
+from isoline.model.gateways import Stream
 from isoline.model.reports import Severity
 from isoline.model.rules import Backend, Forward, Redirect, Respond, Rule
 from isoline.model.upstreams import Share

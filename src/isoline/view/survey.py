@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from isoline.analyze.targets import ready_endpoints, targets
-from isoline.analyze.warnings_certificates import untimely_certificate
+from isoline.analyze.lint.certificates import untimely_certificate
+from isoline.analyze.simulate.targets import ready_endpoints, targets
 from isoline.api.asked_hosts import hostnames_with_parents
-from isoline.api.core import Secret, Service
 from isoline.api.gateway.gateway import Gateway, ListenerSet
+from isoline.api.kubernetes.core import Secret, Service
 from isoline.identity import Ref
-from isoline.model.proxy import Host, HostKey, PortKey, Stream, Transport
+from isoline.model.gateways import Host, HostKey, PortKey, Stream, Transport
 from isoline.model.record import Origin
 from isoline.model.reports import (
     Condition,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from isoline.identity import Ref
-from isoline.model.proxy import Stream
+from isoline.model.gateways import Stream
 from isoline.model.rules import Rule
 from isoline.view.scene import Problem
 

@@ -1,7 +1,7 @@
 from isoline.render.output import Kind, Part, PartKey, Resource, Update
-from isoline.render.refusals import with_replacements
+from isoline.render.routes.nacks import with_replacements
 from isoline.render.runtime import NO_LIMITS
-from isoline.xds.trial import Verdict
+from isoline.xds.delta.nack_bisector import Verdict
 
 
 class Snapshot:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from isoline.render.output import Kind, Resource
-from isoline.xds.ledger import Ledger
+from isoline.xds.delta.ledger import Ledger
 
 
 def is_warm(cluster: Resource, ledgers: Mapping[Kind, Ledger]) -> bool:

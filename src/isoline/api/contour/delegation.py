@@ -1,8 +1,8 @@
 """TLSCertificateDelegation."""
 
 from isoline.api.contour.shared import GROUP
-from isoline.api.resource import Resource
-from isoline.api.schema import Record
+from isoline.api.schema.declarations import Record
+from isoline.api.schema.resource import Resource
 
 
 class Delegation(Record, frozen=True, kw_only=True):

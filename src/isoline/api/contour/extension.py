@@ -4,9 +4,9 @@ from typing import Annotated
 
 from isoline.api.contour.policies import CircuitBreakerPolicy, LoadBalancerPolicy, TimeoutPolicy
 from isoline.api.contour.shared import GROUP, Count, UpstreamValidation
-from isoline.api.names import PortNumber
-from isoline.api.resource import Resource
-from isoline.api.schema import Length, OneOf, Record
+from isoline.api.schema.declarations import Length, OneOf, Record
+from isoline.api.schema.names import PortNumber
+from isoline.api.schema.resource import Resource
 
 
 class ExtensionTarget(Record, frozen=True, kw_only=True):

@@ -26,9 +26,9 @@ from isoline.api.contour.security import (
     RateLimitPolicy,
 )
 from isoline.api.contour.shared import GROUP, HeaderCondition, Text, UpstreamValidation, Weight
-from isoline.api.names import WILDCARD_DNS_NAME, PortNumber
-from isoline.api.resource import Resource
-from isoline.api.schema import Length, OneOf, Record
+from isoline.api.schema.declarations import Length, OneOf, Record
+from isoline.api.schema.names import WILDCARD_DNS_NAME, PortNumber
+from isoline.api.schema.resource import Resource
 
 
 class QueryCondition(Record, frozen=True, kw_only=True):

@@ -5,8 +5,8 @@ from typing import Annotated
 import msgspec
 
 from isoline.api.contour.shared import Count, Duration, Text, Timeout
-from isoline.api.names import DNS_NAME, DNSName, PortNumber
-from isoline.api.schema import Length, OneOf, Pattern, Range, Record
+from isoline.api.schema.declarations import Length, OneOf, Pattern, Range, Record
+from isoline.api.schema.names import DNS_NAME, DNSName, PortNumber
 
 RETRY_CONDITIONS = (
     *("5xx", "gateway-error", "reset", "reset-before-request", "connect-failure", "envoy-ratelimited"),

@@ -14,7 +14,7 @@ from isoline.api.contour.shared import (
     Timeout,
     UpstreamValidation,
 )
-from isoline.api.schema import EMPTY, FrozenMap, Length, OneOf, Pattern, Range, Record
+from isoline.api.schema.declarations import EMPTY, FrozenMap, Length, OneOf, Pattern, Range, Record
 
 Tokens = Annotated[
     tuple[Annotated[str, Pattern(r"[-a-zA-Z0-9!#$%&'*+.^_`|~]+", "an HTTP token")], ...], Length(1)

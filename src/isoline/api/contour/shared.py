@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from isoline.api.schema import Length, Pattern, Range, Record
+from isoline.api.schema.declarations import Length, Pattern, Range, Record
 
 GROUP = "projectcontour.io"
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from isoline.api.schema import Length, OneOf, Range, Record, Unique
+from isoline.api.schema.declarations import Length, OneOf, Range, Record, Unique
 
 
 class Detail(Record, frozen=True, kw_only=True):

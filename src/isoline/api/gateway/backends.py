@@ -5,7 +5,6 @@ from typing import Annotated
 
 import msgspec
 
-from isoline.api.core import PortName
 from isoline.api.gateway.policy import Policy
 from isoline.api.gateway.shared import (
     EXPERIMENTAL_GROUP,
@@ -20,9 +19,8 @@ from isoline.api.gateway.shared import (
     SessionPersistence,
     seconds,
 )
-from isoline.api.names import QUALIFIED_PART, SUBDOMAIN, PortNumber
-from isoline.api.resource import Resource
-from isoline.api.schema import (
+from isoline.api.kubernetes.core import PortName
+from isoline.api.schema.declarations import (
     EMPTY,
     Fault,
     Length,
@@ -35,6 +33,8 @@ from isoline.api.schema import (
     check_union,
     repeats,
 )
+from isoline.api.schema.names import QUALIFIED_PART, SUBDOMAIN, PortNumber
+from isoline.api.schema.resource import Resource
 
 AbsoluteURI = Annotated[
     str, Length(1, 253), Pattern(r"[^:/?#]+://[\s\S]*", "an absolute URI, such as spiffe://example.com/shop")

@@ -10,8 +10,7 @@ from isoline.api.gateway.shared import (
     LocalObjectReference,
     PreciseHostname,
 )
-from isoline.api.names import PortNumber
-from isoline.api.schema import (
+from isoline.api.schema.declarations import (
     Fault,
     Length,
     Looser,
@@ -24,6 +23,7 @@ from isoline.api.schema import (
     check_union,
     repeats,
 )
+from isoline.api.schema.names import PortNumber
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH")
 

@@ -20,7 +20,20 @@ from isoline.api.gateway.shared import (
     SecretObjectReference,
     SectionName,
 )
-from isoline.api.names import (
+from isoline.api.kubernetes.selector import LabelSelector
+from isoline.api.schema.declarations import (
+    EMPTY,
+    Fault,
+    FrozenMap,
+    Length,
+    OneOf,
+    Pattern,
+    Record,
+    Rule,
+    Unique,
+    repeats,
+)
+from isoline.api.schema.names import (
     SUBDOMAIN,
     WILDCARD_DNS_NAME,
     LabelValue,
@@ -28,9 +41,7 @@ from isoline.api.names import (
     check_label_keys,
     ip_version,
 )
-from isoline.api.resource import Resource
-from isoline.api.schema import EMPTY, Fault, FrozenMap, Length, OneOf, Pattern, Record, Rule, Unique, repeats
-from isoline.api.selector import LabelSelector
+from isoline.api.schema.resource import Resource
 
 _DOMAIN_PATH = rf"{SUBDOMAIN}/[A-Za-z0-9/\-._~%!$&'()*+,;=:]+"
 

@@ -17,8 +17,8 @@ from isoline.api.gateway.shared import (
     check_match_count,
     check_rule_names,
 )
-from isoline.api.resource import Resource
-from isoline.api.schema import Fault, Length, Looser, Record, Rule, Unique
+from isoline.api.schema.declarations import Fault, Length, Looser, Record, Rule, Unique
+from isoline.api.schema.resource import Resource
 
 _METHOD = re.compile(r"[A-Za-z_][A-Za-z_0-9]*")
 _SERVICE = re.compile(rf"\.?{_METHOD.pattern}(?:\.{_METHOD.pattern})*")

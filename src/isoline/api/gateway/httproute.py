@@ -19,8 +19,8 @@ from isoline.api.gateway.shared import (
     check_rule_names,
     seconds,
 )
-from isoline.api.resource import Resource
-from isoline.api.schema import Fault, Length, Looser, OneOf, Range, Record, Rule, Unique
+from isoline.api.schema.declarations import Fault, Length, Looser, OneOf, Range, Record, Rule, Unique
+from isoline.api.schema.resource import Resource
 from isoline.identity import FieldPath
 
 MatchType = Annotated[str, OneOf("Exact", "RegularExpression")]

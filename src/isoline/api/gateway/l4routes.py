@@ -10,8 +10,8 @@ from isoline.api.gateway.shared import (
     SectionName,
     check_rule_names,
 )
-from isoline.api.resource import Resource
-from isoline.api.schema import Length, Looser, Record, Rule
+from isoline.api.schema.declarations import Length, Looser, Record, Rule
+from isoline.api.schema.resource import Resource
 
 
 class L4RouteRule(Record, frozen=True, kw_only=True):

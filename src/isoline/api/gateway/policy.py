@@ -5,7 +5,7 @@ from typing import Self
 import msgspec
 from msgspec.structs import replace
 
-from isoline.api.resource import Resource
+from isoline.api.schema.resource import Resource
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 
 MOST_ANCESTORS = 16

@@ -5,9 +5,9 @@ from typing import Annotated
 import msgspec
 
 from isoline.api.gateway.shared import GROUP, Group, Kind, ObjectName
-from isoline.api.names import DNSLabel
-from isoline.api.resource import Resource
-from isoline.api.schema import Length, Record
+from isoline.api.schema.declarations import Length, Record
+from isoline.api.schema.names import DNSLabel
+from isoline.api.schema.resource import Resource
 
 
 class ReferenceGrantFrom(Record, frozen=True, kw_only=True):

@@ -3,9 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Protocol
 
-from isoline.api.duration import parse_duration
-from isoline.api.names import SUBDOMAIN, WILDCARD_DNS_NAME, DNSLabel, DNSName, PortNumber, ip_version
-from isoline.api.schema import Fault, FrozenMap, Length, OneOf, Pattern, Range, Record, Rule, repeats
+from isoline.api.schema.declarations import (
+    Fault,
+    FrozenMap,
+    Length,
+    OneOf,
+    Pattern,
+    Range,
+    Record,
+    Rule,
+    repeats,
+)
+from isoline.api.schema.duration import parse_duration
+from isoline.api.schema.names import SUBDOMAIN, WILDCARD_DNS_NAME, DNSLabel, DNSName, PortNumber, ip_version
 
 GROUP = "gateway.networking.k8s.io"
 EXPERIMENTAL_GROUP = "gateway.networking.x-k8s.io"

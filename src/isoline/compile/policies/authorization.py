@@ -8,7 +8,7 @@ from isoline.api.contour.security import AuthorizationServer, HeaderNameMatch, H
 from isoline.compile.http_text import as_path
 from isoline.compile.policies.faults import PolicyError
 from isoline.compile.policies.timeouts import timeout
-from isoline.model.matches import ValueKind, ValueMatch
+from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.policies import Authorization
 from isoline.model.record import Origin
 from isoline.model.upstreams import Protocol, Upstream

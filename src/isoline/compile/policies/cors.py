@@ -3,7 +3,7 @@
 import re
 
 from isoline.api.contour.security import CORSPolicy
-from isoline.api.duration import parse_duration
+from isoline.api.schema.duration import parse_duration
 from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.regexes import regex_error
 from isoline.model.policies import Cors

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
-from isoline.compile.flaws import Flaw
+from isoline.compile.findings import Flaw
 from isoline.identity import Ref
 from isoline.model.record import Origin
 

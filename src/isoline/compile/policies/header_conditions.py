@@ -4,7 +4,7 @@ from isoline.api.contour.shared import HeaderCondition
 from isoline.compile.http_text import is_token
 from isoline.compile.policies.faults import PolicyError
 from isoline.compile.regexes import regex_error
-from isoline.model.matches import ValueKind, ValueMatch
+from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.record import Origin
 
 

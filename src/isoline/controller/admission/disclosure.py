@@ -3,8 +3,8 @@
 import re
 
 from isoline.api.kinds import BY_KIND
-from isoline.api.resource import Resource
-from isoline.compile import mentions
+from isoline.api.schema.resource import Resource
+from isoline.compile.unused import mentions
 from isoline.identity import FieldPath, Ref
 from isoline.model.reports import Finding
 

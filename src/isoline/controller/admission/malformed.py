@@ -4,14 +4,14 @@ import dataclasses
 import re
 
 from isoline.api.contour.httpproxy import HTTPProxy
-from isoline.api.resource import ProblemKind, Resource
-from isoline.api.route_policy import RoutePolicy
+from isoline.api.isoline.route_policy import RoutePolicy
+from isoline.api.schema.resource import ProblemKind, Resource
 from isoline.compile.compiler import compile_model
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
 from isoline.incremental import Graph
-from isoline.model.proxy import KeyPair
+from isoline.model.gateways import KeyPair
 from isoline.model.reports import Finding, Severity
 from isoline.model.upstreams import Endpoint, Protocol
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from isoline.api.decode import decode_json
+from isoline.api.isoline.parameters import GatewayParameters
 from isoline.api.kinds import BY_KIND
-from isoline.api.parameters import GatewayParameters
-from isoline.api.resource import Resource
+from isoline.api.schema.resource import Resource
 from isoline.compile.settings import CompileSettings
 from isoline.controller.admission.disclosure import Disclosure
 from isoline.controller.admission.malformed import malformed_values

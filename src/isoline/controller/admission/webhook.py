@@ -16,7 +16,7 @@ from aiohttp import web
 from isoline.config.file import ConfigError
 from isoline.config.keys import Admission
 from isoline.controller.admission.review import Reviewer
-from isoline.controller.contents import Contents
+from isoline.controller.ingest.contents import Contents
 from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client
 from isoline.kube.errors import ConflictError, KubeError, NotFoundError

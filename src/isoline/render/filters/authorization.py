@@ -11,7 +11,7 @@ import re
 from envoy.extensions.filters.http.ext_authz.v3.ext_authz_pb2 import ExtAuthz, ExtAuthzPerRoute
 from google.protobuf.message import Message
 
-from isoline.model.matches import ValueMatch
+from isoline.model.matching.matches import ValueMatch
 from isoline.model.policies import Authorization
 from isoline.model.rules import MAX_AUTHORIZATIONS, Rule
 from isoline.model.vouched_headers import (
@@ -24,8 +24,8 @@ from isoline.model.vouched_headers import (
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.composite import slot
 from isoline.render.filters.vouched_headers import removal
-from isoline.render.matches import string_match
 from isoline.render.protos import NO_CLUSTER, Fields, call_timeout, duration, extension, grpc_server
+from isoline.render.routes.matches import string_match
 
 _FIRST, _LAST = 0, MAX_AUTHORIZATIONS - 1
 _INTERNAL_HEADERS = {"prefix": INTERNAL_PREFIX}

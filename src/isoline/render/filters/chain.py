@@ -11,12 +11,12 @@ from isoline.render.filters import (
     cookies,
     cors,
     grpc_web,
+    jwt_authn,
     local_limits,
     marks,
     rate_limits,
     rerouting,
     session,
-    tokens,
     transcoding,
 )
 from isoline.render.filters.redirect_headers import UPSTREAM_FILTERS
@@ -30,7 +30,7 @@ _FILTERS = (
     *local_limits.FILTERS,
     cookies.FILTER,
     marks.FILTER,
-    tokens.FILTER,
+    jwt_authn.FILTER,
     *authorization.FIRST,
     *rerouting.SECOND_ROUND,
     *authorization.LATER,

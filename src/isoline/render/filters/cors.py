@@ -7,9 +7,9 @@ from google.protobuf.message import Message
 from isoline.model import policies
 from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Rule
 from isoline.render.filters.base import HttpFilter
-from isoline.render.headers import header_changes
-from isoline.render.matches import with_header
 from isoline.render.protos import NO_CLUSTER, Fields
+from isoline.render.routes.headers import header_changes
+from isoline.render.routes.matches import with_header
 
 _ANYTHING = {"safe_regex": {"regex": ".+"}}
 _PREFLIGHT = (

@@ -10,11 +10,11 @@ from xds.type.v3.typed_struct_pb2 import TypedStruct
 
 from isoline.model.policies import LocalLimit
 from isoline.model.rules import Rule, closed_answer
-from isoline.render.buckets import EMPTY_HEADER, ENFORCED, bucket_name
 from isoline.render.filters.composite import choice, slot
-from isoline.render.headers import headers_to_add
-from isoline.render.internal_listeners import LIMITS
+from isoline.render.listeners.internal_listeners import LIMITS
 from isoline.render.protos import Fields, duration, extension
+from isoline.render.routes.headers import headers_to_add
+from isoline.render.state.buckets import EMPTY_HEADER, ENFORCED, bucket_name
 
 _KNOWN_STATUSES = frozenset(StatusCode.values())
 # A client that sends this header can get only itself refused: an empty bucket's name replaces its value.

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.composite import MARKS_HEADER
-from isoline.render.headers import headers_to_add
+from isoline.render.routes.headers import headers_to_add
 
 FILTER = HttpFilter("marks", HeaderMutation(), lambda _: None)
 

@@ -5,8 +5,8 @@ from envoy.extensions.filters.http.ratelimit.v3.rate_limit_pb2 import RateLimit
 from isoline.model.policies import DescriptorEntry, EntryKind
 from isoline.model.rules import Rule
 from isoline.render.filters.composite import slot
-from isoline.render.matches import header_match
 from isoline.render.protos import Fields, call_timeout, extension, grpc_server
+from isoline.render.routes.matches import header_match
 
 
 def _service_call(rule: Rule) -> Fields | None:

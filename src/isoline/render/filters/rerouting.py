@@ -7,14 +7,14 @@ it, whichever rule matches then checks the address, and the token unless the mar
 import hashlib
 
 from isoline.model.rules import Rule
-from isoline.render.filters import addresses, tokens
+from isoline.render.filters import addresses, jwt_authn
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.composite import slot
 from isoline.render.protos import Fields
 
 
 def mark(rule: Rule) -> str:
-    return _digest(check) if (check := tokens.verification(rule)) else "none"
+    return _digest(check) if (check := jwt_authn.verification(rule)) else "none"
 
 
 def _digest(check: Fields) -> str:
@@ -23,5 +23,5 @@ def _digest(check: Fields) -> str:
 
 SECOND_ROUND = (
     HttpFilter("addresses.again", addresses.FILTER.idle, addresses.FILTER.for_rule),
-    slot("tokens.again", tokens.verification, unless_marked=_digest),
+    slot("tokens.again", jwt_authn.verification, unless_marked=_digest),
 )

@@ -15,12 +15,12 @@ from envoy.service.discovery.v3.discovery_pb2 import DiscoveryResponse
 from google.protobuf.message import Message
 from msgspec.structs import replace
 
-from isoline.model.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.proxyless import CallRule
 from isoline.model.upstreams import Endpoint
-from isoline.render.matches import route_match
 from isoline.render.output import Resource
 from isoline.render.protos import ADS, Fields, extension, pack, serialize, socket_address
+from isoline.render.routes.matches import route_match
 
 # A client fails its 1,025th concurrent call unless told otherwise, which it never does without xDS.
 _UNLIMITED = {"thresholds": [{"max_requests": {"value": 2**32 - 1}}]}

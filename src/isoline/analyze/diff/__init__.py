@@ -1,0 +1,1 @@
+"""`isoline diff`: the requests that two models treat differently."""

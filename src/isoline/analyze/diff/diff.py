@@ -1,0 +1,46 @@
+"""Which requests change their fate between two models."""
+
+from collections.abc import Hashable, Mapping
+
+from isoline.analyze.diff.differences import Difference, merged
+from isoline.analyze.diff.outcomes import ANSWER
+from isoline.analyze.diff.port_diff import PortDiff, Reading
+from isoline.analyze.simulate.arrival import Edge
+from isoline.identity import Ref
+from isoline.model.tables import Model
+
+
+def diff(old: Model, new: Model, edge: Edge | None = None, gateway: Ref | None = None) -> list[Difference]:
+    """The alarming ones first and refusals last. `gateway` may be of either model."""
+    before, after = Reading(old), Reading(new)
+    renamed = renamed_gateways(old, new)
+    earlier = {name: former for former, name in renamed.items()}
+    ports = {key._replace(gateway=renamed.get(key.gateway, key.gateway)) for key in before.hostnames}
+    found: list[Difference] = []
+    for key in sorted(ports | after.hostnames.keys()):
+        old_key = key._replace(gateway=earlier.get(key.gateway, key.gateway))
+        if gateway in (None, key.gateway, old_key.gateway):
+            found += PortDiff(before, after, old_key, key, edge or Edge()).differences()
+    return sorted(merged(found, _identity), key=lambda each: (not each.is_alarming, each.is_refusal))
+
+
+def renamed_gateways(old: Model, new: Model) -> Mapping[Ref, Ref]:
+    """Where just one Gateway goes and just one comes, the two are compared with each other."""
+    before, after = ({key.gateway for key, _ in model.ports.items()} for model in (old, new))
+    gone, come = before - after, after - before
+    return {gone.pop(): come.pop()} if len(gone) == len(come) == 1 else {}
+
+
+def _identity(difference: Difference) -> Hashable:
+    """Hosts that change alike share an entry, though a redirect's Location names each."""
+    if difference.old.is_guard or difference.new.is_guard:
+        return difference.old, difference.new
+    texts = tuple(
+        (each.aspect, *(text and text.partition("://")[0] for text in (each.old, each.new)))
+        if each.aspect == ANSWER
+        else each.aspect
+        if each.aspect == "path rewrite"
+        else each
+        for each in difference.changes
+    )
+    return difference.old, difference.new, texts, difference.taken

@@ -1,0 +1,100 @@
+"""Hosts and paths that stand for all the others that a proxy treats alike."""
+
+import itertools
+import re
+from collections.abc import Container, Iterator, Sequence
+
+from isoline.analyze.diff.example_texts import witnesses
+from isoline.analyze.diff.regions import Values
+from isoline.analyze.simulate.matching import METHOD, PATH, QUERY, pattern_of
+from isoline.analyze.simulate.requests import DEFAULT_PORTS, Request, without_port
+from isoline.analyze.simulate.routing import Candidate
+from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
+from isoline.model.matching.matches import ValueMatch
+from isoline.model.rules import PathChange, Respond
+
+_OTHER_PORT = 8443
+
+
+def holder(name: str, hostnames: Container[str]) -> str:
+    """The narrowest of `hostnames` that covers `name`."""
+    return next((each for each in (name, *broader(name)) if each in hostnames), ANY_HOST)
+
+
+def name_under(hostname: str, hostnames: Container[str]) -> str:
+    """A name that `hostname` covers, and none that is narrower."""
+    if not is_wildcard(hostname):
+        return hostname
+    suffix = ".invalid" if hostname == ANY_HOST else hostname[1:]
+    labels = (f"any{number or ''}" for number in itertools.count())
+    names = (
+        (label + suffix for label in labels)
+        if f"*{suffix}" not in hostnames or hostname != ANY_HOST
+        else labels
+    )
+    return next(name for name in names if name not in hostnames and f"*.{name}" not in hostnames)
+
+
+def authorities(
+    hostname: str, hostnames: Container[str], tests: Sequence[ValueMatch], base: Request
+) -> list[str]:
+    """Host headers of `hostname`: spelt in each way that a redirect or one of `tests` can tell apart."""
+    name = name_under(hostname, hostnames)
+    as_in_a_url = name if base.port == DEFAULT_PORTS[base.scheme] else f"{name}:{base.port}"
+    ports = (base.port, DEFAULT_PORTS[base.scheme], _OTHER_PORT)
+    usual = [*dict.fromkeys([as_in_a_url, name, *(f"{name}:{port}" for port in ports), name.upper()])]
+    if not tests:
+        return usual
+    labels = r"[-a-z0-9]+(?:\.[-a-z0-9]+)*" if is_wildcard(hostname) else ""
+    domain = _authority_pattern(labels, hostname)
+    excluded: dict[str, None] = {}
+    while True:  # Narrower hosts may be thousands, so only those that an example falls into are ruled out.
+        patterns = (
+            *(_authority_pattern(".+" * is_wildcard(each), each) for each in excluded),
+            *map(pattern_of, tests),
+        )
+        found = [
+            text
+            for text, matched in witnesses(domain, patterns).items()
+            if min(matched, default=len(excluded)) >= len(excluded)
+        ]
+        narrower = {holder(without_port(text).lower(), hostnames) for text in found} - {hostname}
+        if not narrower:
+            return [*usual, *found]
+        excluded |= dict.fromkeys(sorted(narrower))
+
+
+def _authority_pattern(labels: str, hostname: str) -> str:
+    return f"(?i){labels}{re.escape(hostname.removeprefix('*'))}(?::[0-9]+)?"
+
+
+def landmarks(candidates: Sequence[Candidate]) -> tuple[str, ...]:
+    """The paths at which two different rewrites can agree, or two like ones differ over a slash."""
+    changes = {
+        (rule.match.under or rule.match.path, rule.action.path)
+        for candidate in candidates
+        for _, rule in candidate.shares()
+        if not isinstance(rule.action, Respond) and rule.action.path
+    }
+    wholes = {change.value for _, change in changes if change.whole}
+    paths = wholes | {path for prefix, change in changes for path in _special_paths(prefix, change, wholes)}
+    return tuple(map(re.escape, sorted(paths)))
+
+
+def _special_paths(prefix: str, change: PathChange, wholes: set[str]) -> Iterator[str]:
+    if not change.whole:
+        yield from (prefix, f"{prefix}/")
+        before = prefix or "/" * change.verbatim
+        yield from (before + whole[len(change.value) :] for whole in wholes if whole.startswith(change.value))
+
+
+def with_values(base: Request, authority: str, values: Values) -> Request:
+    given = dict(values)
+    path, method = given.pop(PATH), given.pop(METHOD, None)
+    query = "&".join(f"{name[1:]}={value}" for name, value in given.items() if name.startswith(QUERY))
+    headers = [(name, value) for name, value in given.items() if not name.startswith(QUERY)]
+    if "upgrade" in given:
+        headers.append(("connection", "upgrade"))
+    server_name = without_port(authority).lower() if base.server_name == base.hostname else base.server_name
+    target = f"{path}?{query}" if query else path
+    return Request(base.scheme, base.port, authority, server_name, target, method or "GET", tuple(headers))

@@ -1,0 +1,80 @@
+"""One text for each way in which a set of patterns can agree and disagree."""
+
+import functools
+import string
+from collections import deque
+from collections.abc import Iterable
+
+from isoline.analyze.diff.patterns import END, START, WORD, Bytes, State, moves, parse
+
+MOST_STATES = 20_000
+"""Beyond those that the patterns have one by one. A dozen like `.*a.*` on one host get there."""
+
+_PREFERRED = ("x" + string.ascii_lowercase + "1" + string.digits + string.ascii_uppercase + "-_/.").encode()
+_DOMAIN = -1
+
+_Threads = frozenset[tuple[int, State]]
+
+
+class TooIntricateError(Exception):
+    pass
+
+
+@functools.lru_cache(maxsize=4096)
+def witnesses(
+    domain: str, patterns: tuple[str, ...], wanted: frozenset[int] | None = None
+) -> dict[str, frozenset[int]]:
+    """Shortest texts of `domain`, each with the positions of the patterns that it matches.
+
+    Every set of patterns that some text matches exactly is there once, unless it has none of `wanted`.
+    """
+    tracks_words = any(r"\b" in pattern.lower() for pattern in patterns)
+    start = frozenset((number, parse(pattern)) for number, pattern in enumerate((domain, *patterns), _DOMAIN))
+    queue: deque[tuple[_Threads, Bytes, bytes]] = deque([(start, START, b"")])
+    seen: set[tuple[_Threads, Bytes]] = set()
+    found: dict[frozenset[int], bytes] = {}
+    budget = MOST_STATES + 4 * sum(map(len, patterns))
+    while queue:
+        threads, before, text = queue.popleft()
+        steps: dict[Bytes, list[tuple[int, State]]] = {}
+        for number, state in threads:
+            for taken, rest in moves(state, before):
+                steps.setdefault(taken, []).append((number, rest))
+        for part in _parts(steps, tracks_words):
+            after = frozenset(thread for taken, each in steps.items() if taken & part for thread in each)
+            alive = frozenset(number for number, _ in after)
+            if wanted is not None and wanted.isdisjoint(alive):
+                continue
+            if part == END:
+                matched = alive - {_DOMAIN}
+                found[matched] = found.get(matched) or text  # An empty text is a poor example.
+            elif (key := (after, WORD if tracks_words and part & WORD else 0)) not in seen:
+                seen.add(key)
+                queue.append((*key, text + bytes([_favourite(part)[1]])))
+        if len(seen) > budget:
+            raise TooIntricateError
+    return {text.decode(errors="surrogateescape"): matched for matched, text in found.items()}
+
+
+def _parts(steps: dict[Bytes, list[tuple[int, State]]], tracks_words: bool) -> tuple[Bytes, ...]:
+    allowed = 0
+    for taken, threads in steps.items():
+        if any(number == _DOMAIN for number, _ in threads):
+            allowed |= taken
+    return _split(allowed, frozenset((*steps, END, WORD * tracks_words)))
+
+
+@functools.lru_cache(maxsize=16384)
+def _split(allowed: Bytes, sets: Iterable[Bytes]) -> tuple[Bytes, ...]:
+    """Into parts that each of `sets` holds wholly or not at all, the most readable first."""
+    parts = [allowed] if allowed else []
+    for each in sets:
+        parts = [half for part in parts for half in (part & each, part & ~each) if half]
+    return tuple(sorted(parts, key=_favourite))
+
+
+@functools.lru_cache(maxsize=4096)
+def _favourite(part: Bytes) -> tuple[int, int]:
+    """Its rank and its byte."""
+    in_order = (*_PREFERRED, *range(0x21, 257), *range(0x21))
+    return next((rank, byte) for rank, byte in enumerate(in_order) if part >> byte & 1)

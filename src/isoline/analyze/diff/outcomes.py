@@ -1,0 +1,211 @@
+"""What becomes of a request, in a form in which two configurations can be compared."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+import msgspec
+
+from isoline.analyze.simulate import features
+from isoline.analyze.simulate.features import PROTECTIONS, Feature, upstream_name
+from isoline.analyze.simulate.requests import Request
+from isoline.analyze.simulate.rewriting import changed_path, location
+from isoline.analyze.simulate.routing import Candidate, Stop
+from isoline.analyze.simulate.streams import address_filters
+from isoline.analyze.simulate.targets import Target, targets
+from isoline.identity import Ref
+from isoline.model.gateways import Stream, Termination
+from isoline.model.record import Record
+from isoline.model.rules import Forward, Redirect, Respond, Rule
+from isoline.model.tables import Model
+
+ANSWER = "answer"
+REFUSAL = "refusal"
+"""The answer, where the proxy turns the request away on both sides and no rule has a part in that."""
+OTHER_NAME = "over another name's connection"
+"""Whether a host is served to a client that asked for another TLS server name."""
+_PRECISION = 100_000
+"""Shares are equal to within one part in so many, since the model rounds some."""
+_UNORDERED = ("address filter", "JWT")
+
+
+class Change(Record, frozen=True):
+    aspect: str
+    old: str | None
+    new: str | None
+    """None where that side has no such thing."""
+
+    @property
+    def is_protection(self) -> bool:
+        return self.aspect in PROTECTIONS
+
+
+class Branch(NamedTuple):
+    """The fate of a share of the requests."""
+
+    share: Fraction
+    answer: Feature
+    features: tuple[Feature, ...] = ()
+    forwards: bool = False
+    refuses: bool = False
+
+
+Fate = list[Branch]
+
+
+def fate_of(model: Model, gateway: Ref, candidate: Candidate, request: Request) -> Fate:
+    end = candidate.end
+    if isinstance(end, Stop):
+        return [Branch(Fraction(1), Feature(ANSWER, end.text, (end.status or end, "")), refuses=True)]
+    if isinstance(end, Stream):
+        idle = (
+            (Feature("timeouts", f"{end.idle_timeout:g}s idle", end.idle_timeout),)
+            if end.idle_timeout
+            else ()
+        )
+        steps = (*address_filters(end), *idle)
+        return [_to(each, None, steps) for each in targets(model, gateway, end.shares)]
+    return [
+        branch._replace(share=branch.share * share)
+        for share, rule in candidate.shares()
+        for branch in _of_rule(model, gateway, rule, candidate, request)
+    ]
+
+
+def handshake(model: Model, gateway: Ref, termination: Termination | None) -> Fate:
+    found = [Feature("TLS", "passed through", None)]
+    if termination:
+        pairs = (model.key_pairs.get((gateway, secret)) for secret in termination.certificates)
+        versions = termination.versions
+        found = [
+            Feature("TLS", f"terminated, versions {versions.minimum} to {versions.maximum}", versions),
+            Feature(
+                "certificate",
+                ", ".join(map(str, termination.certificates)),
+                tuple(each and each.chain for each in pairs),
+            ),
+        ]
+        if termination.client_validation:
+            found.append(features.client_certificate(termination.client_validation))
+    return [Branch(Fraction(1), Feature(ANSWER, "", None), tuple(found))]
+
+
+def changes(old: Fate, new: Fate) -> tuple[Change, ...]:
+    old, new = ([branch for branch in fate if branch.share] for fate in (old, new))
+    before, after = (
+        _spread((each.share, each.answer) for each in old),
+        _spread((each.share, each.answer) for each in new),
+    )
+    found = [] if before.value == after.value else [_change(ANSWER, before, after)]
+    # Where the kind of answer changes, the settings that come with it would only be noise.
+    alike = not found or all(any(branch.forwards for branch in fate) for fate in (old, new))
+    exposes = not all(branch.refuses for branch in new)
+    for name in dict.fromkeys(each.name for branch in (*old, *new) for each in branch.features):
+        if alike or (exposes and name in PROTECTIONS):
+            one, other = _aspect(name, old), _aspect(name, new)
+            if (one and one.value) != (other and other.value):
+                found.append(_change(name, one, other))
+    return tuple(found)
+
+
+def _of_rule(
+    model: Model, gateway: Ref, rule: Rule, candidate: Candidate, request: Request
+) -> Iterator[Branch]:
+    filters = tuple(features.filters(rule))
+    own = (*filters, *features.header_changes(rule, None))
+    match rule.action:
+        case Redirect(status) as redirect:
+            target = location(redirect, rule.match, request, candidate.hostname)
+            yield Branch(Fraction(1), Feature(ANSWER, f"{status} to {target}", (status, target)), own)
+        case Respond(status, body):
+            answer = Feature(ANSWER, f"{status}{' with a body' * bool(body)}", (status, body))
+            yield Branch(Fraction(1), answer, own, refuses=status >= 400 and not body)
+        case Forward(backends) as forward:
+            for each in targets(model, gateway, backends):
+                settings = _sending(rule, forward, each, request) if each.backend.upstream else ()
+                yield _to(each, 503 if rule.match.grpc_only else 500, (*filters, *settings))
+
+
+def _sending(rule: Rule, forward: Forward, target: Target, request: Request) -> Iterator[Feature]:
+    source = forward.handling.host_from_header
+    host = forward.host or (source and f"the value of {source}") or target.backend.host
+    if host and host != request.authority:
+        yield Feature("host rewrite", f"to {host}", host)
+    if (path := changed_path(request.path, forward.path, rule.match)) != request.path:
+        yield Feature("path rewrite", f"to {path}", path)
+    yield from features.header_changes(rule, target.backend)
+    yield from features.forwarding(forward)
+
+
+def _to(target: Target, broken: int | None, settings: tuple[Feature, ...]) -> Branch:
+    if (upstream := target.backend.upstream) is None:
+        answer = Feature(ANSWER, f"{broken or 'connection closed'} (no usable backend)", (broken, ""))
+        return Branch(target.share, answer, settings, refuses=True)
+    address = f" at {upstream.address.address}" if upstream.address else ""
+    text = f"{upstream_name(upstream)}{address}{' (no ready endpoint)' * (not target.endpoints)}"
+    value = upstream.service, upstream.port, upstream.address, bool(target.endpoints)
+    return Branch(
+        target.share, Feature(ANSWER, text, value), (*settings, features.connection(upstream)), True
+    )
+
+
+def _spread(parts: Iterable[tuple[Fraction, Feature]]) -> Feature:
+    """Alternatives as one feature, whatever their order and however their weights are scaled."""
+    shares: dict[Hashable, tuple[Fraction, Feature]] = {}
+    for share, feature in parts:
+        earlier, first = shares.get(feature.value, (Fraction(), feature))
+        shares[feature.value] = earlier + share, first
+    if len(shares) == 1:
+        return first
+    text = ", ".join(f"{float(share) * 100:.4g}% {feature.text}" for share, feature in shares.values())
+    rounded = ((value, share.limit_denominator(1000)) for value, (share, _) in shares.items())
+    close = {
+        value: near if abs(near - shares[value][0]) * _PRECISION < 1 else shares[value][0]
+        for value, near in rounded
+    }
+    return Feature(first.name, text, frozenset(close.items()))
+
+
+def _aspect(name: str, fate: Fate) -> Feature | None:
+    if name not in PROTECTIONS:
+        fate = [branch for branch in fate if branch.forwards] or fate
+    each = [_joined(name, branch) for branch in fate]
+    if len({feature.value for feature in each}) == 1:
+        return each[0] if each[0].value != () else None
+    return _spread(
+        (
+            branch.share,
+            Feature(name, f"{branch.answer.text}: {feature.text}", (branch.answer.value, feature.value)),
+        )
+        for branch, feature in zip(fate, each, strict=True)
+    )
+
+
+def _joined(name: str, branch: Branch) -> Feature:
+    found = [each for each in branch.features if each.name == name]
+    if name in _UNORDERED:
+        found = sorted(set(found), key=lambda each: each.text)
+    return Feature(
+        name, "; then ".join(each.text for each in found) or "none", tuple(each.value for each in found)
+    )
+
+
+def _change(aspect: str, old: Feature | None, new: Feature | None) -> Change:
+    if old and new and old.text == new.text:
+        fields = ", ".join(dict.fromkeys(_differing_fields(old.value, new.value))) or "contents"
+        return Change(aspect, old.text, f"{new.text}, with different {fields.replace('_', ' ')}")
+    return Change(aspect, old.text if old else None, new.text if new else None)
+
+
+def _differing_fields(old: object, new: object, name: str | None = None) -> Iterator[str]:
+    """By name alone, since a value may be a secret."""
+    if old == new:
+        return
+    if isinstance(old, msgspec.Struct) and type(old) is type(new):
+        for field in old.__struct_fields__:
+            yield from _differing_fields(getattr(old, field), getattr(new, field), field)
+    elif isinstance(old, tuple) and isinstance(new, tuple) and name is None:
+        for one, other in zip(old, new, strict=False):
+            yield from _differing_fields(one, other)
+    elif name or isinstance(record := old or new, msgspec.Struct):
+        yield name or type(record).__name__

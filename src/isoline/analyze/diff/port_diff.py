@@ -1,0 +1,294 @@
+"""The differences on one port.
+
+Hostnames that neither model tells apart are one case. For each, the lists of rules that a request is tried
+against are compared, and where they differ, `regions` finds a request for each pair of an old and a new
+winner. The two fates of that request decide whether the pair is a difference.
+
+Over TLS a host may also be asked for on another name's connection. It then gets 421 or, nearly always, what
+its own connection gets, so one entry says that it goes from the one to the other.
+"""
+
+import difflib
+import functools
+from collections.abc import Hashable, Iterator
+
+from msgspec.structs import replace
+
+from isoline.analyze.diff import example_requests
+from isoline.analyze.diff.differences import Difference, Place, Side
+from isoline.analyze.diff.example_texts import TooIntricateError
+from isoline.analyze.diff.outcomes import OTHER_NAME, REFUSAL, Change, changes, fate_of, handshake
+from isoline.analyze.diff.regions import Question, host_tests, regions, surviving
+from isoline.analyze.diff.server_names import ServerNames
+from isoline.analyze.simulate.arrival import Edge
+from isoline.analyze.simulate.matching import matches
+from isoline.analyze.simulate.requests import Request
+from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way, candidates_of
+from isoline.analyze.simulate.targets import ready_endpoints
+from isoline.identity import Ref
+from isoline.model.gateways import ClientAddress, Host, PortKey, Stream, Transport
+from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.record import Origin
+from isoline.model.rules import Forward, Redirect
+from isoline.model.tables import Model
+
+_NOWHERE = Origin(Ref("", "", ""))
+_GUARDS = (Stop.HIDDEN_DOT_SEGMENT, Stop.OTHER_SPELLING, Stop.NO_UPGRADES)
+_SERVED = "served"
+_UNDECIDED = (Change("undecided", None, "the rules changed, and their matches are too intricate to compare"),)
+
+
+class Reading:
+    """A model, with each of its rules reduced to what it does."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.router = model, Router(model)
+        self.hostnames = {
+            key: {ANY_HOST, *(each.server_name for each in port.chains)} for key, port in model.ports.items()
+        }
+        for key, _ in model.hosts.items():
+            self.hostnames.get(key.port, set()).add(key.hostname)
+        self._essences: dict[tuple[PortKey, str], tuple[Hashable, ...]] = {}
+
+    def chains_reaching(self, key: PortKey, name: str) -> list[str]:
+        return [*dict.fromkeys(each for _, host in self.router.hosts_over(key, name) for each in host.chains)]
+
+    def essences(self, key: PortKey, way: Way) -> list[tuple[Hashable, ...]]:
+        """For each of the way's candidates, host by host."""
+        return [*(self._of_host(key, *each) for each in way.hosts), (self._essence(key.gateway, way.last),)]
+
+    def _of_host(self, key: PortKey, hostname: str, host: Host) -> tuple[Hashable, ...]:
+        if (key, hostname) not in self._essences:
+            self._essences[key, hostname] = tuple(
+                self._essence(key.gateway, each) for each in candidates_of(hostname, host)
+            )
+        return self._essences[key, hostname]
+
+    def _essence(self, gateway: Ref, candidate: Candidate) -> Hashable:
+        end = candidate.end
+        if isinstance(end, Stop):
+            return candidate.match, end
+        if isinstance(end, Stream):
+            upstreams, plain = [share.upstream for share in end.shares], (end.shares, end.idle_timeout)
+            return plain, tuple(bool(ready_endpoints(self.model, gateway, each)) for each in upstreams)
+        rules = tuple(replace(rule, origin=_NOWHERE, rank=(), name=None) for rule in end)
+        ready = tuple(
+            bool(ready_endpoints(self.model, gateway, each)) for rule in end for each in rule.upstreams()
+        )
+        return rules, ready, candidate.hostname
+
+
+class PortDiff:
+    def __init__(self, old: Reading, new: Reading, old_key: PortKey, new_key: PortKey, edge: Edge) -> None:
+        self._old, self._new, self._old_key, self._key, self._edge = old, new, old_key, new_key, edge
+        hostnames = old.hostnames.get(old_key, set()) | new.hostnames.get(new_key, set())
+        self._hostnames = {
+            each: example_requests.name_under(each, hostnames)
+            for each in sorted(hostnames, key=lambda name: (name == ANY_HOST, name.split(".")[::-1]))
+        }
+        """Each with a name that stands for it."""
+        self._alike: dict[tuple[int, int], bool] = {}
+
+    def differences(self) -> Iterator[Difference]:
+        ports = self._old.model.ports.get(self._old_key), self._new.model.ports.get(self._key)
+        for tls in sorted({port.tls for port in ports if port}):
+            for hostname in self._hostnames:
+                yield from self._of_host(Place(self._key, hostname), tls)
+        if ports[0] and ports[1] and ports[0].client_address != ports[1].client_address:
+            texts = (_client_address(port.client_address) for port in ports if port)
+            name = self._hostnames[ANY_HOST]
+            example = self._request(self._ways(ports[1].tls, name, name), ports[1].tls, name, name)
+            places = tuple(Place(self._key, hostname) for hostname in sorted(self._hostnames))
+            yield Difference(places, Side(), Side(), (Change("client address", *texts),), example)
+
+    def _ways(self, tls: bool, server_name: str, name: str) -> tuple[Way, Way]:
+        return self._old.router.way(self._old_key, tls, server_name, name), self._new.router.way(
+            self._key, tls, server_name, name
+        )
+
+    def _request(self, ways: tuple[Way, Way], tls: bool, server_name: str, name: str) -> Request:
+        if self._key.transport is Transport.UDP:
+            return Request("udp", self._key.number, name)
+        is_http = any(way.chain and way.chain.http for way in ways)
+        scheme = (("tcp", "tls"), ("http", "https"))[is_http][tls]
+        return Request(scheme, self._key.number, name, server_name if tls else "")
+
+    def _of_host(self, place: Place, tls: bool) -> Iterator[Difference]:
+        name = self._hostnames[place.hostname]
+        ways = self._ways(tls, name, name)
+        yield from self._of_connection(place, ways, self._request(ways, tls, name, name))
+        if tls:
+            yield from self._over_other_names(place, name, ways)
+            # A client that names no server may get in by the chain for unknown names.
+            old, new = nameless = self._ways(tls, "", name)
+            if (old.has_rules or new.has_rules) and old.chain != new.chain and nameless != ways:
+                yield from self._of_connection(place, nameless, self._request(nameless, tls, "", name))
+
+    @functools.cached_property
+    def _server_names(self) -> ServerNames:
+        """Those that lead to HTTP on both sides. The others' own entries hold for every Host."""
+        names = ("" if hostname == ANY_HOST else name for hostname, name in self._hostnames.items())
+        chains = {name: [way.chain for way in self._ways(True, name, name)] for name in names}
+        return ServerNames(
+            (name, old.server_name, new.server_name)
+            for name, (old, new) in chains.items()
+            if old and new and old.http and new.http
+        )
+
+    def _over_other_names(self, place: Place, name: str, own: tuple[Way, Way]) -> Iterator[Difference]:
+        reaching = self._old.chains_reaching(self._old_key, name), self._new.chains_reaching(self._key, name)
+        compared = {tuple(map(_reach, own))}
+        for server_name in dict.fromkeys(self._server_names.for_host(name, *reaching)):
+            ways = self._ways(True, server_name, name)
+            if (reach := tuple(map(_reach, ways))) in compared:
+                continue
+            compared.add(reach)
+            request = self._request(ways, True, server_name, name)
+            old, new = admissions = tuple(map(_admission, ways))
+            if Stop.MISDIRECTED.text not in admissions:
+                yield from self._of_ways(place, ways, request)
+            elif old != new:
+                change = Change(OTHER_NAME if _SERVED in admissions else REFUSAL, old, new)
+                yield Difference((place,), Side(), Side(), (change,), request)
+
+    def _of_connection(self, place: Place, ways: tuple[Way, Way], base: Request) -> Iterator[Difference]:
+        old, new = ways
+        if base.is_tls and old.chain and new.chain:
+            before = handshake(self._old.model, self._old_key.gateway, old.chain.termination)
+            after = handshake(self._new.model, self._key.gateway, new.chain.termination)
+            if before != after and (found := changes(before, after)):
+                yield Difference((place,), Side(), Side(), found, base)
+        yield from self._of_ways(place, ways, base)
+
+    def _of_ways(self, place: Place, ways: tuple[Way, Way], base: Request) -> Iterator[Difference]:
+        old, new = ways
+        essences = self._old.essences(self._old_key, old), self._new.essences(self._key, new)
+        if self._are_alike(*essences):
+            return
+        olds, news = list(old.candidates()), list(new.candidates())
+        changed = _changed(*([each for host in side for each in host] for side in essences))
+        try:
+            yield from list(self._of_candidates(place, olds, news, changed, base))
+        except TooIntricateError:
+            for position, candidate in enumerate(olds + news):
+                if changed >> position & 1:
+                    sides = (_side(candidate), Side()) if position < len(olds) else (Side(), _side(candidate))
+                    yield Difference((place,), *sides, _UNDECIDED, None)
+
+    def _are_alike(self, old: list[tuple[Hashable, ...]], new: list[tuple[Hashable, ...]]) -> bool:
+        """Thousands of hosts may fall through to one wildcard, which is compared once."""
+        if len(old) != len(new) or old[-1] != new[-1]:
+            return False
+        for one, other in zip(old[:-1], new[:-1], strict=True):
+            if (key := (id(one), id(other))) not in self._alike:
+                self._alike[key] = one == other
+            if not self._alike[key]:
+                return False
+        return True
+
+    def _of_candidates(
+        self, place: Place, olds: list[Candidate], news: list[Candidate], changed: int, base: Request
+    ) -> Iterator[Difference]:
+        before, after = (tuple(each.match for each in side) for side in (olds, news))
+        spellings = sum(1 << at for at, each in enumerate(olds + news) if each.end is Stop.OTHER_SPELLING)
+        question = Question(
+            before,
+            after,
+            changed,
+            spellings,
+            example_requests.landmarks(olds + news),
+            base.scheme,
+            self._edge,
+        )
+        tests, everything = host_tests(before + after), (1 << len(olds + news)) - 1
+        authorities = (
+            example_requests.authorities(place.hostname, self._hostnames, [*tests], base)
+            if base.is_http
+            else [base.authority]
+        )
+        settled: set[tuple[int, int]] = set()
+        for authority in authorities:
+            for region in regions(question, surviving(tests, everything, authority)):
+                old, new = olds[region.old], news[region.new]
+                if region[:2] in settled:
+                    continue
+                request = example_requests.with_values(base, authority, region.example)
+                found = changes(
+                    fate_of(self._old.model, self._old_key.gateway, old, request),
+                    fate_of(self._new.model, self._key.gateway, new, request),
+                )
+                if found or not (_rewrites(old) or _rewrites(new)):
+                    settled.add(region[:2])
+                if found and _only_a_guard_differs(old, new):
+                    yield Difference((place,), Side(), Side(), (replace(found[0], aspect=REFUSAL),), request)
+                elif found:
+                    taken = self._is_taken(old, new, olds, request)
+                    yield Difference((place,), *_sides(old, new), found, request, taken)
+
+    def _is_taken(self, old: Candidate, new: Candidate, olds: list[Candidate], request: Request) -> bool:
+        loser, winner = _side(old).origin, _side(new).origin
+        if not loser or not winner or loser.ref.namespace == winner.ref.namespace:
+            return False
+        if loser.ref.kind in ("Gateway", "ListenerSet") or winner.ref.kind in ("Gateway", "ListenerSet"):
+            return False
+        if new.rule and new.rule.within and new.rule.within.origin.ref == loser.ref:
+            return False  # Delegated.
+        was_waiting = any(
+            each.rule
+            and each.rule.origin.ref == winner.ref
+            and each.match == new.match
+            and matches(each.match, request)
+            for each in olds
+        )
+        return self._new.model.reports.get(loser.ref) is not None and not was_waiting
+
+
+def _client_address(source: ClientAddress) -> str:
+    return f"{source.trusted_hops} trusted hops{', PROXY protocol' * source.proxy_protocol}"
+
+
+def _side(candidate: Candidate) -> Side:
+    owner = candidate.end if isinstance(candidate.end, Stream) else candidate.rule
+    return Side(candidate.match, owner.origin if owner else None, candidate.end in _GUARDS)
+
+
+def _sides(old: Candidate, new: Candidate) -> tuple[Side, Side]:
+    one, other = _side(old), _side(new)
+    return Side() if other.is_guard else one, Side() if one.is_guard else other
+
+
+def _rewrites(candidate: Candidate) -> bool:
+    """Only then can its fate depend on more of the request than that it matches."""
+    actions = [rule.action for _, rule in candidate.shares()]
+    forwards = (each for each in actions if isinstance(each, Forward))
+    return any(isinstance(each, Redirect) for each in actions) or any(
+        each.path or each.host or any(backend.host for backend in each.backends) for each in forwards
+    )
+
+
+def _reach(way: Way) -> Hashable:
+    return tuple(hostname for hostname, _ in way.hosts), way.last.end
+
+
+def _admission(way: Way) -> str:
+    end = way.last.end
+    return end.text if isinstance(end, Stop) and not way.has_rules else _SERVED
+
+
+def _only_a_guard_differs(old: Candidate, new: Candidate) -> bool:
+    return (
+        isinstance(old.end, Stop) and isinstance(new.end, Stop) and (old.end in _GUARDS or new.end in _GUARDS)
+    )
+
+
+def _changed(old: list[Hashable], new: list[Hashable]) -> int:
+    """As bits, all but a subsequence that the two have in common."""
+    numbers: dict[Hashable, int] = {}
+    one, other = ([numbers.setdefault(each, len(numbers)) for each in side] for side in (old, new))
+    changed = (1 << len(old) + len(new)) - 1
+    for start, new_start, size in difflib.SequenceMatcher(
+        None, one, other, autojunk=False
+    ).get_matching_blocks():
+        run = (1 << size) - 1
+        changed &= ~(run << start | run << len(old) + new_start)
+    return changed

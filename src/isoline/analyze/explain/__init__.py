@@ -1,0 +1,1 @@
+"""`isoline explain`: where a request goes, and why."""

@@ -1,0 +1,237 @@
+"""Why a request fails, and what to do about it."""
+
+import difflib
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+
+from isoline.analyze.simulate.features import upstream_name
+from isoline.analyze.simulate.matching import matches
+from isoline.analyze.simulate.requests import Request
+from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way
+from isoline.identity import Ref
+from isoline.model.gateways import Host, Overruling, PortKey, Stream
+from isoline.model.matching.hostnames import ANY_HOST, covers
+from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding, GatewayReport, Severity
+from isoline.model.rules import Rule
+from isoline.model.tables import Model
+from isoline.model.upstreams import Upstream
+
+_SHOWN = 5
+_NOT_OURS = "its class, or its parent's, is another controller's; --all-classes takes it too"
+
+Hostnames = Callable[[Ref], Iterable[str]]
+"""Those that an object asks for. The model has no trace of what it does not serve."""
+
+
+class Cause(Record, frozen=True):
+    text: str
+    fix: str | None = None
+    findings: tuple[Finding, ...] = ()
+    """What the compiler says about the objects at fault."""
+
+
+def errors_of(model: Model, ref: Ref) -> list[Finding]:
+    report = model.reports.get(ref)
+    return [each for each in report.findings if each.severity is Severity.ERROR] if report else []
+
+
+def of_stop(stop: Stop, router: Router, key: PortKey, way: Way, end: Candidate, request: Request) -> Cause:
+    port = f"port {key.number}"
+    match stop:
+        case Stop.CLOSED_PORT:
+            return _closed_port(router.model, key)
+        case Stop.NEEDS_TLS:
+            return Cause(f"{port} expects TLS", "Use https:// in the URL.")
+        case Stop.NO_TLS:
+            return Cause(f"{port} does not speak TLS", "Use http:// in the URL, or add an HTTPS listener.")
+        case Stop.UNKNOWN_NAME:
+            names = [chain.server_name for chain in way.port.chains] if way.port else []
+            asked = (
+                f"the server name {request.server_name}"
+                if request.server_name
+                else "a client that names no server"
+            )
+            fix = (
+                "Add a listener or a TLS host for it."
+                if request.server_name
+                else "Put the host's name in the URL."
+            )
+            text = f"{port} has no certificate or TLS route for {asked}{_hint(request.server_name, names)}"
+            return Cause(text, fix, _gateway_errors(router.model, key.gateway))
+        case Stop.MISDIRECTED:
+            return _misdirected(way, end, request)
+        case Stop.NOT_FOUND:
+            return _not_found(router, key, way, request)
+        case Stop.HIDDEN_DOT_SEGMENT:
+            text = (
+                f"{end.hostname} has protected rules, and a backend could read a dot segment into this path"
+            )
+            return Cause(text, "Send the path without escaped slashes around its dots.")
+        case Stop.OTHER_SPELLING:
+            text = "a backend could read this request as a protected rule's, which it must not get around"
+            return Cause(text, "Spell the path and the method as that rule does, without ;parameters.")
+        case Stop.NO_UPGRADES:
+            fix = (
+                "Set enableWebsockets on an HTTPProxy's route, or annotate an Ingress with websocket-routes."
+            )
+            return Cause(f"{end.hostname} does not allow this request to upgrade", fix)
+
+
+def of_answer(model: Model, rule: Rule, end: Candidate, status: int) -> Cause:
+    """For a rule that answers by itself."""
+    findings = _errors_near(model, rule.origin, anywhere=False)
+    shadows = [each for each in end.host.shadows if each.kind is not Overruling.MATCH] if end.host else []
+    if status >= 500 and not findings:
+        # A host-wide protection that cannot be built closes rules that have no fault of their own.
+        owners = [each.winner.ref for each in shadows if each.loser == rule.origin]
+        owners += (
+            [each.origin.ref for each in end.host.rules if each.origin.ref.kind == "HTTPProxy"]
+            if end.host
+            else []
+        )
+        errors = (each for ref in dict.fromkeys([rule.origin.ref, *owners]) for each in errors_of(model, ref))
+        findings = tuple(each for each in errors if not _is_in_a_rule(each.origin))[:_SHOWN]
+    if status >= 500 and findings:
+        text = "the rule cannot be built, and answers so that its requests reach no broader rule"
+        return Cause(text, "Correct the error below.", findings)
+    if status == 404 and rule.policies.delegates and not rule.within:
+        text = "the rule delegates these requests, and no child takes this one"
+        return Cause(text, "Add a rule for it to a child, or give this rule a backend to fall back on.")
+    return Cause(
+        f"the rule answers {status} by itself",
+        "Change the rule, if that is not meant." if status >= 400 else None,
+    )
+
+
+def of_backend(model: Model, owner: Rule | Stream, upstream: Upstream | None) -> Cause:
+    """For a backend that is broken or has no ready endpoint."""
+    if upstream:
+        fix = "Check its selector and its pods' readiness. Files need its EndpointSlice, or --cluster."
+        return Cause(f"{upstream_name(upstream)} has no ready endpoint", fix)
+    if findings := _errors_near(model, owner.origin, anywhere=True):
+        return Cause("a backend cannot be used", "Correct the error below.", findings)
+    if is_vacant(owner):
+        return Cause("no route is attached to the listener for this name", "Attach a route to it.")
+    return Cause("the rule has no backend with a weight", "Give it one, with a weight above 0.")
+
+
+def is_vacant(owner: Rule | Stream) -> bool:
+    """It only holds the place of a listener that has no route."""
+    return owner.origin.ref.kind in ("Gateway", "ListenerSet")
+
+
+def left_out(
+    model: Model, hostname: str, hosts: Iterable[Host], hostnames_of: Hostnames, others: Iterable[Ref]
+) -> tuple[Finding, ...]:
+    """What keeps objects that name this host, or rules of theirs, from serving it."""
+    serving: dict[Ref, list[Origin]] = {}
+    for rule in (rule for host in hosts for rule in host.rules):
+        serving.setdefault(rule.origin.ref, []).append(rule.origin)
+    found = (
+        finding
+        for ref, report in sorted(each for each in model.reports.items() if each[1].findings)
+        if any(covers(name, hostname) for name in hostnames_of(ref))
+        for finding in report.findings
+        if finding.severity is Severity.ERROR or (finding.missing and ref not in serving)
+        if not any(_is_inside(finding, origin) for origin in serving.get(ref, ()))
+    )
+    foreign = (
+        Finding(Severity.WARNING, Origin(ref), _NOT_OURS)
+        for ref in sorted(ref for ref in others if _asks_for(hostname, hostnames_of(ref)))
+    )
+    return tuple(itertools.islice(itertools.chain(found, foreign), _SHOWN))
+
+
+def of_absence(hostname: str, findings: Iterable[Finding], hostnames_of: Hostnames) -> Cause | None:
+    """For a host that nothing serves, if an object that asks for it is left out as a whole."""
+    whole = tuple(
+        each
+        for each in findings
+        if not _is_in_a_rule(each.origin) and _asks_for(hostname, hostnames_of(each.origin.ref))
+    )
+    if not whole:
+        return None
+    return Cause(f"{whole[0].origin.ref} asks for {hostname}, but is left out", "Correct this:", whole)
+
+
+def _asks_for(hostname: str, names: Iterable[str]) -> bool:
+    return any(name != ANY_HOST and covers(name, hostname) for name in names)
+
+
+def _errors_near(model: Model, origin: Origin, anywhere: bool) -> tuple[Finding, ...]:
+    """Those inside a rule. A backend can also fail for another object's fault, which is a warning here."""
+    report = model.reports.get(origin.ref)
+    inside = [each for each in report.findings if _is_inside(each, origin)] if report else []
+    errors = [each for each in inside if each.severity is Severity.ERROR]
+    return tuple(errors or (inside if anywhere else ()))[:_SHOWN]
+
+
+def _is_inside(finding: Finding, rule: Origin) -> bool:
+    field = rule.field[:-2] if rule.field[-2:-1] == ("matches",) else rule.field
+    return finding.origin.ref == rule.ref and finding.origin.field[: len(field)] == field
+
+
+def _is_in_a_rule(origin: Origin) -> bool:
+    return len(origin.field) > 2 and origin.field[1] in ("rules", "routes")
+
+
+def _closed_port(model: Model, key: PortKey) -> Cause:
+    others = sorted({f"{each.number}/{each.transport}" for each, _ in model.ports.items()})
+    known = f"; the open ports are {', '.join(others)}" if others else ", nor on any other"
+    findings = _gateway_errors(model, key.gateway if key.gateway.name else None)
+    text = f"no Gateway listens on port {key.number}/{key.transport}{known}"
+    return Cause(
+        text, "Put a listener's port in the URL, without any --port-offset, or add a listener.", findings
+    )
+
+
+def _gateway_errors(model: Model, gateway: Ref | None) -> tuple[Finding, ...]:
+    reports = model.reports.items()
+    refs = [
+        ref for ref, each in reports if isinstance(each, GatewayReport) and gateway in (None, each.gateway)
+    ]
+    return tuple(finding for ref in sorted(refs) for finding in errors_of(model, ref))[:_SHOWN]
+
+
+def _misdirected(way: Way, end: Candidate, request: Request) -> Cause:
+    assert way.chain and end.host
+    made_for = request.server_name or "no server name"
+    if end.hostname == ANY_HOST and not end.host.listener:
+        text = f"the connection was made for {made_for}, and no TLS host is named {request.hostname}"
+        return Cause(text, f"Give {request.hostname} a certificate, or correct the Host header.")
+    text = (
+        f"the connection was made for {made_for} and has the TLS settings of {way.chain.server_name},"
+        f" but {request.hostname} is served only with those of {' or '.join(end.host.chains)}"
+    )
+    return Cause(text, f"Connect with {request.hostname} as the server name, as browsers do after a 421.")
+
+
+def _not_found(router: Router, key: PortKey, way: Way, request: Request) -> Cause:
+    elsewhere = "".join(f"; port {number} has a rule for it" for number in _other_ports(router, key, request))
+    if served := [hostname for hostname, host in way.hosts if host.rules]:
+        text = f"no rule of {' or '.join(served)} matches {request.method} {request.target}{elsewhere}"
+        return Cause(text, "Add a rule for it, or widen one that nearly matches.")
+    names = [each.hostname for each, host in router.model.hosts.items() if each.port == key and host.rules]
+    where = f"{request.hostname} on port {key.number}{_hint(request.hostname, names)}{elsewhere}"
+    if any(host.listener for _, host in way.hosts):
+        return Cause(
+            f"no route serves {where}", "Attach a route with this hostname, or correct the Host header."
+        )
+    fix = "Add a listener whose hostname covers it, or correct the Host header."
+    return Cause(f"no listener or route serves {where}", fix, _gateway_errors(router.model, key.gateway))
+
+
+def _other_ports(router: Router, key: PortKey, request: Request) -> Iterator[int]:
+    for other, port in sorted(router.model.ports.items()):
+        if other != key and other.gateway == key.gateway:
+            way = router.way(other, port.tls, request.hostname, request.hostname)
+            stream = way.last.end
+            by_name = isinstance(stream, Stream) and way.last.hostname != ANY_HOST and not is_vacant(stream)
+            if by_name or any(each.rule and matches(each.match, request) for each in way.candidates()):
+                yield other.number
+
+
+def _hint(name: str, names: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, [each for each in names if each != name], 1, cutoff=0.85)
+    return f" (did you mean {close[0]}?)" if close else ""

@@ -1,0 +1,261 @@
+"""Where a request goes, and why."""
+
+import math
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+
+from msgspec.structs import replace
+
+from isoline.analyze.explain import causes
+from isoline.analyze.explain.causes import Cause
+from isoline.analyze.explain.near_misses import NearMiss, near_misses
+from isoline.analyze.simulate import features, streams
+from isoline.analyze.simulate.arrival import Edge, Rejection, arrive
+from isoline.analyze.simulate.features import Feature
+from isoline.analyze.simulate.local_replies import Circumstances, verdict
+from isoline.analyze.simulate.matching import is_grpc, matches
+from isoline.analyze.simulate.requests import Request
+from isoline.analyze.simulate.rewriting import forwarded, location, past_token_checks
+from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way
+from isoline.analyze.simulate.targets import Target, targets
+from isoline.identity import Ref
+from isoline.model.gateways import Chain, PortKey, Stream
+from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
+from isoline.model.rules import Forward, Redirect, Respond, Rule
+from isoline.model.tables import Model
+from isoline.model.upstreams import Endpoint, Upstream
+
+NO_GATEWAY = Ref("Gateway", "", "")
+_GRPC_STATUSES = {400: "INTERNAL", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "UNIMPLEMENTED"}
+_GRPC_UNAVAILABLE = (429, 502, 503, 504)
+_FIXES = {
+    "address filter": "Change the list, or name another client with --client.",
+    "JWT": "Send one: -H 'Authorization: Bearer TOKEN'.",
+    "authorization": "Start the server. Files need its EndpointSlice, or --cluster.",
+    "global rate limit": "Start the server. Files need its EndpointSlice, or --cluster.",
+}
+
+
+class Outcome(Record, frozen=True, kw_only=True):
+    """What happens to a share of such requests."""
+
+    share: Fraction = Fraction(1)
+    steps: tuple[Feature, ...] = ()
+    """Protections and filters, in order, as far as the request gets."""
+    status: int | None = None
+    """The proxy's own answer."""
+    location: str | None = None
+    cause: Cause | None = None
+    upstream: Upstream | None = None
+    weight: int = 0
+    endpoints: tuple[Endpoint, ...] = ()
+    pooled: bool = False
+    """The endpoints are those of several backends together."""
+    sent: Request | None = None
+    """The HTTP request as the backend gets it."""
+
+
+class Explanation(Record, frozen=True, kw_only=True):
+    request: Request
+    arrived: Request | None = None
+    """As rules see it. None if it is never read as HTTP."""
+    gateway: Ref | None = None
+    listener: Origin | None = None
+    chain: Chain | None = None
+    hostname: str | None = None
+    rule: Rule | Stream | None = None
+    outcomes: tuple[Outcome, ...]
+    near_misses: tuple[NearMiss, ...] = ()
+    left_out: tuple[Finding, ...] = ()
+    """What keeps other objects that name the host, or rules of theirs, from serving it."""
+
+    @property
+    def forwards(self) -> bool:
+        return any(each.share and each.endpoints for each in self.outcomes)
+
+    @property
+    def likeliest(self) -> Outcome:
+        return max(self.outcomes, key=lambda each: each.share)
+
+    @property
+    def status(self) -> int | None:
+        """The proxy's own answer. None if any share is forwarded, or there is no HTTP to answer in."""
+        return None if self.forwards else self.likeliest.status
+
+    @property
+    def grpc_status(self) -> str | None:
+        """A gRPC client gets this in place of `status`."""
+        if self.status is None or not is_grpc(self.request):
+            return None
+        return (
+            "UNAVAILABLE" if self.status in _GRPC_UNAVAILABLE else _GRPC_STATUSES.get(self.status, "UNKNOWN")
+        )
+
+
+def explain(
+    model: Model,
+    request: Request,
+    gateway: Ref | None = None,
+    edge: Edge | None = None,
+    hostnames_of: causes.Hostnames = lambda _: (),
+    others: Iterable[Ref] = (),
+) -> Explanation:
+    """Without a `gateway`, the first of `gateways_on_port` gets it. `others` are not isoline's objects."""
+    key = PortKey(
+        gateway or next(iter(gateways_on_port(model, request)), NO_GATEWAY), request.port, request.transport
+    )
+    router, port = Router(model), model.ports.get(key)
+    arrived = arrive(request, edge or Edge(), port.client_address.trusted_hops if port else 0)
+    seen = arrived if isinstance(arrived, Request) else request
+    way = router.way(key, request.is_tls, request.server_name, seen.hostname)
+    speaks_http = bool(way.chain and way.chain.http)
+    termination = way.chain and way.chain.termination
+    validation = termination and termination.client_validation
+    handshake = (features.client_certificate(validation),) if validation else ()
+    hosts = dict(router.hosts_over(key, seen.hostname))
+    left_out = causes.left_out(model, seen.hostname, hosts.values(), hostnames_of, others)
+    known = Explanation(
+        request=request,
+        gateway=key.gateway if port else None,
+        chain=way.chain,
+        outcomes=(),
+        left_out=left_out,
+    )
+
+    if speaks_http and isinstance(arrived, Rejection):
+        cause = Cause(arrived.reason)
+        return replace(
+            known, outcomes=(Outcome(status=arrived.status, location=arrived.location, cause=cause),)
+        )
+    winner = next(each for each in way.candidates() if matches(each.match, seen))
+    outcomes = _Outcomes(Circumstances(model, key.gateway, seen), router, key, way, winner, handshake).all()
+    if _serves_nothing(way) and (absence := causes.of_absence(seen.hostname, left_out, hostnames_of)):
+        outcomes = (replace(outcomes[0], cause=absence),)
+    if isinstance(stream := winner.end, Stream):
+        return replace(
+            known, listener=stream.listener, hostname=winner.hostname, rule=stream, outcomes=outcomes
+        )
+    if not speaks_http:
+        return replace(known, outcomes=outcomes)
+    hostname, host = (
+        (winner.hostname, winner.host) if winner.host else next(iter(hosts.items()), (None, None))
+    )
+    return replace(
+        known,
+        arrived=seen,
+        listener=host.listener if host else None,
+        hostname=hostname,
+        rule=winner.rule,
+        outcomes=outcomes,
+        near_misses=tuple(near_misses(way, hosts, winner, seen)),
+    )
+
+
+def _serves_nothing(way: Way) -> bool:
+    if isinstance(end := way.last.end, Stream):
+        return causes.is_vacant(end)
+    return end in (Stop.NOT_FOUND, Stop.UNKNOWN_NAME) and not way.has_rules
+
+
+def gateways_on_port(model: Model, request: Request) -> list[Ref]:
+    wanted = request.port, request.transport
+    return sorted(key.gateway for key, _ in model.ports.items() if (key.number, key.transport) == wanted)
+
+
+def gateways_serving(model: Model, request: Request, gateways: list[Ref]) -> list[Ref]:
+    """Those that have a route for the request's host; by its name, if any has."""
+    router = Router(model)
+    by_name, by_default = [], []
+    for gateway in gateways:
+        key = PortKey(gateway, request.port, request.transport)
+        way = router.way(key, request.is_tls, request.server_name, request.hostname)
+        names = {each.hostname for each in way.candidates() if not isinstance(each.end, Stop)}
+        by_name += [gateway] * bool(names - {ANY_HOST})
+        by_default += [gateway] * bool(names)
+    return by_name or by_default
+
+
+class _Outcomes:
+    def __init__(
+        self,
+        now: Circumstances,
+        router: Router,
+        key: PortKey,
+        way: Way,
+        winner: Candidate,
+        handshake: tuple[Feature, ...],
+    ) -> None:
+        self._now, self._router, self._key = now, router, key
+        self._way, self._winner, self._handshake = way, winner, handshake
+
+    def all(self) -> tuple[Outcome, ...]:
+        end, now = self._winner.end, self._now
+        if isinstance(end, Stop):
+            cause = causes.of_stop(end, self._router, self._key, self._way, self._winner, now.request)
+            return (Outcome(steps=self._handshake, status=end.status, cause=cause),)
+        if isinstance(end, Stream):
+            steps = (*streams.address_filters(end), *self._handshake)
+            if not streams.admits(end, now.request.client):
+                reason = f"the address filter keeps out {now.request.client}, so the connection is closed"
+                return (Outcome(steps=steps, cause=Cause(reason, _FIXES.get("address filter"))),)
+            return tuple(self._to(each, end, steps) for each in targets(now.model, now.gateway, end.shares))
+        outcomes = [
+            replace(each, share=each.share * share)
+            for share, rule in self._winner.shares()
+            for each in self._of_rule(rule)
+        ]
+        return tuple(_reweighted(outcomes) if len(end) > 1 else outcomes)
+
+    def _of_rule(self, rule: Rule) -> Iterator[Outcome]:
+        now, steps = self._now, self._handshake
+        for feature in features.filters(rule):
+            steps += (feature,)
+            if answer := verdict(feature, rule, now):
+                yield Outcome(
+                    steps=steps, status=answer.status, cause=Cause(answer.reason, _FIXES.get(feature.name))
+                )
+                return
+        request = past_token_checks(now.request, rule)
+        own_answer = (*steps, *features.header_changes(rule, None))
+        match rule.action:
+            case Redirect(status) as redirect:
+                target = location(redirect, rule.match, request, self._winner.hostname)
+                yield Outcome(steps=own_answer, status=status, location=target)
+            case Respond(status):
+                cause = causes.of_answer(now.model, rule, self._winner, status)
+                yield Outcome(steps=own_answer, status=status, cause=cause)
+            case Forward(backends) as forward:
+                for each in targets(now.model, now.gateway, backends):
+                    yield self._forwarded(request, each, rule, forward, steps)
+
+    def _forwarded(
+        self, request: Request, target: Target, rule: Rule, forward: Forward, steps: tuple[Feature, ...]
+    ) -> Outcome:
+        if target.backend.upstream is None:
+            return replace(self._to(target, rule, steps), status=503 if rule.match.grpc_only else 500)
+        sent = forwarded(request, rule, forward, target.backend)
+        steps += tuple(features.rewrites(request, sent))
+        steps += (*features.header_changes(rule, target.backend), *features.forwarding(forward))
+        return replace(self._to(target, rule, steps), status=None if target.endpoints else 503, sent=sent)
+
+    def _to(self, target: Target, owner: Rule | Stream, steps: tuple[Feature, ...]) -> Outcome:
+        upstream = target.backend.upstream
+        fails = target.share and not target.endpoints
+        return Outcome(
+            share=target.share,
+            steps=(*steps, features.connection(upstream)) if upstream else steps,
+            cause=causes.of_backend(self._now.model, owner, upstream) if fails else None,
+            upstream=upstream,
+            weight=target.backend.weight,
+            endpoints=target.endpoints,
+            pooled=target.pooled,
+        )
+
+
+def _reweighted(outcomes: list[Outcome]) -> list[Outcome]:
+    """Backends with filters of their own are separate rules in the model, so their weights are gone."""
+    shares = [each.share.limit_denominator(1000) or each.share for each in outcomes]
+    scale = math.lcm(*(share.denominator for share in shares))
+    return [replace(each, weight=int(share * scale)) for each, share in zip(outcomes, shares, strict=True)]

@@ -1,0 +1,1 @@
+"""The warnings that `isoline check` adds to those of the compiler."""

@@ -1,0 +1,40 @@
+"""TLS to servers whose certificates nobody checks, which HTTPProxy, Ingress and ExtensionService allow."""
+
+from collections.abc import Iterator
+
+from isoline.analyze.simulate.features import upstream_name
+from isoline.model.record import Origin
+from isoline.model.reports import Finding, Severity
+from isoline.model.tables import Model
+from isoline.model.upstreams import Upstream
+
+_EXTENSION = "ExtensionService"
+_FIXES = {
+    "HTTPProxy": "give the service a `validation`",
+    "Ingress": "only an HTTPRoute with a BackendTLSPolicy, or an HTTPProxy with `validation`, can verify it",
+    _EXTENSION: "set `validation`",
+}
+
+
+def unverified_backends(model: Model) -> Iterator[Finding]:
+    unverified = (pair for pair in _uses(model) if pair[1].tls and not pair[1].tls.verified)
+    for origin, server in dict.fromkeys((origin, _server(upstream)) for origin, upstream in unverified):
+        if fix := _FIXES.get(origin.ref.kind):
+            message = f"TLS to {server} is unverified, so any certificate is accepted: {fix}"
+            yield Finding(Severity.WARNING, origin, message)
+
+
+def _uses(model: Model) -> Iterator[tuple[Origin, Upstream]]:
+    """An ExtensionService is told itself, rather than each rule that calls it."""
+    for _, upstream in model.upstreams.items():
+        if upstream.service.kind == _EXTENSION:
+            yield Origin(upstream.service, ("spec",)), upstream
+    for _, host in model.hosts.items():
+        for rule in host.rules:
+            yield from ((rule.origin, each) for each in rule.upstreams() if each.service.kind != _EXTENSION)
+    for _, stream in model.streams.items():
+        yield from ((stream.origin, share.upstream) for share in stream.shares if share.upstream)
+
+
+def _server(upstream: Upstream) -> str:
+    return "its services" if upstream.service.kind == _EXTENSION else upstream_name(upstream)

@@ -1,0 +1,102 @@
+"""Certificates that the proxies would serve, and clients would refuse, now or soon."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+
+from isoline.analyze.lint.authorities import doubtful_authorities
+from isoline.analyze.lint.verification import objections
+from isoline.identity import Ref
+from isoline.model.certificates import x509
+from isoline.model.gateways import HostKey, Termination
+from isoline.model.matching import hostnames
+from isoline.model.record import Origin
+from isoline.model.reports import Finding, Severity
+from isoline.model.tables import Model
+
+NEAR_EXPIRY = timedelta(days=30)
+_MOST_NAMES = 5
+
+
+def doubtful_certificates(model: Model, now: datetime) -> Iterator[Finding]:
+    chains = {secret: x509.certificates(pair.chain) for (_, secret), pair in model.key_pairs.items()}
+    leaves = {secret: chain[0] for secret, chain in chains.items()}
+    yield from filter(None, (_untimely(secret, leaf, now) for secret, leaf in leaves.items()))
+
+    for secret, for_server in sorted(set(_uses(model))):
+        if secret in chains:
+            yield from (_warning(secret, each) for each in objections(chains[secret], for_server, now))
+
+    yield from doubtful_authorities(model, now)
+
+    names = functools.cache(lambda secret: _dns_names(leaves[secret]))
+    misfits: dict[tuple[Ref, Ref], set[str]] = defaultdict(set)
+    for key, termination in _terminated_hosts(model):
+        secrets = [secret for secret in termination.certificates if secret in leaves]
+        if secrets and not any(_fits(name, key.hostname) for each in secrets for name in names(each)):
+            misfits[secrets[0], key.port.gateway].add(key.hostname)
+    for (secret, gateway), hosts in misfits.items():
+        valid = f"is valid only for {_listed(names(secret))}" if names(secret) else "names no host"
+        yield _warning(secret, f"{gateway} serves the certificate for {_listed(hosts)}, but it {valid}")
+
+
+def untimely_certificate(secret: Ref, chain: bytes, now: datetime) -> Finding | None:
+    return _untimely(secret, x509.leaf(chain), now)
+
+
+def _untimely(secret: Ref, leaf: x509.Certificate, now: datetime) -> Finding | None:
+    complaint = _about_dates(leaf, now)
+    return _warning(secret, f"the certificate {complaint}") if complaint else None
+
+
+def _uses(model: Model) -> Iterator[tuple[Ref, bool]]:
+    """Secrets, and whether each is a server's."""
+    for _, chain in model.terminations.items():
+        yield from ((each, True) for each in (chain.termination.certificates if chain.termination else ()))
+    for _, upstream in model.upstreams.items():
+        if upstream.tls and upstream.tls.client_certificate:
+            yield upstream.tls.client_certificate, False
+
+
+def _terminated_hosts(model: Model) -> Iterator[tuple[HostKey, Termination]]:
+    chains = {
+        HostKey(key, chain.server_name): chain.termination
+        for key, port in model.ports.items()
+        for chain in port.chains
+    }
+    entered = [(key, host.chains[0]) for key, host in model.hosts.items() if host.tls and host.chains]
+    for key, server_name in (*entered, *((key, key.hostname) for key, _ in model.streams.items())):
+        if key.hostname != hostnames.ANY_HOST and (termination := chains.get(HostKey(key.port, server_name))):
+            yield key, termination
+
+
+def _about_dates(leaf: x509.Certificate, now: datetime) -> str | None:
+    start, end = leaf.not_before, leaf.not_after
+    if end < now:
+        return f"expired on {end:%Y-%m-%d}"
+    if now < start:
+        return f"is not valid before {start:%Y-%m-%d %H:%M} UTC"
+    return f"expires soon, on {end:%Y-%m-%d}" if end - now < NEAR_EXPIRY else None
+
+
+def _fits(name: str, hostname: str) -> bool:
+    """A certificate's `*` stands for one label. A wildcard host is served by any name that it covers."""
+    if hostnames.is_wildcard(hostname):
+        return hostnames.covers(hostname, name)
+    return name in (hostname, f"*.{hostname.partition('.')[2]}")
+
+
+def _dns_names(leaf: x509.Certificate) -> list[str]:
+    """Clients no longer look at the common name."""
+    return [name.decode(errors="replace").lower() for name in leaf.alternative_names(x509.DNS_NAME)]
+
+
+def _listed(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    rest = len(ordered) - _MOST_NAMES
+    return ", ".join(ordered[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _warning(secret: Ref, message: str) -> Finding:
+    return Finding(Severity.WARNING, Origin(secret, ("data", "tls.crt")), message)

@@ -1,0 +1,1 @@
+"""What Envoy would do with one request."""

@@ -1,0 +1,137 @@
+"""What the proxy does to every HTTP request before it looks at any rule."""
+
+import ipaddress
+import re
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from isoline.analyze.simulate.matching import is_grpc
+from isoline.analyze.simulate.requests import Request, without_port
+from isoline.model.guards import HOSTNAME
+from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS, with_plain_unreserved
+from isoline.model.record import Record
+from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
+
+GENERATED = "<generated>"
+OWN_ADDRESS = "<the proxy's address>"
+
+_NESTED_ESCAPE = re.compile(r"%(?![0-9a-f]{2})(?=(?:[0-9a-f]|%3[0-9]|%[46][1-6]){2})", re.IGNORECASE)
+_ESCAPED_SLASH = re.compile(r"%2f|%5c", re.IGNORECASE)
+_DOT_PARAMETERS = re.compile(r"(/\.\.?);[^/]*")
+_AUTHORITY = re.compile(r"[-\w.~!$&'()*+,;=:@%\[\]]*", re.ASCII)
+_KEPT_IN_PATHS = "!$%&'()*+,/:;=@[]"
+_HOP_BY_HOP = ("connection", "upgrade", "keep-alive", "proxy-connection", "transfer-encoding", "te")
+_ONLY_FROM_PROXIES = re.compile(
+    rf"{NEVER_FROM_CLIENTS}|x-forwarded-client-cert|x-envoy-(internal|external-address"
+    r"|original-(path|host|url)|retr(y|iable)-.*|max-retries|upstream-(rq|alt|stream)-.*|force-trace|ip-tags"
+    r"|expected-rq-timeout-ms|decorator-operation|downstream-service-.*|hedge-on-per-try-timeout)"
+)
+
+
+class Edge(Record, frozen=True):
+    """The settings outside the model that decide where a request goes."""
+
+    merge_slashes: bool = True
+    escaped_slashes: str = "keep"
+    underscores: str = "keep"
+    upgrades: tuple[str, ...] = ("websocket",)
+
+
+class Rejection(Record, frozen=True):
+    status: int
+    reason: str
+    location: str | None = None
+
+
+def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejection:
+    """The request as rules see it, unless the proxy answers at once."""
+    sent = (("host", request.authority), *request.headers)
+    if len(sent) > MAX_HEADERS:
+        return Rejection(431, f"the request has more than {MAX_HEADERS} headers")
+    if len(request.target) + sum(len(name) + len(value) for name, value in sent) > MAX_HEADER_KIB << 10:
+        return Rejection(431, f"the request's path and headers are over {MAX_HEADER_KIB} KiB")
+    request = _without_ignored_upgrades(request, edge)
+    if edge.underscores != "keep" and (
+        name := next((name for name, _ in request.headers if "_" in name), "")
+    ):
+        if edge.underscores == "reject":
+            return Rejection(
+                400, f"the header {name} has an underscore, and the configuration says to reject those"
+            )
+        request = replace(request, headers=tuple(each for each in request.headers if "_" not in each[0]))
+    if not _AUTHORITY.fullmatch(request.authority):
+        return Rejection(400, "the Host header has a character that no host may have")
+    if "%00" in request.path:
+        return Rejection(400, "the path has an escaped zero byte")
+    path, has_escaped_slash = request.path, bool(_ESCAPED_SLASH.search(request.path))
+    if has_escaped_slash and edge.escaped_slashes != "keep":
+        reason = f"the path has an escaped slash, and the configuration says to {edge.escaped_slashes} those"
+        if edge.escaped_slashes == "reject" or is_grpc(request):  # gRPC clients follow no redirects.
+            return Rejection(400, reason)
+        return Rejection(307, reason, normal_path(_ESCAPED_SLASH.sub("/", path), edge) + request.query)
+    host = without_port(request.authority)
+    host, port = host.removesuffix("."), request.authority[len(host) :]
+    if not re.fullmatch(HOSTNAME, host, re.ASCII):
+        return Rejection(400, "the Host header is neither a DNS name nor an address")
+    headers = tuple(_headers(request, trusted_hops))
+    if sum(name == "upgrade" for name, _ in headers) > 2:
+        return Rejection(403, "the Upgrade header has more than two offers that the proxy takes")
+    return replace(
+        request, authority=host + port, target=normal_path(path, edge) + request.query, headers=headers
+    )
+
+
+def normal_path(path: str, edge: Edge) -> str:
+    path = _NESTED_ESCAPE.sub("%25", _DOT_PARAMETERS.sub(r"\1", path).replace("\\", "/"))
+    path = with_plain_unreserved(quote(path, _KEPT_IN_PATHS))
+    segments = path.split("/")[1:]
+    kept: list[str] = []
+    for segment in segments:
+        if segment == "..":
+            del kept[-1:]
+        elif segment != ".":
+            kept.append(segment)
+    if segments[-1] in (".", ".."):
+        kept.append("")
+    path = "/" + "/".join(kept)
+    # Envoy leaves two slashes of a path that has nothing else.
+    return (re.sub("/+", "/", path) if path.strip("/") else path[:2]) if edge.merge_slashes else path
+
+
+def remote_address(request: Request, trusted_hops: int) -> str:
+    """The client, as the trusted proxies in front name it."""
+    hops = ",".join(request.values("x-forwarded-for")).split(",")
+    try:
+        return str(ipaddress.ip_address(hops[-trusted_hops].strip() if trusted_hops else request.client))
+    except (IndexError, ValueError):
+        return request.client
+
+
+def _without_ignored_upgrades(request: Request, edge: Edge) -> Request:
+    offers = (offer.strip() for value in request.values("upgrade") for offer in value.split(","))
+    taken = [("upgrade", offer) for offer in offers if offer.lower() in edge.upgrades]
+    return replace(request, headers=(*(each for each in request.headers if each[0] != "upgrade"), *taken))
+
+
+def _headers(request: Request, trusted_hops: int) -> list[tuple[str, str]]:
+    nominated = {name.strip().lower() for value in request.values("connection") for name in value.split(",")}
+    upgrades = "upgrade" in nominated and request.values("upgrade")
+    dropped = {*_HOP_BY_HOP, *nominated} - ({"connection", "upgrade"} if upgrades else set())
+    if [value.lower() for value in request.values("expect")] == ["100-continue"]:
+        dropped.add("expect")  # The proxy answers it.
+    peer = OWN_ADDRESS if ipaddress.ip_address(request.client).is_loopback else request.client
+    claimed_scheme = request.values("x-forwarded-proto") if trusted_hops else []
+    written = {
+        "x-forwarded-for": ",".join([*request.values("x-forwarded-for"), peer]),
+        "x-forwarded-proto": ",".join(claimed_scheme) or request.scheme,
+        "x-envoy-external-address": remote_address(request, trusted_hops),
+        "x-request-id": ",".join(request.values("x-request-id")) or GENERATED,
+    }
+    kept = [
+        (name, value)
+        for name, value in request.headers
+        if (name, value) == ("te", "trailers")
+        or not (name in dropped or name in written or _ONLY_FROM_PROXIES.fullmatch(name))
+    ]
+    return [*kept, *written.items()]

@@ -1,0 +1,150 @@
+"""What a rule makes of a request: the one that a backend gets, or the Location of a redirect."""
+
+import re
+from urllib.parse import unquote
+
+from msgspec.structs import replace
+
+from isoline.analyze.simulate.arrival import GENERATED
+from isoline.analyze.simulate.matching import QUERY, values_of
+from isoline.analyze.simulate.requests import DEFAULT_PORTS, Headers, Request, without_port
+from isoline.analyze.simulate.vouched_headers import without_client_copies
+from isoline.model.matching.hostnames import is_wildcard
+from isoline.model.matching.matches import Match, PathKind
+from isoline.model.policies import HeaderValue
+from isoline.model.rules import Backend, Forward, HeaderChanges, PathChange, Redirect, Rule
+from isoline.model.vouched_headers import maybe_empty
+
+_TOKEN_PARAMETER = "access_token"
+_HEADER_VARIABLE = re.compile(r"REQ\(([^?)]+)(?:\?([^)]+))?\)(?::([0-9]+))?")
+
+
+def tokens(request: Request) -> list[str]:
+    bearers = [value.partition("Bearer ")[2] for value in request.values("authorization")]
+    return bearers + values_of(QUERY + _TOKEN_PARAMETER, request)
+
+
+def past_token_checks(request: Request, rule: Rule) -> Request:
+    if all(check.forward for check in rule.policies.token_checks):
+        return request
+    headers = tuple(
+        each for each in request.headers if each[0] != "authorization" or "Bearer " not in each[1]
+    )
+    if not values_of(QUERY + _TOKEN_PARAMETER, request):
+        return replace(request, headers=headers)
+    # Envoy writes the other parameters anew: decoded, and sorted by name.
+    parts = (parameter.partition("=") for parameter in request.query[1:].split("&"))
+    pairs = sorted(((unquote(name), unquote(value)) for name, _, value in parts), key=lambda each: each[0])
+    query = "&".join(f"{name}={value}" for name, value in pairs if name != _TOKEN_PARAMETER)
+    return replace(request, headers=headers, target=request.path + (query and f"?{query}"))
+
+
+def changed_path(path: str, change: PathChange | None, match: Match) -> str:
+    if change is None:
+        return path
+    if change.whole:
+        return change.value
+    is_regex = match.path_kind is PathKind.REGEX
+    prefix = match.under if is_regex else match.path
+    rest = path[len(prefix or "/") :]
+    if change.verbatim:
+        return change.value + ("" if is_regex else rest)
+    if not prefix:
+        return f"{change.value}/{rest}"
+    return change.value + rest if change.value else f"/{rest.removeprefix('/')}"
+
+
+def location(redirect: Redirect, match: Match, request: Request, hostname: str) -> str:
+    """`hostname` is that of the host that the rule is on."""
+    asked_over = next(iter(request.values("x-forwarded-proto")), request.scheme)
+    scheme = redirect.scheme or asked_over
+    port = redirect.port
+    host = redirect.host
+    if not redirect.as_requested:
+        host = host or (None if is_wildcard(hostname) else hostname)
+        port = port or (DEFAULT_PORTS[scheme] if redirect.scheme else request.port)
+        if port == DEFAULT_PORTS[redirect.scheme or request.scheme]:
+            host, port = host or without_port(request.authority), None
+    if host is None:
+        host = (
+            request.authority
+            if _keeps_port(request, scheme) and not port
+            else without_port(request.authority)
+        )
+    path = changed_path(request.path, redirect.path, match)
+    query = "" if "?" in path else request.query
+    return f"{scheme}://{host}{f':{port}' if port else ''}{'/' * (path[:1] != '/')}{path}{query}"
+
+
+def _keeps_port(request: Request, scheme: str) -> bool:
+    """Envoy drops the port in Host only where that is the default of a scheme that it leaves."""
+    port = request.authority[len(without_port(request.authority)) :]
+    return bool(port) and (scheme == request.scheme or port != f":{DEFAULT_PORTS[request.scheme]}")
+
+
+def time_limit(forward: Forward) -> float:
+    """On the whole request; 0 is none."""
+    limits = (forward.timeout,) if forward.retry else (forward.timeout, forward.try_timeout)
+    return min(filter(None, limits), default=0)
+
+
+def forwarded(request: Request, rule: Rule, forward: Forward, backend: Backend) -> Request:
+    headers = without_client_copies(request.headers, rule)
+    if limit := (forward.retry and forward.try_timeout) or time_limit(forward):
+        headers += (("x-envoy-expected-rq-timeout-ms", str(round(limit * 1000))),)
+    sent = replace(request, headers=headers)
+    # A backend's changes come first, and its rewrite of the host leaves no trace.
+    sent = replace(
+        sent,
+        headers=_changed_headers(sent, backend.request_headers),
+        authority=backend.host or sent.authority,
+    )
+    sent = replace(sent, headers=_changed_headers(sent, rule.request_headers))
+    if rule.edge_features:
+        sent = replace(sent, headers=(*sent.headers, ("x-request-start", GENERATED)))
+    source = forward.handling.host_from_header
+    host = forward.host or next(iter(values_of(source, sent) if source else ()), None)
+    if host:
+        sent = replace(
+            sent, authority=host, headers=(*sent.headers, ("x-envoy-original-host", sent.authority))
+        )
+    if forward.path:
+        target = changed_path(request.path, forward.path, rule.match) + request.query
+        sent = replace(
+            sent, target=target, headers=(*sent.headers, ("x-envoy-original-path", request.target))
+        )
+    return sent
+
+
+def header_text(value: HeaderValue) -> str:
+    if isinstance(value, str):
+        return value
+    return "".join(f"%{part}%" if position % 2 else part for position, part in enumerate(value.parts))
+
+
+def _changed_headers(request: Request, changes: HeaderChanges) -> Headers:
+    cleared, emptied = maybe_empty(changes)
+    removed = {*changes.remove, *cleared}
+    request = replace(request, headers=tuple(each for each in request.headers if each[0] not in removed))
+    written = {
+        name: text for name, value in changes.set if (text := _filled(value, request)) or name in emptied
+    }
+    kept = (header for header in request.headers if header[0] not in written)
+    return *kept, *written.items(), *(header for header in changes.add if header[1])
+
+
+def _filled(value: HeaderValue, request: Request) -> str:
+    if isinstance(value, str):
+        return value
+    return "".join(
+        _variable(part, request) if position % 2 else part for position, part in enumerate(value.parts)
+    )
+
+
+def _variable(variable: str, request: Request) -> str:
+    """Those that depend on the connection keep their names."""
+    if not (reference := _HEADER_VARIABLE.fullmatch(variable)):
+        return f"%{variable}%"
+    names = (name.lower() for name in reference.group(1, 2) if name)
+    values = next(filter(None, (values_of(name, request) for name in names)), [""])
+    return values[0][: int(reference[3] or 0) or None]

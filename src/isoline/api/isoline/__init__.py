@@ -1,0 +1,1 @@
+"""Our CRDs: GatewayParameters and RoutePolicy."""

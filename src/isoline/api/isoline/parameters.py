@@ -1,0 +1,229 @@
+"""GatewayParameters: how a Gateway's Envoy runs. The docstrings here are the CRD's descriptions.
+
+An unset field is None, so that a Gateway's parameters can fill in and override those of its class.
+"""
+
+import ipaddress
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Annotated
+
+from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
+from isoline.api.schema.declarations import (
+    Fault,
+    FrozenMap,
+    Length,
+    OneOf,
+    Pattern,
+    Range,
+    Record,
+    Rule,
+    Unique,
+)
+from isoline.api.schema.names import QUALIFIED_PART, SUBDOMAIN, DNSName, LabelValue, check_label_keys
+from isoline.api.schema.resource import Resource
+
+_BYTES = {"k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
+
+Cores = Annotated[
+    str, Pattern(r"[0-9]{1,4}(?:\.[0-9]{1,3})?|[0-9]{1,7}m", "a CPU amount such as 250m or 1.5")
+]
+Size = Annotated[
+    str,
+    Pattern(rf"[1-9][0-9]{{0,8}}(?:\.[0-9]{{1,3}})?(?:{'|'.join(_BYTES)})", "a size such as 512Mi or 2Gi"),
+]
+QualifiedName = Annotated[
+    str, Length(1, 317), Pattern(rf"(?:{SUBDOMAIN}/)?{QUALIFIED_PART}", "a name such as example.com/zone")
+]
+
+
+def count_of_cores(cores: str) -> Fraction:
+    return Fraction(int(cores[:-1]), 1000) if cores.endswith("m") else Fraction(cores)
+
+
+def size_in_bytes(size: str) -> int:
+    number = size.rstrip("kKMGi")
+    return int(Fraction(number) * _BYTES[size.removeprefix(number)])
+
+
+def _check_network(text: str) -> Iterator[Fault]:
+    try:
+        if "/" in text and "%" not in text and ipaddress.ip_network(text):
+            return
+    except ValueError:
+        pass
+    yield (), "must be a network such as 192.0.2.0/24"
+
+
+class Autoscaling(Record, frozen=True, kw_only=True):
+    """Follow the load with a HorizontalPodAutoscaler."""
+
+    min_replicas: Annotated[int, Range(1, 1000)] = 1
+    """The fewest pods."""
+    max_replicas: Annotated[int, Range(1, 1000)]
+    """The most pods."""
+    cpu_percent: Annotated[int, Range(1, 10_000)] = 80
+    """The CPU use to aim for, as a share of the pods' request."""
+
+    def check(self) -> Iterator[Fault]:
+        if self.max_replicas < self.min_replicas:
+            yield ("maxReplicas",), "must not be less than minReplicas"
+
+
+class ScalingPolicy(Record, frozen=True, kw_only=True):
+    """How many pods run. Set one field at most; with none, one pod runs until something scales it."""
+
+    replicas: Annotated[int, Range(0, 1000)] | None = None
+    """A fixed number of pods."""
+    autoscaling: Autoscaling | None = None
+    every_node: bool | None = None
+    """Run a DaemonSet in place of a Deployment."""
+
+    def check(self) -> Iterator[Fault]:
+        if (self.replicas is not None) + (self.autoscaling is not None) + bool(self.every_node) > 1:
+            yield (), "must set only one of replicas, autoscaling and everyNode"
+
+
+class Amounts(Record, frozen=True, kw_only=True, omit_defaults=True):
+    cpu: Cores | None = None
+    """Cores, such as 250m or "2"."""
+    memory: Size | None = None
+    """A size, such as 512Mi."""
+
+
+class Resources(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """Of the Envoy container. The default is a request for 50m of CPU and 64Mi, with no limits.
+    Envoy runs a worker for each core of the CPU limit, or else of the request but at least two."""
+
+    requests: Amounts | None = None
+    """What the scheduler reserves."""
+    limits: Amounts | None = None
+    """What Envoy may not exceed."""
+
+
+class Toleration(Record, frozen=True, kw_only=True, omit_defaults=True):
+    key: QualifiedName | None = None
+    """The taint's key. Leave it out, with Exists, to tolerate every taint."""
+    operator: Annotated[str, OneOf("Equal", "Exists")] | None = None
+    """Equal by default."""
+    value: LabelValue | None = None
+    """The taint's value, for Equal."""
+    effect: Annotated[str, OneOf("NoSchedule", "PreferNoSchedule", "NoExecute")] | None = None
+    """Every effect by default."""
+    toleration_seconds: int | None = None
+    """How long a pod stays after a NoExecute taint appears."""
+
+
+class PlacementPolicy(Record, frozen=True, kw_only=True):
+    """Where the pods run."""
+
+    node_selector: Annotated[FrozenMap[LabelValue], Rule(check_label_keys)] | None = None
+    """Labels that a node must have."""
+    spread_across: Annotated[tuple[QualifiedName, ...], Length(0, 8), Unique()] | None = None
+    """Node labels over whose values the pods spread if they can. The default is kubernetes.io/hostname."""
+    tolerations: Annotated[tuple[Toleration, ...], Length(0, 32)] | None = None
+    """As in a pod."""
+    priority_class_name: DNSName | None = None
+    """As in a pod."""
+
+
+class ImagePolicy(Record, frozen=True, kw_only=True):
+    """Which Envoy runs."""
+
+    image: Annotated[str, Length(1, 512), Pattern(r"[!-~]+", "an image's name")] | None = None
+    """An image with Envoy at /usr/local/bin/envoy. The default is the controller's choice."""
+    pull_policy: Annotated[str, OneOf("Always", "IfNotPresent", "Never")] | None = None
+    """As in a container."""
+    pull_secrets: Annotated[tuple[DNSName, ...], Length(0, 8), Unique()] | None = None
+    """Secrets in the Gateway's namespace, for all of the pod's images."""
+
+
+class ServicePolicy(Record, frozen=True, kw_only=True):
+    """How traffic reaches the pods."""
+
+    type: Annotated[str, OneOf("LoadBalancer", "NodePort", "ClusterIP")] | None = None
+    """LoadBalancer by default."""
+    external_traffic_policy: Annotated[str, OneOf("Local", "Cluster")] | None = None
+    """Local by default, which keeps the client's address."""
+    ip_families: (
+        Annotated[tuple[Annotated[str, OneOf("IPv4", "IPv6")], ...], Length(1, 2), Unique()] | None
+    ) = None
+    """List both for dual stack. The default is the cluster's first family."""
+    load_balancer_class: QualifiedName | None = None
+    """As in a Service. It cannot change once the Service exists."""
+    source_ranges: Annotated[tuple[Annotated[str, Rule(_check_network)], ...], Length(0, 256)] | None = None
+    """The networks that the load balancer lets in."""
+    annotations: Annotated[FrozenMap[str], Rule(check_label_keys)] | None = None
+    """For the Service alone. Those of the class outrank those of the Gateway."""
+
+
+class ClientAddressPolicy(Record, frozen=True, kw_only=True):
+    """How Envoy learns a client's address behind another proxy."""
+
+    proxy_protocol: bool | None = None
+    """Require a PROXY protocol header on every TCP connection."""
+    trusted_hops: Annotated[int, Range(0, 16)] | None = None
+    """How many proxies in front of Envoy append to X-Forwarded-For."""
+
+
+class OverloadPolicy(Record, frozen=True, kw_only=True):
+    """When an Envoy turns work away rather than fail."""
+
+    max_connections: Annotated[int, Range(1)] | None = None
+    """The most client connections of one pod. The default is 1000000."""
+    max_heap: Size | None = None
+    """Near this, new requests get 503. The default is 80% of the memory limit, if there is one."""
+
+
+class DrainPolicy(Record, frozen=True, kw_only=True):
+    """How a pod stops, and how it gives up a listener."""
+
+    delay_seconds: Annotated[int, Range(0, 3600)] | None = None
+    """How long it serves as before, while load balancers forget it. The default is 10."""
+    timeout_seconds: Annotated[int, Range(0, 86_400)] | None = None
+    """How long it then waits for its connections to end. The default is 60."""
+    listener_seconds: Annotated[int, Range(1, 86_400)] | None = None
+    """How long the connections of a removed or changed listener may go on. The default is 600."""
+
+
+class TenantPolicy(Record, frozen=True, kw_only=True):
+    """What the owners of this class's Gateways may choose. Only a GatewayClass's parameters can set it."""
+
+    allow: Annotated[tuple[Annotated[str, OneOf("Image", "Scheduling", "Exposure")], ...], Unique()] = ()
+    """Image is imagePolicy. Scheduling is tolerations, priorityClassName and replacing the class's
+    nodeSelector. Exposure is replacing the class's Service type, loadBalancerClass or sourceRanges."""
+    metadata_domains: Annotated[tuple[DNSName, ...], Length(0, 64)] = ()
+    """Domains whose keys in a Gateway's spec.infrastructure also reach its pods and ServiceAccount."""
+
+
+class ParametersSpec(Record, frozen=True, kw_only=True):
+    """A Gateway's parameters override those of its class field by field; scalingPolicy, resources and
+    the policies that name an ExtensionService are replaced whole."""
+
+    scaling_policy: ScalingPolicy | None = None
+    resources: Resources | None = None
+    placement_policy: PlacementPolicy | None = None
+    image_policy: ImagePolicy | None = None
+    service_policy: ServicePolicy | None = None
+    client_address_policy: ClientAddressPolicy | None = None
+    overload_policy: OverloadPolicy | None = None
+    drain_policy: DrainPolicy | None = None
+    tracing_policy: TracingPolicy | None = None
+    access_log_policy: AccessLogPolicy | None = None
+    rate_limit_service_policy: RateLimitServicePolicy | None = None
+    tenant_policy: TenantPolicy | None = None
+
+    @property
+    def serves_ipv6(self) -> bool:
+        return bool(self.service_policy and "IPv6" in (self.service_policy.ip_families or ()))
+
+
+class GatewayParameters(Resource, frozen=True, kw_only=True):
+    """How the Envoy of a Gateway runs. A GatewayClass or a Gateway names it in its parametersRef."""
+
+    kind = "GatewayParameters"
+    group = "isoline.dev"
+    versions = ("v1alpha1",)
+    plural = "gatewayparameters"
+
+    spec: ParametersSpec = ParametersSpec()

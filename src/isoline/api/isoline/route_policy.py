@@ -1,0 +1,167 @@
+"""RoutePolicy. The docstrings are the CRD's descriptions; HTTPProxy's fields keep their shapes."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from isoline.api.contour.policies import (
+    CircuitBreakerPolicy,
+    CookieRewritePolicy,
+    DirectResponsePolicy,
+    HTTPHealthCheckPolicy,
+    LoadBalancerPolicy,
+    SlowStartPolicy,
+)
+from isoline.api.contour.security import (
+    AuthorizationServer,
+    CORSPolicy,
+    IPFilterPolicy,
+    JWTProvider,
+    JWTVerificationPolicy,
+    RateLimitPolicy,
+)
+from isoline.api.contour.shared import Text
+from isoline.api.contour.status import Condition
+from isoline.api.gateway.gateway import RouteNamespaces
+from isoline.api.gateway.shared import Duration
+from isoline.api.schema.declarations import Fault, Length, Pattern, Range, Record, Unique
+from isoline.api.schema.names import DNSName, PortNumber
+from isoline.api.schema.resource import Resource
+
+
+class GRPCHealthCheck(Record, frozen=True, kw_only=True):
+    """Call grpc.health.v1.Health/Check. The backends are then called over HTTP/2."""
+
+    service: Annotated[str, Length(0, 1024), Pattern("[ -~]*", "printable ASCII")] = ""
+    """The service to ask about. The default is the whole server."""
+
+
+class HealthCheckPolicy(HTTPHealthCheckPolicy, frozen=True, kw_only=True):
+    """Checks each endpoint with a request. Set exactly one of path and grpc."""
+
+    path: str = ""
+    """The path to ask for."""
+    grpc: GRPCHealthCheck | None = None
+    port: PortNumber | None = None
+    """Another port of the Service to ask on."""
+
+    def check(self) -> Iterator[Fault]:
+        if bool(self.path) == (self.grpc is not None):
+            yield (), "must have exactly one of path and grpc"
+        elif self.grpc and self.expected_statuses:
+            yield ("expectedStatuses",), "cannot be combined with grpc"
+
+
+class OutlierDetectionPolicy(Record, frozen=True, kw_only=True):
+    """Takes an endpoint out for a while when its requests keep failing."""
+
+    consecutive_server_errors: Annotated[int, Range(1)] = 5
+    """How many 5xx answers, time-outs and connection failures in a row take it out."""
+    interval: Duration = "10s"
+    """How often endpoints that have served their time are let back in."""
+    base_ejection_time: Duration = "30s"
+    """How long it stays out, times the number of times in a row that it was taken out."""
+    max_ejection_time: Duration = "5m"
+    """The longest that it stays out."""
+    max_ejection_percent: Annotated[int, Range(1, 100)] = 50
+    """The part of a backend's endpoints that can be out at one time."""
+
+
+class AllowedChildren(Record, frozen=True, kw_only=True):
+    """Which routes may attach."""
+
+    namespaces: RouteNamespaces = RouteNamespaces()
+    """The namespaces that they may be in."""
+
+    def check(self) -> Iterator[Fault]:
+        if self.namespaces.from_ == "Selector" and self.namespaces.selector is None:
+            yield ("namespaces", "selector"), "is required when from is Selector"
+
+
+class DelegationPolicy(Record, frozen=True, kw_only=True):
+    """Lets other routes of the same kind name the rule as their parent, and divide its requests."""
+
+    allowed_routes: AllowedChildren = AllowedChildren()
+
+
+class DescriptorSetReference(Record, frozen=True, kw_only=True):
+    """A FileDescriptorSet with its imports, in a ConfigMap of the same namespace."""
+
+    config_map_name: DNSName
+    """The ConfigMap's name."""
+    key: Text
+    """The entry that holds it."""
+
+
+class TranscodingPolicy(Record, frozen=True, kw_only=True):
+    """Turns REST requests with JSON into gRPC calls, as the methods' google.api.http options say."""
+
+    descriptor_set: DescriptorSetReference
+    services: Annotated[tuple[Text, ...], Length(0, 64), Unique()] = ()
+    """Full names of the services to offer. The default is all in the set."""
+    preserve_field_names: bool = False
+    """Answer with the names in the .proto file, rather than in camel case."""
+    print_defaults: bool = False
+    """Answer with the fields that hold zero or are empty, too."""
+
+
+class GRPCPolicy(Record, frozen=True, kw_only=True):
+    """More ways to reach a gRPC backend."""
+
+    reflection: bool = False
+    """Send the host's reflection calls to this rule's backends, which list all their services."""
+    web: bool = False
+    """Accept gRPC-Web."""
+    transcoding: TranscodingPolicy | None = None
+
+
+class CompatibilityPolicy(Record, frozen=True, kw_only=True):
+    """What the routes of HTTPProxy and Ingress do unasked, for rules that take their place."""
+
+    edge_features: bool = False
+    """Compress responses, translate gRPC-Web, and send backends x-request-start."""
+    refuse_websockets: bool = False
+    """Answer 403 to WebSocket upgrades."""
+
+
+class RoutePolicySpec(Record, frozen=True, kw_only=True):
+    """What happens to the requests of each rule that names this policy."""
+
+    ip_allow_policy: tuple[IPFilterPolicy, ...] = ()
+    """The only clients let in."""
+    ip_deny_policy: tuple[IPFilterPolicy, ...] = ()
+    """Clients to keep out."""
+    jwt_providers: tuple[JWTProvider, ...] = ()
+    """Issuers of tokens. A lone one is required without being named."""
+    jwt_verification_policy: JWTVerificationPolicy | None = None
+    authorization: AuthorizationServer | None = None
+    rate_limit_policy: RateLimitPolicy | None = None
+    cors_policy: CORSPolicy | None = None
+    cookie_rewrite_policies: tuple[CookieRewritePolicy, ...] = ()
+    """Changes to cookies that responses set."""
+    direct_response_policy: DirectResponsePolicy | None = None
+    load_balancer_policy: LoadBalancerPolicy | None = None
+    slow_start_policy: SlowStartPolicy | None = None
+    health_check_policy: HealthCheckPolicy | None = None
+    outlier_detection_policy: OutlierDetectionPolicy | None = None
+    circuit_breaker_policy: CircuitBreakerPolicy | None = None
+    delegation_policy: DelegationPolicy | None = None
+    grpc_policy: GRPCPolicy | None = None
+    compatibility_policy: CompatibilityPolicy | None = None
+
+
+class RoutePolicyStatus(Record, frozen=True, kw_only=True):
+    """Whether the policy can be used. A rule that names one that cannot be is closed."""
+
+    conditions: Annotated[tuple[Condition, ...], Unique("type")] = ()
+    """Accepted and ResolvedRefs."""
+
+
+class RoutePolicy(Resource, frozen=True, kw_only=True):
+    """Settings for the HTTPRoute and GRPCRoute rules that name it in an ExtensionRef filter."""
+
+    kind = "RoutePolicy"
+    group = "isoline.dev"
+    versions = ("v1alpha1",)
+    plural = "routepolicies"
+
+    spec: RoutePolicySpec = RoutePolicySpec()

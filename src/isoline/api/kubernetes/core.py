@@ -1,0 +1,202 @@
+"""The fields that we use of Kubernetes' own kinds."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from isoline.api.schema.declarations import (
+    EMPTY,
+    Fault,
+    FrozenMap,
+    Length,
+    OneOf,
+    Pattern,
+    Range,
+    Record,
+    Unique,
+    Value,
+)
+from isoline.api.schema.names import DNS_LABEL, DNS_NAME, LABEL, SUBDOMAIN, PortNumber, ip_version
+from isoline.api.schema.resource import ObjectMeta, Resource
+
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+
+Protocol = Annotated[str, OneOf("TCP", "UDP", "SCTP")]
+PortName = Annotated[str, Length(0, 63), Pattern(f"(?:{LABEL})?", DNS_LABEL.meaning)]
+
+
+def _check_name_is_label(metadata: ObjectMeta) -> Iterator[Fault]:
+    if "." in metadata.name or len(metadata.name) > 63:
+        yield ("metadata", "name"), "must have no dots and at most 63 characters"
+
+
+class Namespace(Resource, frozen=True, kw_only=True):
+    kind = "Namespace"
+    group = ""
+    versions = ("v1",)
+    plural = "namespaces"
+    namespaced = False
+    kept_labels = ("",)
+    ignored = Resource.ignored | {"spec"}
+
+    def check(self) -> Iterator[Fault]:
+        return _check_name_is_label(self.metadata)
+
+    def normalized(self) -> Self:
+        labels = FrozenMap({**self.metadata.labels, NAMESPACE_NAME_LABEL: self.metadata.name})
+        return replace(self, metadata=replace(self.metadata, labels=labels))
+
+
+class ServicePort(Record, frozen=True, kw_only=True):
+    name: PortName = ""
+    port: PortNumber
+    protocol: Protocol = "TCP"
+    app_protocol: str | None = None
+
+    ignored = frozenset({"targetPort", "nodePort"})
+    default_if_empty = frozenset({"protocol"})
+
+
+class ServiceSpec(Record, frozen=True, kw_only=True):
+    type: Annotated[str, OneOf("ClusterIP", "NodePort", "LoadBalancer", "ExternalName")] = "ClusterIP"
+    cluster_ip: str = msgspec.field(default="", name="clusterIP")
+    external_name: Annotated[str, Length(0, 254), Pattern(rf"(?:{SUBDOMAIN}\.?)?", DNS_NAME.meaning)] = ""
+    ports: Annotated[tuple[ServicePort, ...], Unique("name"), Unique("port", "protocol")] = ()
+    ip_families: tuple[Annotated[str, OneOf("IPv4", "IPv6")], ...] = ()
+
+    ignored = frozenset(
+        {"selector", "clusterIPs", "externalIPs", "ipFamilyPolicy", "publishNotReadyAddresses"}
+        | {"sessionAffinity", "sessionAffinityConfig", "trafficDistribution", "healthCheckNodePort"}
+        | {"externalTrafficPolicy", "internalTrafficPolicy", "allocateLoadBalancerNodePorts"}
+        | {"loadBalancerIP", "loadBalancerClass", "loadBalancerSourceRanges"}
+    )
+    default_if_empty = frozenset({"type"})
+
+    def check(self) -> Iterator[Fault]:
+        if self.type == "ExternalName" and not self.external_name:
+            yield ("externalName",), "is required when type is ExternalName"
+        if self.cluster_ip not in ("", "None") and ip_version(self.cluster_ip) is None:
+            yield ("clusterIP",), "must be an IP address or None"
+
+
+class Service(Resource, frozen=True, kw_only=True):
+    kind = "Service"
+    group = ""
+    versions = ("v1",)
+    plural = "services"
+    kept_annotations = ("projectcontour.io/",)
+
+    spec: ServiceSpec = ServiceSpec()
+
+    def check(self) -> Iterator[Fault]:
+        return _check_name_is_label(self.metadata)
+
+
+class EndpointConditions(Record, frozen=True, kw_only=True):
+    """Kubernetes tells consumers to read an absent condition as these defaults."""
+
+    ready: bool = True
+    serving: bool = True
+    terminating: bool = False
+
+
+class Endpoint(Record, frozen=True, kw_only=True):
+    addresses: Annotated[tuple[str, ...], Length(1, 100)]
+    conditions: EndpointConditions = EndpointConditions()
+
+    ignored = frozenset({"hostname", "nodeName", "zone", "targetRef", "hints", "deprecatedTopology"})
+
+
+class EndpointPort(Record, frozen=True, kw_only=True):
+    name: PortName = ""
+    port: Annotated[int, Range(0, 65535)] | None = None
+    protocol: Protocol = "TCP"
+    app_protocol: str | None = None
+
+
+class EndpointSlice(Resource, frozen=True, kw_only=True):
+    kind = "EndpointSlice"
+    group = "discovery.k8s.io"
+    versions = ("v1",)
+    plural = "endpointslices"
+    kept_labels = (SERVICE_NAME_LABEL,)
+
+    address_type: Annotated[str, OneOf("IPv4", "IPv6", "FQDN")]
+    endpoints: tuple[Endpoint, ...] = ()
+    ports: Annotated[tuple[EndpointPort, ...], Unique("name")] = ()
+
+    @property
+    def service_name(self) -> str | None:
+        return self.metadata.labels.get(SERVICE_NAME_LABEL)
+
+    def check(self) -> Iterator[Fault]:
+        for i, endpoint in enumerate(self.endpoints):
+            for j, address in enumerate(endpoint.addresses):
+                if not self._fits(address):
+                    yield ("endpoints", i, "addresses", j), f"must be an {self.address_type} address"
+
+    def _fits(self, address: str) -> bool:
+        match self.address_type:
+            case "IPv4":
+                return ip_version(address) == 4
+            case "IPv6":
+                return ip_version(address) == 6
+            case "FQDN":
+                return len(address) <= 254 and re.fullmatch(rf"{SUBDOMAIN}\.?", address) is not None
+        return True
+
+
+UNREAD_SECRET_TYPES = (
+    "bootstrap.kubernetes.io/token",
+    "helm.sh/release.v1",
+    "kubernetes.io/dockercfg",
+    "kubernetes.io/dockerconfigjson",
+    "kubernetes.io/service-account-token",
+)
+"""The controller does not even watch these, so they count as absent from files too."""
+
+
+class SecretData(FrozenMap[Value]):
+    """A mapping that prints its keys alone."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"<secret {sorted(self)}>"
+
+
+class Secret(Resource, frozen=True, kw_only=True):
+    kind = "Secret"
+    group = ""
+    versions = ("v1",)
+    plural = "secrets"
+    ignored = Resource.ignored | {"immutable"}
+    default_if_empty = frozenset({"type"})
+
+    type: str = "Opaque"
+    data: SecretData[bytes] = SecretData()
+    string_data: SecretData[str] = SecretData()
+    """Empty once decoded: its entries move to `data`."""
+
+    def normalized(self) -> Self:
+        written = {key: text.encode(errors="replace") for key, text in self.string_data.items()}
+        return replace(self, data=SecretData(self.data | written), string_data=SecretData())
+
+
+class ConfigMap(Resource, frozen=True, kw_only=True):
+    kind = "ConfigMap"
+    group = ""
+    versions = ("v1",)
+    plural = "configmaps"
+    ignored = Resource.ignored | {"immutable"}
+
+    data: FrozenMap[str] = EMPTY
+    binary_data: FrozenMap[bytes] = EMPTY
+
+    def entries(self) -> dict[str, bytes]:
+        """kubectl files a value under `data` or `binaryData` by whether it happens to be UTF-8."""
+        return {key: text.encode(errors="replace") for key, text in self.data.items()} | self.binary_data

@@ -1,0 +1,1 @@
+"""How records declare a valid manifest, and how plain data is read into them."""

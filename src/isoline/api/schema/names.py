@@ -1,0 +1,48 @@
+"""The kinds of names and numbers that all Kubernetes APIs share."""
+
+import ipaddress
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+from isoline.api.schema.declarations import Fault, Length, Pattern, Range
+
+LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+SUBDOMAIN = rf"{LABEL}(?:\.{LABEL})*"
+QUALIFIED_PART = r"(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]"
+
+DNS_LABEL = Pattern(LABEL, "lower-case letters, digits and '-', starting and ending with a letter or digit")
+DNS_NAME = Pattern(SUBDOMAIN, "a lower-case DNS name: letters, digits, '-' and '.'")
+WILDCARD_DNS_NAME = Pattern(
+    rf"(?:\*\.)?{SUBDOMAIN}", "a lower-case DNS name with no scheme, port or path, which may start with '*.'"
+)
+
+DNSLabel = Annotated[str, Length(1, 63), DNS_LABEL]
+DNSName = Annotated[str, Length(1, 253), DNS_NAME]
+PortNumber = Annotated[int, Range(1, 65535)]
+LabelValue = Annotated[
+    str,
+    Length(0, 63),
+    Pattern(
+        r"(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?)?",
+        "letters, digits, '-', '_' and '.', starting and ending with a letter or digit",
+    ),
+]
+
+_QUALIFIED_NAME = re.compile(rf"(?:{SUBDOMAIN}/)?{QUALIFIED_PART}")
+
+
+def check_label_keys(entries: Mapping[str, str]) -> Iterator[Fault]:
+    for key in entries:
+        if len(key.partition("/")[0]) >= 253:
+            yield (key,), "the key's prefix must be shorter than 253 characters"
+        elif not _QUALIFIED_NAME.fullmatch(key):
+            yield (key,), "the key must be a name of up to 63 characters, after an optional DNS name and '/'"
+
+
+def ip_version(text: str) -> int | None:
+    """4 or 6 for a bare IP address, and `None` for anything else."""
+    try:
+        return None if "%" in text else ipaddress.ip_address(text).version
+    except ValueError:
+        return None

@@ -1,0 +1,151 @@
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from isoline.analyze.lint.backends import unverified_backends
+from isoline.analyze.lint.certificates import doubtful_certificates
+from isoline.analyze.lint.rules import unreachable_rules
+from isoline.api.gateway.gateway import Gateway, GatewayClass
+from isoline.api.schema.resource import Resource
+from isoline.cli import inputs
+from isoline.cli.crds import CrdCheck
+from isoline.compile.compiler import compile_model
+from isoline.compile.objects import Objects
+from isoline.compile.settings import CompileSettings
+from isoline.compile.unused.unused import Unused
+from isoline.identity import Ref
+from isoline.incremental import Graph
+from isoline.local.output import ci_formats, diagnostics
+from isoline.local.output.diagnostics import Diagnostic
+from isoline.model.record import Origin
+from isoline.model.reports import Finding, Severity
+from isoline.model.tables import Model
+from isoline.status.document import status_of
+
+
+@click.command()
+@inputs.optional_paths_argument
+@inputs.base_options
+@click.option(
+    "--crds",
+    metavar="PATH",
+    type=inputs.PATH,
+    multiple=True,
+    help="Also validate against the CRDs in this file or folder.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["text", "json", "github", "sarif"]),
+    default="text",
+    show_default=True,
+    help="The format.",
+)
+def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: Any) -> None:
+    """Compile manifests or a cluster's objects, and say what is wrong with them.
+
+    PATH is a file, a folder or - for standard input. Exits with 1 if there are errors.
+    """
+    if crds and not paths:
+        raise click.UsageError("--crds validates files: give a PATH.")
+    crd_check = CrdCheck(crds) if crds else None
+    with inputs.building_for_keeps():
+        given = inputs.Input(inputs.read_base(**source), paths, crd_check.inspect if crd_check else None)
+        graph = Graph()
+        objects = Objects(graph)
+        model = compile_model(graph, objects, given.base.settings)
+
+        def findings_with(resources: Mapping[Ref, Resource]) -> set[Finding]:
+            objects.apply(resources)
+            graph.settle()
+            found = set(_findings(model, resources, given.base.settings))
+            if any(model.proxies.items()):  # Files that serve nothing are a part of something larger.
+                found.update(Unused(resources, given.base.settings.contour).findings(graph, objects, model))
+            return found
+
+        # What is already wrong in a cluster is not the files' doing.
+        known = findings_with(given.base.resources) if paths else set()
+        findings = findings_with(given.resources) - {
+            each for each in known if each.origin.ref not in given.from_files
+        }
+    unmentioned = given.from_files.keys() - {each.origin.ref for each in findings}
+    inputs.warn_of_other_classes(ref for ref in unmentioned if model.reports.get(ref) is None)
+    if given.base.config:
+        inputs.warn_of_absent_extensions(given.base.config, objects)
+
+    found = diagnostics.of_findings(findings, given, objects)
+    if crd_check:
+        told = {(each.file, each.object, each.field, each.severity) for each in found}
+        found += [
+            each
+            for each in crd_check.found
+            if (each.file, each.object, each.field, each.severity) not in told
+        ]
+    found = diagnostics.in_order([*map(diagnostics.of_file_error, given.manifests.errors), *found])
+    if output == "json":
+        document = {
+            "objects": list(_statuses(model, objects)),
+            "findings": [each._asdict() for each in found],
+        }
+        click.echo(json.dumps(document, indent=2))
+    elif output == "sarif":
+        click.echo(json.dumps(ci_formats.sarif(found), indent=2))
+    else:
+        _print(
+            found,
+            len(given.resources),
+            ci_formats.github_annotation if output == "github" else Diagnostic.styled,
+        )
+
+    if not given.from_files and any(error.fatal for error in given.manifests.errors):
+        sys.exit(2)
+    sys.exit(1 if any(each.severity is Severity.ERROR for each in found) else 0)
+
+
+def _findings(
+    model: Model, resources: Mapping[Ref, Resource], settings: CompileSettings
+) -> Iterator[Finding]:
+    for _, report in model.reports.items():
+        yield from report.findings
+    yield from unreachable_rules(model)
+    yield from unverified_backends(model)
+    doubts = doubtful_certificates(model, datetime.now(UTC))
+    yield from (each for each in doubts if each.origin.ref in resources)  # A stand-in is nobody's fault.
+    if not (settings.from_files or settings.all_classes):
+        yield from _absent_classes(resources)
+
+
+def _absent_classes(resources: Mapping[Ref, Resource]) -> Iterator[Finding]:
+    """No controller writes such a Gateway's status, so nothing else would tell."""
+    for ref, resource in resources.items():
+        if isinstance(resource, Gateway) and resource.spec.gateway_class_name:
+            class_ref = Ref(GatewayClass.kind, "", resource.spec.gateway_class_name)
+            if class_ref not in resources:
+                origin = Origin(ref, ("spec", "gatewayClassName"))
+                message = f"no controller serves it, since {class_ref} does not exist"
+                yield Finding(Severity.WARNING, origin, message, class_ref)
+
+
+def _statuses(model: Model, objects: Objects) -> Iterator[dict[str, Any]]:
+    for ref, report in sorted(model.reports.items()):
+        resource, status = objects.find(ref), status_of(report)
+        if resource and status is not None:
+            metadata = {"name": ref.name} | ({"namespace": ref.namespace} if ref.namespace else {})
+            yield {
+                "apiVersion": resource.api_version,
+                "kind": ref.kind,
+                "metadata": metadata,
+                "status": status,
+            }
+
+
+def _print(found: list[Diagnostic], objects: int, as_line: Callable[[Diagnostic], str]) -> None:
+    for diagnostic in found:
+        click.echo(as_line(diagnostic))
+    errors = sum(each.severity is Severity.ERROR for each in found)
+    counts = {"object": objects, "error": errors, "warning": len(found) - errors}
+    click.echo(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))

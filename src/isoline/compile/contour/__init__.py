@@ -1,1 +1,0 @@
-"""What HTTPProxy and Ingress share: where they attach, their Secrets and their Services."""

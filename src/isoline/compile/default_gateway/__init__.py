@@ -1,0 +1,1 @@
+"""Where HTTPProxy and Ingress attach."""

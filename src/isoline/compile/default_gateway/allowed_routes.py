@@ -1,0 +1,77 @@
+"""Which hosts of the default Gateway a namespace's HTTPProxies and Ingresses must leave to Gateway API."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from isoline.compile.claims import Admission, Claims
+from isoline.incremental import Graph, Index, Table
+from isoline.model.gateways import Overruling, PortKey, Shadow
+from isoline.model.matching.hostnames import ANY_HOST, broader
+from isoline.model.record import Origin
+
+
+class AllowedRoutes:
+    def __init__(self, graph: Graph, claims: Claims) -> None:
+        self._graph, self._admits = graph, claims.admits
+        self._admissions = graph.map(claims.admissions, _distinct)
+        # In two steps, so that one more hostname of a listener changes nothing here.
+        pairs = graph.map(graph.group(self._admissions, _with_each_wildcard), lambda *_: True)
+        self._under = graph.group(pairs, lambda pair, _: [pair])
+        self.wildcards: Index[str, Origin] = Index(graph)
+        """By hostname: the HTTPProxies and Ingresses that serve it."""
+
+    def refusing(self, namespace: str, hostname: str, plain: PortKey | None) -> Origin | None:
+        """The listener whose `allowedRoutes` keeps the namespace from this hostname, if any."""
+        if hostname == ANY_HOST:  # A route with no hostnames names no host but this one, on its own port.
+            rivals = (each for each in self._admissions.get(ANY_HOST) or () if each.port == plain)
+        else:
+            rivals = (each for each in self._over(hostname))
+        return next((each.listener for each in rivals if not self._lets_in(each, namespace)), None)
+
+    def refuses_part(self, namespace: str, wildcard: str) -> bool:
+        """Whether some listener keeps the namespace from a name under this one."""
+        return not all(self._lets_in(each, namespace) for each in self._under.members(wildcard))
+
+    def exclusions(self) -> Table[str, tuple[Shadow, ...]]:
+        """By a hostname of Gateway API: the wildcards that cover it, and must have no effect on it."""
+        self._wildcards = self._graph.map(self.wildcards, _first_of_each_namespace)
+        return self._graph.map(self._admissions, self._excluded)
+
+    def _excluded(self, hostname: str, _: object) -> tuple[Shadow, ...] | None:
+        wildcards = (each for name in broader(hostname) for each in self._wildcards.get(name) or ())
+        shadows = tuple(
+            Shadow(each, listener, Overruling.NOT_ALLOWED)
+            for each in wildcards
+            if (listener := self.refusing(each.ref.namespace, hostname, None))
+        )
+        return shadows or None
+
+    def _over(self, hostname: str) -> Iterator[Admission]:
+        """On each port, the narrowest listener with a hostname has the last word."""
+        held: set[PortKey] = set()
+        names = (each for each in (hostname, *broader(hostname)) if each != ANY_HOST)
+        covering = [self._admissions.get(name) or () for name in names]
+        for admissions in covering:
+            yield from (each for each in admissions if not each.by_route and each.port not in held)
+            held |= {each.port for each in admissions if not each.by_route}
+        yield from (each for some in covering for each in some if each.by_route and each.port not in held)
+
+    def _lets_in(self, admission: Admission, namespace: str) -> bool:
+        return self._admits(admission.namespaces, admission.listener.ref.namespace, namespace)
+
+
+def _distinct(_: str, members: Mapping[Any, tuple[Admission, ...]]) -> tuple[Admission, ...]:
+    by_listener = {each.listener: each for some in members.values() for each in some}
+    return tuple(by_listener[each] for each in sorted(by_listener, key=repr))
+
+
+def _with_each_wildcard(
+    hostname: str, admissions: tuple[Admission, ...]
+) -> Iterator[tuple[tuple[str, Admission], bool]]:
+    return (((wildcard, each), True) for wildcard in broader(hostname) for each in admissions)
+
+
+def _first_of_each_namespace(_: str, members: Mapping[Any, Origin]) -> tuple[Origin, ...]:
+    """One is told for all, so that the cost of a hostname does not grow with their number."""
+    ordered = sorted(members.values(), key=lambda origin: origin.ref, reverse=True)
+    return tuple({origin.ref.namespace: origin for origin in ordered}.values())

@@ -1,0 +1,210 @@
+"""Where HTTPProxy and Ingress attach: the default Gateway's ports or, without it, built-in ones."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from isoline.compile.claims import Api, Claims, Cover, GuestPorts, RuleClaim, Site, Socket
+from isoline.compile.default_gateway.allowed_routes import AllowedRoutes
+from isoline.compile.objects import Seniority
+from isoline.compile.settings import CompileSettings
+from isoline.identity import Ref, format_field
+from isoline.incremental import Graph, Index, Table
+from isoline.model.gateways import Exposure, HostKey, PortKey, Proxy, Shadow, Stream, Termination, Transport
+from isoline.model.matching.hostnames import ANY_HOST, is_wildcard, specificity
+from isoline.model.record import Origin, Record
+from isoline.model.rules import Rule
+
+T = TypeVar("T")
+
+_HTTP_PORT, _HTTPS_PORT = 80, 443
+
+
+class HostClaim(Record, frozen=True):
+    """All that one object wants of one hostname."""
+
+    origin: Origin
+    api: Api
+    seniority: Seniority
+    hostname: str
+    plain: tuple[Rule, ...] = ()
+    secure: tuple[Rule, ...] = ()
+    termination: Termination | None = None
+    stream: Stream | None = None
+    """Takes the TLS connections in place of `secure`; without a termination, unread."""
+    fallback: bool = False
+    """The fallback certificate's connections may reach it too."""
+    cover: Cover | None = None
+    wants_tls: bool = False
+    """With neither a termination nor a stream, its certificate cannot be used."""
+
+
+class Ports(NamedTuple):
+    plain: PortKey | None
+    secure: PortKey | None
+
+
+class _Need(NamedTuple):
+    """What some claim needs of a port. Claims are boiled down to these, so that one more changes nothing."""
+
+    tls: bool
+    http: bool
+    fallback: bool = False
+
+
+class DefaultGateway:
+    def __init__(self, graph: Graph, settings: CompileSettings, claims: Claims) -> None:
+        self._graph, self._settings, self._claims = graph, settings, claims
+        self.ref = settings.contour.default_gateway
+        self.active = settings.only_gateway in (None, self.ref)
+        """Otherwise this process serves another Gateway, and leaves these APIs alone."""
+        self._ports = graph.memo(self._choose_ports)
+        self._allowed = AllowedRoutes(graph, claims)
+        self._wanted: Index[_Need, bool] = Index(graph)
+        self._always: Table[None, bool] = Table(graph)
+        self._always.put(None, (self.active and settings.contour.built_in_always) or None)
+
+    def ports(self) -> Ports:
+        return self._ports(self.ref)
+
+    def lacks_port(self, tls: bool) -> str:
+        """What to say where `ports` has none."""
+        kind, usual = ("TLS", _HTTPS_PORT) if tls else ("HTTP", _HTTP_PORT)
+        return f"{self.ref} must have one {kind} port, or port {usual} among several"
+
+    def refusal(self, namespace: str, hostname: str) -> str | None:
+        """Why a namespace must make no claim on a hostname."""
+        listener = self._allowed.refusing(namespace, hostname, self.ports().plain)
+        if listener is None:
+            return None
+        what = "requests for any host belong" if hostname == ANY_HOST else f"{hostname} belongs"
+        return (
+            f"{what} to {listener.ref} {format_field(listener.field)},"
+            f" whose allowedRoutes does not admit namespace {namespace}"
+        )
+
+    def refuses_part(self, namespace: str, hostname: str) -> bool:
+        """Such a wildcard must not displace another namespace's, which may serve all of its names."""
+        return is_wildcard(hostname) and self._allowed.refuses_part(namespace, hostname)
+
+    def attach(self, table: Table[Ref, T], claims_of: Callable[[T], Iterable[HostClaim]]) -> None:
+        graph, claims = self._graph, self._claims
+        graph.group(table, lambda _, each: self._rules(claims_of(each)), into=claims.rules)
+        graph.group(table, lambda _, each: self._sites(claims_of(each)), into=claims.sites)
+        graph.group(table, lambda _, each: _needs(claims_of(each)), into=self._wanted)
+        graph.group(table, lambda _, each: _wildcards(claims_of(each)), into=self._allowed.wildcards)
+
+    def open_ports(self) -> None:
+        """The stages that come after every `attach`."""
+        graph, claims = self._graph, self._claims
+        graph.group(self._always, lambda *_: [(_Need(tls=False, http=True), True)], into=self._wanted)
+        needs = graph.map(self._wanted, lambda *_: True)
+        graph.group(needs, self._socket, into=claims.sockets)
+        graph.group(needs, self._catch_all_site, into=claims.sites)
+        exclusions = self._allowed.exclusions()
+        graph.group(exclusions, self._excluding_rules, into=claims.rules)
+        graph.group(exclusions, self._excluding_site, into=claims.sites)
+        together = graph.group(needs, lambda need, _: [(None, need)])
+        graph.map(together, self._built_in_proxy, into=claims.built_in)
+
+    def _guest_ports(self) -> GuestPorts:
+        if offered := self._claims.guest_ports.get(self.ref):
+            return offered
+        settings = self._settings
+        plain, secure = (
+            (number,) if self._is_built_in() and settings.bound_port(number) else ()
+            for number in (_HTTP_PORT, _HTTPS_PORT)
+        )
+        return GuestPorts(plain, secure, settings.contour.client_address, settings.contour.ipv6)
+
+    def _is_built_in(self) -> bool:
+        claims, settings = self._claims, self._settings
+        if claims.guest_ports.get(self.ref) or claims.suspended.get(self.ref):
+            return False
+        return settings.only_gateway is None or settings.contour.built_in_always
+
+    def _choose_ports(self, ref: Ref) -> Ports:
+        offered = self._guest_ports()
+        return Ports(_one_of(ref, offered.plain, _HTTP_PORT), _one_of(ref, offered.secure, _HTTPS_PORT))
+
+    def _rules(self, claims: Iterable[HostClaim]) -> Iterator[tuple[HostKey, tuple[RuleClaim, ...]]]:
+        for claim in claims:
+            for port, rules in zip(self.ports(), (claim.plain, claim.secure), strict=True):
+                # A root holds its name on both ports, so that no broader route serves it unprotected.
+                if port and (rules or claim.api is Api.PROXY):
+                    hostname = claim.hostname
+                    rules = _for_one_label(rules, hostname)
+                    held = RuleClaim(
+                        None, specificity(hostname), rules, claim.api, claim.cover, claim.fallback
+                    )
+                    yield HostKey(port, hostname), (held,)
+
+    def _sites(self, claims: Iterable[HostClaim]) -> Iterator[tuple[HostKey, Site]]:
+        for each in claims:
+            serving = bool(each.termination or each.stream)
+            if (serving or each.wants_tls) and (port := self.ports().secure):
+                site = Site(
+                    each.origin, not each.stream, each.termination, each.api, each.seniority, each.stream
+                )
+                yield HostKey(port, each.hostname), site if serving else replace(site, serving=False)
+
+    def _excluding_rules(
+        self, hostname: str, shadows: tuple[Shadow, ...]
+    ) -> Iterator[tuple[HostKey, tuple[RuleClaim, ...]]]:
+        for port in filter(None, self.ports()):
+            yield HostKey(port, hostname), (RuleClaim(None, 0, (), excluded=shadows),)
+
+    def _excluding_site(self, hostname: str, shadows: tuple[Shadow, ...]) -> Iterator[tuple[HostKey, Site]]:
+        if port := self.ports().secure:
+            namespaces = frozenset(each.loser.ref.namespace for each in shadows)
+            yield HostKey(port, hostname), Site(shadows[0].winner, True, api=Api.PROXY, excluded=namespaces)
+
+    def _socket(self, need: _Need, _: bool) -> Iterator[tuple[PortKey, Socket]]:
+        offered, port = self._guest_ports(), self.ports()[need.tls]
+        if port and (bound := self._settings.bound_port(port.number)):
+            yield port, Socket(bound, need.tls, need.http, offered.client_address, offered.ipv6, False)
+
+    def _catch_all_site(self, need: _Need, _: bool) -> Iterator[tuple[HostKey, Site]]:
+        """The fallback certificate's chain, or the built-in plain listener."""
+        certificate = self._settings.contour.fallback_certificate
+        port = self.ports().secure if need.tls else self.ports().plain
+        if port and need.fallback and certificate:
+            yield (
+                HostKey(port, ANY_HOST),
+                Site(Origin(certificate), True, Termination((certificate,)), Api.PROXY),
+            )
+        elif port and not need.tls and self._is_built_in():
+            yield HostKey(port, ANY_HOST), Site(Origin(self.ref), True)
+
+    def _built_in_proxy(self, _: None, needs: Mapping[Any, _Need]) -> Proxy | None:
+        if not self._is_built_in():
+            return None
+        numbers = sorted({_HTTPS_PORT if need.tls else _HTTP_PORT for need in needs.values()})
+        bound = {number: self._settings.bound_port(number) for number in numbers}
+        ports = tuple(Exposure(number, Transport.TCP, port) for number, port in bound.items() if port)
+        return Proxy(self.ref, "", ports, built_in=True)
+
+
+def _one_of(gateway: Ref, numbers: tuple[int, ...], usual: int) -> PortKey | None:
+    if len(numbers) == 1:
+        return PortKey(gateway, numbers[0])
+    return PortKey(gateway, usual) if usual in numbers else None
+
+
+def _for_one_label(rules: tuple[Rule, ...], hostname: str) -> tuple[Rule, ...]:
+    if hostname == ANY_HOST or not is_wildcard(hostname):
+        return rules
+    return tuple(replace(rule, match=replace(rule.match, one_label_of=hostname)) for rule in rules)
+
+
+def _wildcards(claims: Iterable[HostClaim]) -> Iterator[tuple[str, Origin]]:
+    return ((each.hostname, each.origin) for each in claims if is_wildcard(each.hostname))
+
+
+def _needs(claims: Iterable[HostClaim]) -> Iterator[tuple[_Need, bool]]:
+    for claim in claims:
+        if claim.plain or (claim.api is Api.PROXY and not claim.stream):
+            yield _Need(tls=False, http=True), True
+        if claim.termination or claim.stream:
+            yield _Need(tls=True, http=not claim.stream, fallback=claim.fallback), True

@@ -1,0 +1,1 @@
+"""backendRefs, and the policies that attach to backends."""

@@ -1,0 +1,110 @@
+"""XBackend: a host outside the cluster."""
+
+from msgspec.structs import replace
+
+from isoline.api.gateway.backends import BackendTLS, BackendTLSPolicyValidation, XBackend
+from isoline.api.schema.names import ip_version
+from isoline.compile.findings import Flaw, blockers
+from isoline.compile.frontends.gateway.backends.policies import BackendPolicies, Verification
+from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.objects import Objects
+from isoline.compile.resolve.reference_grants import References
+from isoline.compile.resolve.services import Services, Target
+from isoline.compile.settings import CompileSettings
+from isoline.identity import Ref
+from isoline.incremental import Graph
+from isoline.model.record import Origin, Record
+from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
+
+
+class ExternalBackend(Record, frozen=True):
+    resource: XBackend
+    address: Endpoint | None
+    """None where it cannot be used."""
+    tls: UpstreamTLS | None = None
+    rejections: tuple[Flaw, ...] = ()
+
+
+class ExternalBackends:
+    def __init__(
+        self,
+        graph: Graph,
+        objects: Objects,
+        services: Services,
+        policies: BackendPolicies,
+        references: References,
+        settings: CompileSettings,
+    ) -> None:
+        self._services, self._policies, self._references, self._settings = (
+            services,
+            policies,
+            references,
+            settings,
+        )
+        self.all = graph.map(objects.of(XBackend), self._read)
+
+    def resolve(
+        self, origin: Origin, ref: Ref, port: int | None, protocol: Protocol, notes: Notes
+    ) -> Target | Flaw:
+        backend = self.all.get(ref)
+        if backend is None:
+            return Flaw(origin.at("name"), "BackendNotFound", f"{ref} does not exist", ref)
+        notes.use(ref)
+        spec = backend.resource.spec
+        if backend.address is None:
+            return Flaw(
+                origin.at("name"), "BackendNotFound", f"{ref} is not accepted: {backend.rejections[0]}"
+            )
+        if port not in (None, spec.port.port):
+            return Flaw(
+                origin.at("port"), "BackendNotFound", f"{ref} has no port {port}; it has {spec.port.port}"
+            )
+        if protocol is Protocol.UDP or (protocol is Protocol.HTTP2 and spec.protocol == "HTTP11"):
+            return Flaw(origin, "UnsupportedProtocol", f"{ref} does not speak this route's protocol")
+        if protocol is Protocol.HTTP1 and spec.protocol in ("HTTP2", "H2C"):
+            protocol = Protocol.HTTP2
+        upstream = Upstream(ref, spec.port.port, protocol, backend.tls, address=backend.address)
+        return Target(upstream, spec.port.name or "")
+
+    def _read(self, ref: Ref, backend: XBackend) -> ExternalBackend:
+        spec, origin = backend.spec, Origin(ref, ("spec",))
+        if (flaws := blockers(backend)) or spec.external_hostname is None:
+            return ExternalBackend(backend, None, rejections=tuple(flaws))
+        host = spec.external_hostname.hostname
+        verification = self._verification(origin.at("tls"), spec.tls, host)
+        flaws = [*verification.rejections, *verification.unresolved]
+        if ip_version(host) or host.endswith(".svc"):
+            flaws.append(
+                Flaw(
+                    origin.at("externalHostname", "hostname"),
+                    "Invalid",
+                    "must be a DNS name outside the cluster",
+                )
+            )
+        elif not self._settings.external_names:
+            message = "backends outside the cluster are off; see enableExternalNameService"
+            flaws.append(Flaw(origin.at("externalHostname"), "Invalid", message))
+        elif error := self._services.destination_error(host):
+            flaws.append(Flaw(origin.at("externalHostname", "hostname"), "Invalid", error))
+        if flaws:
+            return ExternalBackend(backend, None, rejections=tuple(flaws))
+        # Without the final dot, a pod's search path would turn `name.namespace` into a Service.
+        absolute = host if self._settings.from_files else f"{host}."
+        return ExternalBackend(backend, Endpoint(absolute, spec.port.port), verification.tls)
+
+    def _verification(self, origin: Origin, tls: BackendTLS | None, host: str) -> Verification:
+        if tls is None or tls.mode == "None":
+            return Verification(None)
+        validation = tls.validation or BackendTLSPolicyValidation(hostname=host)
+        verification = self._policies.verification(origin.at("validation"), validation)
+        if not verification.tls or not tls.client_certificate_ref:
+            return verification
+        secret = self._references.key_pair(
+            origin.at("clientCertificateRef"),
+            tls.client_certificate_ref,
+            "InvalidClientCertificateRef",
+            for_backend=True,
+        )
+        if isinstance(secret, Flaw):
+            return Verification(None, (secret,))
+        return Verification(replace(verification.tls, client_certificate=secret))

@@ -1,0 +1,1 @@
+"""Routes whose parent is a route."""

@@ -1,0 +1,202 @@
+"""A child's rules, put inside a rule of its parent.
+
+They stand directly before the parent's rule, on the parent's hosts, so a child sees only requests that
+this rule would have taken: neither a more specific path nor a more specific hostname moves it ahead.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from isoline.api.gateway.gateway import RouteNamespaces
+from isoline.compile.fail_closed import closed
+from isoline.compile.findings import Flaw
+from isoline.compile.frontends.gateway.delegation.narrowing import (
+    Misfit,
+    narrowed,
+    narrowed_rank,
+    only_for,
+    rebased,
+)
+from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.routes.effects import Effects, incompatibility
+from isoline.compile.regexes import literal_start
+from isoline.model.matching import hostnames
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.record import Origin, Record
+from isoline.model.rules import (
+    Delegator,
+    Forward,
+    HeaderChanges,
+    Rank,
+    Redirect,
+    Respond,
+    Rule,
+)
+
+_TOKEN_HEADER = "authorization"
+_HOST_RANK = 11
+"""Where a child's rank has its hostname: after the parent's rank and the mark that puts it first."""
+
+
+class Offer(Record, frozen=True):
+    """A rule that delegates."""
+
+    name: str | None
+    namespaces: RouteNamespaces
+    effects: Effects
+    places: tuple[tuple[Delegator, Rank], ...]
+    """One for each of its matches."""
+
+
+def inherited(rules: Sequence[Rule], offers: Sequence[Offer], notes: Notes) -> Iterator[Rule]:
+    for field, group in itertools.groupby(rules, key=lambda rule: rule.origin.field[:3]):
+        own = [each for rule in group if (each := _blind_to_removed_headers(rule, offers, notes))]
+        if not own:
+            continue
+        origin = Origin(own[0].origin.ref, field)
+        placed: list[tuple[Rule, Rule]] = []
+        misfits: dict[Origin, Misfit] = {}
+        for rule, offer in itertools.product(own, offers):
+            for delegator, rank in offer.places:
+                match = narrowed(delegator.match, rule.match)
+                if isinstance(match, Misfit):
+                    misfits[rule.origin] = match
+                    if match is Misfit.OUTSIDE or not rule.guards:
+                        continue
+                    match = narrowed(delegator.match, _by_start(rule.match))
+                    if isinstance(match, Match):
+                        notes.reject(rule.origin, Misfit.TWO_REGEXES.value)
+                        placed.append((rule, _placed(closed(rule), match, delegator, rank, offer, notes)))
+                else:
+                    placed.append((rule, _placed(rule, match, delegator, rank, offer, notes)))
+        fitting = {rule.origin for rule, _ in placed}
+        flaws = [Flaw(at, "UnsupportedValue", why.value) for at, why in misfits.items() if at not in fitting]
+        (notes.cautions if placed else notes.invalid).extend(flaws)
+        for rule, result in placed:
+            path = result.action.path if isinstance(result.action, Forward) else None
+            if message := incompatibility(result.authorizations, result.policies, path):
+                notes.reject(origin.at("filters"), f"with the parent's, {message}", "IncompatibleFilters")
+                result = closed(replace(result, origin=rule.origin))
+            yield result
+
+
+def _blind_to_removed_headers(rule: Rule, offers: Sequence[Offer], notes: Notes) -> Rule | None:
+    """Rules match before headers are changed, so a child could learn what the parent keeps from it."""
+    hidden = {name for offer in offers for name in _taken_out(offer.effects)}
+    tests = [each for offer in offers for place, _ in offer.places for each in place.match.headers]
+    prying = [each for each in rule.match.headers if each.name in hidden and each not in tests]
+    if not prying:
+        return rule
+    notes.reject(rule.origin, f"cannot match on {prying[0].name}, which the parent rule removes or sets")
+    allowed = tuple(each for each in rule.match.headers if each not in prying)
+    return closed(replace(rule, match=replace(rule.match, headers=allowed))) if rule.guards else None
+
+
+def _taken_out(effects: Effects) -> tuple[str, ...]:
+    return *effects.request_headers.remove, *(name for name, _ in effects.request_headers.set)
+
+
+def on_host(rules: tuple[Rule, ...], declared: Sequence[str], hostname: str) -> tuple[Rule, ...]:
+    """A child's rules for one of the parent's hosts, of which it may want only some names."""
+    common = {hostnames.intersection(name, hostname) for name in declared}
+    found: list[Rule] = []
+    for name in sorted(filter(None, common)) if declared else [hostname]:
+        if name == hostname:
+            found += rules
+            continue
+        for rule in rules:
+            rank = (*rule.rank[:_HOST_RANK], -hostnames.specificity(name), *rule.rank[_HOST_RANK + 1 :])
+            found.append(replace(rule, match=only_for(name, rule.match), rank=rank))
+    return tuple(found)
+
+
+def _by_start(match: Match) -> Match:
+    """A regex's literal start as a test of a header, which can stand beside the parent's regex."""
+    start = ValueMatch(":path", ValueKind.PREFIX, literal_start(match.path) or "/")
+    return replace(match, path_kind=PathKind.SEGMENTS, path="", headers=(*match.headers, start))
+
+
+def _placed(rule: Rule, match: Match, parent: Delegator, rank: Rank, offer: Offer, notes: Notes) -> Rule:
+    effects = offer.effects
+    if limit := effects.policies.global_limit:
+        rule = _sparing(rule, limit.headers)
+    # Where the two change one header or cookie the parent goes last, and so has its way.
+    policies = replace(
+        effects.policies.then(rule.policies), cookies=rule.policies.cookies + effects.policies.cookies
+    )
+    # These add requests to those that a gRPC rule takes, so there they are the parent's to give.
+    source = effects if match.grpc_only else rule
+    policies = replace(
+        policies, grpc_web=source.policies.grpc_web, transcoding=source.policies.transcoding, delegates=False
+    )
+    # A server is asked before headers are changed, so the child's would see what the parent takes out.
+    own_checks = (replace(each, withheld_headers=_taken_out(effects)) for each in rule.authorizations)
+    placed = replace(
+        rule,
+        match=match,
+        action=_action(rule, match, parent.match, effects),
+        rank=(*rank, -1, 0, *narrowed_rank(parent.match, rank, match, rule.rank)),
+        request_headers=rule.request_headers.then(effects.request_headers),
+        response_headers=rule.response_headers.then(effects.response_headers),
+        cors=effects.cors or source.cors,
+        authorizations=(*effects.authorizations, *own_checks),
+        policies=policies,
+        edge_features=effects.edge_features,  # It lets in gRPC-Web.
+        within=parent,
+    )
+    for what in _overruled(rule, placed, effects):
+        message = f"its {what} has no effect, because the parent rule decides that"
+        notes.cautions.append(Flaw(Origin(rule.origin.ref, rule.origin.field[:3]), "Overruled", message))
+    return placed
+
+
+def _sparing(rule: Rule, counted: tuple[str, ...]) -> Rule:
+    """A request is counted after the child's checks, which must leave what it is counted by as it is."""
+    servers = tuple(replace(each, fixed_headers=counted) for each in rule.authorizations)
+    rule = replace(rule, authorizations=servers)
+    checks = rule.policies.token_checks
+    if _TOKEN_HEADER not in counted or all(each.forward for each in checks):
+        return rule
+    return replace(
+        rule,
+        policies=replace(rule.policies, token_checks=tuple(replace(each, forward=True) for each in checks)),
+        request_headers=HeaderChanges(remove=(_TOKEN_HEADER,)).then(rule.request_headers),
+    )
+
+
+def _action(rule: Rule, match: Match, parent: Match, effects: Effects) -> Forward | Redirect | Respond:
+    action = rule.action
+    if isinstance(effects.answer, Redirect):
+        return replace(effects.answer, path=rebased(effects.answer.path, parent, match))
+    if isinstance(action, Respond):
+        return action
+    path = rebased(action.path, rule.match, match)
+    if isinstance(action, Redirect):
+        return replace(action, path=path)
+    return replace(
+        action,
+        backends=tuple(replace(each, host=None) for each in action.backends)
+        if effects.host
+        else action.backends,
+        host=effects.host or action.host,
+        path=rebased(effects.path, parent, match) or path,
+        mirrors=effects.mirrors + action.mirrors,
+        handling=action.handling if effects.websockets else replace(action.handling, websockets=False),
+    )
+
+
+def _overruled(own: Rule, placed: Rule, parent: Effects) -> Iterator[str]:
+    asked, got = own.policies, placed.policies
+    forward = own.action if isinstance(own.action, Forward) else None
+    lost = {
+        "action": isinstance(parent.answer, Redirect),
+        "path rewrite": forward and forward.path and parent.path,
+        "host rewrite": forward and parent.host and forward.host not in (None, parent.host),
+        "CORS policy": own.cors not in (None, placed.cors),
+        "edgeFeatures setting": own.edge_features and not placed.edge_features,
+        "gRPC-Web setting": asked.grpc_web and not got.grpc_web,
+        "transcoding": asked.transcoding not in (None, got.transcoding),
+    }
+    return (what for what, is_lost in lost.items() if is_lost)

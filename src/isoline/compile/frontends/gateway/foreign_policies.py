@@ -1,0 +1,103 @@
+"""Which Gateways, listeners, routes and rules another product's policy covers."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from isoline.api.foreign_policies import FOREIGN_POLICIES, ForeignPolicy, TargetSelector
+from isoline.api.gateway.shared import EXPERIMENTAL_GROUP, GROUP
+from isoline.api.schema.resource import Resource
+from isoline.compile.findings import Flaw, errors, warnings
+from isoline.compile.objects import Objects
+from isoline.compile.resolve.reference_grants import References
+from isoline.identity import Ref
+from isoline.incremental import Graph, Index, Table
+from isoline.model.record import Origin, Record
+from isoline.model.reports import Report
+
+UNSUPPORTED_PROTECTION = "UnsupportedProtection"
+_GROUPS = (GROUP, EXPERIMENTAL_GROUP, "")
+
+
+class Coverage(Record, frozen=True):
+    origin: Origin
+    """The policy's entry for this target."""
+    section: str | None
+    protects: bool
+    """Otherwise it only has no effect."""
+
+    def flaw(self, covered: Origin) -> Flaw:
+        message = f"is closed, because only another controller can enforce {self.origin.ref}"
+        return Flaw(covered, "UnsupportedValue", message)
+
+
+class _Entry(NamedTuple):
+    coverage: Coverage
+    selector: TargetSelector | None
+
+
+class ForeignPolicies:
+    def __init__(self, graph: Graph, objects: Objects, references: References) -> None:
+        self._graph, self._objects, self._references = graph, objects, references
+        self._by_target: Index[Ref, tuple[_Entry, ...]] = Index(graph)
+        """A selector is under a `Ref` with no name and, if it reaches beyond its own, no namespace."""
+        for kind in FOREIGN_POLICIES:
+            graph.group(objects.of(kind), _by_target, into=self._by_target)
+        self.covered: Index[Ref, tuple[Coverage, ...]] = Index(graph)
+        """By policy and then by object of ours: the entries that cover it."""
+
+    def covering(self, resource: Resource) -> tuple[Coverage, ...]:
+        ref = resource.ref
+        keys = ref, Ref(ref.kind, ref.namespace, ""), Ref(ref.kind, "", "")
+        entries = (entry for key in keys for some in self._by_target.members(key) for entry in some)
+        return tuple(sorted((each.coverage for each in entries if self._reaches(each, resource)), key=repr))
+
+    def report(self, reports: Table[Ref, Report]) -> None:
+        """Only policies that cover something of ours get a finding."""
+        for kind in FOREIGN_POLICIES:
+            self._graph.map(self._objects.of(kind), self._report, into=reports)
+
+    def _reaches(self, entry: _Entry, resource: Resource) -> bool:
+        origin, selector, ref = entry.coverage.origin, entry.selector, resource.ref
+        if selector and not (
+            selector.matches(resource.metadata.labels)
+            and self._references.admits(selector.namespaces, origin.ref.namespace, ref.namespace)
+        ):
+            return False
+        return self._references.refusal(origin, ref) is None
+
+    def _report(self, ref: Ref, policy: ForeignPolicy) -> Report | None:
+        covered = self.covered.get(ref)
+        if not covered:
+            return None
+        first = min(covered)
+        names = f"{first} and {len(covered) - 1} more" if len(covered) > 1 else str(first)
+        origin = covered[first][0].origin
+        if protections := policy.protections:
+            message = f"closes {names}, because isoline cannot enforce {', '.join(protections)}"
+            findings = errors([Flaw(origin, UNSUPPORTED_PROTECTION, message)])
+        else:
+            message = f"is another controller's, and has no effect on {names}"
+            findings = warnings([Flaw(origin, "IgnoredPolicy", message)])
+        return Report(generation=policy.metadata.generation, findings=findings)
+
+
+def by_policy(coverages: tuple[Coverage, ...]) -> Iterator[tuple[Ref, tuple[Coverage, ...]]]:
+    return ((each.origin.ref, (each,)) for each in coverages)
+
+
+def _by_target(ref: Ref, policy: ForeignPolicy) -> Iterator[tuple[Ref, tuple[_Entry, ...]]]:
+    spec, origin, protects = policy.spec, Origin(ref, ("spec",)), bool(policy.protections)
+    entries: dict[Ref, list[_Entry]] = defaultdict(list)
+    listed = ((origin.at("targetRefs", position), each) for position, each in enumerate(spec.target_refs))
+    for here, target in ((origin.at("targetRef"), spec.target_ref), *listed):
+        if target and target.name and target.group in _GROUPS:
+            key = Ref(target.kind, target.namespace or ref.namespace, target.name)
+            entries[key].append(_Entry(Coverage(here, target.section_name, protects), None))
+    for position, selector in enumerate(spec.target_selectors):
+        if selector.group in _GROUPS:
+            key = Ref(selector.kind, ref.namespace if selector.namespaces.from_ == "Same" else "", "")
+            entries[key].append(
+                _Entry(Coverage(origin.at("targetSelectors", position), None, protects), selector)
+            )
+    return ((key, tuple(some)) for key, some in entries.items())

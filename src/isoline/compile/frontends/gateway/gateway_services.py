@@ -1,0 +1,111 @@
+"""The ExtensionServices of a whole Gateway: those that its parameters name, or else the configured ones."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from isoline.api.contour.extension import ExtensionService
+from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
+from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
+from isoline.compile.claims import Claims
+from isoline.compile.findings import Flaw, errors, syntax_findings
+from isoline.compile.objects import Objects
+from isoline.compile.resolve.shared import Shared
+from isoline.compile.settings import CompileSettings, RateLimitService
+from isoline.identity import Ref
+from isoline.incremental import Graph, Table
+from isoline.model.gateways import Proxy
+from isoline.model.record import Origin
+from isoline.model.reports import Report
+from isoline.model.tables import UpstreamKey
+from isoline.model.telemetry import NO_TELEMETRY, Collector, LogStream, SpanTag, Telemetry, Tracing
+from isoline.model.upstreams import Upstream
+
+P = TypeVar("P", TracingPolicy, AccessLogPolicy, RateLimitServicePolicy)
+T = TypeVar("T")
+
+
+class GatewayServices:
+    def __init__(
+        self, graph: Graph, objects: Objects, shared: Shared, settings: CompileSettings, claims: Claims
+    ) -> None:
+        self._graph, self._objects, self._settings, self._claims = graph, objects, settings, claims
+        self._extensions = shared.extensions
+        graph.map(claims.proxies, self._rate_limit_service, into=shared.rate_limit_services)
+        graph.map(objects.of(GatewayParameters), self._report, into=claims.reports)
+
+    def add_telemetry(self, proxies: Table[Ref, Proxy]) -> None:
+        self._graph.map(proxies, self._telemetry, into=self._claims.telemetry)
+        self._graph.group(self._claims.telemetry, _upstreams, into=self._claims.upstreams)
+
+    def _policy(self, proxy: Proxy, pick: Callable[[ParametersSpec], P | None]) -> tuple[Ref, P] | None:
+        """A Gateway's own policy replaces its class's whole."""
+        for ref in filter(None, (proxy.parameters, proxy.class_parameters)):
+            parameters = self._objects.of(GatewayParameters).get(ref)
+            if parameters and (policy := pick(parameters.spec)):
+                return Ref(ExtensionService.kind, ref.namespace, policy.extension_service), policy
+        return None
+
+    def _rate_limit_service(self, _: Ref, proxy: Proxy) -> RateLimitService | None:
+        found = self._policy(proxy, lambda spec: spec.rate_limit_service_policy)
+        if found is None:
+            return None
+        (ref, policy), configured = found, self._settings.contour.rate_limit_service
+        return RateLimitService(
+            extension=ref,
+            domain=policy.domain,
+            fail_open=policy.fail_open,
+            limit_headers=policy.limit_headers,
+            resource_exhausted=policy.resource_exhausted,
+            default_policy=configured.default_policy if configured else None,
+        )
+
+    def _telemetry(self, _: Ref, proxy: Proxy) -> Telemetry | None:
+        tracing, access_log = self._settings.tracing, self._settings.access_log_service
+        if traced := self._policy(proxy, lambda spec: spec.tracing_policy):
+            tracing = traced[0], _tracing(traced[1])
+        if logged := self._policy(proxy, lambda spec: spec.access_log_policy):
+            access_log = logged[0], log_stream(logged[1])
+        telemetry = Telemetry(self._with_collector(tracing), self._with_collector(access_log))
+        return None if telemetry == NO_TELEMETRY else telemetry
+
+    def _with_collector(self, wanted: tuple[Ref, T] | None) -> tuple[Collector, T] | None:
+        """Without its collector a Gateway still serves."""
+        if wanted and (extension := self._extensions.get(wanted[0])):
+            return Collector(extension.upstream, extension.authority, extension.timeout), wanted[1]
+        return None
+
+    def _report(self, _: Ref, parameters: GatewayParameters) -> Report | None:
+        findings = syntax_findings(parameters) or errors(self._unusable_extensions(parameters))
+        return Report(generation=parameters.metadata.generation, findings=findings) if findings else None
+
+    def _unusable_extensions(self, parameters: GatewayParameters) -> Iterator[Flaw]:
+        spec = parameters.spec
+        for key, policy in (
+            ("tracingPolicy", spec.tracing_policy),
+            ("accessLogPolicy", spec.access_log_policy),
+            ("rateLimitServicePolicy", spec.rate_limit_service_policy),
+        ):
+            ref = policy and Ref(ExtensionService.kind, parameters.ref.namespace, policy.extension_service)
+            if ref and self._extensions.get(ref) is None:
+                origin = Origin(parameters.ref, ("spec", key, "extensionService"))
+                if self._objects.of(ExtensionService).get(ref):
+                    yield Flaw(origin, "ExtensionServiceNotFound", f"{ref} is invalid")
+                else:
+                    yield Flaw(origin, "ExtensionServiceNotFound", f"{ref} does not exist", ref)
+
+
+def _tracing(policy: TracingPolicy) -> Tracing:
+    tags = tuple(SpanTag(tag.name, tag.literal or "", tag.request_header or "") for tag in policy.tags)
+    return Tracing(
+        service_name=policy.service_name, random_share=policy.samples_per_million / 10_000, tags=tags
+    )
+
+
+def log_stream(policy: AccessLogPolicy) -> LogStream:
+    return LogStream(
+        name=policy.log_name, request_headers=policy.request_headers, response_headers=policy.response_headers
+    )
+
+
+def _upstreams(gateway: Ref, telemetry: Telemetry) -> Iterator[tuple[UpstreamKey, Upstream]]:
+    return (((gateway, upstream.name), upstream) for upstream in telemetry.upstreams())

@@ -1,0 +1,103 @@
+"""A Gateway's settled listeners as claims on ports and hostnames."""
+
+from collections.abc import Iterator, Mapping
+
+from isoline.api.gateway.gateway import GatewayInfrastructure
+from isoline.compile.claims import Claims, GuestPorts, Site, Socket
+from isoline.compile.frontends.gateway.listeners.conflicts import arbitrate
+from isoline.compile.frontends.gateway.listeners.gateways import Gateways
+from isoline.compile.frontends.gateway.listeners.listeners import (
+    GUEST_TLS,
+    TLS_PROTOCOLS,
+    Listener,
+    ListenerGroup,
+)
+from isoline.identity import Ref
+from isoline.incremental import Graph, Table
+from isoline.model.gateways import Exposure, HostKey, PortKey, Proxy, Termination
+
+Settled = Mapping[Ref, tuple[Listener, ...]]
+"""All listeners of one Gateway, by the object that declares them."""
+
+_HTTP = ("HTTP", "HTTPS")
+_NAMED = (*_HTTP, "TLS")
+"""The protocols whose listeners share a port by hostname."""
+
+
+class Sites:
+    def __init__(
+        self, graph: Graph, gateways: Gateways, groups: Table[Ref, ListenerGroup], claims: Claims
+    ) -> None:
+        self._gateways = gateways
+        by_gateway = graph.group(
+            groups, lambda _, group: [] if group.rejections else [(group.gateway, group)]
+        )
+        self.settled: Table[Ref, Settled] = graph.map(by_gateway, lambda _, members: arbitrate(members))
+        by_owner = graph.group(self.settled, lambda _, settled: settled.items())
+        self.listeners = graph.map(by_owner, lambda _, members: next(iter(members.values())))
+        """By the Gateway or ListenerSet that declares them."""
+        graph.map(self.settled, self._proxy, into=claims.proxies)
+        graph.map(gateways.ours, lambda _, gateway: bool(gateway.rejections) or None, into=claims.suspended)
+        graph.map(self.settled, self._guest_ports, into=claims.guest_ports)
+        graph.group(self.settled, self._sockets, into=claims.sockets)
+        graph.group(self.listeners, self._sites, into=claims.sites)
+
+    def _proxy(self, ref: Ref, settled: Settled) -> Proxy | None:
+        gateway = self._gateways.ours.get(ref)
+        if gateway is None or gateway.rejections:
+            return None
+        spec = gateway.resource.spec
+        infrastructure = spec.infrastructure or GatewayInfrastructure()
+        ports = {
+            Exposure(each.port.number, each.port.transport, each.bound)
+            for listeners in settled.values()
+            for each in listeners
+            if each.accepted and each.bound
+        }
+        return Proxy(
+            gateway=ref,
+            uid=gateway.resource.metadata.uid,
+            ports=tuple(sorted(ports)),
+            addresses=tuple(address.value for address in spec.addresses if address.value),
+            labels=tuple(sorted(infrastructure.labels.items())),
+            annotations=tuple(sorted(infrastructure.annotations.items())),
+            class_parameters=gateway.class_parameters,
+            parameters=gateway.parameters,
+            class_name=spec.gateway_class_name,
+        )
+
+    def _guest_ports(self, ref: Ref, settled: Settled) -> GuestPorts | None:
+        gateway = self._gateways.ours.get(ref)
+        accepted = [each for listeners in settled.values() for each in listeners if each.accepted]
+        plain, secure = (
+            tuple(sorted({each.port.number for each in accepted if each.protocol in protocols}))
+            for protocols in (("HTTP",), TLS_PROTOCOLS)
+        )
+        return GuestPorts(plain, secure, gateway.client_address, gateway.ipv6) if gateway else None
+
+    def _sockets(self, ref: Ref, settled: Settled) -> Iterator[tuple[PortKey, Socket]]:
+        gateway = self._gateways.ours.get(ref)
+        serving = [each for listeners in settled.values() for each in listeners if _takes_routes(each)]
+        http_ports = {each.port for each in serving if each.protocol in _HTTP}
+        for port, listener in {each.port: each for each in serving}.items():
+            if gateway and listener.bound:
+                tls = listener.protocol in ("HTTPS", "TLS")
+                yield (
+                    port,
+                    Socket(listener.bound, tls, port in http_ports, gateway.client_address, gateway.ipv6),
+                )
+
+    def _sites(self, _: Ref, listeners: tuple[Listener, ...]) -> Iterator[tuple[HostKey, Site]]:
+        """Of those with one hostname the last counts, so those that serve go last."""
+        for each in sorted(listeners, key=lambda each: each.serving):
+            key, http = HostKey(each.port, each.hostname), each.protocol in _HTTP
+            if _takes_routes(each):
+                yield key, Site(each.origin, http, each.termination)
+            elif each.protocol in _NAMED:
+                termination = None if each.protocol == "HTTP" else Termination((), each.client_validation)
+                rank = (not each.accepted, *each.origin.ref)
+                yield key, Site(each.origin, http, termination, rank=rank, serving=False)
+
+
+def _takes_routes(listener: Listener) -> bool:
+    return listener.serving and listener.protocol != GUEST_TLS

@@ -1,0 +1,107 @@
+"""Listeners of one Gateway that cannot share a port, or that share one uneasily."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from isoline.compile.findings import Flaw
+from isoline.compile.frontends.gateway.listeners.listeners import (
+    ROUTE_KINDS,
+    TLS_PROTOCOLS,
+    Listener,
+    ListenerGroup,
+)
+from isoline.identity import Ref
+from isoline.model.gateways import PortKey, Transport
+from isoline.model.matching.hostnames import broader
+
+
+def arbitrate(groups: Mapping[Ref, ListenerGroup]) -> dict[Ref, tuple[Listener, ...]]:
+    """Between objects the senior one wins. Of an object's other listeners, all that clash lose."""
+    taken = _Taken()
+    settled: dict[Ref, tuple[Listener, ...]] = {}
+    for owner, group in sorted(groups.items(), key=lambda item: item[1].seniority):
+        listeners = []
+        defeats = [(listener, taken.clash(listener)) for listener in group.listeners]
+        for listener, defeat in defeats:
+            rivals = (other for other, lost in defeats if other is not listener and not lost)
+            conflict = defeat or _first_clash(listener, rivals)
+            if conflict:
+                listeners.append(replace(listener, conflict=conflict, loses_to_another=bool(defeat)))
+            else:
+                listeners.append(taken.take(listener))
+        settled[owner] = tuple(listeners)
+    overlaps = _overlaps(listener for listeners in settled.values() for listener in listeners)
+    return {
+        owner: tuple(
+            replace(each, overlap=overlaps[id(each)]) if id(each) in overlaps else each for each in listeners
+        )
+        for owner, listeners in settled.items()
+    }
+
+
+class _Taken:
+    def __init__(self) -> None:
+        self._by_port: dict[PortKey, dict[str, Listener]] = defaultdict(dict)
+        self._by_socket: dict[tuple[int | None, Transport], int] = {}
+
+    def clash(self, listener: Listener) -> Flaw | None:
+        holders = self._by_port[listener.port]
+        rivals = (next(iter(holders.values()), None), holders.get(listener.hostname))
+        return _first_clash(listener, filter(None, rivals))
+
+    def take(self, listener: Listener) -> Listener:
+        if listener.rejections:
+            return listener
+        number = listener.port.number
+        holder = self._by_socket.setdefault((listener.bound, listener.port.transport), number)
+        if holder != number:
+            message = f"Envoy serves port {holder} on {listener.bound}, which port {number} would need too"
+            return replace(
+                listener, rejections=(Flaw(listener.origin.at("port"), "PortUnavailable", message),)
+            )
+        self._by_port[listener.port][listener.hostname] = listener
+        return listener
+
+
+def _first_clash(listener: Listener, rivals: Iterable[Listener]) -> Flaw | None:
+    if not listener.port.number:
+        return None  # It could not be read, which is the fault to report.
+    for rival in rivals:
+        if rival.port != listener.port or not ROUTE_KINDS.keys() >= {rival.protocol, listener.protocol}:
+            continue
+        protocols = {rival.protocol, listener.protocol}
+        told_apart_by_name = len(protocols) == 1 or protocols <= TLS_PROTOCOLS
+        if not told_apart_by_name:
+            message = f"{_name(rival, listener)} uses port {rival.port.number} for {rival.protocol}"
+            return Flaw(listener.origin.at("protocol"), "ProtocolConflict", message)
+        if rival.hostname == listener.hostname:
+            message = f"{_name(rival, listener)} has the same port and hostname"
+            return Flaw(listener.origin.at("hostname"), "HostnameConflict", message)
+    return None
+
+
+def _overlaps(listeners: Iterable[Listener]) -> dict[int, Flaw]:
+    """By `id` of listener. A client may reuse one connection for two names that overlap, and get 421."""
+    secure = {
+        (each.port, each.hostname): each for each in listeners if each.protocol == "HTTPS" and each.accepted
+    }
+    overlaps: dict[int, Flaw] = {}
+    for (port, hostname), listener in secure.items():
+        for wider in filter(None, (secure.get((port, wildcard)) for wildcard in broader(hostname))):
+            for one, other in (listener, wider), (wider, listener):
+                message = f"overlaps the hostname of {_name(other, one)}"
+                overlaps.setdefault(id(one), Flaw(one.origin.at("hostname"), "OverlappingHostnames", message))
+    return overlaps
+
+
+def _name(listener: Listener, told_to: Listener) -> str:
+    if listener.origin.ref == told_to.origin.ref:
+        return f"listener {listener.name}"
+    # A ListenerSet's owner may not be entitled to know of its siblings.
+    return (
+        "a listener of the Gateway"
+        if listener.origin.ref.kind == "Gateway"
+        else "a listener of another ListenerSet"
+    )

@@ -1,0 +1,151 @@
+"""Which Gateways are ours, and whether each is acceptable, its listeners aside."""
+
+from collections.abc import Iterator
+
+from isoline.api.gateway.gateway import Gateway, GatewayClass
+from isoline.api.gateway.shared import LocalObjectReference
+from isoline.api.isoline.effective_parameters import effective, refused_fields
+from isoline.api.isoline.parameters import ClientAddressPolicy, GatewayParameters, ParametersSpec
+from isoline.compile.findings import Flaw, blockers, is_within_item
+from isoline.compile.objects import Objects
+from isoline.compile.resolve.reference_grants import References, kind_name
+from isoline.compile.settings import CompileSettings
+from isoline.identity import GATEWAY_CONTROLLER, Ref, format_field
+from isoline.incremental import Graph
+from isoline.model.gateways import ClientAddress
+from isoline.model.record import Origin, Record
+
+LISTENERS = ("spec", "listeners")
+
+
+class Parameters(Record, frozen=True):
+    ref: Ref | None = None
+    spec: ParametersSpec | None = None
+    flaws: tuple[Flaw, ...] = ()
+
+
+class OurGateway(Record, frozen=True):
+    resource: Gateway
+    rejections: tuple[Flaw, ...]
+    class_parameters: Ref | None
+    parameters: Ref | None
+    client_address: ClientAddress
+    ipv6: bool
+    client_certificate: Ref | Flaw | None
+
+
+class Gateways:
+    def __init__(
+        self, graph: Graph, objects: Objects, references: References, settings: CompileSettings
+    ) -> None:
+        self._objects, self._references, self._settings = objects, references, settings
+        self.ours = graph.map(objects.of(Gateway), self._gateway)
+        self.client_certificates = graph.map(self.ours, _usable_client_certificate)
+        self.defaults = graph.group(self.ours, _by_default_scope)
+
+    def exists(self, ref: Ref) -> bool:
+        return self._objects.of(Gateway).get(ref) is not None
+
+    def is_our_class(self, gateway_class: GatewayClass) -> bool:
+        return self._settings.all_classes or gateway_class.spec.controller_name == GATEWAY_CONTROLLER
+
+    def class_parameters(self, gateway_class: GatewayClass) -> Parameters:
+        reference = gateway_class.spec.parameters_ref
+        if reference is None or gateway_class.spec.controller_name != GATEWAY_CONTROLLER:
+            return Parameters()  # Another controller's parameters mean nothing to us.
+        origin = Origin(gateway_class.ref, ("spec", "parametersRef"))
+        return self._parameters(origin, reference, reference.namespace)
+
+    def _gateway(self, ref: Ref, gateway: Gateway) -> OurGateway | None:
+        settings = self._settings
+        gateway_class = self._objects.get(GatewayClass, "", gateway.spec.gateway_class_name)
+        is_ours = self.is_our_class(gateway_class) if gateway_class else settings.from_files
+        if not is_ours or settings.only_gateway not in (None, ref):
+            return None
+        origin = Origin(ref, ("spec",))
+        inherited = self.class_parameters(gateway_class) if gateway_class else Parameters()
+        own = self._own_parameters(gateway, inherited, is_foreign=_is_foreign(gateway_class))
+        rejections = [
+            *(flaw for flaw in blockers(gateway) if not is_within_item(flaw.origin.field, LISTENERS)),
+            *(
+                Flaw(origin.at("gatewayClassName"), flaw.reason, f"{flaw.origin.ref} is not accepted: {flaw}")
+                for flaw in inherited.flaws
+            ),
+            *own.flaws,
+            *self._address_flaws(gateway),
+        ]
+        spec = effective(inherited.spec, own.spec)
+        policy = spec.client_address_policy or ClientAddressPolicy()
+        client_address = _client_address(policy, settings.contour.client_address)
+        ipv6 = spec.serves_ipv6 or any(":" in (each.value or "") for each in gateway.spec.addresses)
+        certificate = self._client_certificate(gateway)
+        return OurGateway(
+            gateway, tuple(rejections), inherited.ref, own.ref, client_address, ipv6, certificate
+        )
+
+    def _own_parameters(self, gateway: Gateway, inherited: Parameters, is_foreign: bool) -> Parameters:
+        reference = gateway.spec.infrastructure and gateway.spec.infrastructure.parameters_ref
+        if not reference or is_foreign:
+            return Parameters()
+        origin = Origin(gateway.ref, ("spec", "infrastructure", "parametersRef"))
+        own = self._parameters(origin, reference, gateway.metadata.namespace)
+        if own.spec and (refused := refused_fields(inherited.spec, own.spec)):
+            message = (
+                f"{own.ref} sets {', '.join(map(format_field, refused))}, which the class does not allow"
+            )
+            return Parameters(flaws=(Flaw(origin, "InvalidParameters", message),))
+        return own
+
+    def _parameters(
+        self, origin: Origin, reference: LocalObjectReference, namespace: str | None
+    ) -> Parameters:
+        ref = Ref(GatewayParameters.kind, namespace or "", reference.name)
+        parameters = self._objects.of(GatewayParameters).get(ref)
+        missing = None
+        if (reference.group, reference.kind) != (GatewayParameters.group, GatewayParameters.kind):
+            wanted = kind_name(GatewayParameters.group, GatewayParameters.kind)
+            message = f"must name a {wanted}, not {kind_name(reference.group, reference.kind)}"
+        elif not namespace:
+            message = "must give the namespace of the GatewayParameters"
+        elif parameters is None:
+            message, missing = f"{ref} does not exist", ref
+        elif flaws := blockers(parameters):
+            message = f"{ref} is invalid: {flaws[0]}"
+        else:
+            return Parameters(ref, parameters.spec)
+        return Parameters(flaws=(Flaw(origin, "InvalidParameters", message, missing),))
+
+    def _address_flaws(self, gateway: Gateway) -> Iterator[Flaw]:
+        for position, address in enumerate(gateway.spec.addresses):
+            if address.type != "IPAddress":
+                origin = Origin(gateway.ref, ("spec", "addresses", position, "type"))
+                yield Flaw(origin, "UnsupportedAddress", "only addresses of type IPAddress can be asked for")
+
+    def _client_certificate(self, gateway: Gateway) -> Ref | Flaw | None:
+        tls = gateway.spec.tls
+        if not (tls and tls.backend and tls.backend.client_certificate_ref):
+            return None
+        origin = Origin(gateway.ref, ("spec", "tls", "backend", "clientCertificateRef"))
+        return self._references.key_pair(
+            origin, tls.backend.client_certificate_ref, "InvalidClientCertificateRef", for_backend=True
+        )
+
+
+def _client_address(policy: ClientAddressPolicy, configured: ClientAddress) -> ClientAddress:
+    return ClientAddress(
+        configured.proxy_protocol if policy.proxy_protocol is None else policy.proxy_protocol,
+        configured.trusted_hops if policy.trusted_hops is None else policy.trusted_hops,
+    )
+
+
+def _is_foreign(gateway_class: GatewayClass | None) -> bool:
+    return gateway_class is not None and gateway_class.spec.controller_name != GATEWAY_CONTROLLER
+
+
+def _usable_client_certificate(_: Ref, gateway: OurGateway) -> Ref | None:
+    return gateway.client_certificate if isinstance(gateway.client_certificate, Ref) else None
+
+
+def _by_default_scope(ref: Ref, gateway: OurGateway) -> Iterator[tuple[str, Ref]]:
+    if gateway.resource.spec.default_scope == "All":
+        yield "All", ref

@@ -1,0 +1,212 @@
+"""The listeners of Gateways and ListenerSets, each judged by itself."""
+
+from isoline.api.gateway import gateway as api
+from isoline.api.gateway.gateway import Gateway, ListenerSet, RouteNamespaces
+from isoline.api.gateway.shared import GROUP
+from isoline.compile.findings import Flaw, blockers, is_under, is_within_item
+from isoline.compile.frontends.gateway.listeners.gateways import LISTENERS, Gateways, OurGateway
+from isoline.compile.objects import Objects, Seniority, seniority
+from isoline.compile.resolve.reference_grants import References, kind_name
+from isoline.compile.settings import CompileSettings
+from isoline.identity import Ref
+from isoline.incremental import Graph
+from isoline.model.gateways import ClientValidation, PortKey, Termination, Transport
+from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.record import Origin, Record
+
+GUEST_TLS = "projectcontour.io/https"
+"""A port for HTTPProxy and Ingress hosts, which bring their own certificates."""
+TLS_PROTOCOLS = frozenset({"HTTPS", "TLS", GUEST_TLS})
+
+ROUTE_KINDS: dict[str, tuple[str, ...]] = {
+    "HTTP": ("HTTPRoute", "GRPCRoute"),
+    "HTTPS": ("HTTPRoute", "GRPCRoute"),
+    "TLS": ("TLSRoute",),
+    "TCP": ("TCPRoute",),
+    "UDP": ("UDPRoute",),
+    GUEST_TLS: (),
+}
+
+
+class Listener(Record, frozen=True, kw_only=True):
+    origin: Origin
+    name: str
+    protocol: str
+    port: PortKey
+    bound: int | None
+    hostname: str
+    kinds: tuple[str, ...]
+    namespaces: RouteNamespaces
+    termination: Termination | None
+    client_validation: ClientValidation | None
+    """It holds for the hostname even while the listener cannot serve."""
+    rejections: tuple[Flaw, ...]
+    unresolved: tuple[Flaw, ...]
+    ignored: tuple[Flaw, ...]
+    has_certificates: bool
+    """True too where it needs none."""
+    conflict: Flaw | None = None
+    loses_to_another: bool = False
+    """Its conflict is with a senior object's listener, which serves in its place."""
+    overlap: Flaw | None = None
+
+    @property
+    def accepted(self) -> bool:
+        return not self.rejections and not self.conflict
+
+    @property
+    def serving(self) -> bool:
+        return self.accepted and self.has_certificates
+
+
+class ListenerGroup(Record, frozen=True):
+    """The listeners of a Gateway, or of one ListenerSet."""
+
+    gateway: Ref
+    seniority: Seniority
+    listeners: tuple[Listener, ...]
+    rejections: tuple[Flaw, ...] = ()
+    """Why a ListenerSet is not attached."""
+
+
+class ListenerReader:
+    def __init__(
+        self,
+        graph: Graph,
+        objects: Objects,
+        gateways: Gateways,
+        references: References,
+        settings: CompileSettings,
+    ) -> None:
+        self._gateways, self._references, self._settings = gateways, references, settings
+        self.groups = graph.map(gateways.ours, self._of_gateway)
+        graph.map(objects.of(ListenerSet), self._of_set, into=self.groups)
+
+    def _of_gateway(self, ref: Ref, gateway: OurGateway) -> ListenerGroup:
+        return ListenerGroup(ref, ("", ""), self._listeners(gateway.resource, gateway.resource))
+
+    def _of_set(self, ref: Ref, listener_set: ListenerSet) -> ListenerGroup | None:
+        parent = parent_of(listener_set)
+        if parent is None or (gateway := self._gateways.ours.get(parent)) is None:
+            return None
+        origin = Origin(ref, ("spec", "parentRef"))
+        allowed = gateway.resource.spec.allowed_listeners
+        rejections = [
+            each for each in blockers(listener_set) if not is_within_item(each.origin.field, LISTENERS)
+        ]
+        if not allowed or not self._references.admits(allowed.namespaces, parent.namespace, ref.namespace):
+            message = f"allowedListeners of {parent} does not admit ListenerSets in namespace {ref.namespace}"
+            rejections.append(Flaw(origin, "NotAllowed", message))
+        listeners = () if rejections else self._listeners(listener_set, gateway.resource)
+        return ListenerGroup(parent, seniority(listener_set), listeners, tuple(rejections))
+
+    def _listeners(self, owner: Gateway | ListenerSet, gateway: Gateway) -> tuple[Listener, ...]:
+        flaws = blockers(owner, "UnsupportedValue")
+        origins = [Origin(owner.ref, (*LISTENERS, position)) for position in range(len(owner.spec.listeners))]
+        return tuple(
+            self._listener(
+                origin, spec, gateway, [each for each in flaws if is_under(each.origin.field, origin.field)]
+            )
+            for origin, spec in zip(origins, owner.spec.listeners, strict=True)
+        )
+
+    def _listener(
+        self, origin: Origin, spec: api.Listener, gateway: Gateway, rejections: list[Flaw]
+    ) -> Listener:
+        bound = self._settings.bound_port(spec.port)
+        if spec.protocol not in ROUTE_KINDS:
+            message = f"must be one of {', '.join(ROUTE_KINDS)}"
+            rejections.insert(0, Flaw(origin.at("protocol"), "UnsupportedProtocol", message))
+        if bound is None and not rejections:
+            message = f"Envoy cannot open a port for {spec.port}: it is reserved, or out of range once mapped"
+            rejections.append(Flaw(origin.at("port"), "PortUnavailable", message))
+        kinds, unresolved = _route_kinds(origin, spec)
+        terminates = spec.protocol == "HTTPS" or (
+            spec.protocol == "TLS" and spec.tls and spec.tls.mode == "Terminate"
+        )
+        validation, untrusted = self._client_validation(gateway, spec)
+        termination = None
+        if terminates and not rejections:
+            certificates = self._certificates(origin, spec, unresolved)
+            termination = Termination(certificates, validation) if certificates else None
+            unresolved += untrusted
+            if validation and not validation.authorities:
+                message = "none of the CA certificates for client validation on this port can be used"
+                rejections.append(Flaw(origin, "NoValidCACertificate", message))
+        options = spec.tls.options if spec.tls else {}
+        return Listener(
+            origin=origin,
+            name=spec.name,
+            protocol=spec.protocol,
+            port=PortKey(gateway.ref, spec.port, Transport.UDP if spec.protocol == "UDP" else Transport.TCP),
+            bound=bound,
+            hostname=spec.hostname or ANY_HOST,
+            kinds=kinds,
+            namespaces=spec.allowed_routes.namespaces,
+            termination=termination,
+            client_validation=validation,
+            rejections=tuple(rejections),
+            unresolved=tuple(unresolved),
+            ignored=tuple(
+                Flaw(origin.at("tls", "options", key), "UnknownField", "is ignored") for key in options
+            ),
+            has_certificates=termination is not None or not terminates,
+        )
+
+    def _certificates(self, origin: Origin, spec: api.Listener, unresolved: list[Flaw]) -> tuple[Ref, ...]:
+        field = origin.at("tls", "certificateRefs")
+        found = [
+            self._references.key_pair(field.at(position), reference, "InvalidCertificateRef")
+            for position, reference in enumerate(spec.tls.certificate_refs if spec.tls else ())
+        ] or [Flaw(field, "InvalidCertificateRef", "must name at least one Secret")]
+        unresolved += [each for each in found if isinstance(each, Flaw)]
+        secrets = list(dict.fromkeys(each for each in found if isinstance(each, Ref)))
+        if len(secrets) > 1 and (hostname := spec.hostname):
+            # Envoy misses a name with capitals and shows the first. With no hostname, that one is
+            # for clients that send no server name.
+            secrets.sort(key=lambda each: not self._references.names_in_capitals(each, hostname))
+        return tuple(secrets)
+
+    def _client_validation(
+        self, gateway: Gateway, spec: api.Listener
+    ) -> tuple[ClientValidation | None, list[Flaw]]:
+        frontend = gateway.spec.tls and gateway.spec.tls.frontend
+        if not frontend or spec.protocol != "HTTPS":
+            return None, []
+        origin = Origin(gateway.ref, ("spec", "tls", "frontend"))
+        overrides = (
+            (origin.at("perPort", i, "tls"), each.tls)
+            for i, each in enumerate(frontend.per_port)
+            if each.port == spec.port
+        )
+        origin, tls = next(overrides, (origin.at("default"), frontend.default))
+        if tls.validation is None:
+            return None, []
+        pem, flaws = self._references.authorities(
+            origin.at("validation", "caCertificateRefs"),
+            tls.validation.ca_certificate_refs,
+            "InvalidCACertificateKind",
+        )
+        return ClientValidation(pem, required=tls.validation.mode != "AllowInsecureFallback"), flaws
+
+
+def parent_of(listener_set: ListenerSet) -> Ref | None:
+    """None where it names something other than a Gateway."""
+    reference = listener_set.spec.parent_ref
+    if (reference.group, reference.kind) != (GROUP, Gateway.kind):
+        return None
+    return Ref(Gateway.kind, reference.namespace or listener_set.metadata.namespace, reference.name)
+
+
+def _route_kinds(origin: Origin, spec: api.Listener) -> tuple[tuple[str, ...], list[Flaw]]:
+    possible = ROUTE_KINDS.get(spec.protocol, ())
+    if not spec.allowed_routes.kinds:
+        return possible, []
+    kinds, flaws = [], []
+    for position, asked in enumerate(spec.allowed_routes.kinds):
+        if asked.group == GROUP and asked.kind in possible:
+            kinds.append(asked.kind)
+        else:
+            message = f"{kind_name(asked.group, asked.kind)} cannot attach to a {spec.protocol} listener"
+            flaws.append(Flaw(origin.at("allowedRoutes", "kinds", position), "InvalidRouteKinds", message))
+    return tuple(dict.fromkeys(kinds)), flaws

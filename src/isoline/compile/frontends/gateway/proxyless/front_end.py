@@ -1,0 +1,121 @@
+"""Routes are indexed by their parent Services. Nothing is made for a Service until a client asks."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from isoline.api.gateway.grpcroute import GRPCRoute
+from isoline.compile.findings import Flaw
+from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
+from isoline.compile.frontends.gateway.proxyless import names
+from isoline.compile.frontends.gateway.proxyless.reports import (
+    Shadowed,
+    forgotten_groups,
+    with_service_parents,
+)
+from isoline.compile.frontends.gateway.proxyless.routes import (
+    RankedRule,
+    ServiceParent,
+    ServiceRoute,
+    ServiceRoutes,
+)
+from isoline.compile.objects import Objects
+from isoline.compile.resolve.endpoints import Endpoints
+from isoline.compile.resolve.services import Services
+from isoline.compile.settings import CompileSettings
+from isoline.identity import Ref, format_field
+from isoline.incremental import Graph
+from isoline.model.matching.matches import Match
+from isoline.model.proxyless import CallRule
+from isoline.model.record import Origin, Record
+from isoline.model.reports import RouteReport
+from isoline.model.upstreams import Endpoint, Protocol
+
+_Scope = tuple[Ref, str]
+"""A Service, and the namespace of some of its routes."""
+
+
+class _Claim(Record, frozen=True):
+    parents: tuple[ServiceParent, ...]
+    """Those that name this Service."""
+    rules: tuple[RankedRule, ...]
+    accepted: bool
+
+    def covers(self, port: int | None) -> bool:
+        return any(each.port in (None, port) for each in self.parents)
+
+
+class ProxylessFrontEnd:
+    def __init__(
+        self,
+        graph: Graph,
+        objects: Objects,
+        services: Services,
+        endpoints: Endpoints,
+        policies: BackendPolicies,
+        settings: CompileSettings,
+    ) -> None:
+        self._objects, self._services, self._endpoints = objects, services, endpoints
+        routes = ServiceRoutes(objects, services, policies, has_stand_ins=settings.stand_ins is not None)
+        self._built = graph.map(objects.of(GRPCRoute), routes.build)
+        self._claims = graph.group(self._built, _by_scope)
+        self._shadowed = graph.group(self._claims, _by_loser)
+
+    def amend(self, ref: Ref, report: RouteReport) -> RouteReport:
+        """Add to what the route's Gateways have to say."""
+        route = self._objects.of(GRPCRoute).get(ref) if ref.kind == GRPCRoute.kind else None
+        if route is None:
+            return report
+        if mistakes := forgotten_groups(route):
+            report = replace(report, findings=report.findings + mistakes)
+        if (built := self._built.get(ref)) is None:
+            return report
+        shadowed = [each for group in self._shadowed.members(ref) for each in group]
+        return with_service_parents(report, built, sorted(shadowed, key=lambda each: str(each[1])))
+
+    def rules(self, target: str, client_namespace: str) -> tuple[CallRule, ...]:
+        dialled = names.read_target(target, client_namespace)
+        if dialled is None:
+            return (CallRule(Match(), ((names.NOT_A_SERVICE, 1),)),)
+        service, port = dialled
+        rules: list[CallRule] = []
+        # The routes in a client's own namespace take the place of those that the Service's owner wrote.
+        for namespace in dict.fromkeys((client_namespace, service.namespace)):
+            claims = [claim for claim in self._claims.members((service, namespace)) if claim.covers(port)]
+            rules += (each.rule for each, _ in _in_order(claims))
+            if any(claim.accepted for claim in claims):
+                return tuple(rules)
+        return (*rules, CallRule(Match(), ((names.destination(service, port), 1),)))
+
+    def endpoints(self, destination: str) -> tuple[Endpoint, ...]:
+        if (named := names.read_destination(destination)) is None:
+            return ()
+        service, port = named
+        target = self._services.resolve(Origin(service), service, port, Protocol.HTTP2)
+        return () if isinstance(target, Flaw) else self._endpoints.of(target.upstream)
+
+
+def _by_scope(ref: Ref, built: ServiceRoute) -> Iterator[tuple[_Scope, _Claim]]:
+    attached = [each for each in built.parents if not each.refusal]
+    for service in {each.service for each in attached}:
+        parents = tuple(each for each in attached if each.service == service)
+        yield (service, ref.namespace), _Claim(parents, built.rules, accepted=not built.rejections)
+
+
+def _in_order(claims: list[_Claim]) -> list[tuple[RankedRule, _Claim]]:
+    return sorted(((rule, claim) for claim in claims for rule in claim.rules), key=lambda pair: pair[0].rank)
+
+
+def _by_loser(scope: _Scope, claims: Mapping[Ref, _Claim]) -> Iterator[tuple[Ref, tuple[Shadowed, ...]]]:
+    """The rules that never get a call, because an earlier one has the same match."""
+    earlier: dict[Match, list[tuple[Origin, _Claim]]] = defaultdict(list)
+    shadowed: dict[Ref, list[Shadowed]] = defaultdict(list)
+    for each, claim in _in_order(list(claims.values())):
+        rivals = earlier[each.rule.match]
+        for parent in claim.parents:
+            if winner := next((origin for origin, rival in rivals if rival.covers(parent.port)), None):
+                message = f"is shadowed on {scope[0]} by {format_field(winner.field)} of {winner.ref}"
+                shadowed[each.origin.ref].append((parent, Flaw(each.origin, "Shadowed", message)))
+        rivals.append((each.origin, claim))
+    return ((route, tuple(found)) for route, found in shadowed.items())

@@ -1,0 +1,168 @@
+"""Which listeners a route of any kind attaches to, and under which hostnames."""
+
+from msgspec.structs import replace
+
+from isoline.api.gateway.gateway import Gateway, ListenerSet, RouteNamespaces
+from isoline.api.gateway.grpcroute import GRPCRoute
+from isoline.api.gateway.httproute import HTTPRoute
+from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
+from isoline.api.gateway.shared import GROUP
+from isoline.api.schema.spelling import hint, nearest
+from isoline.compile.findings import Flaw
+from isoline.compile.frontends.gateway.listeners.claims import Sites
+from isoline.compile.frontends.gateway.listeners.gateways import Gateways
+from isoline.compile.frontends.gateway.listeners.listeners import Listener, ListenerGroup
+from isoline.compile.intended_names import meant_hostnames
+from isoline.compile.resolve.reference_grants import References
+from isoline.identity import Ref
+from isoline.incremental import Table
+from isoline.model.gateways import PortKey
+from isoline.model.matching import hostnames
+from isoline.model.record import Origin, Record, shared
+from isoline.model.reports import Parent
+
+Route = HTTPRoute | GRPCRoute | TLSRoute | TCPRoute | UDPRoute
+ROUTE_TYPES: tuple[type[Route], ...] = (HTTPRoute, GRPCRoute, TLSRoute, TCPRoute, UDPRoute)
+PARENT_ROUTE_KINDS = (HTTPRoute.kind, GRPCRoute.kind)
+
+NO_GATEWAY = Ref(Gateway.kind, "", "")
+"""For a child whose parent route leads to none."""
+
+
+class Binding(Record, frozen=True):
+    """A route on one listener."""
+
+    origin: Origin
+    listener: str
+    namespaces: RouteNamespaces
+    port: PortKey
+    site: str
+    hosts: tuple[tuple[str, int], ...]
+    """Each name that it serves there, with the specificity of the route's own name for it."""
+    accepted: bool
+    serving: bool
+    passthrough: bool
+
+
+class Attachment(Record, frozen=True):
+    """A route's standing with one parent of ours."""
+
+    parent: Parent
+    gateway: Ref
+    bindings: tuple[Binding, ...] = ()
+    refusal: Flaw | None = None
+
+
+class Attached(Record, frozen=True):
+    route: Route
+    attachments: tuple[Attachment, ...]
+
+
+class Attacher:
+    def __init__(
+        self, gateways: Gateways, groups: Table[Ref, ListenerGroup], sites: Sites, references: References
+    ) -> None:
+        self._gateways, self._groups, self._sites, self._references = gateways, groups, sites, references
+
+    def attach(self, ref: Ref, route: Route) -> Attached:
+        route, named = _with_meant_hostnames(route), named_parents(ref, route)
+        attachments = [self._attach(route, origin, parent) for parent, origin in named.items()]
+        if route.spec.use_default_gateways == "All":
+            explicit = {parent_ref(ref, parent) for parent in named}
+            origin = Origin(ref, ("spec", "useDefaultGateways"))
+            for gateway in sorted(set(self._gateways.defaults.members("All")) - explicit):
+                attachment = self._attach(
+                    route, origin, Parent(gateway.kind, gateway.name, gateway.namespace)
+                )
+                if attachment and attachment.bindings:
+                    attachments.append(attachment)
+        return Attached(route, tuple(filter(None, attachments)))
+
+    def _attach(self, route: Route, origin: Origin, parent: Parent) -> Attachment | None:
+        owner = parent_ref(route.ref, parent)
+        group = self._groups.get(owner)
+        if group is None:
+            return None
+        bindings = self._bind(route, origin, parent, owner)
+        if isinstance(bindings, Flaw):
+            return Attachment(parent, group.gateway, refusal=bindings)
+        return Attachment(shared(parent), group.gateway, bindings)
+
+    def _bind(self, route: Route, origin: Origin, parent: Parent, owner: Ref) -> tuple[Binding, ...] | Flaw:
+        listeners = self._sites.listeners.get(owner)
+        if listeners is None:
+            return Flaw(origin, "NoMatchingParent", f"{owner} is not attached to its Gateway")
+        named = [
+            each
+            for each in listeners
+            if parent.section in (None, each.name) and parent.port in (None, each.port.number)
+        ]
+        if not named:
+            return _no_such_listener(origin, parent, owner, listeners)
+        of_kind = [each for each in named if route.kind in each.kinds]
+        namespace = route.metadata.namespace
+        allowed = [
+            each for each in of_kind if self._references.admits(each.namespaces, owner.namespace, namespace)
+        ]
+        if not allowed:
+            what = f"routes from namespace {namespace}" if of_kind else f"a {route.kind}"
+            return Flaw(origin, "NotAllowedByListeners", f"no matching listener of {owner} allows {what}")
+        bindings = tuple(binding for each in allowed if (binding := _binding(route, each)).hosts)
+        if not bindings:
+            served = ", ".join(dict.fromkeys(each.hostname for each in allowed))
+            message = f"none is served by the matching listeners of {owner}, which serve {served}"
+            return Flaw(Origin(route.ref, ("spec", "hostnames")), "NoMatchingListenerHostname", message)
+        return bindings
+
+
+def named_parents(
+    ref: Ref, route: Route, kinds: tuple[str, ...] = (Gateway.kind, ListenerSet.kind)
+) -> dict[Parent, Origin]:
+    """Of two equal references the first counts."""
+    named: dict[Parent, Origin] = {}
+    for position, each in enumerate(route.spec.parent_refs):
+        if each.group == GROUP and each.kind in kinds:
+            parent = Parent(each.kind, each.name, each.namespace, each.section_name, each.port)
+            named.setdefault(parent, Origin(ref, ("spec", "parentRefs", position)))
+    return named
+
+
+def parent_ref(route: Ref, parent: Parent) -> Ref:
+    return Ref(parent.kind, parent.namespace or route.namespace, parent.name)
+
+
+def _with_meant_hostnames(route: Route) -> Route:
+    if not (route.problems and isinstance(route, HTTPRoute | GRPCRoute) and route.spec.hostnames):
+        return route
+    names = meant_hostnames(route.spec.hostnames) or ("",)  # An empty list would stand for every host.
+    return replace(route, spec=replace(route.spec, hostnames=names))
+
+
+def _binding(route: Route, listener: Listener) -> Binding:
+    declared = () if isinstance(route, TCPRoute | UDPRoute) else route.spec.hostnames
+    hosts: dict[str, int] = {}
+    for name in declared or (listener.hostname,):
+        if served := hostnames.intersection(name, listener.hostname):
+            hosts[served] = max(hosts.get(served, 0), hostnames.specificity(name))
+    passthrough = listener.protocol == "TLS" and listener.termination is None
+    return Binding(
+        listener.origin,
+        listener.name,
+        listener.namespaces,
+        listener.port,
+        listener.hostname,
+        tuple(hosts.items()),
+        listener.accepted,
+        listener.serving,
+        passthrough,
+    )
+
+
+def _no_such_listener(origin: Origin, parent: Parent, owner: Ref, listeners: tuple[Listener, ...]) -> Flaw:
+    wanted = [f"named {parent.section}"] if parent.section else []
+    wanted += [f"on port {parent.port}"] if parent.port else []
+    has = ", ".join(f"{each.name} ({each.port.number})" for each in listeners)
+    field = origin.at("sectionName" if parent.section else "port")
+    meant = parent.section and nearest(parent.section, (each.name for each in listeners))
+    guess = "" if meant == parent.section else hint(meant)
+    return Flaw(field, "NoMatchingParent", f"{owner} has no listener {' '.join(wanted)}; it has {has}{guess}")

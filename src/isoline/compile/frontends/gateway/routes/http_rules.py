@@ -1,0 +1,246 @@
+"""The rules of an HTTPRoute or a GRPCRoute."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from isoline.api.gateway.grpcroute import GRPCBackendRef, GRPCRoute, GRPCRouteMatch, GRPCRouteRule
+from isoline.api.gateway.httproute import HTTPBackendRef, HTTPRoute, HTTPRouteMatch, HTTPRouteRule
+from isoline.api.gateway.shared import seconds
+from isoline.compile.frontends.gateway.backends.backends import Backends
+from isoline.compile.frontends.gateway.delegation.inheritance import Offer
+from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.routes import sessions
+from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects, incompatibility
+from isoline.compile.frontends.gateway.routes.filters import FilterReader, may_be_protected
+from isoline.compile.frontends.gateway.routes.matches import REFLECTION, grpc_match, http_match
+from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
+from isoline.compile.objects import seniority
+from isoline.compile.policies.rate_limits import for_rule
+from isoline.model.matching.matches import Match, PathKind
+from isoline.model.record import Origin, shared
+from isoline.model.rules import (
+    WHOLE,
+    Backend,
+    Delegator,
+    Forward,
+    Handling,
+    Rank,
+    Redirect,
+    Respond,
+    Retry,
+    Rule,
+    closed_answer,
+)
+from isoline.model.upstreams import Protocol, Upstream
+
+RuleSpec = HTTPRouteRule | GRPCRouteRule
+
+_SESSION_MOVES = "differ in protocol, TLS or filters, so a session can move between them"
+
+
+class _Choice(NamedTuple):
+    """One backendRef, with the rule's filters and then its own."""
+
+    upstream: Upstream | None
+    weight: int
+    effects: Effects
+
+
+class HttpRules:
+    def __init__(
+        self, route: HTTPRoute | GRPCRoute, backends: Backends, policies: RoutePolicies, notes: Notes
+    ) -> None:
+        self._route, self._backends, self._notes = route, backends, notes
+        self._grpc = isinstance(route, GRPCRoute)
+        self._protocol = Protocol.HTTP2 if self._grpc else Protocol.HTTP1
+        self._filters = FilterReader(backends, policies, self._protocol, notes)
+        self.offers: list[Offer] = []
+        """Of the rules built so far."""
+
+    def build(self, all_spoilt: bool) -> tuple[Rule, ...]:
+        specs: Sequence[RuleSpec] = self._route.spec.rules
+        return tuple(rule for i, spec in enumerate(specs) for rule in self._rules(i, spec, all_spoilt))
+
+    def _rules(self, position: int, spec: RuleSpec, spoilt: bool) -> Iterator[Rule]:
+        origin = Origin(self._route.ref, shared(("spec", "rules", position)))
+        matches = self._matches(origin, spec)
+        effects, outcomes = NO_EFFECTS, []
+        if not self._notes.is_spoilt(origin):
+            effects = self._filters.read(origin, spec.filters)
+            outcomes = self._outcomes(origin, spec, effects, matches)
+        if spoilt or self._notes.is_spoilt(origin):
+            if not (may_be_protected(self._route, origin, spec) or origin in self._notes.protected):
+                return
+            # Dropped, it would leave its requests to a broader rule.
+            effects, outcomes = NO_EFFECTS, [self._closed(origin, spec)]
+        name = None if self._notes.is_spoilt(origin.at("name")) else spec.name
+        if effects.policies.local_limits or any(each.policies.local_limits for each in outcomes):
+            identity = origin.ref, name or sorted({repr(match) for match, _ in matches})
+            effects = replace(effects, policies=for_rule(effects.policies, identity))
+            outcomes = [replace(each, policies=for_rule(each.policies, identity)) for each in outcomes]
+        origins = [origin.at("matches", i) for i in range(len(matches))] if len(matches) > 1 else [origin]
+        if effects.reflection:
+            matches += REFLECTION
+            origins += [origin.at("filters")] * len(REFLECTION)
+        places = [
+            (at, match, (*rank, *seniority(self._route), position, index))
+            for index, (at, (match, rank)) in enumerate(zip(origins, matches, strict=True))
+        ]
+        if effects.children and not effects.closed:
+            own = places[: len(spec.matches) or 1]
+            delegators = tuple((Delegator(at, match), rank) for at, match, rank in own)
+            self.offers.append(Offer(name, effects.children, effects, delegators))
+        for (at, match, rank), outcome in itertools.product(places, outcomes):
+            yield replace(outcome, origin=at, match=shared(match), rank=(*rank, outcome.up_to), name=name)
+
+    def _matches(self, origin: Origin, spec: RuleSpec) -> list[tuple[Match, Rank]]:
+        if isinstance(spec, GRPCRouteRule):
+            calls = enumerate(spec.matches or [GRPCRouteMatch()])
+            return [grpc_match(origin.at("matches", i), each, self._notes) for i, each in calls]
+        requests = enumerate(spec.matches or [HTTPRouteMatch()])
+        return [http_match(origin.at("matches", i), each, self._notes) for i, each in requests]
+
+    def _outcomes(
+        self, origin: Origin, spec: RuleSpec, effects: Effects, matches: list[tuple[Match, Rank]]
+    ) -> list[Rule]:
+        """Rules still without a match: one, or one for each backend where those need different actions."""
+        references: Sequence[HTTPBackendRef | GRPCBackendRef] = spec.backend_refs
+        choices = [
+            self._choice(origin.at("backendRefs", i), each, effects) for i, each in enumerate(references)
+        ]
+        self._check_combination(origin, [effects, *(choice.effects for choice in choices)], matches)
+
+        if len({_shared_part(choice.effects) for choice in choices}) < 2:
+            return [self._outcome(origin, spec, choices[0].effects if choices else effects, choices)]
+        return list(self._split(origin, spec, choices)) or [self._closed(origin, spec)]
+
+    def _choice(
+        self, origin: Origin, reference: HTTPBackendRef | GRPCBackendRef, of_rule: Effects
+    ) -> _Choice:
+        own = self._filters.read(origin, reference.filters)
+        if own.reflection or own.children:
+            message = "delegation and reflection are ignored here: name the policy in the rule's filters"
+            self._notes.ignore(origin.at("filters"), message)
+            own = replace(own, reflection=False, children=None)
+        effects = of_rule.then(own)
+        protocol = Protocol.HTTP2 if effects.needs_grpc else self._protocol
+        upstream = self._backends.resolve(origin, reference, protocol, self._notes)
+        if upstream and effects.tuning:
+            upstream = self._backends.tuned(origin, upstream, dict(effects.tuning), self._notes)
+        return _Choice(upstream, reference.weight, effects)
+
+    def _split(self, origin: Origin, spec: RuleSpec, choices: list[_Choice]) -> Iterator[Rule]:
+        if spec.session_persistence:
+            self._notes.ignore(origin.at("backendRefs"), _SESSION_MOVES)
+        choices = [choice for choice in choices if choice.weight]
+        total = sum(choice.weight for choice in choices)
+        limits = [weight * WHOLE // total for weight in itertools.accumulate(each.weight for each in choices)]
+        for choice, (low, high) in zip(choices, itertools.pairwise([0, *limits]), strict=True):
+            # Mirrors go by the same draw, which here is known to lie between the two limits.
+            mirrors = tuple(
+                each if each.share == WHOLE else replace(each, share=low + each.share * (high - low) // WHOLE)
+                for each in choice.effects.mirrors
+            )
+            effects = replace(choice.effects, mirrors=mirrors)
+            yield replace(
+                self._outcome(origin, spec, effects, [choice._replace(effects=effects)]), up_to=high
+            )
+
+    def _check_combination(
+        self, origin: Origin, all_effects: list[Effects], matches: list[tuple[Match, Rank]]
+    ) -> None:
+        clashes = (incompatibility(each.authorizations, each.policies, each.path) for each in all_effects)
+        if message := next(filter(None, clashes), None):
+            self._notes.reject(origin.at("filters"), message, "IncompatibleFilters")
+        # The CRD's own rule misses the case of several backends.
+        changes = [
+            each.answer.path if isinstance(each.answer, Redirect) else each.path for each in all_effects
+        ]
+        if any(change and not change.whole for change in changes) and any(
+            match.path_kind is not PathKind.SEGMENTS for match, _ in matches
+        ):
+            self._notes.reject(
+                origin.at("matches"), "must be of type PathPrefix when a filter has ReplacePrefixMatch"
+            )
+
+    def _closed(self, origin: Origin, spec: RuleSpec) -> Rule:
+        answer = closed_answer(self._grpc)
+        if isinstance(spec, GRPCRouteRule):
+            found = (
+                self._backends.resolve(origin, each, Protocol.HTTP2, Notes(None))
+                for each in spec.backend_refs
+            )
+            answer = replace(answer, services=tuple((each.service, each.port) for each in found if each))
+        return Rule(origin, Match(), answer, ())
+
+    def _outcome(self, origin: Origin, spec: RuleSpec, effects: Effects, choices: list[_Choice]) -> Rule:
+        if effects.closed:
+            return self._closed(origin, spec)
+        if alike := all(choice.effects == effects for choice in choices):
+            backends = tuple(Backend(choice.upstream, choice.weight) for choice in choices)
+        else:
+            backends = tuple(
+                Backend(upstream, weight, own.request_headers, own.response_headers, own.host)
+                for upstream, weight, own in choices
+            )
+        answer = effects.answer or (Respond(404) if effects.children and not choices else None)
+        common = effects if alike or answer else NO_EFFECTS
+        forward = Forward(backends, common.host, effects.path, effects.mirrors)
+        if effects.hash_keys or not effects.websockets:
+            forward = replace(forward, handling=Handling(effects.websockets, hash_keys=effects.hash_keys))
+        return Rule(
+            origin,
+            Match(),
+            answer or self._forward(origin, spec, forward),
+            rank=(),
+            request_headers=common.request_headers,
+            response_headers=common.response_headers,
+            cors=effects.cors,
+            authorizations=effects.authorizations,
+            policies=replace(effects.policies, delegates=True) if effects.children else effects.policies,
+            edge_features=effects.edge_features,
+        )
+
+    def _forward(self, origin: Origin, spec: RuleSpec, forward: Forward) -> Forward:
+        if isinstance(spec, HTTPRouteRule) and (timeouts := spec.timeouts):
+            forward = replace(
+                forward, timeout=seconds(timeouts.request), try_timeout=seconds(timeouts.backend_request)
+            )
+        if isinstance(spec, HTTPRouteRule) and (retry := spec.retry):
+            forward = replace(forward, retry=Retry(retry.attempts or 1, retry.codes, seconds(retry.backoff)))
+            if seconds(retry.backoff):
+                message = "is an average, not a minimum: Envoy draws each wait at random"
+                self._notes.ignore(origin.at("retry", "backoff"), message)
+        return self._with_session(origin, spec, forward)
+
+    def _with_session(self, origin: Origin, spec: RuleSpec, forward: Forward) -> Forward:
+        upstreams = (backend.upstream for backend in forward.backends if backend.upstream)
+        of_policies = (self._backends.session_persistence(upstream, self._notes) for upstream in upstreams)
+        persistence = spec.session_persistence or next(filter(None, of_policies), None)
+        if persistence is None:
+            return forward
+        if spec.session_persistence:
+            self._notes.ignored += sessions.unhonoured(origin.at("sessionPersistence"), persistence)
+        pooled = sessions.pooled(origin, forward.backends)
+        if pooled is None:
+            self._notes.ignore(origin.at("backendRefs"), _SESSION_MOVES)
+        identity = f"{origin.ref}/{spec.name or spec.matches}"
+        return replace(
+            forward, backends=pooled or forward.backends, session=sessions.session(persistence, identity)
+        )
+
+
+def _shared_part(effects: Effects) -> Effects:
+    """What Envoy cannot vary between the backends of one route."""
+    if effects.answer:
+        return effects
+    return replace(
+        effects,
+        request_headers=NO_EFFECTS.request_headers,
+        response_headers=NO_EFFECTS.response_headers,
+        host=None,
+        tuning=(),
+    )

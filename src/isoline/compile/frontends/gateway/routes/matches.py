@@ -1,0 +1,153 @@
+"""The matches of HTTPRoute and GRPCRoute, and their precedence.
+
+Where part of a match cannot be built, the result covers at least what was meant, and `notes` has the flaw.
+It keeps the precedence of what was written.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+
+from isoline.api.gateway.filters import METHODS
+from isoline.api.gateway.grpcroute import GRPCHeaderMatch, GRPCMethodMatch, GRPCRouteMatch
+from isoline.api.gateway.httproute import HTTPHeaderMatch, HTTPPathMatch, HTTPQueryParamMatch, HTTPRouteMatch
+from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.http_text import is_token
+from isoline.compile.intended_names import meant_path
+from isoline.compile.regexes import regex_error, widened
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.path_escapes import normal_spelling
+from isoline.model.record import Origin
+from isoline.model.rules import Rank
+
+_GRPC, _HTTP = 0, 1
+_HOSTNAME = re.compile(r"[-A-Za-z0-9._]{1,253}")
+_PATH_ORDER = {PathKind.EXACT: 0, PathKind.REGEX: 1, PathKind.SEGMENTS: 2}
+
+
+REFLECTION: list[tuple[Match, Rank]] = [
+    (Match(PathKind.SEGMENTS, f"/{service}", grpc_only=True), (_GRPC, -len(service), 0, 0, 0, 0))
+    for service in ("grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection")
+]
+
+
+def http_match(origin: Origin, spec: HTTPRouteMatch, notes: Notes) -> tuple[Match, Rank]:
+    kind, path = _path(origin.at("path"), spec.path, notes)
+    method = (spec.method or "").upper()
+    match = Match(
+        kind,
+        path,
+        method=method if method in METHODS else None,
+        headers=_headers(origin.at("headers"), spec.headers, notes),
+        query=_values(origin.at("queryParams"), spec.query_params, str, notes),
+    )
+    return match, (
+        _HTTP,
+        _PATH_ORDER[kind],
+        -len(spec.path.value if kind is PathKind.REGEX else path),  # As written, even if it was widened.
+        not method,
+        -len({each.name.lower() for each in spec.headers}),
+        -len({each.name for each in spec.query_params}),
+    )
+
+
+def grpc_match(origin: Origin, spec: GRPCRouteMatch, notes: Notes) -> tuple[Match, Rank]:
+    method, here = spec.method or GRPCMethodMatch(), origin.at("method")
+    kind, path = _method_path(here, _readable(here, method, notes), notes)
+    headers = _headers(origin.at("headers"), spec.headers, notes)
+    tests = len({each.name.lower() for each in spec.headers})
+    rank = (_GRPC, -len(method.service or ""), -len(method.method or ""), -tests, 0, 0)
+    return Match(kind, path, headers=headers, grpc_only=True), rank
+
+
+def _path(origin: Origin, path: HTTPPathMatch, notes: Notes) -> tuple[PathKind, str]:
+    if notes.is_spoilt(origin):
+        return _meant(path)
+    if path.type == "RegularExpression":
+        valid = _check_regex(origin.at("value"), path.value, notes)
+        return PathKind.REGEX, path.value if valid else widened(path.value)
+    value = normal_spelling(path.value)
+    return (PathKind.EXACT, value) if path.type == "Exact" else (PathKind.SEGMENTS, value.rstrip("/"))
+
+
+def _meant(path: HTTPPathMatch) -> tuple[PathKind, str]:
+    """A lone slash is the default, which stands where the value could not be read."""
+    value = None if path.type.lower().startswith("reg") else meant_path(path.value)
+    if value is None or value == "/":
+        start = path.value.removeprefix("^")
+        return PathKind.REGEX, widened(start if start.startswith("/") else "")
+    return (PathKind.EXACT, value) if path.type.lower() == "exact" else (PathKind.SEGMENTS, value.rstrip("/"))
+
+
+def _readable(origin: Origin, spec: GRPCMethodMatch, notes: Notes) -> GRPCMethodMatch:
+    if notes.is_spoilt(origin.at("type")):
+        return GRPCMethodMatch()
+    return GRPCMethodMatch(
+        type=spec.type,
+        service=None if notes.is_spoilt(origin.at("service")) else spec.service,
+        method=None if notes.is_spoilt(origin.at("method")) else spec.method,
+    )
+
+
+def _method_path(origin: Origin, spec: GRPCMethodMatch, notes: Notes) -> tuple[PathKind, str]:
+    if spec.type == "RegularExpression":
+        parts = [
+            f"(?:{_unanchored(value)})" if value and _check_regex(origin.at(field), value, notes) else "[^/]+"
+            for field, value in (("service", spec.service), ("method", spec.method))
+        ]
+        pattern = "/" + "/".join(parts)
+        return (PathKind.REGEX, pattern) if _check_regex(origin, pattern, notes) else (PathKind.SEGMENTS, "")
+    service = (spec.service or "").removeprefix(".")
+    if not spec.method:
+        return PathKind.SEGMENTS, service and f"/{service}"
+    return (
+        (PathKind.EXACT, f"/{service}/{spec.method}")
+        if service
+        else (PathKind.REGEX, f"/[^/]+/{spec.method}")
+    )
+
+
+def _unanchored(pattern: str) -> str:
+    """Anchors mean nothing to a whole-value match, but would never hold in the middle of a path."""
+    pattern = pattern.removeprefix("^")
+    return pattern if pattern.endswith("\\$") else pattern.removesuffix("$")
+
+
+def _headers(
+    origin: Origin, specs: Sequence[HTTPHeaderMatch | GRPCHeaderMatch], notes: Notes
+) -> tuple[ValueMatch, ...]:
+    return tuple(map(_like_a_hostname, _values(origin, specs, str.lower, notes)))
+
+
+def _like_a_hostname(header: ValueMatch) -> ValueMatch:
+    """A Host without a port matches in any case and on any port, so that neither gets around its rule."""
+    if header.name == "host" and header.kind is ValueKind.EXACT and _HOSTNAME.fullmatch(header.value):
+        return ValueMatch("host", ValueKind.REGEX, f"(?i){re.escape(header.value.lower())}(?::[0-9]*)?")
+    return header
+
+
+def _values(
+    origin: Origin,
+    specs: Sequence[HTTPHeaderMatch | HTTPQueryParamMatch | GRPCHeaderMatch],
+    canonical: Callable[[str], str],
+    notes: Notes,
+) -> tuple[ValueMatch, ...]:
+    by_name: dict[str, ValueMatch] = {}
+    for position, spec in enumerate(specs):
+        kind = ValueKind.EXACT if spec.type == "Exact" else ValueKind.REGEX
+        name, here = canonical(spec.name), origin.at(position)
+        # Of equivalent names the first counts.
+        if name in by_name or notes.is_spoilt(here.at("name")) or not is_token(name):
+            continue
+        usable = not notes.is_spoilt(here) and (
+            kind is ValueKind.EXACT or _check_regex(here.at("value"), spec.value, notes)
+        )
+        by_name[name] = (
+            ValueMatch(name, kind, spec.value) if usable else ValueMatch(name, ValueKind.PRESENT, "")
+        )
+    return tuple(by_name[name] for name in sorted(by_name))
+
+
+def _check_regex(origin: Origin, pattern: str, notes: Notes) -> bool:
+    if error := regex_error(pattern):
+        notes.reject(origin, error)
+    return error is None

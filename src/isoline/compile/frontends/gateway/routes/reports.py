@@ -1,0 +1,148 @@
+"""The status and findings of routes."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from isoline.api.gateway.gateway import Gateway, ListenerSet
+from isoline.compile.findings import (
+    Flaw,
+    errors,
+    failed,
+    passed,
+    resolved_refs,
+    summary,
+    syntax_findings,
+    unsupported,
+    warnings,
+)
+from isoline.compile.frontends.gateway.routes.attachment import (
+    NO_GATEWAY,
+    Attachment,
+    Route,
+    named_parents,
+    parent_ref,
+)
+from isoline.compile.frontends.gateway.routes.routes import Build, BuiltRoute
+from isoline.compile.objects import Objects
+from isoline.identity import Ref
+from isoline.incremental import Index
+from isoline.model.gateways import Shadow
+from isoline.model.record import shared
+from isoline.model.reports import Condition, Parent, ParentReport, RouteReport
+
+_SHADOWED = "Shadowed"
+_ACCEPTED = passed("Accepted", "The route is accepted")
+_RESOLVED = resolved_refs(())
+_ALL_WELL = (_ACCEPTED, _RESOLVED)
+
+
+class RouteReporter:
+    def __init__(self, objects: Objects, shadows: Index[Ref, tuple[Shadow, ...]]) -> None:
+        self._objects, self._shadows = objects, shadows
+
+    def report(self, ref: Ref, built: BuiltRoute) -> RouteReport:
+        route = built.route
+        by_host = self._shadows.get(ref) or {}
+        shadowed = {
+            gateway: sorted(
+                {
+                    _shadowed(each)
+                    for key, shadows in by_host.items()
+                    if key.port.gateway == gateway
+                    for each in shadows
+                },
+                key=str,
+            )
+            for gateway in sorted({key.port.gateway for key in by_host})
+        }
+        refused = {
+            gateway: [each for each in some if each.reason != _SHADOWED] for gateway, some in shadowed.items()
+        }
+        shadowed = {
+            gateway: [each for each in some if each.reason == _SHADOWED] for gateway, some in shadowed.items()
+        }
+        parents: dict[Parent, ParentReport] = {}
+        for build in built.builds:
+            if each := build.attachment:
+                flaws = refused.get(each.gateway)
+                judged = replace(build, invalid=(*build.invalid, *flaws)) if flaws else build
+                conditions = _conditions(route, judged, each, shadowed.get(each.gateway, []))
+                report = ParentReport(each.parent, each.gateway, conditions, _idle_listeners(each))
+                parents[each.parent] = (
+                    _joined(parents[each.parent], report) if each.parent in parents else report
+                )
+        findings = [*syntax_findings(route), *warnings(self._absent_parents(ref, built), *shadowed.values())]
+        findings += errors(*refused.values())
+        for build in built.builds:
+            absent = [flaw for flaw in build.rejections if flaw.missing]  # It may be in another's files.
+            findings += errors((flaw for flaw in build.rejections if not flaw.missing), build.invalid)
+            findings += warnings(absent)
+            # Otherwise its backends and filters are another controller's business.
+            if build.attachment and build.attachment.gateway != NO_GATEWAY:
+                findings += errors(build.unresolved) + warnings(build.ignored, build.cautions)
+        whole = RouteReport(
+            generation=route.metadata.generation,
+            findings=tuple(dict.fromkeys(findings)),
+            parents=tuple(parents.values()),
+        )
+        return whole if findings else shared(whole)
+
+    def _absent_parents(self, ref: Ref, built: BuiltRoute) -> Iterator[Flaw]:
+        ours = {build.attachment.parent for build in built.builds if build.attachment}
+        for parent, origin in named_parents(ref, built.route).items():
+            if parent in ours:
+                continue
+            target = parent_ref(ref, parent)
+            table = (
+                self._objects.of(Gateway) if target.kind == Gateway.kind else self._objects.of(ListenerSet)
+            )
+            if table.get(target) is None:
+                yield Flaw(origin.at("name"), "NoMatchingParent", f"{target} does not exist", target)
+
+
+def _joined(first: ParentReport, other: ParentReport) -> ParentReport:
+    """A parent route has one entry in status, which shows the first Gateway with something to say."""
+    return replace(
+        first,
+        conditions=other.conditions if first.conditions == _ALL_WELL else first.conditions,
+        idle_listeners=first.idle_listeners + other.idle_listeners,
+        other_gateways=(*first.other_gateways, other.gateway),
+    )
+
+
+def _shadowed(shadow: Shadow) -> Flaw:
+    return Flaw(shadow.loser, "UnsupportedValue" if shadow.is_error else _SHADOWED, shadow.message)
+
+
+def _conditions(
+    route: Route, build: Build, attachment: Attachment, shadowed: list[Flaw]
+) -> tuple[Condition, ...]:
+    conditions = [
+        failed("Accepted", build.rejections) if build.rejections else _accepted(build, attachment, shadowed),
+        resolved_refs(build.unresolved) if build.unresolved else _RESOLVED,
+    ]
+    if build.invalid and not build.rejections:
+        conditions.append(partially_invalid(route, build.invalid))
+    conditions += unsupported(route, build.ignored)
+    return _ALL_WELL if tuple(conditions) == _ALL_WELL else tuple(conditions)  # Shared, to save memory.
+
+
+def _idle_listeners(attachment: Attachment) -> tuple[str, ...]:
+    return tuple(each.listener for each in attachment.bindings if not each.serving)
+
+
+def _accepted(build: Build, attachment: Attachment, shadowed: list[Flaw]) -> Condition:
+    idle = [f"listener {name} is not serving" for name in _idle_listeners(attachment)]
+    caveats = [*shadowed, *build.cautions, *idle]
+    return passed("Accepted", f"The route is accepted, but {summary(caveats)}") if caveats else _ACCEPTED
+
+
+def partially_invalid(route: Route, invalid: tuple[Flaw, ...]) -> Condition:
+    message = summary(f"Dropped Rule {_rule_name(route, flaw)}: {flaw}" for flaw in invalid)
+    return Condition("PartiallyInvalid", True, "UnsupportedValue", message)
+
+
+def _rule_name(route: Route, flaw: Flaw) -> str:
+    position = int(flaw.origin.field[2])
+    return route.spec.rules[position].name or str(position)

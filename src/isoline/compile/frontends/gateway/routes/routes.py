@@ -1,0 +1,237 @@
+"""Routes of every kind: attached, built for each of their Gateways, and turned into claims."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from isoline.api.gateway.grpcroute import GRPCRoute
+from isoline.api.gateway.httproute import HTTPRoute
+from isoline.compile.claims import Claims, RuleClaim, StreamClaim
+from isoline.compile.findings import Flaw, blockers, is_within_item
+from isoline.compile.frontends.gateway.backends.backends import Backends
+from isoline.compile.frontends.gateway.delegation.inheritance import Offer, inherited, on_host
+from isoline.compile.frontends.gateway.delegation.limits import (
+    MOST_DELEGATED,
+    TOO_MANY,
+    delegated_size,
+    in_place_of,
+)
+from isoline.compile.frontends.gateway.delegation.parents import Adopter, ParentOnGateway, ParentRoute
+from isoline.compile.frontends.gateway.foreign_policies import Coverage, ForeignPolicies, by_policy
+from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.routes.attachment import (
+    NO_GATEWAY,
+    PARENT_ROUTE_KINDS,
+    ROUTE_TYPES,
+    Attached,
+    Attacher,
+    Attachment,
+    Binding,
+    Route,
+    named_parents,
+)
+from isoline.compile.frontends.gateway.routes.http_rules import HttpRules
+from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
+from isoline.compile.frontends.gateway.routes.stream_rules import build_stream
+from isoline.compile.objects import Objects, seniority
+from isoline.compile.resolve.reference_grants import References
+from isoline.identity import Ref
+from isoline.incremental import Graph, Table
+from isoline.model.gateways import HostKey, Stream
+from isoline.model.record import Origin, Record
+from isoline.model.rules import Rule
+
+RULES = ("spec", "rules")
+
+
+class Build(Record, frozen=True, kw_only=True):
+    """A route as one of its parents has it."""
+
+    attachment: Attachment | None
+    """None for a route with no parent of ours, which is built only to be checked."""
+    rules: tuple[Rule, ...] = ()
+    stream: Stream | None = None
+    passthrough_stream: Stream | None = None
+    rejections: tuple[Flaw, ...]
+    """Why the route as a whole is not accepted."""
+    invalid: tuple[Flaw, ...]
+    unresolved: tuple[Flaw, ...]
+    ignored: tuple[Flaw, ...]
+    cautions: tuple[Flaw, ...]
+    uses: tuple[tuple[Ref, bool], ...]
+    offers: tuple[Offer, ...] = ()
+    delegated_size: int = 0
+
+    @property
+    def is_delegated(self) -> bool:
+        return self.attachment is not None and self.attachment.parent.kind in PARENT_ROUTE_KINDS
+
+    @property
+    def bindings(self) -> tuple[Binding, ...]:
+        return self.attachment.bindings if self.attachment else ()
+
+
+class BuiltRoute(Record, frozen=True):
+    route: Route
+    builds: tuple[Build, ...]
+
+
+class Routes:
+    def __init__(
+        self,
+        graph: Graph,
+        objects: Objects,
+        attacher: Attacher,
+        references: References,
+        backends: Backends,
+        policies: RoutePolicies,
+        foreign: ForeignPolicies,
+        claims: Claims,
+    ) -> None:
+        self._backends, self._policies = backends, policies
+        self._attached: Table[Ref, Attached] = Table(graph)
+        for kind in ROUTE_TYPES:
+            graph.map(objects.of(kind), attacher.attach, into=self._attached)
+        self._coverages = graph.map(self._attached, lambda _, each: foreign.covering(each.route) or None)
+        self._adopter = Adopter(graph.memo(self._as_parent), references)
+        self.built = graph.map(self._attached, self._build_all)
+        graph.group(self.built, _rule_claims, into=claims.rules)
+        graph.group(self.built, _stream_claims, into=claims.streams)
+        graph.group(self._coverages, self._covered, into=foreign.covered)
+        self.by_listener = graph.group(self.built, _by_listener)
+        """By the listener's owner and name: the routes that it accepted."""
+        self.users = graph.group(self.built, _by_used_object)
+        """By policy or XBackend: each route's Gateways, and whether it takes effect there."""
+
+    def _covered(
+        self, ref: Ref, coverages: tuple[Coverage, ...]
+    ) -> Iterator[tuple[Ref, tuple[Coverage, ...]]]:
+        built = self.built.get(ref)
+        if built and any(each.attachment and each.attachment.bindings for each in built.builds):
+            names = (None, *(rule.name for rule in built.route.spec.rules))
+            yield from by_policy(tuple(each for each in coverages if each.section in names))
+
+    def _closures(self, route: Route) -> Iterator[Flaw]:
+        """For the rules that another product's protection covers."""
+        for coverage in self._coverages.get(route.ref) or ():
+            for position, name in enumerate(rule.name for rule in route.spec.rules):
+                if coverage.protects and coverage.section in (None, name):
+                    yield coverage.flaw(Origin(route.ref, (*RULES, position)))
+
+    def _build_all(self, _: Ref, attached: Attached) -> BuiltRoute:
+        route = attached.route
+        builds = [self._build(route, each) for each in attached.attachments]
+        room = MOST_DELEGATED
+        for each, offers in self._adopter.attach(route):
+            builds.append(self._build(route, each, offers, room))
+            room -= builds[-1].delegated_size
+        return BuiltRoute(route, tuple(builds or [self._build(route, None)]))
+
+    def _as_parent(self, ref: Ref) -> ParentRoute | None:
+        """Only what it has from Gateways, so that a child can pass nothing on and no cycle can form."""
+        if (attached := self._attached.get(ref)) is None:
+            return None
+        route, on_gateways = attached.route, dict[Ref, ParentOnGateway]()
+        for attachment in attached.attachments:
+            build, gateway = self._build(route, attachment), attachment.gateway
+            earlier = on_gateways.get(gateway, ParentOnGateway(gateway, (), ()))
+            bindings = earlier.bindings + (() if build.rejections else build.bindings)
+            on_gateways[gateway] = ParentOnGateway(gateway, bindings, build.offers)
+        names = tuple(rule.name for rule in route.spec.rules if rule.name)
+        is_child = bool(named_parents(ref, route, PARENT_ROUTE_KINDS))
+        return ParentRoute(names, is_child, tuple(on_gateways.values()))
+
+    def _build(
+        self, route: Route, attachment: Attachment | None, within: Sequence[Offer] = (), room: int = 0
+    ) -> Build:
+        flaws = blockers(route, "UnsupportedValue")
+        notes = Notes(attachment.gateway if attachment and attachment.gateway != NO_GATEWAY else None)
+        notes.invalid = [flaw for flaw in flaws if is_within_item(flaw.origin.field, RULES)]
+        rejections = [flaw for flaw in flaws if flaw not in notes.invalid]
+        closures = [*self._closures(route)] if attachment and attachment.bindings else []
+        notes.invalid += closures
+        notes.protected = {flaw.origin for flaw in closures}
+        rules: tuple[Rule, ...] = ()
+        offers: Sequence[Offer] = ()
+        size = 0
+        streams: dict[bool, Stream | None] = {}
+        if isinstance(route, HTTPRoute | GRPCRoute):
+            reader = HttpRules(route, self._backends, self._policies, notes)
+            rules, offers = reader.build(all_spoilt=bool(rejections)), reader.offers
+            if within and attachment:
+                size = delegated_size(rules, within, attachment.bindings, route.spec.hostnames)
+                if size > room:
+                    rejections.append(Flaw(Origin(route.ref, RULES), "UnsupportedValue", TOO_MANY))
+                    rules, size = in_place_of(rules), 0
+                rules, offers = tuple(inherited(rules, within, notes)), ()
+        else:
+            modes = {binding.passthrough for binding in attachment.bindings} if attachment else set()
+            streams = {
+                mode: build_stream(route, self._backends, notes, mode) for mode in sorted(modes or {True})
+            }
+            if closures:  # It keeps its connections from another route.
+                streams = dict.fromkeys(streams, Stream(closures[0].origin))
+        if rejections:
+            streams = {}  # Its closed rules still answer, wherever it attaches.
+        elif attachment and attachment.refusal:
+            rejections = [attachment.refusal]
+        elif notes.are_all_spoilt(route.spec.rules):
+            rejections = notes.invalid  # Its closed rules still answer.
+        return Build(
+            attachment=attachment,
+            rules=rules,
+            stream=streams.get(False),
+            passthrough_stream=streams.get(True),
+            rejections=tuple(rejections),
+            invalid=tuple(notes.invalid),
+            unresolved=tuple(notes.unresolved),
+            ignored=tuple(notes.ignored),
+            cautions=tuple(notes.cautions),
+            uses=tuple(notes.uses.items()),
+            offers=tuple(offers),
+            delegated_size=size,
+        )
+
+
+def _served_hosts(built: BuiltRoute) -> Iterator[tuple[Build, Binding, HostKey, int]]:
+    """Also under a listener with no certificate, since an HTTPProxy or an Ingress may bring one."""
+    for build in built.builds:
+        for binding in build.bindings:
+            for hostname, specificity in binding.hosts if binding.accepted else ():
+                yield build, binding, HostKey(binding.port, hostname), specificity
+
+
+def _rule_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[RuleClaim, ...]]]:
+    claims: dict[HostKey, dict[object, RuleClaim]] = defaultdict(dict)
+    for build, binding, key, specificity in _served_hosts(built):
+        rules, parent = build.rules, None
+        if build.is_delegated and isinstance(built.route, HTTPRoute | GRPCRoute):
+            rules, parent = on_host(rules, built.route.spec.hostnames, key.hostname), build.attachment
+        if rules:
+            claims[key][binding.site, parent] = RuleClaim(binding.site, specificity, rules)
+    return ((key, tuple(by_site.values())) for key, by_site in claims.items())
+
+
+def _stream_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[StreamClaim, ...]]]:
+    claims: dict[HostKey, dict[str, StreamClaim]] = defaultdict(dict)
+    for build, binding, key, specificity in _served_hosts(built):
+        stream = build.passthrough_stream if binding.passthrough else build.stream
+        if stream and binding.serving:
+            claims[key][binding.site] = StreamClaim(
+                binding.site, (-specificity, *seniority(built.route)), stream
+            )
+    return ((key, tuple(by_site.values())) for key, by_site in claims.items())
+
+
+def _by_listener(_: Ref, built: BuiltRoute) -> Iterator[tuple[tuple[Ref, str], bool]]:
+    for build in built.builds:
+        for binding in () if build.rejections or build.is_delegated else build.bindings:
+            yield (binding.origin.ref, binding.listener), True
+
+
+def _by_used_object(_: Ref, built: BuiltRoute) -> Iterator[tuple[Ref, frozenset[tuple[Ref, bool]]]]:
+    uses: dict[Ref, set[tuple[Ref, bool]]] = defaultdict(set)
+    for build in built.builds:
+        if build.attachment and not build.rejections:
+            for used, takes_effect in build.uses:
+                uses[used].add((build.attachment.gateway, takes_effect))
+    return ((used, frozenset(gateways)) for used, gateways in uses.items())

@@ -1,0 +1,63 @@
+"""Session persistence."""
+
+import hashlib
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from isoline.api.gateway.shared import SessionPersistence, seconds
+from isoline.compile.findings import Flaw
+from isoline.compile.http_text import is_token
+from isoline.model.record import Origin
+from isoline.model.rules import Backend, Session
+from isoline.model.upstreams import Share, Upstream
+
+
+def session(spec: SessionPersistence, rule: str) -> Session:
+    """Stickiness is per rule, so the default name comes from `rule`, which must identify one."""
+    name = spec.session_name if spec.session_name and _is_usable(spec) else None
+    default = f"isoline-session-{hashlib.sha256(rule.encode()).hexdigest()[:8]}"
+    lifetime = seconds(spec.absolute_timeout) if _is_permanent(spec) else None
+    return Session(name or default, spec.type == "Cookie", lifetime)
+
+
+def unhonoured(origin: Origin, spec: SessionPersistence) -> Iterator[Flaw]:
+    if spec.session_name and not _is_usable(spec):
+        message = f"cannot name a {spec.type.lower()}, so a generated name is used"
+        yield Flaw(origin.at("sessionName"), "UnsupportedValue", message)
+    if spec.absolute_timeout and not _is_permanent(spec):
+        yield Flaw(origin.at("absoluteTimeout"), "UnsupportedValue", "is ignored without a Permanent cookie")
+    if spec.idle_timeout:
+        yield Flaw(origin.at("idleTimeout"), "UnsupportedValue", "is ignored")
+
+
+def pooled(origin: Origin, backends: tuple[Backend, ...]) -> tuple[Backend, ...] | None:
+    """The backends as one upstream, so that a session outranks their weights. None if they differ."""
+    usable = [backend for backend in backends if backend.upstream]
+    upstreams = [backend.upstream for backend in backends if backend.upstream]
+    if len(usable) < 2:
+        return backends
+    settings = {(each.protocol, each.tls, each.retry_budget, each.tuning) for each in upstreams}
+    changes = {replace(backend, upstream=None, weight=0) for backend in usable}
+    if (
+        len(settings) > 1
+        or len(changes) > 1
+        or any(each.address and each.address.needs_dns for each in upstreams)
+        or any(
+            each.tuning and each.tuning.health_check and each.tuning.health_check.port for each in upstreams
+        )
+    ):
+        return None
+    shares = tuple(Share(backend.upstream, backend.weight) for backend in usable)
+    protocol, tls, retry_budget, tuning = settings.pop()
+    pool = Upstream(origin.ref, 0, protocol, tls, retry_budget, blend=shares, tuning=tuning)
+    broken = (backend for backend in backends if not backend.upstream)
+    return replace(usable[0], upstream=pool, weight=sum(share.weight for share in shares)), *broken
+
+
+def _is_usable(spec: SessionPersistence) -> bool:
+    return is_token(spec.session_name or "") and (spec.session_name or "").lower() != "host"
+
+
+def _is_permanent(spec: SessionPersistence) -> bool:
+    return spec.cookie_config is not None and spec.cookie_config.lifetime_type == "Permanent"

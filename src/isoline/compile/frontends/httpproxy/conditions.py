@@ -1,0 +1,188 @@
+"""The conditions of routes and includes, and how they add up along a chain of includes."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from isoline.api.contour.httpproxy import Condition, QueryCondition
+from isoline.api.contour.shared import HeaderCondition
+from isoline.compile.default_gateway.precedence import string_prefix, value_order
+from isoline.compile.frontends.httpproxy.schema import Mistakes
+from isoline.compile.http_text import is_token
+from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.policies.header_conditions import header_match
+from isoline.compile.regexes import regex_error, widened
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.path_escapes import normal_spelling
+from isoline.model.record import Origin, Record
+
+BAD_PATH = "RouteError/PathMatchConditionsNotValid"
+BAD_INCLUDE_PATH = "IncludeError/PathMatchConditionsNotValid"
+_BAD_HEADER = "RouteError/HeaderMatchConditionsNotValid"
+_BAD_QUERY = "RouteError/QueryParameterMatchConditionsNotValid"
+_SLASHES = re.compile("//+")
+_LONGEST_PARAMETER = 1024
+
+
+class Conditions(Record, frozen=True):
+    kind: PathKind = PathKind.PREFIX
+    path: str = ""
+    headers: tuple[ValueMatch, ...] = ()
+    query: tuple[ValueMatch, ...] = ()
+    whole: bool = True
+    """Otherwise some could not be read, and these take more requests than were meant."""
+    duplicate: bool = False
+    """An include on the way repeats the conditions of an earlier one."""
+    lost: int = 0
+    """The characters by which a broken regex was longer than `path`."""
+
+    @property
+    def served(self) -> bool:
+        """Otherwise they serve only to close protected routes."""
+        return self.whole and not self.duplicate
+
+    def then(self, later: "Conditions") -> "Conditions":
+        """These must be an include's, and so have a prefix unless they are not whole."""
+        kind, path = later.kind, later.path
+        if self.kind is PathKind.REGEX:
+            kind, path = self.kind, self.path
+        elif kind is PathKind.REGEX and self.path.strip("/") and "|" in path:
+            path = f"{self.path.rstrip('/')}(?:{path})"  # Or its alternatives would escape the prefix.
+        else:
+            path = self.path + path
+        headers, query = _sorted(self.headers + later.headers), _sorted(self.query + later.query)
+        whole, duplicate = self.whole and later.whole, self.duplicate or later.duplicate
+        return Conditions(
+            kind, _SLASHES.sub("/", path), headers, query, whole, duplicate, self.lost + later.lost
+        )
+
+    def match(self) -> Match:
+        match = (
+            string_prefix(self.path or "/") if self.kind is PathKind.PREFIX else Match(self.kind, self.path)
+        )
+        method = next((each for each in self.headers if each == _method_test(each.value)), None)
+        headers = tuple(each for each in self.headers if each != method)
+        return replace(match, method=method.value if method else None, headers=headers, query=self.query)
+
+
+NO_CONDITIONS = Conditions()
+
+
+def _method_test(method: str) -> ValueMatch:
+    return ValueMatch(":method", ValueKind.EXACT, method)
+
+
+def _sorted(matches: tuple[ValueMatch, ...]) -> tuple[ValueMatch, ...]:
+    return tuple(sorted(matches, key=value_order)) if len(matches) > 1 else matches
+
+
+def read_conditions(
+    origin: Origin, specs: Sequence[Condition], mistakes: Mistakes, remarks: Remarks, bad_path: str = BAD_PATH
+) -> Conditions:
+    """As many as can be read."""
+    noted = len(remarks.errors)
+    headers, query = [], []
+    for position, spec in enumerate(specs):
+        here = origin.at(position)
+        with remarks.catching():
+            if spec.header and not mistakes.within(here.at("header")):
+                if header := header_match(here.at("header"), spec.header, _BAD_HEADER):
+                    headers.append(header)
+                else:
+                    remarks.warn(here.at("header"), IGNORED_FIELD, "tests nothing, and is ignored")
+        with remarks.catching():
+            if spec.query_parameter and not mistakes.within(here.at("queryParameter")):
+                query.append(_query_match(here.at("queryParameter"), spec.query_parameter))
+    if mistakes.within(origin) or len(remarks.errors) > noted:
+        headers += _present((each.header for each in specs), headers, str.lower)
+        query += _present((each.query_parameter for each in specs), query, str)
+    kind, path = _path(origin, specs, remarks, bad_path)
+    if kind is not PathKind.REGEX:
+        path = normal_spelling(path)
+    whole = len(remarks.errors) == noted and not mistakes.within(origin)
+    lost = max(len(each.regex) for each in specs) - len(path) if kind is PathKind.REGEX else 0
+    return Conditions(kind, path, tuple(headers), tuple(query), whole, lost=lost)
+
+
+def _present(
+    specs: Iterable[HeaderCondition | QueryCondition | None],
+    read: list[ValueMatch],
+    canonical: Callable[[str], str],
+) -> list[ValueMatch]:
+    """Whatever a broken regex means, it takes no request that lacks its header or parameter."""
+    names = (canonical(each.name) for each in specs if each and each.regex and is_token(each.name))
+    lacking = {name for name in names if len(name) <= _LONGEST_PARAMETER} - {each.name for each in read}
+    return [ValueMatch(name, ValueKind.PRESENT, "") for name in sorted(lacking)]
+
+
+def _path(origin: Origin, specs: Sequence[Condition], remarks: Remarks, reason: str) -> tuple[PathKind, str]:
+    found = [
+        (origin.at(position, kind.value), kind, text)
+        for position, spec in enumerate(specs)
+        for kind, text in (
+            (PathKind.PREFIX, spec.prefix),
+            (PathKind.EXACT, spec.exact),
+            (PathKind.REGEX, spec.regex),
+        )
+        if text
+    ]
+    if not found:
+        return PathKind.PREFIX, ""
+    here, kind, text = found[-1]
+    if len(found) > 1:
+        error: str | None = "must be the only prefix, exact or regex in its list"
+    elif reason == BAD_INCLUDE_PATH and kind is not PathKind.PREFIX:
+        error = "is not allowed on an include, which can only have a prefix"
+    elif not text.startswith("/"):
+        error = "must start with '/'"
+    else:
+        error = regex_error(text) if kind is PathKind.REGEX else None
+    if error is None:
+        return kind, text
+    remarks.fail(here, reason, error)
+    kinds = {kind for _, kind, _ in found}
+    start = os.path.commonprefix(["/" + text.lstrip("^/") for _, _, text in found])  # noqa: RUF071
+    return (PathKind.REGEX, widened(start)) if PathKind.REGEX in kinds else (PathKind.PREFIX, start)
+
+
+def _query_match(origin: Origin, spec: QueryCondition) -> ValueMatch:
+    forms = {
+        ValueKind.EXACT: spec.exact,
+        ValueKind.PREFIX: spec.prefix,
+        ValueKind.SUFFIX: spec.suffix,
+        ValueKind.CONTAINS: spec.contains,
+    }
+    found = [ValueMatch(spec.name, kind, text, spec.ignore_case) for kind, text in forms.items() if text]
+    if spec.present:
+        found.append(ValueMatch(spec.name, ValueKind.PRESENT, ""))
+    if spec.regex:
+        if error := regex_error(spec.regex):
+            raise PolicyError(origin.at("regex"), _BAD_QUERY, error)
+        found.append(ValueMatch(spec.name, ValueKind.REGEX, spec.regex))
+    if len(found) != 1:
+        message = "must have exactly one of exact, prefix, suffix, regex, contains and present"
+        raise PolicyError(origin, _BAD_QUERY, message)
+    if not 0 < len(spec.name.encode(errors="replace")) <= _LONGEST_PARAMETER:
+        raise PolicyError(origin.at("name"), _BAD_QUERY, f"must have 1 to {_LONGEST_PARAMETER} bytes")
+    return found[0]
+
+
+def check_agreement(origin: Origin, conditions: Conditions) -> None:
+    """Raises if they contradict each other."""
+    for matches, reason, noun in (
+        (conditions.headers, _BAD_HEADER, "header"),
+        (conditions.query, _BAD_QUERY, "query parameter"),
+    ):
+        exact: set[str] = set()
+        seen: set[tuple[str, ValueKind, str, bool]] = set()
+        for each in matches:
+            name = each.name.lower()
+            if each.kind is ValueKind.EXACT and not each.negated:
+                if name in exact:
+                    raise PolicyError(origin, reason, f"have two exact values for the {noun} {name!r:.80}")
+                exact.add(name)
+            if (name, each.kind, each.value, not each.negated) in seen:
+                raise PolicyError(origin, reason, f"require and forbid the same of the {noun} {name!r:.80}")
+            seen.add((name, each.kind, each.value, each.negated))

@@ -1,0 +1,145 @@
+"""A route that has `services`."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from isoline.api.contour.httpproxy import Route, Service
+from isoline.compile.findings import Flaw
+from isoline.compile.frontends.httpproxy.services import service_upstream, shares
+from isoline.compile.policies import balancing, headers
+from isoline.compile.policies.answers import internal_redirects
+from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.policies.timeouts import RESPONSE_TIMEOUT, retries, timeouts
+from isoline.compile.resolve.shared import Shared
+from isoline.model.record import Origin
+from isoline.model.rules import NO_CHANGES, WHOLE, Backend, Forward, Handling, HeaderChanges, Mirror, Respond
+from isoline.model.upstreams import Upstream
+
+_USUAL = Handling(websockets=False)
+
+
+class Forwarding:
+    """Raises PolicyError for a fault that spoils the route."""
+
+    def __init__(self, origin: Origin, spec: Route, shared: Shared, remarks: Remarks) -> None:
+        self._origin, self._spec, self._shared, self._remarks = origin, spec, shared, remarks
+        variables = {"CONTOUR_NAMESPACE": origin.ref.namespace}
+        self._request = headers.request_changes(
+            origin.at("requestHeadersPolicy"),
+            spec.request_headers_policy,
+            variables,
+            "RouteError/RequestHeadersPolicyInvalid",
+        )
+        self._response = headers.response_changes(
+            origin.at("responseHeadersPolicy"),
+            spec.response_headers_policy,
+            variables,
+            "RouteError/ResponseHeaderPolicyInvalid",
+        )
+        self._timeouts = timeouts(origin.at("timeoutPolicy"), spec.timeout_policy)
+        self._balancing, self._hash_keys = balancing.request_balancing(
+            origin.at("loadBalancerPolicy"), spec.load_balancer_policy, remarks
+        )
+        self._check = balancing.health_check(origin.at("healthCheckPolicy"), spec.health_check_policy)
+
+    def build(self) -> tuple[Forward | Respond, HeaderChanges, HeaderChanges]:
+        """With the rule's changes to the request and to the response."""
+        found = list(self._services())
+        mirrors = tuple(_mirror(spec, backend) for spec, backend in found if spec.mirror)
+        backends = [backend for spec, backend in found if not spec.mirror]
+        if not backends:
+            return Respond(503), NO_CHANGES, NO_CHANGES
+        weights = shares([each.weight for each in backends])
+        backends = [replace(each, weight=weight) for each, weight in zip(backends, weights, strict=True)]
+        request, response = self._request.headers, self._response
+        if any(
+            each.request_headers != NO_CHANGES or each.response_headers != NO_CHANGES for each in backends
+        ):
+            # A backend's changes would otherwise have the last word.
+            backends = [_then(each, request, response) for each in backends]
+            request = response = NO_CHANGES
+        return self._forward(tuple(backends), mirrors), request, response
+
+    def _forward(self, backends: tuple[Backend, ...], mirrors: tuple[Mirror, ...]) -> Forward:
+        spec, limits = self._spec, self._timeouts
+        retry, try_timeout = retries(spec.retry_policy)
+        handling = Handling(
+            spec.enable_websockets,
+            limits.idle,
+            self._request.host_from_header,
+            self._hash_keys,
+            internal_redirects(spec.internal_redirect_policy),
+        )
+        return Forward(
+            backends,
+            self._request.host,
+            mirrors=mirrors,
+            timeout=RESPONSE_TIMEOUT if limits.response is None else limits.response,
+            try_timeout=try_timeout,
+            retry=retry,
+            handling=_USUAL if handling == _USUAL else handling,
+        )
+
+    def _services(self) -> Iterator[tuple[Service, Backend]]:
+        has_mirror = False
+        for position, spec in enumerate(self._spec.services):
+            origin = self._origin.at("services", position)
+            if spec.mirror and has_mirror:
+                raise PolicyError(
+                    origin.at("mirror"), "ServiceError/OnlyOneMirror", "a route can have one mirror"
+                )
+            has_mirror |= spec.mirror
+            upstream = service_upstream(origin, spec, self._check, self._shared, self._remarks)
+            if isinstance(upstream, Flaw):
+                self._remarks.errors.append(
+                    replace(upstream, reason="ServiceError/ServiceUnresolvedReference")
+                )
+            else:
+                yield spec, self._backend(origin, spec, upstream)
+
+    def _backend(self, origin: Origin, spec: Service, upstream: Upstream) -> Backend:
+        settings, variables = self._shared.settings, headers.service_variables(upstream)
+        here = origin.at("requestHeadersPolicy")
+        request = headers.request_changes(
+            here, spec.request_headers_policy, variables, "ServiceError/RequestHeadersPolicyInvalid"
+        )
+        if request.host_from_header:
+            self._remarks.warn(here.at("set"), IGNORED_FIELD, "only a route can take Host from a header")
+        response = headers.response_changes(
+            origin.at("responseHeadersPolicy"),
+            spec.response_headers_policy,
+            variables,
+            "ServiceError/ResponseHeadersPolicyInvalid",
+        )
+        if upstream.tls and (host := request.host or self._request.host):
+            upstream = replace(upstream, tls=replace(upstream.tls, server_name=host))
+        upstream = upstream.tuned(
+            balancing=self._balancing,
+            slow_start=balancing.slow_start(
+                origin.at("slowStartPolicy"), spec.slow_start_policy, self._balancing
+            ),
+            idle_timeout=self._timeouts.idle_connection,
+        )
+        return Backend(
+            upstream,
+            spec.weight,
+            headers.global_changes(settings.request_headers, variables).then(request.headers),
+            headers.global_changes(settings.response_headers, variables).then(response),
+            request.host,
+            headers.cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
+        )
+
+
+def _mirror(spec: Service, backend: Backend) -> Mirror:
+    assert backend.upstream
+    share = min(spec.weight or 100, 100) * WHOLE // 100
+    return Mirror(backend.upstream.tuned(mirror=True), share, marks_host=True)
+
+
+def _then(backend: Backend, request: HeaderChanges, response: HeaderChanges) -> Backend:
+    return replace(
+        backend,
+        request_headers=backend.request_headers.then(request),
+        response_headers=backend.response_headers.then(response),
+    )

@@ -1,0 +1,104 @@
+"""Reads the protections of a `virtualhost`."""
+
+from msgspec.structs import replace
+
+from isoline.api.contour.httpproxy import VirtualHost
+from isoline.api.contour.security import AuthorizationServer
+from isoline.compile.claims import Cover
+from isoline.compile.frontends.httpproxy.protections import BAD_HOST_LIMIT, JWT, Protections, Server
+from isoline.compile.policies.addresses import address_filters
+from isoline.compile.policies.external_services import authorization_server, token_check
+from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.policies.rate_limits import descriptors, local_limits
+from isoline.compile.resolve.shared import Shared
+from isoline.identity import Ref
+from isoline.model.policies import AddressFilter, Authorization, TokenCheck
+from isoline.model.record import Origin
+
+
+def read_protections(origin: Origin, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Protections:
+    """After a fault, what was read before it still holds for the host's redirects to HTTPS."""
+    found = Protections(origin, broken=True)
+    with remarks.catching():
+        found = replace(found, addresses=_addresses(origin, spec, remarks))
+        found = _with_limits(found, spec, shared, remarks)
+        found = _with_providers(found, spec, shared, remarks)
+        server = _server(origin.at("authorization"), spec, shared, remarks)
+        return replace(found, server=server, broken=False)
+    return found
+
+
+def global_cover(gateway: Ref, shared: Shared) -> Cover | None:
+    """`globalExtAuth`, for the plain-HTTP hosts that have no root."""
+    server, origin = shared.settings.global_authorization, Origin(gateway)
+    if server is None or (server.auth_policy and server.auth_policy.disabled):
+        return None
+    try:
+        return Cover(origin, authorizations=(_rerouting(origin, server, shared),))
+    except PolicyError:
+        return Cover(origin, broken=True)
+
+
+def _addresses(origin: Origin, spec: VirtualHost, remarks: Remarks) -> tuple[AddressFilter, ...]:
+    try:
+        return address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy)
+    except PolicyError as error:
+        if spec.ip_allow_policy and spec.ip_deny_policy:
+            raise
+        remarks.errors.append(error.flaw)  # Contour reports a bad entry under both reasons.
+        raise PolicyError.of(error.flaw, "IPFilterError/IPFilterPolicyNotValid") from None
+
+
+def _with_limits(found: Protections, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Protections:
+    here = found.origin.at("rateLimitPolicy")
+    wanted = None
+    if policy := spec.rate_limit_policy:
+        found = replace(
+            found, local_limits=local_limits(here.at("local"), policy.local, remarks, BAD_HOST_LIMIT)
+        )
+        wanted = descriptors(here.at("global"), policy.global_, BAD_HOST_LIMIT)
+    if wanted is None and (service := shared.rate_limit_service(shared.gateway.ref)):
+        wanted = descriptors(here.at("global"), service.default_policy, BAD_HOST_LIMIT)
+    return replace(found, descriptors=wanted)
+
+
+def _with_providers(found: Protections, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Protections:
+    checks: dict[str, TokenCheck | None] = {}
+    default = ""
+    for position, provider in enumerate(spec.jwt_providers):
+        here = found.origin.at("jwtProviders", position)
+        if not (spec.tls and spec.tls.secret_name):
+            raise PolicyError(here, f"{JWT}JWTVerificationNotPermitted", "needs a host that terminates TLS")
+        if provider.name in checks:
+            raise PolicyError(
+                here.at("name"), f"{JWT}DuplicateProviderName", "is that of an earlier provider"
+            )
+        if provider.default and default:
+            message = "only one provider can be the default"
+            raise PolicyError(here.at("default"), f"{JWT}MultipleDefaultProvidersSpecified", message)
+        if provider.default:
+            default = provider.name
+        checks[provider.name] = None
+        with remarks.catching():
+            checks[provider.name] = token_check(here, provider, shared)
+    return replace(found, providers=tuple(checks.items()), default_provider=default)
+
+
+def _server(origin: Origin, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Server | None:
+    own = spec.authorization
+    server = own if own and own.extension_ref.name else shared.settings.global_authorization
+    if server is None:
+        if own:
+            remarks.warn(origin, IGNORED_FIELD, "has no effect without extensionRef or globalExtAuth")
+        return None
+    if server is own and spec.tls is None:
+        message = "is enforced, but without tls clients send their credentials in the clear"
+        remarks.warn(origin, "AuthError/AuthNotPermitted", message)
+    policy, authorization = (own or server).auth_policy, None
+    with remarks.catching():
+        authorization = _rerouting(origin, replace(server, auth_policy=policy), shared)
+    return Server(authorization, by_default=not (policy and policy.disabled))
+
+
+def _rerouting(origin: Origin, spec: AuthorizationServer, shared: Shared) -> Authorization:
+    return replace(authorization_server(origin, spec, shared), reroutes=True)

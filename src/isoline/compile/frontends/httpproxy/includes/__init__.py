@@ -1,0 +1,1 @@
+"""The HTTPProxies that a root includes."""

@@ -1,0 +1,70 @@
+"""The rules under each include of a root. They are kept, so that a change builds only its own include's."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from isoline.compile.findings import Flaw
+from isoline.compile.frontends.httpproxy.conditions import Conditions
+from isoline.compile.frontends.httpproxy.includes.inclusion import Walk
+from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
+from isoline.compile.frontends.httpproxy.parts import Include, Part
+from isoline.compile.frontends.httpproxy.rules import Entry, HostTerms, RuleBuilder
+from isoline.compile.policies.faults import Remarks
+from isoline.compile.resolve.shared import Shared
+from isoline.identity import Ref
+from isoline.incremental import Graph, Table
+from isoline.model.record import Origin
+
+
+class _Branch(NamedTuple):
+    entries: tuple[Entry, ...] = ()
+    reached: tuple[Ref, ...] = ()
+    errors: tuple[Flaw, ...] = ()
+    warnings: tuple[Flaw, ...] = ()
+
+
+class Branches:
+    def __init__(self, graph: Graph, parts: Table[Ref, Part], limits: IncludeLimits, shared: Shared) -> None:
+        self.parts, self._limits, self._shared = parts, limits, shared
+        self._kept = graph.memo(self._wherever_listed)
+
+    def entries(
+        self, host: HostTerms, includes: Iterable[Include], reached: set[Ref], remarks: Remarks
+    ) -> list[Entry]:
+        """In the order written. It adds to `reached` the objects that are served."""
+        entries: list[Entry] = []
+        built: set[tuple[Ref, Conditions]] = set()
+        for include in includes:
+            branch = self._kept((host, include.child, include.conditions))
+            if branch is None or branch.errors:
+                key = include.child, include.conditions
+                if key in built and self._limits.refused(host.root, include.child):
+                    continue  # What stands in for it is not counted, so it must not repeat.
+                built.add(key)
+            branch = branch or self._build(host, include)
+            entries += branch.entries
+            reached.update(branch.reached)
+            remarks.errors += branch.errors
+            remarks.warnings += branch.warnings
+        return entries
+
+    def _wherever_listed(self, key: tuple[HostTerms, Ref, Conditions]) -> _Branch | None:
+        """None if the include is itself at fault, which takes its place in the list to report."""
+        host, child, conditions = key
+        unplaced = Origin(host.root, ("spec", "includes"))
+        branch = self._build(host, Include(unplaced, child, conditions))
+        origins = (*(each.origin for each in branch.errors), *(each.rule.origin for each in branch.entries))
+        return (
+            None
+            if any(each.ref == host.root and each.field[:2] == unplaced.field for each in origins)
+            else branch
+        )
+
+    def _build(self, host: HostTerms, include: Include) -> _Branch:
+        remarks = Remarks()
+        refused = self._limits.refused(host.root, include.child)
+        walk = Walk(host.root, self.parts, refused, host.protections.guards, remarks)
+        walk.follow(include)
+        entries = tuple(RuleBuilder(host, self._shared, remarks).entries(walk.found))
+        errors, warnings = (tuple(dict.fromkeys(each)) for each in (remarks.errors, remarks.warnings))
+        return _Branch(entries, tuple(walk.reached), errors, warnings)

@@ -1,0 +1,106 @@
+"""How many routes includes may bring, so that a few small objects cannot fill a proxy's memory.
+
+Sizes are counted before anything is built. Each is charged to a team: the first namespace on the way that is
+not the root's, or else the root's own. One team's includes therefore never crowd out another's.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from isoline.api.contour.httpproxy import HTTPProxy
+from isoline.compile.frontends.httpproxy.parts import Part
+from isoline.compile.objects import Seniority, seniority
+from isoline.identity import Ref
+from isoline.incremental import Graph, Table
+
+MOST_INCLUDED = 20_000
+"""A team's routes and includes under one root, each counted once for every way that leads to it."""
+MOST_REPEATED = 30_000
+"""Those that a team has more than once, under all the roots of one namespace."""
+FEW = 128
+"""So many under one root are never counted."""
+
+
+class _Size(NamedTuple):
+    """What one team has under one child of a root."""
+
+    total: int
+    objects: tuple[tuple[Ref, int], ...]
+    """What each counts for when it is reached once."""
+
+
+class _Demand(NamedTuple):
+    seniority: Seniority
+    children: tuple[tuple[Ref, _Size], ...]
+
+
+def team_of(root_namespace: str, above: str, child: Ref) -> str:
+    return child.namespace if above == root_namespace else above
+
+
+class IncludeLimits:
+    def __init__(self, graph: Graph, proxies: Table[Ref, HTTPProxy], parts: Table[Ref, Part]) -> None:
+        self._parts = parts
+        self._sizes = graph.memo(self._measure)
+        self._refusals = graph.group(graph.group(proxies, self._demands), _refusals)
+
+    def refused(self, root: Ref, child: Ref) -> frozenset[str]:
+        """The teams whose objects under this child of the root do not fit."""
+        return frozenset(self._refusals.members((root, child)))
+
+    def _measure(self, key: tuple[str, Ref]) -> tuple[tuple[str, _Size], ...]:
+        home, first = key
+        totals, objects = Counter[str](), defaultdict[str, dict[Ref, int]](dict)
+        path: dict[Ref, None] = {}
+        visits = [(home, iter((first,)))]
+        while visits:
+            above, children = visits[-1]
+            if (ref := next(children, None)) is None:
+                visits.pop()
+                if path:
+                    path.popitem()
+            elif (
+                (part := self._parts.get(ref)) is None
+                or part.is_root
+                or ref in path
+                or totals[team := team_of(home, above, ref)] > MOST_INCLUDED
+            ):
+                totals[above] += 1
+            else:
+                totals[above] += bool(path) and team != above
+                totals[team] += 1 + len(part.routes)
+                objects[team][ref] = 1 + len(part.routes)
+                path[ref] = None
+                visits.append((team, (each.child for each in part.includes)))
+        return tuple((team, _Size(total, tuple(objects[team].items()))) for team, total in (+totals).items())
+
+    def _demands(self, ref: Ref, proxy: HTTPProxy) -> Iterator[tuple[tuple[str, str], _Demand]]:
+        if not (proxy.spec.virtualhost and proxy.spec.includes and (part := self._parts.get(ref))):
+            return
+        teams: dict[str, list[tuple[Ref, _Size]]] = defaultdict(list)
+        for child, times in Counter(each.child for each in part.includes).items():
+            for team, size in self._sizes((ref.namespace, child)):
+                teams[team].append((child, size._replace(total=size.total * times) if times > 1 else size))
+        for team, children in teams.items():
+            if sum(size.total for _, size in children) > FEW:
+                yield (ref.namespace, team), _Demand(seniority(proxy), tuple(children))
+
+
+def _refusals(key: tuple[str, str], roots: Mapping[Any, _Demand]) -> Iterator[tuple[tuple[Ref, Ref], str]]:
+    """The oldest root goes first, and under one root the smallest include."""
+    if sum(size.total for each in roots.values() for _, size in each.children) <= MOST_INCLUDED:
+        return
+    served: set[Ref] = set()
+    repeats_left = MOST_REPEATED
+    for root, demand in sorted(roots.items(), key=lambda pair: pair[1].seniority):
+        room = MOST_INCLUDED
+        for child, size in sorted(demand.children, key=lambda pair: (pair[1].total, pair[0])):
+            repeats = size.total - sum(count for ref, count in size.objects if ref not in served)
+            if MOST_INCLUDED - room + size.total <= FEW:
+                repeats = 0
+            if size.total > room or repeats > repeats_left:
+                yield (root, child), key[1]
+            else:
+                room, repeats_left = room - size.total, repeats_left - repeats
+                served.update(ref for ref, _ in size.objects)

@@ -1,0 +1,103 @@
+"""What one HTTPProxy says, whichever roots include it. An edit builds only its own object's part again."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from isoline.api.contour.httpproxy import Condition, HTTPProxy
+from isoline.compile.findings import Flaw
+from isoline.compile.frontends.httpproxy.conditions import (
+    BAD_INCLUDE_PATH,
+    NO_CONDITIONS,
+    Conditions,
+    check_agreement,
+    read_conditions,
+)
+from isoline.compile.frontends.httpproxy.routes import Draft, draft
+from isoline.compile.frontends.httpproxy.schema import NO_MISTAKES, Mistakes, report_mistakes
+from isoline.compile.frontends.httpproxy.tcp import Handover, child_ref, tcp_proxy
+from isoline.compile.policies.faults import Remarks
+from isoline.compile.resolve.shared import Shared
+from isoline.identity import Ref
+from isoline.model.gateways import Stream
+from isoline.model.matching.matches import Match
+from isoline.model.record import Origin, Record
+
+
+class Include(Record, frozen=True):
+    origin: Origin
+    child: Ref
+    conditions: Conditions
+
+
+class Part(Record, frozen=True):
+    is_root: bool
+    is_readable: bool
+    routes: tuple[Draft, ...]
+    includes: tuple[Include, ...]
+    tcp: Stream | Handover | None
+    errors: tuple[Flaw, ...]
+    warnings: tuple[Flaw, ...]
+
+
+class _Read(NamedTuple):
+    conditions: Conditions
+    match: Match | None
+    """What no later include may repeat."""
+
+
+def part_of(proxy: HTTPProxy, shared: Shared) -> Part:
+    origin, spec, remarks = Origin(proxy.ref, ("spec",)), proxy.spec, Remarks()
+    mistakes = Mistakes.of(proxy)
+    report_mistakes(proxy, remarks)
+    routes = tuple(
+        draft(origin.at("routes", position), route, mistakes, shared, remarks)
+        for position, route in enumerate(spec.routes)
+    )
+    includes = tuple(_includes(origin, proxy, mistakes, remarks))
+    tcp = None
+    if spec.tcpproxy and not mistakes.within(origin.at("tcpproxy")):
+        with remarks.catching():
+            tcp = tcp_proxy(origin.at("tcpproxy"), spec.tcpproxy, shared, remarks)
+    is_root = spec.virtualhost is not None
+    return Part(
+        is_root, not mistakes.in_whole, routes, includes, tcp, (*remarks.errors,), (*remarks.warnings,)
+    )
+
+
+def _includes(origin: Origin, proxy: HTTPProxy, mistakes: Mistakes, remarks: Remarks) -> Iterator[Include]:
+    earlier: dict[Match, int] = {}
+    for position, spec in enumerate(proxy.spec.includes):
+        here = origin.at("includes", position)
+        read = None if proxy.problems else _flawless(spec.conditions)
+        if (read := read or _read(here, spec.conditions, mistakes, remarks)) is None:
+            continue
+        conditions, match = read
+        if match and (first := earlier.setdefault(match, position)) != position:
+            message = f"are the same as those of includes[{first}], so this include is skipped"
+            remarks.fail(here.at("conditions"), "IncludeError/DuplicateMatchConditions", message)
+            conditions = replace(conditions, duplicate=True)
+        yield Include(here, child_ref(here, spec), conditions)
+
+
+def _read(origin: Origin, specs: tuple[Condition, ...], mistakes: Mistakes, remarks: Remarks) -> _Read | None:
+    """None for an include that is left out."""
+    conditions = read_conditions(origin.at("conditions"), specs, mistakes, remarks, BAD_INCLUDE_PATH)
+    if not conditions.whole:
+        return _Read(conditions, None)
+    if not mistakes.within(origin):
+        with remarks.catching():
+            check_agreement(origin.at("conditions"), conditions)
+            match = NO_CONDITIONS.then(conditions).match()
+            return _Read(conditions, None if match == Match() else match)
+    return None
+
+
+@functools.lru_cache(maxsize=4096)  # A long list is read again for a change to any one include.
+def _flawless(specs: tuple[Condition, ...]) -> _Read | None:
+    """None if there is something to report."""
+    remarks = Remarks()
+    read = _read(Origin(Ref(HTTPProxy.kind, "", "")), specs, NO_MISTAKES, remarks)
+    return None if remarks.errors or remarks.warnings else read

@@ -1,0 +1,115 @@
+"""The protections that a root sets for all routes of its host, and what a route makes of them."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from isoline.api.contour.httpproxy import Route
+from isoline.compile.claims import Cover
+from isoline.compile.frontends.httpproxy.routes import Draft
+from isoline.compile.policies.authorization import with_context
+from isoline.compile.policies.external_services import global_limit
+from isoline.compile.policies.faults import Remarks
+from isoline.compile.policies.rate_limits import BAD_ROUTE_LIMIT, Descriptors
+from isoline.compile.resolve.shared import Shared
+from isoline.model.policies import NO_POLICIES, AddressFilter, Authorization, LocalLimit, Policies, TokenCheck
+from isoline.model.record import Origin, Record
+
+BAD_HOST_LIMIT = "VirtualHostError/RateLimitPolicyNotValid"
+JWT = "JWTVerificationError/"
+_PLAIN_ROUTE = Route()
+
+
+class Checks(NamedTuple):
+    authorizations: tuple[Authorization, ...]
+    policies: Policies
+
+
+class Server(Record, frozen=True):
+    authorization: Authorization | None
+    """None where it is missing, which closes the routes that need it."""
+    by_default: bool
+
+
+class Protections(Record, frozen=True):
+    origin: Origin
+    addresses: tuple[AddressFilter, ...] = ()
+    local_limits: tuple[LocalLimit, ...] = ()
+    descriptors: Descriptors | None = None
+    providers: tuple[tuple[str, TokenCheck | None], ...] = ()
+    """By name. One that cannot be built closes the routes that need it."""
+    default_provider: str = ""
+    server: Server | None = None
+    broken: bool = False
+    """A fault in what the host says closes all its routes."""
+
+    def cover(self, shared: Shared, remarks: Remarks) -> Cover:
+        checks = self.of(None, shared, remarks)
+        authorizations, policies = checks or Checks((), Policies(self.addresses))
+        return Cover(self.origin, None, authorizations, policies, broken=checks is None)
+
+    def addresses_of(self, route: Draft | None) -> tuple[AddressFilter, ...]:
+        return (route.policies.address_filters if route else ()) or self.addresses
+
+    def guards(self, spec: Route) -> bool:
+        """Whether the route is meant to be protected, even if that cannot be built."""
+        lists = self.addresses or spec.ip_allow_policy or spec.ip_deny_policy
+        return bool(self.broken or lists) or self.wants_credentials(spec)
+
+    def wants_credentials(self, spec: Route) -> bool:
+        return self._is_authorized(spec) or bool(self._provider(spec))
+
+    def of(self, route: Draft | None, shared: Shared, remarks: Remarks) -> Checks | None:
+        """For a route, or for a rule with no say of its own. None means that it must be closed."""
+        if self.broken:
+            return None
+        spec = route.spec if route else _PLAIN_ROUTE
+        authorizations = self._authorizations(spec)
+        tokens = self._token_checks(route, self._provider(spec), remarks)
+        if authorizations is None or tokens is None:
+            return None
+        origin, wanted, reason = self.origin, self.descriptors, BAD_HOST_LIMIT
+        if route and route.descriptors is not None:
+            origin, wanted, reason = route.origin, route.descriptors, BAD_ROUTE_LIMIT
+        with remarks.catching():
+            here = origin.at("rateLimitPolicy", "global")
+            policies = replace(
+                route.policies if route else NO_POLICIES,
+                address_filters=self.addresses_of(route),
+                token_checks=tokens,
+                local_limits=(route.policies.local_limits if route else ()) or self.local_limits,
+                global_limit=global_limit(here, wanted, shared.gateway.ref, shared, remarks, reason),
+            )
+            return Checks(authorizations, policies.compact())
+        return None
+
+    def _is_authorized(self, spec: Route) -> bool:
+        if self.server is None:
+            return False
+        return not spec.auth_policy.disabled if spec.auth_policy else self.server.by_default
+
+    def _authorizations(self, spec: Route) -> tuple[Authorization, ...] | None:
+        if not (self.server and self._is_authorized(spec)):
+            return ()
+        context = spec.auth_policy.context if spec.auth_policy else {}
+        return (with_context(self.server.authorization, context),) if self.server.authorization else None
+
+    def _provider(self, spec: Route) -> str:
+        policy = spec.jwt_verification_policy
+        if policy is None:
+            return self.default_provider
+        return policy.require or ("" if policy.disabled else self.default_provider)
+
+    def _token_checks(
+        self, route: Draft | None, name: str, remarks: Remarks
+    ) -> tuple[TokenCheck, ...] | None:
+        if not name:
+            return ()
+        providers = dict(self.providers)
+        if route and name not in providers:
+            message = (
+                f"has no provider {name!r:.80}, which {route.origin.ref} requires; that route answers 500"
+            )
+            remarks.fail(self.origin.at("jwtProviders"), f"{JWT}JWTProviderNotDefined", message)
+        check = providers.get(name)
+        return (check,) if check else None

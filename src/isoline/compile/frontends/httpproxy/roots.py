@@ -1,0 +1,128 @@
+"""A root and all that it includes, as one claim on its host."""
+
+from msgspec.structs import replace
+
+from isoline.api.contour.httpproxy import HTTPProxy, Route, VirtualHost
+from isoline.compile.claims import Api
+from isoline.compile.default_gateway.attachment import HostClaim
+from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS
+from isoline.compile.frontends.httpproxy.host_protections import read_protections
+from isoline.compile.frontends.httpproxy.includes.branches import Branches
+from isoline.compile.frontends.httpproxy.includes.inclusion import Reached, final_stream
+from isoline.compile.frontends.httpproxy.parts import Part
+from isoline.compile.frontends.httpproxy.protections import Protections
+from isoline.compile.frontends.httpproxy.rules import HostTerms, RuleBuilder, served
+from isoline.compile.frontends.httpproxy.schema import Mistakes
+from isoline.compile.frontends.httpproxy.tls import termination
+from isoline.compile.objects import seniority
+from isoline.compile.policies.cors import cors
+from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.resolve.shared import Shared
+from isoline.identity import Ref
+from isoline.model.gateways import Stream
+from isoline.model.record import Origin
+from isoline.model.rules import checks_of
+
+_NO_LISTENER = "ListenerError/ErrorIdentifyingListener"
+
+
+class Root:
+    """After `claim`, it has the objects that it `reached`, and `remarks` on those and on itself."""
+
+    def __init__(self, proxy: HTTPProxy, host: VirtualHost, branches: Branches, shared: Shared) -> None:
+        self._proxy, self._host, self._branches, self._shared = proxy, host, branches, shared
+        self._spec = Origin(proxy.ref, ("spec",))
+        self._origin = self._spec.at("virtualhost")
+        self._mistakes = Mistakes.of(proxy)
+        self.remarks = Remarks()
+        self.reached: set[Ref] = set()
+        if self._mistakes.in_whole or self._mistakes.within(self._origin):
+            self._protections = Protections(self._origin, broken=True)
+        else:
+            self._protections = read_protections(self._origin, host, shared, self.remarks)
+
+    def claim(self, part: Part) -> HostClaim:
+        """A root that cannot be served still holds its name, so that no broader route takes its requests."""
+        tls = self._host.tls
+        validation = tls.client_validation if tls else None
+        needs_tls = bool(validation and validation.ca_secret and not validation.optional_client_certificate)
+        cover = replace(self._protections.cover(self._shared, self.remarks), needs_tls=needs_tls)
+        held = HostClaim(self._origin, Api.PROXY, seniority(self._proxy), self._host.fqdn, cover=cover)
+        if not self._mistakes.within(self._origin.at("tls")):
+            with self.remarks.catching():
+                return self._served(held, part)
+        # Another object's certificate could let clients in whom this one would have checked.
+        return replace(held, cover=replace(cover, broken=cover.broken or validation is not None))
+
+    def _served(self, held: HostClaim, part: Part) -> HostClaim:
+        spec, host, origin = self._proxy.spec, self._host, self._origin
+        if not (spec.routes or spec.includes or spec.tcpproxy or self._mistakes.within(self._spec)):
+            raise PolicyError(
+                self._spec, "SpecError/NothingDefined", "must have routes, includes or tcpproxy"
+            )
+        if host.tls:
+            ending = termination(origin.at("tls"), host, self._shared, self.remarks)
+            held = replace(
+                held, termination=ending, fallback=bool(ending and host.tls.enable_fallback_certificate)
+            )
+        self._check_ports()
+        if spec.tcpproxy:
+            self._check_tcp()
+            stream = final_stream(self._proxy.ref, part.tcp, self._branches.parts, self.reached, self.remarks)
+            if stream is None:
+                return replace(held, termination=None, fallback=False)
+            held = replace(held, stream=self._protected(stream), fallback=False)
+        elif host.tls and host.tls.passthrough:
+            self.remarks.warn(
+                origin.at("tls", "passthrough"), IGNORED_FIELD, "serves nothing without tcpproxy"
+            )
+        return self._with_rules(held, part)
+
+    def _with_rules(self, held: HostClaim, part: Part) -> HostClaim:
+        tls, here = self._host.tls, self._origin.at("corsPolicy")
+        sharing = None if self._mistakes.within(here) else cors(here, self._host.cors_policy, self.remarks)
+        verifies_clients = bool(tls and tls.client_validation)
+        terms = HostTerms(self._proxy.ref, self._protections, sharing, tls is not None, verifies_clients)
+        entries = self._branches.entries(terms, part.includes, self.reached, self.remarks)
+        own = [Reached(NO_CONDITIONS, route) for route in part.routes]
+        entries += RuleBuilder(terms, self._shared, self.remarks).entries(own)
+        assert held.cover
+        entries = served(entries, checks_of(held.cover.authorizations, held.cover.policies))
+        return replace(
+            held,
+            plain=tuple(each.over_plain_http for each in entries),
+            secure=tuple(each.rule for each in entries) if held.termination and not held.stream else (),
+            cover=replace(held.cover, cors=sharing),
+        )
+
+    def _check_ports(self) -> None:
+        gateway = self._shared.gateway
+        ports = gateway.ports()
+        if self._host.tls and ports.secure is None:
+            raise PolicyError(self._origin.at("tls"), _NO_LISTENER, gateway.lacks_port(tls=True))
+        if ports.plain is None and not self._host.tls:
+            raise PolicyError(self._origin, _NO_LISTENER, gateway.lacks_port(tls=False))
+
+    def _check_tcp(self) -> None:
+        host, here = self._host, self._spec.at("tcpproxy")
+        if host.tls is None:
+            message = "needs virtualhost.tls, with secretName or passthrough"
+            raise PolicyError(here, "TCPProxyError/TLSMustBeConfigured", message)
+        if host.rate_limit_policy:
+            message = "has no requests to count, so the host's rate limits do not apply to it"
+            self.remarks.warn(here, "TCPProxyError/IgnoredField", message)
+
+    def _protected(self, stream: Stream) -> Stream:
+        protections = self._protections
+        if protections.broken:
+            why = "because of the error in virtualhost"
+        elif protections.wants_credentials(Route()):
+            why = (
+                "because it cannot enforce the host's authorization or default JWT provider; "
+                "set authorization.authPolicy.disabled, or make no provider the default, to do without"
+            )
+        else:
+            return replace(stream, address_filters=protections.addresses)
+        here = self._spec.at("tcpproxy")
+        self.remarks.fail(here, "TCPProxyError/UnsupportedProtection", f"closes every connection, {why}")
+        return Stream(here)

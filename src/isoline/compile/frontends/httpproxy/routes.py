@@ -1,0 +1,106 @@
+"""One route, as far as it can be built without knowing the includes and the host that lead to it."""
+
+from msgspec.structs import replace
+
+from isoline.api.contour.httpproxy import Route
+from isoline.api.contour.policies import PathRewritePolicy
+from isoline.compile.frontends.httpproxy.conditions import Conditions, read_conditions
+from isoline.compile.frontends.httpproxy.forwarding import Forwarding
+from isoline.compile.frontends.httpproxy.schema import Mistakes
+from isoline.compile.http_text import as_path
+from isoline.compile.policies.addresses import address_filters
+from isoline.compile.policies.answers import direct_response, redirect
+from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.policies.headers import cookie_changes
+from isoline.compile.policies.rate_limits import Descriptors, descriptors, for_rule, local_limits
+from isoline.compile.resolve.shared import Shared
+from isoline.model.matching.matches import PathKind
+from isoline.model.matching.path_escapes import normal_spelling
+from isoline.model.policies import NO_POLICIES, Policies
+from isoline.model.record import Origin, Record
+from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Redirect, Respond
+
+
+class Draft(Record, frozen=True):
+    origin: Origin
+    spec: Route
+    conditions: Conditions
+    action: Forward | Redirect | Respond | None = None
+    """None for a route that is spoilt."""
+    request_headers: HeaderChanges = NO_CHANGES
+    response_headers: HeaderChanges = NO_CHANGES
+    policies: Policies = NO_POLICIES
+    descriptors: Descriptors | None = None
+    replacements: tuple[tuple[str, str], ...] = ()
+    """For the matched prefix, by prefix. The empty one stands for any other."""
+
+
+def draft(origin: Origin, spec: Route, mistakes: Mistakes, shared: Shared, remarks: Remarks) -> Draft:
+    conditions = read_conditions(origin.at("conditions"), spec.conditions, mistakes, remarks)
+    if mistakes.at(origin):
+        conditions = replace(conditions, whole=False)
+    spoilt = Draft(origin, spec, conditions)
+    if conditions.whole and not mistakes.within(origin):
+        with remarks.catching():
+            return _with_action(_with_policies(spoilt, remarks), shared, remarks)
+    return spoilt
+
+
+def _with_policies(route: Draft, remarks: Remarks) -> Draft:
+    origin, spec = route.origin, route.spec
+    if (tokens := spec.jwt_verification_policy) and tokens.require and tokens.disabled:
+        reason = "JWTVerificationError/InvalidJWTVerificationPolicy"
+        raise PolicyError(origin.at("jwtVerificationPolicy"), reason, "cannot have both require and disabled")
+    limits, here = spec.rate_limit_policy, origin.at("rateLimitPolicy")
+    policies = Policies(
+        address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy),
+        local_limits=local_limits(here.at("local"), limits.local, remarks) if limits else (),
+        cookies=cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
+    )
+    return replace(
+        route,
+        policies=for_rule(policies, route.conditions).compact(),
+        descriptors=descriptors(here.at("global"), limits.global_) if limits else None,
+        replacements=_replacements(
+            origin.at("pathRewritePolicy"), spec.path_rewrite_policy, route.conditions
+        ),
+    )
+
+
+def _with_action(route: Draft, shared: Shared, remarks: Remarks) -> Draft:
+    origin, spec = route.origin, route.spec
+    if sum(map(bool, (spec.services, spec.request_redirect_policy, spec.direct_response_policy))) != 1:
+        message = "must have exactly one of services, requestRedirectPolicy and directResponsePolicy"
+        raise PolicyError(origin, "RouteError/RouteActionCountNotValid", message)
+    if spec.services:
+        action, request, response = Forwarding(origin, spec, shared, remarks).build()
+        return replace(route, action=action, request_headers=request, response_headers=response)
+    if spec.response_headers_policy:
+        remarks.warn(origin.at("responseHeadersPolicy"), IGNORED_FIELD, "has no effect without services")
+    if spec.request_redirect_policy:
+        return replace(
+            route, action=redirect(origin.at("requestRedirectPolicy"), spec.request_redirect_policy)
+        )
+    assert spec.direct_response_policy
+    return replace(
+        route, action=direct_response(origin.at("directResponsePolicy"), spec.direct_response_policy)
+    )
+
+
+def _replacements(
+    origin: Origin, policy: PathRewritePolicy | None, conditions: Conditions
+) -> tuple[tuple[str, str], ...]:
+    replacements: dict[str, str] = {}
+    for position, each in enumerate(policy.replace_prefix if policy else ()):
+        here = origin.at("replacePrefix", position)
+        if conditions.kind is not PathKind.PREFIX:
+            raise PolicyError(
+                here, "PrefixReplaceError/MustHavePrefix", "needs a route that matches by prefix"
+            )
+        if (prefix := normal_spelling(each.prefix)) in replacements:
+            reason = "DuplicateReplacement" if each.prefix else "AmbiguousReplacement"
+            raise PolicyError(
+                here, f"PrefixReplaceError/{reason}", "is for the same prefix as an earlier one"
+            )
+        replacements[prefix] = as_path(each.replacement, keep="?[]")
+    return tuple(replacements.items())

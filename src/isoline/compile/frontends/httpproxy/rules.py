@@ -1,0 +1,207 @@
+"""The routes that a root reaches, as the rules of its host.
+
+No rank has a position in it, so that one more include changes no other's rules. The merge keeps the order
+of rules that rank alike, so they are handed over last to first: the later of two identical ones wins.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from isoline.compile.default_gateway.precedence import rank
+from isoline.compile.frontends.httpproxy.conditions import BAD_PATH, Conditions, check_agreement
+from isoline.compile.frontends.httpproxy.includes.inclusion import Gap, Reached
+from isoline.compile.frontends.httpproxy.protections import Protections
+from isoline.compile.frontends.httpproxy.routes import Draft
+from isoline.compile.policies.faults import IGNORED_FIELD, Remarks
+from isoline.compile.regexes import regex_error, widened
+from isoline.compile.resolve.shared import Shared
+from isoline.identity import Ref
+from isoline.model.matching.matches import PathKind
+from isoline.model.policies import Cors, Policies
+from isoline.model.record import Origin, Record
+from isoline.model.rules import TO_HTTPS, Forward, PathChange, Respond, Rule, closed_answer
+
+_SPOILT, _NO_CHILD = Respond(500), Respond(502)
+_UNKNOWN_CHECKS = frozenset({object()})
+"""Of a route that cannot be built. No other has them."""
+_INSECURE = "RouteError/InsecureRoute"
+
+
+class HostTerms(Record, frozen=True, cache_hash=True):
+    """All that the routes under a root take from it."""
+
+    root: Ref
+    protections: Protections
+    cors: Cors | None
+    has_tls: bool
+    verifies_clients: bool
+
+
+class Entry(NamedTuple):
+    """A rule, and what it takes for it to be served."""
+
+    rule: Rule
+    over_plain_http: Rule
+    implied: bool = False
+    """By a prefix replacement. It gives way to a written one."""
+    missed: frozenset[object] | None = None
+    """For a closed rule under a duplicate include: it is needed only if another would lack these checks."""
+
+
+class RuleBuilder:
+    def __init__(self, host: HostTerms, shared: Shared, remarks: Remarks) -> None:
+        self._host, self._protections = host, host.protections
+        self._shared, self._remarks = shared, remarks
+
+    def entries(self, found: Sequence[Reached | Gap]) -> Iterator[Entry]:
+        for each in found:
+            if isinstance(each, Gap):
+                yield self._entry(self._gap(each), None)
+            elif each.inherited.duplicate:
+                yield from self._unserved(each)
+            else:
+                for position, rule in enumerate(self._rules(each)):
+                    yield self._entry(rule, each.route, implied=position > 0)
+
+    def _entry(self, rule: Rule, route: Draft | None, implied: bool = False) -> Entry:
+        return Entry(rule, rule if self._is_plain(route) else self._to_https(rule, route), implied)
+
+    def _gap(self, gap: Gap) -> Rule:
+        rule = _spoilt(gap.origin, gap.conditions)
+        if checks := self._protections.of(None, self._shared, self._remarks):
+            return replace(
+                rule, action=_NO_CHILD, authorizations=checks.authorizations, policies=checks.policies
+            )
+        return rule
+
+    def _unserved(self, reached: Reached) -> Iterator[Entry]:
+        """Nothing is reported, since the include has its error already."""
+        if not self._protections.guards(reached.route.spec):
+            return
+        quiet = RuleBuilder(self._host, self._shared, Remarks())
+        meant = next(quiet._rules(reached))
+        closed = Rule(meant.origin, meant.match, closed_answer(), meant.rank)
+        yield quiet._entry(closed, reached.route)._replace(missed=meant.checks or _UNKNOWN_CHECKS)
+
+    def _rules(self, reached: Reached) -> Iterator[Rule]:
+        """The rule as written, then any that it implies."""
+        route, conditions = reached.route, self._conditions(reached)
+        guards = self._protections.guards(route.spec)
+        if not (conditions.whole or guards):
+            return  # With nothing to protect, a guess at its match would only harm its neighbours.
+        rule, checks = _spoilt(route.origin, conditions), None
+        with self._remarks.catching():
+            check_agreement(route.origin.at("conditions"), conditions)
+            if route.action and conditions.whole:
+                checks = self._protections.of(route, self._shared, self._remarks)
+        if checks is None or route.action is None:
+            yield replace(rule, action=closed_answer()) if guards else rule
+            return
+        rule = replace(
+            rule,
+            action=route.action,
+            request_headers=route.request_headers,
+            response_headers=route.response_headers,
+            cors=self._host.cors,
+            authorizations=checks.authorizations,
+            policies=checks.policies,
+            edge_features=True,
+        )
+        yield from _rewritten(rule, dict(route.replacements)) if route.replacements else [rule]
+
+    def _conditions(self, reached: Reached) -> Conditions:
+        inherited, route = reached
+        conditions = inherited.then(route.conditions)
+        if conditions.kind is PathKind.REGEX and (error := regex_error(conditions.path)):
+            self._remarks.fail(
+                route.origin.at("conditions"), BAD_PATH, f"with the prefix of its includes, it {error}"
+            )
+            path = widened(conditions.path)
+            return replace(conditions, path=path, whole=False, lost=len(conditions.path) - len(path))
+        return conditions
+
+    def _is_plain(self, route: Draft | None) -> bool:
+        """Whether plain HTTP gets the route itself, rather than a redirect."""
+        if not self._host.has_tls:
+            return True
+        if route is None or not route.spec.permit_insecure:
+            return False
+        here, warn = route.origin.at("permitInsecure"), self._remarks.warn
+        if self._shared.settings.disable_permit_insecure:
+            warn(
+                here, IGNORED_FIELD, "is ignored, because of disablePermitInsecure in the configuration file"
+            )
+            return False
+        if self._host.verifies_clients:
+            warn(here, _INSECURE, "lets clients reach this route without a certificate")
+        if self._protections.wants_credentials(route.spec):
+            message = (
+                "makes clients send this route's credentials in the clear; "
+                "to check none, disable its authPolicy or jwtVerificationPolicy"
+            )
+            warn(here, _INSECURE, message)
+        return True
+
+    def _to_https(self, rule: Rule, route: Draft | None) -> Rule:
+        is_protected = self._host.verifies_clients or rule.is_protected
+        policies = Policies(self._protections.addresses_of(route), leads_to_protected=is_protected)
+        return Rule(rule.origin, rule.match, TO_HTTPS, rule.rank, policies=policies.compact())
+
+
+def served(entries: Sequence[Entry], host_checks: frozenset[object]) -> list[Entry]:
+    """Those of a whole host that take effect, last to first. Other APIs' rules have only `host_checks`."""
+    written = [each.rule for each in entries if not each.implied and each.missed is None]
+    if len(written) == len(entries):
+        return [*reversed(entries)]
+    winners, stems = {rule.match: rule for rule in written}, Counter(map(_stem, written))
+    elsewhere = {host_checks, *(rule.checks for rule in written if isinstance(rule.action, Forward))}
+
+    def takes_effect(entry: Entry) -> bool:
+        rule, rival = entry.rule, winners.get(entry.rule.match)
+        # As in Contour, `/a/` takes `/a` and `/ab` only if no other route of its object has that prefix.
+        return not entry.implied or (
+            rival is None and (rule.match.path.endswith("/") or stems[_stem(rule)] == 1)
+        )
+
+    kept = [*filter(takes_effect, reversed(entries))]
+    taken = {each.rule.match for each in kept if each.missed is None}
+    # A duplicate include loses to the first, so it closes only what would otherwise reach a broader route.
+    return [
+        each
+        for each in kept
+        if each.missed is None
+        or (each.rule.match not in taken and any(not each.missed <= checks for checks in elsewhere))
+    ]
+
+
+def _spoilt(origin: Origin, conditions: Conditions) -> Rule:
+    match = conditions.match()
+    return Rule(origin, match, _SPOILT, rank(match, lost=conditions.lost))
+
+
+def _stem(rule: Rule) -> tuple[Ref, PathKind, str]:
+    return rule.origin.ref, rule.match.path_kind, rule.match.path.rstrip("/")
+
+
+def _rewritten(rule: Rule, replacements: dict[str, str]) -> list[Rule]:
+    """`/a` and `/a/` each get a rule, so that a replacement neither doubles nor drops a slash."""
+    prefix, forward = rule.match.path or "/", rule.action
+    replacement = replacements.get(prefix) or replacements.get("")
+    if replacement is None or not isinstance(forward, Forward):
+        return [rule]
+
+    def replacing(path: str, text: str) -> Rule:
+        action = replace(forward, path=PathChange(text, whole=False, verbatim=True))
+        return replace(rule, match=replace(rule.match, path=path), action=action)
+
+    if prefix == "/":
+        return [replacing("", replacement)]
+    stem, new = prefix.rstrip("/"), replacement.rstrip("/")
+    bare, slashed = replacing(stem, new or "/"), replacing(f"{stem}/", f"{new}/")
+    if prefix != stem:
+        return [slashed, replace(bare, rank=rank(bare.match))]
+    # It has the written one's rank, so that it takes nothing from a route with more conditions.
+    return [bare, slashed]

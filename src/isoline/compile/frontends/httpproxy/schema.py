@@ -1,0 +1,83 @@
+"""How far a mistake that the schema finds reaches into an HTTPProxy."""
+
+from typing import Self
+
+from isoline.api.contour.httpproxy import HTTPProxy
+from isoline.api.schema.resource import Problem, ProblemKind
+from isoline.compile.findings import is_under, problem_flaw
+from isoline.compile.policies.faults import IGNORED_FIELD, Remarks
+from isoline.compile.validity import SCHEMA_FLAW
+from isoline.identity import FieldPath
+from isoline.model.record import Origin, Record
+
+# To read on past something unknown in or like one of these could widen access.
+_GUARDS = frozenset(
+    {"virtualhost", "conditions", "tls", "clientValidation", "validation", "authorization", "authPolicy"}
+    | {"jwtProviders", "jwtVerificationPolicy", "ipAllowPolicy", "ipDenyPolicy", "rateLimitPolicy"}
+)
+_REASONS = {
+    "fqdn": "VirtualHostError/FQDNNotSpecified",
+    "corsPolicy": "CORSError/PolicyDidNotParse",
+    "responseTimeout": "AuthError/AuthResponseTimeoutInvalid",
+    "timeout": "JWTVerificationError/RemoteJWKSTimeoutInvalid",
+    "cacheDuration": "JWTVerificationError/RemoteJWKSCacheDurationInvalid",
+    "dnsLookupFamily": "JWTVerificationError/RemoteJWKSDNSLookupFamilyInvalid",
+    "timeoutPolicy": "RouteError/TimeoutPolicyNotValid",
+    "healthCheckPolicy": "RouteError/HealthCheckPolicyInvalid",
+    "cookieRewritePolicies": "RouteError/CookieRewritePoliciesInvalid",
+    "requestRedirectPolicy": "RouteError/RequestRedirectPolicy",
+    "slowStartPolicy": "ServiceError/SlowStartInvalid",
+    "port": "ServiceError/ServicePortInvalid",
+    "protocol": "ServiceError/UnsupportedProtocol",
+}
+
+
+class Mistakes(Record, frozen=True):
+    """Nothing may be built from a part that has one, since it holds values that no builder expects."""
+
+    fields: tuple[FieldPath, ...] = ()
+
+    @classmethod
+    def of(cls, proxy: HTTPProxy) -> Self:
+        return cls(tuple(problem.field for problem in proxy.problems if _spoils(problem)))
+
+    def within(self, origin: Origin) -> bool:
+        return any(is_under(field, origin.field) for field in self.fields)
+
+    def at(self, origin: Origin) -> bool:
+        """In this very field, rather than in something that it holds."""
+        return origin.field in self.fields
+
+    @property
+    def in_whole(self) -> bool:
+        """Whether one lies outside every part, or leaves a list of them unread."""
+        return any(
+            field[:2] not in (("spec", "virtualhost"), ("spec", "tcpproxy"))
+            and (len(field) < 3 or field[0] != "spec")
+            for field in self.fields
+        )
+
+
+NO_MISTAKES = Mistakes()
+
+
+def report_mistakes(proxy: HTTPProxy, remarks: Remarks) -> None:
+    for problem in proxy.problems:
+        if _spoils(problem):
+            remarks.errors.append(problem_flaw(proxy, problem, _reason(problem.field)))
+        elif problem.kind is not ProblemKind.DUPLICATE_KEY:
+            remarks.warnings.append(problem_flaw(proxy, problem, IGNORED_FIELD))
+
+
+def _spoils(problem: Problem) -> bool:
+    field = problem.field
+    if problem.kind is ProblemKind.UNKNOWN_FIELD:
+        return problem.suggestion in _GUARDS or not _GUARDS.isdisjoint(field[2:-1])
+    is_harmless = field == ("apiVersion",) or "requestHashPolicies" in field or "perTryTimeout" in field
+    return not is_harmless and problem.kind is not ProblemKind.DUPLICATE_KEY
+
+
+def _reason(field: FieldPath) -> str:
+    if "rateLimitPolicy" in field:
+        return f"{'VirtualHost' if 'virtualhost' in field else 'Route'}Error/RateLimitPolicyNotValid"
+    return next((_REASONS[step] for step in field if isinstance(step, str) and step in _REASONS), SCHEMA_FLAW)

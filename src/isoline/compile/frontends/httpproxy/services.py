@@ -1,0 +1,51 @@
+"""The `services` of a route or a TCP proxy, as upstreams."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from isoline.api.contour.httpproxy import Service
+from isoline.compile.findings import Flaw
+from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.resolve.certificate_delegations import INVALID
+from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.upstream_validation import verified
+from isoline.identity import Ref
+from isoline.model.record import Origin
+from isoline.model.upstreams import HealthCheck, Upstream
+
+_MOST_WEIGHT = 2**32 - 1
+
+
+def service_upstream(
+    origin: Origin, spec: Service, check: HealthCheck | None, shared: Shared, remarks: Remarks
+) -> Upstream | Flaw:
+    """A Flaw is a Service or a port that is not there. Any other fault raises."""
+    ref = Ref("Service", origin.ref.namespace, spec.name)
+    upstream = shared.backends.resolve(origin, ref, spec.port, spec.protocol)
+    if isinstance(upstream, Flaw):
+        if upstream.reason == INVALID:
+            raise PolicyError.of(upstream, "TLSError/SecretNotValid")
+        return upstream
+    if check and spec.health_port not in (None, spec.port):
+        checked = shared.backends.resolve(origin, ref, spec.health_port or 0, spec.protocol)
+        if isinstance(checked, Flaw):
+            return replace(checked, origin=origin.at("healthPort"))
+        check = replace(check, port=checked.port)
+        if upstream.address and checked.address:
+            upstream = replace(upstream, address=replace(upstream.address, health_port=checked.address.port))
+    if spec.validation:
+        here = origin.at("validation")
+        if upstream.tls is None:
+            remarks.warn(here, IGNORED_FIELD, "has no effect, because the protocol is neither tls nor h2")
+        reasons = "ServiceError/TLSUpstreamValidation", "TLSError/CACertificateNotDelegated"
+        upstream = verified(upstream, here, spec.validation, shared.secrets, *reasons)
+    return upstream.tuned(health_check=check) if check else upstream
+
+
+def shares(weights: Sequence[int]) -> list[int]:
+    """Even if there are none, and with a sum that the proxy can hold."""
+    total = sum(weights)
+    if total <= _MOST_WEIGHT:
+        return [weight if total else 1 for weight in weights]
+    return [weight and max(1, weight * (_MOST_WEIGHT // 2) // total) for weight in weights]

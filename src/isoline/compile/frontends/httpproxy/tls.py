@@ -1,0 +1,103 @@
+"""`virtualhost.tls`. Any fault raises, and then the host has no TLS at all."""
+
+from isoline.api.contour import httpproxy as api
+from isoline.compile.findings import Flaw
+from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.resolve.certificate_delegations import NOT_DELEGATED, secret_ref
+from isoline.compile.resolve.shared import Shared
+from isoline.model.gateways import ClientValidation, Termination, TLSVersions
+from isoline.model.record import Origin
+
+_INVALID = "TLSError/TLSConfigNotValid"
+_INCOMPATIBLE = "TLSError/TLSIncompatibleFeatures"
+_BAD_VALIDATION = "TLSError/ClientValidationInvalid"
+
+
+def termination(
+    origin: Origin, host: api.VirtualHost, shared: Shared, remarks: Remarks
+) -> Termination | None:
+    """None for passthrough."""
+    tls = host.tls
+    assert tls
+    if bool(tls.secret_name.strip()) == tls.passthrough:
+        raise PolicyError(origin, _INVALID, "must have exactly one of secretName and passthrough")
+    if tls.passthrough:
+        if tls.client_validation:
+            raise PolicyError(
+                origin.at("clientValidation"), _INCOMPATIBLE, "cannot be combined with passthrough"
+            )
+        if tls.enable_fallback_certificate:
+            remarks.fail(
+                origin.at("enableFallbackCertificate"), _INCOMPATIBLE, "cannot be combined with passthrough"
+            )
+        return None
+    ref = secret_ref(origin, tls.secret_name)
+    if isinstance(found := shared.secrets.key_pair(origin.at("secretName"), ref.namespace, ref.name), Flaw):
+        raise PolicyError.of(found, f"TLSError/{found.reason}")
+    if tls.enable_fallback_certificate:
+        _check_fallback(origin.at("enableFallbackCertificate"), host, tls, shared)
+    asked = tls.client_validation
+    validation = _validation(origin.at("clientValidation"), asked, shared) if asked else None
+    return Termination((ref,), validation, _versions(origin, tls, remarks))
+
+
+def _versions(origin: Origin, tls: api.TLS, remarks: Remarks) -> TLSVersions:
+    def version(key: str, text: str, default: str) -> str:
+        if text not in ("", "1.2", "1.3"):
+            remarks.warn(origin.at(key), IGNORED_FIELD, f"must be 1.2 or 1.3; using {default}")
+            return default
+        return text or default
+
+    usual = TLSVersions()
+    minimum = version("minimumProtocolVersion", tls.minimum_protocol_version, usual.minimum)
+    maximum = version("maximumProtocolVersion", tls.maximum_protocol_version, usual.maximum)
+    if minimum > maximum:
+        raise PolicyError(origin.at("maximumProtocolVersion"), _INVALID, "is below the minimum version")
+    return TLSVersions(minimum, maximum)
+
+
+def _check_fallback(origin: Origin, host: api.VirtualHost, tls: api.TLS, shared: Shared) -> None:
+    if tls.client_validation or host.authorization or host.jwt_providers:
+        message = "cannot be combined with clientValidation, authorization or jwtProviders"
+        raise PolicyError(origin, _INCOMPATIBLE, message)
+    if (ref := shared.settings.fallback_certificate) is None:
+        message = "needs tls.fallback-certificate in the configuration file"
+        raise PolicyError(origin, "TLSError/FallbackNotPresent", message)
+    if isinstance(found := shared.secrets.key_pair(origin, ref.namespace, ref.name), Flaw):
+        reason = "FallbackNotDelegated" if found.reason == NOT_DELEGATED else "FallbackNotValid"
+        raise PolicyError.of(found, f"TLSError/{reason}")
+
+
+def _validation(origin: Origin, spec: api.ClientValidation, shared: Shared) -> ClientValidation:
+    authorities = revocations = b""
+    if spec.ca_secret:
+        authorities = _pem(
+            shared.secrets.authorities(origin.at("caSecret"), secret_ref(origin, spec.ca_secret))
+        )
+    elif spec.crl_secret or not spec.skip_client_cert_validation:
+        message = "is required with crlSecret, and without skipClientCertValidation"
+        raise PolicyError(origin.at("caSecret"), _BAD_VALIDATION, message)
+    if spec.crl_secret:
+        revocations = _pem(
+            shared.secrets.revocations(origin.at("crlSecret"), secret_ref(origin, spec.crl_secret))
+        )
+    details = spec.forward_client_certificate
+    return ClientValidation(
+        authorities,
+        required=True,
+        optional=spec.optional_client_certificate or not authorities,
+        any_certificate=spec.skip_client_cert_validation,
+        revocations=revocations,
+        revokes_leaf_only=spec.crl_only_verify_leaf_cert,
+        forwarded=tuple(name for name in details.__struct_fields__ if getattr(details, name))
+        if details
+        else None,
+    )
+
+
+def _pem(found: bytes | Flaw) -> bytes:
+    if isinstance(found, Flaw):
+        raise PolicyError.of(
+            found, f"TLSError/{NOT_DELEGATED}" if found.reason == NOT_DELEGATED else _BAD_VALIDATION
+        )
+    return found

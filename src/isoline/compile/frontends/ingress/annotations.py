@@ -1,0 +1,128 @@
+"""Contour's annotations on an Ingress. One that cannot be read is left out, with a warning."""
+
+import re
+from collections.abc import Mapping
+
+from isoline.api.contour.policies import RETRY_CONDITIONS
+from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS, Ingress
+from isoline.api.schema.spelling import hint, nearest
+from isoline.compile.findings import Flaw, is_within_item
+from isoline.compile.frontends.ingress.foreign import NGINX, is_true, restricts_access
+from isoline.compile.policies.timeouts import RESPONSE_TIMEOUT, parse_timeout
+from isoline.model.gateways import TLSVersions
+from isoline.model.record import Origin
+from isoline.model.rules import Retry
+
+_PREFIX = "projectcontour.io/"
+_REDIRECT = "ingress.kubernetes.io/force-ssl-redirect"
+_KNOWN = (
+    *("ingress.class", "websocket-routes", "response-timeout", "request-timeout"),
+    *("retry-on", "num-retries", "per-try-timeout"),
+    *("tls-cert-namespace", "tls-minimum-protocol-version", "tls-maximum-protocol-version"),
+)
+
+
+def annotations_of(ingress: Ingress) -> Mapping[str, str]:
+    """Another controller's value that is not a string was still meant to say something."""
+    annotations = ingress.metadata.annotations
+    faulty = (
+        each.field[2] for each in ingress.problems if is_within_item(each.field, ("metadata", "annotations"))
+    )
+    unread = [
+        key for key in map(str, faulty) if key.startswith(FOREIGN_ANNOTATIONS) and annotations.get(key) == ""
+    ]
+    return annotations | dict.fromkeys(unread, "true") if unread else annotations
+
+
+class Annotations:
+    def __init__(self, ingress: Ingress) -> None:
+        self._ref, self._all = ingress.ref, annotations_of(ingress)
+        self.warnings: list[Flaw] = []
+        self.lost_protections: list[Flaw] = []
+        self.is_canary = is_true(self._all.get(NGINX + "canary"))
+        self.has_nginx_regexes = is_true(self._all.get(NGINX + "use-regex")) or bool(
+            self._all.get(NGINX + "rewrite-target")
+        )
+        self.redirects = self._all.get(_REDIRECT) == "true"
+        self.allows_http = self._all.get("kubernetes.io/ingress.allow-http") != "false"
+        self.secret_namespace = self._get("tls-cert-namespace") or ingress.metadata.namespace
+        self.websocket_paths = self._list("websocket-routes")
+        timeout = self._timeout("response-timeout" if self._get("response-timeout") else "request-timeout")
+        self.timeout = RESPONSE_TIMEOUT if timeout is None else timeout
+        """0 means none."""
+        self.retry = self._retry()
+        self.try_timeout = self._timeout("per-try-timeout") or None if self.retry else None
+        self.versions = TLSVersions(
+            self._version("tls-minimum-protocol-version", TLSVersions().minimum),
+            self._version("tls-maximum-protocol-version", TLSVersions().maximum),
+        )
+        self._note_unknown()
+
+    def origin(self, name: str) -> Origin:
+        return Origin(self._ref, ("metadata", "annotations", _PREFIX + name))
+
+    def _get(self, name: str) -> str:
+        return self._all.get(_PREFIX + name, "")
+
+    def _list(self, name: str) -> tuple[str, ...]:
+        return tuple(filter(None, map(str.strip, self._get(name).split(","))))
+
+    def _warn(self, name: str, message: str) -> None:
+        self.warnings.append(Flaw(self.origin(name), "IgnoredAnnotation", message))
+
+    def _timeout(self, name: str) -> float | None:
+        try:
+            return parse_timeout(self._get(name))
+        except ValueError as error:
+            self._warn(name, f"is ignored: it {error}")
+            return None
+
+    def _retry(self) -> Retry | None:
+        conditions = self._list("retry-on")
+        for unknown in (each for each in conditions if each not in RETRY_CONDITIONS):
+            self._warn("retry-on", f"{unknown!r} is not a kind of failure, and is ignored")
+        if known := tuple(each for each in conditions if each in RETRY_CONDITIONS):
+            return Retry(self._retries(), conditions=known)
+        for name in filter(self._get, ("num-retries", "per-try-timeout")):
+            self._warn(name, f"has no effect without {_PREFIX}retry-on")
+        return None
+
+    def _retries(self) -> int:
+        text = self._get("num-retries") or "1"
+        if not re.fullmatch(r"-1|\+?[0-9]{1,9}", text):
+            self._warn("num-retries", "is ignored: it must be a whole number, or -1 for none")
+            return 1
+        return 0 if text == "-1" else int(text) or 1
+
+    def _version(self, name: str, default: str) -> str:
+        version = self._get(name) or default
+        if version in ("1.2", "1.3"):
+            return version
+        self._warn(name, "is ignored: it must be 1.2 or 1.3")
+        return default
+
+    def _note_unknown(self) -> None:
+        for key in sorted(self._all):
+            if key.startswith(_PREFIX) and (name := key.removeprefix(_PREFIX)) not in _KNOWN:
+                meant = nearest(name, _KNOWN)
+                self._warn(name, f"is not an annotation of Ingresses{hint(meant and _PREFIX + meant)}")
+            elif key.startswith(FOREIGN_ANNOTATIONS) and key != _REDIRECT:
+                self._note_foreign(key)
+
+    def _note_foreign(self, key: str) -> None:
+        origin = Origin(self._ref, ("metadata", "annotations", key))
+        if self.is_canary:
+            if key == NGINX + "canary":
+                message = (
+                    "is not supported, so this Ingress serves nothing; its main Ingress has all requests"
+                )
+                self.warnings.append(Flaw(origin, "IgnoredAnnotation", message))
+        elif restricts_access(key, self._all):
+            message = (
+                "may be a protection, which only another controller can enforce, so every path answers 500; "
+                "remove it to serve them without"
+            )
+            self.lost_protections.append(Flaw(origin, "UnsupportedProtection", message))
+        else:
+            message = "is another controller's, and has no effect here"
+            self.warnings.append(Flaw(origin, "IgnoredAnnotation", message))

@@ -1,0 +1,212 @@
+"""One Ingress as claims on hosts. A fault spoils the path, rule or certificate that it is in, and no more."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from isoline.api.kubernetes.ingress import Ingress, IngressBackend, IngressRule, IngressTLS
+from isoline.api.schema.resource import ProblemKind
+from isoline.compile.claims import Api
+from isoline.compile.default_gateway.attachment import HostClaim
+from isoline.compile.default_gateway.precedence import rank
+from isoline.compile.fail_closed import closed
+from isoline.compile.findings import Flaw, is_under
+from isoline.compile.frontends.ingress.annotations import Annotations
+from isoline.compile.frontends.ingress.host_wide import ALL_NAMESPACES
+from isoline.compile.frontends.ingress.paths import closed_match, path_match
+from isoline.compile.intended_names import meant_hostnames
+from isoline.compile.merge.host_policies import solves_challenges
+from isoline.compile.objects import seniority
+from isoline.compile.policies.headers import global_changes, service_variables
+from isoline.compile.resolve.shared import Shared
+from isoline.compile.settings import ContourSettings
+from isoline.identity import FieldPath, Ref, format_field
+from isoline.incremental import Table
+from isoline.model.gateways import Termination
+from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.matching.matches import Match
+from isoline.model.record import Origin
+from isoline.model.rules import TO_HTTPS, Backend, Forward, Handling, Respond, Rule, closed_answer
+from isoline.model.upstreams import Upstream
+
+DEFAULT_BACKEND = ("spec", "defaultBackend")
+
+_UNAVAILABLE = Respond(503)
+_HANDLING = {allowed: Handling(websockets=allowed) for allowed in (False, True)}
+_LAST = "~~"
+"""Sorts after any seniority."""
+
+
+class IngressHosts:
+    def __init__(
+        self,
+        ingress: Ingress,
+        shared: Shared,
+        settings: ContourSettings,
+        host_wide: Table[tuple[str, str], Origin],
+    ) -> None:
+        self._host_wide = host_wide
+        self._ingress, self._shared, self._settings = ingress, shared, settings
+        self._annotations = Annotations(ingress)
+        self._spec = Origin(ingress.ref, ("spec",))
+        self._seniority = seniority(ingress)
+        self._faults = [each.field for each in ingress.problems if each.kind is not ProblemKind.DUPLICATE_KEY]
+        self.is_closed = bool(self._annotations.lost_protections)
+        self.errors = [*self._annotations.lost_protections]
+        self.warnings = self._annotations.warnings
+
+    def claims(self) -> Iterator[HostClaim]:
+        # Served, it could take its main Ingress's paths without their checks.
+        if self._annotations.is_canary:
+            return
+        rules, origins = self._rules()
+        certificates = self._certificates()
+        fallback = self._default_rule()
+        if fallback:
+            origins.setdefault(ANY_HOST, fallback[0].origin)
+        wanted = {name for spec in self._ingress.spec.tls for name in spec.hosts}
+        for hostname in sorted(origins.keys() | certificates.keys()):
+            listed = hostname if hostname in certificates else f"*.{hostname.partition('.')[2]}"
+            origin, termination = certificates.get(listed) or (origins[hostname], None)
+            if refusal := self._shared.gateway.refusal(self._ingress.metadata.namespace, hostname):
+                self.errors.append(Flaw(origins.get(hostname, origin), "NotAllowedByListeners", refusal))
+                continue
+            served = over_http = (*rules[hostname], *fallback)
+            if served and not self.is_closed and (protection := self._protection_of(hostname)):
+                self.errors.append(_closed_by(origins.get(hostname, origin), protection))
+                over_http = tuple(each if solves_challenges(each) else closed(each) for each in served)
+                served = tuple(map(closed, served))
+            yield HostClaim(
+                origin,
+                Api.INGRESS,
+                # Any Ingress's entry for the very name outranks a wildcard.
+                self._seniority if listed == hostname else (_LAST, " ".join(self._seniority)),
+                hostname,
+                plain=self._over_plain_http(over_http) if hostname in origins else (),
+                secure=served if hostname != ANY_HOST else (),
+                termination=termination,
+                wants_tls=not wanted.isdisjoint((hostname, listed)),
+            )
+
+    def _protection_of(self, hostname: str) -> Origin | None:
+        own = hostname, self._ingress.metadata.namespace
+        return self._host_wide.get((hostname, ALL_NAMESPACES)) or self._host_wide.get(own)
+
+    def _is_spoilt(self, field: FieldPath, but_for: str = "") -> bool:
+        return any(is_under(each, field) and not is_under(each, (*field, but_for)) for each in self._faults)
+
+    def _over_plain_http(self, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+        """An ACME solver is always served here, since there may be no certificate without it."""
+        if self._annotations.redirects:
+            return tuple(
+                each if solves_challenges(each) else replace(each, action=TO_HTTPS) for each in rules
+            )
+        return rules if self._annotations.allows_http else tuple(filter(solves_challenges, rules))
+
+    def _rules(self) -> tuple[dict[str, list[Rule]], dict[str, Origin]]:
+        rules: dict[str, list[Rule]] = defaultdict(list)
+        origins: dict[str, Origin] = {}
+        for position, spec in enumerate(self._ingress.spec.rules):
+            origin = self._spec.at("rules", position)
+            hostnames: tuple[str, ...] = (spec.host or ANY_HOST,)
+            # With a misspelt host, a rule would take every host's requests.
+            if self._is_spoilt(origin.field, but_for="http"):
+                hostnames = meant_hostnames([spec.host or ""]) if self.is_closed else ()
+            for hostname in hostnames:
+                origins.setdefault(hostname, origin)
+                rules[hostname] += self._path_rules(origin, spec, position)
+        return rules, origins
+
+    def _path_rules(self, rule_origin: Origin, rule: IngressRule, rule_position: int) -> Iterator[Rule]:
+        for position, spec in enumerate(rule.http.paths if rule.http else ()):
+            origin = rule_origin.at("http", "paths", position)
+            found = None if self._is_spoilt(origin.field, but_for="backend") else path_match(origin, spec)
+            if isinstance(found, Flaw):
+                self.errors.append(found)
+            if self.is_closed:
+                match, ranks_as = closed_match(origin, spec, self._annotations.has_nginx_regexes)
+            elif isinstance(found, Match):
+                match = ranks_as = found
+            else:
+                continue
+            action = self._action(origin.at("backend"), spec.backend, spec.path or "/")
+            precedence = rank(ranks_as, *self._seniority, rule_position, position)
+            yield Rule(origin, match, action, precedence, edge_features=True)
+
+    def _default_rule(self) -> tuple[Rule, ...]:
+        backend, origin = self._ingress.spec.default_backend, Origin(self._ingress.ref, DEFAULT_BACKEND)
+        if backend is None:
+            return ()
+        precedence = rank(Match(), _LAST, *self._seniority)
+        return (Rule(origin, Match(), self._action(origin, backend, "/"), precedence, edge_features=True),)
+
+    def _action(self, origin: Origin, spec: IngressBackend, path: str) -> Forward | Respond:
+        """A path whose backend is broken still answers, so that its requests reach no broader path."""
+        if self.is_closed:
+            return closed_answer()
+        if self._is_spoilt(origin.field):
+            return _UNAVAILABLE
+        upstream = self._upstream(origin, spec)
+        if isinstance(upstream, Flaw):
+            self.errors.append(upstream)
+            return _UNAVAILABLE
+        annotations = self._annotations
+        return Forward(
+            (self._backend(upstream),),
+            timeout=annotations.timeout,
+            try_timeout=annotations.try_timeout,
+            retry=annotations.retry,
+            handling=_HANDLING[path in annotations.websocket_paths],
+        )
+
+    def _upstream(self, origin: Origin, spec: IngressBackend) -> Upstream | Flaw:
+        if spec.service is None:
+            return Flaw(origin.at("resource"), "UnsupportedBackend", "only a Service can be a backend")
+        service = Ref("Service", self._ingress.metadata.namespace, spec.service.name)
+        port = spec.service.port
+        return self._shared.backends.resolve(origin.at("service"), service, port.name or port.number)
+
+    def _backend(self, upstream: Upstream) -> Backend:
+        settings = self._settings
+        if not settings.headers_apply_to_ingress:
+            return Backend(upstream)
+        variables = service_variables(upstream)
+        return Backend(
+            upstream,
+            request_headers=global_changes(settings.request_headers, variables),
+            response_headers=global_changes(settings.response_headers, variables),
+        )
+
+    def _certificates(self) -> dict[str, tuple[Origin, Termination]]:
+        found: dict[str, tuple[Origin, Termination]] = {}
+        for position, spec in enumerate(self._ingress.spec.tls):
+            origin = self._spec.at("tls", position)
+            if self._is_spoilt(origin.field):
+                continue
+            if not spec.hosts:
+                self.warnings.append(Flaw(origin, "IgnoredField", "lists no hosts, so it has no effect"))
+            elif isinstance(termination := self._termination(origin.at("secretName"), spec), Flaw):
+                self.errors.append(termination)
+            else:
+                found = dict.fromkeys(spec.hosts, (origin, termination)) | found
+        return found
+
+    def _termination(self, origin: Origin, spec: IngressTLS) -> Termination | Flaw:
+        annotations = self._annotations
+        if annotations.versions.minimum > annotations.versions.maximum:
+            message = "is below the minimum version, so no host is served over TLS"
+            return Flaw(annotations.origin("tls-maximum-protocol-version"), "TLSConfigNotValid", message)
+        namespace, _, name = spec.secret_name.rpartition("/")
+        if not name:
+            return Flaw(origin, "SecretNotValid", "must name a Secret")
+        secret = self._shared.secrets.key_pair(origin, namespace or annotations.secret_namespace, name)
+        return secret if isinstance(secret, Flaw) else Termination((secret,), versions=annotations.versions)
+
+
+def _closed_by(origin: Origin, protection: Origin) -> Flaw:
+    message = (
+        f"answers 500, because {protection.ref} {format_field(protection.field)} may protect the whole host, "
+        "which only another controller can enforce"
+    )
+    return Flaw(origin, "UnsupportedProtection", message)

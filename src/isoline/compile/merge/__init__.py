@@ -1,0 +1,1 @@
+"""Settles all front ends' claims into the model."""

@@ -1,0 +1,83 @@
+"""Rules for the gRPC-Web and REST requests that stand for the calls of a host's gRPC rules.
+
+Each stands directly after its gRPC rule and does what that does. A method that an earlier rule protects
+must not be reachable through a later, broader one, which is why this needs all the rules of a host.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from isoline.compile.regexes import takes_path
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.policies import RestMethod, Transcoding
+from isoline.model.rules import Respond, Rule
+
+_WEB = ValueMatch("content-type", ValueKind.PREFIX, "application/grpc-web")
+_PREFLIGHT = ValueMatch("access-control-request-method", ValueKind.PRESENT, "")
+_LONGEST_REGEX = 3000
+"""In characters, which keeps its program well under the proxy's limit."""
+
+
+def with_grpc_entries(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    calls = {position: rule.policies for position, rule in enumerate(rules) if rule.match.grpc_only}
+    if not any(each.grpc_web or each.transcoding for each in calls.values()):
+        return rules
+    last_web = max((position for position, each in calls.items() if each.grpc_web), default=0)
+    found: list[Rule] = []
+    for position, rule in enumerate(rules):
+        policies = rule.policies
+        if not rule.match.grpc_only:
+            found.append(rule)
+            continue
+        found.append(replace(rule, policies=replace(policies, grpc_web=False, transcoding=None)))
+        web = replace(rule.match, grpc_only=False, headers=(*rule.match.headers, _WEB))
+        if policies.grpc_web:
+            found += _entry(replace(rule, policies=replace(policies, transcoding=None)), [web])
+        elif rule.guards and position < last_web:
+            found.append(Rule(rule.origin, web, Respond(404), rule.rank, rule.name, up_to=rule.up_to))
+        if policies.transcoding:
+            found += _rest(rule, policies.transcoding, rules[:position])
+    return tuple(found)
+
+
+def _rest(rule: Rule, transcoding: Transcoding, earlier: Sequence[Rule]) -> Iterator[Rule]:
+    rivals = [each for each in earlier if each.match.grpc_only and each.origin != rule.origin]
+    methods = tuple(
+        method
+        for method in transcoding.methods
+        if takes_path(rule.match, method.path) and not any(_keeps(each, method) for each in rivals)
+    )
+    patterns: dict[str, list[str]] = defaultdict(list)
+    for method in methods:
+        for verb, pattern in method.bindings:
+            joined = patterns[verb]
+            if joined and len(joined[-1]) + len(pattern) < _LONGEST_REGEX:
+                joined[-1] += f"|{pattern}"
+            else:
+                joined.append(pattern)
+    matches = [
+        Match(PathKind.REGEX, regex, None if verb == "*" else verb, rule.match.headers)
+        for verb, joined in patterns.items()
+        for regex in joined
+    ]
+    policies = replace(rule.policies, grpc_web=False, transcoding=replace(transcoding, methods=methods))
+    return _entry(replace(rule, policies=policies), matches)
+
+
+def _keeps(rule: Rule, method: RestMethod) -> bool:
+    """Whether this rule stops later ones from offering the method."""
+    if not takes_path(rule.match, method.path):
+        return False
+    transcoding = rule.policies.transcoding
+    offers_it = transcoding is not None and method in transcoding.methods
+    return not rule.match.headers or (rule.guards and not offers_it)
+
+
+def _entry(rule: Rule, matches: Sequence[Match]) -> Iterator[Rule]:
+    for match in matches:
+        yield replace(rule, match=match)
+        if rule.cors:  # A preflight has neither the method nor the headers of its request.
+            preflight = replace(match, method="OPTIONS", headers=(_PREFLIGHT,))
+            yield Rule(rule.origin, preflight, Respond(404), rule.rank, rule.name, cors=rule.cors)

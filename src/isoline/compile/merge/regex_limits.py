@@ -1,0 +1,183 @@
+"""What a namespace's regular expressions may cost a host, whose every request is tried against them.
+
+The cost of an expression is the size of its RE2 program, or far more if it needs many states. One that starts
+with literal text fails at once on other paths, so it counts only for the requests that start with that text.
+"""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from isoline.compile.claims import SHARED_RANK, RuleClaim
+from isoline.compile.default_gateway.precedence import rank, string_prefix
+from isoline.compile.fail_closed import closed
+from isoline.compile.merge.regex_states import has_few_states
+from isoline.compile.regexes import literal_start, program_size
+from isoline.model.gateways import Overruling, Shadow
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.rules import Rule
+
+MOST_FOR_A_REQUEST = 20_000
+MOST_IN_ALL = 250_000
+_START_COMPARED = 64
+
+
+_Place = tuple[int, int]
+"""Of a claim, and of a rule in it."""
+
+
+def within_regex_limits(claims: list[RuleClaim]) -> tuple[list[RuleClaim], tuple[Shadow, ...]]:
+    """Rules that do not fit are dropped or, if they protect, closed."""
+    by_namespace: dict[str, dict[_Place, Rule]] = defaultdict(dict)
+    for number, claim in enumerate(claims):
+        for position, rule in enumerate(claim.rules):
+            match = rule.match
+            if match.path_kind is PathKind.REGEX or (
+                (match.headers or match.query) and _value_regexes(match)
+            ):
+                by_namespace[rule.origin.ref.namespace][number, position] = rule
+    refused = {place: rules[place] for rules in by_namespace.values() for place in _refused(rules)}
+    if not refused:
+        return claims, ()
+    exposed = _Exposed([each for each in refused.values() if each.is_protected])
+    told = {each.origin for each in refused.values()}
+    kept = []
+    for number, claim in enumerate(claims):
+        rules = []
+        for position, rule in enumerate(claim.rules):
+            if (number, position) in refused:
+                rules += [_without_regexes(rule)] if rule.is_protected else []
+            elif exposed.is_reached_by(rule):
+                rules.append(closed(rule))
+                told.add(rule.origin)
+            else:
+                rules.append(rule)
+        kept.append(replace(claim, rules=tuple(rules)))
+    return kept, tuple(Shadow(each, each, Overruling.REGEX_LIMIT) for each in sorted(told, key=repr))
+
+
+def _path_regexes(match: Match) -> list[str]:
+    return [match.path] if match.path_kind is PathKind.REGEX else []
+
+
+def _value_regexes(match: Match) -> list[str]:
+    return [each.value for each in (*match.headers, *match.query) if each.kind is ValueKind.REGEX]
+
+
+def _regexes(rule: Rule) -> list[str]:
+    return _path_regexes(rule.match) + _value_regexes(rule.match)
+
+
+def _worst_cost(pattern: str) -> int:
+    return 5000 + 20 * program_size(pattern)
+
+
+def _cost(pattern: str) -> int:
+    return program_size(pattern) if has_few_states(pattern) else _worst_cost(pattern)
+
+
+def _refused(rules: dict[_Place, Rule]) -> Iterator[_Place]:
+    """Protected rules go first, and then the smallest. Those with many states go last."""
+    if sum(_worst_cost(each) for rule in rules.values() for each in _regexes(rule)) <= MOST_FOR_A_REQUEST:
+        return
+    sizes = {place: sum(map(program_size, _regexes(rule))) for place, rule in rules.items()}
+    in_all, load, last = 0, _Load(), []
+    for place in sorted(
+        rules, key=lambda each: (not rules[each].is_protected, sizes[each], *_name(rules[each]))
+    ):
+        in_all += sizes[place]  # Even if it is refused, since counting its states takes time too.
+        if in_all <= MOST_IN_ALL and not all(map(has_few_states, _regexes(rules[place]))):
+            last.append(place)
+        elif in_all > MOST_IN_ALL or not load.admits(rules[place].match):
+            yield place
+    yield from (place for place in last if not load.admits(rules[place].match))
+
+
+class _Load:
+    """What requests pay for the matches so far, by the literal start of their paths."""
+
+    def __init__(self) -> None:
+        self._own = Counter[str]()
+        self._heaviest = Counter[str]()
+        """What the costliest request pays for this start and for longer ones."""
+
+    def admits(self, match: Match) -> bool:
+        own, heaviest = self._own, self._heaviest
+        of_path = sum(map(_cost, _path_regexes(match)))
+        of_values = sum(map(_cost, _value_regexes(match)))  # Envoy tests headers before the path.
+        start = _start(match)[:_START_COMPARED]
+        starts = [start[:end] for end in range(len(start), -1, -1)]
+        paid = sum(own[shorter] for shorter in starts[1:]) + heaviest[start] + of_path
+        if max(paid, heaviest[""]) + of_values > MOST_FOR_A_REQUEST:
+            return False
+        own[start] += of_path
+        heaviest[start] += of_path
+        for longer, shorter in itertools.pairwise(starts):
+            heaviest[shorter] = max(heaviest[shorter], own[shorter] + heaviest[longer])
+        own[""] += of_values
+        heaviest[""] += of_values
+        return True
+
+
+def _name(rule: Rule) -> tuple[object, ...]:
+    """Settles ties whatever the order of the claims."""
+    return rule.origin.ref, rule.origin.field[:3], repr((rule.origin.field, rule.match, rule.rank))
+
+
+def _start(match: Match) -> str:
+    return literal_start(match.path) if match.path_kind is PathKind.REGEX else match.path
+
+
+def _without_regexes(rule: Rule) -> Rule:
+    """It ranks as the prefix that it has become, so that it takes no neighbour's more specific path."""
+    match = rule.match
+    match = replace(match, headers=_present(match.headers), query=_present(match.query))
+    if match.path_kind is not PathKind.REGEX:
+        return closed(replace(rule, match=match))
+    prefix = string_prefix(_start(match) or "/")
+    match = replace(match, path_kind=prefix.path_kind, path=prefix.path)
+    if rule.within or match.grpc_only:
+        return closed(replace(rule, match=match))
+    # One more character puts it before a rule with this very prefix.
+    place = (*rank(match, lost=1)[:SHARED_RANK], *rule.rank[SHARED_RANK:])
+    return closed(replace(rule, match=match, rank=place))
+
+
+def _present(tests: tuple[ValueMatch, ...]) -> tuple[ValueMatch, ...]:
+    return tuple(
+        ValueMatch(each.name, ValueKind.PRESENT, "") if each.kind is ValueKind.REGEX else each
+        for each in tests
+    )
+
+
+class _Exposed:
+    """The refused protected paths, which their own namespace's rules must not serve in their place."""
+
+    def __init__(self, refused: Sequence[Rule]) -> None:
+        self._ranks: dict[tuple[str, str], tuple[int | str, ...]] = {}
+        """By namespace and start, the first rank."""
+        self._shorter: dict[tuple[str, str], tuple[int | str, ...]] = {}
+        self._checks: dict[str, set[object]] = defaultdict(set)
+        for rule in refused:
+            self._checks[rule.origin.ref.namespace] |= rule.checks or {object()}
+            if rule.match.path_kind is PathKind.REGEX and not (rule.within or rule.match.grpc_only):
+                namespace, start, place = (
+                    rule.origin.ref.namespace,
+                    _start(rule.match)[:_START_COMPARED],
+                    rule.rank[:SHARED_RANK],
+                )
+                self._ranks[namespace, start] = min(place, self._ranks.get((namespace, start), place))
+                for end in range(len(start)):
+                    key = namespace, start[:end]
+                    self._shorter[key] = min(place, self._shorter.get(key, place))
+
+    def is_reached_by(self, rule: Rule) -> bool:
+        if not self._ranks or self._checks[rule.origin.ref.namespace] <= rule.checks:
+            return False
+        namespace, start = rule.origin.ref.namespace, _start(rule.match)[:_START_COMPARED]
+        rivals = [self._ranks.get((namespace, start[:end])) for end in range(len(start) + 1)]
+        if rule.match.path_kind is PathKind.REGEX:
+            rivals.append(self._shorter.get((namespace, start)))
+        return any(each is not None and each <= rule.rank[:SHARED_RANK] for each in rivals)

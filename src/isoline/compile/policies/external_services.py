@@ -1,0 +1,144 @@
+"""The protections that name other objects: authorization servers, token issuers and rate-limit services."""
+
+import ipaddress
+import re
+from urllib.parse import urlsplit
+
+from isoline.api.contour.extension import ExtensionService
+from isoline.api.contour.security import AuthorizationServer, JWTProvider, LocalJWKS, RemoteJWKS
+from isoline.api.kubernetes.core import Secret
+from isoline.compile.findings import Flaw
+from isoline.compile.policies.authorization import authorization
+from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.policies.key_sets import usable_keys
+from isoline.compile.policies.rate_limits import BAD_ROUTE_LIMIT, Descriptors
+from isoline.compile.policies.timeouts import timeout
+from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.upstream_validation import verified
+from isoline.identity import Ref
+from isoline.model.policies import Authorization, GlobalLimit, LimitService, LocalKeys, RemoteKeys, TokenCheck
+from isoline.model.record import Origin
+from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
+
+_JWT = "JWTVerificationError/"
+_URL = re.compile(
+    r"\w+://(?:[-\w]{1,63}(?:\.[-\w]{1,63}){0,20}\.?|\[[0-9a-fA-F:.]+\])(?::[0-9]+)?(?:/[!-\"$-~]*)?",
+    re.ASCII,
+)
+_PORTS = {"http": 80, "https": 443}
+_IP_VERSIONS = {"v4": 4, "v6": 6}
+_LONGEST_WAIT = 86_400 * 100
+
+
+def authorization_server(origin: Origin, spec: AuthorizationServer, shared: Shared) -> Authorization:
+    reference, here = spec.extension_ref, origin.at("extensionRef")
+    if reference.api_version not in ("", ExtensionService.group_version()):
+        message = f"must be {ExtensionService.group_version()}"
+        raise PolicyError(here.at("apiVersion"), "AuthError/AuthBadResourceVersion", message)
+    ref = Ref(ExtensionService.kind, reference.namespace or origin.ref.namespace, reference.name)
+    if (extension := shared.extensions.get(ref)) is None:
+        message = f"{ref} does not exist, or is invalid"
+        raise PolicyError(here.at("name"), "AuthError/ExtensionServiceNotFound", message, ref)
+    return authorization(origin, spec, extension.upstream, extension.timeout)
+
+
+def global_limit(
+    origin: Origin,
+    descriptors: Descriptors | None,
+    gateway: Ref,
+    shared: Shared,
+    remarks: Remarks,
+    reason: str = BAD_ROUTE_LIMIT,
+) -> GlobalLimit | None:
+    if not descriptors:
+        return None
+    if (wanted := shared.rate_limit_service(gateway)) is None:
+        remarks.warn(origin, IGNORED_FIELD, f"has no effect, because {gateway} has no rate-limit service")
+        return None
+    if (extension := shared.extensions.get(wanted.extension)) is None:
+        message = f"the rate-limit service {wanted.extension} does not exist, or is invalid"
+        if not wanted.fail_open:
+            raise PolicyError(origin, reason, message)
+        remarks.warn(origin, IGNORED_FIELD, f"has no effect, because {message}")
+        return None
+    service = LimitService(
+        extension.upstream,
+        wanted.domain,
+        extension.timeout,
+        wanted.fail_open,
+        wanted.limit_headers,
+        wanted.resource_exhausted,
+    )
+    return GlobalLimit(service, descriptors)
+
+
+def token_check(origin: Origin, provider: JWTProvider, shared: Shared) -> TokenCheck:
+    remote, local = provider.remote_jwks, provider.local_jwks
+    keys: RemoteKeys | LocalKeys
+    if remote and local:
+        raise PolicyError(origin, f"{_JWT}JWKSSourceConflict", "cannot have both remoteJWKS and localJWKS")
+    if remote:
+        keys = _remote_keys(origin.at("remoteJWKS"), remote, shared)
+    elif local:
+        keys = _local_keys(origin.at("localJWKS"), local, shared)
+    else:
+        raise PolicyError(origin, f"{_JWT}JWKSSourceMissing", "must have remoteJWKS or localJWKS")
+    return TokenCheck(keys, provider.issuer, provider.audiences, provider.forward_jwt)
+
+
+def _local_keys(origin: Origin, spec: LocalJWKS, shared: Shared) -> LocalKeys:
+    here, ref = origin.at("secretName"), Ref(Secret.kind, origin.ref.namespace, spec.secret_name)
+    keys = shared.secrets.key_set(here, ref, spec.key)
+    if isinstance(keys, Flaw):
+        raise PolicyError.of(keys, f"{_JWT}LocalJWKSInvalid")
+    if (key_set := usable_keys(keys)) is None:
+        raise PolicyError(here, f"{_JWT}LocalJWKSInvalid", f"{ref} has no key that can verify a token")
+    return LocalKeys(key_set)
+
+
+def _remote_keys(origin: Origin, spec: RemoteJWKS, shared: Shared) -> RemoteKeys:
+    address, secure = _key_server(origin.at("uri"), spec.uri)
+    if error := shared.services.destination_error(address.address):
+        raise PolicyError(origin.at("uri"), f"{_JWT}RemoteJWKSURIInvalid", error)
+    name = address.address.rstrip(".") if address.needs_dns else ""
+    tls = UpstreamTLS(name, None, (name or address.address,)) if secure else None
+    upstream = Upstream(origin.ref, address.port, Protocol.HTTP1, tls, address=address)
+    if spec.validation:
+        here, invalid = origin.at("validation"), f"{_JWT}RemoteJWKSUpstreamValidationInvalid"
+        if not secure:
+            raise PolicyError(here, invalid, "needs an https URI")
+        not_delegated = f"{_JWT}RemoteJWKSCACertificateNotDelegated"
+        upstream = verified(upstream, here, spec.validation, shared.secrets, invalid, not_delegated)
+    wait = timeout(origin.at("timeout"), spec.timeout, f"{_JWT}RemoteJWKSTimeoutInvalid") or 1
+    lifetime = timeout(
+        origin.at("cacheDuration"), spec.cache_duration, f"{_JWT}RemoteJWKSCacheDurationInvalid"
+    )
+    return RemoteKeys(
+        spec.uri,
+        upstream.tuned(ip_version=_IP_VERSIONS.get(spec.dns_lookup_family)),
+        min(wait, _LONGEST_WAIT),
+        lifetime and min(lifetime, _LONGEST_WAIT),
+    )
+
+
+def _key_server(origin: Origin, uri: str) -> tuple[Endpoint, bool]:
+    """With whether it speaks TLS."""
+    scheme = uri.partition("://")[0]
+    if scheme not in _PORTS:
+        raise PolicyError(origin, f"{_JWT}RemoteJWKSSchemeInvalid", "must start with http:// or https://")
+    try:
+        url = urlsplit(uri if _URL.fullmatch(uri) else "")
+        host = url.hostname or ""
+        if ":" in host or not host:
+            address = ipaddress.IPv6Address(host)
+            host = str(address.ipv4_mapped or address)
+    except ValueError:
+        message = "must be a URL with a host, and without a user or a fragment"
+        raise PolicyError(origin, f"{_JWT}RemoteJWKSURIInvalid", message) from None
+    try:
+        port = url.port
+    except ValueError:
+        port = 0
+    if port == 0:
+        raise PolicyError(origin, f"{_JWT}RemoteJWKSPortInvalid", "must have a port between 1 and 65535")
+    return Endpoint(host, port or _PORTS[scheme]), scheme == "https"

@@ -1,0 +1,1 @@
+"""References to Services, Secrets and ExtensionServices, for every front end."""

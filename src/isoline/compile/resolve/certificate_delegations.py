@@ -1,0 +1,103 @@
+"""Secrets, which another namespace may use only by a TLSCertificateDelegation."""
+
+import json
+from collections.abc import Iterator
+
+from isoline.api.contour.delegation import TLSCertificateDelegation
+from isoline.api.kubernetes.core import Secret
+from isoline.compile.findings import Flaw, blockers
+from isoline.compile.objects import Objects
+from isoline.compile.resolve.authorities import read_revocations
+from isoline.compile.resolve.certificates import Certificates, Unusable
+from isoline.identity import Ref
+from isoline.incremental import Graph
+from isoline.model.record import Origin
+
+NOT_DELEGATED = "DelegationNotPermitted"
+INVALID = "SecretNotValid"
+
+_ALL = "*"
+
+
+def secret_ref(origin: Origin, text: str) -> Ref:
+    """From `name` or `namespace/name`."""
+    namespace, _, name = text.partition("/") if "/" in text else ("", "", text)
+    return Ref(Secret.kind, namespace or origin.ref.namespace, name)
+
+
+class Delegations:
+    def __init__(self, graph: Graph, objects: Objects) -> None:
+        self._delegations = graph.group(objects.of(TLSCertificateDelegation), _grants)
+
+    def permit(self, source: Ref, secret: Ref) -> bool:
+        user = source.namespace
+        return secret.namespace == user or any(self._delegations.get((secret, each)) for each in (user, _ALL))
+
+
+class Secrets:
+    """Each method judges for the object that `origin` is in."""
+
+    def __init__(self, graph: Graph, objects: Objects, certificates: Certificates) -> None:
+        self._secrets, self._certificates = objects.of(Secret), certificates
+        self._delegations = Delegations(graph, objects)
+
+    def key_pair(self, origin: Origin, namespace: str, name: str) -> Ref | Flaw:
+        ref = Ref(Secret.kind, namespace, name)
+        error = self._refusal(origin, ref) or self._certificates.server_error(ref)
+        return _invalid(origin, error) if isinstance(error, Unusable) else error or ref
+
+    def configured_key_pair(self, origin: Origin, ref: Ref) -> Ref | Flaw:
+        """The one for backends, which the operator named, needs no delegation."""
+        error = self._certificates.key_pair_error(ref)
+        return _invalid(origin, error) if error else ref
+
+    def authorities(self, origin: Origin, ref: Ref) -> bytes | Flaw:
+        found = self._refusal(origin, ref) or self._certificates.authorities(ref)
+        return _invalid(origin, found) if isinstance(found, Unusable) else found
+
+    def revocations(self, origin: Origin, ref: Ref) -> bytes | Flaw:
+        data = self._entry(origin, ref, "crl.pem")
+        if isinstance(data, Flaw):
+            return data
+        try:
+            return read_revocations(data)
+        except ValueError as error:
+            return Flaw(origin, INVALID, f"{ref} {error}")
+
+    def key_set(self, origin: Origin, ref: Ref, key: str) -> list[object] | Flaw:
+        data = self._entry(origin, ref, key)
+        if isinstance(data, Flaw):
+            return data
+        try:
+            keys = json.loads(data)["keys"]
+        except (ValueError, TypeError, KeyError, RecursionError):
+            keys = None
+        if not isinstance(keys, list):
+            return Flaw(origin, INVALID, f'{ref} has a {key} that is not JSON with a list of "keys"')
+        return keys
+
+    def _entry(self, origin: Origin, ref: Ref, key: str) -> bytes | Flaw:
+        if refusal := self._refusal(origin, ref):
+            return refusal
+        secret = self._secrets.get(ref)
+        if secret is None:
+            return Flaw(origin, INVALID, f"{ref} does not exist", ref)
+        return secret.data.get(key) or Flaw(origin, INVALID, f"{ref} has no {key}")
+
+    def _refusal(self, origin: Origin, ref: Ref) -> Flaw | None:
+        """The same whether or not the Secret exists, which is not the asker's to know."""
+        user = origin.ref.namespace
+        if self._delegations.permit(origin.ref, ref):
+            return None
+        return Flaw(origin, NOT_DELEGATED, f"no TLSCertificateDelegation lets namespace {user} use {ref}")
+
+
+def _invalid(origin: Origin, error: Unusable) -> Flaw:
+    return Flaw(origin, INVALID, error.message, error.missing)
+
+
+def _grants(ref: Ref, delegation: TLSCertificateDelegation) -> Iterator[tuple[tuple[Ref, str], bool]]:
+    for each in () if blockers(delegation) else delegation.spec.delegations:
+        for target in each.target_namespaces:
+            if target != _ALL or len(each.target_namespaces) == 1:
+                yield (Ref(Secret.kind, ref.namespace, each.secret_name), target), True

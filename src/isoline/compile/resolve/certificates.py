@@ -1,0 +1,91 @@
+"""The key pairs and certificate authorities in Secrets and ConfigMaps."""
+
+from collections.abc import Mapping
+
+from isoline.api.kubernetes.core import ConfigMap, Secret
+from isoline.compile.findings import blockers
+from isoline.compile.objects import Objects
+from isoline.compile.resolve.authorities import read_authorities
+from isoline.compile.resolve.key_pairs import check_for_servers, read_key_pair
+from isoline.compile.settings import CompileSettings, StandIns
+from isoline.identity import Ref
+from isoline.incremental import Graph
+from isoline.model.certificates import x509
+from isoline.model.gateways import KeyPair
+from isoline.model.record import Record
+
+
+class Unusable(Record, frozen=True):
+    message: str
+    missing: Ref | None = None
+
+
+class Certificates:
+    """Parses a Secret or ConfigMap only while something uses it."""
+
+    def __init__(self, graph: Graph, objects: Objects, settings: CompileSettings) -> None:
+        self._objects, self._settings = objects, settings
+        self.key_pair = graph.memo(self._key_pair)
+        self.key_pair_error = graph.memo(self._key_pair_error)
+        """For those who only name a key pair, and so need not hear of its renewal."""
+        self.server_error = graph.memo(self._server_error)
+        """The same, for a key pair that is shown to clients."""
+        self.names_with_capitals = graph.memo(self._names_with_capitals)
+        """The DNS names of a key pair that Envoy does not find it by, in lower case."""
+        self.authorities = graph.memo(self._authorities)
+
+    def _key_pair_error(self, ref: Ref) -> Unusable | None:
+        pair = self.key_pair(ref)
+        return pair if isinstance(pair, Unusable) else None
+
+    def _server_error(self, ref: Ref) -> Unusable | None:
+        pair = self.key_pair(ref)
+        if isinstance(pair, Unusable):
+            return pair
+        if self._stands_in(ref):
+            return None
+        try:
+            check_for_servers(pair)
+        except ValueError as error:
+            return Unusable(f"{ref} {error}")
+        return None
+
+    def _names_with_capitals(self, ref: Ref) -> tuple[str, ...]:
+        pair = self.key_pair(ref)
+        names = x509.leaf(pair.chain).alternative_names(x509.DNS_NAME) if isinstance(pair, KeyPair) else ()
+        return tuple(name.lower().decode(errors="replace") for name in names if name != name.lower())
+
+    def _key_pair(self, ref: Ref) -> KeyPair | Unusable:
+        if stand_ins := self._stands_in(ref):
+            return stand_ins.key_pair(ref)
+        data = self._data(ref)
+        if isinstance(data, Unusable):
+            return data
+        try:
+            return read_key_pair(data)
+        except ValueError as error:
+            return Unusable(f"{ref} {error}")
+
+    def _stands_in(self, ref: Ref) -> StandIns | None:
+        stand_ins = self._settings.stand_ins
+        return stand_ins if stand_ins and self._objects.of(Secret).get(ref) is None else None
+
+    def _authorities(self, ref: Ref) -> bytes | Unusable:
+        data = self._data(ref)
+        if isinstance(data, Unusable):
+            return data
+        try:
+            return read_authorities(data)
+        except ValueError as error:
+            return Unusable(f"{ref} {error}")
+
+    def _data(self, ref: Ref) -> Mapping[str, bytes] | Unusable:
+        objects = self._objects
+        holder = objects.of(Secret).get(ref) if ref.kind == Secret.kind else objects.of(ConfigMap).get(ref)
+        if holder is None:
+            return Unusable(f"{ref} does not exist", ref)
+        if flaws := blockers(holder):
+            return Unusable(f"{ref} is invalid: {flaws[0]}")
+        if isinstance(holder, Secret):
+            return holder.data
+        return holder.entries()

@@ -1,0 +1,110 @@
+"""ExtensionServices. Any error in one makes it unusable."""
+
+from msgspec.structs import astuple, replace
+
+from isoline.api.contour.extension import ExtensionService, ExtensionServiceSpec
+from isoline.api.kubernetes.core import Service
+from isoline.compile.findings import Flaw
+from isoline.compile.objects import Objects
+from isoline.compile.policies.balancing import connection_balancing
+from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.policies.timeouts import timeouts
+from isoline.compile.resolve.annotated_services import Backends
+from isoline.compile.resolve.certificate_delegations import INVALID, Secrets
+from isoline.compile.resolve.upstream_validation import verified
+from isoline.compile.settings import CompileSettings
+from isoline.compile.validity import schema_flaws, validity
+from isoline.identity import Ref
+from isoline.incremental import Graph, Table
+from isoline.model.record import Origin, Record
+from isoline.model.reports import ExtensionReport, Report
+from isoline.model.upstreams import Limits, Share, Upstream
+
+
+class Extension(Record, frozen=True):
+    upstream: Upstream
+    timeout: float | None
+    """For one call. None means the caller's default, and 0 none."""
+
+    @property
+    def authority(self) -> str:
+        return (self.upstream.tls and self.upstream.tls.server_name) or self.upstream.service.name
+
+
+class Extensions:
+    def __init__(
+        self,
+        graph: Graph,
+        objects: Objects,
+        backends: Backends,
+        secrets: Secrets,
+        settings: CompileSettings,
+        reports: Table[Ref, Report],
+    ) -> None:
+        self._services, self._backends, self._secrets = objects.of(Service), backends, secrets
+        self._settings = settings
+        judged = graph.map(objects.of(ExtensionService), self._judge)
+        self.get = graph.map(judged, lambda _, pair: pair[0]).get
+        """None for one that is absent or invalid."""
+        graph.map(judged, lambda _, pair: pair[1], into=reports)
+
+    def _judge(self, ref: Ref, resource: ExtensionService) -> tuple[Extension | None, Report | None]:
+        remarks = Remarks(errors=schema_flaws(resource))
+        extension = None
+        with remarks.catching():
+            extension = self._extension(Origin(ref, ("spec",)), resource.spec, remarks)
+        gateway = self._settings.contour.default_gateway
+        report = validity(ExtensionReport, resource, gateway, remarks)
+        is_ours = self._settings.only_gateway in (None, gateway)
+        return None if remarks.errors else extension, report if is_ours else None
+
+    def _extension(self, origin: Origin, spec: ExtensionServiceSpec, remarks: Remarks) -> Extension:
+        protocol = spec.protocol or "h2"
+        members = [self._member(origin, spec, position, protocol) for position in range(len(spec.services))]
+        if not members:
+            raise PolicyError(origin.at("services"), "SpecError/NothingDefined", "must name a Service")
+        even = not any(each.weight for each in spec.services)
+        shares = tuple(
+            Share(replace(member, tls=None, tuning=None), 1 if even else target.weight)
+            for member, target in zip(members, spec.services, strict=True)
+        )
+        upstream = Upstream(origin.ref, 0, members[0].protocol, members[0].tls, blend=shares)
+        if spec.validation:
+            here = origin.at("validation")
+            if protocol != "h2":
+                raise PolicyError(here, "SpecError/InconsistentProtocol", "needs the protocol h2")
+            reasons = "SpecError/TLSUpstreamValidation", "TLSError/CACertificateNotDelegated"
+            upstream = verified(upstream, here, spec.validation, self._secrets, *reasons)
+            if upstream.tls:
+                upstream = replace(
+                    upstream, tls=replace(upstream.tls, server_name=spec.validation.subject_name)
+                )
+
+        limits = timeouts(origin.at("timeoutPolicy"), spec.timeout_policy, "SpecError")
+        if limits.idle is not None:
+            remarks.warn(origin.at("timeoutPolicy", "idle"), IGNORED_FIELD, "is ignored")
+        breakers = spec.circuit_breaker_policy
+        upstream = upstream.tuned(
+            balancing=connection_balancing(
+                origin.at("loadBalancerPolicy"), spec.load_balancer_policy, IGNORED_FIELD, remarks
+            ),
+            idle_timeout=limits.idle_connection,
+            limits=Limits(*astuple(breakers)) if breakers else self._settings.contour.circuit_breakers,
+        )
+        return Extension(upstream, limits.response)
+
+    def _member(self, origin: Origin, spec: ExtensionServiceSpec, position: int, protocol: str) -> Upstream:
+        origin, target = origin.at("services", position), spec.services[position]
+        ref = Ref(Service.kind, origin.ref.namespace, target.name)
+        service = self._services.get(ref)
+        if service and service.spec.type == "ExternalName":
+            message = f"{ref} is of type ExternalName, which an ExtensionService cannot use"
+            raise PolicyError(origin.at("name"), "ServiceError/UnsupportedServiceType", message)
+        found = self._backends.resolve(origin, ref, target.port, protocol)
+        if isinstance(found, Flaw):
+            is_certificate = found.reason == INVALID
+            raise PolicyError.of(
+                found,
+                "TLSError/SecretNotValid" if is_certificate else "ServiceError/ServiceUnresolvedReference",
+            )
+        return found

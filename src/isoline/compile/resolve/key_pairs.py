@@ -1,0 +1,109 @@
+"""A Secret's certificate and key, checked for all that Envoy would refuse.
+
+Each ValueError's message goes after the Secret's name.
+"""
+
+from collections.abc import Mapping
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+    load_der_private_key,
+    load_der_public_key,
+)
+from cryptography.x509.oid import ExtensionOID, PublicKeyAlgorithmOID
+
+from isoline.model.certificates import pem, x509
+from isoline.model.gateways import KeyPair
+
+_CURVES = ("secp256r1", "secp384r1", "secp521r1")
+_KEY_LABELS = ("PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY")
+_UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm)
+_MUST_STAPLE = bytes.fromhex("3003020105")
+
+
+def read_key_pair(data: Mapping[str, bytes]) -> KeyPair:
+    if not data.get("tls.crt"):
+        raise ValueError("has no tls.crt")
+    try:
+        leaf, *issuers = x509.certificates(data["tls.crt"])
+    except ValueError:
+        raise ValueError("has a tls.crt that is not PEM certificates") from None
+    if not data.get("tls.key"):
+        raise ValueError("has no tls.key")
+    try:
+        first, *_ = pem.blocks(data["tls.key"], *_KEY_LABELS)
+        # The library's own check of an RSA key takes 50 ms; _check_key does the part that Envoy does.
+        key = load_der_private_key(first.der, password=None, unsafe_skip_rsa_key_validation=True)
+    except _UNREADABLE:
+        raise ValueError("has a tls.key that is not an unencrypted PEM private key") from None
+    _check_key(key)
+    _check_leaf(leaf, key)
+    # Written afresh, so that Envoy reads exactly what was checked.
+    chain = b"".join(each.text for each in (leaf, *issuers))
+    return KeyPair(chain, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+
+
+def check_for_servers(pair: KeyPair) -> None:
+    """Envoy asks more of a certificate that it shows to clients than of one for backends."""
+    leaf = x509.leaf(pair.chain)
+    if leaf.extension(ExtensionOID.TLS_FEATURE) == _MUST_STAPLE:
+        raise ValueError("has a certificate that requires OCSP stapling, which is not supported")
+    if leaf.common_name == "":
+        raise ValueError("has a certificate whose common name is empty")
+    if leaf.common_name is None and not leaf.alternative_names(x509.DNS_NAME, x509.URI, x509.IP_ADDRESS):
+        raise ValueError(
+            "has a certificate with no common name, and no DNS, IP or URI name in subjectAltName"
+        )
+
+
+def _check_key(key: PrivateKeyTypes) -> None:
+    if isinstance(key, ed25519.Ed25519PrivateKey):
+        return
+    if isinstance(key, ec.EllipticCurvePrivateKey) and key.curve.name in _CURVES:
+        return
+    if not isinstance(key, rsa.RSAPrivateKey) or not 2048 <= key.key_size <= 16384:
+        raise ValueError(
+            "must have an RSA key of 2048 to 16384 bits, an ECDSA key on P-256, P-384 or P-521, "
+            "or an Ed25519 key"
+        )
+    k = key.private_numbers()
+    n, e = k.public_numbers.n, k.public_numbers.e
+    if not 2 <= e.bit_length() <= 33:
+        raise ValueError("must have an RSA key whose exponent has 2 to 33 bits")
+    if not (
+        min(k.p, k.q) > 1
+        and k.p * k.q == n
+        and k.d < n
+        and k.iqmp < k.p
+        and k.iqmp * k.q % k.p == 1
+        and all(k.d % (p - 1) == d and d * e % (p - 1) == 1 for p, d in ((k.p, k.dmp1), (k.q, k.dmq1)))
+    ):
+        raise ValueError("has a damaged tls.key")
+
+
+def _check_leaf(leaf: x509.Certificate, key: PrivateKeyTypes) -> None:
+    if leaf.key_algorithm.oid == PublicKeyAlgorithmOID.RSASSA_PSS:
+        raise ValueError("has a certificate for an RSA-PSS key, which Envoy cannot use; make a plain RSA key")
+    is_ec = leaf.key_algorithm.oid == PublicKeyAlgorithmOID.EC_PUBLIC_KEY
+    if is_ec and leaf.key_algorithm.parameters[:1] != x509.OBJECT_IDENTIFIER:
+        raise ValueError("has a certificate with explicit curve parameters; Envoy needs a named curve")
+    try:
+        public_key = load_der_public_key(leaf.public_key)
+        may_sign = not is_ec or leaf.allows(x509.DIGITAL_SIGNATURE)
+    except _UNREADABLE:
+        raise ValueError("has a malformed key or keyUsage in the first certificate in tls.crt") from None
+    if public_key != key.public_key():
+        raise ValueError("has a tls.key that does not belong to the first certificate in tls.crt")
+    # An elliptic curve's point may be compressed. Any other key has one right encoding.
+    if not is_ec and leaf.public_key != public_key.public_bytes(
+        Encoding.DER, PublicFormat.SubjectPublicKeyInfo
+    ):
+        raise ValueError("has a malformed key in the first certificate in tls.crt")
+    if not may_sign:
+        raise ValueError("has a certificate for an ECDSA key whose keyUsage lacks digitalSignature")

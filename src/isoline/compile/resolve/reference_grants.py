@@ -1,0 +1,109 @@
+"""Which objects may name which: ReferenceGrants, namespace selectors, and references to certificates."""
+
+from collections.abc import Iterator, Sequence
+
+from isoline.api.gateway.gateway import ListenerNamespaces, RouteNamespaces
+from isoline.api.gateway.referencegrant import ReferenceGrant, ReferenceGrantTo
+from isoline.api.gateway.shared import LocalObjectReference, ObjectReference, SecretObjectReference
+from isoline.api.kinds import BY_KIND
+from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL, ConfigMap, Namespace, Secret
+from isoline.compile.findings import Flaw, blockers
+from isoline.compile.objects import Objects
+from isoline.compile.resolve.authorities import without_renewed
+from isoline.compile.resolve.certificates import Certificates, Unusable
+from isoline.identity import Ref
+from isoline.incremental import Graph
+from isoline.model.matching.hostnames import intersection
+from isoline.model.record import Origin
+
+_GrantKey = tuple[str, str, str, str]
+"""The namespace that grants, and the group, kind and namespace that it grants to."""
+
+
+class Grants:
+    def __init__(self, graph: Graph, objects: Objects) -> None:
+        self._grants = graph.group(objects.of(ReferenceGrant), _by_grantee)
+
+    def permit(self, source: Ref, target: Ref) -> bool:
+        if source.namespace == target.namespace:
+            return True
+        grants = self._grants.members(
+            (target.namespace, BY_KIND[source.kind].group, source.kind, source.namespace)
+        )
+        wanted = (BY_KIND[target.kind].group, target.kind)
+        return any(
+            (to.group, to.kind) == wanted and to.name in (None, target.name) for each in grants for to in each
+        )
+
+
+class References:
+    def __init__(self, graph: Graph, objects: Objects, certificates: Certificates) -> None:
+        self._objects, self._certificates = objects, certificates
+        self._grants = Grants(graph, objects)
+
+    def refusal(self, origin: Origin, target: Ref) -> Flaw | None:
+        """Ask this before looking the target up, so that a refusal never tells whether it exists."""
+        source = origin.ref
+        if self._grants.permit(source, target):
+            return None
+        message = (
+            f"no ReferenceGrant in namespace {target.namespace} lets a {source.kind} "
+            f"in {source.namespace} use {target}"
+        )
+        return Flaw(origin.at("namespace"), "RefNotPermitted", message)
+
+    def admits(self, allowed: RouteNamespaces | ListenerNamespaces, own: str, other: str) -> bool:
+        if allowed.from_ == "Selector" and allowed.selector is not None:
+            namespace = self._objects.get(Namespace, "", other)
+            return allowed.selector.matches(
+                namespace.metadata.labels if namespace else {NAMESPACE_NAME_LABEL: other}
+            )
+        return allowed.from_ == "All" or (allowed.from_ == "Same" and own == other)
+
+    def key_pair(
+        self, origin: Origin, reference: SecretObjectReference, reason: str, *, for_backend: bool = False
+    ) -> Ref | Flaw:
+        if (reference.group, reference.kind) != (Secret.group, Secret.kind):
+            return Flaw(
+                origin, reason, f"must name a Secret, not {kind_name(reference.group, reference.kind)}"
+            )
+        secret = Ref(Secret.kind, reference.namespace or origin.ref.namespace, reference.name)
+        if refusal := self.refusal(origin, secret):
+            return refusal
+        judge = self._certificates.key_pair_error if for_backend else self._certificates.server_error
+        if error := judge(secret):
+            return Flaw(origin.at("name"), reason, error.message, error.missing)
+        return secret
+
+    def names_in_capitals(self, secret: Ref, hostname: str) -> bool:
+        return any(intersection(name, hostname) for name in self._certificates.names_with_capitals(secret))
+
+    def authorities(
+        self, origin: Origin, references: Sequence[LocalObjectReference], wrong_kind: str
+    ) -> tuple[bytes, list[Flaw]]:
+        """All the certificates that can be read, and what is wrong with the rest."""
+        found = [self._authority(origin.at(i), each, wrong_kind) for i, each in enumerate(references)]
+        bundles = [each for each in found if isinstance(each, bytes)]
+        together = without_renewed(b"".join(bundles)) if len(bundles) > 1 else b"".join(bundles)
+        return together, [each for each in found if isinstance(each, Flaw)]
+
+    def _authority(self, origin: Origin, reference: LocalObjectReference, wrong_kind: str) -> bytes | Flaw:
+        if reference.group or reference.kind not in (ConfigMap.kind, Secret.kind):
+            message = f"must name a ConfigMap or a Secret, not {kind_name(reference.group, reference.kind)}"
+            return Flaw(origin, wrong_kind, message)
+        namespace = reference.namespace if isinstance(reference, ObjectReference) else None
+        holder = Ref(reference.kind, namespace or origin.ref.namespace, reference.name)
+        pem = self.refusal(origin, holder) or self._certificates.authorities(holder)
+        if isinstance(pem, Unusable):
+            return Flaw(origin.at("name"), "InvalidCACertificateRef", pem.message, pem.missing)
+        return pem
+
+
+def kind_name(group: str, kind: str) -> str:
+    return f"{kind}.{group}" if group else kind
+
+
+def _by_grantee(ref: Ref, grant: ReferenceGrant) -> Iterator[tuple[_GrantKey, tuple[ReferenceGrantTo, ...]]]:
+    if not blockers(grant):
+        for source in grant.spec.from_:
+            yield (ref.namespace, source.group, source.kind, source.namespace), grant.spec.to

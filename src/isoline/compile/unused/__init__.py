@@ -1,0 +1,1 @@
+"""Grants and policies that nothing uses."""

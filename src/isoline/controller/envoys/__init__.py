@@ -1,0 +1,1 @@
+"""Running Envoys, and letting them in."""

@@ -1,0 +1,130 @@
+"""The counterpart of `Workloads` for one Gateway whose Envoys the user runs."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+
+from isoline.api.isoline.parameters import ParametersSpec
+from isoline.config.keys import SelfManaged
+from isoline.identity import Ref
+from isoline.kube.backoff import Backoff
+from isoline.kube.client import Client, Json, Selection
+from isoline.kube.errors import KubeError
+from isoline.kube.resource import ApiResource
+from isoline.kube.watch import Watch
+from isoline.model.gateways import Proxy
+from isoline.provision.manifests import trust_data
+from isoline.provision.metadata import WORKLOAD_LABEL, selector, workload_name
+from isoline.provision.state import WorkloadState, load_balancer_addresses
+from isoline.trust.tokens import Account
+
+_SERVICES = ApiResource("v1", "Service", "services")
+_CONFIG_MAPS = ApiResource("v1", "ConfigMap", "configmaps")
+
+
+class SelfManagedEnvoys:
+    """Reports the Gateway's addresses, and keeps the ConfigMap by which its Envoys trust us."""
+
+    def __init__(
+        self,
+        client: Client,
+        gateway: Ref,
+        settings: SelfManaged,
+        on_state: Callable[[Ref, WorkloadState], None],
+    ) -> None:
+        self.synced = asyncio.Event()
+        self._client = client
+        self._gateway = gateway
+        self._settings = settings
+        self._on_state = on_state
+        self._proxy: Proxy | None = None
+        self._service: Json | None = None
+        self._trust_data: dict[str, str] = {}
+        self._trust_unsettled = asyncio.Event()
+
+    def set(self, gateway: Ref, proxy: Proxy | None, parameters: ParametersSpec) -> None:
+        self._proxy = proxy
+        self._report()
+
+    def trust(self, bundle: str) -> None:
+        self._trust_data = trust_data(bundle)
+        self._trust_unsettled.set()
+
+    def account_of(self, gateway: Ref) -> Account | None:
+        name = self._settings.service_account or workload_name(gateway)
+        return Account(gateway.namespace, name) if gateway == self._gateway else None
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            if self._settings.service:
+                watch = Watch(
+                    self._client, _SERVICES, self._observe, _named(*self._settings.service.split("/"))
+                )
+                tasks.create_task(watch.run())
+                await watch.synced.wait()
+            self.synced.set()
+            self._report()
+
+    async def lead(self) -> None:
+        ours = _named(self._gateway.namespace, workload_name(self._gateway))
+        watch = Watch(self._client, _CONFIG_MAPS, lambda *_: self._trust_unsettled.set(), ours)
+        backoff = Backoff()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(watch.run())
+            while True:
+                self._trust_unsettled.clear()
+                try:
+                    await self._publish_trust()
+                except KubeError as error:
+                    self._client.trouble.report(self, error)
+                    await asyncio.sleep(backoff.pause(error))
+                else:
+                    self._client.trouble.clear(self)
+                    backoff.reset()
+                    await self._trust_unsettled.wait()
+
+    async def _publish_trust(self) -> None:
+        namespace, name = self._gateway.namespace, workload_name(self._gateway)
+        live = await self._client.get(_CONFIG_MAPS, namespace, name)
+        if live and WORKLOAD_LABEL not in live["metadata"].get("labels", {}):
+            raise KubeError(f"ConfigMap {namespace}/{name} exists and is not isoline's. Delete it")
+        if not live or not self._trust_data.items() <= live.get("data", {}).items():
+            metadata = {"namespace": namespace, "name": name, "labels": selector(self._gateway)}
+            manifest = {
+                "apiVersion": "v1",
+                "kind": "ConfigMap",
+                "metadata": metadata,
+                "data": self._trust_data,
+            }
+            await self._client.apply(_CONFIG_MAPS, manifest)
+
+    def _observe(self, _: Ref, raw: bytes | None) -> None:
+        self._service = msgspec.json.decode(raw) if raw else None
+        self._report()
+
+    def _report(self) -> None:
+        if self._proxy and self.synced.is_set():
+            self._on_state(self._gateway, self._state(self._proxy))
+
+    def _state(self, proxy: Proxy) -> WorkloadState:
+        addresses = self._settings.addresses or proxy.addresses
+        if name := self._settings.service:
+            addresses = _addresses_of(self._service) if self._service else ()
+            if not addresses:
+                lack = "has no address yet" if self._service else "does not exist"
+                message = f"Service {name}, which selfManaged.service names, {lack}."
+                return WorkloadState((), False, "AddressNotAssigned", message)
+        return WorkloadState(addresses, True, "Programmed", "The configuration is served to your Envoys.")
+
+
+def _named(namespace: str, name: str) -> Selection:
+    return Selection(namespace, fields=f"metadata.name={name}")
+
+
+def _addresses_of(service: Json) -> tuple[str, ...]:
+    spec = service["spec"]
+    if spec.get("type") == "LoadBalancer":
+        return load_balancer_addresses(service)
+    found = spec.get("externalIPs") or spec.get("clusterIPs", ())
+    return tuple(dict.fromkeys(address for address in found if address != "None"))

@@ -1,0 +1,244 @@
+"""Keeps the objects that run each Gateway's Envoy as they should be, and says how they fare."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from isoline.api.isoline.parameters import ParametersSpec
+from isoline.identity import Ref
+from isoline.kube.backoff import Backoff
+from isoline.kube.client import Client, Json, Selection
+from isoline.kube.errors import ApiError, KubeError
+from isoline.kube.resource import ApiResource
+from isoline.kube.watch import Watch
+from isoline.model.gateways import Proxy
+from isoline.provision import writes
+from isoline.provision.manifests import API_VERSIONS, manifests
+from isoline.provision.metadata import WORKLOAD_LABEL, owning_gateway, withheld_keys, workload_name
+from isoline.provision.pod import Installation
+from isoline.provision.state import WorkloadState, workload_state
+from isoline.trust.tokens import Account
+
+log = logging.getLogger(__name__)
+
+RESOURCES = {kind: ApiResource(version, kind, f"{kind.lower()}s") for kind, version in API_VERSIONS.items()}
+_NEEDED_BY_PODS = ("ServiceAccount", "ConfigMap")
+_REFUSALS = (400, 403, 422)
+_NAMESPACE_GOING = "because it is being terminated"
+_WRITERS = 8
+_LONGEST_FAILURE = 1000
+
+
+class _NameTakenError(Exception):
+    pass
+
+
+@dataclass
+class _Workload:
+    proxy: Proxy
+    parameters: ParametersSpec
+    applied: dict[str, tuple[Json, Any]] = field(default_factory=dict)
+    """By kind, the manifest last applied and the settings that resulted."""
+    failure: str = ""
+    reported: WorkloadState | None = None
+    backoff: Backoff = field(default_factory=lambda: Backoff(longest=30))
+    retry: asyncio.TimerHandle | None = None
+
+
+class Workloads:
+    """`run` watches, on every replica. `lead` writes, on one.
+
+    The objects of a Gateway that is not `set` are left alone, so a mistake in it costs no address.
+    Kubernetes removes them together with their Gateway.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        installation: Installation,
+        namespaces: Sequence[str],
+        on_state: Callable[[Ref, WorkloadState], None],
+    ) -> None:
+        self.synced = asyncio.Event()
+        self._client = client
+        self._installation = installation
+        self._on_state = on_state
+        self._trust_bundle = ""
+        self._workloads: dict[Ref, _Workload] = {}
+        self._gateways_by_name: dict[tuple[str, str], Ref] = {}
+        self._live: dict[Ref, Json] = {}
+        self._queue: asyncio.Queue[Ref] | None = None
+        self._dirty: set[Ref] = set()
+        self._busy: set[Ref] = set()
+        self._watches = [
+            Watch(client, resource, self._observe, Selection(namespace, labels=WORKLOAD_LABEL))
+            for resource in RESOURCES.values()
+            for namespace in namespaces or [""]
+        ]
+
+    def set(self, gateway: Ref, proxy: Proxy | None, parameters: ParametersSpec) -> None:
+        """Say what a Gateway needs, or with None that it is invalid or gone."""
+        key = (gateway.namespace, workload_name(gateway))
+        workload = self._workloads.get(gateway)
+        if proxy is None:
+            self._workloads.pop(gateway, None)
+            self._gateways_by_name.pop(key, None)
+            self._client.trouble.clear((self, gateway))
+        elif workload and workload.proxy.uid == proxy.uid:
+            workload.proxy, workload.parameters = proxy, parameters
+        else:
+            self._workloads[gateway] = _Workload(proxy, parameters)
+            self._gateways_by_name[key] = gateway
+        self._changed(gateway)
+
+    def trust(self, bundle: str) -> None:
+        """Give the proxies these authorities. Call it before `lead`."""
+        self._trust_bundle = bundle
+        for gateway in self._workloads:
+            self._enqueue(gateway)
+
+    def account_of(self, gateway: Ref) -> Account | None:
+        """The ServiceAccount that was made for a Gateway, even one that is invalid for now."""
+        account = self._live.get(Ref("ServiceAccount", gateway.namespace, workload_name(gateway)))
+        owner = owning_gateway(account) if account else None
+        if account is None or owner is None or owner[0] != gateway.name:
+            return None
+        if gateway in self._workloads and owner[1] != self._workloads[gateway].proxy.uid:
+            return None
+        return Account(gateway.namespace, account["metadata"]["name"], account["metadata"]["uid"])
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for watch in self._watches:
+                tasks.create_task(watch.run())
+            for watch in self._watches:
+                await watch.synced.wait()
+            self.synced.set()
+            for gateway in list(self._workloads):
+                self._report(gateway)
+
+    async def lead(self) -> None:
+        await self.synced.wait()
+        queue = self._queue = asyncio.Queue()
+        self._dirty, self._busy = set(), set()
+        for gateway in self._workloads:
+            self._enqueue(gateway)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for _ in range(_WRITERS):
+                    tasks.create_task(self._work_off(queue))
+        finally:
+            self._queue = None
+            for gateway in self._workloads:
+                self._client.trouble.clear((self, gateway))
+
+    def _observe(self, ref: Ref, raw: bytes | None) -> None:
+        if raw is None:
+            self._live.pop(ref, None)
+        else:
+            live = msgspec.json.decode(raw) | {"apiVersion": API_VERSIONS[ref.kind], "kind": ref.kind}
+            live["metadata"].pop("managedFields", None)
+            self._live[ref] = live
+        if gateway := self._gateways_by_name.get((ref.namespace, ref.name)):
+            self._changed(gateway)
+
+    def _changed(self, gateway: Ref) -> None:
+        self._report(gateway)
+        self._enqueue(gateway)
+
+    def _report(self, gateway: Ref) -> None:
+        workload = self._workloads.get(gateway)
+        if workload is None or not self.synced.is_set():
+            return
+        state = workload_state(workload.proxy.addresses, self._owned(workload.proxy), workload.failure)
+        if withheld := withheld_keys(workload.proxy, workload.parameters):
+            note = f" Pods lack {', '.join(withheld)}: see the class's tenantPolicy.metadataDomains."
+            state = state._replace(message=state.message + note)
+        if state != workload.reported:
+            workload.reported = state
+            self._on_state(gateway, state)
+
+    def _owned(self, proxy: Proxy) -> dict[str, Json]:
+        namespace, name = proxy.gateway.namespace, workload_name(proxy.gateway)
+        found = {kind: self._live.get(Ref(kind, namespace, name)) for kind in RESOURCES}
+        owner = (proxy.gateway.name, proxy.uid)
+        return {kind: live for kind, live in found.items() if live and owning_gateway(live) == owner}
+
+    def _enqueue(self, gateway: Ref) -> None:
+        if self._queue is not None and gateway not in self._dirty:
+            self._dirty.add(gateway)
+            if gateway not in self._busy:
+                self._queue.put_nowait(gateway)
+
+    async def _work_off(self, queue: asyncio.Queue[Ref]) -> None:
+        while True:
+            gateway = await queue.get()
+            self._dirty.remove(gateway)
+            self._busy.add(gateway)
+            if workload := self._workloads.get(gateway):
+                error = await self._reconcile(workload)
+                if self._workloads.get(gateway) is workload:
+                    self._conclude(gateway, workload, error)
+            self._busy.remove(gateway)
+            if gateway in self._dirty:
+                queue.put_nowait(gateway)
+
+    async def _reconcile(self, workload: _Workload) -> KubeError | _NameTakenError | None:
+        """Write all that can be written, and return the first failure."""
+        proxy, failure = workload.proxy, None
+        wanted = manifests(proxy, workload.parameters, self._installation, self._trust_bundle)
+        for kind in wanted:
+            try:
+                await self._apply(workload, proxy, kind, wanted)
+            except (KubeError, _NameTakenError) as error:
+                failure = failure or error
+                if kind in _NEEDED_BY_PODS:
+                    break
+        try:
+            for live in [] if failure else writes.obsolete(self._owned(proxy), wanted):
+                namespace, name, uid = (live["metadata"][key] for key in ("namespace", "name", "uid"))
+                await self._client.delete(RESOURCES[live["kind"]], namespace, name, uid)
+        except KubeError as error:
+            return error
+        return failure
+
+    async def _apply(self, workload: _Workload, proxy: Proxy, kind: str, wanted: Mapping[str, Json]) -> None:
+        resource, manifest = RESOURCES[kind], wanted[kind]
+        namespace, name = proxy.gateway.namespace, manifest["metadata"]["name"]
+        live = self._owned(proxy).get(kind)
+        if live and workload.applied.get(kind) == (manifest, writes.settings_of(live)):
+            return
+        # The watches show only what has our label.
+        live = live or await self._client.get(resource, namespace, name)
+        if live and owning_gateway(live) != (proxy.gateway.name, proxy.uid):
+            raise _NameTakenError(
+                f"{kind} {name} exists and is not this Gateway's. Delete it, or rename either."
+            )
+        if live and (patch := writes.port_repair(live, manifest)):
+            await self._client.patch(resource, namespace, name, patch)
+        result = await self._client.apply(resource, writes.update_of(live, wanted) if live else manifest)
+        workload.applied[kind] = (manifest, writes.settings_of(result))
+
+    def _conclude(self, gateway: Ref, workload: _Workload, error: KubeError | _NameTakenError | None) -> None:
+        """A refusal goes into the Gateway's status. Trouble with the API server says nothing about it."""
+        code = error.code if isinstance(error, ApiError) else None
+        if not isinstance(error, KubeError) or code in _REFUSALS:
+            self._client.trouble.clear((self, gateway))
+            failure = str(error or "")[:_LONGEST_FAILURE]
+            if failure and failure != workload.failure and _NAMESPACE_GOING not in failure:
+                log.warning("Cannot provide the Envoy of %s: %s", gateway, failure)
+            workload.failure = failure
+            self._report(gateway)
+        elif code not in (404, 409):  # Those two are races with a deletion or an edit.
+            self._client.trouble.report((self, gateway), error)
+        if workload.retry:
+            workload.retry.cancel()
+        if error:
+            pause = workload.backoff.pause(error)
+            workload.retry = asyncio.get_running_loop().call_later(pause, self._enqueue, gateway)
+        else:
+            workload.backoff.reset()

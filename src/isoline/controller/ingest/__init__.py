@@ -1,0 +1,1 @@
+"""Objects on their way from the cluster to the compiler."""

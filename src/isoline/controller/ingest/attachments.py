@@ -1,0 +1,133 @@
+"""Where to look for objects that bear on a change although it does not name them.
+
+A BackendTLSPolicy names its Service, a grant names its users, and a selector reads a Namespace's labels.
+The change itself thus shows no sign that one of these is still on its way.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from isoline.api.contour.delegation import TLSCertificateDelegation
+from isoline.api.gateway.backends import BackendTLSPolicy, XBackend
+from isoline.api.gateway.gateway import Gateway, ListenerSet
+from isoline.api.gateway.grpcroute import GRPCRoute
+from isoline.api.gateway.httproute import HTTPRoute
+from isoline.api.gateway.l4routes import TCPRoute, TLSRoute
+from isoline.api.gateway.referencegrant import ReferenceGrant
+from isoline.api.gateway.shared import CommonRouteSpec, ParentGatewayReference
+from isoline.api.isoline.route_policy import RoutePolicy
+from isoline.api.kubernetes.core import Namespace, Secret, Service
+from isoline.api.references import references
+from isoline.api.schema.resource import Resource
+from isoline.compile.objects import Objects
+from isoline.compile.resolve.certificate_delegations import Delegations
+from isoline.compile.resolve.reference_grants import Grants
+from isoline.identity import Ref
+from isoline.incremental import Graph
+
+ROUTES_WITH_TLS = (HTTPRoute.kind, GRPCRoute.kind, TLSRoute.kind, TCPRoute.kind)
+"""The kinds whose backends a BackendTLSPolicy governs."""
+_BACKENDS = (Service.kind, XBackend.kind)
+
+
+class Scope(NamedTuple):
+    """Some objects of one kind. An empty namespace or name stands for all."""
+
+    kind: str
+    namespace: str = ""
+    name: str = ""
+
+    def holds(self, ref: Ref) -> bool:
+        return ref.kind == self.kind and self.namespace in ("", ref.namespace) and self.name in ("", ref.name)
+
+
+class Attachments:
+    def __init__(self, graph: Graph, objects: Objects) -> None:
+        self._objects = objects
+        self._grants, self._delegations = Grants(graph, objects), Delegations(graph, objects)
+
+    def scopes(self, changes: Mapping[Ref, Resource | None], named: Collection[Ref]) -> Iterator[Scope]:
+        """`named` has the objects that a change which is not compiled yet refers to."""
+        for ref, record in changes.items():
+            former = self._objects.find(ref)
+            if isinstance(former, BackendTLSPolicy) and _targets(former) - _targets(record):
+                yield from self._of_users(ref.namespace)
+            if record is not None and record != former:
+                yield from self._of_references(ref, record, former)
+                yield from self._of_parents(ref, record, former)
+                if self._opens_backends(ref, record, former, ref in named):
+                    is_local = isinstance(record, Service | XBackend | ReferenceGrant)
+                    yield Scope(BackendTLSPolicy.kind, ref.namespace if is_local else "")
+
+    def _of_users(self, namespace: str) -> Iterator[Scope]:
+        """A backend must not lose its policy before the routes that left it earlier are gone."""
+        grants = (
+            each for ref, each in self._objects.of(ReferenceGrant).items() if ref.namespace == namespace
+        )
+        yield from (Scope(kind, namespace) for kind in ROUTES_WITH_TLS)
+        for source in (each for grant in grants for each in grant.spec.from_):
+            if source.kind in ROUTES_WITH_TLS:
+                yield Scope(source.kind, source.namespace)
+
+    def _of_references(self, ref: Ref, record: Resource, former: Resource | None) -> Iterator[Scope]:
+        if not record.namespaced or not (new := references(record)):
+            return
+        if former and _parents(former) == _parents(record):
+            new -= references(former)
+        is_of_gateway_api = record.group.startswith("gateway.")
+        for target in (each.ref for each in new):
+            if is_of_gateway_api and target.kind in _BACKENDS:
+                yield Scope(BackendTLSPolicy.kind, target.namespace)
+            if target.kind == Secret.kind and not is_of_gateway_api:
+                if not self._delegations.permit(ref, target):
+                    yield Scope(TLSCertificateDelegation.kind, target.namespace)
+            elif (is_of_gateway_api or isinstance(record, RoutePolicy)) and not self._grants.permit(
+                ref, target
+            ):
+                yield Scope(ReferenceGrant.kind, target.namespace)
+
+    def _of_parents(self, ref: Ref, record: Resource, former: Resource | None) -> Iterator[Scope]:
+        for parent in _parents(record) - _parents(former):
+            if parent.kind in (Gateway.kind, ListenerSet.kind):
+                owner = Ref(parent.kind, parent.namespace or ref.namespace, parent.name)
+                if _has_selector(self._objects.find(owner)):
+                    yield Scope(Namespace.kind, name=ref.namespace)
+
+    def _opens_backends(self, ref: Ref, record: Resource, former: Resource | None, is_named: bool) -> bool:
+        """Whether routes that are already there may now reach a backend that they did not."""
+        match record:
+            case Service():
+                old = former.spec.ports if isinstance(former, Service) else ()
+                is_used = is_named or self._objects.of(Service).is_read(ref)
+                return is_used and any(port not in old for port in record.spec.ports)
+            case XBackend() | ReferenceGrant():
+                return record.spec != getattr(former, "spec", None)
+            case Gateway() | ListenerSet():
+                return (
+                    not isinstance(former, Gateway | ListenerSet)
+                    or record.spec.listeners != former.spec.listeners
+                )
+            case Namespace():
+                is_relabelled = not former or record.metadata.labels != former.metadata.labels
+                return is_relabelled and self._objects.of(Namespace).is_read(ref)
+        return False
+
+
+def _targets(policy: Resource | None) -> set[object]:
+    return set(policy.spec.target_refs) if isinstance(policy, BackendTLSPolicy) else set()
+
+
+def _parents(record: Resource | None) -> set[ParentGatewayReference]:
+    if isinstance(record, ListenerSet):
+        return {record.spec.parent_ref}
+    spec = getattr(record, "spec", None)
+    return set(spec.parent_refs) if isinstance(spec, CommonRouteSpec) else set()
+
+
+def _has_selector(parent: Resource | None) -> bool:
+    if not isinstance(parent, Gateway | ListenerSet):
+        return False
+    allowed = parent.spec.allowed_listeners if isinstance(parent, Gateway) else None
+    return (allowed is not None and allowed.namespaces.from_ == "Selector") or any(
+        each.allowed_routes.namespaces.from_ == "Selector" for each in parent.spec.listeners
+    )

@@ -1,0 +1,134 @@
+"""The data of Secrets and ConfigMaps, which the controller holds only while the compiler reads it.
+
+The rest is not ours to hold, and can be large. So an object that nobody reads is trimmed. When a compile
+turns out to have read a trimmed one, it is fetched and the compile goes on, before anything is published.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from msgspec.structs import asdict
+
+from isoline.api.decode import decode_json
+from isoline.api.kubernetes.core import ConfigMap, Secret, SecretData
+from isoline.api.schema.declarations import EMPTY, FrozenMap
+from isoline.api.schema.resource import Resource
+from isoline.compile.objects import Objects
+from isoline.identity import Ref
+from isoline.incremental import Graph
+from isoline.kube.backoff import Backoff
+from isoline.kube.client import Client, Selection
+from isoline.kube.errors import KubeError
+from isoline.kube.resource import ApiResource, metadata_of
+
+T = TypeVar("T")
+Text = TypeVar("Text", str, bytes)
+
+# Small certificates stay in any case, or a start would have to fetch thousands one by one.
+_CERTIFICATE_KEYS = ("ca.crt", "crl.pem", "tls.crt", "tls.key")
+_MOST_UNREAD_BYTES = 16 << 10
+_CONCURRENT_FETCHES = 8
+_LONGEST_REVIEW_SECONDS = 1.0
+_NO_SECRET_DATA: SecretData[bytes] = SecretData()
+_KINDS: dict[str, type[Resource]] = {Secret.kind: Secret, ConfigMap.kind: ConfigMap}
+
+
+class _TrimmedSecret(Secret, frozen=True, kw_only=True):
+    pass
+
+
+class _TrimmedConfigMap(ConfigMap, frozen=True, kw_only=True):
+    pass
+
+
+def trimmed(record: Resource) -> Resource:
+    kept: dict[str, Any]
+    if isinstance(record, Secret) and (data := _certificates(record.data)) != record.data:
+        kept = {"data": SecretData(data) or _NO_SECRET_DATA, "string_data": _NO_SECRET_DATA}
+        return _TrimmedSecret(**asdict(record) | kept)
+    if isinstance(record, ConfigMap) and _certificates(entries := record.entries()) != entries:
+        kept = {"data": FrozenMap(_certificates(record.data)) or EMPTY, "binary_data": EMPTY}
+        return _TrimmedConfigMap(**asdict(record) | kept)
+    return record
+
+
+def _certificates(data: Mapping[str, Text]) -> dict[str, Text]:
+    found = {key: data[key] for key in _CERTIFICATE_KEYS if key in data}
+    return found if sum(map(len, found.values())) <= _MOST_UNREAD_BYTES else {}
+
+
+class Contents:
+    def __init__(self, client: Client, graph: Graph, objects: Objects) -> None:
+        self._client, self._graph, self._objects = client, graph, objects
+        self._fetches = asyncio.Semaphore(_CONCURRENT_FETCHES)
+        self._touched: set[Ref] = set()
+        for kind in _KINDS.values():
+            objects.of(kind).note_readers_in(self._touched)
+
+    def is_read(self, ref: Ref) -> bool:
+        return self._objects.of(_KINDS[ref.kind]).is_read(ref)
+
+    async def complete(self, changed: Iterable[Ref] = ()) -> bool:
+        """Fetch and trim as the settled graph asks. Says whether it must settle again."""
+        refs = self._take_touched() | {ref for ref in changed if ref.kind in _KINDS}
+        found = {ref: record for ref in refs if (record := self._objects.find(ref))}
+        self._objects.apply({ref: trimmed(record) for ref, record in found.items() if not self.is_read(ref)})
+        lacking = [ref for ref in found if self.is_read(ref) and self._is_trimmed(ref)]
+        self._objects.apply(await self._fetch_all(lacking, self._fetch_until_done))
+        return not self._graph.is_settled
+
+    async def for_trial(self, trial: Callable[[], T]) -> T:
+        """Repeat a trial until it has read nothing trimmed, or the API server is too slow to help."""
+        result = trial()
+        lent: dict[Ref, Resource | None] = {}
+        try:
+            with suppress(KubeError, TimeoutError):
+                async with asyncio.timeout(_LONGEST_REVIEW_SECONDS):
+                    while lacking := list(filter(self._is_trimmed, self._take_touched())):
+                        lent |= {ref: self._objects.find(ref) for ref in lacking}
+                        self._objects.apply(await self._fetch_all(lacking, self._fetch))
+                        self._graph.settle()
+                        result = trial()
+        finally:
+            self._objects.apply(lent)
+            self._graph.settle()
+        return result
+
+    def _take_touched(self) -> set[Ref]:
+        touched = set(self._touched)
+        self._touched.clear()
+        return touched
+
+    def _is_trimmed(self, ref: Ref) -> bool:
+        return isinstance(self._objects.find(ref), _TrimmedSecret | _TrimmedConfigMap)
+
+    @staticmethod
+    async def _fetch_all(
+        refs: Collection[Ref], fetch: Callable[[Ref], Awaitable[Resource | None]]
+    ) -> dict[Ref, Resource | None]:
+        return dict(zip(refs, await asyncio.gather(*map(fetch, refs)), strict=True))
+
+    async def _fetch_until_done(self, ref: Ref) -> Resource | None:
+        """To go on without it would close routes that have nothing wrong with them."""
+        backoff = Backoff(longest=5)
+        while True:
+            try:
+                found = await self._fetch(ref)
+            except KubeError as error:
+                self._client.trouble.report((self, ref), error)
+                await asyncio.sleep(backoff.pause(error))
+            else:
+                self._client.trouble.clear((self, ref))
+                return found
+
+    async def _fetch(self, ref: Ref) -> Resource | None:
+        """As a list, which a watch needs too, so that it takes no further permission."""
+        kind = _KINDS[ref.kind]
+        resource = ApiResource(kind.group_version(), kind.kind, kind.plural)
+        selection = Selection(ref.namespace, fields=f"metadata.name={ref.name}")
+        async with self._fetches:
+            pages = self._client.pages(resource, selection)
+            items = [bytes(item) async for page in pages for item in page.items or ()]
+        return next((decode_json(kind, each) for each in items if metadata_of(each).name == ref.name), None)

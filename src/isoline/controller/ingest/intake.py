@@ -1,0 +1,128 @@
+"""Objects from the cluster on their way to the compiler: what to watch, and what to keep of each."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from isoline.api.decode import decode_json
+from isoline.api.kinds import BY_KIND, KINDS, WATCHED_KINDS
+from isoline.api.kubernetes.core import (
+    SERVICE_NAME_LABEL,
+    UNREAD_SECRET_TYPES,
+    ConfigMap,
+    EndpointSlice,
+    Secret,
+    Service,
+)
+from isoline.api.schema.resource import Resource
+from isoline.controller.ingest.contents import trimmed
+from isoline.controller.observe.metrics import Metrics
+from isoline.controller.status.writer import Observed
+from isoline.identity import Ref
+from isoline.kube.resource import ApiResource
+from isoline.kube.source import Sought
+
+_LABELS = {"EndpointSlice": SERVICE_NAME_LABEL}
+_FIELDS = {"Secret": ",".join(f"type!={name}" for name in UNREAD_SECRET_TYPES)}
+
+# Kubernetes' own kinds have other controllers; the rest of what we read is there for us.
+_OTHERS_STATUS = ("", "discovery.k8s.io")
+# Each of these belongs to one controller, so a shadow takes nothing from another by writing to its own.
+_UNSHARED_KINDS = frozenset({"GatewayClass", "Gateway", "ListenerSet"})
+
+
+def sought_kinds() -> list[Sought]:
+    return [
+        Sought(
+            tuple(
+                ApiResource(cls.group_version(v), cls.kind, cls.plural, cls.namespaced) for v in cls.versions
+            ),
+            _LABELS.get(cls.kind, ""),
+            _FIELDS.get(cls.kind, ""),
+        )
+        for cls in WATCHED_KINDS
+    ]
+
+
+class Batch(NamedTuple):
+    """The latest state of every object that changed. None stands for a deleted one."""
+
+    records: dict[Ref, Resource | None]
+    statuses: dict[Ref, Observed | None]
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    resource_version: str
+    generation: int = 1
+
+
+class _Versioned(msgspec.Struct):
+    metadata: _Metadata
+    status: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+_VERSIONED = msgspec.json.Decoder(_Versioned)
+
+
+class Intake:
+    """Changes wait here only while the compiler is busy. Those to one object collapse into the last."""
+
+    def __init__(self, metrics: Metrics, shadow: bool = False) -> None:
+        """The status writer never hears of an object whose status is not ours to write."""
+        ours = (cls.kind for cls in KINDS if cls.group not in _OTHERS_STATUS)
+        self._with_status = _UNSHARED_KINDS if shadow else frozenset(ours)
+        self._events = {kind: metrics.events.labels(kind) for kind in BY_KIND}
+        self._batch = Batch({}, {})
+        self._filled = asyncio.Event()
+        self.on_slice: Callable[[Ref, str | None, bytes | None], None] = lambda ref, service, raw: None
+        """Gets each EndpointSlice whole, with its Service's name."""
+        self.is_read: Callable[[Ref], bool] = lambda ref: False
+        """Whether the compiler reads this Secret or ConfigMap."""
+
+    def put(self, ref: Ref, raw: bytes | None) -> None:
+        cls = BY_KIND[ref.kind]
+        self._events[ref.kind].inc()
+        record = self._batch.records[ref] = None if raw is None else self._kept(ref, decode_json(cls, raw))
+        if cls is EndpointSlice:
+            self.on_slice(ref, record.service_name if isinstance(record, EndpointSlice) else None, raw)
+        if ref.kind in self._with_status:
+            self._batch.statuses[ref] = None if raw is None else _observed(raw)
+        self._filled.set()
+
+    def _kept(self, ref: Ref, record: Resource) -> Resource:
+        if isinstance(
+            record, Service | EndpointSlice
+        ):  # They are many, and their age and identity never matter.
+            return _without_identity(ref, record)
+        return trimmed(record) if isinstance(record, Secret | ConfigMap) and not self.is_read(ref) else record
+
+    @property
+    def waiting(self) -> dict[Ref, Resource | None]:
+        return self._batch.records
+
+    async def filled(self) -> None:
+        await self._filled.wait()
+
+    def take(self) -> Batch:
+        batch, self._batch = self._batch, Batch({}, {})
+        self._filled.clear()
+        return batch
+
+    def take_only(self, refs: Iterable[Ref]) -> Batch:
+        records, statuses = self._batch
+        taken = {ref: records.pop(ref) for ref in refs}
+        if not records:
+            self._filled.clear()
+        return Batch(taken, {ref: statuses.pop(ref) for ref in taken if ref in statuses})
+
+
+def _observed(raw: bytes) -> Observed:
+    found = _VERSIONED.decode(raw)
+    return Observed.of(found.metadata.resource_version, found.metadata.generation, bytes(found.status))
+
+
+def _without_identity(ref: Ref, record: Resource) -> Resource:
+    return replace(record, metadata=replace(record.metadata, name=ref.name, uid="", creation_timestamp=None))

@@ -1,0 +1,159 @@
+"""Keeps a change from overtaking the earlier writes that it depends on.
+
+Each kind has a watch of its own, and nothing orders one against another. A route could thus arrive before
+the Service that was written for it, and answer 500 meanwhile. So changes wait while a broken watch catches
+up, and when one names something new that we lack, the API server is asked whether that is on its way.
+It is also asked for the objects that would attach themselves to the change: see `attachments`.
+
+The whole batch waits for the answer. If only the route did, the deletion of its predecessor could pass it.
+"""
+
+import asyncio
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+
+from isoline.api.kubernetes.core import SERVICE_NAME_LABEL, EndpointSlice, Service
+from isoline.api.references import Reference, references
+from isoline.api.schema.resource import Resource
+from isoline.compile.objects import Objects
+from isoline.controller.ingest.attachments import ROUTES_WITH_TLS, Attachments, Scope
+from isoline.controller.ingest.intake import Batch, Intake
+from isoline.identity import Ref
+from isoline.incremental import Graph
+from isoline.kube.client import Selection
+from isoline.kube.errors import KubeError
+from isoline.kube.source import ClusterSource
+
+Records = Mapping[Ref, Resource | None]
+
+# Limits on what a flood of broken references, or a slow API server, can cost all other changes.
+_NEWEST_CHANGES = 200
+MOST_QUESTIONS = 16
+_MOST_SCOPES = 4
+QUESTION_SECONDS = 2.0
+
+
+class Ordering:
+    def __init__(self, source: ClusterSource, intake: Intake, graph: Graph, objects: Objects) -> None:
+        self._source, self._intake, self._objects = source, intake, objects
+        self._attachments = Attachments(graph, objects)
+
+    async def next_batch(self) -> Batch:
+        """The waiting changes, with all that was written before them and that they name or are subject to."""
+        await self._intake.filled()
+        await self._source.in_step()
+        batch = self._intake.take()
+        unchecked: Records = batch.records
+        named: set[Ref] = set()
+        while True:
+            doubts, scopes = self._doubts(unchecked, batch.records), self._scopes(unchecked, named)
+            if not doubts and not scopes:
+                return batch
+            with suppress(TimeoutError):
+                async with asyncio.timeout(QUESTION_SECONDS):
+                    await asyncio.gather(
+                        *map(self._list, scopes), *(self._catch_up(each, batch.records) for each in doubts)
+                    )
+            await self._source.in_step()
+            # Only what was missed joins in. Other changes that came meanwhile have doubts of their own.
+            named = {each.ref for each in doubts}
+            late = self._intake.take_only(_concerning(named, scopes, self._intake.waiting))
+            batch.records.update(late.records)
+            batch.statuses.update(late.statuses)
+            unchecked = late.records
+
+    def _scopes(self, changes: Records, named: Collection[Ref]) -> set[Scope]:
+        """None is left out, since a missed policy is a leak. Many of one kind become one list of it all."""
+        by_kind: dict[str, set[Scope]] = {}
+        for scope in self._attachments.scopes(changes, named):
+            if self._source.resource(scope.kind):
+                by_kind.setdefault(scope.kind, set()).add(scope)
+        scopes: set[Scope] = set()
+        for kind, some in by_kind.items():
+            scopes |= {Scope(kind)} if len(some) > _MOST_SCOPES or Scope(kind) in some else some
+        return scopes
+
+    async def _list(self, scope: Scope) -> None:
+        fields = f"metadata.name={scope.name}" if scope.name else ""
+        with suppress(KubeError):  # The watches report the trouble.
+            part = Selection(scope.namespace, fields=fields)
+            await self._source.catch_up(scope.kind, part, deletions=scope.kind in ROUTES_WITH_TLS)
+
+    def _doubts(self, changes: Records, batch: Records) -> set[Reference]:
+        """What these changes name for the first time, and we lack."""
+        doubts: set[Reference] = set()
+        view = _View(self._objects, batch)
+        for ref, record in islice(reversed(list(changes.items())), _NEWEST_CHANGES):
+            if record is not None and record != (former := self._objects.find(ref)):
+                lacking = {each for each in references(record) if not view.has_all_of(each)}
+                doubts |= lacking - references(former) if lacking and former else lacking
+            if len(doubts) >= MOST_QUESTIONS:
+                return set(islice(doubts, MOST_QUESTIONS))
+        return doubts
+
+    async def _catch_up(self, reference: Reference, batch: Records) -> None:
+        kind, namespace, name = reference.ref
+        with suppress(KubeError):  # The watches report the trouble.
+            if not _View(self._objects, self._intake.waiting, batch).has(reference):
+                await self._source.catch_up(kind, Selection(namespace, fields=f"metadata.name={name}"))
+            view = _View(self._objects, self._intake.waiting, batch)
+            if view.has(reference) and not view.has_all_of(reference):
+                labels = f"{SERVICE_NAME_LABEL}={name}"
+                await self._source.catch_up(EndpointSlice.kind, Selection(namespace, labels))
+
+
+class _View:
+    """The compiled objects, under changes that are not compiled yet. The newest changes come first."""
+
+    def __init__(self, objects: Objects, *changes: Records) -> None:
+        self._objects, self._changes = objects, changes
+        self._slices: dict[Ref, list[EndpointSlice]] | None = None
+
+    def has(self, reference: Reference) -> bool:
+        found = self._get(reference.ref)
+        return found is not None and (reference.port is None or bool(_port_names(found, reference)))
+
+    def has_all_of(self, reference: Reference) -> bool:
+        """A backend needs an EndpointSlice too: one with its port, or the empty one that means no pods."""
+        found = self._get(reference.ref)
+        if not isinstance(found, Service) or reference.port is None or found.spec.external_name:
+            return found is not None
+        names = _port_names(found, reference)
+        return bool(names) and any(
+            not each.endpoints or any(port.name in names for port in each.ports)
+            for each in self._slices_of(reference.ref)
+        )
+
+    def _get(self, ref: Ref) -> Resource | None:
+        for changes in self._changes:
+            if ref in changes:
+                return changes[ref]
+        return self._objects.find(ref)
+
+    def _slices_of(self, service: Ref) -> Iterator[EndpointSlice]:
+        yield from self._objects.slices.members(service)
+        if self._slices is None:
+            self._slices = {}
+            for record in (each for changes in self._changes for each in changes.values()):
+                if isinstance(record, EndpointSlice):
+                    self._slices.setdefault(_service_of(record), []).append(record)
+        yield from self._slices.get(service, ())
+
+
+def _service_of(endpoints: EndpointSlice) -> Ref:
+    return Ref(Service.kind, endpoints.metadata.namespace, endpoints.service_name or "")
+
+
+def _concerning(named: Collection[Ref], scopes: Collection[Scope], changes: Records) -> Iterable[Ref]:
+    return [
+        ref
+        for ref, record in changes.items()
+        if (_service_of(record) if isinstance(record, EndpointSlice) else ref) in named
+        or any(each.holds(ref) for each in scopes)
+    ]
+
+
+def _port_names(service: Resource, reference: Reference) -> set[str]:
+    ports = service.spec.ports if isinstance(service, Service) else ()
+    return {port.name for port in ports if reference.port in (port.port, port.name)}

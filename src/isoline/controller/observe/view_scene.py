@@ -1,0 +1,79 @@
+"""The controller as the live view sees it."""
+
+import logging
+import socket
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from isoline.config.keys import Ui
+from isoline.controller.readiness.proxy_listing import RollCall
+from isoline.controller.status.desired import WantedStatus
+from isoline.identity import FieldPath, Ref, format_field
+from isoline.kube.client import Client
+from isoline.model.reports import Finding, Severity
+from isoline.pipeline import Pipeline
+from isoline.render.settings import RenderSettings
+from isoline.status.readiness import condition_in
+from isoline.view.scene import Census, Problem
+from isoline.view.server import ADDRESS, serve_view
+from isoline.xds.delta.server import DiscoveryServer
+
+log = logging.getLogger(__name__)
+
+
+class ClusterScene:
+    def __init__(
+        self,
+        client: Client,
+        pipeline: Pipeline,
+        render_settings: RenderSettings,
+        xds: DiscoveryServer,
+        wanted: WantedStatus,
+        roll_call: RollCall,
+        why_not_ready: Callable[[], str],
+    ) -> None:
+        self.title = f"controller on {socket.gethostname()}"
+        self.pipeline, self.render_settings = pipeline, render_settings
+        self._client, self._xds, self._wanted, self._roll_call = client, xds, wanted, roll_call
+        self._why_not_ready = why_not_ready
+
+    @asynccontextmanager
+    async def shown(self, settings: Ui) -> AsyncIterator[None]:
+        """Proxies must be served even if the view cannot be."""
+        async with AsyncExitStack() as stack:
+            try:
+                if settings.enabled:
+                    port = await stack.enter_async_context(serve_view(self, settings.port))
+                    log.info("Serving the live view on port %d of %s.", port, ADDRESS)
+            except OSError as error:
+                log.warning("There is no live view: %s. Set ui.port.", error.strerror)
+            yield
+
+    def why_not_ready(self) -> str:
+        return self._why_not_ready()
+
+    def change(self) -> int:
+        return self._xds.change
+
+    async def census(self) -> Census:
+        return await self._roll_call.census()
+
+    def own_problems(self) -> Iterator[Problem]:
+        if len(self._client.trouble):
+            message = "calls to the API server fail, so all this may be out of date; the log says why"
+            yield Problem(Severity.ERROR, None, None, message)
+
+    def problems_of(self, findings: Sequence[Finding]) -> Iterator[Problem]:
+        for each in findings:
+            field = format_field(each.origin.field) or None
+            yield Problem(each.severity, str(each.origin.ref), field, each.message)
+
+    def locate(self, ref: Ref, field: FieldPath = ()) -> tuple[str, int]:
+        return "", 0
+
+    def addresses_of(self, gateway: Ref) -> Sequence[str]:
+        return [each["value"] for each in (self._wanted.of(gateway) or {}).get("addresses", ())]
+
+    def why_unreachable(self, gateway: Ref) -> str:
+        programmed = condition_in(self._wanted.of(gateway) or {}, "Programmed")
+        return programmed["message"] if programmed.get("status") == "False" else ""

@@ -1,0 +1,1 @@
+"""`isoline.dev/Ready`, from the acknowledgements of every proxy."""

@@ -1,0 +1,108 @@
+"""From a resource that Envoy refuses to the objects behind it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from isoline.api.gateway.gateway import Gateway, ListenerSet
+from isoline.identity import Ref
+from isoline.model.gateways import HostKey, PortKey, Transport
+from isoline.model.record import Origin
+from isoline.model.reports import GatewayReport
+from isoline.pipeline import Pipeline
+from isoline.render.listeners.streams import clusters_of
+from isoline.render.names import host_name, listener_name, secret_name
+from isoline.render.output import Kind
+from isoline.xds.progress import Refused
+
+Place = tuple[Ref, str]
+"""An object, and one of its listeners or else the empty name."""
+
+
+class Blame(NamedTuple):
+    at_fault: frozenset[Place]
+    stranded: frozenset[Ref] = frozenset()
+    """Routes that are not at fault, on a port that is not as it should be."""
+
+
+def blame(pipeline: Pipeline, gateway: Ref, refused: Refused) -> Blame:
+    """This scans the model, which only a refusal is worth."""
+    model, owners = pipeline.model, set(refused.owners)
+    kind, name = refused.resource or (None, "")
+    if kind is Kind.SECRET:
+        return _blame_secret(pipeline, gateway, name)
+    if kind in (Kind.FILTER, Kind.CLUSTER):
+        owners |= {
+            stream.origin.ref
+            for key, stream in model.streams.items()
+            if key.port.gateway == gateway and name in (host_name(key), *clusters_of(stream))
+        }
+    if owners:
+        return Blame(frozenset((owner, "") for owner in owners))
+    ports = {key for key, _ in model.ports.items() if key.gateway == gateway and _uses(key, kind, name)}
+    routes = {
+        rule.origin.ref for key, host in model.hosts.items() if key.port in ports for rule in host.rules
+    }
+    routes |= {stream.origin.ref for key, stream in model.streams.items() if key.port in ports}
+    return Blame(frozenset({(gateway, ""), *_listeners_on(pipeline, gateway, ports)}), frozenset(routes))
+
+
+def _blame_secret(pipeline: Pipeline, gateway: Ref, name: str) -> Blame:
+    model = pipeline.model
+    chains = {
+        key: chain.origin
+        for key, chain in model.terminations.items()
+        if key.port.gateway == gateway and chain.termination and chain.origin
+        if name in (key.hostname, *map(secret_name, chain.termination.certificates))
+    }
+    origins = set(chains.values())
+    upstreams = {
+        upstream
+        for key, upstream in model.upstreams.items()
+        if key[0] == gateway and upstream.tls and upstream.tls.client_certificate
+        if secret_name(upstream.tls.client_certificate) == name
+    }
+    routes = {
+        rule.origin.ref
+        for key, host in model.hosts.items()
+        if key.port.gateway == gateway
+        for rule in host.rules
+        if any(HostKey(key.port, each) in chains for each in host.chains[:1])
+        or not upstreams.isdisjoint(rule.upstreams())
+    }
+    routes |= {
+        stream.origin.ref
+        for key, stream in model.streams.items()
+        if key.port.gateway == gateway
+        if key in chains or stream.listener in origins or any(s.upstream in upstreams for s in stream.shares)
+    }
+    places = {place for origin in origins for place in _places_of(pipeline, origin)}
+    return Blame(frozenset(places | ({(gateway, "")} if upstreams else set())), frozenset(routes))
+
+
+def _places_of(pipeline: Pipeline, origin: Origin) -> Iterator[Place]:
+    yield origin.ref, ""
+    holder = pipeline.objects.find(origin.ref)
+    if isinstance(holder, Gateway | ListenerSet):
+        for position, listener in enumerate(holder.spec.listeners):
+            if origin.field[:3] == ("spec", "listeners", position):
+                yield origin.ref, listener.name
+
+
+def _uses(key: PortKey, kind: Kind | None, name: str) -> bool:
+    is_of_a_port = kind in (Kind.LISTENER, Kind.FILTER, Kind.TABLE, Kind.SCOPE)
+    return is_of_a_port and name.partition("/")[0] == listener_name(key)
+
+
+def _listeners_on(pipeline: Pipeline, gateway: Ref, ports: set[PortKey]) -> Iterator[Place]:
+    objects = pipeline.objects
+    holders: list[tuple[Ref, Gateway | ListenerSet]] = [
+        *objects.of(Gateway).items(),
+        *objects.of(ListenerSet).items(),
+    ]
+    for ref, holder in holders:
+        report = pipeline.model.reports.get(ref)
+        if isinstance(report, GatewayReport) and report.gateway == gateway:
+            for listener in holder.spec.listeners:
+                transport = Transport.UDP if listener.protocol == "UDP" else Transport.TCP
+                if PortKey(gateway, listener.port, transport) in ports:
+                    yield from ((ref, ""), (ref, listener.name))

@@ -1,0 +1,60 @@
+"""Every proxy and how it fares. Only the leader hears of them all, so another replica asks it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+import msgspec
+
+from isoline.controller.readiness.expected_proxies import Roster
+from isoline.controller.readiness.progress import LocalReplica, Replica
+from isoline.controller.readiness.readiness import absent_members
+from isoline.controller.readiness.replicas import Followers, LeaderLink
+from isoline.model.tables import Model
+from isoline.view.scene import Census, ProxyState, State, connected
+from isoline.xds.delta.server import Context
+
+_SERVICE, _METHOD = "isoline.v1.RollCall", "Take"
+_PATIENCE_SECONDS = 2
+
+
+class RollCall:
+    def __init__(
+        self, model: Model, local: LocalReplica, followers: Followers, leader: LeaderLink, roster: Roster
+    ) -> None:
+        self._model, self._local, self._roster = model, local, roster
+        self._followers, self._leader = followers, leader
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        handler: Any = grpc.unary_unary_rpc_method_handler(self._answer)
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(_SERVICE, {_METHOD: handler})])
+
+    async def census(self) -> Census:
+        if not (leader := self._leader.address):
+            return Census(list(self._known()))
+        try:
+            async with self._leader.channel_to(leader) as channel:
+                call: Any = channel.unary_unary(f"/{_SERVICE}/{_METHOD}")
+                answer = await call(b"", metadata=self._leader.proof(), timeout=_PATIENCE_SECONDS)
+            return Census(msgspec.msgpack.decode(answer, type=list[ProxyState]))
+        except (grpc.aio.AioRpcError, msgspec.DecodeError):
+            own = [each for each in self._known() if each.state is not State.DISCONNECTED]
+            return Census(
+                own, f"the leader at {leader} does not answer, so other replicas' proxies are left out"
+            )
+
+    async def _answer(self, _: bytes, context: Context) -> bytes:
+        await self._followers.admit(context)
+        return msgspec.msgpack.encode(list(self._known()))
+
+    def _known(self) -> Iterator[ProxyState]:
+        replicas: list[Replica] = [self._local, *self._followers.replicas]
+        for table in self._model.proxies, self._model.suspended:
+            for gateway, _ in table.items():
+                proxies = [each for replica in replicas for each in replica.proxies(gateway)]
+                for each in proxies:
+                    yield connected(gateway, each.name, each.address, iter(each.lags), each.refusals)
+                members = self._roster.members(gateway)
+                for name in absent_members(members, proxies):
+                    detail = "takes traffic but is not connected"
+                    yield ProxyState(gateway, name, min(members[name]), State.DISCONNECTED, detail)

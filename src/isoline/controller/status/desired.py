@@ -1,0 +1,86 @@
+"""The status that each object should have: the compiler's report, and for a Gateway how its Envoys fare."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from isoline.api.schema.names import ip_version
+from isoline.controller.status.load_balancer import LoadBalancerStatus
+from isoline.identity import Ref
+from isoline.kube.client import Json
+from isoline.model.gateways import Proxy
+from isoline.model.reports import ClassReport, Condition, GatewayReport, IngressReport, ProxyReport, Report
+from isoline.provision.state import WorkloadState
+from isoline.status.document import status_of
+
+
+class WantedStatus:
+    def __init__(self, load_balancer: LoadBalancerStatus) -> None:
+        self.on_change: Callable[[Ref], None] = lambda ref: None
+        self._reports: dict[Ref, Report] = {}
+        self._envoys: dict[Ref, WorkloadState | None] = {}
+        self._load_balancer = load_balancer
+        self._addressed: set[Ref] = set()
+        self._supported_version: Condition | None = None
+        load_balancer.on_change = self._addresses_changed
+
+    def set_report(self, ref: Ref, report: Report | None) -> None:
+        if isinstance(report, IngressReport | ProxyReport):
+            self._addressed.add(ref)
+        else:
+            self._addressed.discard(ref)
+        if report is None:
+            self._reports.pop(ref, None)
+        else:
+            self._reports[ref] = report
+        self.on_change(ref)
+
+    def set_proxy(self, gateway: Ref, proxy: Proxy | None) -> None:
+        self._load_balancer.set_proxy(gateway, proxy)
+        if proxy and not proxy.built_in:
+            self._envoys.setdefault(gateway, None)
+        else:
+            self._envoys.pop(gateway, None)
+        self.on_change(gateway)
+
+    def set_state(self, gateway: Ref, state: WorkloadState) -> None:
+        self._envoys[gateway] = state
+        self._load_balancer.set_gateway_addresses(gateway, state.addresses)
+        self.on_change(gateway)
+
+    def set_supported_version(self, condition: Condition) -> None:
+        self._supported_version = condition
+        for ref, report in self._reports.items():
+            if isinstance(report, ClassReport):
+                self.on_change(ref)
+
+    def of(self, ref: Ref) -> Json | None:
+        report = self._reports.get(ref)
+        if report is None:
+            return None
+        if ref in self._addressed:
+            return (status_of(report) or {}) | self._load_balancer.fields()
+        if isinstance(report, ClassReport) and self._supported_version:
+            return status_of(replace(report, conditions=(*report.conditions, self._supported_version)))
+        if not isinstance(report, GatewayReport) or ref not in self._envoys:
+            return status_of(report)
+        state = self._envoys[ref]
+        if state is None:
+            return None  # Not known yet. A guess would make Programmed flap at every start.
+        conditions = tuple(_as_envoys_fare(condition, state) for condition in report.conditions)
+        addresses = [
+            {"type": "IPAddress" if ip_version(address) else "Hostname", "value": address}
+            for address in state.addresses
+        ]
+        return (status_of(replace(report, conditions=conditions)) or {}) | {"addresses": addresses}
+
+    def _addresses_changed(self) -> None:
+        for ref in self._addressed:
+            self.on_change(ref)
+
+
+def _as_envoys_fare(condition: Condition, state: WorkloadState) -> Condition:
+    """An objection of the compiler's comes first."""
+    if condition.type == "Programmed" and condition.status:
+        return Condition(condition.type, state.programmed, state.reason, state.message)
+    return condition

@@ -1,0 +1,106 @@
+"""Findings as Events, for the kinds that have no status to hold them."""
+
+import asyncio
+import hashlib
+from collections.abc import Hashable
+from contextlib import suppress
+
+from isoline.api.schema.resource import Resource
+from isoline.identity import format_field
+from isoline.kube.backoff import Backoff
+from isoline.kube.client import Client, Json
+from isoline.kube.errors import ApiError, KubeError
+from isoline.kube.resource import ApiResource, timestamp
+from isoline.model.reports import Finding, Severity
+
+_EVENTS = ApiResource("v1", "Event", "events")
+_REASONS = {Severity.ERROR: "Invalid", Severity.WARNING: "NotAsWritten"}
+_MOST_PER_OBJECT = 10
+_LONGEST_MESSAGE = 1024
+_RENEW_SECONDS = 1800
+"""Kubernetes forgets an Event after an hour, and a fault that lasts must stay in sight."""
+
+
+class EventWriter:
+    """Every replica tells its writer of findings; only the leader runs `write_for_ever`.
+
+    An Event's name comes from its content, so writing one again makes no second.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._events: dict[Hashable, list[Json]] = {}
+        self._due: dict[Hashable, None] = {}
+        self._work = asyncio.Event()
+
+    def set(self, ref: Hashable, resource: Resource | None, findings: tuple[Finding, ...]) -> None:
+        """These replace the findings that were last set under `ref`."""
+        events = [_event(resource, each) for each in findings[:_MOST_PER_OBJECT]] if resource else []
+        if not events:
+            self._events.pop(ref, None)
+            self._due.pop(ref, None)
+        elif events != self._events.get(ref):
+            self._events[ref] = events
+            self._due[ref] = None
+            self._work.set()
+
+    async def write_for_ever(self) -> None:
+        try:
+            while True:
+                self._due |= dict.fromkeys(self._events)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._work_off_queue(), _RENEW_SECONDS)
+        finally:
+            self._client.trouble.clear(self)
+
+    async def _work_off_queue(self) -> None:
+        backoff = Backoff(longest=30)
+        while True:
+            while not self._due:
+                self._work.clear()
+                await self._work.wait()
+            ref = next(iter(self._due))
+            del self._due[ref]
+            try:
+                await self._write(ref)
+            except KubeError as error:
+                self._client.trouble.report(self, error)
+                if ref in self._events and not _is_refusal(error):
+                    self._due[ref] = None
+                await asyncio.sleep(backoff.pause(error))
+            else:
+                self._client.trouble.clear(self)
+                backoff.reset()
+
+    async def _write(self, ref: Hashable) -> None:
+        now = timestamp()
+        for event in self._events[ref]:
+            await self._client.apply(_EVENTS, event | {"firstTimestamp": now, "lastTimestamp": now})
+
+
+def _is_refusal(error: KubeError) -> bool:
+    """As in a namespace that is being deleted. The next renewal tries again."""
+    return isinstance(error, ApiError) and error.code in (403, 404, 422)
+
+
+def _event(resource: Resource, finding: Finding) -> Json:
+    metadata = resource.metadata
+    message = f"{format_field(finding.origin.field)}: {finding.message}".removeprefix(": ")[:_LONGEST_MESSAGE]
+    digest = hashlib.sha256(f"{metadata.uid}/{message}".encode(errors="replace")).hexdigest()[:16]
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"namespace": metadata.namespace, "name": f"{metadata.name[:200].rstrip('.-')}.{digest}"},
+        "involvedObject": {
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "namespace": metadata.namespace,
+            "name": metadata.name,
+            "uid": metadata.uid,
+        },
+        "type": "Warning",
+        "reason": _REASONS[finding.severity],
+        "message": message,
+        "count": 1,
+        "source": {"component": "isoline"},
+    }

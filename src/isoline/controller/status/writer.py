@@ -1,0 +1,218 @@
+"""Bring each object's status to what we want, concurrently, and write nothing when nothing differs."""
+
+import asyncio
+import logging
+import time
+import zlib
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from isoline.controller.observe.metrics import Metrics
+from isoline.identity import Ref
+from isoline.kube.backoff import Backoff
+from isoline.kube.client import Client, Json
+from isoline.kube.errors import ApiError, ConflictError, KubeError, NotFoundError
+from isoline.kube.resource import ApiResource, timestamp
+from isoline.status.merge import status_patch
+
+log = logging.getLogger(__name__)
+
+HOLD_SECONDS = 0.9
+"""How long a status waits for the proxies, which leaves the write itself the rest of a second."""
+
+_HEAD_START_PER_OBJECT, _LONGEST_HEAD_START, _HEAD_START_POLL = 0.001, 10, 0.05
+_CONCURRENT_WRITES = 8
+_UNPROCESSABLE = 422
+_WINDOW_BITS = -11
+_USUAL_WORDS = (
+    b'{"parents":[{"conditions":[{"lastTransitionTime":"","message":"The route is accepted",'
+    b'"observedGeneration":1,"reason":"Accepted","status":"True","type":"Accepted"},'
+    b"All references are resolved ResolvedRefs Every proxy serves this generation isoline.dev/Ready"
+    b'"}],"controllerName":"isoline.dev/gateway-controller",'
+    b'"parentRef":{"group":"gateway.networking.k8s.io","kind":"Gateway","name":"","namespace":"'
+)
+
+
+class Observed(NamedTuple):
+    """An object as the watch last showed it. Its status is compressed JSON, since it is seldom read."""
+
+    resource_version: str
+    generation: int
+    packed_status: bytes
+
+    @classmethod
+    def of(cls, resource_version: str, generation: int, status: bytes) -> "Observed":
+        packer = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=3, zdict=_USUAL_WORDS)
+        return cls(resource_version, generation, packer.compress(status) + packer.flush())
+
+    @property
+    def status(self) -> bytes:
+        return zlib.decompressobj(_WINDOW_BITS, _USUAL_WORDS).decompress(self.packed_status)
+
+
+class StatusWriter:
+    """Every replica tells its writer of changes; only the leader runs `write_for_ever`.
+
+    A write names the resourceVersion that it was merged with, so it cannot undo anybody else's. Whether it
+    succeeds or conflicts, the object now has a version that the watch will bring, and we wait for that.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        resource_of: Callable[[str], ApiResource | None],
+        wanted: Callable[[Ref], Json | None],
+        answers_for: Callable[[Ref], bool],
+        metrics: Metrics,
+        add_readiness: Callable[[Ref, Json, Json], bool] = lambda ref, current, wanted: False,
+    ) -> None:
+        """`add_readiness` completes a wanted status, and says whether a better one is on its way."""
+        self._add_readiness = add_readiness
+        self._client = client
+        self._resource_of = resource_of
+        self._wanted = wanted
+        self._answers_for = answers_for
+        self._metrics = metrics
+        self._observed: dict[Ref, Observed] = {}
+        self._superseded: set[Ref] = set()
+        self._leading = False
+        # Fresh changes go ahead of the backlog, which holds a new leader's first pass and all retries.
+        self._fresh: OrderedDict[Ref, None] = OrderedDict()
+        self._backlog: OrderedDict[Ref, None] = OrderedDict()
+        self._backlog_is_open = False
+        self._in_flight: dict[Ref, bool] = {}  # True once it has changed again.
+        self._held: dict[Ref, asyncio.TimerHandle] = {}
+        self._overdue: set[Ref] = set()
+        # An Event would wake all workers.
+        self._bell: asyncio.Queue[None] = asyncio.Queue(_CONCURRENT_WRITES)
+        metrics.status_pending.set_function(
+            lambda: len(self._fresh) + len(self._backlog) + len(self._in_flight) + len(self._held)
+        )
+
+    def exists(self, ref: Ref) -> bool:
+        return ref in self._observed
+
+    def observe(self, ref: Ref, observed: Observed | None) -> None:
+        self._superseded.discard(ref)
+        if observed is None:
+            self._observed.pop(ref, None)
+            self._release(ref)
+        else:
+            self._observed[ref] = observed
+            self.reconsider(ref)
+
+    def reconsider(self, ref: Ref) -> None:
+        """What we want for this object may have changed."""
+        if ref in self._in_flight:
+            self._in_flight[ref] = True
+        elif self._leading:
+            self._backlog.pop(ref, None)
+            self._fresh[ref] = None
+            if not self._bell.full():
+                self._bell.put_nowait(None)
+
+    async def write_for_ever(self, proxies_are_current: Callable[[], bool] = lambda: True) -> None:
+        self._leading, self._backlog_is_open = True, False
+        for ref in self._observed:  # Classes and Gateways first: people wait for those addresses.
+            (self._fresh if "Gateway" in ref.kind else self._backlog)[ref] = None
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(_CONCURRENT_WRITES):
+                    group.create_task(self._work_off_queue())
+                await self._open_backlog(proxies_are_current)
+        finally:
+            self._leading = False
+            for ref in (*self._fresh, *self._backlog, *self._in_flight):
+                self._client.trouble.clear((self, ref))
+            for queue in (self._fresh, self._backlog, self._in_flight):
+                queue.clear()
+            for ref in (*self._held, *self._overdue):
+                self._release(ref)
+
+    async def _open_backlog(self, proxies_are_current: Callable[[], bool]) -> None:
+        """Thousands of writes would slow the proxies' start, and then have to be made again with Ready."""
+        end = time.monotonic() + min(len(self._backlog) * _HEAD_START_PER_OBJECT, _LONGEST_HEAD_START)
+        while (left := end - time.monotonic()) > 0 and not proxies_are_current():
+            await asyncio.sleep(min(left, _HEAD_START_POLL))
+        self._backlog_is_open = True
+        while not self._bell.full():
+            self._bell.put_nowait(None)
+
+    async def _work_off_queue(self) -> None:
+        backoff = Backoff(longest=5)
+        while True:
+            while not (queue := self._fresh or (self._backlog_is_open and self._backlog)):
+                await self._bell.get()
+            ref, _ = queue.popitem(last=False)
+            self._in_flight[ref] = False
+            try:
+                await self._settle(ref)
+            except KubeError as error:
+                self._client.trouble.report((self, ref), error)
+                await asyncio.sleep(backoff.pause(error))
+                del self._in_flight[ref]
+                self._backlog[ref] = None
+            else:
+                self._client.trouble.clear((self, ref))
+                backoff.reset()
+                if self._in_flight.pop(ref):
+                    self.reconsider(ref)
+                await asyncio.sleep(0)  # A long run of objects that need no write must not hold up traffic.
+
+    async def _settle(self, ref: Ref) -> None:
+        observed, resource = self._observed.get(ref), self._resource_of(ref.kind)
+        if observed is None or resource is None or ref in self._superseded:
+            return
+        current, wanted = msgspec.json.decode(observed.status) or {}, self._wanted(ref)
+        may_improve = wanted is not None and self._add_readiness(ref, current, wanted)
+        patch = status_patch(
+            current,
+            wanted,
+            namespace=ref.namespace,
+            generation=observed.generation,
+            now=timestamp(),
+            answers_for=self._answers_for,
+        )
+        if not patch:
+            self._release(ref)
+        elif may_improve and ref not in self._overdue:
+            self._hold(ref)
+        elif await self._write(resource, ref, observed, patch) and self._observed.get(ref) is observed:
+            self._superseded.add(ref)
+
+    def _hold(self, ref: Ref) -> None:
+        if ref not in self._held:
+            self._held[ref] = asyncio.get_running_loop().call_later(HOLD_SECONDS, self._stop_waiting, ref)
+
+    def _stop_waiting(self, ref: Ref) -> None:
+        del self._held[ref]
+        self._overdue.add(ref)
+        self.reconsider(ref)
+
+    def _release(self, ref: Ref) -> None:
+        self._overdue.discard(ref)
+        if timer := self._held.pop(ref, None):
+            timer.cancel()
+
+    async def _write(self, resource: ApiResource, ref: Ref, observed: Observed, patch: Json) -> bool:
+        """Say whether the object has moved on from the version that we hold."""
+        body = {"metadata": {"resourceVersion": observed.resource_version}, "status": patch}
+        result = "failed"
+        try:
+            written = await self._client.patch(resource, ref.namespace, ref.name, body, "status")
+            result = "written"
+            self._release(ref)
+            return bool(written["metadata"]["resourceVersion"] != observed.resource_version)
+        except (ConflictError, NotFoundError):
+            result = "conflict"
+            return True
+        except ApiError as error:
+            if error.code != _UNPROCESSABLE:
+                raise
+            log.error("The API server refuses the status of %s; check its CRD's version: %s", ref, error)
+            return False
+        finally:
+            self._metrics.status_writes.labels(ref.kind, result).inc()

@@ -1,0 +1,1 @@
+"""Findings and progress, for terminals and CI."""

@@ -1,0 +1,1 @@
+"""Which requests something applies to."""

@@ -1,0 +1,51 @@
+"""Spellings of a path that RFC 3986 calls equal, such as `%c3` and `%C3`.
+
+A proxy decodes unreserved characters, but passes other escapes on in the case that the client chose. So a
+path with such an escape is matched by a regex.
+"""
+
+import re
+import string
+from urllib.parse import quote
+
+from isoline.model.matching.matches import Match, PathKind, with_plain_unreserved
+
+_ESCAPE = re.compile("%[0-9a-fA-F]{2}")
+_DIGITS = r"[0-9a-fA-F]|\[[-0-9a-fA-F]+\]"
+_IN_A_REGEX = re.compile(
+    rf"\\?%(?P<digits>(?:{_DIGITS}){{1,2}})"
+    r"|\\Q.*?(?:\\E|\Z)|\\.|\[\^?+\]?+(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*+\]?",  # Here % is no escape's start.
+    re.DOTALL,
+)
+_ENDINGS = {PathKind.EXACT: "", PathKind.PREFIX: ".*", PathKind.SEGMENTS: "(?:/.*)?"}
+
+
+def normal_spelling(path: str) -> str:
+    """Of a rule's exact path or prefix, so that equal ones compare and rank as equal."""
+    escaped = with_plain_unreserved(quote(path, string.punctuation, errors="replace"))
+    return _ESCAPE.sub(lambda escape: escape[0].upper(), escaped)
+
+
+def in_either_case(pattern: str) -> str:
+    """The regex, with its escapes in either case."""
+
+    def digit(found: re.Match[str]) -> str:
+        return found[0] if found[0].isdigit() else f"(?i:{found[0]})"
+
+    def token(found: re.Match[str]) -> str:
+        return f"%{re.sub(_DIGITS, digit, found['digits'])}" if found["digits"] else found[0]
+
+    return _IN_A_REGEX.sub(token, pattern) if "%" in pattern else pattern
+
+
+def literal_pattern(path: str) -> str:
+    return in_either_case(re.escape(path))
+
+
+def path_pattern(match: Match) -> str | None:
+    """The regex that stands for its path. None where comparing characters will do."""
+    if match.path_kind is PathKind.REGEX:
+        return in_either_case(match.path)
+    if "%" not in match.path or (pattern := literal_pattern(match.path)) == re.escape(match.path):
+        return None
+    return pattern + _ENDINGS[match.path_kind]

@@ -1,0 +1,214 @@
+"""The configuration that Envoy starts with: who it is, and where it gets all the rest."""
+
+from typing import Any, NamedTuple
+
+from isoline.identity import Ref
+from isoline.render.bootstrap.statistics import NEVER_KEPT
+
+Json = dict[str, Any]
+
+ADMIN_SOCKET = "/var/run/isoline/admin/envoy.sock"
+CREDENTIALS_FOLDER = "/var/run/isoline/credentials"
+TOKEN_FILE = "token"
+RUNTIME_LAYER = "limits"
+GATEWAY_METADATA = "isoline-gateway"
+"""Names the Gateway in a stream's headers, so that a server can refuse it before reading anything."""
+
+_TOKEN_SECRET = "xds-token"
+_AUTHORITY_SECRET = "xds-authority"
+_XDS_CLUSTER = "isoline-xds"
+_MAX_REGEX_PROGRAM_SIZE = 1 << 20
+
+
+class RemoteServer(NamedTuple):
+    """An xDS server on the network. Envoy checks its certificate and shows it a token."""
+
+    host: str
+    port: int
+    certificate_name: str
+    credentials_folder: str = CREDENTIALS_FOLDER
+    """Holds `TOKEN_FILE` and the files of `credential_files`."""
+
+
+class Limits(NamedTuple):
+    """The load at which Envoy turns new work away."""
+
+    max_connections: int = 1_000_000
+    max_heap_bytes: int | None = None
+
+
+_NO_LIMITS = Limits()
+
+
+def bootstrap(
+    gateway: Ref, server: str | RemoteServer, admin_socket: str, limits: Limits = _NO_LIMITS
+) -> Json:
+    """Build the bootstrap of a Gateway's Envoy. A `server` that is a string is a Unix socket's path."""
+    # With no time-out, Envoy serves nothing rather than a part of its configuration.
+    from_ads = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
+    name = f"{gateway.namespace}/{gateway.name}"
+    return {
+        "node": {"id": gateway.name, "cluster": name},
+        "admin": {"address": {"pipe": {"path": admin_socket, "mode": 0o600}}},
+        "dynamic_resources": {"ads_config": _ads(name), "cds_config": from_ads, "lds_config": dict(from_ads)},
+        "static_resources": {
+            "clusters": [_local_cluster(server) if isinstance(server, str) else _remote_cluster(server)]
+        },
+        "bootstrap_extensions": [
+            {"name": "internal", "typed_config": typed("bootstrap.internal_listener.v3.InternalListener")}
+        ],
+        "cluster_manager": {"enable_deferred_cluster_creation": True},
+        "deferred_stat_options": {"enable_deferred_creation_stats": True},
+        "stats_flush_on_admin": True,
+        "stats_config": {
+            "stats_matcher": {"exclusion_list": {"patterns": [{"safe_regex": {"regex": NEVER_KEPT}}]}}
+        },
+        "layered_runtime": {
+            "layers": [
+                {"name": "isoline", "static_layer": _runtime()},
+                {"name": RUNTIME_LAYER, "rtds_layer": {"name": RUNTIME_LAYER, "rtds_config": dict(from_ads)}},
+            ]
+        },
+        "overload_manager": _overload_manager(limits),
+    }
+
+
+def credential_files(authorities_pem: str, folder: str = CREDENTIALS_FOLDER) -> dict[str, Json]:
+    """Files, by name, through which Envoy follows a changing token and changing authorities."""
+    secrets = {
+        _AUTHORITY_SECRET: {"validation_context": {"trusted_ca": {"inline_string": authorities_pem}}},
+        _TOKEN_SECRET: {"generic_secret": {"secret": {"filename": f"{folder}/{TOKEN_FILE}"}}},
+    }
+    return {
+        f"{name}.json": {"resources": [typed("transport_sockets.tls.v3.Secret", name=name, **secret)]}
+        for name, secret in secrets.items()
+    }
+
+
+def typed(extension: str, /, **fields: Any) -> Json:
+    """An `Any` that holds a message from under `envoy.extensions`."""
+    return {"@type": f"type.googleapis.com/envoy.extensions.{extension}", **fields}
+
+
+def static_cluster(name: str, address: Json) -> Json:
+    endpoints = [{"lb_endpoints": [{"endpoint": {"address": address}}]}]
+    return {
+        "name": name,
+        "connect_timeout": "5s",
+        "load_assignment": {"cluster_name": name, "endpoints": endpoints},
+    }
+
+
+def _ads(gateway: str) -> Json:
+    back_off = {"base_interval": "0.1s", "max_interval": "1s"}
+    return {
+        "api_type": "DELTA_GRPC",
+        "transport_api_version": "V3",
+        "set_node_on_first_message_only": True,
+        "grpc_services": [
+            {
+                "envoy_grpc": {"cluster_name": _XDS_CLUSTER, "retry_policy": {"retry_back_off": back_off}},
+                "initial_metadata": [{"key": GATEWAY_METADATA, "value": gateway}],
+            }
+        ],
+    }
+
+
+def _local_cluster(socket_path: str) -> Json:
+    return static_cluster(_XDS_CLUSTER, {"pipe": {"path": socket_path}}) | _http2()
+
+
+def _remote_cluster(server: RemoteServer) -> Json:
+    address = {"socket_address": {"address": server.host, "port_value": server.port}}
+    dns = typed(
+        "clusters.dns.v3.DnsCluster",
+        dns_lookup_family="V4_PREFERRED",
+        dns_refresh_rate="30s",
+        dns_failure_refresh_rate={"base_interval": "0.5s", "max_interval": "5s"},
+    )
+    resolution = {"cluster_type": {"name": "envoy.cluster.dns", "typed_config": dns}}
+    filters = [
+        _token_filter(server),
+        {"name": "codec", "typed_config": typed("filters.http.upstream_codec.v3.UpstreamCodec")},
+    ]
+    tls = {"transport_socket": _tls(server)}
+    return static_cluster(_XDS_CLUSTER, address) | resolution | _http2(http_filters=filters) | tls
+
+
+def _http2(**options: Any) -> Json:
+    keepalive = {"connection_keepalive": {"interval": "30s", "timeout": "20s"}}
+    message = "upstreams.http.v3.HttpProtocolOptions"
+    protocol = typed(message, explicit_http_config={"http2_protocol_options": keepalive}, **options)
+    return {"typed_extension_protocol_options": {f"envoy.extensions.{message}": protocol}}
+
+
+def _token_filter(server: RemoteServer) -> Json:
+    token = typed(
+        "http.injected_credentials.generic.v3.Generic",
+        credential=_secret_from_file(_TOKEN_SECRET, server),
+        header_value_prefix="Bearer ",
+    )
+    return {
+        "name": "token",
+        "typed_config": typed(
+            "filters.http.credential_injector.v3.CredentialInjector",
+            overwrite=True,
+            credential={"name": "token", "typed_config": token},
+        ),
+    }
+
+
+def _tls(server: RemoteServer) -> Json:
+    name = {"san_type": "DNS", "matcher": {"exact": server.certificate_name}}
+    context = {
+        "alpn_protocols": ["h2"],
+        "tls_params": {"tls_minimum_protocol_version": "TLSv1_3", "tls_maximum_protocol_version": "TLSv1_3"},
+        "combined_validation_context": {
+            "default_validation_context": {"match_typed_subject_alt_names": [name]},
+            "validation_context_sds_secret_config": _secret_from_file(_AUTHORITY_SECRET, server),
+        },
+    }
+    return {
+        "name": "tls",
+        "typed_config": typed("transport_sockets.tls.v3.UpstreamTlsContext", common_tls_context=context),
+    }
+
+
+def _secret_from_file(name: str, server: RemoteServer) -> Json:
+    # The kubelet updates a volume by moving a link in its folder, so the file itself never changes.
+    folder = server.credentials_folder
+    source = {"path": f"{folder}/{name}.json", "watched_directory": {"path": folder}}
+    return {"name": name, "sds_config": {"resource_api_version": "V3", "path_config_source": source}}
+
+
+def _runtime() -> Json:
+    return {
+        "re2.max_program_size.error_level": _MAX_REGEX_PROGRAM_SIZE,
+        "re2.max_program_size.warn_level": _MAX_REGEX_PROGRAM_SIZE,
+    }
+
+
+def _overload_manager(limits: Limits) -> Json:
+    connections = {
+        "name": "envoy.resource_monitors.global_downstream_max_connections",
+        "typed_config": typed(
+            "resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
+            max_active_downstream_connections=limits.max_connections,
+        ),
+    }
+    if limits.max_heap_bytes is None:
+        return {"resource_monitors": [connections]}
+    heap = {
+        "name": "envoy.resource_monitors.fixed_heap",
+        "typed_config": typed(
+            "resource_monitors.fixed_heap.v3.FixedHeapConfig", max_heap_size_bytes=limits.max_heap_bytes
+        ),
+    }
+    actions = [
+        {
+            "name": f"envoy.overload_actions.{action}",
+            "triggers": [{"name": heap["name"], "threshold": {"value": share}}],
+        }
+        for action, share in (("shrink_heap", 0.9), ("stop_accepting_requests", 0.98))
+    ]
+    return {"refresh_interval": "0.25s", "resource_monitors": [connections, heap], "actions": actions}

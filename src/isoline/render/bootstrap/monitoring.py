@@ -1,0 +1,63 @@
+"""The listeners for probes and scrapes, which a pod's Envoy has in its bootstrap."""
+
+from isoline.model.gateways import METRICS_PORT, READINESS_PORT
+from isoline.render.bootstrap.bootstrap import Json, static_cluster, typed
+from isoline.render.bootstrap.statistics import FULL_QUERY, USUAL_QUERY
+
+READINESS_PATH = "/ready"
+METRICS_PATH = "/stats/prometheus"
+
+_ADMIN_CLUSTER = "isoline-admin"
+
+
+def with_monitoring(config: Json, address: str) -> Json:
+    """Like all listeners, these open once the configuration is whole."""
+    # A worker answers the probe, so neither a busy main thread nor overload takes a pod out of service.
+    check = typed(
+        "filters.http.health_check.v3.HealthCheck", pass_through_mode=False, headers=_only_get(READINESS_PATH)
+    )
+    readiness = _listener(
+        "isoline-readiness", address, READINESS_PORT, [{"name": "readiness", "typed_config": check}], []
+    )
+    readiness |= {"ignore_global_conn_limit": True, "bypass_overload_manager": True}
+    scrapes = [
+        {
+            "match": {"prefix": METRICS_PATH, "headers": _only_get(METRICS_PATH + asked)},
+            "route": {"cluster": _ADMIN_CLUSTER, "timeout": "60s", "prefix_rewrite": METRICS_PATH + added},
+        }
+        for asked, added in (("", USUAL_QUERY), (FULL_QUERY, ""))
+    ]
+    metrics = _listener("isoline-metrics", address, METRICS_PORT, [], scrapes)
+    metrics["bypass_overload_manager"] = True
+    admin = static_cluster(_ADMIN_CLUSTER, {"pipe": {"path": config["admin"]["address"]["pipe"]["path"]}})
+    clusters = [*config["static_resources"]["clusters"], admin]
+    # So that queries can tell these Envoys from others, however Prometheus labels its targets.
+    label = {"tag_name": "isoline_gateway", "fixed_value": config["node"]["cluster"]}
+    return config | {
+        "static_resources": {"clusters": clusters, "listeners": [readiness, metrics]},
+        "stats_config": config["stats_config"] | {"stats_tags": [label]},
+    }
+
+
+def _only_get(path: str) -> list[Json]:
+    """`:path` includes the query, so no other parameter reaches the admin interface either."""
+    wanted = {":method": "GET", ":path": path}
+    return [{"name": name, "string_match": {"exact": value}} for name, value in wanted.items()]
+
+
+def _listener(name: str, address: str, port: int, filters: list[Json], routes: list[Json]) -> Json:
+    router = {"name": "router", "typed_config": typed("filters.http.router.v3.Router")}
+    http = typed(
+        "filters.network.http_connection_manager.v3.HttpConnectionManager",
+        stat_prefix=name,
+        http_filters=[*filters, router],
+        route_config={"virtual_hosts": [{"name": name, "domains": ["*"], "routes": routes}]},
+        request_headers_timeout="10s",
+        common_http_protocol_options={"idle_timeout": "120s"},
+    )
+    return {
+        "name": name,
+        "stat_prefix": name,
+        "address": {"socket_address": {"address": address, "port_value": port}},
+        "filter_chains": [{"filters": [{"name": "http", "typed_config": http}]}],
+    }

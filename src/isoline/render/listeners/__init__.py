@@ -1,0 +1,1 @@
+"""Listeners and their network filters."""

@@ -1,0 +1,137 @@
+"""The network filter that speaks HTTP. It depends on no route, so no route change drains a connection."""
+
+from typing import NamedTuple
+
+from envoy.extensions.filters.network.http_connection_manager.v3.http_connection_manager_pb2 import (
+    HttpConnectionManager,
+)
+from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutation_pb2 import HeaderMutation
+
+from isoline.model.gateways import Chain, ClientAddress, PortKey
+from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS
+from isoline.model.telemetry import Telemetry
+from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
+from isoline.render.filters.chain import LISTENER_FILTERS
+from isoline.render.filters.compression import with_algorithm
+from isoline.render.listeners.access_log import access_logs
+from isoline.render.listeners.server_header import server_header_mappers
+from isoline.render.listeners.tracing import tracing_fields
+from isoline.render.listeners.upgrades import ignored_upgrades, upgrade_configs
+from isoline.render.names import listener_name
+from isoline.render.protos import ADS, Fields, duration, extension, http2_windows, limit
+from isoline.render.routes.layout import FALL_THROUGH, SCOPE_HEADER, SCOPED_ROUTES
+from isoline.render.routes.misdirection import CHAIN_HEADERS
+from isoline.render.routes.retries import TOO_LARGE_TO_RETRY
+from isoline.render.settings import HttpSettings, Layout, RenderSettings, Timeouts
+from isoline.render.tls.transport_sockets import forwarded_certificate
+
+_NAME = "envoy.filters.network.http_connection_manager"
+_CODECS: dict[tuple[str, ...], str] = {("h2",): "HTTP2", ("http/1.1",): "HTTP1"}
+_ESCAPED_SLASHES = {"keep": "KEEP_UNCHANGED", "reject": "REJECT_REQUEST", "redirect": "UNESCAPE_AND_REDIRECT"}
+_UNDERSCORES = {"keep": "ALLOW", "drop": "DROP_HEADER", "reject": "REJECT_REQUEST"}
+_HEADERS_TIMEOUT = duration(60)
+
+
+class Flavour(NamedTuple):
+    """All that the filter takes from its chain."""
+
+    tls: bool
+    forwarded: tuple[str, ...] | None
+
+
+def flavour_of(chain: Chain) -> Flavour:
+    validation = chain.termination.client_validation if chain.termination else None
+    return Flavour(chain.termination is not None, validation.forwarded if validation else None)
+
+
+def http_filter(
+    port: PortKey,
+    flavour: Flavour,
+    client_address: ClientAddress,
+    telemetry: Telemetry,
+    settings: RenderSettings,
+) -> Fields:
+    listener = listener_name(port)
+    filters = with_algorithm(LISTENER_FILTERS, settings.http.compression)
+    internal_headers = dict(CHAIN_HEADERS) if flavour.tls else {}
+    if settings.layout is Layout.SCOPED:
+        internal_headers[SCOPE_HEADER] = f"{listener}/%REQ(:AUTHORITY)%"
+        routing = {"scoped_routes": SCOPED_ROUTES, "http_filters": [FALL_THROUGH, *filters]}
+    else:
+        routing = {"rds": {"route_config_name": listener, "config_source": ADS}, "http_filters": filters}
+    manager = HttpConnectionManager(
+        stat_prefix=listener,
+        use_remote_address={"value": True},
+        xff_num_trusted_hops=client_address.trusted_hops,
+        access_log=access_logs(settings, http=True, telemetry=telemetry),
+        tracing=tracing_fields(port.gateway, *telemetry.tracing) if telemetry.tracing else None,
+        early_header_mutation_extensions=[_own_headers(internal_headers)],
+        **routing,
+        **forwarded_certificate(flavour.forwarded),
+        **_requests(settings.http, settings.timeouts),
+        **_connections(settings.http, settings.timeouts),
+    )
+    return extension(_NAME, manager)
+
+
+def scope_subscriber() -> Fields:
+    """A filter that does nothing but hold the subscription to scopes."""
+    manager = HttpConnectionManager(
+        stat_prefix="scopes", scoped_routes=SCOPED_ROUTES, http_filters=LISTENER_FILTERS[-1:]
+    )
+    return extension(_NAME, manager)
+
+
+def _requests(http: HttpSettings, timeouts: Timeouts) -> Fields:
+    return {
+        "normalize_path": {"value": True},
+        "merge_slashes": http.merge_slashes,
+        "path_with_escaped_slashes_action": _ESCAPED_SLASHES[http.escaped_slashes],
+        "strip_trailing_host_dot": True,
+        "preserve_external_request_id": True,
+        "server_header_transformation": "PASS_THROUGH",
+        "local_reply_config": {"mappers": [*server_header_mappers(http.server_header), TOO_LARGE_TO_RETRY]},
+        "upgrade_configs": upgrade_configs(http.upgrades),
+        "max_request_headers_kb": limit(MAX_HEADER_KIB),
+        "request_headers_timeout": _HEADERS_TIMEOUT,
+        "request_timeout": duration(timeouts.request),
+        "stream_idle_timeout": duration(timeouts.stream_idle),
+    }
+
+
+def _connections(http: HttpSettings, timeouts: Timeouts) -> Fields:
+    streams = limit(http.max_concurrent_streams)
+    return {
+        "codec_type": _CODECS.get(http.versions, "AUTO"),
+        "http_protocol_options": {
+            "accept_http_10": True,
+            "default_host_for_http_10": "_",  # No hostname can be this, so only hostless routes match.
+            "allow_chunked_length": http.allow_chunked_length,
+            "allow_custom_methods": True,
+            "ignore_http_11_upgrade": ignored_upgrades(http.upgrades),
+        },
+        "http2_protocol_options": {"max_concurrent_streams": streams, **http2_windows(http.windows)},
+        "common_http_protocol_options": {
+            "idle_timeout": duration(timeouts.connection_idle),
+            # Here Envoy takes 0 at its word.
+            "max_connection_duration": duration(seconds)
+            if (seconds := timeouts.connection_lifetime)
+            else None,
+            "max_headers_count": limit(MAX_HEADERS),
+            "max_requests_per_connection": limit(http.max_requests_per_connection),
+            "headers_with_underscores_action": _UNDERSCORES[http.underscores],
+        },
+        "delayed_close_timeout": duration(timeouts.delayed_close),
+        "drain_timeout": duration(timeouts.shutdown_grace),
+    }
+
+
+def _own_headers(headers: dict[str, str]) -> Fields:
+    mutations: list[Fields] = [
+        {"remove_on_match": {"key_matcher": {"safe_regex": {"regex": NEVER_FROM_CLIENTS}}}}
+    ]
+    mutations += [
+        {"append": {"header": {"key": name, "value": value}, "append_action": "OVERWRITE_IF_EXISTS_OR_ADD"}}
+        for name, value in headers.items()
+    ]
+    return extension("envoy.http.early_header_mutation.header_mutation", HeaderMutation(mutations=mutations))

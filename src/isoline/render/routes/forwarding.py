@@ -1,0 +1,122 @@
+"""A route's action when it sends requests on: backends, rewrites, mirrors, time-outs and retries."""
+
+from isoline.model.rules import WHOLE, Backend, Forward, HashKey, HashSource, Mirror, Rule
+from isoline.render.filters import cookies, session
+from isoline.render.listeners.server_header import backend_server_header
+from isoline.render.protos import NO_CLUSTER, Fields, duration, millionths, pack
+from isoline.render.routes.headers import header_changes
+from isoline.render.routes.paths import path_change
+from isoline.render.routes.retries import longest_backoff, retry_policies
+from isoline.render.settings import Timeouts
+
+_LONGEST_IDLE = 2**31
+"""Envoy refuses a duration that overflows its clock, which many long tries could add up to."""
+_KEPT_BODY_BYTES = 1 << 20
+"""Of a request that may be sent again. Over HTTP/2, Envoy would keep no more than the stream's window."""
+
+
+def forward_routes(
+    forward: Forward, rule: Rule, match: Fields, listener: Timeouts, https: bool
+) -> list[Fields]:
+    action = _action(forward, rule, https) | _idle_limit(forward, rule, listener)
+    resends = forward.retry or forward.handling.internal_redirects
+    kept = {"request_body_buffer_limit": {"value": _KEPT_BODY_BYTES}} if resends else {}
+    return [
+        {"match": narrowed, "route": action | {"retry_policy": policy}, **kept}
+        for narrowed, policy in retry_policies(forward, rule.match.method, match)
+    ]
+
+
+def _action(forward: Forward, rule: Rule, https: bool) -> Fields:
+    match, handling = rule.match, forward.handling
+    action = {
+        **_destination(forward.backends, rule),
+        "timeout": duration(_time_limit(forward)),
+        # gRPC clients read 503 as UNAVAILABLE, and 500 as UNKNOWN.
+        "cluster_not_found_response_code": "SERVICE_UNAVAILABLE"
+        if match.grpc_only
+        else "INTERNAL_SERVER_ERROR",
+        "request_mirror_policies": [_mirror(mirror) for mirror in forward.mirrors],
+        "hash_policy": [_hash_policy(key, https) for key in handling.hash_keys],
+    }
+    if forward.host:
+        action["host_rewrite_literal"] = forward.host
+    elif handling.host_from_header:
+        action["host_rewrite_header"] = handling.host_from_header
+    if forward.path:
+        action |= path_change(forward.path, match)
+    return action
+
+
+def _destination(backends: tuple[Backend, ...], rule: Rule) -> Fields:
+    clusters = [_weighted(backend, rule) for backend in backends if backend.weight]
+    if not clusters:
+        return {"cluster": NO_CLUSTER}
+    if len(clusters) == 1 and clusters[0].keys() == {"name", "weight"}:
+        return {"cluster": clusters[0]["name"]}
+    return {"weighted_clusters": {"clusters": clusters}}
+
+
+def _weighted(backend: Backend, rule: Rule) -> Fields:
+    fields = {
+        "name": backend.upstream.name if backend.upstream else NO_CLUSTER,
+        "weight": {"value": backend.weight},
+        **header_changes(backend.request_headers, backend.response_headers),
+    }
+    if backend.host:
+        fields["host_rewrite_literal"] = backend.host
+    filters = backend_server_header(backend.response_headers, rule.response_headers)
+    if backend.cookies and (rewriting := cookies.rewriting(rule.policies.cookies + backend.cookies)):
+        filters[cookies.FILTER.name] = pack(rewriting)
+    if filters:
+        fields["typed_per_filter_config"] = filters
+    return fields
+
+
+def _hash_policy(key: HashKey, https: bool) -> Fields:
+    sources: dict[HashSource, Fields] = {
+        HashSource.HEADER: {"header": {"header_name": key.name}},
+        HashSource.QUERY: {"query_parameter": {"name": key.name}},
+        # A lifetime of zero makes Envoy set a cookie for the browser's session.
+        HashSource.COOKIE: {
+            "cookie": {
+                "name": key.name,
+                "ttl": duration(0),
+                "path": "/",
+                "attributes": [session.SECURE] * https,
+            }
+        },
+        HashSource.CLIENT_ADDRESS: {"connection_properties": {"source_ip": True}},
+    }
+    return {**sources[key.source], "terminal": key.terminal}
+
+
+def _mirror(mirror: Mirror) -> Fields:
+    fields: Fields = {
+        "cluster": mirror.upstream.name,
+        "disable_shadow_host_suffix_append": not mirror.marks_host,
+    }
+    if mirror.share < WHOLE:
+        fields["runtime_fraction"] = millionths(mirror.share)
+    return fields
+
+
+def _time_limit(forward: Forward) -> float:
+    # Envoy's limit on one try ends at the response's headers; this one covers the body too.
+    limits = (forward.timeout,) if forward.retry else (forward.timeout, forward.try_timeout)
+    return min(filter(None, limits), default=0)
+
+
+def _idle_limit(forward: Forward, rule: Rule, listener: Timeouts) -> Fields:
+    """The listener's limit on silence must not end a request within the rule's own limits."""
+    if forward.handling.idle_timeout is not None:
+        return {"idle_timeout": duration(forward.handling.idle_timeout)}
+    limit = forward.try_timeout if forward.timeout is None else forward.timeout
+    if limit is None or not listener.stream_idle:
+        return {}
+    if not limit:
+        return {"idle_timeout": duration(0)}
+    if forward.timeout is None and (retry := forward.retry):
+        limit = (retry.attempts + 1) * (listener.connect + limit) + retry.attempts * longest_backoff(retry)
+    limit += sum(each.timeout for each in rule.authorizations) + 1
+    return {"idle_timeout": duration(min(limit, _LONGEST_IDLE))} if limit > listener.stream_idle else {}

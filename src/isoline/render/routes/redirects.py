@@ -1,0 +1,67 @@
+"""Redirects, and the port that their Location shows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from isoline.model.matching.matches import Match
+from isoline.model.rules import Redirect
+from isoline.render.protos import Fields
+from isoline.render.routes.matches import with_header
+from isoline.render.routes.paths import path_change
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_STATUSES = {
+    301: "MOVED_PERMANENTLY",
+    302: "FOUND",
+    303: "SEE_OTHER",
+    307: "TEMPORARY_REDIRECT",
+    308: "PERMANENT_REDIRECT",
+}
+_HOST_HAS_PORT = {"name": ":authority", "string_match": {"safe_regex": {"regex": ".*:[0-9]+"}}}
+_LOCATION_WITHOUT_PORT = {
+    "header": {
+        "key": "location",
+        "value": r"%CEL(re.extract(response.headers.location, '^([^/]*//[^/]*):[0-9]+(/.*)$', '\\1\\2'))%",
+    },
+    "append_action": "OVERWRITE_IF_EXISTS",
+}
+
+
+class Arrival(NamedTuple):
+    """Where a request came in."""
+
+    scheme: str
+    host: str | None
+    """None under a wildcard."""
+    port: int
+
+
+def redirect_routes(
+    redirect: Redirect, match: Match, rendered_match: Fields, arrival: Arrival
+) -> Iterator[Fields]:
+    action: Fields = {"response_code": _STATUSES[redirect.status]}
+    if redirect.scheme:
+        action["scheme_redirect"] = redirect.scheme
+    if host := redirect.host or (None if redirect.as_requested else arrival.host):
+        action["host_redirect"] = host
+    if change := redirect.path:
+        action |= {"path_redirect": change.value} if change.whole else path_change(change, match)
+
+    scheme = redirect.scheme or arrival.scheme
+    port = redirect.port or (_DEFAULT_PORTS[scheme] if redirect.scheme else arrival.port)
+    if redirect.as_requested:
+        action["port_redirect"] = redirect.port
+    elif port != _DEFAULT_PORTS[scheme]:
+        action["port_redirect"] = port
+    elif host is None:
+        # Envoy would copy the port in the Host header, and can replace it but not drop it.
+        foreign_port = with_header(rendered_match, _HOST_HAS_PORT)
+        own_port = {"name": ":authority", "string_match": {"suffix": f":{_DEFAULT_PORTS[arrival.scheme]}"}}
+        if scheme != arrival.scheme:  # Then Envoy does drop the old scheme's default.
+            foreign_port = with_header(foreign_port, {**own_port, "invert_match": True})
+        yield {
+            "match": foreign_port,
+            "redirect": {**action, "port_redirect": port},
+            "response_headers_to_add": [_LOCATION_WITHOUT_PORT],
+        }
+    yield {"match": rendered_match, "redirect": action}

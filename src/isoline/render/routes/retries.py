@@ -1,0 +1,65 @@
+"""Retries. A request that a backend may have acted on is sent again only if its method is idempotent."""
+
+from envoy.extensions.access_loggers.filters.cel.v3.cel_pb2 import ExpressionFilter
+from envoy.extensions.retry.host.previous_hosts.v3.previous_hosts_pb2 import PreviousHostsPredicate
+
+from isoline.model.rules import Forward, Retry
+from isoline.render.protos import Fields, duration, extension
+from isoline.render.routes.matches import with_header
+
+_IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRACE")
+_IS_IDEMPOTENT = {"name": ":method", "string_match": {"safe_regex": {"regex": "|".join(_IDEMPOTENT)}}}
+_UNPROCESSED = "connect-failure,refused-stream,reset-before-request,retriable-status-codes"
+_OTHER_ENDPOINT = extension("envoy.retry_host_predicates.previous_hosts", PreviousHostsPredicate())
+_DEFAULT_BASE_INTERVAL = 0.025
+
+AFTER_LOST_CONNECTION: Fields = {
+    "retry_on": "reset",
+    "retriable_request_headers": [
+        {"name": ":method", "string_match": {"exact": method}} for method in _IDEMPOTENT
+    ],
+}
+"""A host's policy, for routes without one: a backend may close an idle connection just as it is reused."""
+
+_OVERFLOWED = ExpressionFilter(
+    expression="response.code_details == 'request_payload_exceeded_retry_buffer_limit'"
+)
+TOO_LARGE_TO_RETRY: Fields = {
+    "filter": {"extension_filter": extension("envoy.access_loggers.extension_filters.cel", _OVERFLOWED)},
+    "status_code": {"value": 503},
+}
+"""Envoy says 507 if a body outgrows its buffer between two tries, but it was the backend that failed."""
+
+
+def retry_policies(forward: Forward, method: str | None, match: Fields) -> list[tuple[Fields, Fields | None]]:
+    """The match and the policy of each route. Envoy's conditions hold for all of a route's methods."""
+    if (retry := forward.retry) is None:
+        # Envoy picks the endpoint of a retry afresh, which would end a session.
+        return [(match, {"num_retries": {"value": 0}} if forward.session else None)]
+    if retry.conditions:
+        return [(match, _policy(forward, retry, ",".join(retry.conditions)))]
+    careful, eager = _policy(forward, retry, _UNPROCESSED), _policy(forward, retry, f"{_UNPROCESSED},reset")
+    if method:
+        return [(match, eager if method in _IDEMPOTENT else careful)]
+    return [(with_header(match, _IS_IDEMPOTENT), eager), (match, careful)]
+
+
+def longest_backoff(retry: Retry) -> float:
+    return 10 * (_base_interval(retry) or _DEFAULT_BASE_INTERVAL)
+
+
+def _base_interval(retry: Retry) -> float:
+    """Envoy first waits for a random time below this."""
+    return 2 * (retry.backoff or 0)
+
+
+def _policy(forward: Forward, retry: Retry, conditions: str) -> Fields:
+    return {
+        "retry_on": conditions,
+        "num_retries": {"value": retry.attempts},
+        "retriable_status_codes": retry.statuses,
+        "retry_host_predicate": [_OTHER_ENDPOINT],
+        "host_selection_retry_max_attempts": 3,
+        "retry_back_off": {"base_interval": duration(_base_interval(retry))} if retry.backoff else None,
+        "per_try_timeout": duration(forward.try_timeout) if forward.try_timeout else None,
+    }

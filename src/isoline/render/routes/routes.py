@@ -1,0 +1,89 @@
+"""One rule as Envoy routes."""
+
+import functools
+from typing import NamedTuple
+
+from envoy.config.route.v3.route_components_pb2 import VirtualHost
+
+from isoline.identity import format_field
+from isoline.model.rules import Forward, Redirect, Respond, Rule
+from isoline.render.filters import cors, session
+from isoline.render.filters.chain import rule_filters
+from isoline.render.names import stat_name
+from isoline.render.protos import Fields, serialize
+from isoline.render.routes.forwarding import forward_routes
+from isoline.render.routes.guards import spelling_refusal, websocket_refusal
+from isoline.render.routes.headers import header_changes
+from isoline.render.routes.internal_redirects import Following, follow
+from isoline.render.routes.matches import route_match
+from isoline.render.routes.redirects import Arrival, redirect_routes
+from isoline.render.settings import RouteMetrics, Timeouts
+
+_ADDED = "response_headers_to_add"
+_REQUEST_START = {"header": {"key": "x-request-start", "value": "t=%START_TIME(%s.%3f)%"}}
+
+
+class Surroundings(NamedTuple):
+    """What a rule's routes depend on beyond the rule."""
+
+    arrival: Arrival
+    refuses_websockets: bool
+    """The host has turned them all away already."""
+    checks_again: bool
+    following: Following | None
+    metrics: RouteMetrics
+    timeouts: Timeouts
+
+
+def route_name(rule: Rule) -> str:
+    return f"{rule.origin.ref}/{rule.name or format_field(rule.origin.field[1:3])}"
+
+
+def _counted_as(rule: Rule, metrics: RouteMetrics) -> str:
+    """Unnamed rules count together, since positions change. Envoy counts only what it forwards."""
+    if metrics is RouteMetrics.NONE or not isinstance(rule.action, Forward):
+        return ""
+    if rule.name:
+        return stat_name(route_name(rule))
+    return stat_name(str(rule.origin.ref)) if metrics is RouteMetrics.ALL else ""
+
+
+def encode_routes(*routes: Fields) -> bytes:
+    """Routes as a piece of a virtual host. Pieces join in order."""
+    return serialize(VirtualHost(routes=routes))
+
+
+@functools.lru_cache(maxsize=2048)  # A host with many rules is rendered again for a change to any one.
+def rule_routes(rule: Rule, around: Surroundings, guards_spelling: bool) -> bytes:
+    match, https = route_match(rule.match, rule.up_to), around.arrival.scheme == "https"
+    match rule.action:
+        case Forward():
+            routes = forward_routes(rule.action, rule, match, around.timeouts, https)
+        case Redirect():
+            routes = list(redirect_routes(rule.action, rule.match, match, around.arrival))
+        case Respond():
+            body = {"inline_string": rule.action.body} if rule.action.body else None
+            routes = [{"match": match, "direct_response": {"status": rule.action.status, "body": body}}]
+    name = route_name(rule)
+    shared: Fields = {
+        "name": name,
+        "stat_prefix": _counted_as(rule, around.metrics),
+        "typed_per_filter_config": rule_filters(rule, around.checks_again)
+        | (session.over_https(rule) if https else {}),
+        **header_changes(rule.request_headers, rule.response_headers),
+    }
+    if rule.edge_features and isinstance(rule.action, Forward):
+        shared["request_headers_to_add"] = [*shared.get("request_headers_to_add", ()), _REQUEST_START]
+    added = shared.get(_ADDED, ())
+    routes = [route | shared | {_ADDED: [*route.get(_ADDED, ()), *added]} for route in routes]
+    if isinstance(rule.action, Forward):
+        handling = rule.action.handling
+        if handling.internal_redirects and around.following:
+            routes = [follow(route, handling.internal_redirects, around.following) for route in routes]
+        if not (handling.websockets or around.refuses_websockets):
+            routes = [websocket_refusal(match), *routes]
+    elif rule.cors:
+        routes = [*cors.for_own_answers(rule.cors, routes), *routes]
+    if guards_spelling:
+        routes += spelling_refusal(rule)
+    return encode_routes(*routes)

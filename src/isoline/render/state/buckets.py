@@ -1,0 +1,76 @@
+"""The token buckets of local rate limits.
+
+Envoy makes a new bucket wherever a limit is written, and again each time it reads that route table. So each
+bucket is written once, in a table of its own that never changes, behind an internal listener. A route asks
+that listener for the path `/BUCKET/BUCKET/...`, and each table hands the rest of the path to the next.
+The answer is 200, with a header that names the bucket if one was empty.
+"""
+
+import functools
+import hashlib
+
+from envoy.config.route.v3.route_components_pb2 import VirtualHost
+from envoy.config.route.v3.route_pb2 import RouteConfiguration
+from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
+from envoy.extensions.filters.http.local_ratelimit.v3.local_rate_limit_pb2 import LocalRateLimit
+
+from isoline.model.policies import LocalLimit
+from isoline.model.rules import WHOLE
+from isoline.render.listeners.internal_listeners import LIMITS, internal_listener
+from isoline.render.output import Kind, Part, RouteTable, resource
+from isoline.render.protos import Fields, duration, extension, millionths, pack, scoped_routes, serialize
+from isoline.render.routes.headers import headers_to_add
+
+EMPTY_HEADER = "x-isoline-empty-bucket"
+ENFORCED: Fields = {"filter_enabled": millionths(WHOLE), "filter_enforced": millionths(WHOLE)}
+
+_FILTER = "bucket"
+_STAT_PREFIX = "local"
+
+
+def _instead_of(status: int, answer: int) -> Fields:
+    wanted = {"op": "EQ", "value": {"default_value": status, "runtime_key": "isoline.unset"}}
+    return {"filter": {"status_code_filter": {"comparison": wanted}}, "status_code": {"value": answer}}
+
+
+LISTENER = internal_listener(
+    LIMITS,
+    extension(_FILTER, LocalRateLimit(stat_prefix=_STAT_PREFIX)),
+    scoped_routes=scoped_routes(":path", "/", 1),
+    local_reply_config={"mappers": [_instead_of(429, 200), _instead_of(404, 500)]},
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def bucket_name(limit: LocalLimit) -> str:
+    """New numbers make a new bucket beside the old one. With no slash, it is no host's scope."""
+    identity = f"{limit.owner} {limit.requests} {limit.period} {limit.burst}"
+    return f"bucket-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+
+
+def bucket_part(limit: LocalLimit) -> Part:
+    name = bucket_name(limit)
+    bucket = LocalRateLimit(
+        stat_prefix=_STAT_PREFIX,
+        token_bucket={
+            "max_tokens": limit.requests + limit.burst,
+            "tokens_per_fill": {"value": limit.requests},
+            "fill_interval": duration(limit.period),
+        },
+        response_headers_to_add=headers_to_add([(EMPTY_HEADER, name)]),
+        **ENFORCED,
+    )
+    host = VirtualHost(name="bucket", domains=["*"], typed_per_filter_config={_FILTER: pack(bucket)})
+    routes = VirtualHost(
+        routes=[
+            {"match": {"path": f"/{name}"}, "direct_response": {"status": 200}},
+            {"match": {"prefix": f"/{name}/"}, "route": {"cluster": LIMITS, "prefix_rewrite": "/"}},
+        ]
+    )
+    table = RouteTable(name, LIMITS, True, serialize(RouteConfiguration(name=name)))
+    scope = ScopedRouteConfiguration(
+        name=name, route_configuration_name=name, key={"fragments": [{"string_key": name}]}
+    )
+    return Part(
+        table, name, serialize(host), serialize(routes), (), resource(Kind.SCOPE, name, serialize(scope))
+    )

@@ -1,0 +1,65 @@
+"""The cache of fetched JSON Web Key Sets.
+
+A token filter loses its keys with its route table. So it fetches them through an internal listener, which
+never changes and keeps each key set for its lifetime. A request that the filter has keys for pays nothing.
+"""
+
+from urllib.parse import urlsplit
+
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua
+
+from isoline.model.policies import RemoteKeys
+from isoline.render.listeners.internal_listeners import KEY_SETS, internal_listener
+from isoline.render.protos import Fields, duration, extension
+
+_USUAL_LIFETIME = 600
+_FILTERS_SHARE = 0.01
+"""Of the lifetime: how long a filter uses its copy, and so how long that can outlast the cache's."""
+
+# The cluster is named for the object that asks, so no two objects share an entry.
+_SCRIPT = """\
+local kept = {}
+
+function envoy_on_request(handle)
+  local headers, now = handle:headers(), handle:timestamp()
+  local host, asked = headers:get(":authority"), headers:get(":path")
+  local entry = kept[host .. asked]
+  if entry == nil or entry.expiry <= now then
+    for name, each in pairs(kept) do
+      if each.expiry <= now then
+        kept[name] = nil
+      end
+    end
+    local lifetime, timeout, cluster, path = asked:match("^/(%d+),(%d+),([^,]+),(.*)$")
+    local request = {[":method"] = "GET", [":authority"] = host, [":path"] = path}
+    request["user-agent"] = headers:get("user-agent")
+    local answer, body = handle:httpCall(cluster, request, nil, tonumber(timeout))
+    -- An error page or a set with no keys must not be kept.
+    if answer[":status"] ~= "200" or not (body or ""):find('^%s*{.*"keys"%s*:%s*%[%s*{') then
+      handle:respond({[":status"] = "502"}, "")
+    end
+    entry = {body = body, expiry = now + tonumber(lifetime)}
+    kept[host .. asked] = entry
+  end
+  handle:respond({[":status"] = "200"}, entry.body)
+end
+"""
+
+LISTENER = internal_listener(
+    KEY_SETS, extension("cache", Lua(default_source_code={"inline_string": _SCRIPT})), route_config={}
+)
+
+
+def remote_jwks(keys: RemoteKeys) -> Fields:
+    host = urlsplit(keys.uri).netloc
+    path = keys.uri.partition(f"//{host}")[2] or "/"
+    lifetime = keys.lifetime or _USUAL_LIFETIME
+    asked = f"/{_millis(lifetime)},{_millis(keys.timeout)},{keys.upstream.name},{path}"
+    return {
+        "http_uri": {"uri": f"http://{host}{asked}", "cluster": KEY_SETS, "timeout": duration(keys.timeout)},
+        "cache_duration": duration(_millis(lifetime * _FILTERS_SHARE) / 1000),
+    }
+
+
+def _millis(seconds: float) -> int:
+    return max(round(seconds * 1000), 1)

@@ -1,0 +1,77 @@
+"""Which certificates each proxy gets, under what names, and which hosts share a chain."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from isoline.identity import Ref
+from isoline.incremental import Graph, Index, Table
+from isoline.model.gateways import Chain, HostKey, Port, PortKey
+from isoline.model.tables import Model, UpstreamKey
+from isoline.model.upstreams import Upstream
+from isoline.render.names import secret_name
+from isoline.render.output import Resource
+from isoline.render.tls import shared_chain, transport_sockets
+
+Named = tuple[Ref, str]
+"""A Gateway, and a resource's name."""
+
+
+class Certificates:
+    def __init__(self, graph: Graph, model: Model, share_chains: bool) -> None:
+        self._model = model
+        terminations: Table[HostKey, Chain] = model.terminations if share_chains else Table(graph)
+        self._by_hostname = graph.map(graph.group(terminations, _offer), _if_agreed)
+        self._sharing: Index[PortKey, str] = graph.group(terminations, self._sharer)
+        uses = graph.group(model.terminations, self._secrets_of_chain)
+        graph.group(model.upstreams, _secrets_of_upstream, into=uses)
+        self.secrets = graph.map(uses, self._secret)
+        held = graph.group(
+            self._by_hostname, lambda key, _: [((key[0], shared_chain.holder_of(key[1])), key[1])]
+        )
+        self.holders = graph.map(held, lambda key, names: shared_chain.holder(key[1], names.values()))
+        self.ports = graph.map(model.ports, self._with_shared_chain)
+        """With one chain in place of those that share it."""
+
+    def sharing(self, port: PortKey) -> set[str]:
+        return set(self._sharing.members(port))
+
+    def _shares(self, key: HostKey, chain: Chain) -> bool:
+        certificate = shared_chain.shareable_certificate(chain)
+        return bool(certificate) and certificate == self._by_hostname.get((key.port.gateway, key.hostname))
+
+    def _sharer(self, key: HostKey, chain: Chain) -> Iterator[tuple[PortKey, str]]:
+        if self._shares(key, chain):
+            yield key.port, key.hostname
+
+    def _secrets_of_chain(self, key: HostKey, chain: Chain) -> Iterator[tuple[Named, Ref]]:
+        shares = self._shares(key, chain)
+        for secret in chain.termination.certificates if chain.termination else ():
+            yield (key.port.gateway, key.hostname if shares else secret_name(secret)), secret
+
+    def _secret(self, key: Named, users: Mapping[Any, Ref]) -> Resource | None:
+        pair = self._model.key_pairs.get((key[0], next(iter(users.values()))))
+        return transport_sockets.secret(key[1], pair) if pair else None
+
+    def _with_shared_chain(self, key: PortKey, port: Port) -> Port:
+        if not (sharing := self.sharing(key)):
+            return port
+        own = (chain for chain in port.chains if chain.server_name not in sharing)
+        return replace(port, chains=(*own, shared_chain.SHARED))
+
+
+def _offer(key: HostKey, chain: Chain) -> Iterator[tuple[Named, Ref]]:
+    if certificate := shared_chain.shareable_certificate(chain):
+        yield (key.port.gateway, key.hostname), certificate
+
+
+def _if_agreed(_: Named, offers: Mapping[Any, Ref]) -> Ref | None:
+    """A secret's name cannot say the port, so a host with another certificate on each shares no chain."""
+    certificates = set(offers.values())
+    return certificates.pop() if len(certificates) == 1 else None
+
+
+def _secrets_of_upstream(key: UpstreamKey, upstream: Upstream) -> Iterator[tuple[Named, Ref]]:
+    if upstream.tls and (secret := upstream.tls.client_certificate):
+        yield (key[0], secret_name(secret)), secret

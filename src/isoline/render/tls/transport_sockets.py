@@ -1,0 +1,158 @@
+"""TLS in both directions, and the secrets that it uses."""
+
+from collections.abc import Iterable
+
+from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
+from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import DownstreamTlsContext, UpstreamTlsContext
+from google.protobuf.json_format import MessageToDict
+from xds.type.v3.typed_struct_pb2 import TypedStruct
+
+from isoline.identity import Ref
+from isoline.model.certificates import x509
+from isoline.model.gateways import ClientValidation, KeyPair, Termination, TLSVersions
+from isoline.model.upstreams import Endpoint, Protocol, UpstreamTLS
+from isoline.render.names import secret_name
+from isoline.render.output import Kind, Resource, resource
+from isoline.render.protos import ADS, Fields, extension, serialize
+from isoline.render.settings import RenderSettings, TlsSettings
+
+TLS_SOCKET = "envoy.transport_sockets.tls"
+_EXTENSIONS = "type.googleapis.com/envoy.extensions.transport_sockets.tls"
+_ALPN = {Protocol.HTTP1: ["http/1.1"], Protocol.HTTP2: ["h2"]}
+# Envoy's own choices, and then those that it leaves out though common peers need them.
+_CURVES = ("X25519MLKEM768", "X25519", "P-256", "P-384", "P-521")
+_SIGNATURES = (
+    *("ecdsa_secp256r1_sha256", "rsa_pss_rsae_sha256", "rsa_pkcs1_sha256"),
+    *("ecdsa_secp384r1_sha384", "rsa_pss_rsae_sha384", "rsa_pkcs1_sha384"),
+    *("rsa_pss_rsae_sha512", "rsa_pkcs1_sha512", "ecdsa_secp521r1_sha512", "ed25519", "rsa_pkcs1_sha1"),
+)
+_MOST_AUTHORITY_NAMES = 30_000
+"""Bytes. Java refuses a handshake message of more than 32 KiB, and TLS has no room for more than 64."""
+
+
+def secret(name: str, pair: KeyPair) -> Resource:
+    certificate = {
+        "certificate_chain": {"inline_bytes": pair.chain},
+        "private_key": {"inline_bytes": pair.key},
+    }
+    return resource(Kind.SECRET, name, serialize(Secret(name=name, tls_certificate=certificate)))
+
+
+def downstream_socket(termination: Termination, http: bool, settings: RenderSettings) -> Fields:
+    alpn = [*settings.http.versions] if http else []
+    common = _common(termination.certificates, alpn, settings.tls, termination.versions)
+    fields: Fields = {"common_tls_context": common}
+    if not termination.certificates:
+        common["custom_tls_certificate_selector"] = certificate_selector("sni.v3.SNI")
+        # Envoy insists: it could not tell which certificate a session began with.
+        fields |= {"disable_stateless_session_resumption": True, "disable_stateful_session_resumption": True}
+    if validation := termination.client_validation:
+        common["validation_context"] = _client_validation(validation)
+        fields["require_client_certificate"] = {"value": validation.required and not validation.optional}
+        common["tls_params"]["signature_algorithms"] = _SIGNATURES
+        if _has_too_many_names(validation.authorities):
+            return extension(TLS_SOCKET, _naming_no_authorities(DownstreamTlsContext(**fields)))
+    return extension(TLS_SOCKET, DownstreamTlsContext(**fields))
+
+
+def _has_too_many_names(authorities: bytes) -> bool:
+    if len(authorities) <= _MOST_AUTHORITY_NAMES:
+        return False
+    sizes = {each.subject: each.subject_size + 6 for each in x509.certificates(authorities)}
+    return sum(sizes.values()) > _MOST_AUTHORITY_NAMES
+
+
+def _naming_no_authorities(context: DownstreamTlsContext) -> TypedStruct:
+    """Clients are then not told which authorities count. Our protobuf package lacks the field."""
+    fields = MessageToDict(context, preserving_proto_field_name=True)
+    fields["common_tls_context"]["validation_context"]["suppress_client_ca_list"] = True
+    typed = TypedStruct(type_url=f"{_EXTENSIONS}.v3.DownstreamTlsContext")
+    typed.value.update(fields)
+    return typed
+
+
+def certificate_selector(mapper: str, preloaded: Iterable[str] = ()) -> Fields:
+    """Finds a secret by the name that `mapper` gives a handshake. Our protobuf package lacks these types."""
+    mapping = {"@type": f"{_EXTENSIONS}.cert_mappers.{mapper}", "default_value": "none"}
+    selector = TypedStruct(type_url=f"{_EXTENSIONS}.cert_selectors.on_demand_secret.v3.Config")
+    selector.value.update(
+        {
+            "config_source": ADS | {"initial_fetch_timeout": "0s"},
+            "certificate_mapper": {"name": "mapper", "typed_config": mapping},
+            "prefetch_secret_names": [*preloaded],
+        }
+    )
+    return extension("envoy.tls.certificate_selectors.on_demand_secret", selector)
+
+
+def forwarded_certificate(forwarded: tuple[str, ...] | None) -> Fields:
+    """For the HTTP filter of the chain. By default it removes the header that this fills."""
+    if forwarded is None:
+        return {}
+    details = {name: {"value": True} if name == "subject" else True for name in forwarded}
+    return {"forward_client_cert_details": "SANITIZE_SET", "set_current_client_cert_details": details}
+
+
+def _client_validation(validation: ClientValidation) -> Fields:
+    verifies = validation.required and not validation.any_certificate
+    context: Fields = {"trust_chain_verification": "VERIFY_TRUST_CHAIN" if verifies else "ACCEPT_UNTRUSTED"}
+    if validation.authorities:
+        context["trusted_ca"] = {"inline_bytes": validation.authorities}
+    if validation.revocations:
+        context["crl"] = {"inline_bytes": validation.revocations}
+        context["only_verify_leaf_cert_crl"] = validation.revokes_leaf_only
+    return context
+
+
+def upstream_socket(tls: UpstreamTLS, protocol: Protocol, settings: RenderSettings) -> Fields:
+    alpn = [*tls.alpn] or _ALPN.get(protocol, [])
+    common = _common(
+        [tls.client_certificate] if tls.client_certificate else [], alpn, settings.upstream.tls, TLSVersions()
+    )
+    common["tls_params"]["signature_algorithms"] = _SIGNATURES
+    if tls.verified:
+        common["validation_context"] = _server_validation(tls, settings.system_authorities)
+    # Over TLS 1.2, IIS and Apache ask for a client's certificate only once they have seen the path.
+    renegotiates = bool(tls.client_certificate) and protocol is Protocol.HTTP1
+    context = UpstreamTlsContext(
+        common_tls_context=common, sni=tls.server_name, allow_renegotiation=renegotiates
+    )
+    return extension(TLS_SOCKET, context)
+
+
+def _server_validation(tls: UpstreamTLS, system_authorities: str) -> Fields:
+    names = [*((_kind_of(name, tls), name) for name in tls.dns_names), *(("URI", uri) for uri in tls.uris)]
+    return {
+        "trusted_ca": {"inline_bytes": tls.authorities}
+        if tls.authorities
+        else {"filename": system_authorities},
+        "match_typed_subject_alt_names": [
+            {"san_type": kind, "matcher": _name_matcher(kind, name)} for kind, name in names
+        ],
+    }
+
+
+def _kind_of(name: str, tls: UpstreamTLS) -> str:
+    """A public authority never writes an address as a DNS name."""
+    return "DNS" if tls.authorities or Endpoint(name, 0).needs_dns else "IP_ADDRESS"
+
+
+def _name_matcher(kind: str, name: str) -> Fields:
+    return {"suffix": name[1:]} if kind == "DNS" and name.startswith("*.") else {"exact": name}
+
+
+def _common(certificates: Iterable[Ref], alpn: list[str], allowed: TlsSettings, asked: TLSVersions) -> Fields:
+    minimum = min(max(allowed.minimum, asked.minimum), allowed.maximum)
+    maximum = max(min(allowed.maximum, asked.maximum), minimum)
+    return {
+        "tls_params": {
+            "tls_minimum_protocol_version": f"TLSv{minimum.replace('.', '_')}",
+            "tls_maximum_protocol_version": f"TLSv{maximum.replace('.', '_')}",
+            "cipher_suites": allowed.ciphers,
+            "ecdh_curves": allowed.curves or _CURVES,
+        },
+        "alpn_protocols": alpn,
+        "tls_certificate_sds_secret_configs": [
+            {"name": secret_name(ref), "sds_config": ADS} for ref in certificates
+        ],
+    }

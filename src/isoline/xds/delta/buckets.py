@@ -1,0 +1,34 @@
+"""One proxy's rate-limit buckets. They travel as hosts do, but like clusters they are removed last."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from isoline.render.listeners.internal_listeners import LIMITS
+from isoline.render.output import Part, PartKey
+from isoline.xds.delta.hosts import HostRollout
+
+
+class Buckets:
+    def __init__(self, wanted: Mapping[PartKey, Part], hosts: HostRollout, linger: float) -> None:
+        self._wanted, self._hosts, self._linger = wanted, hosts, linger
+        self._unwanted: set[str] = set()
+        self.deadlines: dict[str, float] = {}
+
+    def others(self, changes: Mapping[PartKey, Part | None]) -> Iterator[PartKey]:
+        """The changes to roll out now. A bucket never changes, so for a staged one that is none."""
+        for key, part in changes.items():
+            if key[0] != LIMITS or not self._hosts.is_staged(key):
+                yield key
+            elif part is None:
+                self._unwanted.add(key[1])
+
+    def retire(self, now: float, is_used: Callable[[str], bool], change: int) -> None:
+        self.deadlines |= dict.fromkeys(self._unwanted, now + self._linger)
+        self._unwanted.clear()
+        for name, deadline in list(self.deadlines.items()):
+            if (LIMITS, name) in self._wanted:
+                del self.deadlines[name]
+            elif is_used(name):
+                self.deadlines[name] = now + self._linger
+            elif deadline <= now:
+                del self.deadlines[name]
+                self._hosts.changed([(LIMITS, name)], change)

@@ -1,0 +1,301 @@
+"""Moves one proxy's route tables, host by host, to what the snapshot says.
+
+A host's new part is staged once its clusters are warm, so a slow cluster holds back no other host in the
+table. A request that a host does not match goes on to a broader one, so when both change, a rule may be
+moving between them. The narrower host then first gets a bridge (its new rules, then its old ones), the
+broader host changes next, and only then does the narrower one lose its old rules.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
+from isoline.render.output import Part, PartKey, Resource, RouteTable, assemble, bridge
+from isoline.render.routes.nacks import split, with_replacements
+from isoline.xds.delta.ledger import Ledger, Refusal
+from isoline.xds.delta.nack_bisector import Trial, Verdict
+from isoline.xds.progress import Lag
+from isoline.xds.snapshot import Snapshot
+
+
+@dataclass(slots=True)
+class _Move:
+    """One host on its way."""
+
+    first_change: int
+    last_change: int
+    staged: bool = False
+    bridged: bool = False
+    table: RouteTable | None = None
+    """Where it was last staged."""
+
+
+class HostRollout:
+    def __init__(self, snapshot: Snapshot, tables: Ledger, scopes: Ledger, listeners: Ledger) -> None:
+        self._snapshot = snapshot
+        self._tables, self._scopes, self._listeners = tables, scopes, listeners
+        self._moves: dict[PartKey, _Move] = {}
+        self._staged: dict[PartKey, Part] = {}
+        self._by_table: dict[str, tuple[RouteTable, dict[str, Part]]] = {}
+        self._assembled: dict[str, Resource] = {}
+        self._trials: dict[str, Trial] = {}
+        self._refusals: dict[str, Refusal] = {}
+        """The last refusal of each table. It is hopeless if its trial found no route to blame."""
+        self._given_up: dict[str, dict[PartKey, _Move]] = {}
+        """By hopeless table. They resume when it changes."""
+        self._unclaimed: set[str] = set()
+        self.scopes: dict[str, Resource] = {}
+
+    @property
+    def settled(self) -> bool:
+        return not self._moves
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether the hosts that the proxy found on connecting have arrived."""
+        return all(move.first_change for move in self._moves.values())
+
+    def changed(self, keys: Iterable[PartKey], change: int) -> None:
+        for key in keys:
+            earlier = self._moves.get(key) or _Move(change, change)
+            self._moves[key] = _Move(earlier.first_change, change, table=earlier.table)
+
+    def is_staged(self, key: PartKey) -> bool:
+        return key in self._staged
+
+    def has_arrived(self, key: PartKey) -> bool:
+        return key not in self._moves or self._arrived(key, self._moves[key])
+
+    def inherit(self, scopes: Iterable[str]) -> None:
+        """The proxy brought these from an earlier stream, and some may be of hosts that are gone."""
+        self._unclaimed = set(scopes)
+
+    def advance(self, is_warm: Callable[[str], bool]) -> None:
+        # A step that leaves a table as it was brings no acknowledgement to prompt the next one.
+        while self._step(is_warm):
+            pass
+        if self._tables.opened:  # Before that, the removal of a claimed host would seem to arrive at once.
+            unclaimed = self._unclaimed.difference(self.scopes)
+            self._unclaimed = {name for name in unclaimed if name in self._scopes.held}
+
+    def _step(self, is_warm: Callable[[str], bool]) -> bool:
+        self._sort_moves()
+        held_back = {
+            wider
+            for key, move in self._moves.items()
+            if not (self._arrived(key, move) or self._goes_with_broader_hosts(key, move))
+            for wider in self._moving_above(key)
+            if move.first_change <= self._moves[wider].last_change
+        }
+        moved = False
+        for key, move in self._moves.items():
+            waits = self._moving_above(key) if move.bridged else move.staged
+            if waits or key in held_back:
+                continue
+            part = self._snapshot.acceptable_part(key)
+            if part is None or all(map(is_warm, part.clusters)):
+                self._move(key, move, part)
+                moved = True
+        return moved
+
+    def _sort_moves(self) -> None:
+        for name in [each for each in self._given_up if not self._is_hopeless(each)]:
+            for key, move in self._given_up.pop(name).items():
+                _join(self._moves, key, move)
+        # A new dict, because one that has been large stays slow to walk.
+        moves, self._moves = self._moves, {}
+        for key, move in moves.items():
+            if move.bridged or not self._arrived(key, move):
+                self._moves[key] = move
+            elif move.table and self._is_hopeless(move.table.name):
+                _join(self._given_up.setdefault(move.table.name, {}), key, move)
+
+    def _goes_with_broader_hosts(self, key: PartKey, move: _Move) -> bool:
+        """A table that we cannot read is replaced only by a whole one, so its hosts cannot take turns."""
+        if move.table is None or move.table.name not in self._tables.unread:
+            return False
+        return not move.table.scoped or is_wildcard(key[1])
+
+    def table(self, name: str) -> Resource | None:
+        """What to send under this name now."""
+        if trial := self._trials.get(name):
+            return trial.probe
+        return None if self._is_hopeless(name) else self._assemble(name)
+
+    def _assemble(self, name: str) -> Resource | None:
+        if name not in self._assembled and name in self._by_table:
+            table, parts = self._by_table[name]
+            self._assembled[name] = assemble(table, parts.values())
+        return self._assembled.get(name)
+
+    def incomplete_tables(self) -> set[str]:
+        parts = (self._snapshot.parts.get(key) for key, move in self._moves.items() if not move.staged)
+        return {part.table.name for part in parts if part}
+
+    def tables_to_hold(self, unread: set[str]) -> set[str]:
+        """Of the tables that an earlier server filled, and that differ now, those which must wait.
+
+        A rule may have moved from a wildcard to a host that is new to the proxy, so such hosts load first.
+        The rest then change together.
+        """
+        waiting: set[str] = set()
+        for name in unread & self._by_table.keys():
+            table, parts = self._by_table[name]
+            if not table.scoped or ANY_HOST not in parts:
+                continue
+            first = self._tables_of_new_hosts(table.listener) - {name} if self._scopes.opened else set()
+            if first or not self._scopes.opened:
+                own = {
+                    each for each, (other, _) in self._by_table.items() if other.listener == table.listener
+                }
+                waiting |= (unread & own) - first
+        return waiting
+
+    def _tables_of_new_hosts(self, listener: str) -> set[str]:
+        parts = (self._snapshot.parts.get(key) for key in self._moves if key[0] == listener)
+        return {
+            part.table.name
+            for part in parts
+            if part and part.scope and not self._is_hopeless(part.table.name)
+            if part.scope.name not in self._scopes.held or part.table.name not in self._tables.held
+        }
+
+    def ready_for(self, listener: str, change: int) -> bool:
+        """Whether the hosts that a listener was compiled with are in place for it."""
+        for key, move in self._moves.items():
+            if key[0] != listener or move.first_change > change:
+                continue
+            # Before the first listener, or with a plain table, it is the listener that asks for them.
+            loads_first = self._listeners.answered and move.table is not None and move.table.scoped
+            if not (self._arrived(key, move) if loads_first else move.staged):
+                return False
+        return True
+
+    def lagging(self) -> Iterator[Lag]:
+        for (listener, hostname), move in self._moves.items():
+            # One that waits for its own slow cluster says nothing about later changes to other hosts.
+            last = None if move.staged else move.last_change
+            doing = "is taking" if move.staged else "waits for the backends of"
+            yield Lag(move.first_change, last, f"{doing} host {hostname} on {listener}")
+        for name in self._unclaimed:
+            yield Lag(0, None, f"still has host {name}")
+        for name in self._tables.unread:
+            if name in self._by_table and not self._is_hopeless(name):
+                yield Lag(0, None, f"is taking table {name}")
+        # A plain table has its listener's name. Its hosts count as arrived while that listener is refused.
+        for name in self._listeners.held.keys() & self._by_table.keys() - self._tables.held.keys():
+            if self._by_table[name][1] and not self._is_hopeless(name) and not self._is_moving(name):
+                yield Lag(0, None, f"is warming listener {name}")
+
+    def _is_moving(self, listener: str) -> bool:
+        return any(key[0] == listener for key in self._moves)
+
+    def hopeless_tables(self) -> list[Refusal]:
+        return [refusal for name, refusal in self._refusals.items() if self._is_hopeless(name)]
+
+    def refused(self, table: Resource, message: str) -> None:
+        """Find the routes at fault with a trial, and send the table again without them."""
+        trial = self._trials.get(table.name)
+        if trial is None:
+            held = self._tables.held.get(table.name)
+            good = set(held.parts if held else ())
+            suspects = {
+                route: None for part in table.parts if part not in good for route in split(part.routes)
+            }
+            trial = self._trials[table.name] = Trial(self._by_table[table.name][0], list(suspects))
+            self._refusals[table.name] = Refusal(table, message)
+        elif table == trial.probe:
+            trial.answer(message)
+        if trial.probe is None:
+            del self._trials[table.name]
+            self._sentence(table.name, trial.verdicts)
+
+    def _sentence(self, name: str, verdicts: dict[bytes, Verdict]) -> None:
+        replacements = {route: verdict.replacement for route, verdict in verdicts.items()}
+        for part in list(self._by_table[name][1].values()):
+            if any(route in part.routes for route in verdicts):
+                key = (part.table.listener, part.hostname)
+                self._snapshot.convict(key, verdicts)
+                self._stage(key, with_replacements(part, replacements))
+        if verdicts and not self._is_hopeless(name):
+            del self._refusals[name]  # Should the same table come again, it needs another trial.
+
+    def _is_hopeless(self, name: str) -> bool:
+        refusal = self._refusals.get(name)
+        return refusal is not None and name not in self._trials and refusal.resource == self._assemble(name)
+
+    def _moving_above(self, key: PartKey) -> list[PartKey]:
+        listener, hostname = key
+        widest = self._staged.get((listener, ANY_HOST))
+        if listener not in self._listeners.held or not widest or widest.table.name not in self._tables.held:
+            return []  # The port serves no HTTP yet, so no request can tell the order.
+        if self._is_closing(widest.table):
+            return []  # The port opens again only with all its hosts.
+        return [(listener, wider) for wider in broader(hostname) if (listener, wider) in self._moves]
+
+    def _move(self, key: PartKey, move: _Move, part: Part | None) -> None:
+        old = self._staged.get(key)
+        if old and old != part and self._moving_above(key):
+            part, move.bridged = bridge(part, old) if part else old, True
+        else:
+            move.bridged = False
+        move.staged = True
+        move.table = part.table if part else old.table if old else move.table
+        self._stage(key, part)
+
+    def _stage(self, key: PartKey, part: Part | None) -> None:
+        old = self._staged.pop(key, None)
+        self._tables.use(part, +1)  # A stalled proxy may be sent it long after its Service has gone.
+        self._tables.use(old, -1)
+        if old:
+            del self._by_table[old.table.name][1][old.hostname]
+            if old.scope:
+                del self.scopes[old.scope.name]
+        if part:
+            self._staged[key] = part
+            self._by_table.setdefault(part.table.name, (part.table, {}))[1][part.hostname] = part
+            if part.scope:
+                self.scopes[part.scope.name] = part.scope
+        for each in filter(None, (old, part)):
+            self._assembled.pop(each.table.name, None)
+            self._tables.stale.add(each.table.name)
+            if each.scope:
+                self._scopes.stale.add(each.scope.name)
+
+    def _arrived(self, key: PartKey, move: _Move) -> bool:
+        """Whether the proxy has acknowledged what is staged for this host."""
+        if not move.staged or move.table is None:
+            return move.staged
+        name = move.table.name
+        part, held = self._staged.get(key), self._tables.held.get(name)
+        if self._is_hopeless(name) or (held is None and key[0] in self._listeners.refused):
+            return True  # Nothing more will come of it.
+        if name in self._tables.unsure or (part and not self._leads_to(part)):
+            return False
+        if sent := self._tables.in_flight.get(name):  # It may undo what is held, as before a rollback.
+            return _shows(held, key, part) and _shows(sent.changes[name], key, part)
+        staged = self._assemble(name) if held else None
+        return bool(staged and held and staged.version == held.version) or _shows(held, key, part)
+
+    def _leads_to(self, part: Part) -> bool:
+        """Whether the proxy will go on using the host's table."""
+        if part.scope is None:
+            return not self._is_closing(part.table)
+        return part.scope.name in self._scopes.held and not self._scopes.may_lose(part.scope.name)
+
+    def _is_closing(self, table: RouteTable) -> bool:
+        """A plain table goes with its listener."""
+        return not table.scoped and self._listeners.may_lose(table.listener)
+
+
+def _join(moves: dict[PartKey, _Move], key: PartKey, move: _Move) -> None:
+    kept = moves.setdefault(key, move)
+    kept.first_change = min(kept.first_change, move.first_change)
+    kept.table = kept.table or move.table
+
+
+def _shows(table: Resource | None, key: PartKey, part: Part | None) -> bool:
+    """Whether this table is known to have that part for the host, or to lack the host."""
+    if part is not None:
+        return table is not None and part in table.parts
+    return table is None or (bool(table.wire) and all(each.hostname != key[1] for each in table.parts))

@@ -1,0 +1,89 @@
+"""Finds the secrets that Envoy cannot load, and takes them out of its memory.
+
+Envoy keeps a secret that it has refused. It then refuses every listener and cluster that names it, and
+every secret that shares a filter chain with it, whose other users are left half updated. So a refusal
+makes a secret no more than a suspect. All suspects are replaced by something that loads, and are then sent
+again one at a time. One that is refused then is at fault, and its replacement goes back in.
+"""
+
+from collections.abc import Callable, Generator
+
+from isoline.render.output import Resource
+from isoline.render.tls.reloads import placeholder
+from isoline.xds.delta.ledger import Ledger, Refusal, Response
+from isoline.xds.snapshot import Snapshot
+
+_Steps = Generator[Response, str | None, None]
+"""Yields what to send, and gets Envoy's refusal of it, if any."""
+
+
+class SecretRepair:
+    def __init__(self, snapshot: Snapshot, ledger: Ledger, wanted: Callable[[str], Resource | None]) -> None:
+        self._snapshot, self._ledger, self._wanted = snapshot, ledger, wanted
+        self._suspects: set[str] = set()
+        self._steps: _Steps | None = None
+        self._awaited_nonce: str | None = None
+        self._error: str | None = None
+        self.has_ended = False
+        """A repair has ended since the session last reset this."""
+
+    def changed(self, name: str) -> None:
+        held = self._ledger.held.get(name)
+        is_wanted = name in self._snapshot.resources[self._ledger.kind]
+        if is_wanted and held and held.wire and held != placeholder(name):
+            self._snapshot.earlier_secrets[name] = held
+
+    def answered(self, nonce: str, error: str | None, refusal: Refusal | None) -> None:
+        if refusal:
+            self._ledger.resend(refusal.resource.name)
+        if nonce == self._awaited_nonce:
+            self._awaited_nonce, self._error = None, error
+        elif refusal:
+            self._suspects.add(refusal.resource.name)
+
+    def flush(self) -> list[Response]:
+        """The secrets to send now. During a repair, all others wait."""
+        ledger = self._ledger
+        if self._steps is None:
+            due = ledger.due(self._wanted)
+            if self._suspects:
+                due = {name: secret for name, secret in due.items() if name in ledger.unsure}
+            if due:
+                ledger.stale -= due.keys()
+                return ledger.send(due)
+            if ledger.in_flight:
+                return []
+            # What is still unsure was in a refused batch, and is not wanted any more.
+            self._suspects.update(name for name, secret in ledger.unsure.items() if secret)
+            if not self._suspects:
+                return []
+            self._steps, self._suspects, self._error = self._repair(sorted(self._suspects)), set(), None
+        if self._awaited_nonce is not None:
+            return []
+        try:
+            response = self._steps.send(self._error)
+        except StopIteration:
+            self._steps, self.has_ended = None, True
+            return self.flush()
+        self._awaited_nonce = response.nonce
+        return [response]
+
+    def _repair(self, suspects: list[str]) -> _Steps:
+        for name in suspects:
+            yield from self._send(self._replacement(name))
+        for name in suspects:
+            secret = self._wanted(name)
+            if secret and (error := (yield from self._send(secret))) is not None:
+                if (yield from self._send(self._replacement(name))) is not None:
+                    yield from self._send(placeholder(name))
+                self._ledger.refused[name] = Refusal(secret, error)
+
+    def _replacement(self, name: str) -> Resource:
+        return self._snapshot.earlier_secrets.get(name) or placeholder(name)
+
+    def _send(self, secret: Resource) -> Generator[Response, str | None, str | None]:
+        self._ledger.resend(secret.name)
+        if not self._ledger.wants(secret.name):
+            return None
+        (response,) = self._ledger.send({secret.name: secret})
+        return (yield response)

@@ -1,0 +1,198 @@
+"""Delta ADS over gRPC."""
+
+import asyncio
+import contextlib
+import logging
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import grpc
+from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
+
+from isoline.identity import Ref
+from isoline.render.bootstrap.bootstrap import GATEWAY_METADATA
+from isoline.render.output import Kind, Updates
+from isoline.render.routes.nacks import reason_in
+from isoline.render.tls.reloads import salted
+from isoline.xds.delta.ledger import Response
+from isoline.xds.delta.session import Request, Session
+from isoline.xds.progress import Refused
+from isoline.xds.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+Context = grpc.aio.ServicerContext[Any, bytes]
+
+
+class Permit(NamedTuple):
+    """A stream's right to see one Gateway. By default it lasts for ever."""
+
+    gateway: Ref
+    holds: Callable[[], bool] = lambda: True
+    """Asked before anything is sent."""
+    expiry: Callable[[], Awaitable[object]] = asyncio.Future
+    """Returns when the proxy's credentials are no longer valid."""
+
+
+Authenticate = Callable[[Context, str], Awaitable[Permit | None]]
+"""Gets a stream and the `namespace/name` that it claims."""
+
+ADS_SERVICE = "envoy.service.discovery.v3.AggregatedDiscoveryService"
+GRPC_OPTIONS = (
+    ("grpc.max_receive_message_length", 256 << 20),  # A proxy that reconnects lists all that it holds.
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
+"""For the gRPC server that carries this service."""
+
+_KINDS = {kind.value: kind for kind in Kind}
+
+
+class DiscoveryServer:
+    def __init__(self, authenticate: Authenticate) -> None:
+        self._authenticate = authenticate
+        self._snapshots: dict[Ref, Snapshot] = {}
+        self._streams: dict[Ref, dict[Session, asyncio.Event]] = defaultdict(dict)
+        self._permits: dict[Session, Permit] = {}
+        self.change = 0
+        """The number of the latest `publish`."""
+        self._logged: dict[Session, set[Refused]] = {}
+        self.on_progress: Callable[[Ref], None] = lambda gateway: None
+        """Called when a proxy of that Gateway has come, gone or moved on."""
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        handler: Any = grpc.stream_stream_rpc_method_handler(self._serve, DeltaDiscoveryRequest.FromString)
+        server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(ADS_SERVICE, {"DeltaAggregatedResources": handler})]
+        )
+
+    def publish(self, updates: Updates) -> None:
+        self.change += 1
+        for gateway, update in updates.items():
+            self._snapshots.setdefault(gateway, Snapshot()).apply(update)
+            streams = self._streams.get(gateway, {})
+            for session, wake in streams.items():
+                session.changed(update, self.change)
+                wake.set()
+            if not (update.exists or update.suspended or streams):
+                del self._snapshots[gateway]
+
+    def check_permits(self, gateway: Ref) -> None:
+        """Proxies that are no longer this Gateway's stop counting at once, and their streams end."""
+        for session in self.sessions_of(gateway):
+            if not self._permits[session].holds():
+                self._disconnect(gateway, session)
+
+    def sessions(self) -> dict[Ref, list[Session]]:
+        """The connected proxies, by Gateway."""
+        return {gateway: list(streams) for gateway, streams in self._streams.items()}
+
+    def sessions_of(self, gateway: Ref) -> list[Session]:
+        return list(self._streams.get(gateway, ()))
+
+    async def _serve(self, requests: AsyncIterator[Any], context: Context) -> None:
+        # Before the first message, which may be huge.
+        claimed = dict(tuple(context.invocation_metadata() or ())).get(GATEWAY_METADATA, "")
+        permit = await self._authenticate(context, str(claimed))
+        if permit is None:
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, "not a proxy of that Gateway")
+        expiry = asyncio.ensure_future(permit.expiry())
+        expiry.add_done_callback(lambda _: self.check_permits(permit.gateway))
+        unexpired = permit._replace(holds=lambda: not expiry.done() and permit.holds())
+        try:
+            await self._converse(unexpired, requests, context)
+            is_revoked = not unexpired.holds()
+        finally:
+            expiry.cancel()
+        if is_revoked:
+            # Envoy keeps its configuration, and connects again with the token that it has now.
+            await context.abort(grpc.StatusCode.UNAVAILABLE, "this stream's token is no longer valid")
+
+    async def _converse(self, permit: Permit, requests: AsyncIterator[Any], context: Context) -> None:
+        first = await anext(requests, None)
+        if first is None:
+            return
+        gateway = permit.gateway
+        snapshot = self._snapshots.setdefault(gateway, Snapshot())
+        session, wake = Session(snapshot, first.node.id, _address_of(context.peer())), asyncio.Event()
+        self._streams[gateway][session], self._permits[session] = wake, permit
+        log.info("Envoy %s of %s connected", session.proxy, gateway)
+        reading = asyncio.create_task(_read(first, requests, session, wake))
+        reading.add_done_callback(lambda _: wake.set())
+        try:
+            while self._is_permitted(session) and not reading.done():
+                await self._write(gateway, session, wake, context)
+            if reading.done():
+                reading.result()
+        finally:
+            reading.cancel()
+            if session in self._permits:
+                self._disconnect(gateway, session)
+
+    def _is_permitted(self, session: Session) -> bool:
+        return session in self._permits and self._permits[session].holds()
+
+    async def _write(self, gateway: Ref, session: Session, wake: asyncio.Event, context: Context) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout_at(session.next_deadline):
+                await wake.wait()
+        wake.clear()
+        for response in session.flush(asyncio.get_running_loop().time()):
+            if self._is_permitted(session):
+                await context.write(_encode(response))
+        if self._is_permitted(session):
+            self._log_refusals(gateway, session)
+            self.on_progress(gateway)
+
+    def _log_refusals(self, gateway: Ref, session: Session) -> None:
+        refusals = set(session.refusals())
+        for refusal in refusals - self._logged.get(session, set()):
+            log.error("Envoy %s of %s refused %s", session.proxy, gateway, refusal)
+        self._logged[session] = refusals
+
+    def _disconnect(self, gateway: Ref, session: Session) -> None:
+        log.info("Envoy %s of %s disconnected", session.proxy, gateway)
+        self._streams[gateway].pop(session).set()
+        del self._permits[session]
+        self._logged.pop(session, None)
+        if not self._streams[gateway]:
+            del self._streams[gateway]
+            snapshot = self._snapshots[gateway]
+            if not (snapshot.suspended or snapshot.resources[Kind.LISTENER]):
+                del self._snapshots[gateway]
+        self.on_progress(gateway)
+
+
+async def _read(first: Any, requests: AsyncIterator[Any], session: Session, wake: asyncio.Event) -> None:
+    message = first
+    while message is not None:
+        if kind := _KINDS.get(message.type_url):
+            request = Request(
+                kind,
+                subscribe=message.resource_names_subscribe,
+                unsubscribe=message.resource_names_unsubscribe,
+                versions=message.initial_resource_versions,
+                nonce=message.response_nonce,
+                error=reason_in(message.error_detail.message) if message.HasField("error_detail") else None,
+            )
+            session.receive(request)
+            wake.set()
+        message = await anext(requests, None)
+
+
+def _address_of(peer: str) -> str:
+    """gRPC spells a peer as `ipv4:192.0.2.1:1234` or `ipv6:%5B::1%5D:1234`."""
+    return unquote(peer).partition(":")[2].rpartition(":")[0].strip("[]")
+
+
+def _encode(response: Response) -> bytes:
+    removed = [name for name, resource in response.changes.items() if resource is None]
+    head = DeltaDiscoveryResponse(type_url=response.kind, nonce=response.nonce, removed_resources=removed)
+    resources = [each for each in response.changes.values() if each]
+    if response.kind is Kind.SECRET:
+        resources = list(map(salted, resources))
+    return b"".join([head.SerializeToString(), *(each.wire for each in resources)])

@@ -1,0 +1,337 @@
+"""One proxy's delta ADS stream, without I/O: requests go in, and `flush` says what may be sent now.
+
+Make before break. Clusters, endpoints and secrets go out at once. Whatever names a cluster waits until
+that cluster is warm on this proxy, and a listener waits for its hosts. A cluster is removed last: after
+the proxy has acknowledged that nothing names it, and requests that had already chosen it have had time
+to reach it.
+
+A cluster is warm when its endpoints are acknowledged. Envoy withholds all cluster acknowledgements while
+any cluster warms, so they are awaited only for the slow clusters that give no other sign. For the same
+reason no cluster may be left warming: if what it asks for is gone by then, the proxy is told so.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from isoline.identity import Ref
+from isoline.render.listeners.internal_listeners import INTERNAL, LIMITS
+from isoline.render.names import is_of_a_host
+from isoline.render.output import Kind, Resource, Update
+from isoline.render.routes.nacks import owner, refers_to
+from isoline.render.tls.shared_chain import holder_of
+from isoline.xds.delta.buckets import Buckets
+from isoline.xds.delta.confirmation import Confirmations
+from isoline.xds.delta.hosts import HostRollout
+from isoline.xds.delta.ledger import Ledger, Refusal, Response
+from isoline.xds.delta.secrets import SecretRepair
+from isoline.xds.delta.withdrawal import Withdrawals
+from isoline.xds.progress import Lag, Refused
+from isoline.xds.snapshot import Snapshot
+from isoline.xds.warmth import is_warm
+
+CLUSTER_LINGER = 10.0
+"""Seconds. As long as a request may wait for an authorization server."""
+LISTENER_RETRY = 1.0
+"""Seconds. A listener is usually refused because its port is taken, which may pass."""
+_ROUTING = Kind.LISTENER, Kind.FILTER, Kind.TABLE, Kind.SCOPE
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: Kind
+    subscribe: Sequence[str] = ()
+    unsubscribe: Sequence[str] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)
+    nonce: str = ""
+    error: str | None = None
+
+
+class Session:
+    def __init__(self, snapshot: Snapshot, proxy: str, address: str = "") -> None:
+        self.proxy, self.address = proxy, address
+        self._snapshot = snapshot
+        self._cluster_uses: Counter[str] = Counter()
+        self._ledgers = {kind: Ledger(kind, self._cluster_uses) for kind in Kind}
+        self._hosts = HostRollout(
+            snapshot, self._ledgers[Kind.TABLE], self._ledgers[Kind.SCOPE], self._ledgers[Kind.LISTENER]
+        )
+        self._buckets = Buckets(snapshot.parts, self._hosts, CLUSTER_LINGER)
+        self._listener_changes: dict[str, int] = {}
+        self._latest_change = 0
+        self._opening_change = 0
+        """The latest change when the proxy asked for listeners. The first ones wait for hosts up to it."""
+        self._retire_at: dict[str, float] = {}
+        self._withdrawals = Withdrawals(snapshot, self._ledgers[Kind.SECRET], 2 * CLUSTER_LINGER)
+        self._secrets = SecretRepair(snapshot, self._ledgers[Kind.SECRET], self._withdrawals.secret)
+        self._retry_listeners_at: float | None = None
+        self._inherited = False
+        """The proxy came with routing that we cannot read, which may name any cluster."""
+        self._hosts.changed(snapshot.parts, 0)
+        self._confirmations = Confirmations(snapshot, self._ledgers, self._is_warm)
+        for kind, resources in snapshot.resources.items():
+            self._ledgers[kind].stale.update(resources)
+
+    @property
+    def settled(self) -> bool:
+        """Whether the proxy has taken, or refused, all that is meant for it."""
+        return self._routing_settled() and not any(
+            ledger.in_flight or ledger.stale for ledger in self._ledgers.values() if ledger.opened
+        )
+
+    @property
+    def may_take_traffic(self) -> bool:
+        """A proxy for which this is still False will open its ports with every change made so far."""
+        return self._ledgers[Kind.LISTENER].opened or self._inherited
+
+    @property
+    def next_deadline(self) -> float | None:
+        """When `flush` has work even if nothing happens."""
+        deadlines = [
+            *self._retire_at.values(),
+            *self._buckets.deadlines.values(),
+            *self._withdrawals.deadlines.values(),
+            self._retry_listeners_at,
+        ]
+        return min(filter(None, deadlines), default=None) if self._snapshot.live else None
+
+    def refusals(self) -> Iterator[Refused]:
+        """What Envoy has refused of the current snapshot."""
+        for kind in Kind:
+            for refusal in self._refusals_of(kind):
+                name = refusal.resource.name
+                users = self._users_of(name) if kind is Kind.CLUSTER else ()
+                yield Refused(f"{kind.name.lower()} {name}", refusal.message, users, (kind, name))
+        for (listener, hostname), verdicts in self._snapshot.verdicts.items():
+            for route, verdict in verdicts.items():
+                owners = tuple(filter(None, [owner(route)]))
+                yield Refused(f"a rule for host {hostname} on {listener}", verdict.message, owners)
+
+    def lagging(self) -> Iterator[Lag]:
+        """What the proxy does not serve yet, the secrets and filters of acknowledged listeners included."""
+        if not self._snapshot.live:
+            yield Lag(
+                0, None, "keeps its last configuration, since its Gateway is not accepted or not compiled"
+            )
+        elif not self._ledgers[Kind.LISTENER].answered:
+            yield Lag(0, None, "is starting")
+        else:
+            yield from self._hosts.lagging()
+            yield from self._confirmations.lagging()
+
+    def changed(self, update: Update, change: int) -> None:
+        """`change` numbers the updates, from 1 up. What the proxy found on connecting is change 0."""
+        self._latest_change = change
+        self._hosts.changed(self._buckets.others(update.parts), change)
+        for kind, name in update.resources:
+            self._ledgers[kind].stale.add(name)
+            self._ledgers[kind].refused.pop(name, None)
+            self._confirmations.changed(kind, name, change)
+            if kind is Kind.LISTENER:
+                self._listener_changes[name] = change
+            elif kind is Kind.SECRET:
+                self._withdrawals.notice(name)
+                self._secrets.changed(name)
+
+    def receive(self, request: Request) -> None:
+        ledger = self._ledgers[request.kind]
+        refusal = ledger.answer(request.nonce, request.error)
+        if refusal and request.kind is Kind.TABLE:
+            del ledger.refused[refusal.resource.name]  # What is sent next is for the trial to say.
+            self._hosts.refused(*refusal)
+        elif request.kind is Kind.SECRET:
+            self._secrets.answered(request.nonce, request.error, refusal)
+        if not ledger.wildcard:
+            ledger.unsubscribe(request.unsubscribe)
+            ledger.subscribe(request.subscribe)
+        if not ledger.opened:
+            # Envoy asks for clusters first, unless one is warming. That one needs its endpoints again.
+            is_warming = request.kind is Kind.ENDPOINTS and not self._ledgers[Kind.CLUSTER].opened
+            ledger.open({} if is_warming else request.versions, self._snapshot.resources[request.kind])
+            self._inherited |= bool(request.versions)
+            self._take_over(request.kind, request.versions)
+            if request.kind is Kind.LISTENER and not request.versions:
+                self._opening_change = self._latest_change
+
+    def _take_over(self, kind: Kind, names: Iterable[str]) -> None:
+        """Some of what the proxy brings may have been removed while it was away."""
+        if kind is Kind.SECRET:
+            for name in names:
+                self._withdrawals.notice(name)
+        elif kind is Kind.LISTENER:
+            self._confirmations.inherit(kind, names)
+        elif kind is Kind.SCOPE:
+            self._hosts.inherit(names)
+
+    def flush(self, now: float) -> list[Response]:
+        if not self._snapshot.live:  # Pods still move and certificates still expire.
+            return [*self._secrets.flush(), *self._send(Kind.ENDPOINTS)]
+        responses = [
+            *self._send(Kind.RUNTIME),
+            *self._send_clusters(now),
+            *self._secrets.flush(),
+            *self._retry_after_repair(now),
+            *self._send(Kind.ENDPOINTS),
+            *self._send_gone(Kind.SECRET),
+            *self._send_gone(Kind.ENDPOINTS),
+            *self._send(Kind.FILTER, may_send=self._clusters_are_warm),
+            *self._send_hosts(now),
+            *self._send_listeners(now),
+            *self._withdraw_secrets(now),
+        ]
+        if self._inherited and self._routing_settled() and not self._keeps_unread_routing():
+            self._inherited = False
+        self._confirmations.collect()
+        return responses
+
+    def _due(
+        self, kind: Kind, wanted: Callable[[str], Resource | None] | None = None
+    ) -> dict[str, Resource | None]:
+        return self._ledgers[kind].due(wanted or self._snapshot.resources[kind].get)
+
+    def _dispatch(self, kind: Kind, changes: dict[str, Resource | None]) -> list[Response]:
+        ledger = self._ledgers[kind]
+        if not changes and (ledger.answered or not ledger.opened or not ledger.wildcard):
+            return []
+        ledger.stale -= changes.keys()
+        return ledger.send(changes)
+
+    def _send(self, kind: Kind, may_send: Callable[[Resource], bool] = lambda _: True) -> list[Response]:
+        return self._dispatch(
+            kind, {name: due for name, due in self._due(kind).items() if due and may_send(due)}
+        )
+
+    def _retry_after_repair(self, now: float) -> list[Response]:
+        """Clusters and listeners may have been refused because of a secret that is now out of the way."""
+        clusters = self._ledgers[Kind.CLUSTER]
+        if not self._secrets.has_ended or clusters.in_flight:
+            return []
+        self._secrets.has_ended = False
+        clusters.retry_refused()
+        self._ledgers[Kind.LISTENER].retry_refused()
+        return self._send_clusters(now)
+
+    def _send_gone(self, kind: Kind) -> list[Response]:
+        """Envoy then stops waiting for these, and keeps whatever it had of them."""
+        gone = {name for name in self._ledgers[kind].awaited if name not in self._snapshot.resources[kind]}
+        if gone and kind is Kind.SECRET:
+            # A listener had better go on warming, until its successor comes, than serve with no certificate.
+            listeners = self._ledgers[Kind.LISTENER]
+            sent = (response.changes[name] for name, response in listeners.in_flight.items())
+            known = [each for each in (*listeners.held.values(), *sent) if each]
+            gone = {name for name in gone if not any(refers_to(each, name) for each in known)}
+            gone = set(filter(self._is_let_go, gone))
+        return self._dispatch(kind, dict.fromkeys(gone))
+
+    def _withdraw_secrets(self, now: float) -> list[Response]:
+        listeners = self._ledgers[Kind.LISTENER]
+        are_current = not (self._inherited or listeners.stale or listeners.in_flight or listeners.refused)
+        due = self._withdrawals.due(now, lambda name: are_current and self._is_let_go(name))
+        return self._dispatch(Kind.SECRET, dict.fromkeys(due))
+
+    def _is_let_go(self, secret: str) -> bool:
+        """A holder that is told that a secret is gone never asks again, even if its host comes back."""
+        holder, clusters = holder_of(secret), self._ledgers[Kind.CLUSTER]
+        is_changing = holder in self._retire_at or holder in clusters.in_flight or holder in clusters.stale
+        return not (is_of_a_host(secret) and is_changing)
+
+    def _send_clusters(self, now: float) -> list[Response]:
+        ledger, wanted = self._ledgers[Kind.CLUSTER], self._snapshot.resources[Kind.CLUSTER]
+        changes: dict[str, Resource | None] = {}
+        for name, cluster in self._due(Kind.CLUSTER).items():
+            if cluster:
+                changes[name] = cluster
+            else:
+                ledger.stale.remove(name)
+                self._retire_at[name] = now + CLUSTER_LINGER
+        for name, deadline in list(self._retire_at.items()):
+            if name in wanted:
+                del self._retire_at[name]
+            elif self._may_be_used(name):
+                self._retire_at[name] = now + CLUSTER_LINGER
+            elif deadline <= now:
+                del self._retire_at[name]
+                changes[name] = None
+        for name in changes:
+            self._ledgers[Kind.ENDPOINTS].resend(name)  # A rebuilt cluster waits for them, and does not ask.
+        return self._dispatch(Kind.CLUSTER, changes)
+
+    def _send_hosts(self, now: float) -> list[Response]:
+        # Under a number that no change has yet, so that none becomes unready again.
+        self._buckets.retire(now, self._may_be_used, self._latest_change + 1)
+        self._hosts.advance(self._is_warm)
+        tables = self._due(Kind.TABLE, self._hosts.table)
+        scopes = self._due(Kind.SCOPE, self._hosts.scopes.get)
+        if self._inherited:
+            # Part of a table must not replace the whole of one that an earlier server sent.
+            unread = self._ledgers[Kind.TABLE].unread.intersection(tables)
+            waiting = (unread & self._hosts.incomplete_tables()) | self._hosts.tables_to_hold(unread)
+            tables = {name: table for name, table in tables.items() if name not in waiting}
+            if not self._hosts.caught_up:
+                scopes = {name: scope for name, scope in scopes.items() if scope}
+        return [*self._dispatch(Kind.TABLE, tables), *self._dispatch(Kind.SCOPE, scopes)]
+
+    def _send_listeners(self, now: float) -> list[Response]:
+        ledger = self._ledgers[Kind.LISTENER]
+        if self._retry_listeners_at is not None and self._retry_listeners_at <= now:
+            ledger.retry_refused()
+            self._retry_listeners_at = None
+        elif self._retry_listeners_at is None and ledger.refused:
+            self._retry_listeners_at = now + LISTENER_RETRY
+        due = self._due(Kind.LISTENER, self._listener)
+        ready = {name: listener for name, listener in due.items() if not listener or self._can_open(listener)}
+        if len(ready) < len(due) and not ledger.answered:
+            return []  # Envoy calls itself ready on its first listeners, so they must be all of them.
+        return self._dispatch(Kind.LISTENER, ready)
+
+    def _listener(self, name: str) -> Resource | None:
+        """An internal one stays, since requests under way may need it and it costs nothing while idle."""
+        kept = self._ledgers[Kind.LISTENER].held.get(name) if name in INTERNAL else None
+        return self._snapshot.resources[Kind.LISTENER].get(name) or kept
+
+    def _may_be_used(self, name: str) -> bool:
+        return name in self._cluster_uses or self._inherited
+
+    def _can_open(self, listener: Resource) -> bool:
+        change = max(self._listener_changes.get(listener.name, 0), self._opening_change)
+        return self._clusters_are_warm(listener) and self._hosts.ready_for(listener.name, change)
+
+    def _clusters_are_warm(self, resource: Resource) -> bool:
+        return all(map(self._is_warm, resource.clusters))
+
+    def _is_warm(self, name: str) -> bool:
+        if not self._has_state(name):
+            return False
+        cluster = self._snapshot.resources[Kind.CLUSTER].get(name)
+        return cluster is None or is_warm(cluster, self._ledgers)  # An absent one fails its requests alone.
+
+    def _has_state(self, name: str) -> bool:
+        """If this names a bucket or an internal listener: whether routes may use it."""
+        listeners, bucket = self._ledgers[Kind.LISTENER], (LIMITS, name)
+        is_starting = listeners.opened and not listeners.answered  # Envoy loads all before it serves any.
+        if name in INTERNAL and name in self._snapshot.resources[Kind.LISTENER]:
+            # Once it is refused its requests fail alone, unless the proxy has routes to go on with.
+            return (
+                is_starting or name in listeners.held or (name in listeners.refused and not self._inherited)
+            )
+        return is_starting or bucket not in self._snapshot.parts or self._hosts.has_arrived(bucket)
+
+    def _routing_settled(self) -> bool:
+        routing = [self._ledgers[kind] for kind in _ROUTING]
+        busy = any(ledger.in_flight or ledger.stale for ledger in routing if ledger.opened)
+        return self._ledgers[Kind.LISTENER].answered and self._hosts.settled and not busy
+
+    def _keeps_unread_routing(self) -> bool:
+        """Whether the proxy has refused the successor of something that it came with."""
+        return any(
+            refusal.resource.name in self._ledgers[kind].unread
+            for kind in _ROUTING
+            for refusal in self._refusals_of(kind)
+        )
+
+    def _refusals_of(self, kind: Kind) -> Iterable[Refusal]:
+        return self._hosts.hopeless_tables() if kind is Kind.TABLE else self._ledgers[kind].refused.values()
+
+    def _users_of(self, cluster: str) -> tuple[Ref, ...]:
+        parts = (part for part in self._snapshot.parts.values() if cluster in part.clusters)
+        return tuple(sorted({user for part in parts for name, user in part.users if name == cluster}))

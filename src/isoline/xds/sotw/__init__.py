@@ -1,0 +1,1 @@
+"""State-of-the-world ADS, for gRPC clients."""
