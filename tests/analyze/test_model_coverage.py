@@ -8,9 +8,9 @@ from isoline.model.matching import matches
 KNOWN = {
     matches.Match: "path_kind path method headers query grpc_only one_label_of under also",
     matches.ValueMatch: "name kind value ignore_case negated absent_is_empty",
-    policies.Policies: "address_filters token_checks local_limits global_limit cookies"
+    policies.Policies: "address_filters jwt_authns local_limits global_limit cookies"
     " grpc_web transcoding delegates leads_to_protected",
-    gateways.Host: "rules listener falls_through tls chains verifies_clients shadows before_protected",
+    gateways.Host: "rules listener falls_through tls chains verifies_clients conflicts before_protected",
     gateways.Stream: "origin shares idle_timeout listener address_filters",
     gateways.Termination: "certificates client_validation versions",
     rules.Backend: "upstream weight request_headers response_headers host cookies",

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from isoline.analyze.diff.example_texts import TooIntricateError, witnesses
+from isoline.analyze.diff.example_texts import TooIntricateError, example_texts
 from isoline.analyze.simulate.matching import compiled
 
 ALPHABET = "abA1/."
@@ -51,20 +51,20 @@ def verdicts(patterns, text):
 def test_every_combination_has_a_true_example(seed):
     chance = random.Random(seed)
     patterns = tuple(chance.choice(["", "", "(?i)"]) + pattern(chance) for _ in range(4))
-    found = witnesses(DOMAIN, patterns)
+    found = example_texts(DOMAIN, patterns)
     assert found == {text: verdicts(patterns, text) for text in found}, patterns
     assert set(found.values()) == {verdicts(patterns, text) for text in TEXTS}, patterns
 
 
 def test_examples_are_short_and_can_be_limited_to_some_patterns():
     patterns = (r"/v[0-9]+/users", "/v2/.*", "/other")
-    assert list(witnesses("/.*", patterns, frozenset({0}))) == ["/v1/users", "/v2/users"]
+    assert list(example_texts("/.*", patterns, frozenset({0}))) == ["/v1/users", "/v2/users"]
 
 
 def test_bytes_beyond_ascii_are_matched_one_by_one():
-    assert witnesses("é|x", ("..", "é")) == {"x": frozenset(), "é": {0, 1}}
+    assert example_texts("é|x", ("..", "é")) == {"x": frozenset(), "é": {0, 1}}
 
 
 def test_an_explosion_is_given_up():
     with pytest.raises(TooIntricateError):
-        witnesses("[ab]*", (".*a.{20}",))
+        example_texts("[ab]*", (".*a.{20}",))

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from isoline.config.keys import Config
-from isoline.controller.readiness.expected_proxies import Roster
+from isoline.controller.readiness.expected_proxies import ExpectedProxies
 from isoline.controller.readiness.progress import LocalReplica, News, RemoteReplica, Standing
 from isoline.controller.readiness.readiness import Readiness
 from isoline.identity import Ref
@@ -36,7 +36,7 @@ class Leader:
         self.world, self.follower = World(), RemoteReplica()
         self.xds = DiscoveryServer(None)
         self.local = LocalReplica(self.xds, self.world.pipeline.objects)
-        self.roster = Roster(Config(), "isoline-system", GATEWAY)
+        self.roster = ExpectedProxies(Config(), "isoline-system", GATEWAY)
         self.followers = SimpleNamespace(replicas=[self.follower])
         self.readiness = Readiness(self.world.pipeline, self.local, self.followers, self.roster)
         self.put(gateway(), backend("a", 8080), route("web", rule("a")), *documents)

@@ -119,7 +119,7 @@ def test_each_rule_causes_one_refusal_and_one_warning_at_most(service):
     pages = [route(f"r{i}", *(rule("app", matches=each) for each in tests[i::10])) for i in range(10)]
     world = World(gateway(), backend("app", 1), route("calls", *rules, kind="GRPCRoute"), pages)
     ((_, host),) = world.model.hosts.items()
-    assert (len(host.rules), len(host.shadows)) == (128 + 100 + 128, 1)
+    assert (len(host.rules), len(host.conflicts)) == (128 + 100 + 128, 1)
 
 
 @pytest.mark.parametrize("path", ["/", "/Shop", "/Shop/Get"])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
-from isoline.model.gateways import ClientAddress, HostKey, PortKey, Proxy, Shadow, Stream, Termination
+from isoline.model.gateways import ClientAddress, Conflict, HostKey, PortKey, Proxy, Stream, Termination
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.policies import NO_POLICIES, Authorization, Cors, Policies
 from isoline.model.record import Origin, Record
@@ -28,7 +28,7 @@ class Api(enum.IntEnum):
     INGRESS = 2
 
 
-class GuestPorts(Record, frozen=True):
+class DefaultPorts(Record, frozen=True):
     """The ports of a Gateway that could take HTTPProxy and Ingress hosts."""
 
     plain: tuple[int, ...]
@@ -48,7 +48,7 @@ class Socket(Record, frozen=True):
     """Whether Gateway API has a site on it."""
 
 
-class Site(Record, frozen=True):
+class ListenerClaim(Record, frozen=True):
     """A listener's hold on a hostname, and on every name under it that no narrower site holds.
 
     The sites of HTTPProxy and Ingress only bring TLS settings, and hold nothing against a listener's routes.
@@ -77,7 +77,7 @@ class Admission(Record, frozen=True):
     """The listener has no hostname, and a route that is attached to it names this one."""
 
 
-class Cover(Record, frozen=True):
+class HostPolicy(Record, frozen=True):
     """Policies for every rule on a host, whichever object it comes from."""
 
     origin: Origin
@@ -96,10 +96,10 @@ class RuleClaim(Record, frozen=True):
     specificity: int
     rules: tuple[Rule, ...]
     api: Api = Api.GATEWAY
-    cover: Cover | None = None
+    host_policy: HostPolicy | None = None
     fallback: bool = False
     """The chain for unknown server names may reach this host too."""
-    excluded: tuple[Shadow, ...] = ()
+    excluded: tuple[Conflict, ...] = ()
     """If there are any, the claim only keeps the host from the wildcards of the losers' namespaces."""
 
 
@@ -115,7 +115,7 @@ class Claims:
         self.suspended: Table[Ref, bool] = Table(graph)
         self.built_in: Table[None, Proxy] = Table(graph)
         """For the default Gateway, while there is no such object."""
-        self.guest_ports: Table[Ref, GuestPorts] = Table(graph)
+        self.default_ports: Table[Ref, DefaultPorts] = Table(graph)
         self.admissions: Index[str, tuple[Admission, ...]] = Index(graph)
         """By hostname, of the default Gateway."""
         self.admits: Callable[[RouteNamespaces, str, str], bool]
@@ -123,12 +123,12 @@ class Claims:
         self.upstreams: Index[UpstreamKey, Upstream] = Index(graph)
         """Those that no rule or stream names."""
         self.telemetry: Table[Ref, Telemetry] = Table(graph)
-        self.port_cover: Callable[[PortKey], Cover | None] = lambda _: None
+        self.port_policy: Callable[[PortKey], HostPolicy | None] = lambda _: None
         """For the hosts that have no cover of their own."""
         self.closed_listeners: Index[HostKey, Origin] = Index(graph)
         """Those with a protection that cannot be enforced. `*` also has them for hosts that none holds."""
         self.sockets: Index[PortKey, Socket] = Index(graph)
-        self.sites: Index[HostKey, Site] = Index(graph)
+        self.listener_claims: Index[HostKey, ListenerClaim] = Index(graph)
         self.rules: Index[HostKey, tuple[RuleClaim, ...]] = Index(graph)
         self.streams: Index[HostKey, tuple[StreamClaim, ...]] = Index(graph)
         self.reports: Table[Ref, Report] = Table(graph)

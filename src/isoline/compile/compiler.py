@@ -13,7 +13,7 @@ from isoline.compile.claims import Claims
 from isoline.compile.findings import syntax_findings
 from isoline.compile.frontends.gateway.front_end import REPORTED_KINDS, GatewayFrontEnd
 from isoline.compile.frontends.gateway.gateway_services import GatewayServices
-from isoline.compile.frontends.httpproxy.front_end import ProxyFrontEnd
+from isoline.compile.frontends.httpproxy.front_end import HTTPProxyFrontEnd
 from isoline.compile.frontends.ingress.front_end import IngressFrontEnd
 from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
@@ -38,7 +38,7 @@ def compile_model(graph: Graph, objects: Objects, settings: CompileSettings) -> 
     shared = Shared(graph, objects, services, certificates, settings, claims)
     gateway_services = GatewayServices(graph, objects, shared, settings, claims)
     gateway_api.add_routes(shared)
-    http_proxy = ProxyFrontEnd(graph, objects, shared, settings, claims)
+    http_proxy = HTTPProxyFrontEnd(graph, objects, shared, settings, claims)
     ingress = IngressFrontEnd(graph, objects, shared, settings)
     shared.gateway.open_ports()
     merge = Merge(graph, claims, endpoints, certificates)
@@ -48,9 +48,9 @@ def compile_model(graph: Graph, objects: Objects, settings: CompileSettings) -> 
         from isoline.compile.frontends.gateway.proxyless.front_end import ProxylessFrontEnd
 
         proxyless = ProxylessFrontEnd(graph, objects, services, endpoints, gateway_api.policies, settings)
-    gateway_api.report(merge.shadows, proxyless.amend if proxyless else lambda _, report: report)
-    http_proxy.report(merge.shadows, claims.reports)
-    ingress.report(merge.shadows, claims.reports)
+    gateway_api.report(merge.conflicts, proxyless.amend if proxyless else lambda _, report: report)
+    http_proxy.report(merge.conflicts, claims.reports)
+    ingress.report(merge.conflicts, claims.reports)
 
     graph.map(objects.of(EndpointSlice), slice_report, into=claims.reports)
     for kind in KINDS:

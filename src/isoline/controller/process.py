@@ -32,9 +32,9 @@ from isoline.controller.observe.notices import (
     Notice,
 )
 from isoline.controller.observe.view_scene import ClusterScene
-from isoline.controller.readiness.expected_proxies import Roster
+from isoline.controller.readiness.expected_proxies import ExpectedProxies
 from isoline.controller.readiness.progress import LocalReplica
-from isoline.controller.readiness.proxy_listing import RollCall
+from isoline.controller.readiness.proxy_listing import ProxyListing
 from isoline.controller.readiness.readiness import Readiness
 from isoline.controller.readiness.replicas import Followers, LeaderLink, address_in, identity_of
 from isoline.controller.reconciler import Reconciler
@@ -135,7 +135,7 @@ class Controller:
             rendering,
             self._xds,
             wanted,
-            self._roll_call,
+            self._proxy_listing,
             lambda: self._why_not_ready or ("" if pipeline.graph.is_settled else "compiling a large change"),
         )
         metrics.api_problems.set_function(lambda: len(client.trouble))
@@ -147,10 +147,12 @@ class Controller:
         self._metrics.refused_resources.set_function(local.count_refused)
         self._followers = Followers(self._certificate)
         self._leader_link = LeaderLink(local, self._certificate)
-        roster = Roster(self._config, self._namespace, default_gateway)
-        intake.on_slice = roster.observe
-        self._roll_call = RollCall(pipeline.model, local, self._followers, self._leader_link, roster)
-        return Readiness(pipeline, local, self._followers, roster)
+        expected_proxies = ExpectedProxies(self._config, self._namespace, default_gateway)
+        intake.on_slice = expected_proxies.observe
+        self._proxy_listing = ProxyListing(
+            pipeline.model, local, self._followers, self._leader_link, expected_proxies
+        )
+        return Readiness(pipeline, local, self._followers, expected_proxies)
 
     async def run(self) -> None:
         """Run until cancelled."""
@@ -201,7 +203,7 @@ class Controller:
         server = grpc.aio.server(options=[*GRPC_OPTIONS, ("grpc.so_reuseport", 0)])
         self._xds.add_to(server)
         self._followers.add_to(server)
-        self._roll_call.add_to(server)
+        self._proxy_listing.add_to(server)
         port = _listen(server, self._config.xds.address or "::", self._config.xds.port, credentials)
         await server.start()
         try:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from isoline.api.gateway.gateway import Gateway, GatewayClass, Listener, ListenerSet
 from isoline.api.gateway.shared import GROUP
 from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL, Namespace, Secret
-from isoline.compile.frontends.gateway.listeners.listeners import GUEST_TLS
+from isoline.compile.frontends.gateway.listeners.listeners import CONTOUR_HTTPS
 from isoline.convert.grants import Grants
 from isoline.convert.hosts import Door
 from isoline.convert.manifests import Document, fields, in_batches, manifest, only_namespaces
@@ -109,7 +109,7 @@ class Listeners:
                     f" so routes in the namespaces that it admits can add hosts on port {key.number}"
                 )
             elif not any(door.port == key.number for door in doors):
-                self._own.append(self._listener("https", key.number, GUEST_TLS, set()))
+                self._own.append(self._listener("https", key.number, CONTOUR_HTTPS, set()))
 
     def _add(self, doors: list[Door]) -> None:
         room = (

@@ -31,7 +31,7 @@ def protections(
     found: Document = {}
     for listed in rule.policies.address_filters:
         found["ipAllowPolicy" if listed.allow else "ipDenyPolicy"] = _networks(listed)
-    if host and rule.policies.token_checks:
+    if host and rule.policies.jwt_authns:
         name = route.jwt_verification_policy and route.jwt_verification_policy.require
         provider = next(each for each in host.jwt_providers if (each.name == name if name else each.default))
         found["jwtProviders"] = [{key: each for key, each in written(provider).items() if key != "default"}]

@@ -22,7 +22,7 @@ from isoline.incremental import Graph
 from isoline.model.gateways import HostKey, PortKey, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, IngressReport, ProxyReport
+from isoline.model.reports import Finding, HTTPProxyReport, IngressReport
 from isoline.model.tables import Model
 
 KINDS = (HTTPProxy.kind, Ingress.kind)
@@ -80,7 +80,7 @@ class Sources:
                 self.objects_of[hostname].append(served_by)
 
     def is_ours(self, ref: Ref) -> bool:
-        return isinstance(self.model.reports.get(ref), ProxyReport | IngressReport)
+        return isinstance(self.model.reports.get(ref), HTTPProxyReport | IngressReport)
 
     def findings(self, ref: Ref) -> tuple[Finding, ...]:
         report = self.model.reports.get(ref)

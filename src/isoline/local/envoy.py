@@ -25,7 +25,7 @@ _QUICK_EXITS_ALLOWED = 3
 _QUICK_EXIT_SECONDS = 10
 _RESTART_PAUSE = 0.3
 _STOP_GRACE = 3
-_TETHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("die_with_parent.py")))
+_DIE_WITH_PARENT = (sys.executable, "-I", "-S", str(Path(__file__).with_name("die_with_parent.py")))
 
 
 class CannotServe(Exception):  # noqa: N818
@@ -63,7 +63,7 @@ async def supervise(binary: Path, gateway: Ref, xds_socket: Path, folder: Path) 
 
 
 async def _run(command: list[str]) -> int:
-    tether = (*_TETHER, str(os.getpid())) if sys.platform == "linux" else ()
+    tether = (*_DIE_WITH_PARENT, str(os.getpid())) if sys.platform == "linux" else ()
     try:
         process = await asyncio.create_subprocess_exec(*tether, *command, stdin=asyncio.subprocess.DEVNULL)
     except OSError as error:

@@ -130,7 +130,7 @@ class Port(Record, frozen=True):
     """As well as IPv4."""
 
 
-class Overruling(enum.Enum):
+class ConflictKind(enum.Enum):
     MATCH = "loses to an identical match in {}"
     REFLECTION = "has no effect: this host's reflection goes to {}"
     TLS = "loses this host's TLS connections to {}"
@@ -142,16 +142,16 @@ class Overruling(enum.Enum):
     NOT_ALLOWED = "has no effect on the hosts of {}, whose allowedRoutes does not admit this namespace"
 
 
-class Shadow(Record, frozen=True):
+class Conflict(Record, frozen=True):
     """Something that does not take effect as written, because of another claim on its host."""
 
     loser: Origin
     winner: Origin
-    kind: Overruling = Overruling.MATCH
+    kind: ConflictKind = ConflictKind.MATCH
 
     @property
     def is_error(self) -> bool:
-        return self.kind in (Overruling.REGEX_LIMIT, Overruling.CLOSED_LISTENER)
+        return self.kind in (ConflictKind.REGEX_LIMIT, ConflictKind.CLOSED_LISTENER)
 
     @property
     def message(self) -> str:
@@ -169,6 +169,6 @@ class Host(Record, frozen=True):
     """The TLS chains that may reach it; others get 421. Empty means any."""
     verifies_clients: bool = False
     """If not, a connection made for this very name is let in whichever chain it is on."""
-    shadows: tuple[Shadow, ...] = ()
+    conflicts: tuple[Conflict, ...] = ()
     before_protected: bool = False
     """Whether it falls through to a protected rule."""

@@ -89,7 +89,7 @@ class LocalKeys(Record, frozen=True):
         return "LocalKeys(...)"  # Symmetric keys are secret.
 
 
-class TokenCheck(Record, frozen=True):
+class JwtAuthn(Record, frozen=True):
     """A request must carry a valid JSON Web Token."""
 
     keys: RemoteKeys | LocalKeys
@@ -184,7 +184,7 @@ class Policies(Record, frozen=True):
     """Kept apart from the rule, because most rules have none."""
 
     address_filters: tuple[AddressFilter, ...] = ()
-    token_checks: tuple[TokenCheck, ...] = ()
+    jwt_authns: tuple[JwtAuthn, ...] = ()
     """Every filter and every check must pass."""
     local_limits: tuple[LocalLimit, ...] = ()
     """A request takes a token from each in turn, until one has none."""
@@ -203,7 +203,7 @@ class Policies(Record, frozen=True):
             return later if self == NO_POLICIES else self
         return Policies(
             self.address_filters + later.address_filters,
-            self.token_checks + later.token_checks,
+            self.jwt_authns + later.jwt_authns,
             _smallest_first(self.local_limits + later.local_limits),
             _both(self.global_limit, later.global_limit),
             self.cookies + later.cookies,
@@ -218,7 +218,7 @@ class Policies(Record, frozen=True):
         return NO_POLICIES if self == NO_POLICIES else self
 
     def upstreams(self) -> Iterator[Upstream]:
-        yield from (each.keys.upstream for each in self.token_checks if isinstance(each.keys, RemoteKeys))
+        yield from (each.keys.upstream for each in self.jwt_authns if isinstance(each.keys, RemoteKeys))
         if self.global_limit:
             yield self.global_limit.service.upstream
 

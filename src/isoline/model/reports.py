@@ -127,5 +127,5 @@ class ExtensionReport(ValidityReport, frozen=True):
     pass
 
 
-class ProxyReport(ValidityReport, frozen=True):
+class HTTPProxyReport(ValidityReport, frozen=True):
     orphaned: bool = False

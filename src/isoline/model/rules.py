@@ -174,7 +174,7 @@ class Delegator(Record, frozen=True):
 
 def checks_of(authorizations: tuple[Authorization, ...], policies: Policies) -> frozenset[object]:
     """All that can turn a client away for who it is, to compare with another rule's."""
-    return frozenset({*authorizations, *policies.address_filters, *policies.token_checks})
+    return frozenset({*authorizations, *policies.address_filters, *policies.jwt_authns})
 
 
 class Rule(Record, frozen=True):
@@ -211,7 +211,7 @@ class Rule(Record, frozen=True):
             return True
         own = self.policies
         is_border = own.delegates or own.leads_to_protected
-        return bool(self.authorizations or own.address_filters or own.token_checks or is_border)
+        return bool(self.authorizations or own.address_filters or own.jwt_authns or is_border)
 
     @property
     def guards(self) -> bool:

@@ -89,7 +89,7 @@ class Limits(Record, frozen=True):
     connections_per_endpoint: int = 0
 
 
-class Ejection(Record, frozen=True):
+class OutlierDetection(Record, frozen=True):
     """An endpoint that keeps failing requests gets none for a while."""
 
     errors: int
@@ -110,7 +110,7 @@ class Tuning(Record, frozen=True, omit_defaults=True):
     """Of a connection. None leaves it to the proxy, and 0 means none."""
     ip_version: int | None = None
     """The only one that a DNS name is resolved to."""
-    ejection: Ejection | None = None
+    outlier_detection: OutlierDetection | None = None
     mirror: bool = False
     """It gets only copies, which are given up before they hold back the real requests."""
 

@@ -12,11 +12,11 @@ from isoline.model.reports import (
     Detail,
     ExtensionReport,
     GatewayReport,
+    HTTPProxyReport,
     IngressReport,
     ListenerReport,
     ParentReport,
     PolicyReport,
-    ProxyReport,
     Report,
     RouteReport,
     ValidityReport,
@@ -52,12 +52,12 @@ def status_of(report: Report) -> Document | None:
             return {"loadBalancer": {}}
         case ExtensionReport():
             return {"conditions": _validity(report, "ExtensionService")}
-        case ProxyReport():
+        case HTTPProxyReport():
             return _proxy(report)
     return None
 
 
-def _proxy(report: ProxyReport) -> Document:
+def _proxy(report: HTTPProxyReport) -> Document:
     conditions = _validity(report, "HTTPProxy")
     return {
         "currentStatus": "orphaned" if report.orphaned else "invalid" if report.errors else "valid",

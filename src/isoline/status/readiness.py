@@ -11,8 +11,8 @@ from isoline.model.reports import (
     READY,
     Condition,
     GatewayReport,
+    HTTPProxyReport,
     ParentReport,
-    ProxyReport,
     Report,
     RouteReport,
 )
@@ -65,7 +65,7 @@ def subjects_of(report: Report | None) -> list[Subject]:
                 Subject(each.gateway, _objection(each.conditions) or _idleness(each), "", each.other_gateways)
                 for each in report.parents
             ]
-        case ProxyReport():
+        case HTTPProxyReport():
             invalid = not_ready("NotValid", report.errors[0].message) if report.errors else None
             return [Subject(report.gateway, invalid)]
     return []

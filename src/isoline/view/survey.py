@@ -19,8 +19,8 @@ from isoline.model.reports import (
     Condition,
     Finding,
     GatewayReport,
+    HTTPProxyReport,
     IngressReport,
-    ProxyReport,
     Report,
     RouteReport,
     Severity,
@@ -86,7 +86,7 @@ class Survey:
                     _judge(route, parent.conditions)
                     for name in parent.idle_listeners:
                         route.suffer(Health.WARNING, f"listener {name} is not serving")
-            case IngressReport() | ProxyReport():
+            case IngressReport() | HTTPProxyReport():
                 self._add_route(ref, report, (report.gateway,))
 
     def _add_route(self, ref: Ref, report: Report, gateways: tuple[Ref, ...]) -> RouteNode:

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Container, Iterator, Sequence
 
-from isoline.analyze.diff.example_texts import witnesses
+from isoline.analyze.diff.example_texts import example_texts
 from isoline.analyze.diff.regions import Values
 from isoline.analyze.simulate.matching import METHOD, PATH, QUERY, pattern_of
 from isoline.analyze.simulate.requests import DEFAULT_PORTS, Request, without_port
@@ -55,7 +55,7 @@ def authorities(
         )
         found = [
             text
-            for text, matched in witnesses(domain, patterns).items()
+            for text, matched in example_texts(domain, patterns).items()
             if min(matched, default=len(excluded)) >= len(excluded)
         ]
         narrower = {holder(without_port(text).lower(), hostnames) for text in found} - {hostname}

@@ -21,7 +21,7 @@ class TooIntricateError(Exception):
 
 
 @functools.lru_cache(maxsize=4096)
-def witnesses(
+def example_texts(
     domain: str, patterns: tuple[str, ...], wanted: frozenset[int] | None = None
 ) -> dict[str, frozenset[int]]:
     """Shortest texts of `domain`, each with the positions of the patterns that it matches.

@@ -53,7 +53,7 @@ class Branch(NamedTuple):
 Fate = list[Branch]
 
 
-def fate_of(model: Model, gateway: Ref, candidate: Candidate, request: Request) -> Fate:
+def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Request) -> Fate:
     end = candidate.end
     if isinstance(end, Stop):
         return [Branch(Fraction(1), Feature(ANSWER, end.text, (end.status or end, "")), refuses=True)]

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from isoline.analyze.diff import example_requests
 from isoline.analyze.diff.differences import Difference, Place, Side
 from isoline.analyze.diff.example_texts import TooIntricateError
-from isoline.analyze.diff.outcomes import OTHER_NAME, REFUSAL, Change, changes, fate_of, handshake
+from isoline.analyze.diff.outcomes import OTHER_NAME, REFUSAL, Change, changes, handshake, outcome_of
 from isoline.analyze.diff.regions import Question, host_tests, regions, surviving
 from isoline.analyze.diff.server_names import ServerNames
 from isoline.analyze.simulate.arrival import Edge
@@ -214,8 +214,8 @@ class PortDiff:
                     continue
                 request = example_requests.with_values(base, authority, region.example)
                 found = changes(
-                    fate_of(self._old.model, self._old_key.gateway, old, request),
-                    fate_of(self._new.model, self._key.gateway, new, request),
+                    outcome_of(self._old.model, self._old_key.gateway, old, request),
+                    outcome_of(self._new.model, self._key.gateway, new, request),
                 )
                 if found or not (_rewrites(old) or _rewrites(new)):
                     settled.add(region[:2])

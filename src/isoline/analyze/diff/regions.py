@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from isoline.analyze.diff.example_texts import TooIntricateError, witnesses
+from isoline.analyze.diff.example_texts import TooIntricateError, example_texts
 from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.matching import (
     HOST,
@@ -148,7 +148,7 @@ class _Search:
         paired = frozenset(number for number, each in enumerate(users) if each & twice)
         patterns = (*map(pattern_of, tests), *question.landmarks)
         wants_all = anywhere & question.changed & ~question.spellings
-        for path, matched in witnesses(domain, patterns, None if wants_all else wanted).items():
+        for path, matched in example_texts(domain, patterns, None if wants_all else wanted).items():
             passed = anywhere | _union(users[each] for each in matched if each < len(users))
             passed &= ~_union(users[each] for each in paired - matched)
             yield path, passed & live, frozenset(each for each in matched if each >= len(users))
@@ -211,7 +211,7 @@ class _Search:
             if subject == "upgrade"
             else _HEADER_VALUES
         )
-        for value, matched in witnesses(domain, tuple(map(pattern_of, tests))).items():
+        for value, matched in example_texts(domain, tuple(map(pattern_of, tests))).items():
             failed = (
                 users for i, (test, users) in enumerate(tests.items()) if (i in matched) == test.negated
             )

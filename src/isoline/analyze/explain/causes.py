@@ -9,7 +9,7 @@ from isoline.analyze.simulate.matching import matches
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way
 from isoline.identity import Ref
-from isoline.model.gateways import Host, Overruling, PortKey, Stream
+from isoline.model.gateways import ConflictKind, Host, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST, covers
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, GatewayReport, Severity
@@ -81,10 +81,12 @@ def of_stop(stop: Stop, router: Router, key: PortKey, way: Way, end: Candidate, 
 def of_answer(model: Model, rule: Rule, end: Candidate, status: int) -> Cause:
     """For a rule that answers by itself."""
     findings = _errors_near(model, rule.origin, anywhere=False)
-    shadows = [each for each in end.host.shadows if each.kind is not Overruling.MATCH] if end.host else []
+    conflicts = (
+        [each for each in end.host.conflicts if each.kind is not ConflictKind.MATCH] if end.host else []
+    )
     if status >= 500 and not findings:
         # A host-wide protection that cannot be built closes rules that have no fault of their own.
-        owners = [each.winner.ref for each in shadows if each.loser == rule.origin]
+        owners = [each.winner.ref for each in conflicts if each.loser == rule.origin]
         owners += (
             [each.origin.ref for each in end.host.rules if each.origin.ref.kind == "HTTPProxy"]
             if end.host

@@ -15,7 +15,7 @@ from isoline.analyze.simulate.features import Feature
 from isoline.analyze.simulate.local_replies import Circumstances, verdict
 from isoline.analyze.simulate.matching import is_grpc, matches
 from isoline.analyze.simulate.requests import Request
-from isoline.analyze.simulate.rewriting import forwarded, location, past_token_checks
+from isoline.analyze.simulate.rewriting import forwarded, location, past_jwt_authns
 from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way
 from isoline.analyze.simulate.targets import Target, targets
 from isoline.identity import Ref
@@ -217,7 +217,7 @@ class _Outcomes:
                     steps=steps, status=answer.status, cause=Cause(answer.reason, _FIXES.get(feature.name))
                 )
                 return
-        request = past_token_checks(now.request, rule)
+        request = past_jwt_authns(now.request, rule)
         own_answer = (*steps, *features.header_changes(rule, None))
         match rule.action:
             case Redirect(status) as redirect:

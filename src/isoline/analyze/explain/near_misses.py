@@ -16,7 +16,7 @@ from isoline.analyze.simulate.matching import (
 )
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.routing import Candidate, Stop, Way, candidates_of
-from isoline.model.gateways import Host, Overruling
+from isoline.model.gateways import ConflictKind, Host
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.record import Origin, Record
 from isoline.model.rules import Rank, Rule
@@ -57,8 +57,8 @@ def _on_host(
     hostname: str, host: Host, reached: list[str], winner: Candidate, request: Request
 ) -> Iterator[NearMiss]:
     twins: dict[Origin, list[Origin]] = {}
-    for shadow in host.shadows:
-        if shadow.kind in (Overruling.MATCH, Overruling.REFLECTION):
+    for shadow in host.conflicts:
+        if shadow.kind in (ConflictKind.MATCH, ConflictKind.REFLECTION):
             twins.setdefault(shadow.winner, []).append(shadow.loser)
     for candidate in candidates_of(hostname, host):
         if (rule := candidate.rule) is None:

@@ -15,9 +15,9 @@ from isoline.model.policies import (
     CookieChange,
     Cors,
     GlobalLimit,
+    JwtAuthn,
     LocalLimit,
     RemoteKeys,
-    TokenCheck,
 )
 from isoline.model.rules import WHOLE, Backend, Forward, HeaderChanges, Retry, Rule
 from isoline.model.upstreams import UNTUNED, Protocol, Upstream
@@ -61,7 +61,7 @@ def filters(rule: Rule) -> Iterator[Feature]:
     if rule.cors:
         yield _cors(rule.cors)
     yield from map(_local_limit, policies.local_limits)
-    yield from map(_token_check, policies.token_checks)
+    yield from map(_jwt_authn, policies.jwt_authns)
     yield from map(_authorization, rule.authorizations)
     if policies.global_limit and _has_backend(rule):  # Envoy does not count its own answers.
         yield _global_limit(policies.global_limit)
@@ -115,7 +115,7 @@ def connection(upstream: Upstream) -> Feature:
         parts.append(f"balanced by {tuning.balancing.value}")
     if tuning.health_check:
         parts.append("with health checks")
-    if tuning.ejection:
+    if tuning.outlier_detection:
         parts.append("with outlier detection")
     value = upstream.protocol, tls, upstream.retry_budget, tuning
     return Feature("backend connection", " ".join(parts), value)
@@ -164,7 +164,7 @@ def address_filter(listed: AddressFilter) -> Feature:
     return Feature("address filter", text, replace(listed, networks=tuple(networks)))
 
 
-def _token_check(check: TokenCheck) -> Feature:
+def _jwt_authn(check: JwtAuthn) -> Feature:
     issuer = f" from {check.issuer}" if check.issuer else ""
     audiences = f" for {_listed(_as_set(check.audiences))}" if check.audiences else ""
     keys = f"the keys at {check.keys.uri}" if isinstance(check.keys, RemoteKeys) else "local keys"

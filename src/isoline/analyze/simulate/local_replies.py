@@ -8,7 +8,7 @@ from isoline.analyze.simulate.arrival import Rejection
 from isoline.analyze.simulate.features import Feature, upstream_name
 from isoline.analyze.simulate.matching import passes, values_of
 from isoline.analyze.simulate.requests import Request
-from isoline.analyze.simulate.rewriting import past_token_checks, tokens
+from isoline.analyze.simulate.rewriting import past_jwt_authns, tokens
 from isoline.analyze.simulate.targets import ready_endpoints
 from isoline.identity import Ref
 from isoline.model.matching.matches import ValueKind, ValueMatch
@@ -19,8 +19,8 @@ from isoline.model.policies import (
     DescriptorEntry,
     EntryKind,
     GlobalLimit,
+    JwtAuthn,
     Network,
-    TokenCheck,
 )
 from isoline.model.rules import Forward, Rule
 from isoline.model.tables import Model
@@ -48,12 +48,12 @@ def verdict(feature: Feature, rule: Rule, now: Circumstances) -> Rejection | Non
             clients = dict.fromkeys(_client(each, request) for each in networks)
             if allow != any(_contains(each, request) for each in networks):
                 return Rejection(403, f"the address filter keeps out {' and '.join(clients)}")
-        case TokenCheck() if not any(token.count(".") == 2 for token in tokens(request)):
+        case JwtAuthn() if not any(token.count(".") == 2 for token in tokens(request)):
             return Rejection(401, "the request carries no JSON Web Token")
         case Authorization(upstream, fail_open=False) if now.is_down(upstream):
             return Rejection(403, f"the authorization server {upstream_name(upstream)} has no ready endpoint")
         case GlobalLimit(service, descriptors) if not service.fail_open and now.is_down(service.upstream):
-            seen = past_token_checks(request, rule)
+            seen = past_jwt_authns(request, rule)
             if any(all(_has_value(entry, seen) for entry in each) for each in descriptors):
                 name = upstream_name(service.upstream)
                 return Rejection(500, f"the rate-limit server {name} has no ready endpoint")

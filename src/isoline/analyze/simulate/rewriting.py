@@ -24,8 +24,8 @@ def tokens(request: Request) -> list[str]:
     return bearers + values_of(QUERY + _TOKEN_PARAMETER, request)
 
 
-def past_token_checks(request: Request, rule: Rule) -> Request:
-    if all(check.forward for check in rule.policies.token_checks):
+def past_jwt_authns(request: Request, rule: Rule) -> Request:
+    if all(check.forward for check in rule.policies.jwt_authns):
         return request
     headers = tuple(
         each for each in request.headers if each[0] != "authorization" or "Bearer " not in each[1]

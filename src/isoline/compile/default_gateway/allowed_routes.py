@@ -5,7 +5,7 @@ from typing import Any
 
 from isoline.compile.claims import Admission, Claims
 from isoline.incremental import Graph, Index, Table
-from isoline.model.gateways import Overruling, PortKey, Shadow
+from isoline.model.gateways import Conflict, ConflictKind, PortKey
 from isoline.model.matching.hostnames import ANY_HOST, broader
 from isoline.model.record import Origin
 
@@ -32,19 +32,19 @@ class AllowedRoutes:
         """Whether some listener keeps the namespace from a name under this one."""
         return not all(self._lets_in(each, namespace) for each in self._under.members(wildcard))
 
-    def exclusions(self) -> Table[str, tuple[Shadow, ...]]:
+    def exclusions(self) -> Table[str, tuple[Conflict, ...]]:
         """By a hostname of Gateway API: the wildcards that cover it, and must have no effect on it."""
         self._wildcards = self._graph.map(self.wildcards, _first_of_each_namespace)
         return self._graph.map(self._admissions, self._excluded)
 
-    def _excluded(self, hostname: str, _: object) -> tuple[Shadow, ...] | None:
+    def _excluded(self, hostname: str, _: object) -> tuple[Conflict, ...] | None:
         wildcards = (each for name in broader(hostname) for each in self._wildcards.get(name) or ())
-        shadows = tuple(
-            Shadow(each, listener, Overruling.NOT_ALLOWED)
+        conflicts = tuple(
+            Conflict(each, listener, ConflictKind.NOT_ALLOWED)
             for each in wildcards
             if (listener := self.refusing(each.ref.namespace, hostname, None))
         )
-        return shadows or None
+        return conflicts or None
 
     def _over(self, hostname: str) -> Iterator[Admission]:
         """On each port, the narrowest listener with a hostname has the last word."""

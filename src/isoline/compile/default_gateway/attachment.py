@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from isoline.compile.claims import Api, Claims, Cover, GuestPorts, RuleClaim, Site, Socket
+from isoline.compile.claims import Api, Claims, DefaultPorts, HostPolicy, ListenerClaim, RuleClaim, Socket
 from isoline.compile.default_gateway.allowed_routes import AllowedRoutes
 from isoline.compile.objects import Seniority
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref, format_field
 from isoline.incremental import Graph, Index, Table
-from isoline.model.gateways import Exposure, HostKey, PortKey, Proxy, Shadow, Stream, Termination, Transport
+from isoline.model.gateways import Conflict, Exposure, HostKey, PortKey, Proxy, Stream, Termination, Transport
 from isoline.model.matching.hostnames import ANY_HOST, is_wildcard, specificity
 from isoline.model.record import Origin, Record
 from isoline.model.rules import Rule
@@ -35,7 +35,7 @@ class HostClaim(Record, frozen=True):
     """Takes the TLS connections in place of `secure`; without a termination, unread."""
     fallback: bool = False
     """The fallback certificate's connections may reach it too."""
-    cover: Cover | None = None
+    host_policy: HostPolicy | None = None
     wants_tls: bool = False
     """With neither a termination nor a stream, its certificate cannot be used."""
 
@@ -91,7 +91,9 @@ class DefaultGateway:
     def attach(self, table: Table[Ref, T], claims_of: Callable[[T], Iterable[HostClaim]]) -> None:
         graph, claims = self._graph, self._claims
         graph.group(table, lambda _, each: self._rules(claims_of(each)), into=claims.rules)
-        graph.group(table, lambda _, each: self._sites(claims_of(each)), into=claims.sites)
+        graph.group(
+            table, lambda _, each: self._listener_claims(claims_of(each)), into=claims.listener_claims
+        )
         graph.group(table, lambda _, each: _needs(claims_of(each)), into=self._wanted)
         graph.group(table, lambda _, each: _wildcards(claims_of(each)), into=self._allowed.wildcards)
 
@@ -101,31 +103,31 @@ class DefaultGateway:
         graph.group(self._always, lambda *_: [(_Need(tls=False, http=True), True)], into=self._wanted)
         needs = graph.map(self._wanted, lambda *_: True)
         graph.group(needs, self._socket, into=claims.sockets)
-        graph.group(needs, self._catch_all_site, into=claims.sites)
+        graph.group(needs, self._catch_all_site, into=claims.listener_claims)
         exclusions = self._allowed.exclusions()
         graph.group(exclusions, self._excluding_rules, into=claims.rules)
-        graph.group(exclusions, self._excluding_site, into=claims.sites)
+        graph.group(exclusions, self._excluding_site, into=claims.listener_claims)
         together = graph.group(needs, lambda need, _: [(None, need)])
         graph.map(together, self._built_in_proxy, into=claims.built_in)
 
-    def _guest_ports(self) -> GuestPorts:
-        if offered := self._claims.guest_ports.get(self.ref):
+    def _default_ports(self) -> DefaultPorts:
+        if offered := self._claims.default_ports.get(self.ref):
             return offered
         settings = self._settings
         plain, secure = (
             (number,) if self._is_built_in() and settings.bound_port(number) else ()
             for number in (_HTTP_PORT, _HTTPS_PORT)
         )
-        return GuestPorts(plain, secure, settings.contour.client_address, settings.contour.ipv6)
+        return DefaultPorts(plain, secure, settings.contour.client_address, settings.contour.ipv6)
 
     def _is_built_in(self) -> bool:
         claims, settings = self._claims, self._settings
-        if claims.guest_ports.get(self.ref) or claims.suspended.get(self.ref):
+        if claims.default_ports.get(self.ref) or claims.suspended.get(self.ref):
             return False
         return settings.only_gateway is None or settings.contour.built_in_always
 
     def _choose_ports(self, ref: Ref) -> Ports:
-        offered = self._guest_ports()
+        offered = self._default_ports()
         return Ports(_one_of(ref, offered.plain, _HTTP_PORT), _one_of(ref, offered.secure, _HTTPS_PORT))
 
     def _rules(self, claims: Iterable[HostClaim]) -> Iterator[tuple[HostKey, tuple[RuleClaim, ...]]]:
@@ -136,46 +138,51 @@ class DefaultGateway:
                     hostname = claim.hostname
                     rules = _for_one_label(rules, hostname)
                     held = RuleClaim(
-                        None, specificity(hostname), rules, claim.api, claim.cover, claim.fallback
+                        None, specificity(hostname), rules, claim.api, claim.host_policy, claim.fallback
                     )
                     yield HostKey(port, hostname), (held,)
 
-    def _sites(self, claims: Iterable[HostClaim]) -> Iterator[tuple[HostKey, Site]]:
+    def _listener_claims(self, claims: Iterable[HostClaim]) -> Iterator[tuple[HostKey, ListenerClaim]]:
         for each in claims:
             serving = bool(each.termination or each.stream)
             if (serving or each.wants_tls) and (port := self.ports().secure):
-                site = Site(
+                site = ListenerClaim(
                     each.origin, not each.stream, each.termination, each.api, each.seniority, each.stream
                 )
                 yield HostKey(port, each.hostname), site if serving else replace(site, serving=False)
 
     def _excluding_rules(
-        self, hostname: str, shadows: tuple[Shadow, ...]
+        self, hostname: str, conflicts: tuple[Conflict, ...]
     ) -> Iterator[tuple[HostKey, tuple[RuleClaim, ...]]]:
         for port in filter(None, self.ports()):
-            yield HostKey(port, hostname), (RuleClaim(None, 0, (), excluded=shadows),)
+            yield HostKey(port, hostname), (RuleClaim(None, 0, (), excluded=conflicts),)
 
-    def _excluding_site(self, hostname: str, shadows: tuple[Shadow, ...]) -> Iterator[tuple[HostKey, Site]]:
+    def _excluding_site(
+        self, hostname: str, conflicts: tuple[Conflict, ...]
+    ) -> Iterator[tuple[HostKey, ListenerClaim]]:
         if port := self.ports().secure:
-            namespaces = frozenset(each.loser.ref.namespace for each in shadows)
-            yield HostKey(port, hostname), Site(shadows[0].winner, True, api=Api.PROXY, excluded=namespaces)
+            namespaces = frozenset(each.loser.ref.namespace for each in conflicts)
+            yield (
+                HostKey(port, hostname),
+                ListenerClaim(conflicts[0].winner, True, api=Api.PROXY, excluded=namespaces),
+            )
 
     def _socket(self, need: _Need, _: bool) -> Iterator[tuple[PortKey, Socket]]:
-        offered, port = self._guest_ports(), self.ports()[need.tls]
+        offered, port = self._default_ports(), self.ports()[need.tls]
         if port and (bound := self._settings.bound_port(port.number)):
             yield port, Socket(bound, need.tls, need.http, offered.client_address, offered.ipv6, False)
 
-    def _catch_all_site(self, need: _Need, _: bool) -> Iterator[tuple[HostKey, Site]]:
+    def _catch_all_site(self, need: _Need, _: bool) -> Iterator[tuple[HostKey, ListenerClaim]]:
         """The fallback certificate's chain, or the built-in plain listener."""
         certificate = self._settings.contour.fallback_certificate
         port = self.ports().secure if need.tls else self.ports().plain
         if port and need.fallback and certificate:
             yield (
                 HostKey(port, ANY_HOST),
-                Site(Origin(certificate), True, Termination((certificate,)), Api.PROXY),
+                ListenerClaim(Origin(certificate), True, Termination((certificate,)), Api.PROXY),
             )
         elif port and not need.tls and self._is_built_in():
-            yield HostKey(port, ANY_HOST), Site(Origin(self.ref), True)
+            yield HostKey(port, ANY_HOST), ListenerClaim(Origin(self.ref), True)
 
     def _built_in_proxy(self, _: None, needs: Mapping[Any, _Need]) -> Proxy | None:
         if not self._is_built_in():

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from isoline.compile.regexes import literal_start
 from isoline.identity import Ref
-from isoline.model.gateways import Overruling, Shadow
+from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.rules import Respond, Rule
 
@@ -30,7 +30,7 @@ def protects_calls(rule: Rule) -> bool:
 
 def without_bypasses(
     rules: Sequence[Rule], broader: Iterable[Rule]
-) -> tuple[tuple[Rule, ...], tuple[Shadow, ...]]:
+) -> tuple[tuple[Rule, ...], tuple[Conflict, ...]]:
     """`broader` are those that a request meets if it matches none of `rules`."""
     met = [*rules, *broader]
     by_server: dict[_Server, dict[frozenset[object], _HttpRules]] = defaultdict(
@@ -42,7 +42,7 @@ def without_bypasses(
                 by_server[key][rule.checks].add(position, rule.match)
 
     refusals: dict[int, dict[Match, Rule]] = defaultdict(dict)
-    told: dict[int, Shadow] = {}
+    told: dict[int, Conflict] = {}
     for guarded in filter(protects_calls, rules):
         # A rule with a protection of its own is taken to be meant as another way in.
         open_rules = (
@@ -54,7 +54,7 @@ def without_bypasses(
         for position, match in (found for each in open_rules for found in each.take(guarded.match)):
             refusal = Rule(guarded.origin, match, Respond(403), guarded.rank, guarded.name)
             refusals[min(position, len(rules))].setdefault(match, replace(refusal, within=guarded.within))
-            told.setdefault(position, Shadow(met[position].origin, guarded.origin, Overruling.CALLS))
+            told.setdefault(position, Conflict(met[position].origin, guarded.origin, ConflictKind.CALLS))
     found: list[Rule] = []
     for position, rule in enumerate(rules):
         found += (*refusals[position].values(), rule)

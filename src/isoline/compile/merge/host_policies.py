@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from isoline.compile.claims import Cover
+from isoline.compile.claims import HostPolicy
 from isoline.model.matching.matches import PathKind
 from isoline.model.policies import NO_POLICIES, Policies
 from isoline.model.rules import TO_HTTPS, Respond, Rule
@@ -10,17 +10,19 @@ from isoline.model.rules import TO_HTTPS, Respond, Rule
 _ACME_CHALLENGES = "/.well-known/acme-challenge"
 
 
-def covered(rule: Rule, cover: Cover, tls: bool) -> Rule:
+def with_host_policy(rule: Rule, host_policy: HostPolicy, tls: bool) -> Rule:
     """The rule's own protections stay, and a request must pass both."""
     if not tls and (rule.action == TO_HTTPS or solves_challenges(rule)):
         # A certificate authority has no credentials, and nor should anyone send them in the clear.
-        return _with(rule, Policies(address_filters=cover.policies.address_filters))
-    if cover.broken:
+        return _with(rule, Policies(address_filters=host_policy.policies.address_filters))
+    if host_policy.broken:
         return replace(rule, action=Respond(500))
-    if cover.needs_tls and not tls:
-        return covered(replace(rule, action=TO_HTTPS), cover, tls)
-    authorizations = cover.authorizations + rule.authorizations
-    return _with(replace(rule, cors=rule.cors or cover.cors, authorizations=authorizations), cover.policies)
+    if host_policy.needs_tls and not tls:
+        return with_host_policy(replace(rule, action=TO_HTTPS), host_policy, tls)
+    authorizations = host_policy.authorizations + rule.authorizations
+    return _with(
+        replace(rule, cors=rule.cors or host_policy.cors, authorizations=authorizations), host_policy.policies
+    )
 
 
 def solves_challenges(rule: Rule) -> bool:

@@ -9,11 +9,11 @@ from isoline.compile.claims import SHARED_RANK, Api, Claims, RuleClaim, Socket
 from isoline.compile.fail_closed import closed
 from isoline.compile.merge.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.merge.grpc_translation import with_grpc_entries
-from isoline.compile.merge.host_policies import covered
-from isoline.compile.merge.listeners import Entrance, Entrances
+from isoline.compile.merge.host_policies import with_host_policy
+from isoline.compile.merge.listeners import ResolvedListener, ResolvedListeners
 from isoline.compile.merge.regex_limits import within_regex_limits
 from isoline.incremental import Graph, Table
-from isoline.model.gateways import Host, HostKey, Overruling, PortKey, Shadow
+from isoline.model.gateways import Conflict, ConflictKind, Host, HostKey, PortKey
 from isoline.model.guards import refuses_hidden_dots
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matching.matches import Match, PathKind
@@ -25,9 +25,13 @@ Members = Mapping[Any, tuple[RuleClaim, ...]]
 
 class Hosts:
     def __init__(
-        self, graph: Graph, claims: Claims, entrances: Entrances, sockets: Table[PortKey, Socket]
+        self,
+        graph: Graph,
+        claims: Claims,
+        resolved_listeners: ResolvedListeners,
+        sockets: Table[PortKey, Socket],
     ) -> None:
-        self._claims, self._entrances, self._sockets = claims, entrances, sockets
+        self._claims, self._resolved_listeners, self._sockets = claims, resolved_listeners, sockets
         self._gateway_wildcards = graph.map(claims.rules, _is_gateway_wildcard)
         self._protected_wildcards: Table[HostKey, bool] = Table(graph)
         self.all = graph.map(claims.rules, self._host)
@@ -35,13 +39,13 @@ class Hosts:
 
     def _host(self, key: HostKey, members: Members) -> Host | None:
         claims = [claim for each in members.values() for claim in each]
-        if shadows := next((claim.excluded for claim in claims if claim.excluded), ()):
-            return self._excluding(key, shadows)
+        if conflicts := next((claim.excluded for claim in claims if claim.excluded), ()):
+            return self._excluding(key, conflicts)
         return self._merged(key, claims, ())
 
-    def _excluding(self, key: HostKey, shadows: tuple[Shadow, ...]) -> Host | None:
+    def _excluding(self, key: HostKey, conflicts: tuple[Conflict, ...]) -> Host | None:
         """It must not fall through to some wildcards, so it has its own copy of the others' rules."""
-        excluded = {each.loser.ref.namespace for each in shadows}
+        excluded = {each.loser.ref.namespace for each in conflicts}
         keys = (HostKey(key.port, each) for each in (key.hostname, *broader(key.hostname)))
         hosts = filter(None, (self._merged(each, self._without(each, excluded), excluded) for each in keys))
         if (first := next(hosts, None)) is None:
@@ -50,8 +54,8 @@ class Hosts:
         while last.falls_through and (wider := next(hosts, None)):
             rules, last = rules + wider.rules, wider
         chains = tuple(dict.fromkeys((*first.chains, key.hostname))) if first.chains else ()
-        own = first.shadows if self._without(key, excluded) else ()
-        return replace(first, rules=rules, falls_through=False, chains=chains, shadows=own + shadows)
+        own = first.conflicts if self._without(key, excluded) else ()
+        return replace(first, rules=rules, falls_through=False, chains=chains, conflicts=own + conflicts)
 
     def _without(self, key: HostKey, excluded: Collection[str]) -> list[RuleClaim]:
         """The claims on a host, but for the HTTPProxies and Ingresses of some namespaces."""
@@ -63,7 +67,7 @@ class Hosts:
         ]
 
     def _merged(self, key: HostKey, claims: list[RuleClaim], excluded: Collection[str]) -> Host | None:
-        over = dict(self._entrances.over(key, excluded))
+        over = dict(self._resolved_listeners.over(key, excluded))
         holder = next((hostname for hostname, each in over.items() if each.is_listener), None)
         own = over.get(key.hostname)
         claims = [claim for claim in claims if claim.site in (holder, None)]
@@ -81,16 +85,16 @@ class Hosts:
         if not claims and own is None and key.hostname != ANY_HOST:
             return None
 
-        rules, shadows = self._rules(key, claims, tls)
+        rules, conflicts = self._rules(key, claims, tls)
         listener = over[holder].site.origin if holder else None
         if closing := self._claims.closing_listener(key.port, holder, listener):
-            shadows += tuple(Shadow(rule.origin, closing, Overruling.CLOSED_LISTENER) for rule in rules)
+            conflicts += tuple(Conflict(rule.origin, closing, ConflictKind.CLOSED_LISTENER) for rule in rules)
             rules = tuple(map(closed, rules))
-        chain, entrance = next(iter(over.items()), (key.hostname, None))
+        chain, resolved = next(iter(over.items()), (key.hostname, None))
         if own and not own.site.http and own.site.api is not Api.GATEWAY:
             others = (rule.origin for rule in rules if rule.action != closed_answer())
-            shadows += tuple(Shadow(each, own.site.origin, Overruling.TLS) for each in others)
-        verifies_clients = bool(entrance and entrance.verifies_clients)
+            conflicts += tuple(Conflict(each, own.site.origin, ConflictKind.TLS) for each in others)
+        verifies_clients = bool(resolved and resolved.verifies_clients)
         fallback = (ANY_HOST,) if not verifies_clients and any(each.fallback for each in claims) else ()
         may_fall_through = holder is not None and own is None
         falls_through = may_fall_through and self._falls_through(key, claims)
@@ -99,7 +103,7 @@ class Hosts:
         if any(map(protects_calls, rules)):
             beyond = self._broader_rules(key, holder, tls, excluded) if falls_through else ()
             rules, told = without_bypasses(rules, beyond)
-            shadows += told
+            conflicts += told
         return Host(
             with_grpc_entries(rules),
             listener,
@@ -107,29 +111,29 @@ class Hosts:
             tls=tls,
             chains=(chain, *fallback) if tls else (),
             verifies_clients=verifies_clients,
-            shadows=tuple(dict.fromkeys(shadows)),
+            conflicts=tuple(dict.fromkeys(conflicts)),
             before_protected=falls_through and not excluded and self._is_before_protected(key),
         )
 
     def _rules(
         self, key: HostKey, claims: list[RuleClaim], tls: bool
-    ) -> tuple[tuple[Rule, ...], tuple[Shadow, ...]]:
-        own_cover = next((claim.cover for claim in claims if claim.cover), None)
-        cover = own_cover or self._claims.port_cover(key.port)
+    ) -> tuple[tuple[Rule, ...], tuple[Conflict, ...]]:
+        own_policy = next((claim.host_policy for claim in claims if claim.host_policy), None)
+        host_policy = own_policy or self._claims.port_policy(key.port)
         claims, over_limit = within_regex_limits(claims)
         ranked, told = [], list(over_limit)
         for claim in claims:
             for rule in claim.rules:
-                if cover and claim.api is not Api.PROXY:
-                    plain, rule = rule, covered(rule, cover, tls)
-                    if own_cover and rule != plain:
-                        told.append(Shadow(rule.origin, cover.origin, Overruling.PROTECTIONS))
+                if host_policy and claim.api is not Api.PROXY:
+                    plain, rule = rule, with_host_policy(rule, host_policy, tls)
+                    if own_policy and rule != plain:
+                        told.append(Conflict(rule.origin, host_policy.origin, ConflictKind.PROTECTIONS))
                 ranked.append((_precedence(claim, rule), rule))
         ranked.sort(key=lambda pair: pair[0])
-        rules, shadows = _without_shadowed(rule for _, rule in ranked)
+        rules, conflicts = _without_duplicates(rule for _, rule in ranked)
         if not any(isinstance(rule.action, Forward) for rule in rules):
             rules = tuple(map(_with_no_backend_beside, rules))
-        return rules, shadows + tuple(sorted(told, key=repr))
+        return rules, conflicts + tuple(sorted(told, key=repr))
 
     def _broader_rules(
         self, key: HostKey, holder: str | None, tls: bool, excluded: Collection[str]
@@ -138,20 +142,20 @@ class Hosts:
         for hostname in broader(key.hostname):
             wider = HostKey(key.port, hostname)
             claims = [claim for claim in self._without(wider, excluded) if claim.site in (holder, None)]
-            if any(claim.cover for claim in claims):
+            if any(claim.host_policy for claim in claims):
                 yield from (rule for claim in claims for rule in claim.rules)
             else:
                 yield from self._rules(wider, claims, tls)[0]
 
     def _admitted_over_tls(
-        self, key: HostKey, claims: list[RuleClaim], own: Entrance | None, excluded: Collection[str]
+        self, key: HostKey, claims: list[RuleClaim], own: ResolvedListener | None, excluded: Collection[str]
     ) -> list[RuleClaim]:
         """HTTPProxy and Ingress rules need a certificate that one of them brought for this very name."""
         if own and own.refuses_guests:
             return list(map(_closed, claims))
         if own and own.has_guests:
             return claims
-        if self._entrances.lacks_certificate(key, excluded):
+        if self._resolved_listeners.lacks_certificate(key, excluded):
             # Dropped, they would leave their requests to a wildcard.
             return [each if each.api is Api.GATEWAY else _closed(each) for each in claims]
         return [
@@ -213,8 +217,8 @@ def _precedence(claim: RuleClaim, rule: Rule) -> tuple[object, ...]:
     return -claim.specificity, rule.rank[:SHARED_RANK], of_characters, claim.api, rule.rank[SHARED_RANK:]
 
 
-def _without_shadowed(ordered: Iterable[Rule]) -> tuple[tuple[Rule, ...], tuple[Shadow, ...]]:
-    rules, shadows = [], []
+def _without_duplicates(ordered: Iterable[Rule]) -> tuple[tuple[Rule, ...], tuple[Conflict, ...]]:
+    rules, conflicts = [], []
     winners: dict[Match, Rule] = {}
     for rule in ordered:
         winner = winners.get(rule.match)
@@ -229,6 +233,6 @@ def _without_shadowed(ordered: Iterable[Rule]) -> tuple[tuple[Rule, ...], tuple[
                 winners[rule.match] = rule
         elif winner.origin != rule.origin:
             is_reflection = rule.origin.field[-1:] == ("filters",)  # No other rule comes from a filter.
-            kind = Overruling.REFLECTION if is_reflection else Overruling.MATCH
-            shadows.append(Shadow(rule.origin, winner.origin, kind))
-    return tuple(rules), tuple(shadows)
+            kind = ConflictKind.REFLECTION if is_reflection else ConflictKind.MATCH
+            conflicts.append(Conflict(rule.origin, winner.origin, kind))
+    return tuple(rules), tuple(conflicts)

@@ -7,21 +7,21 @@ from msgspec.structs import replace
 
 from isoline.compile.claims import Api, Claims, Socket, StreamClaim
 from isoline.compile.merge.hosts import Hosts
-from isoline.compile.merge.listeners import Entrance, Entrances
+from isoline.compile.merge.listeners import ResolvedListener, ResolvedListeners
 from isoline.compile.resolve.certificates import Certificates
 from isoline.compile.resolve.endpoints import Endpoints
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import (
     Chain,
+    Conflict,
+    ConflictKind,
     Host,
     HostKey,
     KeyPair,
-    Overruling,
     Port,
     PortKey,
     Proxy,
-    Shadow,
     Stream,
     Transport,
 )
@@ -45,36 +45,38 @@ class Merge:
     ) -> None:
         self._claims, self._endpoints, self._certificates = claims, endpoints, certificates
         self._sockets = graph.map(claims.sockets, _socket)
-        self._entrances = Entrances(graph, claims, self._sockets)
-        entrances = self._entrances.all
+        self._resolved_listeners = ResolvedListeners(graph, claims, self._sockets)
+        resolved_listeners = self._resolved_listeners.all
 
         # Sites exist even without routes, so that their requests reach no broader site.
         graph.group(self._sockets, _default_host, into=claims.rules)
-        graph.group(entrances, self._own_host, into=claims.rules)
-        graph.group(entrances, _own_stream, into=claims.streams)
-        hosts = Hosts(graph, claims, self._entrances, self._sockets).all
+        graph.group(resolved_listeners, self._own_host, into=claims.rules)
+        graph.group(resolved_listeners, _own_stream, into=claims.streams)
+        hosts = Hosts(graph, claims, self._resolved_listeners, self._sockets).all
         streams = graph.map(claims.streams, self._stream)
 
-        self._http_chains = graph.group(entrances, _http_chain)
+        self._http_chains = graph.group(resolved_listeners, _http_chain)
         self._stream_chains = graph.group(streams, self._stream_chain)
         ports = graph.map(self._sockets, self._port)
 
         uses = graph.group(hosts, _host_upstreams, into=claims.upstreams)
         graph.group(streams, _stream_upstreams, into=uses)
         upstreams = graph.map(uses, lambda _, users: _any(users))
-        secrets = graph.group(entrances, _site_secrets)
+        secrets = graph.group(resolved_listeners, _site_secrets)
         graph.group(upstreams, _upstream_secrets, into=secrets)
 
-        disputes = graph.group(hosts, lambda key, host: _dispute(key, "rules", host.shadows))
-        graph.group(entrances, lambda key, each: _dispute(key, "connections", each.shadows), into=disputes)
+        disputes = graph.group(hosts, lambda key, host: _dispute(key, "rules", host.conflicts))
+        graph.group(
+            resolved_listeners, lambda key, each: _dispute(key, "connections", each.conflicts), into=disputes
+        )
         graph.group(claims.streams, self._stream_dispute, into=disputes)
-        self.shadows: Index[Ref, tuple[Shadow, ...]] = graph.group(disputes, _by_loser)
+        self.conflicts: Index[Ref, tuple[Conflict, ...]] = graph.group(disputes, _by_loser)
         """By object: what it has that another claim overrules."""
         self.model = Model(
             proxies=_proxies(graph, claims),
             suspended=claims.suspended,
             ports=ports,
-            terminations=graph.map(entrances, _termination),
+            terminations=graph.map(resolved_listeners, _termination),
             hosts=hosts,
             streams=streams,
             upstreams=upstreams,
@@ -84,12 +86,12 @@ class Merge:
             reports=claims.reports,
         )
 
-    def _own_host(self, key: HostKey, _: Entrance) -> Iterator[tuple[HostKey, tuple[()]]]:
+    def _own_host(self, key: HostKey, _: ResolvedListener) -> Iterator[tuple[HostKey, tuple[()]]]:
         if (socket := self._sockets.get(key.port)) and socket.http:
             yield key, ()
 
     def _ranked_streams(self, key: HostKey, claims: Mapping[Any, tuple[StreamClaim, ...]]) -> list[Stream]:
-        over = dict(self._entrances.over(key))
+        over = dict(self._resolved_listeners.over(key))
         own = over.get(key.hostname)
         if own and own.site.api is not Api.GATEWAY:
             return [own.site.stream] if own.site.stream else []
@@ -104,7 +106,7 @@ class Merge:
         streams = self._ranked_streams(key, claims)
         if not streams:
             return None
-        listeners = (each.site.origin for _, each in self._entrances.over(key) if each.is_listener)
+        listeners = (each.site.origin for _, each in self._resolved_listeners.over(key) if each.is_listener)
         stream = replace(streams[0], listener=next(listeners, None))
         if self._closing_listener(key):
             stream = replace(stream, shares=())
@@ -112,22 +114,24 @@ class Merge:
 
     def _stream_dispute(
         self, key: HostKey, claims: Mapping[Any, tuple[StreamClaim, ...]]
-    ) -> Iterator[tuple[_Dispute, tuple[Shadow, ...]]]:
+    ) -> Iterator[tuple[_Dispute, tuple[Conflict, ...]]]:
         origins = [stream.origin for stream in self._ranked_streams(key, claims)]
-        shadows = tuple(Shadow(loser, origins[0]) for loser in origins if loser != origins[0])
+        conflicts = tuple(Conflict(loser, origins[0]) for loser in origins if loser != origins[0])
         if origins and (closing := self._closing_listener(key)) and origins[0] != closing:
-            shadows += (Shadow(origins[0], closing, Overruling.CLOSED_LISTENER),)
-        return _dispute(key, "streams", shadows)
+            conflicts += (Conflict(origins[0], closing, ConflictKind.CLOSED_LISTENER),)
+        return _dispute(key, "streams", conflicts)
 
     def _closing_listener(self, key: HostKey) -> Origin | None:
-        held = ((name, each.site.origin) for name, each in self._entrances.over(key) if each.is_listener)
+        held = (
+            (name, each.site.origin) for name, each in self._resolved_listeners.over(key) if each.is_listener
+        )
         return self._claims.closing_listener(key.port, *next(held, (None, None)))
 
     def _stream_chain(self, key: HostKey, stream: Stream) -> Iterator[tuple[PortKey, Chain]]:
-        for hostname, entrance in self._entrances.over(key):
-            if hostname == key.hostname or entrance.is_listener:
+        for hostname, resolved in self._resolved_listeners.over(key):
+            if hostname == key.hostname or resolved.is_listener:
                 lists = stream.address_filters
-                yield key.port, Chain(key.hostname, entrance.site.termination, False, address_filters=lists)
+                yield key.port, Chain(key.hostname, resolved.site.termination, False, address_filters=lists)
                 return
 
     def _port(self, key: PortKey, socket: Socket) -> Port | None:
@@ -178,35 +182,35 @@ def _default_host(port: PortKey, socket: Socket) -> Iterator[tuple[HostKey, tupl
         yield HostKey(port, ANY_HOST), ()
 
 
-def _own_stream(key: HostKey, entrance: Entrance) -> Iterator[tuple[HostKey, tuple[()]]]:
-    if not entrance.site.http:
+def _own_stream(key: HostKey, resolved: ResolvedListener) -> Iterator[tuple[HostKey, tuple[()]]]:
+    if not resolved.site.http:
         yield key, ()
 
 
-def _http_chain(key: HostKey, entrance: Entrance) -> Iterator[tuple[PortKey, Chain]]:
-    if (site := entrance.site).http:
+def _http_chain(key: HostKey, resolved: ResolvedListener) -> Iterator[tuple[PortKey, Chain]]:
+    if (site := resolved.site).http:
         yield key.port, Chain(key.hostname if site.termination else ANY_HOST, site.termination)
 
 
-def _termination(key: HostKey, entrance: Entrance) -> Chain | None:
-    site = entrance.site
+def _termination(key: HostKey, resolved: ResolvedListener) -> Chain | None:
+    site = resolved.site
     return Chain(key.hostname, site.termination, site.http, site.origin) if site.termination else None
 
 
 def _dispute(
-    key: HostKey, over: str, shadows: tuple[Shadow, ...]
-) -> Iterator[tuple[_Dispute, tuple[Shadow, ...]]]:
-    if shadows:
-        yield _Dispute(*key, over), shadows
+    key: HostKey, over: str, conflicts: tuple[Conflict, ...]
+) -> Iterator[tuple[_Dispute, tuple[Conflict, ...]]]:
+    if conflicts:
+        yield _Dispute(*key, over), conflicts
 
 
 def _by_loser(
-    _: _Dispute, dispute: Mapping[Any, tuple[Shadow, ...]]
-) -> Iterable[tuple[Ref, tuple[Shadow, ...]]]:
-    grouped: dict[Ref, list[Shadow]] = {}
-    for shadow in _any(dispute):
-        grouped.setdefault(shadow.loser.ref, []).append(shadow)
-    return ((ref, tuple(shadows)) for ref, shadows in grouped.items())
+    _: _Dispute, dispute: Mapping[Any, tuple[Conflict, ...]]
+) -> Iterable[tuple[Ref, tuple[Conflict, ...]]]:
+    grouped: dict[Ref, list[Conflict]] = {}
+    for conflict in _any(dispute):
+        grouped.setdefault(conflict.loser.ref, []).append(conflict)
+    return ((ref, tuple(conflicts)) for ref, conflicts in grouped.items())
 
 
 def _as_one_upstream(port: PortKey, stream: Stream) -> Stream:
@@ -229,8 +233,8 @@ def _stream_upstreams(key: HostKey, stream: Stream) -> Iterator[tuple[UpstreamKe
             yield (key.port.gateway, share.upstream.name), share.upstream
 
 
-def _site_secrets(key: HostKey, entrance: Entrance) -> Iterator[tuple[tuple[Ref, Ref], bool]]:
-    if termination := entrance.site.termination:
+def _site_secrets(key: HostKey, resolved: ResolvedListener) -> Iterator[tuple[tuple[Ref, Ref], bool]]:
+    if termination := resolved.site.termination:
         yield from (((key.port.gateway, secret), True) for secret in termination.certificates)
 
 

@@ -15,7 +15,7 @@ from isoline.compile.default_gateway.precedence import rank, string_prefix
 from isoline.compile.fail_closed import closed
 from isoline.compile.merge.regex_states import has_few_states
 from isoline.compile.regexes import literal_start, program_size
-from isoline.model.gateways import Overruling, Shadow
+from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.rules import Rule
 
@@ -28,7 +28,7 @@ _Place = tuple[int, int]
 """Of a claim, and of a rule in it."""
 
 
-def within_regex_limits(claims: list[RuleClaim]) -> tuple[list[RuleClaim], tuple[Shadow, ...]]:
+def within_regex_limits(claims: list[RuleClaim]) -> tuple[list[RuleClaim], tuple[Conflict, ...]]:
     """Rules that do not fit are dropped or, if they protect, closed."""
     by_namespace: dict[str, dict[_Place, Rule]] = defaultdict(dict)
     for number, claim in enumerate(claims):
@@ -55,7 +55,7 @@ def within_regex_limits(claims: list[RuleClaim]) -> tuple[list[RuleClaim], tuple
             else:
                 rules.append(rule)
         kept.append(replace(claim, rules=tuple(rules)))
-    return kept, tuple(Shadow(each, each, Overruling.REGEX_LIMIT) for each in sorted(told, key=repr))
+    return kept, tuple(Conflict(each, each, ConflictKind.REGEX_LIMIT) for each in sorted(told, key=repr))
 
 
 def _path_regexes(match: Match) -> list[str]:

@@ -16,7 +16,7 @@ from isoline.compile.policies.timeouts import timeout
 from isoline.compile.resolve.shared import Shared
 from isoline.compile.resolve.upstream_validation import verified
 from isoline.identity import Ref
-from isoline.model.policies import Authorization, GlobalLimit, LimitService, LocalKeys, RemoteKeys, TokenCheck
+from isoline.model.policies import Authorization, GlobalLimit, JwtAuthn, LimitService, LocalKeys, RemoteKeys
 from isoline.model.record import Origin
 from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
 
@@ -72,7 +72,7 @@ def global_limit(
     return GlobalLimit(service, descriptors)
 
 
-def token_check(origin: Origin, provider: JWTProvider, shared: Shared) -> TokenCheck:
+def jwt_authn(origin: Origin, provider: JWTProvider, shared: Shared) -> JwtAuthn:
     remote, local = provider.remote_jwks, provider.local_jwks
     keys: RemoteKeys | LocalKeys
     if remote and local:
@@ -83,7 +83,7 @@ def token_check(origin: Origin, provider: JWTProvider, shared: Shared) -> TokenC
         keys = _local_keys(origin.at("localJWKS"), local, shared)
     else:
         raise PolicyError(origin, f"{_JWT}JWKSSourceMissing", "must have remoteJWKS or localJWKS")
-    return TokenCheck(keys, provider.issuer, provider.audiences, provider.forward_jwt)
+    return JwtAuthn(keys, provider.issuer, provider.audiences, provider.forward_jwt)
 
 
 def _local_keys(origin: Origin, spec: LocalJWKS, shared: Shared) -> LocalKeys:

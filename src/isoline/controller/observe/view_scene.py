@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from isoline.config.keys import Ui
-from isoline.controller.readiness.proxy_listing import RollCall
+from isoline.controller.readiness.proxy_listing import ProxyListing
 from isoline.controller.status.desired import WantedStatus
 from isoline.identity import FieldPath, Ref, format_field
 from isoline.kube.client import Client
@@ -29,12 +29,12 @@ class ClusterScene:
         render_settings: RenderSettings,
         xds: DiscoveryServer,
         wanted: WantedStatus,
-        roll_call: RollCall,
+        proxy_listing: ProxyListing,
         why_not_ready: Callable[[], str],
     ) -> None:
         self.title = f"controller on {socket.gethostname()}"
         self.pipeline, self.render_settings = pipeline, render_settings
-        self._client, self._xds, self._wanted, self._roll_call = client, xds, wanted, roll_call
+        self._client, self._xds, self._wanted, self._proxy_listing = client, xds, wanted, proxy_listing
         self._why_not_ready = why_not_ready
 
     @asynccontextmanager
@@ -56,7 +56,7 @@ class ClusterScene:
         return self._xds.change
 
     async def census(self) -> Census:
-        return await self._roll_call.census()
+        return await self._proxy_listing.census()
 
     def own_problems(self) -> Iterator[Problem]:
         if len(self._client.trouble):

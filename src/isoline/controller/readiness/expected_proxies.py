@@ -14,7 +14,7 @@ from isoline.provision.metadata import BUILT_IN, workload_name
 _OUR_SERVICES = "isoline-"
 
 
-class Roster:
+class ExpectedProxies:
     """Reads the EndpointSlices of the Envoys' Services. The compiler's records lack the pods' names."""
 
     def __init__(self, config: Config, namespace: str, default_gateway: Ref) -> None:

@@ -18,13 +18,13 @@ Place = tuple[Ref, str]
 """An object, and one of its listeners or else the empty name."""
 
 
-class Blame(NamedTuple):
+class NackOwners(NamedTuple):
     at_fault: frozenset[Place]
     stranded: frozenset[Ref] = frozenset()
     """Routes that are not at fault, on a port that is not as it should be."""
 
 
-def blame(pipeline: Pipeline, gateway: Ref, refused: Refused) -> Blame:
+def blame(pipeline: Pipeline, gateway: Ref, refused: Refused) -> NackOwners:
     """This scans the model, which only a refusal is worth."""
     model, owners = pipeline.model, set(refused.owners)
     kind, name = refused.resource or (None, "")
@@ -37,16 +37,16 @@ def blame(pipeline: Pipeline, gateway: Ref, refused: Refused) -> Blame:
             if key.port.gateway == gateway and name in (host_name(key), *clusters_of(stream))
         }
     if owners:
-        return Blame(frozenset((owner, "") for owner in owners))
+        return NackOwners(frozenset((owner, "") for owner in owners))
     ports = {key for key, _ in model.ports.items() if key.gateway == gateway and _uses(key, kind, name)}
     routes = {
         rule.origin.ref for key, host in model.hosts.items() if key.port in ports for rule in host.rules
     }
     routes |= {stream.origin.ref for key, stream in model.streams.items() if key.port in ports}
-    return Blame(frozenset({(gateway, ""), *_listeners_on(pipeline, gateway, ports)}), frozenset(routes))
+    return NackOwners(frozenset({(gateway, ""), *_listeners_on(pipeline, gateway, ports)}), frozenset(routes))
 
 
-def _blame_secret(pipeline: Pipeline, gateway: Ref, name: str) -> Blame:
+def _blame_secret(pipeline: Pipeline, gateway: Ref, name: str) -> NackOwners:
     model = pipeline.model
     chains = {
         key: chain.origin
@@ -76,7 +76,7 @@ def _blame_secret(pipeline: Pipeline, gateway: Ref, name: str) -> Blame:
         if key in chains or stream.listener in origins or any(s.upstream in upstreams for s in stream.shares)
     }
     places = {place for origin in origins for place in _places_of(pipeline, origin)}
-    return Blame(frozenset(places | ({(gateway, "")} if upstreams else set())), frozenset(routes))
+    return NackOwners(frozenset(places | ({(gateway, "")} if upstreams else set())), frozenset(routes))
 
 
 def _places_of(pipeline: Pipeline, origin: Origin) -> Iterator[Place]:

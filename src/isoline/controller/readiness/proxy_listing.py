@@ -6,7 +6,7 @@ from typing import Any
 import grpc
 import msgspec
 
-from isoline.controller.readiness.expected_proxies import Roster
+from isoline.controller.readiness.expected_proxies import ExpectedProxies
 from isoline.controller.readiness.progress import LocalReplica, Replica
 from isoline.controller.readiness.readiness import absent_members
 from isoline.controller.readiness.replicas import Followers, LeaderLink
@@ -18,11 +18,16 @@ _SERVICE, _METHOD = "isoline.v1.RollCall", "Take"
 _PATIENCE_SECONDS = 2
 
 
-class RollCall:
+class ProxyListing:
     def __init__(
-        self, model: Model, local: LocalReplica, followers: Followers, leader: LeaderLink, roster: Roster
+        self,
+        model: Model,
+        local: LocalReplica,
+        followers: Followers,
+        leader: LeaderLink,
+        expected_proxies: ExpectedProxies,
     ) -> None:
-        self._model, self._local, self._roster = model, local, roster
+        self._model, self._local, self._expected_proxies = model, local, expected_proxies
         self._followers, self._leader = followers, leader
 
     def add_to(self, server: grpc.aio.Server) -> None:
@@ -54,7 +59,7 @@ class RollCall:
                 proxies = [each for replica in replicas for each in replica.proxies(gateway)]
                 for each in proxies:
                     yield connected(gateway, each.name, each.address, iter(each.lags), each.refusals)
-                members = self._roster.members(gateway)
+                members = self._expected_proxies.members(gateway)
                 for name in absent_members(members, proxies):
                     detail = "takes traffic but is not connected"
                     yield ProxyState(gateway, name, min(members[name]), State.DISCONNECTED, detail)

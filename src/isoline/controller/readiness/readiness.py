@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from isoline.controller.readiness.expected_proxies import Roster
-from isoline.controller.readiness.nacks import Blame, Place, blame
+from isoline.controller.readiness.expected_proxies import ExpectedProxies
+from isoline.controller.readiness.nacks import NackOwners, Place, blame
 from isoline.controller.readiness.progress import LocalReplica, Replica, Standing, rest_after
 from isoline.controller.readiness.replicas import Followers
 from isoline.identity import Ref
@@ -49,12 +49,19 @@ class _Census(NamedTuple):
 
 
 class Readiness:
-    def __init__(self, pipeline: Pipeline, local: LocalReplica, followers: Followers, roster: Roster) -> None:
+    def __init__(
+        self, pipeline: Pipeline, local: LocalReplica, followers: Followers, expected_proxies: ExpectedProxies
+    ) -> None:
         self.on_change: Callable[[Ref], None] = lambda ref: None
         self.on_ingress_refused: Callable[[Ref, tuple[Finding, ...]], None] = lambda ref, findings: None
         """An Ingress has no condition to say it in. No findings mean that it is over."""
         self._refused_ingresses: dict[Ref, set[Ref]] = {}
-        self._pipeline, self._local, self._followers, self._roster = pipeline, local, followers, roster
+        self._pipeline, self._local, self._followers, self._expected_proxies = (
+            pipeline,
+            local,
+            followers,
+            expected_proxies,
+        )
         self._waiting: dict[Ref, dict[tuple[Ref, str], Condition]] = {}
         """The last verdicts that may yet turn True, by Gateway and listener."""
         self._reports: dict[Ref, Report] = {}
@@ -63,12 +70,12 @@ class Readiness:
         """Of the Gateways, likewise."""
         self._closed: frozenset[Ref] = frozenset()
         self._censuses: dict[Ref, _Census] = {}
-        self._blames: dict[tuple[Ref, Refused], Blame] = {}
+        self._blames: dict[tuple[Ref, Refused], NackOwners] = {}
         self._moved: set[Ref] | None = None
         """Gateways to look at again. None unless we lead."""
         self._wake = asyncio.Event()
         local.on_change = followers.on_change = self._gateway_moved
-        roster.on_change = self._roster_changed
+        expected_proxies.on_change = self._expected_proxies_changed
 
     def published(self, changes: Changes) -> None:
         replaced = self._note_uids(changes.proxies.keys() | changes.reports.keys())
@@ -195,7 +202,7 @@ class Readiness:
                 if stamp in replica.spans and place in self._blame(gateway, refused).at_fault:
                     yield _told(refused)
 
-    def _blame(self, gateway: Ref, refused: Refused) -> Blame:
+    def _blame(self, gateway: Ref, refused: Refused) -> NackOwners:
         if (gateway, refused) not in self._blames:
             self._blames[gateway, refused] = blame(self._pipeline, gateway, refused)
         return self._blames[gateway, refused]
@@ -206,8 +213,8 @@ class Readiness:
         return self._censuses[gateway]
 
     def _count(self, gateway: Ref) -> _Census:
-        members = self._roster.members(gateway)
-        if not members and self._roster.is_the_only_way(gateway):
+        members = self._expected_proxies.members(gateway)
+        if not members and self._expected_proxies.is_the_only_way(gateway):
             return _Census([], [])
         connected = self._proxies(gateway)
         return _Census(connected, absent_members(members, [proxy for _, proxy in connected]))
@@ -224,8 +231,10 @@ class Readiness:
             self._moved.add(gateway)
             self._wake.set()
 
-    def _roster_changed(self, service: Ref) -> None:
-        for gateway in [each for each in self._censuses if service in self._roster.services_of(each)]:
+    def _expected_proxies_changed(self, service: Ref) -> None:
+        for gateway in [
+            each for each in self._censuses if service in self._expected_proxies.services_of(each)
+        ]:
             self._gateway_moved(gateway)
 
     async def _review_waiting(self, gateways: set[Ref]) -> None:

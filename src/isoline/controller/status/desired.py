@@ -9,7 +9,14 @@ from isoline.controller.status.load_balancer import LoadBalancerStatus
 from isoline.identity import Ref
 from isoline.kube.client import Json
 from isoline.model.gateways import Proxy
-from isoline.model.reports import ClassReport, Condition, GatewayReport, IngressReport, ProxyReport, Report
+from isoline.model.reports import (
+    ClassReport,
+    Condition,
+    GatewayReport,
+    HTTPProxyReport,
+    IngressReport,
+    Report,
+)
 from isoline.provision.state import WorkloadState
 from isoline.status.document import status_of
 
@@ -25,7 +32,7 @@ class WantedStatus:
         load_balancer.on_change = self._addresses_changed
 
     def set_report(self, ref: Ref, report: Report | None) -> None:
-        if isinstance(report, IngressReport | ProxyReport):
+        if isinstance(report, IngressReport | HTTPProxyReport):
             self._addressed.add(ref)
         else:
             self._addressed.discard(ref)

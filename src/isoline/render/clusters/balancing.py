@@ -1,6 +1,6 @@
 """How a cluster picks its endpoints, checks them and limits its use of them."""
 
-from isoline.model.upstreams import Balancing, Ejection, HealthCheck, Protocol, Tuning
+from isoline.model.upstreams import Balancing, HealthCheck, OutlierDetection, Protocol, Tuning
 from isoline.render.protos import Fields, duration, limit
 
 _POLICIES = {
@@ -29,9 +29,9 @@ def balancing_fields(tuning: Tuning, protocol: Protocol) -> Fields:
     if tuning.health_check:
         fields["health_checks"] = [_health_check(tuning.health_check, protocol)]
         fields["ignore_health_on_host_removal"] = True
-    if tuning.ejection:
-        fields["outlier_detection"] = _outlier_detection(tuning.ejection)
-    if tuning.health_check or tuning.ejection:
+    if tuning.outlier_detection:
+        fields["outlier_detection"] = _outlier_detection(tuning.outlier_detection)
+    if tuning.health_check or tuning.outlier_detection:
         # Envoy would otherwise send to unhealthy endpoints once they are the majority.
         fields["common_lb_config"] = {"healthy_panic_threshold": {"value": 0}}
     return fields
@@ -54,13 +54,13 @@ def circuit_breakers(tuning: Tuning, protocol: Protocol, retry_limit: Fields) ->
     }
 
 
-def _outlier_detection(ejection: Ejection) -> Fields:
+def _outlier_detection(outlier_detection: OutlierDetection) -> Fields:
     return {
-        "consecutive_5xx": {"value": ejection.errors},
-        "interval": duration(ejection.interval),
-        "base_ejection_time": duration(ejection.shortest),
-        "max_ejection_time": duration(ejection.longest),
-        "max_ejection_percent": {"value": ejection.most_percent},
+        "consecutive_5xx": {"value": outlier_detection.errors},
+        "interval": duration(outlier_detection.interval),
+        "base_ejection_time": duration(outlier_detection.shortest),
+        "max_ejection_time": duration(outlier_detection.longest),
+        "max_ejection_percent": {"value": outlier_detection.most_percent},
         # By default Envoy also ejects by statistics, and lets back in whatever passes a health check.
         "enforcing_success_rate": {"value": 0},
         "successful_active_health_check_uneject_host": {"value": False},

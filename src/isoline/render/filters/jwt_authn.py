@@ -2,7 +2,7 @@
 
 from envoy.extensions.filters.http.jwt_authn.v3.config_pb2 import JwtAuthentication
 
-from isoline.model.policies import LocalKeys, TokenCheck
+from isoline.model.policies import JwtAuthn, LocalKeys
 from isoline.model.rules import Rule
 from isoline.render.filters.composite import slot
 from isoline.render.protos import Fields, extension
@@ -10,7 +10,7 @@ from isoline.render.state.key_sets import remote_jwks
 
 
 def verification(rule: Rule) -> Fields | None:
-    if not (checks := rule.policies.token_checks):
+    if not (checks := rule.policies.jwt_authns):
         return None
     # A check that removes the token would hide it from those after it, so only the last may.
     forwards = [*[True] * (len(checks) - 1), all(check.forward for check in checks)]
@@ -21,7 +21,7 @@ def verification(rule: Rule) -> Fields | None:
     return extension("envoy.filters.http.jwt_authn", JwtAuthentication(providers=providers, rules=rules))
 
 
-def _provider(check: TokenCheck, forward: bool) -> Fields:
+def _provider(check: JwtAuthn, forward: bool) -> Fields:
     provider = {"issuer": check.issuer, "audiences": check.audiences, "forward": forward}
     if isinstance(keys := check.keys, LocalKeys):
         return {**provider, "local_jwks": {"inline_bytes": keys.key_set}}

@@ -32,28 +32,28 @@ _UNDERSCORES = {"keep": "ALLOW", "drop": "DROP_HEADER", "reject": "REJECT_REQUES
 _HEADERS_TIMEOUT = duration(60)
 
 
-class Flavour(NamedTuple):
+class ManagerVariant(NamedTuple):
     """All that the filter takes from its chain."""
 
     tls: bool
     forwarded: tuple[str, ...] | None
 
 
-def flavour_of(chain: Chain) -> Flavour:
+def variant_of(chain: Chain) -> ManagerVariant:
     validation = chain.termination.client_validation if chain.termination else None
-    return Flavour(chain.termination is not None, validation.forwarded if validation else None)
+    return ManagerVariant(chain.termination is not None, validation.forwarded if validation else None)
 
 
 def http_filter(
     port: PortKey,
-    flavour: Flavour,
+    variant: ManagerVariant,
     client_address: ClientAddress,
     telemetry: Telemetry,
     settings: RenderSettings,
 ) -> Fields:
     listener = listener_name(port)
     filters = with_algorithm(LISTENER_FILTERS, settings.http.compression)
-    internal_headers = dict(CHAIN_HEADERS) if flavour.tls else {}
+    internal_headers = dict(CHAIN_HEADERS) if variant.tls else {}
     if settings.layout is Layout.SCOPED:
         internal_headers[SCOPE_HEADER] = f"{listener}/%REQ(:AUTHORITY)%"
         routing = {"scoped_routes": SCOPED_ROUTES, "http_filters": [FALL_THROUGH, *filters]}
@@ -67,7 +67,7 @@ def http_filter(
         tracing=tracing_fields(port.gateway, *telemetry.tracing) if telemetry.tracing else None,
         early_header_mutation_extensions=[_own_headers(internal_headers)],
         **routing,
-        **forwarded_certificate(flavour.forwarded),
+        **forwarded_certificate(variant.forwarded),
         **_requests(settings.http, settings.timeouts),
         **_connections(settings.http, settings.timeouts),
     )

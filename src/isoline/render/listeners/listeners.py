@@ -13,7 +13,12 @@ from envoy.extensions.filters.listener.tls_inspector.v3.tls_inspector_pb2 import
 from isoline.model.gateways import Chain, HostKey, Port, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.telemetry import Telemetry
-from isoline.render.listeners.connection_manager import Flavour, flavour_of, http_filter, scope_subscriber
+from isoline.render.listeners.connection_manager import (
+    ManagerVariant,
+    http_filter,
+    scope_subscriber,
+    variant_of,
+)
 from isoline.render.listeners.streams import UDP_SOCKET, clusters_of, tcp_filter, udp_filter
 from isoline.render.names import listener_name
 from isoline.render.output import Kind, Resource, embed, resource
@@ -52,8 +57,8 @@ def tcp_listener(
         **_socket(name, port, "TCP", settings),
     )
     http_filters = {
-        flavour: serialize(FilterChain(filters=[held]))
-        for flavour, held, _ in _http_filters(key, port, settings, telemetry)
+        variant: serialize(FilterChain(filters=[held]))
+        for variant, held, _ in _http_filters(key, port, settings, telemetry)
     }
     chains = (
         embed(_CHAINS_FIELD, _chain_head(chain, settings) + _chain_filters(key, chain, http_filters))
@@ -127,28 +132,28 @@ def _socket(name: str, port: Port, protocol: str, settings: RenderSettings) -> F
 
 def _http_filters(
     key: PortKey, port: Port, settings: RenderSettings, telemetry: Telemetry
-) -> Iterator[tuple[Flavour, Fields, Resource | None]]:
+) -> Iterator[tuple[ManagerVariant, Fields, Resource | None]]:
     """For each flavour, what its chains hold, and the resource that this names, if any.
 
     Envoy reads a whole listener again for a change to one chain, and this filter is most of a chain's size.
     So chains that terminate TLS only name it. The name follows the content, so new settings drain them too.
     The plain layout cannot do this: a filter that arrives late does not ask for its route table.
     """
-    for flavour in {flavour_of(chain) for chain in port.chains if chain.http}:
-        whole = http_filter(key, flavour, port.client_address, telemetry, settings)
-        if flavour.tls and settings.layout is Layout.SCOPED:
+    for variant in {variant_of(chain) for chain in port.chains if chain.http}:
+        whole = http_filter(key, variant, port.client_address, telemetry, settings)
+        if variant.tls and settings.layout is Layout.SCOPED:
             packed = whole["typed_config"]
             name = f"{listener_name(key)}/http_{hashlib.sha256(packed['value']).hexdigest()[:16]}"
             body = serialize(TypedExtensionConfig(name=name, typed_config=packed))
             needed = (upstream.name for upstream in telemetry.upstreams())
-            yield flavour, discovered(name, packed["type_url"]), resource(Kind.FILTER, name, body, needed)
+            yield variant, discovered(name, packed["type_url"]), resource(Kind.FILTER, name, body, needed)
         else:
-            yield flavour, whole, None
+            yield variant, whole, None
 
 
-def _chain_filters(key: PortKey, chain: Chain, http_filters: Mapping[Flavour, bytes]) -> bytes:
+def _chain_filters(key: PortKey, chain: Chain, http_filters: Mapping[ManagerVariant, bytes]) -> bytes:
     if chain.http:
-        return http_filters[flavour_of(chain)]
+        return http_filters[variant_of(chain)]
     return serialize(FilterChain(filters=[tcp_filter(HostKey(key, chain.server_name))]))
 
 

@@ -80,7 +80,7 @@ def _reroutes(host: Host) -> bool:
 
 
 def _protections(rule: Rule) -> object:
-    return rule.policies.address_filters, rule.policies.token_checks, rule.authorizations
+    return rule.policies.address_filters, rule.policies.jwt_authns, rule.authorizations
 
 
 def _broader_hosts(key: HostKey, host: Host, hosts: Table[HostKey, Host]) -> Iterator[Host]:

@@ -19,5 +19,5 @@ def _state_of(rule: Rule) -> Iterator[tuple[str, LocalLimit | None]]:
     for limit in rule.policies.local_limits:
         yield LIMITS, None
         yield buckets.bucket_name(limit), limit
-    if any(isinstance(each.keys, RemoteKeys) for each in rule.policies.token_checks):
+    if any(isinstance(each.keys, RemoteKeys) for each in rule.policies.jwt_authns):
         yield KEY_SETS, None

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.render.output import Part, PartKey, Resource, RouteTable, assemble, bridge
 from isoline.render.routes.nacks import split, with_replacements
-from isoline.xds.delta.ledger import Ledger, Refusal
-from isoline.xds.delta.nack_bisector import Trial, Verdict
+from isoline.xds.delta.ledger import Ledger, Nack
+from isoline.xds.delta.nack_bisector import NackBisector, Verdict
 from isoline.xds.progress import Lag
 from isoline.xds.snapshot import Snapshot
 
@@ -38,8 +38,8 @@ class HostRollout:
         self._staged: dict[PartKey, Part] = {}
         self._by_table: dict[str, tuple[RouteTable, dict[str, Part]]] = {}
         self._assembled: dict[str, Resource] = {}
-        self._trials: dict[str, Trial] = {}
-        self._refusals: dict[str, Refusal] = {}
+        self._bisectors: dict[str, NackBisector] = {}
+        self._refusals: dict[str, Nack] = {}
         """The last refusal of each table. It is hopeless if its trial found no route to blame."""
         self._given_up: dict[str, dict[PartKey, _Move]] = {}
         """By hopeless table. They resume when it changes."""
@@ -118,7 +118,7 @@ class HostRollout:
 
     def table(self, name: str) -> Resource | None:
         """What to send under this name now."""
-        if trial := self._trials.get(name):
+        if trial := self._bisectors.get(name):
             return trial.probe
         return None if self._is_hopeless(name) else self._assemble(name)
 
@@ -190,24 +190,24 @@ class HostRollout:
     def _is_moving(self, listener: str) -> bool:
         return any(key[0] == listener for key in self._moves)
 
-    def hopeless_tables(self) -> list[Refusal]:
+    def hopeless_tables(self) -> list[Nack]:
         return [refusal for name, refusal in self._refusals.items() if self._is_hopeless(name)]
 
     def refused(self, table: Resource, message: str) -> None:
         """Find the routes at fault with a trial, and send the table again without them."""
-        trial = self._trials.get(table.name)
+        trial = self._bisectors.get(table.name)
         if trial is None:
             held = self._tables.held.get(table.name)
             good = set(held.parts if held else ())
             suspects = {
                 route: None for part in table.parts if part not in good for route in split(part.routes)
             }
-            trial = self._trials[table.name] = Trial(self._by_table[table.name][0], list(suspects))
-            self._refusals[table.name] = Refusal(table, message)
+            trial = self._bisectors[table.name] = NackBisector(self._by_table[table.name][0], list(suspects))
+            self._refusals[table.name] = Nack(table, message)
         elif table == trial.probe:
             trial.answer(message)
         if trial.probe is None:
-            del self._trials[table.name]
+            del self._bisectors[table.name]
             self._sentence(table.name, trial.verdicts)
 
     def _sentence(self, name: str, verdicts: dict[bytes, Verdict]) -> None:
@@ -222,7 +222,9 @@ class HostRollout:
 
     def _is_hopeless(self, name: str) -> bool:
         refusal = self._refusals.get(name)
-        return refusal is not None and name not in self._trials and refusal.resource == self._assemble(name)
+        return (
+            refusal is not None and name not in self._bisectors and refusal.resource == self._assemble(name)
+        )
 
     def _moving_above(self, key: PartKey) -> list[PartKey]:
         listener, hostname = key

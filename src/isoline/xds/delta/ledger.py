@@ -15,7 +15,7 @@ class Response(NamedTuple):
     changes: dict[str, Resource | None]
 
 
-class Refusal(NamedTuple):
+class Nack(NamedTuple):
     resource: Resource
     message: str
 
@@ -38,7 +38,7 @@ class Ledger:
         self.unread: set[str] = set()
         """Of those, the ones from an earlier server, of which we know only the version."""
         self.in_flight: dict[str, Response] = {}
-        self.refused: dict[str, Refusal] = {}
+        self.refused: dict[str, Nack] = {}
         self.unsure: dict[str, Resource | None] = {}
         """The changes of a refused batch. Envoy may have taken some of them, and does not say which."""
         self._retrying: set[str] = set()
@@ -135,7 +135,7 @@ class Ledger:
             batches.append(changes)
         return [self._dispatch(batch) for batch in batches]
 
-    def answer(self, nonce: str, error: str | None) -> Refusal | None:
+    def answer(self, nonce: str, error: str | None) -> Nack | None:
         """Record an acknowledgement or a refusal. Returns the latter once it is pinned on one resource."""
         response = self._responses.pop(nonce, None)
         if response is None:
@@ -155,7 +155,7 @@ class Ledger:
                 self.refused.pop(name, None)
                 self.adopt(resource)
             else:
-                refusal = self.refused[name] = Refusal(resource, error)
+                refusal = self.refused[name] = Nack(resource, error)
             self.use(resource, -1)
         return refusal
 

@@ -11,7 +11,7 @@ class Verdict(NamedTuple):
     replacement: bytes
 
 
-class Trial:
+class NackBisector:
     """Send `probe` and pass Envoy's refusal of it to `answer`, until there is no probe left."""
 
     def __init__(self, table: RouteTable, suspects: list[bytes]) -> None:

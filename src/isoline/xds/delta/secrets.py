@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator
 
 from isoline.render.output import Resource
 from isoline.render.tls.reloads import placeholder
-from isoline.xds.delta.ledger import Ledger, Refusal, Response
+from isoline.xds.delta.ledger import Ledger, Nack, Response
 from isoline.xds.snapshot import Snapshot
 
 _Steps = Generator[Response, str | None, None]
@@ -33,7 +33,7 @@ class SecretRepair:
         if is_wanted and held and held.wire and held != placeholder(name):
             self._snapshot.earlier_secrets[name] = held
 
-    def answered(self, nonce: str, error: str | None, refusal: Refusal | None) -> None:
+    def answered(self, nonce: str, error: str | None, refusal: Nack | None) -> None:
         if refusal:
             self._ledger.resend(refusal.resource.name)
         if nonce == self._awaited_nonce:
@@ -76,7 +76,7 @@ class SecretRepair:
             if secret and (error := (yield from self._send(secret))) is not None:
                 if (yield from self._send(self._replacement(name))) is not None:
                     yield from self._send(placeholder(name))
-                self._ledger.refused[name] = Refusal(secret, error)
+                self._ledger.refused[name] = Nack(secret, error)
 
     def _replacement(self, name: str) -> Resource:
         return self._snapshot.earlier_secrets.get(name) or placeholder(name)

@@ -23,7 +23,7 @@ from isoline.render.tls.shared_chain import holder_of
 from isoline.xds.delta.buckets import Buckets
 from isoline.xds.delta.confirmation import Confirmations
 from isoline.xds.delta.hosts import HostRollout
-from isoline.xds.delta.ledger import Ledger, Refusal, Response
+from isoline.xds.delta.ledger import Ledger, Nack, Response
 from isoline.xds.delta.secrets import SecretRepair
 from isoline.xds.delta.withdrawal import Withdrawals
 from isoline.xds.progress import Lag, Refused
@@ -329,7 +329,7 @@ class Session:
             for refusal in self._refusals_of(kind)
         )
 
-    def _refusals_of(self, kind: Kind) -> Iterable[Refusal]:
+    def _refusals_of(self, kind: Kind) -> Iterable[Nack]:
         return self._hosts.hopeless_tables() if kind is Kind.TABLE else self._ledgers[kind].refused.values()
 
     def _users_of(self, cluster: str) -> tuple[Ref, ...]:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from isoline.render.output import Kind, Resource
 from isoline.render.proxyless.catalog import KINDS, Catalog, Key
 from isoline.render.proxyless.resources import primed
-from isoline.xds.delta.ledger import Ledger, Refusal
+from isoline.xds.delta.ledger import Ledger, Nack
 from isoline.xds.warmth import is_warm
 
 PRIMING_PATIENCE = 5.0
@@ -52,7 +52,7 @@ class SotwSession:
 
     def receive(
         self, kind: Kind, names: Collection[str], nonce: str = "", error: str | None = None, version: str = ""
-    ) -> Refusal | None:
+    ) -> Nack | None:
         """`names` is the whole subscription. Returns a refusal once it is pinned on one resource."""
         if kind is Kind.ENDPOINTS:
             resumed = version and not self._ledgers[kind].answered and not self._ledgers[kind].subscribed

@@ -26,9 +26,9 @@ class Coverage(Record, frozen=True):
     protects: bool
     """Otherwise it only has no effect."""
 
-    def flaw(self, covered: Origin) -> Flaw:
+    def flaw(self, with_host_policy: Origin) -> Flaw:
         message = f"is closed, because only another controller can enforce {self.origin.ref}"
-        return Flaw(covered, "UnsupportedValue", message)
+        return Flaw(with_host_policy, "UnsupportedValue", message)
 
 
 class _Entry(NamedTuple):
@@ -43,7 +43,7 @@ class ForeignPolicies:
         """A selector is under a `Ref` with no name and, if it reaches beyond its own, no namespace."""
         for kind in FOREIGN_POLICIES:
             graph.group(objects.of(kind), _by_target, into=self._by_target)
-        self.covered: Index[Ref, tuple[Coverage, ...]] = Index(graph)
+        self.with_host_policy: Index[Ref, tuple[Coverage, ...]] = Index(graph)
         """By policy and then by object of ours: the entries that cover it."""
 
     def covering(self, resource: Resource) -> tuple[Coverage, ...]:
@@ -67,12 +67,12 @@ class ForeignPolicies:
         return self._references.refusal(origin, ref) is None
 
     def _report(self, ref: Ref, policy: ForeignPolicy) -> Report | None:
-        covered = self.covered.get(ref)
-        if not covered:
+        with_host_policy = self.with_host_policy.get(ref)
+        if not with_host_policy:
             return None
-        first = min(covered)
-        names = f"{first} and {len(covered) - 1} more" if len(covered) > 1 else str(first)
-        origin = covered[first][0].origin
+        first = min(with_host_policy)
+        names = f"{first} and {len(with_host_policy) - 1} more" if len(with_host_policy) > 1 else str(first)
+        origin = with_host_policy[first][0].origin
         if protections := policy.protections:
             message = f"closes {names}, because isoline cannot enforce {', '.join(protections)}"
             findings = errors([Flaw(origin, UNSUPPORTED_PROTECTION, message)])

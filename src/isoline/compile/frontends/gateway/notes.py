@@ -23,10 +23,10 @@ class Notes:
     uses: dict[Ref, bool] = field(default_factory=dict)
     """Policies and XBackends that bear on the route, and whether each takes effect somewhere in it."""
 
-    def is_spoilt(self, origin: Origin) -> bool:
+    def is_invalid(self, origin: Origin) -> bool:
         return any(is_under(flaw.origin.field, origin.field) for flaw in self.invalid)
 
-    def are_all_spoilt(self, rules: Sized) -> bool:
+    def are_all_invalid(self, rules: Sized) -> bool:
         return bool(self.invalid) and len({flaw.origin.field[2] for flaw in self.invalid}) == len(rules)
 
     def reject(self, origin: Origin, message: str, reason: str = "UnsupportedValue") -> None:

@@ -11,12 +11,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy, VirtualHost
-from isoline.compile.claims import Claims, Cover
+from isoline.compile.claims import Claims, HostPolicy
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.default_gateway.classes import DEFAULT_CLASS, class_of
 from isoline.compile.fail_closed import closed
 from isoline.compile.findings import Flaw, syntax_findings
-from isoline.compile.frontends.httpproxy.host_protections import global_cover
+from isoline.compile.frontends.httpproxy.host_protections import global_policy
 from isoline.compile.frontends.httpproxy.includes.branches import Branches
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
 from isoline.compile.frontends.httpproxy.parts import Part, part_of
@@ -30,16 +30,16 @@ from isoline.compile.settings import CompileSettings
 from isoline.compile.validity import validity
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
-from isoline.model.gateways import Overruling, PortKey, Shadow
+from isoline.model.gateways import Conflict, ConflictKind, PortKey
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
-from isoline.model.reports import ProxyReport, Report
+from isoline.model.reports import HTTPProxyReport, Report
 
 _FQDN = ("spec", "virtualhost", "fqdn")
 _ERROR_TYPES = {
-    Overruling.MATCH: "RouteError",
-    Overruling.CALLS: "RouteError",
-    Overruling.NOT_ALLOWED: "ListenerError",
+    ConflictKind.MATCH: "RouteError",
+    ConflictKind.CALLS: "RouteError",
+    ConflictKind.NOT_ALLOWED: "ListenerError",
 }
 _Bid = tuple[bool, Seniority]
 
@@ -59,7 +59,7 @@ class _Tree(Record, frozen=True):
     verdicts: tuple[tuple[Ref, _Verdict], ...]
 
 
-class ProxyFrontEnd:
+class HTTPProxyFrontEnd:
     def __init__(
         self, graph: Graph, objects: Objects, shared: Shared, settings: CompileSettings, claims: Claims
     ) -> None:
@@ -74,11 +74,11 @@ class ProxyFrontEnd:
         self._verdicts = graph.group(trees, lambda _, tree: tree.verdicts)
         shared.gateway.attach(trees, lambda tree: tree.claims)
         if shared.gateway.active and shared.settings.global_authorization:
-            claims.port_cover = graph.memo(self._port_cover)
+            claims.port_policy = graph.memo(self._port_policy)
 
-    def report(self, shadows: Index[Ref, tuple[Shadow, ...]], reports: Table[Ref, Report]) -> None:
+    def report(self, conflicts: Index[Ref, tuple[Conflict, ...]], reports: Table[Ref, Report]) -> None:
         """The stage that comes after the merge."""
-        self._shadows = shadows
+        self._conflicts = conflicts
         self._graph.map(self._proxies, self._report, into=reports)
 
     def _is_ours(self, proxy: HTTPProxy) -> bool:
@@ -138,9 +138,9 @@ class ProxyFrontEnd:
             return Flaw(Origin(ref, _FQDN), "VirtualHostError/DuplicateVhost", message)
         return None
 
-    def _port_cover(self, port: PortKey) -> Cover | None:
+    def _port_policy(self, port: PortKey) -> HostPolicy | None:
         return (
-            global_cover(port.gateway, self._shared) if port == self._shared.gateway.ports().plain else None
+            global_policy(port.gateway, self._shared) if port == self._shared.gateway.ports().plain else None
         )
 
     def _report(self, ref: Ref, proxy: HTTPProxy) -> Report | None:
@@ -152,16 +152,16 @@ class ProxyFrontEnd:
             [*part.errors, *_in_order(flaw for each in verdicts for flaw in each.errors)],
             [*part.warnings, *_in_order(flaw for each in verdicts for flaw in each.warnings)],
         )
-        shadows = [each for some in self._shadows.members(ref) for each in some]
-        remarks.warnings += _in_order(_overruled(each) for each in shadows if not each.is_error)
+        conflicts = [each for some in self._conflicts.members(ref) for each in some]
+        remarks.warnings += _in_order(_overruled(each) for each in conflicts if not each.is_error)
         remarks.errors += _in_order(
-            Flaw(each.loser, "RouteError/Refused", each.message) for each in shadows if each.is_error
+            Flaw(each.loser, "RouteError/Refused", each.message) for each in conflicts if each.is_error
         )
         if orphaned := not (part.is_root or verdicts):
             remarks.errors.insert(
                 0, Flaw(Origin(ref), "Orphaned/Orphaned", "no root that is served includes it")
             )
-        report = validity(ProxyReport, proxy, self._shared.gateway.ref, remarks)
+        report = validity(HTTPProxyReport, proxy, self._shared.gateway.ref, remarks)
         return replace(report, orphaned=orphaned)
 
 
@@ -180,8 +180,8 @@ def _by_object(reached: set[Ref], remarks: Remarks) -> tuple[tuple[Ref, _Verdict
     return tuple(sorted((dict.fromkeys(reached, _FINE) | verdicts).items()))
 
 
-def _overruled(shadow: Shadow) -> Flaw:
-    return Flaw(shadow.loser, f"{_ERROR_TYPES.get(shadow.kind, 'TLSError')}/Overruled", shadow.message)
+def _overruled(conflict: Conflict) -> Flaw:
+    return Flaw(conflict.loser, f"{_ERROR_TYPES.get(conflict.kind, 'TLSError')}/Overruled", conflict.message)
 
 
 def _in_order(flaws: Iterable[Flaw]) -> list[Flaw]:

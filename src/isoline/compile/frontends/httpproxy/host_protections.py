@@ -4,15 +4,15 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import VirtualHost
 from isoline.api.contour.security import AuthorizationServer
-from isoline.compile.claims import Cover
+from isoline.compile.claims import HostPolicy
 from isoline.compile.frontends.httpproxy.protections import BAD_HOST_LIMIT, JWT, Protections, Server
 from isoline.compile.policies.addresses import address_filters
-from isoline.compile.policies.external_services import authorization_server, token_check
+from isoline.compile.policies.external_services import authorization_server, jwt_authn
 from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.rate_limits import descriptors, local_limits
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
-from isoline.model.policies import AddressFilter, Authorization, TokenCheck
+from isoline.model.policies import AddressFilter, Authorization, JwtAuthn
 from isoline.model.record import Origin
 
 
@@ -28,15 +28,15 @@ def read_protections(origin: Origin, spec: VirtualHost, shared: Shared, remarks:
     return found
 
 
-def global_cover(gateway: Ref, shared: Shared) -> Cover | None:
+def global_policy(gateway: Ref, shared: Shared) -> HostPolicy | None:
     """`globalExtAuth`, for the plain-HTTP hosts that have no root."""
     server, origin = shared.settings.global_authorization, Origin(gateway)
     if server is None or (server.auth_policy and server.auth_policy.disabled):
         return None
     try:
-        return Cover(origin, authorizations=(_rerouting(origin, server, shared),))
+        return HostPolicy(origin, authorizations=(_rerouting(origin, server, shared),))
     except PolicyError:
-        return Cover(origin, broken=True)
+        return HostPolicy(origin, broken=True)
 
 
 def _addresses(origin: Origin, spec: VirtualHost, remarks: Remarks) -> tuple[AddressFilter, ...]:
@@ -63,7 +63,7 @@ def _with_limits(found: Protections, spec: VirtualHost, shared: Shared, remarks:
 
 
 def _with_providers(found: Protections, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Protections:
-    checks: dict[str, TokenCheck | None] = {}
+    checks: dict[str, JwtAuthn | None] = {}
     default = ""
     for position, provider in enumerate(spec.jwt_providers):
         here = found.origin.at("jwtProviders", position)
@@ -80,7 +80,7 @@ def _with_providers(found: Protections, spec: VirtualHost, shared: Shared, remar
             default = provider.name
         checks[provider.name] = None
         with remarks.catching():
-            checks[provider.name] = token_check(here, provider, shared)
+            checks[provider.name] = jwt_authn(here, provider, shared)
     return replace(found, providers=tuple(checks.items()), default_provider=default)
 
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Route
-from isoline.compile.claims import Cover
+from isoline.compile.claims import HostPolicy
 from isoline.compile.frontends.httpproxy.routes import Draft
 from isoline.compile.policies.authorization import with_context
 from isoline.compile.policies.external_services import global_limit
 from isoline.compile.policies.faults import Remarks
 from isoline.compile.policies.rate_limits import BAD_ROUTE_LIMIT, Descriptors
 from isoline.compile.resolve.shared import Shared
-from isoline.model.policies import NO_POLICIES, AddressFilter, Authorization, LocalLimit, Policies, TokenCheck
+from isoline.model.policies import NO_POLICIES, AddressFilter, Authorization, JwtAuthn, LocalLimit, Policies
 from isoline.model.record import Origin, Record
 
 BAD_HOST_LIMIT = "VirtualHostError/RateLimitPolicyNotValid"
@@ -36,17 +36,17 @@ class Protections(Record, frozen=True):
     addresses: tuple[AddressFilter, ...] = ()
     local_limits: tuple[LocalLimit, ...] = ()
     descriptors: Descriptors | None = None
-    providers: tuple[tuple[str, TokenCheck | None], ...] = ()
+    providers: tuple[tuple[str, JwtAuthn | None], ...] = ()
     """By name. One that cannot be built closes the routes that need it."""
     default_provider: str = ""
     server: Server | None = None
     broken: bool = False
     """A fault in what the host says closes all its routes."""
 
-    def cover(self, shared: Shared, remarks: Remarks) -> Cover:
+    def host_policy(self, shared: Shared, remarks: Remarks) -> HostPolicy:
         checks = self.of(None, shared, remarks)
         authorizations, policies = checks or Checks((), Policies(self.addresses))
-        return Cover(self.origin, None, authorizations, policies, broken=checks is None)
+        return HostPolicy(self.origin, None, authorizations, policies, broken=checks is None)
 
     def addresses_of(self, route: Draft | None) -> tuple[AddressFilter, ...]:
         return (route.policies.address_filters if route else ()) or self.addresses
@@ -65,7 +65,7 @@ class Protections(Record, frozen=True):
             return None
         spec = route.spec if route else _PLAIN_ROUTE
         authorizations = self._authorizations(spec)
-        tokens = self._token_checks(route, self._provider(spec), remarks)
+        tokens = self._jwt_authns(route, self._provider(spec), remarks)
         if authorizations is None or tokens is None:
             return None
         origin, wanted, reason = self.origin, self.descriptors, BAD_HOST_LIMIT
@@ -76,7 +76,7 @@ class Protections(Record, frozen=True):
             policies = replace(
                 route.policies if route else NO_POLICIES,
                 address_filters=self.addresses_of(route),
-                token_checks=tokens,
+                jwt_authns=tokens,
                 local_limits=(route.policies.local_limits if route else ()) or self.local_limits,
                 global_limit=global_limit(here, wanted, shared.gateway.ref, shared, remarks, reason),
             )
@@ -100,9 +100,7 @@ class Protections(Record, frozen=True):
             return self.default_provider
         return policy.require or ("" if policy.disabled else self.default_provider)
 
-    def _token_checks(
-        self, route: Draft | None, name: str, remarks: Remarks
-    ) -> tuple[TokenCheck, ...] | None:
+    def _jwt_authns(self, route: Draft | None, name: str, remarks: Remarks) -> tuple[JwtAuthn, ...] | None:
         if not name:
             return ()
         providers = dict(self.providers)

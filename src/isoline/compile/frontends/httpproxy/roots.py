@@ -46,13 +46,17 @@ class Root:
         tls = self._host.tls
         validation = tls.client_validation if tls else None
         needs_tls = bool(validation and validation.ca_secret and not validation.optional_client_certificate)
-        cover = replace(self._protections.cover(self._shared, self.remarks), needs_tls=needs_tls)
-        held = HostClaim(self._origin, Api.PROXY, seniority(self._proxy), self._host.fqdn, cover=cover)
+        host_policy = replace(self._protections.host_policy(self._shared, self.remarks), needs_tls=needs_tls)
+        held = HostClaim(
+            self._origin, Api.PROXY, seniority(self._proxy), self._host.fqdn, host_policy=host_policy
+        )
         if not self._mistakes.within(self._origin.at("tls")):
             with self.remarks.catching():
                 return self._served(held, part)
         # Another object's certificate could let clients in whom this one would have checked.
-        return replace(held, cover=replace(cover, broken=cover.broken or validation is not None))
+        return replace(
+            held, host_policy=replace(host_policy, broken=host_policy.broken or validation is not None)
+        )
 
     def _served(self, held: HostClaim, part: Part) -> HostClaim:
         spec, host, origin = self._proxy.spec, self._host, self._origin
@@ -86,13 +90,13 @@ class Root:
         entries = self._branches.entries(terms, part.includes, self.reached, self.remarks)
         own = [Reached(NO_CONDITIONS, route) for route in part.routes]
         entries += RuleBuilder(terms, self._shared, self.remarks).entries(own)
-        assert held.cover
-        entries = served(entries, checks_of(held.cover.authorizations, held.cover.policies))
+        assert held.host_policy
+        entries = served(entries, checks_of(held.host_policy.authorizations, held.host_policy.policies))
         return replace(
             held,
             plain=tuple(each.over_plain_http for each in entries),
             secure=tuple(each.rule for each in entries) if held.termination and not held.stream else (),
-            cover=replace(held.cover, cors=sharing),
+            host_policy=replace(held.host_policy, cors=sharing),
         )
 
     def _check_ports(self) -> None:

@@ -13,7 +13,7 @@ from isoline.compile.resolve.shared import Shared
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
-from isoline.model.gateways import Overruling, Shadow
+from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, IngressReport, Report
 
@@ -35,9 +35,9 @@ class IngressFrontEnd:
         self._built = graph.map(self._ingresses, self._build)
         shared.gateway.attach(self._built, lambda built: built.claims)
 
-    def report(self, shadows: Index[Ref, tuple[Shadow, ...]], reports: Table[Ref, Report]) -> None:
+    def report(self, conflicts: Index[Ref, tuple[Conflict, ...]], reports: Table[Ref, Report]) -> None:
         """The stage that comes after the merge."""
-        self._shadows = shadows
+        self._conflicts = conflicts
         self._graph.map(self._ingresses, self._report, into=reports)
 
     def _build(self, _: Ref, ingress: Ingress) -> _Built | None:
@@ -55,9 +55,11 @@ class IngressFrontEnd:
             return (
                 Report(generation=generation, findings=syntax_findings(ingress)) if ingress.problems else None
             )
-        shadows = {each for some in self._shadows.members(ref) for each in some if _is_worth_telling(each)}
-        overruled = {Flaw(each.loser, "Overruled", each.message) for each in shadows if not each.is_error}
-        refused = {Flaw(each.loser, "Refused", each.message) for each in shadows if each.is_error}
+        conflicts = {
+            each for some in self._conflicts.members(ref) for each in some if _is_worth_telling(each)
+        }
+        overruled = {Flaw(each.loser, "Overruled", each.message) for each in conflicts if not each.is_error}
+        refused = {Flaw(each.loser, "Refused", each.message) for each in conflicts if each.is_error}
         findings = (
             *syntax_findings(ingress),
             *built.findings,
@@ -76,7 +78,7 @@ class IngressFrontEnd:
                     yield Flaw(Origin(claim.origin.ref, ("spec",)), "ErrorIdentifyingListener", message)
 
 
-def _is_worth_telling(shadow: Shadow) -> bool:
+def _is_worth_telling(conflict: Conflict) -> bool:
     """A default backend is meant to give way to a rule."""
-    is_default = shadow.kind is Overruling.MATCH and shadow.loser.field == DEFAULT_BACKEND
-    return not is_default or shadow.winner.field == DEFAULT_BACKEND
+    is_default = conflict.kind is ConflictKind.MATCH and conflict.loser.field == DEFAULT_BACKEND
+    return not is_default or conflict.winner.field == DEFAULT_BACKEND

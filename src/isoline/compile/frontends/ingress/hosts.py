@@ -93,7 +93,7 @@ class IngressHosts:
         own = hostname, self._ingress.metadata.namespace
         return self._host_wide.get((hostname, ALL_NAMESPACES)) or self._host_wide.get(own)
 
-    def _is_spoilt(self, field: FieldPath, but_for: str = "") -> bool:
+    def _is_invalid(self, field: FieldPath, but_for: str = "") -> bool:
         return any(is_under(each, field) and not is_under(each, (*field, but_for)) for each in self._faults)
 
     def _over_plain_http(self, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
@@ -111,7 +111,7 @@ class IngressHosts:
             origin = self._spec.at("rules", position)
             hostnames: tuple[str, ...] = (spec.host or ANY_HOST,)
             # With a misspelt host, a rule would take every host's requests.
-            if self._is_spoilt(origin.field, but_for="http"):
+            if self._is_invalid(origin.field, but_for="http"):
                 hostnames = meant_hostnames([spec.host or ""]) if self.is_closed else ()
             for hostname in hostnames:
                 origins.setdefault(hostname, origin)
@@ -121,7 +121,7 @@ class IngressHosts:
     def _path_rules(self, rule_origin: Origin, rule: IngressRule, rule_position: int) -> Iterator[Rule]:
         for position, spec in enumerate(rule.http.paths if rule.http else ()):
             origin = rule_origin.at("http", "paths", position)
-            found = None if self._is_spoilt(origin.field, but_for="backend") else path_match(origin, spec)
+            found = None if self._is_invalid(origin.field, but_for="backend") else path_match(origin, spec)
             if isinstance(found, Flaw):
                 self.errors.append(found)
             if self.is_closed:
@@ -145,7 +145,7 @@ class IngressHosts:
         """A path whose backend is broken still answers, so that its requests reach no broader path."""
         if self.is_closed:
             return closed_answer()
-        if self._is_spoilt(origin.field):
+        if self._is_invalid(origin.field):
             return _UNAVAILABLE
         upstream = self._upstream(origin, spec)
         if isinstance(upstream, Flaw):
@@ -182,7 +182,7 @@ class IngressHosts:
         found: dict[str, tuple[Origin, Termination]] = {}
         for position, spec in enumerate(self._ingress.spec.tls):
             origin = self._spec.at("tls", position)
-            if self._is_spoilt(origin.field):
+            if self._is_invalid(origin.field):
                 continue
             if not spec.hosts:
                 self.warnings.append(Flaw(origin, "IgnoredField", "lists no hosts, so it has no effect"))

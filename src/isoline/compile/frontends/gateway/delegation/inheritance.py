@@ -156,12 +156,12 @@ def _sparing(rule: Rule, counted: tuple[str, ...]) -> Rule:
     """A request is counted after the child's checks, which must leave what it is counted by as it is."""
     servers = tuple(replace(each, fixed_headers=counted) for each in rule.authorizations)
     rule = replace(rule, authorizations=servers)
-    checks = rule.policies.token_checks
+    checks = rule.policies.jwt_authns
     if _TOKEN_HEADER not in counted or all(each.forward for each in checks):
         return rule
     return replace(
         rule,
-        policies=replace(rule.policies, token_checks=tuple(replace(each, forward=True) for each in checks)),
+        policies=replace(rule.policies, jwt_authns=tuple(replace(each, forward=True) for each in checks)),
         request_headers=HeaderChanges(remove=(_TOKEN_HEADER,)).then(rule.request_headers),
     )
 

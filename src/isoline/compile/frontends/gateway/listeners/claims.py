@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from isoline.api.gateway.gateway import GatewayInfrastructure
-from isoline.compile.claims import Claims, GuestPorts, Site, Socket
+from isoline.compile.claims import Claims, DefaultPorts, ListenerClaim, Socket
 from isoline.compile.frontends.gateway.listeners.conflicts import arbitrate
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.listeners.listeners import (
-    GUEST_TLS,
+    CONTOUR_HTTPS,
     TLS_PROTOCOLS,
     Listener,
     ListenerGroup,
@@ -24,7 +24,7 @@ _NAMED = (*_HTTP, "TLS")
 """The protocols whose listeners share a port by hostname."""
 
 
-class Sites:
+class ListenerClaims:
     def __init__(
         self, graph: Graph, gateways: Gateways, groups: Table[Ref, ListenerGroup], claims: Claims
     ) -> None:
@@ -38,9 +38,9 @@ class Sites:
         """By the Gateway or ListenerSet that declares them."""
         graph.map(self.settled, self._proxy, into=claims.proxies)
         graph.map(gateways.ours, lambda _, gateway: bool(gateway.rejections) or None, into=claims.suspended)
-        graph.map(self.settled, self._guest_ports, into=claims.guest_ports)
+        graph.map(self.settled, self._default_ports, into=claims.default_ports)
         graph.group(self.settled, self._sockets, into=claims.sockets)
-        graph.group(self.listeners, self._sites, into=claims.sites)
+        graph.group(self.listeners, self._listener_claims, into=claims.listener_claims)
 
     def _proxy(self, ref: Ref, settled: Settled) -> Proxy | None:
         gateway = self._gateways.ours.get(ref)
@@ -66,14 +66,14 @@ class Sites:
             class_name=spec.gateway_class_name,
         )
 
-    def _guest_ports(self, ref: Ref, settled: Settled) -> GuestPorts | None:
+    def _default_ports(self, ref: Ref, settled: Settled) -> DefaultPorts | None:
         gateway = self._gateways.ours.get(ref)
         accepted = [each for listeners in settled.values() for each in listeners if each.accepted]
         plain, secure = (
             tuple(sorted({each.port.number for each in accepted if each.protocol in protocols}))
             for protocols in (("HTTP",), TLS_PROTOCOLS)
         )
-        return GuestPorts(plain, secure, gateway.client_address, gateway.ipv6) if gateway else None
+        return DefaultPorts(plain, secure, gateway.client_address, gateway.ipv6) if gateway else None
 
     def _sockets(self, ref: Ref, settled: Settled) -> Iterator[tuple[PortKey, Socket]]:
         gateway = self._gateways.ours.get(ref)
@@ -87,17 +87,19 @@ class Sites:
                     Socket(listener.bound, tls, port in http_ports, gateway.client_address, gateway.ipv6),
                 )
 
-    def _sites(self, _: Ref, listeners: tuple[Listener, ...]) -> Iterator[tuple[HostKey, Site]]:
+    def _listener_claims(
+        self, _: Ref, listeners: tuple[Listener, ...]
+    ) -> Iterator[tuple[HostKey, ListenerClaim]]:
         """Of those with one hostname the last counts, so those that serve go last."""
         for each in sorted(listeners, key=lambda each: each.serving):
             key, http = HostKey(each.port, each.hostname), each.protocol in _HTTP
             if _takes_routes(each):
-                yield key, Site(each.origin, http, each.termination)
+                yield key, ListenerClaim(each.origin, http, each.termination)
             elif each.protocol in _NAMED:
                 termination = None if each.protocol == "HTTP" else Termination((), each.client_validation)
                 rank = (not each.accepted, *each.origin.ref)
-                yield key, Site(each.origin, http, termination, rank=rank, serving=False)
+                yield key, ListenerClaim(each.origin, http, termination, rank=rank, serving=False)
 
 
 def _takes_routes(listener: Listener) -> bool:
-    return listener.serving and listener.protocol != GUEST_TLS
+    return listener.serving and listener.protocol != CONTOUR_HTTPS

@@ -11,7 +11,7 @@ from isoline.compile.frontends.gateway.foreign_policies import (
     ForeignPolicies,
     by_policy,
 )
-from isoline.compile.frontends.gateway.listeners.listeners import GUEST_TLS, Listener
+from isoline.compile.frontends.gateway.listeners.listeners import CONTOUR_HTTPS, Listener
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
@@ -40,7 +40,7 @@ class ClosedListeners:
         self._objects, self._policies = objects, policies
         self._all = graph.map(listeners, self._closures)
         graph.group(self._all, lambda _, each: each.hosts, into=into)
-        graph.group(self._all, lambda _, each: by_policy(each.coverages), into=policies.covered)
+        graph.group(self._all, lambda _, each: by_policy(each.coverages), into=policies.with_host_policy)
 
     def flaws(self, owner: Ref) -> tuple[Flaw, ...]:
         closures = self._all.get(owner)
@@ -68,7 +68,7 @@ class ClosedListeners:
             flaws += own
             if own and not each.conflict:
                 hosts.append((HostKey(each.port, each.hostname), each.origin))
-                if each.protocol == GUEST_TLS or whole_gateway:
+                if each.protocol == CONTOUR_HTTPS or whole_gateway:
                     hosts.append((HostKey(each.port, ANY_HOST), each.origin))  # Hosts that no listener holds.
         used = tuple(one for one in coverages if one.section in (None, *(each.name for each in listeners)))
         return _Closures(tuple(flaws), tuple(hosts), used) if flaws or used else None

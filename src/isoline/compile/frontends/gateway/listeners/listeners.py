@@ -14,9 +14,9 @@ from isoline.model.gateways import ClientValidation, PortKey, Termination, Trans
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
 
-GUEST_TLS = "projectcontour.io/https"
+CONTOUR_HTTPS = "projectcontour.io/https"
 """A port for HTTPProxy and Ingress hosts, which bring their own certificates."""
-TLS_PROTOCOLS = frozenset({"HTTPS", "TLS", GUEST_TLS})
+TLS_PROTOCOLS = frozenset({"HTTPS", "TLS", CONTOUR_HTTPS})
 
 ROUTE_KINDS: dict[str, tuple[str, ...]] = {
     "HTTP": ("HTTPRoute", "GRPCRoute"),
@@ -24,7 +24,7 @@ ROUTE_KINDS: dict[str, tuple[str, ...]] = {
     "TLS": ("TLSRoute",),
     "TCP": ("TCPRoute",),
     "UDP": ("UDPRoute",),
-    GUEST_TLS: (),
+    CONTOUR_HTTPS: (),
 }
 
 

@@ -18,7 +18,7 @@ from isoline.compile.findings import (
     warnings,
 )
 from isoline.compile.frontends.gateway.features import FEATURES
-from isoline.compile.frontends.gateway.listeners.claims import Sites
+from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
 from isoline.compile.frontends.gateway.listeners.closed_listeners import ClosedListeners
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways, OurGateway
 from isoline.compile.frontends.gateway.listeners.listeners import Listener, ListenerGroup, parent_of
@@ -34,14 +34,19 @@ class GatewayReporter:
         graph: Graph,
         gateways: Gateways,
         groups: Table[Ref, ListenerGroup],
-        sites: Sites,
+        listener_claims: ListenerClaims,
         routes: Index[tuple[Ref, str], bool],
         closed: ClosedListeners,
     ) -> None:
         self._closed = closed
-        self._gateways, self._groups, self._sites, self._routes = gateways, groups, sites, routes
+        self._gateways, self._groups, self._listener_claims, self._routes = (
+            gateways,
+            groups,
+            listener_claims,
+            routes,
+        )
         self._serving_sets = graph.map(
-            sites.settled,
+            listener_claims.settled,
             lambda ref, settled: sum(owner != ref and _any_serving(each) for owner, each in settled.items()),
         )
 
@@ -62,7 +67,7 @@ class GatewayReporter:
         gateway = self._gateways.ours.get(ref)
         if gateway is None:
             return Report(generation=resource.metadata.generation, findings=syntax_findings(resource))
-        listeners = self._sites.listeners.get(ref) or ()
+        listeners = self._listener_claims.listeners.get(ref) or ()
         serving_sets = 0 if gateway.rejections else self._serving_sets.get(ref) or 0
         certificate = [gateway.client_certificate] if isinstance(gateway.client_certificate, Flaw) else []
         accepted = _gateway_accepted(gateway, listeners, serving_sets)
@@ -90,7 +95,7 @@ class GatewayReporter:
             findings = syntax_findings(resource) + warnings(self._absent_parent(resource))
             return Report(generation=resource.metadata.generation, findings=findings)
         rejections = (*group.rejections, *self._refused_parent(ref, group.gateway))
-        listeners = () if rejections else self._sites.listeners.get(ref) or ()
+        listeners = () if rejections else self._listener_claims.listeners.get(ref) or ()
         if rejections:
             conditions = [failed(type_, rejections) for type_ in ("Accepted", "Programmed")]
         elif _any_serving(listeners):

@@ -70,7 +70,7 @@ class ServiceRoutes:
             for position in range(len(route.spec.rules))
             for rule in self._rules(route, position, notes, bool(rejections))
         ]
-        if notes.are_all_spoilt(route.spec.rules):
+        if notes.are_all_invalid(route.spec.rules):
             rejections += notes.invalid
         return ServiceRoute(
             route=route,
@@ -109,7 +109,7 @@ class ServiceRoutes:
         origin, spec = Origin(route.ref, (*_RULES, position)), route.spec.rules[position]
         calls = enumerate(spec.matches or [GRPCRouteMatch()])
         matches = [grpc_match(origin.at("matches", index), each, notes) for index, each in calls]
-        spoilt = notes.is_spoilt(origin)
+        spoilt = notes.is_invalid(origin)
         shares = () if spoilt else self._shares(origin, spec, notes)
         if spoilt or rejected:
             if not may_be_protected(route, origin, spec):

@@ -9,7 +9,7 @@ from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
 from isoline.api.gateway.shared import GROUP
 from isoline.api.schema.spelling import hint, nearest
 from isoline.compile.findings import Flaw
-from isoline.compile.frontends.gateway.listeners.claims import Sites
+from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.listeners.listeners import Listener, ListenerGroup
 from isoline.compile.intended_names import meant_hostnames
@@ -60,9 +60,18 @@ class Attached(Record, frozen=True):
 
 class Attacher:
     def __init__(
-        self, gateways: Gateways, groups: Table[Ref, ListenerGroup], sites: Sites, references: References
+        self,
+        gateways: Gateways,
+        groups: Table[Ref, ListenerGroup],
+        listener_claims: ListenerClaims,
+        references: References,
     ) -> None:
-        self._gateways, self._groups, self._sites, self._references = gateways, groups, sites, references
+        self._gateways, self._groups, self._listener_claims, self._references = (
+            gateways,
+            groups,
+            listener_claims,
+            references,
+        )
 
     def attach(self, ref: Ref, route: Route) -> Attached:
         route, named = _with_meant_hostnames(route), named_parents(ref, route)
@@ -89,7 +98,7 @@ class Attacher:
         return Attachment(shared(parent), group.gateway, bindings)
 
     def _bind(self, route: Route, origin: Origin, parent: Parent, owner: Ref) -> tuple[Binding, ...] | Flaw:
-        listeners = self._sites.listeners.get(owner)
+        listeners = self._listener_claims.listeners.get(owner)
         if listeners is None:
             return Flaw(origin, "NoMatchingParent", f"{owner} is not attached to its Gateway")
         named = [

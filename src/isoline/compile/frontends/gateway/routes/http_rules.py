@@ -60,23 +60,23 @@ class HttpRules:
         self.offers: list[Offer] = []
         """Of the rules built so far."""
 
-    def build(self, all_spoilt: bool) -> tuple[Rule, ...]:
+    def build(self, all_invalid: bool) -> tuple[Rule, ...]:
         specs: Sequence[RuleSpec] = self._route.spec.rules
-        return tuple(rule for i, spec in enumerate(specs) for rule in self._rules(i, spec, all_spoilt))
+        return tuple(rule for i, spec in enumerate(specs) for rule in self._rules(i, spec, all_invalid))
 
     def _rules(self, position: int, spec: RuleSpec, spoilt: bool) -> Iterator[Rule]:
         origin = Origin(self._route.ref, shared(("spec", "rules", position)))
         matches = self._matches(origin, spec)
         effects, outcomes = NO_EFFECTS, []
-        if not self._notes.is_spoilt(origin):
+        if not self._notes.is_invalid(origin):
             effects = self._filters.read(origin, spec.filters)
             outcomes = self._outcomes(origin, spec, effects, matches)
-        if spoilt or self._notes.is_spoilt(origin):
+        if spoilt or self._notes.is_invalid(origin):
             if not (may_be_protected(self._route, origin, spec) or origin in self._notes.protected):
                 return
             # Dropped, it would leave its requests to a broader rule.
             effects, outcomes = NO_EFFECTS, [self._closed(origin, spec)]
-        name = None if self._notes.is_spoilt(origin.at("name")) else spec.name
+        name = None if self._notes.is_invalid(origin.at("name")) else spec.name
         if effects.policies.local_limits or any(each.policies.local_limits for each in outcomes):
             identity = origin.ref, name or sorted({repr(match) for match, _ in matches})
             effects = replace(effects, policies=for_rule(effects.policies, identity))

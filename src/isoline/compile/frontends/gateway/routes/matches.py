@@ -60,7 +60,7 @@ def grpc_match(origin: Origin, spec: GRPCRouteMatch, notes: Notes) -> tuple[Matc
 
 
 def _path(origin: Origin, path: HTTPPathMatch, notes: Notes) -> tuple[PathKind, str]:
-    if notes.is_spoilt(origin):
+    if notes.is_invalid(origin):
         return _meant(path)
     if path.type == "RegularExpression":
         valid = _check_regex(origin.at("value"), path.value, notes)
@@ -79,12 +79,12 @@ def _meant(path: HTTPPathMatch) -> tuple[PathKind, str]:
 
 
 def _readable(origin: Origin, spec: GRPCMethodMatch, notes: Notes) -> GRPCMethodMatch:
-    if notes.is_spoilt(origin.at("type")):
+    if notes.is_invalid(origin.at("type")):
         return GRPCMethodMatch()
     return GRPCMethodMatch(
         type=spec.type,
-        service=None if notes.is_spoilt(origin.at("service")) else spec.service,
-        method=None if notes.is_spoilt(origin.at("method")) else spec.method,
+        service=None if notes.is_invalid(origin.at("service")) else spec.service,
+        method=None if notes.is_invalid(origin.at("method")) else spec.method,
     )
 
 
@@ -136,9 +136,9 @@ def _values(
         kind = ValueKind.EXACT if spec.type == "Exact" else ValueKind.REGEX
         name, here = canonical(spec.name), origin.at(position)
         # Of equivalent names the first counts.
-        if name in by_name or notes.is_spoilt(here.at("name")) or not is_token(name):
+        if name in by_name or notes.is_invalid(here.at("name")) or not is_token(name):
             continue
-        usable = not notes.is_spoilt(here) and (
+        usable = not notes.is_invalid(here) and (
             kind is ValueKind.EXACT or _check_regex(here.at("value"), spec.value, notes)
         )
         by_name[name] = (

@@ -27,7 +27,7 @@ from isoline.compile.frontends.gateway.routes.routes import Build, BuiltRoute
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.incremental import Index
-from isoline.model.gateways import Shadow
+from isoline.model.gateways import Conflict
 from isoline.model.record import shared
 from isoline.model.reports import Condition, Parent, ParentReport, RouteReport
 
@@ -38,19 +38,19 @@ _ALL_WELL = (_ACCEPTED, _RESOLVED)
 
 
 class RouteReporter:
-    def __init__(self, objects: Objects, shadows: Index[Ref, tuple[Shadow, ...]]) -> None:
-        self._objects, self._shadows = objects, shadows
+    def __init__(self, objects: Objects, conflicts: Index[Ref, tuple[Conflict, ...]]) -> None:
+        self._objects, self._conflicts = objects, conflicts
 
     def report(self, ref: Ref, built: BuiltRoute) -> RouteReport:
         route = built.route
-        by_host = self._shadows.get(ref) or {}
+        by_host = self._conflicts.get(ref) or {}
         shadowed = {
             gateway: sorted(
                 {
                     _shadowed(each)
-                    for key, shadows in by_host.items()
+                    for key, conflicts in by_host.items()
                     if key.port.gateway == gateway
-                    for each in shadows
+                    for each in conflicts
                 },
                 key=str,
             )
@@ -111,8 +111,8 @@ def _joined(first: ParentReport, other: ParentReport) -> ParentReport:
     )
 
 
-def _shadowed(shadow: Shadow) -> Flaw:
-    return Flaw(shadow.loser, "UnsupportedValue" if shadow.is_error else _SHADOWED, shadow.message)
+def _shadowed(conflict: Conflict) -> Flaw:
+    return Flaw(conflict.loser, "UnsupportedValue" if conflict.is_error else _SHADOWED, conflict.message)
 
 
 def _conditions(

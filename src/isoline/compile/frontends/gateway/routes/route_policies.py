@@ -35,7 +35,7 @@ from isoline.compile.policies.addresses import address_filters
 from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.balancing import health_check, request_balancing, slow_start
 from isoline.compile.policies.cors import cors
-from isoline.compile.policies.external_services import authorization_server, global_limit, token_check
+from isoline.compile.policies.external_services import authorization_server, global_limit, jwt_authn
 from isoline.compile.policies.faults import PolicyError, Remarks
 from isoline.compile.policies.headers import cookie_changes
 from isoline.compile.policies.transcodings import Transcodings
@@ -43,10 +43,10 @@ from isoline.compile.resolve.reference_grants import References, kind_name
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
 from isoline.incremental import Graph
-from isoline.model.policies import Authorization, Policies, TokenCheck
+from isoline.model.policies import Authorization, JwtAuthn, Policies
 from isoline.model.record import Origin
 from isoline.model.reports import ConditionsReport
-from isoline.model.upstreams import Ejection, Limits
+from isoline.model.upstreams import Limits, OutlierDetection
 
 _CLOSED = Effects(closed=True)
 _INVALID = "Invalid"
@@ -132,13 +132,13 @@ class RoutePolicies:
         limit = (spec.rate_limit_policy or RateLimitPolicy()).local
         policies = Policies(
             address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy),
-            tuple(self._token_checks(origin, spec)),
+            tuple(self._jwt_authns(origin, spec)),
             rate_limits.local_limits(origin.at("rateLimitPolicy", "local"), limit, remarks),
         )
         checks = tuple(self._authorizations(origin.at("authorization"), spec.authorization))
         return Effects(authorizations=checks, policies=policies)
 
-    def _token_checks(self, origin: Origin, spec: RoutePolicySpec) -> Iterator[TokenCheck]:
+    def _jwt_authns(self, origin: Origin, spec: RoutePolicySpec) -> Iterator[JwtAuthn]:
         providers, policy = spec.jwt_providers, spec.jwt_verification_policy
         here, required = origin.at("jwtVerificationPolicy"), policy.require if policy else ""
         if policy and policy.disabled:
@@ -151,7 +151,7 @@ class RoutePolicies:
             if (each.name == required if required else each.default or len(providers) == 1)
         ]
         if len(chosen) == 1:
-            yield token_check(origin.at("jwtProviders", chosen[0]), providers[chosen[0]], self._shared)
+            yield jwt_authn(origin.at("jwtProviders", chosen[0]), providers[chosen[0]], self._shared)
         elif required:
             raise PolicyError(here.at("require"), _INVALID, "must name exactly one of jwtProviders")
         elif providers:
@@ -206,13 +206,15 @@ def _endpoints(origin: Origin, spec: RoutePolicySpec, remarks: Remarks) -> Effec
         "balancing": spec.load_balancer_policy and balancing,
         "slow_start": slow_start(origin.at("slowStartPolicy"), spec.slow_start_policy, balancing),
         "health_check": check,
-        "ejection": _ejection(origin.at("outlierDetectionPolicy"), spec.outlier_detection_policy),
+        "outlier_detection": _outlier_detection(
+            origin.at("outlierDetectionPolicy"), spec.outlier_detection_policy
+        ),
         "limits": breakers and Limits(*astuple(breakers)),
     }
     return Effects(tuning=tuple(each for each in settings.items() if each[1]), hash_keys=keys)
 
 
-def _ejection(origin: Origin, policy: OutlierDetectionPolicy | None) -> Ejection | None:
+def _outlier_detection(origin: Origin, policy: OutlierDetectionPolicy | None) -> OutlierDetection | None:
     if policy is None:
         return None
     times = {
@@ -224,7 +226,7 @@ def _ejection(origin: Origin, policy: OutlierDetectionPolicy | None) -> Ejection
         if not seconds(text):
             raise PolicyError(origin.at(field), _INVALID, "must be more than 0")
     interval, shortest, longest = (seconds(text) or 0 for text in times.values())
-    return Ejection(
+    return OutlierDetection(
         policy.consecutive_server_errors,
         interval,
         shortest,

@@ -96,7 +96,7 @@ class Routes:
         self.built = graph.map(self._attached, self._build_all)
         graph.group(self.built, _rule_claims, into=claims.rules)
         graph.group(self.built, _stream_claims, into=claims.streams)
-        graph.group(self._coverages, self._covered, into=foreign.covered)
+        graph.group(self._coverages, self._covered, into=foreign.with_host_policy)
         self.by_listener = graph.group(self.built, _by_listener)
         """By the listener's owner and name: the routes that it accepted."""
         self.users = graph.group(self.built, _by_used_object)
@@ -156,7 +156,7 @@ class Routes:
         streams: dict[bool, Stream | None] = {}
         if isinstance(route, HTTPRoute | GRPCRoute):
             reader = HttpRules(route, self._backends, self._policies, notes)
-            rules, offers = reader.build(all_spoilt=bool(rejections)), reader.offers
+            rules, offers = reader.build(all_invalid=bool(rejections)), reader.offers
             if within and attachment:
                 size = delegated_size(rules, within, attachment.bindings, route.spec.hostnames)
                 if size > room:
@@ -174,7 +174,7 @@ class Routes:
             streams = {}  # Its closed rules still answer, wherever it attaches.
         elif attachment and attachment.refusal:
             rejections = [attachment.refusal]
-        elif notes.are_all_spoilt(route.spec.rules):
+        elif notes.are_all_invalid(route.spec.rules):
             rejections = notes.invalid  # Its closed rules still answer.
         return Build(
             attachment=attachment,

@@ -18,7 +18,7 @@ def build_stream(
     references = [
         (rules.at(i, "backendRefs", j), reference)
         for i, rule in enumerate(route.spec.rules)
-        if not notes.is_spoilt(rules.at(i))
+        if not notes.is_invalid(rules.at(i))
         for j, reference in enumerate(rule.backend_refs)
     ]
     shares = []
