@@ -1,12 +1,21 @@
 """What is wrong with an object, in a form that serves both its status and `isoline check`."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Self
+
+from msgspec.structs import replace
 
 from isoline.api.schema.resource import Problem, ProblemKind, Resource
 from isoline.api.schema.spelling import hint
-from isoline.identity import FieldPath, Ref, format_field
-from isoline.model.record import Origin, Record
-from isoline.model.reports import UNSUPPORTED, Condition, Finding, Severity
+from isoline.identity import FieldPath, Ref
+from isoline.model.record import Origin
+from isoline.model.reports import UNSUPPORTED, Condition, Finding, Severity, distinct
+
+IGNORED_FIELD = "SpecError/IgnoredField"
+"""Reasons for Contour's kinds are `Type/Reason`, as HTTPProxy's status has them."""
 
 _MESSAGE_LIMIT = 4096
 
@@ -17,32 +26,53 @@ _GUARDS = frozenset(
 )
 
 
-class Flaw(Record, frozen=True):
-    origin: Origin
-    reason: str
-    message: str
-    missing: Ref | None = None
+class PolicyError(Exception):
+    """Something cannot be built. The code that catches this decides how much of the object is invalid."""
 
-    def __str__(self) -> str:
-        return f"{format_field(self.origin.field)}: {self.message}".removeprefix(": ")
+    def __init__(self, origin: Origin, reason: str, message: str, missing: Ref | None = None) -> None:
+        super().__init__(message)
+        self.finding = Finding(origin, reason, message, missing)
 
-    def finding(self, severity: Severity = Severity.ERROR) -> Finding:
-        return Finding(severity, self.origin, self.message, self.missing, self.reason)
+    @classmethod
+    def of(cls, finding: Finding, reason: str) -> Self:
+        return cls(finding.origin, reason, finding.message, finding.missing)
 
 
-def failed(type_: str, flaws: Sequence[Flaw], status: bool = False) -> Condition:
-    return Condition(type_, status, flaws[0].reason, summary(flaws))
+@dataclass(slots=True)
+class Findings:
+    """Collects errors and warnings while an object is compiled."""
+
+    errors: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+
+    def fail(self, origin: Origin, reason: str, message: str, missing: Ref | None = None) -> None:
+        self.errors.append(Finding(origin, reason, message, missing))
+
+    def warn(self, origin: Origin, reason: str, message: str) -> None:
+        self.warnings.append(Finding(origin, reason, message, severity=Severity.WARNING))
+
+    @contextlib.contextmanager
+    def catching(self) -> Iterator[None]:
+        """Ends the block at a PolicyError, and records the error."""
+        try:
+            yield
+        except PolicyError as error:
+            self.errors.append(error.finding)
+
+
+def failed(type_: str, findings: Sequence[Finding], status: bool = False) -> Condition:
+    return Condition(type_, status, findings[0].reason, summary(findings))
 
 
 def passed(type_: str, message: str) -> Condition:
     return Condition(type_, True, type_, message)
 
 
-def verdict(type_: str, flaws: Sequence[Flaw], otherwise: str) -> Condition:
-    return failed(type_, flaws) if flaws else passed(type_, otherwise)
+def verdict(type_: str, findings: Sequence[Finding], otherwise: str) -> Condition:
+    return failed(type_, findings) if findings else passed(type_, otherwise)
 
 
-def resolved_refs(unresolved: Sequence[Flaw]) -> Condition:
+def resolved_refs(unresolved: Sequence[Finding]) -> Condition:
     return verdict("ResolvedRefs", unresolved, "All references are resolved")
 
 
@@ -51,48 +81,47 @@ def summary(parts: Iterable[object]) -> str:
     return text if len(text) <= _MESSAGE_LIMIT else f"{text[: _MESSAGE_LIMIT - 3]}..."
 
 
-def errors(*groups: Iterable[Flaw]) -> tuple[Finding, ...]:
-    return tuple(dict.fromkeys(flaw.finding() for group in groups for flaw in group))
+def errors(*groups: Iterable[Finding]) -> tuple[Finding, ...]:
+    return distinct(chain(*groups))
 
 
-def warnings(*groups: Iterable[Flaw]) -> tuple[Finding, ...]:
-    return tuple(dict.fromkeys(flaw.finding(Severity.WARNING) for group in groups for flaw in group))
+def warnings(*groups: Iterable[Finding]) -> tuple[Finding, ...]:
+    return distinct(replace(each, severity=Severity.WARNING) for each in chain(*groups))
 
 
-def is_under(field: FieldPath, prefix: FieldPath) -> bool:
-    return field[: len(prefix)] == prefix
+def is_under(path: FieldPath, prefix: FieldPath) -> bool:
+    return path[: len(prefix)] == prefix
 
 
-def is_within_item(field: FieldPath, items: FieldPath) -> bool:
-    return len(field) > len(items) and is_under(field, items)
+def is_within_item(path: FieldPath, items: FieldPath) -> bool:
+    return len(path) > len(items) and is_under(path, items)
 
 
-def blockers(resource: Resource, reason: str = "Invalid") -> list[Flaw]:
+def blockers(resource: Resource, reason: str = "Invalid") -> list[Finding]:
     """The problems that make the part of the object that they are in unusable."""
-    return [problem_flaw(resource, problem, reason) for problem in resource.problems if _blocks(problem)]
+    return [problem_finding(resource, problem, reason) for problem in resource.problems if _blocks(problem)]
 
 
 def syntax_findings(resource: Resource) -> tuple[Finding, ...]:
-    return tuple(
-        problem_flaw(resource, problem, "").finding(
-            Severity.WARNING if problem.kind is ProblemKind.DUPLICATE_KEY else Severity.ERROR
-        )
-        for problem in resource.problems
-    )
+    return tuple(problem_finding(resource, problem, "") for problem in resource.problems)
 
 
-def unsupported(resource: Resource, ignored: Iterable[Flaw] = ()) -> Iterator[Condition]:
+def unsupported(resource: Resource, ignored: Iterable[Finding] = ()) -> Iterator[Condition]:
     """The condition that names what we do not implement, if there is any such thing."""
     reasons = {ProblemKind.UNKNOWN_FIELD: "UnknownField", ProblemKind.UNKNOWN_VALUE: "UnknownValue"}
     unknown = [
-        problem_flaw(resource, each, reasons[each.kind]) for each in resource.problems if each.kind in reasons
+        problem_finding(resource, each, reasons[each.kind])
+        for each in resource.problems
+        if each.kind in reasons
     ]
-    if flaws := [*unknown, *ignored]:
-        yield failed(UNSUPPORTED, flaws, status=True)
+    if findings := [*unknown, *ignored]:
+        yield failed(UNSUPPORTED, findings, status=True)
 
 
-def problem_flaw(resource: Resource, problem: Problem, reason: str) -> Flaw:
-    return Flaw(Origin(resource.ref, problem.field), reason, problem.message + hint(problem.suggestion))
+def problem_finding(resource: Resource, problem: Problem, reason: str) -> Finding:
+    severity = Severity.WARNING if problem.kind is ProblemKind.DUPLICATE_KEY else Severity.ERROR
+    message = problem.message + hint(problem.suggestion)
+    return Finding(Origin(resource.ref, problem.field), reason, message, severity=severity)
 
 
 def _blocks(problem: Problem) -> bool:

@@ -37,7 +37,9 @@ class Objects:
 
 
 def _by_service(ref: Ref, endpoint_slice: EndpointSlice) -> Iterator[tuple[Ref, EndpointSlice]]:
-    readable = all(is_within_item(flaw.origin.field, ("endpoints",)) for flaw in blockers(endpoint_slice))
+    readable = all(
+        is_within_item(finding.origin.field, ("endpoints",)) for finding in blockers(endpoint_slice)
+    )
     if endpoint_slice.service_name and readable and endpoint_slice.address_type != "FQDN":
         yield Ref(Service.kind, ref.namespace, endpoint_slice.service_name), endpoint_slice
 

@@ -4,42 +4,48 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from isoline.api.schema.resource import ProblemKind, Resource
-from isoline.compile.findings import Flaw, errors, summary, syntax_findings, unsupported, warnings
-from isoline.compile.policies.faults import Remarks
+from isoline.compile.findings import (
+    Findings,
+    errors,
+    problem_finding,
+    summary,
+    syntax_findings,
+    unsupported,
+    warnings,
+)
 from isoline.identity import Ref
-from isoline.model.record import Origin
-from isoline.model.reports import Detail, ValidityReport
+from isoline.model.reports import Detail, Finding, ValidityReport, distinct
 
 R = TypeVar("R", bound=ValidityReport)
 
-SCHEMA_FLAW = "SpecError/FieldNotValid"
+FIELD_NOT_VALID = "SpecError/FieldNotValid"
 _MOST_DETAILS = 64
 
 
-def schema_flaws(resource: Resource) -> list[Flaw]:
+def schema_errors(resource: Resource) -> list[Finding]:
     """What an API server would have refused. An unknown field counts, since it may be a protection."""
     return [
-        Flaw(Origin(resource.ref, problem.field), SCHEMA_FLAW, finding.message)
-        for problem, finding in zip(resource.problems, syntax_findings(resource), strict=True)
+        problem_finding(resource, problem, FIELD_NOT_VALID)
+        for problem in resource.problems
         if problem.kind is not ProblemKind.DUPLICATE_KEY
     ]
 
 
-def validity(kind: type[R], resource: Resource, gateway: Ref, remarks: Remarks) -> R:
+def validity(kind: type[R], resource: Resource, gateway: Ref, findings: Findings) -> R:
     syntax = syntax_findings(resource)
     told = {(each.origin, each.message) for each in syntax}
-    others = (*errors(remarks.errors), *warnings(remarks.warnings))
-    findings = (*syntax, *(each for each in others if (each.origin, each.message) not in told))
+    others = (*errors(findings.errors), *warnings(findings.warnings))
+    merged = (*syntax, *(each for each in others if (each.origin, each.message) not in told))
     return kind(
         gateway,
-        _details(remarks.errors),
-        _details(remarks.warnings),
+        _details(findings.errors),
+        _details(findings.warnings),
         tuple(unsupported(resource)),
         generation=resource.metadata.generation,
-        findings=tuple(dict.fromkeys(findings)),
+        findings=distinct(merged),
     )
 
 
-def _details(flaws: Iterable[Flaw]) -> tuple[Detail, ...]:
-    details = (Detail(*flaw.reason.partition("/")[::2], summary([flaw])) for flaw in flaws)
+def _details(findings: Iterable[Finding]) -> tuple[Detail, ...]:
+    details = (Detail(*finding.reason.partition("/")[::2], summary([finding])) for finding in findings)
     return tuple(dict.fromkeys(details))[:_MOST_DETAILS]

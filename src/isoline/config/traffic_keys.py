@@ -16,7 +16,7 @@ from isoline.api.contour.security import (
 from isoline.api.isoline.extension_policies import AccessLogPolicy, HeaderName, Text
 from isoline.api.schema.declarations import EMPTY, Fault, FrozenMap, OneOf, Pattern, Range, Record, Rule
 from isoline.api.schema.names import LABEL, SUBDOMAIN, DNSLabel, DNSName, ip_version
-from isoline.compile.policies.faults import PolicyError
+from isoline.compile.findings import PolicyError
 from isoline.compile.policies.headers import global_changes
 from isoline.config.edge_keys import (
     ClusterKeys,
@@ -62,9 +62,9 @@ class HeaderKeys(Record, frozen=True, kw_only=True):
         try:
             global_changes(self.as_policy(), {})
         except PolicyError as error:
-            field = error.flaw.origin.field
+            field = error.finding.origin.field
             is_of_entry = field[0] == "set" and len(field) > 1
-            yield ("set", list(self.set)[int(field[1])]) if is_of_entry else field, error.flaw.message
+            yield ("set", list(self.set)[int(field[1])]) if is_of_entry else field, error.finding.message
 
 
 class PolicyKeys(Record, frozen=True, kw_only=True):

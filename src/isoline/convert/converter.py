@@ -30,7 +30,7 @@ from isoline.convert.tolerance import changes_only_the_port, harm
 from isoline.identity import Ref, format_field
 from isoline.model.matching.hostnames import covers
 from isoline.model.record import Origin
-from isoline.model.reports import Finding
+from isoline.model.reports import Finding, distinct
 from isoline.model.tables import Model
 
 
@@ -192,7 +192,7 @@ class _Converter:
             reasons = [each for name in sorted(sources.hosts_of[ref]) for each in self._reasons.get(name, ())]
             if not (reasons := reasons or list(sources.findings(ref))):
                 reasons = [remark(Origin(ref), "is of a class that is not ours; see --all-classes")]
-            kept[ref] = list(dict.fromkeys(reasons))
+            kept[ref] = list(distinct(reasons))
         remarks = [each for ref in replaced for each in sources.losses(ref)]
         remarks += (each for made in self._plans.values() for each in made.remarks)
         return Conversion(

@@ -1,7 +1,7 @@
 """How a conversion gives up on a host, or says what it leaves out."""
 
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, Severity
+from isoline.model.reports import Finding, warning
 
 
 class UnconvertibleError(Exception):
@@ -13,4 +13,4 @@ class UnconvertibleError(Exception):
 
 
 def remark(origin: Origin, message: str) -> Finding:
-    return Finding(Severity.WARNING, origin, message)
+    return warning(origin, message)

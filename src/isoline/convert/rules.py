@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.compile.default_gateway.precedence import rank
+from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS, read_conditions
 from isoline.compile.frontends.httpproxy.schema import Mistakes
-from isoline.compile.policies.faults import Remarks
 from isoline.convert.actions import Draft, answering, draft
 from isoline.convert.backends import Backends
 from isoline.convert.manifests import Document, only_namespaces
@@ -100,7 +100,7 @@ class RuleWriter:
             reached = set(self._sources.reach(root.ref, include))
             if any(each.namespace != root.metadata.namespace for each in reached):
                 origin = Origin(root.ref, ("spec", "includes", position))
-                read = read_conditions(origin, include.conditions, Mistakes.of(root), Remarks())
+                read = read_conditions(origin, include.conditions, Mistakes.of(root), Findings())
                 match = replace(NO_CONDITIONS.then(read).match(), one_label_of=rules[0].match.one_label_of)
                 parents.append((Rule(origin, match, Respond(404), rank(match, -position, 0)), reached))
         waiting = [rule for rule in rules if rule.action != TO_HTTPS]

@@ -1,10 +1,9 @@
 """What the compiler has to say about each object."""
 
 import enum
+from collections.abc import Iterable
 
-from msgspec.structs import astuple
-
-from isoline.identity import Ref
+from isoline.identity import Ref, format_field
 from isoline.model.record import Origin, Record
 
 READY = "isoline.dev/Ready"
@@ -16,23 +15,32 @@ class Severity(enum.StrEnum):
     WARNING = "warning"
 
 
-class Finding(Record, frozen=True, eq=False):
-    severity: Severity
+class Finding(Record, frozen=True):
+    """An error or a warning about one field of one object."""
+
     origin: Origin
+    reason: str
+    """As in a status condition. Empty for a finding that no status shows."""
     message: str
     missing: Ref | None = None
     """An object that was named and not found, so that a similar name can be suggested."""
-    reason: str = ""
-    """As in status. One fault can have several, so findings that differ in it alone are equal."""
+    severity: Severity = Severity.ERROR
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Finding) and astuple(self)[:-1] == astuple(other)[:-1]
+    def __str__(self) -> str:
+        return f"{format_field(self.origin.field)}: {self.message}".removeprefix(": ")
 
-    def __ne__(self, other: object) -> bool:
-        return not self == other
 
-    def __hash__(self) -> int:
-        return hash((self.origin, self.message))
+def warning(origin: Origin, message: str, missing: Ref | None = None) -> Finding:
+    """A warning that no status shows."""
+    return Finding(origin, "", message, missing, Severity.WARNING)
+
+
+def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Without repeats. Status can give one fault several reasons, but a person is told of it once."""
+    first: dict[object, Finding] = {}
+    for each in findings:
+        first.setdefault((each.origin, each.message, each.missing, each.severity), each)
+    return tuple(first.values())
 
 
 class Condition(Record, frozen=True):

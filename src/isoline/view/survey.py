@@ -24,6 +24,7 @@ from isoline.model.reports import (
     Report,
     RouteReport,
     Severity,
+    distinct,
 )
 from isoline.model.rules import Forward, Rule
 from isoline.model.upstreams import Upstream
@@ -210,7 +211,7 @@ class Survey:
         for gateway, refused in self._refusals:
             message = f"Envoy refuses {refused.what}: {refused.message}"
             for owner in refused.owners or (gateway,):
-                self._findings.append(Finding(Severity.ERROR, Origin(owner), message))
+                self._findings.append(Finding(Origin(owner), "", message))
                 if node := self._routes.get(owner) or self.topology.gateways.get(owner):
                     node.suffer(Health.ERROR, message)
 
@@ -242,7 +243,7 @@ class Survey:
             for node in self._backends.values()
             if node.note == _NO_ENDPOINT
         ]
-        findings = list(dict.fromkeys(self._findings))
+        findings = distinct(self._findings)
         for start in range(0, len(findings), _FINDINGS_PER_STEP):
             problems += self._scene.problems_of(findings[start : start + _FINDINGS_PER_STEP])
             yield

@@ -12,7 +12,7 @@ from isoline.identity import Ref
 from isoline.model.gateways import ConflictKind, Host, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST, covers
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Finding, GatewayReport, Severity
+from isoline.model.reports import Finding, GatewayReport, Severity, warning
 from isoline.model.rules import Rule
 from isoline.model.tables import Model
 from isoline.model.upstreams import Upstream
@@ -139,7 +139,7 @@ def left_out(
         if not any(_is_inside(finding, origin) for origin in serving.get(ref, ()))
     )
     foreign = (
-        Finding(Severity.WARNING, Origin(ref), _NOT_OURS)
+        warning(Origin(ref), _NOT_OURS)
         for ref in sorted(ref for ref in others if _asks_for(hostname, hostnames_of(ref)))
     )
     return tuple(itertools.islice(itertools.chain(found, foreign), _SHOWN))

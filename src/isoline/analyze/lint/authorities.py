@@ -9,7 +9,7 @@ from cryptography.x509.oid import ExtensionOID
 from isoline.model.certificates import x509
 from isoline.model.gateways import HostKey
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, Severity
+from isoline.model.reports import Finding, warning
 from isoline.model.tables import Model
 
 _MAY_BE_CRITICAL = {ExtensionOID.ISSUING_DISTRIBUTION_POINT, ExtensionOID.AUTHORITY_KEY_IDENTIFIER}
@@ -29,7 +29,7 @@ def doubtful_authorities(model: Model, now: datetime) -> Iterator[Finding]:
         if upstream.tls and upstream.tls.verified and upstream.tls.authorities:
             for doubt in doubts(upstream.tls.authorities, False):
                 found[Origin(upstream.service), f"TLS to this backend fails, because {doubt}"] = None
-    return (Finding(Severity.WARNING, origin, message) for origin, message in found)
+    return (warning(origin, message) for origin, message in found)
 
 
 def _owner(model: Model, key: HostKey) -> Origin:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from isoline.analyze.simulate.features import upstream_name
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, Severity
+from isoline.model.reports import Finding, warning
 from isoline.model.tables import Model
 from isoline.model.upstreams import Upstream
 
@@ -21,7 +21,7 @@ def unverified_backends(model: Model) -> Iterator[Finding]:
     for origin, server in dict.fromkeys((origin, _server(upstream)) for origin, upstream in unverified):
         if fix := _FIXES.get(origin.ref.kind):
             message = f"TLS to {server} is unverified, so any certificate is accepted: {fix}"
-            yield Finding(Severity.WARNING, origin, message)
+            yield warning(origin, message)
 
 
 def _uses(model: Model) -> Iterator[tuple[Origin, Upstream]]:

@@ -12,7 +12,7 @@ from isoline.model.certificates import x509
 from isoline.model.gateways import HostKey, Termination
 from isoline.model.matching import hostnames
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, Severity
+from isoline.model.reports import Finding, warning
 from isoline.model.tables import Model
 
 NEAR_EXPIRY = timedelta(days=30)
@@ -99,4 +99,4 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _warning(secret: Ref, message: str) -> Finding:
-    return Finding(Severity.WARNING, Origin(secret, ("data", "tls.crt")), message)
+    return warning(Origin(secret, ("data", "tls.crt")), message)

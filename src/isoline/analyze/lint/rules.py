@@ -13,7 +13,7 @@ from isoline.analyze.simulate.matching import compiled, conditions, passes
 from isoline.identity import format_field
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, RouteReport, Severity
+from isoline.model.reports import Finding, RouteReport, warning
 from isoline.model.rules import WHOLE, Respond, Rule
 from isoline.model.tables import Model
 
@@ -34,7 +34,7 @@ def unreachable_rules(model: Model) -> Iterator[Finding]:
                 causes[rule.origin] = cause
     for origin, cause in causes.items():
         if cause:
-            yield Finding(Severity.WARNING, origin, f"can never match: {cause}")
+            yield warning(origin, f"can never match: {cause}")
     yield from _isolated_routes(model, causes)
 
 
@@ -54,7 +54,7 @@ def _isolated_routes(model: Model, served: dict[Origin, str | None]) -> Iterator
             message = (
                 "can never match: each belongs to a narrower listener, to which the route is not attached"
             )
-            yield Finding(Severity.WARNING, Origin(ref, ("spec", "hostnames")), message)
+            yield warning(Origin(ref, ("spec", "hostnames")), message)
 
 
 def _judged(rules: Sequence[Rule]) -> Iterator[tuple[Rule, str | None]]:

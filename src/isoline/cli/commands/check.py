@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from isoline.analyze.lint.backends import unverified_backends
 from isoline.analyze.lint.certificates import doubtful_certificates
@@ -22,7 +23,7 @@ from isoline.incremental import Graph
 from isoline.local.output import ci_formats, diagnostics
 from isoline.local.output.diagnostics import Diagnostic
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, Severity
+from isoline.model.reports import Finding, Severity, warning
 from isoline.model.tables import Model
 from isoline.status.document import status_of
 
@@ -65,7 +66,7 @@ def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: 
             found = set(_findings(model, resources, given.base.settings))
             if any(model.proxies.items()):  # Files that serve nothing are a part of something larger.
                 found.update(Unused(resources, given.base.settings.contour).findings(graph, objects, model))
-            return found
+            return {replace(each, reason="") for each in found}  # A changed reason is no new finding.
 
         # What is already wrong in a cluster is not the files' doing.
         known = findings_with(given.base.resources) if paths else set()
@@ -127,7 +128,7 @@ def _absent_classes(resources: Mapping[Ref, Resource]) -> Iterator[Finding]:
             if class_ref not in resources:
                 origin = Origin(ref, ("spec", "gatewayClassName"))
                 message = f"no controller serves it, since {class_ref} does not exist"
-                yield Finding(Severity.WARNING, origin, message, class_ref)
+                yield warning(origin, message, class_ref)
 
 
 def _statuses(model: Model, objects: Objects) -> Iterator[dict[str, Any]]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from isoline.api.contour.security import IPFilterPolicy
-from isoline.compile.policies.faults import PolicyError
+from isoline.compile.findings import PolicyError
 from isoline.model.policies import AddressFilter, Network
 from isoline.model.record import Origin
 

@@ -1,8 +1,8 @@
 """Answers that the proxy gives itself, and the redirects that it follows itself."""
 
 from isoline.api.contour.policies import DirectResponsePolicy, InternalRedirectPolicy, RequestRedirectPolicy
+from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import as_path
-from isoline.compile.policies.faults import PolicyError
 from isoline.model.record import Origin
 from isoline.model.rules import InternalRedirects, PathChange, Redirect, Respond, SchemeChange
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from isoline.api.contour.security import AuthorizationServer, HeaderNameMatch, HTTPAuthorizationSettings
+from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import as_path
-from isoline.compile.policies.faults import PolicyError
 from isoline.compile.policies.timeouts import timeout
 from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.policies import Authorization

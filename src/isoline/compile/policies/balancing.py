@@ -9,8 +9,8 @@ from isoline.api.contour.policies import (
     SlowStartPolicy,
     TCPHealthCheckPolicy,
 )
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.http_text import as_path, is_token
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.timeouts import timeout
 from isoline.model.record import Origin
 from isoline.model.rules import HashKey, HashSource
@@ -29,30 +29,30 @@ _BAD_SLOW_START = "ServiceError/SlowStartInvalid"
 
 
 def request_balancing(
-    origin: Origin, policy: LoadBalancerPolicy | None, remarks: Remarks
+    origin: Origin, policy: LoadBalancerPolicy | None, findings: Findings
 ) -> tuple[Balancing, tuple[HashKey, ...]]:
     if policy and policy.strategy == "Cookie":
         return Balancing.HASH, (_AFFINITY_COOKIE,)
     if not policy or policy.strategy != "RequestHash":
-        return connection_balancing(origin, policy, IGNORED_FIELD, remarks), ()
+        return connection_balancing(origin, policy, IGNORED_FIELD, findings), ()
     keys: dict[tuple[HashSource, str], HashKey] = {}
     for position, each in enumerate(policy.request_hash_policies):
         key = _hash_key(each)
         if key is None or keys.setdefault((key.source, key.name), key) is not key:
             message = "is ignored: it must name exactly one source, and one that no earlier entry names"
-            remarks.warn(origin.at("requestHashPolicies", position), IGNORED_FIELD, message)
+            findings.warn(origin.at("requestHashPolicies", position), IGNORED_FIELD, message)
     if not keys:
-        remarks.warn(origin.at("strategy"), IGNORED_FIELD, "is ignored, because there is nothing to hash")
+        findings.warn(origin.at("strategy"), IGNORED_FIELD, "is ignored, because there is nothing to hash")
     return Balancing.HASH if keys else Balancing.ROUND_ROBIN, tuple(keys.values())
 
 
 def connection_balancing(
-    origin: Origin, policy: LoadBalancerPolicy | None, warning: str, remarks: Remarks
+    origin: Origin, policy: LoadBalancerPolicy | None, warning: str, findings: Findings
 ) -> Balancing:
     """For where there is no request to hash."""
     strategy = policy.strategy if policy else ""
     if strategy not in _STRATEGIES:
-        remarks.warn(
+        findings.warn(
             origin.at("strategy"), warning, f"{strategy!r:.80} cannot be used here; using RoundRobin"
         )
     return _STRATEGIES.get(strategy, Balancing.ROUND_ROBIN)

@@ -4,7 +4,7 @@ import re
 
 from isoline.api.contour.security import CORSPolicy
 from isoline.api.schema.duration import parse_duration
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.regexes import regex_error
 from isoline.model.policies import Cors
 from isoline.model.record import Origin
@@ -14,7 +14,7 @@ _ORIGIN = re.compile(r"[a-z][-+.a-z0-9]*://(?:[-\w.~!$&'()*+,;=]+|\[[0-9a-fA-F:.
 """What reads as a URL with no path, and so is not taken for a regex."""
 
 
-def cors(origin: Origin, policy: CORSPolicy | None, remarks: Remarks) -> Cors | None:
+def cors(origin: Origin, policy: CORSPolicy | None, findings: Findings) -> Cors | None:
     if policy is None:
         return None
     origins, patterns = [], []
@@ -24,7 +24,7 @@ def cors(origin: Origin, policy: CORSPolicy | None, remarks: Remarks) -> Cors | 
             origins.append(text)
         elif _ORIGIN.fullmatch(text):
             message = r"is compared as it stands, and matches no origin; write a regex such as https://.*\.example\.com"
-            remarks.warn(here, IGNORED_FIELD, message)
+            findings.warn(here, IGNORED_FIELD, message)
         elif error := regex_error(text):
             raise PolicyError(here, _INVALID, error)
         else:

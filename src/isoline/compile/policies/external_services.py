@@ -7,9 +7,8 @@ from urllib.parse import urlsplit
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.security import AuthorizationServer, JWTProvider, LocalJWKS, RemoteJWKS
 from isoline.api.kubernetes.core import Secret
-from isoline.compile.findings import Flaw
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.policies.authorization import authorization
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.key_sets import usable_keys
 from isoline.compile.policies.rate_limits import BAD_ROUTE_LIMIT, Descriptors
 from isoline.compile.policies.timeouts import timeout
@@ -18,6 +17,7 @@ from isoline.compile.resolve.upstream_validation import verified
 from isoline.identity import Ref
 from isoline.model.policies import Authorization, GlobalLimit, JwtAuthn, LimitService, LocalKeys, RemoteKeys
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
 
 _JWT = "JWTVerificationError/"
@@ -47,19 +47,19 @@ def global_limit(
     descriptors: Descriptors | None,
     gateway: Ref,
     shared: Shared,
-    remarks: Remarks,
+    findings: Findings,
     reason: str = BAD_ROUTE_LIMIT,
 ) -> GlobalLimit | None:
     if not descriptors:
         return None
     if (wanted := shared.rate_limit_service(gateway)) is None:
-        remarks.warn(origin, IGNORED_FIELD, f"has no effect, because {gateway} has no rate-limit service")
+        findings.warn(origin, IGNORED_FIELD, f"has no effect, because {gateway} has no rate-limit service")
         return None
     if (extension := shared.extensions.get(wanted.extension)) is None:
         message = f"the rate-limit service {wanted.extension} does not exist, or is invalid"
         if not wanted.fail_open:
             raise PolicyError(origin, reason, message)
-        remarks.warn(origin, IGNORED_FIELD, f"has no effect, because {message}")
+        findings.warn(origin, IGNORED_FIELD, f"has no effect, because {message}")
         return None
     service = LimitService(
         extension.upstream,
@@ -89,7 +89,7 @@ def jwt_authn(origin: Origin, provider: JWTProvider, shared: Shared) -> JwtAuthn
 def _local_keys(origin: Origin, spec: LocalJWKS, shared: Shared) -> LocalKeys:
     here, ref = origin.at("secretName"), Ref(Secret.kind, origin.ref.namespace, spec.secret_name)
     keys = shared.secrets.key_set(here, ref, spec.key)
-    if isinstance(keys, Flaw):
+    if isinstance(keys, Finding):
         raise PolicyError.of(keys, f"{_JWT}LocalJWKSInvalid")
     if (key_set := usable_keys(keys)) is None:
         raise PolicyError(here, f"{_JWT}LocalJWKSInvalid", f"{ref} has no key that can verify a token")

@@ -1,8 +1,8 @@
 """A test of one request header, for routes and for rate-limit descriptors."""
 
 from isoline.api.contour.shared import HeaderCondition
+from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import is_token
-from isoline.compile.policies.faults import PolicyError
 from isoline.compile.regexes import regex_error
 from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.record import Origin

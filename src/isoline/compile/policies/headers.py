@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from isoline.api.contour import policies as api
+from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import is_token
-from isoline.compile.policies.faults import PolicyError
 from isoline.identity import Ref
 from isoline.model.policies import CookieChange, HeaderValue, Template
 from isoline.model.record import Origin

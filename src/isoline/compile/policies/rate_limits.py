@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from isoline.api.contour import security as api
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.policies.header_conditions import header_match, header_name
 from isoline.compile.policies.headers import set_headers
 from isoline.model.policies import DescriptorEntry, EntryKind, LocalLimit, Policies
@@ -23,7 +23,7 @@ _MOST_HEADERS = 10
 
 
 def local_limits(
-    origin: Origin, policy: api.LocalRateLimitPolicy | None, remarks: Remarks, reason: str = BAD_ROUTE_LIMIT
+    origin: Origin, policy: api.LocalRateLimitPolicy | None, findings: Findings, reason: str = BAD_ROUTE_LIMIT
 ) -> tuple[LocalLimit, ...]:
     """None or one, which belongs to the object that has the policy."""
     if policy is None:
@@ -31,7 +31,7 @@ def local_limits(
     status = policy.response_status_code or _TOO_MANY_REQUESTS
     if status not in _STATUSES:
         message = f"is not a status that the proxy can refuse with; using {_TOO_MANY_REQUESTS}"
-        remarks.warn(origin.at("responseStatusCode"), IGNORED_FIELD, message)
+        findings.warn(origin.at("responseStatusCode"), IGNORED_FIELD, message)
         status = _TOO_MANY_REQUESTS
     here = origin.at("responseHeadersToAdd")
     headers = set_headers(here, policy.response_headers_to_add, {}, reason)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from isoline.api.contour.policies import RetryPolicy, TimeoutPolicy
 from isoline.api.schema.duration import parse_duration
-from isoline.compile.policies.faults import PolicyError
+from isoline.compile.findings import PolicyError
 from isoline.model.record import Origin
 from isoline.model.rules import Retry
 

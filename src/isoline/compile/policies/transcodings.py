@@ -2,8 +2,8 @@
 
 from isoline.api.isoline.route_policy import TranscodingPolicy
 from isoline.api.kubernetes.core import ConfigMap
+from isoline.compile.findings import PolicyError
 from isoline.compile.objects import Objects
-from isoline.compile.policies.faults import PolicyError
 from isoline.compile.resolve.certificates import Unusable
 from isoline.identity import Ref
 from isoline.incremental import Graph

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from msgspec.structs import astuple, replace
 
 from isoline.api.kubernetes.core import Service
-from isoline.compile.findings import Flaw
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.certificate_delegations import Secrets
 from isoline.compile.resolve.endpoints import service_port
@@ -13,6 +12,7 @@ from isoline.compile.resolve.services import Services
 from isoline.compile.settings import ContourSettings
 from isoline.identity import Ref
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 from isoline.model.upstreams import Limits, Protocol, Upstream, UpstreamTLS
 
 _PREFIX = "projectcontour.io/"
@@ -35,16 +35,16 @@ class Backends:
 
     def resolve(
         self, origin: Origin, ref: Ref, port: int | str, protocol: str | None = None
-    ) -> Upstream | Flaw:
+    ) -> Upstream | Finding:
         """`protocol` is h2, h2c, tls or http/1.1, and overrides the Service. TLS comes unverified."""
         service = self._objects.get(ref)
         if isinstance(port, str):
             named = [each.port for each in service.spec.ports if each.name == port] if service else [80]
             if not named:
-                return Flaw(origin.at("port"), "BackendNotFound", f"{ref} has no port named {port}")
+                return Finding(origin.at("port"), "BackendNotFound", f"{ref} has no port named {port}")
             port = named[0]
         target = self._services.resolve(origin, ref, port, Protocol.TCP)
-        if isinstance(target, Flaw):
+        if isinstance(target, Finding):
             return target
         protocol = protocol or (_protocol(service, port) if service else None)
         upstream = replace(
@@ -57,7 +57,7 @@ class Backends:
             return upstream
         certificate = self._settings.client_certificate
         found = certificate and self._secrets.configured_key_pair(origin, certificate)
-        if isinstance(found, Flaw):
+        if isinstance(found, Finding):
             return replace(found, message=f"the configured client certificate is unusable: {found.message}")
         name = upstream.address.address.rstrip(".") if upstream.address and upstream.address.needs_dns else ""
         return replace(upstream, tls=UpstreamTLS(name, None, client_certificate=found, verified=False))

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from isoline.api.contour.delegation import TLSCertificateDelegation
 from isoline.api.kubernetes.core import Secret
-from isoline.compile.findings import Flaw, blockers
+from isoline.compile.findings import blockers
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.authorities import read_revocations
 from isoline.compile.resolve.certificates import Certificates, Unusable
 from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 
 NOT_DELEGATED = "DelegationNotPermitted"
 INVALID = "SecretNotValid"
@@ -41,59 +42,59 @@ class Secrets:
         self._secrets, self._certificates = objects.of(Secret), certificates
         self._delegations = Delegations(graph, objects)
 
-    def key_pair(self, origin: Origin, namespace: str, name: str) -> Ref | Flaw:
+    def key_pair(self, origin: Origin, namespace: str, name: str) -> Ref | Finding:
         ref = Ref(Secret.kind, namespace, name)
         error = self._refusal(origin, ref) or self._certificates.server_error(ref)
         return _invalid(origin, error) if isinstance(error, Unusable) else error or ref
 
-    def configured_key_pair(self, origin: Origin, ref: Ref) -> Ref | Flaw:
+    def configured_key_pair(self, origin: Origin, ref: Ref) -> Ref | Finding:
         """The one for backends, which the operator named, needs no delegation."""
         error = self._certificates.key_pair_error(ref)
         return _invalid(origin, error) if error else ref
 
-    def authorities(self, origin: Origin, ref: Ref) -> bytes | Flaw:
+    def authorities(self, origin: Origin, ref: Ref) -> bytes | Finding:
         found = self._refusal(origin, ref) or self._certificates.authorities(ref)
         return _invalid(origin, found) if isinstance(found, Unusable) else found
 
-    def revocations(self, origin: Origin, ref: Ref) -> bytes | Flaw:
+    def revocations(self, origin: Origin, ref: Ref) -> bytes | Finding:
         data = self._entry(origin, ref, "crl.pem")
-        if isinstance(data, Flaw):
+        if isinstance(data, Finding):
             return data
         try:
             return read_revocations(data)
         except ValueError as error:
-            return Flaw(origin, INVALID, f"{ref} {error}")
+            return Finding(origin, INVALID, f"{ref} {error}")
 
-    def key_set(self, origin: Origin, ref: Ref, key: str) -> list[object] | Flaw:
+    def key_set(self, origin: Origin, ref: Ref, key: str) -> list[object] | Finding:
         data = self._entry(origin, ref, key)
-        if isinstance(data, Flaw):
+        if isinstance(data, Finding):
             return data
         try:
             keys = json.loads(data)["keys"]
         except (ValueError, TypeError, KeyError, RecursionError):
             keys = None
         if not isinstance(keys, list):
-            return Flaw(origin, INVALID, f'{ref} has a {key} that is not JSON with a list of "keys"')
+            return Finding(origin, INVALID, f'{ref} has a {key} that is not JSON with a list of "keys"')
         return keys
 
-    def _entry(self, origin: Origin, ref: Ref, key: str) -> bytes | Flaw:
+    def _entry(self, origin: Origin, ref: Ref, key: str) -> bytes | Finding:
         if refusal := self._refusal(origin, ref):
             return refusal
         secret = self._secrets.get(ref)
         if secret is None:
-            return Flaw(origin, INVALID, f"{ref} does not exist", ref)
-        return secret.data.get(key) or Flaw(origin, INVALID, f"{ref} has no {key}")
+            return Finding(origin, INVALID, f"{ref} does not exist", ref)
+        return secret.data.get(key) or Finding(origin, INVALID, f"{ref} has no {key}")
 
-    def _refusal(self, origin: Origin, ref: Ref) -> Flaw | None:
+    def _refusal(self, origin: Origin, ref: Ref) -> Finding | None:
         """The same whether or not the Secret exists, which is not the asker's to know."""
         user = origin.ref.namespace
         if self._delegations.permit(origin.ref, ref):
             return None
-        return Flaw(origin, NOT_DELEGATED, f"no TLSCertificateDelegation lets namespace {user} use {ref}")
+        return Finding(origin, NOT_DELEGATED, f"no TLSCertificateDelegation lets namespace {user} use {ref}")
 
 
-def _invalid(origin: Origin, error: Unusable) -> Flaw:
-    return Flaw(origin, INVALID, error.message, error.missing)
+def _invalid(origin: Origin, error: Unusable) -> Finding:
+    return Finding(origin, INVALID, error.message, error.missing)
 
 
 def _grants(ref: Ref, delegation: TLSCertificateDelegation) -> Iterator[tuple[tuple[Ref, str], bool]]:

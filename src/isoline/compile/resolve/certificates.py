@@ -84,8 +84,8 @@ class Certificates:
         holder = objects.of(Secret).get(ref) if ref.kind == Secret.kind else objects.of(ConfigMap).get(ref)
         if holder is None:
             return Unusable(f"{ref} does not exist", ref)
-        if flaws := blockers(holder):
-            return Unusable(f"{ref} is invalid: {flaws[0]}")
+        if errors := blockers(holder):
+            return Unusable(f"{ref} is invalid: {errors[0]}")
         if isinstance(holder, Secret):
             return holder.data
         return holder.entries()

@@ -10,7 +10,7 @@ from isoline.compile.findings import blockers, syntax_findings
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, Report, Severity
+from isoline.model.reports import Report, warning
 from isoline.model.upstreams import Endpoint, Protocol, Share, Upstream
 
 _BLEND_SCALE = 1_000_000
@@ -64,7 +64,7 @@ def slice_report(ref: Ref, endpoint_slice: EndpointSlice) -> Report | None:
     findings = syntax_findings(endpoint_slice)
     if endpoint_slice.address_type == "FQDN":
         message = "a slice of type FQDN is ignored; use an ExternalName Service or an XBackend"
-        findings += (Finding(Severity.WARNING, Origin(ref, ("addressType",)), message),)
+        findings += (warning(Origin(ref, ("addressType",)), message),)
     return Report(generation=endpoint_slice.metadata.generation, findings=findings) if findings else None
 
 
@@ -72,7 +72,7 @@ def _endpoints(
     endpoint_slice: EndpointSlice, port: ServicePort
 ) -> Iterator[tuple[Endpoint, core.EndpointConditions]]:
     numbers = [each.port for each in endpoint_slice.ports if each.name == port.name and each.port]
-    spoilt = {flaw.origin.field[1] for flaw in blockers(endpoint_slice)}
+    spoilt = {finding.origin.field[1] for finding in blockers(endpoint_slice)}
     for position, endpoint in enumerate(endpoint_slice.endpoints if numbers else ()):
         if position not in spoilt:
             address = endpoint.addresses[0]  # Kubernetes gives any others no meaning.

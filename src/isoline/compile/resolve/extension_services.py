@@ -4,20 +4,19 @@ from msgspec.structs import astuple, replace
 
 from isoline.api.contour.extension import ExtensionService, ExtensionServiceSpec
 from isoline.api.kubernetes.core import Service
-from isoline.compile.findings import Flaw
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.objects import Objects
 from isoline.compile.policies.balancing import connection_balancing
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.timeouts import timeouts
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.compile.resolve.certificate_delegations import INVALID, Secrets
 from isoline.compile.resolve.upstream_validation import verified
 from isoline.compile.settings import CompileSettings
-from isoline.compile.validity import schema_flaws, validity
+from isoline.compile.validity import schema_errors, validity
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.record import Origin, Record
-from isoline.model.reports import ExtensionReport, Report
+from isoline.model.reports import ExtensionReport, Finding, Report
 from isoline.model.upstreams import Limits, Share, Upstream
 
 
@@ -49,16 +48,16 @@ class Extensions:
         graph.map(judged, lambda _, pair: pair[1], into=reports)
 
     def _judge(self, ref: Ref, resource: ExtensionService) -> tuple[Extension | None, Report | None]:
-        remarks = Remarks(errors=schema_flaws(resource))
+        findings = Findings(errors=schema_errors(resource))
         extension = None
-        with remarks.catching():
-            extension = self._extension(Origin(ref, ("spec",)), resource.spec, remarks)
+        with findings.catching():
+            extension = self._extension(Origin(ref, ("spec",)), resource.spec, findings)
         gateway = self._settings.contour.default_gateway
-        report = validity(ExtensionReport, resource, gateway, remarks)
+        report = validity(ExtensionReport, resource, gateway, findings)
         is_ours = self._settings.only_gateway in (None, gateway)
-        return None if remarks.errors else extension, report if is_ours else None
+        return None if findings.errors else extension, report if is_ours else None
 
-    def _extension(self, origin: Origin, spec: ExtensionServiceSpec, remarks: Remarks) -> Extension:
+    def _extension(self, origin: Origin, spec: ExtensionServiceSpec, findings: Findings) -> Extension:
         protocol = spec.protocol or "h2"
         members = [self._member(origin, spec, position, protocol) for position in range(len(spec.services))]
         if not members:
@@ -82,11 +81,11 @@ class Extensions:
 
         limits = timeouts(origin.at("timeoutPolicy"), spec.timeout_policy, "SpecError")
         if limits.idle is not None:
-            remarks.warn(origin.at("timeoutPolicy", "idle"), IGNORED_FIELD, "is ignored")
+            findings.warn(origin.at("timeoutPolicy", "idle"), IGNORED_FIELD, "is ignored")
         breakers = spec.circuit_breaker_policy
         upstream = upstream.tuned(
             balancing=connection_balancing(
-                origin.at("loadBalancerPolicy"), spec.load_balancer_policy, IGNORED_FIELD, remarks
+                origin.at("loadBalancerPolicy"), spec.load_balancer_policy, IGNORED_FIELD, findings
             ),
             idle_timeout=limits.idle_connection,
             limits=Limits(*astuple(breakers)) if breakers else self._settings.contour.circuit_breakers,
@@ -101,7 +100,7 @@ class Extensions:
             message = f"{ref} is of type ExternalName, which an ExtensionService cannot use"
             raise PolicyError(origin.at("name"), "ServiceError/UnsupportedServiceType", message)
         found = self._backends.resolve(origin, ref, target.port, protocol)
-        if isinstance(found, Flaw):
+        if isinstance(found, Finding):
             is_certificate = found.reason == INVALID
             raise PolicyError.of(
                 found,

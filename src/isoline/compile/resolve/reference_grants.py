@@ -7,7 +7,7 @@ from isoline.api.gateway.referencegrant import ReferenceGrant, ReferenceGrantTo
 from isoline.api.gateway.shared import LocalObjectReference, ObjectReference, SecretObjectReference
 from isoline.api.kinds import BY_KIND
 from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL, ConfigMap, Namespace, Secret
-from isoline.compile.findings import Flaw, blockers
+from isoline.compile.findings import blockers
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.authorities import without_renewed
 from isoline.compile.resolve.certificates import Certificates, Unusable
@@ -15,6 +15,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.matching.hostnames import intersection
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 
 _GrantKey = tuple[str, str, str, str]
 """The namespace that grants, and the group, kind and namespace that it grants to."""
@@ -41,7 +42,7 @@ class References:
         self._objects, self._certificates = objects, certificates
         self._grants = Grants(graph, objects)
 
-    def refusal(self, origin: Origin, target: Ref) -> Flaw | None:
+    def refusal(self, origin: Origin, target: Ref) -> Finding | None:
         """Ask this before looking the target up, so that a refusal never tells whether it exists."""
         source = origin.ref
         if self._grants.permit(source, target):
@@ -50,7 +51,7 @@ class References:
             f"no ReferenceGrant in namespace {target.namespace} lets a {source.kind} "
             f"in {source.namespace} use {target}"
         )
-        return Flaw(origin.at("namespace"), "RefNotPermitted", message)
+        return Finding(origin.at("namespace"), "RefNotPermitted", message)
 
     def admits(self, allowed: RouteNamespaces | ListenerNamespaces, own: str, other: str) -> bool:
         if allowed.from_ == "Selector" and allowed.selector is not None:
@@ -62,9 +63,9 @@ class References:
 
     def key_pair(
         self, origin: Origin, reference: SecretObjectReference, reason: str, *, for_backend: bool = False
-    ) -> Ref | Flaw:
+    ) -> Ref | Finding:
         if (reference.group, reference.kind) != (Secret.group, Secret.kind):
-            return Flaw(
+            return Finding(
                 origin, reason, f"must name a Secret, not {kind_name(reference.group, reference.kind)}"
             )
         secret = Ref(Secret.kind, reference.namespace or origin.ref.namespace, reference.name)
@@ -72,7 +73,7 @@ class References:
             return refusal
         judge = self._certificates.key_pair_error if for_backend else self._certificates.server_error
         if error := judge(secret):
-            return Flaw(origin.at("name"), reason, error.message, error.missing)
+            return Finding(origin.at("name"), reason, error.message, error.missing)
         return secret
 
     def names_in_capitals(self, secret: Ref, hostname: str) -> bool:
@@ -80,22 +81,22 @@ class References:
 
     def authorities(
         self, origin: Origin, references: Sequence[LocalObjectReference], wrong_kind: str
-    ) -> tuple[bytes, list[Flaw]]:
+    ) -> tuple[bytes, list[Finding]]:
         """All the certificates that can be read, and what is wrong with the rest."""
         found = [self._authority(origin.at(i), each, wrong_kind) for i, each in enumerate(references)]
         bundles = [each for each in found if isinstance(each, bytes)]
         together = without_renewed(b"".join(bundles)) if len(bundles) > 1 else b"".join(bundles)
-        return together, [each for each in found if isinstance(each, Flaw)]
+        return together, [each for each in found if isinstance(each, Finding)]
 
-    def _authority(self, origin: Origin, reference: LocalObjectReference, wrong_kind: str) -> bytes | Flaw:
+    def _authority(self, origin: Origin, reference: LocalObjectReference, wrong_kind: str) -> bytes | Finding:
         if reference.group or reference.kind not in (ConfigMap.kind, Secret.kind):
             message = f"must name a ConfigMap or a Secret, not {kind_name(reference.group, reference.kind)}"
-            return Flaw(origin, wrong_kind, message)
+            return Finding(origin, wrong_kind, message)
         namespace = reference.namespace if isinstance(reference, ObjectReference) else None
         holder = Ref(reference.kind, namespace or origin.ref.namespace, reference.name)
         pem = self.refusal(origin, holder) or self._certificates.authorities(holder)
         if isinstance(pem, Unusable):
-            return Flaw(origin.at("name"), "InvalidCACertificateRef", pem.message, pem.missing)
+            return Finding(origin.at("name"), "InvalidCACertificateRef", pem.message, pem.missing)
         return pem
 
 

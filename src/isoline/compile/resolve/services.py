@@ -6,12 +6,13 @@ import re
 from msgspec.structs import replace
 
 from isoline.api.kubernetes.core import Service, ServicePort
-from isoline.compile.findings import Flaw, blockers
+from isoline.compile.findings import blockers
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.endpoints import Endpoints, service_port
 from isoline.compile.settings import CompileSettings, StandIns
 from isoline.identity import Ref
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 from isoline.model.upstreams import Endpoint, Protocol, Upstream
 
 _NUMBER = re.compile("[0-9]+|0x[0-9a-f]*")
@@ -32,16 +33,16 @@ class Services:
     def __init__(self, objects: Objects, endpoints: Endpoints, settings: CompileSettings) -> None:
         self._services, self._endpoints, self._settings = objects.of(Service), endpoints, settings
 
-    def resolve(self, origin: Origin, ref: Ref, number: int, protocol: Protocol) -> Target | Flaw:
+    def resolve(self, origin: Origin, ref: Ref, number: int, protocol: Protocol) -> Target | Finding:
         """`protocol` is what the route implies; for HTTP/1 the port's `appProtocol` can say otherwise."""
         service = self._services.get(ref)
         stand_ins = self._settings.stand_ins
         if service is None and stand_ins:
             return _stand_in(Upstream(ref, number, protocol), stand_ins)
         if service is None:
-            return Flaw(origin.at("name"), "BackendNotFound", f"{ref} does not exist", ref)
-        if flaws := blockers(service):
-            return Flaw(origin.at("name"), "BackendNotFound", f"{ref} is invalid: {flaws[0]}")
+            return Finding(origin.at("name"), "BackendNotFound", f"{ref} does not exist", ref)
+        if errors := blockers(service):
+            return Finding(origin.at("name"), "BackendNotFound", f"{ref} is invalid: {errors[0]}")
         port = service_port(service, number, protocol)
         if port and protocol is Protocol.HTTP1 and (port.app_protocol or "").lower() in HTTP2_APP_PROTOCOLS:
             protocol = Protocol.HTTP2
@@ -71,25 +72,25 @@ class Services:
 
     def _external(
         self, origin: Origin, service: Service, port: ServicePort, protocol: Protocol
-    ) -> Target | Flaw:
+    ) -> Target | Finding:
         ref, host = service.ref, service.spec.external_name
         if not self._settings.external_names:
             error: str | None = "ExternalName Services are off; see enableExternalNameService"
         else:
             error = self.destination_error(host)
         if error:
-            return Flaw(origin.at("name"), "RefNotPermitted", f"{ref} cannot be used: {error}")
+            return Finding(origin.at("name"), "RefNotPermitted", f"{ref} cannot be used: {error}")
         upstream = Upstream(ref, port.port, protocol, address=Endpoint(host, port.port))
         return Target(upstream, port.name, app_protocol=port.app_protocol or "")
 
 
-def _no_such_port(origin: Origin, service: Service, number: int) -> Flaw:
+def _no_such_port(origin: Origin, service: Service, number: int) -> Finding:
     for port in service.spec.ports:
         if port.port == number:
             message = f"port {number} of {service.ref} is {port.protocol}, which this route cannot use"
-            return Flaw(origin, "UnsupportedProtocol", message)
+            return Finding(origin, "UnsupportedProtocol", message)
     has = ", ".join(str(port.port) for port in service.spec.ports) or "none"
-    return Flaw(origin, "BackendNotFound", f"{service.ref} has no port {number}; it has {has}")
+    return Finding(origin, "BackendNotFound", f"{service.ref} has no port {number}; it has {has}")
 
 
 def _stand_in(upstream: Upstream, stand_ins: StandIns) -> Target:

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from isoline.api.contour.shared import UpstreamValidation
-from isoline.compile.findings import Flaw
-from isoline.compile.policies.faults import PolicyError
+from isoline.compile.findings import PolicyError
 from isoline.compile.resolve.certificate_delegations import NOT_DELEGATED, Secrets, secret_ref
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 from isoline.model.upstreams import Upstream
 
 
@@ -28,6 +28,6 @@ def verified(
         raise PolicyError(origin.at("subjectName"), invalid, "must be a DNS name")
     here = origin.at("caSecret")
     pem = secrets.authorities(here, secret_ref(origin, spec.ca_secret))
-    if isinstance(pem, Flaw):
+    if isinstance(pem, Finding):
         raise PolicyError.of(pem, not_delegated if pem.reason == NOT_DELEGATED else invalid)
     return replace(upstream, tls=replace(upstream.tls, authorities=pem, dns_names=names, verified=True))

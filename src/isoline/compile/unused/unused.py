@@ -20,7 +20,7 @@ from isoline.compile.unused.removal import Removals
 from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, Severity
+from isoline.model.reports import Finding, warning
 from isoline.model.tables import Model
 
 _NAME_SECRETS_IN_TEXT = ("HTTPProxy", "Ingress", "ExtensionService", RoutePolicy.kind)
@@ -41,7 +41,7 @@ class Unused:
             return []
         removals = Removals(graph, objects, model, {origin.ref for origin, _ in suspects})
         found = [
-            Finding(Severity.WARNING, origin, f"is unused: {message}")
+            warning(origin, f"is unused: {message}")
             for origin, message in reversed(suspects)  # So that a removal moves no entry that is yet to come.
             if removals.changes_nothing(origin.ref, _without(objects.find(origin.ref), origin))
         ]

@@ -16,7 +16,7 @@ from isoline.controller.readiness.replicas import Followers
 from isoline.identity import Ref
 from isoline.kube.client import Json
 from isoline.model.record import Origin
-from isoline.model.reports import Condition, Finding, Report, Severity
+from isoline.model.reports import Condition, Finding, Report
 from isoline.pipeline import Changes, Pipeline
 from isoline.status.document import conditions_of
 from isoline.status.merge import counterparts
@@ -256,9 +256,7 @@ class Readiness:
                     self.on_change(ref)
         for ref in self._refused_ingresses.pop(gateway, set()) | ingresses.keys():
             messages = sorted(ingresses.get(ref, ()))
-            self.on_ingress_refused(
-                ref, tuple(Finding(Severity.ERROR, Origin(ref), each) for each in messages)
-            )
+            self.on_ingress_refused(ref, tuple(Finding(Origin(ref), "", each) for each in messages))
         if ingresses:
             self._refused_ingresses[gateway] = set(ingresses)
 

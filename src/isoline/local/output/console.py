@@ -11,7 +11,7 @@ from isoline.local.output import diagnostics
 from isoline.local.output.terminal import printable
 from isoline.model.gateways import Host, HostKey, Port, PortKey
 from isoline.model.matching.matches import PathKind, ValueKind
-from isoline.model.reports import Finding
+from isoline.model.reports import Finding, distinct
 from isoline.model.rules import Rule
 from isoline.pipeline import Changes, Pipeline
 
@@ -40,7 +40,7 @@ class Console:
             before = self._findings.pop(ref, ())
             if report and report.findings:
                 self._findings[ref] = report.findings
-                new += (finding for finding in report.findings if finding not in before)
+                new += distinct((*before, *report.findings))[len(distinct(before)) :]
             elif report and before:
                 click.echo(f"{printable(str(ref))} is fine now", err=True)
         for each in diagnostics.in_order(

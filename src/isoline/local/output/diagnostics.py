@@ -12,7 +12,7 @@ from isoline.compile.objects import Objects
 from isoline.files.manifests import FileError, FileErrorKind
 from isoline.identity import FieldPath, Ref, format_field
 from isoline.local.output.terminal import printable
-from isoline.model.reports import Finding, Severity
+from isoline.model.reports import Finding, Severity, distinct
 
 _SPELLING_BUDGET = 20_000
 """Names compared in one go. Thousands of missing names among thousands of others would take minutes."""
@@ -58,7 +58,7 @@ def of_findings(findings: Iterable[Finding], places: Places, objects: Objects) -
             format_field(each.origin.field) or None,
             each.message + (hints.about(each.missing) if each.missing else ""),
         )
-        for each in sorted(set(findings), key=lambda each: (each.origin.ref, each.message))
+        for each in sorted(distinct(findings), key=lambda each: (each.origin.ref, each.message))
     ]
 
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from isoline.api.foreign_policies import FOREIGN_POLICIES, ForeignPolicy, TargetSelector
 from isoline.api.gateway.shared import EXPERIMENTAL_GROUP, GROUP
 from isoline.api.schema.resource import Resource
-from isoline.compile.findings import Flaw, errors, warnings
+from isoline.compile.findings import errors, warnings
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.reference_grants import References
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Report
+from isoline.model.reports import Finding, Report
 
 UNSUPPORTED_PROTECTION = "UnsupportedProtection"
 _GROUPS = (GROUP, EXPERIMENTAL_GROUP, "")
@@ -26,9 +26,9 @@ class Coverage(Record, frozen=True):
     protects: bool
     """Otherwise it only has no effect."""
 
-    def flaw(self, with_host_policy: Origin) -> Flaw:
+    def finding(self, with_host_policy: Origin) -> Finding:
         message = f"is closed, because only another controller can enforce {self.origin.ref}"
-        return Flaw(with_host_policy, "UnsupportedValue", message)
+        return Finding(with_host_policy, "UnsupportedValue", message)
 
 
 class _Entry(NamedTuple):
@@ -75,10 +75,10 @@ class ForeignPolicies:
         origin = with_host_policy[first][0].origin
         if protections := policy.protections:
             message = f"closes {names}, because isoline cannot enforce {', '.join(protections)}"
-            findings = errors([Flaw(origin, UNSUPPORTED_PROTECTION, message)])
+            findings = errors([Finding(origin, UNSUPPORTED_PROTECTION, message)])
         else:
             message = f"is another controller's, and has no effect on {names}"
-            findings = warnings([Flaw(origin, "IgnoredPolicy", message)])
+            findings = warnings([Finding(origin, "IgnoredPolicy", message)])
         return Report(generation=policy.metadata.generation, findings=findings)
 
 

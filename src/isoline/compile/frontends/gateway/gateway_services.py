@@ -7,7 +7,7 @@ from isoline.api.contour.extension import ExtensionService
 from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
 from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
 from isoline.compile.claims import Claims
-from isoline.compile.findings import Flaw, errors, syntax_findings
+from isoline.compile.findings import errors, syntax_findings
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.shared import Shared
 from isoline.compile.settings import CompileSettings, RateLimitService
@@ -15,7 +15,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Proxy
 from isoline.model.record import Origin
-from isoline.model.reports import Report
+from isoline.model.reports import Finding, Report
 from isoline.model.tables import UpstreamKey
 from isoline.model.telemetry import NO_TELEMETRY, Collector, LogStream, SpanTag, Telemetry, Tracing
 from isoline.model.upstreams import Upstream
@@ -78,7 +78,7 @@ class GatewayServices:
         findings = syntax_findings(parameters) or errors(self._unusable_extensions(parameters))
         return Report(generation=parameters.metadata.generation, findings=findings) if findings else None
 
-    def _unusable_extensions(self, parameters: GatewayParameters) -> Iterator[Flaw]:
+    def _unusable_extensions(self, parameters: GatewayParameters) -> Iterator[Finding]:
         spec = parameters.spec
         for key, policy in (
             ("tracingPolicy", spec.tracing_policy),
@@ -89,9 +89,9 @@ class GatewayServices:
             if ref and self._extensions.get(ref) is None:
                 origin = Origin(parameters.ref, ("spec", key, "extensionService"))
                 if self._objects.of(ExtensionService).get(ref):
-                    yield Flaw(origin, "ExtensionServiceNotFound", f"{ref} is invalid")
+                    yield Finding(origin, "ExtensionServiceNotFound", f"{ref} is invalid")
                 else:
-                    yield Flaw(origin, "ExtensionServiceNotFound", f"{ref} does not exist", ref)
+                    yield Finding(origin, "ExtensionServiceNotFound", f"{ref} does not exist", ref)
 
 
 def _tracing(policy: TracingPolicy) -> Tracing:

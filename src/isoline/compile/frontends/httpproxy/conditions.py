@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from isoline.api.contour.httpproxy import Condition, QueryCondition
 from isoline.api.contour.shared import HeaderCondition
 from isoline.compile.default_gateway.precedence import string_prefix, value_order
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.http_text import is_token
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.header_conditions import header_match
 from isoline.compile.regexes import regex_error, widened
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
@@ -79,29 +79,33 @@ def _sorted(matches: tuple[ValueMatch, ...]) -> tuple[ValueMatch, ...]:
 
 
 def read_conditions(
-    origin: Origin, specs: Sequence[Condition], mistakes: Mistakes, remarks: Remarks, bad_path: str = BAD_PATH
+    origin: Origin,
+    specs: Sequence[Condition],
+    mistakes: Mistakes,
+    findings: Findings,
+    bad_path: str = BAD_PATH,
 ) -> Conditions:
     """As many as can be read."""
-    noted = len(remarks.errors)
+    noted = len(findings.errors)
     headers, query = [], []
     for position, spec in enumerate(specs):
         here = origin.at(position)
-        with remarks.catching():
+        with findings.catching():
             if spec.header and not mistakes.within(here.at("header")):
                 if header := header_match(here.at("header"), spec.header, _BAD_HEADER):
                     headers.append(header)
                 else:
-                    remarks.warn(here.at("header"), IGNORED_FIELD, "tests nothing, and is ignored")
-        with remarks.catching():
+                    findings.warn(here.at("header"), IGNORED_FIELD, "tests nothing, and is ignored")
+        with findings.catching():
             if spec.query_parameter and not mistakes.within(here.at("queryParameter")):
                 query.append(_query_match(here.at("queryParameter"), spec.query_parameter))
-    if mistakes.within(origin) or len(remarks.errors) > noted:
+    if mistakes.within(origin) or len(findings.errors) > noted:
         headers += _present((each.header for each in specs), headers, str.lower)
         query += _present((each.query_parameter for each in specs), query, str)
-    kind, path = _path(origin, specs, remarks, bad_path)
+    kind, path = _path(origin, specs, findings, bad_path)
     if kind is not PathKind.REGEX:
         path = normal_spelling(path)
-    whole = len(remarks.errors) == noted and not mistakes.within(origin)
+    whole = len(findings.errors) == noted and not mistakes.within(origin)
     lost = max(len(each.regex) for each in specs) - len(path) if kind is PathKind.REGEX else 0
     return Conditions(kind, path, tuple(headers), tuple(query), whole, lost=lost)
 
@@ -117,7 +121,9 @@ def _present(
     return [ValueMatch(name, ValueKind.PRESENT, "") for name in sorted(lacking)]
 
 
-def _path(origin: Origin, specs: Sequence[Condition], remarks: Remarks, reason: str) -> tuple[PathKind, str]:
+def _path(
+    origin: Origin, specs: Sequence[Condition], findings: Findings, reason: str
+) -> tuple[PathKind, str]:
     found = [
         (origin.at(position, kind.value), kind, text)
         for position, spec in enumerate(specs)
@@ -141,7 +147,7 @@ def _path(origin: Origin, specs: Sequence[Condition], remarks: Remarks, reason: 
         error = regex_error(text) if kind is PathKind.REGEX else None
     if error is None:
         return kind, text
-    remarks.fail(here, reason, error)
+    findings.fail(here, reason, error)
     kinds = {kind for _, kind, _ in found}
     start = os.path.commonprefix(["/" + text.lstrip("^/") for _, _, text in found])  # noqa: RUF071
     return (PathKind.REGEX, widened(start)) if PathKind.REGEX in kinds else (PathKind.PREFIX, start)

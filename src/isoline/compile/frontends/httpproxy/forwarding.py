@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Route, Service
-from isoline.compile.findings import Flaw
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.services import service_upstream, shares
 from isoline.compile.policies import balancing, headers
 from isoline.compile.policies.answers import internal_redirects
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.timeouts import RESPONSE_TIMEOUT, retries, timeouts
 from isoline.compile.resolve.shared import Shared
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 from isoline.model.rules import NO_CHANGES, WHOLE, Backend, Forward, Handling, HeaderChanges, Mirror, Respond
 from isoline.model.upstreams import Upstream
 
@@ -22,8 +22,8 @@ _USUAL = Handling(websockets=False)
 class Forwarding:
     """Raises PolicyError for a fault that spoils the route."""
 
-    def __init__(self, origin: Origin, spec: Route, shared: Shared, remarks: Remarks) -> None:
-        self._origin, self._spec, self._shared, self._remarks = origin, spec, shared, remarks
+    def __init__(self, origin: Origin, spec: Route, shared: Shared, findings: Findings) -> None:
+        self._origin, self._spec, self._shared, self._findings = origin, spec, shared, findings
         variables = {"CONTOUR_NAMESPACE": origin.ref.namespace}
         self._request = headers.request_changes(
             origin.at("requestHeadersPolicy"),
@@ -39,7 +39,7 @@ class Forwarding:
         )
         self._timeouts = timeouts(origin.at("timeoutPolicy"), spec.timeout_policy)
         self._balancing, self._hash_keys = balancing.request_balancing(
-            origin.at("loadBalancerPolicy"), spec.load_balancer_policy, remarks
+            origin.at("loadBalancerPolicy"), spec.load_balancer_policy, findings
         )
         self._check = balancing.health_check(origin.at("healthCheckPolicy"), spec.health_check_policy)
 
@@ -90,9 +90,9 @@ class Forwarding:
                     origin.at("mirror"), "ServiceError/OnlyOneMirror", "a route can have one mirror"
                 )
             has_mirror |= spec.mirror
-            upstream = service_upstream(origin, spec, self._check, self._shared, self._remarks)
-            if isinstance(upstream, Flaw):
-                self._remarks.errors.append(
+            upstream = service_upstream(origin, spec, self._check, self._shared, self._findings)
+            if isinstance(upstream, Finding):
+                self._findings.errors.append(
                     replace(upstream, reason="ServiceError/ServiceUnresolvedReference")
                 )
             else:
@@ -105,7 +105,7 @@ class Forwarding:
             here, spec.request_headers_policy, variables, "ServiceError/RequestHeadersPolicyInvalid"
         )
         if request.host_from_header:
-            self._remarks.warn(here.at("set"), IGNORED_FIELD, "only a route can take Host from a header")
+            self._findings.warn(here.at("set"), IGNORED_FIELD, "only a route can take Host from a header")
         response = headers.response_changes(
             origin.at("responseHeadersPolicy"),
             spec.response_headers_policy,

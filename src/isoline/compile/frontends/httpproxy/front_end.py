@@ -15,7 +15,7 @@ from isoline.compile.claims import Claims, HostPolicy
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.default_gateway.classes import DEFAULT_CLASS, class_of
 from isoline.compile.fail_closed import closed
-from isoline.compile.findings import Flaw, syntax_findings
+from isoline.compile.findings import Findings, syntax_findings
 from isoline.compile.frontends.httpproxy.host_protections import global_policy
 from isoline.compile.frontends.httpproxy.includes.branches import Branches
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
@@ -24,7 +24,6 @@ from isoline.compile.frontends.httpproxy.roots import Root
 from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.intended_names import meant_hostnames
 from isoline.compile.objects import Objects, Seniority, seniority
-from isoline.compile.policies.faults import Remarks
 from isoline.compile.resolve.shared import Shared
 from isoline.compile.settings import CompileSettings
 from isoline.compile.validity import validity
@@ -33,7 +32,7 @@ from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import Conflict, ConflictKind, PortKey
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
-from isoline.model.reports import HTTPProxyReport, Report
+from isoline.model.reports import Finding, HTTPProxyReport, Report
 
 _FQDN = ("spec", "virtualhost", "fqdn")
 _ERROR_TYPES = {
@@ -47,8 +46,8 @@ _Bid = tuple[bool, Seniority]
 class _Verdict(Record, frozen=True):
     """What one root has to say of one object that it reaches."""
 
-    errors: tuple[Flaw, ...] = ()
-    warnings: tuple[Flaw, ...] = ()
+    errors: tuple[Finding, ...] = ()
+    warnings: tuple[Finding, ...] = ()
 
 
 _FINE = _Verdict()
@@ -103,7 +102,7 @@ class HTTPProxyFrontEnd:
             return _Tree((), ((ref, _Verdict((refusal,))),))
         root = Root(proxy, host, self._branches, self._shared)
         claim = replace(root.claim(part), wants_tls=host.tls is not None)
-        return _Tree((claim,), _by_object(root.reached, root.remarks))
+        return _Tree((claim,), _by_object(root.reached, root.findings))
 
     def _closed_under_meant_names(
         self, proxy: HTTPProxy, host: VirtualHost, part: Part
@@ -122,20 +121,22 @@ class HTTPProxyFrontEnd:
             if plain or secure:
                 yield HostClaim(claim.origin, claim.api, claim.seniority, name, plain, secure)
 
-    def _ban(self, ref: Ref, fqdn: str) -> Flaw | None:
+    def _ban(self, ref: Ref, fqdn: str) -> Finding | None:
         """Why no root in that namespace may have the name."""
         namespaces = self._shared.settings.root_namespaces
         if namespaces and ref.namespace not in namespaces:
             message = f"is not allowed in the namespace {ref.namespace}; see rootNamespaces"
-            return Flaw(Origin(ref, _FQDN[:2]), "RootNamespaceError/RootProxyNotAllowedInNamespace", message)
+            return Finding(
+                Origin(ref, _FQDN[:2]), "RootNamespaceError/RootProxyNotAllowedInNamespace", message
+            )
         if refusal := self._shared.gateway.refusal(ref.namespace, fqdn):
-            return Flaw(Origin(ref, _FQDN), "ListenerError/NotAllowedByListeners", refusal)
+            return Finding(Origin(ref, _FQDN), "ListenerError/NotAllowedByListeners", refusal)
         return None
 
-    def _duplicate(self, ref: Ref, fqdn: str) -> Flaw | None:
+    def _duplicate(self, ref: Ref, fqdn: str) -> Finding | None:
         if (holder := self._holders.get(fqdn)) != ref:
             message = f"{fqdn} is served by {holder}, which goes first"
-            return Flaw(Origin(ref, _FQDN), "VirtualHostError/DuplicateVhost", message)
+            return Finding(Origin(ref, _FQDN), "VirtualHostError/DuplicateVhost", message)
         return None
 
     def _port_policy(self, port: PortKey) -> HostPolicy | None:
@@ -145,23 +146,23 @@ class HTTPProxyFrontEnd:
 
     def _report(self, ref: Ref, proxy: HTTPProxy) -> Report | None:
         if (part := self._parts.get(ref)) is None:
-            findings = syntax_findings(proxy)
-            return Report(generation=proxy.metadata.generation, findings=findings) if findings else None
+            syntax = syntax_findings(proxy)
+            return Report(generation=proxy.metadata.generation, findings=syntax) if syntax else None
         verdicts = list(self._verdicts.members(ref))
-        remarks = Remarks(
-            [*part.errors, *_in_order(flaw for each in verdicts for flaw in each.errors)],
-            [*part.warnings, *_in_order(flaw for each in verdicts for flaw in each.warnings)],
+        findings = Findings(
+            [*part.errors, *_in_order(finding for each in verdicts for finding in each.errors)],
+            [*part.warnings, *_in_order(finding for each in verdicts for finding in each.warnings)],
         )
         conflicts = [each for some in self._conflicts.members(ref) for each in some]
-        remarks.warnings += _in_order(_overruled(each) for each in conflicts if not each.is_error)
-        remarks.errors += _in_order(
-            Flaw(each.loser, "RouteError/Refused", each.message) for each in conflicts if each.is_error
+        findings.warnings += _in_order(_overruled(each) for each in conflicts if not each.is_error)
+        findings.errors += _in_order(
+            Finding(each.loser, "RouteError/Refused", each.message) for each in conflicts if each.is_error
         )
         if orphaned := not (part.is_root or verdicts):
-            remarks.errors.insert(
-                0, Flaw(Origin(ref), "Orphaned/Orphaned", "no root that is served includes it")
+            findings.errors.insert(
+                0, Finding(Origin(ref), "Orphaned/Orphaned", "no root that is served includes it")
             )
-        report = validity(HTTPProxyReport, proxy, self._shared.gateway.ref, remarks)
+        report = validity(HTTPProxyReport, proxy, self._shared.gateway.ref, findings)
         return replace(report, orphaned=orphaned)
 
 
@@ -170,19 +171,21 @@ def _oldest(_: str, bids: Mapping[Any, _Bid]) -> Ref:
     return oldest
 
 
-def _by_object(reached: set[Ref], remarks: Remarks) -> tuple[tuple[Ref, _Verdict], ...]:
-    found: dict[Ref, Remarks] = {}
-    for flaw in dict.fromkeys(remarks.errors):
-        found.setdefault(flaw.origin.ref, Remarks()).errors.append(flaw)
-    for flaw in dict.fromkeys(remarks.warnings):
-        found.setdefault(flaw.origin.ref, Remarks()).warnings.append(flaw)
+def _by_object(reached: set[Ref], findings: Findings) -> tuple[tuple[Ref, _Verdict], ...]:
+    found: dict[Ref, Findings] = {}
+    for finding in dict.fromkeys(findings.errors):
+        found.setdefault(finding.origin.ref, Findings()).errors.append(finding)
+    for finding in dict.fromkeys(findings.warnings):
+        found.setdefault(finding.origin.ref, Findings()).warnings.append(finding)
     verdicts = {ref: _Verdict(tuple(each.errors), tuple(each.warnings)) for ref, each in found.items()}
     return tuple(sorted((dict.fromkeys(reached, _FINE) | verdicts).items()))
 
 
-def _overruled(conflict: Conflict) -> Flaw:
-    return Flaw(conflict.loser, f"{_ERROR_TYPES.get(conflict.kind, 'TLSError')}/Overruled", conflict.message)
+def _overruled(conflict: Conflict) -> Finding:
+    return Finding(
+        conflict.loser, f"{_ERROR_TYPES.get(conflict.kind, 'TLSError')}/Overruled", conflict.message
+    )
 
 
-def _in_order(flaws: Iterable[Flaw]) -> list[Flaw]:
-    return sorted(set(flaws), key=lambda flaw: (str(flaw), flaw.reason))
+def _in_order(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(set(findings), key=lambda finding: (str(finding), finding.reason))

@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from isoline.api.contour.httpproxy import VirtualHost
 from isoline.api.contour.security import AuthorizationServer
 from isoline.compile.claims import HostPolicy
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.protections import BAD_HOST_LIMIT, JWT, Protections, Server
 from isoline.compile.policies.addresses import address_filters
 from isoline.compile.policies.external_services import authorization_server, jwt_authn
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.rate_limits import descriptors, local_limits
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
@@ -16,14 +16,14 @@ from isoline.model.policies import AddressFilter, Authorization, JwtAuthn
 from isoline.model.record import Origin
 
 
-def read_protections(origin: Origin, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Protections:
+def read_protections(origin: Origin, spec: VirtualHost, shared: Shared, findings: Findings) -> Protections:
     """After a fault, what was read before it still holds for the host's redirects to HTTPS."""
     found = Protections(origin, broken=True)
-    with remarks.catching():
-        found = replace(found, addresses=_addresses(origin, spec, remarks))
-        found = _with_limits(found, spec, shared, remarks)
-        found = _with_providers(found, spec, shared, remarks)
-        server = _server(origin.at("authorization"), spec, shared, remarks)
+    with findings.catching():
+        found = replace(found, addresses=_addresses(origin, spec, findings))
+        found = _with_limits(found, spec, shared, findings)
+        found = _with_providers(found, spec, shared, findings)
+        server = _server(origin.at("authorization"), spec, shared, findings)
         return replace(found, server=server, broken=False)
     return found
 
@@ -39,22 +39,22 @@ def global_policy(gateway: Ref, shared: Shared) -> HostPolicy | None:
         return HostPolicy(origin, broken=True)
 
 
-def _addresses(origin: Origin, spec: VirtualHost, remarks: Remarks) -> tuple[AddressFilter, ...]:
+def _addresses(origin: Origin, spec: VirtualHost, findings: Findings) -> tuple[AddressFilter, ...]:
     try:
         return address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy)
     except PolicyError as error:
         if spec.ip_allow_policy and spec.ip_deny_policy:
             raise
-        remarks.errors.append(error.flaw)  # Contour reports a bad entry under both reasons.
-        raise PolicyError.of(error.flaw, "IPFilterError/IPFilterPolicyNotValid") from None
+        findings.errors.append(error.finding)  # Contour reports a bad entry under both reasons.
+        raise PolicyError.of(error.finding, "IPFilterError/IPFilterPolicyNotValid") from None
 
 
-def _with_limits(found: Protections, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Protections:
+def _with_limits(found: Protections, spec: VirtualHost, shared: Shared, findings: Findings) -> Protections:
     here = found.origin.at("rateLimitPolicy")
     wanted = None
     if policy := spec.rate_limit_policy:
         found = replace(
-            found, local_limits=local_limits(here.at("local"), policy.local, remarks, BAD_HOST_LIMIT)
+            found, local_limits=local_limits(here.at("local"), policy.local, findings, BAD_HOST_LIMIT)
         )
         wanted = descriptors(here.at("global"), policy.global_, BAD_HOST_LIMIT)
     if wanted is None and (service := shared.rate_limit_service(shared.gateway.ref)):
@@ -62,7 +62,7 @@ def _with_limits(found: Protections, spec: VirtualHost, shared: Shared, remarks:
     return replace(found, descriptors=wanted)
 
 
-def _with_providers(found: Protections, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Protections:
+def _with_providers(found: Protections, spec: VirtualHost, shared: Shared, findings: Findings) -> Protections:
     checks: dict[str, JwtAuthn | None] = {}
     default = ""
     for position, provider in enumerate(spec.jwt_providers):
@@ -79,23 +79,23 @@ def _with_providers(found: Protections, spec: VirtualHost, shared: Shared, remar
         if provider.default:
             default = provider.name
         checks[provider.name] = None
-        with remarks.catching():
+        with findings.catching():
             checks[provider.name] = jwt_authn(here, provider, shared)
     return replace(found, providers=tuple(checks.items()), default_provider=default)
 
 
-def _server(origin: Origin, spec: VirtualHost, shared: Shared, remarks: Remarks) -> Server | None:
+def _server(origin: Origin, spec: VirtualHost, shared: Shared, findings: Findings) -> Server | None:
     own = spec.authorization
     server = own if own and own.extension_ref.name else shared.settings.global_authorization
     if server is None:
         if own:
-            remarks.warn(origin, IGNORED_FIELD, "has no effect without extensionRef or globalExtAuth")
+            findings.warn(origin, IGNORED_FIELD, "has no effect without extensionRef or globalExtAuth")
         return None
     if server is own and spec.tls is None:
         message = "is enforced, but without tls clients send their credentials in the clear"
-        remarks.warn(origin, "AuthError/AuthNotPermitted", message)
+        findings.warn(origin, "AuthError/AuthNotPermitted", message)
     policy, authorization = (own or server).auth_policy, None
-    with remarks.catching():
+    with findings.catching():
         authorization = _rerouting(origin, replace(server, auth_policy=policy), shared)
     return Server(authorization, by_default=not (policy and policy.disabled))
 

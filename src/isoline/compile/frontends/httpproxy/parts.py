@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Condition, HTTPProxy
-from isoline.compile.findings import Flaw
+from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import (
     BAD_INCLUDE_PATH,
     NO_CONDITIONS,
@@ -18,12 +18,12 @@ from isoline.compile.frontends.httpproxy.conditions import (
 from isoline.compile.frontends.httpproxy.routes import Draft, draft
 from isoline.compile.frontends.httpproxy.schema import NO_MISTAKES, Mistakes, report_mistakes
 from isoline.compile.frontends.httpproxy.tcp import Handover, child_ref, tcp_proxy
-from isoline.compile.policies.faults import Remarks
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
 from isoline.model.matching.matches import Match
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 
 
 class Include(Record, frozen=True):
@@ -38,8 +38,8 @@ class Part(Record, frozen=True):
     routes: tuple[Draft, ...]
     includes: tuple[Include, ...]
     tcp: Stream | Handover | None
-    errors: tuple[Flaw, ...]
-    warnings: tuple[Flaw, ...]
+    errors: tuple[Finding, ...]
+    warnings: tuple[Finding, ...]
 
 
 class _Read(NamedTuple):
@@ -49,46 +49,48 @@ class _Read(NamedTuple):
 
 
 def part_of(proxy: HTTPProxy, shared: Shared) -> Part:
-    origin, spec, remarks = Origin(proxy.ref, ("spec",)), proxy.spec, Remarks()
+    origin, spec, findings = Origin(proxy.ref, ("spec",)), proxy.spec, Findings()
     mistakes = Mistakes.of(proxy)
-    report_mistakes(proxy, remarks)
+    report_mistakes(proxy, findings)
     routes = tuple(
-        draft(origin.at("routes", position), route, mistakes, shared, remarks)
+        draft(origin.at("routes", position), route, mistakes, shared, findings)
         for position, route in enumerate(spec.routes)
     )
-    includes = tuple(_includes(origin, proxy, mistakes, remarks))
+    includes = tuple(_includes(origin, proxy, mistakes, findings))
     tcp = None
     if spec.tcpproxy and not mistakes.within(origin.at("tcpproxy")):
-        with remarks.catching():
-            tcp = tcp_proxy(origin.at("tcpproxy"), spec.tcpproxy, shared, remarks)
+        with findings.catching():
+            tcp = tcp_proxy(origin.at("tcpproxy"), spec.tcpproxy, shared, findings)
     is_root = spec.virtualhost is not None
     return Part(
-        is_root, not mistakes.in_whole, routes, includes, tcp, (*remarks.errors,), (*remarks.warnings,)
+        is_root, not mistakes.in_whole, routes, includes, tcp, (*findings.errors,), (*findings.warnings,)
     )
 
 
-def _includes(origin: Origin, proxy: HTTPProxy, mistakes: Mistakes, remarks: Remarks) -> Iterator[Include]:
+def _includes(origin: Origin, proxy: HTTPProxy, mistakes: Mistakes, findings: Findings) -> Iterator[Include]:
     earlier: dict[Match, int] = {}
     for position, spec in enumerate(proxy.spec.includes):
         here = origin.at("includes", position)
         read = None if proxy.problems else _flawless(spec.conditions)
-        if (read := read or _read(here, spec.conditions, mistakes, remarks)) is None:
+        if (read := read or _read(here, spec.conditions, mistakes, findings)) is None:
             continue
         conditions, match = read
         if match and (first := earlier.setdefault(match, position)) != position:
             message = f"are the same as those of includes[{first}], so this include is skipped"
-            remarks.fail(here.at("conditions"), "IncludeError/DuplicateMatchConditions", message)
+            findings.fail(here.at("conditions"), "IncludeError/DuplicateMatchConditions", message)
             conditions = replace(conditions, duplicate=True)
         yield Include(here, child_ref(here, spec), conditions)
 
 
-def _read(origin: Origin, specs: tuple[Condition, ...], mistakes: Mistakes, remarks: Remarks) -> _Read | None:
+def _read(
+    origin: Origin, specs: tuple[Condition, ...], mistakes: Mistakes, findings: Findings
+) -> _Read | None:
     """None for an include that is left out."""
-    conditions = read_conditions(origin.at("conditions"), specs, mistakes, remarks, BAD_INCLUDE_PATH)
+    conditions = read_conditions(origin.at("conditions"), specs, mistakes, findings, BAD_INCLUDE_PATH)
     if not conditions.whole:
         return _Read(conditions, None)
     if not mistakes.within(origin):
-        with remarks.catching():
+        with findings.catching():
             check_agreement(origin.at("conditions"), conditions)
             match = NO_CONDITIONS.then(conditions).match()
             return _Read(conditions, None if match == Match() else match)
@@ -98,6 +100,6 @@ def _read(origin: Origin, specs: tuple[Condition, ...], mistakes: Mistakes, rema
 @functools.lru_cache(maxsize=4096)  # A long list is read again for a change to any one include.
 def _flawless(specs: tuple[Condition, ...]) -> _Read | None:
     """None if there is something to report."""
-    remarks = Remarks()
-    read = _read(Origin(Ref(HTTPProxy.kind, "", "")), specs, NO_MISTAKES, remarks)
-    return None if remarks.errors or remarks.warnings else read
+    findings = Findings()
+    read = _read(Origin(Ref(HTTPProxy.kind, "", "")), specs, NO_MISTAKES, findings)
+    return None if findings.errors or findings.warnings else read

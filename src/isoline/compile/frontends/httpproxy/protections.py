@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Route
 from isoline.compile.claims import HostPolicy
+from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.routes import Draft
 from isoline.compile.policies.authorization import with_context
 from isoline.compile.policies.external_services import global_limit
-from isoline.compile.policies.faults import Remarks
 from isoline.compile.policies.rate_limits import BAD_ROUTE_LIMIT, Descriptors
 from isoline.compile.resolve.shared import Shared
 from isoline.model.policies import NO_POLICIES, AddressFilter, Authorization, JwtAuthn, LocalLimit, Policies
@@ -43,8 +43,8 @@ class Protections(Record, frozen=True):
     broken: bool = False
     """A fault in what the host says closes all its routes."""
 
-    def host_policy(self, shared: Shared, remarks: Remarks) -> HostPolicy:
-        checks = self.of(None, shared, remarks)
+    def host_policy(self, shared: Shared, findings: Findings) -> HostPolicy:
+        checks = self.of(None, shared, findings)
         authorizations, policies = checks or Checks((), Policies(self.addresses))
         return HostPolicy(self.origin, None, authorizations, policies, broken=checks is None)
 
@@ -59,26 +59,26 @@ class Protections(Record, frozen=True):
     def wants_credentials(self, spec: Route) -> bool:
         return self._is_authorized(spec) or bool(self._provider(spec))
 
-    def of(self, route: Draft | None, shared: Shared, remarks: Remarks) -> Checks | None:
+    def of(self, route: Draft | None, shared: Shared, findings: Findings) -> Checks | None:
         """For a route, or for a rule with no say of its own. None means that it must be closed."""
         if self.broken:
             return None
         spec = route.spec if route else _PLAIN_ROUTE
         authorizations = self._authorizations(spec)
-        tokens = self._jwt_authns(route, self._provider(spec), remarks)
+        tokens = self._jwt_authns(route, self._provider(spec), findings)
         if authorizations is None or tokens is None:
             return None
         origin, wanted, reason = self.origin, self.descriptors, BAD_HOST_LIMIT
         if route and route.descriptors is not None:
             origin, wanted, reason = route.origin, route.descriptors, BAD_ROUTE_LIMIT
-        with remarks.catching():
+        with findings.catching():
             here = origin.at("rateLimitPolicy", "global")
             policies = replace(
                 route.policies if route else NO_POLICIES,
                 address_filters=self.addresses_of(route),
                 jwt_authns=tokens,
                 local_limits=(route.policies.local_limits if route else ()) or self.local_limits,
-                global_limit=global_limit(here, wanted, shared.gateway.ref, shared, remarks, reason),
+                global_limit=global_limit(here, wanted, shared.gateway.ref, shared, findings, reason),
             )
             return Checks(authorizations, policies.compact())
         return None
@@ -100,7 +100,7 @@ class Protections(Record, frozen=True):
             return self.default_provider
         return policy.require or ("" if policy.disabled else self.default_provider)
 
-    def _jwt_authns(self, route: Draft | None, name: str, remarks: Remarks) -> tuple[JwtAuthn, ...] | None:
+    def _jwt_authns(self, route: Draft | None, name: str, findings: Findings) -> tuple[JwtAuthn, ...] | None:
         if not name:
             return ()
         providers = dict(self.providers)
@@ -108,6 +108,6 @@ class Protections(Record, frozen=True):
             message = (
                 f"has no provider {name!r:.80}, which {route.origin.ref} requires; that route answers 500"
             )
-            remarks.fail(self.origin.at("jwtProviders"), f"{JWT}JWTProviderNotDefined", message)
+            findings.fail(self.origin.at("jwtProviders"), f"{JWT}JWTProviderNotDefined", message)
         check = providers.get(name)
         return (check,) if check else None

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from isoline.api.contour.httpproxy import HTTPProxy, Route, VirtualHost
 from isoline.compile.claims import Api
 from isoline.compile.default_gateway.attachment import HostClaim
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS
 from isoline.compile.frontends.httpproxy.host_protections import read_protections
 from isoline.compile.frontends.httpproxy.includes.branches import Branches
@@ -16,7 +17,6 @@ from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.frontends.httpproxy.tls import termination
 from isoline.compile.objects import seniority
 from isoline.compile.policies.cors import cors
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
@@ -27,31 +27,31 @@ _NO_LISTENER = "ListenerError/ErrorIdentifyingListener"
 
 
 class Root:
-    """After `claim`, it has the objects that it `reached`, and `remarks` on those and on itself."""
+    """After `claim`, it has the objects that it `reached`, and `findings` on those and on itself."""
 
     def __init__(self, proxy: HTTPProxy, host: VirtualHost, branches: Branches, shared: Shared) -> None:
         self._proxy, self._host, self._branches, self._shared = proxy, host, branches, shared
         self._spec = Origin(proxy.ref, ("spec",))
         self._origin = self._spec.at("virtualhost")
         self._mistakes = Mistakes.of(proxy)
-        self.remarks = Remarks()
+        self.findings = Findings()
         self.reached: set[Ref] = set()
         if self._mistakes.in_whole or self._mistakes.within(self._origin):
             self._protections = Protections(self._origin, broken=True)
         else:
-            self._protections = read_protections(self._origin, host, shared, self.remarks)
+            self._protections = read_protections(self._origin, host, shared, self.findings)
 
     def claim(self, part: Part) -> HostClaim:
         """A root that cannot be served still holds its name, so that no broader route takes its requests."""
         tls = self._host.tls
         validation = tls.client_validation if tls else None
         needs_tls = bool(validation and validation.ca_secret and not validation.optional_client_certificate)
-        host_policy = replace(self._protections.host_policy(self._shared, self.remarks), needs_tls=needs_tls)
+        host_policy = replace(self._protections.host_policy(self._shared, self.findings), needs_tls=needs_tls)
         held = HostClaim(
             self._origin, Api.PROXY, seniority(self._proxy), self._host.fqdn, host_policy=host_policy
         )
         if not self._mistakes.within(self._origin.at("tls")):
-            with self.remarks.catching():
+            with self.findings.catching():
                 return self._served(held, part)
         # Another object's certificate could let clients in whom this one would have checked.
         return replace(
@@ -65,31 +65,33 @@ class Root:
                 self._spec, "SpecError/NothingDefined", "must have routes, includes or tcpproxy"
             )
         if host.tls:
-            ending = termination(origin.at("tls"), host, self._shared, self.remarks)
+            ending = termination(origin.at("tls"), host, self._shared, self.findings)
             held = replace(
                 held, termination=ending, fallback=bool(ending and host.tls.enable_fallback_certificate)
             )
         self._check_ports()
         if spec.tcpproxy:
             self._check_tcp()
-            stream = final_stream(self._proxy.ref, part.tcp, self._branches.parts, self.reached, self.remarks)
+            stream = final_stream(
+                self._proxy.ref, part.tcp, self._branches.parts, self.reached, self.findings
+            )
             if stream is None:
                 return replace(held, termination=None, fallback=False)
             held = replace(held, stream=self._protected(stream), fallback=False)
         elif host.tls and host.tls.passthrough:
-            self.remarks.warn(
+            self.findings.warn(
                 origin.at("tls", "passthrough"), IGNORED_FIELD, "serves nothing without tcpproxy"
             )
         return self._with_rules(held, part)
 
     def _with_rules(self, held: HostClaim, part: Part) -> HostClaim:
         tls, here = self._host.tls, self._origin.at("corsPolicy")
-        sharing = None if self._mistakes.within(here) else cors(here, self._host.cors_policy, self.remarks)
+        sharing = None if self._mistakes.within(here) else cors(here, self._host.cors_policy, self.findings)
         verifies_clients = bool(tls and tls.client_validation)
         terms = HostTerms(self._proxy.ref, self._protections, sharing, tls is not None, verifies_clients)
-        entries = self._branches.entries(terms, part.includes, self.reached, self.remarks)
+        entries = self._branches.entries(terms, part.includes, self.reached, self.findings)
         own = [Reached(NO_CONDITIONS, route) for route in part.routes]
-        entries += RuleBuilder(terms, self._shared, self.remarks).entries(own)
+        entries += RuleBuilder(terms, self._shared, self.findings).entries(own)
         assert held.host_policy
         entries = served(entries, checks_of(held.host_policy.authorizations, held.host_policy.policies))
         return replace(
@@ -114,7 +116,7 @@ class Root:
             raise PolicyError(here, "TCPProxyError/TLSMustBeConfigured", message)
         if host.rate_limit_policy:
             message = "has no requests to count, so the host's rate limits do not apply to it"
-            self.remarks.warn(here, "TCPProxyError/IgnoredField", message)
+            self.findings.warn(here, "TCPProxyError/IgnoredField", message)
 
     def _protected(self, stream: Stream) -> Stream:
         protections = self._protections
@@ -128,5 +130,5 @@ class Root:
         else:
             return replace(stream, address_filters=protections.addresses)
         here = self._spec.at("tcpproxy")
-        self.remarks.fail(here, "TCPProxyError/UnsupportedProtection", f"closes every connection, {why}")
+        self.findings.fail(here, "TCPProxyError/UnsupportedProtection", f"closes every connection, {why}")
         return Stream(here)

@@ -4,13 +4,13 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Route
 from isoline.api.contour.policies import PathRewritePolicy
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.conditions import Conditions, read_conditions
 from isoline.compile.frontends.httpproxy.forwarding import Forwarding
 from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.http_text import as_path
 from isoline.compile.policies.addresses import address_filters
 from isoline.compile.policies.answers import direct_response, redirect
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
 from isoline.compile.policies.headers import cookie_changes
 from isoline.compile.policies.rate_limits import Descriptors, descriptors, for_rule, local_limits
 from isoline.compile.resolve.shared import Shared
@@ -35,18 +35,18 @@ class Draft(Record, frozen=True):
     """For the matched prefix, by prefix. The empty one stands for any other."""
 
 
-def draft(origin: Origin, spec: Route, mistakes: Mistakes, shared: Shared, remarks: Remarks) -> Draft:
-    conditions = read_conditions(origin.at("conditions"), spec.conditions, mistakes, remarks)
+def draft(origin: Origin, spec: Route, mistakes: Mistakes, shared: Shared, findings: Findings) -> Draft:
+    conditions = read_conditions(origin.at("conditions"), spec.conditions, mistakes, findings)
     if mistakes.at(origin):
         conditions = replace(conditions, whole=False)
     spoilt = Draft(origin, spec, conditions)
     if conditions.whole and not mistakes.within(origin):
-        with remarks.catching():
-            return _with_action(_with_policies(spoilt, remarks), shared, remarks)
+        with findings.catching():
+            return _with_action(_with_policies(spoilt, findings), shared, findings)
     return spoilt
 
 
-def _with_policies(route: Draft, remarks: Remarks) -> Draft:
+def _with_policies(route: Draft, findings: Findings) -> Draft:
     origin, spec = route.origin, route.spec
     if (tokens := spec.jwt_verification_policy) and tokens.require and tokens.disabled:
         reason = "JWTVerificationError/InvalidJWTVerificationPolicy"
@@ -54,7 +54,7 @@ def _with_policies(route: Draft, remarks: Remarks) -> Draft:
     limits, here = spec.rate_limit_policy, origin.at("rateLimitPolicy")
     policies = Policies(
         address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy),
-        local_limits=local_limits(here.at("local"), limits.local, remarks) if limits else (),
+        local_limits=local_limits(here.at("local"), limits.local, findings) if limits else (),
         cookies=cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
     )
     return replace(
@@ -67,16 +67,16 @@ def _with_policies(route: Draft, remarks: Remarks) -> Draft:
     )
 
 
-def _with_action(route: Draft, shared: Shared, remarks: Remarks) -> Draft:
+def _with_action(route: Draft, shared: Shared, findings: Findings) -> Draft:
     origin, spec = route.origin, route.spec
     if sum(map(bool, (spec.services, spec.request_redirect_policy, spec.direct_response_policy))) != 1:
         message = "must have exactly one of services, requestRedirectPolicy and directResponsePolicy"
         raise PolicyError(origin, "RouteError/RouteActionCountNotValid", message)
     if spec.services:
-        action, request, response = Forwarding(origin, spec, shared, remarks).build()
+        action, request, response = Forwarding(origin, spec, shared, findings).build()
         return replace(route, action=action, request_headers=request, response_headers=response)
     if spec.response_headers_policy:
-        remarks.warn(origin.at("responseHeadersPolicy"), IGNORED_FIELD, "has no effect without services")
+        findings.warn(origin.at("responseHeadersPolicy"), IGNORED_FIELD, "has no effect without services")
     if spec.request_redirect_policy:
         return replace(
             route, action=redirect(origin.at("requestRedirectPolicy"), spec.request_redirect_policy)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from isoline.compile.default_gateway.precedence import rank
+from isoline.compile.findings import IGNORED_FIELD, Findings
 from isoline.compile.frontends.httpproxy.conditions import BAD_PATH, Conditions, check_agreement
 from isoline.compile.frontends.httpproxy.includes.inclusion import Gap, Reached
 from isoline.compile.frontends.httpproxy.protections import Protections
 from isoline.compile.frontends.httpproxy.routes import Draft
-from isoline.compile.policies.faults import IGNORED_FIELD, Remarks
 from isoline.compile.regexes import regex_error, widened
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
@@ -52,9 +52,9 @@ class Entry(NamedTuple):
 
 
 class RuleBuilder:
-    def __init__(self, host: HostTerms, shared: Shared, remarks: Remarks) -> None:
+    def __init__(self, host: HostTerms, shared: Shared, findings: Findings) -> None:
         self._host, self._protections = host, host.protections
-        self._shared, self._remarks = shared, remarks
+        self._shared, self._findings = shared, findings
 
     def entries(self, found: Sequence[Reached | Gap]) -> Iterator[Entry]:
         for each in found:
@@ -71,7 +71,7 @@ class RuleBuilder:
 
     def _gap(self, gap: Gap) -> Rule:
         rule = _spoilt(gap.origin, gap.conditions)
-        if checks := self._protections.of(None, self._shared, self._remarks):
+        if checks := self._protections.of(None, self._shared, self._findings):
             return replace(
                 rule, action=_NO_CHILD, authorizations=checks.authorizations, policies=checks.policies
             )
@@ -81,7 +81,7 @@ class RuleBuilder:
         """Nothing is reported, since the include has its error already."""
         if not self._protections.guards(reached.route.spec):
             return
-        quiet = RuleBuilder(self._host, self._shared, Remarks())
+        quiet = RuleBuilder(self._host, self._shared, Findings())
         meant = next(quiet._rules(reached))
         closed = Rule(meant.origin, meant.match, closed_answer(), meant.rank)
         yield quiet._entry(closed, reached.route)._replace(missed=meant.checks or _UNKNOWN_CHECKS)
@@ -93,10 +93,10 @@ class RuleBuilder:
         if not (conditions.whole or guards):
             return  # With nothing to protect, a guess at its match would only harm its neighbours.
         rule, checks = _spoilt(route.origin, conditions), None
-        with self._remarks.catching():
+        with self._findings.catching():
             check_agreement(route.origin.at("conditions"), conditions)
             if route.action and conditions.whole:
-                checks = self._protections.of(route, self._shared, self._remarks)
+                checks = self._protections.of(route, self._shared, self._findings)
         if checks is None or route.action is None:
             yield replace(rule, action=closed_answer()) if guards else rule
             return
@@ -116,7 +116,7 @@ class RuleBuilder:
         inherited, route = reached
         conditions = inherited.then(route.conditions)
         if conditions.kind is PathKind.REGEX and (error := regex_error(conditions.path)):
-            self._remarks.fail(
+            self._findings.fail(
                 route.origin.at("conditions"), BAD_PATH, f"with the prefix of its includes, it {error}"
             )
             path = widened(conditions.path)
@@ -129,7 +129,7 @@ class RuleBuilder:
             return True
         if route is None or not route.spec.permit_insecure:
             return False
-        here, warn = route.origin.at("permitInsecure"), self._remarks.warn
+        here, warn = route.origin.at("permitInsecure"), self._findings.warn
         if self._shared.settings.disable_permit_insecure:
             warn(
                 here, IGNORED_FIELD, "is ignored, because of disablePermitInsecure in the configuration file"

@@ -4,9 +4,8 @@ from typing import Self
 
 from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.schema.resource import Problem, ProblemKind
-from isoline.compile.findings import is_under, problem_flaw
-from isoline.compile.policies.faults import IGNORED_FIELD, Remarks
-from isoline.compile.validity import SCHEMA_FLAW
+from isoline.compile.findings import IGNORED_FIELD, Findings, is_under, problem_finding
+from isoline.compile.validity import FIELD_NOT_VALID
 from isoline.identity import FieldPath
 from isoline.model.record import Origin, Record
 
@@ -61,12 +60,12 @@ class Mistakes(Record, frozen=True):
 NO_MISTAKES = Mistakes()
 
 
-def report_mistakes(proxy: HTTPProxy, remarks: Remarks) -> None:
+def report_mistakes(proxy: HTTPProxy, findings: Findings) -> None:
     for problem in proxy.problems:
         if _spoils(problem):
-            remarks.errors.append(problem_flaw(proxy, problem, _reason(problem.field)))
+            findings.errors.append(problem_finding(proxy, problem, _reason(problem.field)))
         elif problem.kind is not ProblemKind.DUPLICATE_KEY:
-            remarks.warnings.append(problem_flaw(proxy, problem, IGNORED_FIELD))
+            findings.warnings.append(problem_finding(proxy, problem, IGNORED_FIELD))
 
 
 def _spoils(problem: Problem) -> bool:
@@ -80,4 +79,6 @@ def _spoils(problem: Problem) -> bool:
 def _reason(field: FieldPath) -> str:
     if "rateLimitPolicy" in field:
         return f"{'VirtualHost' if 'virtualhost' in field else 'Route'}Error/RateLimitPolicyNotValid"
-    return next((_REASONS[step] for step in field if isinstance(step, str) and step in _REASONS), SCHEMA_FLAW)
+    return next(
+        (_REASONS[step] for step in field if isinstance(step, str) and step in _REASONS), FIELD_NOT_VALID
+    )

@@ -5,31 +5,31 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Service
-from isoline.compile.findings import Flaw
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.resolve.certificate_delegations import INVALID
 from isoline.compile.resolve.shared import Shared
 from isoline.compile.resolve.upstream_validation import verified
 from isoline.identity import Ref
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 from isoline.model.upstreams import HealthCheck, Upstream
 
 _MOST_WEIGHT = 2**32 - 1
 
 
 def service_upstream(
-    origin: Origin, spec: Service, check: HealthCheck | None, shared: Shared, remarks: Remarks
-) -> Upstream | Flaw:
-    """A Flaw is a Service or a port that is not there. Any other fault raises."""
+    origin: Origin, spec: Service, check: HealthCheck | None, shared: Shared, findings: Findings
+) -> Upstream | Finding:
+    """A Finding is a Service or a port that is not there. Any other fault raises."""
     ref = Ref("Service", origin.ref.namespace, spec.name)
     upstream = shared.backends.resolve(origin, ref, spec.port, spec.protocol)
-    if isinstance(upstream, Flaw):
+    if isinstance(upstream, Finding):
         if upstream.reason == INVALID:
             raise PolicyError.of(upstream, "TLSError/SecretNotValid")
         return upstream
     if check and spec.health_port not in (None, spec.port):
         checked = shared.backends.resolve(origin, ref, spec.health_port or 0, spec.protocol)
-        if isinstance(checked, Flaw):
+        if isinstance(checked, Finding):
             return replace(checked, origin=origin.at("healthPort"))
         check = replace(check, port=checked.port)
         if upstream.address and checked.address:
@@ -37,7 +37,7 @@ def service_upstream(
     if spec.validation:
         here = origin.at("validation")
         if upstream.tls is None:
-            remarks.warn(here, IGNORED_FIELD, "has no effect, because the protocol is neither tls nor h2")
+            findings.warn(here, IGNORED_FIELD, "has no effect, because the protocol is neither tls nor h2")
         reasons = "ServiceError/TLSUpstreamValidation", "TLSError/CACertificateNotDelegated"
         upstream = verified(upstream, here, spec.validation, shared.secrets, *reasons)
     return upstream.tuned(health_check=check) if check else upstream

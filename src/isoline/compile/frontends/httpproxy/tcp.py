@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy, ProxyReference, Service, TCPProxy
-from isoline.compile.findings import Flaw
+from isoline.compile.findings import Findings, PolicyError
 from isoline.compile.frontends.httpproxy.services import service_upstream, shares
 from isoline.compile.policies.balancing import connection_balancing, health_check
-from isoline.compile.policies.faults import PolicyError, Remarks
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 from isoline.model.upstreams import Protocol, Share, Upstream
 
 _IDLE_TIMEOUT = 9001
@@ -28,7 +28,7 @@ def child_ref(origin: Origin, reference: ProxyReference) -> Ref:
     return Ref(HTTPProxy.kind, reference.namespace or origin.ref.namespace, reference.name)
 
 
-def tcp_proxy(origin: Origin, spec: TCPProxy, shared: Shared, remarks: Remarks) -> Stream | Handover:
+def tcp_proxy(origin: Origin, spec: TCPProxy, shared: Shared, findings: Findings) -> Stream | Handover:
     include = spec.include or spec.includes
     if include and spec.services:
         raise PolicyError(
@@ -39,16 +39,16 @@ def tcp_proxy(origin: Origin, spec: TCPProxy, shared: Shared, remarks: Remarks) 
     if not spec.services:
         raise PolicyError(origin, "TCPProxyError/NothingDefined", "must have services or an include")
     balancing = connection_balancing(
-        origin.at("loadBalancerPolicy"), spec.load_balancer_policy, _IGNORED, remarks
+        origin.at("loadBalancerPolicy"), spec.load_balancer_policy, _IGNORED, findings
     )
     check = health_check(origin.at("healthCheckPolicy"), spec.health_check_policy)
     upstreams = []
     for position, service in enumerate(spec.services):
         here = origin.at("services", position)
         for key in _for_requests(service):
-            remarks.warn(here.at(key), _IGNORED, "has no effect on a TCP proxy")
-        upstream = service_upstream(here, service, check, shared, remarks)
-        if isinstance(upstream, Flaw):
+            findings.warn(here.at(key), _IGNORED, "has no effect on a TCP proxy")
+        upstream = service_upstream(here, service, check, shared, findings)
+        if isinstance(upstream, Finding):
             raise PolicyError.of(upstream, "TCPProxyError/ServiceUnresolvedReference")
         upstreams.append(_unread(upstream).tuned(balancing=balancing))
     weights = shares([each.weight for each in spec.services])

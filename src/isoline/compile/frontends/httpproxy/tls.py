@@ -1,12 +1,12 @@
 """`virtualhost.tls`. Any fault raises, and then the host has no TLS at all."""
 
 from isoline.api.contour import httpproxy as api
-from isoline.compile.findings import Flaw
-from isoline.compile.policies.faults import IGNORED_FIELD, PolicyError, Remarks
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.resolve.certificate_delegations import NOT_DELEGATED, secret_ref
 from isoline.compile.resolve.shared import Shared
 from isoline.model.gateways import ClientValidation, Termination, TLSVersions
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 
 _INVALID = "TLSError/TLSConfigNotValid"
 _INCOMPATIBLE = "TLSError/TLSIncompatibleFeatures"
@@ -14,7 +14,7 @@ _BAD_VALIDATION = "TLSError/ClientValidationInvalid"
 
 
 def termination(
-    origin: Origin, host: api.VirtualHost, shared: Shared, remarks: Remarks
+    origin: Origin, host: api.VirtualHost, shared: Shared, findings: Findings
 ) -> Termination | None:
     """None for passthrough."""
     tls = host.tls
@@ -27,24 +27,26 @@ def termination(
                 origin.at("clientValidation"), _INCOMPATIBLE, "cannot be combined with passthrough"
             )
         if tls.enable_fallback_certificate:
-            remarks.fail(
+            findings.fail(
                 origin.at("enableFallbackCertificate"), _INCOMPATIBLE, "cannot be combined with passthrough"
             )
         return None
     ref = secret_ref(origin, tls.secret_name)
-    if isinstance(found := shared.secrets.key_pair(origin.at("secretName"), ref.namespace, ref.name), Flaw):
+    if isinstance(
+        found := shared.secrets.key_pair(origin.at("secretName"), ref.namespace, ref.name), Finding
+    ):
         raise PolicyError.of(found, f"TLSError/{found.reason}")
     if tls.enable_fallback_certificate:
         _check_fallback(origin.at("enableFallbackCertificate"), host, tls, shared)
     asked = tls.client_validation
     validation = _validation(origin.at("clientValidation"), asked, shared) if asked else None
-    return Termination((ref,), validation, _versions(origin, tls, remarks))
+    return Termination((ref,), validation, _versions(origin, tls, findings))
 
 
-def _versions(origin: Origin, tls: api.TLS, remarks: Remarks) -> TLSVersions:
+def _versions(origin: Origin, tls: api.TLS, findings: Findings) -> TLSVersions:
     def version(key: str, text: str, default: str) -> str:
         if text not in ("", "1.2", "1.3"):
-            remarks.warn(origin.at(key), IGNORED_FIELD, f"must be 1.2 or 1.3; using {default}")
+            findings.warn(origin.at(key), IGNORED_FIELD, f"must be 1.2 or 1.3; using {default}")
             return default
         return text or default
 
@@ -63,7 +65,7 @@ def _check_fallback(origin: Origin, host: api.VirtualHost, tls: api.TLS, shared:
     if (ref := shared.settings.fallback_certificate) is None:
         message = "needs tls.fallback-certificate in the configuration file"
         raise PolicyError(origin, "TLSError/FallbackNotPresent", message)
-    if isinstance(found := shared.secrets.key_pair(origin, ref.namespace, ref.name), Flaw):
+    if isinstance(found := shared.secrets.key_pair(origin, ref.namespace, ref.name), Finding):
         reason = "FallbackNotDelegated" if found.reason == NOT_DELEGATED else "FallbackNotValid"
         raise PolicyError.of(found, f"TLSError/{reason}")
 
@@ -95,8 +97,8 @@ def _validation(origin: Origin, spec: api.ClientValidation, shared: Shared) -> C
     )
 
 
-def _pem(found: bytes | Flaw) -> bytes:
-    if isinstance(found, Flaw):
+def _pem(found: bytes | Finding) -> bytes:
+    if isinstance(found, Finding):
         raise PolicyError.of(
             found, f"TLSError/{NOT_DELEGATED}" if found.reason == NOT_DELEGATED else _BAD_VALIDATION
         )

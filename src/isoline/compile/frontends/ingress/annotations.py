@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from isoline.api.contour.policies import RETRY_CONDITIONS
 from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS, Ingress
 from isoline.api.schema.spelling import hint, nearest
-from isoline.compile.findings import Flaw, is_within_item
+from isoline.compile.findings import Findings, is_within_item
 from isoline.compile.frontends.ingress.foreign import NGINX, is_true, restricts_access
 from isoline.compile.policies.timeouts import RESPONSE_TIMEOUT, parse_timeout
 from isoline.model.gateways import TLSVersions
@@ -37,8 +37,8 @@ def annotations_of(ingress: Ingress) -> Mapping[str, str]:
 class Annotations:
     def __init__(self, ingress: Ingress) -> None:
         self._ref, self._all = ingress.ref, annotations_of(ingress)
-        self.warnings: list[Flaw] = []
-        self.lost_protections: list[Flaw] = []
+        self.findings = Findings()
+        """Each error is a protection that only another controller can enforce."""
         self.is_canary = is_true(self._all.get(NGINX + "canary"))
         self.has_nginx_regexes = is_true(self._all.get(NGINX + "use-regex")) or bool(
             self._all.get(NGINX + "rewrite-target")
@@ -68,7 +68,7 @@ class Annotations:
         return tuple(filter(None, map(str.strip, self._get(name).split(","))))
 
     def _warn(self, name: str, message: str) -> None:
-        self.warnings.append(Flaw(self.origin(name), "IgnoredAnnotation", message))
+        self.findings.warn(self.origin(name), "IgnoredAnnotation", message)
 
     def _timeout(self, name: str) -> float | None:
         try:
@@ -116,13 +116,13 @@ class Annotations:
                 message = (
                     "is not supported, so this Ingress serves nothing; its main Ingress has all requests"
                 )
-                self.warnings.append(Flaw(origin, "IgnoredAnnotation", message))
+                self.findings.warn(origin, "IgnoredAnnotation", message)
         elif restricts_access(key, self._all):
             message = (
                 "may be a protection, which only another controller can enforce, so every path answers 500; "
                 "remove it to serve them without"
             )
-            self.lost_protections.append(Flaw(origin, "UnsupportedProtection", message))
+            self.findings.fail(origin, "UnsupportedProtection", message)
         else:
             message = "is another controller's, and has no effect here"
-            self.warnings.append(Flaw(origin, "IgnoredAnnotation", message))
+            self.findings.warn(origin, "IgnoredAnnotation", message)

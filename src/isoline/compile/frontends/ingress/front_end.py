@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.compile.default_gateway.attachment import HostClaim
-from isoline.compile.findings import Flaw, blockers, errors, syntax_findings, warnings
+from isoline.compile.findings import blockers, errors, syntax_findings, warnings
 from isoline.compile.frontends.ingress.classes import IngressClasses
 from isoline.compile.frontends.ingress.host_wide import host_wide_protections
 from isoline.compile.frontends.ingress.hosts import DEFAULT_BACKEND, IngressHosts
@@ -15,7 +15,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Finding, IngressReport, Report
+from isoline.model.reports import Finding, IngressReport, Report, distinct
 
 _PARTS = (("spec", "rules"), ("spec", "tls"), DEFAULT_BACKEND)
 """Where a fault spoils less than the whole object."""
@@ -44,10 +44,12 @@ class IngressFrontEnd:
         if not (self._shared.gateway.active and self._classes.is_ours(ingress)):
             return None
         hosts = IngressHosts(ingress, self._shared, self._settings.contour, self._host_wide)
-        if not hosts.is_closed and any(flaw.origin.field[:2] not in _PARTS for flaw in blockers(ingress)):
+        if not hosts.is_closed and any(
+            finding.origin.field[:2] not in _PARTS for finding in blockers(ingress)
+        ):
             return _Built()
         claims = tuple(hosts.claims())
-        return _Built(claims, errors(hosts.errors) + warnings(hosts.warnings))
+        return _Built(claims, distinct(hosts.findings.errors + hosts.findings.warnings))
 
     def _report(self, ref: Ref, ingress: Ingress) -> Report | None:
         built, generation = self._built.get(ref), ingress.metadata.generation
@@ -58,8 +60,10 @@ class IngressFrontEnd:
         conflicts = {
             each for some in self._conflicts.members(ref) for each in some if _is_worth_telling(each)
         }
-        overruled = {Flaw(each.loser, "Overruled", each.message) for each in conflicts if not each.is_error}
-        refused = {Flaw(each.loser, "Refused", each.message) for each in conflicts if each.is_error}
+        overruled = {
+            Finding(each.loser, "Overruled", each.message) for each in conflicts if not each.is_error
+        }
+        refused = {Finding(each.loser, "Refused", each.message) for each in conflicts if each.is_error}
         findings = (
             *syntax_findings(ingress),
             *built.findings,
@@ -68,14 +72,14 @@ class IngressFrontEnd:
         )
         return IngressReport(generation=generation, findings=findings, gateway=self._shared.gateway.ref)
 
-    def _lacking_ports(self, claims: tuple[HostClaim, ...]) -> Iterator[Flaw]:
+    def _lacking_ports(self, claims: tuple[HostClaim, ...]) -> Iterator[Finding]:
         gateway = self._shared.gateway
         ports = gateway.ports()
         for claim in claims:
             for needed, tls in (claim.plain, False), (claim.termination, True):
                 if needed and ports[tls] is None:
                     message = gateway.lacks_port(tls)
-                    yield Flaw(Origin(claim.origin.ref, ("spec",)), "ErrorIdentifyingListener", message)
+                    yield Finding(Origin(claim.origin.ref, ("spec",)), "ErrorIdentifyingListener", message)
 
 
 def _is_worth_telling(conflict: Conflict) -> bool:

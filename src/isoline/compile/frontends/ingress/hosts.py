@@ -11,7 +11,7 @@ from isoline.compile.claims import Api
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.default_gateway.precedence import rank
 from isoline.compile.fail_closed import closed
-from isoline.compile.findings import Flaw, is_under
+from isoline.compile.findings import is_under
 from isoline.compile.frontends.ingress.annotations import Annotations
 from isoline.compile.frontends.ingress.host_wide import ALL_NAMESPACES
 from isoline.compile.frontends.ingress.paths import closed_match, path_match
@@ -27,6 +27,7 @@ from isoline.model.gateways import Termination
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.matching.matches import Match
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 from isoline.model.rules import TO_HTTPS, Backend, Forward, Handling, Respond, Rule, closed_answer
 from isoline.model.upstreams import Upstream
 
@@ -52,9 +53,8 @@ class IngressHosts:
         self._spec = Origin(ingress.ref, ("spec",))
         self._seniority = seniority(ingress)
         self._faults = [each.field for each in ingress.problems if each.kind is not ProblemKind.DUPLICATE_KEY]
-        self.is_closed = bool(self._annotations.lost_protections)
-        self.errors = [*self._annotations.lost_protections]
-        self.warnings = self._annotations.warnings
+        self.findings = self._annotations.findings
+        self.is_closed = bool(self.findings.errors)
 
     def claims(self) -> Iterator[HostClaim]:
         # Served, it could take its main Ingress's paths without their checks.
@@ -70,11 +70,11 @@ class IngressHosts:
             listed = hostname if hostname in certificates else f"*.{hostname.partition('.')[2]}"
             origin, termination = certificates.get(listed) or (origins[hostname], None)
             if refusal := self._shared.gateway.refusal(self._ingress.metadata.namespace, hostname):
-                self.errors.append(Flaw(origins.get(hostname, origin), "NotAllowedByListeners", refusal))
+                self.findings.fail(origins.get(hostname, origin), "NotAllowedByListeners", refusal)
                 continue
             served = over_http = (*rules[hostname], *fallback)
             if served and not self.is_closed and (protection := self._protection_of(hostname)):
-                self.errors.append(_closed_by(origins.get(hostname, origin), protection))
+                self.findings.errors.append(_closed_by(origins.get(hostname, origin), protection))
                 over_http = tuple(each if solves_challenges(each) else closed(each) for each in served)
                 served = tuple(map(closed, served))
             yield HostClaim(
@@ -122,8 +122,8 @@ class IngressHosts:
         for position, spec in enumerate(rule.http.paths if rule.http else ()):
             origin = rule_origin.at("http", "paths", position)
             found = None if self._is_invalid(origin.field, but_for="backend") else path_match(origin, spec)
-            if isinstance(found, Flaw):
-                self.errors.append(found)
+            if isinstance(found, Finding):
+                self.findings.errors.append(found)
             if self.is_closed:
                 match, ranks_as = closed_match(origin, spec, self._annotations.has_nginx_regexes)
             elif isinstance(found, Match):
@@ -148,8 +148,8 @@ class IngressHosts:
         if self._is_invalid(origin.field):
             return _UNAVAILABLE
         upstream = self._upstream(origin, spec)
-        if isinstance(upstream, Flaw):
-            self.errors.append(upstream)
+        if isinstance(upstream, Finding):
+            self.findings.errors.append(upstream)
             return _UNAVAILABLE
         annotations = self._annotations
         return Forward(
@@ -160,9 +160,9 @@ class IngressHosts:
             handling=_HANDLING[path in annotations.websocket_paths],
         )
 
-    def _upstream(self, origin: Origin, spec: IngressBackend) -> Upstream | Flaw:
+    def _upstream(self, origin: Origin, spec: IngressBackend) -> Upstream | Finding:
         if spec.service is None:
-            return Flaw(origin.at("resource"), "UnsupportedBackend", "only a Service can be a backend")
+            return Finding(origin.at("resource"), "UnsupportedBackend", "only a Service can be a backend")
         service = Ref("Service", self._ingress.metadata.namespace, spec.service.name)
         port = spec.service.port
         return self._shared.backends.resolve(origin.at("service"), service, port.name or port.number)
@@ -185,28 +185,30 @@ class IngressHosts:
             if self._is_invalid(origin.field):
                 continue
             if not spec.hosts:
-                self.warnings.append(Flaw(origin, "IgnoredField", "lists no hosts, so it has no effect"))
-            elif isinstance(termination := self._termination(origin.at("secretName"), spec), Flaw):
-                self.errors.append(termination)
+                self.findings.warn(origin, "IgnoredField", "lists no hosts, so it has no effect")
+            elif isinstance(termination := self._termination(origin.at("secretName"), spec), Finding):
+                self.findings.errors.append(termination)
             else:
                 found = dict.fromkeys(spec.hosts, (origin, termination)) | found
         return found
 
-    def _termination(self, origin: Origin, spec: IngressTLS) -> Termination | Flaw:
+    def _termination(self, origin: Origin, spec: IngressTLS) -> Termination | Finding:
         annotations = self._annotations
         if annotations.versions.minimum > annotations.versions.maximum:
             message = "is below the minimum version, so no host is served over TLS"
-            return Flaw(annotations.origin("tls-maximum-protocol-version"), "TLSConfigNotValid", message)
+            return Finding(annotations.origin("tls-maximum-protocol-version"), "TLSConfigNotValid", message)
         namespace, _, name = spec.secret_name.rpartition("/")
         if not name:
-            return Flaw(origin, "SecretNotValid", "must name a Secret")
+            return Finding(origin, "SecretNotValid", "must name a Secret")
         secret = self._shared.secrets.key_pair(origin, namespace or annotations.secret_namespace, name)
-        return secret if isinstance(secret, Flaw) else Termination((secret,), versions=annotations.versions)
+        return (
+            secret if isinstance(secret, Finding) else Termination((secret,), versions=annotations.versions)
+        )
 
 
-def _closed_by(origin: Origin, protection: Origin) -> Flaw:
+def _closed_by(origin: Origin, protection: Origin) -> Finding:
     message = (
         f"answers 500, because {protection.ref} {format_field(protection.field)} may protect the whole host, "
         "which only another controller can enforce"
     )
-    return Flaw(origin, "UnsupportedProtection", message)
+    return Finding(origin, "UnsupportedProtection", message)

@@ -2,27 +2,27 @@
 
 from isoline.api.kubernetes.ingress import IngressPath
 from isoline.compile.default_gateway.precedence import string_prefix
-from isoline.compile.findings import Flaw
 from isoline.compile.intended_names import meant_path
 from isoline.compile.regexes import regex_error, widened
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.matching.path_escapes import normal_spelling
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 
 _PATH_TYPES = ("Exact", "Prefix", "ImplementationSpecific")
 _SIGNS_OF_A_REGEX = frozenset("^+*[]%")
 
 
-def path_match(origin: Origin, spec: IngressPath) -> Match | Flaw:
+def path_match(origin: Origin, spec: IngressPath) -> Match | Finding:
     path = spec.path or "/"
     if spec.path_type == "ImplementationSpecific" and not _SIGNS_OF_A_REGEX.isdisjoint(path):
         error = regex_error(path)
-        return Flaw(origin.at("path"), "InvalidPath", error) if error else Match(PathKind.REGEX, path)
+        return Finding(origin.at("path"), "InvalidPath", error) if error else Match(PathKind.REGEX, path)
     path = normal_spelling(path)
     if spec.path_type == "ImplementationSpecific":
         return string_prefix(path)
     if "?" in path or "#" in path:
-        return Flaw(origin.at("path"), "InvalidPath", "can match no request, since '?' and '#' end a path")
+        return Finding(origin.at("path"), "InvalidPath", "can match no request, since '?' and '#' end a path")
     if spec.path_type == "Exact":
         return Match(PathKind.EXACT, path)
     return Match(PathKind.SEGMENTS, path.rstrip("/"))
@@ -32,7 +32,7 @@ def closed_match(origin: Origin, spec: IngressPath, has_nginx_regexes: bool) -> 
     """All that a protected path may mean, valid or not, and a match that ranks as it would have."""
     path = spec.path or "/"
     match = path_match(origin, spec)
-    if isinstance(match, Flaw) or not path.startswith("/") or spec.path_type not in _PATH_TYPES:
+    if isinstance(match, Finding) or not path.startswith("/") or spec.path_type not in _PATH_TYPES:
         meant = None if "(" in path else meant_path(path)
         if meant is None:
             return Match(PathKind.REGEX, widened(path)), Match(PathKind.REGEX, path)

@@ -1,8 +1,8 @@
 """Whether a route can speak the `appProtocol` of a Service's port."""
 
-from isoline.compile.findings import Flaw
 from isoline.compile.resolve.services import Target
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 from isoline.model.upstreams import Protocol
 
 _OVER_TLS = ("kubernetes.io/wss", "wss", "https", "grpcs", "tls")
@@ -10,7 +10,7 @@ _WEBSOCKET = ("kubernetes.io/ws", "kubernetes.io/wss")
 _STANDARD = ("kubernetes.io/h2c", *_WEBSOCKET)
 
 
-def mismatch(origin: Origin, target: Target, protocol: Protocol, has_tls: bool) -> Flaw | None:
+def mismatch(origin: Origin, target: Target, protocol: Protocol, has_tls: bool) -> Finding | None:
     """`protocol` is what the route implies. Names that mean nothing to us are free text, and pass."""
     name = target.app_protocol.lower()
     if not name or origin.ref.kind == "TCPRoute":  # Its clients speak the protocol themselves.
@@ -24,4 +24,4 @@ def mismatch(origin: Origin, target: Target, protocol: Protocol, has_tls: bool) 
     else:
         return None
     port = f"port {target.upstream.port} of {target.upstream.service}"
-    return Flaw(origin, "UnsupportedProtocol", f"{port} has the appProtocol {target.app_protocol}, {why}")
+    return Finding(origin, "UnsupportedProtocol", f"{port} has the appProtocol {target.app_protocol}, {why}")

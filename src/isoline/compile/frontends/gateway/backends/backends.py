@@ -6,16 +6,16 @@ from msgspec.structs import replace
 
 from isoline.api.gateway.backends import XBackend
 from isoline.api.gateway.shared import BackendObjectReference, SessionPersistence
-from isoline.compile.findings import Flaw
 from isoline.compile.frontends.gateway.backends import app_protocols
 from isoline.compile.frontends.gateway.backends.external_backends import ExternalBackends
 from isoline.compile.frontends.gateway.backends.policies import BACKEND_KINDS, BackendPolicies
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
-from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.resolve.reference_grants import References, kind_name
 from isoline.compile.resolve.services import Services, Target
 from isoline.identity import Ref
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 from isoline.model.upstreams import Protocol, RetryBudget, Upstream
 
 
@@ -36,66 +36,68 @@ class Backends:
         origin: Origin,
         reference: BackendObjectReference,
         protocol: Protocol,
-        notes: Notes,
+        findings: RouteFindings,
         passthrough: bool = False,
     ) -> Upstream | None:
-        """None where it cannot be used; `notes` then says why."""
-        target = self._target(origin, reference, protocol, notes)
-        if isinstance(target, Flaw):
-            notes.unresolved.append(target)
+        """None where it cannot be used; `findings` then says why."""
+        target = self._target(origin, reference, protocol, findings)
+        if isinstance(target, Finding):
+            findings.unresolved.append(target)
             return None
-        upstream = self._with_retry_budget(origin, target.upstream, notes)
+        upstream = self._with_retry_budget(origin, target.upstream, findings)
         if passthrough or protocol is Protocol.UDP or target.stand_in:
             return replace(upstream, tls=None)
         policy = (
-            None if upstream.tls else self._policies.tls_policy(upstream.service, target.port_name, notes)
+            None if upstream.tls else self._policies.tls_policy(upstream.service, target.port_name, findings)
         )
-        if flaw := app_protocols.mismatch(origin, target, protocol, has_tls=policy is not None):
-            notes.unresolved.append(flaw)
+        if finding := app_protocols.mismatch(origin, target, protocol, has_tls=policy is not None):
+            findings.unresolved.append(finding)
             return None
         if policy is None:
             return upstream
-        tls = self._policies.tls(origin, policy, notes.gateway)
-        if isinstance(tls, Flaw):
-            notes.unresolved.append(tls)
+        tls = self._policies.tls(origin, policy, findings.gateway)
+        if isinstance(tls, Finding):
+            findings.unresolved.append(tls)
             return None
-        certificate = notes.gateway and self._gateways.client_certificates.get(notes.gateway)
+        certificate = findings.gateway and self._gateways.client_certificates.get(findings.gateway)
         return replace(upstream, tls=replace(tls, client_certificate=certificate))
 
     def tuned(
-        self, origin: Origin, upstream: Upstream, settings: Mapping[str, object], notes: Notes
+        self, origin: Origin, upstream: Upstream, settings: Mapping[str, object], findings: RouteFindings
     ) -> Upstream | None:
         upstream = upstream.tuned(**settings)
         check = upstream.tuning and upstream.tuning.health_check
         if check and check.port and upstream.service.kind != XBackend.kind:
             found = self._services.resolve(origin, upstream.service, check.port, Protocol.TCP)
-            if isinstance(found, Flaw):
-                notes.unresolved.append(replace(found, message=f"for its health check, {found.message}"))
+            if isinstance(found, Finding):
+                findings.unresolved.append(replace(found, message=f"for its health check, {found.message}"))
                 return None
         return upstream
 
-    def session_persistence(self, upstream: Upstream, notes: Notes) -> SessionPersistence | None:
-        policy = self._policies.traffic_policy(upstream.service, notes)
-        return policy.spec.session_persistence if policy and policy.has_room_for(notes.gateway) else None
+    def session_persistence(self, upstream: Upstream, findings: RouteFindings) -> SessionPersistence | None:
+        policy = self._policies.traffic_policy(upstream.service, findings)
+        return policy.spec.session_persistence if policy and policy.has_room_for(findings.gateway) else None
 
     def _target(
-        self, origin: Origin, reference: BackendObjectReference, protocol: Protocol, notes: Notes
-    ) -> Target | Flaw:
+        self, origin: Origin, reference: BackendObjectReference, protocol: Protocol, findings: RouteFindings
+    ) -> Target | Finding:
         if (reference.group, reference.kind) not in BACKEND_KINDS:
             message = f"must name a Service or an XBackend, not {kind_name(reference.group, reference.kind)}"
-            return Flaw(origin.at("kind"), "InvalidKind", message)
+            return Finding(origin.at("kind"), "InvalidKind", message)
         ref = Ref(reference.kind, reference.namespace or origin.ref.namespace, reference.name)
         if refusal := self._references.refusal(origin, ref):
             return refusal
         if ref.kind == XBackend.kind:
-            return self._external.resolve(origin, ref, reference.port, protocol, notes)
+            return self._external.resolve(origin, ref, reference.port, protocol, findings)
         return self._services.resolve(origin, ref, reference.port or 0, protocol)
 
-    def _with_retry_budget(self, origin: Origin, upstream: Upstream, notes: Notes) -> Upstream:
-        policy = self._policies.traffic_policy(upstream.service, notes)
-        if policy and not policy.has_room_for(notes.gateway):
-            message = f"does without {policy.ref}, which has no room for {notes.gateway} in status.ancestors"
-            notes.cautions.append(Flaw(origin, "InvalidPolicy", message))
+    def _with_retry_budget(self, origin: Origin, upstream: Upstream, findings: RouteFindings) -> Upstream:
+        policy = self._policies.traffic_policy(upstream.service, findings)
+        if policy and not policy.has_room_for(findings.gateway):
+            message = (
+                f"does without {policy.ref}, which has no room for {findings.gateway} in status.ancestors"
+            )
+            findings.warnings.append(Finding(origin, "InvalidPolicy", message))
             return upstream
         if not policy or not (limit := policy.spec.retry_constraint):
             return upstream

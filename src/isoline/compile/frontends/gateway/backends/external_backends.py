@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from isoline.api.gateway.backends import BackendTLS, BackendTLSPolicyValidation, XBackend
 from isoline.api.schema.names import ip_version
-from isoline.compile.findings import Flaw, blockers
+from isoline.compile.findings import blockers
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies, Verification
-from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.reference_grants import References
 from isoline.compile.resolve.services import Services, Target
@@ -14,6 +14,7 @@ from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
 
 
@@ -22,7 +23,7 @@ class ExternalBackend(Record, frozen=True):
     address: Endpoint | None
     """None where it cannot be used."""
     tls: UpstreamTLS | None = None
-    rejections: tuple[Flaw, ...] = ()
+    rejections: tuple[Finding, ...] = ()
 
 
 class ExternalBackends:
@@ -44,23 +45,23 @@ class ExternalBackends:
         self.all = graph.map(objects.of(XBackend), self._read)
 
     def resolve(
-        self, origin: Origin, ref: Ref, port: int | None, protocol: Protocol, notes: Notes
-    ) -> Target | Flaw:
+        self, origin: Origin, ref: Ref, port: int | None, protocol: Protocol, findings: RouteFindings
+    ) -> Target | Finding:
         backend = self.all.get(ref)
         if backend is None:
-            return Flaw(origin.at("name"), "BackendNotFound", f"{ref} does not exist", ref)
-        notes.use(ref)
+            return Finding(origin.at("name"), "BackendNotFound", f"{ref} does not exist", ref)
+        findings.use(ref)
         spec = backend.resource.spec
         if backend.address is None:
-            return Flaw(
+            return Finding(
                 origin.at("name"), "BackendNotFound", f"{ref} is not accepted: {backend.rejections[0]}"
             )
         if port not in (None, spec.port.port):
-            return Flaw(
+            return Finding(
                 origin.at("port"), "BackendNotFound", f"{ref} has no port {port}; it has {spec.port.port}"
             )
         if protocol is Protocol.UDP or (protocol is Protocol.HTTP2 and spec.protocol == "HTTP11"):
-            return Flaw(origin, "UnsupportedProtocol", f"{ref} does not speak this route's protocol")
+            return Finding(origin, "UnsupportedProtocol", f"{ref} does not speak this route's protocol")
         if protocol is Protocol.HTTP1 and spec.protocol in ("HTTP2", "H2C"):
             protocol = Protocol.HTTP2
         upstream = Upstream(ref, spec.port.port, protocol, backend.tls, address=backend.address)
@@ -68,14 +69,14 @@ class ExternalBackends:
 
     def _read(self, ref: Ref, backend: XBackend) -> ExternalBackend:
         spec, origin = backend.spec, Origin(ref, ("spec",))
-        if (flaws := blockers(backend)) or spec.external_hostname is None:
-            return ExternalBackend(backend, None, rejections=tuple(flaws))
+        if (errors := blockers(backend)) or spec.external_hostname is None:
+            return ExternalBackend(backend, None, rejections=tuple(errors))
         host = spec.external_hostname.hostname
         verification = self._verification(origin.at("tls"), spec.tls, host)
-        flaws = [*verification.rejections, *verification.unresolved]
+        errors = [*verification.rejections, *verification.unresolved]
         if ip_version(host) or host.endswith(".svc"):
-            flaws.append(
-                Flaw(
+            errors.append(
+                Finding(
                     origin.at("externalHostname", "hostname"),
                     "Invalid",
                     "must be a DNS name outside the cluster",
@@ -83,11 +84,11 @@ class ExternalBackends:
             )
         elif not self._settings.external_names:
             message = "backends outside the cluster are off; see enableExternalNameService"
-            flaws.append(Flaw(origin.at("externalHostname"), "Invalid", message))
+            errors.append(Finding(origin.at("externalHostname"), "Invalid", message))
         elif error := self._services.destination_error(host):
-            flaws.append(Flaw(origin.at("externalHostname", "hostname"), "Invalid", error))
-        if flaws:
-            return ExternalBackend(backend, None, rejections=tuple(flaws))
+            errors.append(Finding(origin.at("externalHostname", "hostname"), "Invalid", error))
+        if errors:
+            return ExternalBackend(backend, None, rejections=tuple(errors))
         # Without the final dot, a pod's search path would turn `name.namespace` into a Service.
         absolute = host if self._settings.from_files else f"{host}."
         return ExternalBackend(backend, Endpoint(absolute, spec.port.port), verification.tls)
@@ -105,6 +106,6 @@ class ExternalBackends:
             "InvalidClientCertificateRef",
             for_backend=True,
         )
-        if isinstance(secret, Flaw):
+        if isinstance(secret, Finding):
             return Verification(None, (secret,))
         return Verification(replace(verification.tls, client_certificate=secret))

@@ -11,13 +11,14 @@ from isoline.api.gateway.backends import (
 )
 from isoline.api.kubernetes.core import Service
 from isoline.api.schema.resource import Resource
-from isoline.compile.findings import Flaw, blockers, is_under
-from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.findings import blockers, is_under
+from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.objects import Objects, Seniority, seniority
 from isoline.compile.resolve.reference_grants import References
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 from isoline.model.upstreams import UpstreamTLS
 
 Policy = TypeVar("Policy", BackendTLSPolicy, XBackendTrafficPolicy)
@@ -31,8 +32,8 @@ class Verification(Record, frozen=True):
     """How a backend's certificate is checked. Without `tls` the backend cannot be used."""
 
     tls: UpstreamTLS | None
-    rejections: tuple[Flaw, ...] = ()
-    unresolved: tuple[Flaw, ...] = ()
+    rejections: tuple[Finding, ...] = ()
+    unresolved: tuple[Finding, ...] = ()
 
 
 class _Bid(Record, frozen=True, order=True):
@@ -48,12 +49,12 @@ class BackendPolicies:
         self._bids: Index[Ref, _Bid] = graph.group(objects.of(BackendTLSPolicy), _by_target)
         graph.group(objects.of(XBackendTrafficPolicy), _by_target, into=self._bids)
 
-    def tls_policy(self, target: Ref, port_name: str, notes: Notes) -> Ref | None:
+    def tls_policy(self, target: Ref, port_name: str, findings: RouteFindings) -> Ref | None:
         """A policy for the port outranks one for the whole Service."""
-        winners = self._winners(BackendTLSPolicy.kind, target, notes)
+        winners = self._winners(BackendTLSPolicy.kind, target, findings)
         return winners.get(port_name) or winners.get(None)
 
-    def tls(self, origin: Origin, ref: Ref, gateway: Ref | None) -> UpstreamTLS | Flaw:
+    def tls(self, origin: Origin, ref: Ref, gateway: Ref | None) -> UpstreamTLS | Finding:
         """What a BackendTLSPolicy asks of the backendRef at `origin`."""
         policy, verification = self._objects.of(BackendTLSPolicy).get(ref), self.verifications.get(ref)
         if not policy or not verification or not verification.tls:
@@ -62,10 +63,10 @@ class BackendPolicies:
             obstacle = f"has no room for {gateway} in status.ancestors"
         else:
             return verification.tls
-        return Flaw(origin, "InvalidPolicy", f"gets no traffic, because {ref} asks for TLS and {obstacle}")
+        return Finding(origin, "InvalidPolicy", f"gets no traffic, because {ref} asks for TLS and {obstacle}")
 
-    def traffic_policy(self, target: Ref, notes: Notes) -> XBackendTrafficPolicy | None:
-        winner = self._winners(XBackendTrafficPolicy.kind, target, notes).get(None)
+    def traffic_policy(self, target: Ref, findings: RouteFindings) -> XBackendTrafficPolicy | None:
+        winner = self._winners(XBackendTrafficPolicy.kind, target, findings).get(None)
         policy = winner and self._objects.of(XBackendTrafficPolicy).get(winner)
         return policy if policy and not blockers(policy) else None
 
@@ -74,11 +75,13 @@ class BackendPolicies:
             origin.at("caCertificateRefs"), validation.ca_certificate_refs, "InvalidKind"
         )
         if validation.well_known_ca_certificates not in (None, "System"):
-            flaw = Flaw(origin.at("wellKnownCACertificates"), "Invalid", "must be System")
-            return Verification(None, (flaw,))
+            finding = Finding(origin.at("wellKnownCACertificates"), "Invalid", "must be System")
+            return Verification(None, (finding,))
         if validation.ca_certificate_refs and not pem:
-            flaw = Flaw(origin.at("caCertificateRefs"), "NoValidCACertificate", "none of them can be used")
-            return Verification(None, (flaw,), tuple(unresolved))
+            finding = Finding(
+                origin.at("caCertificateRefs"), "NoValidCACertificate", "none of them can be used"
+            )
+            return Verification(None, (finding,), tuple(unresolved))
         names = validation.subject_alt_names
         dns_names = tuple(each.hostname or "" for each in names if each.type == "Hostname")
         tls = UpstreamTLS(
@@ -91,21 +94,21 @@ class BackendPolicies:
         return Verification(None if unresolved else tls, (), tuple(unresolved))
 
     def _of_policy(self, ref: Ref, policy: BackendTLSPolicy) -> Verification:
-        if flaws := blockers(policy):
-            return Verification(None, tuple(flaws))
+        if errors := blockers(policy):
+            return Verification(None, tuple(errors))
         return self.verification(Origin(ref, ("spec", "validation")), policy.spec.validation)
 
-    def _winners(self, kind: str, target: Ref, notes: Notes) -> dict[str | None, Ref]:
+    def _winners(self, kind: str, target: Ref, findings: RouteFindings) -> dict[str | None, Ref]:
         winners: dict[str | None, Ref] = {}
         for bid in sorted(bid for bid in self._bids.members(target) if bid.policy.kind == kind):
             for section in bid.sections:
-                notes.use(bid.policy, winners.setdefault(section, bid.policy) == bid.policy)
+                findings.use(bid.policy, winners.setdefault(section, bid.policy) == bid.policy)
         return winners
 
 
 def _by_target(ref: Ref, policy: Policy) -> Iterator[tuple[Ref, _Bid]]:
     """A policy that is invalid still holds its targets, so that they never fall back to plaintext."""
-    unsure = any(is_under(flaw.origin.field, ("spec", "targetRefs")) for flaw in blockers(policy))
+    unsure = any(is_under(finding.origin.field, ("spec", "targetRefs")) for finding in blockers(policy))
     sections: dict[Ref, set[str | None]] = {}
     for target in policy.spec.target_refs:
         if (target.group, target.kind) in BACKEND_KINDS or unsure:

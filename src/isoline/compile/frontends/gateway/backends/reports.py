@@ -6,7 +6,6 @@ from isoline.api.gateway.backends import BackendTLSPolicy, XBackend, XBackendTra
 from isoline.api.gateway.policy import MOST_ANCESTORS, Policy
 from isoline.api.kubernetes.core import Service
 from isoline.compile.findings import (
-    Flaw,
     blockers,
     errors,
     resolved_refs,
@@ -23,7 +22,7 @@ from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import Ref
 from isoline.incremental import Index
 from isoline.model.record import Origin
-from isoline.model.reports import Parent, ParentReport, PolicyReport, RouteReport
+from isoline.model.reports import Finding, Parent, ParentReport, PolicyReport, RouteReport, distinct
 
 
 class BackendReporter:
@@ -35,7 +34,7 @@ class BackendReporter:
     def of_tls_policy(self, ref: Ref, policy: BackendTLSPolicy) -> PolicyReport:
         verification = self._policies.verifications.get(ref) or Verification(None)
         ignored = [
-            Flaw(Origin(ref, ("spec", "options", key)), "UnknownField", "is ignored")
+            Finding(Origin(ref, ("spec", "options", key)), "UnknownField", "is ignored")
             for key in policy.spec.options
         ]
         rejections = [*verification.rejections, *self._absent_ports(ref, policy)]
@@ -46,7 +45,7 @@ class BackendReporter:
         ignored = list(sessions.unhonoured(origin, persistence)) if persistence else []
         if policy.spec.retry_constraint:
             message = "counts the retries under way at one time, so its intervals are ignored"
-            ignored.append(Flaw(Origin(ref, ("spec", "retryConstraint")), "UnsupportedValue", message))
+            ignored.append(Finding(Origin(ref, ("spec", "retryConstraint")), "UnsupportedValue", message))
         return self._policy_report(policy, blockers(policy), (), ignored)
 
     def of_external(self, ref: Ref, backend: ExternalBackend) -> RouteReport:
@@ -57,7 +56,7 @@ class BackendReporter:
         )
         return RouteReport(
             generation=resource.metadata.generation,
-            findings=tuple(dict.fromkeys(syntax_findings(resource) + errors(backend.rejections))),
+            findings=distinct(syntax_findings(resource) + errors(backend.rejections)),
             parents=tuple(
                 ParentReport(_parent(gateway), gateway, conditions) for gateway in self._gateways(ref)
             ),
@@ -70,11 +69,11 @@ class BackendReporter:
     def _policy_report(
         self,
         policy: BackendTLSPolicy | XBackendTrafficPolicy,
-        rejections: Sequence[Flaw],
-        unresolved: Sequence[Flaw],
-        ignored: Sequence[Flaw],
+        rejections: Sequence[Finding],
+        unresolved: Sequence[Finding],
+        ignored: Sequence[Finding],
     ) -> PolicyReport:
-        outranked = Flaw(
+        outranked = Finding(
             Origin(policy.ref, ("spec", "targetRefs")), "Conflicted", "an older policy has the same target"
         )
         gateways = self._gateways(policy.ref)
@@ -91,21 +90,21 @@ class BackendReporter:
         findings += warnings(ignored, self._absent_targets(policy), _overflow(policy, gateways))
         return PolicyReport(
             generation=policy.metadata.generation,
-            findings=tuple(dict.fromkeys(findings)),
+            findings=distinct(findings),
             ancestors=tuple(ancestors),
         )
 
-    def _absent_targets(self, policy: BackendTLSPolicy | XBackendTrafficPolicy) -> Iterator[Flaw]:
+    def _absent_targets(self, policy: BackendTLSPolicy | XBackendTrafficPolicy) -> Iterator[Finding]:
         for position, target in enumerate(policy.spec.target_refs):
             origin = Origin(policy.ref, ("spec", "targetRefs", position))
             kind = BACKEND_KINDS.get((target.group, target.kind))
             if kind is None:
                 message = f"must name a Service or an XBackend, not {kind_name(target.group, target.kind)}"
-                yield Flaw(origin.at("kind"), "Invalid", message)
+                yield Finding(origin.at("kind"), "Invalid", message)
             elif self._objects.of(kind).get(ref := Ref(kind.kind, policy.ref.namespace, target.name)) is None:
-                yield Flaw(origin.at("name"), "TargetNotFound", f"{ref} does not exist", ref)
+                yield Finding(origin.at("name"), "TargetNotFound", f"{ref} does not exist", ref)
 
-    def _absent_ports(self, ref: Ref, policy: BackendTLSPolicy) -> Iterator[Flaw]:
+    def _absent_ports(self, ref: Ref, policy: BackendTLSPolicy) -> Iterator[Finding]:
         for position, target in enumerate(policy.spec.target_refs):
             service = (
                 self._objects.get(Service, ref.namespace, target.name)
@@ -114,16 +113,18 @@ class BackendReporter:
             )
             if service and target.section_name not in (None, *(port.name for port in service.spec.ports)):
                 origin = Origin(ref, ("spec", "targetRefs", position, "sectionName"))
-                yield Flaw(origin, "TargetNotFound", f"{service.ref} has no port named {target.section_name}")
+                yield Finding(
+                    origin, "TargetNotFound", f"{service.ref} has no port named {target.section_name}"
+                )
 
 
-def _overflow(policy: Policy, gateways: Collection[Ref]) -> Iterator[Flaw]:
+def _overflow(policy: Policy, gateways: Collection[Ref]) -> Iterator[Finding]:
     """Files have no status, so there the number of Gateways alone tells."""
     if len(gateways) > MOST_ANCESTORS or not all(map(policy.has_room_for, gateways)):
         message = (
             f"status.ancestors holds only {MOST_ANCESTORS} Gateways; a cluster refuses the policy to others"
         )
-        yield Flaw(Origin(policy.ref, ("spec", "targetRefs")), "TooManyAncestors", message)
+        yield Finding(Origin(policy.ref, ("spec", "targetRefs")), "TooManyAncestors", message)
 
 
 def _parent(gateway: Ref) -> Parent:

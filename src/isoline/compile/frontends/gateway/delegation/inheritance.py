@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.compile.fail_closed import closed
-from isoline.compile.findings import Flaw
 from isoline.compile.frontends.gateway.delegation.narrowing import (
     Misfit,
     narrowed,
@@ -19,12 +18,13 @@ from isoline.compile.frontends.gateway.delegation.narrowing import (
     only_for,
     rebased,
 )
-from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.effects import Effects, incompatibility
 from isoline.compile.regexes import literal_start
 from isoline.model.matching import hostnames
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 from isoline.model.rules import (
     Delegator,
     Forward,
@@ -50,9 +50,9 @@ class Offer(Record, frozen=True):
     """One for each of its matches."""
 
 
-def inherited(rules: Sequence[Rule], offers: Sequence[Offer], notes: Notes) -> Iterator[Rule]:
+def inherited(rules: Sequence[Rule], offers: Sequence[Offer], findings: RouteFindings) -> Iterator[Rule]:
     for field, group in itertools.groupby(rules, key=lambda rule: rule.origin.field[:3]):
-        own = [each for rule in group if (each := _blind_to_removed_headers(rule, offers, notes))]
+        own = [each for rule in group if (each := _blind_to_removed_headers(rule, offers, findings))]
         if not own:
             continue
         origin = Origin(own[0].origin.ref, field)
@@ -67,29 +67,31 @@ def inherited(rules: Sequence[Rule], offers: Sequence[Offer], notes: Notes) -> I
                         continue
                     match = narrowed(delegator.match, _by_start(rule.match))
                     if isinstance(match, Match):
-                        notes.reject(rule.origin, Misfit.TWO_REGEXES.value)
-                        placed.append((rule, _placed(closed(rule), match, delegator, rank, offer, notes)))
+                        findings.reject(rule.origin, Misfit.TWO_REGEXES.value)
+                        placed.append((rule, _placed(closed(rule), match, delegator, rank, offer, findings)))
                 else:
-                    placed.append((rule, _placed(rule, match, delegator, rank, offer, notes)))
+                    placed.append((rule, _placed(rule, match, delegator, rank, offer, findings)))
         fitting = {rule.origin for rule, _ in placed}
-        flaws = [Flaw(at, "UnsupportedValue", why.value) for at, why in misfits.items() if at not in fitting]
-        (notes.cautions if placed else notes.invalid).extend(flaws)
+        errors = [
+            Finding(at, "UnsupportedValue", why.value) for at, why in misfits.items() if at not in fitting
+        ]
+        (findings.warnings if placed else findings.errors).extend(errors)
         for rule, result in placed:
             path = result.action.path if isinstance(result.action, Forward) else None
             if message := incompatibility(result.authorizations, result.policies, path):
-                notes.reject(origin.at("filters"), f"with the parent's, {message}", "IncompatibleFilters")
+                findings.reject(origin.at("filters"), f"with the parent's, {message}", "IncompatibleFilters")
                 result = closed(replace(result, origin=rule.origin))
             yield result
 
 
-def _blind_to_removed_headers(rule: Rule, offers: Sequence[Offer], notes: Notes) -> Rule | None:
+def _blind_to_removed_headers(rule: Rule, offers: Sequence[Offer], findings: RouteFindings) -> Rule | None:
     """Rules match before headers are changed, so a child could learn what the parent keeps from it."""
     hidden = {name for offer in offers for name in _taken_out(offer.effects)}
     tests = [each for offer in offers for place, _ in offer.places for each in place.match.headers]
     prying = [each for each in rule.match.headers if each.name in hidden and each not in tests]
     if not prying:
         return rule
-    notes.reject(rule.origin, f"cannot match on {prying[0].name}, which the parent rule removes or sets")
+    findings.reject(rule.origin, f"cannot match on {prying[0].name}, which the parent rule removes or sets")
     allowed = tuple(each for each in rule.match.headers if each not in prying)
     return closed(replace(rule, match=replace(rule.match, headers=allowed))) if rule.guards else None
 
@@ -118,7 +120,9 @@ def _by_start(match: Match) -> Match:
     return replace(match, path_kind=PathKind.SEGMENTS, path="", headers=(*match.headers, start))
 
 
-def _placed(rule: Rule, match: Match, parent: Delegator, rank: Rank, offer: Offer, notes: Notes) -> Rule:
+def _placed(
+    rule: Rule, match: Match, parent: Delegator, rank: Rank, offer: Offer, findings: RouteFindings
+) -> Rule:
     effects = offer.effects
     if limit := effects.policies.global_limit:
         rule = _sparing(rule, limit.headers)
@@ -148,7 +152,9 @@ def _placed(rule: Rule, match: Match, parent: Delegator, rank: Rank, offer: Offe
     )
     for what in _overruled(rule, placed, effects):
         message = f"its {what} has no effect, because the parent rule decides that"
-        notes.cautions.append(Flaw(Origin(rule.origin.ref, rule.origin.field[:3]), "Overruled", message))
+        findings.warnings.append(
+            Finding(Origin(rule.origin.ref, rule.origin.field[:3]), "Overruled", message)
+        )
     return placed
 
 

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.schema.spelling import hint, nearest
-from isoline.compile.findings import Flaw
 from isoline.compile.frontends.gateway.delegation.inheritance import Offer
 from isoline.compile.frontends.gateway.routes.attachment import (
     NO_GATEWAY,
@@ -22,7 +21,7 @@ from isoline.compile.resolve.reference_grants import References
 from isoline.identity import Ref
 from isoline.model.matching import hostnames
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Parent
+from isoline.model.reports import Finding, Parent
 
 _NOT_ALLOWED = "NotAllowedByParent"
 _NO_MATCH = "NoMatchingParent"
@@ -63,11 +62,11 @@ class Adopter:
                 for each in (found.on_gateways if found else ())
                 if found
             ]
-            accepted = [(gateway, each) for gateway, each in outcomes if not isinstance(each, Flaw)]
+            accepted = [(gateway, each) for gateway, each in outcomes if not isinstance(each, Finding)]
             for gateway, (bindings, offers) in accepted:
                 yield Attachment(parent, gateway, bindings), offers
             if not accepted:
-                refusals = ((gateway, each) for gateway, each in outcomes if isinstance(each, Flaw))
+                refusals = ((gateway, each) for gateway, each in outcomes if isinstance(each, Finding))
                 gateway, refusal = next(refusals, (NO_GATEWAY, _detached(origin, target, found)))
                 yield Attachment(parent, gateway, refusal=refusal), ()
 
@@ -78,15 +77,17 @@ class Adopter:
         parent: Parent,
         found: ParentRoute,
         on: ParentOnGateway,
-    ) -> tuple[tuple[Binding, ...], tuple[Offer, ...]] | Flaw:
+    ) -> tuple[tuple[Binding, ...], tuple[Offer, ...]] | Finding:
         target, namespace = parent_ref(route.ref, parent), route.metadata.namespace
         if target.kind != route.kind or target == route.ref:
-            return Flaw(origin.at("kind"), _NOT_ALLOWED, f"only another {route.kind} can be its parent")
+            return Finding(origin.at("kind"), _NOT_ALLOWED, f"only another {route.kind} can be its parent")
         if parent.section not in (None, *found.rule_names):
             guess = hint(nearest(parent.section or "", found.rule_names))
-            return Flaw(origin.at("sectionName"), _NO_MATCH, f"{target} has no rule {parent.section}{guess}")
+            return Finding(
+                origin.at("sectionName"), _NO_MATCH, f"{target} has no rule {parent.section}{guess}"
+            )
         if not on.bindings:
-            return Flaw(origin, _NO_MATCH, f"{target} is not accepted by {on.gateway}")
+            return Finding(origin, _NO_MATCH, f"{target} is not accepted by {on.gateway}")
         named = [each for each in on.offers if parent.section in (None, each.name)]
         offers = [
             each for each in named if self._references.admits(each.namespaces, target.namespace, namespace)
@@ -94,25 +95,27 @@ class Adopter:
         if not offers:
             rule = f"rule {parent.section} of {target} does not" if parent.section else f"{target} does not"
             what = f"allow routes from namespace {namespace}" if named else _HOW_TO_DELEGATE
-            return Flaw(origin, _NOT_ALLOWED, f"{rule} {what}")
+            return Finding(origin, _NOT_ALLOWED, f"{rule} {what}")
         bindings = [each for each in on.bindings if parent.port in (None, each.port.number)]
         if not bindings:
-            return Flaw(origin.at("port"), _NO_MATCH, f"{target} is on no listener with port {parent.port}")
+            return Finding(
+                origin.at("port"), _NO_MATCH, f"{target} is on no listener with port {parent.port}"
+            )
         wanted = tuple(own for each in bindings if (own := _wanted(route, each)).hosts)
         if not wanted:
             served = ", ".join(dict.fromkeys(name for each in bindings for name, _ in each.hosts))
             message = f"none is served by {target}, which serves {served}"
-            return Flaw(Origin(route.ref, ("spec", "hostnames")), "NoMatchingListenerHostname", message)
+            return Finding(Origin(route.ref, ("spec", "hostnames")), "NoMatchingListenerHostname", message)
         return wanted, tuple(offers)
 
 
 _HOW_TO_DELEGATE = "delegate: that takes a valid rule with a RoutePolicy that has a delegationPolicy"
 
 
-def _detached(origin: Origin, target: Ref, found: ParentRoute | None) -> Flaw:
+def _detached(origin: Origin, target: Ref, found: ParentRoute | None) -> Finding:
     if found is None:
-        return Flaw(origin.at("name"), _NO_MATCH, f"{target} does not exist", target)
-    return Flaw(origin, _NOT_ALLOWED, f"{target} is itself a child, and delegation has only one level")
+        return Finding(origin.at("name"), _NO_MATCH, f"{target} does not exist", target)
+    return Finding(origin, _NOT_ALLOWED, f"{target} is itself a child, and delegation has only one level")
 
 
 def _wanted(route: HTTPRoute | GRPCRoute, binding: Binding) -> Binding:

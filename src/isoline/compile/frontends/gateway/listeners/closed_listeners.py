@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from isoline.api.gateway.gateway import Gateway, ListenerSet
 from isoline.api.schema.spelling import nearest
-from isoline.compile.findings import Flaw
 from isoline.compile.frontends.gateway.foreign_policies import (
     UNSUPPORTED_PROTECTION,
     Coverage,
@@ -18,12 +17,13 @@ from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import HostKey
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 
 _FILTERS = "is not supported, so this listener is closed"
 
 
 class _Closures(Record, frozen=True):
-    flaws: tuple[Flaw, ...]
+    errors: tuple[Finding, ...]
     hosts: tuple[tuple[HostKey, Origin], ...]
     coverages: tuple[Coverage, ...]
 
@@ -42,9 +42,9 @@ class ClosedListeners:
         graph.group(self._all, lambda _, each: each.hosts, into=into)
         graph.group(self._all, lambda _, each: by_policy(each.coverages), into=policies.with_host_policy)
 
-    def flaws(self, owner: Ref) -> tuple[Flaw, ...]:
+    def errors(self, owner: Ref) -> tuple[Finding, ...]:
         closures = self._all.get(owner)
-        return closures.flaws if closures else ()
+        return closures.errors if closures else ()
 
     def _closures(self, ref: Ref, listeners: tuple[Listener, ...]) -> _Closures | None:
         owner = self._objects.find(ref)
@@ -56,26 +56,26 @@ class ClosedListeners:
         whole_gateway = ref.kind == Gateway.kind and any(
             each.protects and not each.section for each in coverages
         )
-        flaws: list[Flaw] = []
+        errors: list[Finding] = []
         hosts: list[tuple[HostKey, Origin]] = []
         for each in listeners:
             own = [*_own_filters(owner, each)]
             own += (
-                one.flaw(each.origin)
+                one.finding(each.origin)
                 for one in coverages
                 if one.protects and one.section in (None, each.name)
             )
-            flaws += own
+            errors += own
             if own and not each.conflict:
                 hosts.append((HostKey(each.port, each.hostname), each.origin))
                 if each.protocol == CONTOUR_HTTPS or whole_gateway:
                     hosts.append((HostKey(each.port, ANY_HOST), each.origin))  # Hosts that no listener holds.
         used = tuple(one for one in coverages if one.section in (None, *(each.name for each in listeners)))
-        return _Closures(tuple(flaws), tuple(hosts), used) if flaws or used else None
+        return _Closures(tuple(errors), tuple(hosts), used) if errors or used else None
 
 
-def _own_filters(owner: Gateway | ListenerSet, listener: Listener) -> Iterator[Flaw]:
+def _own_filters(owner: Gateway | ListenerSet, listener: Listener) -> Iterator[Finding]:
     """Gateway API v1.7 has them, and each kind may be a protection."""
     for problem in owner.problems:
         if problem.field[:-1] == listener.origin.field and nearest(str(problem.field[-1]), ["filters"]):
-            yield Flaw(Origin(owner.ref, problem.field), UNSUPPORTED_PROTECTION, _FILTERS)
+            yield Finding(Origin(owner.ref, problem.field), UNSUPPORTED_PROTECTION, _FILTERS)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from isoline.compile.findings import Flaw
 from isoline.compile.frontends.gateway.listeners.listeners import (
     ROUTE_KINDS,
     TLS_PROTOCOLS,
@@ -15,6 +14,7 @@ from isoline.compile.frontends.gateway.listeners.listeners import (
 from isoline.identity import Ref
 from isoline.model.gateways import PortKey, Transport
 from isoline.model.matching.hostnames import broader
+from isoline.model.reports import Finding
 
 
 def arbitrate(groups: Mapping[Ref, ListenerGroup]) -> dict[Ref, tuple[Listener, ...]]:
@@ -46,7 +46,7 @@ class _Taken:
         self._by_port: dict[PortKey, dict[str, Listener]] = defaultdict(dict)
         self._by_socket: dict[tuple[int | None, Transport], int] = {}
 
-    def clash(self, listener: Listener) -> Flaw | None:
+    def clash(self, listener: Listener) -> Finding | None:
         holders = self._by_port[listener.port]
         rivals = (next(iter(holders.values()), None), holders.get(listener.hostname))
         return _first_clash(listener, filter(None, rivals))
@@ -59,13 +59,13 @@ class _Taken:
         if holder != number:
             message = f"Envoy serves port {holder} on {listener.bound}, which port {number} would need too"
             return replace(
-                listener, rejections=(Flaw(listener.origin.at("port"), "PortUnavailable", message),)
+                listener, rejections=(Finding(listener.origin.at("port"), "PortUnavailable", message),)
             )
         self._by_port[listener.port][listener.hostname] = listener
         return listener
 
 
-def _first_clash(listener: Listener, rivals: Iterable[Listener]) -> Flaw | None:
+def _first_clash(listener: Listener, rivals: Iterable[Listener]) -> Finding | None:
     if not listener.port.number:
         return None  # It could not be read, which is the fault to report.
     for rival in rivals:
@@ -75,24 +75,26 @@ def _first_clash(listener: Listener, rivals: Iterable[Listener]) -> Flaw | None:
         told_apart_by_name = len(protocols) == 1 or protocols <= TLS_PROTOCOLS
         if not told_apart_by_name:
             message = f"{_name(rival, listener)} uses port {rival.port.number} for {rival.protocol}"
-            return Flaw(listener.origin.at("protocol"), "ProtocolConflict", message)
+            return Finding(listener.origin.at("protocol"), "ProtocolConflict", message)
         if rival.hostname == listener.hostname:
             message = f"{_name(rival, listener)} has the same port and hostname"
-            return Flaw(listener.origin.at("hostname"), "HostnameConflict", message)
+            return Finding(listener.origin.at("hostname"), "HostnameConflict", message)
     return None
 
 
-def _overlaps(listeners: Iterable[Listener]) -> dict[int, Flaw]:
+def _overlaps(listeners: Iterable[Listener]) -> dict[int, Finding]:
     """By `id` of listener. A client may reuse one connection for two names that overlap, and get 421."""
     secure = {
         (each.port, each.hostname): each for each in listeners if each.protocol == "HTTPS" and each.accepted
     }
-    overlaps: dict[int, Flaw] = {}
+    overlaps: dict[int, Finding] = {}
     for (port, hostname), listener in secure.items():
         for wider in filter(None, (secure.get((port, wildcard)) for wildcard in broader(hostname))):
             for one, other in (listener, wider), (wider, listener):
                 message = f"overlaps the hostname of {_name(other, one)}"
-                overlaps.setdefault(id(one), Flaw(one.origin.at("hostname"), "OverlappingHostnames", message))
+                overlaps.setdefault(
+                    id(one), Finding(one.origin.at("hostname"), "OverlappingHostnames", message)
+                )
     return overlaps
 
 

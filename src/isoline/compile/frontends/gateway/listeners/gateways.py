@@ -6,7 +6,7 @@ from isoline.api.gateway.gateway import Gateway, GatewayClass
 from isoline.api.gateway.shared import LocalObjectReference
 from isoline.api.isoline.effective_parameters import effective, refused_fields
 from isoline.api.isoline.parameters import ClientAddressPolicy, GatewayParameters, ParametersSpec
-from isoline.compile.findings import Flaw, blockers, is_within_item
+from isoline.compile.findings import blockers, is_within_item
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.reference_grants import References, kind_name
 from isoline.compile.settings import CompileSettings
@@ -14,6 +14,7 @@ from isoline.identity import GATEWAY_CONTROLLER, Ref, format_field
 from isoline.incremental import Graph
 from isoline.model.gateways import ClientAddress
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 
 LISTENERS = ("spec", "listeners")
 
@@ -21,17 +22,17 @@ LISTENERS = ("spec", "listeners")
 class Parameters(Record, frozen=True):
     ref: Ref | None = None
     spec: ParametersSpec | None = None
-    flaws: tuple[Flaw, ...] = ()
+    errors: tuple[Finding, ...] = ()
 
 
 class OurGateway(Record, frozen=True):
     resource: Gateway
-    rejections: tuple[Flaw, ...]
+    rejections: tuple[Finding, ...]
     class_parameters: Ref | None
     parameters: Ref | None
     client_address: ClientAddress
     ipv6: bool
-    client_certificate: Ref | Flaw | None
+    client_certificate: Ref | Finding | None
 
 
 class Gateways:
@@ -66,13 +67,21 @@ class Gateways:
         inherited = self.class_parameters(gateway_class) if gateway_class else Parameters()
         own = self._own_parameters(gateway, inherited, is_foreign=_is_foreign(gateway_class))
         rejections = [
-            *(flaw for flaw in blockers(gateway) if not is_within_item(flaw.origin.field, LISTENERS)),
             *(
-                Flaw(origin.at("gatewayClassName"), flaw.reason, f"{flaw.origin.ref} is not accepted: {flaw}")
-                for flaw in inherited.flaws
+                finding
+                for finding in blockers(gateway)
+                if not is_within_item(finding.origin.field, LISTENERS)
             ),
-            *own.flaws,
-            *self._address_flaws(gateway),
+            *(
+                Finding(
+                    origin.at("gatewayClassName"),
+                    finding.reason,
+                    f"{finding.origin.ref} is not accepted: {finding}",
+                )
+                for finding in inherited.errors
+            ),
+            *own.errors,
+            *self._address_errors(gateway),
         ]
         spec = effective(inherited.spec, own.spec)
         policy = spec.client_address_policy or ClientAddressPolicy()
@@ -93,7 +102,7 @@ class Gateways:
             message = (
                 f"{own.ref} sets {', '.join(map(format_field, refused))}, which the class does not allow"
             )
-            return Parameters(flaws=(Flaw(origin, "InvalidParameters", message),))
+            return Parameters(errors=(Finding(origin, "InvalidParameters", message),))
         return own
 
     def _parameters(
@@ -109,19 +118,21 @@ class Gateways:
             message = "must give the namespace of the GatewayParameters"
         elif parameters is None:
             message, missing = f"{ref} does not exist", ref
-        elif flaws := blockers(parameters):
-            message = f"{ref} is invalid: {flaws[0]}"
+        elif errors := blockers(parameters):
+            message = f"{ref} is invalid: {errors[0]}"
         else:
             return Parameters(ref, parameters.spec)
-        return Parameters(flaws=(Flaw(origin, "InvalidParameters", message, missing),))
+        return Parameters(errors=(Finding(origin, "InvalidParameters", message, missing),))
 
-    def _address_flaws(self, gateway: Gateway) -> Iterator[Flaw]:
+    def _address_errors(self, gateway: Gateway) -> Iterator[Finding]:
         for position, address in enumerate(gateway.spec.addresses):
             if address.type != "IPAddress":
                 origin = Origin(gateway.ref, ("spec", "addresses", position, "type"))
-                yield Flaw(origin, "UnsupportedAddress", "only addresses of type IPAddress can be asked for")
+                yield Finding(
+                    origin, "UnsupportedAddress", "only addresses of type IPAddress can be asked for"
+                )
 
-    def _client_certificate(self, gateway: Gateway) -> Ref | Flaw | None:
+    def _client_certificate(self, gateway: Gateway) -> Ref | Finding | None:
         tls = gateway.spec.tls
         if not (tls and tls.backend and tls.backend.client_certificate_ref):
             return None

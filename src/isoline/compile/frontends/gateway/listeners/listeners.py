@@ -3,7 +3,7 @@
 from isoline.api.gateway import gateway as api
 from isoline.api.gateway.gateway import Gateway, ListenerSet, RouteNamespaces
 from isoline.api.gateway.shared import GROUP
-from isoline.compile.findings import Flaw, blockers, is_under, is_within_item
+from isoline.compile.findings import blockers, is_under, is_within_item
 from isoline.compile.frontends.gateway.listeners.gateways import LISTENERS, Gateways, OurGateway
 from isoline.compile.objects import Objects, Seniority, seniority
 from isoline.compile.resolve.reference_grants import References, kind_name
@@ -13,6 +13,7 @@ from isoline.incremental import Graph
 from isoline.model.gateways import ClientValidation, PortKey, Termination, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 
 CONTOUR_HTTPS = "projectcontour.io/https"
 """A port for HTTPProxy and Ingress hosts, which bring their own certificates."""
@@ -40,15 +41,15 @@ class Listener(Record, frozen=True, kw_only=True):
     termination: Termination | None
     client_validation: ClientValidation | None
     """It holds for the hostname even while the listener cannot serve."""
-    rejections: tuple[Flaw, ...]
-    unresolved: tuple[Flaw, ...]
-    ignored: tuple[Flaw, ...]
+    rejections: tuple[Finding, ...]
+    unresolved: tuple[Finding, ...]
+    ignored: tuple[Finding, ...]
     has_certificates: bool
     """True too where it needs none."""
-    conflict: Flaw | None = None
+    conflict: Finding | None = None
     loses_to_another: bool = False
     """Its conflict is with a senior object's listener, which serves in its place."""
-    overlap: Flaw | None = None
+    overlap: Finding | None = None
 
     @property
     def accepted(self) -> bool:
@@ -65,7 +66,7 @@ class ListenerGroup(Record, frozen=True):
     gateway: Ref
     seniority: Seniority
     listeners: tuple[Listener, ...]
-    rejections: tuple[Flaw, ...] = ()
+    rejections: tuple[Finding, ...] = ()
     """Why a ListenerSet is not attached."""
 
 
@@ -96,30 +97,30 @@ class ListenerReader:
         ]
         if not allowed or not self._references.admits(allowed.namespaces, parent.namespace, ref.namespace):
             message = f"allowedListeners of {parent} does not admit ListenerSets in namespace {ref.namespace}"
-            rejections.append(Flaw(origin, "NotAllowed", message))
+            rejections.append(Finding(origin, "NotAllowed", message))
         listeners = () if rejections else self._listeners(listener_set, gateway.resource)
         return ListenerGroup(parent, seniority(listener_set), listeners, tuple(rejections))
 
     def _listeners(self, owner: Gateway | ListenerSet, gateway: Gateway) -> tuple[Listener, ...]:
-        flaws = blockers(owner, "UnsupportedValue")
+        errors = blockers(owner, "UnsupportedValue")
         origins = [Origin(owner.ref, (*LISTENERS, position)) for position in range(len(owner.spec.listeners))]
         return tuple(
             self._listener(
-                origin, spec, gateway, [each for each in flaws if is_under(each.origin.field, origin.field)]
+                origin, spec, gateway, [each for each in errors if is_under(each.origin.field, origin.field)]
             )
             for origin, spec in zip(origins, owner.spec.listeners, strict=True)
         )
 
     def _listener(
-        self, origin: Origin, spec: api.Listener, gateway: Gateway, rejections: list[Flaw]
+        self, origin: Origin, spec: api.Listener, gateway: Gateway, rejections: list[Finding]
     ) -> Listener:
         bound = self._settings.bound_port(spec.port)
         if spec.protocol not in ROUTE_KINDS:
             message = f"must be one of {', '.join(ROUTE_KINDS)}"
-            rejections.insert(0, Flaw(origin.at("protocol"), "UnsupportedProtocol", message))
+            rejections.insert(0, Finding(origin.at("protocol"), "UnsupportedProtocol", message))
         if bound is None and not rejections:
             message = f"Envoy cannot open a port for {spec.port}: it is reserved, or out of range once mapped"
-            rejections.append(Flaw(origin.at("port"), "PortUnavailable", message))
+            rejections.append(Finding(origin.at("port"), "PortUnavailable", message))
         kinds, unresolved = _route_kinds(origin, spec)
         terminates = spec.protocol == "HTTPS" or (
             spec.protocol == "TLS" and spec.tls and spec.tls.mode == "Terminate"
@@ -132,7 +133,7 @@ class ListenerReader:
             unresolved += untrusted
             if validation and not validation.authorities:
                 message = "none of the CA certificates for client validation on this port can be used"
-                rejections.append(Flaw(origin, "NoValidCACertificate", message))
+                rejections.append(Finding(origin, "NoValidCACertificate", message))
         options = spec.tls.options if spec.tls else {}
         return Listener(
             origin=origin,
@@ -148,18 +149,18 @@ class ListenerReader:
             rejections=tuple(rejections),
             unresolved=tuple(unresolved),
             ignored=tuple(
-                Flaw(origin.at("tls", "options", key), "UnknownField", "is ignored") for key in options
+                Finding(origin.at("tls", "options", key), "UnknownField", "is ignored") for key in options
             ),
             has_certificates=termination is not None or not terminates,
         )
 
-    def _certificates(self, origin: Origin, spec: api.Listener, unresolved: list[Flaw]) -> tuple[Ref, ...]:
+    def _certificates(self, origin: Origin, spec: api.Listener, unresolved: list[Finding]) -> tuple[Ref, ...]:
         field = origin.at("tls", "certificateRefs")
         found = [
             self._references.key_pair(field.at(position), reference, "InvalidCertificateRef")
             for position, reference in enumerate(spec.tls.certificate_refs if spec.tls else ())
-        ] or [Flaw(field, "InvalidCertificateRef", "must name at least one Secret")]
-        unresolved += [each for each in found if isinstance(each, Flaw)]
+        ] or [Finding(field, "InvalidCertificateRef", "must name at least one Secret")]
+        unresolved += [each for each in found if isinstance(each, Finding)]
         secrets = list(dict.fromkeys(each for each in found if isinstance(each, Ref)))
         if len(secrets) > 1 and (hostname := spec.hostname):
             # Envoy misses a name with capitals and shows the first. With no hostname, that one is
@@ -169,7 +170,7 @@ class ListenerReader:
 
     def _client_validation(
         self, gateway: Gateway, spec: api.Listener
-    ) -> tuple[ClientValidation | None, list[Flaw]]:
+    ) -> tuple[ClientValidation | None, list[Finding]]:
         frontend = gateway.spec.tls and gateway.spec.tls.frontend
         if not frontend or spec.protocol != "HTTPS":
             return None, []
@@ -182,12 +183,12 @@ class ListenerReader:
         origin, tls = next(overrides, (origin.at("default"), frontend.default))
         if tls.validation is None:
             return None, []
-        pem, flaws = self._references.authorities(
+        pem, errors = self._references.authorities(
             origin.at("validation", "caCertificateRefs"),
             tls.validation.ca_certificate_refs,
             "InvalidCACertificateKind",
         )
-        return ClientValidation(pem, required=tls.validation.mode != "AllowInsecureFallback"), flaws
+        return ClientValidation(pem, required=tls.validation.mode != "AllowInsecureFallback"), errors
 
 
 def parent_of(listener_set: ListenerSet) -> Ref | None:
@@ -198,15 +199,17 @@ def parent_of(listener_set: ListenerSet) -> Ref | None:
     return Ref(Gateway.kind, reference.namespace or listener_set.metadata.namespace, reference.name)
 
 
-def _route_kinds(origin: Origin, spec: api.Listener) -> tuple[tuple[str, ...], list[Flaw]]:
+def _route_kinds(origin: Origin, spec: api.Listener) -> tuple[tuple[str, ...], list[Finding]]:
     possible = ROUTE_KINDS.get(spec.protocol, ())
     if not spec.allowed_routes.kinds:
         return possible, []
-    kinds, flaws = [], []
+    kinds, errors = [], []
     for position, asked in enumerate(spec.allowed_routes.kinds):
         if asked.group == GROUP and asked.kind in possible:
             kinds.append(asked.kind)
         else:
             message = f"{kind_name(asked.group, asked.kind)} cannot attach to a {spec.protocol} listener"
-            flaws.append(Flaw(origin.at("allowedRoutes", "kinds", position), "InvalidRouteKinds", message))
-    return tuple(dict.fromkeys(kinds)), flaws
+            errors.append(
+                Finding(origin.at("allowedRoutes", "kinds", position), "InvalidRouteKinds", message)
+            )
+    return tuple(dict.fromkeys(kinds)), errors

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
 from isoline.compile.findings import (
-    Flaw,
     blockers,
     errors,
     failed,
@@ -25,7 +24,15 @@ from isoline.compile.frontends.gateway.listeners.listeners import Listener, List
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.record import Origin
-from isoline.model.reports import ClassReport, Condition, Finding, GatewayReport, ListenerReport, Report
+from isoline.model.reports import (
+    ClassReport,
+    Condition,
+    Finding,
+    GatewayReport,
+    ListenerReport,
+    Report,
+    distinct,
+)
 
 
 class GatewayReporter:
@@ -54,11 +61,13 @@ class GatewayReporter:
         generation, findings = resource.metadata.generation, syntax_findings(resource)
         if not self._gateways.is_our_class(resource):
             return Report(generation=generation, findings=findings)
-        flaws = self._gateways.class_parameters(resource).flaws
-        accepted = verdict("Accepted", [*flaws, *blockers(resource, "Unsupported")], "The class is accepted")
+        invalid = self._gateways.class_parameters(resource).errors
+        accepted = verdict(
+            "Accepted", [*invalid, *blockers(resource, "Unsupported")], "The class is accepted"
+        )
         return ClassReport(
             generation=generation,
-            findings=findings + errors(flaws),
+            findings=findings + errors(invalid),
             conditions=(accepted, *unsupported(resource)),
             features=FEATURES,
         )
@@ -69,19 +78,19 @@ class GatewayReporter:
             return Report(generation=resource.metadata.generation, findings=syntax_findings(resource))
         listeners = self._listener_claims.listeners.get(ref) or ()
         serving_sets = 0 if gateway.rejections else self._serving_sets.get(ref) or 0
-        certificate = [gateway.client_certificate] if isinstance(gateway.client_certificate, Flaw) else []
+        certificate = [gateway.client_certificate] if isinstance(gateway.client_certificate, Finding) else []
         accepted = _gateway_accepted(gateway, listeners, serving_sets)
         conditions = (
             accepted,
             _gateway_programmed(accepted, bool(serving_sets) or _any_serving(listeners)),
             _gateway_resolved(certificate, listeners),
             *_gateway_notices(resource),
-            *unsupported(resource, (flaw for each in listeners for flaw in each.ignored)),
+            *unsupported(resource, (finding for each in listeners for finding in each.ignored)),
         )
         return GatewayReport(
             generation=resource.metadata.generation,
             findings=_findings(
-                resource, [*gateway.rejections, *certificate, *self._closed.flaws(ref)], listeners
+                resource, [*gateway.rejections, *certificate, *self._closed.errors(ref)], listeners
             ),
             gateway=ref,
             conditions=conditions,
@@ -108,24 +117,26 @@ class GatewayReporter:
             conditions = [_not_all_valid(type_, False, listeners) for type_ in ("Accepted", "Programmed")]
         return GatewayReport(
             generation=resource.metadata.generation,
-            findings=_findings(resource, [*rejections, *self._closed.flaws(ref)], listeners),
+            findings=_findings(resource, [*rejections, *self._closed.errors(ref)], listeners),
             gateway=group.gateway,
             conditions=(
                 *conditions,
-                *unsupported(resource, (flaw for each in listeners for flaw in each.ignored)),
+                *unsupported(resource, (finding for each in listeners for finding in each.ignored)),
             ),
             listeners=self._listener_reports(listeners, parent_accepted=True),
         )
 
-    def _refused_parent(self, ref: Ref, parent: Ref) -> Iterator[Flaw]:
+    def _refused_parent(self, ref: Ref, parent: Ref) -> Iterator[Finding]:
         if (gateway := self._gateways.ours.get(parent)) and gateway.rejections:
-            yield Flaw(Origin(ref, ("spec", "parentRef")), "ParentNotAccepted", f"{parent} is not accepted")
+            yield Finding(
+                Origin(ref, ("spec", "parentRef")), "ParentNotAccepted", f"{parent} is not accepted"
+            )
 
-    def _absent_parent(self, resource: ListenerSet) -> Iterator[Flaw]:
+    def _absent_parent(self, resource: ListenerSet) -> Iterator[Finding]:
         parent = parent_of(resource)
         if parent and not self._gateways.exists(parent):
             origin = Origin(resource.ref, ("spec", "parentRef", "name"))
-            yield Flaw(origin, "ParentNotAccepted", f"{parent} does not exist", parent)
+            yield Finding(origin, "ParentNotAccepted", f"{parent} does not exist", parent)
 
     def _listener_reports(
         self, listeners: Sequence[Listener], parent_accepted: bool
@@ -135,7 +146,7 @@ class GatewayReporter:
             attached = len(self._routes.get((each.origin.ref, each.name)) or ())
             closures = [
                 one
-                for one in self._closed.flaws(each.origin.ref)
+                for one in self._closed.errors(each.origin.ref)
                 if is_under(one.origin.field, each.origin.field)
             ]
             conditions = tuple(_listener_conditions(each, parent_accepted, closures))
@@ -168,7 +179,7 @@ def _gateway_programmed(accepted: Condition, serves: bool) -> Condition:
     )
 
 
-def _gateway_resolved(certificate: list[Flaw], listeners: Sequence[Listener]) -> Condition:
+def _gateway_resolved(certificate: list[Finding], listeners: Sequence[Listener]) -> Condition:
     if not certificate and (names := [each.name for each in listeners if each.unresolved]):
         message = f"These listeners have unresolved references: {summary(names)}"
         return Condition("ResolvedRefs", False, "ListenersNotResolved", message)
@@ -188,7 +199,7 @@ def _gateway_notices(gateway: Gateway) -> Iterator[Condition]:
 
 
 def _listener_conditions(
-    listener: Listener, parent_accepted: bool, closures: list[Flaw]
+    listener: Listener, parent_accepted: bool, closures: list[Finding]
 ) -> Iterator[Condition]:
     conflict = [listener.conflict] if listener.conflict else []
     yield verdict("Accepted", [*conflict, *listener.rejections], "The listener is accepted")
@@ -212,10 +223,10 @@ def _listener_conditions(
 
 
 def _findings(
-    resource: Gateway | ListenerSet, flaws: Sequence[Flaw], listeners: Sequence[Listener]
+    resource: Gateway | ListenerSet, invalid: Sequence[Finding], listeners: Sequence[Listener]
 ) -> tuple[Finding, ...]:
-    findings = [*syntax_findings(resource), *errors(flaws)]
+    findings = [*syntax_findings(resource), *errors(invalid)]
     for each in listeners:
         findings += errors(each.rejections, each.unresolved, filter(None, [each.conflict]))
         findings += warnings(each.ignored, filter(None, [each.overlap]))
-    return tuple(dict.fromkeys(findings))
+    return distinct(findings)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from isoline.api.gateway.grpcroute import GRPCRoute
-from isoline.compile.findings import Flaw
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
 from isoline.compile.frontends.gateway.proxyless import names
 from isoline.compile.frontends.gateway.proxyless.reports import (
@@ -29,7 +28,7 @@ from isoline.incremental import Graph
 from isoline.model.matching.matches import Match
 from isoline.model.proxyless import CallRule
 from isoline.model.record import Origin, Record
-from isoline.model.reports import RouteReport
+from isoline.model.reports import Finding, RouteReport
 from isoline.model.upstreams import Endpoint, Protocol
 
 _Scope = tuple[Ref, str]
@@ -93,7 +92,7 @@ class ProxylessFrontEnd:
             return ()
         service, port = named
         target = self._services.resolve(Origin(service), service, port, Protocol.HTTP2)
-        return () if isinstance(target, Flaw) else self._endpoints.of(target.upstream)
+        return () if isinstance(target, Finding) else self._endpoints.of(target.upstream)
 
 
 def _by_scope(ref: Ref, built: ServiceRoute) -> Iterator[tuple[_Scope, _Claim]]:
@@ -116,6 +115,6 @@ def _by_loser(scope: _Scope, claims: Mapping[Ref, _Claim]) -> Iterator[tuple[Ref
         for parent in claim.parents:
             if winner := next((origin for origin, rival in rivals if rival.covers(parent.port)), None):
                 message = f"is shadowed on {scope[0]} by {format_field(winner.field)} of {winner.ref}"
-                shadowed[each.origin.ref].append((parent, Flaw(each.origin, "Shadowed", message)))
+                shadowed[each.origin.ref].append((parent, Finding(each.origin, "Shadowed", message)))
         rivals.append((each.origin, claim))
     return ((route, tuple(found)) for route, found in shadowed.items())

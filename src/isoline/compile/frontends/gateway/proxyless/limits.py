@@ -9,10 +9,9 @@ from isoline.api.gateway.backends import XBackend
 from isoline.api.gateway.filters import RouteFilter
 from isoline.api.gateway.grpcroute import GRPCRoute, GRPCRouteMatch, GRPCRouteRule
 from isoline.api.kubernetes.core import Service
-from isoline.compile.findings import Flaw
 from isoline.compile.regexes import regex_error
 from isoline.model.record import Origin
-from isoline.model.reports import Parent
+from isoline.model.reports import Finding, Parent
 
 # The transport adds these after the client has chosen a route.
 _LATE_HEADERS = frozenset(
@@ -32,10 +31,10 @@ def service_parents(route: GRPCRoute) -> dict[Parent, Origin]:
     return parents
 
 
-def unhonoured(route: GRPCRoute) -> list[Flaw]:
+def unhonoured(route: GRPCRoute) -> list[Finding]:
     """Why the route's Service parents refuse it, whatever other objects exist."""
     return [
-        Flaw(origin, "UnsupportedValue", f"the gRPC clients of a Service parent cannot {what}")
+        Finding(origin, "UnsupportedValue", f"the gRPC clients of a Service parent cannot {what}")
         for position, rule in enumerate(route.spec.rules if service_parents(route) else ())
         for origin, what in _of_rule(Origin(route.ref, ("spec", "rules", position)), rule)
     ]

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.shared import GROUP
 from isoline.api.kubernetes.core import Service
-from isoline.compile.findings import Flaw, errors, resolved_refs, summary, unsupported, verdict, warnings
+from isoline.compile.findings import errors, resolved_refs, summary, unsupported, verdict, warnings
 from isoline.compile.frontends.gateway.proxyless.routes import ServiceParent, ServiceRoute
 from isoline.compile.frontends.gateway.routes.reports import partially_invalid
 from isoline.model.record import Origin
-from isoline.model.reports import Condition, Finding, ParentReport, RouteReport
+from isoline.model.reports import Condition, Finding, ParentReport, RouteReport, distinct
 
-Shadowed = tuple[ServiceParent, Flaw]
+Shadowed = tuple[ServiceParent, Finding]
 
 
 def with_service_parents(
@@ -23,28 +23,26 @@ def with_service_parents(
         ParentReport(
             each.parent,
             each.service,
-            tuple(_conditions(built, each, [flaw for parent, flaw in shadowed if parent == each])),
+            tuple(_conditions(built, each, [finding for parent, finding in shadowed if parent == each])),
         )
         for each in built.parents
     )
     refusals = (each.refusal for each in built.parents if each.refusal)
     findings = errors(built.rejections, refusals, built.invalid, built.unresolved)
-    findings += warnings(built.ignored, (flaw for _, flaw in shadowed))
-    return replace(
-        report, parents=report.parents + parents, findings=tuple(dict.fromkeys(report.findings + findings))
-    )
+    findings += warnings(built.ignored, (finding for _, finding in shadowed))
+    return replace(report, parents=report.parents + parents, findings=distinct(report.findings + findings))
 
 
 def forgotten_groups(route: GRPCRoute) -> tuple[Finding, ...]:
     """A parent's group defaults to Gateway API's, which has no Services."""
     return warnings(
-        Flaw(Origin(route.ref, ("spec", "parentRefs", position, "group")), "", 'must be "" for a Service')
+        Finding(Origin(route.ref, ("spec", "parentRefs", position, "group")), "", 'must be "" for a Service')
         for position, each in enumerate(route.spec.parent_refs)
         if (each.group, each.kind) == (GROUP, Service.kind)
     )
 
 
-def _conditions(built: ServiceRoute, parent: ServiceParent, shadowed: list[Flaw]) -> Iterator[Condition]:
+def _conditions(built: ServiceRoute, parent: ServiceParent, shadowed: list[Finding]) -> Iterator[Condition]:
     rejections = built.rejections or ((parent.refusal,) if parent.refusal else ())
     namespace = built.route.metadata.namespace
     scope = "" if namespace == parent.service.namespace else f" for the clients in namespace {namespace}"

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from isoline.api.gateway.grpcroute import GRPCBackendRef, GRPCRoute, GRPCRouteMatch, GRPCRouteRule
 from isoline.api.kubernetes.core import Service
-from isoline.compile.findings import Flaw, blockers, is_within_item
+from isoline.compile.findings import blockers, is_within_item
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
-from isoline.compile.frontends.gateway.notes import Notes
 from isoline.compile.frontends.gateway.proxyless import names
 from isoline.compile.frontends.gateway.proxyless.limits import service_parents, unhonoured
+from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.filters import may_be_protected
 from isoline.compile.frontends.gateway.routes.matches import grpc_match
 from isoline.compile.objects import Objects, seniority
@@ -18,7 +18,7 @@ from isoline.compile.resolve.services import Services
 from isoline.identity import Ref
 from isoline.model.proxyless import CallRule
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Parent
+from isoline.model.reports import Finding, Parent
 from isoline.model.rules import Rank
 from isoline.model.upstreams import Protocol
 
@@ -36,7 +36,7 @@ class ServiceParent(Record, frozen=True):
     service: Ref
     port: int | None = None
     """None for all of them."""
-    refusal: Flaw | None = None
+    refusal: Finding | None = None
 
 
 class ServiceRoute(Record, frozen=True, kw_only=True):
@@ -44,10 +44,10 @@ class ServiceRoute(Record, frozen=True, kw_only=True):
     parents: tuple[ServiceParent, ...]
     rules: tuple[RankedRule, ...]
     """With `rejections`, just the closed ones."""
-    rejections: tuple[Flaw, ...]
-    invalid: tuple[Flaw, ...]
-    unresolved: tuple[Flaw, ...]
-    ignored: tuple[Flaw, ...]
+    rejections: tuple[Finding, ...]
+    invalid: tuple[Finding, ...]
+    unresolved: tuple[Finding, ...]
+    ignored: tuple[Finding, ...]
 
 
 class ServiceRoutes:
@@ -61,38 +61,38 @@ class ServiceRoutes:
         parents = service_parents(route)
         if not parents:
             return None
-        flaws, notes = blockers(route, "UnsupportedValue"), Notes(None)
-        notes.invalid = [flaw for flaw in flaws if is_within_item(flaw.origin.field, _RULES)]
-        rejections = [flaw for flaw in flaws if flaw not in notes.invalid]
+        errors, findings = blockers(route, "UnsupportedValue"), RouteFindings()
+        findings.errors = [finding for finding in errors if is_within_item(finding.origin.field, _RULES)]
+        rejections = [finding for finding in errors if finding not in findings.errors]
         rejections += unhonoured(route)
         rules = [
             rule
             for position in range(len(route.spec.rules))
-            for rule in self._rules(route, position, notes, bool(rejections))
+            for rule in self._rules(route, position, findings, bool(rejections))
         ]
-        if notes.are_all_invalid(route.spec.rules):
-            rejections += notes.invalid
+        if findings.are_all_invalid(route.spec.rules):
+            rejections += findings.errors
         return ServiceRoute(
             route=route,
             parents=tuple(self._attach(origin, parent) for parent, origin in parents.items()),
             rules=tuple(rules),
             rejections=tuple(rejections),
-            invalid=tuple(notes.invalid),
-            unresolved=tuple(notes.unresolved),
-            ignored=tuple(notes.ignored),
+            invalid=tuple(findings.errors),
+            unresolved=tuple(findings.unresolved),
+            ignored=tuple(findings.ignored),
         )
 
     def _attach(self, origin: Origin, parent: Parent) -> ServiceParent:
         ref = Ref(Service.kind, parent.namespace or origin.ref.namespace, parent.name)
         port = self._port(origin, parent, ref)
-        if isinstance(port, Flaw):
+        if isinstance(port, Finding):
             return ServiceParent(parent, ref, refusal=port)
         return ServiceParent(parent, ref, port)
 
-    def _port(self, origin: Origin, parent: Parent, ref: Ref) -> int | Flaw | None:
+    def _port(self, origin: Origin, parent: Parent, ref: Ref) -> int | Finding | None:
         service = self._objects.of(Service).get(ref)
         if service is None and not self._has_stand_ins:
-            return Flaw(origin.at("name"), "NoMatchingParent", f"{ref} does not exist", ref)
+            return Finding(origin.at("name"), "NoMatchingParent", f"{ref} does not exist", ref)
         if service is None or not (parent.section or parent.port):
             return parent.port
         ports = [each for each in service.spec.ports if each.protocol == "TCP"]
@@ -103,14 +103,16 @@ class ServiceRoutes:
             return parent.port  # It need not list its ports.
         has = ", ".join(f"{each.name} ({each.port})" if each.name else str(each.port) for each in ports)
         field = origin.at("sectionName" if parent.section else "port")
-        return Flaw(field, "NoMatchingParent", f"{ref} has no such TCP port; it has {has or 'none'}")
+        return Finding(field, "NoMatchingParent", f"{ref} has no such TCP port; it has {has or 'none'}")
 
-    def _rules(self, route: GRPCRoute, position: int, notes: Notes, rejected: bool) -> Iterator[RankedRule]:
+    def _rules(
+        self, route: GRPCRoute, position: int, findings: RouteFindings, rejected: bool
+    ) -> Iterator[RankedRule]:
         origin, spec = Origin(route.ref, (*_RULES, position)), route.spec.rules[position]
         calls = enumerate(spec.matches or [GRPCRouteMatch()])
-        matches = [grpc_match(origin.at("matches", index), each, notes) for index, each in calls]
-        spoilt = notes.is_invalid(origin)
-        shares = () if spoilt else self._shares(origin, spec, notes)
+        matches = [grpc_match(origin.at("matches", index), each, findings) for index, each in calls]
+        spoilt = findings.is_invalid(origin)
+        shares = () if spoilt else self._shares(origin, spec, findings)
         if spoilt or rejected:
             if not may_be_protected(route, origin, spec):
                 return
@@ -119,27 +121,33 @@ class ServiceRoutes:
             here = origin.at("matches", index) if len(matches) > 1 else origin
             yield RankedRule(here, (*rank, *seniority(route), position, index), CallRule(match, shares))
 
-    def _shares(self, origin: Origin, spec: GRPCRouteRule, notes: Notes) -> tuple[tuple[str, int], ...]:
+    def _shares(
+        self, origin: Origin, spec: GRPCRouteRule, findings: RouteFindings
+    ) -> tuple[tuple[str, int], ...]:
         weights: Counter[str] = Counter()
         for position, backend in enumerate(spec.backend_refs):
-            weights[self._destination(origin.at("backendRefs", position), backend, notes)] += backend.weight
+            weights[self._destination(origin.at("backendRefs", position), backend, findings)] += (
+                backend.weight
+            )
         return tuple((+weights).items()) or ((names.NO_BACKEND, 1),)
 
-    def _destination(self, origin: Origin, backend: GRPCBackendRef, notes: Notes) -> str:
+    def _destination(self, origin: Origin, backend: GRPCBackendRef, findings: RouteFindings) -> str:
         """No ReferenceGrant is needed: the client could dial that Service itself."""
         if (backend.group, backend.kind) != (Service.group, Service.kind):
             message = (
                 f"must name a Service for a Service parent, not {kind_name(backend.group, backend.kind)}"
             )
-            notes.unresolved.append(Flaw(origin.at("kind"), "InvalidKind", message))
+            findings.unresolved.append(Finding(origin.at("kind"), "InvalidKind", message))
             return names.NO_BACKEND
         ref, port = Ref(Service.kind, backend.namespace or origin.ref.namespace, backend.name), backend.port
         target = self._services.resolve(origin, ref, port or 0, Protocol.HTTP2)
-        if isinstance(target, Flaw):
-            notes.unresolved.append(target)
+        if isinstance(target, Finding):
+            findings.unresolved.append(target)
         else:
-            if policy := self._policies.tls_policy(ref, target.port_name, notes):
-                notes.ignore(origin, f"{policy} binds Gateways only; a gRPC client uses its own credentials")
-            if traffic := self._policies.traffic_policy(ref, notes):
-                notes.ignore(origin, f"{traffic.ref} binds Gateways only, not gRPC clients")
+            if policy := self._policies.tls_policy(ref, target.port_name, findings):
+                findings.ignore(
+                    origin, f"{policy} binds Gateways only; a gRPC client uses its own credentials"
+                )
+            if traffic := self._policies.traffic_policy(ref, findings):
+                findings.ignore(origin, f"{traffic.ref} binds Gateways only, not gRPC clients")
         return names.destination(ref, port or 0)  # A broken one has no endpoints, so its share fails.

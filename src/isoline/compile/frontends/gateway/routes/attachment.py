@@ -8,7 +8,6 @@ from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
 from isoline.api.gateway.shared import GROUP
 from isoline.api.schema.spelling import hint, nearest
-from isoline.compile.findings import Flaw
 from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.listeners.listeners import Listener, ListenerGroup
@@ -19,7 +18,7 @@ from isoline.incremental import Table
 from isoline.model.gateways import PortKey
 from isoline.model.matching import hostnames
 from isoline.model.record import Origin, Record, shared
-from isoline.model.reports import Parent
+from isoline.model.reports import Finding, Parent
 
 Route = HTTPRoute | GRPCRoute | TLSRoute | TCPRoute | UDPRoute
 ROUTE_TYPES: tuple[type[Route], ...] = (HTTPRoute, GRPCRoute, TLSRoute, TCPRoute, UDPRoute)
@@ -50,7 +49,7 @@ class Attachment(Record, frozen=True):
     parent: Parent
     gateway: Ref
     bindings: tuple[Binding, ...] = ()
-    refusal: Flaw | None = None
+    refusal: Finding | None = None
 
 
 class Attached(Record, frozen=True):
@@ -93,14 +92,16 @@ class Attacher:
         if group is None:
             return None
         bindings = self._bind(route, origin, parent, owner)
-        if isinstance(bindings, Flaw):
+        if isinstance(bindings, Finding):
             return Attachment(parent, group.gateway, refusal=bindings)
         return Attachment(shared(parent), group.gateway, bindings)
 
-    def _bind(self, route: Route, origin: Origin, parent: Parent, owner: Ref) -> tuple[Binding, ...] | Flaw:
+    def _bind(
+        self, route: Route, origin: Origin, parent: Parent, owner: Ref
+    ) -> tuple[Binding, ...] | Finding:
         listeners = self._listener_claims.listeners.get(owner)
         if listeners is None:
-            return Flaw(origin, "NoMatchingParent", f"{owner} is not attached to its Gateway")
+            return Finding(origin, "NoMatchingParent", f"{owner} is not attached to its Gateway")
         named = [
             each
             for each in listeners
@@ -115,12 +116,12 @@ class Attacher:
         ]
         if not allowed:
             what = f"routes from namespace {namespace}" if of_kind else f"a {route.kind}"
-            return Flaw(origin, "NotAllowedByListeners", f"no matching listener of {owner} allows {what}")
+            return Finding(origin, "NotAllowedByListeners", f"no matching listener of {owner} allows {what}")
         bindings = tuple(binding for each in allowed if (binding := _binding(route, each)).hosts)
         if not bindings:
             served = ", ".join(dict.fromkeys(each.hostname for each in allowed))
             message = f"none is served by the matching listeners of {owner}, which serve {served}"
-            return Flaw(Origin(route.ref, ("spec", "hostnames")), "NoMatchingListenerHostname", message)
+            return Finding(Origin(route.ref, ("spec", "hostnames")), "NoMatchingListenerHostname", message)
         return bindings
 
 
@@ -167,11 +168,13 @@ def _binding(route: Route, listener: Listener) -> Binding:
     )
 
 
-def _no_such_listener(origin: Origin, parent: Parent, owner: Ref, listeners: tuple[Listener, ...]) -> Flaw:
+def _no_such_listener(origin: Origin, parent: Parent, owner: Ref, listeners: tuple[Listener, ...]) -> Finding:
     wanted = [f"named {parent.section}"] if parent.section else []
     wanted += [f"on port {parent.port}"] if parent.port else []
     has = ", ".join(f"{each.name} ({each.port.number})" for each in listeners)
     field = origin.at("sectionName" if parent.section else "port")
     meant = parent.section and nearest(parent.section, (each.name for each in listeners))
     guess = "" if meant == parent.section else hint(meant)
-    return Flaw(field, "NoMatchingParent", f"{owner} has no listener {' '.join(wanted)}; it has {has}{guess}")
+    return Finding(
+        field, "NoMatchingParent", f"{owner} has no listener {' '.join(wanted)}; it has {has}{guess}"
+    )

@@ -12,7 +12,7 @@ from isoline.api.gateway.httproute import HTTPBackendRef, HTTPRouteRule
 from isoline.api.schema.resource import Resource
 from isoline.compile.findings import is_under
 from isoline.compile.frontends.gateway.backends.backends import Backends
-from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.http_text import as_path, is_token
@@ -54,8 +54,15 @@ def may_be_protected(route: Resource, origin: Origin, rule: HTTPRouteRule | GRPC
 
 
 class FilterReader:
-    def __init__(self, backends: Backends, policies: RoutePolicies, protocol: Protocol, notes: Notes) -> None:
-        self._backends, self._policies, self._protocol, self._notes = backends, policies, protocol, notes
+    def __init__(
+        self, backends: Backends, policies: RoutePolicies, protocol: Protocol, findings: RouteFindings
+    ) -> None:
+        self._backends, self._policies, self._protocol, self._findings = (
+            backends,
+            policies,
+            protocol,
+            findings,
+        )
 
     def read(self, origin: Origin, filters: Sequence[RouteFilter]) -> Effects:
         effects = NO_EFFECTS
@@ -72,7 +79,7 @@ class FilterReader:
         if spec.request_mirror:
             return Effects(mirrors=self._mirror(origin.at("requestMirror"), spec.request_mirror))
         if spec.extension_ref:
-            return self._policies.resolve(origin.at("extensionRef"), spec.extension_ref, self._notes)
+            return self._policies.resolve(origin.at("extensionRef"), spec.extension_ref, self._findings)
         if isinstance(spec, HTTPRouteFilter):
             return self._http_filter(origin, spec)
         return Effects(closed=True)
@@ -97,7 +104,7 @@ class FilterReader:
             (position, each.value) for position, each in enumerate(spec.set) if each.name.lower() == "host"
         ]
         if hosts and not _AUTHORITY.fullmatch(hosts[0][1]):
-            self._notes.reject(
+            self._findings.reject(
                 origin.at("set", hosts[0][0], "value"), "must be a hostname, with or without a port"
             )
         written = self._not_internal(origin.at("set"), spec.set)
@@ -114,7 +121,9 @@ class FilterReader:
         kept = []
         for position, header in enumerate(headers):
             if header.name.lower().startswith(INTERNAL_PREFIX):
-                self._notes.ignore(origin.at(position, "name"), "is ignored: the proxy keeps it for itself")
+                self._findings.ignore(
+                    origin.at(position, "name"), "is ignored: the proxy keeps it for itself"
+                )
             else:
                 kept.append(header)
         return tuple(kept)
@@ -131,18 +140,20 @@ class FilterReader:
             ("add", dict(changes.add)),
         ):
             if "host" in names:
-                self._notes.reject(origin.at(field), "the Host header can only be set, and only on a request")
+                self._findings.reject(
+                    origin.at(field), "the Host header can only be set, and only on a request"
+                )
         return changes
 
     def _header_names(self, origin: Origin, names: Sequence[str]) -> tuple[str, ...]:
         for position, name in enumerate(names):
             if not is_token(name):
-                self._notes.reject(origin.at(position), "must be the name of a header")
+                self._findings.reject(origin.at(position), "must be the name of a header")
         return tuple(dict.fromkeys(name.lower() for name in names))
 
     def _mirror(self, origin: Origin, spec: api.HTTPRequestMirrorFilter) -> tuple[Mirror, ...]:
         upstream = self._backends.resolve(
-            origin.at("backendRef"), spec.backend_ref, self._protocol, self._notes
+            origin.at("backendRef"), spec.backend_ref, self._protocol, self._findings
         )
         if spec.fraction:
             share = spec.fraction.numerator * WHOLE // spec.fraction.denominator
@@ -157,7 +168,7 @@ class FilterReader:
         )
         exposed = spec.expose_headers
         if spec.allow_credentials and "*" in exposed:
-            self._notes.ignore(
+            self._findings.ignore(
                 origin.at("exposeHeaders"), "'*' is ignored with allowCredentials: name each header"
             )
             exposed = tuple(name for name in exposed if name != "*")
@@ -172,10 +183,10 @@ class FilterReader:
 
     def _authorization(self, origin: Origin, spec: api.HTTPExternalAuthFilter) -> Authorization | None:
         protocol = Protocol.HTTP2 if spec.protocol == "GRPC" else Protocol.HTTP1
-        upstream = self._backends.resolve(origin.at("backendRef"), spec.backend_ref, protocol, self._notes)
+        upstream = self._backends.resolve(origin.at("backendRef"), spec.backend_ref, protocol, self._findings)
         body_bytes = spec.forward_body.max_size if spec.forward_body else 0
         if not 0 <= body_bytes <= _MAX_BODY_BYTES:
-            self._notes.reject(origin.at("forwardBody", "maxSize"), f"must be from 0 to {_MAX_BODY_BYTES}")
+            self._findings.reject(origin.at("forwardBody", "maxSize"), f"must be from 0 to {_MAX_BODY_BYTES}")
         if spec.grpc:
             sent = self._header_names(origin.at("grpc", "allowedHeaders"), spec.grpc.allowed_headers)
             return Authorization(upstream, True, sent, body_bytes=body_bytes) if upstream else None
@@ -185,7 +196,9 @@ class FilterReader:
         copied = self._header_names(here, http.allowed_response_headers)
         for position, name in enumerate(http.allowed_response_headers):
             if name.lower() in CONTROL_HEADERS:
-                self._notes.reject(here.at(position), f"{name} is a control header, which cannot be copied")
+                self._findings.reject(
+                    here.at(position), f"{name} is a control header, which cannot be copied"
+                )
         prefix = as_path(http.path or "").rstrip("/")
         return Authorization(upstream, False, sent, copied, prefix, body_bytes) if upstream else None
 

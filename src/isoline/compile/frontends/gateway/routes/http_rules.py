@@ -11,7 +11,7 @@ from isoline.api.gateway.httproute import HTTPBackendRef, HTTPRoute, HTTPRouteMa
 from isoline.api.gateway.shared import seconds
 from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.delegation.inheritance import Offer
-from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes import sessions
 from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects, incompatibility
 from isoline.compile.frontends.gateway.routes.filters import FilterReader, may_be_protected
@@ -51,12 +51,16 @@ class _Choice(NamedTuple):
 
 class HttpRules:
     def __init__(
-        self, route: HTTPRoute | GRPCRoute, backends: Backends, policies: RoutePolicies, notes: Notes
+        self,
+        route: HTTPRoute | GRPCRoute,
+        backends: Backends,
+        policies: RoutePolicies,
+        findings: RouteFindings,
     ) -> None:
-        self._route, self._backends, self._notes = route, backends, notes
+        self._route, self._backends, self._findings = route, backends, findings
         self._grpc = isinstance(route, GRPCRoute)
         self._protocol = Protocol.HTTP2 if self._grpc else Protocol.HTTP1
-        self._filters = FilterReader(backends, policies, self._protocol, notes)
+        self._filters = FilterReader(backends, policies, self._protocol, findings)
         self.offers: list[Offer] = []
         """Of the rules built so far."""
 
@@ -68,15 +72,15 @@ class HttpRules:
         origin = Origin(self._route.ref, shared(("spec", "rules", position)))
         matches = self._matches(origin, spec)
         effects, outcomes = NO_EFFECTS, []
-        if not self._notes.is_invalid(origin):
+        if not self._findings.is_invalid(origin):
             effects = self._filters.read(origin, spec.filters)
             outcomes = self._outcomes(origin, spec, effects, matches)
-        if spoilt or self._notes.is_invalid(origin):
-            if not (may_be_protected(self._route, origin, spec) or origin in self._notes.protected):
+        if spoilt or self._findings.is_invalid(origin):
+            if not (may_be_protected(self._route, origin, spec) or origin in self._findings.protected):
                 return
             # Dropped, it would leave its requests to a broader rule.
             effects, outcomes = NO_EFFECTS, [self._closed(origin, spec)]
-        name = None if self._notes.is_invalid(origin.at("name")) else spec.name
+        name = None if self._findings.is_invalid(origin.at("name")) else spec.name
         if effects.policies.local_limits or any(each.policies.local_limits for each in outcomes):
             identity = origin.ref, name or sorted({repr(match) for match, _ in matches})
             effects = replace(effects, policies=for_rule(effects.policies, identity))
@@ -99,9 +103,9 @@ class HttpRules:
     def _matches(self, origin: Origin, spec: RuleSpec) -> list[tuple[Match, Rank]]:
         if isinstance(spec, GRPCRouteRule):
             calls = enumerate(spec.matches or [GRPCRouteMatch()])
-            return [grpc_match(origin.at("matches", i), each, self._notes) for i, each in calls]
+            return [grpc_match(origin.at("matches", i), each, self._findings) for i, each in calls]
         requests = enumerate(spec.matches or [HTTPRouteMatch()])
-        return [http_match(origin.at("matches", i), each, self._notes) for i, each in requests]
+        return [http_match(origin.at("matches", i), each, self._findings) for i, each in requests]
 
     def _outcomes(
         self, origin: Origin, spec: RuleSpec, effects: Effects, matches: list[tuple[Match, Rank]]
@@ -123,18 +127,18 @@ class HttpRules:
         own = self._filters.read(origin, reference.filters)
         if own.reflection or own.children:
             message = "delegation and reflection are ignored here: name the policy in the rule's filters"
-            self._notes.ignore(origin.at("filters"), message)
+            self._findings.ignore(origin.at("filters"), message)
             own = replace(own, reflection=False, children=None)
         effects = of_rule.then(own)
         protocol = Protocol.HTTP2 if effects.needs_grpc else self._protocol
-        upstream = self._backends.resolve(origin, reference, protocol, self._notes)
+        upstream = self._backends.resolve(origin, reference, protocol, self._findings)
         if upstream and effects.tuning:
-            upstream = self._backends.tuned(origin, upstream, dict(effects.tuning), self._notes)
+            upstream = self._backends.tuned(origin, upstream, dict(effects.tuning), self._findings)
         return _Choice(upstream, reference.weight, effects)
 
     def _split(self, origin: Origin, spec: RuleSpec, choices: list[_Choice]) -> Iterator[Rule]:
         if spec.session_persistence:
-            self._notes.ignore(origin.at("backendRefs"), _SESSION_MOVES)
+            self._findings.ignore(origin.at("backendRefs"), _SESSION_MOVES)
         choices = [choice for choice in choices if choice.weight]
         total = sum(choice.weight for choice in choices)
         limits = [weight * WHOLE // total for weight in itertools.accumulate(each.weight for each in choices)]
@@ -154,7 +158,7 @@ class HttpRules:
     ) -> None:
         clashes = (incompatibility(each.authorizations, each.policies, each.path) for each in all_effects)
         if message := next(filter(None, clashes), None):
-            self._notes.reject(origin.at("filters"), message, "IncompatibleFilters")
+            self._findings.reject(origin.at("filters"), message, "IncompatibleFilters")
         # The CRD's own rule misses the case of several backends.
         changes = [
             each.answer.path if isinstance(each.answer, Redirect) else each.path for each in all_effects
@@ -162,7 +166,7 @@ class HttpRules:
         if any(change and not change.whole for change in changes) and any(
             match.path_kind is not PathKind.SEGMENTS for match, _ in matches
         ):
-            self._notes.reject(
+            self._findings.reject(
                 origin.at("matches"), "must be of type PathPrefix when a filter has ReplacePrefixMatch"
             )
 
@@ -170,7 +174,7 @@ class HttpRules:
         answer = closed_answer(self._grpc)
         if isinstance(spec, GRPCRouteRule):
             found = (
-                self._backends.resolve(origin, each, Protocol.HTTP2, Notes(None))
+                self._backends.resolve(origin, each, Protocol.HTTP2, RouteFindings())
                 for each in spec.backend_refs
             )
             answer = replace(answer, services=tuple((each.service, each.port) for each in found if each))
@@ -213,20 +217,20 @@ class HttpRules:
             forward = replace(forward, retry=Retry(retry.attempts or 1, retry.codes, seconds(retry.backoff)))
             if seconds(retry.backoff):
                 message = "is an average, not a minimum: Envoy draws each wait at random"
-                self._notes.ignore(origin.at("retry", "backoff"), message)
+                self._findings.ignore(origin.at("retry", "backoff"), message)
         return self._with_session(origin, spec, forward)
 
     def _with_session(self, origin: Origin, spec: RuleSpec, forward: Forward) -> Forward:
         upstreams = (backend.upstream for backend in forward.backends if backend.upstream)
-        of_policies = (self._backends.session_persistence(upstream, self._notes) for upstream in upstreams)
+        of_policies = (self._backends.session_persistence(upstream, self._findings) for upstream in upstreams)
         persistence = spec.session_persistence or next(filter(None, of_policies), None)
         if persistence is None:
             return forward
         if spec.session_persistence:
-            self._notes.ignored += sessions.unhonoured(origin.at("sessionPersistence"), persistence)
+            self._findings.ignored += sessions.unhonoured(origin.at("sessionPersistence"), persistence)
         pooled = sessions.pooled(origin, forward.backends)
         if pooled is None:
-            self._notes.ignore(origin.at("backendRefs"), _SESSION_MOVES)
+            self._findings.ignore(origin.at("backendRefs"), _SESSION_MOVES)
         identity = f"{origin.ref}/{spec.name or spec.matches}"
         return replace(
             forward, backends=pooled or forward.backends, session=sessions.session(persistence, identity)

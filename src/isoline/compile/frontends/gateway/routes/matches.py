@@ -1,6 +1,6 @@
 """The matches of HTTPRoute and GRPCRoute, and their precedence.
 
-Where part of a match cannot be built, the result covers at least what was meant, and `notes` has the flaw.
+Where part of a match cannot be built, the result matches at least what was meant, and an error is recorded.
 It keeps the precedence of what was written.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from isoline.api.gateway.filters import METHODS
 from isoline.api.gateway.grpcroute import GRPCHeaderMatch, GRPCMethodMatch, GRPCRouteMatch
 from isoline.api.gateway.httproute import HTTPHeaderMatch, HTTPPathMatch, HTTPQueryParamMatch, HTTPRouteMatch
-from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.http_text import is_token
 from isoline.compile.intended_names import meant_path
 from isoline.compile.regexes import regex_error, widened
@@ -30,15 +30,15 @@ REFLECTION: list[tuple[Match, Rank]] = [
 ]
 
 
-def http_match(origin: Origin, spec: HTTPRouteMatch, notes: Notes) -> tuple[Match, Rank]:
-    kind, path = _path(origin.at("path"), spec.path, notes)
+def http_match(origin: Origin, spec: HTTPRouteMatch, findings: RouteFindings) -> tuple[Match, Rank]:
+    kind, path = _path(origin.at("path"), spec.path, findings)
     method = (spec.method or "").upper()
     match = Match(
         kind,
         path,
         method=method if method in METHODS else None,
-        headers=_headers(origin.at("headers"), spec.headers, notes),
-        query=_values(origin.at("queryParams"), spec.query_params, str, notes),
+        headers=_headers(origin.at("headers"), spec.headers, findings),
+        query=_values(origin.at("queryParams"), spec.query_params, str, findings),
     )
     return match, (
         _HTTP,
@@ -50,20 +50,20 @@ def http_match(origin: Origin, spec: HTTPRouteMatch, notes: Notes) -> tuple[Matc
     )
 
 
-def grpc_match(origin: Origin, spec: GRPCRouteMatch, notes: Notes) -> tuple[Match, Rank]:
+def grpc_match(origin: Origin, spec: GRPCRouteMatch, findings: RouteFindings) -> tuple[Match, Rank]:
     method, here = spec.method or GRPCMethodMatch(), origin.at("method")
-    kind, path = _method_path(here, _readable(here, method, notes), notes)
-    headers = _headers(origin.at("headers"), spec.headers, notes)
+    kind, path = _method_path(here, _readable(here, method, findings), findings)
+    headers = _headers(origin.at("headers"), spec.headers, findings)
     tests = len({each.name.lower() for each in spec.headers})
     rank = (_GRPC, -len(method.service or ""), -len(method.method or ""), -tests, 0, 0)
     return Match(kind, path, headers=headers, grpc_only=True), rank
 
 
-def _path(origin: Origin, path: HTTPPathMatch, notes: Notes) -> tuple[PathKind, str]:
-    if notes.is_invalid(origin):
+def _path(origin: Origin, path: HTTPPathMatch, findings: RouteFindings) -> tuple[PathKind, str]:
+    if findings.is_invalid(origin):
         return _meant(path)
     if path.type == "RegularExpression":
-        valid = _check_regex(origin.at("value"), path.value, notes)
+        valid = _check_regex(origin.at("value"), path.value, findings)
         return PathKind.REGEX, path.value if valid else widened(path.value)
     value = normal_spelling(path.value)
     return (PathKind.EXACT, value) if path.type == "Exact" else (PathKind.SEGMENTS, value.rstrip("/"))
@@ -78,24 +78,28 @@ def _meant(path: HTTPPathMatch) -> tuple[PathKind, str]:
     return (PathKind.EXACT, value) if path.type.lower() == "exact" else (PathKind.SEGMENTS, value.rstrip("/"))
 
 
-def _readable(origin: Origin, spec: GRPCMethodMatch, notes: Notes) -> GRPCMethodMatch:
-    if notes.is_invalid(origin.at("type")):
+def _readable(origin: Origin, spec: GRPCMethodMatch, findings: RouteFindings) -> GRPCMethodMatch:
+    if findings.is_invalid(origin.at("type")):
         return GRPCMethodMatch()
     return GRPCMethodMatch(
         type=spec.type,
-        service=None if notes.is_invalid(origin.at("service")) else spec.service,
-        method=None if notes.is_invalid(origin.at("method")) else spec.method,
+        service=None if findings.is_invalid(origin.at("service")) else spec.service,
+        method=None if findings.is_invalid(origin.at("method")) else spec.method,
     )
 
 
-def _method_path(origin: Origin, spec: GRPCMethodMatch, notes: Notes) -> tuple[PathKind, str]:
+def _method_path(origin: Origin, spec: GRPCMethodMatch, findings: RouteFindings) -> tuple[PathKind, str]:
     if spec.type == "RegularExpression":
         parts = [
-            f"(?:{_unanchored(value)})" if value and _check_regex(origin.at(field), value, notes) else "[^/]+"
+            f"(?:{_unanchored(value)})"
+            if value and _check_regex(origin.at(field), value, findings)
+            else "[^/]+"
             for field, value in (("service", spec.service), ("method", spec.method))
         ]
         pattern = "/" + "/".join(parts)
-        return (PathKind.REGEX, pattern) if _check_regex(origin, pattern, notes) else (PathKind.SEGMENTS, "")
+        return (
+            (PathKind.REGEX, pattern) if _check_regex(origin, pattern, findings) else (PathKind.SEGMENTS, "")
+        )
     service = (spec.service or "").removeprefix(".")
     if not spec.method:
         return PathKind.SEGMENTS, service and f"/{service}"
@@ -113,9 +117,9 @@ def _unanchored(pattern: str) -> str:
 
 
 def _headers(
-    origin: Origin, specs: Sequence[HTTPHeaderMatch | GRPCHeaderMatch], notes: Notes
+    origin: Origin, specs: Sequence[HTTPHeaderMatch | GRPCHeaderMatch], findings: RouteFindings
 ) -> tuple[ValueMatch, ...]:
-    return tuple(map(_like_a_hostname, _values(origin, specs, str.lower, notes)))
+    return tuple(map(_like_a_hostname, _values(origin, specs, str.lower, findings)))
 
 
 def _like_a_hostname(header: ValueMatch) -> ValueMatch:
@@ -129,17 +133,17 @@ def _values(
     origin: Origin,
     specs: Sequence[HTTPHeaderMatch | HTTPQueryParamMatch | GRPCHeaderMatch],
     canonical: Callable[[str], str],
-    notes: Notes,
+    findings: RouteFindings,
 ) -> tuple[ValueMatch, ...]:
     by_name: dict[str, ValueMatch] = {}
     for position, spec in enumerate(specs):
         kind = ValueKind.EXACT if spec.type == "Exact" else ValueKind.REGEX
         name, here = canonical(spec.name), origin.at(position)
         # Of equivalent names the first counts.
-        if name in by_name or notes.is_invalid(here.at("name")) or not is_token(name):
+        if name in by_name or findings.is_invalid(here.at("name")) or not is_token(name):
             continue
-        usable = not notes.is_invalid(here) and (
-            kind is ValueKind.EXACT or _check_regex(here.at("value"), spec.value, notes)
+        usable = not findings.is_invalid(here) and (
+            kind is ValueKind.EXACT or _check_regex(here.at("value"), spec.value, findings)
         )
         by_name[name] = (
             ValueMatch(name, kind, spec.value) if usable else ValueMatch(name, ValueKind.PRESENT, "")
@@ -147,7 +151,7 @@ def _values(
     return tuple(by_name[name] for name in sorted(by_name))
 
 
-def _check_regex(origin: Origin, pattern: str, notes: Notes) -> bool:
+def _check_regex(origin: Origin, pattern: str, findings: RouteFindings) -> bool:
     if error := regex_error(pattern):
-        notes.reject(origin, error)
+        findings.reject(origin, error)
     return error is None

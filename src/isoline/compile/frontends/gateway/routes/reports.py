@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from isoline.api.gateway.gateway import Gateway, ListenerSet
 from isoline.compile.findings import (
-    Flaw,
     errors,
     failed,
     passed,
@@ -29,7 +28,7 @@ from isoline.identity import Ref
 from isoline.incremental import Index
 from isoline.model.gateways import Conflict
 from isoline.model.record import shared
-from isoline.model.reports import Condition, Parent, ParentReport, RouteReport
+from isoline.model.reports import Condition, Finding, Parent, ParentReport, RouteReport, distinct
 
 _SHADOWED = "Shadowed"
 _ACCEPTED = passed("Accepted", "The route is accepted")
@@ -65,8 +64,8 @@ class RouteReporter:
         parents: dict[Parent, ParentReport] = {}
         for build in built.builds:
             if each := build.attachment:
-                flaws = refused.get(each.gateway)
-                judged = replace(build, invalid=(*build.invalid, *flaws)) if flaws else build
+                invalid = refused.get(each.gateway)
+                judged = replace(build, invalid=(*build.invalid, *invalid)) if invalid else build
                 conditions = _conditions(route, judged, each, shadowed.get(each.gateway, []))
                 report = ParentReport(each.parent, each.gateway, conditions, _idle_listeners(each))
                 parents[each.parent] = (
@@ -75,20 +74,24 @@ class RouteReporter:
         findings = [*syntax_findings(route), *warnings(self._absent_parents(ref, built), *shadowed.values())]
         findings += errors(*refused.values())
         for build in built.builds:
-            absent = [flaw for flaw in build.rejections if flaw.missing]  # It may be in another's files.
-            findings += errors((flaw for flaw in build.rejections if not flaw.missing), build.invalid)
+            absent = [
+                finding for finding in build.rejections if finding.missing
+            ]  # It may be in another's files.
+            findings += errors(
+                (finding for finding in build.rejections if not finding.missing), build.invalid
+            )
             findings += warnings(absent)
             # Otherwise its backends and filters are another controller's business.
             if build.attachment and build.attachment.gateway != NO_GATEWAY:
                 findings += errors(build.unresolved) + warnings(build.ignored, build.cautions)
         whole = RouteReport(
             generation=route.metadata.generation,
-            findings=tuple(dict.fromkeys(findings)),
+            findings=distinct(findings),
             parents=tuple(parents.values()),
         )
         return whole if findings else shared(whole)
 
-    def _absent_parents(self, ref: Ref, built: BuiltRoute) -> Iterator[Flaw]:
+    def _absent_parents(self, ref: Ref, built: BuiltRoute) -> Iterator[Finding]:
         ours = {build.attachment.parent for build in built.builds if build.attachment}
         for parent, origin in named_parents(ref, built.route).items():
             if parent in ours:
@@ -98,7 +101,7 @@ class RouteReporter:
                 self._objects.of(Gateway) if target.kind == Gateway.kind else self._objects.of(ListenerSet)
             )
             if table.get(target) is None:
-                yield Flaw(origin.at("name"), "NoMatchingParent", f"{target} does not exist", target)
+                yield Finding(origin.at("name"), "NoMatchingParent", f"{target} does not exist", target)
 
 
 def _joined(first: ParentReport, other: ParentReport) -> ParentReport:
@@ -111,12 +114,12 @@ def _joined(first: ParentReport, other: ParentReport) -> ParentReport:
     )
 
 
-def _shadowed(conflict: Conflict) -> Flaw:
-    return Flaw(conflict.loser, "UnsupportedValue" if conflict.is_error else _SHADOWED, conflict.message)
+def _shadowed(conflict: Conflict) -> Finding:
+    return Finding(conflict.loser, "UnsupportedValue" if conflict.is_error else _SHADOWED, conflict.message)
 
 
 def _conditions(
-    route: Route, build: Build, attachment: Attachment, shadowed: list[Flaw]
+    route: Route, build: Build, attachment: Attachment, shadowed: list[Finding]
 ) -> tuple[Condition, ...]:
     conditions = [
         failed("Accepted", build.rejections) if build.rejections else _accepted(build, attachment, shadowed),
@@ -132,17 +135,17 @@ def _idle_listeners(attachment: Attachment) -> tuple[str, ...]:
     return tuple(each.listener for each in attachment.bindings if not each.serving)
 
 
-def _accepted(build: Build, attachment: Attachment, shadowed: list[Flaw]) -> Condition:
+def _accepted(build: Build, attachment: Attachment, shadowed: list[Finding]) -> Condition:
     idle = [f"listener {name} is not serving" for name in _idle_listeners(attachment)]
     caveats = [*shadowed, *build.cautions, *idle]
     return passed("Accepted", f"The route is accepted, but {summary(caveats)}") if caveats else _ACCEPTED
 
 
-def partially_invalid(route: Route, invalid: tuple[Flaw, ...]) -> Condition:
-    message = summary(f"Dropped Rule {_rule_name(route, flaw)}: {flaw}" for flaw in invalid)
+def partially_invalid(route: Route, invalid: tuple[Finding, ...]) -> Condition:
+    message = summary(f"Dropped Rule {_rule_name(route, finding)}: {finding}" for finding in invalid)
     return Condition("PartiallyInvalid", True, "UnsupportedValue", message)
 
 
-def _rule_name(route: Route, flaw: Flaw) -> str:
-    position = int(flaw.origin.field[2])
+def _rule_name(route: Route, finding: Finding) -> str:
+    position = int(finding.origin.field[2])
     return route.spec.rules[position].name or str(position)

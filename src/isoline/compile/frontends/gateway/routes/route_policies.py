@@ -17,9 +17,10 @@ from isoline.api.isoline.route_policy import (
 )
 from isoline.api.schema.resource import ProblemKind
 from isoline.compile.findings import (
-    Flaw,
+    Findings,
+    PolicyError,
     errors,
-    problem_flaw,
+    problem_finding,
     resolved_refs,
     summary,
     syntax_findings,
@@ -27,7 +28,7 @@ from isoline.compile.findings import (
     verdict,
     warnings,
 )
-from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.effects import Effects
 from isoline.compile.objects import Objects
 from isoline.compile.policies import rate_limits
@@ -36,7 +37,6 @@ from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.balancing import health_check, request_balancing, slow_start
 from isoline.compile.policies.cors import cors
 from isoline.compile.policies.external_services import authorization_server, global_limit, jwt_authn
-from isoline.compile.policies.faults import PolicyError, Remarks
 from isoline.compile.policies.headers import cookie_changes
 from isoline.compile.policies.transcodings import Transcodings
 from isoline.compile.resolve.reference_grants import References, kind_name
@@ -45,7 +45,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.policies import Authorization, JwtAuthn, Policies
 from isoline.model.record import Origin
-from isoline.model.reports import ConditionsReport
+from isoline.model.reports import ConditionsReport, Finding
 from isoline.model.upstreams import Limits, OutlierDetection
 
 _CLOSED = Effects(closed=True)
@@ -57,8 +57,8 @@ class _Judged(NamedTuple):
     effects: Effects
     descriptors: rate_limits.Descriptors | None
     """What they count against depends on the Gateway."""
-    errors: tuple[Flaw, ...]
-    warnings: tuple[Flaw, ...]
+    errors: tuple[Finding, ...]
+    warnings: tuple[Finding, ...]
 
 
 class RoutePolicies:
@@ -67,27 +67,27 @@ class RoutePolicies:
         self._transcodings = Transcodings(graph, objects)
         self._judged = graph.map(objects.of(RoutePolicy), self._judge)
 
-    def resolve(self, origin: Origin, reference: LocalObjectReference, notes: Notes) -> Effects:
+    def resolve(self, origin: Origin, reference: LocalObjectReference, findings: RouteFindings) -> Effects:
         if (reference.group, reference.kind) != (RoutePolicy.group, RoutePolicy.kind):
             message = f"{kind_name(reference.group, reference.kind)} is not a known filter, so requests fail"
-            notes.unresolved.append(Flaw(origin, "InvalidKind", message))
+            findings.unresolved.append(Finding(origin, "InvalidKind", message))
             return _CLOSED
         ref, origin = Ref(RoutePolicy.kind, origin.ref.namespace, reference.name), origin.at("name")
         if (judged := self._judged.get(ref)) is None:
-            notes.unresolved.append(Flaw(origin, "PolicyNotFound", f"{ref} does not exist", ref))
+            findings.unresolved.append(Finding(origin, "PolicyNotFound", f"{ref} does not exist", ref))
             return _CLOSED
-        effects, remarks = judged.effects, Remarks(list(judged.errors))
-        if judged.descriptors and notes.gateway:
-            with remarks.catching():
+        effects, own = judged.effects, Findings(list(judged.errors))
+        if judged.descriptors and findings.gateway:
+            with own.catching():
                 here = Origin(ref, ("spec", "rateLimitPolicy", "global"))
-                if self._shared.rate_limit_service(notes.gateway) is None:
-                    raise PolicyError(here, _INVALID, f"{notes.gateway} has no rate-limit service")
-                limit = global_limit(here, judged.descriptors, notes.gateway, self._shared, remarks)
+                if self._shared.rate_limit_service(findings.gateway) is None:
+                    raise PolicyError(here, _INVALID, f"{findings.gateway} has no rate-limit service")
+                limit = global_limit(here, judged.descriptors, findings.gateway, self._shared, own)
                 effects = replace(effects, policies=replace(effects.policies, global_limit=limit))
-        notes.cautions += (Flaw(origin, "InvalidPolicy", f"{ref} {each}") for each in remarks.warnings)
-        if remarks.errors:
-            message = f"{ref} cannot be used, so requests fail: {remarks.errors[0]}"
-            notes.unresolved.append(Flaw(origin, "InvalidPolicy", message))
+        findings.warnings += (Finding(origin, "InvalidPolicy", f"{ref} {each}") for each in own.warnings)
+        if own.errors:
+            message = f"{ref} cannot be used, so requests fail: {own.errors[0]}"
+            findings.unresolved.append(Finding(origin, "InvalidPolicy", message))
             return _CLOSED
         return effects
 
@@ -95,17 +95,17 @@ class RoutePolicies:
         if (judged := self._judged.get(ref)) is None:
             return None
         # A condition's reason is one word, where HTTPProxy's have a type before them.
-        flaws = [replace(each, reason=each.reason.rpartition("/")[2]) for each in judged.errors]
-        unresolved = [each for each in flaws if each.reason != _INVALID and _is_reference(each)]
+        invalid = [replace(each, reason=each.reason.rpartition("/")[2]) for each in judged.errors]
+        unresolved = [each for each in invalid if each.reason != _INVALID and _is_reference(each)]
         caveats = f", but {summary(judged.warnings)}" if judged.warnings else ""
-        findings = syntax_findings(policy) + errors(flaws) + warnings(judged.warnings)
+        findings = syntax_findings(policy) + errors(invalid) + warnings(judged.warnings)
         return ConditionsReport(
             generation=policy.metadata.generation,
             findings=tuple({(each.origin, each.message): each for each in findings}.values()),
             conditions=(
                 verdict(
                     "Accepted",
-                    [replace(each, reason=_INVALID) for each in flaws],
+                    [replace(each, reason=_INVALID) for each in invalid],
                     f"The policy is accepted{caveats}",
                 ),
                 resolved_refs(unresolved),
@@ -116,24 +116,24 @@ class RoutePolicies:
     def _judge(self, ref: Ref, policy: RoutePolicy) -> _Judged:
         # Even an unknown field spoils it, since that may be a protection with a slip in its name.
         problems = (each for each in policy.problems if each.kind is not ProblemKind.DUPLICATE_KEY)
-        remarks = Remarks([problem_flaw(policy, each, _INVALID) for each in problems])
+        findings = Findings([problem_finding(policy, each, _INVALID) for each in problems])
         origin, spec = Origin(ref, ("spec",)), policy.spec
         effects, descriptors = Effects(), None
-        if not remarks.errors:
+        if not findings.errors:
             for part in (self._protections, _answers, _endpoints, self._extras):
-                with remarks.catching():
-                    effects = effects.then(part(origin, spec, remarks))
-            with remarks.catching():
+                with findings.catching():
+                    effects = effects.then(part(origin, spec, findings))
+            with findings.catching():
                 wanted = (spec.rate_limit_policy or RateLimitPolicy()).global_
                 descriptors = rate_limits.descriptors(origin.at("rateLimitPolicy", "global"), wanted)
-        return _Judged(effects, descriptors, tuple(remarks.errors), tuple(remarks.warnings))
+        return _Judged(effects, descriptors, tuple(findings.errors), tuple(findings.warnings))
 
-    def _protections(self, origin: Origin, spec: RoutePolicySpec, remarks: Remarks) -> Effects:
+    def _protections(self, origin: Origin, spec: RoutePolicySpec, findings: Findings) -> Effects:
         limit = (spec.rate_limit_policy or RateLimitPolicy()).local
         policies = Policies(
             address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy),
             tuple(self._jwt_authns(origin, spec)),
-            rate_limits.local_limits(origin.at("rateLimitPolicy", "local"), limit, remarks),
+            rate_limits.local_limits(origin.at("rateLimitPolicy", "local"), limit, findings),
         )
         checks = tuple(self._authorizations(origin.at("authorization"), spec.authorization))
         return Effects(authorizations=checks, policies=policies)
@@ -167,7 +167,7 @@ class RoutePolicies:
             raise PolicyError.of(refusal, refusal.reason)
         yield authorization_server(origin, spec, self._shared)
 
-    def _extras(self, origin: Origin, spec: RoutePolicySpec, _: Remarks) -> Effects:
+    def _extras(self, origin: Origin, spec: RoutePolicySpec, _: Findings) -> Effects:
         grpc, delegation = spec.grpc_policy or GRPCPolicy(), spec.delegation_policy
         transcoding = self._transcodings.of(origin.at("grpcPolicy", "transcoding"), grpc.transcoding)
         compatibility = spec.compatibility_policy or CompatibilityPolicy()
@@ -180,24 +180,24 @@ class RoutePolicies:
         )
 
 
-def _is_reference(flaw: Flaw) -> bool:
-    return not _REFERENCE_FIELDS.isdisjoint(flaw.origin.field)
+def _is_reference(finding: Finding) -> bool:
+    return not _REFERENCE_FIELDS.isdisjoint(finding.origin.field)
 
 
-def _answers(origin: Origin, spec: RoutePolicySpec, remarks: Remarks) -> Effects:
+def _answers(origin: Origin, spec: RoutePolicySpec, findings: Findings) -> Effects:
     response = spec.direct_response_policy
     return Effects(
         answer=direct_response(origin.at("directResponsePolicy"), response) if response else None,
-        cors=cors(origin.at("corsPolicy"), spec.cors_policy, remarks),
+        cors=cors(origin.at("corsPolicy"), spec.cors_policy, findings),
         policies=Policies(
             cookies=cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies)
         ),
     )
 
 
-def _endpoints(origin: Origin, spec: RoutePolicySpec, remarks: Remarks) -> Effects:
+def _endpoints(origin: Origin, spec: RoutePolicySpec, findings: Findings) -> Effects:
     """Only what is set, so that a backend's policy can add to its rule's."""
-    balancing, keys = request_balancing(origin.at("loadBalancerPolicy"), spec.load_balancer_policy, remarks)
+    balancing, keys = request_balancing(origin.at("loadBalancerPolicy"), spec.load_balancer_policy, findings)
     checked, breakers = spec.health_check_policy, spec.circuit_breaker_policy
     check = health_check(origin.at("healthCheckPolicy"), checked)
     if check and checked:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.compile.claims import Claims, RuleClaim, StreamClaim
-from isoline.compile.findings import Flaw, blockers, is_within_item
+from isoline.compile.findings import blockers, is_within_item
 from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.delegation.inheritance import Offer, inherited, on_host
 from isoline.compile.frontends.gateway.delegation.limits import (
@@ -17,7 +17,7 @@ from isoline.compile.frontends.gateway.delegation.limits import (
 )
 from isoline.compile.frontends.gateway.delegation.parents import Adopter, ParentOnGateway, ParentRoute
 from isoline.compile.frontends.gateway.foreign_policies import Coverage, ForeignPolicies, by_policy
-from isoline.compile.frontends.gateway.notes import Notes
+from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.attachment import (
     NO_GATEWAY,
     PARENT_ROUTE_KINDS,
@@ -38,6 +38,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import HostKey, Stream
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 from isoline.model.rules import Rule
 
 RULES = ("spec", "rules")
@@ -51,12 +52,12 @@ class Build(Record, frozen=True, kw_only=True):
     rules: tuple[Rule, ...] = ()
     stream: Stream | None = None
     passthrough_stream: Stream | None = None
-    rejections: tuple[Flaw, ...]
+    rejections: tuple[Finding, ...]
     """Why the route as a whole is not accepted."""
-    invalid: tuple[Flaw, ...]
-    unresolved: tuple[Flaw, ...]
-    ignored: tuple[Flaw, ...]
-    cautions: tuple[Flaw, ...]
+    invalid: tuple[Finding, ...]
+    unresolved: tuple[Finding, ...]
+    ignored: tuple[Finding, ...]
+    cautions: tuple[Finding, ...]
     uses: tuple[tuple[Ref, bool], ...]
     offers: tuple[Offer, ...] = ()
     delegated_size: int = 0
@@ -110,12 +111,12 @@ class Routes:
             names = (None, *(rule.name for rule in built.route.spec.rules))
             yield from by_policy(tuple(each for each in coverages if each.section in names))
 
-    def _closures(self, route: Route) -> Iterator[Flaw]:
+    def _closures(self, route: Route) -> Iterator[Finding]:
         """For the rules that another product's protection covers."""
         for coverage in self._coverages.get(route.ref) or ():
             for position, name in enumerate(rule.name for rule in route.spec.rules):
                 if coverage.protects and coverage.section in (None, name):
-                    yield coverage.flaw(Origin(route.ref, (*RULES, position)))
+                    yield coverage.finding(Origin(route.ref, (*RULES, position)))
 
     def _build_all(self, _: Ref, attached: Attached) -> BuiltRoute:
         route = attached.route
@@ -143,30 +144,32 @@ class Routes:
     def _build(
         self, route: Route, attachment: Attachment | None, within: Sequence[Offer] = (), room: int = 0
     ) -> Build:
-        flaws = blockers(route, "UnsupportedValue")
-        notes = Notes(attachment.gateway if attachment and attachment.gateway != NO_GATEWAY else None)
-        notes.invalid = [flaw for flaw in flaws if is_within_item(flaw.origin.field, RULES)]
-        rejections = [flaw for flaw in flaws if flaw not in notes.invalid]
+        errors = blockers(route, "UnsupportedValue")
+        findings = RouteFindings(
+            gateway=attachment.gateway if attachment and attachment.gateway != NO_GATEWAY else None
+        )
+        findings.errors = [finding for finding in errors if is_within_item(finding.origin.field, RULES)]
+        rejections = [finding for finding in errors if finding not in findings.errors]
         closures = [*self._closures(route)] if attachment and attachment.bindings else []
-        notes.invalid += closures
-        notes.protected = {flaw.origin for flaw in closures}
+        findings.errors += closures
+        findings.protected = {finding.origin for finding in closures}
         rules: tuple[Rule, ...] = ()
         offers: Sequence[Offer] = ()
         size = 0
         streams: dict[bool, Stream | None] = {}
         if isinstance(route, HTTPRoute | GRPCRoute):
-            reader = HttpRules(route, self._backends, self._policies, notes)
+            reader = HttpRules(route, self._backends, self._policies, findings)
             rules, offers = reader.build(all_invalid=bool(rejections)), reader.offers
             if within and attachment:
                 size = delegated_size(rules, within, attachment.bindings, route.spec.hostnames)
                 if size > room:
-                    rejections.append(Flaw(Origin(route.ref, RULES), "UnsupportedValue", TOO_MANY))
+                    rejections.append(Finding(Origin(route.ref, RULES), "UnsupportedValue", TOO_MANY))
                     rules, size = in_place_of(rules), 0
-                rules, offers = tuple(inherited(rules, within, notes)), ()
+                rules, offers = tuple(inherited(rules, within, findings)), ()
         else:
             modes = {binding.passthrough for binding in attachment.bindings} if attachment else set()
             streams = {
-                mode: build_stream(route, self._backends, notes, mode) for mode in sorted(modes or {True})
+                mode: build_stream(route, self._backends, findings, mode) for mode in sorted(modes or {True})
             }
             if closures:  # It keeps its connections from another route.
                 streams = dict.fromkeys(streams, Stream(closures[0].origin))
@@ -174,19 +177,19 @@ class Routes:
             streams = {}  # Its closed rules still answer, wherever it attaches.
         elif attachment and attachment.refusal:
             rejections = [attachment.refusal]
-        elif notes.are_all_invalid(route.spec.rules):
-            rejections = notes.invalid  # Its closed rules still answer.
+        elif findings.are_all_invalid(route.spec.rules):
+            rejections = findings.errors  # Its closed rules still answer.
         return Build(
             attachment=attachment,
             rules=rules,
             stream=streams.get(False),
             passthrough_stream=streams.get(True),
             rejections=tuple(rejections),
-            invalid=tuple(notes.invalid),
-            unresolved=tuple(notes.unresolved),
-            ignored=tuple(notes.ignored),
-            cautions=tuple(notes.cautions),
-            uses=tuple(notes.uses.items()),
+            invalid=tuple(findings.errors),
+            unresolved=tuple(findings.unresolved),
+            ignored=tuple(findings.ignored),
+            cautions=tuple(findings.warnings),
+            uses=tuple(findings.uses.items()),
             offers=tuple(offers),
             delegated_size=size,
         )

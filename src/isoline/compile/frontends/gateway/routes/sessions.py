@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from isoline.api.gateway.shared import SessionPersistence, seconds
-from isoline.compile.findings import Flaw
 from isoline.compile.http_text import is_token
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 from isoline.model.rules import Backend, Session
 from isoline.model.upstreams import Share, Upstream
 
@@ -21,14 +21,16 @@ def session(spec: SessionPersistence, rule: str) -> Session:
     return Session(name or default, spec.type == "Cookie", lifetime)
 
 
-def unhonoured(origin: Origin, spec: SessionPersistence) -> Iterator[Flaw]:
+def unhonoured(origin: Origin, spec: SessionPersistence) -> Iterator[Finding]:
     if spec.session_name and not _is_usable(spec):
         message = f"cannot name a {spec.type.lower()}, so a generated name is used"
-        yield Flaw(origin.at("sessionName"), "UnsupportedValue", message)
+        yield Finding(origin.at("sessionName"), "UnsupportedValue", message)
     if spec.absolute_timeout and not _is_permanent(spec):
-        yield Flaw(origin.at("absoluteTimeout"), "UnsupportedValue", "is ignored without a Permanent cookie")
+        yield Finding(
+            origin.at("absoluteTimeout"), "UnsupportedValue", "is ignored without a Permanent cookie"
+        )
     if spec.idle_timeout:
-        yield Flaw(origin.at("idleTimeout"), "UnsupportedValue", "is ignored")
+        yield Finding(origin.at("idleTimeout"), "UnsupportedValue", "is ignored")
 
 
 def pooled(origin: Origin, backends: tuple[Backend, ...]) -> tuple[Backend, ...] | None:

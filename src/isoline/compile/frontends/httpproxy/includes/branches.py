@@ -3,24 +3,24 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from isoline.compile.findings import Flaw
+from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import Conditions
 from isoline.compile.frontends.httpproxy.includes.inclusion import Walk
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
 from isoline.compile.frontends.httpproxy.parts import Include, Part
 from isoline.compile.frontends.httpproxy.rules import Entry, HostTerms, RuleBuilder
-from isoline.compile.policies.faults import Remarks
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 
 
 class _Branch(NamedTuple):
     entries: tuple[Entry, ...] = ()
     reached: tuple[Ref, ...] = ()
-    errors: tuple[Flaw, ...] = ()
-    warnings: tuple[Flaw, ...] = ()
+    errors: tuple[Finding, ...] = ()
+    warnings: tuple[Finding, ...] = ()
 
 
 class Branches:
@@ -29,7 +29,7 @@ class Branches:
         self._kept = graph.memo(self._wherever_listed)
 
     def entries(
-        self, host: HostTerms, includes: Iterable[Include], reached: set[Ref], remarks: Remarks
+        self, host: HostTerms, includes: Iterable[Include], reached: set[Ref], findings: Findings
     ) -> list[Entry]:
         """In the order written. It adds to `reached` the objects that are served."""
         entries: list[Entry] = []
@@ -44,8 +44,8 @@ class Branches:
             branch = branch or self._build(host, include)
             entries += branch.entries
             reached.update(branch.reached)
-            remarks.errors += branch.errors
-            remarks.warnings += branch.warnings
+            findings.errors += branch.errors
+            findings.warnings += branch.warnings
         return entries
 
     def _wherever_listed(self, key: tuple[HostTerms, Ref, Conditions]) -> _Branch | None:
@@ -61,10 +61,10 @@ class Branches:
         )
 
     def _build(self, host: HostTerms, include: Include) -> _Branch:
-        remarks = Remarks()
+        findings = Findings()
         refused = self._limits.refused(host.root, include.child)
-        walk = Walk(host.root, self.parts, refused, host.protections.guards, remarks)
+        walk = Walk(host.root, self.parts, refused, host.protections.guards, findings)
         walk.follow(include)
-        entries = tuple(RuleBuilder(host, self._shared, remarks).entries(walk.found))
-        errors, warnings = (tuple(dict.fromkeys(each)) for each in (remarks.errors, remarks.warnings))
+        entries = tuple(RuleBuilder(host, self._shared, findings).entries(walk.found))
+        errors, warnings = (tuple(dict.fromkeys(each)) for each in (findings.errors, findings.warnings))
         return _Branch(entries, tuple(walk.reached), errors, warnings)

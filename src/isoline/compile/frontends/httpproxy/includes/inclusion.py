@@ -8,12 +8,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Route
+from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import BAD_INCLUDE_PATH, NO_CONDITIONS, Conditions
 from isoline.compile.frontends.httpproxy.includes.limits import FEW, MOST_INCLUDED, MOST_REPEATED, team_of
 from isoline.compile.frontends.httpproxy.parts import Include, Part
 from isoline.compile.frontends.httpproxy.routes import Draft
 from isoline.compile.frontends.httpproxy.tcp import Handover
-from isoline.compile.policies.faults import Remarks
 from isoline.compile.regexes import literal_start
 from isoline.identity import Ref
 from isoline.incremental import Table
@@ -42,20 +42,20 @@ class Gap(NamedTuple):
 
 
 def final_stream(
-    root: Ref, tcp: Stream | Handover | None, parts: Table[Ref, Part], reached: set[Ref], remarks: Remarks
+    root: Ref, tcp: Stream | Handover | None, parts: Table[Ref, Part], reached: set[Ref], findings: Findings
 ) -> Stream | None:
     """Where a root's `tcpproxy` leads. It adds to `reached` the objects on the way."""
     path = {root: None}
     while isinstance(tcp, Handover):
-        child = _child(tcp, parts, "TCPProxyIncludeError", remarks)
+        child = _child(tcp, parts, "TCPProxyIncludeError", findings)
         if child is None:
             return None
         if tcp.child in path:
-            remarks.fail(tcp.origin, "TCPProxyIncludeError/IncludeCreatesCycle", _cycle(path, tcp.child))
+            findings.fail(tcp.origin, "TCPProxyIncludeError/IncludeCreatesCycle", _cycle(path, tcp.child))
             return None
         if child.tcp is None:
             message = f"{tcp.child} has no tcpproxy that can be used"
-            remarks.warn(tcp.origin, "TCPProxyIncludeError/NothingDefined", message)
+            findings.warn(tcp.origin, "TCPProxyIncludeError/NothingDefined", message)
         path[tcp.child] = None
         reached.add(tcp.child)
         tcp = child.tcp
@@ -78,9 +78,9 @@ class Walk:
         parts: Table[Ref, Part],
         refused: frozenset[str],
         guards: Callable[[Route], bool],
-        remarks: Remarks,
+        findings: Findings,
     ) -> None:
-        self._parts, self._refused, self._guards, self._remarks = parts, refused, guards, remarks
+        self._parts, self._refused, self._guards, self._findings = parts, refused, guards, findings
         self._home = root.namespace
         self._path: dict[Ref, None] = {root: None}
         self._visits: list[_Visit] = []
@@ -106,15 +106,15 @@ class Walk:
             message = (
                 f"add up to a prefix of over {_LONGEST_PREFIX} characters, or over {_MOST_TESTS} other tests"
             )
-            self._remarks.fail(include.origin.at("conditions"), BAD_INCLUDE_PATH, message)
+            self._findings.fail(include.origin.at("conditions"), BAD_INCLUDE_PATH, message)
             return
         # A skipped include has its error already.
-        remarks = self._remarks if conditions.served else Remarks()
-        child = _child(include, self._parts, "IncludeError", remarks)
+        findings = self._findings if conditions.served else Findings()
+        child = _child(include, self._parts, "IncludeError", findings)
         team = team_of(self._home, above, include.child)
         # A trial refreshes only some of the counts, so the walk has a bound of its own.
         if child and (team in self._refused or self._sizes[team] > MOST_INCLUDED):
-            remarks.fail(include.origin, "IncludeError/TooManyRoutes", _TOO_MANY.format(team))
+            findings.fail(include.origin, "IncludeError/TooManyRoutes", _TOO_MANY.format(team))
             self.found += self._in_place_of(inherited, include)
             return
         if child and conditions.served:
@@ -126,7 +126,7 @@ class Walk:
             conditions = replace(conditions, whole=False)  # Only its protected routes count.
         if include.child in self._path:
             here = Origin(include.child, ("spec", "includes"))
-            remarks.fail(here, "IncludeError/IncludeCreatesCycle", _cycle(self._path, include.child))
+            findings.fail(here, "IncludeError/IncludeCreatesCycle", _cycle(self._path, include.child))
         else:
             self._sizes[team] += 1 + len(child.routes)
             self._path[include.child] = None
@@ -170,16 +170,16 @@ def _narrows(include: Include) -> bool:
 
 
 def _child(
-    include: Include | Handover, parts: Table[Ref, Part], error_type: str, remarks: Remarks
+    include: Include | Handover, parts: Table[Ref, Part], error_type: str, findings: Findings
 ) -> Part | None:
     ref, here = include.child, include.origin.at("name")
     child = parts.get(ref)
     if child is None:
-        remarks.fail(
+        findings.fail(
             here, f"{error_type}/IncludeNotFound", f"{ref} does not exist, or is of another class", ref
         )
     elif child.is_root:
-        remarks.fail(here, f"{error_type}/RootIncludesRoot", f"{ref} is a root, and so cannot be included")
+        findings.fail(here, f"{error_type}/RootIncludesRoot", f"{ref} is a root, and so cannot be included")
         return None
     return child
 

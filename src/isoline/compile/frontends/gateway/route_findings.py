@@ -1,39 +1,38 @@
 from collections.abc import Container, Sized
 from dataclasses import dataclass, field
 
-from isoline.compile.findings import Flaw, is_under
+from isoline.compile.findings import Findings, is_under
 from isoline.identity import Ref
 from isoline.model.record import Origin
+from isoline.model.reports import Finding
 
 
 @dataclass(slots=True)
-class Notes:
-    """What comes up while a route's rules are built for one Gateway."""
+class RouteFindings(Findings):
+    """Collects while a route is built for one Gateway. An error invalidates the rule that it is in."""
 
-    gateway: Ref | None
+    gateway: Ref | None = None
     """None for a route that is only being checked."""
-    invalid: list[Flaw] = field(default_factory=list)
-    """Each spoils the rule that it is in."""
     protected: Container[Origin] = ()
     """Rules that a protection covers from outside the route."""
-    unresolved: list[Flaw] = field(default_factory=list)
-    ignored: list[Flaw] = field(default_factory=list)
-    cautions: list[Flaw] = field(default_factory=list)
-    """Faults of other objects that this route suffers from."""
+    unresolved: list[Finding] = field(default_factory=list)
+    """For the ResolvedRefs condition."""
+    ignored: list[Finding] = field(default_factory=list)
+    """For the Unsupported condition."""
     uses: dict[Ref, bool] = field(default_factory=dict)
     """Policies and XBackends that bear on the route, and whether each takes effect somewhere in it."""
 
     def is_invalid(self, origin: Origin) -> bool:
-        return any(is_under(flaw.origin.field, origin.field) for flaw in self.invalid)
+        return any(is_under(finding.origin.field, origin.field) for finding in self.errors)
 
     def are_all_invalid(self, rules: Sized) -> bool:
-        return bool(self.invalid) and len({flaw.origin.field[2] for flaw in self.invalid}) == len(rules)
+        return bool(self.errors) and len({finding.origin.field[2] for finding in self.errors}) == len(rules)
 
     def reject(self, origin: Origin, message: str, reason: str = "UnsupportedValue") -> None:
-        self.invalid.append(Flaw(origin, reason, message))
+        self.fail(origin, reason, message)
 
     def ignore(self, origin: Origin, message: str) -> None:
-        self.ignored.append(Flaw(origin, "UnsupportedValue", message))
+        self.ignored.append(Finding(origin, "UnsupportedValue", message))
 
     def use(self, ref: Ref, takes_effect: bool = True) -> None:
         self.uses[ref] = self.uses.get(ref, False) or takes_effect
