@@ -17,7 +17,7 @@ KNOWN = {
     rules.Forward: "backends host path mirrors timeout try_timeout retry session handling",
     rules.Handling: "websockets idle_timeout host_from_header hash_keys internal_redirects",
     rules.Redirect: "status scheme host port path as_requested",
-    rules.Respond: "status body closed services",
+    rules.Respond: "status body closed services kind",
     rules.Rule: "origin match action rank name request_headers response_headers cors authorizations up_to"
     " policies edge_features within",
     upstreams.Upstream: "service port protocol tls retry_budget address blend fixed_name tuning",

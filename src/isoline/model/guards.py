@@ -6,16 +6,8 @@ from msgspec.structs import replace
 
 from isoline.model.gateways import Host
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
-from isoline.model.matching.spellings import SEPARATOR, spellings
+from isoline.model.matching.spellings import spellings
 from isoline.model.rules import WHOLE, Forward, Rule
-
-HIDDEN_DOT_SEGMENT = Match(PathKind.REGEX, rf"(?is).*{SEPARATOR}(?:\.|%2e){{1,2}}(?:(?:{SEPARATOR}|;).*)?")
-"""Normalising has removed the plain ones. A backend that decodes these would leave the matched path."""
-HOSTNAME = r"(?:[-\w.]*[-\w]|\[[0-9a-fA-F:.]+\])"
-MALFORMED_HOST = Match(
-    headers=(ValueMatch("host", ValueKind.REGEX, rf"{HOSTNAME}(?::[^:\]]*)?", negated=True),)
-)
-"""A wildcard would take `example.com..` or `x@example.com`, which a backend may read as `example.com`."""
 
 
 def with_sharers(rules: Iterable[Rule]) -> Iterator[tuple[Rule, tuple[Rule, ...]]]:
@@ -32,27 +24,40 @@ def with_sharers(rules: Iterable[Rule]) -> Iterator[tuple[Rule, tuple[Rule, ...]
             yield rule, (*unfinished.pop(rule.match, ()), rule) if unfinished else (rule,)
 
 
-def other_spellings(rule: Rule) -> Match | None:
-    """The requests that a backend may read as the rule's. Some read a method in any case."""
-    paths = _other_paths(rule)
-    if (method := rule.match.method) is None:
-        return paths
-    any_case = ValueMatch(":method", ValueKind.EXACT, method, ignore_case=True)
-    return replace(paths or rule.match, method=None, headers=(*rule.match.headers, any_case))
+def has_other_spellings(rule: Rule) -> bool:
+    return rule.match.method is not None or _spelled_path(rule) is not None
 
 
-def _other_paths(rule: Rule) -> Match | None:
-    """The requests that become the rule's once a backend decodes their paths and drops `;parameters`."""
+def other_spellings(rule: Rule) -> Match:
+    """The requests that a backend may read as matching the rule.
+
+    A backend may decode the path, drop its `;parameters`, or read the method in any case.
+    """
+    match = rule.match
+    if path := _spelled_path(rule):
+        if parent := _parent_regex(rule):  # A child must not refuse requests outside its parent's match.
+            match = replace(match, path_kind=PathKind.REGEX, path=parent, under="", also=spellings(*path))
+        else:
+            match = replace(match, path_kind=PathKind.REGEX, path=spellings(*path))
+    if match.method is None:
+        return match
+    any_case = ValueMatch(":method", ValueKind.EXACT, match.method, ignore_case=True)
+    return replace(match, method=None, headers=(*match.headers, any_case))
+
+
+def _spelled_path(rule: Rule) -> tuple[PathKind, str] | None:
+    """The rule's own path, if there is more than one way to spell it."""
     match = rule.match
     is_regex = match.path_kind is PathKind.REGEX
-    if rule.within and (parent := rule.within.match).path_kind is PathKind.REGEX:
-        # Those outside the parent's rule are not the child's to refuse.
+    if _parent_regex(rule):
         kind, path = (PathKind.SEGMENTS, match.under) if is_regex else (match.path_kind, match.path)
-        inside = replace(match, path_kind=PathKind.REGEX, path=parent.path, under="")
-        return replace(inside, also=spellings(kind, path)) if path else None
-    if not is_regex and not match.path.strip("/"):
-        return None
-    return replace(match, path_kind=PathKind.REGEX, path=spellings(match.path_kind, match.path))
+        return (kind, path) if path else None
+    return (match.path_kind, match.path) if is_regex or match.path.strip("/") else None
+
+
+def _parent_regex(rule: Rule) -> str | None:
+    parent = rule.within and rule.within.match
+    return parent.path if parent and parent.path_kind is PathKind.REGEX else None
 
 
 def refuses_hidden_dots(host: Host) -> bool:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from isoline.model.guards import with_sharers
 from isoline.model.matching.matches import REGEX_OPTIONS, Match, PathKind, ValueKind, ValueMatch
 from isoline.model.policies import Cors, Policies
-from isoline.model.rules import Respond, Rule
+from isoline.model.rules import Respond, RouteKind, Rule
 
 _METHOD, _HEADERS = "access-control-request-method", "access-control-request-headers"
 _IS_PREFLIGHT = (ValueMatch("origin", ValueKind.REGEX, ".+"), ValueMatch(_METHOD, ValueKind.REGEX, ".+"))
@@ -120,7 +120,7 @@ def _answer(rule: Rule, match: Match, cors: Cors) -> Rule:
     return Rule(
         rule.origin,
         match,
-        Respond(200),
+        Respond(200, kind=RouteKind.PREFLIGHT),
         rule.rank,
         rule.name,
         response_headers=rule.response_headers,

@@ -144,6 +144,20 @@ class Redirect(Record, frozen=True):
 TO_HTTPS = Redirect(301, "https", as_requested=True)
 
 
+class RouteKind(enum.Enum):
+    """Why a host has a route. All but `RULE` are synthetic: no user wrote them."""
+
+    RULE = "rule"
+    PREFLIGHT = "preflight"
+    WILDCARD_MISS = "wildcard-miss"
+    MALFORMED_HOST = "malformed-host"
+    MISDIRECTED = "misdirected"
+    HIDDEN_DOT_SEGMENT = "hidden-dot-segment"
+    NO_UPGRADES = "no-websockets"
+    OTHER_SPELLING = "other-spelling"
+    NOT_FOUND = "not-found"
+
+
 class Respond(Record, frozen=True):
     status: int
     body: str = ""
@@ -151,6 +165,7 @@ class Respond(Record, frozen=True):
     """It stands in for a rule whose protections cannot be built."""
     services: tuple[tuple[Ref, int], ...] = ()
     """The Service ports of a closed gRPC rule, which HTTP rules must still not open its methods on."""
+    kind: RouteKind = RouteKind.RULE
 
     @property
     def denies(self) -> bool:

@@ -6,11 +6,11 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from isoline.analyze.simulate.matching import is_grpc
+from isoline.analyze.simulate.matching import is_grpc, matches
 from isoline.analyze.simulate.requests import Request, without_port
-from isoline.model.guards import HOSTNAME
 from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS, with_plain_unreserved
 from isoline.model.record import Record
+from isoline.model.routes import MALFORMED_HOST, REFUSALS
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
 
 GENERATED = "<generated>"
@@ -71,15 +71,15 @@ def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejecti
             return Rejection(400, reason)
         return Rejection(307, reason, normal_path(_ESCAPED_SLASH.sub("/", path), edge) + request.query)
     host = without_port(request.authority)
-    host, port = host.removesuffix("."), request.authority[len(host) :]
-    if not re.fullmatch(HOSTNAME, host, re.ASCII):
-        return Rejection(400, "the Host header is neither a DNS name nor an address")
+    request = replace(request, authority=host.removesuffix(".") + request.authority[len(host) :])
+    if matches(MALFORMED_HOST.match, request):  # It can reach only a wildcard, and each refuses it.
+        return Rejection(
+            REFUSALS[MALFORMED_HOST.kind], "the Host header is neither a DNS name nor an address"
+        )
     headers = tuple(_headers(request, trusted_hops))
     if sum(name == "upgrade" for name, _ in headers) > 2:
         return Rejection(403, "the Upgrade header has more than two offers that the proxy takes")
-    return replace(
-        request, authority=host + port, target=normal_path(path, edge) + request.query, headers=headers
-    )
+    return replace(request, target=normal_path(path, edge) + request.query, headers=headers)
 
 
 def normal_path(path: str, edge: Edge) -> str:

@@ -9,22 +9,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from isoline.model.gateways import Chain, Host, HostKey, Port, PortKey, Stream
-from isoline.model.guards import (
-    HIDDEN_DOT_SEGMENT,
-    other_spellings,
-    refuses_all_upgrades,
-    refuses_hidden_dots,
-    with_sharers,
-)
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
-from isoline.model.matching.matches import Match, ValueKind, ValueMatch
-from isoline.model.preflights import with_preflights
-from isoline.model.rules import WHOLE, Forward, Respond, Rule
+from isoline.model.matching.matches import Match
+from isoline.model.routes import ENTRY_CHECKS, REFUSALS, connection_headers, entry_checks, host_routes
+from isoline.model.rules import WHOLE, RouteKind, Rule
 from isoline.model.tables import Model
-
-_UPGRADE = ValueMatch("upgrade", ValueKind.PRESENT, "")
-_ALL_RULES = ("spec", "rules")
-"""The origin of the rule with which an Ingress's wildcard host keeps its own misses."""
 
 
 class Stop(enum.Enum):
@@ -34,14 +23,18 @@ class Stop(enum.Enum):
     NEEDS_TLS = None, "connection closed (the port expects TLS)"
     NO_TLS = None, "TLS handshake fails (the port has no TLS)"
     UNKNOWN_NAME = None, "TLS handshake fails (unknown server name)"
-    MISDIRECTED = 421, "421 (misdirected)"
-    NOT_FOUND = 404, "404 (no rule)"
-    HIDDEN_DOT_SEGMENT = 400, "400 (hidden dot segment)"
-    OTHER_SPELLING = 400, "400 (another spelling of a protected path)"
-    NO_UPGRADES = 403, "403 (no WebSockets)"
+    MISDIRECTED = RouteKind.MISDIRECTED, "misdirected"
+    NOT_FOUND = RouteKind.NOT_FOUND, "no rule"
+    HIDDEN_DOT_SEGMENT = RouteKind.HIDDEN_DOT_SEGMENT, "hidden dot segment"
+    OTHER_SPELLING = RouteKind.OTHER_SPELLING, "another spelling of a protected path"
+    NO_UPGRADES = RouteKind.NO_UPGRADES, "no WebSockets"
 
-    def __init__(self, status: int | None, text: str) -> None:
-        self.status, self.text = status, text
+    def __init__(self, kind: RouteKind | None, reason: str) -> None:
+        self.kind, self.status = kind, REFUSALS[kind] if kind else None
+        self.text = f"{self.status} ({reason})" if kind else reason
+
+
+_STOPS = {stop.kind: stop for stop in Stop} | {RouteKind.WILDCARD_MISS: Stop.NOT_FOUND}
 
 
 class Candidate(NamedTuple):
@@ -107,7 +100,7 @@ class Router:
         for name, host in self.hosts_over(key, hostname):
             # Wildcards share one table, which has the guard of the narrowest alone.
             is_guarded = not reached or not is_wildcard(reached[-1][0])
-            if is_guarded and not _admits(name, host, chain, server_name):
+            if is_guarded and _is_misdirected(name, host, chain, server_name):
                 return Way(port, chain, tuple(reached), Candidate(Match(), Stop.MISDIRECTED, name, host))
             reached.append((name, host))
             if not host.falls_through:
@@ -125,25 +118,20 @@ class Router:
 
 
 def candidates_of(hostname: str, host: Host) -> Iterator[Candidate]:
-    def refusal(match: Match, stop: Stop) -> Candidate:
-        return Candidate(match, stop, hostname, host)
-
-    if refuses_hidden_dots(host):
-        yield refusal(HIDDEN_DOT_SEGMENT, Stop.HIDDEN_DOT_SEGMENT)
-    if refuses_all := refuses_all_upgrades(host):
-        yield refusal(Match(headers=(_UPGRADE,)), Stop.NO_UPGRADES)
-    for rule, sharers in with_sharers(with_preflights(host.rules)):
-        if not sharers:
-            continue
-        if isinstance(rule.action, Forward) and not (rule.action.handling.websockets or refuses_all):
-            yield refusal(replace(rule.match, headers=(*rule.match.headers, _UPGRADE)), Stop.NO_UPGRADES)
-        is_miss = rule.origin.field == _ALL_RULES and rule.action == Respond(404)
-        yield Candidate(rule.match, Stop.NOT_FOUND if is_miss else sharers, hostname, host)
-        if any(each.is_protected for each in sharers) and (spellings := other_spellings(rule)):
-            yield refusal(spellings, Stop.OTHER_SPELLING)
+    """The host's routes between its entry checks and its closing 404, which `Router` decides."""
+    for route in host_routes(hostname, host):
+        is_partial = route.rule and route.rule.up_to < WHOLE  # The last sharer stands for all.
+        if not (is_partial or route.kind in (*ENTRY_CHECKS, RouteKind.NOT_FOUND)):
+            match = route.match
+            if route.headers:
+                match = replace(match, headers=match.headers + route.headers)
+            yield Candidate(match, _STOPS.get(route.kind, route.sharers), hostname, host)
 
 
-def _admits(hostname: str, host: Host, chain: Chain, server_name: str) -> bool:
-    if not host.chains or chain.server_name in host.chains:
-        return True
-    return not host.verifies_clients and not is_wildcard(hostname) and server_name == hostname
+def _is_misdirected(hostname: str, host: Host, chain: Chain, server_name: str) -> bool:
+    connection = connection_headers(chain.server_name, server_name)
+    return any(
+        all(connection[test.name] != test.value for test in route.headers)
+        for route in entry_checks(hostname, host)
+        if route.kind is RouteKind.MISDIRECTED
+    )

@@ -18,7 +18,7 @@ from isoline.model.guards import refuses_hidden_dots
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.record import Origin
-from isoline.model.rules import WHOLE, Forward, Respond, Rule, closed_answer
+from isoline.model.rules import WHOLE, Forward, Respond, RouteKind, Rule, closed_answer
 
 Members = Mapping[Any, tuple[RuleClaim, ...]]
 
@@ -203,8 +203,8 @@ def _keeping_one_label(rules: tuple[Rule, ...], wildcard: str) -> tuple[Rule, ..
     every_path = Match(one_label_of=wildcard)
     if any(rule.match == every_path for rule in rules):
         return rules
-    last = rules[-1]
-    return (*rules, Rule(Origin(last.origin.ref, ("spec", "rules")), every_path, Respond(404), last.rank))
+    last, miss = rules[-1], Respond(404, kind=RouteKind.WILDCARD_MISS)
+    return (*rules, Rule(Origin(last.origin.ref, ("spec", "rules")), every_path, miss, last.rank))
 
 
 def _closed(claim: RuleClaim) -> RuleClaim:

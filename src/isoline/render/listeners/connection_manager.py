@@ -9,6 +9,7 @@ from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutat
 
 from isoline.model.gateways import Chain, ClientAddress, PortKey
 from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS
+from isoline.model.routes import connection_headers
 from isoline.model.telemetry import Telemetry
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
 from isoline.render.filters.chain import LISTENER_FILTERS
@@ -20,7 +21,6 @@ from isoline.render.listeners.upgrades import ignored_upgrades, upgrade_configs
 from isoline.render.names import listener_name
 from isoline.render.protos import ADS, Fields, duration, extension, http2_windows, limit
 from isoline.render.routes.layout import FALL_THROUGH, SCOPE_HEADER, SCOPED_ROUTES
-from isoline.render.routes.misdirection import CHAIN_HEADERS
 from isoline.render.routes.retries import TOO_LARGE_TO_RETRY
 from isoline.render.settings import HttpSettings, Layout, RenderSettings, Timeouts
 from isoline.render.tls.transport_sockets import forwarded_certificate
@@ -53,7 +53,9 @@ def http_filter(
 ) -> Fields:
     listener = listener_name(port)
     filters = with_algorithm(LISTENER_FILTERS, settings.http.compression)
-    internal_headers = dict(CHAIN_HEADERS) if variant.tls else {}
+    internal_headers = (
+        connection_headers("%FILTER_CHAIN_NAME%", "%REQUESTED_SERVER_NAME%") if variant.tls else {}
+    )
     if settings.layout is Layout.SCOPED:
         internal_headers[SCOPE_HEADER] = f"{listener}/%REQ(:AUTHORITY)%"
         routing = {"scoped_routes": SCOPED_ROUTES, "http_filters": [FALL_THROUGH, *filters]}

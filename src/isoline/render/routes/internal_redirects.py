@@ -18,11 +18,11 @@ from envoy.extensions.internal_redirect.safe_cross_scheme.v3.safe_cross_scheme_c
 )
 
 from isoline.model.policies import HeaderValue, Template
+from isoline.model.routes import CHAIN_HEADER, SERVER_NAME_HEADER
 from isoline.model.rules import InternalRedirects, SchemeChange
 from isoline.render.filters.redirect_headers import added_to_answers
 from isoline.render.protos import Fields, extension
 from isoline.render.routes.layout import SCOPE_HEADER
-from isoline.render.routes.misdirection import CHAIN_HEADER, SERVER_NAME_HEADER
 
 _OWN_CHAIN = Template(("", "FILTER_CHAIN_NAME", ""))
 _OWN_SERVER_NAME = Template(("=", "REQUESTED_SERVER_NAME", ""))

@@ -16,13 +16,13 @@ from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua
 
 from isoline.model.gateways import HostKey
 from isoline.model.matching.hostnames import ANY_HOST, is_wildcard
+from isoline.model.routes import CHAIN_HEADER, SERVER_NAME_HEADER
 from isoline.render.filters.chain import DISABLED, TABLE_DEFAULTS
 from isoline.render.filters.composite import MARKS_HEADER
 from isoline.render.listeners.server_header import server_headers
 from isoline.render.names import host_name, listener_name
 from isoline.render.output import Kind, Resource, RouteTable, resource
 from isoline.render.protos import extension, scoped_routes, serialize
-from isoline.render.routes.misdirection import CHAIN_HEADER, SERVER_NAME_HEADER
 from isoline.render.settings import Layout, RenderSettings
 
 SCOPE_HEADER = "x-isoline-scope"

@@ -1,4 +1,4 @@
-"""One rule as Envoy routes."""
+"""The model's routes as Envoy routes."""
 
 import functools
 from typing import NamedTuple
@@ -6,16 +6,16 @@ from typing import NamedTuple
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 
 from isoline.identity import format_field
-from isoline.model.rules import Forward, Redirect, Respond, Rule
+from isoline.model.routes import REFUSALS, Route
+from isoline.model.rules import WHOLE, Forward, Redirect, Respond, Rule
 from isoline.render.filters import cors, session
 from isoline.render.filters.chain import rule_filters
 from isoline.render.names import stat_name
 from isoline.render.protos import Fields, serialize
 from isoline.render.routes.forwarding import forward_routes
-from isoline.render.routes.guards import spelling_refusal, websocket_refusal
 from isoline.render.routes.headers import header_changes
 from isoline.render.routes.internal_redirects import Following, follow
-from isoline.render.routes.matches import route_match
+from isoline.render.routes.matches import header_match, route_match, with_header
 from isoline.render.routes.redirects import Arrival, redirect_routes
 from isoline.render.settings import RouteMetrics, Timeouts
 
@@ -27,8 +27,6 @@ class Surroundings(NamedTuple):
     """What a rule's routes depend on beyond the rule."""
 
     arrival: Arrival
-    refuses_websockets: bool
-    """The host has turned them all away already."""
     checks_again: bool
     following: Following | None
     metrics: RouteMetrics
@@ -53,8 +51,22 @@ def encode_routes(*routes: Fields) -> bytes:
     return serialize(VirtualHost(routes=routes))
 
 
+def refusal(route: Route) -> Fields:
+    match = route_match(route.match, route.rule.up_to if route.rule else WHOLE)
+    return {
+        "name": route.kind.value,
+        "match": with_header(match, *map(header_match, route.headers)),
+        "direct_response": {"status": REFUSALS[route.kind]},
+    }
+
+
+@functools.lru_cache(maxsize=4096)  # A rule has up to two.
+def refusal_route(route: Route) -> bytes:
+    return encode_routes(refusal(route))
+
+
 @functools.lru_cache(maxsize=2048)  # A host with many rules is rendered again for a change to any one.
-def rule_routes(rule: Rule, around: Surroundings, guards_spelling: bool) -> bytes:
+def rule_routes(rule: Rule, around: Surroundings) -> bytes:
     match, https = route_match(rule.match, rule.up_to), around.arrival.scheme == "https"
     match rule.action:
         case Forward():
@@ -80,10 +92,6 @@ def rule_routes(rule: Rule, around: Surroundings, guards_spelling: bool) -> byte
         handling = rule.action.handling
         if handling.internal_redirects and around.following:
             routes = [follow(route, handling.internal_redirects, around.following) for route in routes]
-        if not (handling.websockets or around.refuses_websockets):
-            routes = [websocket_refusal(match), *routes]
     elif rule.cors:
         routes = [*cors.for_own_answers(rule.cors, routes), *routes]
-    if guards_spelling:
-        routes += spelling_refusal(rule)
     return encode_routes(*routes)

@@ -1,0 +1,120 @@
+"""A host's full list of routes: its rules, and the synthetic routes around them.
+
+Rendering and analysis both read this list. It is made on demand, since storing it would cost memory.
+"""
+
+from collections.abc import Iterator
+
+from isoline.model.gateways import Host
+from isoline.model.guards import (
+    has_other_spellings,
+    other_spellings,
+    refuses_all_upgrades,
+    refuses_hidden_dots,
+    with_sharers,
+)
+from isoline.model.matching.hostnames import is_wildcard
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.spellings import SEPARATOR
+from isoline.model.preflights import with_preflights
+from isoline.model.record import Record
+from isoline.model.rules import Forward, Respond, RouteKind, Rule
+
+CHAIN_HEADER = "x-isoline-chain"
+SERVER_NAME_HEADER = "x-isoline-sni"
+
+REFUSALS = {
+    RouteKind.MALFORMED_HOST: 400,
+    RouteKind.MISDIRECTED: 421,
+    RouteKind.HIDDEN_DOT_SEGMENT: 400,
+    RouteKind.NO_UPGRADES: 403,
+    RouteKind.OTHER_SPELLING: 400,
+    RouteKind.NOT_FOUND: 404,
+}
+"""The kinds of route that only answer with a status. A route of any other kind does what its rule says."""
+
+ENTRY_CHECKS = (RouteKind.MALFORMED_HOST, RouteKind.MISDIRECTED)
+"""These come first, and are skipped for a request that falls through within one virtual host."""
+
+
+class Route(Record, frozen=True):
+    kind: RouteKind
+    rule: Rule | None = None
+    """The rule that the route carries out or guards. None for a route of the whole host."""
+    sharers: tuple[Rule, ...] = ()
+    """The rules that split the match by weight, if this is the last of them."""
+    base_match: Match = Match()
+    """For a route without a rule."""
+    headers: tuple[ValueMatch, ...] = ()
+    """Conditions in addition to `match`."""
+
+    @property
+    def match(self) -> Match:
+        """Computed late: other spellings are slow to build, and rendering often has them cached."""
+        if self.rule is None:
+            return self.base_match
+        return other_spellings(self.rule) if self.kind is RouteKind.OTHER_SPELLING else self.rule.match
+
+
+_AUTHORITY = r"(?:[-\w.]*[-\w]|\[[0-9a-fA-F:.]+\])(?::[^:\]]*)?"
+MALFORMED_HOST = Route(
+    RouteKind.MALFORMED_HOST,
+    base_match=Match(headers=(ValueMatch("host", ValueKind.REGEX, _AUTHORITY, negated=True),)),
+)
+"""A wildcard would take `example.com..` or `x@example.com`, which a backend may read as `example.com`."""
+
+_HIDDEN_DOT_SEGMENT = Route(
+    RouteKind.HIDDEN_DOT_SEGMENT,
+    base_match=Match(PathKind.REGEX, rf"(?is).*{SEPARATOR}(?:\.|%2e){{1,2}}(?:(?:{SEPARATOR}|;).*)?"),
+)
+"""Envoy has removed the plain dot segments. A backend that decodes these would leave the matched path."""
+
+_IS_UPGRADE = (ValueMatch("upgrade", ValueKind.PRESENT, ""),)
+
+
+def host_routes(hostname: str, host: Host) -> Iterator[Route]:
+    """In the order in which Envoy tries them."""
+    yield from entry_checks(hostname, host)
+    if is_protected := refuses_hidden_dots(host):
+        yield _HIDDEN_DOT_SEGMENT
+    # Envoy's own per-route upgrade setting would not do: it is read before a request has fallen through.
+    if no_upgrades := refuses_all_upgrades(host):
+        yield Route(RouteKind.NO_UPGRADES, headers=_IS_UPGRADE)
+    for rule, sharers in with_sharers(with_preflights(host.rules)):
+        action = rule.action
+        if isinstance(action, Forward) and not (action.handling.websockets or no_upgrades):
+            yield Route(RouteKind.NO_UPGRADES, rule, headers=_IS_UPGRADE)
+        yield Route(action.kind if isinstance(action, Respond) else RouteKind.RULE, rule, sharers)
+        if is_protected and any(each.is_protected for each in sharers) and has_other_spellings(rule):
+            yield Route(RouteKind.OTHER_SPELLING, rule)
+    if not host.falls_through:
+        yield Route(RouteKind.NOT_FOUND)
+
+
+def entry_checks(hostname: str, host: Host) -> Iterator[Route]:
+    """The first of `host_routes`, without the cost of looking at any rule."""
+    if is_wildcard(hostname):
+        yield MALFORMED_HOST
+    if host.chains:
+        yield _misdirected(hostname, host)
+
+
+def connection_headers(chain: str, server_name: str) -> dict[str, str]:
+    """The internal headers that tell routes about a TLS connection, since all chains share route tables.
+
+    The `=` keeps the value from being empty: Envoy would skip it, and a client's own header would stand.
+    """
+    return {CHAIN_HEADER: chain, SERVER_NAME_HEADER: f"={server_name}"}
+
+
+def _misdirected(hostname: str, host: Host) -> Route:
+    """Takes the requests whose connection headers have none of the values that the host allows."""
+    allowed = [(CHAIN_HEADER, chain) for chain in host.chains]
+    if not host.verifies_clients and not is_wildcard(hostname):
+        # Keeps open connections working when the host moves to another listener.
+        allowed.append((SERVER_NAME_HEADER, f"={hostname}"))
+    none_of = tuple(
+        ValueMatch(name, ValueKind.EXACT, value, negated=True, absent_is_empty=True)
+        for name, value in allowed
+    )
+    return Route(RouteKind.MISDIRECTED, headers=none_of)
