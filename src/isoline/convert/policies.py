@@ -9,7 +9,7 @@ from isoline.api.contour.policies import CircuitBreakerPolicy
 from isoline.api.contour.security import GlobalRateLimitPolicy, LocalRateLimitPolicy, RateLimitPolicy
 from isoline.compile.settings import ContourSettings
 from isoline.convert.manifests import Document, duration, fields, written
-from isoline.model.policies import AddressFilter, CookieChange
+from isoline.model.policies import AddressFilter, CookieRewrite
 from isoline.model.rules import Rule
 from isoline.model.upstreams import UNTUNED, Balancing, Limits, Upstream
 
@@ -100,7 +100,7 @@ def endpoint_settings(upstream: Upstream, route: Route | None) -> Document:
     return found
 
 
-def cookie_settings(changes: Sequence[CookieChange]) -> Document:
+def cookie_settings(changes: Sequence[CookieRewrite]) -> Document:
     entries = [
         fields(
             name=each.name,

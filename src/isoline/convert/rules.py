@@ -20,7 +20,7 @@ from isoline.convert.remarks import UnconvertibleError, remark
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
 from isoline.model.matching.matches import Match
-from isoline.model.policies import LocalLimit
+from isoline.model.policies import LocalRateLimit
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.rules import TO_HTTPS, Respond, Rule
@@ -37,7 +37,7 @@ class RuleWriter:
         self.remarks: list[Finding] = []
         self.narrowed: set[Origin] = set()
         """The rules whose prefix now takes whole segments alone."""
-        self.limited: Counter[LocalLimit] = Counter()
+        self.limited: Counter[LocalRateLimit] = Counter()
         """How many rules each limit went into."""
 
     def drafts(self, rules: Sequence[Rule], tls: bool) -> list[Draft]:

@@ -98,7 +98,7 @@ class JwtAuthn(Record, frozen=True):
     forward: bool = False
 
 
-class LocalLimit(Record, frozen=True):
+class LocalRateLimit(Record, frozen=True):
     """A token bucket in each proxy."""
 
     requests: int
@@ -136,7 +136,7 @@ class LimitService(Record, frozen=True):
     resource_exhausted: bool = False
 
 
-class GlobalLimit(Record, frozen=True):
+class GlobalRateLimit(Record, frozen=True):
     """An external server counts requests by these descriptors."""
 
     service: LimitService
@@ -151,7 +151,7 @@ class GlobalLimit(Record, frozen=True):
         return tuple(sorted({name.lower() for name in names}))
 
 
-class CookieChange(Record, frozen=True):
+class CookieRewrite(Record, frozen=True):
     """To the attributes of a cookie that a response sets. None leaves one alone."""
 
     name: str
@@ -186,10 +186,10 @@ class Policies(Record, frozen=True):
     address_filters: tuple[AddressFilter, ...] = ()
     jwt_authns: tuple[JwtAuthn, ...] = ()
     """Every filter and every check must pass."""
-    local_limits: tuple[LocalLimit, ...] = ()
+    local_limits: tuple[LocalRateLimit, ...] = ()
     """A request takes a token from each in turn, until one has none."""
-    global_limit: GlobalLimit | None = None
-    cookies: tuple[CookieChange, ...] = ()
+    global_limit: GlobalRateLimit | None = None
+    cookies: tuple[CookieRewrite, ...] = ()
     grpc_web: bool = False
     transcoding: Transcoding | None = None
     delegates: bool = False
@@ -226,13 +226,13 @@ class Policies(Record, frozen=True):
 NO_POLICIES = Policies()
 
 
-def _smallest_first(limits: tuple[LocalLimit, ...]) -> tuple[LocalLimit, ...]:
+def _smallest_first(limits: tuple[LocalRateLimit, ...]) -> tuple[LocalRateLimit, ...]:
     """So that the requests which a small bucket refuses do not empty a larger one."""
     return tuple(sorted(dict.fromkeys(limits), key=lambda each: each.requests + each.burst))
 
 
-def _both(first: GlobalLimit | None, later: GlobalLimit | None) -> GlobalLimit | None:
+def _both(first: GlobalRateLimit | None, later: GlobalRateLimit | None) -> GlobalRateLimit | None:
     """A Gateway has one rate-limit service."""
     if not (first and later):
         return first or later
-    return GlobalLimit(first.service, tuple(dict.fromkeys(first.descriptors + later.descriptors)))
+    return GlobalRateLimit(first.service, tuple(dict.fromkeys(first.descriptors + later.descriptors)))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from isoline.identity import Ref
 from isoline.model.matching.matches import Match
-from isoline.model.policies import NO_POLICIES, Authorization, CookieChange, Cors, HeaderValue, Policies
+from isoline.model.policies import NO_POLICIES, Authorization, CookieRewrite, Cors, HeaderValue, Policies
 from isoline.model.record import Origin, Record
 from isoline.model.upstreams import Upstream
 
@@ -50,7 +50,7 @@ class Backend(Record, frozen=True):
     request_headers: HeaderChanges = NO_CHANGES
     response_headers: HeaderChanges = NO_CHANGES
     host: str | None = None
-    cookies: tuple[CookieChange, ...] = ()
+    cookies: tuple[CookieRewrite, ...] = ()
     """Over the rule's, attribute by attribute."""
 
 

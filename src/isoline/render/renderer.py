@@ -11,7 +11,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Host, HostKey, Port, PortKey, Stream, Transport
 from isoline.model.matching.hostnames import ANY_HOST
-from isoline.model.policies import LocalLimit
+from isoline.model.policies import LocalRateLimit
 from isoline.model.tables import Model
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.render import runtime
@@ -134,7 +134,7 @@ class Renderer:
         return listeners.udp_listener(key, port, stream, self._settings) if stream else None
 
 
-def _state(key: HostKey, host: Host) -> Iterator[tuple[tuple[Ref, str], LocalLimit | str]]:
+def _state(key: HostKey, host: Host) -> Iterator[tuple[tuple[Ref, str], LocalRateLimit | str]]:
     return (((key.port.gateway, name), limit or name) for name, limit in state_of(host.rules).items())
 
 
@@ -142,6 +142,6 @@ def _internal(kind: Kind, key: tuple[Ref, str], _: object) -> Resource | None:
     return LISTENERS[key[1]][kind] if key[1] in LISTENERS else None
 
 
-def _bucket(_: object, by_host: Mapping[HostKey, LocalLimit | str]) -> Part | None:
+def _bucket(_: object, by_host: Mapping[HostKey, LocalRateLimit | str]) -> Part | None:
     limit = next(iter(by_host.values()))
-    return bucket_part(limit) if isinstance(limit, LocalLimit) else None
+    return bucket_part(limit) if isinstance(limit, LocalRateLimit) else None

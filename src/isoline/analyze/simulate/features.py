@@ -12,11 +12,11 @@ from isoline.model.gateways import ClientValidation
 from isoline.model.policies import (
     AddressFilter,
     Authorization,
-    CookieChange,
+    CookieRewrite,
     Cors,
-    GlobalLimit,
+    GlobalRateLimit,
     JwtAuthn,
-    LocalLimit,
+    LocalRateLimit,
     RemoteKeys,
 )
 from isoline.model.rules import WHOLE, Backend, Forward, HeaderChanges, Retry, Rule
@@ -146,13 +146,13 @@ def _cors(cors: Cors) -> Feature:
     return Feature("CORS", f"allows {origins}{' with credentials' * cors.credentials}", cors)
 
 
-def _local_limit(limit: LocalLimit) -> Feature:
+def _local_limit(limit: LocalRateLimit) -> Feature:
     burst = f" and a burst of {limit.burst}" if limit.burst else ""
     text = f"{limit.requests} requests in {limit.period}s{burst} for each proxy, then {limit.status}"
     return Feature("local rate limit", text, replace(limit, owner=""))
 
 
-def _global_limit(limit: GlobalLimit) -> Feature:
+def _global_limit(limit: GlobalRateLimit) -> Feature:
     keys = "; ".join(_listed(entry.key or entry.kind.value for entry in each) for each in limit.descriptors)
     return Feature("global rate limit", f"{upstream_name(limit.service.upstream)} counts by {keys}", limit)
 
@@ -220,7 +220,7 @@ def _headers(name: str, changes: HeaderChanges) -> Iterator[Feature]:
         yield Feature(name, "; ".join(parts), (tuple(parts), variables))
 
 
-def _cookie(change: CookieChange) -> str:
+def _cookie(change: CookieRewrite) -> str:
     attributes = {
         "Path": change.path,
         "Domain": change.domain,

@@ -18,7 +18,7 @@ from isoline.model.policies import (
     Cors,
     DescriptorEntry,
     EntryKind,
-    GlobalLimit,
+    GlobalRateLimit,
     JwtAuthn,
     Network,
 )
@@ -52,7 +52,7 @@ def verdict(feature: Feature, rule: Rule, now: Circumstances) -> Rejection | Non
             return Rejection(401, "the request carries no JSON Web Token")
         case Authorization(upstream, fail_open=False) if now.is_down(upstream):
             return Rejection(403, f"the authorization server {upstream_name(upstream)} has no ready endpoint")
-        case GlobalLimit(service, descriptors) if not service.fail_open and now.is_down(service.upstream):
+        case GlobalRateLimit(service, descriptors) if not service.fail_open and now.is_down(service.upstream):
             seen = past_jwt_authns(request, rule)
             if any(all(_has_value(entry, seen) for entry in each) for each in descriptors):
                 name = upstream_name(service.upstream)

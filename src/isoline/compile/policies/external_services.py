@@ -15,7 +15,14 @@ from isoline.compile.policies.timeouts import timeout
 from isoline.compile.resolve.shared import Shared
 from isoline.compile.resolve.upstream_validation import verified
 from isoline.identity import Ref
-from isoline.model.policies import Authorization, GlobalLimit, JwtAuthn, LimitService, LocalKeys, RemoteKeys
+from isoline.model.policies import (
+    Authorization,
+    GlobalRateLimit,
+    JwtAuthn,
+    LimitService,
+    LocalKeys,
+    RemoteKeys,
+)
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
@@ -49,7 +56,7 @@ def global_limit(
     shared: Shared,
     findings: Findings,
     reason: str = BAD_ROUTE_LIMIT,
-) -> GlobalLimit | None:
+) -> GlobalRateLimit | None:
     if not descriptors:
         return None
     if (wanted := shared.rate_limit_service(gateway)) is None:
@@ -69,7 +76,7 @@ def global_limit(
         wanted.limit_headers,
         wanted.resource_exhausted,
     )
-    return GlobalLimit(service, descriptors)
+    return GlobalRateLimit(service, descriptors)
 
 
 def jwt_authn(origin: Origin, provider: JWTProvider, shared: Shared) -> JwtAuthn:

@@ -8,7 +8,7 @@ from isoline.api.contour import policies as api
 from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import is_token
 from isoline.identity import Ref
-from isoline.model.policies import CookieChange, HeaderValue, Template
+from isoline.model.policies import CookieRewrite, HeaderValue, Template
 from isoline.model.record import Origin
 from isoline.model.rules import NO_CHANGES, HeaderChanges
 from isoline.model.upstreams import Upstream
@@ -125,18 +125,18 @@ def _filled(text: str, variables: Mapping[str, str]) -> str:
     return text
 
 
-def cookie_changes(origin: Origin, policies: Iterable[api.CookieRewritePolicy]) -> tuple[CookieChange, ...]:
-    changes: dict[str, CookieChange] = {}
+def cookie_changes(origin: Origin, policies: Iterable[api.CookieRewritePolicy]) -> tuple[CookieRewrite, ...]:
+    changes: dict[str, CookieRewrite] = {}
     for position, policy in enumerate(policies):
         path, domain = policy.path_rewrite, policy.domain_rewrite
-        change = CookieChange(
+        change = CookieRewrite(
             policy.name,
             path.value if path else None,
             domain.value if domain else None,
             policy.secure,
             policy.same_site,
         )
-        if change == CookieChange(policy.name):
+        if change == CookieRewrite(policy.name):
             raise PolicyError(origin.at(position), _BAD_COOKIES, "changes nothing")
         if changes.setdefault(policy.name, change) is not change:
             raise PolicyError(origin.at(position, "name"), _BAD_COOKIES, f"names {policy.name} again")

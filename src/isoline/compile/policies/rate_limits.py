@@ -9,7 +9,7 @@ from isoline.api.contour import security as api
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.policies.header_conditions import header_match, header_name
 from isoline.compile.policies.headers import set_headers
-from isoline.model.policies import DescriptorEntry, EntryKind, LocalLimit, Policies
+from isoline.model.policies import DescriptorEntry, EntryKind, LocalRateLimit, Policies
 from isoline.model.record import Origin
 
 Descriptors = tuple[tuple[DescriptorEntry, ...], ...]
@@ -24,7 +24,7 @@ _MOST_HEADERS = 10
 
 def local_limits(
     origin: Origin, policy: api.LocalRateLimitPolicy | None, findings: Findings, reason: str = BAD_ROUTE_LIMIT
-) -> tuple[LocalLimit, ...]:
+) -> tuple[LocalRateLimit, ...]:
     """None or one, which belongs to the object that has the policy."""
     if policy is None:
         return ()
@@ -37,9 +37,8 @@ def local_limits(
     headers = set_headers(here, policy.response_headers_to_add, {}, reason)
     if len(headers) > _MOST_HEADERS or "host" in dict(headers):
         raise PolicyError(here, reason, f"must have at most {_MOST_HEADERS} headers, and not Host")
-    return (
-        LocalLimit(policy.requests, _SECONDS[policy.unit], policy.burst, status, headers, str(origin.ref)),
-    )
+    period = _SECONDS[policy.unit]
+    return (LocalRateLimit(policy.requests, period, policy.burst, status, headers, str(origin.ref)),)
 
 
 def for_rule(policies: Policies, rule: object) -> Policies:

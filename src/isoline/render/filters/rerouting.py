@@ -7,7 +7,7 @@ it, whichever rule matches then checks the address, and the token unless the mar
 import hashlib
 
 from isoline.model.rules import Rule
-from isoline.render.filters import addresses, jwt_authn
+from isoline.render.filters import address_filter, jwt_authn
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.composite import slot
 from isoline.render.protos import Fields
@@ -22,6 +22,6 @@ def _digest(check: Fields) -> str:
 
 
 SECOND_ROUND = (
-    HttpFilter("addresses.again", addresses.FILTER.idle, addresses.FILTER.for_rule),
+    HttpFilter("addresses.again", address_filter.FILTER.idle, address_filter.FILTER.for_rule),
     slot("tokens.again", jwt_authn.verification, unless_marked=_digest),
 )

@@ -1,7 +1,7 @@
 """A route's action when it sends requests on: backends, rewrites, mirrors, time-outs and retries."""
 
 from isoline.model.rules import WHOLE, Backend, Forward, HashKey, HashSource, Mirror, Rule
-from isoline.render.filters import cookies, session
+from isoline.render.filters import cookie_rewrite, session
 from isoline.render.listeners.server_header import backend_server_header
 from isoline.render.protos import NO_CLUSTER, Fields, duration, millionths, pack
 from isoline.render.routes.headers import header_changes
@@ -66,8 +66,8 @@ def _weighted(backend: Backend, rule: Rule) -> Fields:
     if backend.host:
         fields["host_rewrite_literal"] = backend.host
     filters = backend_server_header(backend.response_headers, rule.response_headers)
-    if backend.cookies and (rewriting := cookies.rewriting(rule.policies.cookies + backend.cookies)):
-        filters[cookies.FILTER.name] = pack(rewriting)
+    if backend.cookies and (rewriting := cookie_rewrite.rewriting(rule.policies.cookies + backend.cookies)):
+        filters[cookie_rewrite.FILTER.name] = pack(rewriting)
     if filters:
         fields["typed_per_filter_config"] = filters
     return fields

@@ -12,9 +12,9 @@ import hashlib
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
-from envoy.extensions.filters.http.local_ratelimit.v3.local_rate_limit_pb2 import LocalRateLimit
+from envoy.extensions.filters.http.local_ratelimit.v3 import local_rate_limit_pb2
 
-from isoline.model.policies import LocalLimit
+from isoline.model.policies import LocalRateLimit
 from isoline.model.rules import WHOLE
 from isoline.render.listeners.internal_listeners import LIMITS, internal_listener
 from isoline.render.output import Kind, Part, RouteTable, resource
@@ -35,22 +35,22 @@ def _instead_of(status: int, answer: int) -> Fields:
 
 LISTENER = internal_listener(
     LIMITS,
-    extension(_FILTER, LocalRateLimit(stat_prefix=_STAT_PREFIX)),
+    extension(_FILTER, local_rate_limit_pb2.LocalRateLimit(stat_prefix=_STAT_PREFIX)),
     scoped_routes=scoped_routes(":path", "/", 1),
     local_reply_config={"mappers": [_instead_of(429, 200), _instead_of(404, 500)]},
 )
 
 
 @functools.lru_cache(maxsize=1024)
-def bucket_name(limit: LocalLimit) -> str:
+def bucket_name(limit: LocalRateLimit) -> str:
     """New numbers make a new bucket beside the old one. With no slash, it is no host's scope."""
     identity = f"{limit.owner} {limit.requests} {limit.period} {limit.burst}"
     return f"bucket-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
 
 
-def bucket_part(limit: LocalLimit) -> Part:
+def bucket_part(limit: LocalRateLimit) -> Part:
     name = bucket_name(limit)
-    bucket = LocalRateLimit(
+    bucket = local_rate_limit_pb2.LocalRateLimit(
         stat_prefix=_STAT_PREFIX,
         token_bucket={
             "max_tokens": limit.requests + limit.burst,

@@ -7,7 +7,7 @@ from isoline.api.contour.security import AuthorizationServer
 from isoline.compile.claims import HostPolicy
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.protections import BAD_HOST_LIMIT, JWT, Protections, Server
-from isoline.compile.policies.addresses import address_filters
+from isoline.compile.policies.address_filter import address_filters
 from isoline.compile.policies.external_services import authorization_server, jwt_authn
 from isoline.compile.policies.rate_limits import descriptors, local_limits
 from isoline.compile.resolve.shared import Shared

@@ -12,7 +12,14 @@ from isoline.compile.policies.authorization import with_context
 from isoline.compile.policies.external_services import global_limit
 from isoline.compile.policies.rate_limits import BAD_ROUTE_LIMIT, Descriptors
 from isoline.compile.resolve.shared import Shared
-from isoline.model.policies import NO_POLICIES, AddressFilter, Authorization, JwtAuthn, LocalLimit, Policies
+from isoline.model.policies import (
+    NO_POLICIES,
+    AddressFilter,
+    Authorization,
+    JwtAuthn,
+    LocalRateLimit,
+    Policies,
+)
 from isoline.model.record import Origin, Record
 
 BAD_HOST_LIMIT = "VirtualHostError/RateLimitPolicyNotValid"
@@ -34,7 +41,7 @@ class Server(Record, frozen=True):
 class Protections(Record, frozen=True):
     origin: Origin
     addresses: tuple[AddressFilter, ...] = ()
-    local_limits: tuple[LocalLimit, ...] = ()
+    local_limits: tuple[LocalRateLimit, ...] = ()
     descriptors: Descriptors | None = None
     providers: tuple[tuple[str, JwtAuthn | None], ...] = ()
     """By name. One that cannot be built closes the routes that need it."""

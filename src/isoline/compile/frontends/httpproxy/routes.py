@@ -9,7 +9,7 @@ from isoline.compile.frontends.httpproxy.conditions import Conditions, read_cond
 from isoline.compile.frontends.httpproxy.forwarding import Forwarding
 from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.http_text import as_path
-from isoline.compile.policies.addresses import address_filters
+from isoline.compile.policies.address_filter import address_filters
 from isoline.compile.policies.answers import direct_response, redirect
 from isoline.compile.policies.headers import cookie_changes
 from isoline.compile.policies.rate_limits import Descriptors, descriptors, for_rule, local_limits

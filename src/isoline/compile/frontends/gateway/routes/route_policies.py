@@ -32,13 +32,13 @@ from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.effects import Effects
 from isoline.compile.objects import Objects
 from isoline.compile.policies import rate_limits
-from isoline.compile.policies.addresses import address_filters
+from isoline.compile.policies.address_filter import address_filters
 from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.balancing import health_check, request_balancing, slow_start
 from isoline.compile.policies.cors import cors
 from isoline.compile.policies.external_services import authorization_server, global_limit, jwt_authn
 from isoline.compile.policies.headers import cookie_changes
-from isoline.compile.policies.transcodings import Transcodings
+from isoline.compile.policies.transcoding import Transcodings
 from isoline.compile.resolve.reference_grants import References, kind_name
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref

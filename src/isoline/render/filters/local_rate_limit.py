@@ -3,12 +3,12 @@
 The refusal comes from a limit with no tokens, so that its status, headers and log flag are Envoy's usual.
 """
 
-from envoy.extensions.filters.http.local_ratelimit.v3.local_rate_limit_pb2 import LocalRateLimit
+from envoy.extensions.filters.http.local_ratelimit.v3 import local_rate_limit_pb2
 from envoy.type.matcher.v3.http_inputs_pb2 import HttpRequestHeaderMatchInput
 from envoy.type.v3.http_status_pb2 import StatusCode
 from xds.type.v3.typed_struct_pb2 import TypedStruct
 
-from isoline.model.policies import LocalLimit
+from isoline.model.policies import LocalRateLimit
 from isoline.model.rules import Rule, closed_answer
 from isoline.render.filters.composite import choice, slot
 from isoline.render.listeners.internal_listeners import LIMITS
@@ -48,12 +48,12 @@ def _refusals(rule: Rule) -> list[tuple[Fields, Fields]]:
     return [(_was_empty(each), _refusal(each)) for each in rule.policies.local_limits]
 
 
-def _was_empty(limit: LocalLimit) -> Fields:
+def _was_empty(limit: LocalRateLimit) -> Fields:
     return {"single_predicate": {"input": _EMPTY_BUCKET, "value_match": {"exact": bucket_name(limit)}}}
 
 
-def _refusal(limit: LocalLimit) -> Fields:
-    refusal = LocalRateLimit(
+def _refusal(limit: LocalRateLimit) -> Fields:
+    refusal = local_rate_limit_pb2.LocalRateLimit(
         stat_prefix="refusal",  # The bucket has counted the request.
         token_bucket={"max_tokens": 0, "fill_interval": duration(limit.period)},
         status={"code": limit.status} if limit.status in _KNOWN_STATUSES else None,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
 from google.protobuf.message import Message
 
-from isoline.model.policies import CookieChange
+from isoline.model.policies import CookieRewrite
 from isoline.render.filters.base import HttpFilter
 
 _SCRIPT = """\
@@ -41,7 +41,7 @@ end
 """
 
 
-def rewriting(changes: Iterable[CookieChange]) -> Message | None:
+def rewriting(changes: Iterable[CookieRewrite]) -> Message | None:
     """Of two changes to one attribute, the later counts."""
     by_name: dict[str, dict[str, str]] = {}
     for change in changes:
@@ -54,7 +54,7 @@ def rewriting(changes: Iterable[CookieChange]) -> Message | None:
     return settings
 
 
-def _attributes(change: CookieChange) -> dict[str, str]:
+def _attributes(change: CookieRewrite) -> dict[str, str]:
     """Each as it is to be written. An empty one is removed."""
     values = {"Path": change.path, "Domain": change.domain, "SameSite": change.same_site}
     attributes = {name.lower(): f"{name}={value}" for name, value in values.items() if value}
