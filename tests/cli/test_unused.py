@@ -42,7 +42,6 @@ def test_a_grant_from_a_policy_to_an_extension_service_is_used(unused):
 def test_the_compiler_has_the_last_word_on_what_no_object_seems_to_name(unused, monkeypatch):
     """As with a kind of reference that only the compiler knows."""
     monkeypatch.setattr(Unused, "_users", {})
-    monkeypatch.setattr(Unused, "_texts", {})
     delegated = delegation("certs/tls", "default")
     idle = {"secretName": "idle", "targetNamespaces": ["default"]}
     delegated["spec"]["delegations"] = [idle, *delegated["spec"]["delegations"], idle | {"secretName": "too"}]

@@ -8,7 +8,7 @@ import pytest
 
 from isoline.api.decode import decode_json
 from isoline.api.kinds import BY_KIND, KINDS
-from isoline.api.references import references
+from isoline.api.references import dependencies
 from isoline.compile.objects import Objects
 from isoline.controller.ingest import ordering
 from isoline.controller.ingest.intake import Intake, sought_kinds
@@ -415,4 +415,4 @@ async def test_a_watch_that_stays_broken_stops_holding_the_others(monkeypatch):
 )
 def test_what_an_object_needs(document, named):
     record = decode_json(BY_KIND[document["kind"]], json.dumps(document).encode())
-    assert {str(each.ref) for each in references(record)} == named
+    assert {str(each.ref) for each in dependencies(record)} == named

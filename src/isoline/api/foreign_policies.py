@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import GROUP
 from isoline.api.kubernetes.selector import LabelSelector
-from isoline.api.schema.declarations import Length, Record
+from isoline.api.schema.declarations import AttachesTo, Length, Record, RefersTo
 from isoline.api.schema.resource import Resource
 
 _ENVOY_GATEWAY = "gateway.envoyproxy.io"
@@ -14,7 +14,7 @@ _ENVOY_GATEWAY = "gateway.envoyproxy.io"
 class Target(Record, frozen=True, kw_only=True):
     group: str = GROUP
     kind: str
-    name: Annotated[str, Length(1)]
+    name: Annotated[str, Length(1), RefersTo(whole_record=True)]
     namespace: str | None = None
     section_name: str | None = None
 
@@ -28,8 +28,8 @@ class TargetSelector(LabelSelector, frozen=True, kw_only=True):
 class Targets(Record, frozen=True, kw_only=True):
     """Each other field of a `spec` is an unknown one, and so is among the object's problems."""
 
-    target_ref: Target | None = None
-    target_refs: tuple[Target, ...] = ()
+    target_ref: Annotated[Target, AttachesTo()] | None = None
+    target_refs: Annotated[tuple[Target, ...], AttachesTo()] = ()
     target_selectors: tuple[TargetSelector, ...] = ()
 
     guessed = frozenset({"targetRef", "targetRefs", "targetSelectors"})

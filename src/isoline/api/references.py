@@ -1,74 +1,103 @@
-"""The other objects that an object needs in order to serve, found without compiling it."""
+"""The other objects that an object names, read from its schema's `RefersTo` marks without compiling it."""
 
+import enum
+import functools
+import typing
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from isoline.api.contour import extension, httpproxy
-from isoline.api.contour.delegation import TLSCertificateDelegation
-from isoline.api.contour.security import ExtensionReference
-from isoline.api.gateway.referencegrant import ReferenceGrant
-from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
-from isoline.api.kinds import BY_KIND
-from isoline.api.kubernetes.core import ConfigMap, Secret, Service
-from isoline.api.kubernetes.ingress import Ingress, ServiceBackend
-from isoline.api.schema.declarations import Record
-from isoline.api.schema.resource import Resource
-from isoline.identity import Ref
+import msgspec
 
-# An object serves nothing until these exist, so it cannot fail a request for want of them.
-_ATTACHMENTS = frozenset({"parent_ref", "parent_refs", "target_refs"})
-_HOLDERS = (tuple, Record)
-_SECRET_FIELDS = ("secret_name", "ca_secret", "crl_secret")
-_CERTIFICATE_NAMESPACE = "projectcontour.io/tls-cert-namespace"
+from isoline.api.kinds import BY_KIND
+from isoline.api.kubernetes.core import Secret, Service
+from isoline.api.kubernetes.ingress import Ingress, ServiceBackendPort
+from isoline.api.schema.declarations import AttachesTo, Record, RefersTo
+from isoline.api.schema.reading import marks_of
+from isoline.api.schema.resource import Resource
+from isoline.identity import FieldPath, Ref
+
+_NAMESPACED = frozenset(name for name, kind in BY_KIND.items() if kind.namespaced)
+
+
+class Role(enum.Enum):
+    DEPENDENCY = enum.auto()
+    """Requests can fail until the target has arrived."""
+    ATTACHMENT = enum.auto()
+    """A parent, or a policy's target. The object has no effect until the target has arrived."""
+    OTHER = enum.auto()
 
 
 class Reference(NamedTuple):
     ref: Ref
-    port: int | str | None = None
-    """For a backend, the number or the name of its Service's port."""
+    role: Role
+    field: FieldPath
+    holder: Any
+    """The record that holds the name."""
+
+    @property
+    def port(self) -> int | str | None:
+        """For a backend, the number or the name of its Service's port."""
+        port = getattr(self.holder, "port", None) if self.ref.kind == Service.kind else None
+        return port.number or port.name if isinstance(port, ServiceBackendPort) else port
 
 
-def references(resource: Resource) -> set[Reference]:
-    if isinstance(resource, Service | ReferenceGrant | TLSCertificateDelegation):
-        return set()
-    namespace = resource.metadata.namespace
-    if isinstance(resource, Ingress):
-        spec, elsewhere = resource.spec, resource.metadata.annotations.get(_CERTIFICATE_NAMESPACE)
-        backends = _within((spec.default_backend, spec.rules), namespace)
-        return {*backends, *_within(spec.tls, elsewhere or namespace)}
-    return set(_within(getattr(resource, "spec", None), namespace))
+class Dependency(NamedTuple):
+    ref: Ref
+    port: int | str | None
 
 
-def _within(value: Any, namespace: str) -> Iterator[Reference]:
+def references(resource: Resource) -> Iterator[Reference]:
+    """In the order of the schema's fields, and whether or not the object is valid or ours."""
+    return _walk(resource, resource, (), Role.DEPENDENCY)
+
+
+def dependencies(resource: Resource) -> set[Dependency]:
+    """The namespaced objects, of kinds that we watch, that `resource` needs in order to serve."""
+    return {
+        Dependency(each.ref, each.port)
+        for each in references(resource)
+        if each.role is Role.DEPENDENCY and each.ref.name and each.ref.kind in _NAMESPACED
+    }
+
+
+def attachments(resource: Resource) -> list[Reference]:
+    return [each for each in references(resource) if each.role is Role.ATTACHMENT]
+
+
+def _walk(resource: Resource, value: Any, path: FieldPath, role: Role) -> Iterator[Reference]:
     if isinstance(value, tuple):
-        for item in value:
-            yield from _within(item, namespace)
-    elif isinstance(value, Record):
-        if reference := _named_by(value, getattr(value, "namespace", None) or namespace):
-            yield reference
-        for field in value.__struct_fields__:
-            if not (child := getattr(value, field)):
-                continue
-            if field in _SECRET_FIELDS:
-                elsewhere, _, name = child.rpartition("/")
-                yield Reference(Ref(Secret.kind, elsewhere or namespace, name))
-            elif isinstance(child, _HOLDERS) and field not in _ATTACHMENTS:
-                yield from _within(child, namespace)
+        for position, item in enumerate(value):
+            yield from _walk(resource, item, (*path, position), role)
+        return
+    record: type = type(value)
+    for attribute, key, mark in _fields_with_references(record):
+        child = getattr(value, attribute)
+        if not isinstance(mark, RefersTo):
+            if child:
+                yield from _walk(resource, child, (*path, key), Role.ATTACHMENT if mark else role)
+        elif child or (mark.whole_record and child is not None):
+            target = _target(resource, value, mark, child)
+            field = path if mark.whole_record else (*path, key)
+            yield Reference(target, role if mark.is_dependency else Role.OTHER, field, value)
 
 
-def _named_by(record: Any, namespace: str) -> Reference | None:
-    if isinstance(record, ServiceBackend):
-        return Reference(Ref(Service.kind, namespace, record.name), record.port.number or record.port.name)
-    if isinstance(record, httpproxy.Service | extension.ExtensionTarget):
-        return Reference(Ref(Service.kind, namespace, record.name), record.port)
-    if isinstance(record, ExtensionReference) and record.name:
-        return Reference(Ref(extension.ExtensionService.kind, namespace, record.name))
-    if isinstance(record, TracingPolicy | AccessLogPolicy | RateLimitServicePolicy):
-        return Reference(Ref(extension.ExtensionService.kind, namespace, record.extension_service))
-    if config_map := getattr(record, "config_map_name", None):
-        return Reference(Ref(ConfigMap.kind, namespace, config_map))
-    kind = BY_KIND.get(getattr(record, "kind", None) or "")
-    if kind and kind.namespaced and getattr(record, "name", None):
-        port = getattr(record, "port", None) if kind is Service else None
-        return Reference(Ref(kind.kind, namespace, record.name), port)
-    return None
+def _target(resource: Resource, holder: Any, mark: RefersTo, name: str) -> Ref:
+    namespace, default = getattr(holder, "namespace", None), resource.metadata.namespace
+    if mark.kind == Secret.kind:
+        namespace, _, name = name.rpartition("/")
+        default = resource.secret_namespace if isinstance(resource, Ingress) else default
+    return Ref(mark.kind or holder.kind, namespace or default, name)
+
+
+@functools.cache
+def _fields_with_references(record: type[Record]) -> list[tuple[str, str, RefersTo | AttachesTo | None]]:
+    """The attribute, key and mark of each field that holds a reference, at any depth."""
+    found = []
+    for field in msgspec.structs.fields(record):
+        bare, marks = marks_of(field.type)
+        mark = next((each for each in marks if isinstance(each, RefersTo | AttachesTo)), None)
+        if typing.get_origin(bare) is tuple:
+            bare, _ = marks_of(typing.get_args(bare)[0])
+        if mark or (isinstance(bare, type) and issubclass(bare, Record) and _fields_with_references(bare)):
+            found.append((field.name, field.encode_name, mark))
+    return found

@@ -9,11 +9,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from isoline.api.contour import httpproxy
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.decode import decode
-from isoline.api.kubernetes.core import Secret, Service
+from isoline.api.kubernetes.core import Secret
 from isoline.api.kubernetes.ingress import Ingress
+from isoline.api.references import references
 from isoline.api.schema.resource import Resource
 from isoline.convert.manifests import Document, manifest
 from isoline.identity import Ref
@@ -22,8 +24,8 @@ from isoline.identity import Ref
 def absent_services(resources: Mapping[Ref, Resource]) -> dict[Ref, Resource]:
     ports: dict[Ref, dict[int, bool]] = defaultdict(dict)
     for user in resources.values():
-        for name, port, verified in _uses(user):
-            if port and (ref := Ref(Service.kind, user.metadata.namespace, name)) not in resources:
+        for ref, port, verified in _service_ports(user):
+            if port and ref not in resources:
                 ports[ref][port] = verified or ports[ref].get(port, False)
     services = (decode(_service(ref, each)) for ref, each in ports.items())
     return {each.ref: each for each in services if each and not each.problems}
@@ -49,20 +51,14 @@ def secret(ref: Ref) -> Resource:
     return resource
 
 
-def _uses(user: Resource) -> Iterator[tuple[str, int, bool]]:
-    """Each Service and port, with whether its certificate is to be verified."""
-    if isinstance(user, HTTPProxy):
-        for holder in filter(None, (*user.spec.routes, user.spec.tcpproxy)):
-            for each in holder.services:
-                yield each.name, each.port, each.validation is not None
-                yield each.name, each.health_port or 0, False
-    elif isinstance(user, Ingress):
-        paths = (path for rule in user.spec.rules if rule.http for path in rule.http.paths)
-        for backend in (user.spec.default_backend, *(path.backend for path in paths)):
-            if backend and backend.service:
-                yield backend.service.name, backend.service.port.number, False
-    elif isinstance(user, ExtensionService):
-        yield from ((each.name, each.port, False) for each in user.spec.services)
+def _service_ports(user: Resource) -> Iterator[tuple[Ref, int, bool]]:
+    """Each Service and numbered port, with whether its certificate is to be verified."""
+    for each in references(user) if isinstance(user, HTTPProxy | Ingress | ExtensionService) else ():
+        if isinstance(service := each.holder, httpproxy.Service):
+            yield each.ref, service.port, service.validation is not None
+            yield each.ref, service.health_port or 0, False
+        elif isinstance(each.port, int):
+            yield each.ref, each.port, False
 
 
 def _service(ref: Ref, ports: Mapping[int, bool]) -> Document:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from isoline.api.contour.policies import CircuitBreakerPolicy, LoadBalancerPolicy, TimeoutPolicy
 from isoline.api.contour.shared import GROUP, Count, UpstreamValidation
-from isoline.api.schema.declarations import Length, OneOf, Record
+from isoline.api.schema.declarations import Length, OneOf, Record, RefersTo
 from isoline.api.schema.names import PortNumber
 from isoline.api.schema.resource import Resource
 
@@ -12,7 +12,7 @@ from isoline.api.schema.resource import Resource
 class ExtensionTarget(Record, frozen=True, kw_only=True):
     """A Service of the same namespace."""
 
-    name: str
+    name: Annotated[str, RefersTo("Service")]
     """Its name."""
     port: PortNumber
     """One of its TCP ports."""

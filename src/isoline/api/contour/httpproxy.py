@@ -26,7 +26,7 @@ from isoline.api.contour.security import (
     RateLimitPolicy,
 )
 from isoline.api.contour.shared import GROUP, HeaderCondition, Text, UpstreamValidation, Weight
-from isoline.api.schema.declarations import Length, OneOf, Record
+from isoline.api.schema.declarations import Length, OneOf, Record, RefersTo
 from isoline.api.schema.names import WILDCARD_DNS_NAME, PortNumber
 from isoline.api.schema.resource import Resource
 
@@ -68,7 +68,7 @@ class Condition(Record, frozen=True, kw_only=True):
 class Service(Record, frozen=True, kw_only=True):
     """A Service of the same namespace."""
 
-    name: str
+    name: Annotated[str, RefersTo("Service")]
     """Its name."""
     port: PortNumber
     """One of its TCP ports."""
@@ -125,7 +125,7 @@ class Route(Record, frozen=True, kw_only=True):
 class ProxyReference(Record, frozen=True, kw_only=True):
     """Another HTTPProxy, which must not be a root."""
 
-    name: str
+    name: Annotated[str, RefersTo("HTTPProxy", is_dependency=False)]
     """Its name."""
     namespace: str = ""
     """The default is this object's."""
@@ -134,7 +134,7 @@ class ProxyReference(Record, frozen=True, kw_only=True):
 class Include(ProxyReference, frozen=True, kw_only=True):
     """Hands some requests to another HTTPProxy, which must not be a root."""
 
-    name: Text
+    name: Annotated[Text, RefersTo("HTTPProxy", is_dependency=False)]
     """Its name."""
     conditions: tuple[Condition, ...] = ()
     """Added to each of its routes."""
@@ -172,13 +172,13 @@ class CertificateDetails(Record, frozen=True, kw_only=True):
 class ClientValidation(Record, frozen=True, kw_only=True):
     """Asks clients for a certificate."""
 
-    ca_secret: Text = ""
+    ca_secret: Annotated[Text, RefersTo("Secret")] = ""
     """The Secret whose ca.crt holds the authorities, as name or namespace/name."""
     skip_client_cert_validation: bool = False
     """Do not verify the certificate. One is then required only if caSecret is set."""
     optional_client_certificate: bool = False
     """Let in clients that show none."""
-    crl_secret: Text = ""
+    crl_secret: Annotated[Text, RefersTo("Secret")] = ""
     """The Secret whose crl.pem holds revocation lists, as name or namespace/name."""
     crl_only_verify_leaf_cert: bool = False
     """Check only the client's own certificate against the lists."""
@@ -188,7 +188,7 @@ class ClientValidation(Record, frozen=True, kw_only=True):
 class TLS(Record, frozen=True, kw_only=True):
     """Serves the host over TLS. Set either secretName or passthrough."""
 
-    secret_name: str = ""
+    secret_name: Annotated[str, RefersTo("Secret")] = ""
     """The Secret with the certificate and key, as name or namespace/name."""
     passthrough: bool = False
     """Leave TLS to the backends of tcpproxy."""

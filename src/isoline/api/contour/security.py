@@ -14,7 +14,7 @@ from isoline.api.contour.shared import (
     Timeout,
     UpstreamValidation,
 )
-from isoline.api.schema.declarations import EMPTY, FrozenMap, Length, OneOf, Pattern, Range, Record
+from isoline.api.schema.declarations import EMPTY, FrozenMap, Length, OneOf, Pattern, Range, Record, RefersTo
 
 Tokens = Annotated[
     tuple[Annotated[str, Pattern(r"[-a-zA-Z0-9!#$%&'*+.^_`|~]+", "an HTTP token")], ...], Length(1)
@@ -66,7 +66,7 @@ class RemoteJWKS(Record, frozen=True, kw_only=True):
 class LocalJWKS(Record, frozen=True, kw_only=True):
     """Keys in a Secret of the same namespace."""
 
-    secret_name: Text
+    secret_name: Annotated[Text, RefersTo("Secret")]
     """The Secret's name."""
     key: Text
     """The entry that holds the key set."""
@@ -105,7 +105,7 @@ class ExtensionReference(Record, frozen=True, kw_only=True):
     """If set, projectcontour.io/v1alpha1."""
     namespace: Text = ""
     """The default is this object's."""
-    name: Text = ""
+    name: Annotated[Text, RefersTo("ExtensionService", whole_record=True)] = ""
     """Its name."""
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from isoline.api.schema.declarations import Length, Pattern, Range, Record
+from isoline.api.schema.declarations import Length, Pattern, Range, Record, RefersTo
 
 GROUP = "projectcontour.io"
 
@@ -46,7 +46,7 @@ class HeaderCondition(Record, frozen=True, kw_only=True):
 class UpstreamValidation(Record, frozen=True, kw_only=True):
     """How a server's certificate is verified."""
 
-    ca_secret: Annotated[str, Length(1, 317)]
+    ca_secret: Annotated[str, Length(1, 317), RefersTo("Secret")]
     """The Secret whose ca.crt holds the authorities, as name or namespace/name."""
     subject_name: Annotated[str, Length(1, 250)]
     """A DNS name that the certificate must have."""

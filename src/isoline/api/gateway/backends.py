@@ -22,6 +22,7 @@ from isoline.api.gateway.shared import (
 from isoline.api.kubernetes.core import PortName
 from isoline.api.schema.declarations import (
     EMPTY,
+    AttachesTo,
     Fault,
     Length,
     OneOf,
@@ -84,7 +85,10 @@ class BackendTLSPolicyValidation(Record, frozen=True, kw_only=True):
 
 class BackendTLSPolicySpec(Record, frozen=True, kw_only=True):
     target_refs: Annotated[
-        tuple[LocalPolicyTargetReferenceWithSectionName, ...], Length(1, 16), Rule(_check_targets)
+        tuple[LocalPolicyTargetReferenceWithSectionName, ...],
+        Length(1, 16),
+        Rule(_check_targets),
+        AttachesTo(),
     ]
     validation: BackendTLSPolicyValidation
     options: Options = EMPTY
@@ -168,7 +172,9 @@ class RetryConstraint(Record, frozen=True, kw_only=True):
 
 
 class BackendTrafficPolicySpec(Record, frozen=True, kw_only=True):
-    target_refs: Annotated[tuple[LocalObjectReference, ...], Length(1, 16), Unique("group", "kind", "name")]
+    target_refs: Annotated[
+        tuple[LocalObjectReference, ...], Length(1, 16), Unique("group", "kind", "name"), AttachesTo()
+    ]
     retry_constraint: RetryConstraint | None = None
     session_persistence: SessionPersistence | None = None
 

@@ -23,6 +23,7 @@ from isoline.api.gateway.shared import (
 from isoline.api.kubernetes.selector import LabelSelector
 from isoline.api.schema.declarations import (
     EMPTY,
+    AttachesTo,
     Fault,
     FrozenMap,
     Length,
@@ -223,7 +224,7 @@ class Gateway(Resource, frozen=True, kw_only=True):
 
 
 class ListenerSetSpec(Record, frozen=True, kw_only=True):
-    parent_ref: ParentGatewayReference
+    parent_ref: Annotated[ParentGatewayReference, AttachesTo()]
     listeners: Listeners
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 
 from isoline.api.gateway.shared import GROUP, Group, Kind, ObjectName
-from isoline.api.schema.declarations import Length, Record
+from isoline.api.schema.declarations import Length, Record, RefersTo
 from isoline.api.schema.names import DNSLabel
 from isoline.api.schema.resource import Resource
 
@@ -19,7 +19,7 @@ class ReferenceGrantFrom(Record, frozen=True, kw_only=True):
 class ReferenceGrantTo(Record, frozen=True, kw_only=True):
     group: Group
     kind: Kind
-    name: ObjectName | None = None
+    name: Annotated[ObjectName, RefersTo(is_dependency=False)] | None = None
 
 
 class ReferenceGrantSpec(Record, frozen=True, kw_only=True):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, Protocol
 
 from isoline.api.schema.declarations import (
+    AttachesTo,
     Fault,
     FrozenMap,
     Length,
@@ -11,6 +12,7 @@ from isoline.api.schema.declarations import (
     Pattern,
     Range,
     Record,
+    RefersTo,
     Rule,
     repeats,
 )
@@ -35,6 +37,7 @@ Kind = Annotated[
     Pattern(r"[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?", "the name of a kind, such as Service"),
 ]
 ObjectName = Annotated[str, Length(1, 253)]
+ReferencedName = Annotated[ObjectName, RefersTo(whole_record=True)]
 SectionName = DNSName
 PreciseHostname = DNSName
 Hostname = Annotated[str, Length(1, 253), WILDCARD_DNS_NAME, Rule(_check_not_address)]
@@ -66,7 +69,7 @@ def seconds(duration: str | None) -> float | None:
 class LocalObjectReference(Record, frozen=True, kw_only=True):
     group: Group
     kind: Kind
-    name: ObjectName
+    name: ReferencedName
 
 
 class ObjectReference(LocalObjectReference, frozen=True, kw_only=True):
@@ -76,14 +79,14 @@ class ObjectReference(LocalObjectReference, frozen=True, kw_only=True):
 class SecretObjectReference(Record, frozen=True, kw_only=True):
     group: Group = ""
     kind: Kind = "Secret"
-    name: ObjectName
+    name: ReferencedName
     namespace: DNSLabel | None = None
 
 
 class BackendObjectReference(Record, frozen=True, kw_only=True):
     group: Group = ""
     kind: Kind = "Service"
-    name: ObjectName
+    name: ReferencedName
     namespace: DNSLabel | None = None
     port: PortNumber | None = None
 
@@ -99,7 +102,7 @@ class BackendRef(BackendObjectReference, frozen=True, kw_only=True):
 class ParentGatewayReference(Record, frozen=True, kw_only=True):
     group: Group = GROUP
     kind: Kind = "Gateway"
-    name: ObjectName
+    name: ReferencedName
     namespace: DNSLabel | None = None
 
 
@@ -125,7 +128,9 @@ def _check_parents(parents: Sequence[ParentReference]) -> Iterator[Fault]:
 
 
 class CommonRouteSpec(Record, frozen=True, kw_only=True):
-    parent_refs: Annotated[tuple[ParentReference, ...], Length(0, 32), Rule(_check_parents)] = ()
+    parent_refs: Annotated[
+        tuple[ParentReference, ...], Length(0, 32), Rule(_check_parents), AttachesTo()
+    ] = ()
     use_default_gateways: GatewayDefaultScope | None = None
 
     guessed = frozenset({"parentRefs", "hostnames", "rules"})

@@ -6,7 +6,7 @@ The ExtensionService is in the namespace of the parameters, so nobody can direct
 from collections.abc import Iterator
 from typing import Annotated
 
-from isoline.api.schema.declarations import Fault, Length, Pattern, Range, Record, Unique
+from isoline.api.schema.declarations import Fault, Length, Pattern, Range, Record, RefersTo, Unique
 from isoline.api.schema.names import DNSName
 
 Text = Annotated[str, Length(1, 253), Pattern(r"[ -~]+", "printable ASCII")]
@@ -30,7 +30,7 @@ class TracingTag(Record, frozen=True, kw_only=True):
 class TracingPolicy(Record, frozen=True, kw_only=True):
     """Send spans to an OpenTelemetry collector."""
 
-    extension_service: DNSName
+    extension_service: Annotated[DNSName, RefersTo("ExtensionService")]
     """The collector's ExtensionService, in the namespace of these parameters."""
     service_name: Text = "isoline"
     """The service.name of the spans."""
@@ -43,7 +43,7 @@ class TracingPolicy(Record, frozen=True, kw_only=True):
 class AccessLogPolicy(Record, frozen=True, kw_only=True):
     """Send an entry for each request and TCP connection to a server of Envoy's access-log protocol."""
 
-    extension_service: DNSName
+    extension_service: Annotated[DNSName, RefersTo("ExtensionService")]
     """The server's ExtensionService, in the namespace of these parameters."""
     log_name: Text = "isoline"
     """Tells the server which log this is."""
@@ -56,7 +56,7 @@ class AccessLogPolicy(Record, frozen=True, kw_only=True):
 class RateLimitServicePolicy(Record, frozen=True, kw_only=True):
     """The server that decides global rate limits."""
 
-    extension_service: DNSName
+    extension_service: Annotated[DNSName, RefersTo("ExtensionService")]
     """The server's ExtensionService, in the namespace of these parameters."""
     domain: Text = "contour"
     """The set of limits to ask about."""

@@ -23,7 +23,7 @@ from isoline.api.contour.shared import Text
 from isoline.api.contour.status import Condition
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
-from isoline.api.schema.declarations import Fault, Length, Pattern, Range, Record, Unique
+from isoline.api.schema.declarations import Fault, Length, Pattern, Range, Record, RefersTo, Unique
 from isoline.api.schema.names import DNSName, PortNumber
 from isoline.api.schema.resource import Resource
 
@@ -86,7 +86,7 @@ class DelegationPolicy(Record, frozen=True, kw_only=True):
 class DescriptorSetReference(Record, frozen=True, kw_only=True):
     """A FileDescriptorSet with its imports, in a ConfigMap of the same namespace."""
 
-    config_map_name: DNSName
+    config_map_name: Annotated[DNSName, RefersTo("ConfigMap", whole_record=True)]
     """The ConfigMap's name."""
     key: Text
     """The entry that holds it."""

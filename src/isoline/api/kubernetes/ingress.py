@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from isoline.api.schema.declarations import Fault, Length, OneOf, Pattern, Range, Record
+from isoline.api.schema.declarations import Fault, Length, OneOf, Pattern, Range, Record, RefersTo
 from isoline.api.schema.names import SUBDOMAIN, WILDCARD_DNS_NAME, DNSLabel, ip_version
 from isoline.api.schema.resource import Resource
 
@@ -35,14 +35,14 @@ class ServiceBackendPort(Record, frozen=True, kw_only=True):
 
 
 class ServiceBackend(Record, frozen=True, kw_only=True):
-    name: DNSLabel
+    name: Annotated[DNSLabel, RefersTo("Service")]
     port: ServiceBackendPort
 
 
 class ResourceBackend(Record, frozen=True, kw_only=True):
     api_group: str = ""
     kind: str
-    name: str
+    name: Annotated[str, RefersTo()]
 
 
 class IngressBackend(Record, frozen=True, kw_only=True):
@@ -86,7 +86,7 @@ class IngressRule(Record, frozen=True, kw_only=True):
 
 class IngressTLS(Record, frozen=True, kw_only=True):
     hosts: tuple[Annotated[str, Length(1, 253), WILDCARD_DNS_NAME], ...] = ()
-    secret_name: str = ""
+    secret_name: Annotated[str, RefersTo("Secret")] = ""
 
 
 class IngressSpec(Record, frozen=True, kw_only=True):
@@ -108,6 +108,12 @@ class Ingress(Resource, frozen=True, kw_only=True):
     kept_annotations = ("projectcontour.io/", "kubernetes.io/ingress.", *FOREIGN_ANNOTATIONS)
 
     spec: IngressSpec
+
+    @property
+    def secret_namespace(self) -> str:
+        return (
+            self.metadata.annotations.get("projectcontour.io/tls-cert-namespace") or self.metadata.namespace
+        )
 
 
 class IngressClassSpec(Record, frozen=True, kw_only=True):

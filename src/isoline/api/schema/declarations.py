@@ -120,6 +120,25 @@ class Looser:
     optional: bool = False
 
 
+@dataclass(frozen=True)
+class RefersTo:
+    """Marks a string as the name of another object. `api/references.py` finds references by this mark.
+
+    The record's `namespace` and `port` apply, if it has them. A Secret's name may be `namespace/name`.
+    """
+
+    kind: str = ""
+    """Empty if the record has a `kind` field."""
+    whole_record: bool = False
+    """The record is nothing but the reference, so an error in any of its fields is about the reference."""
+    is_dependency: bool = True
+    """False if the target cannot arrive late, or is not needed to serve."""
+
+
+class AttachesTo:
+    """Marks a field whose references are the parents or targets that the object attaches to."""
+
+
 def repeats(keys: Iterable[Hashable]) -> Iterator[tuple[int, int]]:
     """Yield the position of each repeated key and of its first use. `None` never repeats."""
     first: dict[Hashable, int] = {}

@@ -64,8 +64,8 @@ def fields_of(record: type[Record], version: str) -> list[Field]:
     return fields
 
 
-def unwrap(annotation: Any, version: str) -> tuple[Any, tuple[Constraint, ...], bool]:
-    """Split an annotation into its bare type, its constraints, and whether `version` makes it optional."""
+def marks_of(annotation: Any) -> tuple[Any, list[Any]]:
+    """Split an annotation into its bare type and all that `Annotated` adds to it."""
     marks: list[Any] = []
     while (origin := typing.get_origin(annotation)) in (Annotated, typing.Union, types.UnionType):
         if origin is Annotated:
@@ -73,10 +73,16 @@ def unwrap(annotation: Any, version: str) -> tuple[Any, tuple[Constraint, ...], 
             marks = more + marks
         else:
             (annotation,) = (member for member in typing.get_args(annotation) if member is not type(None))
+    return annotation, marks
+
+
+def unwrap(annotation: Any, version: str) -> tuple[Any, tuple[Constraint, ...], bool]:
+    """Split an annotation into its bare type, its constraints, and whether `version` makes it optional."""
+    annotation, marks = marks_of(annotation)
     for mark in marks:
         if isinstance(mark, Looser) and (version == ADMITTED or version in mark.versions):
             return annotation, mark.constraints, mark.optional
-    return annotation, tuple(mark for mark in marks if not isinstance(mark, Looser)), False
+    return annotation, tuple(mark for mark in marks if isinstance(mark, Constraint)), False
 
 
 @functools.cache

@@ -10,12 +10,11 @@ from isoline.api.contour.delegation import TLSCertificateDelegation
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackendTrafficPolicy
 from isoline.api.gateway.referencegrant import ReferenceGrant
 from isoline.api.isoline.route_policy import RoutePolicy
-from isoline.api.kinds import KINDS
-from isoline.api.references import references
+from isoline.api.kinds import BY_KIND, KINDS
+from isoline.api.references import Role, attachments, references
 from isoline.api.schema.resource import Resource
 from isoline.compile.objects import Objects
 from isoline.compile.settings import ContourSettings
-from isoline.compile.unused import mentions
 from isoline.compile.unused.removal import Removals
 from isoline.identity import Ref
 from isoline.incremental import Graph
@@ -23,7 +22,7 @@ from isoline.model.record import Origin
 from isoline.model.reports import Finding, warning
 from isoline.model.tables import Model
 
-_NAME_SECRETS_IN_TEXT = ("HTTPProxy", "Ingress", "ExtensionService", RoutePolicy.kind)
+_GATEWAY_KINDS = frozenset(name for name, kind in BY_KIND.items() if kind.group.startswith("gateway."))
 
 
 class Unused:
@@ -56,16 +55,17 @@ class Unused:
             case RoutePolicy() if resource.ref not in self._users:
                 yield origin, "no rule names it in an ExtensionRef filter"
             case BackendTLSPolicy() | XBackendTrafficPolicy():
-                namespace = resource.metadata.namespace
-                for position, each in enumerate(resource.spec.target_refs):
-                    target = Ref(each.kind, namespace, each.name)
-                    if target in self._resources and target not in self._users:
-                        yield origin.at("targetRefs", position), f"no Gateway API route leads to {target}"
+                for each in attachments(resource):
+                    if each.ref in self._resources and not self._is_used_by_gateway_api(each.ref):
+                        yield Origin(resource.ref, each.field), f"no Gateway API route leads to {each.ref}"
             case TLSCertificateDelegation():
                 for position, entry in enumerate(resource.spec.delegations):
                     secret = Ref("Secret", resource.metadata.namespace, entry.secret_name)
-                    if not self._is_secret_used(secret, entry.target_namespaces):
+                    if not self._is_delegation_used(secret, entry.target_namespaces):
                         yield origin.at("delegations", position), f"no target namespace uses {secret}"
+
+    def _is_used_by_gateway_api(self, target: Ref) -> bool:
+        return any(user.kind in _GATEWAY_KINDS for user in self._users.get(target, ()))
 
     def _is_grant_used(self, grant: ReferenceGrant) -> bool:
         for source in grant.spec.from_:
@@ -78,42 +78,30 @@ class Unused:
                 return True
         return False
 
-    def _is_secret_used(self, secret: Ref, namespaces: tuple[str, ...]) -> bool:
-        return secret in self._configured or any(
-            mentions.may_name(written, secret)
-            for namespace, written in self._texts.items()
-            if namespace != secret.namespace and (namespace in namespaces or "*" in namespaces)
-        )
+    def _is_delegation_used(self, secret: Ref, namespaces: tuple[str, ...]) -> bool:
+        users = {user.namespace for user in self._users.get(secret, ()) if user.kind not in _GATEWAY_KINDS}
+        users.discard(secret.namespace)
+        return secret in self._configured or bool(users if "*" in namespaces else users & set(namespaces))
 
     @functools.cached_property
-    def _users(self) -> dict[Ref, set[tuple[str, str]]]:
-        """By target: the kinds and namespaces of the objects that use it."""
+    def _users(self) -> dict[Ref, set[Ref]]:
+        """For each object, the objects that refer to it other than by attaching to it."""
         users = defaultdict(set)
         for ref, resource in self._resources.items():
-            targets = [*mentions.used_objects(resource)] if resource.group.startswith("gateway.") else []
-            if resource.group == RoutePolicy.group:
-                targets += (each.ref for each in references(resource))
-            for target in targets:
-                users[target].add((ref.kind, ref.namespace))
+            for each in references(resource):
+                if each.role is not Role.ATTACHMENT:
+                    users[each.ref].add(ref)
         return users
 
     @functools.cached_property
     def _across(self) -> dict[tuple[str, str, str], list[Ref]]:
-        """By the user's kind and namespace, and the other namespace: what is used there."""
+        """The targets that need a ReferenceGrant, by their user's kind and namespace and their own."""
         across = defaultdict(list)
         for target, users in self._users.items():
-            for kind, namespace in users:
-                if namespace != target.namespace:
+            for kind, namespace, _ in users:
+                if namespace != target.namespace and (kind in _GATEWAY_KINDS or kind == RoutePolicy.kind):
                     across[kind, namespace, target.namespace].append(target)
         return across
-
-    @functools.cached_property
-    def _texts(self) -> dict[str, set[str]]:
-        by_namespace: dict[str, set[str]] = defaultdict(set)
-        for ref, resource in self._resources.items():
-            if ref.kind in _NAME_SECRETS_IN_TEXT:
-                by_namespace[ref.namespace] |= mentions.texts(resource)
-        return by_namespace
 
 
 def _without(resource: Resource | None, origin: Origin) -> Resource | None:

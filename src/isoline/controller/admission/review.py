@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from isoline.api.decode import decode_json
+from isoline.api.gateway.shared import ParentGatewayReference
 from isoline.api.isoline.parameters import GatewayParameters
 from isoline.api.kinds import BY_KIND
+from isoline.api.references import references
 from isoline.api.schema.resource import Resource
 from isoline.compile.settings import CompileSettings
 from isoline.controller.admission.disclosure import Disclosure
@@ -22,8 +24,6 @@ log = logging.getLogger(__name__)
 # An API server cuts every warning to 256 characters once they pass 4,096 in all.
 _MOST_REMARKS = 10
 _LONGEST_REMARK = 400
-
-_PARENTS = frozenset({"parentRef", "parentRefs"})
 
 Remark = tuple[FieldPath, str]
 
@@ -86,7 +86,10 @@ class Reviewer:
         findings, malformed = report.findings, []
         if not _is_ours(resource, report):
             # Until its parent exists, nobody knows whose it is.
-            if not any(each.missing and _PARENTS.intersection(each.origin.field) for each in findings):
+            parents = {
+                each.ref for each in references(resource) if isinstance(each.holder, ParentGatewayReference)
+            }
+            if not any(each.missing in parents for each in findings):
                 return Verdict()
         elif any(each.severity is Severity.ERROR for each in findings):
             malformed = malformed_values(resource, self._settings)

@@ -14,10 +14,9 @@ from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute
 from isoline.api.gateway.referencegrant import ReferenceGrant
-from isoline.api.gateway.shared import CommonRouteSpec, ParentGatewayReference
 from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.kubernetes.core import Namespace, Secret, Service
-from isoline.api.references import references
+from isoline.api.references import attachments, dependencies
 from isoline.api.schema.resource import Resource
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.certificate_delegations import Delegations
@@ -50,7 +49,7 @@ class Attachments:
         """`named` has the objects that a change which is not compiled yet refers to."""
         for ref, record in changes.items():
             former = self._objects.find(ref)
-            if isinstance(former, BackendTLSPolicy) and _targets(former) - _targets(record):
+            if isinstance(former, BackendTLSPolicy) and _attached_to(former).keys() - _attached_to(record):
                 yield from self._of_users(ref.namespace)
             if record is not None and record != former:
                 yield from self._of_references(ref, record, former)
@@ -70,10 +69,10 @@ class Attachments:
                 yield Scope(source.kind, source.namespace)
 
     def _of_references(self, ref: Ref, record: Resource, former: Resource | None) -> Iterator[Scope]:
-        if not record.namespaced or not (new := references(record)):
+        if not record.namespaced or not (new := dependencies(record)):
             return
-        if former and _parents(former) == _parents(record):
-            new -= references(former)
+        if former and _attached_to(former) == _attached_to(record):
+            new -= dependencies(former)
         is_of_gateway_api = record.group.startswith("gateway.")
         for target in (each.ref for each in new):
             if is_of_gateway_api and target.kind in _BACKENDS:
@@ -87,11 +86,11 @@ class Attachments:
                 yield Scope(ReferenceGrant.kind, target.namespace)
 
     def _of_parents(self, ref: Ref, record: Resource, former: Resource | None) -> Iterator[Scope]:
-        for parent in _parents(record) - _parents(former):
-            if parent.kind in (Gateway.kind, ListenerSet.kind):
-                owner = Ref(parent.kind, parent.namespace or ref.namespace, parent.name)
-                if _has_selector(self._objects.find(owner)):
-                    yield Scope(Namespace.kind, name=ref.namespace)
+        before = _attached_to(former)
+        for written, parent in _attached_to(record).items():
+            is_new = written not in before and parent.kind in (Gateway.kind, ListenerSet.kind)
+            if is_new and _has_selector(self._objects.find(parent)):
+                yield Scope(Namespace.kind, name=ref.namespace)
 
     def _opens_backends(self, ref: Ref, record: Resource, former: Resource | None, is_named: bool) -> bool:
         """Whether routes that are already there may now reach a backend that they did not."""
@@ -113,15 +112,9 @@ class Attachments:
         return False
 
 
-def _targets(policy: Resource | None) -> set[object]:
-    return set(policy.spec.target_refs) if isinstance(policy, BackendTLSPolicy) else set()
-
-
-def _parents(record: Resource | None) -> set[ParentGatewayReference]:
-    if isinstance(record, ListenerSet):
-        return {record.spec.parent_ref}
-    spec = getattr(record, "spec", None)
-    return set(spec.parent_refs) if isinstance(spec, CommonRouteSpec) else set()
+def _attached_to(record: Resource | None) -> dict[object, Ref]:
+    """Its parents or targets, by the reference as it is written, which may name a section or a port."""
+    return {each.holder: each.ref for each in attachments(record)} if record else {}
 
 
 def _has_selector(parent: Resource | None) -> bool:

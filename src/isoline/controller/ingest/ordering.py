@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import islice
 
 from isoline.api.kubernetes.core import SERVICE_NAME_LABEL, EndpointSlice, Service
-from isoline.api.references import Reference, references
+from isoline.api.references import Dependency, dependencies
 from isoline.api.schema.resource import Resource
 from isoline.compile.objects import Objects
 from isoline.controller.ingest.attachments import ROUTES_WITH_TLS, Attachments, Scope
@@ -80,25 +80,25 @@ class Ordering:
             part = Selection(scope.namespace, fields=fields)
             await self._source.catch_up(scope.kind, part, deletions=scope.kind in ROUTES_WITH_TLS)
 
-    def _doubts(self, changes: Records, batch: Records) -> set[Reference]:
+    def _doubts(self, changes: Records, batch: Records) -> set[Dependency]:
         """What these changes name for the first time, and we lack."""
-        doubts: set[Reference] = set()
+        doubts: set[Dependency] = set()
         view = _View(self._objects, batch)
         for ref, record in islice(reversed(list(changes.items())), _NEWEST_CHANGES):
             if record is not None and record != (former := self._objects.find(ref)):
-                lacking = {each for each in references(record) if not view.has_all_of(each)}
-                doubts |= lacking - references(former) if lacking and former else lacking
+                lacking = {each for each in dependencies(record) if not view.has_all_of(each)}
+                doubts |= lacking - dependencies(former) if lacking and former else lacking
             if len(doubts) >= MOST_QUESTIONS:
                 return set(islice(doubts, MOST_QUESTIONS))
         return doubts
 
-    async def _catch_up(self, reference: Reference, batch: Records) -> None:
-        kind, namespace, name = reference.ref
+    async def _catch_up(self, dependency: Dependency, batch: Records) -> None:
+        kind, namespace, name = dependency.ref
         with suppress(KubeError):  # The watches report the trouble.
-            if not _View(self._objects, self._intake.waiting, batch).has(reference):
+            if not _View(self._objects, self._intake.waiting, batch).has(dependency):
                 await self._source.catch_up(kind, Selection(namespace, fields=f"metadata.name={name}"))
             view = _View(self._objects, self._intake.waiting, batch)
-            if view.has(reference) and not view.has_all_of(reference):
+            if view.has(dependency) and not view.has_all_of(dependency):
                 labels = f"{SERVICE_NAME_LABEL}={name}"
                 await self._source.catch_up(EndpointSlice.kind, Selection(namespace, labels))
 
@@ -110,19 +110,19 @@ class _View:
         self._objects, self._changes = objects, changes
         self._slices: dict[Ref, list[EndpointSlice]] | None = None
 
-    def has(self, reference: Reference) -> bool:
-        found = self._get(reference.ref)
-        return found is not None and (reference.port is None or bool(_port_names(found, reference)))
+    def has(self, dependency: Dependency) -> bool:
+        found = self._get(dependency.ref)
+        return found is not None and (dependency.port is None or bool(_port_names(found, dependency)))
 
-    def has_all_of(self, reference: Reference) -> bool:
+    def has_all_of(self, dependency: Dependency) -> bool:
         """A backend needs an EndpointSlice too: one with its port, or the empty one that means no pods."""
-        found = self._get(reference.ref)
-        if not isinstance(found, Service) or reference.port is None or found.spec.external_name:
+        found = self._get(dependency.ref)
+        if not isinstance(found, Service) or dependency.port is None or found.spec.external_name:
             return found is not None
-        names = _port_names(found, reference)
+        names = _port_names(found, dependency)
         return bool(names) and any(
             not each.endpoints or any(port.name in names for port in each.ports)
-            for each in self._slices_of(reference.ref)
+            for each in self._slices_of(dependency.ref)
         )
 
     def _get(self, ref: Ref) -> Resource | None:
@@ -154,6 +154,6 @@ def _concerning(named: Collection[Ref], scopes: Collection[Scope], changes: Reco
     ]
 
 
-def _port_names(service: Resource, reference: Reference) -> set[str]:
+def _port_names(service: Resource, dependency: Dependency) -> set[str]:
     ports = service.spec.ports if isinstance(service, Service) else ()
-    return {port.name for port in ports if reference.port in (port.port, port.name)}
+    return {port.name for port in ports if dependency.port in (port.port, port.name)}

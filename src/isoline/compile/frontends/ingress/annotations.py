@@ -45,7 +45,6 @@ class Annotations:
         )
         self.redirects = self._all.get(_REDIRECT) == "true"
         self.allows_http = self._all.get("kubernetes.io/ingress.allow-http") != "false"
-        self.secret_namespace = self._get("tls-cert-namespace") or ingress.metadata.namespace
         self.websocket_paths = self._list("websocket-routes")
         timeout = self._timeout("response-timeout" if self._get("response-timeout") else "request-timeout")
         self.timeout = RESPONSE_TIMEOUT if timeout is None else timeout

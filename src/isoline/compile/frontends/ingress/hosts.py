@@ -200,7 +200,7 @@ class IngressHosts:
         namespace, _, name = spec.secret_name.rpartition("/")
         if not name:
             return Finding(origin, "SecretNotValid", "must name a Secret")
-        secret = self._shared.secrets.key_pair(origin, namespace or annotations.secret_namespace, name)
+        secret = self._shared.secrets.key_pair(origin, namespace or self._ingress.secret_namespace, name)
         return (
             secret if isinstance(secret, Finding) else Termination((secret,), versions=annotations.versions)
         )
