@@ -7,6 +7,7 @@ import re2
 
 from isoline.model.matching.matches import REGEX_OPTIONS, Match, PathKind
 from isoline.model.matching.path_escapes import in_either_case
+from isoline.model.matching.regex_syntax import tokens
 
 MAX_PROGRAM_SIZE = 10_000
 """RE2's measure of cost. A request pays it for each byte in the worst case."""
@@ -14,7 +15,6 @@ MAX_PROGRAM_SIZE = 10_000
 _LONGEST_START = 256
 # A quantifier reaches back over flags and empty quotes.
 _START = re.compile(r"\^?((?:[-\w/](?!(?:\+|\(\?[-\w]*\)|\\Q\\E)*[?*{]))*)", re.ASCII)
-_ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?+\]?+(?:\[:\^?[a-z]+:\]|\\.|[^\]\\]){0,256}+\]", re.DOTALL)
 
 
 @functools.lru_cache(maxsize=16384)  # A host's are added up again for a change to any one of its rules.
@@ -56,9 +56,9 @@ def _may_start_anew(pattern: str) -> bool:
     if "|" not in pattern or r"\Q" in pattern:
         return "|" in pattern
     depth = 0
-    for character in _ESCAPE_OR_CLASS.sub("", pattern):
-        depth += (character == "(") - (character == ")")
-        if depth < 0 or character == "[" or (character == "|" and depth == 0):
+    for kind, text in tokens(pattern):
+        depth += (kind in ("open", "flags") and not text.endswith(")")) - (kind == "close")
+        if depth < 0 or kind == "unclosed" or (kind == "bar" and depth == 0):
             return True
     return depth > 0
 

@@ -4,16 +4,14 @@ A preflight names that method and those headers instead, so it can be matched by
 only answer: none has a backend, so none leads around a protection.
 """
 
-import functools
-import os
 import re
 from collections.abc import Iterable, Iterator
 
-import re2
 from msgspec.structs import replace
 
 from isoline.model.guards import with_sharers
-from isoline.model.matching.matches import REGEX_OPTIONS, Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.regex_syntax import path_start
 from isoline.model.policies import Cors, Policies
 from isoline.model.rules import Respond, RouteKind, Rule
 
@@ -22,7 +20,6 @@ _IS_PREFLIGHT = (ValueMatch("origin", ValueKind.REGEX, ".+"), ValueMatch(_METHOD
 _ALSO_IN_PREFLIGHTS = re.compile(r"host|origin|referer|user-agent|(:|sec-|x-forwarded-|access-control-).*")
 _MAY_GO_UNNAMED = ("accept", "accept-language", "content-language", "content-type", "cookie", "range")
 _NO_ORIGIN = Cors((), (), (), (), False, None)
-_LONGEST_START = 256
 
 
 def with_preflights(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
@@ -103,17 +100,9 @@ def _takes(match: Match, path: str) -> bool:
     return path == match.path if match.path_kind is PathKind.EXACT else path.startswith(match.path)
 
 
-@functools.lru_cache(maxsize=2048)
 def _start(match: Match) -> str:
-    """Of every path that it takes, as far as the first escape."""
-    path = match.path
-    if match.path_kind is PathKind.REGEX:
-        try:
-            bounds = re2.compile(path.encode(), REGEX_OPTIONS).possiblematchrange(_LONGEST_START)
-        except re2.error:  # It has no bounds.
-            return ""
-        path = os.path.commonprefix(bounds).decode("latin-1")  # noqa: RUF071
-    return path.partition("%")[0]
+    """Up to the first escape, since clients spell those in either case."""
+    return path_start(match).partition("%")[0]
 
 
 def _answer(rule: Rule, match: Match, cors: Cors) -> Rule:

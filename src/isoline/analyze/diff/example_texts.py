@@ -5,7 +5,7 @@ import string
 from collections import deque
 from collections.abc import Iterable
 
-from isoline.analyze.diff.patterns import END, START, WORD, Bytes, State, moves, parse
+from isoline.analyze.diff.patterns import END, START, WORD, Bytes, State, first_state, moves
 
 MOST_STATES = 20_000
 """Beyond those that the patterns have one by one. A dozen like `.*a.*` on one host get there."""
@@ -29,7 +29,9 @@ def example_texts(
     Every set of patterns that some text matches exactly is there once, unless it has none of `wanted`.
     """
     tracks_words = any(r"\b" in pattern.lower() for pattern in patterns)
-    start = frozenset((number, parse(pattern)) for number, pattern in enumerate((domain, *patterns), _DOMAIN))
+    start = frozenset(
+        (number, first_state(pattern)) for number, pattern in enumerate((domain, *patterns), _DOMAIN)
+    )
     queue: deque[tuple[_Threads, Bytes, bytes]] = deque([(start, START, b"")])
     seen: set[tuple[_Threads, Bytes]] = set()
     found: dict[frozenset[int], bytes] = {}

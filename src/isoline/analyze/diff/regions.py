@@ -25,6 +25,7 @@ from isoline.analyze.simulate.matching import (
     pattern_of,
 )
 from isoline.model.matching.matches import Match, ValueKind, ValueMatch
+from isoline.model.matching.regex_syntax import set_bits
 
 MOST_STEPS = 200_000
 
@@ -98,16 +99,6 @@ def _union(sets: Iterable[int]) -> int:
     return functools.reduce(int.__or__, sets, 0)
 
 
-def _lowest(bits: int) -> int:
-    return (bits & -bits).bit_length() - 1
-
-
-def _positions(bits: int) -> Iterator[int]:
-    while bits:
-        yield _lowest(bits)
-        bits &= bits - 1
-
-
 class _Search:
     def __init__(self, question: Question) -> None:
         self._question, self._matches = question, question.old + question.new
@@ -160,11 +151,10 @@ class _Search:
             live, fixed, values = pending.pop()
             old, new = self._contenders(live & self._old, fixed), self._contenders(live & ~self._old, fixed)
             live = old | new
-            subjects = [subject for position in _positions(live) for subject in self._open(position, fixed)]
+            subjects = [subject for position in set_bits(live) for subject in self._open(position, fixed)]
             key = (
                 live,
-                fixed
-                & {test.name for each in _positions(live) for test, _ in conditions(self._matches[each])},
+                fixed & {test.name for each in set_bits(live) for test, _ in conditions(self._matches[each])},
             )
             if not live & self._question.changed or key in seen:
                 continue
@@ -173,7 +163,7 @@ class _Search:
             if self._steps > MOST_STEPS:
                 raise TooIntricateError
             if not subjects:
-                yield Region(_lowest(old), _lowest(new) - len(self._question.old), values)
+                yield Region(next(set_bits(old)), next(set_bits(new)) - len(self._question.old), values)
                 continue
             subject = subjects[0]
             for value, left in reversed([*self._examples(subject, live)]):
@@ -186,7 +176,7 @@ class _Search:
 
     def _contenders(self, live: int, fixed: frozenset[str]) -> int:
         """Up to the first that is sure to hold."""
-        sure = next(position for position in _positions(live) if not self._open(position, fixed))
+        sure = next(position for position in set_bits(live) if not self._open(position, fixed))
         return live & (2 << sure) - 1
 
     def _examples(self, subject: str, live: int) -> Iterator[tuple[str | None, int]]:

@@ -1,17 +1,16 @@
 """Rules that no request can reach. Only what is certain is reported; the compiler tells of equal matches."""
 
-import functools
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import re2
 from msgspec.structs import replace
 
 from isoline.analyze.simulate.matching import compiled, conditions, passes
 from isoline.identity import format_field
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.regex_syntax import bounds, path_start
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, RouteReport, warning
 from isoline.model.rules import WHOLE, Respond, Rule
@@ -60,7 +59,7 @@ def _isolated_routes(model: Model, served: dict[Origin, str | None]) -> Iterator
 def _judged(rules: Sequence[Rule]) -> Iterator[tuple[Rule, str | None]]:
     by_stem: dict[str, list[Rule]] = defaultdict(list)
     for rule in rules:
-        stem = _stem(rule.match)
+        stem = path_start(rule.match)
         rivals = (each for end in range(len(stem) + 1) for each in by_stem.get(stem[:end], ()))
         covering = (
             each for each in itertools.islice(rivals, _MOST_RIVALS) if _covers(each.match, rule.match)
@@ -74,19 +73,9 @@ def _judged(rules: Sequence[Rule]) -> Iterator[tuple[Rule, str | None]]:
             by_stem[stem].append(rule)
 
 
-def _stem(match: Match) -> str:
-    """What every path that it takes starts with."""
-    if match.path_kind is not PathKind.REGEX:
-        return match.path
-    if not (bounds := _bounds(match.path)):
-        return ""
-    shared = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(*bounds, strict=False))
-    return "".join(chr(byte) for byte, _ in shared)
-
-
 def _contradiction(match: Match, stem: str) -> str | None:
-    if match.path_kind is PathKind.REGEX and (bounds := _bounds(match.path)):
-        lowest, highest = bounds
+    if match.path_kind is PathKind.REGEX and (extremes := bounds(match.path)):
+        lowest, highest = extremes
         if highest < b"/" or lowest[:1] > b"/":
             return "a regular expression must match the whole path, which starts with /"
     if "?" in stem or "#" in stem:
@@ -110,7 +99,7 @@ def _covers(outer: Match, inner: Match) -> bool:
 def _covers_path(outer: Match, inner: Match) -> bool:
     if (outer.path_kind, outer.path) == (inner.path_kind, inner.path):
         return True
-    stem, kind = _stem(inner), inner.path_kind
+    stem, kind = path_start(inner), inner.path_kind
     match outer.path_kind:
         case PathKind.PREFIX:
             return stem.startswith(outer.path) or outer.path == "/"
@@ -154,13 +143,3 @@ def _names(test: ValueMatch, known: ValueMatch) -> bool:
 
 def _matches(pattern: str, text: str) -> bool:
     return text.isascii() and compiled(pattern.encode()).fullmatch(text.encode()) is not None
-
-
-@functools.lru_cache(maxsize=4096)
-def _bounds(pattern: str) -> tuple[bytes, bytes] | None:
-    """Every text that matches sorts between these."""
-    try:
-        bounds: tuple[bytes, bytes] = compiled(pattern.encode()).possiblematchrange(256)
-    except re2.error:
-        return None
-    return bounds

@@ -6,36 +6,24 @@ needs a million, and then nearly every byte of a request costs as much as buildi
 
 import functools
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
 
-from isoline.model.matching.regex_syntax import members, quoted_sets, tokens
+from isoline.model.matching.regex_syntax import Group, Piece, Repeat, parse, set_bits
 
 _DEEPEST = 50
 _MOST_STEPS = 60_000
 _END = 1
 """In a set of positions, which has a bit for each."""
-_COUNTS = {"*": "0,", "+": "1,", "?": "0,1"}
-
-
-class _Repeat(NamedTuple):
-    piece: "_Piece"
-    least: int
-    most: int | None
-
-
-_Piece = int | _Repeat | list[list["_Piece"]]
-"""A set of bytes, a repeat, or alternatives."""
 
 
 @functools.lru_cache(maxsize=16384)
 def has_few_states(pattern: str) -> bool:
     """For a valid expression. It builds them, and gives up once they outgrow the expression."""
-    alternatives = _parse(pattern)
-    if alternatives is None:
+    # One `(?i)` counts for the whole expression.
+    whole = parse(pattern, ignore_case=bool(re.search(r"\(\?[msU]*i", pattern)))
+    if not _is_shallow(whole, _DEEPEST):
         return False
     positions = _Positions()
-    first = positions.add(alternatives, _END)
+    first = positions.add(whole, _END)
     takers = positions.by_byte()
     count = len(positions.follows)
     states, waiting, steps = {first}, [first], min(100 * count + 1000, _MOST_STEPS)
@@ -51,36 +39,12 @@ def has_few_states(pattern: str) -> bool:
     return True
 
 
-def _parse(pattern: str) -> list[list[_Piece]] | None:
-    """Anchors are left out, and one `(?i)` counts for the whole."""
-    ignore_case = bool(re.search(r"\(\?[msU]*i", pattern))
-    groups: list[list[list[_Piece]]] = [[[]]]
-    for token in tokens(pattern):
-        text, pieces = token[0], groups[-1][-1]
-        match token.lastgroup:
-            case "set" | "quoted" as kind:
-                pieces += (
-                    members(each, ignore_case) for each in ([text] if kind == "set" else quoted_sets(text))
-                )
-            case "anchor":
-                pieces.append([[]])
-            case "bar":
-                groups[-1].append([])
-            case "open" | "flags" if not text.endswith(")"):
-                groups.append([[]])
-            case "close":
-                inner = groups.pop()
-                groups[-1][-1].append(inner)
-            case "repeat" if pieces:
-                least, comma, most = _COUNTS.get(text[0], text.strip("{}?")).partition(",")
-                if isinstance(pieces[-1], _Repeat):
-                    return None  # Only empty quotes or flags can stand between two repeats.
-                pieces[-1] = _Repeat(
-                    pieces[-1], int(least), int(most or least) if most or not comma else None
-                )
-        if len(groups) > _DEEPEST:
-            return None
-    return groups[0]
+def _is_shallow(piece: Piece, depth: int) -> bool:
+    if isinstance(piece, Repeat):  # Only empty quotes or flags can stand between two repeats.
+        return not isinstance(piece.piece, Repeat) and _is_shallow(piece.piece, depth)
+    if isinstance(piece, Group):
+        return depth > 0 and all(_is_shallow(each, depth - 1) for row in piece.alternatives for each in row)
+    return True
 
 
 class _Positions:
@@ -89,16 +53,18 @@ class _Positions:
     def __init__(self) -> None:
         self._bytes, self.follows = [0], [0]
 
-    def add(self, piece: _Piece, then: int) -> int:
+    def add(self, piece: Piece, then: int) -> int:
         """Returns the positions at which it starts."""
+        if isinstance(piece, str):  # Anchors are left out.
+            return then
         if isinstance(piece, int):
             self._bytes.append(piece)
             self.follows.append(then)
             return 1 << len(self.follows) - 1
-        if isinstance(piece, _Repeat):
+        if isinstance(piece, Repeat):
             return self._add_repeat(piece, then)
         first = 0
-        for pieces in piece:
+        for pieces in piece.alternatives:
             first |= functools.reduce(lambda later, each: self.add(each, later), reversed(pieces), then)
         return first
 
@@ -118,11 +84,11 @@ class _Positions:
 
     def after(self, positions: int) -> int:
         found = 0
-        for position in _each(positions):
+        for position in set_bits(positions):
             found |= self.follows[position]
         return found
 
-    def _add_repeat(self, repeat: _Repeat, then: int) -> int:
+    def _add_repeat(self, repeat: Repeat, then: int) -> int:
         first, least = then, repeat.least
         if repeat.most is None:
             start = len(self.follows)
@@ -138,10 +104,3 @@ class _Positions:
         for _ in range(least):
             first = self.add(repeat.piece, first)
         return first
-
-
-def _each(positions: int) -> Iterator[int]:
-    while positions:
-        position = positions.bit_length() - 1
-        positions ^= 1 << position
-        yield position

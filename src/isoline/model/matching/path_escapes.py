@@ -9,12 +9,13 @@ import string
 from urllib.parse import quote
 
 from isoline.model.matching.matches import Match, PathKind, with_plain_unreserved
+from isoline.model.matching.regex_syntax import OPEN_CLASS, QUOTED
 
 _ESCAPE = re.compile("%[0-9a-fA-F]{2}")
 _DIGITS = r"[0-9a-fA-F]|\[[-0-9a-fA-F]+\]"
 _IN_A_REGEX = re.compile(
     rf"\\?%(?P<digits>(?:{_DIGITS}){{1,2}})"
-    r"|\\Q.*?(?:\\E|\Z)|\\.|\[\^?+\]?+(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*+\]?",  # Here % is no escape's start.
+    rf"|{QUOTED}|\\.|{OPEN_CLASS}\]?",  # Inside these, % starts no escape.
     re.DOTALL,
 )
 _ENDINGS = {PathKind.EXACT: "", PathKind.PREFIX: ".*", PathKind.SEGMENTS: "(?:/.*)?"}

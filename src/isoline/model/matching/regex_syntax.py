@@ -1,37 +1,119 @@
-"""The tokens of a valid RE2 expression."""
+"""The syntax of RE2 expressions, for the questions that RE2 itself does not answer."""
 
 import functools
+import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import re2
 
-from isoline.model.matching.matches import REGEX_OPTIONS
+from isoline.model.matching.matches import REGEX_OPTIONS, Match, PathKind
+
+QUOTED = r"\\Q.*?(?:\\E|\Z)"
+OPEN_CLASS = r"\[\^?+\]?+(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*+"
+"""A character class, up to its closing bracket."""
 
 _TOKEN = re.compile(
-    r"""(?P<quoted>\\Q.*?(?:\\E|\Z))
-    | (?P<flags>\(\?[-imsU]*[:)]) | (?P<open>\((?:\?P?<\w+>)?) | (?P<close>\)) | (?P<bar>\|)
-    | (?P<repeat>(?:[*+?]|\{(?:0|[1-9][0-9]*)(?:,(?:0|[1-9][0-9]*)?)?\})\??)
-    | (?P<anchor>[$^]|\\[AzbB])
-    | (?P<set>\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^]])*\]
-        | \\[pPx]\{.*?\} | \\[pP]. | \\x.. | \\[0-7]{1,3} | \\. | .)""",
-    re.VERBOSE | re.DOTALL,
+    rf"(?P<quoted>{QUOTED})"
+    r"|(?P<flags>\(\?[-imsU]*[:)])|(?P<open>\((?:\?P?<\w+>)?)|(?P<close>\))|(?P<bar>\|)"
+    r"|(?P<repeat>(?:[*+?]|\{(?:0|[1-9][0-9]*)(?:,(?:0|[1-9][0-9]*)?)?\})\??)"
+    r"|(?P<anchor>[$^]|\\[AzbB])"
+    rf"|(?P<set>{OPEN_CLASS}\]|\\[pPx]\{{[\w^]*\}}|\\[pP]\w|\\x\w\w|\\[0-7]{{1,3}}|\\.|[^\[])"
+    r"|(?P<unclosed>.+)",
+    re.DOTALL,
 )
+_COUNTS = {"*": "0,", "+": "1,", "?": "0,1"}
+_LONGEST_BOUND = 256
 
 
-def tokens(pattern: str) -> Iterator[re.Match[str]]:
-    """`lastgroup` is a token's kind. Its text has a character for each byte, and a `set` matches one byte."""
-    return _TOKEN.finditer(pattern.encode().decode("latin-1"))
+@dataclass(frozen=True, eq=False)
+class Group:
+    alternatives: tuple[tuple["Piece", ...], ...]
 
 
-def quoted_sets(quoted: str) -> list[str]:
-    return [rf"\x{ord(each):02x}" for each in quoted[2:].removesuffix(r"\E")]
+class Repeat(NamedTuple):
+    piece: "Piece"
+    least: int
+    most: int | None
+
+
+Piece = int | str | Group | Repeat
+"""An integer is a set of bytes, as `members` gives it. A string is an anchor."""
+
+
+def tokens(pattern: str) -> Iterator[tuple[str | None, str]]:
+    """Each token's kind and text, which has one character for each byte. A `set` matches one byte.
+
+    The expression may be invalid.
+    """
+    for token in _TOKEN.finditer(pattern.encode(errors="surrogatepass").decode("latin-1")):
+        if token.lastgroup == "quoted":
+            yield from (("set", rf"\x{ord(each):02x}") for each in token[0][2:].removesuffix(r"\E"))
+        else:
+            yield token.lastgroup, token[0]
+
+
+def parse(pattern: str, ignore_case: bool = False) -> Group:
+    """The expression must be valid."""
+    alternatives: list[list[Piece]] = [[]]
+    enclosing: list[tuple[list[list[Piece]], bool]] = []
+    for kind, text in tokens(pattern):
+        pieces = alternatives[-1]
+        match kind:
+            case "set":
+                pieces.append(members(text, ignore_case))
+            case "anchor":
+                pieces.append(text)
+            case "bar":
+                alternatives.append([])
+            case "repeat" if pieces:
+                least, comma, most = _COUNTS.get(text[0], text.strip("{}?")).partition(",")
+                pieces[-1] = Repeat(pieces[-1], int(least), int(most or least) if most or not comma else None)
+            case "open" | "flags":
+                if not text.endswith(")"):
+                    enclosing.append((alternatives, ignore_case))
+                    alternatives = [[]]
+                if kind == "flags":
+                    on, _, off = text.partition("-")
+                    ignore_case = "i" not in off and (ignore_case or "i" in on)
+            case "close":
+                group = Group(tuple(map(tuple, alternatives)))
+                alternatives, ignore_case = enclosing.pop()
+                alternatives[-1].append(group)
+    return Group(tuple(map(tuple, alternatives)))
 
 
 @functools.lru_cache(maxsize=1024)
 def members(one_byte: str, ignore_case: bool = False) -> int:
-    """The bytes that a set matches, as a bit for each."""
+    """The bytes that a `set` token matches, as a bit for each."""
     if len(one_byte) == 1 and one_byte != "." and not ignore_case:
         return 1 << ord(one_byte)
     expression = re2.compile(f"(?{'i' * ignore_case}:{one_byte})".encode("latin-1"), REGEX_OPTIONS)
     return sum(1 << byte for byte in range(256) if expression.fullmatch(bytes([byte])))
+
+
+def set_bits(bits: int) -> Iterator[int]:
+    """The positions of the ones, from the lowest."""
+    while bits:
+        yield (bits & -bits).bit_length() - 1
+        bits &= bits - 1
+
+
+@functools.lru_cache(maxsize=4096)
+def bounds(pattern: str) -> tuple[bytes, bytes] | None:
+    """Every text that matches sorts between these two. None if RE2 finds no such bounds."""
+    try:
+        lowest, highest = re2.compile(pattern.encode(), REGEX_OPTIONS).possiblematchrange(_LONGEST_BOUND)
+    except re2.error:
+        return None
+    return lowest, highest
+
+
+def path_start(match: Match) -> str:
+    """The text that every matching path starts with."""
+    if match.path_kind is not PathKind.REGEX:
+        return match.path
+    extremes = [each.decode("latin-1") for each in bounds(match.path) or ()]
+    return os.path.commonprefix(extremes)  # noqa: RUF071

@@ -3,14 +3,13 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterator
 from urllib.parse import unquote_to_bytes
 
 import re2
 
 from isoline.model.matching.matches import REGEX_OPTIONS, PathKind, with_plain_unreserved
 from isoline.model.matching.path_escapes import in_either_case
-from isoline.model.matching.regex_syntax import members, quoted_sets, tokens
+from isoline.model.matching.regex_syntax import members, tokens
 
 SEPARATOR = "(?:/|%2f|%5c)"
 _SLASH = f"(?i:{SEPARATOR})"
@@ -45,7 +44,7 @@ def _plain_or_escaped(byte: int) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _of_regex(pattern: str) -> str:
-    pieces = itertools.pairwise([*_pieces(pattern), ("", "")])
+    pieces = itertools.pairwise([*tokens(pattern), ("", "")])
     spelt = "".join(_piece(kind, text, following) for (kind, text), (_, following) in pieces)
     regex = f"(?:{spelt.encode('latin-1').decode()}){_PARAMETERS}"
     try:
@@ -53,14 +52,6 @@ def _of_regex(pattern: str) -> str:
     except re2.error:  # It has outgrown RE2's memory.
         return _ANY_ODD_PATH
     return regex
-
-
-def _pieces(pattern: str) -> Iterator[tuple[str | None, str]]:
-    for token in tokens(pattern):
-        if token.lastgroup == "quoted":
-            yield from (("set", each) for each in quoted_sets(token[0]))
-        else:
-            yield token.lastgroup, token[0]
 
 
 def _piece(kind: str | None, text: str, following: str) -> str:
