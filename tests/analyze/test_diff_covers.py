@@ -141,7 +141,7 @@ def test_so_are_changes_among_weighted_backends():
 @pytest.mark.timeout(300 + REQUESTS // 50)
 def test_each_example_meets_its_rules_and_fares_differently(monkeypatch):
     # A change behind an address filter or a token check shows only to a client that gets past it.
-    monkeypatch.setattr("isoline.analyze.explain.explain.verdict", lambda *_: None)
+    monkeypatch.setattr("isoline.analyze.explain.explain.local_reply", lambda *_: None)
 
     def whole(explanation):
         outcomes = [(each.share, each.steps, each.upstream) for each in explanation.outcomes if each.share]

@@ -2,14 +2,12 @@
 
 import pytest
 
-from isoline.model import gateways, policies, rules, upstreams
+from isoline.model import gateways, rules, upstreams
 from isoline.model.matching import matches
 
 KNOWN = {
     matches.Match: "path_kind path method headers query grpc_only one_label_of under also",
     matches.ValueMatch: "name kind value ignore_case negated absent_is_empty",
-    policies.Policies: "address_filters jwt_authns local_limits global_limit cookies"
-    " grpc_web transcoding delegates leads_to_protected",
     gateways.Host: "rules listener falls_through tls chains verifies_clients conflicts before_protected",
     gateways.Stream: "origin shares idle_timeout listener address_filters",
     gateways.Termination: "certificates client_validation versions",
@@ -18,8 +16,8 @@ KNOWN = {
     rules.Handling: "websockets idle_timeout host_from_header hash_keys internal_redirects",
     rules.Redirect: "status scheme host port path as_requested",
     rules.Respond: "status body closed services kind",
-    rules.Rule: "origin match action rank name request_headers response_headers cors authorizations up_to"
-    " policies edge_features within",
+    rules.Rule: "origin match action rank name request_headers response_headers up_to"
+    " policies edge_features within delegates leads_to_protected",
     upstreams.Upstream: "service port protocol tls retry_budget address blend fixed_name tuning",
 }
 

@@ -8,7 +8,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import ClientAddress, Conflict, HostKey, PortKey, Proxy, Stream, Termination
 from isoline.model.matching.hostnames import ANY_HOST
-from isoline.model.policies import NO_POLICIES, Authorization, Cors, Policies
+from isoline.model.policies.base import NO_POLICIES, Policies
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Report
 from isoline.model.rules import Rank, Rule
@@ -81,8 +81,6 @@ class HostPolicy(Record, frozen=True):
     """Policies for every rule on a host, whichever object it comes from."""
 
     origin: Origin
-    cors: Cors | None = None
-    authorizations: tuple[Authorization, ...] = ()
     policies: Policies = NO_POLICIES
     needs_tls: bool = False
     """Clients must show a certificate."""

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from isoline.api.contour.httpproxy import Route
+from isoline.compile.policies.cookie_rewrite import cookie_spec
 from isoline.convert.backends import Backends, weighted
-from isoline.convert.manifests import Document, duration, fields
-from isoline.convert.policies import cookie_settings, endpoint_settings
+from isoline.convert.manifests import Document, duration, fields, written
+from isoline.convert.policies import endpoint_settings
 from isoline.convert.remarks import UnconvertibleError
 from isoline.identity import Ref
 from isoline.model.record import Origin
@@ -38,11 +39,11 @@ def answering(status: int, body: str = "") -> Document:
 def draft(source: Ref, rule: Rule, route: Route | None, backends: Backends) -> Draft:
     match rule.action:
         case Respond(status, body):
-            return Draft(source, policy=answering(status, body) | cookie_settings(rule.policies.cookies))
+            return Draft(source, policy=answering(status, body))
         case Redirect(status, scheme, host, port, path):
             to = fields(scheme=scheme, hostname=host, port=port, path=_path(path), statusCode=status)
             body_fields = {"filters": [{"type": "RequestRedirect", "requestRedirect": to}]}
-            return Draft(source, body=body_fields, policy=cookie_settings(rule.policies.cookies))
+            return Draft(source, body=body_fields)
         case Forward() as forward:
             return _forwarding(source, rule, forward, route, backends)
 
@@ -60,7 +61,7 @@ def _forwarding(source: Ref, rule: Rule, forward: Forward, route: Route | None, 
         assert backend.upstream
         own = _changes(origin, backend.request_headers, backend.response_headers, backend.host)
         references.append(backends.reference(origin, backend.upstream, specs) | fields(filters=own))
-        settings.append(endpoint_settings(backend.upstream, route) | cookie_settings(backend.cookies))
+        settings.append(endpoint_settings(backend.upstream, route) | written(cookie_spec(backend.cookies)))
     is_shared = all(each == settings[0] for each in settings) and not forward.backends[0].cookies
     if not is_shared:
         references = [each | fields(**{POLICY: own}) for each, own in zip(references, settings, strict=True)]
@@ -81,7 +82,7 @@ def _forwarding(source: Ref, rule: Rule, forward: Forward, route: Route | None, 
     return Draft(
         source,
         body=body,
-        policy=(settings[0] if is_shared else {}) | cookie_settings(rule.policies.cookies),
+        policy=settings[0] if is_shared else {},
         compatibility=fields(edgeFeatures=True, refuseWebsockets=not handling.websockets or None),
     )
 

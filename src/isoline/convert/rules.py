@@ -6,21 +6,23 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from isoline.api.contour.httpproxy import HTTPProxy
+from isoline.api.contour.httpproxy import HTTPProxy, Route
 from isoline.compile.default_gateway.precedence import rank
 from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS, read_conditions
 from isoline.compile.frontends.httpproxy.schema import Mistakes
+from isoline.compile.policies.base import ConvertedRoute
 from isoline.convert.actions import Draft, answering, draft
 from isoline.convert.backends import Backends
 from isoline.convert.manifests import Document, only_namespaces
 from isoline.convert.matches import Matches, ordered_matches, other_spellings
-from isoline.convert.policies import PROTECTIONS, protections
+from isoline.convert.policies import policy_spec
 from isoline.convert.remarks import UnconvertibleError, remark
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
 from isoline.model.matching.matches import Match
-from isoline.model.policies import LocalRateLimit
+from isoline.model.policies.base import Policies, Role
+from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.rules import TO_HTTPS, Respond, Rule
@@ -67,14 +69,16 @@ class RuleWriter:
             return self._home
         return self._home if self._flat else own
 
-    def _protections(self, rule: Rule, tls: bool) -> Document:
-        route, settings = self._sources.route_at(rule.origin), self._sources.settings.contour
-        return protections(rule, route, self._root, settings, tls)
+    def _spec(self, rule: Rule, policies: Policies, tls: bool) -> Document:
+        route = self._sources.route_at(rule.origin) or Route()
+        host = self._root.spec.virtualhost if self._root else None
+        source = ConvertedRoute(route, host, self._home.namespace, tls, self._sources.settings.contour)
+        return policy_spec(policies, source)
 
     def _drafts(self, source: Ref, rule: Rule, matches: Matches, tls: bool) -> Iterator[Draft]:
         made = draft(source, rule, self._sources.route_at(rule.origin), self.backends)
-        made.policy = self._protections(rule, tls) | made.policy
-        self.limited.update(rule.policies.local_limits)
+        made.policy = self._spec(rule, rule.policies, tls) | made.policy
+        self.limited.update(rule.policies.of(LocalRateLimit))
         if _replaces_prefix(rule):
             if matches.plain is None:
                 message = "Gateway API replaces only a PathPrefix, and this prefix needs a regular expression"
@@ -113,11 +117,9 @@ class RuleWriter:
     def _parent(self, parent: Rule, matches: Matches, family: list[Rule], tls: bool) -> Iterator[Draft]:
         """It holds the protections that all its children have, which they then cannot drop."""
         assert self._root
-        all_own = [self._protections(rule, tls) for rule in family]
+        all_own = [self._spec(rule, _protections(rule), tls) for rule in family]
         common = {
-            key: all_own[0][key]
-            for key in PROTECTIONS
-            if all(key in each and each[key] == all_own[0][key] for each in all_own)
+            key: value for key, value in all_own[0].items() if all(each.get(key) == value for each in all_own)
         }
         children: list[Draft] = []
         for rule, own in zip(family, ordered_matches(family), strict=True):
@@ -144,6 +146,10 @@ class RuleWriter:
             compatibility=compatibility,
             children=children,
         )
+
+
+def _protections(rule: Rule) -> Policies:
+    return Policies(each for each in rule.policies if each.role is not Role.SETTING)
 
 
 def _lifted_compatibility(children: Sequence[Draft]) -> Document:

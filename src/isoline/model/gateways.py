@@ -4,7 +4,7 @@ import enum
 from typing import NamedTuple
 
 from isoline.identity import Ref, format_field
-from isoline.model.policies import AddressFilter
+from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.record import Origin, Record
 from isoline.model.rules import Rule
 from isoline.model.upstreams import Share

@@ -67,5 +67,5 @@ def refuses_hidden_dots(host: Host) -> bool:
 def refuses_all_upgrades(host: Host) -> bool:
     allowed = {rule.action.handling.websockets for rule in host.rules if isinstance(rule.action, Forward)}
     # Otherwise a child could decide this for requests outside its parent's rule.
-    delegates = any(rule.policies.delegates for rule in host.rules)
+    delegates = any(rule.delegates for rule in host.rules)
     return allowed == {False} and not host.falls_through and not delegates

@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from isoline.model.guards import with_sharers
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.matching.regex_syntax import path_start
-from isoline.model.policies import Cors, Policies
+from isoline.model.policies.address_filter import AddressFilter
+from isoline.model.policies.base import Policies
+from isoline.model.policies.cors import Cors, origin_regex
 from isoline.model.rules import Respond, RouteKind, Rule
 
 _METHOD, _HEADERS = "access-control-request-method", "access-control-request-headers"
@@ -24,16 +26,17 @@ _NO_ORIGIN = Cors((), (), (), (), False, None)
 
 def with_preflights(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     """A host's rules, each followed by those for its preflights."""
-    if not any(rule.cors and (rule.match.method or rule.match.headers) for rule in rules):
+    if not any(rule.policies.of(Cors) and (rule.match.method or rule.match.headers) for rule in rules):
         return rules
     routed = {_url(rule.match) for rule in rules if _takes_every_preflight(rule.match)}
     own: list[list[Rule]] = []
     last: list[Rule] = []
     for rule, sharers in with_sharers(rules):
-        owner = next((each for each in sharers if each.cors), None)
-        if owner and owner.cors and not rule.match.grpc_only and _url(rule.match) not in routed:
-            own.append([_answer(owner, each, owner.cors) for each in _sure(rule.match, owner.cors)])
-            last += [_answer(owner, each, owner.cors) for each in _unsure(rule.match, owner.cors)]
+        owner = next((each for each in sharers if each.policies.of(Cors)), None)
+        cors = owner and owner.policies.get(Cors)
+        if owner and cors and not rule.match.grpc_only and _url(rule.match) not in routed:
+            own.append([_answer(owner, each, cors) for each in _sure(rule.match, cors)])
+            last += [_answer(owner, each, cors) for each in _unsure(rule.match, cors)]
         else:
             own.append([])
 
@@ -65,13 +68,14 @@ def _unsure(match: Match, cors: Cors) -> Iterator[Match]:
 
 def _refusals(rule: Rule, later: Iterable[tuple[str, Rule]]) -> Iterator[Rule]:
     """A later rule must not approve a request that this one would get."""
-    if not _tests_method(rule.match) or (rule.cors and not rule.cors.forwards_other_preflights):
+    cors = rule.policies.get(Cors)
+    if not _tests_method(rule.match) or (cors and not cors.forwards_other_preflights):
         return
     asked, start = _preflight(rule.match), _start(rule.match)
     rivals = (
         each.match
         for other, each in later
-        if (start.startswith(other) or other.startswith(start)) and each.cors != rule.cors
+        if (start.startswith(other) or other.startswith(start)) and each.policies.get(Cors) != cors
     )
     for match in dict.fromkeys(_both(asked, each) for each in rivals):
         if match:
@@ -113,8 +117,7 @@ def _answer(rule: Rule, match: Match, cors: Cors) -> Rule:
         rule.rank,
         rule.name,
         response_headers=rule.response_headers,
-        cors=cors,
-        policies=Policies(rule.policies.address_filters).compact(),
+        policies=Policies((*rule.policies.of(AddressFilter), cors)),
         within=rule.within,
     )
 
@@ -136,7 +139,7 @@ def _from_allowed_origins(match: Match, cors: Cors) -> Iterator[Match]:
     if "*" in cors.origins:
         yield match
         return
-    listed = "|".join("[^:/]+".join(map(re.escape, origin.split("*"))) for origin in cors.origins)
+    listed = "|".join(map(origin_regex, cors.origins))
     for pattern in filter(None, (listed and f"(?i){listed}", *cors.origin_patterns)):
         yield replace(match, headers=(*match.headers, ValueMatch("origin", ValueKind.REGEX, pattern)))
 

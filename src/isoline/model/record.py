@@ -1,4 +1,5 @@
 import functools
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
@@ -15,6 +16,10 @@ def shared(value: T) -> T:
 
 if not TYPE_CHECKING:  # The decorator would hide the type.
     shared = functools.lru_cache(maxsize=256, typed=True)(shared)
+
+
+def sorted_set(items: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(items)))
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):

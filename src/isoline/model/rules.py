@@ -5,15 +5,23 @@ from collections.abc import Iterator
 
 from isoline.identity import Ref
 from isoline.model.matching.matches import Match
-from isoline.model.policies import NO_POLICIES, Authorization, CookieRewrite, Cors, HeaderValue, Policies
+from isoline.model.policies.base import NO_POLICIES, Policies, Policy, Role
+from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.record import Origin, Record
 from isoline.model.upstreams import Upstream
 
 WHOLE = 1_000_000
 """Shares of traffic are in millionths."""
 
-MAX_AUTHORIZATIONS = 3
-"""Of one rule. Every listener has a place for each."""
+
+class Template(Record, frozen=True):
+    """A header value with Envoy's variables in it."""
+
+    parts: tuple[str, ...]
+    """Plain text and the names of variables in turn, starting with text."""
+
+
+HeaderValue = str | Template
 
 
 class HeaderChanges(Record, frozen=True):
@@ -187,11 +195,6 @@ class Delegator(Record, frozen=True):
     match: Match
 
 
-def checks_of(authorizations: tuple[Authorization, ...], policies: Policies) -> frozenset[object]:
-    """All that can turn a client away for who it is, to compare with another rule's."""
-    return frozenset({*authorizations, *policies.address_filters, *policies.jwt_authns})
-
-
 class Rule(Record, frozen=True):
     origin: Origin
     match: Match
@@ -201,8 +204,6 @@ class Rule(Record, frozen=True):
     name: str | None = None
     request_headers: HeaderChanges = NO_CHANGES
     response_headers: HeaderChanges = NO_CHANGES
-    cors: Cors | None = None
-    authorizations: tuple[Authorization, ...] = ()
     up_to: int = WHOLE
     """Each request draws one number below WHOLE, and matches if it is below this.
 
@@ -214,19 +215,23 @@ class Rule(Record, frozen=True):
     """Compress responses and translate gRPC-Web."""
     within: Delegator | None = None
     """For a child's rule, which stands directly before its parent's and whose match lies inside that one."""
+    delegates: bool = False
+    """Child routes may take some of this rule's requests."""
+    leads_to_protected: bool = False
+    """It redirects to HTTPS, where the same requests have an access control."""
 
     @property
-    def checks(self) -> frozenset[object]:
-        return checks_of(self.authorizations, self.policies)
+    def access_controls(self) -> frozenset[Policy]:
+        return self.policies.access_controls
 
     @property
     def is_protected(self) -> bool:
         """Whether another spelling of a path must not get around it. Delegation draws such a border too."""
         if isinstance(self.action, Respond) and self.action.denies:
             return True
-        own = self.policies
-        is_border = own.delegates or own.leads_to_protected
-        return bool(self.authorizations or own.address_filters or own.jwt_authns or is_border)
+        if self.delegates or self.leads_to_protected:
+            return True
+        return bool(self.policies) and any(each.role is Role.ACCESS_CONTROL for each in self.policies)
 
     @property
     def guards(self) -> bool:
@@ -246,6 +251,5 @@ class Rule(Record, frozen=True):
         if isinstance(self.action, Forward):
             yield from (backend.upstream for backend in self.action.backends if backend.upstream)
             yield from (mirror.upstream for mirror in self.action.mirrors)
-        yield from (authorization.upstream for authorization in self.authorizations)
-        if self.policies is not NO_POLICIES:
-            yield from self.policies.upstreams()
+        for policy in self.policies:
+            yield from policy.upstreams()

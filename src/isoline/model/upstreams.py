@@ -144,6 +144,14 @@ class Upstream(Record, frozen=True, omit_defaults=True):
         return msgspec.structs.replace(self, tuning=None if tuning == UNTUNED else tuning)
 
     @property
+    def label(self) -> str:
+        """The name that people read."""
+        if self.blend:
+            return " + ".join(share.upstream.label for share in self.blend if share.upstream)
+        kind = "" if self.service.kind == "Service" else f"{self.service.kind} "
+        return f"{kind}{self.service.namespace}/{self.service.name}:{self.port}"
+
+    @property
     def name(self) -> str:
         """Covers every setting, so that a change makes a new upstream beside the old one."""
         if self.fixed_name:

@@ -7,9 +7,10 @@ header if they differ only in punctuation.
 import re
 
 from isoline.model.matching.matches import ValueKind, ValueMatch
-from isoline.model.policies import Authorization, HeaderValue
+from isoline.model.policies.authorization import Authorization
+from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.record import Record
-from isoline.model.rules import Forward, HeaderChanges, Rule
+from isoline.model.rules import Forward, HeaderChanges, HeaderValue, Rule
 
 INTERNAL_PREFIX = "x-isoline-"
 FRAMING_HEADERS = (
@@ -85,7 +86,7 @@ def _modified(rule: Rule) -> tuple[tuple[str, ...], tuple[str, ...]]:
         *named,
         *map(hyphenated, removed),  # Whoever removes `x_user` means to keep `x-user`.
         *(name for _, value in written for name in _read_by(value)),
-        *(rule.policies.global_limit.headers if rule.policies.global_limit else ()),
+        *(name for limit in rule.policies.of(GlobalRateLimit) for name in limit.headers),
     }
     return tuple(sorted(modified)), tuple(sorted(name for name in used if hyphenated(name) in modified))
 

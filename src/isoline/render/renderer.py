@@ -11,7 +11,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Host, HostKey, Port, PortKey, Stream, Transport
 from isoline.model.matching.hostnames import ANY_HOST
-from isoline.model.policies import LocalRateLimit
+from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.tables import Model
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.render import runtime

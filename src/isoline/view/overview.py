@@ -6,7 +6,6 @@ from itertools import islice
 from typing import TypeVar
 
 from isoline.analyze.documents import Document
-from isoline.analyze.simulate.features import upstream_name
 from isoline.analyze.simulate.matching import describe_match
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
@@ -195,7 +194,7 @@ def _described(rules: tuple[Rule, ...] | Stream) -> Iterator[tuple[str, str]]:
 def _shares(backends: Sequence[Backend | Share]) -> str:
     total = sum(each.weight for each in backends) or 1
     return ", ".join(
-        (upstream_name(each.upstream) if each.upstream else "a broken backend")
+        (each.upstream.label if each.upstream else "a broken backend")
         + f" ({each.weight / total:.0%})" * (len(backends) > 1)
         for each in backends
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from isoline.analyze.simulate import features
-from isoline.analyze.simulate.features import PROTECTIONS, Feature, upstream_name
+from isoline.analyze.simulate.features import PROTECTIONS, UNORDERED, Feature
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import changed_path, location
 from isoline.analyze.simulate.routing import Candidate, Stop
@@ -26,7 +26,6 @@ OTHER_NAME = "over another name's connection"
 """Whether a host is served to a client that asked for another TLS server name."""
 _PRECISION = 100_000
 """Shares are equal to within one part in so many, since the model rounds some."""
-_UNORDERED = ("address filter", "JWT")
 
 
 class Change(Record, frozen=True):
@@ -142,7 +141,7 @@ def _to(target: Target, broken: int | None, settings: tuple[Feature, ...]) -> Br
         answer = Feature(ANSWER, f"{broken or 'connection closed'} (no usable backend)", (broken, ""))
         return Branch(target.share, answer, settings, refuses=True)
     address = f" at {upstream.address.address}" if upstream.address else ""
-    text = f"{upstream_name(upstream)}{address}{' (no ready endpoint)' * (not target.endpoints)}"
+    text = f"{upstream.label}{address}{' (no ready endpoint)' * (not target.endpoints)}"
     value = upstream.service, upstream.port, upstream.address, bool(target.endpoints)
     return Branch(
         target.share, Feature(ANSWER, text, value), (*settings, features.connection(upstream)), True
@@ -183,7 +182,7 @@ def _aspect(name: str, fate: Fate) -> Feature | None:
 
 def _joined(name: str, branch: Branch) -> Feature:
     found = [each for each in branch.features if each.name == name]
-    if name in _UNORDERED:
+    if name in UNORDERED:
         found = sorted(set(found), key=lambda each: each.text)
     return Feature(
         name, "; then ".join(each.text for each in found) or "none", tuple(each.value for each in found)

@@ -4,7 +4,6 @@ import difflib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
-from isoline.analyze.simulate.features import upstream_name
 from isoline.analyze.simulate.matching import matches
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way
@@ -97,7 +96,7 @@ def of_answer(model: Model, rule: Rule, end: Candidate, status: int) -> Cause:
     if status >= 500 and findings:
         text = "the rule cannot be built, and answers so that its requests reach no broader rule"
         return Cause(text, "Correct the error below.", findings)
-    if status == 404 and rule.policies.delegates and not rule.within:
+    if status == 404 and rule.delegates and not rule.within:
         text = "the rule delegates these requests, and no child takes this one"
         return Cause(text, "Add a rule for it to a child, or give this rule a backend to fall back on.")
     return Cause(
@@ -110,7 +109,7 @@ def of_backend(model: Model, owner: Rule | Stream, upstream: Upstream | None) ->
     """For a backend that is broken or has no ready endpoint."""
     if upstream:
         fix = "Check its selector and its pods' readiness. Files need its EndpointSlice, or --cluster."
-        return Cause(f"{upstream_name(upstream)} has no ready endpoint", fix)
+        return Cause(f"{upstream.label} has no ready endpoint", fix)
     if findings := _errors_near(model, owner.origin, anywhere=True):
         return Cause("a backend cannot be used", "Correct the error below.", findings)
     if is_vacant(owner):

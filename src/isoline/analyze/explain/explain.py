@@ -12,7 +12,7 @@ from isoline.analyze.explain.near_misses import NearMiss, near_misses
 from isoline.analyze.simulate import features, streams
 from isoline.analyze.simulate.arrival import Edge, Rejection, arrive
 from isoline.analyze.simulate.features import Feature
-from isoline.analyze.simulate.local_replies import Circumstances, verdict
+from isoline.analyze.simulate.local_replies import Circumstances, local_reply
 from isoline.analyze.simulate.matching import is_grpc, matches
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import forwarded, location, past_jwt_authns
@@ -21,6 +21,8 @@ from isoline.analyze.simulate.targets import Target, targets
 from isoline.identity import Ref
 from isoline.model.gateways import Chain, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.policies.address_filter import REFUSED_CLIENT_FIX
+from isoline.model.policies.base import Policy
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.rules import Forward, Redirect, Respond, Rule
@@ -30,12 +32,6 @@ from isoline.model.upstreams import Endpoint, Upstream
 NO_GATEWAY = Ref("Gateway", "", "")
 _GRPC_STATUSES = {400: "INTERNAL", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "UNIMPLEMENTED"}
 _GRPC_UNAVAILABLE = (429, 502, 503, 504)
-_FIXES = {
-    "address filter": "Change the list, or name another client with --client.",
-    "JWT": "Send one: -H 'Authorization: Bearer TOKEN'.",
-    "authorization": "Start the server. Files need its EndpointSlice, or --cluster.",
-    "global rate limit": "Start the server. Files need its EndpointSlice, or --cluster.",
-}
 
 
 class Outcome(Record, frozen=True, kw_only=True):
@@ -199,7 +195,7 @@ class _Outcomes:
             steps = (*streams.address_filters(end), *self._handshake)
             if not streams.admits(end, now.request.client):
                 reason = f"the address filter keeps out {now.request.client}, so the connection is closed"
-                return (Outcome(steps=steps, cause=Cause(reason, _FIXES.get("address filter"))),)
+                return (Outcome(steps=steps, cause=Cause(reason, REFUSED_CLIENT_FIX)),)
             return tuple(self._to(each, end, steps) for each in targets(now.model, now.gateway, end.shares))
         outcomes = [
             replace(each, share=each.share * share)
@@ -212,10 +208,8 @@ class _Outcomes:
         now, steps = self._now, self._handshake
         for feature in features.filters(rule):
             steps += (feature,)
-            if answer := verdict(feature, rule, now):
-                yield Outcome(
-                    steps=steps, status=answer.status, cause=Cause(answer.reason, _FIXES.get(feature.name))
-                )
+            if isinstance(feature.value, Policy) and (reply := local_reply(feature.value, rule, now)):
+                yield Outcome(steps=steps, status=reply.status, cause=Cause(reply.reason, reply.fix))
                 return
         request = past_jwt_authns(now.request, rule)
         own_answer = (*steps, *features.header_changes(rule, None))

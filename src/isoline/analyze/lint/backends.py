@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from isoline.analyze.simulate.features import upstream_name
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, warning
 from isoline.model.tables import Model
@@ -37,4 +36,4 @@ def _uses(model: Model) -> Iterator[tuple[Origin, Upstream]]:
 
 
 def _server(upstream: Upstream) -> str:
-    return "its services" if upstream.service.kind == _EXTENSION else upstream_name(upstream)
+    return "its services" if upstream.service.kind == _EXTENSION else upstream.label

@@ -39,7 +39,7 @@ def unreachable_rules(model: Model) -> Iterator[Finding]:
 
 def _is_backstop(rule: Rule) -> bool:
     """The compiler adds rules that refuse what others leave over, and a parent's is meant to be covered."""
-    return rule.policies.delegates or (isinstance(rule.action, Respond) and rule.action.status >= 400)
+    return rule.delegates or (isinstance(rule.action, Respond) and rule.action.status >= 400)
 
 
 def _isolated_routes(model: Model, served: dict[Origin, str | None]) -> Iterator[Finding]:

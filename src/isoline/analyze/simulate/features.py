@@ -7,25 +7,18 @@ from msgspec.structs import replace
 
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import header_text, time_limit
-from isoline.identity import Ref
 from isoline.model.gateways import ClientValidation
-from isoline.model.policies import (
-    AddressFilter,
-    Authorization,
-    CookieRewrite,
-    Cors,
-    GlobalRateLimit,
-    JwtAuthn,
-    LocalRateLimit,
-    RemoteKeys,
-)
+from isoline.model.policies.base import Policy, Role, policy_kinds
+from isoline.model.policies.cookie_rewrite import CookieRewrite
+from isoline.model.record import sorted_set
 from isoline.model.rules import WHOLE, Backend, Forward, HeaderChanges, Retry, Rule
 from isoline.model.upstreams import UNTUNED, Protocol, Upstream
 
+_KINDS = policy_kinds().values()
 PROTECTIONS = frozenset(
-    {"client certificate", "CORS", "local rate limit", "address filter", "JWT", "authorization"}
-    | {"global rate limit"}
+    {"client certificate", *(each.label for each in _KINDS if each.role is not Role.SETTING)}
 )
+UNORDERED = frozenset(each.label for each in _KINDS if not each.order_matters)
 _PROTOCOLS = {Protocol.HTTP1: "HTTP/1.1", Protocol.HTTP2: "HTTP/2", Protocol.TCP: "TCP", Protocol.UDP: "UDP"}
 
 
@@ -36,12 +29,9 @@ class Feature(NamedTuple):
     """Equal for two spellings of one behaviour."""
 
 
-def upstream_name(upstream: Upstream) -> str:
-    if upstream.blend:
-        return " + ".join(upstream_name(share.upstream) for share in upstream.blend if share.upstream)
-    service = upstream.service
-    kind = "" if service.kind == "Service" else f"{service.kind} "
-    return f"{kind}{service.namespace}/{service.name}:{upstream.port}"
+def of_policy(policy: Policy) -> Feature:
+    normalized = policy.normalized()
+    return Feature(policy.label, normalized.describe(), normalized)
 
 
 def client_certificate(validation: ClientValidation) -> Feature:
@@ -52,21 +42,11 @@ def client_certificate(validation: ClientValidation) -> Feature:
 
 def filters(rule: Rule) -> Iterator[Feature]:
     """Those before the rule's action, in the order in which a request meets them."""
-    policies = rule.policies
     if rule.edge_features and isinstance(rule.action, Forward):
         yield Feature("edge features", "compression, gRPC-Web and x-request-start", True)
-    if policies.grpc_web:
-        yield Feature("gRPC-Web", "translated to gRPC", True)
-    yield from map(address_filter, policies.address_filters)
-    if rule.cors:
-        yield _cors(rule.cors)
-    yield from map(_local_limit, policies.local_limits)
-    yield from map(_jwt_authn, policies.jwt_authns)
-    yield from map(_authorization, rule.authorizations)
-    if policies.global_limit and _has_backend(rule):  # Envoy does not count its own answers.
-        yield _global_limit(policies.global_limit)
-    if transcoding := policies.transcoding:
-        yield Feature("transcoding", f"to {_listed(each.path for each in transcoding.methods)}", transcoding)
+    for policy in rule.policies.without(CookieRewrite):  # Those go with the response's headers.
+        if not policy.needs_backend or _has_backend(rule):
+            yield of_policy(policy)
 
 
 def forwarding(forward: Forward) -> Iterator[Feature]:
@@ -78,9 +58,7 @@ def forwarding(forward: Forward) -> Iterator[Feature]:
     if keys := handling.hash_keys:
         yield Feature("hashing", _listed(f"{key.source.value} {key.name}".strip() for key in keys), keys)
     for mirror in sorted(forward.mirrors, key=lambda mirror: mirror.upstream.name):
-        yield Feature(
-            "mirror", f"{mirror.share * 100 / WHOLE:g}% to {upstream_name(mirror.upstream)}", mirror
-        )
+        yield Feature("mirror", f"{mirror.share * 100 / WHOLE:g}% to {mirror.upstream.label}", mirror)
     yield from _time_limits(forward)
     if forward.retry and forward.retry.attempts:
         yield _retry(forward.retry)
@@ -100,9 +78,9 @@ def header_changes(rule: Rule, backend: Backend | None) -> Iterator[Feature]:
     if backend:
         yield from _headers("request headers", own.request_headers.then(rule.request_headers))
     yield from _headers("response headers", own.response_headers.then(rule.response_headers))
-    if cookies := rule.policies.cookies + own.cookies:
+    if cookies := rule.policies.of(CookieRewrite) + own.cookies:
         in_order = tuple(sorted(cookies, key=lambda cookie: cookie.name))
-        yield Feature("cookies", "; ".join(map(_cookie, in_order)), in_order)
+        yield Feature(CookieRewrite.label, "; ".join(each.describe() for each in in_order), in_order)
 
 
 def connection(upstream: Upstream) -> Feature:
@@ -129,59 +107,6 @@ def _listed(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
 
 
-def _as_set(items: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(set(items)))
-
-
-def _cors(cors: Cors) -> Feature:
-    cors = replace(
-        cors,
-        origins=_as_set(cors.origins),
-        origin_patterns=_as_set(cors.origin_patterns),
-        methods=_as_set(cors.methods),
-        headers=_as_set(map(str.lower, cors.headers)),
-        exposed_headers=_as_set(map(str.lower, cors.exposed_headers)),
-    )
-    origins = _listed(cors.origins + cors.origin_patterns) or "no origin"
-    return Feature("CORS", f"allows {origins}{' with credentials' * cors.credentials}", cors)
-
-
-def _local_limit(limit: LocalRateLimit) -> Feature:
-    burst = f" and a burst of {limit.burst}" if limit.burst else ""
-    text = f"{limit.requests} requests in {limit.period}s{burst} for each proxy, then {limit.status}"
-    return Feature("local rate limit", text, replace(limit, owner=""))
-
-
-def _global_limit(limit: GlobalRateLimit) -> Feature:
-    keys = "; ".join(_listed(entry.key or entry.kind.value for entry in each) for each in limit.descriptors)
-    return Feature("global rate limit", f"{upstream_name(limit.service.upstream)} counts by {keys}", limit)
-
-
-def address_filter(listed: AddressFilter) -> Feature:
-    networks = sorted(set(listed.networks), key=lambda each: (each.address, each.prefix_length, each.peer))
-    names = (f"{each.address}/{each.prefix_length}{' (peer)' * each.peer}" for each in networks)
-    text = f"{'allows only' if listed.allow else 'denies'} {_listed(names)}"
-    return Feature("address filter", text, replace(listed, networks=tuple(networks)))
-
-
-def _jwt_authn(check: JwtAuthn) -> Feature:
-    issuer = f" from {check.issuer}" if check.issuer else ""
-    audiences = f" for {_listed(_as_set(check.audiences))}" if check.audiences else ""
-    keys = f"the keys at {check.keys.uri}" if isinstance(check.keys, RemoteKeys) else "local keys"
-    text = f"needs a token{issuer}{audiences}, signed with {keys}"
-    if isinstance(remote := check.keys, RemoteKeys):  # Its upstream is named for whichever object asks.
-        check = replace(
-            check, keys=replace(remote, upstream=replace(remote.upstream, service=Ref("", "", "")))
-        )
-    return Feature("JWT", text, replace(check, audiences=_as_set(check.audiences)))
-
-
-def _authorization(check: Authorization) -> Feature:
-    server = f"{upstream_name(check.upstream)} over {'gRPC' if check.grpc else 'HTTP'}"
-    notes = ", failing open" * check.fail_open + ", and its changes may select another rule" * check.reroutes
-    return Feature("authorization", f"asks {server}{notes}", check)
-
-
 def _time_limits(forward: Forward) -> Iterator[Feature]:
     idle = forward.handling.idle_timeout
     asked = forward.try_timeout if forward.timeout is None else forward.timeout
@@ -198,7 +123,9 @@ def _time_limits(forward: Forward) -> Iterator[Feature]:
 
 
 def _retry(retry: Retry) -> Feature:
-    retry = replace(retry, statuses=tuple(sorted(set(retry.statuses))), conditions=_as_set(retry.conditions))
+    retry = replace(
+        retry, statuses=tuple(sorted(set(retry.statuses))), conditions=sorted_set(retry.conditions)
+    )
     usual = "failures to connect", "lost tries of idempotent methods"
     causes = _listed((*(retry.conditions or usual), *retry.statuses))
     return Feature("retries", f"up to {retry.attempts} on {causes}", retry)
@@ -218,14 +145,3 @@ def _headers(name: str, changes: HeaderChanges) -> Iterator[Feature]:
     variables = frozenset(header for header, value in changes.set if not isinstance(value, str))
     if parts:
         yield Feature(name, "; ".join(parts), (tuple(parts), variables))
-
-
-def _cookie(change: CookieRewrite) -> str:
-    attributes = {
-        "Path": change.path,
-        "Domain": change.domain,
-        "Secure": change.secure,
-        "SameSite": change.same_site,
-    }
-    changed = (f"{key}={value}" for key, value in attributes.items() if value is not None)
-    return f"{change.name} gets {_listed(changed)}"

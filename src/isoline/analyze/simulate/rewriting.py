@@ -11,31 +11,25 @@ from isoline.analyze.simulate.requests import DEFAULT_PORTS, Headers, Request, w
 from isoline.analyze.simulate.vouched_headers import without_client_copies
 from isoline.model.matching.hostnames import is_wildcard
 from isoline.model.matching.matches import Match, PathKind
-from isoline.model.policies import HeaderValue
-from isoline.model.rules import Backend, Forward, HeaderChanges, PathChange, Redirect, Rule
+from isoline.model.policies.jwt_authn import TOKEN_PARAMETER, JwtAuthn
+from isoline.model.rules import Backend, Forward, HeaderChanges, HeaderValue, PathChange, Redirect, Rule
 from isoline.model.vouched_headers import maybe_empty
 
-_TOKEN_PARAMETER = "access_token"
 _HEADER_VARIABLE = re.compile(r"REQ\(([^?)]+)(?:\?([^)]+))?\)(?::([0-9]+))?")
 
 
-def tokens(request: Request) -> list[str]:
-    bearers = [value.partition("Bearer ")[2] for value in request.values("authorization")]
-    return bearers + values_of(QUERY + _TOKEN_PARAMETER, request)
-
-
 def past_jwt_authns(request: Request, rule: Rule) -> Request:
-    if all(check.forward for check in rule.policies.jwt_authns):
+    if all(check.forward for check in rule.policies.of(JwtAuthn)):
         return request
     headers = tuple(
         each for each in request.headers if each[0] != "authorization" or "Bearer " not in each[1]
     )
-    if not values_of(QUERY + _TOKEN_PARAMETER, request):
+    if not values_of(QUERY + TOKEN_PARAMETER, request):
         return replace(request, headers=headers)
     # Envoy writes the other parameters anew: decoded, and sorted by name.
     parts = (parameter.partition("=") for parameter in request.query[1:].split("&"))
     pairs = sorted(((unquote(name), unquote(value)) for name, _, value in parts), key=lambda each: each[0])
-    query = "&".join(f"{name}={value}" for name, value in pairs if name != _TOKEN_PARAMETER)
+    query = "&".join(f"{name}={value}" for name, value in pairs if name != TOKEN_PARAMETER)
     return replace(request, headers=headers, target=request.path + (query and f"?{query}"))
 
 

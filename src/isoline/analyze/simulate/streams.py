@@ -1,22 +1,14 @@
 """What a connection meets before it is passed on unread."""
 
-import ipaddress
-
-from isoline.analyze.simulate.features import Feature, address_filter
+from isoline.analyze.simulate.features import Feature, of_policy
 from isoline.model.gateways import Stream
 
 
 def address_filters(stream: Stream) -> tuple[Feature, ...]:
-    return tuple(map(address_filter, stream.address_filters))
+    return tuple(map(of_policy, stream.address_filters))
 
 
 def admits(stream: Stream, client: str) -> bool:
     """No header is read, so `Peer` and `Remote` both see this address."""
-    address = ipaddress.ip_address(client)
-    return all(
-        listed.allow
-        == any(
-            address in ipaddress.ip_network((each.address, each.prefix_length)) for each in listed.networks
-        )
-        for listed in stream.address_filters
-    )
+    lists = stream.address_filters
+    return all(each.allow == any(network.contains(client) for network in each.networks) for each in lists)

@@ -2,13 +2,14 @@
 
 from isoline.analyze.simulate.matching import passes
 from isoline.analyze.simulate.requests import Headers
+from isoline.model.policies.authorization import Authorization
 from isoline.model.rules import Rule
 from isoline.model.vouched_headers import PROXY_HEADERS, PROXY_PREFIXES, Vouched, hyphenated, vouched_by
 
 
 def without_client_copies(headers: Headers, rule: Rule) -> Headers:
     """Servers are taken to send no header."""
-    for vouched in *map(vouched_by, rule.authorizations), vouched_by(None, rule):
+    for vouched in *map(vouched_by, rule.policies.of(Authorization)), vouched_by(None, rule):
         last = {hyphenated(name): name for name, _ in headers}
         headers = tuple(each for each in headers if not _is_removed(each[0], vouched, last))
     return headers

@@ -25,7 +25,7 @@ _Server = tuple[Ref, int] | str
 
 
 def protects_calls(rule: Rule) -> bool:
-    return rule.match.grpc_only and bool(rule.checks or _denies(rule))
+    return rule.match.grpc_only and bool(rule.access_controls or _denies(rule))
 
 
 def without_bypasses(
@@ -39,7 +39,7 @@ def without_bypasses(
     for position, rule in enumerate(met):
         for server, port in () if rule.match.grpc_only else rule.services():
             for key in (server, port), server.namespace:
-                by_server[key][rule.checks].add(position, rule.match)
+                by_server[key][rule.access_controls].add(position, rule.match)
 
     refusals: dict[int, dict[Match, Rule]] = defaultdict(dict)
     told: dict[int, Conflict] = {}
@@ -49,7 +49,7 @@ def without_bypasses(
             each
             for server in _guarded_servers(guarded)
             for checks, each in by_server[server].items()
-            if checks < guarded.checks or (checks == guarded.checks and _denies(guarded))
+            if checks < guarded.access_controls or (checks == guarded.access_controls and _denies(guarded))
         )
         for position, match in (found for each in open_rules for found in each.take(guarded.match)):
             refusal = Rule(guarded.origin, match, Respond(403), guarded.rank, guarded.name)

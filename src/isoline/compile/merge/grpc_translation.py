@@ -11,7 +11,9 @@ from msgspec.structs import replace
 
 from isoline.compile.regexes import takes_path
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
-from isoline.model.policies import RestMethod, Transcoding
+from isoline.model.policies.cors import Cors
+from isoline.model.policies.grpc_web import GrpcWeb
+from isoline.model.policies.transcoding import RestMethod, Transcoding
 from isoline.model.rules import Respond, Rule
 
 _WEB = ValueMatch("content-type", ValueKind.PREFIX, "application/grpc-web")
@@ -22,23 +24,23 @@ _LONGEST_REGEX = 3000
 
 def with_grpc_entries(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     calls = {position: rule.policies for position, rule in enumerate(rules) if rule.match.grpc_only}
-    if not any(each.grpc_web or each.transcoding for each in calls.values()):
+    if not any(each.of(GrpcWeb) or each.of(Transcoding) for each in calls.values()):
         return rules
-    last_web = max((position for position, each in calls.items() if each.grpc_web), default=0)
+    last_web = max((position for position, each in calls.items() if each.of(GrpcWeb)), default=0)
     found: list[Rule] = []
     for position, rule in enumerate(rules):
         policies = rule.policies
         if not rule.match.grpc_only:
             found.append(rule)
             continue
-        found.append(replace(rule, policies=replace(policies, grpc_web=False, transcoding=None)))
+        found.append(replace(rule, policies=policies.without(GrpcWeb, Transcoding)))
         web = replace(rule.match, grpc_only=False, headers=(*rule.match.headers, _WEB))
-        if policies.grpc_web:
-            found += _entry(replace(rule, policies=replace(policies, transcoding=None)), [web])
+        if policies.of(GrpcWeb):
+            found += _entry(replace(rule, policies=policies.without(Transcoding)), [web])
         elif rule.guards and position < last_web:
             found.append(Rule(rule.origin, web, Respond(404), rule.rank, rule.name, up_to=rule.up_to))
-        if policies.transcoding:
-            found += _rest(rule, policies.transcoding, rules[:position])
+        if transcoding := policies.get(Transcoding):
+            found += _rest(rule, transcoding, rules[:position])
     return tuple(found)
 
 
@@ -62,7 +64,7 @@ def _rest(rule: Rule, transcoding: Transcoding, earlier: Sequence[Rule]) -> Iter
         for verb, joined in patterns.items()
         for regex in joined
     ]
-    policies = replace(rule.policies, grpc_web=False, transcoding=replace(transcoding, methods=methods))
+    policies = rule.policies.without(GrpcWeb).replacing(Transcoding, [replace(transcoding, methods=methods)])
     return _entry(replace(rule, policies=policies), matches)
 
 
@@ -70,7 +72,7 @@ def _keeps(rule: Rule, method: RestMethod) -> bool:
     """Whether this rule stops later ones from offering the method."""
     if not takes_path(rule.match, method.path):
         return False
-    transcoding = rule.policies.transcoding
+    transcoding = rule.policies.get(Transcoding)
     offers_it = transcoding is not None and method in transcoding.methods
     return not rule.match.headers or (rule.guards and not offers_it)
 
@@ -78,6 +80,6 @@ def _keeps(rule: Rule, method: RestMethod) -> bool:
 def _entry(rule: Rule, matches: Sequence[Match]) -> Iterator[Rule]:
     for match in matches:
         yield replace(rule, match=match)
-        if rule.cors:  # A preflight has neither the method nor the headers of its request.
+        if cors := rule.policies.only(Cors):  # A preflight lacks its request's method and headers.
             preflight = replace(match, method="OPTIONS", headers=(_PREFLIGHT,))
-            yield Rule(rule.origin, preflight, Respond(404), rule.rank, rule.name, cors=rule.cors)
+            yield Rule(rule.origin, preflight, Respond(404), rule.rank, rule.name, policies=cors)

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from isoline.compile.claims import HostPolicy
 from isoline.model.matching.matches import PathKind
-from isoline.model.policies import NO_POLICIES, Policies
+from isoline.model.policies.address_filter import AddressFilter
+from isoline.model.policies.base import Policies
 from isoline.model.rules import TO_HTTPS, Respond, Rule
 
 _ACME_CHALLENGES = "/.well-known/acme-challenge"
@@ -14,15 +15,12 @@ def with_host_policy(rule: Rule, host_policy: HostPolicy, tls: bool) -> Rule:
     """The rule's own protections stay, and a request must pass both."""
     if not tls and (rule.action == TO_HTTPS or solves_challenges(rule)):
         # A certificate authority has no credentials, and nor should anyone send them in the clear.
-        return _with(rule, Policies(address_filters=host_policy.policies.address_filters))
+        return _with(rule, host_policy.policies.only(AddressFilter))
     if host_policy.broken:
         return replace(rule, action=Respond(500))
     if host_policy.needs_tls and not tls:
         return with_host_policy(replace(rule, action=TO_HTTPS), host_policy, tls)
-    authorizations = host_policy.authorizations + rule.authorizations
-    return _with(
-        replace(rule, cors=rule.cors or host_policy.cors, authorizations=authorizations), host_policy.policies
-    )
+    return _with(rule, host_policy.policies)
 
 
 def solves_challenges(rule: Rule) -> bool:
@@ -32,4 +30,4 @@ def solves_challenges(rule: Rule) -> bool:
 
 
 def _with(rule: Rule, wide: Policies) -> Rule:
-    return rule if wide == NO_POLICIES else replace(rule, policies=wide.then(rule.policies))
+    return replace(rule, policies=wide.then(rule.policies)) if wide else rule

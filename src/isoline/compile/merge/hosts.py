@@ -178,10 +178,7 @@ class Hosts:
 
 def _with_no_backend_beside(rule: Rule) -> Rule:
     """Then no other spelling of a path can get around a redirect."""
-    if not rule.policies.leads_to_protected:
-        return rule
-    policies = replace(rule.policies, leads_to_protected=False)
-    return replace(rule, policies=policies.compact())
+    return replace(rule, leads_to_protected=False) if rule.leads_to_protected else rule
 
 
 def _is_gateway_wildcard(key: HostKey, members: Members) -> bool | None:

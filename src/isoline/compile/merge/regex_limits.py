@@ -161,7 +161,7 @@ class _Exposed:
         self._shorter: dict[tuple[str, str], tuple[int | str, ...]] = {}
         self._checks: dict[str, set[object]] = defaultdict(set)
         for rule in refused:
-            self._checks[rule.origin.ref.namespace] |= rule.checks or {object()}
+            self._checks[rule.origin.ref.namespace] |= rule.access_controls or {object()}
             if rule.match.path_kind is PathKind.REGEX and not (rule.within or rule.match.grpc_only):
                 namespace, start, place = (
                     rule.origin.ref.namespace,
@@ -174,7 +174,7 @@ class _Exposed:
                     self._shorter[key] = min(place, self._shorter.get(key, place))
 
     def is_reached_by(self, rule: Rule) -> bool:
-        if not self._ranks or self._checks[rule.origin.ref.namespace] <= rule.checks:
+        if not self._ranks or self._checks[rule.origin.ref.namespace] <= rule.access_controls:
             return False
         namespace, start = rule.origin.ref.namespace, _start(rule.match)[:_START_COMPARED]
         rivals = [self._ranks.get((namespace, start[:end])) for end in range(len(start) + 1)]

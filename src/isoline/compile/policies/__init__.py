@@ -1,1 +1,1 @@
-"""Compiles `somethingPolicy` records to the model, for any kind that holds them."""
+"""From the policy fields of RoutePolicy and HTTPProxy to the model's records, and back for `convert`."""

@@ -5,8 +5,10 @@ import re
 from collections.abc import Sequence
 
 from isoline.api.contour.security import IPFilterPolicy
+from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.compile.findings import PolicyError
-from isoline.model.policies import AddressFilter, Network
+from isoline.compile.policies.base import Context, ConvertedRoute, PolicyCompiler
+from isoline.model.policies.address_filter import AddressFilter, Network
 from isoline.model.record import Origin
 
 _CIDR = re.compile(r"[0-9a-fA-F:.]+(?:/[0-9]{1,3})?")
@@ -37,3 +39,19 @@ def _network(origin: Origin, policy: IPFilterPolicy) -> Network:
     if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:  # The proxy sees these as IPv4.
         return Network(str(address.ipv4_mapped), network.prefixlen - 96, peer)
     return Network(str(address), network.prefixlen, peer)
+
+
+def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> tuple[AddressFilter, ...]:
+    return address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy)
+
+
+def _convert(filters: tuple[AddressFilter, ...], source: ConvertedRoute) -> RoutePolicySpec:
+    networks = {each.allow: each.networks for each in filters}
+    allow, deny = (
+        tuple(IPFilterPolicy(source="Peer" if each.peer else "Remote", cidr=each.cidr) for each in listed)
+        for listed in (networks.get(True, ()), networks.get(False, ()))
+    )
+    return RoutePolicySpec(ip_allow_policy=allow, ip_deny_policy=deny)
+
+
+COMPILER = PolicyCompiler(_compile, _convert)

@@ -1,22 +1,46 @@
 """External authorization."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from isoline.api.contour.security import AuthorizationServer, HeaderNameMatch, HTTPAuthorizationSettings
+from isoline.api.contour.extension import ExtensionService
+from isoline.api.contour.security import (
+    AuthorizationPolicy,
+    AuthorizationServer,
+    ExtensionReference,
+    HeaderNameMatch,
+    HTTPAuthorizationSettings,
+)
+from isoline.api.isoline.route_policy import RoutePolicySpec
+from isoline.api.schema.declarations import FrozenMap
 from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import as_path
+from isoline.compile.policies.base import Context, ConvertedRoute, PolicyCompiler
 from isoline.compile.policies.timeouts import timeout
+from isoline.compile.resolve.shared import Shared
+from isoline.identity import Ref
 from isoline.model.matching.matches import ValueKind, ValueMatch
-from isoline.model.policies import Authorization
+from isoline.model.policies.authorization import Authorization
 from isoline.model.record import Origin
 from isoline.model.upstreams import Protocol, Upstream
 
 _DEFAULT_TIMEOUT = 0.2
 
 
-def authorization(
+def authorization_server(origin: Origin, spec: AuthorizationServer, shared: Shared) -> Authorization:
+    reference, here = spec.extension_ref, origin.at("extensionRef")
+    if reference.api_version not in ("", ExtensionService.group_version()):
+        message = f"must be {ExtensionService.group_version()}"
+        raise PolicyError(here.at("apiVersion"), "AuthError/AuthBadResourceVersion", message)
+    ref = Ref(ExtensionService.kind, reference.namespace or origin.ref.namespace, reference.name)
+    if (extension := shared.extensions.get(ref)) is None:
+        message = f"{ref} does not exist, or is invalid"
+        raise PolicyError(here.at("name"), "AuthError/ExtensionServiceNotFound", message, ref)
+    return _authorization(origin, spec, extension.upstream, extension.timeout)
+
+
+def _authorization(
     origin: Origin, spec: AuthorizationServer, upstream: Upstream, service_timeout: float | None
 ) -> Authorization:
     """With the context of `spec.auth_policy`. Whether that disables it is for the caller to heed."""
@@ -72,3 +96,31 @@ def _patterns(origin: Origin, specs: Sequence[HeaderNameMatch]) -> tuple[ValueMa
             raise PolicyError(origin.at(position), "AuthError/AuthBadAllowedHeader", message)
         patterns += found
     return tuple(patterns)
+
+
+def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterator[Authorization]:
+    here, server = origin.at("authorization"), spec.authorization
+    if server is None or (server.auth_policy and server.auth_policy.disabled):
+        return
+    named = server.extension_ref
+    ref = Ref(ExtensionService.kind, named.namespace or origin.ref.namespace, named.name)
+    if refusal := context.references.refusal(here.at("extensionRef"), ref):
+        raise PolicyError.of(refusal, refusal.reason)
+    yield authorization_server(here, server, context.shared)
+
+
+def _convert(checks: tuple[Authorization, ...], source: ConvertedRoute) -> RoutePolicySpec:
+    if source.host is None:
+        return RoutePolicySpec()
+    own = source.host.authorization
+    server = own if own and own.extension_ref.name else source.settings.global_authorization
+    assert server
+    if server is not own and not source.tls and not (server.auth_policy and server.auth_policy.disabled):
+        return RoutePolicySpec()  # globalExtAuth covers the plain-HTTP routes of every API.
+    named, context = server.extension_ref, checks[0].context
+    reference = ExtensionReference(name=named.name, namespace=named.namespace or source.namespace)
+    policy = AuthorizationPolicy(context=FrozenMap(context)) if context else None
+    return RoutePolicySpec(authorization=replace(server, extension_ref=reference, auth_policy=policy))
+
+
+COMPILER = PolicyCompiler(_compile, _convert)

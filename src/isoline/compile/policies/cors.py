@@ -1,12 +1,15 @@
 """HTTPProxy's form of CORS."""
 
 import re
+from collections.abc import Iterator
 
 from isoline.api.contour.security import CORSPolicy
+from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.schema.duration import parse_duration
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
+from isoline.compile.policies.base import Context, ConvertedRoute, PolicyCompiler
 from isoline.compile.regexes import regex_error
-from isoline.model.policies import Cors
+from isoline.model.policies.cors import Cors
 from isoline.model.record import Origin
 
 _INVALID = "CORSError/PolicyDidNotParse"
@@ -44,3 +47,14 @@ def cors(origin: Origin, policy: CORSPolicy | None, findings: Findings) -> Cors 
         policy.allow_private_network,
         forwards_other_preflights=True,
     )
+
+
+def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterator[Cors | None]:
+    yield cors(origin.at("corsPolicy"), spec.cors_policy, context.findings)
+
+
+def _convert(_: tuple[Cors, ...], source: ConvertedRoute) -> RoutePolicySpec:
+    return RoutePolicySpec(cors_policy=source.host.cors_policy if source.host else None)
+
+
+COMPILER = PolicyCompiler(_compile, _convert)

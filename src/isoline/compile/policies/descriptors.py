@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from google.rpc import status_pb2
 
 from isoline.compile.regexes import regex_error
-from isoline.model.policies import RestMethod
+from isoline.model.policies.transcoding import RestMethod
 
 _HTTP_BODY = "google.api.HttpBody"
 _LITERAL = r"(?:[-\w.~!$&'()+,;@]|%[0-9A-Fa-f]{2})+"

@@ -8,9 +8,8 @@ from isoline.api.contour import policies as api
 from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import is_token
 from isoline.identity import Ref
-from isoline.model.policies import CookieRewrite, HeaderValue, Template
 from isoline.model.record import Origin
-from isoline.model.rules import NO_CHANGES, HeaderChanges
+from isoline.model.rules import NO_CHANGES, HeaderChanges, HeaderValue, Template
 from isoline.model.upstreams import Upstream
 from isoline.model.vouched_headers import INTERNAL_PREFIX
 
@@ -28,7 +27,6 @@ _HOST = re.compile(r"[-\w.:\[\]]{1,255}", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _LONGEST_NAME, _LONGEST_VALUE, _MOST_HEADERS = 256, 8000, 400
 """Each leaves room under the proxy's own limit: for escaping, and for the global policy."""
-_BAD_COOKIES = "RouteError/CookieRewritePoliciesInvalid"
 
 
 class RequestChanges(NamedTuple):
@@ -123,21 +121,3 @@ def _filled(text: str, variables: Mapping[str, str]) -> str:
     for name, value in variables.items():
         text = text.replace(f"%{name}%", value)
     return text
-
-
-def cookie_changes(origin: Origin, policies: Iterable[api.CookieRewritePolicy]) -> tuple[CookieRewrite, ...]:
-    changes: dict[str, CookieRewrite] = {}
-    for position, policy in enumerate(policies):
-        path, domain = policy.path_rewrite, policy.domain_rewrite
-        change = CookieRewrite(
-            policy.name,
-            path.value if path else None,
-            domain.value if domain else None,
-            policy.secure,
-            policy.same_site,
-        )
-        if change == CookieRewrite(policy.name):
-            raise PolicyError(origin.at(position), _BAD_COOKIES, "changes nothing")
-        if changes.setdefault(policy.name, change) is not change:
-            raise PolicyError(origin.at(position, "name"), _BAD_COOKIES, f"names {policy.name} again")
-    return tuple(changes.values())

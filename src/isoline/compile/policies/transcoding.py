@@ -1,46 +1,47 @@
-"""The descriptor sets that RoutePolicies name. Each is read once, however many policies and rules use it."""
+"""REST to gRPC transcoding, from a descriptor set in a ConfigMap."""
 
-from isoline.api.isoline.route_policy import TranscodingPolicy
+import functools
+from collections.abc import Iterator
+
+from isoline.api.isoline.route_policy import RoutePolicySpec, TranscodingPolicy
 from isoline.api.kubernetes.core import ConfigMap
 from isoline.compile.findings import PolicyError
-from isoline.compile.objects import Objects
-from isoline.compile.resolve.certificates import Unusable
+from isoline.compile.policies.base import Context, PolicyCompiler
 from isoline.identity import Ref
-from isoline.incremental import Graph
-from isoline.model.policies import Transcoding
+from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Origin
 
 _LARGEST_SET = 2**20
 """What a ConfigMap can hold in a cluster."""
+_REASON = "InvalidDescriptorSet"
 
 
-class Transcodings:
-    def __init__(self, graph: Graph, objects: Objects) -> None:
-        self._config_maps = objects.of(ConfigMap)
-        self._read = graph.memo(self._transcoding)
+def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterator[Transcoding]:
+    if not (policy := spec.grpc_policy and spec.grpc_policy.transcoding):
+        return
+    here, key = origin.at("grpcPolicy", "transcoding", "descriptorSet"), policy.descriptor_set.key
+    ref = Ref(ConfigMap.kind, origin.ref.namespace, policy.descriptor_set.config_map_name)
+    if (config_map := context.objects.of(ConfigMap).get(ref)) is None:
+        raise PolicyError(here, _REASON, f"{ref} does not exist", ref)
+    if not (data := config_map.entries().get(key)):
+        raise PolicyError(here, _REASON, f"{ref} has no descriptor set under {key}")
+    if len(data) > _LARGEST_SET:
+        raise PolicyError(here, _REASON, f"{key} in {ref} has more than {_LARGEST_SET} bytes")
+    if isinstance(transcoding := _transcoding(data, policy), str):
+        raise PolicyError(here, _REASON, f"{key} in {ref} {transcoding}")
+    yield transcoding
 
-    def of(self, origin: Origin, policy: TranscodingPolicy | None) -> Transcoding | None:
-        found = self._read((origin.ref.namespace, policy)) if policy else None
-        if isinstance(found, Unusable):
-            raise PolicyError(
-                origin.at("descriptorSet"), "InvalidDescriptorSet", found.message, found.missing
-            )
-        return found
 
-    def _transcoding(self, key: tuple[str, TranscodingPolicy]) -> Transcoding | Unusable:
-        from isoline.compile.policies.descriptors import DescriptorError, rest_methods  # It loads protobuf.
+@functools.lru_cache(maxsize=16)  # Policies that name one descriptor set share a record.
+def _transcoding(data: bytes, policy: TranscodingPolicy) -> Transcoding | str:
+    """Or what is wrong with the descriptor set."""
+    from isoline.compile.policies.descriptors import DescriptorError, rest_methods  # It loads protobuf.
 
-        namespace, policy = key
-        ref = Ref(ConfigMap.kind, namespace, policy.descriptor_set.config_map_name)
-        if (config_map := self._config_maps.get(ref)) is None:
-            return Unusable(f"{ref} does not exist", ref)
-        entry = policy.descriptor_set.key
-        if not (data := config_map.entries().get(entry)):
-            return Unusable(f"{ref} has no descriptor set under {entry}")
-        if len(data) > _LARGEST_SET:
-            return Unusable(f"{entry} in {ref} has more than {_LARGEST_SET} bytes")
-        try:
-            methods = rest_methods(data, policy.services)
-        except DescriptorError as error:
-            return Unusable(f"{entry} in {ref} {error}")
-        return Transcoding(data, methods, policy.preserve_field_names, policy.print_defaults)
+    try:
+        methods = rest_methods(data, policy.services)
+    except DescriptorError as error:
+        return str(error)
+    return Transcoding(data, methods, policy.preserve_field_names, policy.print_defaults)
+
+
+COMPILER = PolicyCompiler(_compile, convert=None)

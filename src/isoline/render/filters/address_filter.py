@@ -3,14 +3,14 @@
 from envoy.extensions.filters.http.rbac.v3.rbac_pb2 import RBAC, RBACPerRoute
 from google.protobuf.message import Message
 
-from isoline.model.policies import AddressFilter, Network
+from isoline.model.policies.address_filter import AddressFilter, Network
 from isoline.model.rules import Rule
 from isoline.render.filters.base import HttpFilter
 from isoline.render.protos import Fields
 
 
 def _admission(rule: Rule) -> Message | None:
-    if not (filters := rule.policies.address_filters):
+    if not (filters := rule.policies.of(AddressFilter)):
         return None
     everyone_who_passes = {"and_ids": {"ids": [_passes(each) for each in filters]}}
     policy = {"permissions": [{"any": True}], "principals": [everyone_who_passes]}
@@ -28,4 +28,4 @@ def _within(network: Network) -> Fields:
     return {"direct_remote_ip" if network.peer else "remote_ip": cidr}
 
 
-FILTER = HttpFilter("addresses", RBAC(), _admission)
+FILTERS = (HttpFilter("addresses", RBAC(), _admission),)

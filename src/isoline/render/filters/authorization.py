@@ -7,13 +7,14 @@ header picks one of the filters that the listener keeps ready in the slot.
 
 import functools
 import re
+from collections.abc import Sequence
 
 from envoy.extensions.filters.http.ext_authz.v3.ext_authz_pb2 import ExtAuthz, ExtAuthzPerRoute
 from google.protobuf.message import Message
 
 from isoline.model.matching.matches import ValueMatch
-from isoline.model.policies import Authorization
-from isoline.model.rules import MAX_AUTHORIZATIONS, Rule
+from isoline.model.policies.authorization import MAX_AUTHORIZATIONS, Authorization
+from isoline.model.rules import Rule
 from isoline.model.vouched_headers import (
     CONTROL_HEADERS,
     FRAMING_HEADERS,
@@ -23,11 +24,13 @@ from isoline.model.vouched_headers import (
 )
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.composite import slot
+from isoline.render.filters.rerouting import SECOND_ROUND
 from isoline.render.filters.vouched_headers import removal
 from isoline.render.protos import NO_CLUSTER, Fields, call_timeout, duration, extension, grpc_server
 from isoline.render.routes.matches import string_match
 
 _FIRST, _LAST = 0, MAX_AUTHORIZATIONS - 1
+_EMPTY_SLOTS = (None,) * MAX_AUTHORIZATIONS
 _INTERNAL_HEADERS = {"prefix": INTERNAL_PREFIX}
 # The server may close an idle connection just as it is reused. Asking twice changes nothing.
 _ASK_AGAIN = {"retry_on": "reset", "retry_back_off": {"base_interval": duration(0.01)}}
@@ -49,12 +52,12 @@ def _mark(position: int, fail_open: bool, raw_body: bool) -> str:
     return f"{position}={'open' if fail_open else 'closed'}/{'bytes' if raw_body else 'text'}"
 
 
-def _in_slots(rule: Rule) -> list[Authorization | None]:
+def _in_slots(rule: Rule) -> Sequence[Authorization | None]:
     """One that reroutes goes first, so that those after it are the new rule's. Any other context is last."""
-    first = [each for each in rule.authorizations if each.reroutes]
-    later = sorted(
-        (each for each in rule.authorizations if not each.reroutes), key=lambda each: bool(each.context)
-    )
+    if not (servers := rule.policies.of(Authorization)):
+        return _EMPTY_SLOTS
+    first = [each for each in servers if each.reroutes]
+    later = sorted((each for each in servers if not each.reroutes), key=lambda each: bool(each.context))
     assert len(first) <= 1 and len(later) <= _LAST and not any(each.context for each in later[:-1])
     return [first[0] if first else None, *[None] * (_LAST - len(later)), *later]
 
@@ -72,7 +75,7 @@ def _slot(position: int) -> HttpFilter:
     plain = slot(f"authorization.{position}", functools.partial(_check_at, position), ready=ready)
 
     def for_rule(rule: Rule) -> Message | None:
-        authorization = _in_slots(rule)[position] if rule.authorizations else None
+        authorization = _in_slots(rule)[position]
         return (
             _with_context(authorization) if authorization and authorization.context else plain.for_rule(rule)
         )
@@ -81,7 +84,7 @@ def _slot(position: int) -> HttpFilter:
 
 
 def _check_at(position: int, rule: Rule) -> Fields | None:
-    authorization = _in_slots(rule)[position] if rule.authorizations else None
+    authorization = _in_slots(rule)[position]
     if authorization is None:
         return None
     if authorization.grpc:
@@ -173,7 +176,7 @@ def _names(names: tuple[str, ...], patterns: tuple[ValueMatch, ...]) -> Fields:
 
 def _vouched_at(position: int, rule: Rule) -> Vouched:
     """The rule's own changes count last, when it can no longer give way to another."""
-    server = _in_slots(rule)[position] if rule.authorizations else None
+    server = _in_slots(rule)[position]
     return vouched_by(server, rule if position == _LAST else None)
 
 
@@ -182,5 +185,5 @@ def _step(position: int) -> tuple[HttpFilter, HttpFilter]:
     return _slot(position), removal(f"vouched_headers.{position}", vouched, reroutes=position == _FIRST)
 
 
-FIRST = _step(_FIRST)
-LATER = tuple(each for position in range(_FIRST + 1, MAX_AUTHORIZATIONS) for each in _step(position))
+_LATER = (each for position in range(_FIRST + 1, MAX_AUTHORIZATIONS) for each in _step(position))
+FILTERS = (*_step(_FIRST), *SECOND_ROUND, *_LATER)

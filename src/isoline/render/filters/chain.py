@@ -3,41 +3,16 @@
 from envoy.config.route.v3.route_components_pb2 import FilterConfig
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 
+from isoline.model.policies.kinds import KINDS
 from isoline.model.rules import Rule
-from isoline.render.filters import (
-    address_filter,
-    authorization,
-    compression,
-    cookie_rewrite,
-    cors,
-    global_rate_limit,
-    grpc_web,
-    jwt_authn,
-    local_rate_limit,
-    marks,
-    rerouting,
-    session,
-    transcoding,
-)
+from isoline.render.filters import authorization, compression, jwt_authn, marks, rerouting, session
+from isoline.render.filters.base import filters_of
 from isoline.render.filters.redirect_headers import UPSTREAM_FILTERS
 from isoline.render.protos import Fields, extension, pack
 
-_FILTERS = (
-    compression.FILTER,
-    grpc_web.FILTER,
-    address_filter.FILTER,
-    cors.FILTER,
-    *local_rate_limit.FILTERS,
-    cookie_rewrite.FILTER,
-    marks.FILTER,
-    jwt_authn.FILTER,
-    *authorization.FIRST,
-    *rerouting.SECOND_ROUND,
-    *authorization.LATER,
-    global_rate_limit.GLOBAL,
-    session.FILTER,
-    transcoding.FILTER,
-)
+# The filters that belong to no policy, by the kind that each goes before.
+_BEFORE = {"grpc_web": [compression.FILTER], "jwt_authn": [marks.FILTER], "transcoding": [session.FILTER]}
+_FILTERS = tuple(each for kind in KINDS for each in (*_BEFORE.get(kind, ()), *filters_of(kind)))
 _ONE_ROUND = tuple(each for each in _FILTERS if each not in rerouting.SECOND_ROUND)
 DISABLED = pack(FilterConfig(disabled=True))
 _ENABLED = pack(FilterConfig(config={}))
@@ -54,7 +29,7 @@ TABLE_DEFAULTS = {each.name: DISABLED for each in _FILTERS}
 def rule_filters(rule: Rule, checks_again: bool) -> Fields:
     filters = _FILTERS if checks_again else _ONE_ROUND
     settings = {each.name: pack(config) for each in filters if (config := each.for_rule(rule)) is not None}
-    if marked := [*authorization.marks(rule), *([rerouting.mark(rule)] if checks_again else [])]:
+    if marked := [*authorization.marks(rule), *([jwt_authn.mark(rule)] if checks_again else [])]:
         settings[marks.FILTER.name] = pack(marks.marking(marked))
     return settings
 

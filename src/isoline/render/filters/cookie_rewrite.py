@@ -5,9 +5,12 @@ from collections.abc import Iterable
 from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
 from google.protobuf.message import Message
 
-from isoline.model.policies import CookieRewrite
+from isoline.model.policies.cookie_rewrite import CookieRewrite
+from isoline.model.rules import Backend, Rule
 from isoline.render.filters.base import HttpFilter
+from isoline.render.protos import Fields, pack
 
+_NAME = "cookies"
 _SCRIPT = """\
 local function rewritten(cookie, changes)
   local attributes = changes[cookie:match("^%s*([^=;%s]+)%s*=")] -- With no "=", it has no name.
@@ -41,7 +44,13 @@ end
 """
 
 
-def rewriting(changes: Iterable[CookieRewrite]) -> Message | None:
+def for_backend(rule: Rule, backend: Backend) -> Fields:
+    """Filter settings for a weighted cluster, which replace the route's."""
+    settings = _rewriting(rule.policies.of(CookieRewrite) + backend.cookies)
+    return {} if settings is None else {_NAME: pack(settings)}
+
+
+def _rewriting(changes: Iterable[CookieRewrite]) -> Message | None:
     """Of two changes to one attribute, the later counts."""
     by_name: dict[str, dict[str, str]] = {}
     for change in changes:
@@ -64,4 +73,4 @@ def _attributes(change: CookieRewrite) -> dict[str, str]:
 
 
 # The listener's filter has no script, so it costs a chain no interpreter.
-FILTER = HttpFilter("cookies", Lua(), lambda rule: rewriting(rule.policies.cookies))
+FILTERS = (HttpFilter(_NAME, Lua(), lambda rule: _rewriting(rule.policies.of(CookieRewrite))),)

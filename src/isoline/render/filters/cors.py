@@ -1,10 +1,9 @@
-import re
 from collections.abc import Iterator
 
-from envoy.extensions.filters.http.cors.v3.cors_pb2 import Cors, CorsPolicy
+from envoy.extensions.filters.http.cors.v3 import cors_pb2
 from google.protobuf.message import Message
 
-from isoline.model import policies
+from isoline.model.policies.cors import Cors, origin_regex
 from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Rule
 from isoline.render.filters.base import HttpFilter
 from isoline.render.protos import NO_CLUSTER, Fields
@@ -20,7 +19,7 @@ _PREFLIGHT = (
 _ECHO_ORIGIN = {"header": {"key": "access-control-allow-origin", "value": "%REQ(ORIGIN)%"}}
 
 
-def for_own_answers(cors: policies.Cors, routes: list[Fields]) -> Iterator[Fields]:
+def for_own_answers(cors: Cors, routes: list[Fields]) -> Iterator[Fields]:
     """Routes to go before redirects and direct responses, which Envoy's filter passes over."""
     sharing = {
         "access-control-allow-credentials": "true" if cors.credentials else "",
@@ -47,9 +46,9 @@ def for_own_answers(cors: policies.Cors, routes: list[Fields]) -> Iterator[Field
 
 
 def _policy(rule: Rule) -> Message | None:
-    if (cors := rule.cors) is None:
+    if (cors := rule.policies.get(Cors)) is None:
         return None
-    policy: Message = CorsPolicy(
+    policy: Message = cors_pb2.CorsPolicy(
         allow_origin_string_match=_origins(cors),
         allow_methods=", ".join(cors.methods),
         allow_headers=", ".join(cors.headers),
@@ -64,14 +63,14 @@ def _policy(rule: Rule) -> Message | None:
     return policy
 
 
-def _origins(cors: policies.Cors) -> list[Fields]:
+def _origins(cors: Cors) -> list[Fields]:
     return [*map(_origin, cors.origins), *({"safe_regex": {"regex": each}} for each in cors.origin_patterns)]
 
 
 def _origin(origin: str) -> Fields:
     if origin == "*" or "*" not in origin:
         return {"exact": origin, "ignore_case": True}
-    return {"safe_regex": {"regex": "(?i)" + "[^:/]+".join(map(re.escape, origin.split("*")))}}
+    return {"safe_regex": {"regex": f"(?i){origin_regex(origin)}"}}
 
 
-FILTER = HttpFilter("envoy.filters.http.cors", Cors(), _policy)
+FILTERS = (HttpFilter("envoy.filters.http.cors", cors_pb2.Cors(), _policy),)

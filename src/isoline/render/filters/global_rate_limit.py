@@ -2,7 +2,7 @@
 
 from envoy.extensions.filters.http.ratelimit.v3.rate_limit_pb2 import RateLimit
 
-from isoline.model.policies import DescriptorEntry, EntryKind
+from isoline.model.policies.global_rate_limit import DescriptorEntry, EntryKind, GlobalRateLimit
 from isoline.model.rules import Rule
 from isoline.render.filters.composite import slot
 from isoline.render.protos import Fields, call_timeout, extension, grpc_server
@@ -10,7 +10,7 @@ from isoline.render.routes.matches import header_match
 
 
 def _service_call(rule: Rule) -> Fields | None:
-    if (limit := rule.policies.global_limit) is None:
+    if (limit := rule.policies.get(GlobalRateLimit)) is None:
         return None
     service = limit.service
     settings = RateLimit(
@@ -42,4 +42,4 @@ def _action(entry: DescriptorEntry) -> Fields:
             return {"header_value_match": test}
 
 
-GLOBAL = slot("global_limit", _service_call)
+FILTERS = (slot("global_limit", _service_call),)

@@ -1,16 +1,19 @@
 """JSON Web Tokens."""
 
+import dataclasses
+import hashlib
+
 from envoy.extensions.filters.http.jwt_authn.v3.config_pb2 import JwtAuthentication
 
-from isoline.model.policies import JwtAuthn, LocalKeys
+from isoline.model.policies.jwt_authn import JwtAuthn, LocalKeys
 from isoline.model.rules import Rule
 from isoline.render.filters.composite import slot
 from isoline.render.protos import Fields, extension
 from isoline.render.state.key_sets import remote_jwks
 
 
-def verification(rule: Rule) -> Fields | None:
-    if not (checks := rule.policies.jwt_authns):
+def _verification(rule: Rule) -> Fields | None:
+    if not (checks := rule.policies.of(JwtAuthn)):
         return None
     # A check that removes the token would hide it from those after it, so only the last may.
     forwards = [*[True] * (len(checks) - 1), all(check.forward for check in checks)]
@@ -28,4 +31,14 @@ def _provider(check: JwtAuthn, forward: bool) -> Fields:
     return {**provider, "remote_jwks": remote_jwks(keys)}
 
 
-FILTER = slot("tokens", verification)
+def mark(rule: Rule) -> str:
+    """Records on a request which verification it has met, since that may have removed the token."""
+    return _digest(check) if (check := _verification(rule)) else "none"
+
+
+def _digest(check: Fields) -> str:
+    return hashlib.sha256(check["typed_config"]["value"]).hexdigest()[:32]
+
+
+_UNLESS_VERIFIED = slot("tokens.again", _verification, unless_marked=_digest)
+FILTERS = (dataclasses.replace(slot("tokens", _verification), after_rerouting=_UNLESS_VERIFIED),)

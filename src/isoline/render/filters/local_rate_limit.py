@@ -8,7 +8,7 @@ from envoy.type.matcher.v3.http_inputs_pb2 import HttpRequestHeaderMatchInput
 from envoy.type.v3.http_status_pb2 import StatusCode
 from xds.type.v3.typed_struct_pb2 import TypedStruct
 
-from isoline.model.policies import LocalRateLimit
+from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import Rule, closed_answer
 from isoline.render.filters.composite import choice, slot
 from isoline.render.listeners.internal_listeners import LIMITS
@@ -22,7 +22,7 @@ _EMPTY_BUCKET = extension("empty_bucket", HttpRequestHeaderMatchInput(header_nam
 
 
 def _question(rule: Rule) -> Fields | None:
-    if not (limits := rule.policies.local_limits):
+    if not (limits := rule.policies.of(LocalRateLimit)):
         return None
     # Our protobuf package lacks `path_override`.
     settings = TypedStruct(type_url="type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz")
@@ -45,7 +45,7 @@ def _question(rule: Rule) -> Fields | None:
 
 
 def _refusals(rule: Rule) -> list[tuple[Fields, Fields]]:
-    return [(_was_empty(each), _refusal(each)) for each in rule.policies.local_limits]
+    return [(_was_empty(each), _refusal(each)) for each in rule.policies.of(LocalRateLimit)]
 
 
 def _was_empty(limit: LocalRateLimit) -> Fields:

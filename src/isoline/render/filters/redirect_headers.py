@@ -8,7 +8,7 @@ from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import
 )
 from envoy.extensions.filters.http.upstream_codec.v3.upstream_codec_pb2 import UpstreamCodec
 
-from isoline.model.policies import HeaderValue
+from isoline.model.rules import HeaderValue
 from isoline.render.protos import Fields, extension, pack
 from isoline.render.routes.headers import headers_to_add
 

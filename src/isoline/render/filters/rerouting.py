@@ -1,27 +1,18 @@
-"""A second round of protections, for a request that an authorization server sends to another rule.
+"""A second round of access controls, for a request that an authorization server sends to another rule.
 
-Before the first round, the rule that matched marks the request with a digest of its token check. After
-it, whichever rule matches then checks the address, and the token unless the mark is that of its own check.
+Every access control that comes before authorization runs again, with the settings of the rule that matches
+after the server's changes.
 """
 
-import hashlib
+import dataclasses
 
-from isoline.model.rules import Rule
-from isoline.render.filters import address_filter, jwt_authn
-from isoline.render.filters.base import HttpFilter
-from isoline.render.filters.composite import slot
-from isoline.render.protos import Fields
+from isoline.model.policies.base import Role, policy_kinds
+from isoline.model.policies.kinds import KINDS
+from isoline.render.filters.base import filters_of
 
-
-def mark(rule: Rule) -> str:
-    return _digest(check) if (check := jwt_authn.verification(rule)) else "none"
-
-
-def _digest(check: Fields) -> str:
-    return hashlib.sha256(check["typed_config"]["value"]).hexdigest()[:32]
-
-
-SECOND_ROUND = (
-    HttpFilter("addresses.again", address_filter.FILTER.idle, address_filter.FILTER.for_rule),
-    slot("tokens.again", jwt_authn.verification, unless_marked=_digest),
+SECOND_ROUND = tuple(
+    each.after_rerouting or dataclasses.replace(each, name=f"{each.name}.again")
+    for kind in KINDS[: KINDS.index("authorization")]
+    if policy_kinds()[kind].role is Role.ACCESS_CONTROL
+    for each in filters_of(kind)
 )

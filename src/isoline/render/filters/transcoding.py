@@ -6,7 +6,7 @@ from envoy.extensions.filters.http.grpc_json_transcoder.v3.transcoder_pb2 import
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message import Message
 
-from isoline.model.policies import Transcoding
+from isoline.model.policies.transcoding import Transcoding
 from isoline.model.rules import Forward, Rule
 from isoline.render.filters.base import HttpFilter
 from isoline.render.protos import serialize
@@ -16,7 +16,7 @@ _LARGEST_MESSAGE = {"value": 4 << 20}
 
 
 def _for_rule(rule: Rule) -> Message | None:
-    transcoding = rule.policies.transcoding
+    transcoding = rule.policies.get(Transcoding)
     return _transcoder(transcoding) if transcoding and isinstance(rule.action, Forward) else None
 
 
@@ -50,4 +50,4 @@ def _transcoder(transcoding: Transcoding) -> Message:
     return transcoder
 
 
-FILTER = HttpFilter("transcoder", GrpcJsonTranscoder(proto_descriptor_bin=b""), _for_rule)
+FILTERS = (HttpFilter("transcoder", GrpcJsonTranscoder(proto_descriptor_bin=b""), _for_rule),)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
 from google.protobuf.message import Message
 
+from isoline.model.policies.authorization import Authorization
 from isoline.model.rules import Rule
 from isoline.model.vouched_headers import PROXY_HEADERS, PROXY_PREFIXES, Vouched
 from isoline.render.filters.base import HttpFilter
@@ -80,7 +81,7 @@ def removal(name: str, vouched_for: Callable[[Rule], Vouched], reroutes: bool) -
             "fixed": dict.fromkeys(vouched.fixed, True),
             "modified": dict.fromkeys(vouched.modified, True),
             "spared": dict.fromkeys(vouched.spared, True),
-            "asked": any(not each.grpc for each in rule.authorizations),
+            "asked": any(not each.grpc for each in rule.policies.of(Authorization)),
             "reroutes": reroutes,
         }
         given = {key: value for key, value in context.items() if value}

@@ -10,7 +10,7 @@ from envoy.extensions.matching.common_inputs.network.v3.network_inputs_pb2 impor
 )
 from envoy.extensions.matching.input_matchers.ip.v3.ip_pb2 import Ip
 
-from isoline.model.policies import AddressFilter, Network
+from isoline.model.policies.address_filter import AddressFilter, Network
 from isoline.render.protos import Fields, extension
 
 

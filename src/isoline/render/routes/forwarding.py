@@ -3,7 +3,7 @@
 from isoline.model.rules import WHOLE, Backend, Forward, HashKey, HashSource, Mirror, Rule
 from isoline.render.filters import cookie_rewrite, session
 from isoline.render.listeners.server_header import backend_server_header
-from isoline.render.protos import NO_CLUSTER, Fields, duration, millionths, pack
+from isoline.render.protos import NO_CLUSTER, Fields, duration, millionths
 from isoline.render.routes.headers import header_changes
 from isoline.render.routes.paths import path_change
 from isoline.render.routes.retries import longest_backoff, retry_policies
@@ -66,8 +66,8 @@ def _weighted(backend: Backend, rule: Rule) -> Fields:
     if backend.host:
         fields["host_rewrite_literal"] = backend.host
     filters = backend_server_header(backend.response_headers, rule.response_headers)
-    if backend.cookies and (rewriting := cookie_rewrite.rewriting(rule.policies.cookies + backend.cookies)):
-        filters[cookie_rewrite.FILTER.name] = pack(rewriting)
+    if backend.cookies:
+        filters |= cookie_rewrite.for_backend(rule, backend)
     if filters:
         fields["typed_per_filter_config"] = filters
     return fields
@@ -118,5 +118,5 @@ def _idle_limit(forward: Forward, rule: Rule, listener: Timeouts) -> Fields:
         return {"idle_timeout": duration(0)}
     if forward.timeout is None and (retry := forward.retry):
         limit = (retry.attempts + 1) * (listener.connect + limit) + retry.attempts * longest_backoff(retry)
-    limit += sum(each.timeout for each in rule.authorizations) + 1
+    limit += sum(each.longest_wait() for each in rule.policies) + 1
     return {"idle_timeout": duration(min(limit, _LONGEST_IDLE))} if limit > listener.stream_idle else {}

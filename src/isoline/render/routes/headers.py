@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from isoline.model.policies import HeaderValue
-from isoline.model.rules import NO_CHANGES, HeaderChanges
+from isoline.model.rules import NO_CHANGES, HeaderChanges, HeaderValue
 from isoline.model.vouched_headers import maybe_empty
 from isoline.render.protos import Fields, literal
 

@@ -7,8 +7,9 @@ from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from isoline.incremental import Table
 from isoline.model.gateways import Host, HostKey
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
+from isoline.model.policies.authorization import Authorization
 from isoline.model.routes import ENTRY_CHECKS, REFUSALS, entry_checks, host_routes
-from isoline.model.rules import Forward, RouteKind, Rule
+from isoline.model.rules import Forward, RouteKind
 from isoline.render.filters.chain import host_filters
 from isoline.render.names import host_name, stat_name
 from isoline.render.output import Part
@@ -68,16 +69,12 @@ def _surroundings(host: Host, arrival: Arrival, scope: str | None, settings: Ren
     if any(each.internal_redirects for each in handlings):
         names = tuple(sorted(set(map(route_name, host.rules))))
         following = Following(scope, host.tls, names, settings.share_tls_chains)
-    checks_again = _reroutes(host) and len(set(map(_protections, host.rules))) > 1
+    checks_again = _reroutes(host) and len({rule.access_controls for rule in host.rules}) > 1
     return Surroundings(arrival, checks_again, following, settings.route_metrics, settings.timeouts)
 
 
 def _reroutes(host: Host) -> bool:
-    return any(each.reroutes for rule in host.rules for each in rule.authorizations)
-
-
-def _protections(rule: Rule) -> object:
-    return rule.policies.address_filters, rule.policies.jwt_authns, rule.authorizations
+    return any(each.reroutes for rule in host.rules for each in rule.policies.of(Authorization))
 
 
 def _broader_hosts(key: HostKey, host: Host, hosts: Table[HostKey, Host]) -> Iterator[tuple[str, Host]]:

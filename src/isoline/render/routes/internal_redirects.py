@@ -17,9 +17,8 @@ from envoy.extensions.internal_redirect.safe_cross_scheme.v3.safe_cross_scheme_c
     SafeCrossSchemeConfig,
 )
 
-from isoline.model.policies import HeaderValue, Template
 from isoline.model.routes import CHAIN_HEADER, SERVER_NAME_HEADER
-from isoline.model.rules import InternalRedirects, SchemeChange
+from isoline.model.rules import HeaderValue, InternalRedirects, SchemeChange, Template
 from isoline.render.filters.redirect_headers import added_to_answers
 from isoline.render.protos import Fields, extension
 from isoline.render.routes.layout import SCOPE_HEADER

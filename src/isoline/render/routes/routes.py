@@ -6,6 +6,7 @@ from typing import NamedTuple
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 
 from isoline.identity import format_field
+from isoline.model.policies.cors import Cors
 from isoline.model.routes import REFUSALS, Route
 from isoline.model.rules import WHOLE, Forward, Redirect, Respond, Rule
 from isoline.render.filters import cors, session
@@ -92,6 +93,6 @@ def rule_routes(rule: Rule, around: Surroundings) -> bytes:
         handling = rule.action.handling
         if handling.internal_redirects and around.following:
             routes = [follow(route, handling.internal_redirects, around.following) for route in routes]
-    elif rule.cors:
-        routes = [*cors.for_own_answers(rule.cors, routes), *routes]
+    elif policy := rule.policies.get(Cors):
+        routes = [*cors.for_own_answers(policy, routes), *routes]
     return encode_routes(*routes)

@@ -14,7 +14,7 @@ from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
 from envoy.extensions.filters.http.local_ratelimit.v3 import local_rate_limit_pb2
 
-from isoline.model.policies import LocalRateLimit
+from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import WHOLE
 from isoline.render.listeners.internal_listeners import LIMITS, internal_listener
 from isoline.render.output import Kind, Part, RouteTable, resource

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua
 
-from isoline.model.policies import RemoteKeys
+from isoline.model.policies.jwt_authn import RemoteKeys
 from isoline.render.listeners.internal_listeners import KEY_SETS, internal_listener
 from isoline.render.protos import Fields, duration, extension
 

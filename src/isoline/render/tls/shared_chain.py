@@ -17,7 +17,7 @@ from xds.type.matcher.v3.domain_pb2 import ServerNameMatcher
 from isoline.identity import Ref
 from isoline.model.gateways import Chain, Termination
 from isoline.model.matching.hostnames import ANY_HOST, is_wildcard
-from isoline.model.policies import AddressFilter
+from isoline.model.policies.address_filter import AddressFilter
 from isoline.render.listeners.stream_addresses import passes_all
 from isoline.render.output import Kind, Resource, resource
 from isoline.render.protos import Fields, extension, serialize

@@ -8,11 +8,16 @@ from isoline.compile.claims import HostPolicy
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.protections import BAD_HOST_LIMIT, JWT, Protections, Server
 from isoline.compile.policies.address_filter import address_filters
-from isoline.compile.policies.external_services import authorization_server, jwt_authn
-from isoline.compile.policies.rate_limits import descriptors, local_limits
+from isoline.compile.policies.authorization import authorization_server
+from isoline.compile.policies.global_rate_limit import descriptors
+from isoline.compile.policies.jwt_authn import jwt_authn
+from isoline.compile.policies.local_rate_limit import local_limits
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
-from isoline.model.policies import AddressFilter, Authorization, JwtAuthn
+from isoline.model.policies.address_filter import AddressFilter
+from isoline.model.policies.authorization import Authorization
+from isoline.model.policies.base import Policies
+from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.record import Origin
 
 
@@ -34,7 +39,7 @@ def global_policy(gateway: Ref, shared: Shared) -> HostPolicy | None:
     if server is None or (server.auth_policy and server.auth_policy.disabled):
         return None
     try:
-        return HostPolicy(origin, authorizations=(_rerouting(origin, server, shared),))
+        return HostPolicy(origin, Policies([_rerouting(origin, server, shared)]))
     except PolicyError:
         return HostPolicy(origin, broken=True)
 

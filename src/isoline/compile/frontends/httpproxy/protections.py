@@ -1,35 +1,24 @@
 """The protections that a root sets for all routes of its host, and what a route makes of them."""
 
-from typing import NamedTuple
-
-from msgspec.structs import replace
-
 from isoline.api.contour.httpproxy import Route
 from isoline.compile.claims import HostPolicy
 from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.routes import Draft
 from isoline.compile.policies.authorization import with_context
-from isoline.compile.policies.external_services import global_limit
-from isoline.compile.policies.rate_limits import BAD_ROUTE_LIMIT, Descriptors
+from isoline.compile.policies.global_rate_limit import global_limit
+from isoline.compile.policies.local_rate_limit import BAD_ROUTE_LIMIT
 from isoline.compile.resolve.shared import Shared
-from isoline.model.policies import (
-    NO_POLICIES,
-    AddressFilter,
-    Authorization,
-    JwtAuthn,
-    LocalRateLimit,
-    Policies,
-)
+from isoline.model.policies.address_filter import AddressFilter
+from isoline.model.policies.authorization import Authorization
+from isoline.model.policies.base import NO_POLICIES, Policies
+from isoline.model.policies.global_rate_limit import Descriptors
+from isoline.model.policies.jwt_authn import JwtAuthn
+from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.record import Origin, Record
 
 BAD_HOST_LIMIT = "VirtualHostError/RateLimitPolicyNotValid"
 JWT = "JWTVerificationError/"
 _PLAIN_ROUTE = Route()
-
-
-class Checks(NamedTuple):
-    authorizations: tuple[Authorization, ...]
-    policies: Policies
 
 
 class Server(Record, frozen=True):
@@ -51,12 +40,11 @@ class Protections(Record, frozen=True):
     """A fault in what the host says closes all its routes."""
 
     def host_policy(self, shared: Shared, findings: Findings) -> HostPolicy:
-        checks = self.of(None, shared, findings)
-        authorizations, policies = checks or Checks((), Policies(self.addresses))
-        return HostPolicy(self.origin, None, authorizations, policies, broken=checks is None)
+        policies = self.of(None, shared, findings)
+        return HostPolicy(self.origin, policies or Policies(self.addresses), broken=policies is None)
 
     def addresses_of(self, route: Draft | None) -> tuple[AddressFilter, ...]:
-        return (route.policies.address_filters if route else ()) or self.addresses
+        return (route.policies.of(AddressFilter) if route else ()) or self.addresses
 
     def guards(self, spec: Route) -> bool:
         """Whether the route is meant to be protected, even if that cannot be built."""
@@ -66,7 +54,7 @@ class Protections(Record, frozen=True):
     def wants_credentials(self, spec: Route) -> bool:
         return self._is_authorized(spec) or bool(self._provider(spec))
 
-    def of(self, route: Draft | None, shared: Shared, findings: Findings) -> Checks | None:
+    def of(self, route: Draft | None, shared: Shared, findings: Findings) -> Policies | None:
         """For a route, or for a rule with no say of its own. None means that it must be closed."""
         if self.broken:
             return None
@@ -80,14 +68,11 @@ class Protections(Record, frozen=True):
             origin, wanted, reason = route.origin, route.descriptors, BAD_ROUTE_LIMIT
         with findings.catching():
             here = origin.at("rateLimitPolicy", "global")
-            policies = replace(
-                route.policies if route else NO_POLICIES,
-                address_filters=self.addresses_of(route),
-                jwt_authns=tokens,
-                local_limits=(route.policies.local_limits if route else ()) or self.local_limits,
-                global_limit=global_limit(here, wanted, shared.gateway.ref, shared, findings, reason),
-            )
-            return Checks(authorizations, policies.compact())
+            limit = global_limit(here, wanted, shared.gateway.ref, shared, findings, reason)
+            own = route.policies if route else NO_POLICIES
+            # A route's address filter or local limit replaces its host's.
+            inherited = Policies((*self.addresses, *self.local_limits)).without(*map(type, own))
+            return Policies((*own, *inherited, *tokens, *authorizations, limit))
         return None
 
     def _is_authorized(self, spec: Route) -> bool:

@@ -20,8 +20,8 @@ from isoline.compile.policies.cors import cors
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
+from isoline.model.policies.base import Policies
 from isoline.model.record import Origin
-from isoline.model.rules import checks_of
 
 _NO_LISTENER = "ListenerError/ErrorIdentifyingListener"
 
@@ -93,12 +93,13 @@ class Root:
         own = [Reached(NO_CONDITIONS, route) for route in part.routes]
         entries += RuleBuilder(terms, self._shared, self.findings).entries(own)
         assert held.host_policy
-        entries = served(entries, checks_of(held.host_policy.authorizations, held.host_policy.policies))
+        policies = held.host_policy.policies.then(Policies([sharing]))
+        entries = served(entries, policies.access_controls)
         return replace(
             held,
             plain=tuple(each.over_plain_http for each in entries),
             secure=tuple(each.rule for each in entries) if held.termination and not held.stream else (),
-            host_policy=replace(held.host_policy, cors=sharing),
+            host_policy=replace(held.host_policy, policies=policies),
         )
 
     def _check_ports(self) -> None:

@@ -11,12 +11,14 @@ from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.http_text import as_path
 from isoline.compile.policies.address_filter import address_filters
 from isoline.compile.policies.answers import direct_response, redirect
-from isoline.compile.policies.headers import cookie_changes
-from isoline.compile.policies.rate_limits import Descriptors, descriptors, for_rule, local_limits
+from isoline.compile.policies.cookie_rewrite import cookie_changes
+from isoline.compile.policies.global_rate_limit import descriptors
+from isoline.compile.policies.local_rate_limit import for_rule, local_limits
 from isoline.compile.resolve.shared import Shared
 from isoline.model.matching.matches import PathKind
 from isoline.model.matching.path_escapes import normal_spelling
-from isoline.model.policies import NO_POLICIES, Policies
+from isoline.model.policies.base import NO_POLICIES, Policies
+from isoline.model.policies.global_rate_limit import Descriptors
 from isoline.model.record import Origin, Record
 from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Redirect, Respond
 
@@ -52,14 +54,14 @@ def _with_policies(route: Draft, findings: Findings) -> Draft:
         reason = "JWTVerificationError/InvalidJWTVerificationPolicy"
         raise PolicyError(origin.at("jwtVerificationPolicy"), reason, "cannot have both require and disabled")
     limits, here = spec.rate_limit_policy, origin.at("rateLimitPolicy")
-    policies = Policies(
-        address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy),
-        local_limits=local_limits(here.at("local"), limits.local, findings) if limits else (),
-        cookies=cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
+    policies = (
+        *address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy),
+        *local_limits(here.at("local"), limits.local if limits else None, findings),
+        *cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
     )
     return replace(
         route,
-        policies=for_rule(policies, route.conditions).compact(),
+        policies=for_rule(Policies(policies), route.conditions),
         descriptors=descriptors(here.at("global"), limits.global_) if limits else None,
         replacements=_replacements(
             origin.at("pathRewritePolicy"), spec.path_rewrite_policy, route.conditions

@@ -20,7 +20,8 @@ from isoline.compile.regexes import regex_error, widened
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
 from isoline.model.matching.matches import PathKind
-from isoline.model.policies import Cors, Policies
+from isoline.model.policies.base import Policies
+from isoline.model.policies.cors import Cors
 from isoline.model.record import Origin, Record
 from isoline.model.rules import TO_HTTPS, Forward, PathChange, Respond, Rule, closed_answer
 
@@ -71,11 +72,8 @@ class RuleBuilder:
 
     def _gap(self, gap: Gap) -> Rule:
         rule = _spoilt(gap.origin, gap.conditions)
-        if checks := self._protections.of(None, self._shared, self._findings):
-            return replace(
-                rule, action=_NO_CHILD, authorizations=checks.authorizations, policies=checks.policies
-            )
-        return rule
+        policies = self._protections.of(None, self._shared, self._findings)
+        return rule if policies is None else replace(rule, action=_NO_CHILD, policies=policies)
 
     def _unserved(self, reached: Reached) -> Iterator[Entry]:
         """Nothing is reported, since the include has its error already."""
@@ -84,7 +82,7 @@ class RuleBuilder:
         quiet = RuleBuilder(self._host, self._shared, Findings())
         meant = next(quiet._rules(reached))
         closed = Rule(meant.origin, meant.match, closed_answer(), meant.rank)
-        yield quiet._entry(closed, reached.route)._replace(missed=meant.checks or _UNKNOWN_CHECKS)
+        yield quiet._entry(closed, reached.route)._replace(missed=meant.access_controls or _UNKNOWN_CHECKS)
 
     def _rules(self, reached: Reached) -> Iterator[Rule]:
         """The rule as written, then any that it implies."""
@@ -92,12 +90,12 @@ class RuleBuilder:
         guards = self._protections.guards(route.spec)
         if not (conditions.whole or guards):
             return  # With nothing to protect, a guess at its match would only harm its neighbours.
-        rule, checks = _spoilt(route.origin, conditions), None
+        rule, policies = _spoilt(route.origin, conditions), None
         with self._findings.catching():
             check_agreement(route.origin.at("conditions"), conditions)
             if route.action and conditions.whole:
-                checks = self._protections.of(route, self._shared, self._findings)
-        if checks is None or route.action is None:
+                policies = self._protections.of(route, self._shared, self._findings)
+        if policies is None or route.action is None:
             yield replace(rule, action=closed_answer()) if guards else rule
             return
         rule = replace(
@@ -105,9 +103,7 @@ class RuleBuilder:
             action=route.action,
             request_headers=route.request_headers,
             response_headers=route.response_headers,
-            cors=self._host.cors,
-            authorizations=checks.authorizations,
-            policies=checks.policies,
+            policies=policies.then(Policies([self._host.cors])),
             edge_features=True,
         )
         yield from _rewritten(rule, dict(route.replacements)) if route.replacements else [rule]
@@ -147,8 +143,10 @@ class RuleBuilder:
 
     def _to_https(self, rule: Rule, route: Draft | None) -> Rule:
         is_protected = self._host.verifies_clients or rule.is_protected
-        policies = Policies(self._protections.addresses_of(route), leads_to_protected=is_protected)
-        return Rule(rule.origin, rule.match, TO_HTTPS, rule.rank, policies=policies.compact())
+        policies = Policies(self._protections.addresses_of(route))
+        return Rule(
+            rule.origin, rule.match, TO_HTTPS, rule.rank, policies=policies, leads_to_protected=is_protected
+        )
 
 
 def served(entries: Sequence[Entry], host_checks: frozenset[object]) -> list[Entry]:
@@ -157,7 +155,7 @@ def served(entries: Sequence[Entry], host_checks: frozenset[object]) -> list[Ent
     if len(written) == len(entries):
         return [*reversed(entries)]
     winners, stems = {rule.match: rule for rule in written}, Counter(map(_stem, written))
-    elsewhere = {host_checks, *(rule.checks for rule in written if isinstance(rule.action, Forward))}
+    elsewhere = {host_checks, *(rule.access_controls for rule in written if isinstance(rule.action, Forward))}
 
     def takes_effect(entry: Entry) -> bool:
         rule, rival = entry.rule, winners.get(entry.rule.match)

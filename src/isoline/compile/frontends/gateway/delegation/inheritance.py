@@ -23,6 +23,14 @@ from isoline.compile.frontends.gateway.routes.effects import Effects, incompatib
 from isoline.compile.regexes import literal_start
 from isoline.model.matching import hostnames
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.policies.authorization import Authorization
+from isoline.model.policies.base import Policies
+from isoline.model.policies.cookie_rewrite import CookieRewrite
+from isoline.model.policies.cors import Cors
+from isoline.model.policies.global_rate_limit import GlobalRateLimit
+from isoline.model.policies.grpc_web import GrpcWeb
+from isoline.model.policies.jwt_authn import JwtAuthn
+from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.rules import (
@@ -36,6 +44,8 @@ from isoline.model.rules import (
 )
 
 _TOKEN_HEADER = "authorization"
+_PARENT_WINS = Cors, CookieRewrite
+"""As with headers, the parent's go last and so override the child's."""
 _HOST_RANK = 11
 """Where a child's rank has its hostname: after the parent's rank and the mark that puts it first."""
 
@@ -78,7 +88,7 @@ def inherited(rules: Sequence[Rule], offers: Sequence[Offer], findings: RouteFin
         (findings.warnings if placed else findings.errors).extend(errors)
         for rule, result in placed:
             path = result.action.path if isinstance(result.action, Forward) else None
-            if message := incompatibility(result.authorizations, result.policies, path):
+            if message := incompatibility(result.policies, path):
                 findings.reject(origin.at("filters"), f"with the parent's, {message}", "IncompatibleFilters")
                 result = closed(replace(result, origin=rule.origin))
             yield result
@@ -124,19 +134,8 @@ def _placed(
     rule: Rule, match: Match, parent: Delegator, rank: Rank, offer: Offer, findings: RouteFindings
 ) -> Rule:
     effects = offer.effects
-    if limit := effects.policies.global_limit:
+    if limit := effects.policies.get(GlobalRateLimit):
         rule = _sparing(rule, limit.headers)
-    # Where the two change one header or cookie the parent goes last, and so has its way.
-    policies = replace(
-        effects.policies.then(rule.policies), cookies=rule.policies.cookies + effects.policies.cookies
-    )
-    # These add requests to those that a gRPC rule takes, so there they are the parent's to give.
-    source = effects if match.grpc_only else rule
-    policies = replace(
-        policies, grpc_web=source.policies.grpc_web, transcoding=source.policies.transcoding, delegates=False
-    )
-    # A server is asked before headers are changed, so the child's would see what the parent takes out.
-    own_checks = (replace(each, withheld_headers=_taken_out(effects)) for each in rule.authorizations)
     placed = replace(
         rule,
         match=match,
@@ -144,9 +143,8 @@ def _placed(
         rank=(*rank, -1, 0, *narrowed_rank(parent.match, rank, match, rule.rank)),
         request_headers=rule.request_headers.then(effects.request_headers),
         response_headers=rule.response_headers.then(effects.response_headers),
-        cors=effects.cors or source.cors,
-        authorizations=(*effects.authorizations, *own_checks),
-        policies=policies,
+        policies=_policies(effects, rule.policies, match.grpc_only),
+        delegates=False,
         edge_features=effects.edge_features,  # It lets in gRPC-Web.
         within=parent,
     )
@@ -158,16 +156,28 @@ def _placed(
     return placed
 
 
+def _policies(parent: Effects, own: Policies, grpc: bool) -> Policies:
+    outer = parent.policies
+    if grpc:  # These let a gRPC rule take more requests, so only the parent may grant them.
+        own = own.without(Cors, GrpcWeb, Transcoding)
+    else:
+        outer = outer.without(GrpcWeb, Transcoding)
+    # Authorization comes before header changes, so the child's server would see what the parent removes.
+    servers = (replace(each, withheld_headers=_taken_out(parent)) for each in own.of(Authorization))
+    own = own.replacing(Authorization, servers)
+    return outer.without(*_PARENT_WINS).then(own).then(outer.only(*_PARENT_WINS))
+
+
 def _sparing(rule: Rule, counted: tuple[str, ...]) -> Rule:
-    """A request is counted after the child's checks, which must leave what it is counted by as it is."""
-    servers = tuple(replace(each, fixed_headers=counted) for each in rule.authorizations)
-    rule = replace(rule, authorizations=servers)
-    checks = rule.policies.jwt_authns
+    """The parent's rate limit runs after the child's checks, which must not change the headers it counts."""
+    servers = (replace(each, fixed_headers=counted) for each in rule.policies.of(Authorization))
+    rule = replace(rule, policies=rule.policies.replacing(Authorization, servers))
+    checks = rule.policies.of(JwtAuthn)
     if _TOKEN_HEADER not in counted or all(each.forward for each in checks):
         return rule
     return replace(
         rule,
-        policies=replace(rule.policies, jwt_authns=tuple(replace(each, forward=True) for each in checks)),
+        policies=rule.policies.replacing(JwtAuthn, (replace(each, forward=True) for each in checks)),
         request_headers=HeaderChanges(remove=(_TOKEN_HEADER,)).then(rule.request_headers),
     )
 
@@ -194,15 +204,15 @@ def _action(rule: Rule, match: Match, parent: Match, effects: Effects) -> Forwar
 
 
 def _overruled(own: Rule, placed: Rule, parent: Effects) -> Iterator[str]:
-    asked, got = own.policies, placed.policies
+    dropped = {type(each) for each in own.policies if each not in placed.policies}
     forward = own.action if isinstance(own.action, Forward) else None
     lost = {
         "action": isinstance(parent.answer, Redirect),
         "path rewrite": forward and forward.path and parent.path,
         "host rewrite": forward and parent.host and forward.host not in (None, parent.host),
-        "CORS policy": own.cors not in (None, placed.cors),
+        "CORS policy": Cors in dropped,
         "edgeFeatures setting": own.edge_features and not placed.edge_features,
-        "gRPC-Web setting": asked.grpc_web and not got.grpc_web,
-        "transcoding": asked.transcoding not in (None, got.transcoding),
+        "gRPC-Web setting": GrpcWeb in dropped,
+        "transcoding": Transcoding in dropped,
     }
     return (what for what, is_lost in lost.items() if is_lost)

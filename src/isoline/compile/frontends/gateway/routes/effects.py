@@ -1,12 +1,12 @@
 """What the filters of a rule or a backend add up to."""
 
-from collections.abc import Sequence
-
 from isoline.api.gateway.gateway import RouteNamespaces
-from isoline.model.policies import NO_POLICIES, Authorization, Cors, Policies
+from isoline.model.policies.authorization import MAX_AUTHORIZATIONS, Authorization
+from isoline.model.policies.base import NO_POLICIES, Policies
+from isoline.model.policies.grpc_web import GrpcWeb
+from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Record
 from isoline.model.rules import (
-    MAX_AUTHORIZATIONS,
     NO_CHANGES,
     HashKey,
     HeaderChanges,
@@ -27,8 +27,6 @@ class Effects(Record, frozen=True):
     path: PathChange | None = None
     answer: Redirect | Respond | None = None
     mirrors: tuple[Mirror, ...] = ()
-    cors: Cors | None = None
-    authorizations: tuple[Authorization, ...] = ()
     closed: bool = False
     """A filter that may be a protection cannot be had, so no request may pass."""
     policies: Policies = NO_POLICIES
@@ -46,7 +44,7 @@ class Effects(Record, frozen=True):
         check = dict(self.tuning).get("health_check")
         if isinstance(check, HealthCheck) and check.grpc_service is not None:
             return True
-        return bool(self.reflection or self.policies.grpc_web or self.policies.transcoding)
+        return bool(self.reflection or self.policies.of(GrpcWeb) or self.policies.of(Transcoding))
 
     def then(self, later: "Effects") -> "Effects":
         if later is NO_EFFECTS:
@@ -58,8 +56,6 @@ class Effects(Record, frozen=True):
             later.path or self.path,
             self.answer or later.answer,
             self.mirrors + later.mirrors,
-            later.cors or self.cors,
-            self.authorizations + later.authorizations,
             self.closed or later.closed,
             self.policies.then(later.policies),
             self.tuning + later.tuning,
@@ -74,10 +70,9 @@ class Effects(Record, frozen=True):
 NO_EFFECTS = Effects()
 
 
-def incompatibility(
-    checks: Sequence[Authorization], policies: Policies, path: PathChange | None
-) -> str | None:
+def incompatibility(policies: Policies, path: PathChange | None) -> str | None:
     """Why one request cannot meet all of these."""
+    checks = policies.of(Authorization)
     if len(checks) > _MOST_SERVERS:
         return f"a request can meet at most {_MOST_SERVERS} ExternalAuth filters or authorization policies"
     if any(each.context for each in checks[:-1]):
@@ -86,6 +81,6 @@ def incompatibility(
         return "an authorization cannot have a context where the parent removes or sets a request header"
     if any(each.context and each.fixed_headers for each in checks):
         return "an authorization cannot have a context where the parent's rate limit counts by a header"
-    if path and policies.transcoding:
+    if path and policies.of(Transcoding):
         return "a request cannot be transcoded and have its path rewritten"
     return None

@@ -16,7 +16,9 @@ from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.http_text import as_path, is_token
-from isoline.model.policies import Authorization, Cors
+from isoline.model.policies.authorization import Authorization
+from isoline.model.policies.base import Policies
+from isoline.model.policies.cors import Cors
 from isoline.model.record import Origin
 from isoline.model.rules import WHOLE, HeaderChanges, Mirror, PathChange, Redirect
 from isoline.model.upstreams import Protocol
@@ -91,11 +93,12 @@ class FilterReader:
             path = _path_change(to.path, keep="?#")
             return Effects(answer=Redirect(to.status_code, to.scheme, to.hostname, to.port, path))
         if spec.cors:
-            return Effects(response_headers=_VARIES_BY_ORIGIN, cors=self._cors(origin.at("cors"), spec.cors))
+            cors = self._cors(origin.at("cors"), spec.cors)
+            return Effects(response_headers=_VARIES_BY_ORIGIN, policies=Policies([cors]))
         if spec.external_auth and (
             check := self._authorization(origin.at("externalAuth"), spec.external_auth)
         ):
-            return Effects(authorizations=(check,))
+            return Effects(policies=Policies([check]))
         return Effects(closed=True)
 
     def _request_headers(self, origin: Origin, spec: api.HTTPHeaderFilter) -> Effects:

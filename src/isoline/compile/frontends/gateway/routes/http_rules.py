@@ -18,8 +18,9 @@ from isoline.compile.frontends.gateway.routes.filters import FilterReader, may_b
 from isoline.compile.frontends.gateway.routes.matches import REFLECTION, grpc_match, http_match
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.objects import seniority
-from isoline.compile.policies.rate_limits import for_rule
+from isoline.compile.policies.local_rate_limit import for_rule
 from isoline.model.matching.matches import Match, PathKind
+from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.record import Origin, shared
 from isoline.model.rules import (
     WHOLE,
@@ -81,7 +82,7 @@ class HttpRules:
             # Dropped, it would leave its requests to a broader rule.
             effects, outcomes = NO_EFFECTS, [self._closed(origin, spec)]
         name = None if self._findings.is_invalid(origin.at("name")) else spec.name
-        if effects.policies.local_limits or any(each.policies.local_limits for each in outcomes):
+        if effects.policies.of(LocalRateLimit) or any(each.policies.of(LocalRateLimit) for each in outcomes):
             identity = origin.ref, name or sorted({repr(match) for match, _ in matches})
             effects = replace(effects, policies=for_rule(effects.policies, identity))
             outcomes = [replace(each, policies=for_rule(each.policies, identity)) for each in outcomes]
@@ -156,7 +157,7 @@ class HttpRules:
     def _check_combination(
         self, origin: Origin, all_effects: list[Effects], matches: list[tuple[Match, Rank]]
     ) -> None:
-        clashes = (incompatibility(each.authorizations, each.policies, each.path) for each in all_effects)
+        clashes = (incompatibility(each.policies, each.path) for each in all_effects)
         if message := next(filter(None, clashes), None):
             self._findings.reject(origin.at("filters"), message, "IncompatibleFilters")
         # The CRD's own rule misses the case of several backends.
@@ -202,9 +203,8 @@ class HttpRules:
             rank=(),
             request_headers=common.request_headers,
             response_headers=common.response_headers,
-            cors=effects.cors,
-            authorizations=effects.authorizations,
-            policies=replace(effects.policies, delegates=True) if effects.children else effects.policies,
+            policies=effects.policies,
+            delegates=bool(effects.children),
             edge_features=effects.edge_features,
         )
 

@@ -1,16 +1,12 @@
 """What each RoutePolicy does to the rules that name it, and its status. Any error makes it unusable."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from isoline.api.contour.extension import ExtensionService
-from isoline.api.contour.security import AuthorizationServer, RateLimitPolicy
 from isoline.api.gateway.shared import LocalObjectReference, seconds
 from isoline.api.isoline.route_policy import (
     CompatibilityPolicy,
-    GRPCPolicy,
     OutlierDetectionPolicy,
     RoutePolicy,
     RoutePolicySpec,
@@ -29,42 +25,35 @@ from isoline.compile.findings import (
     warnings,
 )
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
-from isoline.compile.frontends.gateway.routes.effects import Effects
+from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects
 from isoline.compile.objects import Objects
-from isoline.compile.policies import rate_limits
-from isoline.compile.policies.address_filter import address_filters
 from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.balancing import health_check, request_balancing, slow_start
-from isoline.compile.policies.cors import cors
-from isoline.compile.policies.external_services import authorization_server, global_limit, jwt_authn
-from isoline.compile.policies.headers import cookie_changes
-from isoline.compile.policies.transcoding import Transcodings
+from isoline.compile.policies.base import INVALID, Context, policy_compilers
 from isoline.compile.resolve.reference_grants import References, kind_name
 from isoline.compile.resolve.shared import Shared
 from isoline.identity import Ref
 from isoline.incremental import Graph
-from isoline.model.policies import Authorization, JwtAuthn, Policies
+from isoline.model.policies.base import Policies, Policy
 from isoline.model.record import Origin
 from isoline.model.reports import ConditionsReport, Finding
 from isoline.model.upstreams import Limits, OutlierDetection
 
 _CLOSED = Effects(closed=True)
-_INVALID = "Invalid"
 _REFERENCE_FIELDS = frozenset({"extensionRef", "secretName", "caSecret", "descriptorSet"})
 
 
 class _Judged(NamedTuple):
     effects: Effects
-    descriptors: rate_limits.Descriptors | None
-    """What they count against depends on the Gateway."""
+    spec: RoutePolicySpec | None
+    """None if it cannot be read."""
     errors: tuple[Finding, ...]
     warnings: tuple[Finding, ...]
 
 
 class RoutePolicies:
     def __init__(self, graph: Graph, objects: Objects, references: References, shared: Shared) -> None:
-        self._references, self._shared = references, shared
-        self._transcodings = Transcodings(graph, objects)
+        self._objects, self._references, self._shared = objects, references, shared
         self._judged = graph.map(objects.of(RoutePolicy), self._judge)
 
     def resolve(self, origin: Origin, reference: LocalObjectReference, findings: RouteFindings) -> Effects:
@@ -77,13 +66,12 @@ class RoutePolicies:
             findings.unresolved.append(Finding(origin, "PolicyNotFound", f"{ref} does not exist", ref))
             return _CLOSED
         effects, own = judged.effects, Findings(list(judged.errors))
-        if judged.descriptors and findings.gateway:
-            with own.catching():
-                here = Origin(ref, ("spec", "rateLimitPolicy", "global"))
-                if self._shared.rate_limit_service(findings.gateway) is None:
-                    raise PolicyError(here, _INVALID, f"{findings.gateway} has no rate-limit service")
-                limit = global_limit(here, judged.descriptors, findings.gateway, self._shared, own)
-                effects = replace(effects, policies=replace(effects.policies, global_limit=limit))
+        if judged.spec and findings.gateway:
+            for bind in filter(None, (each.for_gateway for each in policy_compilers())):
+                with own.catching():
+                    bound = bind(Origin(ref, ("spec",)), judged.spec, self._context(own), findings.gateway)
+                    if policies := Policies(bound):
+                        effects = effects.then(Effects(policies=policies))
         findings.warnings += (Finding(origin, "InvalidPolicy", f"{ref} {each}") for each in own.warnings)
         if own.errors:
             message = f"{ref} cannot be used, so requests fail: {own.errors[0]}"
@@ -96,7 +84,7 @@ class RoutePolicies:
             return None
         # A condition's reason is one word, where HTTPProxy's have a type before them.
         invalid = [replace(each, reason=each.reason.rpartition("/")[2]) for each in judged.errors]
-        unresolved = [each for each in invalid if each.reason != _INVALID and _is_reference(each)]
+        unresolved = [each for each in invalid if each.reason != INVALID and _is_reference(each)]
         caveats = f", but {summary(judged.warnings)}" if judged.warnings else ""
         findings = syntax_findings(policy) + errors(invalid) + warnings(judged.warnings)
         return ConditionsReport(
@@ -105,7 +93,7 @@ class RoutePolicies:
             conditions=(
                 verdict(
                     "Accepted",
-                    [replace(each, reason=_INVALID) for each in invalid],
+                    [replace(each, reason=INVALID) for each in invalid],
                     f"The policy is accepted{caveats}",
                 ),
                 resolved_refs(unresolved),
@@ -116,82 +104,38 @@ class RoutePolicies:
     def _judge(self, ref: Ref, policy: RoutePolicy) -> _Judged:
         # Even an unknown field spoils it, since that may be a protection with a slip in its name.
         problems = (each for each in policy.problems if each.kind is not ProblemKind.DUPLICATE_KEY)
-        findings = Findings([problem_finding(policy, each, _INVALID) for each in problems])
+        findings = Findings([problem_finding(policy, each, INVALID) for each in problems])
+        if findings.errors:
+            return _Judged(NO_EFFECTS, None, tuple(findings.errors), ())
         origin, spec = Origin(ref, ("spec",)), policy.spec
-        effects, descriptors = Effects(), None
-        if not findings.errors:
-            for part in (self._protections, _answers, _endpoints, self._extras):
-                with findings.catching():
-                    effects = effects.then(part(origin, spec, findings))
+        policies: list[Policy | None] = []
+        for compiler in policy_compilers():
             with findings.catching():
-                wanted = (spec.rate_limit_policy or RateLimitPolicy()).global_
-                descriptors = rate_limits.descriptors(origin.at("rateLimitPolicy", "global"), wanted)
-        return _Judged(effects, descriptors, tuple(findings.errors), tuple(findings.warnings))
+                policies += compiler.compile(origin, spec, self._context(findings))
+        effects = Effects(policies=Policies(policies))
+        for part in (_routing, _endpoints):
+            with findings.catching():
+                effects = effects.then(part(origin, spec, findings))
+        return _Judged(effects, spec, tuple(findings.errors), tuple(findings.warnings))
 
-    def _protections(self, origin: Origin, spec: RoutePolicySpec, findings: Findings) -> Effects:
-        limit = (spec.rate_limit_policy or RateLimitPolicy()).local
-        policies = Policies(
-            address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy),
-            tuple(self._jwt_authns(origin, spec)),
-            rate_limits.local_limits(origin.at("rateLimitPolicy", "local"), limit, findings),
-        )
-        checks = tuple(self._authorizations(origin.at("authorization"), spec.authorization))
-        return Effects(authorizations=checks, policies=policies)
-
-    def _jwt_authns(self, origin: Origin, spec: RoutePolicySpec) -> Iterator[JwtAuthn]:
-        providers, policy = spec.jwt_providers, spec.jwt_verification_policy
-        here, required = origin.at("jwtVerificationPolicy"), policy.require if policy else ""
-        if policy and policy.disabled:
-            if required:
-                raise PolicyError(here, _INVALID, "cannot have both require and disabled")
-            return
-        chosen = [
-            position
-            for position, each in enumerate(providers)
-            if (each.name == required if required else each.default or len(providers) == 1)
-        ]
-        if len(chosen) == 1:
-            yield jwt_authn(origin.at("jwtProviders", chosen[0]), providers[chosen[0]], self._shared)
-        elif required:
-            raise PolicyError(here.at("require"), _INVALID, "must name exactly one of jwtProviders")
-        elif providers:
-            message = "must have exactly one default, unless jwtVerificationPolicy requires one"
-            raise PolicyError(origin.at("jwtProviders"), _INVALID, message)
-
-    def _authorizations(self, origin: Origin, spec: AuthorizationServer | None) -> Iterator[Authorization]:
-        if spec is None or (spec.auth_policy and spec.auth_policy.disabled):
-            return
-        named = spec.extension_ref
-        server = Ref(ExtensionService.kind, named.namespace or origin.ref.namespace, named.name)
-        if refusal := self._references.refusal(origin.at("extensionRef"), server):
-            raise PolicyError.of(refusal, refusal.reason)
-        yield authorization_server(origin, spec, self._shared)
-
-    def _extras(self, origin: Origin, spec: RoutePolicySpec, _: Findings) -> Effects:
-        grpc, delegation = spec.grpc_policy or GRPCPolicy(), spec.delegation_policy
-        transcoding = self._transcodings.of(origin.at("grpcPolicy", "transcoding"), grpc.transcoding)
-        compatibility = spec.compatibility_policy or CompatibilityPolicy()
-        return Effects(
-            policies=Policies(grpc_web=grpc.web, transcoding=transcoding),
-            reflection=grpc.reflection,
-            children=delegation.allowed_routes.namespaces if delegation else None,
-            edge_features=compatibility.edge_features,
-            websockets=not compatibility.refuse_websockets,
-        )
+    def _context(self, findings: Findings) -> Context:
+        return Context(self._objects, self._references, self._shared, findings)
 
 
 def _is_reference(finding: Finding) -> bool:
     return not _REFERENCE_FIELDS.isdisjoint(finding.origin.field)
 
 
-def _answers(origin: Origin, spec: RoutePolicySpec, findings: Findings) -> Effects:
-    response = spec.direct_response_policy
+def _routing(origin: Origin, spec: RoutePolicySpec, _: Findings) -> Effects:
+    """The fields that change a rule's action or matches, rather than add a filter."""
+    response, delegation = spec.direct_response_policy, spec.delegation_policy
+    compatibility = spec.compatibility_policy or CompatibilityPolicy()
     return Effects(
         answer=direct_response(origin.at("directResponsePolicy"), response) if response else None,
-        cors=cors(origin.at("corsPolicy"), spec.cors_policy, findings),
-        policies=Policies(
-            cookies=cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies)
-        ),
+        reflection=bool(spec.grpc_policy and spec.grpc_policy.reflection),
+        children=delegation.allowed_routes.namespaces if delegation else None,
+        edge_features=compatibility.edge_features,
+        websockets=not compatibility.refuse_websockets,
     )
 
 
@@ -224,7 +168,7 @@ def _outlier_detection(origin: Origin, policy: OutlierDetectionPolicy | None) ->
     }
     for field, text in times.items():
         if not seconds(text):
-            raise PolicyError(origin.at(field), _INVALID, "must be more than 0")
+            raise PolicyError(origin.at(field), INVALID, "must be more than 0")
     interval, shortest, longest = (seconds(text) or 0 for text in times.values())
     return OutlierDetection(
         policy.consecutive_server_errors,

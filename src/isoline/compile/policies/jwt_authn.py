@@ -1,28 +1,23 @@
-"""The protections that name other objects: authorization servers, token issuers and rate-limit services."""
+"""Verification of JSON Web Tokens."""
 
 import ipaddress
 import re
+from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from isoline.api.contour.extension import ExtensionService
-from isoline.api.contour.security import AuthorizationServer, JWTProvider, LocalJWKS, RemoteJWKS
+from msgspec.structs import replace
+
+from isoline.api.contour.security import JWTProvider, LocalJWKS, RemoteJWKS
+from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.core import Secret
-from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
-from isoline.compile.policies.authorization import authorization
+from isoline.compile.findings import PolicyError
+from isoline.compile.policies.base import INVALID, Context, ConvertedRoute, PolicyCompiler
 from isoline.compile.policies.key_sets import usable_keys
-from isoline.compile.policies.rate_limits import BAD_ROUTE_LIMIT, Descriptors
 from isoline.compile.policies.timeouts import timeout
 from isoline.compile.resolve.shared import Shared
 from isoline.compile.resolve.upstream_validation import verified
 from isoline.identity import Ref
-from isoline.model.policies import (
-    Authorization,
-    GlobalRateLimit,
-    JwtAuthn,
-    LimitService,
-    LocalKeys,
-    RemoteKeys,
-)
+from isoline.model.policies.jwt_authn import JwtAuthn, LocalKeys, RemoteKeys
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
@@ -35,48 +30,6 @@ _URL = re.compile(
 _PORTS = {"http": 80, "https": 443}
 _IP_VERSIONS = {"v4": 4, "v6": 6}
 _LONGEST_WAIT = 86_400 * 100
-
-
-def authorization_server(origin: Origin, spec: AuthorizationServer, shared: Shared) -> Authorization:
-    reference, here = spec.extension_ref, origin.at("extensionRef")
-    if reference.api_version not in ("", ExtensionService.group_version()):
-        message = f"must be {ExtensionService.group_version()}"
-        raise PolicyError(here.at("apiVersion"), "AuthError/AuthBadResourceVersion", message)
-    ref = Ref(ExtensionService.kind, reference.namespace or origin.ref.namespace, reference.name)
-    if (extension := shared.extensions.get(ref)) is None:
-        message = f"{ref} does not exist, or is invalid"
-        raise PolicyError(here.at("name"), "AuthError/ExtensionServiceNotFound", message, ref)
-    return authorization(origin, spec, extension.upstream, extension.timeout)
-
-
-def global_limit(
-    origin: Origin,
-    descriptors: Descriptors | None,
-    gateway: Ref,
-    shared: Shared,
-    findings: Findings,
-    reason: str = BAD_ROUTE_LIMIT,
-) -> GlobalRateLimit | None:
-    if not descriptors:
-        return None
-    if (wanted := shared.rate_limit_service(gateway)) is None:
-        findings.warn(origin, IGNORED_FIELD, f"has no effect, because {gateway} has no rate-limit service")
-        return None
-    if (extension := shared.extensions.get(wanted.extension)) is None:
-        message = f"the rate-limit service {wanted.extension} does not exist, or is invalid"
-        if not wanted.fail_open:
-            raise PolicyError(origin, reason, message)
-        findings.warn(origin, IGNORED_FIELD, f"has no effect, because {message}")
-        return None
-    service = LimitService(
-        extension.upstream,
-        wanted.domain,
-        extension.timeout,
-        wanted.fail_open,
-        wanted.limit_headers,
-        wanted.resource_exhausted,
-    )
-    return GlobalRateLimit(service, descriptors)
 
 
 def jwt_authn(origin: Origin, provider: JWTProvider, shared: Shared) -> JwtAuthn:
@@ -149,3 +102,34 @@ def _key_server(origin: Origin, uri: str) -> tuple[Endpoint, bool]:
     if port == 0:
         raise PolicyError(origin, f"{_JWT}RemoteJWKSPortInvalid", "must have a port between 1 and 65535")
     return Endpoint(host, port or _PORTS[scheme]), scheme == "https"
+
+
+def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterator[JwtAuthn]:
+    providers, policy = spec.jwt_providers, spec.jwt_verification_policy
+    here, required = origin.at("jwtVerificationPolicy"), policy.require if policy else ""
+    if policy and policy.disabled:
+        if required:
+            raise PolicyError(here, INVALID, "cannot have both require and disabled")
+        return
+    chosen = [
+        position
+        for position, each in enumerate(providers)
+        if (each.name == required if required else each.default or len(providers) == 1)
+    ]
+    if len(chosen) == 1:
+        yield jwt_authn(origin.at("jwtProviders", chosen[0]), providers[chosen[0]], context.shared)
+    elif required:
+        raise PolicyError(here.at("require"), INVALID, "must name exactly one of jwtProviders")
+    elif providers:
+        message = "must have exactly one default, unless jwtVerificationPolicy requires one"
+        raise PolicyError(origin.at("jwtProviders"), INVALID, message)
+
+
+def _convert(_: tuple[JwtAuthn, ...], source: ConvertedRoute) -> RoutePolicySpec:
+    name = source.route.jwt_verification_policy and source.route.jwt_verification_policy.require
+    providers = source.host.jwt_providers if source.host else ()
+    required = (each for each in providers if (each.name == name if name else each.default))
+    return RoutePolicySpec(jwt_providers=tuple(replace(each, default=False) for each in required))
+
+
+COMPILER = PolicyCompiler(_compile, _convert)

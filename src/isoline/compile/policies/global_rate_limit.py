@@ -1,0 +1,117 @@
+"""Rate limits that a rate-limit service counts for all proxies, by descriptors."""
+
+from collections.abc import Iterator
+
+from isoline.api.contour import security as api
+from isoline.api.isoline.route_policy import RoutePolicySpec
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
+from isoline.compile.policies.base import INVALID, Context, ConvertedRoute, PolicyCompiler
+from isoline.compile.policies.header_conditions import header_match, header_name
+from isoline.compile.policies.local_rate_limit import BAD_ROUTE_LIMIT
+from isoline.compile.resolve.shared import Shared
+from isoline.identity import Ref
+from isoline.model.policies.global_rate_limit import (
+    DescriptorEntry,
+    Descriptors,
+    EntryKind,
+    GlobalRateLimit,
+    LimitService,
+)
+from isoline.model.record import Origin
+
+
+def global_limit(
+    origin: Origin,
+    descriptors: Descriptors | None,
+    gateway: Ref,
+    shared: Shared,
+    findings: Findings,
+    reason: str = BAD_ROUTE_LIMIT,
+) -> GlobalRateLimit | None:
+    if not descriptors:
+        return None
+    if (wanted := shared.rate_limit_service(gateway)) is None:
+        findings.warn(origin, IGNORED_FIELD, f"has no effect, because {gateway} has no rate-limit service")
+        return None
+    if (extension := shared.extensions.get(wanted.extension)) is None:
+        message = f"the rate-limit service {wanted.extension} does not exist, or is invalid"
+        if not wanted.fail_open:
+            raise PolicyError(origin, reason, message)
+        findings.warn(origin, IGNORED_FIELD, f"has no effect, because {message}")
+        return None
+    service = LimitService(
+        extension.upstream,
+        wanted.domain,
+        extension.timeout,
+        wanted.fail_open,
+        wanted.limit_headers,
+        wanted.resource_exhausted,
+    )
+    return GlobalRateLimit(service, descriptors)
+
+
+def descriptors(
+    origin: Origin, policy: api.GlobalRateLimitPolicy | None, reason: str = BAD_ROUTE_LIMIT
+) -> Descriptors | None:
+    """None leaves the inherited ones in force."""
+    if policy and policy.disabled:
+        return ()
+    if policy is None or not policy.descriptors:
+        return None
+    return tuple(
+        tuple(
+            _entry(origin.at("descriptors", i, "entries", j), entry, reason)
+            for j, entry in enumerate(each.entries)
+        )
+        for i, each in enumerate(policy.descriptors)
+    )
+
+
+def _entry(origin: Origin, spec: api.DescriptorEntry, reason: str) -> DescriptorEntry:
+    fixed, header, test = spec.generic_key, spec.request_header, spec.request_header_value_match
+    if sum(each is not None for each in (fixed, header, test, spec.remote_address)) != 1:
+        raise PolicyError(origin, reason, "must have exactly one kind of entry")
+    if fixed:
+        return DescriptorEntry(EntryKind.CONSTANT, fixed.key or "generic_key", fixed.value)
+    if header:
+        name = header_name(origin.at("requestHeader", "headerName"), header.header_name, reason)
+        return DescriptorEntry(EntryKind.HEADER, header.descriptor_key, name)
+    if test is None:
+        return DescriptorEntry(EntryKind.CLIENT_ADDRESS)
+    here = origin.at("requestHeaderValueMatch", "headers")
+    matches = (header_match(here.at(position), each, reason) for position, each in enumerate(test.headers))
+    if not (headers := tuple(filter(None, matches))):
+        raise PolicyError(here, reason, "must test a header")
+    return DescriptorEntry(
+        EntryKind.MATCH if test.expect_match else EntryKind.MISMATCH, "", test.value, headers
+    )
+
+
+def _own_descriptors(origin: Origin, spec: RoutePolicySpec) -> Descriptors | None:
+    policy = spec.rate_limit_policy.global_ if spec.rate_limit_policy else None
+    return descriptors(origin.at("rateLimitPolicy", "global"), policy)
+
+
+def _validate(origin: Origin, spec: RoutePolicySpec, context: Context) -> tuple[()]:
+    _own_descriptors(origin, spec)
+    return ()
+
+
+def _for_gateway(
+    origin: Origin, spec: RoutePolicySpec, context: Context, gateway: Ref
+) -> Iterator[GlobalRateLimit | None]:
+    if wanted := _own_descriptors(origin, spec):
+        here = origin.at("rateLimitPolicy", "global")
+        if context.shared.rate_limit_service(gateway) is None:
+            raise PolicyError(here, INVALID, f"{gateway} has no rate-limit service")
+        yield global_limit(here, wanted, gateway, context.shared, context.findings)
+
+
+def _convert(_: tuple[GlobalRateLimit, ...], source: ConvertedRoute) -> RoutePolicySpec:
+    service = source.settings.rate_limit_service
+    own = (each.global_ for each in source.rate_limit_policies if each.global_ and each.global_.descriptors)
+    policy = next(own, service.default_policy if service else None)
+    return RoutePolicySpec(rate_limit_policy=api.RateLimitPolicy(global_=policy))
+
+
+COMPILER = PolicyCompiler(_validate, _convert, _for_gateway)

@@ -1,0 +1,63 @@
+"""Rate limits that each Envoy counts for itself."""
+
+import hashlib
+
+import msgspec
+from msgspec.structs import replace
+
+from isoline.api.contour import security as api
+from isoline.api.isoline.route_policy import RoutePolicySpec
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
+from isoline.compile.policies.base import Context, ConvertedRoute, PolicyCompiler
+from isoline.compile.policies.headers import set_headers
+from isoline.model.policies.base import Policies
+from isoline.model.policies.local_rate_limit import LocalRateLimit
+from isoline.model.record import Origin
+
+BAD_ROUTE_LIMIT = "RouteError/RateLimitPolicyNotValid"
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600}
+_TOO_MANY_REQUESTS = 429
+_STATUSES = frozenset({*range(400, 418), *range(421, 425), 426, 428, 429, 431, *range(500, 509), 510, 511})
+"""The proxy can refuse with no others."""
+_MOST_HEADERS = 10
+
+
+def local_limits(
+    origin: Origin, policy: api.LocalRateLimitPolicy | None, findings: Findings, reason: str = BAD_ROUTE_LIMIT
+) -> tuple[LocalRateLimit, ...]:
+    """None or one, which belongs to the object that has the policy."""
+    if policy is None:
+        return ()
+    status = policy.response_status_code or _TOO_MANY_REQUESTS
+    if status not in _STATUSES:
+        message = f"is not a status that the proxy can refuse with; using {_TOO_MANY_REQUESTS}"
+        findings.warn(origin.at("responseStatusCode"), IGNORED_FIELD, message)
+        status = _TOO_MANY_REQUESTS
+    here = origin.at("responseHeadersToAdd")
+    headers = set_headers(here, policy.response_headers_to_add, {}, reason)
+    if len(headers) > _MOST_HEADERS or "host" in dict(headers):
+        raise PolicyError(here, reason, f"must have at most {_MOST_HEADERS} headers, and not Host")
+    period = _SECONDS[policy.unit]
+    return (LocalRateLimit(policy.requests, period, policy.burst, status, headers, str(origin.ref)),)
+
+
+def for_rule(policies: Policies, rule: object) -> Policies:
+    """Gives a rule buckets of its own. `rule` tells it from the others, and must not be its position."""
+    if not (limits := policies.of(LocalRateLimit)):
+        return policies
+    digest = hashlib.sha256(msgspec.json.encode(rule, order="deterministic")).hexdigest()[:32]
+    owned = (replace(each, owner=f"{each.owner}/{digest}") for each in limits)
+    return policies.replacing(LocalRateLimit, owned)
+
+
+def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> tuple[LocalRateLimit, ...]:
+    policy = spec.rate_limit_policy.local if spec.rate_limit_policy else None
+    return local_limits(origin.at("rateLimitPolicy", "local"), policy, context.findings)
+
+
+def _convert(_: tuple[LocalRateLimit, ...], source: ConvertedRoute) -> RoutePolicySpec:
+    local = next((each.local for each in source.rate_limit_policies if each.local), None)
+    return RoutePolicySpec(rate_limit_policy=api.RateLimitPolicy(local=local))
+
+
+COMPILER = PolicyCompiler(_compile, _convert)

@@ -1,0 +1,1 @@
+"""What happens around a rule's action: one module for each kind of policy."""

@@ -1,0 +1,17 @@
+"""The kinds of policy.
+
+Each name is that of three modules: one here with the kind's `Policy` record, one in `compile/policies` with
+its `COMPILER`, and one in `render/filters` with its `FILTERS`.
+"""
+
+KINDS = (  # In the order in which a request meets them.
+    "grpc_web",
+    "address_filter",
+    "cors",
+    "local_rate_limit",
+    "cookie_rewrite",
+    "jwt_authn",
+    "authorization",
+    "global_rate_limit",
+    "transcoding",
+)
