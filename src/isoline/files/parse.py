@@ -1,7 +1,6 @@
 """Bytes to documents: text encodings, YAML as kubectl reads it, and streams of JSON."""
 
 import base64
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -15,12 +14,6 @@ from isoline.files.scalars import resolve
 
 MAX_BYTES = 64 * 2**20
 
-_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "UTF-32"),
-    (codecs.BOM_UTF32_BE, "UTF-32"),
-    (codecs.BOM_UTF16_LE, "UTF-16"),
-    (codecs.BOM_UTF16_BE, "UTF-16"),
-)
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _JSON_START = re.compile(r"\s*[{\[]")
 _JSON_SPACE = re.compile(r"[ \t\n]*")
@@ -58,7 +51,8 @@ def parse(content: bytes) -> Iterator[Document]:
 
 
 def _decode(content: bytes) -> str:
-    encoding = _encoding(content)
+    # PyYAML would detect neither UTF-32 nor UTF-16 without a byte order mark.
+    encoding = json.detect_encoding(content).upper().removesuffix("-SIG")
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
@@ -67,18 +61,6 @@ def _decode(content: bytes) -> str:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files joined with `cat` keep their byte order marks.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
-
-
-def _encoding(content: bytes) -> str:
-    for mark, encoding in _ENCODINGS:
-        if content.startswith(mark):
-            return encoding
-    match [byte == 0 for byte in content[:2]]:
-        case [False, True]:
-            return "UTF-16LE"
-        case [True, False]:
-            return "UTF-16BE"
-    return "UTF-8"
 
 
 def _parse_yaml(text: str) -> Iterator[Document]:
