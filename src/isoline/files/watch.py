@@ -8,6 +8,9 @@
 A finished write is reported at once. Two things wait: a file that is being written, until it is
 closed, and one that is blank (missing or empty), for a short grace, since many saves pass through
 that state.
+
+`watchfiles` cannot replace this: it reports each write but never the close. A writer that paused between
+two documents would then have its first half served, and the routes of the second half dropped.
 """
 
 import asyncio
