@@ -28,7 +28,7 @@ bench: $(INSTALLED)
 bench-cluster: $(INSTALLED)
 	$(BIN)/python -m bench.cluster $(ARGS)
 
-# Run after a dependency changes in pyproject.toml.
+# Locks what .venv has. Run it after you change a range in pyproject.toml, or upgrade a package there.
 pins:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
