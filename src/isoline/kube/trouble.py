@@ -45,6 +45,11 @@ class Trouble:
         if self._leave(who) and not self._sufferers:
             log.info("Calls to the API server work again.")
 
+    def clear_all(self, owner: object) -> None:
+        """Clear every key of the form `(owner, ...)`."""
+        for who in [each for each in self._topics if isinstance(each, tuple) and each[0] is owner]:
+            self.clear(who)
+
     def _leave(self, who: Hashable) -> bool:
         topic = self._topics.pop(who, None)
         if topic is None:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from isoline.api.isoline.parameters import ParametersSpec
+from isoline.controller.work_queue import WorkQueue
 from isoline.identity import Ref
 from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client, Json, Selection
@@ -71,9 +72,7 @@ class Workloads:
         self._workloads: dict[Ref, _Workload] = {}
         self._gateways_by_name: dict[tuple[str, str], Ref] = {}
         self._live: dict[Ref, Json] = {}
-        self._queue: asyncio.Queue[Ref] | None = None
-        self._dirty: set[Ref] = set()
-        self._busy: set[Ref] = set()
+        self._queue: WorkQueue[Ref] = WorkQueue(_WRITERS)
         self._watches = [
             Watch(client, resource, self._observe, Selection(namespace, labels=WORKLOAD_LABEL))
             for resource in RESOURCES.values()
@@ -99,7 +98,7 @@ class Workloads:
         """Give the proxies these authorities. Call it before `lead`."""
         self._trust_bundle = bundle
         for gateway in self._workloads:
-            self._enqueue(gateway)
+            self._queue.add(gateway)
 
     def account_of(self, gateway: Ref) -> Account | None:
         """The ServiceAccount that was made for a Gateway, even one that is invalid for now."""
@@ -123,18 +122,12 @@ class Workloads:
 
     async def lead(self) -> None:
         await self.synced.wait()
-        queue = self._queue = asyncio.Queue()
-        self._dirty, self._busy = set(), set()
-        for gateway in self._workloads:
-            self._enqueue(gateway)
         try:
-            async with asyncio.TaskGroup() as tasks:
-                for _ in range(_WRITERS):
-                    tasks.create_task(self._work_off(queue))
+            async with self._queue.running(self._work_off_queue):
+                for gateway in self._workloads:
+                    self._queue.add(gateway)
         finally:
-            self._queue = None
-            for gateway in self._workloads:
-                self._client.trouble.clear((self, gateway))
+            self._client.trouble.clear_all(self)
 
     def _observe(self, ref: Ref, raw: bytes | None) -> None:
         if raw is None:
@@ -148,7 +141,7 @@ class Workloads:
 
     def _changed(self, gateway: Ref) -> None:
         self._report(gateway)
-        self._enqueue(gateway)
+        self._queue.add(gateway)
 
     def _report(self, gateway: Ref) -> None:
         workload = self._workloads.get(gateway)
@@ -168,24 +161,14 @@ class Workloads:
         owner = (proxy.gateway.name, proxy.uid)
         return {kind: live for kind, live in found.items() if live and owning_gateway(live) == owner}
 
-    def _enqueue(self, gateway: Ref) -> None:
-        if self._queue is not None and gateway not in self._dirty:
-            self._dirty.add(gateway)
-            if gateway not in self._busy:
-                self._queue.put_nowait(gateway)
-
-    async def _work_off(self, queue: asyncio.Queue[Ref]) -> None:
+    async def _work_off_queue(self) -> None:
         while True:
-            gateway = await queue.get()
-            self._dirty.remove(gateway)
-            self._busy.add(gateway)
+            gateway = await self._queue.get()
             if workload := self._workloads.get(gateway):
                 error = await self._reconcile(workload)
                 if self._workloads.get(gateway) is workload:
                     self._conclude(gateway, workload, error)
-            self._busy.remove(gateway)
-            if gateway in self._dirty:
-                queue.put_nowait(gateway)
+            self._queue.done(gateway)
 
     async def _reconcile(self, workload: _Workload) -> KubeError | _NameTakenError | None:
         """Write all that can be written, and return the first failure."""
@@ -239,6 +222,6 @@ class Workloads:
             workload.retry.cancel()
         if error:
             pause = workload.backoff.pause(error)
-            workload.retry = asyncio.get_running_loop().call_later(pause, self._enqueue, gateway)
+            workload.retry = asyncio.get_running_loop().call_later(pause, self._queue.add, gateway)
         else:
             workload.backoff.reset()

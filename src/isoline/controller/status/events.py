@@ -3,9 +3,9 @@
 import asyncio
 import hashlib
 from collections.abc import Hashable
-from contextlib import suppress
 
 from isoline.api.schema.resource import Resource
+from isoline.controller.work_queue import WorkQueue
 from isoline.identity import format_field
 from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client, Json
@@ -30,52 +30,43 @@ class EventWriter:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._events: dict[Hashable, list[Json]] = {}
-        self._due: dict[Hashable, None] = {}
-        self._work = asyncio.Event()
+        self._queue: WorkQueue[Hashable] = WorkQueue(workers=1)
 
     def set(self, ref: Hashable, resource: Resource | None, findings: tuple[Finding, ...]) -> None:
         """These replace the findings that were last set under `ref`."""
         events = [_event(resource, each) for each in findings[:_MOST_PER_OBJECT]] if resource else []
         if not events:
             self._events.pop(ref, None)
-            self._due.pop(ref, None)
         elif events != self._events.get(ref):
             self._events[ref] = events
-            self._due[ref] = None
-            self._work.set()
+            self._queue.add(ref)
 
     async def write_for_ever(self) -> None:
         try:
-            while True:
-                self._due |= dict.fromkeys(self._events)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._work_off_queue(), _RENEW_SECONDS)
+            async with self._queue.running(self._work_off_queue):
+                while True:
+                    for ref in self._events:
+                        self._queue.add(ref)
+                    await asyncio.sleep(_RENEW_SECONDS)
         finally:
             self._client.trouble.clear(self)
 
     async def _work_off_queue(self) -> None:
         backoff = Backoff(longest=30)
         while True:
-            while not self._due:
-                self._work.clear()
-                await self._work.wait()
-            ref = next(iter(self._due))
-            del self._due[ref]
+            ref, retry = await self._queue.get(), False
+            now = timestamp()
             try:
-                await self._write(ref)
+                for event in self._events.get(ref, ()):
+                    await self._client.apply(_EVENTS, event | {"firstTimestamp": now, "lastTimestamp": now})
             except KubeError as error:
                 self._client.trouble.report(self, error)
-                if ref in self._events and not _is_refusal(error):
-                    self._due[ref] = None
+                retry = not _is_refusal(error)
                 await asyncio.sleep(backoff.pause(error))
             else:
                 self._client.trouble.clear(self)
                 backoff.reset()
-
-    async def _write(self, ref: Hashable) -> None:
-        now = timestamp()
-        for event in self._events[ref]:
-            await self._client.apply(_EVENTS, event | {"firstTimestamp": now, "lastTimestamp": now})
+            self._queue.done(ref, retry=retry)
 
 
 def _is_refusal(error: KubeError) -> bool:

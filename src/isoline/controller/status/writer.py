@@ -4,13 +4,13 @@ import asyncio
 import logging
 import time
 import zlib
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
 from isoline.controller.observe.metrics import Metrics
+from isoline.controller.work_queue import WorkQueue
 from isoline.identity import Ref
 from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client, Json
@@ -79,19 +79,10 @@ class StatusWriter:
         self._metrics = metrics
         self._observed: dict[Ref, Observed] = {}
         self._superseded: set[Ref] = set()
-        self._leading = False
-        # Fresh changes go ahead of the backlog, which holds a new leader's first pass and all retries.
-        self._fresh: OrderedDict[Ref, None] = OrderedDict()
-        self._backlog: OrderedDict[Ref, None] = OrderedDict()
-        self._backlog_is_open = False
-        self._in_flight: dict[Ref, bool] = {}  # True once it has changed again.
+        self._queue: WorkQueue[Ref] = WorkQueue(_CONCURRENT_WRITES)
         self._held: dict[Ref, asyncio.TimerHandle] = {}
         self._overdue: set[Ref] = set()
-        # An Event would wake all workers.
-        self._bell: asyncio.Queue[None] = asyncio.Queue(_CONCURRENT_WRITES)
-        metrics.status_pending.set_function(
-            lambda: len(self._fresh) + len(self._backlog) + len(self._in_flight) + len(self._held)
-        )
+        metrics.status_pending.set_function(lambda: len(self._queue) + len(self._held))
 
     def exists(self, ref: Ref) -> bool:
         return ref in self._observed
@@ -107,60 +98,42 @@ class StatusWriter:
 
     def reconsider(self, ref: Ref) -> None:
         """What we want for this object may have changed."""
-        if ref in self._in_flight:
-            self._in_flight[ref] = True
-        elif self._leading:
-            self._backlog.pop(ref, None)
-            self._fresh[ref] = None
-            if not self._bell.full():
-                self._bell.put_nowait(None)
+        self._queue.add(ref)
 
     async def write_for_ever(self, proxies_are_current: Callable[[], bool] = lambda: True) -> None:
-        self._leading, self._backlog_is_open = True, False
-        for ref in self._observed:  # Classes and Gateways first: people wait for those addresses.
-            (self._fresh if "Gateway" in ref.kind else self._backlog)[ref] = None
         try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(_CONCURRENT_WRITES):
-                    group.create_task(self._work_off_queue())
-                await self._open_backlog(proxies_are_current)
+            async with self._queue.running(self._work_off_queue):
+                self._queue.pause_backlog(True)
+                for ref in self._observed:  # Classes and Gateways first: people wait for those addresses.
+                    self._queue.add(ref, to_backlog="Gateway" not in ref.kind)
+                await self._wait_for_proxies(proxies_are_current)
+                self._queue.pause_backlog(False)
         finally:
-            self._leading = False
-            for ref in (*self._fresh, *self._backlog, *self._in_flight):
-                self._client.trouble.clear((self, ref))
-            for queue in (self._fresh, self._backlog, self._in_flight):
-                queue.clear()
+            self._client.trouble.clear_all(self)
             for ref in (*self._held, *self._overdue):
                 self._release(ref)
 
-    async def _open_backlog(self, proxies_are_current: Callable[[], bool]) -> None:
+    async def _wait_for_proxies(self, proxies_are_current: Callable[[], bool]) -> None:
         """Thousands of writes would slow the proxies' start, and then have to be made again with Ready."""
-        end = time.monotonic() + min(len(self._backlog) * _HEAD_START_PER_OBJECT, _LONGEST_HEAD_START)
+        backlog = sum("Gateway" not in ref.kind for ref in self._observed)
+        end = time.monotonic() + min(backlog * _HEAD_START_PER_OBJECT, _LONGEST_HEAD_START)
         while (left := end - time.monotonic()) > 0 and not proxies_are_current():
             await asyncio.sleep(min(left, _HEAD_START_POLL))
-        self._backlog_is_open = True
-        while not self._bell.full():
-            self._bell.put_nowait(None)
 
     async def _work_off_queue(self) -> None:
         backoff = Backoff(longest=5)
         while True:
-            while not (queue := self._fresh or (self._backlog_is_open and self._backlog)):
-                await self._bell.get()
-            ref, _ = queue.popitem(last=False)
-            self._in_flight[ref] = False
+            ref = await self._queue.get()
             try:
                 await self._settle(ref)
             except KubeError as error:
                 self._client.trouble.report((self, ref), error)
                 await asyncio.sleep(backoff.pause(error))
-                del self._in_flight[ref]
-                self._backlog[ref] = None
+                self._queue.done(ref, retry=True)
             else:
                 self._client.trouble.clear((self, ref))
                 backoff.reset()
-                if self._in_flight.pop(ref):
-                    self.reconsider(ref)
+                self._queue.done(ref)
                 await asyncio.sleep(0)  # A long run of objects that need no write must not hold up traffic.
 
     async def _settle(self, ref: Ref) -> None:
