@@ -25,7 +25,7 @@ from isoline.kube.errors import (
 )
 from isoline.kube.kubeconfig import Access, Cluster, ExecPlugin, User, Variable
 from isoline.kube.resource import ApiResource
-from isoline.kube.trouble import Trouble
+from isoline.kube.retries import Trouble
 from tests.support.api_server import ApiServer, in_event_loop, refuse, until
 from tests.support.pki import Certificate
 

@@ -13,7 +13,7 @@ from isoline.identity import Ref
 from isoline.kube.client import Client
 from isoline.kube.errors import ForbiddenError, KubeError
 from isoline.kube.kubeconfig import find_access
-from isoline.kube.listing import list_once
+from isoline.kube.source import list_once
 
 _CHART_LABELS = "app.kubernetes.io/name=isoline,app.kubernetes.io/component=controller"
 _CONFIG_KEY = "config.yaml"

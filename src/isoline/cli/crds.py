@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from isoline.cli import inputs
-from isoline.cli.errors import Unusable
+from isoline.cli.main import Unusable
 from isoline.files.document import Document
 from isoline.files.objects import line_of
 from isoline.identity import format_field

@@ -17,7 +17,7 @@ from isoline.api.gateway.policy import Policy
 from isoline.api.kinds import BY_KIND
 from isoline.api.schema.resource import Resource
 from isoline.cli import options
-from isoline.cli.errors import Unusable
+from isoline.cli.main import Unusable
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
 from isoline.files.manifests import Changes, ManifestError, Manifests

@@ -41,3 +41,9 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="isoline")
 def main() -> None:
     """A Kubernetes control plane for Envoy."""
+
+
+class Unusable(click.ClickException):
+    """The call or its input is unusable. Status 1 is kept for the answer "no"."""
+
+    exit_code = 2

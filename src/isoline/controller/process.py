@@ -15,9 +15,8 @@ from isoline.config.rendering import render_settings
 from isoline.config.traffic_keys import comma_list
 from isoline.controller.admission.review import Reviewer
 from isoline.controller.admission.webhook import Webhook
-from isoline.controller.envoys.built_in import BuiltInEnvoys
 from isoline.controller.envoys.credentials import ProxyAuthenticator, ServerCertificate
-from isoline.controller.envoys.self_managed import SelfManagedEnvoys
+from isoline.controller.envoys.self_managed import BuiltInEnvoys, SelfManagedEnvoys
 from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
 from isoline.controller.ingest.intake import Intake, sought_kinds

@@ -17,6 +17,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import signal
 import stat
 import sys
 import time
@@ -27,7 +28,6 @@ from typing import Self
 from isoline.files.events import Event, EventSource
 from isoline.files.polling import PollingSource
 from isoline.files.tree import Tree
-from isoline.files.writers import has_writer
 
 GRACE = 0.3
 _SILENT_WRITER_LIMIT = 30.0
@@ -169,3 +169,27 @@ def _fall_back(tree: Tree, error: OSError) -> EventSource:
         "polling for edits, which is slower: inotify failed (%s); raise the fs.inotify limits", error
     )
     return PollingSource(tree)
+
+
+def has_writer(path: Path) -> bool | None:
+    """`None` if we cannot know: only Linux tells, on a local disk, and only to the file's owner."""
+    if sys.platform != "linux":
+        return None
+    import fcntl
+
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    try:
+        # A read lease is refused while there is a writer. One that arrives during the lease
+        # raises a signal, by default a fatal one, so choose one that is ignored.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return None
+    finally:
+        os.close(descriptor)
+    return False

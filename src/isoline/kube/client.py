@@ -16,7 +16,7 @@ from isoline.kube.errors import NotFoundError, UnreachableError, refusal
 from isoline.kube.kubeconfig import Access
 from isoline.kube.proxies import SOCKS_SCHEMES, proxy_for
 from isoline.kube.resource import ApiResource
-from isoline.kube.trouble import Trouble
+from isoline.kube.retries import Trouble
 
 Json = dict[str, Any]
 

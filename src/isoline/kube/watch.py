@@ -12,10 +12,10 @@ from contextlib import aclosing
 import msgspec
 
 from isoline.identity import Ref
-from isoline.kube.backoff import Backoff
 from isoline.kube.client import EVERYTHING, Client, Selection
 from isoline.kube.errors import ApiError, GoneError, KubeError, NotFoundError, UnreachableError, refusal
 from isoline.kube.resource import ApiResource, metadata_of
+from isoline.kube.retries import Backoff
 
 log = logging.getLogger(__name__)
 

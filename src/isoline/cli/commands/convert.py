@@ -9,7 +9,7 @@ from isoline.analyze.documents import Sources, difference_document
 from isoline.api.decode import decode
 from isoline.api.kinds import BY_KIND
 from isoline.cli import inputs, options
-from isoline.cli.output.differences import as_text
+from isoline.cli.differences import as_text
 from isoline.cli.questions import edge_of, stop_if_unreadable
 from isoline.convert import converter
 from isoline.convert.converter import Conversion

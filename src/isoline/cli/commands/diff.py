@@ -7,8 +7,8 @@ import click
 from isoline.analyze.diff import diff as analysis
 from isoline.analyze.documents import difference_document
 from isoline.cli import inputs, options
-from isoline.cli.errors import Unusable
-from isoline.cli.output.differences import as_markdown, as_text
+from isoline.cli.differences import as_markdown, as_text
+from isoline.cli.main import Unusable
 from isoline.cli.questions import Compiled, edge_of, stop_if_unreadable
 from isoline.identity import Ref
 from isoline.local.output.terminal import few, warn

@@ -7,7 +7,7 @@ import click
 import yaml
 
 from isoline.cli import inputs, options
-from isoline.cli.errors import Unusable
+from isoline.cli.main import Unusable
 from isoline.cli.questions import stop_if_unreadable
 from isoline.config.rendering import render_settings
 from isoline.identity import Ref

@@ -8,7 +8,7 @@ from isoline.analyze.documents import Document, explanation_document
 from isoline.analyze.explain import explain as analysis
 from isoline.analyze.simulate.requests import LOOPBACK, Request, parse_request
 from isoline.cli import inputs, options
-from isoline.cli.errors import Unusable
+from isoline.cli.main import Unusable
 from isoline.cli.questions import Compiled, cite, edge_of, stop_if_unreadable
 from isoline.identity import Ref
 from isoline.local.output.terminal import printable

@@ -15,7 +15,7 @@ import click
 from msgspec.structs import replace
 
 from isoline.cli import inputs, options
-from isoline.cli.errors import Unusable
+from isoline.cli.main import Unusable
 from isoline.files.manifests import Manifests
 from isoline.files.watch import Watcher
 from isoline.identity import UI_PORT, Ref

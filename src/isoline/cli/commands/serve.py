@@ -10,7 +10,7 @@ import click
 from msgspec.structs import replace
 
 from isoline.cli import options
-from isoline.cli.errors import Unusable
+from isoline.cli.main import Unusable
 from isoline.config.file import ConfigError
 from isoline.config.keys import load_config
 from isoline.controller.observe.logs import start_logging

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import click
 
 from isoline.cli import options
-from isoline.cli.errors import Unusable
+from isoline.cli.main import Unusable
 from isoline.identity import UI_PORT
 from isoline.local.output.terminal import few, printable
 

@@ -13,7 +13,7 @@ from isoline.api.kinds import BY_KIND
 from isoline.api.schema.duration import parse_duration
 from isoline.api.schema.names import LABEL, SUBDOMAIN
 from isoline.cli import options
-from isoline.cli.errors import Unusable
+from isoline.cli.main import Unusable
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
 from isoline.kube.errors import KubeError, NotFoundError

@@ -17,10 +17,10 @@ from isoline.config.file import ConfigError
 from isoline.config.keys import Admission
 from isoline.controller.admission.review import Reviewer
 from isoline.controller.ingest.contents import Contents
-from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client
 from isoline.kube.errors import ConflictError, KubeError, NotFoundError
 from isoline.kube.resource import ApiResource
+from isoline.kube.retries import Backoff
 from isoline.trust import authority
 from isoline.trust.authority import KeyPair
 

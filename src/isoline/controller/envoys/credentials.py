@@ -14,10 +14,10 @@ from typing import Any
 import grpc
 
 from isoline.identity import Ref
-from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client, Json
 from isoline.kube.errors import ConflictError, KubeError
 from isoline.kube.resource import ApiResource
+from isoline.kube.retries import Backoff
 from isoline.trust import authority, tokens
 from isoline.trust.authority import KeyPair
 from isoline.trust.tokens import Account

@@ -8,14 +8,14 @@ import msgspec
 from isoline.api.isoline.parameters import ParametersSpec
 from isoline.config.keys import SelfManaged
 from isoline.identity import Ref
-from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client, Json, Selection
 from isoline.kube.errors import KubeError
 from isoline.kube.resource import ApiResource
+from isoline.kube.retries import Backoff
 from isoline.kube.watch import Watch
 from isoline.model.gateways import Proxy
 from isoline.provision.manifests import trust_data
-from isoline.provision.metadata import WORKLOAD_LABEL, selector, workload_name
+from isoline.provision.metadata import BUILT_IN, WORKLOAD_LABEL, selector, workload_name
 from isoline.provision.state import WorkloadState, load_balancer_addresses
 from isoline.trust.tokens import Account
 
@@ -128,3 +128,23 @@ def _addresses_of(service: Json) -> tuple[str, ...]:
         return load_balancer_addresses(service)
     found = spec.get("externalIPs") or spec.get("clusterIPs", ())
     return tuple(dict.fromkeys(address for address in found if address != "None"))
+
+
+class BuiltInEnvoys(SelfManagedEnvoys):
+    """Their Service, ServiceAccount and ConfigMap are named as if for a Gateway in our own namespace."""
+
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        default_gateway: Ref,
+        on_addresses: Callable[[tuple[str, ...]], None],
+    ) -> None:
+        own = Ref("Gateway", namespace, BUILT_IN)
+        settings = SelfManaged(service=f"{namespace}/{workload_name(own)}")
+        super().__init__(client, own, settings, lambda _, state: on_addresses(state.addresses))
+        self._default_gateway = default_gateway
+        self.set(own, Proxy(own, "", ()), ParametersSpec())
+
+    def account_of(self, gateway: Ref) -> Account | None:
+        return super().account_of(self._gateway) if gateway == self._default_gateway else None

@@ -11,10 +11,10 @@ import msgspec
 from isoline.api.isoline.parameters import ParametersSpec
 from isoline.controller.work_queue import WorkQueue
 from isoline.identity import Ref
-from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client, Json, Selection
 from isoline.kube.errors import ApiError, KubeError
 from isoline.kube.resource import ApiResource
+from isoline.kube.retries import Backoff
 from isoline.kube.watch import Watch
 from isoline.model.gateways import Proxy
 from isoline.provision import writes

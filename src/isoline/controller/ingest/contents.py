@@ -18,10 +18,10 @@ from isoline.api.schema.resource import Resource
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.incremental import Graph
-from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client, Selection
 from isoline.kube.errors import KubeError
 from isoline.kube.resource import ApiResource, metadata_of
+from isoline.kube.retries import Backoff
 
 T = TypeVar("T")
 Text = TypeVar("Text", str, bytes)

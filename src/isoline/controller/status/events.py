@@ -7,10 +7,10 @@ from collections.abc import Hashable
 from isoline.api.schema.resource import Resource
 from isoline.controller.work_queue import WorkQueue
 from isoline.identity import format_field
-from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client, Json
 from isoline.kube.errors import ApiError, KubeError
 from isoline.kube.resource import ApiResource, timestamp
+from isoline.kube.retries import Backoff
 from isoline.model.reports import Finding, Severity
 
 _EVENTS = ApiResource("v1", "Event", "events")

@@ -12,10 +12,10 @@ import msgspec
 from isoline.controller.observe.metrics import Metrics
 from isoline.controller.work_queue import WorkQueue
 from isoline.identity import Ref
-from isoline.kube.backoff import Backoff
 from isoline.kube.client import Client, Json
 from isoline.kube.errors import ApiError, ConflictError, KubeError, NotFoundError
 from isoline.kube.resource import ApiResource, timestamp
+from isoline.kube.retries import Backoff
 from isoline.status.merge import status_patch
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from isoline.render.listeners.internal_listeners import INTERNAL
 from isoline.render.output import Kind
 from isoline.render.routes.nacks import refers_to
 from isoline.render.tls.shared_chain import HOLDERS
-from isoline.xds.delta.ledger import Ledger
+from isoline.xds.ledger import Ledger
 from isoline.xds.progress import Lag
 from isoline.xds.snapshot import Snapshot
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.render.output import Part, PartKey, Resource, RouteTable, assemble, bridge
 from isoline.render.routes.nacks import split, with_replacements
-from isoline.xds.delta.ledger import Ledger, Nack
 from isoline.xds.delta.nack_bisector import NackBisector, Verdict
+from isoline.xds.ledger import Ledger, Nack
 from isoline.xds.progress import Lag
 from isoline.xds.snapshot import Snapshot
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator
 
 from isoline.render.output import Resource
 from isoline.render.tls.reloads import placeholder
-from isoline.xds.delta.ledger import Ledger, Nack, Response
+from isoline.xds.ledger import Ledger, Nack, Response
 from isoline.xds.snapshot import Snapshot
 
 _Steps = Generator[Response, str | None, None]

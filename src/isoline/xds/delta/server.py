@@ -16,8 +16,8 @@ from isoline.render.bootstrap.bootstrap import GATEWAY_METADATA
 from isoline.render.output import Kind, Updates
 from isoline.render.routes.nacks import reason_in
 from isoline.render.tls.reloads import salted
-from isoline.xds.delta.ledger import Response
 from isoline.xds.delta.session import Request, Session
+from isoline.xds.ledger import Response
 from isoline.xds.progress import Refused
 from isoline.xds.snapshot import Snapshot
 

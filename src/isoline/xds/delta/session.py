@@ -23,12 +23,11 @@ from isoline.render.tls.shared_chain import holder_of
 from isoline.xds.delta.buckets import Buckets
 from isoline.xds.delta.confirmation import Confirmations
 from isoline.xds.delta.hosts import HostRollout
-from isoline.xds.delta.ledger import Ledger, Nack, Response
 from isoline.xds.delta.secrets import SecretRepair
 from isoline.xds.delta.withdrawal import Withdrawals
+from isoline.xds.ledger import Ledger, Nack, Response, is_warm
 from isoline.xds.progress import Lag, Refused
 from isoline.xds.snapshot import Snapshot
-from isoline.xds.warmth import is_warm
 
 CLUSTER_LINGER = 10.0
 """Seconds. As long as a request may wait for an authorization server."""

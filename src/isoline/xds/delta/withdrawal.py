@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from isoline.render.names import is_of_a_host
 from isoline.render.output import Resource
-from isoline.xds.delta.ledger import Ledger
+from isoline.xds.ledger import Ledger
 from isoline.xds.snapshot import Snapshot
 
 

@@ -15,8 +15,7 @@ from typing import NamedTuple
 from isoline.render.output import Kind, Resource
 from isoline.render.proxyless.catalog import KINDS, Catalog, Key
 from isoline.render.proxyless.resources import primed
-from isoline.xds.delta.ledger import Ledger, Nack
-from isoline.xds.warmth import is_warm
+from isoline.xds.ledger import Ledger, Nack, is_warm
 
 PRIMING_PATIENCE = 5.0
 """Seconds. A client that has not fetched the new clusters by then gets its table all the same."""

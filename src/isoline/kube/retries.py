@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 from collections.abc import Hashable
 
 from isoline.kube.errors import ApiError, ForbiddenError, KubeError, UnauthorizedError
@@ -83,3 +84,22 @@ def _explain(error: KubeError) -> str:
     if isinstance(error, ApiError):
         return f"The API server refused to {error.action} ({error.code}): {error}"
     return str(error)[:1].upper() + str(error)[1:]
+
+
+class Backoff:
+    """Doubles from `first` to `longest`, with jitter so that replicas do not retry in step."""
+
+    def __init__(self, first: float = 0.1, longest: float = 10.0) -> None:
+        self._first = first
+        self._longest = longest
+        self._next = first
+
+    def reset(self) -> None:
+        self._next = self._first
+
+    def pause(self, error: Exception | None = None) -> float:
+        """Seconds to wait now, which is never less than the server asked for."""
+        seconds = self._next * random.uniform(0.5, 1)
+        self._next = min(self._next * 2, self._longest)
+        asked = error.retry_after if isinstance(error, ApiError) else None
+        return max(seconds, asked or 0)

@@ -178,3 +178,12 @@ class Ledger:
             self.in_flight[name] = response
             self.use(resource, +1)
         return response
+
+
+def is_warm(cluster: Resource, ledgers: Mapping[Kind, Ledger]) -> bool:
+    name, clusters, endpoints = cluster.name, ledgers[Kind.CLUSTER], ledgers[Kind.ENDPOINTS]
+    if name in clusters.refused:
+        return True  # It never will be, and its requests fail alone.
+    if cluster.slow:
+        return name in clusters.held and name not in clusters.in_flight
+    return name in endpoints.held or name in endpoints.refused
