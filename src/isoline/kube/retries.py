@@ -3,11 +3,14 @@
 import asyncio
 import logging
 import random
-from collections.abc import Hashable
+from collections.abc import Awaitable, Callable, Hashable
+from typing import TypeVar
 
-from isoline.kube.errors import ApiError, ForbiddenError, KubeError, UnauthorizedError
+from isoline.kube.errors import ApiError, ConflictError, ForbiddenError, KubeError, UnauthorizedError
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _GATHER_SECONDS = 2.0
 
@@ -50,6 +53,20 @@ class Trouble:
         """Clear every key of the form `(owner, ...)`."""
         for who in [each for each in self._topics if isinstance(each, tuple) and each[0] is owner]:
             self.clear(who)
+
+    async def retry(self, who: Hashable, call: Callable[[], Awaitable[T]], longest_pause: float = 10) -> T:
+        """Repeat the call until it succeeds. A conflict is not reported: another writer was just faster."""
+        backoff = Backoff(longest=longest_pause)
+        while True:
+            try:
+                result = await call()
+            except KubeError as error:
+                if not isinstance(error, ConflictError):
+                    self.report(who, error)
+                await asyncio.sleep(backoff.pause(error))
+            else:
+                self.clear(who)
+                return result
 
     def _leave(self, who: Hashable) -> bool:
         topic = self._topics.pop(who, None)

@@ -18,9 +18,8 @@ from isoline.config.keys import Admission
 from isoline.controller.admission.review import Reviewer
 from isoline.controller.ingest.contents import Contents
 from isoline.kube.client import Client
-from isoline.kube.errors import ConflictError, KubeError, NotFoundError
+from isoline.kube.errors import NotFoundError
 from isoline.kube.resource import ApiResource
-from isoline.kube.retries import Backoff
 from isoline.trust import authority
 from isoline.trust.authority import KeyPair
 
@@ -88,18 +87,9 @@ class Webhook:
             await runner.cleanup()
 
     async def lead(self) -> None:
-        backoff = Backoff()
         while True:
             self._renewed.clear()
-            try:
-                await self.register()
-            except KubeError as error:
-                if not isinstance(error, ConflictError):
-                    self._client.trouble.report(self, error)
-                await asyncio.sleep(backoff.pause(error))
-                continue
-            self._client.trouble.clear(self)
-            backoff = Backoff()
+            await self._client.trouble.retry(self, self.register)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._renewed.wait(), _RECHECK_SECONDS)
 

@@ -15,9 +15,8 @@ import grpc
 
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json
-from isoline.kube.errors import ConflictError, KubeError
+from isoline.kube.errors import KubeError
 from isoline.kube.resource import ApiResource
-from isoline.kube.retries import Backoff
 from isoline.trust import authority, tokens
 from isoline.trust.authority import KeyPair
 from isoline.trust.tokens import Account
@@ -100,17 +99,7 @@ class ServerCertificate:
             self._unfetched.append(grpc.ssl_server_certificate_configuration([pair]))
 
     async def _refresh_until_done(self) -> None:
-        backoff = Backoff()
-        while True:
-            try:
-                await self.refresh(datetime.now(UTC))
-            except KubeError as error:
-                if not isinstance(error, ConflictError):  # A conflict says that another replica was first.
-                    self._client.trouble.report(self, error)
-                await asyncio.sleep(backoff.pause(error))
-            else:
-                self._client.trouble.clear(self)
-                return
+        await self._client.trouble.retry(self, lambda: self.refresh(datetime.now(UTC)))
 
     async def _store(self, secret: Json | None, authorities: list[KeyPair]) -> None:
         data = {"data": {_SECRET_KEY: base64.b64encode(authority.dump(authorities)).decode()}}

@@ -11,7 +11,6 @@ from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
 from isoline.kube.errors import KubeError
 from isoline.kube.resource import ApiResource
-from isoline.kube.retries import Backoff
 from isoline.kube.watch import Watch
 from isoline.model.gateways import Proxy
 from isoline.provision.manifests import trust_data
@@ -69,20 +68,12 @@ class SelfManagedEnvoys:
     async def lead(self) -> None:
         ours = _named(self._gateway.namespace, workload_name(self._gateway))
         watch = Watch(self._client, _CONFIG_MAPS, lambda *_: self._trust_unsettled.set(), ours)
-        backoff = Backoff()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watch.run())
             while True:
                 self._trust_unsettled.clear()
-                try:
-                    await self._publish_trust()
-                except KubeError as error:
-                    self._client.trouble.report(self, error)
-                    await asyncio.sleep(backoff.pause(error))
-                else:
-                    self._client.trouble.clear(self)
-                    backoff.reset()
-                    await self._trust_unsettled.wait()
+                await self._client.trouble.retry(self, self._publish_trust)
+                await self._trust_unsettled.wait()
 
     async def _publish_trust(self) -> None:
         namespace, name = self._gateway.namespace, workload_name(self._gateway)

@@ -21,7 +21,6 @@ from isoline.incremental import Graph
 from isoline.kube.client import Client, Selection
 from isoline.kube.errors import KubeError
 from isoline.kube.resource import ApiResource, metadata_of
-from isoline.kube.retries import Backoff
 
 T = TypeVar("T")
 Text = TypeVar("Text", str, bytes)
@@ -112,16 +111,7 @@ class Contents:
 
     async def _fetch_until_done(self, ref: Ref) -> Resource | None:
         """To go on without it would close routes that have nothing wrong with them."""
-        backoff = Backoff(longest=5)
-        while True:
-            try:
-                found = await self._fetch(ref)
-            except KubeError as error:
-                self._client.trouble.report((self, ref), error)
-                await asyncio.sleep(backoff.pause(error))
-            else:
-                self._client.trouble.clear((self, ref))
-                return found
+        return await self._client.trouble.retry((self, ref), lambda: self._fetch(ref), longest_pause=5)
 
     async def _fetch(self, ref: Ref) -> Resource | None:
         """As a list, which a watch needs too, so that it takes no further permission."""
