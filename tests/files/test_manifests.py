@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from isoline.api.schema.problem import ProblemKind
 from isoline.files import manifests as module
-from isoline.files.manifests import FileErrorKind, ManifestError, Manifests
+from isoline.files.errors import FileErrorKind, ManifestError
+from isoline.files.manifests import Manifests
 from tests.files.services import ports, ref, service, write
 
 

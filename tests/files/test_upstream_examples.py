@@ -1,6 +1,7 @@
 import pytest
 
-from isoline.files.manifests import FileErrorKind, Manifests
+from isoline.files.errors import FileErrorKind
+from isoline.files.manifests import Manifests
 from isoline.identity import format_field
 from tests.api.upstream import UPSTREAM, needs_upstream
 

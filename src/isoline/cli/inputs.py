@@ -20,7 +20,8 @@ from isoline.cli import options
 from isoline.cli.main import Unusable
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
-from isoline.files.manifests import Changes, ManifestError, Manifests
+from isoline.files.errors import ManifestError
+from isoline.files.manifests import Changes, Manifests
 from isoline.files.objects import Inspector
 from isoline.identity import FieldPath, Ref
 from isoline.local.output import diagnostics

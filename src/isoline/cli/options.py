@@ -9,6 +9,7 @@ import click
 from isoline.api.schema.names import LABEL, SUBDOMAIN
 from isoline.identity import Ref
 
+_Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 _Callback = Callable[[click.Context, click.Parameter, tuple[str, ...]], tuple[str, ...]]
 
 
@@ -23,7 +24,7 @@ def _names(pattern: str, what: str) -> _Callback:
     return split
 
 
-def gateway_ref(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Ref | None:
+def _gateway_ref(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Ref | None:
     if text is None:
         return None
     if not re.fullmatch(f"{LABEL}/{SUBDOMAIN}", text):
@@ -37,14 +38,15 @@ def namespace_name(_context: click.Context, _parameter: click.Parameter, text: s
     return text
 
 
-output = click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    show_default=True,
-    help="The format.",
-)
+def output(*more_formats: str) -> _Decorator:
+    formats = click.Choice(["text", "json", *more_formats])
+    return click.option("-o", "--output", type=formats, default="text", show_default=True, help="The format.")
+
+
+def gateway(description: str) -> _Decorator:
+    return click.option("--gateway", metavar="NS/NAME", callback=_gateway_ref, help=description)
+
+
 kubeconfig = click.option(
     "--kubeconfig",
     type=click.Path(path_type=Path),

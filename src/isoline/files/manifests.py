@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from isoline.api.schema.resource import Resource
-from isoline.files.errors import FileError, FileErrorKind, ManifestError, ParseError
+from isoline.files.errors import FileError, FileErrorKind, ParseError
 from isoline.files.objects import Definition, Inspector, read_objects
 from isoline.files.parse import MAX_BYTES
 from isoline.files.tree import STANDARD_INPUT, PathSet, Tree, absolute
 from isoline.identity import FieldPath, Ref
-
-__all__ = ["Changes", "FileError", "FileErrorKind", "ManifestError", "Manifests"]
 
 Changes = dict[Ref, Resource | None]
 """New and changed objects, and `None` for each one that is gone."""

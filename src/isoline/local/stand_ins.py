@@ -36,14 +36,14 @@ class ImaginedStandIns:
         return Endpoint(_LOOPBACK, port)
 
 
-class LocalStandIns:
+class LocalStandIns(ImaginedStandIns):
     """Each port of each Service gets a socket of its own, which is how an echo knows its name."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._endpoints: dict[tuple[Ref, int, bool], Endpoint] = {}
         self._opening: list[asyncio.Task[Any]] = []
         self._open = contextlib.ExitStack()
-        self._key_pair = functools.cache(_self_signed)
 
     async def __aenter__(self) -> Self:
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -55,9 +55,6 @@ class LocalStandIns:
     async def __aexit__(self, *_: object) -> None:
         await asyncio.gather(*self._opening)
         self._open.close()
-
-    def key_pair(self, secret: Ref) -> KeyPair:
-        return self._key_pair(secret)
 
     def endpoint(self, service: Ref, port: int, protocol: Protocol) -> Endpoint:
         key = (service, port, protocol is Protocol.UDP)

@@ -35,12 +35,7 @@ def _address(_: click.Context, __: click.Parameter, text: str) -> str:
 
 
 @click.command()
-@click.option(
-    "--gateway",
-    metavar="NS/NAME",
-    callback=options.gateway_ref,
-    help="For an Envoy that serves this Gateway.",
-)
+@options.gateway("For an Envoy that serves this Gateway.")
 @click.option("--proxyless", is_flag=True, help="For a gRPC client that dials xds:///.")
 @click.option(
     "--namespace", metavar="NAME", callback=options.namespace_name, help="The gRPC client's own namespace."

@@ -12,7 +12,7 @@ from isoline.analyze.lint.certificates import doubtful_certificates
 from isoline.analyze.lint.rules import unreachable_rules
 from isoline.api.gateway.gateway import Gateway, GatewayClass
 from isoline.api.schema.resource import Resource
-from isoline.cli import inputs
+from isoline.cli import inputs, options
 from isoline.cli.crds import CrdCheck
 from isoline.compile.compiler import compile_model
 from isoline.compile.objects import Objects
@@ -38,14 +38,7 @@ from isoline.status.document import status_of
     multiple=True,
     help="Also validate against the CRDs in this file or folder.",
 )
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["text", "json", "github", "sarif"]),
-    default="text",
-    show_default=True,
-    help="The format.",
-)
+@options.output("github", "sarif")
 def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: Any) -> None:
     """Compile manifests or a cluster's objects, and say what is wrong with them.
 

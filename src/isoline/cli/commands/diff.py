@@ -17,18 +17,9 @@ from isoline.model.tables import Model
 
 @click.command()
 @click.argument("paths", metavar="OLD NEW", type=inputs.PATH, nargs=-1, required=True)
-@click.option(
-    "--gateway", metavar="NS/NAME", callback=options.gateway_ref, help="Compare this Gateway alone."
-)
+@options.gateway("Compare this Gateway alone.")
 @inputs.base_options
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["text", "json", "markdown"]),
-    default="text",
-    show_default=True,
-    help="The format.",
-)
+@options.output("markdown")
 def diff(paths: tuple[str, ...], gateway: Ref | None, output: str, **source: Any) -> None:
     """Say which requests change their fate, with an example of each.
 

@@ -18,10 +18,10 @@ from isoline.render.settings import RenderSettings
 
 @click.command()
 @inputs.optional_paths_argument
-@click.option("--gateway", metavar="NS/NAME", callback=options.gateway_ref, help="Dump this Gateway alone.")
+@options.gateway("Dump this Gateway alone.")
 @click.option("--host", metavar="NAME", help="Only the routes and backends that this hostname can reach.")
 @inputs.base_options
-@options.output
+@options.output()
 def dump(paths: tuple[str, ...], gateway: Ref | None, host: str | None, output: str, **source: Any) -> None:
     """Print each Gateway's Envoy configuration, with secrets removed.
 
@@ -51,5 +51,4 @@ def dump(paths: tuple[str, ...], gateway: Ref | None, host: str | None, output: 
     if output == "json":
         click.echo(json.dumps(document, indent=2))
     else:
-        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-        click.echo(yaml.dump(document, Dumper=dumper, sort_keys=False), nl=False)
+        click.echo(yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False), nl=False)

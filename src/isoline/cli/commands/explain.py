@@ -35,9 +35,9 @@ _Rows = Iterator[tuple[str, str]]
 @click.option(
     "--client", metavar="ADDR", default=LOOPBACK, show_default=True, help="The client's IP address."
 )
-@click.option("--gateway", metavar="NS/NAME", callback=options.gateway_ref, help="The Gateway that gets it.")
+@options.gateway("The Gateway that gets it.")
 @inputs.base_options
-@options.output
+@options.output()
 def explain(
     url: str,
     paths: tuple[str, ...],

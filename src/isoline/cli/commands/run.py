@@ -54,7 +54,7 @@ def _address(_context: click.Context, _parameter: click.Parameter, text: str) ->
     default=0,
     help="Add this to every listener's port.",
 )
-@click.option("--gateway", metavar="NS/NAME", callback=options.gateway_ref, help="Serve this Gateway alone.")
+@options.gateway("Serve this Gateway alone.")
 @inputs.echo_backends_option
 @inputs.all_classes_option
 @click.option("--envoy", metavar="BINARY", help="The Envoy to run, in place of the installed one.")

@@ -39,7 +39,7 @@ _HOW = """Start `isoline run --ui`, or ask a cluster's controller:
     show_default=True,
     help="The live view's port on 127.0.0.1.",
 )
-@options.output
+@options.output()
 def status(words: tuple[str, ...], port: int, output: str) -> None:
     """Show what a running isoline serves, problems first.
 

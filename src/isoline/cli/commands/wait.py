@@ -68,7 +68,7 @@ def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
 )
 @options.kubeconfig
 @options.context
-@options.output
+@options.output()
 def wait(
     target: Ref,
     namespace: str | None,

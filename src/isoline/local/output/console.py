@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import click
 
-from isoline.files.manifests import FileError, Manifests
+from isoline.files.errors import FileError
+from isoline.files.manifests import Manifests
 from isoline.identity import Ref
 from isoline.local.output import diagnostics
 from isoline.local.output.terminal import printable

@@ -9,7 +9,7 @@ import click
 from isoline.api.kinds import BY_KIND
 from isoline.api.schema.spelling import hint, nearest
 from isoline.compile.objects import Objects
-from isoline.files.manifests import FileError, FileErrorKind
+from isoline.files.errors import FileError, FileErrorKind
 from isoline.identity import FieldPath, Ref, format_field
 from isoline.local.output.terminal import printable
 from isoline.model.reports import Finding, Severity, distinct
