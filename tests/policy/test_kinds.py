@@ -21,7 +21,7 @@ from isoline.render.filters.chain import LISTENER_FILTERS
 from tests.support.documents import backend, gateway, route
 from tests.support.httpproxy import extension
 from tests.support.library import config_map, transcoding
-from tests.support.policies import EVERYONE, addresses, policy, ruled
+from tests.support.policies import EVERYONE, addresses, policy, ruled, uses
 from tests.support.world import World, ref_of
 
 PROVIDER = {"name": "main", "remoteJWKS": {"uri": "https://keys.example.com/jwks"}}
@@ -147,3 +147,12 @@ class TestKind:
 
 def test_rules_without_policies_share_one_empty_collection():
     assert explanation({}).rule.policies is NO_POLICIES
+
+
+@pytest.mark.parametrize("spec", EXAMPLES, ids=field_of)
+def test_a_second_policy_on_the_rule_drops_nothing(spec):
+    alone = world(spec).first_changes.updates
+    for first, second in ("policy", "empty"), ("empty", "policy"):
+        web = route("web", ruled("app", by=first, filters=[uses(second)]))
+        both = World(surroundings(), web, policy(**spec), policy("empty"), contour=LIMITS)
+        assert both.first_changes.updates == alone

@@ -33,10 +33,6 @@ class AddressFilter(Policy, frozen=True):
     allow: bool
     networks: tuple[Network, ...]
 
-    @classmethod
-    def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
-        return outer + inner
-
     def describe(self) -> str:
         names = ", ".join(f"{each.cidr}{' (peer)' * each.peer}" for each in self.networks)
         return f"{'allows only' if self.allow else 'denies'} {names}"

@@ -1,5 +1,4 @@
 from collections.abc import Iterable
-from typing import Self
 
 from isoline.model.matching.matches import ValueMatch
 from isoline.model.policies.base import LocalReply, Policy, Role, SimulatedRequest, server_down
@@ -40,10 +39,6 @@ class Authorization(Policy, frozen=True):
     """Headers that the server never sees. Cannot be combined with `context`."""
     fixed_headers: tuple[str, ...] = ()
     """Headers that the server cannot set or remove. Cannot be combined with `context`."""
-
-    @classmethod
-    def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
-        return outer + inner
 
     def describe(self) -> str:
         notes = ", failing open" * self.fail_open

@@ -19,6 +19,7 @@ class Role(enum.Enum):
     PROTECTION = enum.auto()
     """Any other protection, such as a limit. `explain` and `diff` mark it as one."""
     SETTING = enum.auto()
+    """Protects nothing, so an inner layer may replace it."""
 
 
 class SimulatedRequest(Protocol):
@@ -69,11 +70,6 @@ class Policy(Record, frozen=True):
             raise TypeError(f"add {kind!r} to KINDS in model/policies/kinds.py")
         cls.position = KINDS.index(kind)
 
-    @classmethod
-    @abstractmethod
-    def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
-        """What applies where two layers both have this kind. Protections add up; an inner setting wins."""
-
     @abstractmethod
     def describe(self) -> str:
         """What `explain` and `diff` print after the label. It must hold no secret."""
@@ -81,6 +77,11 @@ class Policy(Record, frozen=True):
     @abstractmethod
     def local_reply(self, request: SimulatedRequest) -> LocalReply | None:
         """Envoy's own answer to the request. None if it passes, or if a server or chance decides."""
+
+    @classmethod
+    def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
+        """What applies where two layers both have this kind. Protections add up; the inner setting wins."""
+        return inner if cls.role is Role.SETTING else outer + inner
 
     def upstreams(self) -> Iterable[Upstream]:
         """The servers that Envoy calls for this policy. Each gets a cluster."""

@@ -26,6 +26,7 @@ class Cors(Policy, frozen=True):
 
     @classmethod
     def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
+        """A response has one set of CORS headers, so these cannot add up."""
         return inner
 
     def describe(self) -> str:

@@ -1,5 +1,3 @@
-from typing import Self
-
 from isoline.model.policies.base import Policy, Role, SimulatedRequest
 
 
@@ -8,10 +6,6 @@ class GrpcWeb(Policy, frozen=True):
 
     label = "gRPC-Web"
     role = Role.SETTING
-
-    @classmethod
-    def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
-        return inner
 
     def describe(self) -> str:
         return "translated to gRPC"

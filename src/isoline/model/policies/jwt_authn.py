@@ -38,10 +38,6 @@ class JwtAuthn(Policy, frozen=True):
     forward: bool = False
     """Whether the backend gets the token."""
 
-    @classmethod
-    def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
-        return outer + inner
-
     def describe(self) -> str:
         issuer = f" from {self.issuer}" if self.issuer else ""
         audiences = f" for {', '.join(self.audiences)}" if self.audiences else ""

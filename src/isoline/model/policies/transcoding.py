@@ -1,5 +1,3 @@
-from typing import Self
-
 from isoline.model.policies.base import Policy, Role, SimulatedRequest
 from isoline.model.record import Record
 
@@ -24,10 +22,6 @@ class Transcoding(Policy, frozen=True):
 
     def __repr__(self) -> str:
         return f"Transcoding({self.describe()})"
-
-    @classmethod
-    def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
-        return inner
 
     def describe(self) -> str:
         return f"to {', '.join(each.path for each in self.methods)}"

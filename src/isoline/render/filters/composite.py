@@ -11,15 +11,19 @@ from envoy.extensions.common.matching.v3.extension_matcher_pb2 import (
     ExtensionWithMatcherPerRoute,
 )
 from envoy.extensions.filters.http.composite.v3.composite_pb2 import Composite, ExecuteFilterAction
+from envoy.extensions.filters.http.header_mutation.v3 import header_mutation_pb2
 from envoy.type.matcher.v3.http_inputs_pb2 import HttpRequestHeaderMatchInput
 from google.protobuf.message import Message
 
 from isoline.model.rules import Rule
 from isoline.render.filters.base import HttpFilter
 from isoline.render.protos import Fields, extension
+from isoline.render.routes.headers import headers_to_add
 
 MARKS_HEADER = "x-isoline-marks"
 """Written by the first rule that a request matches, if any slot is to read it."""
+MARKING = HttpFilter("marks", header_mutation_pb2.HeaderMutation(), lambda _: None)
+"""Writes that header, over any that the client sent."""
 
 _MARKS = extension("marks", HttpRequestHeaderMatchInput(header_name=MARKS_HEADER))
 
@@ -57,6 +61,13 @@ def choice(name: str, choices_for: Callable[[Rule], list[tuple[Fields, Fields]]]
         return ExtensionWithMatcherPerRoute(xds_matcher=_first_of(choices)) if choices else None
 
     return HttpFilter(name, ExtensionWithMatcher(extension_config=extension(name, Composite())), for_rule)
+
+
+def marking(marks: list[str]) -> Message:
+    """A route's settings for MARKING."""
+    mutations = [{"append": each} for each in headers_to_add([(MARKS_HEADER, ",".join(marks))])]
+    settings: Message = header_mutation_pb2.HeaderMutationPerRoute(mutations={"request_mutations": mutations})
+    return settings
 
 
 def _run(name: str, filling: Fields) -> Fields:
