@@ -9,6 +9,7 @@ from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import ClientAddress, Conflict, HostKey, PortKey, Proxy, Stream, Termination
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.policies.base import NO_POLICIES, Policies
+from isoline.model.proxyless import Directory
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Report
 from isoline.model.rules import Rank, Rule
@@ -116,8 +117,6 @@ class Claims:
         self.default_ports: Table[Ref, DefaultPorts] = Table(graph)
         self.admissions: Index[str, tuple[Admission, ...]] = Index(graph)
         """By hostname, of the default Gateway."""
-        self.admits: Callable[[RouteNamespaces, str, str], bool]
-        """Whether a listener in the first namespace admits the second."""
         self.upstreams: Index[UpstreamKey, Upstream] = Index(graph)
         """Those that no rule or stream names."""
         self.telemetry: Table[Ref, Telemetry] = Table(graph)
@@ -130,6 +129,7 @@ class Claims:
         self.rules: Index[HostKey, tuple[RuleClaim, ...]] = Index(graph)
         self.streams: Index[HostKey, tuple[StreamClaim, ...]] = Index(graph)
         self.reports: Table[Ref, Report] = Table(graph)
+        self.proxyless: Directory | None = None
 
     def closing_listener(self, port: PortKey, holder: str | None, listener: Origin | None) -> Origin | None:
         """The listener that closes a host, given the one that holds it and that one's hostname."""

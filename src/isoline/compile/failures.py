@@ -8,14 +8,11 @@ Gateway's proxies keep the configuration that they have.
 import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
-from isoline.api.contour.httpproxy import HTTPProxy
-from isoline.api.gateway.gateway import Gateway, ListenerSet
-from isoline.api.gateway.grpcroute import GRPCRoute
-from isoline.api.gateway.httproute import HTTPRoute
-from isoline.api.gateway.shared import CommonRouteSpec, ParentGatewayReference
+from isoline.api.gateway.gateway import Gateway
 from isoline.api.kinds import BY_KIND
-from isoline.api.kubernetes.ingress import Ingress
+from isoline.compile.compiler import FRONT_ENDS
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.incremental import Failure
@@ -103,31 +100,18 @@ class _Tracer:
 
     def _add_object(self, ref: Ref) -> None:
         resource = self._objects.find(ref) if ref.kind in BY_KIND else None
-        spec = getattr(resource, "spec", None)
-        if isinstance(resource, HTTPProxy):
-            if resource.spec.virtualhost:  # Otherwise the roots that include it have failed too.
-                fqdn = ANY_HOST if resource.spec.tcpproxy else resource.spec.virtualhost.fqdn
-                self._add_hosts(ref, self._default_gateway, [fqdn])
-        elif isinstance(resource, Ingress):
-            named = [rule.host for rule in resource.spec.rules]
-            self._add_hosts(ref, self._default_gateway, [] if resource.spec.default_backend else named)
-        elif isinstance(resource, ListenerSet):
-            self.add(_target(ref, resource.spec.parent_ref))
-        elif isinstance(spec, CommonRouteSpec) and spec.use_default_gateways in (None, "None"):
-            hostnames = resource.spec.hostnames if isinstance(resource, HTTPRoute | GRPCRoute) else ()
-            for parent in spec.parent_refs:
-                self._add_route(ref, _target(ref, parent), hostnames)
-        else:
+        front_ends = [each for each in FRONT_ENDS if isinstance(resource, each.kinds)]
+        found = [
+            each.targets(resource, self._objects, self._default_gateway) for each in front_ends if resource
+        ]
+        if not found or None in found:
             self.impact.all_gateways = True
-
-    def _add_route(self, ref: Ref, parent: Ref, hostnames: Iterable[str]) -> None:
-        if parent.kind == ListenerSet.kind and (found := self._objects.of(ListenerSet).get(parent)):
-            parent = _target(parent, found.spec.parent_ref)
-        if parent.kind == Gateway.kind:
-            self._add_hosts(ref, parent, hostnames)
-        elif parent.kind in (HTTPRoute.kind, GRPCRoute.kind) and self._objects.find(parent):
-            self.impact.objects.add(ref)
-            self.add(parent)
+        for parent, hostnames in chain.from_iterable(filter(None, found)):
+            if parent.kind == Gateway.kind:
+                self._add_hosts(ref, parent, hostnames)
+            else:
+                self.impact.objects.add(ref)
+                self.add(parent)
 
     def _add_hosts(self, ref: Ref, gateway: Ref, hostnames: Iterable[str]) -> None:
         named = list(hostnames)
@@ -136,10 +120,6 @@ class _Tracer:
             return
         self.impact.objects.add(ref)
         for key, port in self._model.ports.items():
-            if key.gateway == gateway and (port.tls or any(chain.http for chain in port.chains)):
+            if key.gateway == gateway and (port.tls or any(each.http for each in port.chains)):
                 for hostname in named:
                     self.add(HostKey(key, hostname))
-
-
-def _target(source: Ref, reference: ParentGatewayReference) -> Ref:
-    return Ref(reference.kind, reference.namespace or source.namespace, reference.name)

@@ -12,7 +12,7 @@ from isoline.api.schema.resource import Problem, ProblemKind, Resource
 from isoline.api.schema.spelling import hint
 from isoline.identity import FieldPath, Ref
 from isoline.model.record import Origin
-from isoline.model.reports import UNSUPPORTED, Condition, Finding, Severity, distinct
+from isoline.model.reports import UNSUPPORTED, Condition, Finding, Report, Severity, distinct
 
 IGNORED_FIELD = "SpecError/IgnoredField"
 """Reasons for Contour's kinds are `Type/Reason`, as HTTPProxy's status has them."""
@@ -104,6 +104,12 @@ def blockers(resource: Resource, reason: str = "Invalid") -> list[Finding]:
 
 def syntax_findings(resource: Resource) -> tuple[Finding, ...]:
     return tuple(problem_finding(resource, problem, "") for problem in resource.problems)
+
+
+def syntax_report(_: Ref, resource: Resource) -> Report | None:
+    if not resource.problems:
+        return None
+    return Report(generation=resource.metadata.generation, findings=syntax_findings(resource))
 
 
 def unsupported(resource: Resource, ignored: Iterable[Finding] = ()) -> Iterator[Condition]:

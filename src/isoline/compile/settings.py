@@ -6,6 +6,7 @@ from typing import Protocol
 
 from isoline.api.contour.policies import HeadersPolicy
 from isoline.api.contour.security import AuthorizationServer, GlobalRateLimitPolicy
+from isoline.api.isoline.extension_policies import AccessLogPolicy
 from isoline.identity import Ref
 from isoline.model import upstreams
 from isoline.model.gateways import METRICS_PORT, READINESS_PORT, ClientAddress, KeyPair
@@ -86,3 +87,9 @@ class CompileSettings:
         shift = _LAST_PORT + 1 - _PRIVILEGED_PORTS if declared < _PRIVILEGED_PORTS else 0
         bound = self.port_map.get(declared, declared + shift)
         return None if bound in (READINESS_PORT, METRICS_PORT) else bound
+
+
+def log_stream(policy: AccessLogPolicy) -> LogStream:
+    return LogStream(
+        name=policy.log_name, request_headers=policy.request_headers, response_headers=policy.response_headers
+    )

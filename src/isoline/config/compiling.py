@@ -7,8 +7,7 @@ from msgspec.structs import astuple
 
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.security import AuthorizationServer, ExtensionReference
-from isoline.compile.frontends.gateway.gateway_services import log_stream
-from isoline.compile.settings import CompileSettings, ContourSettings, RateLimitService
+from isoline.compile.settings import CompileSettings, ContourSettings, RateLimitService, log_stream
 from isoline.config.edge_keys import ObjectName
 from isoline.config.keys import Config
 from isoline.config.traffic_keys import (

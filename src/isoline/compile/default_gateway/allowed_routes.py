@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from isoline.compile.claims import Admission, Claims
+from isoline.compile.objects import Objects
+from isoline.compile.resolve.reference_grants import admits
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import Conflict, ConflictKind, PortKey
 from isoline.model.matching.hostnames import ANY_HOST, broader
@@ -11,8 +13,8 @@ from isoline.model.record import Origin
 
 
 class AllowedRoutes:
-    def __init__(self, graph: Graph, claims: Claims) -> None:
-        self._graph, self._admits = graph, claims.admits
+    def __init__(self, graph: Graph, objects: Objects, claims: Claims) -> None:
+        self._graph, self._objects = graph, objects
         self._admissions = graph.map(claims.admissions, _distinct)
         # In two steps, so that one more hostname of a listener changes nothing here.
         pairs = graph.map(graph.group(self._admissions, _with_each_wildcard), lambda *_: True)
@@ -57,7 +59,7 @@ class AllowedRoutes:
         yield from (each for some in covering for each in some if each.by_route and each.port not in held)
 
     def _lets_in(self, admission: Admission, namespace: str) -> bool:
-        return self._admits(admission.namespaces, admission.listener.ref.namespace, namespace)
+        return admits(self._objects, admission.namespaces, admission.listener.ref.namespace, namespace)
 
 
 def _distinct(_: str, members: Mapping[Any, tuple[Admission, ...]]) -> tuple[Admission, ...]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from isoline.compile.claims import Api, Claims, DefaultPorts, HostPolicy, ListenerClaim, RuleClaim, Socket
 from isoline.compile.default_gateway.allowed_routes import AllowedRoutes
-from isoline.compile.objects import Seniority
+from isoline.compile.objects import Objects, Seniority
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref, format_field
 from isoline.incremental import Graph, Index, Table
@@ -54,13 +54,13 @@ class _Need(NamedTuple):
 
 
 class DefaultGateway:
-    def __init__(self, graph: Graph, settings: CompileSettings, claims: Claims) -> None:
+    def __init__(self, graph: Graph, objects: Objects, settings: CompileSettings, claims: Claims) -> None:
         self._graph, self._settings, self._claims = graph, settings, claims
         self.ref = settings.contour.default_gateway
         self.active = settings.only_gateway in (None, self.ref)
         """Otherwise this process serves another Gateway, and leaves these APIs alone."""
         self._ports = graph.memo(self._choose_ports)
-        self._allowed = AllowedRoutes(graph, claims)
+        self._allowed = AllowedRoutes(graph, objects, claims)
         self._wanted: Index[_Need, bool] = Index(graph)
         self._always: Table[None, bool] = Table(graph)
         self._always.put(None, (self.active and settings.contour.built_in_always) or None)

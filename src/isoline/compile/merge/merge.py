@@ -84,6 +84,7 @@ class Merge:
             key_pairs=graph.map(secrets, self._key_pair),
             telemetry=claims.telemetry,
             reports=claims.reports,
+            proxyless=claims.proxyless,
         )
 
     def _own_host(self, key: HostKey, _: ResolvedListener) -> Iterator[tuple[HostKey, tuple[()]]]:

@@ -18,7 +18,7 @@ from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import as_path
 from isoline.compile.policies.base import Context, ConvertedRoute, PolicyCompiler
 from isoline.compile.policies.timeouts import timeout
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
 from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.policies.authorization import Authorization
@@ -28,13 +28,13 @@ from isoline.model.upstreams import Protocol, Upstream
 _DEFAULT_TIMEOUT = 0.2
 
 
-def authorization_server(origin: Origin, spec: AuthorizationServer, shared: Shared) -> Authorization:
+def authorization_server(origin: Origin, spec: AuthorizationServer, resolvers: Resolvers) -> Authorization:
     reference, here = spec.extension_ref, origin.at("extensionRef")
     if reference.api_version not in ("", ExtensionService.group_version()):
         message = f"must be {ExtensionService.group_version()}"
         raise PolicyError(here.at("apiVersion"), "AuthError/AuthBadResourceVersion", message)
     ref = Ref(ExtensionService.kind, reference.namespace or origin.ref.namespace, reference.name)
-    if (extension := shared.extensions.get(ref)) is None:
+    if (extension := resolvers.extensions.get(ref)) is None:
         message = f"{ref} does not exist, or is invalid"
         raise PolicyError(here.at("name"), "AuthError/ExtensionServiceNotFound", message, ref)
     return _authorization(origin, spec, extension.upstream, extension.timeout)
@@ -106,7 +106,7 @@ def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterato
     ref = Ref(ExtensionService.kind, named.namespace or origin.ref.namespace, named.name)
     if refusal := context.references.refusal(here.at("extensionRef"), ref):
         raise PolicyError.of(refusal, refusal.reason)
-    yield authorization_server(here, server, context.shared)
+    yield authorization_server(here, server, context.resolvers)
 
 
 def _convert(checks: tuple[Authorization, ...], source: ConvertedRoute) -> RoutePolicySpec:

@@ -11,7 +11,7 @@ from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.compile.findings import Findings
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.reference_grants import References
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.compile.settings import ContourSettings
 from isoline.identity import Ref
 from isoline.model.policies.base import Policy
@@ -27,7 +27,7 @@ class Context(NamedTuple):
 
     objects: Objects
     references: References
-    shared: Shared
+    resolvers: Resolvers
     findings: Findings
 
 

@@ -8,7 +8,7 @@ from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.policies.base import INVALID, Context, ConvertedRoute, PolicyCompiler
 from isoline.compile.policies.header_conditions import header_match, header_name
 from isoline.compile.policies.local_rate_limit import BAD_ROUTE_LIMIT
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
 from isoline.model.policies.global_rate_limit import (
     DescriptorEntry,
@@ -24,16 +24,16 @@ def global_limit(
     origin: Origin,
     descriptors: Descriptors | None,
     gateway: Ref,
-    shared: Shared,
+    resolvers: Resolvers,
     findings: Findings,
     reason: str = BAD_ROUTE_LIMIT,
 ) -> GlobalRateLimit | None:
     if not descriptors:
         return None
-    if (wanted := shared.rate_limit_service(gateway)) is None:
+    if (wanted := resolvers.extensions.rate_limit_service(gateway)) is None:
         findings.warn(origin, IGNORED_FIELD, f"has no effect, because {gateway} has no rate-limit service")
         return None
-    if (extension := shared.extensions.get(wanted.extension)) is None:
+    if (extension := resolvers.extensions.get(wanted.extension)) is None:
         message = f"the rate-limit service {wanted.extension} does not exist, or is invalid"
         if not wanted.fail_open:
             raise PolicyError(origin, reason, message)
@@ -102,9 +102,9 @@ def _for_gateway(
 ) -> Iterator[GlobalRateLimit | None]:
     if wanted := _own_descriptors(origin, spec):
         here = origin.at("rateLimitPolicy", "global")
-        if context.shared.rate_limit_service(gateway) is None:
+        if context.resolvers.extensions.rate_limit_service(gateway) is None:
             raise PolicyError(here, INVALID, f"{gateway} has no rate-limit service")
-        yield global_limit(here, wanted, gateway, context.shared, context.findings)
+        yield global_limit(here, wanted, gateway, context.resolvers, context.findings)
 
 
 def _convert(_: tuple[GlobalRateLimit, ...], source: ConvertedRoute) -> RoutePolicySpec:

@@ -14,7 +14,7 @@ from isoline.compile.findings import PolicyError
 from isoline.compile.policies.base import INVALID, Context, ConvertedRoute, PolicyCompiler
 from isoline.compile.policies.key_sets import usable_keys
 from isoline.compile.policies.timeouts import timeout
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.compile.resolve.upstream_validation import verified
 from isoline.identity import Ref
 from isoline.model.policies.jwt_authn import JwtAuthn, LocalKeys, RemoteKeys
@@ -32,23 +32,23 @@ _IP_VERSIONS = {"v4": 4, "v6": 6}
 _LONGEST_WAIT = 86_400 * 100
 
 
-def jwt_authn(origin: Origin, provider: JWTProvider, shared: Shared) -> JwtAuthn:
+def jwt_authn(origin: Origin, provider: JWTProvider, resolvers: Resolvers) -> JwtAuthn:
     remote, local = provider.remote_jwks, provider.local_jwks
     keys: RemoteKeys | LocalKeys
     if remote and local:
         raise PolicyError(origin, f"{_JWT}JWKSSourceConflict", "cannot have both remoteJWKS and localJWKS")
     if remote:
-        keys = _remote_keys(origin.at("remoteJWKS"), remote, shared)
+        keys = _remote_keys(origin.at("remoteJWKS"), remote, resolvers)
     elif local:
-        keys = _local_keys(origin.at("localJWKS"), local, shared)
+        keys = _local_keys(origin.at("localJWKS"), local, resolvers)
     else:
         raise PolicyError(origin, f"{_JWT}JWKSSourceMissing", "must have remoteJWKS or localJWKS")
     return JwtAuthn(keys, provider.issuer, provider.audiences, provider.forward_jwt)
 
 
-def _local_keys(origin: Origin, spec: LocalJWKS, shared: Shared) -> LocalKeys:
+def _local_keys(origin: Origin, spec: LocalJWKS, resolvers: Resolvers) -> LocalKeys:
     here, ref = origin.at("secretName"), Ref(Secret.kind, origin.ref.namespace, spec.secret_name)
-    keys = shared.secrets.key_set(here, ref, spec.key)
+    keys = resolvers.secrets.key_set(here, ref, spec.key)
     if isinstance(keys, Finding):
         raise PolicyError.of(keys, f"{_JWT}LocalJWKSInvalid")
     if (key_set := usable_keys(keys)) is None:
@@ -56,9 +56,9 @@ def _local_keys(origin: Origin, spec: LocalJWKS, shared: Shared) -> LocalKeys:
     return LocalKeys(key_set)
 
 
-def _remote_keys(origin: Origin, spec: RemoteJWKS, shared: Shared) -> RemoteKeys:
+def _remote_keys(origin: Origin, spec: RemoteJWKS, resolvers: Resolvers) -> RemoteKeys:
     address, secure = _key_server(origin.at("uri"), spec.uri)
-    if error := shared.services.destination_error(address.address):
+    if error := resolvers.services.destination_error(address.address):
         raise PolicyError(origin.at("uri"), f"{_JWT}RemoteJWKSURIInvalid", error)
     name = address.address.rstrip(".") if address.needs_dns else ""
     tls = UpstreamTLS(name, None, (name or address.address,)) if secure else None
@@ -68,7 +68,7 @@ def _remote_keys(origin: Origin, spec: RemoteJWKS, shared: Shared) -> RemoteKeys
         if not secure:
             raise PolicyError(here, invalid, "needs an https URI")
         not_delegated = f"{_JWT}RemoteJWKSCACertificateNotDelegated"
-        upstream = verified(upstream, here, spec.validation, shared.secrets, invalid, not_delegated)
+        upstream = verified(upstream, here, spec.validation, resolvers.secrets, invalid, not_delegated)
     wait = timeout(origin.at("timeout"), spec.timeout, f"{_JWT}RemoteJWKSTimeoutInvalid") or 1
     lifetime = timeout(
         origin.at("cacheDuration"), spec.cache_duration, f"{_JWT}RemoteJWKSCacheDurationInvalid"
@@ -117,7 +117,7 @@ def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterato
         if (each.name == required if required else each.default or len(providers) == 1)
     ]
     if len(chosen) == 1:
-        yield jwt_authn(origin.at("jwtProviders", chosen[0]), providers[chosen[0]], context.shared)
+        yield jwt_authn(origin.at("jwtProviders", chosen[0]), providers[chosen[0]], context.resolvers)
     elif required:
         raise PolicyError(here.at("require"), INVALID, "must name exactly one of jwtProviders")
     elif providers:

@@ -31,7 +31,7 @@ class Backends:
         self, objects: Objects, services: Services, secrets: Secrets, settings: ContourSettings
     ) -> None:
         self._objects, self._services = objects.of(Service), services
-        self._secrets, self._settings = secrets, settings
+        self.secrets, self.settings = secrets, settings
 
     def resolve(
         self, origin: Origin, ref: Ref, port: int | str, protocol: str | None = None
@@ -50,13 +50,13 @@ class Backends:
         upstream = replace(
             target.upstream, protocol=Protocol.HTTP2 if protocol in ("h2", "h2c") else Protocol.HTTP1
         )
-        limits = _limits(service.metadata.annotations if service else {}, self._settings.circuit_breakers)
+        limits = _limits(service.metadata.annotations if service else {}, self.settings.circuit_breakers)
         if limits != Limits():
             upstream = upstream.tuned(limits=limits)
         if protocol not in ("h2", "tls") or target.stand_in:
             return upstream
-        certificate = self._settings.client_certificate
-        found = certificate and self._secrets.configured_key_pair(origin, certificate)
+        certificate = self.settings.client_certificate
+        found = certificate and self.secrets.configured_key_pair(origin, certificate)
         if isinstance(found, Finding):
             return replace(found, message=f"the configured client certificate is unusable: {found.message}")
         name = upstream.address.address.rstrip(".") if upstream.address and upstream.address.needs_dns else ""

@@ -9,9 +9,9 @@ from isoline.compile.objects import Objects
 from isoline.compile.policies.balancing import connection_balancing
 from isoline.compile.policies.timeouts import timeouts
 from isoline.compile.resolve.annotated_services import Backends
-from isoline.compile.resolve.certificate_delegations import INVALID, Secrets
+from isoline.compile.resolve.certificate_delegations import INVALID
 from isoline.compile.resolve.upstream_validation import verified
-from isoline.compile.settings import CompileSettings
+from isoline.compile.settings import CompileSettings, RateLimitService
 from isoline.compile.validity import schema_errors, validity
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
@@ -36,16 +36,20 @@ class Extensions:
         graph: Graph,
         objects: Objects,
         backends: Backends,
-        secrets: Secrets,
         settings: CompileSettings,
         reports: Table[Ref, Report],
     ) -> None:
-        self._services, self._backends, self._secrets = objects.of(Service), backends, secrets
+        self._services, self._backends = objects.of(Service), backends
         self._settings = settings
         judged = graph.map(objects.of(ExtensionService), self._judge)
         self.get = graph.map(judged, lambda _, pair: pair[0]).get
         """None for one that is absent or invalid."""
         graph.map(judged, lambda _, pair: pair[1], into=reports)
+        self.rate_limit_services: Table[Ref, RateLimitService] = Table(graph)
+        """By Gateway, for those whose parameters name one."""
+
+    def rate_limit_service(self, gateway: Ref) -> RateLimitService | None:
+        return self.rate_limit_services.get(gateway) or self._settings.contour.rate_limit_service
 
     def _judge(self, ref: Ref, resource: ExtensionService) -> tuple[Extension | None, Report | None]:
         findings = Findings(errors=schema_errors(resource))
@@ -73,7 +77,7 @@ class Extensions:
             if protocol != "h2":
                 raise PolicyError(here, "SpecError/InconsistentProtocol", "needs the protocol h2")
             reasons = "SpecError/TLSUpstreamValidation", "TLSError/CACertificateNotDelegated"
-            upstream = verified(upstream, here, spec.validation, self._secrets, *reasons)
+            upstream = verified(upstream, here, spec.validation, self._backends.secrets, *reasons)
             if upstream.tls:
                 upstream = replace(
                     upstream, tls=replace(upstream.tls, server_name=spec.validation.subject_name)

@@ -1,6 +1,7 @@
 """Which objects may name which: ReferenceGrants, namespace selectors, and references to certificates."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from isoline.api.gateway.gateway import ListenerNamespaces, RouteNamespaces
 from isoline.api.gateway.referencegrant import ReferenceGrant, ReferenceGrantTo
@@ -39,7 +40,8 @@ class Grants:
 
 class References:
     def __init__(self, graph: Graph, objects: Objects, certificates: Certificates) -> None:
-        self._objects, self._certificates = objects, certificates
+        self._certificates = certificates
+        self.admits = partial(admits, objects)
         self._grants = Grants(graph, objects)
 
     def refusal(self, origin: Origin, target: Ref) -> Finding | None:
@@ -52,14 +54,6 @@ class References:
             f"in {source.namespace} use {target}"
         )
         return Finding(origin.at("namespace"), "RefNotPermitted", message)
-
-    def admits(self, allowed: RouteNamespaces | ListenerNamespaces, own: str, other: str) -> bool:
-        if allowed.from_ == "Selector" and allowed.selector is not None:
-            namespace = self._objects.get(Namespace, "", other)
-            return allowed.selector.matches(
-                namespace.metadata.labels if namespace else {NAMESPACE_NAME_LABEL: other}
-            )
-        return allowed.from_ == "All" or (allowed.from_ == "Same" and own == other)
 
     def key_pair(
         self, origin: Origin, reference: SecretObjectReference, reason: str, *, for_backend: bool = False
@@ -98,6 +92,16 @@ class References:
         if isinstance(pem, Unusable):
             return Finding(origin.at("name"), "InvalidCACertificateRef", pem.message, pem.missing)
         return pem
+
+
+def admits(objects: Objects, allowed: RouteNamespaces | ListenerNamespaces, own: str, other: str) -> bool:
+    """Whether an object in the namespace `own` lets objects of `other` attach to it."""
+    if allowed.from_ == "Selector" and allowed.selector is not None:
+        namespace = objects.get(Namespace, "", other)
+        return allowed.selector.matches(
+            namespace.metadata.labels if namespace else {NAMESPACE_NAME_LABEL: other}
+        )
+    return allowed.from_ == "All" or (allowed.from_ == "Same" and own == other)
 
 
 def kind_name(group: str, kind: str) -> str:

@@ -11,7 +11,7 @@ from isoline.compile.findings import errors, warnings
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.reference_grants import References
 from isoline.identity import Ref
-from isoline.incremental import Graph, Index, Table
+from isoline.incremental import Graph, Index
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, Report
 
@@ -38,7 +38,7 @@ class _Entry(NamedTuple):
 
 class ForeignPolicies:
     def __init__(self, graph: Graph, objects: Objects, references: References) -> None:
-        self._graph, self._objects, self._references = graph, objects, references
+        self._references = references
         self._by_target: Index[Ref, tuple[_Entry, ...]] = Index(graph)
         """A selector is under a `Ref` with no name and, if it reaches beyond its own, no namespace."""
         for kind in FOREIGN_POLICIES:
@@ -52,11 +52,6 @@ class ForeignPolicies:
         entries = (entry for key in keys for some in self._by_target.members(key) for entry in some)
         return tuple(sorted((each.coverage for each in entries if self._reaches(each, resource)), key=repr))
 
-    def report(self, reports: Table[Ref, Report]) -> None:
-        """Only policies that cover something of ours get a finding."""
-        for kind in FOREIGN_POLICIES:
-            self._graph.map(self._objects.of(kind), self._report, into=reports)
-
     def _reaches(self, entry: _Entry, resource: Resource) -> bool:
         origin, selector, ref = entry.coverage.origin, entry.selector, resource.ref
         if selector and not (
@@ -66,7 +61,8 @@ class ForeignPolicies:
             return False
         return self._references.refusal(origin, ref) is None
 
-    def _report(self, ref: Ref, policy: ForeignPolicy) -> Report | None:
+    def report(self, ref: Ref, policy: ForeignPolicy) -> Report | None:
+        """Only a policy that applies to an object of ours gets a finding."""
         with_host_policy = self.with_host_policy.get(ref)
         if not with_host_policy:
             return None

@@ -1,103 +1,130 @@
 """Gateway API's stages, in order."""
 
-from collections.abc import Callable
 from functools import partial
+from typing import ClassVar
 
+from isoline.api.foreign_policies import FOREIGN_POLICIES
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackend, XBackendTrafficPolicy
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
+from isoline.api.gateway.grpcroute import GRPCRoute
+from isoline.api.gateway.httproute import HTTPRoute
+from isoline.api.gateway.shared import CommonRouteSpec, ParentGatewayReference
+from isoline.api.isoline.parameters import GatewayParameters
 from isoline.api.isoline.route_policy import RoutePolicy
-from isoline.compile.claims import Claims
+from isoline.api.schema.resource import Resource
+from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
 from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.backends.external_backends import ExternalBackends
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
 from isoline.compile.frontends.gateway.backends.reports import BackendReporter
 from isoline.compile.frontends.gateway.foreign_policies import ForeignPolicies
+from isoline.compile.frontends.gateway.gateway_services import GatewayServices
 from isoline.compile.frontends.gateway.listeners import admissions
 from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
 from isoline.compile.frontends.gateway.listeners.closed_listeners import ClosedListeners
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.listeners.listeners import ListenerReader
 from isoline.compile.frontends.gateway.listeners.reports import GatewayReporter
-from isoline.compile.frontends.gateway.routes.attachment import ROUTE_TYPES, Attacher
+from isoline.compile.frontends.gateway.routes.attachment import PARENT_ROUTE_KINDS, ROUTE_TYPES, Attacher
 from isoline.compile.frontends.gateway.routes.reports import RouteReporter
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
-from isoline.compile.frontends.gateway.routes.routes import Routes
+from isoline.compile.frontends.gateway.routes.routes import BuiltRoute, Routes
+from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
-from isoline.compile.resolve.certificates import Certificates
 from isoline.compile.resolve.reference_grants import References
-from isoline.compile.resolve.services import Services
-from isoline.compile.resolve.shared import Shared
-from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
-from isoline.incremental import Graph, Index
-from isoline.model.gateways import Conflict
 from isoline.model.reports import RouteReport
-
-REPORTED_KINDS = (
-    GatewayClass,
-    Gateway,
-    ListenerSet,
-    *ROUTE_TYPES,
-    BackendTLSPolicy,
-    XBackendTrafficPolicy,
-    XBackend,
-    RoutePolicy,
-)
 
 
 class GatewayFrontEnd:
-    def __init__(
-        self,
-        graph: Graph,
-        objects: Objects,
-        services: Services,
-        certificates: Certificates,
-        settings: CompileSettings,
-        claims: Claims,
-    ) -> None:
-        self._graph, self._objects, self._reports = graph, objects, claims.reports
-        references = References(graph, objects, certificates)
-        self._gateways = Gateways(graph, objects, references, settings)
-        self._groups = ListenerReader(graph, objects, self._gateways, references, settings).groups
-        self._listener_claims = ListenerClaims(graph, self._gateways, self._groups, claims)
+    kinds: ClassVar[Kinds] = (
+        GatewayClass,
+        GatewayParameters,
+        Gateway,
+        ListenerSet,
+        *ROUTE_TYPES,
+        BackendTLSPolicy,
+        XBackendTrafficPolicy,
+        XBackend,
+        RoutePolicy,
+    )
+
+    def __init__(self, inputs: Inputs) -> None:
+        graph, objects, settings, claims = inputs.graph, inputs.objects, inputs.settings, inputs.claims
+        self._graph, self._objects = graph, objects
+        services, extensions = inputs.resolvers.services, inputs.resolvers.extensions
+        references = References(graph, objects, inputs.certificates)
+
+        self._gateways = gateways = Gateways(graph, objects, references, settings)
+        self._groups = ListenerReader(graph, objects, gateways, references, settings).groups
+        self._listener_claims = ListenerClaims(graph, gateways, self._groups, claims)
+        listeners = self._listener_claims.listeners
         self._foreign = ForeignPolicies(graph, objects, references)
-        self._closed = ClosedListeners(
-            graph, objects, self._listener_claims.listeners, self._foreign, claims.closed_listeners
-        )
-        self.policies = BackendPolicies(graph, objects, references)
-        self._external = ExternalBackends(graph, objects, services, self.policies, references, settings)
-        self._backends = Backends(services, self._external, self.policies, self._gateways, references)
-        self._references, self._claims = references, claims
-        claims.admits = references.admits
+        self._closed = ClosedListeners(graph, objects, listeners, self._foreign, claims.closed_listeners)
+        self._gateway_services = GatewayServices(graph, objects, extensions, settings, claims)
 
-    def add_routes(self, shared: Shared) -> None:
-        """They come after the ExtensionServices, which their policies can name."""
-        graph, objects, references = self._graph, self._objects, self._references
-        policies = RoutePolicies(graph, objects, references, shared)
-        graph.map(objects.of(RoutePolicy), policies.report, into=self._reports)
-        attacher = Attacher(self._gateways, self._groups, self._listener_claims, references)
+        self._backend_policies = policies = BackendPolicies(graph, objects, references)
+        self._external = ExternalBackends(graph, objects, services, policies, references, settings)
+        backends = Backends(services, self._external, policies, gateways, references)
+
+        self._route_policies = RoutePolicies(graph, objects, references, inputs.resolvers)
+        attacher = Attacher(gateways, self._groups, self._listener_claims, references)
         self._routes = Routes(
-            graph, objects, attacher, references, self._backends, policies, self._foreign, self._claims
+            graph, objects, attacher, references, backends, self._route_policies, self._foreign, claims
         )
-        default, into = shared.gateway.ref, self._claims.admissions
-        graph.group(self._listener_claims.listeners, partial(admissions.of_listeners, default), into=into)
-        graph.group(self._routes.built, partial(admissions.of_route, default), into=into)
+        default = settings.contour.default_gateway
+        graph.group(listeners, partial(admissions.of_listeners, default), into=claims.admissions)
+        graph.group(self._routes.built, partial(admissions.of_route, default), into=claims.admissions)
 
-    def report(
-        self, conflicts: Index[Ref, tuple[Conflict, ...]], amend: Callable[[Ref, RouteReport], RouteReport]
-    ) -> None:
-        """The stages that come after the merge. `amend` adds a route's parents of other kinds."""
-        graph, objects, reports = self._graph, self._objects, self._reports
+        self._proxyless = None
+        if settings.proxyless:
+            from isoline.compile.frontends.gateway.proxyless.front_end import ProxylessFrontEnd
+
+            self._proxyless = claims.proxyless = ProxylessFrontEnd(
+                graph, objects, services, inputs.endpoints, policies, settings
+            )
+
+    def after_merge(self, merge: Merge) -> Reporters:
+        graph, objects = self._graph, self._objects
+        self._gateway_services.add_telemetry(merge.model.proxies)
         gateways = GatewayReporter(
             graph, self._gateways, self._groups, self._listener_claims, self._routes.by_listener, self._closed
         )
-        backends = BackendReporter(objects, self.policies, self._routes.users)
-        graph.map(objects.of(GatewayClass), gateways.of_class, into=reports)
-        graph.map(objects.of(Gateway), gateways.of_gateway, into=reports)
-        graph.map(objects.of(ListenerSet), gateways.of_set, into=reports)
-        routes = RouteReporter(objects, conflicts)
-        graph.map(self._routes.built, lambda ref, built: amend(ref, routes.report(ref, built)), into=reports)
-        graph.map(objects.of(BackendTLSPolicy), backends.of_tls_policy, into=reports)
-        graph.map(objects.of(XBackendTrafficPolicy), backends.of_traffic_policy, into=reports)
-        self._foreign.report(reports)
-        graph.map(self._external.all, backends.of_external, into=reports)
+        backends = BackendReporter(objects, self._backend_policies, self._routes.users)
+        return {
+            objects.of(GatewayClass): gateways.of_class,
+            objects.of(GatewayParameters): self._gateway_services.report,
+            objects.of(Gateway): gateways.of_gateway,
+            objects.of(ListenerSet): gateways.of_set,
+            self._routes.built: partial(self._report_route, RouteReporter(objects, merge.conflicts)),
+            objects.of(RoutePolicy): self._route_policies.report,
+            objects.of(BackendTLSPolicy): backends.of_tls_policy,
+            objects.of(XBackendTrafficPolicy): backends.of_traffic_policy,
+            self._external.all: backends.of_external,
+            **{objects.of(kind): self._foreign.report for kind in FOREIGN_POLICIES},
+        }
+
+    def _report_route(self, reporter: RouteReporter, ref: Ref, built: BuiltRoute) -> RouteReport:
+        report = reporter.report(ref, built)
+        return self._proxyless.amend(ref, report) if self._proxyless else report
+
+    @staticmethod
+    def targets(resource: Resource, objects: Objects, default_gateway: Ref) -> list[Target] | None:
+        if isinstance(resource, ListenerSet):
+            return [Target(_parent(resource, resource.spec.parent_ref))]
+        spec = getattr(resource, "spec", None)
+        if not isinstance(spec, CommonRouteSpec) or spec.use_default_gateways not in (None, "None"):
+            return None
+        hostnames = resource.spec.hostnames if isinstance(resource, HTTPRoute | GRPCRoute) else ()
+        targets = []
+        for reference in spec.parent_refs:
+            parent = _parent(resource, reference)
+            if listener_set := objects.of(ListenerSet).get(parent):
+                parent = _parent(listener_set, listener_set.spec.parent_ref)
+            if parent.kind == Gateway.kind or (parent.kind in PARENT_ROUTE_KINDS and objects.find(parent)):
+                targets.append(Target(parent, hostnames))
+        return targets
+
+
+def _parent(child: Resource, reference: ParentGatewayReference) -> Ref:
+    return Ref(reference.kind, reference.namespace or child.ref.namespace, reference.name)

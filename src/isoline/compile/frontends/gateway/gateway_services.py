@@ -9,15 +9,15 @@ from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
 from isoline.compile.claims import Claims
 from isoline.compile.findings import errors, syntax_findings
 from isoline.compile.objects import Objects
-from isoline.compile.resolve.shared import Shared
-from isoline.compile.settings import CompileSettings, RateLimitService
+from isoline.compile.resolve.extension_services import Extensions
+from isoline.compile.settings import CompileSettings, RateLimitService, log_stream
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Proxy
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, Report
 from isoline.model.tables import UpstreamKey
-from isoline.model.telemetry import NO_TELEMETRY, Collector, LogStream, SpanTag, Telemetry, Tracing
+from isoline.model.telemetry import NO_TELEMETRY, Collector, SpanTag, Telemetry, Tracing
 from isoline.model.upstreams import Upstream
 
 P = TypeVar("P", TracingPolicy, AccessLogPolicy, RateLimitServicePolicy)
@@ -26,12 +26,16 @@ T = TypeVar("T")
 
 class GatewayServices:
     def __init__(
-        self, graph: Graph, objects: Objects, shared: Shared, settings: CompileSettings, claims: Claims
+        self,
+        graph: Graph,
+        objects: Objects,
+        extensions: Extensions,
+        settings: CompileSettings,
+        claims: Claims,
     ) -> None:
         self._graph, self._objects, self._settings, self._claims = graph, objects, settings, claims
-        self._extensions = shared.extensions
-        graph.map(claims.proxies, self._rate_limit_service, into=shared.rate_limit_services)
-        graph.map(objects.of(GatewayParameters), self._report, into=claims.reports)
+        self._extensions = extensions
+        graph.map(claims.proxies, self._rate_limit_service, into=extensions.rate_limit_services)
 
     def add_telemetry(self, proxies: Table[Ref, Proxy]) -> None:
         self._graph.map(proxies, self._telemetry, into=self._claims.telemetry)
@@ -74,7 +78,7 @@ class GatewayServices:
             return Collector(extension.upstream, extension.authority, extension.timeout), wanted[1]
         return None
 
-    def _report(self, _: Ref, parameters: GatewayParameters) -> Report | None:
+    def report(self, _: Ref, parameters: GatewayParameters) -> Report | None:
         findings = syntax_findings(parameters) or errors(self._unusable_extensions(parameters))
         return Report(generation=parameters.metadata.generation, findings=findings) if findings else None
 
@@ -98,12 +102,6 @@ def _tracing(policy: TracingPolicy) -> Tracing:
     tags = tuple(SpanTag(tag.name, tag.literal or "", tag.request_header or "") for tag in policy.tags)
     return Tracing(
         service_name=policy.service_name, random_share=policy.samples_per_million / 10_000, tags=tags
-    )
-
-
-def log_stream(policy: AccessLogPolicy) -> LogStream:
-    return LogStream(
-        name=policy.log_name, request_headers=policy.request_headers, response_headers=policy.response_headers
     )
 
 

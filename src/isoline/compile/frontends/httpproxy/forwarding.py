@@ -11,7 +11,7 @@ from isoline.compile.policies import balancing, headers
 from isoline.compile.policies.answers import internal_redirects
 from isoline.compile.policies.cookie_rewrite import cookie_changes
 from isoline.compile.policies.timeouts import RESPONSE_TIMEOUT, retries, timeouts
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.annotated_services import Backends
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.rules import NO_CHANGES, WHOLE, Backend, Forward, Handling, HeaderChanges, Mirror, Respond
@@ -23,8 +23,8 @@ _USUAL = Handling(websockets=False)
 class Forwarding:
     """Raises PolicyError for a fault that spoils the route."""
 
-    def __init__(self, origin: Origin, spec: Route, shared: Shared, findings: Findings) -> None:
-        self._origin, self._spec, self._shared, self._findings = origin, spec, shared, findings
+    def __init__(self, origin: Origin, spec: Route, backends: Backends, findings: Findings) -> None:
+        self._origin, self._spec, self._backends, self._findings = origin, spec, backends, findings
         variables = {"CONTOUR_NAMESPACE": origin.ref.namespace}
         self._request = headers.request_changes(
             origin.at("requestHeadersPolicy"),
@@ -91,7 +91,7 @@ class Forwarding:
                     origin.at("mirror"), "ServiceError/OnlyOneMirror", "a route can have one mirror"
                 )
             has_mirror |= spec.mirror
-            upstream = service_upstream(origin, spec, self._check, self._shared, self._findings)
+            upstream = service_upstream(origin, spec, self._check, self._backends, self._findings)
             if isinstance(upstream, Finding):
                 self._findings.errors.append(
                     replace(upstream, reason="ServiceError/ServiceUnresolvedReference")
@@ -100,7 +100,7 @@ class Forwarding:
                 yield spec, self._backend(origin, spec, upstream)
 
     def _backend(self, origin: Origin, spec: Service, upstream: Upstream) -> Backend:
-        settings, variables = self._shared.settings, headers.service_variables(upstream)
+        settings, variables = self._backends.settings, headers.service_variables(upstream)
         here = origin.at("requestHeadersPolicy")
         request = headers.request_changes(
             here, spec.request_headers_policy, variables, "ServiceError/RequestHeadersPolicyInvalid"

@@ -6,16 +6,18 @@ that it reaches. An object's report adds those verdicts, and what it lost in the
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy, VirtualHost
-from isoline.compile.claims import Claims, HostPolicy
+from isoline.api.schema.resource import Resource
+from isoline.compile.claims import HostPolicy
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.default_gateway.classes import DEFAULT_CLASS, class_of
 from isoline.compile.fail_closed import closed
-from isoline.compile.findings import Findings, syntax_findings
+from isoline.compile.findings import Findings, syntax_report
+from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
 from isoline.compile.frontends.httpproxy.host_protections import global_policy
 from isoline.compile.frontends.httpproxy.includes.branches import Branches
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
@@ -23,12 +25,10 @@ from isoline.compile.frontends.httpproxy.parts import Part, part_of
 from isoline.compile.frontends.httpproxy.roots import Root
 from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.intended_names import meant_hostnames
+from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects, Seniority, seniority
-from isoline.compile.resolve.shared import Shared
-from isoline.compile.settings import CompileSettings
 from isoline.compile.validity import validity
 from isoline.identity import Ref
-from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import Conflict, ConflictKind, PortKey
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
@@ -59,38 +59,44 @@ class _Tree(Record, frozen=True):
 
 
 class HTTPProxyFrontEnd:
-    def __init__(
-        self, graph: Graph, objects: Objects, shared: Shared, settings: CompileSettings, claims: Claims
-    ) -> None:
-        self._graph, self._shared, self._settings = graph, shared, settings
-        self._proxies = objects.of(HTTPProxy)
+    kinds: ClassVar[Kinds] = (HTTPProxy,)
+
+    def __init__(self, inputs: Inputs) -> None:
+        graph, self._gateway, self._settings = inputs.graph, inputs.default_gateway, inputs.settings
+        self._backends, self._resolvers = inputs.backends, inputs.resolvers
+        self._proxies = inputs.objects.of(HTTPProxy)
         self._parts = graph.map(self._proxies, self._part)
         self._holders = graph.map(graph.group(self._proxies, self._bid), _oldest)
-        self._branches = Branches(
-            graph, self._parts, IncludeLimits(graph, self._proxies, self._parts), shared
-        )
+        limits = IncludeLimits(graph, self._proxies, self._parts)
+        self._branches = Branches(graph, self._parts, limits, self._resolvers)
         trees = graph.map(self._proxies, self._tree)
         self._verdicts = graph.group(trees, lambda _, tree: tree.verdicts)
-        shared.gateway.attach(trees, lambda tree: tree.claims)
-        if shared.gateway.active and shared.settings.global_authorization:
-            claims.port_policy = graph.memo(self._port_policy)
+        self._gateway.attach(trees, lambda tree: tree.claims)
+        if self._gateway.active and self._settings.contour.global_authorization:
+            inputs.claims.port_policy = graph.memo(self._port_policy)
 
-    def report(self, conflicts: Index[Ref, tuple[Conflict, ...]], reports: Table[Ref, Report]) -> None:
-        """The stage that comes after the merge."""
-        self._conflicts = conflicts
-        self._graph.map(self._proxies, self._report, into=reports)
+    def after_merge(self, merge: Merge) -> Reporters:
+        self._conflicts = merge.conflicts
+        return {self._proxies: self._report}
+
+    @staticmethod
+    def targets(resource: Resource, objects: Objects, default_gateway: Ref) -> list[Target]:
+        assert isinstance(resource, HTTPProxy)
+        if (host := resource.spec.virtualhost) is None:
+            return []  # The roots that include it have failed too.
+        return [Target(default_gateway, [] if resource.spec.tcpproxy else [host.fqdn])]
 
     def _is_ours(self, proxy: HTTPProxy) -> bool:
         name = class_of(proxy.metadata, proxy.spec.ingress_class_name)
-        names = (None, DEFAULT_CLASS, *self._shared.settings.class_names)
-        return self._shared.gateway.active and (self._settings.all_classes or name in names)
+        names = (None, DEFAULT_CLASS, *self._settings.contour.class_names)
+        return self._gateway.active and (self._settings.all_classes or name in names)
 
     def _part(self, _: Ref, proxy: HTTPProxy) -> Part | None:
-        return part_of(proxy, self._shared) if self._is_ours(proxy) else None
+        return part_of(proxy, self._backends) if self._is_ours(proxy) else None
 
     def _bid(self, ref: Ref, proxy: HTTPProxy) -> Iterator[tuple[str, _Bid]]:
         if (host := proxy.spec.virtualhost) and self._is_ours(proxy) and not self._ban(ref, host.fqdn):
-            yield host.fqdn, (self._shared.gateway.refuses_part(ref.namespace, host.fqdn), seniority(proxy))
+            yield host.fqdn, (self._gateway.refuses_part(ref.namespace, host.fqdn), seniority(proxy))
 
     def _tree(self, ref: Ref, proxy: HTTPProxy) -> _Tree | None:
         host = proxy.spec.virtualhost
@@ -100,7 +106,7 @@ class HTTPProxyFrontEnd:
             return _Tree(tuple(self._closed_under_meant_names(proxy, host, part)), ())
         if refusal := self._ban(ref, host.fqdn) or self._duplicate(ref, host.fqdn):
             return _Tree((), ((ref, _Verdict((refusal,))),))
-        root = Root(proxy, host, self._branches, self._shared)
+        root = Root(proxy, host, self._branches, self._gateway, self._resolvers)
         claim = replace(root.claim(part), wants_tls=host.tls is not None)
         return _Tree((claim,), _by_object(root.reached, root.findings))
 
@@ -113,7 +119,9 @@ class HTTPProxyFrontEnd:
                 continue
             named = replace(host, fqdn=name)
             others = tuple(each for each in proxy.problems if each.field != _FQDN)
-            claim = Root(replace(proxy, problems=others), named, self._branches, self._shared).claim(part)
+            claim = Root(
+                replace(proxy, problems=others), named, self._branches, self._gateway, self._resolvers
+            ).claim(part)
             plain, secure = (
                 tuple(closed(each) for each in rules if each.is_protected)
                 for rules in (claim.plain, claim.secure)
@@ -123,13 +131,13 @@ class HTTPProxyFrontEnd:
 
     def _ban(self, ref: Ref, fqdn: str) -> Finding | None:
         """Why no root in that namespace may have the name."""
-        namespaces = self._shared.settings.root_namespaces
+        namespaces = self._settings.contour.root_namespaces
         if namespaces and ref.namespace not in namespaces:
             message = f"is not allowed in the namespace {ref.namespace}; see rootNamespaces"
             return Finding(
                 Origin(ref, _FQDN[:2]), "RootNamespaceError/RootProxyNotAllowedInNamespace", message
             )
-        if refusal := self._shared.gateway.refusal(ref.namespace, fqdn):
+        if refusal := self._gateway.refusal(ref.namespace, fqdn):
             return Finding(Origin(ref, _FQDN), "ListenerError/NotAllowedByListeners", refusal)
         return None
 
@@ -140,14 +148,11 @@ class HTTPProxyFrontEnd:
         return None
 
     def _port_policy(self, port: PortKey) -> HostPolicy | None:
-        return (
-            global_policy(port.gateway, self._shared) if port == self._shared.gateway.ports().plain else None
-        )
+        return global_policy(port.gateway, self._resolvers) if port == self._gateway.ports().plain else None
 
     def _report(self, ref: Ref, proxy: HTTPProxy) -> Report | None:
         if (part := self._parts.get(ref)) is None:
-            syntax = syntax_findings(proxy)
-            return Report(generation=proxy.metadata.generation, findings=syntax) if syntax else None
+            return syntax_report(ref, proxy)
         verdicts = list(self._verdicts.members(ref))
         findings = Findings(
             [*part.errors, *_in_order(finding for each in verdicts for finding in each.errors)],
@@ -162,7 +167,7 @@ class HTTPProxyFrontEnd:
             findings.errors.insert(
                 0, Finding(Origin(ref), "Orphaned/Orphaned", "no root that is served includes it")
             )
-        report = validity(HTTPProxyReport, proxy, self._shared.gateway.ref, findings)
+        report = validity(HTTPProxyReport, proxy, self._gateway.ref, findings)
         return replace(report, orphaned=orphaned)
 
 

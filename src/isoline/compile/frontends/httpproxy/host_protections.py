@@ -12,7 +12,7 @@ from isoline.compile.policies.authorization import authorization_server
 from isoline.compile.policies.global_rate_limit import descriptors
 from isoline.compile.policies.jwt_authn import jwt_authn
 from isoline.compile.policies.local_rate_limit import local_limits
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.authorization import Authorization
@@ -21,25 +21,27 @@ from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.record import Origin
 
 
-def read_protections(origin: Origin, spec: VirtualHost, shared: Shared, findings: Findings) -> Protections:
+def read_protections(
+    origin: Origin, spec: VirtualHost, resolvers: Resolvers, findings: Findings
+) -> Protections:
     """After a fault, what was read before it still holds for the host's redirects to HTTPS."""
     found = Protections(origin, broken=True)
     with findings.catching():
         found = replace(found, addresses=_addresses(origin, spec, findings))
-        found = _with_limits(found, spec, shared, findings)
-        found = _with_providers(found, spec, shared, findings)
-        server = _server(origin.at("authorization"), spec, shared, findings)
+        found = _with_limits(found, spec, resolvers, findings)
+        found = _with_providers(found, spec, resolvers, findings)
+        server = _server(origin.at("authorization"), spec, resolvers, findings)
         return replace(found, server=server, broken=False)
     return found
 
 
-def global_policy(gateway: Ref, shared: Shared) -> HostPolicy | None:
+def global_policy(gateway: Ref, resolvers: Resolvers) -> HostPolicy | None:
     """`globalExtAuth`, for the plain-HTTP hosts that have no root."""
-    server, origin = shared.settings.global_authorization, Origin(gateway)
+    server, origin = resolvers.settings.global_authorization, Origin(gateway)
     if server is None or (server.auth_policy and server.auth_policy.disabled):
         return None
     try:
-        return HostPolicy(origin, Policies([_rerouting(origin, server, shared)]))
+        return HostPolicy(origin, Policies([_rerouting(origin, server, resolvers)]))
     except PolicyError:
         return HostPolicy(origin, broken=True)
 
@@ -54,7 +56,9 @@ def _addresses(origin: Origin, spec: VirtualHost, findings: Findings) -> tuple[A
         raise PolicyError.of(error.finding, "IPFilterError/IPFilterPolicyNotValid") from None
 
 
-def _with_limits(found: Protections, spec: VirtualHost, shared: Shared, findings: Findings) -> Protections:
+def _with_limits(
+    found: Protections, spec: VirtualHost, resolvers: Resolvers, findings: Findings
+) -> Protections:
     here = found.origin.at("rateLimitPolicy")
     wanted = None
     if policy := spec.rate_limit_policy:
@@ -62,12 +66,16 @@ def _with_limits(found: Protections, spec: VirtualHost, shared: Shared, findings
             found, local_limits=local_limits(here.at("local"), policy.local, findings, BAD_HOST_LIMIT)
         )
         wanted = descriptors(here.at("global"), policy.global_, BAD_HOST_LIMIT)
-    if wanted is None and (service := shared.rate_limit_service(shared.gateway.ref)):
+    if wanted is None and (
+        service := resolvers.extensions.rate_limit_service(resolvers.settings.default_gateway)
+    ):
         wanted = descriptors(here.at("global"), service.default_policy, BAD_HOST_LIMIT)
     return replace(found, descriptors=wanted)
 
 
-def _with_providers(found: Protections, spec: VirtualHost, shared: Shared, findings: Findings) -> Protections:
+def _with_providers(
+    found: Protections, spec: VirtualHost, resolvers: Resolvers, findings: Findings
+) -> Protections:
     checks: dict[str, JwtAuthn | None] = {}
     default = ""
     for position, provider in enumerate(spec.jwt_providers):
@@ -85,13 +93,13 @@ def _with_providers(found: Protections, spec: VirtualHost, shared: Shared, findi
             default = provider.name
         checks[provider.name] = None
         with findings.catching():
-            checks[provider.name] = jwt_authn(here, provider, shared)
+            checks[provider.name] = jwt_authn(here, provider, resolvers)
     return replace(found, providers=tuple(checks.items()), default_provider=default)
 
 
-def _server(origin: Origin, spec: VirtualHost, shared: Shared, findings: Findings) -> Server | None:
+def _server(origin: Origin, spec: VirtualHost, resolvers: Resolvers, findings: Findings) -> Server | None:
     own = spec.authorization
-    server = own if own and own.extension_ref.name else shared.settings.global_authorization
+    server = own if own and own.extension_ref.name else resolvers.settings.global_authorization
     if server is None:
         if own:
             findings.warn(origin, IGNORED_FIELD, "has no effect without extensionRef or globalExtAuth")
@@ -101,9 +109,9 @@ def _server(origin: Origin, spec: VirtualHost, shared: Shared, findings: Finding
         findings.warn(origin, "AuthError/AuthNotPermitted", message)
     policy, authorization = (own or server).auth_policy, None
     with findings.catching():
-        authorization = _rerouting(origin, replace(server, auth_policy=policy), shared)
+        authorization = _rerouting(origin, replace(server, auth_policy=policy), resolvers)
     return Server(authorization, by_default=not (policy and policy.disabled))
 
 
-def _rerouting(origin: Origin, spec: AuthorizationServer, shared: Shared) -> Authorization:
-    return replace(authorization_server(origin, spec, shared), reroutes=True)
+def _rerouting(origin: Origin, spec: AuthorizationServer, resolvers: Resolvers) -> Authorization:
+    return replace(authorization_server(origin, spec, resolvers), reroutes=True)

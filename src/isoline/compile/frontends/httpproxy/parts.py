@@ -18,7 +18,7 @@ from isoline.compile.frontends.httpproxy.conditions import (
 from isoline.compile.frontends.httpproxy.routes import Draft, draft
 from isoline.compile.frontends.httpproxy.schema import NO_MISTAKES, Mistakes, report_mistakes
 from isoline.compile.frontends.httpproxy.tcp import Handover, child_ref, tcp_proxy
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.annotated_services import Backends
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
 from isoline.model.matching.matches import Match
@@ -48,19 +48,19 @@ class _Read(NamedTuple):
     """What no later include may repeat."""
 
 
-def part_of(proxy: HTTPProxy, shared: Shared) -> Part:
+def part_of(proxy: HTTPProxy, backends: Backends) -> Part:
     origin, spec, findings = Origin(proxy.ref, ("spec",)), proxy.spec, Findings()
     mistakes = Mistakes.of(proxy)
     report_mistakes(proxy, findings)
     routes = tuple(
-        draft(origin.at("routes", position), route, mistakes, shared, findings)
+        draft(origin.at("routes", position), route, mistakes, backends, findings)
         for position, route in enumerate(spec.routes)
     )
     includes = tuple(_includes(origin, proxy, mistakes, findings))
     tcp = None
     if spec.tcpproxy and not mistakes.within(origin.at("tcpproxy")):
         with findings.catching():
-            tcp = tcp_proxy(origin.at("tcpproxy"), spec.tcpproxy, shared, findings)
+            tcp = tcp_proxy(origin.at("tcpproxy"), spec.tcpproxy, backends, findings)
     is_root = spec.virtualhost is not None
     return Part(
         is_root, not mistakes.in_whole, routes, includes, tcp, (*findings.errors,), (*findings.warnings,)

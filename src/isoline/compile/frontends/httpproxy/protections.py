@@ -7,7 +7,7 @@ from isoline.compile.frontends.httpproxy.routes import Draft
 from isoline.compile.policies.authorization import with_context
 from isoline.compile.policies.global_rate_limit import global_limit
 from isoline.compile.policies.local_rate_limit import BAD_ROUTE_LIMIT
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import NO_POLICIES, Policies
@@ -39,8 +39,8 @@ class Protections(Record, frozen=True):
     broken: bool = False
     """A fault in what the host says closes all its routes."""
 
-    def host_policy(self, shared: Shared, findings: Findings) -> HostPolicy:
-        policies = self.of(None, shared, findings)
+    def host_policy(self, resolvers: Resolvers, findings: Findings) -> HostPolicy:
+        policies = self.of(None, resolvers, findings)
         return HostPolicy(self.origin, policies or Policies(self.addresses), broken=policies is None)
 
     def addresses_of(self, route: Draft | None) -> tuple[AddressFilter, ...]:
@@ -54,7 +54,7 @@ class Protections(Record, frozen=True):
     def wants_credentials(self, spec: Route) -> bool:
         return self._is_authorized(spec) or bool(self._provider(spec))
 
-    def of(self, route: Draft | None, shared: Shared, findings: Findings) -> Policies | None:
+    def of(self, route: Draft | None, resolvers: Resolvers, findings: Findings) -> Policies | None:
         """For a route, or for a rule with no say of its own. None means that it must be closed."""
         if self.broken:
             return None
@@ -68,7 +68,9 @@ class Protections(Record, frozen=True):
             origin, wanted, reason = route.origin, route.descriptors, BAD_ROUTE_LIMIT
         with findings.catching():
             here = origin.at("rateLimitPolicy", "global")
-            limit = global_limit(here, wanted, shared.gateway.ref, shared, findings, reason)
+            limit = global_limit(
+                here, wanted, resolvers.settings.default_gateway, resolvers, findings, reason
+            )
             own = route.policies if route else NO_POLICIES
             # A route's address filter or local limit replaces its host's.
             inherited = Policies((*self.addresses, *self.local_limits)).without(*map(type, own))

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy, Route, VirtualHost
 from isoline.compile.claims import Api
-from isoline.compile.default_gateway.attachment import HostClaim
+from isoline.compile.default_gateway.attachment import DefaultGateway, HostClaim
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS
 from isoline.compile.frontends.httpproxy.host_protections import read_protections
@@ -17,7 +17,7 @@ from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.frontends.httpproxy.tls import termination
 from isoline.compile.objects import seniority
 from isoline.compile.policies.cors import cors
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
 from isoline.model.policies.base import Policies
@@ -29,8 +29,16 @@ _NO_LISTENER = "ListenerError/ErrorIdentifyingListener"
 class Root:
     """After `claim`, it has the objects that it `reached`, and `findings` on those and on itself."""
 
-    def __init__(self, proxy: HTTPProxy, host: VirtualHost, branches: Branches, shared: Shared) -> None:
-        self._proxy, self._host, self._branches, self._shared = proxy, host, branches, shared
+    def __init__(
+        self,
+        proxy: HTTPProxy,
+        host: VirtualHost,
+        branches: Branches,
+        gateway: DefaultGateway,
+        resolvers: Resolvers,
+    ) -> None:
+        self._gateway = gateway
+        self._proxy, self._host, self._branches, self._resolvers = proxy, host, branches, resolvers
         self._spec = Origin(proxy.ref, ("spec",))
         self._origin = self._spec.at("virtualhost")
         self._mistakes = Mistakes.of(proxy)
@@ -39,14 +47,16 @@ class Root:
         if self._mistakes.in_whole or self._mistakes.within(self._origin):
             self._protections = Protections(self._origin, broken=True)
         else:
-            self._protections = read_protections(self._origin, host, shared, self.findings)
+            self._protections = read_protections(self._origin, host, resolvers, self.findings)
 
     def claim(self, part: Part) -> HostClaim:
         """A root that cannot be served still holds its name, so that no broader route takes its requests."""
         tls = self._host.tls
         validation = tls.client_validation if tls else None
         needs_tls = bool(validation and validation.ca_secret and not validation.optional_client_certificate)
-        host_policy = replace(self._protections.host_policy(self._shared, self.findings), needs_tls=needs_tls)
+        host_policy = replace(
+            self._protections.host_policy(self._resolvers, self.findings), needs_tls=needs_tls
+        )
         held = HostClaim(
             self._origin, Api.PROXY, seniority(self._proxy), self._host.fqdn, host_policy=host_policy
         )
@@ -65,7 +75,7 @@ class Root:
                 self._spec, "SpecError/NothingDefined", "must have routes, includes or tcpproxy"
             )
         if host.tls:
-            ending = termination(origin.at("tls"), host, self._shared, self.findings)
+            ending = termination(origin.at("tls"), host, self._resolvers, self.findings)
             held = replace(
                 held, termination=ending, fallback=bool(ending and host.tls.enable_fallback_certificate)
             )
@@ -91,7 +101,7 @@ class Root:
         terms = HostTerms(self._proxy.ref, self._protections, sharing, tls is not None, verifies_clients)
         entries = self._branches.entries(terms, part.includes, self.reached, self.findings)
         own = [Reached(NO_CONDITIONS, route) for route in part.routes]
-        entries += RuleBuilder(terms, self._shared, self.findings).entries(own)
+        entries += RuleBuilder(terms, self._resolvers, self.findings).entries(own)
         assert held.host_policy
         policies = held.host_policy.policies.then(Policies([sharing]))
         entries = served(entries, policies.access_controls)
@@ -103,7 +113,7 @@ class Root:
         )
 
     def _check_ports(self) -> None:
-        gateway = self._shared.gateway
+        gateway = self._gateway
         ports = gateway.ports()
         if self._host.tls and ports.secure is None:
             raise PolicyError(self._origin.at("tls"), _NO_LISTENER, gateway.lacks_port(tls=True))

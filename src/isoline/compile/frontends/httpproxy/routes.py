@@ -14,7 +14,7 @@ from isoline.compile.policies.answers import direct_response, redirect
 from isoline.compile.policies.cookie_rewrite import cookie_changes
 from isoline.compile.policies.global_rate_limit import descriptors
 from isoline.compile.policies.local_rate_limit import for_rule, local_limits
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.annotated_services import Backends
 from isoline.model.matching.matches import PathKind
 from isoline.model.matching.path_escapes import normal_spelling
 from isoline.model.policies.base import NO_POLICIES, Policies
@@ -37,14 +37,14 @@ class Draft(Record, frozen=True):
     """For the matched prefix, by prefix. The empty one stands for any other."""
 
 
-def draft(origin: Origin, spec: Route, mistakes: Mistakes, shared: Shared, findings: Findings) -> Draft:
+def draft(origin: Origin, spec: Route, mistakes: Mistakes, backends: Backends, findings: Findings) -> Draft:
     conditions = read_conditions(origin.at("conditions"), spec.conditions, mistakes, findings)
     if mistakes.at(origin):
         conditions = replace(conditions, whole=False)
     spoilt = Draft(origin, spec, conditions)
     if conditions.whole and not mistakes.within(origin):
         with findings.catching():
-            return _with_action(_with_policies(spoilt, findings), shared, findings)
+            return _with_action(_with_policies(spoilt, findings), backends, findings)
     return spoilt
 
 
@@ -69,13 +69,13 @@ def _with_policies(route: Draft, findings: Findings) -> Draft:
     )
 
 
-def _with_action(route: Draft, shared: Shared, findings: Findings) -> Draft:
+def _with_action(route: Draft, backends: Backends, findings: Findings) -> Draft:
     origin, spec = route.origin, route.spec
     if sum(map(bool, (spec.services, spec.request_redirect_policy, spec.direct_response_policy))) != 1:
         message = "must have exactly one of services, requestRedirectPolicy and directResponsePolicy"
         raise PolicyError(origin, "RouteError/RouteActionCountNotValid", message)
     if spec.services:
-        action, request, response = Forwarding(origin, spec, shared, findings).build()
+        action, request, response = Forwarding(origin, spec, backends, findings).build()
         return replace(route, action=action, request_headers=request, response_headers=response)
     if spec.response_headers_policy:
         findings.warn(origin.at("responseHeadersPolicy"), IGNORED_FIELD, "has no effect without services")

@@ -17,7 +17,7 @@ from isoline.compile.frontends.httpproxy.includes.inclusion import Gap, Reached
 from isoline.compile.frontends.httpproxy.protections import Protections
 from isoline.compile.frontends.httpproxy.routes import Draft
 from isoline.compile.regexes import regex_error, widened
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
 from isoline.model.matching.matches import PathKind
 from isoline.model.policies.base import Policies
@@ -53,9 +53,9 @@ class Entry(NamedTuple):
 
 
 class RuleBuilder:
-    def __init__(self, host: HostTerms, shared: Shared, findings: Findings) -> None:
+    def __init__(self, host: HostTerms, resolvers: Resolvers, findings: Findings) -> None:
         self._host, self._protections = host, host.protections
-        self._shared, self._findings = shared, findings
+        self._resolvers, self._findings = resolvers, findings
 
     def entries(self, found: Sequence[Reached | Gap]) -> Iterator[Entry]:
         for each in found:
@@ -72,14 +72,14 @@ class RuleBuilder:
 
     def _gap(self, gap: Gap) -> Rule:
         rule = _spoilt(gap.origin, gap.conditions)
-        policies = self._protections.of(None, self._shared, self._findings)
+        policies = self._protections.of(None, self._resolvers, self._findings)
         return rule if policies is None else replace(rule, action=_NO_CHILD, policies=policies)
 
     def _unserved(self, reached: Reached) -> Iterator[Entry]:
         """Nothing is reported, since the include has its error already."""
         if not self._protections.guards(reached.route.spec):
             return
-        quiet = RuleBuilder(self._host, self._shared, Findings())
+        quiet = RuleBuilder(self._host, self._resolvers, Findings())
         meant = next(quiet._rules(reached))
         closed = Rule(meant.origin, meant.match, closed_answer(), meant.rank)
         yield quiet._entry(closed, reached.route)._replace(missed=meant.access_controls or _UNKNOWN_CHECKS)
@@ -94,7 +94,7 @@ class RuleBuilder:
         with self._findings.catching():
             check_agreement(route.origin.at("conditions"), conditions)
             if route.action and conditions.whole:
-                policies = self._protections.of(route, self._shared, self._findings)
+                policies = self._protections.of(route, self._resolvers, self._findings)
         if policies is None or route.action is None:
             yield replace(rule, action=closed_answer()) if guards else rule
             return
@@ -126,7 +126,7 @@ class RuleBuilder:
         if route is None or not route.spec.permit_insecure:
             return False
         here, warn = route.origin.at("permitInsecure"), self._findings.warn
-        if self._shared.settings.disable_permit_insecure:
+        if self._resolvers.settings.disable_permit_insecure:
             warn(
                 here, IGNORED_FIELD, "is ignored, because of disablePermitInsecure in the configuration file"
             )

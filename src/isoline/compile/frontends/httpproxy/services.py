@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Service
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
+from isoline.compile.resolve.annotated_services import Backends
 from isoline.compile.resolve.certificate_delegations import INVALID
-from isoline.compile.resolve.shared import Shared
 from isoline.compile.resolve.upstream_validation import verified
 from isoline.identity import Ref
 from isoline.model.record import Origin
@@ -18,17 +18,17 @@ _MOST_WEIGHT = 2**32 - 1
 
 
 def service_upstream(
-    origin: Origin, spec: Service, check: HealthCheck | None, shared: Shared, findings: Findings
+    origin: Origin, spec: Service, check: HealthCheck | None, backends: Backends, findings: Findings
 ) -> Upstream | Finding:
     """A Finding is a Service or a port that is not there. Any other fault raises."""
     ref = Ref("Service", origin.ref.namespace, spec.name)
-    upstream = shared.backends.resolve(origin, ref, spec.port, spec.protocol)
+    upstream = backends.resolve(origin, ref, spec.port, spec.protocol)
     if isinstance(upstream, Finding):
         if upstream.reason == INVALID:
             raise PolicyError.of(upstream, "TLSError/SecretNotValid")
         return upstream
     if check and spec.health_port not in (None, spec.port):
-        checked = shared.backends.resolve(origin, ref, spec.health_port or 0, spec.protocol)
+        checked = backends.resolve(origin, ref, spec.health_port or 0, spec.protocol)
         if isinstance(checked, Finding):
             return replace(checked, origin=origin.at("healthPort"))
         check = replace(check, port=checked.port)
@@ -39,7 +39,7 @@ def service_upstream(
         if upstream.tls is None:
             findings.warn(here, IGNORED_FIELD, "has no effect, because the protocol is neither tls nor h2")
         reasons = "ServiceError/TLSUpstreamValidation", "TLSError/CACertificateNotDelegated"
-        upstream = verified(upstream, here, spec.validation, shared.secrets, *reasons)
+        upstream = verified(upstream, here, spec.validation, backends.secrets, *reasons)
     return upstream.tuned(health_check=check) if check else upstream
 
 

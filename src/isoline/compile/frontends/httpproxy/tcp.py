@@ -6,7 +6,7 @@ from isoline.api.contour.httpproxy import HTTPProxy, ProxyReference, Service, TC
 from isoline.compile.findings import Findings, PolicyError
 from isoline.compile.frontends.httpproxy.services import service_upstream, shares
 from isoline.compile.policies.balancing import connection_balancing, health_check
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.annotated_services import Backends
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
 from isoline.model.record import Origin, Record
@@ -28,7 +28,7 @@ def child_ref(origin: Origin, reference: ProxyReference) -> Ref:
     return Ref(HTTPProxy.kind, reference.namespace or origin.ref.namespace, reference.name)
 
 
-def tcp_proxy(origin: Origin, spec: TCPProxy, shared: Shared, findings: Findings) -> Stream | Handover:
+def tcp_proxy(origin: Origin, spec: TCPProxy, backends: Backends, findings: Findings) -> Stream | Handover:
     include = spec.include or spec.includes
     if include and spec.services:
         raise PolicyError(
@@ -47,7 +47,7 @@ def tcp_proxy(origin: Origin, spec: TCPProxy, shared: Shared, findings: Findings
         here = origin.at("services", position)
         for key in _for_requests(service):
             findings.warn(here.at(key), _IGNORED, "has no effect on a TCP proxy")
-        upstream = service_upstream(here, service, check, shared, findings)
+        upstream = service_upstream(here, service, check, backends, findings)
         if isinstance(upstream, Finding):
             raise PolicyError.of(upstream, "TCPProxyError/ServiceUnresolvedReference")
         upstreams.append(_unread(upstream).tuned(balancing=balancing))

@@ -3,7 +3,7 @@
 from isoline.api.contour import httpproxy as api
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.resolve.certificate_delegations import NOT_DELEGATED, secret_ref
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.model.gateways import ClientValidation, Termination, TLSVersions
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
@@ -14,7 +14,7 @@ _BAD_VALIDATION = "TLSError/ClientValidationInvalid"
 
 
 def termination(
-    origin: Origin, host: api.VirtualHost, shared: Shared, findings: Findings
+    origin: Origin, host: api.VirtualHost, resolvers: Resolvers, findings: Findings
 ) -> Termination | None:
     """None for passthrough."""
     tls = host.tls
@@ -33,13 +33,13 @@ def termination(
         return None
     ref = secret_ref(origin, tls.secret_name)
     if isinstance(
-        found := shared.secrets.key_pair(origin.at("secretName"), ref.namespace, ref.name), Finding
+        found := resolvers.secrets.key_pair(origin.at("secretName"), ref.namespace, ref.name), Finding
     ):
         raise PolicyError.of(found, f"TLSError/{found.reason}")
     if tls.enable_fallback_certificate:
-        _check_fallback(origin.at("enableFallbackCertificate"), host, tls, shared)
+        _check_fallback(origin.at("enableFallbackCertificate"), host, tls, resolvers)
     asked = tls.client_validation
-    validation = _validation(origin.at("clientValidation"), asked, shared) if asked else None
+    validation = _validation(origin.at("clientValidation"), asked, resolvers) if asked else None
     return Termination((ref,), validation, _versions(origin, tls, findings))
 
 
@@ -58,30 +58,30 @@ def _versions(origin: Origin, tls: api.TLS, findings: Findings) -> TLSVersions:
     return TLSVersions(minimum, maximum)
 
 
-def _check_fallback(origin: Origin, host: api.VirtualHost, tls: api.TLS, shared: Shared) -> None:
+def _check_fallback(origin: Origin, host: api.VirtualHost, tls: api.TLS, resolvers: Resolvers) -> None:
     if tls.client_validation or host.authorization or host.jwt_providers:
         message = "cannot be combined with clientValidation, authorization or jwtProviders"
         raise PolicyError(origin, _INCOMPATIBLE, message)
-    if (ref := shared.settings.fallback_certificate) is None:
+    if (ref := resolvers.settings.fallback_certificate) is None:
         message = "needs tls.fallback-certificate in the configuration file"
         raise PolicyError(origin, "TLSError/FallbackNotPresent", message)
-    if isinstance(found := shared.secrets.key_pair(origin, ref.namespace, ref.name), Finding):
+    if isinstance(found := resolvers.secrets.key_pair(origin, ref.namespace, ref.name), Finding):
         reason = "FallbackNotDelegated" if found.reason == NOT_DELEGATED else "FallbackNotValid"
         raise PolicyError.of(found, f"TLSError/{reason}")
 
 
-def _validation(origin: Origin, spec: api.ClientValidation, shared: Shared) -> ClientValidation:
+def _validation(origin: Origin, spec: api.ClientValidation, resolvers: Resolvers) -> ClientValidation:
     authorities = revocations = b""
     if spec.ca_secret:
         authorities = _pem(
-            shared.secrets.authorities(origin.at("caSecret"), secret_ref(origin, spec.ca_secret))
+            resolvers.secrets.authorities(origin.at("caSecret"), secret_ref(origin, spec.ca_secret))
         )
     elif spec.crl_secret or not spec.skip_client_cert_validation:
         message = "is required with crlSecret, and without skipClientCertValidation"
         raise PolicyError(origin.at("caSecret"), _BAD_VALIDATION, message)
     if spec.crl_secret:
         revocations = _pem(
-            shared.secrets.revocations(origin.at("crlSecret"), secret_ref(origin, spec.crl_secret))
+            resolvers.secrets.revocations(origin.at("crlSecret"), secret_ref(origin, spec.crl_secret))
         )
     details = spec.forward_client_certificate
     return ClientValidation(

@@ -1,18 +1,19 @@
 """Ingress's stages, in order."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from isoline.api.kubernetes.ingress import Ingress
+from isoline.api.schema.resource import Resource
 from isoline.compile.default_gateway.attachment import HostClaim
-from isoline.compile.findings import blockers, errors, syntax_findings, warnings
+from isoline.compile.findings import blockers, errors, syntax_findings, syntax_report, warnings
+from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
 from isoline.compile.frontends.ingress.classes import IngressClasses
 from isoline.compile.frontends.ingress.host_wide import host_wide_protections
 from isoline.compile.frontends.ingress.hosts import DEFAULT_BACKEND, IngressHosts
+from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
-from isoline.compile.resolve.shared import Shared
-from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
-from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, IngressReport, Report, distinct
@@ -27,23 +28,30 @@ class _Built(Record, frozen=True):
 
 
 class IngressFrontEnd:
-    def __init__(self, graph: Graph, objects: Objects, shared: Shared, settings: CompileSettings) -> None:
-        self._graph, self._shared, self._settings = graph, shared, settings
-        self._ingresses = objects.of(Ingress)
-        self._classes = IngressClasses(graph, objects, settings)
-        self._host_wide = host_wide_protections(graph, self._ingresses, self._classes.is_ours, shared.gateway)
-        self._built = graph.map(self._ingresses, self._build)
-        shared.gateway.attach(self._built, lambda built: built.claims)
+    kinds: ClassVar[Kinds] = (Ingress,)
 
-    def report(self, conflicts: Index[Ref, tuple[Conflict, ...]], reports: Table[Ref, Report]) -> None:
-        """The stage that comes after the merge."""
-        self._conflicts = conflicts
-        self._graph.map(self._ingresses, self._report, into=reports)
+    def __init__(self, inputs: Inputs) -> None:
+        graph, self._gateway, self._backends = inputs.graph, inputs.default_gateway, inputs.backends
+        self._ingresses = inputs.objects.of(Ingress)
+        self._classes = IngressClasses(graph, inputs.objects, inputs.settings)
+        self._host_wide = host_wide_protections(graph, self._ingresses, self._classes.is_ours, self._gateway)
+        self._built = graph.map(self._ingresses, self._build)
+        self._gateway.attach(self._built, lambda built: built.claims)
+
+    def after_merge(self, merge: Merge) -> Reporters:
+        self._conflicts = merge.conflicts
+        return {self._ingresses: self._report}
+
+    @staticmethod
+    def targets(resource: Resource, objects: Objects, default_gateway: Ref) -> list[Target]:
+        assert isinstance(resource, Ingress)
+        spec = resource.spec
+        return [Target(default_gateway, [] if spec.default_backend else [rule.host for rule in spec.rules])]
 
     def _build(self, _: Ref, ingress: Ingress) -> _Built | None:
-        if not (self._shared.gateway.active and self._classes.is_ours(ingress)):
+        if not (self._gateway.active and self._classes.is_ours(ingress)):
             return None
-        hosts = IngressHosts(ingress, self._shared, self._settings.contour, self._host_wide)
+        hosts = IngressHosts(ingress, self._gateway, self._backends, self._host_wide)
         if not hosts.is_closed and any(
             finding.origin.field[:2] not in _PARTS for finding in blockers(ingress)
         ):
@@ -54,9 +62,7 @@ class IngressFrontEnd:
     def _report(self, ref: Ref, ingress: Ingress) -> Report | None:
         built, generation = self._built.get(ref), ingress.metadata.generation
         if built is None:
-            return (
-                Report(generation=generation, findings=syntax_findings(ingress)) if ingress.problems else None
-            )
+            return syntax_report(ref, ingress)
         conflicts = {
             each for some in self._conflicts.members(ref) for each in some if _is_worth_telling(each)
         }
@@ -70,10 +76,10 @@ class IngressFrontEnd:
             *errors(self._lacking_ports(built.claims), sorted(refused, key=str)),
             *warnings(sorted(overruled, key=str)),
         )
-        return IngressReport(generation=generation, findings=findings, gateway=self._shared.gateway.ref)
+        return IngressReport(generation=generation, findings=findings, gateway=self._gateway.ref)
 
     def _lacking_ports(self, claims: tuple[HostClaim, ...]) -> Iterator[Finding]:
-        gateway = self._shared.gateway
+        gateway = self._gateway
         ports = gateway.ports()
         for claim in claims:
             for needed, tls in (claim.plain, False), (claim.termination, True):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from isoline.api.kubernetes.ingress import Ingress, IngressBackend, IngressRule, IngressTLS
 from isoline.api.schema.resource import ProblemKind
 from isoline.compile.claims import Api
-from isoline.compile.default_gateway.attachment import HostClaim
+from isoline.compile.default_gateway.attachment import DefaultGateway, HostClaim
 from isoline.compile.default_gateway.precedence import rank
 from isoline.compile.fail_closed import closed
 from isoline.compile.findings import is_under
@@ -19,8 +19,7 @@ from isoline.compile.intended_names import meant_hostnames
 from isoline.compile.merge.host_policies import solves_challenges
 from isoline.compile.objects import seniority
 from isoline.compile.policies.headers import global_changes, service_variables
-from isoline.compile.resolve.shared import Shared
-from isoline.compile.settings import ContourSettings
+from isoline.compile.resolve.annotated_services import Backends
 from isoline.identity import FieldPath, Ref, format_field
 from isoline.incremental import Table
 from isoline.model.gateways import Termination
@@ -43,12 +42,12 @@ class IngressHosts:
     def __init__(
         self,
         ingress: Ingress,
-        shared: Shared,
-        settings: ContourSettings,
+        gateway: DefaultGateway,
+        backends: Backends,
         host_wide: Table[tuple[str, str], Origin],
     ) -> None:
         self._host_wide = host_wide
-        self._ingress, self._shared, self._settings = ingress, shared, settings
+        self._ingress, self._gateway, self._backends = ingress, gateway, backends
         self._annotations = Annotations(ingress)
         self._spec = Origin(ingress.ref, ("spec",))
         self._seniority = seniority(ingress)
@@ -69,7 +68,7 @@ class IngressHosts:
         for hostname in sorted(origins.keys() | certificates.keys()):
             listed = hostname if hostname in certificates else f"*.{hostname.partition('.')[2]}"
             origin, termination = certificates.get(listed) or (origins[hostname], None)
-            if refusal := self._shared.gateway.refusal(self._ingress.metadata.namespace, hostname):
+            if refusal := self._gateway.refusal(self._ingress.metadata.namespace, hostname):
                 self.findings.fail(origins.get(hostname, origin), "NotAllowedByListeners", refusal)
                 continue
             served = over_http = (*rules[hostname], *fallback)
@@ -165,10 +164,10 @@ class IngressHosts:
             return Finding(origin.at("resource"), "UnsupportedBackend", "only a Service can be a backend")
         service = Ref("Service", self._ingress.metadata.namespace, spec.service.name)
         port = spec.service.port
-        return self._shared.backends.resolve(origin.at("service"), service, port.name or port.number)
+        return self._backends.resolve(origin.at("service"), service, port.name or port.number)
 
     def _backend(self, upstream: Upstream) -> Backend:
-        settings = self._settings
+        settings = self._backends.settings
         if not settings.headers_apply_to_ingress:
             return Backend(upstream)
         variables = service_variables(upstream)
@@ -200,7 +199,7 @@ class IngressHosts:
         namespace, _, name = spec.secret_name.rpartition("/")
         if not name:
             return Finding(origin, "SecretNotValid", "must name a Secret")
-        secret = self._shared.secrets.key_pair(origin, namespace or self._ingress.secret_namespace, name)
+        secret = self._backends.secrets.key_pair(origin, namespace or self._ingress.secret_namespace, name)
         return (
             secret if isinstance(secret, Finding) else Termination((secret,), versions=annotations.versions)
         )

@@ -31,7 +31,7 @@ from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.balancing import health_check, request_balancing, slow_start
 from isoline.compile.policies.base import INVALID, Context, policy_compilers
 from isoline.compile.resolve.reference_grants import References, kind_name
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.policies.base import Policies, Policy
@@ -52,8 +52,8 @@ class _Judged(NamedTuple):
 
 
 class RoutePolicies:
-    def __init__(self, graph: Graph, objects: Objects, references: References, shared: Shared) -> None:
-        self._objects, self._references, self._shared = objects, references, shared
+    def __init__(self, graph: Graph, objects: Objects, references: References, resolvers: Resolvers) -> None:
+        self._objects, self._references, self._resolvers = objects, references, resolvers
         self._judged = graph.map(objects.of(RoutePolicy), self._judge)
 
     def resolve(self, origin: Origin, reference: LocalObjectReference, findings: RouteFindings) -> Effects:
@@ -119,7 +119,7 @@ class RoutePolicies:
         return _Judged(effects, spec, tuple(findings.errors), tuple(findings.warnings))
 
     def _context(self, findings: Findings) -> Context:
-        return Context(self._objects, self._references, self._shared, findings)
+        return Context(self._objects, self._references, self._resolvers, findings)
 
 
 def _is_reference(finding: Finding) -> bool:

@@ -9,7 +9,7 @@ from isoline.compile.frontends.httpproxy.includes.inclusion import Walk
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
 from isoline.compile.frontends.httpproxy.parts import Include, Part
 from isoline.compile.frontends.httpproxy.rules import Entry, HostTerms, RuleBuilder
-from isoline.compile.resolve.shared import Shared
+from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.record import Origin
@@ -24,8 +24,10 @@ class _Branch(NamedTuple):
 
 
 class Branches:
-    def __init__(self, graph: Graph, parts: Table[Ref, Part], limits: IncludeLimits, shared: Shared) -> None:
-        self.parts, self._limits, self._shared = parts, limits, shared
+    def __init__(
+        self, graph: Graph, parts: Table[Ref, Part], limits: IncludeLimits, resolvers: Resolvers
+    ) -> None:
+        self.parts, self._limits, self._resolvers = parts, limits, resolvers
         self._kept = graph.memo(self._wherever_listed)
 
     def entries(
@@ -65,6 +67,6 @@ class Branches:
         refused = self._limits.refused(host.root, include.child)
         walk = Walk(host.root, self.parts, refused, host.protections.guards, findings)
         walk.follow(include)
-        entries = tuple(RuleBuilder(host, self._shared, findings).entries(walk.found))
+        entries = tuple(RuleBuilder(host, self._resolvers, findings).entries(walk.found))
         errors, warnings = (tuple(dict.fromkeys(each)) for each in (findings.errors, findings.warnings))
         return _Branch(entries, tuple(walk.reached), errors, warnings)
