@@ -18,7 +18,7 @@ _CIDR = re.compile(r"[0-9a-fA-F:.]+(?:/[0-9]{1,3})?")
 def address_filters(
     origin: Origin, allow: Sequence[IPFilterPolicy], deny: Sequence[IPFilterPolicy]
 ) -> tuple[AddressFilter, ...]:
-    """One or none. `origin` is what holds `ipAllowPolicy` and `ipDenyPolicy`."""
+    """At most one filter. `origin` is the field that holds `ipAllowPolicy` and `ipDenyPolicy`."""
     if allow and deny:
         reason = "IPFilterError/IncompatibleIPAddressFilters"
         raise PolicyError(origin.at("ipDenyPolicy"), reason, "cannot be combined with ipAllowPolicy")
@@ -36,7 +36,7 @@ def _network(origin: Origin, policy: IPFilterPolicy) -> Network:
         message = f"must be an address or a network such as 192.0.2.0/24, not {policy.cidr!r:.80}"
         raise PolicyError(origin, "IPFilterError/InvalidCIDR", message) from None
     address, peer = network.network_address, policy.source == "Peer"
-    if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:  # The proxy sees these as IPv4.
+    if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:  # Envoy sees these as IPv4.
         return Network(str(address.ipv4_mapped), network.prefixlen - 96, peer)
     return Network(str(address), network.prefixlen, peer)
 

@@ -1,4 +1,4 @@
-"""Answers that the proxy gives itself, and the redirects that it follows itself."""
+"""Direct responses, redirects, and the internal redirects that Envoy follows itself."""
 
 from isoline.api.contour.policies import DirectResponsePolicy, InternalRedirectPolicy, RequestRedirectPolicy
 from isoline.compile.findings import PolicyError

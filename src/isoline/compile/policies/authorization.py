@@ -43,7 +43,7 @@ def authorization_server(origin: Origin, spec: AuthorizationServer, resolvers: R
 def _authorization(
     origin: Origin, spec: AuthorizationServer, upstream: Upstream, service_timeout: float | None
 ) -> Authorization:
-    """With the context of `spec.auth_policy`. Whether that disables it is for the caller to heed."""
+    """Takes the context from `spec.auth_policy`, but not `disabled`, which the caller must check."""
     grpc, context = spec.service_type == "grpc", spec.auth_policy.context if spec.auth_policy else {}
     if context and not grpc:
         message = "is only for the serviceType grpc"
@@ -75,7 +75,7 @@ def _authorization(
 
 
 def with_context(check: Authorization, context: Mapping[str, str]) -> Authorization:
-    """These entries go over those that it has."""
+    """Adds entries to the server's context. They replace any with the same keys."""
     if not (context and check.grpc):
         return check
     return replace(check, context=tuple(sorted({**dict(check.context), **context}.items())))

@@ -49,7 +49,7 @@ def request_balancing(
 def connection_balancing(
     origin: Origin, policy: LoadBalancerPolicy | None, warning: str, findings: Findings
 ) -> Balancing:
-    """For where there is no request to hash."""
+    """Without the strategies that hash a request, so it also suits a TCP proxy."""
     strategy = policy.strategy if policy else ""
     if strategy not in _STRATEGIES:
         findings.warn(

@@ -37,7 +37,7 @@ class ConvertedRoute(NamedTuple):
     route: Route
     host: VirtualHost | None
     namespace: str
-    """That of the root HTTPProxy."""
+    """The namespace of the root HTTPProxy."""
     tls: bool
     settings: ContourSettings
 
@@ -49,7 +49,7 @@ class ConvertedRoute(NamedTuple):
 
 class PolicyCompiler(NamedTuple):
     compile: Callable[[Origin, RoutePolicySpec, Context], Iterable[Policy | None]]
-    """Reads the kind's fields of a spec, which is at the Origin. Raises PolicyError if they are invalid."""
+    """Reads the kind's fields of a spec, given the spec's Origin. Raises PolicyError on an error."""
     convert: Callable[[tuple[Any, ...], ConvertedRoute], RoutePolicySpec] | None
     """Writes a rule's records of the kind as a spec. None if no HTTPProxy or Ingress can have the kind."""
     for_gateway: Callable[[Origin, RoutePolicySpec, Context, Ref], Iterable[Policy | None]] | None = None

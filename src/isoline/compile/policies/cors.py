@@ -1,4 +1,4 @@
-"""HTTPProxy's form of CORS."""
+"""CORS, as HTTPProxy and RoutePolicy write it."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from isoline.model.record import Origin
 
 _INVALID = "CORSError/PolicyDidNotParse"
 _ORIGIN = re.compile(r"[a-z][-+.a-z0-9]*://(?:[-\w.~!$&'()*+,;=]+|\[[0-9a-fA-F:.]+\])(?::[0-9]*)?", re.ASCII)
-"""What reads as a URL with no path, and so is not taken for a regex."""
+"""An entry that looks like a URL with no path is an origin. Any other is a regex."""
 
 
 def cors(origin: Origin, policy: CORSPolicy | None, findings: Findings) -> Cors | None:

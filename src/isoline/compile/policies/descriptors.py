@@ -1,4 +1,4 @@
-"""Protobuf descriptor sets, checked for all that would make a proxy refuse to transcode with them."""
+"""Protobuf descriptor sets, checked for all that would make Envoy refuse to transcode with them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ class DescriptorError(Exception):
 
 
 def rest_methods(data: bytes, wanted: Sequence[str]) -> tuple[RestMethod, ...]:
-    """Those of the wanted services, or of all if none is named."""
+    """The methods of the wanted services, or of all services if none is named."""
     pool, names = _pool(data)
     if absent := [name for name in wanted if name not in names]:
         raise DescriptorError(f"has no service {absent[0]}; it has {', '.join(names) or 'none'}")
@@ -57,7 +57,7 @@ def _pool(data: bytes) -> tuple[Any, list[str]]:
     if not files:
         raise DescriptorError("is not a FileDescriptorSet, as protoc --descriptor_set_out writes it")
     pool, added = descriptor_pool.DescriptorPool(), set()
-    # The proxy adds these two for its errors, so the set must not clash with them.
+    # Envoy adds these two files for its error replies, so the set must not clash with them.
     for_errors = [
         descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
         for module in (any_pb2, status_pb2)
@@ -128,7 +128,7 @@ def _field(method: Any, message: Any, path: str) -> Any:
 
 
 def _pattern(template: str, has_verbs: bool) -> str:
-    """Where some methods end in `:verb`, a wildcard leaves those paths to them."""
+    """A regex for the template. If any template ends in `:verb`, wildcards do not match a colon."""
     rest = ":" if has_verbs else ""
     pattern = re.escape(template).replace(r"/\*\*", f"(?:/[^?{rest}]*)?")
     return pattern.replace(r"\*", f"[^/{rest}]+")

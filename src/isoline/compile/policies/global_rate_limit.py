@@ -53,7 +53,7 @@ def global_limit(
 def descriptors(
     origin: Origin, policy: api.GlobalRateLimitPolicy | None, reason: str = BAD_ROUTE_LIMIT
 ) -> Descriptors | None:
-    """None leaves the inherited ones in force."""
+    """None means that inherited descriptors apply; empty means that it is disabled."""
     if policy and policy.disabled:
         return ()
     if policy is None or not policy.descriptors:

@@ -9,14 +9,14 @@ from isoline.model.record import Origin
 
 
 def header_name(origin: Origin, name: str, reason: str) -> str:
-    """Of a header to read, which may be a pseudo-header such as `:method`."""
+    """The name of a header to read, which may be a pseudo-header such as `:method`."""
     if not is_token(name.removeprefix(":")):
         raise PolicyError(origin, reason, "must be the name of a header")
     return name.lower()
 
 
 def header_match(origin: Origin, spec: HeaderCondition, reason: str) -> ValueMatch | None:
-    """None for one that tests nothing."""
+    """None if the condition tests nothing."""
     name = header_name(origin.at("name"), spec.name, reason)
     if spec.present or spec.notpresent:
         return ValueMatch(name, ValueKind.PRESENT, "", negated=not spec.present)

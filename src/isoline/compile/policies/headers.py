@@ -1,4 +1,4 @@
-"""Header and cookie policies."""
+"""Request and response header policies."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -26,7 +26,7 @@ _ONE_HEADER = re.compile(r"%REQ\(([-\w]+)\)%", re.ASCII)
 _HOST = re.compile(r"[-\w.:\[\]]{1,255}", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _LONGEST_NAME, _LONGEST_VALUE, _MOST_HEADERS = 256, 8000, 400
-"""Each leaves room under the proxy's own limit: for escaping, and for the global policy."""
+"""Each is below Envoy's own limit, to leave room for escaping and for the configuration file's policy."""
 
 
 class RequestChanges(NamedTuple):
@@ -38,7 +38,7 @@ class RequestChanges(NamedTuple):
 def request_changes(
     origin: Origin, policy: api.HeadersPolicy | None, variables: Mapping[str, str], reason: str
 ) -> RequestChanges:
-    """`variables` are replaced here and now: `{"A": "b"}` makes `%A%` into `b`."""
+    """`variables` are substituted at compile time: `{"A": "b"}` makes `%A%` into `b`."""
     if policy is None:
         return RequestChanges()
     changes = HeaderChanges(
@@ -67,7 +67,7 @@ def response_changes(
 
 
 def global_changes(policy: api.HeadersPolicy | None, variables: Mapping[str, str]) -> HeaderChanges:
-    """Of the configuration file's policy. Raises PolicyError, so call it once when that is read."""
+    """The configuration file's policy. It can raise PolicyError, so call it when the file is read."""
     return response_changes(Origin(Ref("", "", "")), policy, variables, "SpecError/HeadersPolicyInvalid")
 
 

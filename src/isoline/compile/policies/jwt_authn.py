@@ -82,7 +82,7 @@ def _remote_keys(origin: Origin, spec: RemoteJWKS, resolvers: Resolvers) -> Remo
 
 
 def _key_server(origin: Origin, uri: str) -> tuple[Endpoint, bool]:
-    """With whether it speaks TLS."""
+    """The server's address, and whether it speaks TLS."""
     scheme = uri.partition("://")[0]
     if scheme not in _PORTS:
         raise PolicyError(origin, f"{_JWT}RemoteJWKSSchemeInvalid", "must start with http:// or https://")

@@ -1,4 +1,4 @@
-"""JSON Web Key Sets, cut down to the keys that the proxy is sure to accept."""
+"""JSON Web Key Sets, cut down to the keys that Envoy is sure to accept."""
 
 import base64
 import json
@@ -35,7 +35,7 @@ def _public(key: Mapping[str, Any]) -> dict[str, str] | None:
 
 
 def _algorithms(key: Mapping[str, str]) -> list[str]:
-    """Raises for a key that is malformed."""
+    """The algorithms that the key can verify. Raises if the key is malformed."""
     match key["kty"]:
         case "RSA":
             exponent, modulus = _number(key["e"]), _number(key["n"])

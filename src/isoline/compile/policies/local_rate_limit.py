@@ -18,14 +18,14 @@ BAD_ROUTE_LIMIT = "RouteError/RateLimitPolicyNotValid"
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 _TOO_MANY_REQUESTS = 429
 _STATUSES = frozenset({*range(400, 418), *range(421, 425), 426, 428, 429, 431, *range(500, 509), 510, 511})
-"""The proxy can refuse with no others."""
+"""The only statuses that Envoy's rate limit can answer with."""
 _MOST_HEADERS = 10
 
 
 def local_limits(
     origin: Origin, policy: api.LocalRateLimitPolicy | None, findings: Findings, reason: str = BAD_ROUTE_LIMIT
 ) -> tuple[LocalRateLimit, ...]:
-    """None or one, which belongs to the object that has the policy."""
+    """At most one limit, whose bucket belongs to the object that has the policy."""
     if policy is None:
         return ()
     status = policy.response_status_code or _TOO_MANY_REQUESTS
@@ -42,7 +42,7 @@ def local_limits(
 
 
 def for_rule(policies: Policies, rule: object) -> Policies:
-    """Gives a rule buckets of its own. `rule` tells it from the others, and must not be its position."""
+    """Gives a rule buckets of its own. `rule` identifies it, by something other than its position."""
     if not (limits := policies.of(LocalRateLimit)):
         return policies
     digest = hashlib.sha256(msgspec.json.encode(rule, order="deterministic")).hexdigest()[:32]

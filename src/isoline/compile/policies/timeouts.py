@@ -11,11 +11,11 @@ from isoline.model.rules import Retry
 
 RESPONSE_TIMEOUT = 15.0
 _SHORTEST = 0.001
-"""The proxy counts in milliseconds, and would read anything less as no limit."""
+"""Envoy counts in milliseconds, and would read anything less as no limit."""
 
 
 class Timeouts(NamedTuple):
-    """Each as `parse_timeout` gives it."""
+    """Seconds; None for the default, and 0 for no limit."""
 
     response: float | None = None
     idle: float | None = None
@@ -48,7 +48,7 @@ def timeouts(origin: Origin, policy: TimeoutPolicy | None, error_type: str = "Ro
 
 
 def retries(policy: RetryPolicy | None) -> tuple[Retry | None, float | None]:
-    """With the limit on each try."""
+    """The retry policy, and the timeout for each try."""
     if policy is None:
         return None, None
     per_try = None

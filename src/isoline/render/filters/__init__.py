@@ -1,5 +1,5 @@
-"""HTTP filters, one module each.
+"""Envoy's HTTP filters, one module each.
 
-Every listener has all of them, with no settings, so that no rule ever changes a listener. Each does
-nothing until a route gives it settings.
+Every listener has all of them, configured to do nothing, so that no rule ever changes a listener. A route
+turns a filter on by giving it a per-route configuration.
 """

@@ -1,8 +1,8 @@
 """External authorization.
 
-A rule fills a slot with a whole filter. But Envoy takes a check's context only from a route's settings for
-the slot, which then cannot fill it. So such a rule names its server in those settings, and an internal
-header picks one of the filters that the listener keeps ready in the slot.
+A rule normally fills a slot with a whole ext_authz filter. But Envoy reads `context_extensions` only from
+per-route settings, and a route has one entry for the slot: either the filter or those settings. So a rule
+with a context puts its server in the settings, and a mark selects a filter that is ready on the listener.
 """
 
 import functools
@@ -38,7 +38,7 @@ _RAW_BODY = {"with_request_body": {"max_request_bytes": 1, "pack_as_bytes": True
 
 
 def marks(rule: Rule) -> list[str]:
-    """What picks the listener's filters for this rule."""
+    """The marks that select the listener's ready filters for this rule."""
     slots = enumerate(_in_slots(rule))
     return [
         _mark(position, each.fail_open, bool(each.body_bytes) and not each.body_as_text)
@@ -48,12 +48,16 @@ def marks(rule: Rule) -> list[str]:
 
 
 def _mark(position: int, fail_open: bool, raw_body: bool) -> str:
-    """With the two settings that Envoy takes from the filter alone."""
+    """Encodes the two settings that Envoy has no per-route form of."""
     return f"{position}={'open' if fail_open else 'closed'}/{'bytes' if raw_body else 'text'}"
 
 
 def _in_slots(rule: Rule) -> Sequence[Authorization | None]:
-    """One that reroutes goes first, so that those after it are the new rule's. Any other context is last."""
+    """The rule's server for each slot.
+
+    A server that reroutes takes the first slot, so that the later slots get the new rule's servers. Any
+    other server with a context takes the last, since only those two slots have ready filters.
+    """
     if not (servers := rule.policies.of(Authorization)):
         return _EMPTY_SLOTS
     first = [each for each in servers if each.reroutes]
@@ -129,7 +133,7 @@ def _grpc_fields(reroutes: bool, fixed: tuple[str, ...] = ()) -> Fields:
     rules = {
         **_never_changed(*FRAMING_HEADERS, *fixed),
         "allow_envoy": {"value": True},
-        "allow_all_routing": {"value": not (reroutes or fixed)},  # Another host could have another's rules.
+        "allow_all_routing": {"value": not (reroutes or fixed)},  # A new Host could select other rules.
     }
     return {
         "grpc_service": {"envoy_grpc": {"cluster_name": NO_CLUSTER}},
@@ -151,7 +155,7 @@ def _http_server(authorization: Authorization) -> Fields:
     response = {"allowed_client_headers_on_success": _names(("set-cookie",), ())}
     if named or patterns:
         response["allowed_upstream_headers"] = _names(named, patterns)
-        # From this, the next filter tells the server's headers from the client's.
+        # The next filter reads this metadata to tell the server's headers from the client's.
         response["dynamic_metadata_from_headers"] = _names((*named, "connection"), patterns)
     return {
         "http_service": {
@@ -175,7 +179,7 @@ def _names(names: tuple[str, ...], patterns: tuple[ValueMatch, ...]) -> Fields:
 
 
 def _vouched_at(position: int, rule: Rule) -> Vouched:
-    """The rule's own changes count last, when it can no longer give way to another."""
+    """The headers that the rule itself changes count in the last slot, when rerouting is over."""
     server = _in_slots(rule)[position]
     return vouched_by(server, rule if position == _LAST else None)
 

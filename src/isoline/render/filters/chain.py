@@ -28,6 +28,7 @@ TABLE_DEFAULTS = {each.name: DISABLED for each in _FILTERS}
 
 
 def rule_filters(rule: Rule, checks_again: bool) -> Fields:
+    """The route's `typed_per_filter_config`. `checks_again` adds the second round of rerouting.py."""
     filters = _FILTERS if checks_again else _ONE_ROUND
     settings = {each.name: pack(config) for each in filters if (config := each.for_rule(rule)) is not None}
     if marked := [*authorization.marks(rule), *([jwt_authn.mark(rule)] if checks_again else [])]:
@@ -36,5 +37,5 @@ def rule_filters(rule: Rule, checks_again: bool) -> Fields:
 
 
 def host_filters(reroutes: bool) -> Fields:
-    """Where a request can change its route midway, it must start with every filter that the next may need."""
+    """If authorization can reroute a request, every filter is enabled, since the new route may need it."""
     return {each.name: _ENABLED for each in _FILTERS} if reroutes else {}

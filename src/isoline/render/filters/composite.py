@@ -1,4 +1,4 @@
-"""A slot that a route fills with a whole filter, for those whose settings Envoy does not take per route.
+"""Slots: composite filters that a route fills with a whole filter, where Envoy has no per-route settings.
 
 A slot holds one filter, never a chain: Envoy skips the rest of a chain once a filter in it has waited.
 """
@@ -21,9 +21,9 @@ from isoline.render.protos import Fields, extension
 from isoline.render.routes.headers import headers_to_add
 
 MARKS_HEADER = "x-isoline-marks"
-"""Written by the first rule that a request matches, if any slot is to read it."""
+"""An internal header with marks: values that slots match on. The request's first route writes it."""
 MARKING = HttpFilter("marks", header_mutation_pb2.HeaderMutation(), lambda _: None)
-"""Writes that header, over any that the client sent."""
+"""The filter that writes the marks header, over any that the client sent."""
 
 _MARKS = extension("marks", HttpRequestHeaderMatchInput(header_name=MARKS_HEADER))
 
@@ -35,8 +35,11 @@ def slot(
     unless_marked: Callable[[Fields], str] | None = None,
     ready: Mapping[str, Fields] | None = None,
 ) -> HttpFilter:
-    """`unless_marked` gives a filter's mark. `ready` has filters by mark, for routes that bring none."""
+    """A slot that runs the filter which `filter_for` builds for the rule.
 
+    That filter is skipped if the request has the mark which `unless_marked` computes from it. `ready` has
+    filters that stay on the listener, by the mark that selects each, for routes that do not fill the slot.
+    """
     run = functools.partial(_run, name)
 
     def for_rule(rule: Rule) -> Message | None:
@@ -54,7 +57,7 @@ def slot(
 
 
 def choice(name: str, choices_for: Callable[[Rule], list[tuple[Fields, Fields]]]) -> HttpFilter:
-    """A slot that runs the first of a rule's filters whose test holds, if any does."""
+    """A slot that runs the first filter whose predicate holds, among a rule's (predicate, filter) pairs."""
 
     def for_rule(rule: Rule) -> Message | None:
         choices = [(test, _run(name, filling)) for test, filling in choices_for(rule)]

@@ -25,7 +25,7 @@ def _idle(algorithm: str) -> Message:
         compressor_library=extension(algorithm, _LIBRARIES[algorithm]()),
         response_direction_config={
             "common_config": {"enabled": off, "content_type": _CONTENT_TYPES},
-            "uncompressible_response_codes": [206],  # Content-Range counts the bytes as they were.
+            "uncompressible_response_codes": [206],  # Content-Range counts uncompressed bytes.
         },
     )
     return compressor
@@ -35,7 +35,7 @@ FILTER = HttpFilter("compressor", _idle("gzip"), lambda rule: _ON if rule.edge_f
 
 
 def with_algorithm(filters: list[Fields], algorithm: str | None) -> list[Fields]:
-    """A listener's filters, with a compressor for that algorithm or with none."""
+    """A listener's filters, with the compressor changed to `algorithm`, or removed if that is None."""
     if algorithm is None:
         return [each for each in filters if each["name"] != FILTER.name]
     return [

@@ -64,7 +64,7 @@ def _rewriting(changes: Iterable[CookieRewrite]) -> Message | None:
 
 
 def _attributes(change: CookieRewrite) -> dict[str, str]:
-    """Each as it is to be written. An empty one is removed."""
+    """Each attribute's text, by its lower-case name. Empty text removes the attribute."""
     values = {"Path": change.path, "Domain": change.domain, "SameSite": change.same_site}
     attributes = {name.lower(): f"{name}={value}" for name, value in values.items() if value}
     if change.secure is not None:
@@ -72,5 +72,5 @@ def _attributes(change: CookieRewrite) -> dict[str, str]:
     return attributes
 
 
-# The listener's filter has no script, so it costs a chain no interpreter.
+# The filter on the listener has no script, so a filter chain needs no Lua interpreter for it.
 FILTERS = (HttpFilter(_NAME, Lua(), lambda rule: _rewriting(rule.policies.of(CookieRewrite))),)

@@ -1,4 +1,4 @@
-"""Rate limits that a service keeps for all proxies."""
+"""Rate limits that a rate-limit service counts for all proxies."""
 
 from envoy.extensions.filters.http.ratelimit.v3.rate_limit_pb2 import RateLimit
 

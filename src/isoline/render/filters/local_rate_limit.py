@@ -1,6 +1,7 @@
-"""Local rate limits, in two slots: one asks the rule's buckets, and the other refuses if one was empty.
+"""Local rate limits, in two slots. The buckets themselves are in render/state/buckets.py.
 
-The refusal comes from a limit with no tokens, so that its status, headers and log flag are Envoy's usual.
+The first slot takes a token from each of the rule's buckets, by an ext_authz call. If a bucket was empty, the
+second refuses the request. It uses a rate limit with no tokens, so that the reply and the log are as usual.
 """
 
 from envoy.extensions.filters.http.local_ratelimit.v3 import local_rate_limit_pb2

@@ -14,7 +14,7 @@ from isoline.render.routes.headers import headers_to_add
 
 _NAME = "redirect_headers"
 
-# Unlike the listener's filters, these are picked by a request's last route, so they can be off by default.
+# Envoy picks upstream filters by a request's final route, so unlike the others they can be off by default.
 UPSTREAM_FILTERS = [
     extension(_NAME, HeaderMutation()) | {"disabled": True},
     extension("envoy.filters.http.upstream_codec", UpstreamCodec()),

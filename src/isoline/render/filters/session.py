@@ -14,7 +14,7 @@ SECURE = {"name": "Secure"}
 
 
 def over_https(rule: Rule) -> Fields:
-    """Filter settings in place of the usual ones."""
+    """Per-route settings with a Secure cookie, which replace those that the chain gives the route."""
     persistence = _persistence(rule, secure=True)
     return {} if persistence is None else {FILTER.name: pack(persistence)}
 

@@ -12,7 +12,7 @@ from isoline.render.filters.base import HttpFilter
 from isoline.render.protos import serialize
 
 _LARGEST_MESSAGE = {"value": 4 << 20}
-"""As in gRPC's own libraries. Otherwise the limit would be the client's HTTP/2 window."""
+"""The default of gRPC's own libraries. Otherwise the limit would be the client's HTTP/2 window."""
 
 
 def _for_rule(rule: Rule) -> Message | None:
@@ -38,7 +38,7 @@ def _transcoder(transcoding: Transcoding) -> Message:
             "preserve_proto_field_names": transcoding.preserve_field_names,
             "always_print_primitive_fields": transcoding.print_defaults,
         },
-        # Matched again under its gRPC path, the request could reach a rule whose protections it has not met.
+        # If Envoy matched the gRPC path again, it could pick a rule whose protections have not run.
         match_incoming_request_route=True,
         max_request_body_size=_LARGEST_MESSAGE,
         max_response_body_size=_LARGEST_MESSAGE,

@@ -1,6 +1,6 @@
 """Removes the client's copies of the headers that an authorization server or a rule vouches for.
 
-It runs after the server, which may need the client's copy: `authorization` can go to it and come from it.
+The filter runs after the server, which may need the client's copy: it may read `authorization` and set it.
 The script is a constant of the listener, and gets the names as data.
 """
 
@@ -65,12 +65,12 @@ function envoy_on_request(handle)
   end
 end
 """
-# A rule that was matched again here could be one whose checks the request has not met.
+# If Envoy matched the request again here, it could pick a rule whose access controls have not run.
 _IDLE = Lua(source_codes={"remove": {"inline_string": _SCRIPT}}, clear_route_cache={"value": False})
 
 
 def removal(name: str, vouched_for: Callable[[Rule], Vouched], reroutes: bool) -> HttpFilter:
-    """With `reroutes`, a rule that a removed header selected is given up."""
+    """With `reroutes`, Envoy matches the request again if the script removes a header."""
 
     def for_rule(rule: Rule) -> Message | None:
         if (vouched := vouched_for(rule)) == _NOTHING:

@@ -43,7 +43,7 @@ LISTENER = internal_listener(
 
 @functools.lru_cache(maxsize=1024)
 def bucket_name(limit: LocalRateLimit) -> str:
-    """New numbers make a new bucket beside the old one. With no slash, it is no host's scope."""
+    """Changing the limit's numbers makes a new bucket. The name has no slash, so no host's scope has it."""
     identity = f"{limit.owner} {limit.requests} {limit.period} {limit.burst}"
     return f"bucket-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
 

@@ -1,7 +1,7 @@
 """The cache of fetched JSON Web Key Sets.
 
-A token filter loses its keys with its route table. So it fetches them through an internal listener, which
-never changes and keeps each key set for its lifetime. A request that the filter has keys for pays nothing.
+Envoy's jwt_authn filter loses its keys whenever its route table changes. So it fetches them through an
+internal listener, which never changes and caches each key set. Only fetches go there, never requests.
 """
 
 from urllib.parse import urlsplit
@@ -14,9 +14,9 @@ from isoline.render.protos import Fields, duration, extension
 
 _USUAL_LIFETIME = 600
 _FILTERS_SHARE = 0.01
-"""Of the lifetime: how long a filter uses its copy, and so how long that can outlast the cache's."""
+"""The fraction of the lifetime for which jwt_authn keeps its own copy, which can outlast the cache's."""
 
-# The cluster is named for the object that asks, so no two objects share an entry.
+# The cache key has the cluster, which is named for the policy's object, so no two objects share an entry.
 _SCRIPT = """\
 local kept = {}
 

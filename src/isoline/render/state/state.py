@@ -12,7 +12,7 @@ LISTENERS = {LIMITS: buckets.LISTENER, KEY_SETS: key_sets.LISTENER}
 
 
 def state_of(rules: Iterable[Rule]) -> dict[str, LocalRateLimit | None]:
-    """Internal listeners and buckets by name, the latter with their limits."""
+    """The names of the buckets, each with its limit, and of the internal listeners, each with None."""
     return dict(each for rule in rules if rule.policies for each in _state_of(rule))
 
 

@@ -24,7 +24,7 @@ from isoline.model.record import Origin
 def read_protections(
     origin: Origin, spec: VirtualHost, resolvers: Resolvers, findings: Findings
 ) -> Protections:
-    """After a fault, what was read before it still holds for the host's redirects to HTTPS."""
+    """After an error, the address filter that was already read still covers the redirects to HTTPS."""
     found = Protections(origin, broken=True)
     with findings.catching():
         found = replace(found, addresses=_addresses(origin, spec, findings))

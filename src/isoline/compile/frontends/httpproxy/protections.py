@@ -1,4 +1,4 @@
-"""The protections that a root sets for all routes of its host, and what a route makes of them."""
+"""The protections that a root HTTPProxy sets for its virtual host, and how a route overrides them."""
 
 from isoline.api.contour.httpproxy import Route
 from isoline.compile.claims import HostPolicy
@@ -23,7 +23,7 @@ _PLAIN_ROUTE = Route()
 
 class Server(Record, frozen=True):
     authorization: Authorization | None
-    """None where it is missing, which closes the routes that need it."""
+    """None if the server cannot be built. The routes that need it then fail closed."""
     by_default: bool
 
 
@@ -33,11 +33,11 @@ class Protections(Record, frozen=True):
     local_limits: tuple[LocalRateLimit, ...] = ()
     descriptors: Descriptors | None = None
     providers: tuple[tuple[str, JwtAuthn | None], ...] = ()
-    """By name. One that cannot be built closes the routes that need it."""
+    """JWT providers by name. None if one cannot be built: the routes that need it then fail closed."""
     default_provider: str = ""
     server: Server | None = None
     broken: bool = False
-    """A fault in what the host says closes all its routes."""
+    """The virtual host has an error, so all its routes fail closed."""
 
     def host_policy(self, resolvers: Resolvers, findings: Findings) -> HostPolicy:
         policies = self.of(None, resolvers, findings)
@@ -55,7 +55,7 @@ class Protections(Record, frozen=True):
         return self._is_authorized(spec) or bool(self._provider(spec))
 
     def of(self, route: Draft | None, resolvers: Resolvers, findings: Findings) -> Policies | None:
-        """For a route, or for a rule with no say of its own. None means that it must be closed."""
+        """All policies of a route, or without a route the host's defaults. None means: fail closed."""
         if self.broken:
             return None
         spec = route.spec if route else _PLAIN_ROUTE

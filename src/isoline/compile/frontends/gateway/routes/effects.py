@@ -17,7 +17,7 @@ from isoline.model.rules import (
 )
 from isoline.model.upstreams import HealthCheck
 
-_MOST_SERVERS = MAX_AUTHORIZATIONS - 1  # The host may have one of its own.
+_MOST_SERVERS = MAX_AUTHORIZATIONS - 1  # One slot is kept for the host's server.
 
 
 class Effects(Record, frozen=True):
@@ -28,14 +28,14 @@ class Effects(Record, frozen=True):
     answer: Redirect | Respond | None = None
     mirrors: tuple[Mirror, ...] = ()
     closed: bool = False
-    """A filter that may be a protection cannot be had, so no request may pass."""
+    """A filter that may be a protection cannot be built, so the rule fails closed."""
     policies: Policies = NO_POLICIES
     tuning: tuple[tuple[str, object], ...] = ()
-    """Settings of each upstream, by name. The last of a name counts."""
+    """Fields of `Tuning` to set on each upstream. Where a field is repeated, the last value counts."""
     hash_keys: tuple[HashKey, ...] = ()
     reflection: bool = False
     children: RouteNamespaces | None = None
-    """Where the routes may be that the rule delegates to."""
+    """The namespaces whose routes may attach to the rule as children."""
     edge_features: bool = False
     websockets: bool = True
 
@@ -71,7 +71,7 @@ NO_EFFECTS = Effects()
 
 
 def incompatibility(policies: Policies, path: PathChange | None) -> str | None:
-    """Why one request cannot meet all of these."""
+    """Why these policies and this path rewrite cannot apply to one request, if they cannot."""
     checks = policies.of(Authorization)
     if len(checks) > _MOST_SERVERS:
         return f"a request can meet at most {_MOST_SERVERS} ExternalAuth filters or authorization policies"

@@ -46,7 +46,7 @@ _REFERENCE_FIELDS = frozenset({"extensionRef", "secretName", "caSecret", "descri
 class _Judged(NamedTuple):
     effects: Effects
     spec: RoutePolicySpec | None
-    """None if it cannot be read."""
+    """None if the spec does not match its schema."""
     errors: tuple[Finding, ...]
     warnings: tuple[Finding, ...]
 
@@ -82,7 +82,7 @@ class RoutePolicies:
     def report(self, ref: Ref, policy: RoutePolicy) -> ConditionsReport | None:
         if (judged := self._judged.get(ref)) is None:
             return None
-        # A condition's reason is one word, where HTTPProxy's have a type before them.
+        # The shared compilers give HTTPProxy's `Type/Reason`, but a condition's reason is one word.
         invalid = [replace(each, reason=each.reason.rpartition("/")[2]) for each in judged.errors]
         unresolved = [each for each in invalid if each.reason != INVALID and _is_reference(each)]
         caveats = f", but {summary(judged.warnings)}" if judged.warnings else ""
@@ -102,7 +102,7 @@ class RoutePolicies:
         )
 
     def _judge(self, ref: Ref, policy: RoutePolicy) -> _Judged:
-        # Even an unknown field spoils it, since that may be a protection with a slip in its name.
+        # Even an unknown field is an error, since it may be a protection with a misspelt name.
         problems = (each for each in policy.problems if each.kind is not ProblemKind.DUPLICATE_KEY)
         findings = Findings([problem_finding(policy, each, INVALID) for each in problems])
         if findings.errors:
@@ -140,7 +140,7 @@ def _routing(origin: Origin, spec: RoutePolicySpec, _: Findings) -> Effects:
 
 
 def _endpoints(origin: Origin, spec: RoutePolicySpec, findings: Findings) -> Effects:
-    """Only what is set, so that a backend's policy can add to its rule's."""
+    """The cluster's settings. Unset ones are left out, so that a backend's policy can add to its rule's."""
     balancing, keys = request_balancing(origin.at("loadBalancerPolicy"), spec.load_balancer_policy, findings)
     checked, breakers = spec.health_check_policy, spec.circuit_breaker_policy
     check = health_check(origin.at("healthCheckPolicy"), checked)
