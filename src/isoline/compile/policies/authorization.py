@@ -23,12 +23,13 @@ from isoline.identity import Ref
 from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.policies.authorization import Authorization
 from isoline.model.record import Origin
-from isoline.model.upstreams import Protocol, Upstream
+from isoline.model.upstreams import Protocol
 
 _DEFAULT_TIMEOUT = 0.2
 
 
 def authorization_server(origin: Origin, spec: AuthorizationServer, resolvers: Resolvers) -> Authorization:
+    """Takes the context from `spec.auth_policy`, but not `disabled`, which the caller must check."""
     reference, here = spec.extension_ref, origin.at("extensionRef")
     if reference.api_version not in ("", ExtensionService.group_version()):
         message = f"must be {ExtensionService.group_version()}"
@@ -37,13 +38,7 @@ def authorization_server(origin: Origin, spec: AuthorizationServer, resolvers: R
     if (extension := resolvers.extensions.get(ref)) is None:
         message = f"{ref} does not exist, or is invalid"
         raise PolicyError(here.at("name"), "AuthError/ExtensionServiceNotFound", message, ref)
-    return _authorization(origin, spec, extension.upstream, extension.timeout)
-
-
-def _authorization(
-    origin: Origin, spec: AuthorizationServer, upstream: Upstream, service_timeout: float | None
-) -> Authorization:
-    """Takes the context from `spec.auth_policy`, but not `disabled`, which the caller must check."""
+    upstream = extension.upstream
     grpc, context = spec.service_type == "grpc", spec.auth_policy.context if spec.auth_policy else {}
     if context and not grpc:
         message = "is only for the serviceType grpc"
@@ -52,7 +47,7 @@ def _authorization(
         message = f"{upstream.service} speaks HTTP/1.1, so serviceType must be http"
         raise PolicyError(origin.at("extensionRef"), "AuthError/ExtensionServiceNotFound", message)
     own = timeout(origin.at("responseTimeout"), spec.response_timeout, "AuthError/AuthResponseTimeoutInvalid")
-    seconds = next(each for each in (own, service_timeout, _DEFAULT_TIMEOUT) if each is not None)
+    seconds = next(each for each in (own, extension.timeout, _DEFAULT_TIMEOUT) if each is not None)
     check = Authorization(upstream, grpc, timeout=seconds, fail_open=spec.fail_open)
     if body := spec.with_request_body:
         check = replace(

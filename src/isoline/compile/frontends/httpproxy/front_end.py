@@ -18,10 +18,10 @@ from isoline.compile.default_gateway.classes import DEFAULT_CLASS, class_of
 from isoline.compile.fail_closed import closed
 from isoline.compile.findings import Findings, syntax_report
 from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
-from isoline.compile.frontends.httpproxy.host_protections import global_policy
 from isoline.compile.frontends.httpproxy.includes.branches import Branches
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
 from isoline.compile.frontends.httpproxy.parts import Part, part_of
+from isoline.compile.frontends.httpproxy.protections import global_policy
 from isoline.compile.frontends.httpproxy.roots import Root
 from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.intended_names import meant_hostnames

@@ -7,11 +7,10 @@ from isoline.compile.claims import Api
 from isoline.compile.default_gateway.attachment import DefaultGateway, HostClaim
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS
-from isoline.compile.frontends.httpproxy.host_protections import read_protections
 from isoline.compile.frontends.httpproxy.includes.branches import Branches
 from isoline.compile.frontends.httpproxy.includes.inclusion import Reached, final_stream
 from isoline.compile.frontends.httpproxy.parts import Part
-from isoline.compile.frontends.httpproxy.protections import Protections
+from isoline.compile.frontends.httpproxy.protections import Protections, read_protections
 from isoline.compile.frontends.httpproxy.rules import HostTerms, RuleBuilder, served
 from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.frontends.httpproxy.tls import termination
