@@ -88,14 +88,14 @@ def health_check(origin: Origin, policy: TCPHealthCheckPolicy | None) -> HealthC
         return None
     if min(policy.interval_seconds, policy.timeout_seconds) < 0:
         raise PolicyError(origin, _BAD_HEALTH_CHECK, "must have no negative times")
-    rhythm = (
+    timing = (
         policy.interval_seconds or 10,
         policy.timeout_seconds or 2,
         policy.unhealthy_threshold_count or 3,
         policy.healthy_threshold_count or 2,
     )
     if not isinstance(policy, HTTPHealthCheckPolicy):
-        return HealthCheck(*rhythm)
+        return HealthCheck(*timing)
     if not (policy.host.isascii() and policy.host.isprintable()):
         raise PolicyError(origin.at("host"), _BAD_HEALTH_CHECK, "must be a hostname")
     statuses = tuple((each.start, each.end) for each in policy.expected_statuses)
@@ -103,4 +103,4 @@ def health_check(origin: Origin, policy: TCPHealthCheckPolicy | None) -> HealthC
         if start >= end:
             here = origin.at("expectedStatuses", position, "end")
             raise PolicyError(here, _BAD_HEALTH_CHECK, "must be more than start")
-    return HealthCheck(*rhythm, as_path(policy.path, keep="?"), policy.host or _HEALTH_CHECK_HOST, statuses)
+    return HealthCheck(*timing, as_path(policy.path, keep="?"), policy.host or _HEALTH_CHECK_HOST, statuses)

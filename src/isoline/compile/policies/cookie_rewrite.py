@@ -10,7 +10,7 @@ from isoline.model.record import Origin
 _BAD_COOKIES = "RouteError/CookieRewritePoliciesInvalid"
 
 
-def cookie_changes(origin: Origin, policies: Iterable[api.CookieRewritePolicy]) -> tuple[CookieRewrite, ...]:
+def cookie_rewrites(origin: Origin, policies: Iterable[api.CookieRewritePolicy]) -> tuple[CookieRewrite, ...]:
     changes: dict[str, CookieRewrite] = {}
     for position, policy in enumerate(policies):
         path, domain = policy.path_rewrite, policy.domain_rewrite
@@ -29,7 +29,7 @@ def cookie_changes(origin: Origin, policies: Iterable[api.CookieRewritePolicy]) 
 
 
 def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> tuple[CookieRewrite, ...]:
-    return cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies)
+    return cookie_rewrites(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies)
 
 
 def cookie_spec(changes: tuple[CookieRewrite, ...]) -> RoutePolicySpec:

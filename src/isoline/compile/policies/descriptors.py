@@ -79,7 +79,7 @@ def _add(pool: Any, file: descriptor_pb2.FileDescriptorProto) -> None:
     try:
         pool.AddSerializedFile(file.SerializeToString())
     except (TypeError, ValueError) as error:
-        raise DescriptorError(f"has a fault in {file.name!r:.200}: {error}") from None
+        raise DescriptorError(f"has an error in {file.name!r:.200}: {error}") from None
 
 
 def _bindings(method: Any) -> Iterator[tuple[str, str]]:
@@ -104,14 +104,14 @@ def _bindings(method: Any) -> Iterator[tuple[str, str]]:
 
 
 def _checked(method: Any, verb: str, template: str) -> tuple[str, str]:
-    fault = DescriptorError(f"gives {method.full_name} the bad HTTP rule {verb:.20} {template!r:.200}")
+    invalid = DescriptorError(f"gives {method.full_name} the bad HTTP rule {verb:.20} {template!r:.200}")
     if len(template) > _LONGEST_TEMPLATE or not _TEMPLATE.fullmatch(template):
-        raise fault
+        raise invalid
     plain = _VARIABLE.sub(lambda variable: variable[2] or "*", template)
     if "*" in plain.partition("**")[2] or not re.fullmatch(r"[A-Z]{1,20}|\*", verb):
-        raise fault
+        raise invalid
     if regex_error(_pattern(plain, has_verbs=True)):
-        raise fault
+        raise invalid
     for variable in _VARIABLE.finditer(template):
         _field(method, method.input_type, variable[1])
     return verb, plain

@@ -13,7 +13,7 @@ from isoline.model.rules import NO_CHANGES, HeaderChanges, HeaderValue, Template
 from isoline.model.upstreams import Upstream
 from isoline.model.vouched_headers import INTERNAL_PREFIX
 
-_FACTS = (
+_VARIABLES = (
     r"REQ\(:?[-\w]+(?:\?:?[-\w]+)?\)(?::[0-9]{1,5})?",
     "HOSTNAME|PROTOCOL|UPSTREAM_REMOTE_ADDRESS|RESPONSE_FLAGS|RESPONSE_CODE_DETAILS|TLS_JA[34]_FINGERPRINT",
     "DOWNSTREAM_(?:REMOTE|LOCAL)_ADDRESS(?:_WITHOUT_PORT)?",
@@ -21,7 +21,7 @@ _FACTS = (
     "DOWNSTREAM_TLS_(?:SESSION_ID|CIPHER|VERSION)",
     "DOWNSTREAM_PEER_(?:URI_SAN|SUBJECT|ISSUER|FINGERPRINT_256|FINGERPRINT_1|SERIAL|CERT(?:_V_START|_V_END)?)",
 )
-_FACT = re.compile(f"%({'|'.join(_FACTS)})%", re.ASCII)
+_VARIABLE = re.compile(f"%({'|'.join(_VARIABLES)})%", re.ASCII)
 _ONE_HEADER = re.compile(r"%REQ\(([-\w]+)\)%", re.ASCII)
 _HOST = re.compile(r"[-\w.:\[\]]{1,255}", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -49,7 +49,7 @@ def request_changes(
             others = HeaderChanges(changes.remove, changes.set[:position] + changes.set[position + 1 :])
             if source := _ONE_HEADER.fullmatch(each.value):
                 return RequestChanges(others, host_from_header=source[1].lower())
-            if not _HOST.fullmatch(host := _filled(each.value, variables)):
+            if not _HOST.fullmatch(host := _substituted(each.value, variables)):
                 raise PolicyError(
                     origin.at("set", position, "value"), reason, "must be a host, or %REQ(header)%"
                 )
@@ -86,12 +86,12 @@ def set_headers(
     for position, header in enumerate(headers):
         name, text = (
             _name(origin.at(position, "name"), header.name, values, reason),
-            _filled(header.value, variables),
+            _substituted(header.value, variables),
         )
         if _CONTROL.search(text) or len(text.encode(errors="replace")) > _LONGEST_VALUE:
             message = f"must have no control characters, and at most {_LONGEST_VALUE} bytes"
             raise PolicyError(origin.at(position, "value"), reason, message)
-        parts = _FACT.split(text)
+        parts = _VARIABLE.split(text)
         values[name] = Template(tuple(parts)) if len(parts) > 1 else text
     return tuple(values.items())
 
@@ -117,7 +117,7 @@ def _name(origin: Origin, name: str, earlier: Mapping[str, object], reason: str)
     return name.lower()
 
 
-def _filled(text: str, variables: Mapping[str, str]) -> str:
+def _substituted(text: str, variables: Mapping[str, str]) -> str:
     for name, value in variables.items():
         text = text.replace(f"%{name}%", value)
     return text

@@ -41,7 +41,7 @@ def local_limits(
     return (LocalRateLimit(policy.requests, period, policy.burst, status, headers, str(origin.ref)),)
 
 
-def for_rule(policies: Policies, rule: object) -> Policies:
+def with_own_buckets(policies: Policies, rule: object) -> Policies:
     """Gives a rule buckets of its own. `rule` identifies it, by something other than its position."""
     if not (limits := policies.of(LocalRateLimit)):
         return policies

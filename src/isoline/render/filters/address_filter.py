@@ -9,13 +9,13 @@ from isoline.render.filters.base import HttpFilter
 from isoline.render.protos import Fields
 
 
-def _admission(rule: Rule) -> Message | None:
+def _for_rule(rule: Rule) -> Message | None:
     if not (filters := rule.policies.of(AddressFilter)):
         return None
     everyone_who_passes = {"and_ids": {"ids": [_passes(each) for each in filters]}}
     policy = {"permissions": [{"any": True}], "principals": [everyone_who_passes]}
-    admission: Message = RBACPerRoute(rbac={"rules": {"action": "ALLOW", "policies": {"addresses": policy}}})
-    return admission
+    settings: Message = RBACPerRoute(rbac={"rules": {"action": "ALLOW", "policies": {"addresses": policy}}})
+    return settings
 
 
 def _passes(address_filter: AddressFilter) -> Fields:
@@ -28,4 +28,4 @@ def _within(network: Network) -> Fields:
     return {"direct_remote_ip" if network.peer else "remote_ip": cidr}
 
 
-FILTERS = (HttpFilter("addresses", RBAC(), _admission),)
+FILTERS = (HttpFilter("addresses", RBAC(), _for_rule),)

@@ -43,11 +43,11 @@ def slot(
     run = functools.partial(_run, name)
 
     def for_rule(rule: Rule) -> Message | None:
-        if (filling := filter_for(rule)) is None:
+        if (inner_filter := filter_for(rule)) is None:
             return None
-        matcher: Fields = {"on_no_match": run(filling)}
+        matcher: Fields = {"on_no_match": run(inner_filter)}
         if unless_marked:
-            matcher = _first_of([({"not_matcher": _marked(unless_marked(filling))}, run(filling))])
+            matcher = _first_of([({"not_matcher": _marked(unless_marked(inner_filter))}, run(inner_filter))])
         filled: Message = ExtensionWithMatcherPerRoute(xds_matcher=matcher)
         return filled
 
@@ -60,7 +60,7 @@ def choice(name: str, choices_for: Callable[[Rule], list[tuple[Fields, Fields]]]
     """A slot that runs the first filter whose predicate holds, among a rule's (predicate, filter) pairs."""
 
     def for_rule(rule: Rule) -> Message | None:
-        choices = [(test, _run(name, filling)) for test, filling in choices_for(rule)]
+        choices = [(test, _run(name, inner_filter)) for test, inner_filter in choices_for(rule)]
         return ExtensionWithMatcherPerRoute(xds_matcher=_first_of(choices)) if choices else None
 
     return HttpFilter(name, ExtensionWithMatcher(extension_config=extension(name, Composite())), for_rule)
@@ -73,8 +73,8 @@ def marking(marks: list[str]) -> Message:
     return settings
 
 
-def _run(name: str, filling: Fields) -> Fields:
-    return {"action": extension(name, ExecuteFilterAction(typed_config=filling))}
+def _run(name: str, inner_filter: Fields) -> Fields:
+    return {"action": extension(name, ExecuteFilterAction(typed_config=inner_filter))}
 
 
 def _marked(mark: str) -> Fields:

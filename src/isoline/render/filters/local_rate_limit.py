@@ -22,7 +22,7 @@ _KNOWN_STATUSES = frozenset(StatusCode.values())
 _EMPTY_BUCKET = extension("empty_bucket", HttpRequestHeaderMatchInput(header_name=EMPTY_HEADER))
 
 
-def _question(rule: Rule) -> Fields | None:
+def _take_tokens(rule: Rule) -> Fields | None:
     if not (limits := rule.policies.of(LocalRateLimit)):
         return None
     # Our protobuf package lacks `path_override`.
@@ -64,4 +64,4 @@ def _refusal(limit: LocalRateLimit) -> Fields:
     return extension("envoy.filters.http.local_ratelimit", refusal)
 
 
-FILTERS = slot("local_limit.ask", _question), choice("local_limit.refuse", _refusals)
+FILTERS = slot("local_limit.ask", _take_tokens), choice("local_limit.refuse", _refusals)

@@ -21,6 +21,6 @@ UPSTREAM_FILTERS = [
 ]
 
 
-def added_to_answers(headers: Iterable[tuple[str, HeaderValue]]) -> Fields:
+def added_to_responses(headers: Iterable[tuple[str, HeaderValue]]) -> Fields:
     mutations = [{"append": header} for header in headers_to_add(headers)]
     return {_NAME: pack(HeaderMutationPerRoute(mutations={"response_mutations": mutations}))}

@@ -19,7 +19,7 @@ from envoy.extensions.internal_redirect.safe_cross_scheme.v3.safe_cross_scheme_c
 
 from isoline.model.routes import CHAIN_HEADER, SERVER_NAME_HEADER
 from isoline.model.rules import HeaderValue, InternalRedirects, SchemeChange, Template
-from isoline.render.filters.redirect_headers import added_to_answers
+from isoline.render.filters.redirect_headers import added_to_responses
 from isoline.render.protos import Fields, extension
 from isoline.render.routes.layout import SCOPE_HEADER
 
@@ -65,6 +65,6 @@ def follow(route: Fields, redirects: InternalRedirects, within: Following) -> Fi
     if not needed:
         return route
     return route | {
-        "typed_per_filter_config": route["typed_per_filter_config"] | added_to_answers(needed.items()),
+        "typed_per_filter_config": route["typed_per_filter_config"] | added_to_responses(needed.items()),
         "response_headers_to_remove": [*route.get("response_headers_to_remove", ()), *needed],
     }

@@ -12,8 +12,8 @@ from isoline.model.policies.jwt_authn import RemoteKeys
 from isoline.render.listeners.internal_listeners import KEY_SETS, internal_listener
 from isoline.render.protos import Fields, duration, extension
 
-_USUAL_LIFETIME = 600
-_FILTERS_SHARE = 0.01
+_DEFAULT_LIFETIME = 600
+_FILTER_CACHE_FRACTION = 0.01
 """The fraction of the lifetime for which jwt_authn keeps its own copy, which can outlast the cache's."""
 
 # The cache key has the cluster, which is named for the policy's object, so no two objects share an entry.
@@ -53,11 +53,11 @@ LISTENER = internal_listener(
 def remote_jwks(keys: RemoteKeys) -> Fields:
     host = urlsplit(keys.uri).netloc
     path = keys.uri.partition(f"//{host}")[2] or "/"
-    lifetime = keys.lifetime or _USUAL_LIFETIME
+    lifetime = keys.lifetime or _DEFAULT_LIFETIME
     asked = f"/{_millis(lifetime)},{_millis(keys.timeout)},{keys.upstream.name},{path}"
     return {
         "http_uri": {"uri": f"http://{host}{asked}", "cluster": KEY_SETS, "timeout": duration(keys.timeout)},
-        "cache_duration": duration(_millis(lifetime * _FILTERS_SHARE) / 1000),
+        "cache_duration": duration(_millis(lifetime * _FILTER_CACHE_FRACTION) / 1000),
     }
 
 

@@ -9,7 +9,7 @@ from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.services import service_upstream, shares
 from isoline.compile.policies import balancing, headers
 from isoline.compile.policies.answers import internal_redirects
-from isoline.compile.policies.cookie_rewrite import cookie_changes
+from isoline.compile.policies.cookie_rewrite import cookie_rewrites
 from isoline.compile.policies.timeouts import RESPONSE_TIMEOUT, retries, timeouts
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.model.record import Origin
@@ -128,7 +128,7 @@ class Forwarding:
             headers.global_changes(settings.request_headers, variables).then(request.headers),
             headers.global_changes(settings.response_headers, variables).then(response),
             request.host,
-            cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
+            cookie_rewrites(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
         )
 
 

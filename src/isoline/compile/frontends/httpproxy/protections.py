@@ -22,12 +22,12 @@ from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.record import Origin, Record
 
-BAD_HOST_LIMIT = "VirtualHostError/RateLimitPolicyNotValid"
-JWT = "JWTVerificationError/"
+_BAD_HOST_LIMIT = "VirtualHostError/RateLimitPolicyNotValid"
+_JWT = "JWTVerificationError/"
 _PLAIN_ROUTE = Route()
 
 
-class Server(Record, frozen=True):
+class HostAuthorization(Record, frozen=True):
     authorization: Authorization | None
     """None if the server cannot be built. The routes that need it then fail closed."""
     by_default: bool
@@ -41,7 +41,7 @@ class Protections(Record, frozen=True):
     providers: tuple[tuple[str, JwtAuthn | None], ...] = ()
     """JWT providers by name. None if one cannot be built: the routes that need it then fail closed."""
     default_provider: str = ""
-    server: Server | None = None
+    server: HostAuthorization | None = None
     broken: bool = False
     """The virtual host has an error, so all its routes fail closed."""
 
@@ -69,7 +69,7 @@ class Protections(Record, frozen=True):
         tokens = self._jwt_authns(route, self._provider(spec), findings)
         if authorizations is None or tokens is None:
             return None
-        origin, wanted, reason = self.origin, self.descriptors, BAD_HOST_LIMIT
+        origin, wanted, reason = self.origin, self.descriptors, _BAD_HOST_LIMIT
         if route and route.descriptors is not None:
             origin, wanted, reason = route.origin, route.descriptors, BAD_ROUTE_LIMIT
         with findings.catching():
@@ -108,7 +108,7 @@ class Protections(Record, frozen=True):
             message = (
                 f"has no provider {name!r:.80}, which {route.origin.ref} requires; that route answers 500"
             )
-            findings.fail(self.origin.at("jwtProviders"), f"{JWT}JWTProviderNotDefined", message)
+            findings.fail(self.origin.at("jwtProviders"), f"{_JWT}JWTProviderNotDefined", message)
         check = providers.get(name)
         return (check,) if check else None
 
@@ -155,13 +155,13 @@ def _with_limits(
     wanted = None
     if policy := spec.rate_limit_policy:
         found = replace(
-            found, local_limits=local_limits(here.at("local"), policy.local, findings, BAD_HOST_LIMIT)
+            found, local_limits=local_limits(here.at("local"), policy.local, findings, _BAD_HOST_LIMIT)
         )
-        wanted = descriptors(here.at("global"), policy.global_, BAD_HOST_LIMIT)
+        wanted = descriptors(here.at("global"), policy.global_, _BAD_HOST_LIMIT)
     if wanted is None and (
         service := resolvers.extensions.rate_limit_service(resolvers.settings.default_gateway)
     ):
-        wanted = descriptors(here.at("global"), service.default_policy, BAD_HOST_LIMIT)
+        wanted = descriptors(here.at("global"), service.default_policy, _BAD_HOST_LIMIT)
     return replace(found, descriptors=wanted)
 
 
@@ -173,14 +173,14 @@ def _with_providers(
     for position, provider in enumerate(spec.jwt_providers):
         here = found.origin.at("jwtProviders", position)
         if not (spec.tls and spec.tls.secret_name):
-            raise PolicyError(here, f"{JWT}JWTVerificationNotPermitted", "needs a host that terminates TLS")
+            raise PolicyError(here, f"{_JWT}JWTVerificationNotPermitted", "needs a host that terminates TLS")
         if provider.name in checks:
             raise PolicyError(
-                here.at("name"), f"{JWT}DuplicateProviderName", "is that of an earlier provider"
+                here.at("name"), f"{_JWT}DuplicateProviderName", "is that of an earlier provider"
             )
         if provider.default and default:
             message = "only one provider can be the default"
-            raise PolicyError(here.at("default"), f"{JWT}MultipleDefaultProvidersSpecified", message)
+            raise PolicyError(here.at("default"), f"{_JWT}MultipleDefaultProvidersSpecified", message)
         if provider.default:
             default = provider.name
         checks[provider.name] = None
@@ -189,7 +189,9 @@ def _with_providers(
     return replace(found, providers=tuple(checks.items()), default_provider=default)
 
 
-def _server(origin: Origin, spec: VirtualHost, resolvers: Resolvers, findings: Findings) -> Server | None:
+def _server(
+    origin: Origin, spec: VirtualHost, resolvers: Resolvers, findings: Findings
+) -> HostAuthorization | None:
     own = spec.authorization
     server = own if own and own.extension_ref.name else resolvers.settings.global_authorization
     if server is None:
@@ -202,7 +204,7 @@ def _server(origin: Origin, spec: VirtualHost, resolvers: Resolvers, findings: F
     policy, authorization = (own or server).auth_policy, None
     with findings.catching():
         authorization = _rerouting(origin, replace(server, auth_policy=policy), resolvers)
-    return Server(authorization, by_default=not (policy and policy.disabled))
+    return HostAuthorization(authorization, by_default=not (policy and policy.disabled))
 
 
 def _rerouting(origin: Origin, spec: AuthorizationServer, resolvers: Resolvers) -> Authorization:

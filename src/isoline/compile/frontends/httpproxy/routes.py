@@ -11,9 +11,9 @@ from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.http_text import as_path
 from isoline.compile.policies.address_filter import address_filters
 from isoline.compile.policies.answers import direct_response, redirect
-from isoline.compile.policies.cookie_rewrite import cookie_changes
+from isoline.compile.policies.cookie_rewrite import cookie_rewrites
 from isoline.compile.policies.global_rate_limit import descriptors
-from isoline.compile.policies.local_rate_limit import for_rule, local_limits
+from isoline.compile.policies.local_rate_limit import local_limits, with_own_buckets
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.model.matching.matches import PathKind
 from isoline.model.matching.path_escapes import normal_spelling
@@ -57,11 +57,11 @@ def _with_policies(route: Draft, findings: Findings) -> Draft:
     policies = (
         *address_filters(origin, spec.ip_allow_policy, spec.ip_deny_policy),
         *local_limits(here.at("local"), limits.local if limits else None, findings),
-        *cookie_changes(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
+        *cookie_rewrites(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
     )
     return replace(
         route,
-        policies=for_rule(Policies(policies), route.conditions),
+        policies=with_own_buckets(Policies(policies), route.conditions),
         descriptors=descriptors(here.at("global"), limits.global_) if limits else None,
         replacements=_replacements(
             origin.at("pathRewritePolicy"), spec.path_rewrite_policy, route.conditions

@@ -18,7 +18,7 @@ from isoline.compile.frontends.gateway.routes.filters import FilterReader, may_b
 from isoline.compile.frontends.gateway.routes.matches import REFLECTION, grpc_match, http_match
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.objects import seniority
-from isoline.compile.policies.local_rate_limit import for_rule
+from isoline.compile.policies.local_rate_limit import with_own_buckets
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.record import Origin, shared
@@ -84,8 +84,10 @@ class HttpRules:
         name = None if self._findings.is_invalid(origin.at("name")) else spec.name
         if effects.policies.of(LocalRateLimit) or any(each.policies.of(LocalRateLimit) for each in outcomes):
             identity = origin.ref, name or sorted({repr(match) for match, _ in matches})
-            effects = replace(effects, policies=for_rule(effects.policies, identity))
-            outcomes = [replace(each, policies=for_rule(each.policies, identity)) for each in outcomes]
+            effects = replace(effects, policies=with_own_buckets(effects.policies, identity))
+            outcomes = [
+                replace(each, policies=with_own_buckets(each.policies, identity)) for each in outcomes
+            ]
         origins = [origin.at("matches", i) for i in range(len(matches))] if len(matches) > 1 else [origin]
         if effects.reflection:
             matches += REFLECTION

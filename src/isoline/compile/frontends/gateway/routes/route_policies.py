@@ -43,7 +43,7 @@ _CLOSED = Effects(closed=True)
 _REFERENCE_FIELDS = frozenset({"extensionRef", "secretName", "caSecret", "descriptorSet"})
 
 
-class _Judged(NamedTuple):
+class _Compiled(NamedTuple):
     effects: Effects
     spec: RoutePolicySpec | None
     """None if the spec does not match its schema."""
@@ -54,7 +54,7 @@ class _Judged(NamedTuple):
 class RoutePolicies:
     def __init__(self, graph: Graph, objects: Objects, references: References, resolvers: Resolvers) -> None:
         self._objects, self._references, self._resolvers = objects, references, resolvers
-        self._judged = graph.map(objects.of(RoutePolicy), self._judge)
+        self._compiled = graph.map(objects.of(RoutePolicy), self._compile)
 
     def resolve(self, origin: Origin, reference: LocalObjectReference, findings: RouteFindings) -> Effects:
         if (reference.group, reference.kind) != (RoutePolicy.group, RoutePolicy.kind):
@@ -62,14 +62,14 @@ class RoutePolicies:
             findings.unresolved.append(Finding(origin, "InvalidKind", message))
             return _CLOSED
         ref, origin = Ref(RoutePolicy.kind, origin.ref.namespace, reference.name), origin.at("name")
-        if (judged := self._judged.get(ref)) is None:
+        if (compiled := self._compiled.get(ref)) is None:
             findings.unresolved.append(Finding(origin, "PolicyNotFound", f"{ref} does not exist", ref))
             return _CLOSED
-        effects, own = judged.effects, Findings(list(judged.errors))
-        if judged.spec and findings.gateway:
+        effects, own = compiled.effects, Findings(list(compiled.errors))
+        if compiled.spec and findings.gateway:
             for bind in filter(None, (each.for_gateway for each in policy_compilers())):
                 with own.catching():
-                    bound = bind(Origin(ref, ("spec",)), judged.spec, self._context(own), findings.gateway)
+                    bound = bind(Origin(ref, ("spec",)), compiled.spec, self._context(own), findings.gateway)
                     if policies := Policies(bound):
                         effects = effects.then(Effects(policies=policies))
         findings.warnings += (Finding(origin, "InvalidPolicy", f"{ref} {each}") for each in own.warnings)
@@ -80,13 +80,13 @@ class RoutePolicies:
         return effects
 
     def report(self, ref: Ref, policy: RoutePolicy) -> ConditionsReport | None:
-        if (judged := self._judged.get(ref)) is None:
+        if (compiled := self._compiled.get(ref)) is None:
             return None
         # The shared compilers give HTTPProxy's `Type/Reason`, but a condition's reason is one word.
-        invalid = [replace(each, reason=each.reason.rpartition("/")[2]) for each in judged.errors]
+        invalid = [replace(each, reason=each.reason.rpartition("/")[2]) for each in compiled.errors]
         unresolved = [each for each in invalid if each.reason != INVALID and _is_reference(each)]
-        caveats = f", but {summary(judged.warnings)}" if judged.warnings else ""
-        findings = syntax_findings(policy) + errors(invalid) + warnings(judged.warnings)
+        caveats = f", but {summary(compiled.warnings)}" if compiled.warnings else ""
+        findings = syntax_findings(policy) + errors(invalid) + warnings(compiled.warnings)
         return ConditionsReport(
             generation=policy.metadata.generation,
             findings=tuple({(each.origin, each.message): each for each in findings}.values()),
@@ -101,12 +101,12 @@ class RoutePolicies:
             ),
         )
 
-    def _judge(self, ref: Ref, policy: RoutePolicy) -> _Judged:
+    def _compile(self, ref: Ref, policy: RoutePolicy) -> _Compiled:
         # Even an unknown field is an error, since it may be a protection with a misspelt name.
         problems = (each for each in policy.problems if each.kind is not ProblemKind.DUPLICATE_KEY)
         findings = Findings([problem_finding(policy, each, INVALID) for each in problems])
         if findings.errors:
-            return _Judged(NO_EFFECTS, None, tuple(findings.errors), ())
+            return _Compiled(NO_EFFECTS, None, tuple(findings.errors), ())
         origin, spec = Origin(ref, ("spec",)), policy.spec
         policies: list[Policy | None] = []
         for compiler in policy_compilers():
@@ -116,7 +116,7 @@ class RoutePolicies:
         for part in (_routing, _endpoints):
             with findings.catching():
                 effects = effects.then(part(origin, spec, findings))
-        return _Judged(effects, spec, tuple(findings.errors), tuple(findings.warnings))
+        return _Compiled(effects, spec, tuple(findings.errors), tuple(findings.warnings))
 
     def _context(self, findings: Findings) -> Context:
         return Context(self._objects, self._references, self._resolvers, findings)
