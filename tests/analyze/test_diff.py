@@ -292,3 +292,11 @@ def test_matches_too_intricate_to_compare_count_as_a_difference():
 def test_so_does_a_condition_that_ties_the_path_to_the_query():
     (found,) = compare(h.root(h.to("a")), h.root(h.to("a"), h.to("b", h.header(":path", contains="?beta"))))
     assert (found.example, found.changes[0].aspect) == (None, "undecided")
+
+
+def test_a_listener_that_loses_its_certificate_passes_nothing_through():
+    old, new = (
+        gateway(https("own", secret, hostname="shop.example.com"), https()) for secret in ("tls", "absent")
+    )
+    found = {(one.aspect, one.new) for each in compare(old, new) for one in each.changes}
+    assert ("TLS", "no handshake") in found

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.documents import gateway, https, listener, route, rule
+from tests.support.documents import gateway, gateway_api, https, listener, route, rule
 from tests.support.fates import NO_CONNECTION, fate
 from tests.support.ingress import host, ingress, path, simple_proxy, tls
 from tests.support.pki import Certificate
@@ -33,7 +33,7 @@ def test_a_listener_keeps_its_hostname_through_a_bad_rotation(live):
     assert fate(live, HOST, tls=True) == "shop"
 
 
-@pytest.mark.parametrize(
+NOT_ACCEPTED = pytest.mark.parametrize(
     "own",
     [
         [listener("own", hostname=HOST, allowedRoutes={"namespaces": {"from": "Nobody"}})],
@@ -41,9 +41,31 @@ def test_a_listener_keeps_its_hostname_through_a_bad_rotation(live):
     ],
     ids=["invalid", "conflicted"],
 )
+
+
+@NOT_ACCEPTED
 def test_a_listener_that_is_not_accepted_keeps_its_hostname(live, own):
     serve(live, gateway(*own, listener("wild")), on("own", "shop", "shop"), on("wild", "other", "other"))
     assert [fate(live, HOST), fate(live, "a.example.com")] == [404, "other"]
+
+
+@NOT_ACCEPTED
+def test_it_keeps_it_from_a_younger_listener_set_too(live, own):
+    def listener_set(name, created, backend, *listeners):
+        return [
+            gateway_api(
+                "ListenerSet", name, created, parentRef={"name": "gateway"}, listeners=list(listeners)
+            ),
+            route(name, rule(backend), parentRefs=[{"kind": "ListenerSet", "name": name}]),
+        ]
+
+    edge = gateway(listener(), allowedListeners={"namespaces": {"from": "Same"}})
+    rivals = listener("same", hostname=HOST), listener("free", hostname="a.example.com")
+    serve(live, edge, listener_set("old", 2020, "shop", *own), listener_set("new", 2021, "other", *rivals))
+    assert [fate(live, HOST), fate(live, "a.example.com")] == [404, "other"]
+    assert live.verdicts("ListenerSet/new", listener="same")["Conflicted"] == "True/HostnameConflict"
+    live.delete("ListenerSet/old")
+    assert fate(live, HOST) == "other"
 
 
 GUESTS = {

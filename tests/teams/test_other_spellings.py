@@ -31,6 +31,7 @@ def test_another_spelling_of_a_host_skips_none_of_its_protections(live, broader,
     same = f"{HOST}.", f"{HOST}.:80", "SHOP.example.com.", f"{HOST}:"
     assert {fate(live, each, tls=tls, sni=HOST) for each in same} == {403}
     malformed = f"{HOST}..", f"x@{HOST}", f"{HOST}:80:80", "%73hop.example.com", f"{HOST},a.example.com"
+    malformed += (f"{HOST}.:8.0",)
     assert {fate(live, each, tls=tls, sni=HOST) for each in malformed} == {400}
     assert fate(live, "a_b.example.com.", tls=tls, sni=HOST) == "shop"
 

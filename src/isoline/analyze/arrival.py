@@ -20,6 +20,7 @@ _NESTED_ESCAPE = re.compile(r"%(?![0-9a-f]{2})(?=(?:[0-9a-f]|%3[0-9]|%[46][1-6])
 _ESCAPED_SLASH = re.compile(r"%2f|%5c", re.IGNORECASE)
 _DOT_PARAMETERS = re.compile(r"(/\.\.?);[^/]*")
 _AUTHORITY = re.compile(r"[-\w.~!$&'()*+,;=:@%\[\]]*", re.ASCII)
+_FINAL_DOT = re.compile(r"\.(?=(:[^.]*)?$)")
 _KEPT_IN_PATHS = "!$%&'()*+,/:;=@[]"
 _HOP_BY_HOP = ("connection", "upgrade", "keep-alive", "proxy-connection", "transfer-encoding", "te")
 _ONLY_FROM_PROXIES = re.compile(
@@ -70,15 +71,14 @@ def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejecti
         if edge.escaped_slashes == "reject" or is_grpc(request):  # gRPC clients follow no redirects.
             return Rejection(400, reason)
         return Rejection(307, reason, normal_path(_ESCAPED_SLASH.sub("/", path), edge) + request.query)
-    host = without_port(request.authority)
-    host, port = host.removesuffix("."), request.authority[len(host) :]
-    if not re.fullmatch(HOSTNAME, host, re.ASCII):
+    authority = _FINAL_DOT.sub("", request.authority)
+    if not re.fullmatch(HOSTNAME, without_port(authority), re.ASCII):
         return Rejection(400, "the Host header is neither a DNS name nor an address")
     headers = tuple(_headers(request, trusted_hops))
     if sum(name == "upgrade" for name, _ in headers) > 2:
         return Rejection(403, "the Upgrade header has more than two offers that the proxy takes")
     return replace(
-        request, authority=host + port, target=normal_path(path, edge) + request.query, headers=headers
+        request, authority=authority, target=normal_path(path, edge) + request.query, headers=headers
     )
 
 

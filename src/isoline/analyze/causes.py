@@ -8,7 +8,7 @@ from isoline.analyze.features import upstream_name
 from isoline.analyze.matching import matches
 from isoline.analyze.requests import Request
 from isoline.analyze.routing import Candidate, Router, Stop, Way
-from isoline.identity import Ref
+from isoline.identity import Ref, format_field
 from isoline.model.hostnames import ANY_HOST, covers
 from isoline.model.proxy import Host, Overruling, PortKey, Stream
 from isoline.model.record import Origin, Record
@@ -95,6 +95,10 @@ def of_answer(model: Model, rule: Rule, end: Candidate, status: int) -> Cause:
     if status >= 500 and findings:
         text = "the rule cannot be built, and answers so that its requests reach no broader rule"
         return Cause(text, "Correct the error below.", findings)
+    refuses_calls = status == 403 and rule.origin.ref.kind == "GRPCRoute" and not rule.match.grpc_only
+    if refuses_calls and any(each.kind is Overruling.CALLS for each in shadows):
+        text = "the rule protects this call, and an HTTP rule would take it to the same Service unprotected"
+        return Cause(text, "Send it as gRPC, or give the HTTP rule the same protections.")
     if status == 404 and rule.policies.delegates and not rule.within:
         text = "the rule delegates these requests, and no child takes this one"
         return Cause(text, "Add a rule for it to a child, or give this rule a backend to fall back on.")
@@ -109,11 +113,36 @@ def of_backend(model: Model, owner: Rule | Stream, upstream: Upstream | None) ->
     if upstream:
         fix = "Check its selector and its pods' readiness. Files need its EndpointSlice, or --cluster."
         return Cause(f"{upstream_name(upstream)} has no ready endpoint", fix)
+    if isinstance(owner, Stream) and not owner.shares and (cause := _closed_name(model, owner)):
+        return cause
     if findings := _errors_near(model, owner.origin, anywhere=True):
         return Cause("a backend cannot be used", "Correct the error below.", findings)
-    if is_vacant(owner):
-        return Cause("no route is attached to the listener for this name", "Attach a route to it.")
     return Cause("the rule has no backend with a weight", "Give it one, with a weight above 0.")
+
+
+def _closed_name(model: Model, stream: Stream) -> Cause | None:
+    """For a stream that is there to keep a name's connections from a broader one."""
+    ref = stream.origin.ref
+    if is_vacant(stream) and stream.listener != stream.origin:
+        text = (
+            f"this name belongs to {ref} {format_field(stream.origin.field)},"
+            " whose allowedRoutes keeps out the wildcard that covers it on this port"
+        )
+        return Cause(text, "Add a listener for the name on this port, or admit the wildcard's namespace.")
+    if is_vacant(stream):
+        no_route = Cause("no route is attached to the listener for this name", "Attach a route to it.")
+        return _faulty_listener(model, stream.origin) or no_route
+    if ref.kind in ("Ingress", "HTTPProxy") and (errors := errors_of(model, ref)):
+        text = f"{ref} cannot serve this name, and keeps its connections from any other"
+        return Cause(text, "Correct the error below.", tuple(errors[:_SHOWN]))
+    return None
+
+
+def _faulty_listener(model: Model, listener: Origin) -> Cause | None:
+    if not (errors := _errors_near(model, listener, anywhere=False)):
+        return None
+    text = "the listener for this name has an error, and keeps its requests from any other"
+    return Cause(text, "Correct the error below.", errors)
 
 
 def is_vacant(owner: Rule | Stream) -> bool:
@@ -214,8 +243,8 @@ def _not_found(router: Router, key: PortKey, way: Way, request: Request) -> Caus
         return Cause(text, "Add a rule for it, or widen one that nearly matches.")
     names = [each.hostname for each, host in router.model.hosts.items() if each.port == key and host.rules]
     where = f"{request.hostname} on port {key.number}{_hint(request.hostname, names)}{elsewhere}"
-    if any(host.listener for _, host in way.hosts):
-        return Cause(
+    if listener := next((host.listener for _, host in way.hosts if host.listener), None):
+        return _faulty_listener(router.model, listener) or Cause(
             f"no route serves {where}", "Attach a route with this hostname, or correct the Host header."
         )
     fix = "Add a listener whose hostname covers it, or correct the Host header."

@@ -10,11 +10,11 @@ from isoline.analyze import features
 from isoline.analyze.features import PROTECTIONS, Feature, upstream_name
 from isoline.analyze.requests import Request
 from isoline.analyze.rewriting import changed_path, location
-from isoline.analyze.routing import Candidate, Stop
+from isoline.analyze.routing import Candidate, Stop, Way
 from isoline.analyze.streams import address_filters
 from isoline.analyze.targets import Target, targets
 from isoline.identity import Ref
-from isoline.model.proxy import Stream, Termination
+from isoline.model.proxy import Stream
 from isoline.model.record import Record
 from isoline.model.rules import Forward, Redirect, Respond, Rule
 from isoline.model.tables import Model
@@ -72,9 +72,10 @@ def fate_of(model: Model, gateway: Ref, candidate: Candidate, request: Request) 
     ]
 
 
-def handshake(model: Model, gateway: Ref, termination: Termination | None) -> Fate:
-    found = [Feature("TLS", "passed through", None)]
-    if termination:
+def handshake(model: Model, gateway: Ref, way: Way) -> Fate:
+    is_closed = isinstance(end := way.last.end, Stream) and not end.shares
+    found = [Feature("TLS", "no handshake" if is_closed else "passed through", None)]
+    if termination := way.chain and way.chain.termination:
         pairs = (model.key_pairs.get((gateway, secret)) for secret in termination.certificates)
         versions = termination.versions
         found = [

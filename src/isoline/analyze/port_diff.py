@@ -154,8 +154,8 @@ class PortDiff:
     def _of_connection(self, place: Place, ways: tuple[Way, Way], base: Request) -> Iterator[Difference]:
         old, new = ways
         if base.is_tls and old.chain and new.chain:
-            before = handshake(self._old.model, self._old_key.gateway, old.chain.termination)
-            after = handshake(self._new.model, self._key.gateway, new.chain.termination)
+            before = handshake(self._old.model, self._old_key.gateway, old)
+            after = handshake(self._new.model, self._key.gateway, new)
             if before != after and (found := changes(before, after)):
                 yield Difference((place,), Side(), Side(), found, base)
         yield from self._of_ways(place, ways, base)

@@ -26,6 +26,7 @@ def arbitrate(groups: Mapping[Ref, ListenerGroup]) -> dict[Ref, tuple[Listener, 
                 listeners.append(replace(listener, conflict=conflict, loses_to_another=bool(defeat)))
             else:
                 listeners.append(taken.take(listener))
+        taken.keep_hostnames(each for each in listeners if not (each.accepted or each.loses_to_another))
         settled[owner] = tuple(listeners)
     overlaps = _overlaps(listener for listeners in settled.values() for listener in listeners)
     return {
@@ -40,11 +41,19 @@ class _Taken:
     def __init__(self) -> None:
         self._by_port: dict[PortKey, dict[str, Listener]] = defaultdict(dict)
         self._by_socket: dict[tuple[int | None, Transport], int] = {}
+        self._kept: dict[tuple[PortKey, str], list[Listener]] = defaultdict(list)
 
     def clash(self, listener: Listener) -> Flaw | None:
         holders = self._by_port[listener.port]
         rivals = (next(iter(holders.values()), None), holders.get(listener.hostname))
-        return _first_clash(listener, filter(None, rivals))
+        keepers = self._kept.get((listener.port, listener.hostname), ())
+        alike = (each for each in keepers if _told_apart_by_name(each, listener))
+        return _first_clash(listener, (*filter(None, rivals), *alike))
+
+    def keep_hostnames(self, listeners: Iterable[Listener]) -> None:
+        """Of those that are not accepted, so that a mistake gives no requests to a junior ListenerSet."""
+        for each in listeners:
+            self._kept[each.port, each.hostname].append(each)
 
     def take(self, listener: Listener) -> Listener:
         if listener.rejections:
@@ -66,15 +75,18 @@ def _first_clash(listener: Listener, rivals: Iterable[Listener]) -> Flaw | None:
     for rival in rivals:
         if rival.port != listener.port or not ROUTE_KINDS.keys() >= {rival.protocol, listener.protocol}:
             continue
-        protocols = {rival.protocol, listener.protocol}
-        told_apart_by_name = len(protocols) == 1 or protocols <= TLS_PROTOCOLS
-        if not told_apart_by_name:
+        if not _told_apart_by_name(rival, listener):
             message = f"{_name(rival, listener)} uses port {rival.port.number} for {rival.protocol}"
             return Flaw(listener.origin.at("protocol"), "ProtocolConflict", message)
         if rival.hostname == listener.hostname:
             message = f"{_name(rival, listener)} has the same port and hostname"
             return Flaw(listener.origin.at("hostname"), "HostnameConflict", message)
     return None
+
+
+def _told_apart_by_name(one: Listener, other: Listener) -> bool:
+    protocols = {one.protocol, other.protocol}
+    return len(protocols) == 1 or protocols <= TLS_PROTOCOLS
 
 
 def _overlaps(listeners: Iterable[Listener]) -> dict[int, Flaw]:

@@ -47,7 +47,7 @@ class Listener(Record, frozen=True, kw_only=True):
     """True too where it needs none."""
     conflict: Flaw | None = None
     loses_to_another: bool = False
-    """Its conflict is with a senior object's listener, which serves in its place."""
+    """Its conflict is with a senior object's listener, which has the hostname or the port."""
     overlap: Flaw | None = None
 
     @property
