@@ -36,9 +36,10 @@ class Pair:
     def is_covered(self, request):
         old, new = explanations = self.explanations(request)
         unread = [side for side, each in enumerate(explanations) if not (each.chain and each.chain.http)]
-        name = request.server_name if request.is_tls else request.hostname
-        if not unread or (name == request.hostname and (old.arrived or new.arrived)):
-            return any(tells_of(each, old, new) for each in self._entries(request.port, request.hostname))
+        hostname = request.hostname.removesuffix(".")
+        name = request.server_name if request.is_tls else hostname
+        if not unread or (name == hostname and (old.arrived or new.arrived)):
+            return any(tells_of(each, old, new) for each in self._entries(request.port, hostname))
         # On a side that reads no HTTP, what an entry says of the connection holds for every request on it.
         return any(
             all(_names(*_sides(each)[side], explanations[side]) for side in unread)

@@ -133,3 +133,9 @@ def test_a_refused_root_does_not_hold_the_name_against_a_younger_one(live):
     older["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z"
     serve(live, [listener(hostname=HOST)], older, simple_proxy("own", HOST, {"/x": "shop"}))
     assert fate(live, HOST, "/x") == "shop"
+
+
+def test_a_port_with_no_http_gets_no_route_table_for_a_host_that_is_kept_from_a_wildcard(live):
+    passthrough = listener("tls", 443, "TLS", hostname=HOST, tls={"mode": "Passthrough"})
+    serve(live, [listener(), passthrough], ingress("team/guest", default="guest"))
+    assert {key.port.number for key, _ in live.model.hosts.items()} == {80}

@@ -63,7 +63,6 @@ def test_a_mirror_that_reads_gets_a_large_upload_whole(live):
 
 def test_a_mirror_that_reads_slowly_is_given_up_in_the_end(monkeypatch):
     monkeypatch.setattr(clusters, "_LONGEST_COPY", 1)
-    monkeypatch.setattr(clusters, "_protocol_options", clusters._protocol_options.__wrapped__)  # Uncached.
     over = threading.Event()
 
     def trickle():

@@ -68,7 +68,7 @@ class Hosts:
         own = over.get(key.hostname)
         claims = [claim for claim in claims if claim.site in (holder, None)]
         tls = any(each.site.termination or not each.site.http for each in over.values())
-        is_served = holder is not None and over[holder].site.serving
+        is_served = holder is not None and over[holder].site.http and over[holder].site.serving
         if not is_served or any(claim.api is not Api.GATEWAY for claim in claims):
             socket = self._sockets.get(key.port)
             if socket is None or not socket.http:
