@@ -92,11 +92,13 @@ class Fleet:
         self._waiting = waiting
 
     def _start(self, gateway: Ref) -> None:
-        folder = Path(tempfile.mkdtemp(dir=self._folder))
-        task = self._envoys[gateway] = asyncio.create_task(
-            supervise(self._binary, gateway, self._socket, folder)
-        )
+        task = self._envoys[gateway] = asyncio.create_task(self._supervise(gateway, set(self._stopping)))
         task.add_done_callback(self._ended)
+
+    async def _supervise(self, gateway: Ref, stopping: set[asyncio.Task[None]]) -> None:
+        if stopping:  # An Envoy that is exiting may still hold the ports.
+            await asyncio.wait(stopping)
+        await supervise(self._binary, gateway, self._socket, Path(tempfile.mkdtemp(dir=self._folder)))
 
     def _stop(self, gateway: Ref) -> None:
         if task := self._envoys.pop(gateway, None):
