@@ -51,6 +51,22 @@ def test_a_redirect_outranks_the_refusal_of_plain_http(live):
     assert live.get(APP, "/app", tls=True).fate == "app"
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "fate"),
+    [
+        ("ingress.kubernetes.io/force-ssl-redirect", "True", 301),
+        ("kubernetes.io/ingress.allow-http", "FALSE", 404),
+    ],
+)
+def test_plain_http_is_turned_off_in_any_case_and_another_word_gets_a_warning(live, key, value, fate):
+    live.become(secure_ingress(live, {key: value}), ingress("other", host("other.test", path("app"))))
+    assert (live.get(APP, "/app").fate, live.findings("Ingress/web")) == (fate, [])
+    live.put(secure_ingress(live, {key: "always"}))
+    assert live.findings("Ingress/web") == [
+        f"warning: metadata.annotations.{key}: is ignored: it must be true or false"
+    ]
+
+
 def test_with_a_bad_secret_plain_http_still_works(live):
     live.become(secure_ingress(live))
     live.delete("Secret/tls")

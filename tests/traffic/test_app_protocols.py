@@ -1,12 +1,14 @@
 """A port's appProtocol is honoured, or the route is told that it cannot be."""
 
+import grpc
 import pytest
 
 from tests.support.documents import backend, gateway, listener, route, rule
 from tests.support.features import tls_policy
 from tests.support.ingress import ingress
+from tests.support.live import DEADLINE
 from tests.support.pki import Certificate
-from tests.support.servers import HttpServer
+from tests.support.servers import GrpcServer, HttpServer, grpc_channel
 from tests.support.world import World
 
 AUTHORITY = Certificate("authority")
@@ -52,8 +54,16 @@ def test_what_each_kind_of_route_can_speak(kind, section, name, verdict):
     assert world.verdicts(f"{kind}/app") == {"Accepted": "True/Accepted", "ResolvedRefs": verdict}
 
 
-@pytest.mark.parametrize("name", ["kubernetes.io/wss", "HTTPS"])
+@pytest.mark.parametrize("name", ["kubernetes.io/wss", "HTTPS", "wss", "tls"])
 def test_an_ingress_speaks_tls_to_a_tls_port(live, name):
     with HttpServer("app", certificate=SERVER) as server:
         live.become(ingress("app", default="app"), backend("app", server.port, appProtocol=name))
         assert live.get().fate == "app"
+
+
+def test_an_ingress_speaks_http2_over_tls_to_a_grpcs_port(live):
+    answers = grpc.unary_unary_rpc_method_handler(lambda message, context: b"over TLS")
+    with GrpcServer([grpc.method_handlers_generic_handler("App", {"Get": answers})], 1, SERVER) as server:
+        live.become(ingress("app", default="app"), backend("app", server.port, appProtocol="grpcs"))
+        with grpc_channel(live) as channel:
+            assert channel.unary_unary("/App/Get")(b"", timeout=DEADLINE) == b"over TLS"

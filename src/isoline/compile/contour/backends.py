@@ -16,7 +16,14 @@ from isoline.model.record import Origin
 from isoline.model.upstreams import Limits, Protocol, Upstream, UpstreamTLS
 
 _PREFIX = "projectcontour.io/"
-_APP_PROTOCOLS = {"kubernetes.io/h2c": "h2c", "kubernetes.io/wss": "tls", "https": "tls"}
+_APP_PROTOCOLS = {
+    "kubernetes.io/h2c": "h2c",
+    "kubernetes.io/wss": "tls",
+    "wss": "tls",
+    "https": "tls",
+    "tls": "tls",
+    "grpcs": "h2",
+}
 _LIMITS = (
     "max-connections",
     "max-pending-requests",

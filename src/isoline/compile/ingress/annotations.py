@@ -43,8 +43,8 @@ class Annotations:
         self.has_nginx_regexes = is_true(self._all.get(NGINX + "use-regex")) or bool(
             self._all.get(NGINX + "rewrite-target")
         )
-        self.redirects = self._all.get(_REDIRECT) == "true"
-        self.allows_http = self._all.get("kubernetes.io/ingress.allow-http") != "false"
+        self.redirects = self._boolean(_REDIRECT, default=False)
+        self.allows_http = self._boolean("kubernetes.io/ingress.allow-http", default=True)
         self.secret_namespace = self._get("tls-cert-namespace") or ingress.metadata.namespace
         self.websocket_paths = self._list("websocket-routes")
         timeout = self._timeout("response-timeout" if self._get("response-timeout") else "request-timeout")
@@ -69,6 +69,15 @@ class Annotations:
 
     def _warn(self, name: str, message: str) -> None:
         self.warnings.append(Flaw(self.origin(name), "IgnoredAnnotation", message))
+
+    def _boolean(self, key: str, default: bool) -> bool:
+        text = self._all.get(key, "").lower()
+        if text in ("true", "false"):
+            return text == "true"
+        if text:
+            origin = Origin(self._ref, ("metadata", "annotations", key))
+            self.warnings.append(Flaw(origin, "IgnoredAnnotation", "is ignored: it must be true or false"))
+        return default
 
     def _timeout(self, name: str) -> float | None:
         try:
