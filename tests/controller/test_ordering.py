@@ -34,7 +34,7 @@ def patient(monkeypatch):
 class Scene:
     def __init__(self, server, client, namespaces, compiled):
         self.server, self.intake, self.graph = server, Intake(Metrics()), Graph()
-        self.objects = Objects(self.graph)
+        self.objects, self.endpoints = Objects(self.graph), []
         if compiled:
             pipeline = World().pipeline
             self.graph, self.objects = pipeline.graph, pipeline.objects
@@ -48,9 +48,12 @@ class Scene:
             name, namespace = each["metadata"]["name"], each["metadata"]["namespace"]
             self.server.put(BY_KIND[each["kind"]].plural, name, namespace, **each)
 
+    async def serve_endpoints(self, batch):
+        self.endpoints += (ref.name for ref in batch.records)
+
     async def batch(self):
         """The kinds and names in the next one."""
-        records = (await self.ordering.next_batch()).records
+        records = (await self.ordering.next_batch(self.serve_endpoints)).records
         self.objects.apply(records)
         self.graph.settle()
         return {f"{ref.kind}/{ref.name}" for ref in records}
@@ -177,7 +180,7 @@ async def test_a_flood_of_broken_references_costs_few_questions():
 @pytest.mark.parametrize("fault", ["refused", "stalled"])
 @in_event_loop
 async def test_a_question_without_an_answer_holds_nothing_for_ever(gates, monkeypatch, fault):
-    async with scene() as s:
+    async with scene(without=["BackendTLSPolicy"]) as s:
         if fault == "refused":
             s.server.intercept = lambda request: refuse(403) if "limit" in request.query else None
         else:
@@ -238,6 +241,26 @@ async def test_a_change_comes_with_what_attaches_itself_though_that_watch_is_stu
         gates.update({each["kind"]: asyncio.Event() for each in earlier})
         s.write(earlier, change)
         assert await s.batch() == names(earlier, change)
+
+
+@pytest.mark.parametrize("fault", ["refused", "stalled"])
+@in_event_loop
+async def test_only_endpoints_go_ahead_while_the_policies_cannot_be_listed(gates, monkeypatch, fault):
+    monkeypatch.setattr(ordering, "QUESTION_SECONDS", 0.02)
+    async with scene(APP) as s:
+        answers = hold_answers(monkeypatch)
+        if fault == "refused":
+            answers.set()
+            s.server.intercept = lambda request: refuse(500) if "limit" in request.query else None
+        gates["BackendTLSPolicy"] = asyncio.Event()
+        s.write(TLS_POLICY, ROUTE)
+        batch = asyncio.create_task(s.batch())
+        s.write(d.endpoint_slice("app", 9000))
+        await until(lambda: s.endpoints)
+        assert (s.endpoints, batch.done()) == (["app"], False)
+        answers.set()
+        s.server.intercept = lambda request: None
+        assert await batch == names(TLS_POLICY, ROUTE)
 
 
 @in_event_loop

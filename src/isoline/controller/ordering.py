@@ -6,10 +6,11 @@ up, and when one names something new that we lack, the API server is asked wheth
 It is also asked for the objects that would attach themselves to the change: see `attachments`.
 
 The whole batch waits for the answer. If only the route did, the deletion of its predecessor could pass it.
+Only endpoints go ahead of a batch that is held for long.
 """
 
 import asyncio
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -21,8 +22,9 @@ from isoline.controller.attachments import ROUTES_WITH_TLS, Attachments, Scope
 from isoline.controller.intake import Batch, Intake
 from isoline.identity import Ref
 from isoline.incremental import Graph
+from isoline.kube.backoff import Backoff
 from isoline.kube.client import Selection
-from isoline.kube.errors import KubeError
+from isoline.kube.errors import KubeError, NotFoundError
 from isoline.kube.source import ClusterSource
 
 Records = Mapping[Ref, Resource | None]
@@ -39,7 +41,7 @@ class Ordering:
         self._source, self._intake, self._objects = source, intake, objects
         self._attachments = Attachments(graph, objects)
 
-    async def next_batch(self) -> Batch:
+    async def next_batch(self, serve_endpoints: Callable[[Batch], Awaitable[None]]) -> Batch:
         """The waiting changes, with all that was written before them and that they name or are subject to."""
         await self._intake.filled()
         await self._source.in_step()
@@ -50,11 +52,15 @@ class Ordering:
             doubts, scopes = self._doubts(unchecked, batch.records), self._scopes(unchecked, named)
             if not doubts and not scopes:
                 return batch
-            with suppress(TimeoutError):
-                async with asyncio.timeout(QUESTION_SECONDS):
-                    await asyncio.gather(
-                        *map(self._list, scopes), *(self._catch_up(each, batch.records) for each in doubts)
-                    )
+            answers = asyncio.gather(
+                *map(self._list, scopes), *(self._catch_up(each, batch.records) for each in doubts)
+            )
+            try:
+                while not (await asyncio.wait([answers], timeout=2 * QUESTION_SECONDS))[0]:
+                    await serve_endpoints(self._take_endpoints(batch))
+                answers.result()
+            finally:
+                answers.cancel()
             await self._source.in_step()
             # Only what was missed joins in. Other changes that came meanwhile have doubts of their own.
             named = {each.ref for each in doubts}
@@ -62,6 +68,13 @@ class Ordering:
             batch.records.update(late.records)
             batch.statuses.update(late.statuses)
             unchecked = late.records
+
+    def _take_endpoints(self, held: Batch) -> Batch:
+        older = {ref: held.records.pop(ref) for ref in list(held.records) if ref.kind == EndpointSlice.kind}
+        newer = self._intake.take_only(
+            [ref for ref in self._intake.waiting if ref.kind == EndpointSlice.kind]
+        )
+        return Batch(older | newer.records, {})
 
     def _scopes(self, changes: Records, named: Collection[Ref]) -> set[Scope]:
         """None is left out, since a missed policy is a leak. Many of one kind become one list of it all."""
@@ -75,10 +88,17 @@ class Ordering:
         return scopes
 
     async def _list(self, scope: Scope) -> None:
-        fields = f"metadata.name={scope.name}" if scope.name else ""
-        with suppress(KubeError):  # The watches report the trouble.
-            part = Selection(scope.namespace, fields=fields)
-            await self._source.catch_up(scope.kind, part, deletions=scope.kind in ROUTES_WITH_TLS)
+        """Tries until it has an answer, since going on without one could send plain text to a backend."""
+        part = Selection(scope.namespace, fields=f"metadata.name={scope.name}" if scope.name else "")
+        backoff = Backoff(longest=QUESTION_SECONDS)
+        while True:
+            try:
+                await self._source.catch_up(scope.kind, part, deletions=scope.kind in ROUTES_WITH_TLS)
+                return
+            except NotFoundError:  # Its CRD has gone.
+                return
+            except KubeError as error:  # The watches report the trouble.
+                await asyncio.sleep(backoff.pause(error))
 
     def _doubts(self, changes: Records, batch: Records) -> set[Reference]:
         """What these changes name for the first time, and we lack."""
@@ -94,13 +114,14 @@ class Ordering:
 
     async def _catch_up(self, reference: Reference, batch: Records) -> None:
         kind, namespace, name = reference.ref
-        with suppress(KubeError):  # The watches report the trouble.
-            if not _View(self._objects, self._intake.waiting, batch).has(reference):
-                await self._source.catch_up(kind, Selection(namespace, fields=f"metadata.name={name}"))
-            view = _View(self._objects, self._intake.waiting, batch)
-            if view.has(reference) and not view.has_all_of(reference):
-                labels = f"{SERVICE_NAME_LABEL}={name}"
-                await self._source.catch_up(EndpointSlice.kind, Selection(namespace, labels))
+        with suppress(KubeError, TimeoutError):  # The watches report the trouble.
+            async with asyncio.timeout(QUESTION_SECONDS):
+                if not _View(self._objects, self._intake.waiting, batch).has(reference):
+                    await self._source.catch_up(kind, Selection(namespace, fields=f"metadata.name={name}"))
+                view = _View(self._objects, self._intake.waiting, batch)
+                if view.has(reference) and not view.has_all_of(reference):
+                    labels = f"{SERVICE_NAME_LABEL}={name}"
+                    await self._source.catch_up(EndpointSlice.kind, Selection(namespace, labels))
 
 
 class _View:

@@ -77,9 +77,11 @@ class Reconciler:
 
     async def run(self) -> None:
         while True:
-            batch = await self._ordering.next_batch()
-            async with self.compiling:
-                await self._compile(batch)
+            await self._serve(await self._ordering.next_batch(self._serve))
+
+    async def _serve(self, batch: Batch) -> None:
+        async with self.compiling:
+            await self._compile(batch)
 
     async def _compile(self, batch: Batch) -> None:
         with self._metrics.compile_seconds.time():
