@@ -10,11 +10,11 @@ from isoline.analyze.simulate import features
 from isoline.analyze.simulate.features import PROTECTIONS, UNORDERED, Feature
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import changed_path, location
-from isoline.analyze.simulate.routing import Candidate, Stop
+from isoline.analyze.simulate.routing import Candidate, Stop, Way
 from isoline.analyze.simulate.streams import address_filters
 from isoline.analyze.simulate.targets import Target, targets
 from isoline.identity import Ref
-from isoline.model.gateways import Stream, Termination
+from isoline.model.gateways import Stream
 from isoline.model.record import Record
 from isoline.model.rules import Forward, Redirect, Respond, Rule
 from isoline.model.tables import Model
@@ -71,9 +71,10 @@ def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Reques
     ]
 
 
-def handshake(model: Model, gateway: Ref, termination: Termination | None) -> Fate:
-    found = [Feature("TLS", "passed through", None)]
-    if termination:
+def handshake(model: Model, gateway: Ref, way: Way) -> Fate:
+    is_closed = isinstance(end := way.last.end, Stream) and not end.shares
+    found = [Feature("TLS", "no handshake" if is_closed else "passed through", None)]
+    if termination := way.chain and way.chain.termination:
         pairs = (model.key_pairs.get((gateway, secret)) for secret in termination.certificates)
         versions = termination.versions
         found = [

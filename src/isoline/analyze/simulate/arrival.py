@@ -7,7 +7,7 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from isoline.analyze.simulate.matching import is_grpc, matches
-from isoline.analyze.simulate.requests import Request, without_port
+from isoline.analyze.simulate.requests import Request
 from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS, with_plain_unreserved
 from isoline.model.record import Record
 from isoline.model.routes import MALFORMED_HOST, REFUSALS
@@ -20,6 +20,7 @@ _NESTED_ESCAPE = re.compile(r"%(?![0-9a-f]{2})(?=(?:[0-9a-f]|%3[0-9]|%[46][1-6])
 _ESCAPED_SLASH = re.compile(r"%2f|%5c", re.IGNORECASE)
 _DOT_PARAMETERS = re.compile(r"(/\.\.?);[^/]*")
 _AUTHORITY = re.compile(r"[-\w.~!$&'()*+,;=:@%\[\]]*", re.ASCII)
+_FINAL_DOT = re.compile(r"\.(?=(:[^.]*)?$)")
 _KEPT_IN_PATHS = "!$%&'()*+,/:;=@[]"
 _HOP_BY_HOP = ("connection", "upgrade", "keep-alive", "proxy-connection", "transfer-encoding", "te")
 _ONLY_FROM_PROXIES = re.compile(
@@ -70,8 +71,7 @@ def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejecti
         if edge.escaped_slashes == "reject" or is_grpc(request):  # gRPC clients follow no redirects.
             return Rejection(400, reason)
         return Rejection(307, reason, normal_path(_ESCAPED_SLASH.sub("/", path), edge) + request.query)
-    host = without_port(request.authority)
-    request = replace(request, authority=host.removesuffix(".") + request.authority[len(host) :])
+    request = replace(request, authority=_FINAL_DOT.sub("", request.authority))
     if matches(MALFORMED_HOST.match, request):  # It can reach only a wildcard, and each refuses it.
         return Rejection(
             REFUSALS[MALFORMED_HOST.kind], "the Host header is neither a DNS name nor an address"
