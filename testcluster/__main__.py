@@ -19,7 +19,8 @@ from testcluster.startup import load_image, start_cluster
 
 Stages = dict[str, Callable[[], bool]]
 
-_FAULT_SUITE = ("tests/chaos/test_faults.py", "--verbose", "--capture=no")
+_FAULT_SUITE = ("tests/cluster/chaos/test_faults.py", "--verbose", "--capture=no")
+_WITHOUT_FAULT_SUITE = f"--ignore={CHECKOUT / 'tests/cluster/chaos'}"
 _STATIC_ADDRESSES = (
     f"-usable-address={addresses.USABLE_STATIC_ADDRESS}",
     f"-unusable-address={addresses.UNUSABLE_STATIC_ADDRESS}",
@@ -124,7 +125,7 @@ def test(named: Instance) -> None:
     """Run the cluster tests, the conformance suite and the short fault suite on a new cluster."""
     instance = Instance(f"{named.name}-test")
     stages: Stages = {
-        "the cluster tests": lambda: _pytest(instance, "tests/cluster"),
+        "the cluster tests": lambda: _pytest(instance, "tests/cluster", _WITHOUT_FAULT_SUITE),
         "the conformance suite": lambda: run_conformance(
             instance.name, instance.command, (), _STATIC_ADDRESSES
         ),

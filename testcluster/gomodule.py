@@ -10,7 +10,7 @@ from testcluster.commands import CHECKOUT, run
 
 _MODULE = CHECKOUT / "conformance"
 _XDS_CLIENT = CHECKOUT / "tests/cluster/xds-client"
-_TRAFFIC = CHECKOUT / "tests/chaos/traffic"
+_TRAFFIC = CHECKOUT / "tests/cluster/chaos/traffic"
 _BUILD_FLAGS = ("-trimpath", "-buildvcs=false", "-ldflags=-s -w")
 
 

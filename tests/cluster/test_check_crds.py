@@ -11,7 +11,7 @@ import yaml
 
 from isoline.schemas.definitions import Definitions
 from testcluster import gomodule
-from tests.api.upstream import UPSTREAM
+from tests.support.upstream import UPSTREAM
 
 MUTATIONS = int(os.environ.get("ISOLINE_MUTATIONS", 500))
 CONTOUR = UPSTREAM.parent / "contour"

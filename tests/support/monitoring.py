@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.controller.test_ready import BAD_REGEX, UNCHECKED_REGEXES
+from tests.envoy.controller.test_ready import BAD_REGEX, UNCHECKED_REGEXES
 from tests.support.documents import backend, gateway, https, listener, route, rule
 from tests.support.pki import Certificate
 from tests.support.replicas import ask, fleet

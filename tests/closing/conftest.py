@@ -1,3 +1,0 @@
-from tests.contour.conftest import site
-
-__all__ = ["site"]

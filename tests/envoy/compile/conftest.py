@@ -1,0 +1,3 @@
+from tests.support.contour_site import site
+
+__all__ = ["site"]

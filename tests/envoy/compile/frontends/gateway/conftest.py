@@ -1,0 +1,3 @@
+from tests.support.each_layout import live
+
+__all__ = ["live"]

@@ -1,3 +1,0 @@
-from tests.traffic.conftest import live
-
-__all__ = ["live"]
