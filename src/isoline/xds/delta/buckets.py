@@ -16,7 +16,7 @@ class Buckets:
     def others(self, changes: Mapping[PartKey, Part | None]) -> Iterator[PartKey]:
         """The changes to roll out now. A bucket never changes, so for a staged one that is none."""
         for key, part in changes.items():
-            if key[0] != LIMITS or not self._hosts.is_staged(key):
+            if key[0] != LIMITS or key not in self._hosts.staged.parts:
                 yield key
             elif part is None:
                 self._unwanted.add(key[1])

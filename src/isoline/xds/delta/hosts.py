@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
-from isoline.render.output import Part, PartKey, Resource, RouteTable, assemble, bridge
-from isoline.render.routes.nacks import split, with_replacements
-from isoline.xds.delta.nack_bisector import NackBisector, Verdict
-from isoline.xds.ledger import Ledger, Nack
+from isoline.render.output import Part, PartKey, Resource, RouteTable, bridge
+from isoline.xds.delta.tables import StagedTables
+from isoline.xds.ledger import Ledger
 from isoline.xds.progress import Lag
 from isoline.xds.snapshot import Snapshot
 
@@ -35,16 +34,10 @@ class HostRollout:
         self._snapshot = snapshot
         self._tables, self._scopes, self._listeners = tables, scopes, listeners
         self._moves: dict[PartKey, _Move] = {}
-        self._staged: dict[PartKey, Part] = {}
-        self._by_table: dict[str, tuple[RouteTable, dict[str, Part]]] = {}
-        self._assembled: dict[str, Resource] = {}
-        self._bisectors: dict[str, NackBisector] = {}
-        self._refusals: dict[str, Nack] = {}
-        """The last refusal of each table. It is hopeless if its trial found no route to blame."""
+        self.staged = StagedTables(snapshot, tables, scopes)
         self._given_up: dict[str, dict[PartKey, _Move]] = {}
         """By hopeless table. They resume when it changes."""
         self._unclaimed: set[str] = set()
-        self.scopes: dict[str, Resource] = {}
 
     @property
     def settled(self) -> bool:
@@ -60,9 +53,6 @@ class HostRollout:
             earlier = self._moves.get(key) or _Move(change, change)
             self._moves[key] = _Move(earlier.first_change, change, table=earlier.table)
 
-    def is_staged(self, key: PartKey) -> bool:
-        return key in self._staged
-
     def has_arrived(self, key: PartKey) -> bool:
         return key not in self._moves or self._arrived(key, self._moves[key])
 
@@ -75,7 +65,7 @@ class HostRollout:
         while self._step(is_warm):
             pass
         if self._tables.opened:  # Before that, the removal of a claimed host would seem to arrive at once.
-            unclaimed = self._unclaimed.difference(self.scopes)
+            unclaimed = self._unclaimed.difference(self.staged.scopes)
             self._unclaimed = {name for name in unclaimed if name in self._scopes.held}
 
     def _step(self, is_warm: Callable[[str], bool]) -> bool:
@@ -99,7 +89,7 @@ class HostRollout:
         return moved
 
     def _sort_moves(self) -> None:
-        for name in [each for each in self._given_up if not self._is_hopeless(each)]:
+        for name in [each for each in self._given_up if not self.staged.is_unfixable(each)]:
             for key, move in self._given_up.pop(name).items():
                 _join(self._moves, key, move)
         # A new dict, because one that has been large stays slow to walk.
@@ -107,7 +97,7 @@ class HostRollout:
         for key, move in moves.items():
             if move.bridged or not self._arrived(key, move):
                 self._moves[key] = move
-            elif move.table and self._is_hopeless(move.table.name):
+            elif move.table and self.staged.is_unfixable(move.table.name):
                 _join(self._given_up.setdefault(move.table.name, {}), key, move)
 
     def _goes_with_broader_hosts(self, key: PartKey, move: _Move) -> bool:
@@ -115,18 +105,6 @@ class HostRollout:
         if move.table is None or move.table.name not in self._tables.unread:
             return False
         return not move.table.scoped or is_wildcard(key[1])
-
-    def table(self, name: str) -> Resource | None:
-        """What to send under this name now."""
-        if trial := self._bisectors.get(name):
-            return trial.probe
-        return None if self._is_hopeless(name) else self._assemble(name)
-
-    def _assemble(self, name: str) -> Resource | None:
-        if name not in self._assembled and name in self._by_table:
-            table, parts = self._by_table[name]
-            self._assembled[name] = assemble(table, parts.values())
-        return self._assembled.get(name)
 
     def incomplete_tables(self) -> set[str]:
         parts = (self._snapshot.parts.get(key) for key, move in self._moves.items() if not move.staged)
@@ -139,14 +117,16 @@ class HostRollout:
         The rest then change together.
         """
         waiting: set[str] = set()
-        for name in unread & self._by_table.keys():
-            table, parts = self._by_table[name]
+        for name in unread & self.staged.by_table.keys():
+            table, parts = self.staged.by_table[name]
             if not table.scoped or ANY_HOST not in parts:
                 continue
             first = self._tables_of_new_hosts(table.listener) - {name} if self._scopes.opened else set()
             if first or not self._scopes.opened:
                 own = {
-                    each for each, (other, _) in self._by_table.items() if other.listener == table.listener
+                    each
+                    for each, (other, _) in self.staged.by_table.items()
+                    if other.listener == table.listener
                 }
                 waiting |= (unread & own) - first
         return waiting
@@ -156,7 +136,7 @@ class HostRollout:
         return {
             part.table.name
             for part in parts
-            if part and part.scope and not self._is_hopeless(part.table.name)
+            if part and part.scope and not self.staged.is_unfixable(part.table.name)
             if part.scope.name not in self._scopes.held or part.table.name not in self._tables.held
         }
 
@@ -180,55 +160,23 @@ class HostRollout:
         for name in self._unclaimed:
             yield Lag(0, None, f"still has host {name}")
         for name in self._tables.unread:
-            if name in self._by_table and not self._is_hopeless(name):
+            if name in self.staged.by_table and not self.staged.is_unfixable(name):
                 yield Lag(0, None, f"is taking table {name}")
         # A plain table has its listener's name. Its hosts count as arrived while that listener is refused.
-        for name in self._listeners.held.keys() & self._by_table.keys() - self._tables.held.keys():
-            if self._by_table[name][1] and not self._is_hopeless(name) and not self._is_moving(name):
+        for name in self._listeners.held.keys() & self.staged.by_table.keys() - self._tables.held.keys():
+            if (
+                self.staged.by_table[name][1]
+                and not self.staged.is_unfixable(name)
+                and not self._is_moving(name)
+            ):
                 yield Lag(0, None, f"is warming listener {name}")
 
     def _is_moving(self, listener: str) -> bool:
         return any(key[0] == listener for key in self._moves)
 
-    def hopeless_tables(self) -> list[Nack]:
-        return [refusal for name, refusal in self._refusals.items() if self._is_hopeless(name)]
-
-    def refused(self, table: Resource, message: str) -> None:
-        """Find the routes at fault with a trial, and send the table again without them."""
-        trial = self._bisectors.get(table.name)
-        if trial is None:
-            held = self._tables.held.get(table.name)
-            good = set(held.parts if held else ())
-            suspects = {
-                route: None for part in table.parts if part not in good for route in split(part.routes)
-            }
-            trial = self._bisectors[table.name] = NackBisector(self._by_table[table.name][0], list(suspects))
-            self._refusals[table.name] = Nack(table, message)
-        elif table == trial.probe:
-            trial.answer(message)
-        if trial.probe is None:
-            del self._bisectors[table.name]
-            self._sentence(table.name, trial.verdicts)
-
-    def _sentence(self, name: str, verdicts: dict[bytes, Verdict]) -> None:
-        replacements = {route: verdict.replacement for route, verdict in verdicts.items()}
-        for part in list(self._by_table[name][1].values()):
-            if any(route in part.routes for route in verdicts):
-                key = (part.table.listener, part.hostname)
-                self._snapshot.convict(key, verdicts)
-                self._stage(key, with_replacements(part, replacements))
-        if verdicts and not self._is_hopeless(name):
-            del self._refusals[name]  # Should the same table come again, it needs another trial.
-
-    def _is_hopeless(self, name: str) -> bool:
-        refusal = self._refusals.get(name)
-        return (
-            refusal is not None and name not in self._bisectors and refusal.resource == self._assemble(name)
-        )
-
     def _moving_above(self, key: PartKey) -> list[PartKey]:
         listener, hostname = key
-        widest = self._staged.get((listener, ANY_HOST))
+        widest = self.staged.parts.get((listener, ANY_HOST))
         if listener not in self._listeners.held or not widest or widest.table.name not in self._tables.held:
             return []  # The port serves no HTTP yet, so no request can tell the order.
         if self._is_closing(widest.table):
@@ -236,47 +184,28 @@ class HostRollout:
         return [(listener, wider) for wider in broader(hostname) if (listener, wider) in self._moves]
 
     def _move(self, key: PartKey, move: _Move, part: Part | None) -> None:
-        old = self._staged.get(key)
+        old = self.staged.parts.get(key)
         if old and old != part and self._moving_above(key):
             part, move.bridged = bridge(part, old) if part else old, True
         else:
             move.bridged = False
         move.staged = True
         move.table = part.table if part else old.table if old else move.table
-        self._stage(key, part)
-
-    def _stage(self, key: PartKey, part: Part | None) -> None:
-        old = self._staged.pop(key, None)
-        self._tables.use(part, +1)  # A stalled proxy may be sent it long after its Service has gone.
-        self._tables.use(old, -1)
-        if old:
-            del self._by_table[old.table.name][1][old.hostname]
-            if old.scope:
-                del self.scopes[old.scope.name]
-        if part:
-            self._staged[key] = part
-            self._by_table.setdefault(part.table.name, (part.table, {}))[1][part.hostname] = part
-            if part.scope:
-                self.scopes[part.scope.name] = part.scope
-        for each in filter(None, (old, part)):
-            self._assembled.pop(each.table.name, None)
-            self._tables.stale.add(each.table.name)
-            if each.scope:
-                self._scopes.stale.add(each.scope.name)
+        self.staged.set(key, part)
 
     def _arrived(self, key: PartKey, move: _Move) -> bool:
         """Whether the proxy has acknowledged what is staged for this host."""
         if not move.staged or move.table is None:
             return move.staged
         name = move.table.name
-        part, held = self._staged.get(key), self._tables.held.get(name)
-        if self._is_hopeless(name) or (held is None and key[0] in self._listeners.refused):
+        part, held = self.staged.parts.get(key), self._tables.held.get(name)
+        if self.staged.is_unfixable(name) or (held is None and key[0] in self._listeners.refused):
             return True  # Nothing more will come of it.
         if name in self._tables.unsure or (part and not self._leads_to(part)):
             return False
         if sent := self._tables.in_flight.get(name):  # It may undo what is held, as before a rollback.
             return _shows(held, key, part) and _shows(sent.changes[name], key, part)
-        staged = self._assemble(name) if held else None
+        staged = self.staged.assembled(name) if held else None
         return bool(staged and held and staged.version == held.version) or _shows(held, key, part)
 
     def _leads_to(self, part: Part) -> bool:

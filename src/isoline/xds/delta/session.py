@@ -137,7 +137,7 @@ class Session:
         refusal = ledger.answer(request.nonce, request.error)
         if refusal and request.kind is Kind.TABLE:
             del ledger.refused[refusal.resource.name]  # What is sent next is for the trial to say.
-            self._hosts.refused(*refusal)
+            self._hosts.staged.on_nack(*refusal)
         elif request.kind is Kind.SECRET:
             self._secrets.answered(request.nonce, request.error, refusal)
         if not ledger.wildcard:
@@ -259,8 +259,8 @@ class Session:
         # Under a number that no change has yet, so that none becomes unready again.
         self._buckets.retire(now, self._may_be_used, self._latest_change + 1)
         self._hosts.advance(self._is_warm)
-        tables = self._due(Kind.TABLE, self._hosts.table)
-        scopes = self._due(Kind.SCOPE, self._hosts.scopes.get)
+        tables = self._due(Kind.TABLE, self._hosts.staged.to_send)
+        scopes = self._due(Kind.SCOPE, self._hosts.staged.scopes.get)
         if self._inherited:
             # Part of a table must not replace the whole of one that an earlier server sent.
             unread = self._ledgers[Kind.TABLE].unread.intersection(tables)
@@ -329,7 +329,11 @@ class Session:
         )
 
     def _refusals_of(self, kind: Kind) -> Iterable[Nack]:
-        return self._hosts.hopeless_tables() if kind is Kind.TABLE else self._ledgers[kind].refused.values()
+        return (
+            self._hosts.staged.unfixable_nacks()
+            if kind is Kind.TABLE
+            else self._ledgers[kind].refused.values()
+        )
 
     def _users_of(self, cluster: str) -> tuple[Ref, ...]:
         parts = (part for part in self._snapshot.parts.values() if cluster in part.clusters)

@@ -1,0 +1,85 @@
+"""The route tables to send to one Envoy, assembled from the hosts that it is ready for.
+
+When Envoy NACKs a table, a bisector finds the routes at fault, and the table is sent with those replaced.
+"""
+
+from isoline.render.output import Part, PartKey, Resource, RouteTable, assemble
+from isoline.render.routes.nacks import split, with_replacements
+from isoline.xds.delta.nack_bisector import NackBisector, Verdict
+from isoline.xds.ledger import Ledger, Nack
+from isoline.xds.snapshot import Snapshot
+
+
+class StagedTables:
+    def __init__(self, snapshot: Snapshot, tables: Ledger, scopes: Ledger) -> None:
+        self._snapshot, self._tables, self._scopes = snapshot, tables, scopes
+        self.parts: dict[PartKey, Part] = {}
+        self.by_table: dict[str, tuple[RouteTable, dict[str, Part]]] = {}
+        self.scopes: dict[str, Resource] = {}
+        self._assembled: dict[str, Resource] = {}
+        self._bisectors: dict[str, NackBisector] = {}
+        self._last_nacks: dict[str, Nack] = {}
+
+    def set(self, key: PartKey, part: Part | None) -> None:
+        old = self.parts.pop(key, None)
+        self._tables.use(part, +1)  # A stalled proxy may be sent it long after its Service has gone.
+        self._tables.use(old, -1)
+        if old:
+            del self.by_table[old.table.name][1][old.hostname]
+            if old.scope:
+                del self.scopes[old.scope.name]
+        if part:
+            self.parts[key] = part
+            self.by_table.setdefault(part.table.name, (part.table, {}))[1][part.hostname] = part
+            if part.scope:
+                self.scopes[part.scope.name] = part.scope
+        for each in filter(None, (old, part)):
+            self._assembled.pop(each.table.name, None)
+            self._tables.stale.add(each.table.name)
+            if each.scope:
+                self._scopes.stale.add(each.scope.name)
+
+    def assembled(self, name: str) -> Resource | None:
+        if name not in self._assembled and name in self.by_table:
+            table, parts = self.by_table[name]
+            self._assembled[name] = assemble(table, parts.values())
+        return self._assembled.get(name)
+
+    def to_send(self, name: str) -> Resource | None:
+        if bisector := self._bisectors.get(name):
+            return bisector.probe
+        return None if self.is_unfixable(name) else self.assembled(name)
+
+    def is_unfixable(self, name: str) -> bool:
+        """Whether Envoy NACKed the table as it is now, and bisection found no route to replace."""
+        nack = self._last_nacks.get(name)
+        return nack is not None and name not in self._bisectors and nack.resource == self.assembled(name)
+
+    def unfixable_nacks(self) -> list[Nack]:
+        return [nack for name, nack in self._last_nacks.items() if self.is_unfixable(name)]
+
+    def on_nack(self, table: Resource, message: str) -> None:
+        bisector = self._bisectors.get(table.name)
+        if bisector is None:
+            held = self._tables.held.get(table.name)
+            good = frozenset(held.parts if held else ())
+            suspects = {
+                route: None for part in table.parts if part not in good for route in split(part.routes)
+            }
+            bisector = NackBisector(self.by_table[table.name][0], list(suspects))
+            self._bisectors[table.name], self._last_nacks[table.name] = bisector, Nack(table, message)
+        elif table == bisector.probe:
+            bisector.answer(message)
+        if bisector.probe is None:
+            del self._bisectors[table.name]
+            self._replace_routes(table.name, bisector.verdicts)
+
+    def _replace_routes(self, name: str, verdicts: dict[bytes, Verdict]) -> None:
+        replacements = {route: each.replacement for route, each in verdicts.items()}
+        for part in list(self.by_table[name][1].values()):
+            if any(route in part.routes for route in verdicts):
+                key = (part.table.listener, part.hostname)
+                self._snapshot.convict(key, verdicts)
+                self.set(key, with_replacements(part, replacements))
+        if verdicts and not self.is_unfixable(name):
+            del self._last_nacks[name]  # If the same table comes back, it must be bisected again.
