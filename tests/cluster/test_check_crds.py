@@ -71,11 +71,11 @@ def compare(cluster, crds, examples, count):
     print(f"The server accepted {len(accepted)} of {len(cases)}.")
     assert len(cases) / 4 < len(accepted) < len(cases) * 0.9, done.stderr[-2000:]
     for case in cases:
-        name, verdict = case["metadata"]["name"], definitions.judge(case)
+        name, result = case["metadata"]["name"], definitions.validate(case)
         said = [line for line in done.stderr.splitlines() if f'"{name}"' in line]
-        assert (not verdict.faults, verdict.doubts) == (name in accepted, []), (
+        assert (not result.faults, result.unchecked) == (name in accepted, []), (
             json.dumps(case),
-            verdict,
+            result,
             said,
         )
 

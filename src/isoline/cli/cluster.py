@@ -8,7 +8,7 @@ from isoline.api.decode import decode_json
 from isoline.api.kubernetes.core import ConfigMap
 from isoline.config.file import ConfigError
 from isoline.config.keys import Config, load_config
-from isoline.controller.ingest.intake import sought_kinds
+from isoline.controller.ingest.intake import watched_kinds
 from isoline.identity import Ref
 from isoline.kube.client import Client
 from isoline.kube.errors import ForbiddenError, KubeError
@@ -38,7 +38,7 @@ def read_cluster(
             installed = await _installed_configs(client)
             config = _config(installed, config_file, lists)
             namespace = next(iter(installed)).namespace if len(installed) == 1 else client.namespace
-            documents = await list_once(client, sought_kinds(), config.watch_namespaces)
+            documents = await list_once(client, watched_kinds(), config.watch_namespaces)
             return Snapshot(documents, config, namespace)
 
     try:
@@ -50,9 +50,9 @@ def read_cluster(
 
 
 async def _installed_configs(client: Client) -> dict[Ref, str]:
-    sought = next(each for each in sought_kinds() if each.versions[0].kind == ConfigMap.kind)
+    watched = next(each for each in watched_kinds() if each.versions[0].kind == ConfigMap.kind)
     try:
-        found = await list_once(client, [sought._replace(labels=_CHART_LABELS)])
+        found = await list_once(client, [watched._replace(labels=_CHART_LABELS)])
     except ForbiddenError:
         return {}  # With watchNamespaces in --config, those namespaces are all that must be readable.
     texts = {ref: decode_json(ConfigMap, raw).data.get(_CONFIG_KEY) for ref, raw in found.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from isoline.cli import inputs
-from isoline.cli.main import Unusable
+from isoline.cli.main import InputError
 from isoline.files.document import Document
 from isoline.files.objects import line_of
 from isoline.identity import format_field
@@ -16,25 +16,25 @@ class CrdCheck:
         try:
             from isoline.schemas.definitions import Definitions
         except ImportError as error:
-            raise Unusable(f"--crds needs cel-expr-python and jsonschema-rs: {error}") from None
+            raise InputError(f"--crds needs cel-expr-python and jsonschema-rs: {error}") from None
         self.found: list[Diagnostic] = []
         self._definitions = Definitions()
         manifests = inputs.open_manifests(paths, self._learn)
         manifests.load()
         if fatal := [error for error in manifests.errors if error.fatal]:
-            raise Unusable(str(fatal[0]))
+            raise InputError(str(fatal[0]))
         if not self._definitions:
-            raise Unusable(f"there is no CustomResourceDefinition in {', '.join(paths)}")
+            raise InputError(f"there is no CustomResourceDefinition in {', '.join(paths)}")
 
     def _learn(self, file: str, document: Document) -> None:
         try:
             self._definitions.add(document.value)
         except ValueError as error:
-            raise Unusable(f"{file}:{document.outline[0]}: {error}") from None
+            raise InputError(f"{file}:{document.outline[0]}: {error}") from None
 
     def inspect(self, file: str, document: Document) -> None:
-        verdict = self._definitions.judge(document.value)
-        for severity, faults in (Severity.ERROR, verdict.faults), (Severity.WARNING, verdict.doubts):
+        result = self._definitions.validate(document.value)
+        for severity, faults in (Severity.ERROR, result.faults), (Severity.WARNING, result.unchecked):
             self.found += (
                 Diagnostic(
                     file,

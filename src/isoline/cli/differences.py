@@ -9,7 +9,7 @@ import click
 
 from isoline.analyze.diff.outcomes import ANSWER, REFUSAL
 from isoline.analyze.documents import Document
-from isoline.cli.questions import cite
+from isoline.cli.analysis import cite
 from isoline.local.output.terminal import few, printable
 
 _MARKDOWN_LIMIT = 60_000

@@ -17,7 +17,7 @@ from isoline.api.gateway.policy import Policy
 from isoline.api.kinds import BY_KIND
 from isoline.api.schema.resource import Resource
 from isoline.cli import options
-from isoline.cli.main import Unusable
+from isoline.cli.main import InputError
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
 from isoline.files.errors import ManifestError
@@ -129,9 +129,9 @@ def read_base(
         config = read_config(config_file, **lists)
         settings = compile_settings(config, all_classes)
         if echo_backends:
-            from isoline.local.stand_ins import ImaginedStandIns
+            from isoline.local.stand_ins import OfflineStandIns
 
-            settings = dataclasses.replace(settings, stand_ins=ImaginedStandIns())
+            settings = dataclasses.replace(settings, stand_ins=OfflineStandIns())
         # Like a Gateway with no class, a Service parent is ours unless a configuration file says otherwise.
         return Base(config, dataclasses.replace(settings, proxyless=settings.proxyless or not config_file))
     from isoline.cli.cluster import ClusterError, read_cluster
@@ -140,7 +140,7 @@ def read_base(
     try:
         documents, config, namespace = read_cluster(kubeconfig, context, config_file, **lists)
     except ClusterError as error:
-        raise Unusable(str(error)) from None
+        raise InputError(str(error)) from None
     settings = dataclasses.replace(cluster_settings(config, namespace), all_classes=all_classes)
     resources = {ref: decode_json(BY_KIND[ref.kind], raw) for ref, raw in documents.items()}
     return Base(config, settings, resources, documents)
@@ -156,7 +156,7 @@ def read_config(path: Path | None, **lists: tuple[str, ...]) -> "Config | None":
     try:
         config = load_config(path, None, None, **lists)
     except ConfigError as error:
-        raise Unusable(str(error)) from None
+        raise InputError(str(error)) from None
     for remark in config.remarks:
         warn(remark)
     return config
@@ -191,7 +191,7 @@ def open_manifests(paths: Sequence[str], inspect: Inspector | None = None) -> Ma
     try:
         return Manifests(paths, inspect)
     except ManifestError as error:
-        raise Unusable(str(error)) from None
+        raise InputError(str(error)) from None
 
 
 def load(manifests: Manifests) -> Changes:
@@ -210,7 +210,7 @@ def load(manifests: Manifests) -> Changes:
 
 
 @contextlib.contextmanager
-def building_for_keeps() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """What is built here lives long, so the garbage collector would walk it again and again in vain."""
     gc.disable()
     try:

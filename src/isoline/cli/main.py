@@ -43,7 +43,7 @@ def main() -> None:
     """A Kubernetes control plane for Envoy."""
 
 
-class Unusable(click.ClickException):
+class InputError(click.ClickException):
     """The call or its input is unusable. Status 1 is kept for the answer "no"."""
 
     exit_code = 2

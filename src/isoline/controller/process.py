@@ -19,7 +19,7 @@ from isoline.controller.envoys.credentials import ProxyAuthenticator, ServerCert
 from isoline.controller.envoys.self_managed import BuiltInEnvoys, SelfManagedEnvoys
 from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
-from isoline.controller.ingest.intake import Intake, sought_kinds
+from isoline.controller.ingest.intake import Intake, watched_kinds
 from isoline.controller.ingest.ordering import Ordering
 from isoline.controller.observe.health import serve_health
 from isoline.controller.observe.metrics import Metrics
@@ -30,7 +30,7 @@ from isoline.controller.observe.notices import (
     NoEnvoyNotice,
     Notice,
 )
-from isoline.controller.observe.view_scene import ClusterScene
+from isoline.controller.observe.view_source import ClusterViewSource
 from isoline.controller.readiness.expected_proxies import ExpectedProxies
 from isoline.controller.readiness.progress import LocalReplica
 from isoline.controller.readiness.proxy_listing import ProxyListing
@@ -38,7 +38,7 @@ from isoline.controller.readiness.readiness import Readiness
 from isoline.controller.readiness.replicas import Followers, LeaderLink, address_in, identity_of
 from isoline.controller.reconciler import Reconciler
 from isoline.controller.status.crd_versions import CrdVersions
-from isoline.controller.status.desired import WantedStatus
+from isoline.controller.status.desired import DesiredStatus
 from isoline.controller.status.events import EventWriter
 from isoline.controller.status.load_balancer import LoadBalancerStatus
 from isoline.controller.status.writer import StatusWriter
@@ -80,9 +80,9 @@ class Controller:
         intake, settings = Intake(metrics, config.shadow), cluster_settings(config, self._namespace)
         default_gateway = settings.contour.default_gateway
         addresses = LoadBalancerStatus(default_gateway, comma_list(config.traffic.ingress_status_address))
-        self._wanted = wanted = WantedStatus(addresses)
+        self._wanted = wanted = DesiredStatus(addresses)
         self._source = ClusterSource(
-            client, sought_kinds(), config.watch_namespaces, intake.put, CrdNotice().update
+            client, watched_kinds(), config.watch_namespaces, intake.put, CrdNotice().update
         )
         self._events = EventWriter(client)
         envoys = self._envoys_for(wanted)
@@ -100,7 +100,7 @@ class Controller:
         self._client_catalog = pipeline.client_catalog
         self._readiness = readiness = self._follow_proxies(pipeline, intake, default_gateway)
         self._writer = StatusWriter(
-            client, self._source.resource, wanted.of, self._answers_for, metrics, readiness.add_to
+            client, self._source.resource, wanted.of, self._owns_parent, metrics, readiness.add_to
         )
         wanted.on_change = readiness.on_change = self._writer.reconsider
         readiness.on_ingress_refused = lambda ref, findings: self._events.set(
@@ -128,7 +128,7 @@ class Controller:
                 client, self._namespace, config.admission, reviewer, contents, self._reconciler.compiling
             )
             self._certificate.on_renewal = self._webhook.renew
-        self._view = ClusterScene(
+        self._view = ClusterViewSource(
             client,
             pipeline,
             rendering,
@@ -137,7 +137,7 @@ class Controller:
             self._proxy_listing,
             lambda: self._why_not_ready or ("" if pipeline.graph.is_settled else "compiling a large change"),
         )
-        metrics.api_problems.set_function(lambda: len(client.trouble))
+        metrics.api_problems.set_function(lambda: len(client.problems))
 
     def _follow_proxies(self, pipeline: Pipeline, intake: Intake, default_gateway: Ref) -> Readiness:
         local = LocalReplica(self._xds, pipeline.objects)
@@ -234,7 +234,7 @@ class Controller:
         for fleet in self._fleets:
             fleet.trust(bundle)
 
-    def _answers_for(self, parent: Ref) -> bool:
+    def _owns_parent(self, parent: Ref) -> bool:
         """Whether a status entry for that parent can only be this installation's, and not another's."""
         if not self._config.watches(parent.namespace):
             return False
@@ -245,7 +245,7 @@ class Controller:
         is_ours_or_gone = self._wanted.of(parent) is not None or not self._writer.exists(parent)
         return parent.kind == "ListenerSet" and is_ours_or_gone
 
-    def _envoys_for(self, wanted: WantedStatus) -> Workloads | SelfManagedEnvoys:
+    def _envoys_for(self, wanted: DesiredStatus) -> Workloads | SelfManagedEnvoys:
         config = self._config
         if gateway := config.only_gateway:
             return SelfManagedEnvoys(self._client, gateway, config.self_managed, wanted.set_state)

@@ -18,7 +18,7 @@ from isoline.controller.observe.metrics import Metrics
 from isoline.controller.observe.model_metrics import ModelMetrics
 from isoline.controller.observe.notices import Notice
 from isoline.controller.readiness.readiness import Readiness
-from isoline.controller.status.desired import WantedStatus
+from isoline.controller.status.desired import DesiredStatus
 from isoline.controller.status.events import EventWriter
 from isoline.controller.status.writer import StatusWriter
 from isoline.identity import Ref
@@ -40,7 +40,7 @@ class Reconciler:
         xds: DiscoveryServer,
         envoys: Workloads | SelfManagedEnvoys,
         readiness: Readiness,
-        wanted: WantedStatus,
+        wanted: DesiredStatus,
         writer: StatusWriter,
         events: EventWriter,
         notices: Sequence[Notice],

@@ -102,11 +102,11 @@ class InotifySource:
         idle = {watch for path in stale for watch in self._forget(path)}
         roots = self._tree.roots_under(top)
         for root in roots:
-            self._watch_way(root, Path(root.anchor), root.parts[1:])
+            self._watch_components(root, Path(root.anchor), root.parts[1:])
         for start in {top, *roots}:
             for path, entry in self._tree.walk(start):
                 if os.path.islink(path):  # noqa: PTH114 (Path.is_symlink raises where access is denied)
-                    self._watch_way(path, Path(os.path.realpath(path.parent)), (path.name,))
+                    self._watch_components(path, Path(os.path.realpath(path.parent)), (path.name,))
                 if entry is Entry.FOLDER:
                     self._watch(path, _EVERY_NAME, path, _NAMES_AND_CONTENT)
         for watch in idle:
@@ -125,7 +125,7 @@ class InotifySource:
                 del self._watches[watch][name]
             yield watch
 
-    def _watch_way(self, path: Path, directory: Path, parts: tuple[str, ...]) -> None:
+    def _watch_components(self, path: Path, directory: Path, parts: tuple[str, ...]) -> None:
         """Resolve `parts` from the real `directory` as the kernel would, watching each name on the way."""
         remaining, links = list(reversed(parts)), 0
         while remaining and links <= _MAX_LINKS:

@@ -115,25 +115,25 @@ class Manifests:
                 # Keep the copy that everyone else already holds.
                 new[ref] = old[ref]
                 continue
-            rivals = self._by_ref.setdefault(ref, [])
-            self._before.setdefault(ref, rivals[-1].resource if rivals else None)
+            candidates = self._by_ref.setdefault(ref, [])
+            self._before.setdefault(ref, candidates[-1].resource if candidates else None)
             if ref in old:
-                rivals[:] = (rival for rival in rivals if rival.file != name)
-            rivals += new.get(ref, ())
+                candidates[:] = (each for each in candidates if each.file != name)
+            candidates += new.get(ref, ())
         if new:
             self._by_file[path] = [definition for group in new.values() for definition in group]
 
     def _take_changes(self) -> Changes:
         changes: Changes = {}
         for ref, before in self._before.items():
-            rivals = self._by_ref[ref]
-            rivals.sort(key=lambda definition: (definition.file, definition.line))
+            candidates = self._by_ref[ref]
+            candidates.sort(key=lambda definition: (definition.file, definition.line))
             self._clashes.pop(ref, None)
-            if not rivals:
+            if not candidates:
                 del self._by_ref[ref]
-            elif len(rivals) > 1:
-                self._clashes[ref] = _clashes(rivals)
-            if (now := rivals[-1].resource if rivals else None) != before:
+            elif len(candidates) > 1:
+                self._clashes[ref] = _clashes(candidates)
+            if (now := candidates[-1].resource if candidates else None) != before:
                 changes[ref] = now
         self._before = {}
         return dict(sorted(changes.items()))
@@ -193,8 +193,8 @@ def _group(definitions: list[Definition]) -> dict[Ref, list[Definition]]:
     return groups
 
 
-def _clashes(rivals: list[Definition]) -> list[FileError]:
-    *losers, winner = rivals
+def _clashes(candidates: list[Definition]) -> list[FileError]:
+    *losers, winner = candidates
     ref, place = winner.resource.ref, f"{winner.file}:{winner.line}"
     errors = []
     for loser in losers:

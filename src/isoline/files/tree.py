@@ -155,5 +155,5 @@ def _is_loop(folder: Path, root: Path) -> bool:
     if folder == root or not folder.is_symlink():
         return False
     target = os.path.realpath(folder)
-    way = folder.parents[: len(folder.parts) - len(root.parts)]
-    return any(Path(os.path.realpath(step)).is_relative_to(target) for step in way)
+    ancestors = folder.parents[: len(folder.parts) - len(root.parts)]
+    return any(Path(os.path.realpath(step)).is_relative_to(target) for step in ancestors)

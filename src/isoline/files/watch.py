@@ -50,7 +50,7 @@ class Watcher:
         """When each file was last written to."""
         self._deadlines: dict[Path, float] = {}
         """When to look again at each path that is blank or being written, the earliest first."""
-        self._given_up: set[Path] = set()
+        self._may_be_blank: set[Path] = set()
         """Ready paths that may be reported although they are blank."""
         self._reported: set[Path] = set()
         self._reported_blank: set[Path] = set()
@@ -105,7 +105,7 @@ class Watcher:
     def _note(self, event: Event, path: Path) -> None:
         if event is Event.TOUCHED and path in self._writing:
             return
-        self._given_up.discard(path)
+        self._may_be_blank.discard(path)
         if event is Event.WRITING:
             self._ready.discard(path)
             self._writing[path] = time.monotonic()
@@ -115,7 +115,7 @@ class Watcher:
         self._deadlines.pop(path, None)
         self._ready.add(path)
         if event is Event.RENAMED:
-            self._given_up.add(path)
+            self._may_be_blank.add(path)
 
     def _look_later(self, path: Path) -> None:
         self._deadlines.pop(path, None)
@@ -128,7 +128,7 @@ class Watcher:
                 self._look_later(path)
             else:
                 self._note(Event.DONE, path)
-                self._given_up.add(path)
+                self._may_be_blank.add(path)
 
     def _is_still_open(self, path: Path, now: float) -> bool:
         """No close follows some changes, such as truncating by name or setting the modification time."""
@@ -137,11 +137,11 @@ class Watcher:
 
     def _take(self) -> set[Path]:
         blank = set(filter(_is_blank, self._ready))
-        early = blank - self._given_up
+        early = blank - self._may_be_blank
         for path in early:
             self._look_later(path)
         self._reported, self._reported_blank = self._ready - early, blank - early
-        self._ready, self._given_up = set(), set()
+        self._ready, self._may_be_blank = set(), set()
         return set(self._reported)
 
 

@@ -12,11 +12,11 @@ import aiohttp
 import msgspec
 
 from isoline.kube.credentials import Credentials
-from isoline.kube.errors import NotFoundError, UnreachableError, refusal
+from isoline.kube.errors import NotFoundError, UnreachableError, api_error
 from isoline.kube.kubeconfig import Access
 from isoline.kube.proxies import SOCKS_SCHEMES, proxy_for
 from isoline.kube.resource import ApiResource
-from isoline.kube.retries import Trouble
+from isoline.kube.retries import ApiProblems
 
 Json = dict[str, Any]
 
@@ -76,7 +76,7 @@ class Client:
     def __init__(self, access: Access) -> None:
         self.namespace = access.namespace
         self.server = access.cluster.server.rstrip("/")
-        self.trouble = Trouble()
+        self.problems = ApiProblems()
         self._cluster = access.cluster
         self._credentials = Credentials(access)
         self._proxy = proxy_for(access.cluster, os.environ)
@@ -210,14 +210,14 @@ class Client:
         """Retry what the server certainly did not carry out: once for a 401, a few times for a 429."""
         renewed, throttled = False, 0
         while True:
-            proof = await self._credentials.current()
+            auth = await self._credentials.current()
             response = await self._session.request(
                 call.method,
                 self.server + call.path,
                 params=call.query,
                 data=call.body,
-                headers=[("Content-Type", call.content_type), *proof.headers],
-                ssl=proof.tls,
+                headers=[("Content-Type", call.content_type), *auth.headers],
+                ssl=auth.tls,
                 server_hostname=self._cluster.tls_server_name or None,
                 timeout=call.timeout,
                 allow_redirects=False,
@@ -226,9 +226,9 @@ class Client:
                 return response
             async with response:
                 body = await response.read()
-            error = refusal(body, call.action, response.status, response.headers.get("Retry-After", ""))
+            error = api_error(body, call.action, response.status, response.headers.get("Retry-After", ""))
             if error.code == 401 and not renewed:
-                self._credentials.refused(proof)
+                self._credentials.refused(auth)
                 renewed = True
             elif error.code == 429 and throttled < _THROTTLED_RETRIES:
                 throttled += 1

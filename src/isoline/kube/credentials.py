@@ -21,7 +21,7 @@ _EXPIRY_MARGIN_SECONDS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Proof:
+class RequestAuth:
     """What a request carries to show who we are."""
 
     headers: tuple[tuple[str, str], ...] = field(repr=False)
@@ -35,23 +35,23 @@ class _Claims(msgspec.Struct):
 class Credentials:
     def __init__(self, access: Access) -> None:
         self._access = access
-        self._proof: Proof | None = None
+        self._auth: RequestAuth | None = None
         self._expires = 0.0
         self._tls_material = (b"", b"", b"")
         self._renewing = asyncio.Lock()
 
-    async def current(self) -> Proof:
+    async def current(self) -> RequestAuth:
         async with self._renewing:
-            if self._proof is None or time.time() >= self._expires:
-                self._proof = await self._renew()
-            return self._proof
+            if self._auth is None or time.time() >= self._expires:
+                self._auth = await self._renew()
+            return self._auth
 
-    def refused(self, proof: Proof) -> None:
+    def refused(self, auth: RequestAuth) -> None:
         """The server answered 401. Many requests may say so at once; that costs one renewal."""
-        if proof is self._proof:
+        if auth is self._auth:
             self._expires = 0.0
 
-    async def _renew(self) -> Proof:
+    async def _renew(self) -> RequestAuth:
         cluster, user = self._access.cluster, self._access.user
         authority = cluster.certificate_authority_data or _read(cluster.certificate_authority)
         certificate = user.client_certificate_data or _read(user.client_certificate)
@@ -68,12 +68,12 @@ class Credentials:
         headers = _headers(user, token)
         # Connections are pooled by context, so a new one is made only for new material.
         material = (authority, certificate, key)
-        if self._proof and material == self._tls_material:
-            tls = self._proof.tls
+        if self._auth and material == self._tls_material:
+            tls = self._auth.tls
         else:
             tls = _tls_context(*material, verify=not cluster.insecure_skip_tls_verify)
         self._tls_material, self._expires = material, expires
-        return Proof(tuple(headers), tls)
+        return RequestAuth(tuple(headers), tls)
 
 
 def _token(user: User) -> str:

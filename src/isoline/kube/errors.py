@@ -74,7 +74,7 @@ class _Status(msgspec.Struct):
     details: _Details | None = None
 
 
-def refusal(body: bytes, action: str, code: int | None = None, retry_after: str = "") -> ApiError:
+def api_error(body: bytes, action: str, code: int | None = None, retry_after: str = "") -> ApiError:
     """Read a Status object, from a response or from a watch's ERROR event. Proxies answer in plain text."""
     try:
         status = msgspec.json.decode(body, type=_Status)

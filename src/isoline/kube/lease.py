@@ -79,9 +79,9 @@ class Election:
         except TimeoutError:
             return False
         except KubeError as error:
-            self._client.trouble.report(self, error)
+            self._client.problems.report(self, error)
             return False
-        self._client.trouble.clear(self)
+        self._client.problems.clear(self)
         return claimed
 
     async def _claim(self) -> bool:

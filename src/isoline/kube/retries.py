@@ -15,26 +15,26 @@ T = TypeVar("T")
 _GATHER_SECONDS = 2.0
 
 
-class Trouble:
+class ApiProblems:
     """A loop calls `report` when it fails and `clear` when it succeeds, naming itself by any key."""
 
     def __init__(self) -> None:
-        self._topics: dict[Hashable, str] = {}
-        self._sufferers: dict[str, int] = {}
+        self._causes: dict[Hashable, str] = {}
+        self._callers_by_cause: dict[str, int] = {}
         self._forbidden: dict[str, ForbiddenError] = {}
         self._gathering: asyncio.TimerHandle | None = None
 
     def __len__(self) -> int:
-        return len(self._sufferers)
+        return len(self._callers_by_cause)
 
-    def report(self, who: Hashable, error: KubeError) -> None:
-        topic = _topic(error)
-        if self._topics.get(who) == topic:
+    def report(self, caller: Hashable, error: KubeError) -> None:
+        cause = _cause(error)
+        if self._causes.get(caller) == cause:
             return
-        self._leave(who)
-        self._topics[who] = topic
-        self._sufferers[topic] = self._sufferers.get(topic, 0) + 1
-        if self._sufferers[topic] > 1:
+        self._leave(caller)
+        self._causes[caller] = cause
+        self._callers_by_cause[cause] = self._callers_by_cause.get(cause, 0) + 1
+        if self._callers_by_cause[cause] > 1:
             return
         if isinstance(error, ForbiddenError):
             # A missing role fails every watch at once; wait for the rest and name them together.
@@ -45,16 +45,16 @@ class Trouble:
         else:
             log.error("%s. Retrying until it works.", _explain(error).rstrip("."))
 
-    def clear(self, who: Hashable) -> None:
-        if self._leave(who) and not self._sufferers:
+    def clear(self, caller: Hashable) -> None:
+        if self._leave(caller) and not self._callers_by_cause:
             log.info("Calls to the API server work again.")
 
     def clear_all(self, owner: object) -> None:
         """Clear every key of the form `(owner, ...)`."""
-        for who in [each for each in self._topics if isinstance(each, tuple) and each[0] is owner]:
-            self.clear(who)
+        for caller in [each for each in self._causes if isinstance(each, tuple) and each[0] is owner]:
+            self.clear(caller)
 
-    async def retry(self, who: Hashable, call: Callable[[], Awaitable[T]], longest_pause: float = 10) -> T:
+    async def retry(self, caller: Hashable, call: Callable[[], Awaitable[T]], longest_pause: float = 10) -> T:
         """Repeat the call until it succeeds. A conflict is not reported: another writer was just faster."""
         backoff = Backoff(longest=longest_pause)
         while True:
@@ -62,19 +62,19 @@ class Trouble:
                 result = await call()
             except KubeError as error:
                 if not isinstance(error, ConflictError):
-                    self.report(who, error)
+                    self.report(caller, error)
                 await asyncio.sleep(backoff.pause(error))
             else:
-                self.clear(who)
+                self.clear(caller)
                 return result
 
-    def _leave(self, who: Hashable) -> bool:
-        topic = self._topics.pop(who, None)
-        if topic is None:
+    def _leave(self, caller: Hashable) -> bool:
+        cause = self._causes.pop(caller, None)
+        if cause is None:
             return False
-        self._sufferers[topic] -= 1
-        if not self._sufferers[topic]:
-            del self._sufferers[topic]
+        self._callers_by_cause[cause] -= 1
+        if not self._callers_by_cause[cause]:
+            del self._callers_by_cause[cause]
         return True
 
     def _log_forbidden(self) -> None:
@@ -87,7 +87,7 @@ class Trouble:
         )
 
 
-def _topic(error: KubeError) -> str:
+def _cause(error: KubeError) -> str:
     """Failures with one topic have one cause, whatever their wording."""
     if isinstance(error, ApiError):
         whole_server = error.code in (401, 429) or error.code >= 500

@@ -16,11 +16,11 @@ log = logging.getLogger(__name__)
 
 DISCOVERY_SECONDS = 2.0
 HOLD_SECONDS = 10.0
-"""How long `in_step` waits for a broken watch. Twice the longest pause between its attempts."""
+"""How long `caught_up` waits for a broken watch. Twice the longest pause between its attempts."""
 _HOLD_POLL_SECONDS = 0.05
 
 
-class Sought(NamedTuple):
+class WatchedKind(NamedTuple):
     """A kind to watch, in each version that we can read, the best first."""
 
     versions: tuple[ApiResource, ...]
@@ -36,7 +36,7 @@ async def served_plurals(client: Client, api_version: str) -> set[str]:
     return {resource["name"] for resource in document.get("resources") or ()}
 
 
-class _Followed:
+class _KindWatches:
     """The watches of one kind: one for the cluster, or one for each namespace."""
 
     def __init__(self) -> None:
@@ -65,13 +65,13 @@ class ClusterSource:
     def __init__(
         self,
         client: Client,
-        kinds: Sequence[Sought],
+        kinds: Sequence[WatchedKind],
         namespaces: Sequence[str],
         on_change: OnChange,
         on_absent: Callable[[frozenset[str]], None],
     ) -> None:
         self._client = client
-        self._kinds = {sought: _Followed() for sought in kinds}
+        self._kinds = {watched: _KindWatches() for watched in kinds}
         self._namespaces = namespaces
         self._on_change = on_change
         self._on_absent = on_absent
@@ -90,22 +90,22 @@ class ClusterSource:
             for watch in followed.watches:
                 await watch.synced.wait()
 
-    async def in_step(self) -> None:
+    async def caught_up(self) -> None:
         """Wait while a watch is behind. If others work, give up `HOLD_SECONDS` after the last one stirred."""
         while True:
             watches = [watch for kind in self._kinds.values() if not kind.missing for watch in kind.watches]
             behind = sum(watch.behind for watch in watches)
             if not behind:
                 return
-            given_up_at = max(watch.stirred_at for watch in watches) + HOLD_SECONDS
+            given_up_at = max(watch.changed_at for watch in watches) + HOLD_SECONDS
             if behind < len(watches) and time.monotonic() > given_up_at:
                 return
             await asyncio.sleep(_HOLD_POLL_SECONDS)
 
     async def catch_up(self, kind: str, part: Selection, deletions: bool = False) -> None:
         """Return once the objects of that kind which exist now in `part` have been reported."""
-        for sought, followed in self._kinds.items():
-            if sought.versions[0].kind == kind and not followed.missing:
+        for watched, followed in self._kinds.items():
+            if watched.versions[0].kind == kind and not followed.missing:
                 await asyncio.gather(*(watch.catch_up(part, deletions) for watch in followed.watches))
 
     async def run(self) -> None:
@@ -114,39 +114,39 @@ class ClusterSource:
                 try:
                     await self._discover(group)
                 except KubeError as error:
-                    self._client.trouble.report(self, error)
+                    self._client.problems.report(self, error)
                 else:
-                    self._client.trouble.clear(self)
+                    self._client.problems.clear(self)
                     self._discovered.set()
                 await asyncio.sleep(DISCOVERY_SECONDS)
 
     async def _discover(self, group: asyncio.TaskGroup) -> None:
-        missing = [sought for sought, followed in self._kinds.items() if followed.missing]
-        api_versions = {resource.api_version for sought in missing for resource in sought.versions}
+        missing = [watched for watched, followed in self._kinds.items() if followed.missing]
+        api_versions = {resource.api_version for watched in missing for resource in watched.versions}
         plurals = {version: await served_plurals(self._client, version) for version in sorted(api_versions)}
-        for sought in missing:
+        for watched in missing:
             served = [
-                resource for resource in sought.versions if resource.plural in plurals[resource.api_version]
+                resource for resource in watched.versions if resource.plural in plurals[resource.api_version]
             ]
-            await self._kinds[sought].stop()
+            await self._kinds[watched].stop()
             if served:
-                self._follow(sought, served[0], group)
+                self._follow(watched, served[0], group)
             else:
-                self._drop(sought)
-        absent = frozenset(sought.versions[0].kind for sought in self._kinds) - self._served.keys()
+                self._drop(watched)
+        absent = frozenset(watched.versions[0].kind for watched in self._kinds) - self._served.keys()
         if absent != self._absent:
             self._absent = frozenset(absent)
             self._on_absent(self._absent)
 
-    def _follow(self, sought: Sought, resource: ApiResource, group: asyncio.TaskGroup) -> None:
-        followed = self._kinds[sought]
+    def _follow(self, watched: WatchedKind, resource: ApiResource, group: asyncio.TaskGroup) -> None:
+        followed = self._kinds[watched]
         if self._discovered.is_set() and self._served.get(resource.kind) != resource:
             log.info("Now watching %s at %s.", resource.kind, resource.api_version)
         for watch in followed.watches:
             watch.switch_to(resource)
         if not followed.watches:
             for namespace in (resource.namespaced and self._namespaces) or [""]:
-                selection = Selection(namespace, sought.labels, sought.fields)
+                selection = Selection(namespace, watched.labels, watched.fields)
                 followed.watches.append(
                     Watch(self._client, resource, self._on_change, selection, followed.mark_missing)
                 )
@@ -154,29 +154,29 @@ class ClusterSource:
         followed.tasks = [group.create_task(watch.run()) for watch in followed.watches]
         self._served[resource.kind] = resource
 
-    def _drop(self, sought: Sought) -> None:
-        followed = self._kinds[sought]
+    def _drop(self, watched: WatchedKind) -> None:
+        followed = self._kinds[watched]
         for watch in followed.watches:
             watch.forget_all()
             watch.synced.set()  # An empty list is whole, should anybody still be waiting.
-        if gone := self._served.pop(sought.versions[0].kind, None):
+        if gone := self._served.pop(watched.versions[0].kind, None):
             log.info("The cluster no longer serves %s.", gone.kind)
 
 
 async def list_once(
-    client: Client, kinds: Sequence[Sought], namespaces: Sequence[str] = ()
+    client: Client, kinds: Sequence[WatchedKind], namespaces: Sequence[str] = ()
 ) -> dict[Ref, bytes]:
     """The JSON of every object of those kinds that the cluster serves. Raises `KubeError`."""
-    versions = sorted({resource.api_version for sought in kinds for resource in sought.versions})
+    versions = sorted({resource.api_version for watched in kinds for resource in watched.versions})
     plurals = {version: await served_plurals(client, version) for version in versions}
     found: dict[Ref, bytes] = {}
 
-    async def read(sought: Sought) -> None:
-        resource = next((each for each in sought.versions if each.plural in plurals[each.api_version]), None)
+    async def read(watched: WatchedKind) -> None:
+        resource = next((each for each in watched.versions if each.plural in plurals[each.api_version]), None)
         if resource is None:
             return
         for namespace in (resource.namespaced and namespaces) or [""]:
-            async for page in client.pages(resource, Selection(namespace, sought.labels, sought.fields)):
+            async for page in client.pages(resource, Selection(namespace, watched.labels, watched.fields)):
                 for raw in map(bytes, page.items or ()):
                     metadata = metadata_of(raw)
                     found[Ref(resource.kind, metadata.namespace * resource.namespaced, metadata.name)] = raw

@@ -13,7 +13,7 @@ import msgspec
 
 from isoline.identity import Ref
 from isoline.kube.client import EVERYTHING, Client, Selection
-from isoline.kube.errors import ApiError, GoneError, KubeError, NotFoundError, UnreachableError, refusal
+from isoline.kube.errors import ApiError, GoneError, KubeError, NotFoundError, UnreachableError, api_error
 from isoline.kube.resource import ApiResource, metadata_of
 from isoline.kube.retries import Backoff
 
@@ -69,12 +69,12 @@ class Watch:
         self._streaming = True
         self.behind = False
         """From a failure until the watch has caught up again."""
-        self.stirred_at = -math.inf
+        self.changed_at = -math.inf
         """When it last fell behind or, after that, first reached the server again."""
-        self._returned = False
+        self._reconnected = False
         self._list_ended = asyncio.Event()
         self._steady = False
-        self._probation: asyncio.TimerHandle | None = None
+        self._steady_timer: asyncio.TimerHandle | None = None
         self._listed: set[Ref] = set()
         self._held_back: list[tuple[Ref, str, bytes]] = []
 
@@ -89,15 +89,15 @@ class Watch:
                     failure = error
                     self._handle(error)
                 finally:
-                    if self._probation:
-                        self._probation.cancel()
+                    if self._steady_timer:
+                        self._steady_timer.cancel()
                 if self._steady:
                     backoff.reset()
                 if failure or not self._steady:  # Other kinds' changes would overtake ours during a pause.
                     await asyncio.sleep(backoff.pause(failure))
         finally:
             self.behind = False
-            self._client.trouble.clear(self)
+            self._client.problems.clear(self)
 
     async def catch_up(self, part: Selection, deletions: bool = False) -> None:
         """Report every object that this part of our selection has now, however far the watch lags.
@@ -119,12 +119,12 @@ class Watch:
         for raw in (bytes(item) for page in pages for item in page.items or ()):
             ref, version = self._identify(raw)
             listed.add(ref)
-            if self._is_news(ref, version):
+            if self._is_newer(ref, version):
                 self._ahead[ref] = version
                 self._put(ref, version, raw)
         version = pages[0].metadata.resource_version
         for ref in self._versions.keys() - listed if deletions else ():
-            if namespace in ("", ref.namespace) and self._is_news(ref, version):
+            if namespace in ("", ref.namespace) and self._is_newer(ref, version):
                 self._ahead[ref] = version
                 self._remove(ref)
 
@@ -141,7 +141,7 @@ class Watch:
 
     def _handle(self, error: KubeError) -> None:
         if not self.behind:
-            self.stirred_at, self._returned = time.monotonic(), False
+            self.changed_at, self._reconnected = time.monotonic(), False
         self.behind = not isinstance(error, NotFoundError)
         # 504 is "Too large resource version": etcd was restored from a backup.
         if isinstance(error, GoneError) or (isinstance(error, ApiError) and error.code == 504):
@@ -151,7 +151,7 @@ class Watch:
         elif isinstance(error, GoneError) or self._steady:  # If it is serious, the next attempt fails too.
             log.debug("The watch of %s starts again: %s", self.resource, error)
         else:
-            self._client.trouble.report(self, error)
+            self._client.problems.report(self, error)
 
     async def _follow(self) -> None:
         """Run one watch to its end, after a list if there is no version to resume from."""
@@ -189,7 +189,7 @@ class Watch:
         async with aclosing(self._events(options)) as events:
             async for kind, raw in events:
                 if kind == "ERROR":
-                    raise refusal(raw, f"watch {self.resource}")
+                    raise api_error(raw, f"watch {self.resource}")
                 if self._resume_from:
                     self._apply(kind, raw)
                 elif kind == "ADDED":
@@ -217,30 +217,30 @@ class Watch:
                 yield event.type, bytes(event.object)
 
     def _opened(self) -> None:
-        self._note_return()
+        self._note_reconnect()
         if self._resume_from:
-            self._probation = asyncio.get_running_loop().call_later(STEADY_SECONDS, self._proved_steady)
+            self._steady_timer = asyncio.get_running_loop().call_later(STEADY_SECONDS, self._proved_steady)
 
-    def _note_return(self) -> None:
-        if self.behind and not self._returned:
-            self.stirred_at, self._returned = time.monotonic(), True
+    def _note_reconnect(self) -> None:
+        if self.behind and not self._reconnected:
+            self.changed_at, self._reconnected = time.monotonic(), True
 
     def _proved_steady(self) -> None:
         self._steady, self.behind = True, False
-        self._client.trouble.clear(self)
+        self._client.problems.clear(self)
 
     def _apply(self, kind: str, raw: bytes) -> None:
         ref, version = self._identify(raw)
         if kind == "BOOKMARK":
             self._ahead = {key: at for key, at in self._ahead.items() if _position(at) > _position(version)}
-        elif ref not in self._ahead or self._is_news(ref, version):
+        elif ref not in self._ahead or self._is_newer(ref, version):
             if kind == "DELETED":
                 self._remove(ref)
             else:
                 self._put(ref, version, raw)
         self._resume_from = version
 
-    def _is_news(self, ref: Ref, version: str) -> bool:
+    def _is_newer(self, ref: Ref, version: str) -> bool:
         return _position(version) > max(_position(self._resume_from), _position(self._ahead.get(ref, "")))
 
     def _begin_list(self) -> None:
@@ -263,7 +263,7 @@ class Watch:
             self._remove(ref)
         self._begin_list()
         self._resume_from, self._ahead = version, {}
-        self._note_return()
+        self._note_reconnect()
         self.behind = False
         self._list_ended.set()
         self.synced.set()

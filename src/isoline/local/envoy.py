@@ -63,9 +63,9 @@ async def supervise(binary: Path, gateway: Ref, xds_socket: Path, folder: Path) 
 
 
 async def _run(command: list[str]) -> int:
-    tether = (*_DIE_WITH_PARENT, str(os.getpid())) if sys.platform == "linux" else ()
+    wrapper = (*_DIE_WITH_PARENT, str(os.getpid())) if sys.platform == "linux" else ()
     try:
-        process = await asyncio.create_subprocess_exec(*tether, *command, stdin=asyncio.subprocess.DEVNULL)
+        process = await asyncio.create_subprocess_exec(*wrapper, *command, stdin=asyncio.subprocess.DEVNULL)
     except OSError as error:
         raise CannotServe(f"{command[0]} cannot be run: {error.strerror}") from None
     try:

@@ -23,7 +23,7 @@ from isoline.model.upstreams import Endpoint, Protocol
 _LOOPBACK = "127.0.0.1"
 
 
-class ImaginedStandIns:
+class OfflineStandIns:
     """For the commands that send no traffic."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class ImaginedStandIns:
         return Endpoint(_LOOPBACK, port)
 
 
-class LocalStandIns(ImaginedStandIns):
+class LocalStandIns(OfflineStandIns):
     """Each port of each Service gets a socket of its own, which is how an echo knows its name."""
 
     def __init__(self) -> None:

@@ -14,12 +14,12 @@ from isoline.schemas import cel
 from isoline.schemas.openapi import Fault, OpenApi, Schema
 
 _ENVELOPE = ("apiVersion", "kind", "metadata")
-_REMEMBERED_VERDICTS = 100_000
+_MOST_CACHED_RESULTS = 100_000
 
 
-class Verdict(NamedTuple):
+class Validation(NamedTuple):
     faults: list[Fault]
-    doubts: list[Fault]
+    unchecked: list[Fault]
     """What could not be checked."""
 
 
@@ -69,17 +69,17 @@ class Definitions:
         namespace = "" if kind in self._cluster_scoped else metadata.get("namespace") or "default"
         return str(Ref(kind, str(namespace), str(metadata.get("name") or "")))
 
-    def judge(self, document: dict[str, Any]) -> Verdict:
+    def validate(self, document: dict[str, Any]) -> Validation:
         group, _, version = str(document.get("apiVersion")).rpartition("/")
         if group not in self._kinds:
-            return Verdict([], [])
+            return Validation([], [])
         versions = self._kinds[group].get(str(document.get("kind")))
         if versions is None:
-            return Verdict([], [Fault(("kind",), f"is not among the CRDs given for {group}")])
+            return Validation([], [Fault(("kind",), f"is not among the CRDs given for {group}")])
         if version not in versions:
             message = f"must be a version that the CRD serves: {', '.join(versions) or 'none'}"
-            return Verdict([Fault(("apiVersion",), message)], [])
-        return versions[version].judge(document)
+            return Validation([Fault(("apiVersion",), message)], [])
+        return versions[version].validate(document)
 
 
 class _Validator:
@@ -90,7 +90,7 @@ class _Validator:
         self._passed: set[tuple[int, bytes]] = set()
         """Schemas and values that have met their rules. Routes repeat each other's parts."""
 
-    def judge(self, document: dict[str, Any]) -> Verdict:
+    def validate(self, document: dict[str, Any]) -> Validation:
         faults = list(_name_faults(document.get("metadata")))
         stored = _stored(self._schema | {"x-kubernetes-embedded-resource": True}, document, (), faults)
         if self._drops_status:
@@ -98,27 +98,27 @@ class _Validator:
         faults += self._open_api.faults(stored)
         nodes = list(_nodes(self._schema, stored, ()))
         faults += (fault for node in nodes for fault in _repeats(*node))
-        verdict = Verdict(faults, [])
+        result = Validation(faults, [])
         if not any(fault.blocks_rules for fault in faults):
             for schema, value, field in nodes:
                 if "x-kubernetes-validations" in schema:
-                    self._run_rules(schema, value, field, verdict)
-        return verdict
+                    self._run_rules(schema, value, field, result)
+        return result
 
-    def _run_rules(self, schema: Schema, value: Any, field: FieldPath, verdict: Verdict) -> None:
+    def _run_rules(self, schema: Schema, value: Any, field: FieldPath, result: Validation) -> None:
         if (key := (id(schema), msgspec.json.encode(value))) in self._passed:
             return
-        before, subject = sum(map(len, verdict)), cel.as_cel(schema, value)
+        before, subject = sum(map(len, result)), cel.as_cel(schema, value)
         for rule in schema["x-kubernetes-validations"]:
             if _compares_with_old(rule["rule"]):
                 continue
             try:
                 if cel.evaluate(rule["rule"], subject) is not True:
                     steps = re.findall(r"\.([^.\[]+)|\['(.*?)'\]", rule.get("fieldPath", ""))
-                    verdict.faults.append(Fault((*field, *map("".join, steps)), _message(rule, subject)))
+                    result.faults.append(Fault((*field, *map("".join, steps)), _message(rule, subject)))
             except cel.UnsupportedRuleError as error:
-                verdict.doubts.append(Fault(field, f"a CEL rule of the CRD was not checked: {error}"))
-        if before == sum(map(len, verdict)) and len(self._passed) < _REMEMBERED_VERDICTS:
+                result.unchecked.append(Fault(field, f"a CEL rule of the CRD was not checked: {error}"))
+        if before == sum(map(len, result)) and len(self._passed) < _MOST_CACHED_RESULTS:
             self._passed.add(key)
 
 

@@ -42,7 +42,7 @@ def status_patch(
     namespace: str,
     generation: int,
     now: str,
-    answers_for: Callable[[Ref], bool] = lambda parent: True,
+    owns_parent: Callable[[Ref], bool] = lambda parent: True,
 ) -> Json:
     """The top-level fields of `current` that must change, as a JSON merge patch. Empty if none must.
 
@@ -52,7 +52,7 @@ def status_patch(
     merged: Json = {}
     ours: list[Json] = []
     for field, (key, limit) in _SHARED_LISTS.items():
-        entries = _Entries(key, namespace, (wanted or {}).get(field, ()), answers_for)
+        entries = _Entries(key, namespace, (wanted or {}).get(field, ()), owns_parent)
         held = current.get(field, ())
         ours += filter(entries.is_ours, held)
         merged[field] = entries.merge(held, limit, now)
@@ -90,9 +90,9 @@ def _differ(value: object, held: object) -> bool:
     return value != held and not (value in (None, []) and held in (None, []))
 
 
-def _observed_generations(holders: Sequence[Json]) -> Iterator[int]:
-    for holder in holders:
-        for condition in holder.get("conditions", ()):
+def _observed_generations(sections: Sequence[Json]) -> Iterator[int]:
+    for section in sections:
+        for condition in section.get("conditions", ()):
             if _is_our_condition(condition):
                 yield condition.get("observedGeneration", 0)
 
@@ -118,17 +118,17 @@ def _merge_own_fields(current: Json, wanted: Json, now: str) -> Json:
 class _Entries:
     """A route's `parents` or a policy's `ancestors`, where each controller keeps entries of its own."""
 
-    def __init__(self, key: str, namespace: str, wanted: Sequence[Json], answers_for: Callable[[Ref], bool]):
+    def __init__(self, key: str, namespace: str, wanted: Sequence[Json], owns_parent: Callable[[Ref], bool]):
         self._key = key
         self._namespace = namespace
-        self._answers_for = answers_for
+        self._owns_parent = owns_parent
         self.wanted = {self._identity(entry): entry for entry in wanted}
 
     def is_ours(self, entry: Json) -> bool:
         if entry.get("controllerName") != GATEWAY_CONTROLLER:
             return False
         identity = self._identity(entry)
-        return identity in self.wanted or self._answers_for(identity[0])
+        return identity in self.wanted or self._owns_parent(identity[0])
 
     def merge(self, held: Sequence[Json], limit: int, now: str) -> list[Json]:
         """Entries keep their places, so two controllers never take turns reordering them."""
@@ -158,14 +158,14 @@ def _merge_conditions(held: Sequence[Json], wanted: Sequence[Json], now: str) ->
     for condition in held:
         if new := unplaced.pop(condition["type"], None):
             flipped = new["status"] != condition["status"]
-            merged.append(_stamped(new, now if flipped else condition.get("lastTransitionTime", now)))
+            merged.append(_with_time(new, now if flipped else condition.get("lastTransitionTime", now)))
         elif not _is_our_condition(condition):
             merged.append(condition)
-    merged += [_stamped(new, now) for new in unplaced.values()]
+    merged += [_with_time(new, now) for new in unplaced.values()]
     return merged[:_MOST_CONDITIONS]
 
 
-def _stamped(condition: Json, time: str) -> Json:
+def _with_time(condition: Json, time: str) -> Json:
     details = {key: list(map(_shortened, condition[key])) for key in _DETAILS if key in condition}
     return _shortened(condition) | details | {"lastTransitionTime": time}
 

@@ -28,17 +28,17 @@ def obstacles_in(manifest: Json | None) -> list[Obstacle]:
         return [Obstacle(None, "NotFound", "It does not exist")]
     metadata, status = manifest["metadata"], manifest.get("status") or {}
     ours = [each for each in status.get("parents") or () if each.get("controllerName") == GATEWAY_CONTROLLER]
-    holders: list[tuple[str | None, Json]] = [
+    sections: list[tuple[str | None, Json]] = [
         (_name_of(each["parentRef"], metadata["namespace"]), each) for each in ours
     ]
     generation = metadata.get("generation", 1)
-    found = (_obstacle(parent, holder, generation) for parent, holder in holders or [(None, status)])
+    found = (_obstacle(parent, section, generation) for parent, section in sections or [(None, status)])
     return list(filter(None, found))
 
 
-def _obstacle(parent: str | None, holder: Json, generation: int) -> Obstacle | None:
-    has_proxies = holder.get("parentRef", {}).get("kind") != "Service"
-    ready = condition_in(holder, READY if has_proxies else "Accepted")
+def _obstacle(parent: str | None, section: Json, generation: int) -> Obstacle | None:
+    has_proxies = section.get("parentRef", {}).get("kind") != "Service"
+    ready = condition_in(section, READY if has_proxies else "Accepted")
     if not ready:
         return Obstacle(parent, "NotObserved", _UNCLAIMED)
     if (observed := ready.get("observedGeneration")) != generation:

@@ -21,7 +21,7 @@ from isoline.status.merge import Json
 SERVED = Condition(READY, True, "Ready", "Every proxy serves this generation")
 
 # For each condition that can rule readiness out: the status with which it does, and the reason to give.
-_OBJECTIONS = {
+_BLOCKERS = {
     "Accepted": (False, "NotAccepted"),
     "ResolvedRefs": (False, "RefsNotResolved"),
     "Programmed": (False, "NotProgrammed"),
@@ -29,11 +29,11 @@ _OBJECTIONS = {
 }
 
 
-class Subject(NamedTuple):
+class ReadyTarget(NamedTuple):
     """An object, one of its listeners, or a route on one of its parents."""
 
     gateway: Ref
-    objection: Condition | None
+    blocker: Condition | None
     listener: str = ""
     other_gateways: tuple[Ref, ...] = ()
 
@@ -52,38 +52,40 @@ def not_ready(reason: str, message: str) -> Condition:
     return Condition(READY, False, reason, message)
 
 
-def subjects_of(report: Report | None) -> list[Subject]:
+def ready_targets(report: Report | None) -> list[ReadyTarget]:
     """In the order of `merge.counterparts`. Empty for a kind without the condition."""
     match report:
         case GatewayReport():
             listeners = (
-                Subject(report.gateway, _objection(each.conditions), each.name) for each in report.listeners
+                ReadyTarget(report.gateway, _blocker(each.conditions), each.name) for each in report.listeners
             )
-            return [Subject(report.gateway, _objection(report.conditions)), *listeners]
+            return [ReadyTarget(report.gateway, _blocker(report.conditions)), *listeners]
         case RouteReport():
             return [
-                Subject(each.gateway, _objection(each.conditions) or _idleness(each), "", each.other_gateways)
+                ReadyTarget(
+                    each.gateway, _blocker(each.conditions) or _idle_listeners(each), "", each.other_gateways
+                )
                 for each in report.parents
             ]
         case HTTPProxyReport():
             invalid = not_ready("NotValid", report.errors[0].message) if report.errors else None
-            return [Subject(report.gateway, invalid)]
+            return [ReadyTarget(report.gateway, invalid)]
     return []
 
 
-def stamp(ref: Ref, uid: str, generation: int, subjects: Iterable[Subject]) -> int:
+def fingerprint(ref: Ref, uid: str, generation: int, targets: Iterable[ReadyTarget]) -> int:
     """Equal on two replicas that have this generation, and agree on where it can be served.
 
     No message goes into it, so that replicas of different versions agree too.
     """
-    servable = [(*each.gateways, each.listener, each.objection is None) for each in subjects]
+    servable = [(*each.gateways, each.listener, each.blocker is None) for each in targets]
     text = repr((*ref, uid, generation, servable))
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
 
 
-def condition_in(holder: Json, type_: str) -> Json:
+def condition_in(section: Json, type_: str) -> Json:
     """Empty if there is none of that type."""
-    return next((each for each in holder.get("conditions", ()) if each["type"] == type_), {})
+    return next((each for each in section.get("conditions", ()) if each["type"] == type_), {})
 
 
 def was_ready(held: Json, generation: int, served: Condition) -> bool:
@@ -92,15 +94,15 @@ def was_ready(held: Json, generation: int, served: Condition) -> bool:
     return found == ("True", generation, served.message)
 
 
-def _objection(conditions: Iterable[Condition]) -> Condition | None:
+def _blocker(conditions: Iterable[Condition]) -> Condition | None:
     for each in conditions:
-        status, reason = _OBJECTIONS.get(each.type, (None, ""))
+        status, reason = _BLOCKERS.get(each.type, (None, ""))
         if each.status is status:
             return not_ready(reason, each.message)
     return None
 
 
-def _idleness(parent: ParentReport) -> Condition | None:
+def _idle_listeners(parent: ParentReport) -> Condition | None:
     if not parent.idle_listeners:
         return None
     return not_ready("NotProgrammed", f"These listeners are not serving: {', '.join(parent.idle_listeners)}")

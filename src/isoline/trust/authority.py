@@ -1,6 +1,6 @@
 """The certificate authorities behind the xDS server's certificate, and how one succeeds another.
 
-A successor is trusted for `HANDOVER` before it signs anything, so every proxy knows it by then.
+A successor is trusted for `SIGNING_DELAY` before it signs anything, so every proxy knows it by then.
 Each step depends on the stored authorities and the time alone, so replicas agree without talking.
 """
 
@@ -20,7 +20,7 @@ SERVER_NAME = "xds.isoline.dev"
 
 LIFETIME = timedelta(days=365)
 RENEW_BEFORE = timedelta(days=120)
-HANDOVER = timedelta(days=7)
+SIGNING_DELAY = timedelta(days=7)
 _CLOCK_SKEW = timedelta(hours=1)
 _CERTIFICATE_AND_KEY = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END PRIVATE KEY-----", re.DOTALL)
 
@@ -49,7 +49,7 @@ def renewed(authorities: Sequence[KeyPair], now: datetime) -> list[KeyPair]:
 
 def signer(authorities: Sequence[KeyPair], now: datetime) -> KeyPair:
     """The newest authority that proxies have had time to learn, or else the oldest."""
-    known = [each for each in authorities if now - each.certificate.not_valid_before_utc >= HANDOVER]
+    known = [each for each in authorities if now - each.certificate.not_valid_before_utc >= SIGNING_DELAY]
     return known[-1] if known else authorities[0]
 
 

@@ -30,7 +30,7 @@ def review_request(token: str) -> dict[str, Any]:
     }
 
 
-def objection(review: dict[str, Any], account: Account) -> str | None:
+def why_rejected(review: dict[str, Any], account: Account) -> str | None:
     """Why an answered TokenReview does not show `account`, or None if it does."""
     status = review.get("status", {})
     # An authenticator that knows nothing of audiences accepts the API server's own tokens, and lists none.

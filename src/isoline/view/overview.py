@@ -12,7 +12,7 @@ from isoline.model.gateways import Stream
 from isoline.model.reports import Severity
 from isoline.model.rules import Backend, Forward, Redirect, Respond, Rule
 from isoline.model.upstreams import Share
-from isoline.view.scene import Census, Problem, ProxyState, Scene, State
+from isoline.view.source import Problem, ProxyList, ProxyState, State, ViewSource
 from isoline.view.topology import BackendNode, Health, ListenerNode, Node, RouteNode, Topology, has_all
 
 N = TypeVar("N", bound=Node)
@@ -22,37 +22,42 @@ _STATES = list(State)
 
 
 def overview(
-    scene: Scene, topology: Topology, census: Census, words: list[str], limit: int | None, with_rules: bool
+    source: ViewSource,
+    topology: Topology,
+    proxy_list: ProxyList,
+    words: list[str],
+    limit: int | None,
+    with_rules: bool,
 ) -> Document:
     """`limit` holds for each list, but whatever a listed route is joined to is listed too."""
-    gateways, unserved = _gateways(scene, topology, census)
+    gateways, unserved = _gateways(source, topology, proxy_list)
     every_problem = sorted(
-        [*scene.own_problems(), *unserved, *_disconnected(census), *topology.problems],
+        [*source.own_problems(), *unserved, *_disconnected(proxy_list), *topology.problems],
         key=lambda each: each.severity,
     )
     routes = [each for each in topology.routes if has_all(words, each.text)] if words else topology.routes
     problems = _found_problems(every_problem, routes, words) if words else every_problem
     shown = routes[:limit]
-    listeners, listeners_found = _beside(
+    listeners, listeners_found = _with_needed(
         (each for route in shown for each in route.listeners),
         [each for each in topology.listeners if has_all(words, _text_of(each))],
         limit,
     )
     asked_for = {*(each.gateway for each in listeners), *(each for route in shown for each in route.gateways)}
-    shown_gateways, gateways_found = _beside(
+    shown_gateways, gateways_found = _with_needed(
         (gateways[ref] for ref in asked_for if ref in gateways),
         [each for each in gateways.values() if has_all(words, f"{each.id} {each.health!s}".casefold())],
         limit,
     )
-    proxies = _found_proxies(census, asked_for, words)
+    proxies = _found_proxies(proxy_list, asked_for, words)
     backends = _worst_first({each for route in shown for each in route.backends})
     return {
-        "source": scene.title,
+        "source": source.title,
         "summary": {
             "problems": _tally(Severity, (each.severity for each in every_problem)),
             "gateways": _tally(Health, (each.health for each in gateways.values())),
             "routes": _tally(Health, (each.health for each in topology.routes)),
-            "proxies": _tally(State, (each.state for each in census.proxies)),
+            "proxies": _tally(State, (each.state for each in proxy_list.proxies)),
         },
         "found": {
             "problems": len(problems),
@@ -62,7 +67,7 @@ def overview(
             "proxies": len(proxies),
         },
         "problems": [each._asdict() for each in problems[:limit]],
-        "gateways": [_node(each) | {"addresses": scene.addresses_of(each.ref)} for each in shown_gateways],
+        "gateways": [_node(each) | {"addresses": source.addresses_of(each.ref)} for each in shown_gateways],
         "listeners": [_listener(each) for each in listeners],
         "routes": [_route(each) | ({"rules": _rules(each)} if with_rules else {}) for each in shown],
         "backends": [_backend(each) for each in backends],
@@ -70,34 +75,38 @@ def overview(
     }
 
 
-def _gateways(scene: Scene, topology: Topology, census: Census) -> tuple[dict[Ref, Node], list[Problem]]:
+def _gateways(
+    source: ViewSource, topology: Topology, proxy_list: ProxyList
+) -> tuple[dict[Ref, Node], list[Problem]]:
     """Their Envoys come and go without any change to the model, so this is judged each time."""
-    served = {each.gateway for each in census.proxies if each.state is not State.DISCONNECTED}
+    served = {each.gateway for each in proxy_list.proxies if each.state is not State.DISCONNECTED}
     gateways, problems = {}, []
     for ref, compiled in topology.gateways.items():
         node = gateways[ref] = Node(compiled.id, ref, compiled.health, compiled.note)
-        if not scene.pipeline.model.proxies.get(ref):
+        if not source.pipeline.model.proxies.get(ref):
             continue
-        if reason := scene.why_unreachable(ref):
-            node.suffer(Health.ERROR, reason)
+        if reason := source.why_unreachable(ref):
+            node.degrade(Health.ERROR, reason)
             problems.append(Problem(Severity.ERROR, node.id, None, reason))
-        elif ref not in served and not census.gap:
-            node.suffer(Health.WARNING, reason := "no Envoy is connected")
+        elif ref not in served and not proxy_list.why_incomplete:
+            node.degrade(Health.WARNING, reason := "no Envoy is connected")
             problems.append(Problem(Severity.WARNING, node.id, None, reason))
     return gateways, problems
 
 
-def _disconnected(census: Census) -> Iterator[Problem]:
-    if census.gap:
-        yield Problem(Severity.WARNING, None, None, census.gap)
-    for each in census.proxies:
+def _disconnected(proxy_list: ProxyList) -> Iterator[Problem]:
+    if proxy_list.why_incomplete:
+        yield Problem(Severity.WARNING, None, None, proxy_list.why_incomplete)
+    for each in proxy_list.proxies:
         if each.state is State.DISCONNECTED:
             yield Problem(Severity.WARNING, str(each.gateway), None, f"proxy {each.name} {each.detail}")
 
 
 def _found_problems(problems: list[Problem], routes: list[RouteNode], words: list[str]) -> list[Problem]:
-    ailing = [each for each in routes if each.health is not Health.OK]
-    objects = {each.id for each in ailing} | {str(each.ref) for route in ailing for each in route.backends}
+    unhealthy = [each for each in routes if each.health is not Health.OK]
+    objects = {each.id for each in unhealthy} | {
+        str(each.ref) for route in unhealthy for each in route.backends
+    }
     return [
         each
         for each in problems
@@ -105,16 +114,16 @@ def _found_problems(problems: list[Problem], routes: list[RouteNode], words: lis
     ]
 
 
-def _found_proxies(census: Census, gateways: set[Ref], words: list[str]) -> list[ProxyState]:
+def _found_proxies(proxy_list: ProxyList, gateways: set[Ref], words: list[str]) -> list[ProxyState]:
     found = (
         each
-        for each in census.proxies
+        for each in proxy_list.proxies
         if each.gateway in gateways or has_all(words, f"{each.gateway} {each.name} {each.state}".casefold())
     )
     return sorted(found, key=lambda each: (_STATES.index(each.state), each.gateway, each.name))
 
 
-def _beside(needed: Iterable[N], matching: list[N], limit: int | None) -> tuple[list[N], int]:
+def _with_needed(needed: Iterable[N], matching: list[N], limit: int | None) -> tuple[list[N], int]:
     """Those to list, and how many they would be without a limit."""
     listed = {*needed, *_worst_first(matching)[:limit]}
     return _worst_first(listed), len(listed.union(matching))

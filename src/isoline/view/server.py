@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from isoline.view.scene import Scene
+from isoline.view.source import ViewSource
 
 if TYPE_CHECKING:
-    from isoline.view.answers import Answers
+    from isoline.view.api import ViewApi
 
 ADDRESS = "127.0.0.1"
 
@@ -35,23 +35,23 @@ _HEADERS = {
 
 
 @asynccontextmanager
-async def serve_view(scene: Scene, port: int) -> AsyncIterator[int]:
+async def serve_view(source: ViewSource, port: int) -> AsyncIterator[int]:
     """Listen for as long as the block runs, and give the port. Raises OSError if that is taken."""
 
     @functools.cache
-    def answers() -> "Answers":
-        from isoline.view.answers import Answers  # Most processes are never looked at.
+    def handlers() -> "ViewApi":
+        from isoline.view.api import ViewApi  # Most processes are never looked at.
 
-        return Answers(scene)
+        return ViewApi(source)
 
     async def api(request: web.Request) -> web.Response:
         if request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
             raise web.HTTPForbidden(text="other sites may not ask this")
-        if reason := scene.why_not_ready():
+        if reason := source.why_not_ready():
             raise web.HTTPServiceUnavailable(text=f"isoline is not ready: {reason}")
         if request.match_info["question"] == "explain":
-            return answers().explain(request)
-        return await answers().overview(request)
+            return handlers().explain(request)
+        return await handlers().overview(request)
 
     application = web.Application(middlewares=[_own_hosts_only])
     application.on_response_prepare.append(_add_headers)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
 from isoline.model.rules import Rule
-from isoline.view.scene import Problem
+from isoline.view.source import Problem
 
 
 class Health(enum.IntEnum):
@@ -29,7 +29,7 @@ class Node:
     note: str = ""
     """The reason for its health."""
 
-    def suffer(self, health: Health, note: str) -> None:
+    def degrade(self, health: Health, note: str) -> None:
         if health < self.health:
             self.health, self.note = health, note
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from isoline.identity import Ref
 from isoline.render.output import Kind
 
-_MOST_LAGS = 16
+_MOST_PENDING = 16
 
 
-class Lag(NamedTuple):
+class PendingChange(NamedTuple):
     """Something that the proxy does not serve yet, and the changes that this holds back."""
 
     first: int
@@ -23,21 +23,23 @@ class Lag(NamedTuple):
     def is_open_ended(self) -> bool:
         return self.last is None or self.first == 0
 
-    def holds_back(self, first: int, last: int) -> bool:
+    def blocks(self, first: int, last: int) -> bool:
         return self.first <= last and (self.is_open_ended or first <= (self.last or 0))
 
 
-def condensed(lags: Iterable[Lag]) -> tuple[Lag, ...]:
-    """A few lags that hold back at least the changes that `lags` do."""
-    kept: list[Lag] = []
-    for lag in sorted({lag[:2]: lag for lag in lags}.values(), key=lambda lag: lag.first):
-        kept.append(lag._replace(last=None) if len(kept) == _MOST_LAGS - 1 else lag)
+def condensed(pending: Iterable[PendingChange]) -> tuple[PendingChange, ...]:
+    """A few lags that hold back at least the changes that `pending` do."""
+    kept: list[PendingChange] = []
+    for change in sorted(
+        {change[:2]: change for change in pending}.values(), key=lambda change: change.first
+    ):
+        kept.append(change._replace(last=None) if len(kept) == _MOST_PENDING - 1 else change)
         if kept[-1].is_open_ended:
             break
     return tuple(kept)
 
 
-class Refused(NamedTuple):
+class RefusalReport(NamedTuple):
     what: str
     message: str
     owners: tuple[Ref, ...] = ()

@@ -1,7 +1,7 @@
 from isoline.render.output import Kind, Part, PartKey, Resource, Update
 from isoline.render.routes.nacks import with_replacements
 from isoline.render.runtime import NO_LIMITS
-from isoline.xds.delta.nack_bisector import Verdict
+from isoline.xds.delta.nack_bisector import NackedRoute
 
 
 class Snapshot:
@@ -11,7 +11,7 @@ class Snapshot:
         self.resources: dict[Kind, dict[str, Resource]] = {kind: {} for kind in Kind}
         self.resources[Kind.RUNTIME][NO_LIMITS.name] = NO_LIMITS
         self.parts: dict[PartKey, Part] = {}
-        self.verdicts: dict[PartKey, dict[bytes, Verdict]] = {}
+        self.nacked_routes: dict[PartKey, dict[bytes, NackedRoute]] = {}
         """The routes of each host that an Envoy has refused. No proxy is sent them again."""
         self.earlier_secrets: dict[str, Resource] = {}
         """What an Envoy held before each secret last changed. It stands in for one that is refused."""
@@ -33,17 +33,17 @@ class Snapshot:
                 self.parts.pop(key, None)
             else:
                 self.parts[key] = part
-            self.convict(key, self.verdicts.pop(key, {}))
+            self.record_nacked_routes(key, self.nacked_routes.pop(key, {}))
         self.live, self.suspended = not update.suspended, update.suspended
 
-    def convict(self, key: PartKey, verdicts: dict[bytes, Verdict]) -> None:
-        """Keep those of `verdicts` that are about this host as it is now."""
+    def record_nacked_routes(self, key: PartKey, nacked_routes: dict[bytes, NackedRoute]) -> None:
+        """Keep those of `nacked_routes` that are about this host as it is now."""
         part = self.parts.get(key)
-        if current := {route: each for route, each in verdicts.items() if part and route in part.routes}:
-            self.verdicts.setdefault(key, {}).update(current)
+        if current := {route: each for route, each in nacked_routes.items() if part and route in part.routes}:
+            self.nacked_routes.setdefault(key, {}).update(current)
 
     def acceptable_part(self, key: PartKey) -> Part | None:
-        if key not in self.verdicts:
+        if key not in self.nacked_routes:
             return self.parts.get(key)
-        replacements = {route: verdict.replacement for route, verdict in self.verdicts[key].items()}
+        replacements = {route: nacked.replacement for route, nacked in self.nacked_routes[key].items()}
         return with_replacements(self.parts[key], replacements)

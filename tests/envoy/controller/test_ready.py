@@ -164,8 +164,8 @@ from isoline.controller.readiness import readiness
 readiness.Readiness._behind = lambda *_: iter(())
 """
 ACKNOWLEDGED_LISTENERS_COUNT_AS_WARM = """
-from isoline.xds.delta import confirmation
-confirmation._FOLLOWED = (confirmation.Kind.LISTENER,)
+from isoline.xds.delta import pending_acks
+pending_acks._TRACKED = (pending_acks.Kind.LISTENER,)
 """
 
 

@@ -154,7 +154,9 @@ def test_a_host_that_goes_before_it_is_loaded_and_comes_back_is_loaded(live, mon
         slow.setattr(SecretRepair, "flush", lambda _: [])
         slow.setattr(Session, "settled", True)
         listen(live, "a", "b")
-        eventually(lambda: "b.example.com" in live.on_loop(session_of, live)._ledgers[Kind.SECRET].awaited)
+        eventually(
+            lambda: "b.example.com" in live.on_loop(session_of, live)._subscriptions[Kind.SECRET].awaited
+        )
         listen(live, "a")
         eventually(lambda: "b.example.com" not in live.admin("/config_dump?resource=dynamic_listeners"))
     listen(live, "a", "wild")

@@ -92,7 +92,7 @@ async def test_nothing_is_loaded_until_somebody_looks_and_the_view_is_optional(t
         assert not any(each.startswith("imports") for each in replica.messages())
         overview = await shows(replica)
         assert [each["message"] for each in overview["problems"]] == ["no Envoy is connected"]
-        assert {"imports isoline.view.survey", "imports isoline.analyze.explain.explain"} <= {
+        assert {"imports isoline.view.builder", "imports isoline.analyze.explain.explain"} <= {
             *replica.messages()
         }
 

@@ -24,7 +24,9 @@ def at_the_last_acknowledgement(live, manifest, ask):
     usual, before = discovery.on_progress, discovery.change
 
     def on_progress(ref):
-        if discovery.change > before and not any(list(each.lagging()) for each in discovery.sessions_of(ref)):
+        if discovery.change > before and not any(
+            list(each.pending_changes()) for each in discovery.sessions_of(ref)
+        ):
             discovery.on_progress = usual
             answers.put(ask())
         usual(ref)

@@ -11,7 +11,7 @@ from isoline.api.kinds import BY_KIND, KINDS
 from isoline.api.references import dependencies
 from isoline.compile.objects import Objects
 from isoline.controller.ingest import ordering
-from isoline.controller.ingest.intake import Intake, sought_kinds
+from isoline.controller.ingest.intake import Intake, watched_kinds
 from isoline.controller.observe.metrics import Metrics
 from isoline.incremental import Graph
 from isoline.kube import source
@@ -27,7 +27,7 @@ ROUTE = d.route("web", d.rule("app"))
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr(ordering, "QUESTION_SECONDS", 60)
+    monkeypatch.setattr(ordering, "LOOKUP_SECONDS", 60)
     monkeypatch.setattr(source, "HOLD_SECONDS", 60)
 
 
@@ -39,7 +39,7 @@ class Scene:
             pipeline = World().pipeline
             self.graph, self.objects = pipeline.graph, pipeline.objects
         self.source = source.ClusterSource(
-            client, sought_kinds(), namespaces, self.intake.put, lambda _: None
+            client, watched_kinds(), namespaces, self.intake.put, lambda _: None
         )
         self.ordering = ordering.Ordering(self.source, self.intake, self.graph, self.objects)
 
@@ -174,7 +174,7 @@ async def test_a_flood_of_broken_references_costs_few_questions():
         s.write([d.route(f"r{n}", d.rule(f"missing-{n}")) for n in range(100)])
         await until(lambda: len(s.intake.waiting) == 100)
         assert len(await s.batch()) == 100
-        assert s.questions().count("services") == ordering.MOST_QUESTIONS == len(s.questions()) - 1
+        assert s.questions().count("services") == ordering.MOST_LOOKUPS == len(s.questions()) - 1
 
 
 @pytest.mark.parametrize("fault", ["refused", "stalled"])
@@ -184,7 +184,7 @@ async def test_a_question_without_an_answer_holds_nothing_for_ever(gates, monkey
         if fault == "refused":
             s.server.intercept = lambda request: refuse(403) if "limit" in request.query else None
         else:
-            monkeypatch.setattr(ordering, "QUESTION_SECONDS", 0.05)
+            monkeypatch.setattr(ordering, "LOOKUP_SECONDS", 0.05)
             hold_answers(monkeypatch)
         gates["Service"] = asyncio.Event()
         s.write(d.service("app"), ROUTE)
@@ -246,7 +246,7 @@ async def test_a_change_comes_with_what_attaches_itself_though_that_watch_is_stu
 @pytest.mark.parametrize("fault", ["refused", "stalled"])
 @in_event_loop
 async def test_only_endpoints_go_ahead_while_the_policies_cannot_be_listed(gates, monkeypatch, fault):
-    monkeypatch.setattr(ordering, "QUESTION_SECONDS", 0.02)
+    monkeypatch.setattr(ordering, "LOOKUP_SECONDS", 0.02)
     async with scene(APP) as s:
         answers = hold_answers(monkeypatch)
         if fault == "refused":

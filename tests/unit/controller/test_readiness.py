@@ -7,13 +7,13 @@ import pytest
 
 from isoline.config.keys import Config
 from isoline.controller.readiness.expected_proxies import ExpectedProxies
-from isoline.controller.readiness.progress import LocalReplica, News, RemoteReplica, Standing
+from isoline.controller.readiness.progress import LocalReplica, ProgressUpdate, ProxyProgress, RemoteReplica
 from isoline.controller.readiness.readiness import Readiness
 from isoline.identity import Ref
 from isoline.pipeline import Changes
 from isoline.render.output import Kind
 from isoline.xds.delta.server import DiscoveryServer
-from isoline.xds.progress import Lag, Refused
+from isoline.xds.progress import PendingChange, RefusalReport
 from tests.support.documents import backend, gateway, gateway_api, https, listener, route, rule
 from tests.support.pki import Certificate
 from tests.support.policies import child, policy, ruled
@@ -24,7 +24,7 @@ WEB = "HTTPRoute/web"
 
 
 def proxy(name, *lags, address="", refusals=(), may_take_traffic=True):
-    return Standing(name, address, may_take_traffic, lags, refusals)
+    return ProxyProgress(name, address, may_take_traffic, lags, refusals)
 
 
 def pod(name, address="192.0.2.1", **conditions):
@@ -47,7 +47,7 @@ class Leader:
         self.readiness.published(changes)
 
     def hear(self, *proxies):
-        self.follower.hear(News(dict(self.local.spans), [(GATEWAY, proxies)]))
+        self.follower.apply(ProgressUpdate(dict(self.local.spans), [(GATEWAY, proxies)]))
         self.followers.on_change(GATEWAY)
 
     def list_pods(self, *pods, name="slice"):
@@ -76,8 +76,12 @@ class Leader:
         ([pod("a"), pod("b")], [proxy("a", address="192.0.2.1")], "Pending"),
         ([pod("a"), pod("b", ready=False, serving=True, terminating=True)], [proxy("a")], "Pending"),
         ([pod("a"), pod("b", ready=False, serving=False)], [proxy("a")], "Ready"),
-        ([pod("a")], [proxy("a"), proxy("unlisted", Lag(1, None, "lags"))], "Pending"),
-        ([pod("a")], [proxy("a"), proxy("new", Lag(0, None, "starts"), may_take_traffic=False)], "Ready"),
+        ([pod("a")], [proxy("a"), proxy("unlisted", PendingChange(1, None, "lags"))], "Pending"),
+        (
+            [pod("a")],
+            [proxy("a"), proxy("new", PendingChange(0, None, "starts"), may_take_traffic=False)],
+            "Ready",
+        ),
         ([pod("a", ready=False)], [proxy("a")], "NoProxies"),
     ],
 )
@@ -92,10 +96,10 @@ def test_true_lasts_for_its_generation_unless_the_object_breaks():
     leader = Leader()
     leader.hear(proxy("a"))
     stored = leader.status(WEB)
-    leader.hear(proxy("a", Lag(0, None, "lags")))
+    leader.hear(proxy("a", PendingChange(0, None, "lags")))
     assert [leader.ready(WEB, each)["reason"] for each in (stored, {})] == ["Ready", "Pending"]
 
-    leader.hear(proxy("a", refusals=(Refused("a rule", "no", (ref_of(WEB),)),)))
+    leader.hear(proxy("a", refusals=(RefusalReport("a rule", "no", (ref_of(WEB),)),)))
     assert leader.ready(WEB, stored)["message"] == "Envoy refuses a rule: no"
 
     leader.hear(proxy("a"))
@@ -111,7 +115,7 @@ def test_true_lasts_for_its_generation_unless_the_object_breaks():
 def test_a_slow_backend_holds_back_its_own_route_through_later_edits_and_no_other():
     leader = Leader()
     slow = SimpleNamespace(proxy="a", address="", may_take_traffic=True, refusals=tuple)
-    slow.lagging = lambda: [Lag(1, 1, "waits")]
+    slow.pending_changes = lambda: [PendingChange(1, 1, "waits")]
     leader.xds.sessions_of = lambda _: [slow]
     same = route("web", rule("a"))
     same["metadata"]["generation"] = 2
@@ -121,7 +125,7 @@ def test_a_slow_backend_holds_back_its_own_route_through_later_edits_and_no_othe
 
 def test_many_lagging_proxies_make_a_short_message():
     leader = Leader()
-    leader.hear(*(proxy(f"p{n:02}", Lag(0, None, "lags")) for n in range(50)))
+    leader.hear(*(proxy(f"p{n:02}", PendingChange(0, None, "lags")) for n in range(50)))
     assert leader.ready()["message"].endswith("Proxy p04 lags; and 45 more")
 
 
@@ -133,12 +137,12 @@ def test_a_refused_resource_is_traced_to_its_listener_or_stream():
         Certificate("example.com").secret(),
         route("db", rule("a"), kind="TCPRoute"),
     )
-    leader.hear(proxy("a", refusals=(Refused("secret", "bad key", (), (Kind.SECRET, "default/tls")),)))
+    leader.hear(proxy("a", refusals=(RefusalReport("secret", "bad key", (), (Kind.SECRET, "default/tls")),)))
     assert leader.listeners("ListenerSet/set") == {"https": "Refused"}
     assert leader.listeners("Gateway/gateway") == {"http": "Ready", "db": "Ready"}
     assert leader.ready("TCPRoute/db")["reason"] == "Ready"
 
-    leader.hear(proxy("a", refusals=(Refused("filter", "no", (), (Kind.FILTER, "tcp-5432/*")),)))
+    leader.hear(proxy("a", refusals=(RefusalReport("filter", "no", (), (Kind.FILTER, "tcp-5432/*")),)))
     reasons = [leader.ready(each)["reason"] for each in ("TCPRoute/db", "Gateway/gateway", WEB)]
     assert reasons == ["Refused", "Ready", "Ready"]
 
@@ -146,7 +150,7 @@ def test_a_refused_resource_is_traced_to_its_listener_or_stream():
 def test_a_deleted_object_is_forgotten():
     leader = Leader()
     leader.readiness.published(leader.world.delete(WEB, "Gateway/gateway"))
-    assert leader.local.spans == leader.local.stamps == {}
+    assert leader.local.spans == leader.local.fingerprints == {}
 
 
 def test_a_child_is_ready_when_every_gateway_of_its_parent_serves_it():

@@ -115,7 +115,7 @@ async def test_a_renewal_never_leaves_the_api_server_without_trust(caplog):
         certificate = ServerCertificate(client, "default", lambda _: None)
         certificate.on_renewal = webhook.renew
         now = datetime.now(UTC)
-        due = now - authority.HANDOVER - timedelta(days=1)
+        due = now - authority.SIGNING_DELAY - timedelta(days=1)
         await certificate.refresh(due - authority.LIFETIME + authority.RENEW_BEFORE - timedelta(days=1))
         async with running(webhook.serve()):
             (port,) = (await until(lambda: caplog.records))[0].args

@@ -25,7 +25,7 @@ from isoline.kube.errors import (
 )
 from isoline.kube.kubeconfig import Access, Cluster, ExecPlugin, User, Variable
 from isoline.kube.resource import ApiResource
-from isoline.kube.retries import Trouble
+from isoline.kube.retries import ApiProblems
 from tests.support.api_server import ApiServer, in_event_loop, refuse, until
 from tests.support.pki import Certificate
 
@@ -179,10 +179,10 @@ async def test_an_unreachable_server_is_named():
 
 @in_event_loop
 async def test_missing_permissions_share_one_message(caplog):
-    trouble = Trouble()
+    problems = ApiProblems()
     for _ in range(3):
         for action in ("list services", "list secrets"):
-            trouble.report(action, ForbiddenError(403, f"cannot {action}", action))
+            problems.report(action, ForbiddenError(403, f"cannot {action}", action))
     await until(lambda: caplog.records)
     [record] = caplog.records
     assert record.levelno == logging.ERROR

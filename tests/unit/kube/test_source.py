@@ -5,14 +5,14 @@ import pytest
 
 from isoline.kube import source as source_module
 from isoline.kube.resource import ApiResource
-from isoline.kube.source import ClusterSource, Sought
+from isoline.kube.source import ClusterSource, WatchedKind
 from tests.support.api_server import ApiServer, in_event_loop, refuse, running, until
 
 NEW, OLD = (
     ApiResource("example.test/v1", "Route", "routes"),
     ApiResource("example.test/v1beta1", "Route", "routes"),
 )
-KINDS = [Sought((ApiResource("v1", "Secret", "secrets"),)), Sought((NEW, OLD))]
+KINDS = [WatchedKind((ApiResource("v1", "Secret", "secrets"),)), WatchedKind((NEW, OLD))]
 
 
 @pytest.fixture(autouse=True)

@@ -96,7 +96,7 @@ def test_parents_differ_by_section_and_port():
 
 def test_another_installations_parents_are_not_stale():
     current = {"parents": [parent("mine"), parent("theirs"), parent("mine", namespace="elsewhere")]}
-    result = patch(current, None, answers_for=lambda ref: ref == Ref("Gateway", "web", "mine"))
+    result = patch(current, None, owns_parent=lambda ref: ref == Ref("Gateway", "web", "mine"))
     assert result == {"parents": current["parents"][1:]}
 
 

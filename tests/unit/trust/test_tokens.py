@@ -1,6 +1,6 @@
 import pytest
 
-from isoline.trust.tokens import AUDIENCE, Account, objection
+from isoline.trust.tokens import AUDIENCE, Account, why_rejected
 
 ACCOUNT = Account("shop", "isoline-web", "uid-1")
 USER = {"username": "system:serviceaccount:shop:isoline-web", "uid": "uid-1"}
@@ -8,7 +8,7 @@ GOOD = {"authenticated": True, "audiences": [AUDIENCE], "user": USER}
 
 
 def test_the_accounts_own_token_is_accepted():
-    assert objection({"status": GOOD}, ACCOUNT) is None
+    assert why_rejected({"status": GOOD}, ACCOUNT) is None
 
 
 @pytest.mark.parametrize(
@@ -23,4 +23,4 @@ def test_the_accounts_own_token_is_accepted():
     ],
 )
 def test_any_other_is_not(status, words):
-    assert words in objection({"status": status}, ACCOUNT)
+    assert words in why_rejected({"status": status}, ACCOUNT)

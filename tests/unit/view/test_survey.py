@@ -8,9 +8,9 @@ from multidict import MultiDict
 
 from isoline.identity import format_field
 from isoline.render.settings import RenderSettings
-from isoline.view import answers, survey
-from isoline.view.answers import Answers
-from isoline.view.scene import Census, Problem
+from isoline.view import api, builder
+from isoline.view.api import ViewApi
+from isoline.view.source import Problem, ProxyList
 from tests.support.api_server import in_event_loop, until
 from tests.support.documents import backend, gateway, gateway_api, https, listener, route, rule, service
 from tests.support.ingress import host, ingress, path, simple_proxy
@@ -19,13 +19,13 @@ from tests.support.world import World
 
 
 class Watched(World):
-    """A `Scene` with no process around it."""
+    """A `ViewSource` with no process around it."""
 
     title, render_settings, changes = "test", RenderSettings(), 0
 
     def __init__(self, *documents, **settings):
         super().__init__(*documents, **settings)
-        self.answers = Answers(self)
+        self.answers = ViewApi(self)
 
     async def look(self, **query):
         return json.loads((await self.answers.overview(SimpleNamespace(query=query))).text)
@@ -36,8 +36,8 @@ class Watched(World):
     def change(self):
         return self.changes
 
-    async def census(self):
-        return Census([])
+    async def list_proxies(self):
+        return ProxyList([])
 
     def problems_of(self, findings):
         for each in findings:
@@ -144,8 +144,8 @@ async def test_among_many_gateways_each_list_is_cut_and_explain_chooses():
 
 @in_event_loop
 async def test_a_survey_lets_other_work_through_and_survives_changes(monkeypatch):
-    monkeypatch.setattr(answers, "_SLICE_SECONDS", -1)
-    monkeypatch.setattr(answers, "_REST_PER_WORK", 0)
+    monkeypatch.setattr(api, "_SLICE_SECONDS", -1)
+    monkeypatch.setattr(api, "_REST_PER_WORK", 0)
     world = Watched(gateway(), backend("web", 1), many(30))
     looking, turns = asyncio.create_task(world.look()), 0
     while not looking.done():
@@ -160,19 +160,21 @@ async def test_a_survey_lets_other_work_through_and_survives_changes(monkeypatch
 @in_event_loop
 async def test_surveys_are_shared_spaced_and_dropped(monkeypatch):
     made = []
-    monkeypatch.setattr(answers, "Survey", lambda *given: made.append(1) or survey.Survey(*given))
-    monkeypatch.setattr(answers, "_SLICE_SECONDS", -1)
-    monkeypatch.setattr(answers, "_REST_PER_WORK", 0)
+    monkeypatch.setattr(
+        api, "TopologyBuilder", lambda *given: made.append(1) or builder.TopologyBuilder(*given)
+    )
+    monkeypatch.setattr(api, "_SLICE_SECONDS", -1)
+    monkeypatch.setattr(api, "_REST_PER_WORK", 0)
     world = Watched(gateway(), backend("web", 1), many(3))
     await asyncio.gather(world.look(), world.look(search="r1"))
     assert len(made) == 1
 
-    monkeypatch.setattr(answers, "_REST_PER_WORK", 1e9)
+    monkeypatch.setattr(api, "_REST_PER_WORK", 1e9)
     for count in 4, 5:
         world.put(many(count))
         assert (await world.look())["found"]["routes"] == 4
 
-    monkeypatch.setattr(answers, "_KEEP_SECONDS", 0)
-    world.answers = Answers(world)
+    monkeypatch.setattr(api, "_KEEP_SECONDS", 0)
+    world.answers = ViewApi(world)
     await world.look()
     await until(lambda: world.answers._topology is None)

@@ -97,12 +97,12 @@ class Story:
         self.flush()
 
     def check(self):
-        lags = list(self.session.lagging())
+        lags = list(self.session.pending_changes())
         refused = [each.resource for each in self.session.refusals() if each.resource]
         stranded = {name.partition("/")[0] for _, name in refused}
 
         def confirmed(changes):
-            return [key for key, n in changes.items() if not any(lag.holds_back(n, n) for lag in lags)]
+            return [key for key, n in changes.items() if not any(lag.blocks(n, n) for lag in lags)]
 
         for part in filter(None, map(self.proxy.serves, self.host_changes)):
             assert self.proxy.held[Kind.ENDPOINTS].keys() >= set(part.clusters), part.hostname
@@ -123,7 +123,7 @@ class Story:
             self.check()
         else:
             pytest.fail("the conversation never ends")
-        assert list(self.session.lagging()) == []
+        assert list(self.session.pending_changes()) == []
         refused = (each.resource for each in self.session.refusals() if each.resource)
         assert {name for kind, name in refused if kind is Kind.LISTENER} <= self.listeners.keys()
 

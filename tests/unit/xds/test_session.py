@@ -7,7 +7,7 @@ import pytest
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.settings import RenderSettings
 from isoline.xds.delta.session import CLUSTER_LINGER, Request, Session
-from isoline.xds.progress import Lag, condensed
+from isoline.xds.progress import PendingChange, condensed
 from isoline.xds.snapshot import Snapshot
 from tests.support.documents import backend, gateway, https, route, rule, service
 from tests.support.pki import Certificate
@@ -58,7 +58,9 @@ class Conversation:
                 self._take(response)
 
     def lags(self):
-        return [lag.activity for lag in self.session.lagging() if lag.holds_back(self.change, self.change)]
+        return [
+            lag.activity for lag in self.session.pending_changes() if lag.blocks(self.change, self.change)
+        ]
 
     def publish(self, documents):
         self.change += 1
@@ -271,9 +273,11 @@ def test_condensed_lags_hold_back_at_least_as_much():
     spans = [(first, last) for last in range(60) for first in range(last + 1)]
     for count in range(40):
         starts = [chance.randrange(1, 60) for _ in range(count)]
-        lags = [Lag(n, None if chance.random() < 0.03 else n + chance.randrange(2), "") for n in starts]
+        lags = [
+            PendingChange(n, None if chance.random() < 0.03 else n + chance.randrange(2), "") for n in starts
+        ]
         before, after = (
-            {span for span in spans if any(lag.holds_back(*span) for lag in each)}
+            {span for span in spans if any(lag.blocks(*span) for lag in each)}
             for each in (lags, condensed(lags))
         )
         assert len(condensed(lags)) <= 16

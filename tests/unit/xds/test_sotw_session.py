@@ -12,7 +12,7 @@ from isoline.compile.frontends.gateway.proxyless.names import CLOSED
 from isoline.render.output import Kind
 from isoline.xds.delta.server import ADS_SERVICE
 from isoline.xds.sotw.server import serve_clients
-from isoline.xds.sotw.session import PRIMING_PATIENCE, SotwSession
+from isoline.xds.sotw.session import PRIMING_TIMEOUT, SotwSession
 from tests.support.api_server import in_event_loop, until
 from tests.support.documents import backend, endpoint_slice, gateway, rule, service
 from tests.support.features import filter_, pairs
@@ -80,8 +80,8 @@ def test_a_new_backend_is_fetched_before_a_call_can_choose_it(world, client):
 def test_a_client_that_fetches_nothing_gets_its_table_after_a_while(world, client):
     world.put(service_route("r", rule("b")))
     client.step(fetches=False)
-    assert (client.step(fetches=False), client.session.next_deadline) == ([], PRIMING_PATIENCE)
-    client.step(PRIMING_PATIENCE, fetches=False)
+    assert (client.step(fetches=False), client.session.next_deadline) == ([], PRIMING_TIMEOUT)
+    client.step(PRIMING_TIMEOUT, fetches=False)
     assert (client.held[Kind.TABLE][TARGET].clusters, client.session.next_deadline) == ((B,), None)
 
 
@@ -242,7 +242,7 @@ async def test_a_new_subscription_waits_for_a_paused_compile(world):
 
 @in_event_loop
 async def test_a_long_compile_does_not_use_up_the_patience_for_priming(world, monkeypatch):
-    monkeypatch.setattr("isoline.xds.sotw.session.PRIMING_PATIENCE", 2)
+    monkeypatch.setattr("isoline.xds.sotw.session.PRIMING_TIMEOUT", 2)
     compiling = asyncio.Lock()
     async with (
         serve_clients(world.pipeline.client_catalog, "127.0.0.1", 0, compiling) as port,

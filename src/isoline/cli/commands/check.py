@@ -47,7 +47,7 @@ def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: 
     if crds and not paths:
         raise click.UsageError("--crds validates files: give a PATH.")
     crd_check = CrdCheck(crds) if crds else None
-    with inputs.building_for_keeps():
+    with inputs.gc_paused():
         given = inputs.Input(inputs.read_base(**source), paths, crd_check.inspect if crd_check else None)
         graph = Graph()
         objects = Objects(graph)

@@ -9,8 +9,8 @@ from isoline.analyze.documents import Sources, difference_document
 from isoline.api.decode import decode
 from isoline.api.kinds import BY_KIND
 from isoline.cli import inputs, options
+from isoline.cli.analysis import edge_of, stop_if_unreadable
 from isoline.cli.differences import as_text
-from isoline.cli.questions import edge_of, stop_if_unreadable
 from isoline.convert import converter
 from isoline.convert.converter import Conversion
 from isoline.convert.manifests import Document
@@ -48,7 +48,7 @@ def convert(paths: tuple[str, ...], **source: Any) -> None:
             resource = decode(document.value)
             in_files.append((resource.ref if resource else None, document.value))
 
-    with inputs.building_for_keeps():
+    with inputs.gc_paused():
         base = inputs.read_base(**source)
         given = inputs.Input(base, paths, collect)
     given.print_file_errors()

@@ -7,9 +7,9 @@ import click
 from isoline.analyze.diff import diff as analysis
 from isoline.analyze.documents import difference_document
 from isoline.cli import inputs, options
+from isoline.cli.analysis import Compiled, edge_of, stop_if_unreadable
 from isoline.cli.differences import as_markdown, as_text
-from isoline.cli.main import Unusable
-from isoline.cli.questions import Compiled, edge_of, stop_if_unreadable
+from isoline.cli.main import InputError
 from isoline.identity import Ref
 from isoline.local.output.terminal import few, warn
 from isoline.model.tables import Model
@@ -30,7 +30,7 @@ def diff(paths: tuple[str, ...], gateway: Ref | None, output: str, **source: Any
         raise click.UsageError("Give OLD and NEW, or --cluster and NEW.")
     if paths == ("-", "-"):
         raise click.UsageError("Only one of OLD and NEW can be standard input.")
-    with inputs.building_for_keeps():
+    with inputs.gc_paused():
         base = inputs.read_base(**source)
         before, after = inputs.Input(base, paths[:-1]), inputs.Input(base, paths[-1:])
         deleted = before.from_files.keys() - after.from_files.keys()
@@ -54,7 +54,7 @@ def diff(paths: tuple[str, ...], gateway: Ref | None, output: str, **source: Any
 
 def _check_gateways(old: Model, new: Model, only: Ref | None) -> None:
     if only and not (old.proxies.get(only) or new.proxies.get(only)):
-        raise Unusable(f"{only} does not exist, is not ours or is not accepted")
+        raise InputError(f"{only} does not exist, is not ours or is not accepted")
     for former, name in analysis.renamed_gateways(old, new).items():
         warn(f"{name} is compared with {former}; in a cluster it would get an address of its own")
 

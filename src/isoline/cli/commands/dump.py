@@ -7,8 +7,8 @@ import click
 import yaml
 
 from isoline.cli import inputs, options
-from isoline.cli.main import Unusable
-from isoline.cli.questions import stop_if_unreadable
+from isoline.cli.analysis import stop_if_unreadable
+from isoline.cli.main import InputError
 from isoline.config.rendering import render_settings
 from isoline.identity import Ref
 from isoline.pipeline import Pipeline
@@ -27,7 +27,7 @@ def dump(paths: tuple[str, ...], gateway: Ref | None, host: str | None, output: 
 
     PATH is a file, a folder or - for standard input.
     """
-    with inputs.building_for_keeps():
+    with inputs.gc_paused():
         given = inputs.Input(inputs.read_base(**source), paths)
         given.print_file_errors()
         stop_if_unreadable(given)
@@ -38,9 +38,9 @@ def dump(paths: tuple[str, ...], gateway: Ref | None, host: str | None, output: 
     served = {ref: update for ref, update in sorted(updates.items()) if update.exists}
     if gateway and gateway not in served:
         others = f" These are: {', '.join(map(str, served))}." if served else ""
-        raise Unusable(f"{gateway} is not served; `isoline check` may say why.{others}")
+        raise InputError(f"{gateway} is not served; `isoline check` may say why.{others}")
     if not served:
-        raise Unusable("No Gateway is served; `isoline check` may say why.")
+        raise InputError("No Gateway is served; `isoline check` may say why.")
     document = {
         "proxies": [
             {"gateway": f"{ref.namespace}/{ref.name}", **rendering.dump(update, host and host.lower())}

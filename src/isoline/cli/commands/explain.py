@@ -8,8 +8,8 @@ from isoline.analyze.documents import Document, explanation_document
 from isoline.analyze.explain import explain as analysis
 from isoline.analyze.simulate.requests import LOOPBACK, Request, parse_request
 from isoline.cli import inputs, options
-from isoline.cli.main import Unusable
-from isoline.cli.questions import Compiled, cite, edge_of, stop_if_unreadable
+from isoline.cli.analysis import Compiled, cite, edge_of, stop_if_unreadable
+from isoline.cli.main import InputError
 from isoline.identity import Ref
 from isoline.local.output.terminal import printable
 from isoline.model.tables import Model
@@ -59,12 +59,12 @@ def explain(
         request = parse_request(url, method, headers, client)
     except ValueError as error:
         raise click.UsageError(printable(str(error))) from None
-    with inputs.building_for_keeps():
+    with inputs.gc_paused():
         given = inputs.Input(inputs.read_base(**source), paths)
         compiled = Compiled(given)
     stop_if_unreadable(given)
     if gateway and not compiled.model.proxies.get(gateway):
-        raise Unusable(f"{gateway} does not exist, is not ours or is not accepted")
+        raise InputError(f"{gateway} does not exist, is not ours or is not accepted")
     gateway = gateway or _only_gateway(compiled.model, request, given.base.settings.from_files)
     explanation = analysis.explain(
         compiled.model, request, gateway, edge_of(given.base), compiled.hostnames_of, compiled.others()
@@ -84,7 +84,7 @@ def _only_gateway(model: Model, request: Request, from_files: bool) -> Ref | Non
         gateways = analysis.gateways_serving(model, request, gateways) or gateways
     if len(gateways) > 1:
         names = " and ".join(f"{each.namespace}/{each.name}" for each in gateways)
-        raise Unusable(f"the Gateways {names} listen on port {request.port}; choose one with --gateway")
+        raise InputError(f"the Gateways {names} listen on port {request.port}; choose one with --gateway")
     return gateways[0] if gateways else None
 
 
@@ -100,7 +100,7 @@ def _rows(document: Document) -> _Rows:
     for outcome in outcomes:
         if len(outcomes) > 1:
             yield "", ""
-            yield f"{outcome['share']:.1%}".replace(".0%", "%"), _fate(outcome)
+            yield f"{outcome['share']:.1%}".replace(".0%", "%"), _summary(outcome)
         yield from _outcome(outcome)
     yield from _listed(
         "Lost", [(f"{cite(each)}: {each['match']}", each["reason"]) for each in document["nearMisses"]]
@@ -109,13 +109,13 @@ def _rows(document: Document) -> _Rows:
 
 
 def _result(document: Document) -> str:
-    fates = dict.fromkeys(_fate(each) for each in document["outcomes"] if each["share"])
-    return ", or ".join(fates) + (
+    outcomes = dict.fromkeys(_summary(each) for each in document["outcomes"] if each["share"])
+    return ", or ".join(outcomes) + (
         f" (gRPC status {document['grpcStatus']})" if document["grpcStatus"] else ""
     )
 
 
-def _fate(outcome: Document) -> str:
+def _summary(outcome: Document) -> str:
     if outcome["location"]:
         return f"{outcome['status']} to {outcome['location']}"
     if outcome["status"]:

@@ -15,7 +15,7 @@ import click
 from msgspec.structs import replace
 
 from isoline.cli import inputs, options
-from isoline.cli.main import Unusable
+from isoline.cli.main import InputError
 from isoline.files.manifests import Manifests
 from isoline.files.watch import Watcher
 from isoline.identity import UI_PORT, Ref
@@ -27,7 +27,7 @@ from isoline.render.settings import Layout, RenderSettings
 
 if TYPE_CHECKING:
     from isoline.config.keys import Config
-    from isoline.view.scene import Scene
+    from isoline.view.source import ViewSource
 
 
 def _address(_context: click.Context, _parameter: click.Parameter, text: str) -> str:
@@ -120,10 +120,10 @@ def run(
             watcher = stack.enter_context(Watcher(paths))
             fleet = await stack.enter_async_context(Fleet(binary, console))
             if ui or ui_port is not None:
-                from isoline.local.view_scene import FileScene
+                from isoline.local.view_source import FileViewSource
 
-                scene = FileScene(paths, manifests, pipeline, render_settings, fleet)
-                await _serve_view(stack, scene, UI_PORT if ui_port is None else ui_port)
+                source = FileViewSource(paths, manifests, pipeline, render_settings, fleet)
+                await _serve_view(stack, source, UI_PORT if ui_port is None else ui_port)
             serve_clients = functools.partial(_serve_clients, stack, pipeline, bind, config)
             following = _follow(manifests, watcher, pipeline, fleet, console, serve_clients)
             await _until_signalled(asyncio.gather(following, fleet.failure))
@@ -131,7 +131,7 @@ def run(
     try:
         asyncio.run(serve(find_envoy(envoy)))
     except CannotServe as error:
-        raise Unusable(str(error)) from None
+        raise InputError(str(error)) from None
 
 
 async def _follow(
@@ -142,7 +142,7 @@ async def _follow(
     console: Console,
     once_compiled: Callable[[], Awaitable[None]],
 ) -> None:
-    with inputs.building_for_keeps():
+    with inputs.gc_paused():
         changes = pipeline.apply(inputs.load(manifests))
     await once_compiled()
     while True:
@@ -161,11 +161,11 @@ async def _serve_clients(
         await stack.enter_async_context(serve_local_clients(pipeline.client_catalog, bind, port))
 
 
-async def _serve_view(stack: contextlib.AsyncExitStack, scene: "Scene", port: int) -> None:
+async def _serve_view(stack: contextlib.AsyncExitStack, source: "ViewSource", port: int) -> None:
     from isoline.view.server import ADDRESS, serve_view
 
     try:
-        port = await stack.enter_async_context(serve_view(scene, port))
+        port = await stack.enter_async_context(serve_view(source, port))
     except OSError as error:
         raise CannotServe(f"cannot serve the live view: {error.strerror}. Try --ui-port.") from None
     click.echo(f"Live view on http://{ADDRESS}:{port}")

@@ -10,7 +10,7 @@ import click
 from msgspec.structs import replace
 
 from isoline.cli import options
-from isoline.cli.main import Unusable
+from isoline.cli.main import InputError
 from isoline.config.file import ConfigError
 from isoline.config.keys import load_config
 from isoline.controller.observe.logs import start_logging
@@ -54,7 +54,7 @@ def serve(
             log.warning("%s", remark)
         asyncio.run(serve_until_signalled(config, access))
     except (ConfigError, CredentialsError) as error:
-        raise Unusable(str(error)) from None
+        raise InputError(str(error)) from None
     except Exception:
         log.exception("Stopping because of a bug. The Envoys keep their last configuration.")
         raise SystemExit(1) from None

@@ -11,14 +11,14 @@ from urllib.parse import urlencode
 import click
 
 from isoline.cli import options
-from isoline.cli.main import Unusable
+from isoline.cli.main import InputError
 from isoline.identity import UI_PORT
 from isoline.local.output.terminal import few, printable
 
 Document = dict[str, Any]
 
 _SHOWN = 20
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _WIDEST_COLUMN = 60
 _COLOURS = {
     **dict.fromkeys(("error", "refusing"), "red"),
@@ -59,19 +59,19 @@ def _ask(port: int, search: str, limit: int) -> Document:
     where = f"127.0.0.1:{port}"
     query = urlencode({"search": search, "limit": limit}, errors="replace")
     try:
-        with closing(http.client.HTTPConnection(where, timeout=_PATIENCE_SECONDS)) as connection:
+        with closing(http.client.HTTPConnection(where, timeout=_TIMEOUT_SECONDS)) as connection:
             connection.request("GET", f"/api/overview?{query}")
             response = connection.getresponse()
             body = response.read().decode(errors="replace")
         if response.status == 503:
-            raise Unusable(printable(body[:200]))
+            raise InputError(printable(body[:200]))
         overview = json.loads(body)
     except OSError as error:
-        raise Unusable(f"nothing answers on {where}: {error.strerror or error}. {_HOW}") from None
+        raise InputError(f"nothing answers on {where}: {error.strerror or error}. {_HOW}") from None
     except (http.client.HTTPException, ValueError):
         overview = None
     if not isinstance(overview, dict) or not {"source", "summary", "problems"} <= overview.keys():
-        raise Unusable(f"what answers on {where} is not isoline's live view. {_HOW}")
+        raise InputError(f"what answers on {where} is not isoline's live view. {_HOW}")
     return overview
 
 

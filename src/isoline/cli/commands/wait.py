@@ -13,7 +13,7 @@ from isoline.api.kinds import BY_KIND
 from isoline.api.schema.duration import parse_duration
 from isoline.api.schema.names import LABEL, SUBDOMAIN
 from isoline.cli import options
-from isoline.cli.main import Unusable
+from isoline.cli.main import InputError
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
 from isoline.kube.errors import KubeError, NotFoundError
@@ -86,7 +86,7 @@ def wait(
         waiter = _Waiter(target._replace(namespace=target.namespace or namespace or access.namespace))
         asyncio.run(waiter.run(access, timeout))
     except KubeError as error:
-        raise Unusable(printable(str(error))) from None
+        raise InputError(printable(str(error))) from None
     click.echo(json.dumps(waiter.as_json(), indent=2) if output == "json" else waiter.as_text(timeout))
     raise SystemExit(1 if waiter.obstacles else 0)
 
@@ -103,7 +103,7 @@ class _Waiter:
         async with Client(access) as client:
             await client.log_in()
             deadline = asyncio.get_running_loop().time() + timeout
-            resource = await self._look(client)
+            resource = await self._read_once(client)
             watch = Watch(client, resource, self._observe, self._selection)
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline), asyncio.TaskGroup() as tasks:
@@ -125,7 +125,7 @@ class _Waiter:
         causes = (f"  {printable(str(each))}" for each in self.obstacles)
         return "\n".join([f"{self._ref} is not ready after {timeout:g} s:", *causes])
 
-    async def _look(self, client: Client) -> ApiResource:
+    async def _read_once(self, client: Client) -> ApiResource:
         """Unlike the watch, this gives up on a cluster that cannot be asked."""
         cls = BY_KIND[self._ref.kind]
         for version in cls.versions:
@@ -137,15 +137,15 @@ class _Waiter:
                 continue
             except TimeoutError:
                 raise KubeError(f"the API server at {client.server} does not answer") from None
-            self._judge(next((each for each in found if each["metadata"]["name"] == self._ref.name), None))
+            self._update(next((each for each in found if each["metadata"]["name"] == self._ref.name), None))
             return resource
         raise KubeError(f"the cluster lacks the CRD for {cls.kind}")
 
     def _observe(self, ref: Ref, raw: bytes | None) -> None:
         if ref == self._ref and self.obstacles:
-            self._judge(json.loads(raw) if raw else None)
+            self._update(json.loads(raw) if raw else None)
 
-    def _judge(self, manifest: Json | None) -> None:
+    def _update(self, manifest: Json | None) -> None:
         self._generation = manifest["metadata"].get("generation", 1) if manifest else None
         self.obstacles = obstacles_in(manifest)
         self._changed.set()

@@ -89,7 +89,7 @@ class Webhook:
     async def lead(self) -> None:
         while True:
             self._renewed.clear()
-            await self._client.trouble.retry(self, self.register)
+            await self._client.problems.retry(self, self.register)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._renewed.wait(), _RECHECK_SECONDS)
 
@@ -114,7 +114,9 @@ class Webhook:
         body = await request.read()
         try:
             async with self._compiling:
-                return web.json_response(await self._contents.for_trial(lambda: self._reviewer.answer(body)))
+                return web.json_response(
+                    await self._contents.for_dry_run(lambda: self._reviewer.answer(body))
+                )
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             raise web.HTTPBadRequest(text="the body must be an AdmissionReview\n") from None
 

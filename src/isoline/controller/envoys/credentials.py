@@ -99,7 +99,7 @@ class ServerCertificate:
             self._unfetched.append(grpc.ssl_server_certificate_configuration([pair]))
 
     async def _refresh_until_done(self) -> None:
-        await self._client.trouble.retry(self, lambda: self.refresh(datetime.now(UTC)))
+        await self._client.problems.retry(self, lambda: self.refresh(datetime.now(UTC)))
 
     async def _store(self, secret: Json | None, authorities: list[KeyPair]) -> None:
         data = {"data": {_SECRET_KEY: base64.b64encode(authority.dump(authorities)).decode()}}
@@ -128,7 +128,7 @@ class ProxyAuthenticator:
         try:
             found = await self._review(token, accounts)
         except KubeError as error:
-            self._client.trouble.report(self, error)
+            self._client.problems.report(self, error)
             return None
         if isinstance(found, Account):
             return Permit(
@@ -150,7 +150,7 @@ class ProxyAuthenticator:
                 if await self._review(token, (account,)) != account:
                     return
             except KubeError as error:
-                self._client.trouble.report(self, error)
+                self._client.problems.report(self, error)
 
     async def _review(self, token: str, accounts: tuple[Account, ...]) -> Account | str:
         """The one of `accounts` that the token is of, or why there is none."""
@@ -160,8 +160,8 @@ class ProxyAuthenticator:
             return "it sent no token"
         async with self._reviews:
             review = await self._client.create(_TOKEN_REVIEWS, tokens.review_request(token))
-        self._client.trouble.clear(self)
-        found = [tokens.objection(review, account) or account for account in accounts]
+        self._client.problems.clear(self)
+        found = [tokens.why_rejected(review, account) or account for account in accounts]
         return next((each for each in found if isinstance(each, Account)), found[0])
 
 

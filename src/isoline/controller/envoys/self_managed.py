@@ -40,7 +40,7 @@ class SelfManagedEnvoys:
         self._proxy: Proxy | None = None
         self._service: Json | None = None
         self._trust_data: dict[str, str] = {}
-        self._trust_unsettled = asyncio.Event()
+        self._trust_changed = asyncio.Event()
 
     def set(self, gateway: Ref, proxy: Proxy | None, parameters: ParametersSpec) -> None:
         self._proxy = proxy
@@ -48,7 +48,7 @@ class SelfManagedEnvoys:
 
     def trust(self, bundle: str) -> None:
         self._trust_data = trust_data(bundle)
-        self._trust_unsettled.set()
+        self._trust_changed.set()
 
     def account_of(self, gateway: Ref) -> Account | None:
         name = self._settings.service_account or workload_name(gateway)
@@ -67,13 +67,13 @@ class SelfManagedEnvoys:
 
     async def lead(self) -> None:
         ours = _named(self._gateway.namespace, workload_name(self._gateway))
-        watch = Watch(self._client, _CONFIG_MAPS, lambda *_: self._trust_unsettled.set(), ours)
+        watch = Watch(self._client, _CONFIG_MAPS, lambda *_: self._trust_changed.set(), ours)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watch.run())
             while True:
-                self._trust_unsettled.clear()
-                await self._client.trouble.retry(self, self._publish_trust)
-                await self._trust_unsettled.wait()
+                self._trust_changed.clear()
+                await self._client.problems.retry(self, self._publish_trust)
+                await self._trust_changed.wait()
 
     async def _publish_trust(self) -> None:
         namespace, name = self._gateway.namespace, workload_name(self._gateway)

@@ -86,7 +86,7 @@ class Workloads:
         if proxy is None:
             self._workloads.pop(gateway, None)
             self._gateways_by_name.pop(key, None)
-            self._client.trouble.clear((self, gateway))
+            self._client.problems.clear((self, gateway))
         elif workload and workload.proxy.uid == proxy.uid:
             workload.proxy, workload.parameters = proxy, parameters
         else:
@@ -127,7 +127,7 @@ class Workloads:
                 for gateway in self._workloads:
                     self._queue.add(gateway)
         finally:
-            self._client.trouble.clear_all(self)
+            self._client.problems.clear_all(self)
 
     def _observe(self, ref: Ref, raw: bytes | None) -> None:
         if raw is None:
@@ -167,7 +167,7 @@ class Workloads:
             if workload := self._workloads.get(gateway):
                 error = await self._reconcile(workload)
                 if self._workloads.get(gateway) is workload:
-                    self._conclude(gateway, workload, error)
+                    self._record_result(gateway, workload, error)
             self._queue.done(gateway)
 
     async def _reconcile(self, workload: _Workload) -> KubeError | _NameTakenError | None:
@@ -206,18 +206,20 @@ class Workloads:
         result = await self._client.apply(resource, writes.update_of(live, wanted) if live else manifest)
         workload.applied[kind] = (manifest, writes.settings_of(result))
 
-    def _conclude(self, gateway: Ref, workload: _Workload, error: KubeError | _NameTakenError | None) -> None:
+    def _record_result(
+        self, gateway: Ref, workload: _Workload, error: KubeError | _NameTakenError | None
+    ) -> None:
         """A refusal goes into the Gateway's status. Trouble with the API server says nothing about it."""
         code = error.code if isinstance(error, ApiError) else None
         if not isinstance(error, KubeError) or code in _REFUSALS:
-            self._client.trouble.clear((self, gateway))
+            self._client.problems.clear((self, gateway))
             failure = str(error or "")[:_LONGEST_FAILURE]
             if failure and failure != workload.failure and _NAMESPACE_GOING not in failure:
                 log.warning("Cannot provide the Envoy of %s: %s", gateway, failure)
             workload.failure = failure
             self._report(gateway)
         elif code not in (404, 409):  # Those two are races with a deletion or an edit.
-            self._client.trouble.report((self, gateway), error)
+            self._client.problems.report((self, gateway), error)
         if workload.retry:
             workload.retry.cancel()
         if error:

@@ -78,20 +78,20 @@ class Contents:
         self._objects.apply(await self._fetch_all(lacking, self._fetch_until_done))
         return not self._graph.is_settled
 
-    async def for_trial(self, trial: Callable[[], T]) -> T:
+    async def for_dry_run(self, dry_run: Callable[[], T]) -> T:
         """Repeat a trial until it has read nothing trimmed, or the API server is too slow to help."""
-        result = trial()
-        lent: dict[Ref, Resource | None] = {}
+        result = dry_run()
+        originals: dict[Ref, Resource | None] = {}
         try:
             with suppress(KubeError, TimeoutError):
                 async with asyncio.timeout(_LONGEST_REVIEW_SECONDS):
                     while lacking := list(filter(self._is_trimmed, self._take_touched())):
-                        lent |= {ref: self._objects.find(ref) for ref in lacking}
+                        originals |= {ref: self._objects.find(ref) for ref in lacking}
                         self._objects.apply(await self._fetch_all(lacking, self._fetch))
                         self._graph.settle()
-                        result = trial()
+                        result = dry_run()
         finally:
-            self._objects.apply(lent)
+            self._objects.apply(originals)
             self._graph.settle()
         return result
 
@@ -111,7 +111,7 @@ class Contents:
 
     async def _fetch_until_done(self, ref: Ref) -> Resource | None:
         """To go on without it would close routes that have nothing wrong with them."""
-        return await self._client.trouble.retry((self, ref), lambda: self._fetch(ref), longest_pause=5)
+        return await self._client.problems.retry((self, ref), lambda: self._fetch(ref), longest_pause=5)
 
     async def _fetch(self, ref: Ref) -> Resource | None:
         """As a list, which a watch needs too, so that it takes no further permission."""

@@ -23,7 +23,7 @@ from isoline.controller.observe.metrics import Metrics
 from isoline.controller.status.writer import Observed
 from isoline.identity import Ref
 from isoline.kube.resource import ApiResource
-from isoline.kube.source import Sought
+from isoline.kube.source import WatchedKind
 
 _LABELS = {"EndpointSlice": SERVICE_NAME_LABEL}
 _FIELDS = {"Secret": ",".join(f"type!={name}" for name in UNREAD_SECRET_TYPES)}
@@ -34,9 +34,9 @@ _OTHERS_STATUS = ("", "discovery.k8s.io")
 _UNSHARED_KINDS = frozenset({"GatewayClass", "Gateway", "ListenerSet"})
 
 
-def sought_kinds() -> list[Sought]:
+def watched_kinds() -> list[WatchedKind]:
     return [
-        Sought(
+        WatchedKind(
             tuple(
                 ApiResource(cls.group_version(v), cls.kind, cls.plural, cls.namespaced) for v in cls.versions
             ),

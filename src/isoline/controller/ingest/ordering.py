@@ -31,9 +31,9 @@ Records = Mapping[Ref, Resource | None]
 
 # Limits on what a flood of broken references, or a slow API server, can cost all other changes.
 _NEWEST_CHANGES = 200
-MOST_QUESTIONS = 16
+MOST_LOOKUPS = 16
 _MOST_SCOPES = 4
-QUESTION_SECONDS = 2.0
+LOOKUP_SECONDS = 2.0
 
 
 class Ordering:
@@ -44,26 +44,29 @@ class Ordering:
     async def next_batch(self, serve_endpoints: Callable[[Batch], Awaitable[None]]) -> Batch:
         """The waiting changes, with all that was written before them and that they name or are subject to."""
         await self._intake.filled()
-        await self._source.in_step()
+        await self._source.caught_up()
         batch = self._intake.take()
         unchecked: Records = batch.records
         named: set[Ref] = set()
         while True:
-            doubts, scopes = self._doubts(unchecked, batch.records), self._scopes(unchecked, named)
-            if not doubts and not scopes:
+            missing, scopes = (
+                self._missing_references(unchecked, batch.records),
+                self._scopes(unchecked, named),
+            )
+            if not missing and not scopes:
                 return batch
-            answers = asyncio.gather(
-                *map(self._list, scopes), *(self._catch_up(each, batch.records) for each in doubts)
+            lookups = asyncio.gather(
+                *map(self._list, scopes), *(self._catch_up(each, batch.records) for each in missing)
             )
             try:
-                while not (await asyncio.wait([answers], timeout=2 * QUESTION_SECONDS))[0]:
+                while not (await asyncio.wait([lookups], timeout=2 * LOOKUP_SECONDS))[0]:
                     await serve_endpoints(self._take_endpoints(batch))
-                answers.result()
+                lookups.result()
             finally:
-                answers.cancel()
-            await self._source.in_step()
+                lookups.cancel()
+            await self._source.caught_up()
             # Only what was missed joins in. Other changes that came meanwhile have doubts of their own.
-            named = {each.ref for each in doubts}
+            named = {each.ref for each in missing}
             late = self._intake.take_only(_concerning(named, scopes, self._intake.waiting))
             batch.records.update(late.records)
             batch.statuses.update(late.statuses)
@@ -90,7 +93,7 @@ class Ordering:
     async def _list(self, scope: Scope) -> None:
         """Tries until it has an answer, since going on without one could send plain text to a backend."""
         part = Selection(scope.namespace, fields=f"metadata.name={scope.name}" if scope.name else "")
-        backoff = Backoff(longest=QUESTION_SECONDS)
+        backoff = Backoff(longest=LOOKUP_SECONDS)
         while True:
             try:
                 await self._source.catch_up(scope.kind, part, deletions=scope.kind in ROUTES_WITH_TLS)
@@ -100,22 +103,22 @@ class Ordering:
             except KubeError as error:  # The watches report the trouble.
                 await asyncio.sleep(backoff.pause(error))
 
-    def _doubts(self, changes: Records, batch: Records) -> set[Dependency]:
+    def _missing_references(self, changes: Records, batch: Records) -> set[Dependency]:
         """What these changes name for the first time, and we lack."""
-        doubts: set[Dependency] = set()
+        missing: set[Dependency] = set()
         view = _View(self._objects, batch)
         for ref, record in islice(reversed(list(changes.items())), _NEWEST_CHANGES):
             if record is not None and record != (former := self._objects.find(ref)):
                 lacking = {each for each in dependencies(record) if not view.has_all_of(each)}
-                doubts |= lacking - dependencies(former) if lacking and former else lacking
-            if len(doubts) >= MOST_QUESTIONS:
-                return set(islice(doubts, MOST_QUESTIONS))
-        return doubts
+                missing |= lacking - dependencies(former) if lacking and former else lacking
+            if len(missing) >= MOST_LOOKUPS:
+                return set(islice(missing, MOST_LOOKUPS))
+        return missing
 
     async def _catch_up(self, dependency: Dependency, batch: Records) -> None:
         kind, namespace, name = dependency.ref
         with suppress(KubeError, TimeoutError):  # The watches report the trouble.
-            async with asyncio.timeout(QUESTION_SECONDS):
+            async with asyncio.timeout(LOOKUP_SECONDS):
                 if not _View(self._objects, self._intake.waiting, batch).has(dependency):
                     await self._source.catch_up(kind, Selection(namespace, fields=f"metadata.name={name}"))
                 view = _View(self._objects, self._intake.waiting, batch)

@@ -60,7 +60,7 @@ class ExtensionNotice:
         self._key, self._extension = key, extension
         self._exists = False
         self._is_invalid = False
-        self._told = ""
+        self._logged = ""
 
     def update(self, records: Mapping[Ref, Resource | None], changes: Changes) -> None:
         ref = self._extension
@@ -69,10 +69,10 @@ class ExtensionNotice:
         if ref in changes.reports:
             report = changes.reports[ref]
             self._is_invalid = isinstance(report, ExtensionReport) and bool(report.errors)
-        trouble = "is invalid" if self._is_invalid else "" if self._exists else "does not exist"
-        if trouble and trouble != self._told:
-            log.warning("%s, which %s names, %s.", ref, self._key, trouble)
-        self._told = trouble
+        problem = "is invalid" if self._is_invalid else "" if self._exists else "does not exist"
+        if problem and problem != self._logged:
+            log.warning("%s, which %s names, %s.", ref, self._key, problem)
+        self._logged = problem
 
 
 class GatewayNotice:
@@ -82,7 +82,7 @@ class GatewayNotice:
         self._gateway = gateway
         self._exists = False
         self._is_ours = False
-        self._told: tuple[bool, bool] | None = None
+        self._logged: tuple[bool, bool] | None = None
 
     def update(self, records: Mapping[Ref, Resource | None], changes: Changes) -> None:
         gateway, reports = self._gateway, changes.reports
@@ -92,9 +92,9 @@ class GatewayNotice:
             self._exists = records[gateway] is not None
         if gateway in reports:
             self._is_ours = isinstance(reports[gateway], GatewayReport)
-        if self._told == (self._exists, self._is_ours):
+        if self._logged == (self._exists, self._is_ours):
             return
-        self._told = (self._exists, self._is_ours)
+        self._logged = (self._exists, self._is_ours)
         name = f"{gateway.namespace}/{gateway.name}"
         if not self._exists:
             log.warning(

@@ -20,25 +20,25 @@ class ExpectedProxies:
     def __init__(self, config: Config, namespace: str, default_gateway: Ref) -> None:
         self.on_change: Callable[[Ref], None] = lambda service: None
         self._is_managed = config.only_gateway is None
-        self._given: dict[Ref, list[Ref]] = defaultdict(list)
+        self._configured: dict[Ref, list[Ref]] = defaultdict(list)
         if config.only_gateway and config.self_managed.service:
-            self._given[config.only_gateway].append(
+            self._configured[config.only_gateway].append(
                 Ref(Service.kind, *config.self_managed.service.split("/"))
             )
         if config.built_in_envoy:
-            self._given[default_gateway].append(_service_of(Ref("Gateway", namespace, BUILT_IN)))
+            self._configured[default_gateway].append(_service_of(Ref("Gateway", namespace, BUILT_IN)))
         self._services: dict[Ref, Ref] = {}
         self._slices: dict[Ref, dict[Ref, list[tuple[str, str]]]] = {}
 
     def observe(self, ref: Ref, service_name: str | None, raw: bytes | None) -> None:
         service = Ref(Service.kind, ref.namespace, service_name or "")
-        is_given = any(service in services for services in self._given.values())
+        is_configured = any(service in services for services in self._configured.values())
         if former := self._services.pop(ref, None):
             del self._slices[former][ref]
             if not self._slices[former]:
                 del self._slices[former]
             self.on_change(former)
-        if raw and (is_given or service.name.startswith(_OUR_SERVICES)):
+        if raw and (is_configured or service.name.startswith(_OUR_SERVICES)):
             self._services[ref] = service
             self._slices.setdefault(service, {})[ref] = list(_members(msgspec.json.decode(raw)))
             self.on_change(service)
@@ -52,12 +52,12 @@ class ExpectedProxies:
                     members.setdefault(name, set()).add(address)
         return members
 
-    def is_the_only_way(self, gateway: Ref) -> bool:
+    def needs_members(self, gateway: Ref) -> bool:
         """Whether no traffic comes until there is a member. A user's own Envoys may be reached otherwise."""
         return self._is_managed and any(each in self._slices for each in self.services_of(gateway))
 
     def services_of(self, gateway: Ref) -> list[Ref]:
-        return [*self._given.get(gateway, ()), *([_service_of(gateway)] if self._is_managed else ())]
+        return [*self._configured.get(gateway, ()), *([_service_of(gateway)] if self._is_managed else ())]
 
 
 def _service_of(gateway: Ref) -> Ref:

@@ -12,24 +12,24 @@ from isoline.pipeline import Pipeline
 from isoline.render.listeners.streams import clusters_of
 from isoline.render.names import host_name, listener_name, secret_name
 from isoline.render.output import Kind
-from isoline.xds.progress import Refused
+from isoline.xds.progress import RefusalReport
 
-Place = tuple[Ref, str]
+StatusTarget = tuple[Ref, str]
 """An object, and one of its listeners or else the empty name."""
 
 
 class NackOwners(NamedTuple):
-    at_fault: frozenset[Place]
-    stranded: frozenset[Ref] = frozenset()
+    at_fault: frozenset[StatusTarget]
+    affected: frozenset[Ref] = frozenset()
     """Routes that are not at fault, on a port that is not as it should be."""
 
 
-def blame(pipeline: Pipeline, gateway: Ref, refused: Refused) -> NackOwners:
+def owners_of(pipeline: Pipeline, gateway: Ref, refusal: RefusalReport) -> NackOwners:
     """This scans the model, which only a refusal is worth."""
-    model, owners = pipeline.model, set(refused.owners)
-    kind, name = refused.resource or (None, "")
+    model, owners = pipeline.model, set(refusal.owners)
+    kind, name = refusal.resource or (None, "")
     if kind is Kind.SECRET:
-        return _blame_secret(pipeline, gateway, name)
+        return _owners_of_secret(pipeline, gateway, name)
     if kind in (Kind.FILTER, Kind.CLUSTER):
         owners |= {
             stream.origin.ref
@@ -46,7 +46,7 @@ def blame(pipeline: Pipeline, gateway: Ref, refused: Refused) -> NackOwners:
     return NackOwners(frozenset({(gateway, ""), *_listeners_on(pipeline, gateway, ports)}), frozenset(routes))
 
 
-def _blame_secret(pipeline: Pipeline, gateway: Ref, name: str) -> NackOwners:
+def _owners_of_secret(pipeline: Pipeline, gateway: Ref, name: str) -> NackOwners:
     model = pipeline.model
     chains = {
         key: chain.origin
@@ -75,15 +75,15 @@ def _blame_secret(pipeline: Pipeline, gateway: Ref, name: str) -> NackOwners:
         if key.port.gateway == gateway
         if key in chains or stream.listener in origins or any(s.upstream in upstreams for s in stream.shares)
     }
-    places = {place for origin in origins for place in _places_of(pipeline, origin)}
-    return NackOwners(frozenset(places | ({(gateway, "")} if upstreams else set())), frozenset(routes))
+    targets = {target for origin in origins for target in _targets_of(pipeline, origin)}
+    return NackOwners(frozenset(targets | ({(gateway, "")} if upstreams else set())), frozenset(routes))
 
 
-def _places_of(pipeline: Pipeline, origin: Origin) -> Iterator[Place]:
+def _targets_of(pipeline: Pipeline, origin: Origin) -> Iterator[StatusTarget]:
     yield origin.ref, ""
-    holder = pipeline.objects.find(origin.ref)
-    if isinstance(holder, Gateway | ListenerSet):
-        for position, listener in enumerate(holder.spec.listeners):
+    parent = pipeline.objects.find(origin.ref)
+    if isinstance(parent, Gateway | ListenerSet):
+        for position, listener in enumerate(parent.spec.listeners):
             if origin.field[:3] == ("spec", "listeners", position):
                 yield origin.ref, listener.name
 
@@ -93,16 +93,16 @@ def _uses(key: PortKey, kind: Kind | None, name: str) -> bool:
     return is_of_a_port and name.partition("/")[0] == listener_name(key)
 
 
-def _listeners_on(pipeline: Pipeline, gateway: Ref, ports: set[PortKey]) -> Iterator[Place]:
+def _listeners_on(pipeline: Pipeline, gateway: Ref, ports: set[PortKey]) -> Iterator[StatusTarget]:
     objects = pipeline.objects
-    holders: list[tuple[Ref, Gateway | ListenerSet]] = [
+    parents: list[tuple[Ref, Gateway | ListenerSet]] = [
         *objects.of(Gateway).items(),
         *objects.of(ListenerSet).items(),
     ]
-    for ref, holder in holders:
+    for ref, parent in parents:
         report = pipeline.model.reports.get(ref)
         if isinstance(report, GatewayReport) and report.gateway == gateway:
-            for listener in holder.spec.listeners:
+            for listener in parent.spec.listeners:
                 transport = Transport.UDP if listener.protocol == "UDP" else Transport.TCP
                 if PortKey(gateway, listener.port, transport) in ports:
                     yield from ((ref, ""), (ref, listener.name))

@@ -15,9 +15,9 @@ import msgspec
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.model.reports import Report
-from isoline.status.readiness import stamp, subjects_of
+from isoline.status.readiness import fingerprint, ready_targets
 from isoline.xds.delta.server import DiscoveryServer
-from isoline.xds.progress import Lag, Refused, condensed
+from isoline.xds.progress import PendingChange, RefusalReport, condensed
 
 Span = tuple[int, int]
 """From the object's first change that some proxy may lack, to its last."""
@@ -27,47 +27,47 @@ _REST_PER_WORK = 4
 _LONGEST_REST = 0.2
 
 
-class Standing(NamedTuple):
+class ProxyProgress(NamedTuple):
     """Of one connected proxy."""
 
     name: str
     address: str
     may_take_traffic: bool
-    lags: tuple[Lag, ...]
-    refusals: tuple[Refused, ...]
+    pending: tuple[PendingChange, ...]
+    refusals: tuple[RefusalReport, ...]
 
-    def lag_on(self, span: Span) -> Lag | None:
-        return next((lag for lag in self.lags if lag.holds_back(*span)), None)
+    def pending_for(self, span: Span) -> PendingChange | None:
+        return next((change for change in self.pending if change.blocks(*span)), None)
 
 
-class News(msgspec.Struct):
+class ProgressUpdate(msgspec.Struct):
     """What has changed on a replica. A span of None is gone."""
 
     spans: dict[int, Span | None]
-    proxies: list[tuple[Ref, tuple[Standing, ...]]]
+    proxies: list[tuple[Ref, tuple[ProxyProgress, ...]]]
 
 
 class Replica(Protocol):
     spans: dict[int, Span]
 
-    def proxies(self, gateway: Ref) -> tuple[Standing, ...]: ...
+    def proxies(self, gateway: Ref) -> tuple[ProxyProgress, ...]: ...
 
 
 class RemoteReplica:
     def __init__(self) -> None:
         self.spans: dict[int, Span] = {}
-        self.by_gateway: dict[Ref, tuple[Standing, ...]] = {}
+        self.by_gateway: dict[Ref, tuple[ProxyProgress, ...]] = {}
 
-    def proxies(self, gateway: Ref) -> tuple[Standing, ...]:
+    def proxies(self, gateway: Ref) -> tuple[ProxyProgress, ...]:
         return self.by_gateway.get(gateway, ())
 
-    def hear(self, news: News) -> None:
-        for key, span in news.spans.items():
+    def apply(self, update: ProgressUpdate) -> None:
+        for key, span in update.spans.items():
             if span is None:
                 self.spans.pop(key, None)
             else:
                 self.spans[key] = span
-        for gateway, proxies in news.proxies:
+        for gateway, proxies in update.proxies:
             if proxies:
                 self.by_gateway[gateway] = proxies
             else:
@@ -77,21 +77,21 @@ class RemoteReplica:
 class LocalReplica:
     def __init__(self, xds: DiscoveryServer, objects: Objects) -> None:
         self.spans: dict[int, Span] = {}
-        self.stamps: dict[Ref, int] = {}
+        self.fingerprints: dict[Ref, int] = {}
         self.on_change: Callable[[Ref], None] = lambda gateway: None
         self._xds, self._objects = xds, objects
-        self._proxies: dict[Ref, tuple[Standing, ...]] = {}
-        self._untold: tuple[set[int], set[Ref], asyncio.Event] | None = None
-        xds.on_progress = self._moved
+        self._proxies: dict[Ref, tuple[ProxyProgress, ...]] = {}
+        self._unsent: tuple[set[int], set[Ref], asyncio.Event] | None = None
+        xds.on_progress = self._changed
 
-    def proxies(self, gateway: Ref) -> tuple[Standing, ...]:
+    def proxies(self, gateway: Ref) -> tuple[ProxyProgress, ...]:
         if gateway not in self._proxies and (sessions := self._xds.sessions_of(gateway)):
             self._proxies[gateway] = tuple(
-                Standing(
+                ProxyProgress(
                     each.proxy,
                     each.address,
                     each.may_take_traffic,
-                    condensed(each.lagging()),
+                    condensed(each.pending_changes()),
                     tuple(each.refusals()),
                 )
                 for each in sessions
@@ -99,11 +99,11 @@ class LocalReplica:
         return self._proxies.get(gateway, ())
 
     def count_lagging(self) -> int:
-        return sum(bool(each.lags) for gateway in self._xds.sessions() for each in self.proxies(gateway))
+        return sum(bool(each.pending) for gateway in self._xds.sessions() for each in self.proxies(gateway))
 
     def count_refused(self) -> int:
         proxies = ((gateway, each) for gateway in self._xds.sessions() for each in self.proxies(gateway))
-        return len({(gateway, refused) for gateway, each in proxies for refused in each.refusals})
+        return len({(gateway, refusal) for gateway, each in proxies for refusal in each.refusals})
 
     def published(self, updated: Iterable[Ref], reports: Mapping[Ref, Report | None]) -> None:
         """Call this right after the xDS server has got the same batch."""
@@ -112,59 +112,63 @@ class LocalReplica:
             self._proxies.pop(gateway, None)
         now = (self._xds.change, self._xds.change)
         for ref, report in reports.items():
-            gateways.update(self._restamp(ref, report, now))
+            gateways.update(self._refingerprint(ref, report, now))
         for gateway in gateways:
             self._announce(gateway)
 
-    async def news(self) -> AsyncGenerator[News]:
+    async def updates(self) -> AsyncGenerator[ProgressUpdate]:
         """Everything at first, then what changes. For one reader at a time."""
-        untold = stamps, gateways, wake = set(self.spans), set(self._xds.sessions()), asyncio.Event()
-        self._untold = untold
+        unsent = fingerprints, gateways, wake = set(self.spans), set(self._xds.sessions()), asyncio.Event()
+        self._unsent = unsent
         wake.set()
         try:
             while await wake.wait():
                 wake.clear()
                 started = time.thread_time()
-                news = News(
-                    {key: self.spans.get(key) for key in stamps},
+                update = ProgressUpdate(
+                    {key: self.spans.get(key) for key in fingerprints},
                     [(gateway, self.proxies(gateway)) for gateway in gateways],
                 )
-                stamps.clear()
+                fingerprints.clear()
                 gateways.clear()
                 work_seconds = time.thread_time() - started
-                yield news
+                yield update
                 await rest_after(work_seconds)
         finally:
-            if self._untold is untold:
-                self._untold = None
+            if self._unsent is unsent:
+                self._unsent = None
 
-    def _restamp(self, ref: Ref, report: Report | None, now: Span) -> set[Ref]:
+    def _refingerprint(self, ref: Ref, report: Report | None, now: Span) -> set[Ref]:
         """Returns the Gateways that this is news for."""
-        subjects, old = subjects_of(report), self.stamps.get(ref)
-        resource = self._objects.find(ref) if subjects else None
-        new = stamp(ref, resource.metadata.uid, report.generation, subjects) if resource and report else None
+        targets, old = ready_targets(report), self.fingerprints.get(ref)
+        resource = self._objects.find(ref) if targets else None
+        new = (
+            fingerprint(ref, resource.metadata.uid, report.generation, targets)
+            if resource and report
+            else None
+        )
         if new == old:
             return set()
-        gateways = {gateway for each in subjects for gateway in each.gateways}
+        gateways = {gateway for each in targets for gateway in each.gateways}
         if old is not None:
-            del self.stamps[ref]
+            del self.fingerprints[ref]
             earlier = self.spans.pop(old)
-            if any(each.lag_on(earlier) for gateway in gateways for each in self.proxies(gateway)):
+            if any(each.pending_for(earlier) for gateway in gateways for each in self.proxies(gateway)):
                 now = (earlier[0], now[1])
         if new is not None:
-            self.stamps[ref], self.spans[new] = new, now
-        if self._untold:
-            self._untold[0].update(key for key in (old, new) if key is not None)
+            self.fingerprints[ref], self.spans[new] = new, now
+        if self._unsent:
+            self._unsent[0].update(key for key in (old, new) if key is not None)
         return gateways
 
-    def _moved(self, gateway: Ref) -> None:
+    def _changed(self, gateway: Ref) -> None:
         self._proxies.pop(gateway, None)
         self._announce(gateway)
 
     def _announce(self, gateway: Ref) -> None:
         self.on_change(gateway)
-        if self._untold:
-            _, gateways, wake = self._untold
+        if self._unsent:
+            _, gateways, wake = self._unsent
             gateways.add(gateway)
             wake.set()
 

@@ -11,11 +11,11 @@ from isoline.controller.readiness.progress import LocalReplica, Replica
 from isoline.controller.readiness.readiness import absent_members
 from isoline.controller.readiness.replicas import Followers, LeaderLink
 from isoline.model.tables import Model
-from isoline.view.scene import Census, ProxyState, State, connected
+from isoline.view.source import ProxyList, ProxyState, State, connected
 from isoline.xds.delta.server import Context
 
 _SERVICE, _METHOD = "isoline.v1.RollCall", "Take"
-_PATIENCE_SECONDS = 2
+_TIMEOUT_SECONDS = 2
 
 
 class ProxyListing:
@@ -34,22 +34,22 @@ class ProxyListing:
         handler: Any = grpc.unary_unary_rpc_method_handler(self._answer)
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(_SERVICE, {_METHOD: handler})])
 
-    async def census(self) -> Census:
+    async def list_proxies(self) -> ProxyList:
         if not (leader := self._leader.address):
-            return Census(list(self._known()))
+            return ProxyList(list(self._known()))
         try:
             async with self._leader.channel_to(leader) as channel:
                 call: Any = channel.unary_unary(f"/{_SERVICE}/{_METHOD}")
-                answer = await call(b"", metadata=self._leader.proof(), timeout=_PATIENCE_SECONDS)
-            return Census(msgspec.msgpack.decode(answer, type=list[ProxyState]))
+                answer = await call(b"", metadata=self._leader.auth_metadata(), timeout=_TIMEOUT_SECONDS)
+            return ProxyList(msgspec.msgpack.decode(answer, type=list[ProxyState]))
         except (grpc.aio.AioRpcError, msgspec.DecodeError):
             own = [each for each in self._known() if each.state is not State.DISCONNECTED]
-            return Census(
+            return ProxyList(
                 own, f"the leader at {leader} does not answer, so other replicas' proxies are left out"
             )
 
     async def _answer(self, _: bytes, context: Context) -> bytes:
-        await self._followers.admit(context)
+        await self._followers.authenticate(context)
         return msgspec.msgpack.encode(list(self._known()))
 
     def _known(self) -> Iterator[ProxyState]:
@@ -58,7 +58,7 @@ class ProxyListing:
             for gateway, _ in table.items():
                 proxies = [each for replica in replicas for each in replica.proxies(gateway)]
                 for each in proxies:
-                    yield connected(gateway, each.name, each.address, iter(each.lags), each.refusals)
+                    yield connected(gateway, each.name, each.address, iter(each.pending), each.refusals)
                 members = self._expected_proxies.members(gateway)
                 for name in absent_members(members, proxies):
                     detail = "takes traffic but is not connected"

@@ -16,7 +16,7 @@ import grpc
 import msgspec
 
 from isoline.controller.envoys.credentials import ServerCertificate, bearer_token
-from isoline.controller.readiness.progress import LocalReplica, News, RemoteReplica
+from isoline.controller.readiness.progress import LocalReplica, ProgressUpdate, RemoteReplica
 from isoline.identity import Ref
 from isoline.trust.authority import SERVER_NAME
 from isoline.xds.delta.server import Context
@@ -35,7 +35,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
 )
-_NEWS = msgspec.msgpack.Decoder(News)
+_UPDATE = msgspec.msgpack.Decoder(ProgressUpdate)
 
 
 async def identity_of(address: str, port: int) -> str:
@@ -68,20 +68,20 @@ class Followers:
         handler: Any = grpc.stream_stream_rpc_method_handler(self._listen)
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(_SERVICE, {_METHOD: handler})])
 
-    async def admit(self, context: Context) -> None:
+    async def authenticate(self, context: Context) -> None:
         """Ends a call that is not another replica's."""
         shown = bearer_token(context).encode()
         if not any(hmac.compare_digest(shown, each.encode()) for each in self._certificate.replica_tokens()):
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "not a replica of this controller")
 
     async def _listen(self, messages: AsyncIterator[bytes], context: Context) -> None:
-        await self.admit(context)
+        await self.authenticate(context)
         self.replicas.append(replica := RemoteReplica())
         try:
             await context.write(b"")  # Tells the replica that it is heard.
             async for message in messages:
-                replica.hear(news := _NEWS.decode(message))
-                for gateway, _ in news.proxies:
+                replica.apply(update := _UPDATE.decode(message))
+                for gateway, _ in update.proxies:
                     self.on_change(gateway)
         except msgspec.DecodeError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"the report cannot be read: {error}")
@@ -110,7 +110,7 @@ class LeaderLink:
         credentials = grpc.ssl_channel_credentials(self._certificate.trust_bundle().encode())
         return grpc.aio.secure_channel(leader, credentials, _CHANNEL_OPTIONS)
 
-    def proof(self) -> tuple[tuple[str, str]]:
+    def auth_metadata(self) -> tuple[tuple[str, str]]:
         """The metadata that shows a call to be a replica's."""
         return (("authorization", f"Bearer {self._certificate.replica_tokens()[0]}"),)
 
@@ -139,7 +139,7 @@ class LeaderLink:
     async def _report(self, leader: str) -> str:
         """Returns why the stream ended."""
         async with self.channel_to(leader) as channel:
-            call: Any = channel.stream_stream(f"/{_SERVICE}/{_METHOD}")(metadata=self.proof())
+            call: Any = channel.stream_stream(f"/{_SERVICE}/{_METHOD}")(metadata=self.auth_metadata())
             async with asyncio.TaskGroup() as tasks:
                 sending = tasks.create_task(self._send(call))
                 await call.code()
@@ -153,6 +153,6 @@ class LeaderLink:
             if self._failures >= _FAILURES_TO_WARN:
                 log.info("The leader hears this replica again.")
             self._failures = 0
-            async with aclosing(self._local.news()) as stream:
-                async for news in stream:
-                    await call.write(msgspec.msgpack.encode(news))
+            async with aclosing(self._local.updates()) as stream:
+                async for update in stream:
+                    await call.write(msgspec.msgpack.encode(update))

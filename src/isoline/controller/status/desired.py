@@ -21,7 +21,7 @@ from isoline.provision.state import WorkloadState
 from isoline.status.document import status_of
 
 
-class WantedStatus:
+class DesiredStatus:
     def __init__(self, load_balancer: LoadBalancerStatus) -> None:
         self.on_change: Callable[[Ref], None] = lambda ref: None
         self._reports: dict[Ref, Report] = {}
@@ -74,7 +74,7 @@ class WantedStatus:
         state = self._envoys[ref]
         if state is None:
             return None  # Not known yet. A guess would make Programmed flap at every start.
-        conditions = tuple(_as_envoys_fare(condition, state) for condition in report.conditions)
+        conditions = tuple(_with_workload_state(condition, state) for condition in report.conditions)
         addresses = [
             {"type": "IPAddress" if ip_version(address) else "Hostname", "value": address}
             for address in state.addresses
@@ -86,7 +86,7 @@ class WantedStatus:
             self.on_change(ref)
 
 
-def _as_envoys_fare(condition: Condition, state: WorkloadState) -> Condition:
+def _with_workload_state(condition: Condition, state: WorkloadState) -> Condition:
     """An objection of the compiler's comes first."""
     if condition.type == "Programmed" and condition.status:
         return Condition(condition.type, state.programmed, state.reason, state.message)

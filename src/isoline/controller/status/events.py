@@ -49,7 +49,7 @@ class EventWriter:
                         self._queue.add(ref)
                     await asyncio.sleep(_RENEW_SECONDS)
         finally:
-            self._client.trouble.clear(self)
+            self._client.problems.clear(self)
 
     async def _work_off_queue(self) -> None:
         backoff = Backoff(longest=30)
@@ -60,11 +60,11 @@ class EventWriter:
                 for event in self._events.get(ref, ()):
                     await self._client.apply(_EVENTS, event | {"firstTimestamp": now, "lastTimestamp": now})
             except KubeError as error:
-                self._client.trouble.report(self, error)
+                self._client.problems.report(self, error)
                 retry = not _is_refusal(error)
                 await asyncio.sleep(backoff.pause(error))
             else:
-                self._client.trouble.clear(self)
+                self._client.problems.clear(self)
                 backoff.reset()
             self._queue.done(ref, retry=retry)
 

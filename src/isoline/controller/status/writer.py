@@ -28,7 +28,7 @@ _CONCURRENT_WRITES = 8
 _UNPROCESSABLE = 422
 _WINDOW_BITS = -11
 # With this dictionary a route's status takes 135 bytes in place of 330, which saves 1 MB at 5,000 routes.
-_USUAL_WORDS = (
+_ZLIB_DICTIONARY = (
     b'{"parents":[{"conditions":[{"lastTransitionTime":"","message":"The route is accepted",'
     b'"observedGeneration":1,"reason":"Accepted","status":"True","type":"Accepted"},'
     b"All references are resolved ResolvedRefs Every proxy serves this generation isoline.dev/Ready"
@@ -46,12 +46,12 @@ class Observed(NamedTuple):
 
     @classmethod
     def of(cls, resource_version: str, generation: int, status: bytes) -> "Observed":
-        packer = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=3, zdict=_USUAL_WORDS)
+        packer = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=3, zdict=_ZLIB_DICTIONARY)
         return cls(resource_version, generation, packer.compress(status) + packer.flush())
 
     @property
     def status(self) -> bytes:
-        return zlib.decompressobj(_WINDOW_BITS, _USUAL_WORDS).decompress(self.packed_status)
+        return zlib.decompressobj(_WINDOW_BITS, _ZLIB_DICTIONARY).decompress(self.packed_status)
 
 
 class StatusWriter:
@@ -66,7 +66,7 @@ class StatusWriter:
         client: Client,
         resource_of: Callable[[str], ApiResource | None],
         wanted: Callable[[Ref], Json | None],
-        answers_for: Callable[[Ref], bool],
+        owns_parent: Callable[[Ref], bool],
         metrics: Metrics,
         add_readiness: Callable[[Ref, Json, Json], bool] = lambda ref, current, wanted: False,
     ) -> None:
@@ -75,7 +75,7 @@ class StatusWriter:
         self._client = client
         self._resource_of = resource_of
         self._wanted = wanted
-        self._answers_for = answers_for
+        self._owns_parent = owns_parent
         self._metrics = metrics
         self._observed: dict[Ref, Observed] = {}
         self._superseded: set[Ref] = set()
@@ -109,7 +109,7 @@ class StatusWriter:
                 await self._wait_for_proxies(proxies_are_current)
                 self._queue.pause_backlog(False)
         finally:
-            self._client.trouble.clear_all(self)
+            self._client.problems.clear_all(self)
             for ref in (*self._held, *self._overdue):
                 self._release(ref)
 
@@ -125,18 +125,18 @@ class StatusWriter:
         while True:
             ref = await self._queue.get()
             try:
-                await self._settle(ref)
+                await self._reconcile(ref)
             except KubeError as error:
-                self._client.trouble.report((self, ref), error)
+                self._client.problems.report((self, ref), error)
                 await asyncio.sleep(backoff.pause(error))
                 self._queue.done(ref, retry=True)
             else:
-                self._client.trouble.clear((self, ref))
+                self._client.problems.clear((self, ref))
                 backoff.reset()
                 self._queue.done(ref)
                 await asyncio.sleep(0)  # A long run of objects that need no write must not hold up traffic.
 
-    async def _settle(self, ref: Ref) -> None:
+    async def _reconcile(self, ref: Ref) -> None:
         observed, resource = self._observed.get(ref), self._resource_of(ref.kind)
         if observed is None or resource is None or ref in self._superseded:
             return
@@ -148,7 +148,7 @@ class StatusWriter:
             namespace=ref.namespace,
             generation=observed.generation,
             now=timestamp(),
-            answers_for=self._answers_for,
+            owns_parent=self._owns_parent,
         )
         if not patch:
             self._release(ref)

@@ -13,7 +13,7 @@ class Buckets:
         self._unwanted: set[str] = set()
         self.deadlines: dict[str, float] = {}
 
-    def others(self, changes: Mapping[PartKey, Part | None]) -> Iterator[PartKey]:
+    def to_roll_out(self, changes: Mapping[PartKey, Part | None]) -> Iterator[PartKey]:
         """The changes to roll out now. A bucket never changes, so for a staged one that is none."""
         for key, part in changes.items():
             if key[0] != LIMITS or key not in self._hosts.staged.parts:

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.render.output import Part, PartKey, Resource, RouteTable, bridge
 from isoline.xds.delta.tables import StagedTables
-from isoline.xds.ledger import Ledger
-from isoline.xds.progress import Lag
+from isoline.xds.progress import PendingChange
 from isoline.xds.snapshot import Snapshot
+from isoline.xds.subscription import Subscription
 
 
 @dataclass(slots=True)
-class _Move:
+class _HostUpdate:
     """One host on its way."""
 
     first_change: int
@@ -30,94 +30,96 @@ class _Move:
 
 
 class HostRollout:
-    def __init__(self, snapshot: Snapshot, tables: Ledger, scopes: Ledger, listeners: Ledger) -> None:
+    def __init__(
+        self, snapshot: Snapshot, tables: Subscription, scopes: Subscription, listeners: Subscription
+    ) -> None:
         self._snapshot = snapshot
         self._tables, self._scopes, self._listeners = tables, scopes, listeners
-        self._moves: dict[PartKey, _Move] = {}
+        self._updates: dict[PartKey, _HostUpdate] = {}
         self.staged = StagedTables(snapshot, tables, scopes)
-        self._given_up: dict[str, dict[PartKey, _Move]] = {}
+        self._blocked: dict[str, dict[PartKey, _HostUpdate]] = {}
         """By hopeless table. They resume when it changes."""
-        self._unclaimed: set[str] = set()
+        self._stale_scopes: set[str] = set()
 
     @property
     def settled(self) -> bool:
-        return not self._moves
+        return not self._updates
 
     @property
     def caught_up(self) -> bool:
         """Whether the hosts that the proxy found on connecting have arrived."""
-        return all(move.first_change for move in self._moves.values())
+        return all(update.first_change for update in self._updates.values())
 
     def changed(self, keys: Iterable[PartKey], change: int) -> None:
         for key in keys:
-            earlier = self._moves.get(key) or _Move(change, change)
-            self._moves[key] = _Move(earlier.first_change, change, table=earlier.table)
+            earlier = self._updates.get(key) or _HostUpdate(change, change)
+            self._updates[key] = _HostUpdate(earlier.first_change, change, table=earlier.table)
 
     def has_arrived(self, key: PartKey) -> bool:
-        return key not in self._moves or self._arrived(key, self._moves[key])
+        return key not in self._updates or self._arrived(key, self._updates[key])
 
     def inherit(self, scopes: Iterable[str]) -> None:
         """The proxy brought these from an earlier stream, and some may be of hosts that are gone."""
-        self._unclaimed = set(scopes)
+        self._stale_scopes = set(scopes)
 
     def advance(self, is_warm: Callable[[str], bool]) -> None:
         # A step that leaves a table as it was brings no acknowledgement to prompt the next one.
         while self._step(is_warm):
             pass
         if self._tables.opened:  # Before that, the removal of a claimed host would seem to arrive at once.
-            unclaimed = self._unclaimed.difference(self.staged.scopes)
-            self._unclaimed = {name for name in unclaimed if name in self._scopes.held}
+            stale = self._stale_scopes.difference(self.staged.scopes)
+            self._stale_scopes = {name for name in stale if name in self._scopes.held}
 
     def _step(self, is_warm: Callable[[str], bool]) -> bool:
-        self._sort_moves()
+        self._drop_finished()
         held_back = {
             wider
-            for key, move in self._moves.items()
-            if not (self._arrived(key, move) or self._goes_with_broader_hosts(key, move))
-            for wider in self._moving_above(key)
-            if move.first_change <= self._moves[wider].last_change
+            for key, update in self._updates.items()
+            if not (self._arrived(key, update) or self._goes_with_broader_hosts(key, update))
+            for wider in self._broader_updates(key)
+            if update.first_change <= self._updates[wider].last_change
         }
-        moved = False
-        for key, move in self._moves.items():
-            waits = self._moving_above(key) if move.bridged else move.staged
+        progressed = False
+        for key, update in self._updates.items():
+            waits = self._broader_updates(key) if update.bridged else update.staged
             if waits or key in held_back:
                 continue
             part = self._snapshot.acceptable_part(key)
             if part is None or all(map(is_warm, part.clusters)):
-                self._move(key, move, part)
-                moved = True
-        return moved
+                self._stage(key, update, part)
+                progressed = True
+        return progressed
 
-    def _sort_moves(self) -> None:
-        for name in [each for each in self._given_up if not self.staged.is_unfixable(each)]:
-            for key, move in self._given_up.pop(name).items():
-                _join(self._moves, key, move)
+    def _drop_finished(self) -> None:
+        for name in [each for each in self._blocked if not self.staged.is_unfixable(each)]:
+            for key, update in self._blocked.pop(name).items():
+                _merge(self._updates, key, update)
         # A new dict, because one that has been large stays slow to walk.
-        moves, self._moves = self._moves, {}
-        for key, move in moves.items():
-            if move.bridged or not self._arrived(key, move):
-                self._moves[key] = move
-            elif move.table and self.staged.is_unfixable(move.table.name):
-                _join(self._given_up.setdefault(move.table.name, {}), key, move)
+        updates, self._updates = self._updates, {}
+        for key, update in updates.items():
+            if update.bridged or not self._arrived(key, update):
+                self._updates[key] = update
+            elif update.table and self.staged.is_unfixable(update.table.name):
+                _merge(self._blocked.setdefault(update.table.name, {}), key, update)
 
-    def _goes_with_broader_hosts(self, key: PartKey, move: _Move) -> bool:
+    def _goes_with_broader_hosts(self, key: PartKey, update: _HostUpdate) -> bool:
         """A table that we cannot read is replaced only by a whole one, so its hosts cannot take turns."""
-        if move.table is None or move.table.name not in self._tables.unread:
+        if update.table is None or update.table.name not in self._tables.opaque:
             return False
-        return not move.table.scoped or is_wildcard(key[1])
+        return not update.table.scoped or is_wildcard(key[1])
 
     def incomplete_tables(self) -> set[str]:
-        parts = (self._snapshot.parts.get(key) for key, move in self._moves.items() if not move.staged)
+        parts = (self._snapshot.parts.get(key) for key, update in self._updates.items() if not update.staged)
         return {part.table.name for part in parts if part}
 
-    def tables_to_hold(self, unread: set[str]) -> set[str]:
+    def tables_to_hold(self, opaque: set[str]) -> set[str]:
         """Of the tables that an earlier server filled, and that differ now, those which must wait.
 
         A rule may have moved from a wildcard to a host that is new to the proxy, so such hosts load first.
         The rest then change together.
         """
         waiting: set[str] = set()
-        for name in unread & self.staged.by_table.keys():
+        for name in opaque & self.staged.by_table.keys():
             table, parts = self.staged.by_table[name]
             if not table.scoped or ANY_HOST not in parts:
                 continue
@@ -128,11 +130,11 @@ class HostRollout:
                     for each, (other, _) in self.staged.by_table.items()
                     if other.listener == table.listener
                 }
-                waiting |= (unread & own) - first
+                waiting |= (opaque & own) - first
         return waiting
 
     def _tables_of_new_hosts(self, listener: str) -> set[str]:
-        parts = (self._snapshot.parts.get(key) for key in self._moves if key[0] == listener)
+        parts = (self._snapshot.parts.get(key) for key in self._updates if key[0] == listener)
         return {
             part.table.name
             for part in parts
@@ -142,90 +144,90 @@ class HostRollout:
 
     def ready_for(self, listener: str, change: int) -> bool:
         """Whether the hosts that a listener was compiled with are in place for it."""
-        for key, move in self._moves.items():
-            if key[0] != listener or move.first_change > change:
+        for key, update in self._updates.items():
+            if key[0] != listener or update.first_change > change:
                 continue
             # Before the first listener, or with a plain table, it is the listener that asks for them.
-            loads_first = self._listeners.answered and move.table is not None and move.table.scoped
-            if not (self._arrived(key, move) if loads_first else move.staged):
+            loads_first = self._listeners.answered and update.table is not None and update.table.scoped
+            if not (self._arrived(key, update) if loads_first else update.staged):
                 return False
         return True
 
-    def lagging(self) -> Iterator[Lag]:
-        for (listener, hostname), move in self._moves.items():
+    def pending_changes(self) -> Iterator[PendingChange]:
+        for (listener, hostname), update in self._updates.items():
             # One that waits for its own slow cluster says nothing about later changes to other hosts.
-            last = None if move.staged else move.last_change
-            doing = "is taking" if move.staged else "waits for the backends of"
-            yield Lag(move.first_change, last, f"{doing} host {hostname} on {listener}")
-        for name in self._unclaimed:
-            yield Lag(0, None, f"still has host {name}")
-        for name in self._tables.unread:
+            last = None if update.staged else update.last_change
+            activity = "is taking" if update.staged else "waits for the backends of"
+            yield PendingChange(update.first_change, last, f"{activity} host {hostname} on {listener}")
+        for name in self._stale_scopes:
+            yield PendingChange(0, None, f"still has host {name}")
+        for name in self._tables.opaque:
             if name in self.staged.by_table and not self.staged.is_unfixable(name):
-                yield Lag(0, None, f"is taking table {name}")
+                yield PendingChange(0, None, f"is taking table {name}")
         # A plain table has its listener's name. Its hosts count as arrived while that listener is refused.
         for name in self._listeners.held.keys() & self.staged.by_table.keys() - self._tables.held.keys():
             if (
                 self.staged.by_table[name][1]
                 and not self.staged.is_unfixable(name)
-                and not self._is_moving(name)
+                and not self._has_updates(name)
             ):
-                yield Lag(0, None, f"is warming listener {name}")
+                yield PendingChange(0, None, f"is warming listener {name}")
 
-    def _is_moving(self, listener: str) -> bool:
-        return any(key[0] == listener for key in self._moves)
+    def _has_updates(self, listener: str) -> bool:
+        return any(key[0] == listener for key in self._updates)
 
-    def _moving_above(self, key: PartKey) -> list[PartKey]:
+    def _broader_updates(self, key: PartKey) -> list[PartKey]:
         listener, hostname = key
         widest = self.staged.parts.get((listener, ANY_HOST))
         if listener not in self._listeners.held or not widest or widest.table.name not in self._tables.held:
             return []  # The port serves no HTTP yet, so no request can tell the order.
         if self._is_closing(widest.table):
             return []  # The port opens again only with all its hosts.
-        return [(listener, wider) for wider in broader(hostname) if (listener, wider) in self._moves]
+        return [(listener, wider) for wider in broader(hostname) if (listener, wider) in self._updates]
 
-    def _move(self, key: PartKey, move: _Move, part: Part | None) -> None:
+    def _stage(self, key: PartKey, update: _HostUpdate, part: Part | None) -> None:
         old = self.staged.parts.get(key)
-        if old and old != part and self._moving_above(key):
-            part, move.bridged = bridge(part, old) if part else old, True
+        if old and old != part and self._broader_updates(key):
+            part, update.bridged = bridge(part, old) if part else old, True
         else:
-            move.bridged = False
-        move.staged = True
-        move.table = part.table if part else old.table if old else move.table
+            update.bridged = False
+        update.staged = True
+        update.table = part.table if part else old.table if old else update.table
         self.staged.set(key, part)
 
-    def _arrived(self, key: PartKey, move: _Move) -> bool:
+    def _arrived(self, key: PartKey, update: _HostUpdate) -> bool:
         """Whether the proxy has acknowledged what is staged for this host."""
-        if not move.staged or move.table is None:
-            return move.staged
-        name = move.table.name
+        if not update.staged or update.table is None:
+            return update.staged
+        name = update.table.name
         part, held = self.staged.parts.get(key), self._tables.held.get(name)
-        if self.staged.is_unfixable(name) or (held is None and key[0] in self._listeners.refused):
+        if self.staged.is_unfixable(name) or (held is None and key[0] in self._listeners.nacks):
             return True  # Nothing more will come of it.
-        if name in self._tables.unsure or (part and not self._leads_to(part)):
+        if name in self._tables.maybe_applied or (part and not self._is_reachable(part)):
             return False
         if sent := self._tables.in_flight.get(name):  # It may undo what is held, as before a rollback.
-            return _shows(held, key, part) and _shows(sent.changes[name], key, part)
+            return _has_part(held, key, part) and _has_part(sent.changes[name], key, part)
         staged = self.staged.assembled(name) if held else None
-        return bool(staged and held and staged.version == held.version) or _shows(held, key, part)
+        return bool(staged and held and staged.version == held.version) or _has_part(held, key, part)
 
-    def _leads_to(self, part: Part) -> bool:
+    def _is_reachable(self, part: Part) -> bool:
         """Whether the proxy will go on using the host's table."""
         if part.scope is None:
             return not self._is_closing(part.table)
-        return part.scope.name in self._scopes.held and not self._scopes.may_lose(part.scope.name)
+        return part.scope.name in self._scopes.held and not self._scopes.may_remove(part.scope.name)
 
     def _is_closing(self, table: RouteTable) -> bool:
         """A plain table goes with its listener."""
-        return not table.scoped and self._listeners.may_lose(table.listener)
+        return not table.scoped and self._listeners.may_remove(table.listener)
 
 
-def _join(moves: dict[PartKey, _Move], key: PartKey, move: _Move) -> None:
-    kept = moves.setdefault(key, move)
-    kept.first_change = min(kept.first_change, move.first_change)
-    kept.table = kept.table or move.table
+def _merge(updates: dict[PartKey, _HostUpdate], key: PartKey, update: _HostUpdate) -> None:
+    kept = updates.setdefault(key, update)
+    kept.first_change = min(kept.first_change, update.first_change)
+    kept.table = kept.table or update.table
 
 
-def _shows(table: Resource | None, key: PartKey, part: Part | None) -> bool:
+def _has_part(table: Resource | None, key: PartKey, part: Part | None) -> bool:
     """Whether this table is known to have that part for the host, or to lack the host."""
     if part is not None:
         return table is not None and part in table.parts

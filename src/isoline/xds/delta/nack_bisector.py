@@ -6,7 +6,7 @@ from isoline.render.output import Resource, RouteTable
 from isoline.render.routes import nacks
 
 
-class Verdict(NamedTuple):
+class NackedRoute(NamedTuple):
     message: str
     replacement: bytes
 
@@ -15,29 +15,31 @@ class NackBisector:
     """Send `probe` and pass Envoy's refusal of it to `answer`, until there is no probe left."""
 
     def __init__(self, table: RouteTable, suspects: list[bytes]) -> None:
-        self.verdicts: dict[bytes, Verdict] = {}
+        self.nacked_routes: dict[bytes, NackedRoute] = {}
         self.probe: Resource | None = None
         self._table = table
         self._groups = [suspects] if suspects else []
-        self._closing: bytes | None = None
+        self._replaced: bytes | None = None
         """A guilty route whose closed form is being tried, since its match may be at fault."""
         self._next()
 
-    def answer(self, refusal: str) -> None:
-        passed = nacks.probe_passed(refusal)
-        if (route := self._closing) is not None:
-            self._closing = None
+    def answer(self, nack: str) -> None:
+        passed = nacks.probe_passed(nack)
+        if (route := self._replaced) is not None:
+            self._replaced = None
             if not passed:
-                self.verdicts[route] = self.verdicts[route]._replace(replacement=nacks.without_match(route))
+                self.nacked_routes[route] = self.nacked_routes[route]._replace(
+                    replacement=nacks.without_match(route)
+                )
         elif len(group := self._groups.pop()) > 1 and not passed:
             self._groups += [group[: len(group) // 2], group[len(group) // 2 :]]
         elif not passed:
-            self._closing = group[0]
-            self.verdicts[group[0]] = Verdict(refusal, nacks.closed(group[0]))
+            self._replaced = group[0]
+            self.nacked_routes[group[0]] = NackedRoute(nack, nacks.closed(group[0]))
         self._next()
 
     def _next(self) -> None:
-        if self._closing is not None:
-            self.probe = nacks.probe(self._table, [self.verdicts[self._closing].replacement])
+        if self._replaced is not None:
+            self.probe = nacks.probe(self._table, [self.nacked_routes[self._replaced].replacement])
         else:
             self.probe = nacks.probe(self._table, self._groups[-1]) if self._groups else None

@@ -10,16 +10,18 @@ from collections.abc import Callable, Generator
 
 from isoline.render.output import Resource
 from isoline.render.tls.reloads import placeholder
-from isoline.xds.ledger import Ledger, Nack, Response
 from isoline.xds.snapshot import Snapshot
+from isoline.xds.subscription import Nack, Response, Subscription
 
 _Steps = Generator[Response, str | None, None]
 """Yields what to send, and gets Envoy's refusal of it, if any."""
 
 
 class SecretRepair:
-    def __init__(self, snapshot: Snapshot, ledger: Ledger, wanted: Callable[[str], Resource | None]) -> None:
-        self._snapshot, self._ledger, self._wanted = snapshot, ledger, wanted
+    def __init__(
+        self, snapshot: Snapshot, subscription: Subscription, wanted: Callable[[str], Resource | None]
+    ) -> None:
+        self._snapshot, self._subscription, self._wanted = snapshot, subscription, wanted
         self._suspects: set[str] = set()
         self._steps: _Steps | None = None
         self._awaited_nonce: str | None = None
@@ -28,33 +30,33 @@ class SecretRepair:
         """A repair has ended since the session last reset this."""
 
     def changed(self, name: str) -> None:
-        held = self._ledger.held.get(name)
-        is_wanted = name in self._snapshot.resources[self._ledger.kind]
+        held = self._subscription.held.get(name)
+        is_wanted = name in self._snapshot.resources[self._subscription.kind]
         if is_wanted and held and held.wire and held != placeholder(name):
             self._snapshot.earlier_secrets[name] = held
 
-    def answered(self, nonce: str, error: str | None, refusal: Nack | None) -> None:
-        if refusal:
-            self._ledger.resend(refusal.resource.name)
+    def answered(self, nonce: str, error: str | None, nack: Nack | None) -> None:
+        if nack:
+            self._subscription.resend(nack.resource.name)
         if nonce == self._awaited_nonce:
             self._awaited_nonce, self._error = None, error
-        elif refusal:
-            self._suspects.add(refusal.resource.name)
+        elif nack:
+            self._suspects.add(nack.resource.name)
 
     def flush(self) -> list[Response]:
         """The secrets to send now. During a repair, all others wait."""
-        ledger = self._ledger
+        subscription = self._subscription
         if self._steps is None:
-            due = ledger.due(self._wanted)
+            due = subscription.due(self._wanted)
             if self._suspects:
-                due = {name: secret for name, secret in due.items() if name in ledger.unsure}
+                due = {name: secret for name, secret in due.items() if name in subscription.maybe_applied}
             if due:
-                ledger.stale -= due.keys()
-                return ledger.send(due)
-            if ledger.in_flight:
+                subscription.stale -= due.keys()
+                return subscription.send(due)
+            if subscription.in_flight:
                 return []
             # What is still unsure was in a refused batch, and is not wanted any more.
-            self._suspects.update(name for name, secret in ledger.unsure.items() if secret)
+            self._suspects.update(name for name, secret in subscription.maybe_applied.items() if secret)
             if not self._suspects:
                 return []
             self._steps, self._suspects, self._error = self._repair(sorted(self._suspects)), set(), None
@@ -76,14 +78,14 @@ class SecretRepair:
             if secret and (error := (yield from self._send(secret))) is not None:
                 if (yield from self._send(self._replacement(name))) is not None:
                     yield from self._send(placeholder(name))
-                self._ledger.refused[name] = Nack(secret, error)
+                self._subscription.nacks[name] = Nack(secret, error)
 
     def _replacement(self, name: str) -> Resource:
         return self._snapshot.earlier_secrets.get(name) or placeholder(name)
 
     def _send(self, secret: Resource) -> Generator[Response, str | None, str | None]:
-        self._ledger.resend(secret.name)
-        if not self._ledger.wants(secret.name):
+        self._subscription.resend(secret.name)
+        if not self._subscription.wants(secret.name):
             return None
-        (response,) = self._ledger.send({secret.name: secret})
+        (response,) = self._subscription.send({secret.name: secret})
         return (yield response)

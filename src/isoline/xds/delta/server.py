@@ -17,9 +17,9 @@ from isoline.render.output import Kind, Updates
 from isoline.render.routes.nacks import reason_in
 from isoline.render.tls.reloads import salted
 from isoline.xds.delta.session import Request, Session
-from isoline.xds.ledger import Response
-from isoline.xds.progress import Refused
+from isoline.xds.progress import RefusalReport
 from isoline.xds.snapshot import Snapshot
+from isoline.xds.subscription import Response
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Permit(NamedTuple):
     """A stream's right to see one Gateway. By default it lasts for ever."""
 
     gateway: Ref
-    holds: Callable[[], bool] = lambda: True
+    is_valid: Callable[[], bool] = lambda: True
     """Asked before anything is sent."""
     expiry: Callable[[], Awaitable[object]] = asyncio.Future
     """Returns when the proxy's credentials are no longer valid."""
@@ -60,7 +60,7 @@ class DiscoveryServer:
         self._permits: dict[Session, Permit] = {}
         self.change = 0
         """The number of the latest `publish`."""
-        self._logged: dict[Session, set[Refused]] = {}
+        self._logged: dict[Session, set[RefusalReport]] = {}
         self.on_progress: Callable[[Ref], None] = lambda gateway: None
         """Called when a proxy of that Gateway has come, gone or moved on."""
 
@@ -84,7 +84,7 @@ class DiscoveryServer:
     def check_permits(self, gateway: Ref) -> None:
         """Proxies that are no longer this Gateway's stop counting at once, and their streams end."""
         for session in self.sessions_of(gateway):
-            if not self._permits[session].holds():
+            if not self._permits[session].is_valid():
                 self._disconnect(gateway, session)
 
     def sessions(self) -> dict[Ref, list[Session]]:
@@ -102,17 +102,17 @@ class DiscoveryServer:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "not a proxy of that Gateway")
         expiry = asyncio.ensure_future(permit.expiry())
         expiry.add_done_callback(lambda _: self.check_permits(permit.gateway))
-        unexpired = permit._replace(holds=lambda: not expiry.done() and permit.holds())
+        unexpired = permit._replace(is_valid=lambda: not expiry.done() and permit.is_valid())
         try:
-            await self._converse(unexpired, requests, context)
-            is_revoked = not unexpired.holds()
+            await self._run_stream(unexpired, requests, context)
+            is_revoked = not unexpired.is_valid()
         finally:
             expiry.cancel()
         if is_revoked:
             # Envoy keeps its configuration, and connects again with the token that it has now.
             await context.abort(grpc.StatusCode.UNAVAILABLE, "this stream's token is no longer valid")
 
-    async def _converse(self, permit: Permit, requests: AsyncIterator[Any], context: Context) -> None:
+    async def _run_stream(self, permit: Permit, requests: AsyncIterator[Any], context: Context) -> None:
         first = await anext(requests, None)
         if first is None:
             return
@@ -134,7 +134,7 @@ class DiscoveryServer:
                 self._disconnect(gateway, session)
 
     def _is_permitted(self, session: Session) -> bool:
-        return session in self._permits and self._permits[session].holds()
+        return session in self._permits and self._permits[session].is_valid()
 
     async def _write(self, gateway: Ref, session: Session, wake: asyncio.Event, context: Context) -> None:
         with contextlib.suppress(TimeoutError):
@@ -150,8 +150,8 @@ class DiscoveryServer:
 
     def _log_refusals(self, gateway: Ref, session: Session) -> None:
         refusals = set(session.refusals())
-        for refusal in refusals - self._logged.get(session, set()):
-            log.error("Envoy %s of %s refused %s", session.proxy, gateway, refusal)
+        for nack in refusals - self._logged.get(session, set()):
+            log.error("Envoy %s of %s refused %s", session.proxy, gateway, nack)
         self._logged[session] = refusals
 
     def _disconnect(self, gateway: Ref, session: Session) -> None:

@@ -21,13 +21,13 @@ from isoline.render.output import Kind, Resource, Update
 from isoline.render.routes.nacks import owner, refers_to
 from isoline.render.tls.shared_chain import holder_of
 from isoline.xds.delta.buckets import Buckets
-from isoline.xds.delta.confirmation import Confirmations
 from isoline.xds.delta.hosts import HostRollout
+from isoline.xds.delta.pending_acks import PendingAcks
+from isoline.xds.delta.secret_removal import SecretRemovals
 from isoline.xds.delta.secrets import SecretRepair
-from isoline.xds.delta.withdrawal import Withdrawals
-from isoline.xds.ledger import Ledger, Nack, Response, is_warm
-from isoline.xds.progress import Lag, Refused
+from isoline.xds.progress import PendingChange, RefusalReport
 from isoline.xds.snapshot import Snapshot
+from isoline.xds.subscription import Nack, Response, Subscription, is_warm
 
 CLUSTER_LINGER = 10.0
 """Seconds. As long as a request may wait for an authorization server."""
@@ -51,9 +51,12 @@ class Session:
         self.proxy, self.address = proxy, address
         self._snapshot = snapshot
         self._cluster_uses: Counter[str] = Counter()
-        self._ledgers = {kind: Ledger(kind, self._cluster_uses) for kind in Kind}
+        self._subscriptions = {kind: Subscription(kind, self._cluster_uses) for kind in Kind}
         self._hosts = HostRollout(
-            snapshot, self._ledgers[Kind.TABLE], self._ledgers[Kind.SCOPE], self._ledgers[Kind.LISTENER]
+            snapshot,
+            self._subscriptions[Kind.TABLE],
+            self._subscriptions[Kind.SCOPE],
+            self._subscriptions[Kind.LISTENER],
         )
         self._buckets = Buckets(snapshot.parts, self._hosts, CLUSTER_LINGER)
         self._listener_changes: dict[str, int] = {}
@@ -61,27 +64,29 @@ class Session:
         self._opening_change = 0
         """The latest change when the proxy asked for listeners. The first ones wait for hosts up to it."""
         self._retire_at: dict[str, float] = {}
-        self._withdrawals = Withdrawals(snapshot, self._ledgers[Kind.SECRET], 2 * CLUSTER_LINGER)
-        self._secrets = SecretRepair(snapshot, self._ledgers[Kind.SECRET], self._withdrawals.secret)
+        self._removals = SecretRemovals(snapshot, self._subscriptions[Kind.SECRET], 2 * CLUSTER_LINGER)
+        self._secrets = SecretRepair(snapshot, self._subscriptions[Kind.SECRET], self._removals.secret)
         self._retry_listeners_at: float | None = None
         self._inherited = False
         """The proxy came with routing that we cannot read, which may name any cluster."""
         self._hosts.changed(snapshot.parts, 0)
-        self._confirmations = Confirmations(snapshot, self._ledgers, self._is_warm)
+        self._pending_acks = PendingAcks(snapshot, self._subscriptions, self._is_warm)
         for kind, resources in snapshot.resources.items():
-            self._ledgers[kind].stale.update(resources)
+            self._subscriptions[kind].stale.update(resources)
 
     @property
     def settled(self) -> bool:
         """Whether the proxy has taken, or refused, all that is meant for it."""
         return self._routing_settled() and not any(
-            ledger.in_flight or ledger.stale for ledger in self._ledgers.values() if ledger.opened
+            subscription.in_flight or subscription.stale
+            for subscription in self._subscriptions.values()
+            if subscription.opened
         )
 
     @property
     def may_take_traffic(self) -> bool:
         """A proxy for which this is still False will open its ports with every change made so far."""
-        return self._ledgers[Kind.LISTENER].opened or self._inherited
+        return self._subscriptions[Kind.LISTENER].opened or self._inherited
 
     @property
     def next_deadline(self) -> float | None:
@@ -89,64 +94,64 @@ class Session:
         deadlines = [
             *self._retire_at.values(),
             *self._buckets.deadlines.values(),
-            *self._withdrawals.deadlines.values(),
+            *self._removals.deadlines.values(),
             self._retry_listeners_at,
         ]
         return min(filter(None, deadlines), default=None) if self._snapshot.live else None
 
-    def refusals(self) -> Iterator[Refused]:
+    def refusals(self) -> Iterator[RefusalReport]:
         """What Envoy has refused of the current snapshot."""
         for kind in Kind:
-            for refusal in self._refusals_of(kind):
-                name = refusal.resource.name
+            for nack in self._nacks_of(kind):
+                name = nack.resource.name
                 users = self._users_of(name) if kind is Kind.CLUSTER else ()
-                yield Refused(f"{kind.name.lower()} {name}", refusal.message, users, (kind, name))
-        for (listener, hostname), verdicts in self._snapshot.verdicts.items():
-            for route, verdict in verdicts.items():
+                yield RefusalReport(f"{kind.name.lower()} {name}", nack.message, users, (kind, name))
+        for (listener, hostname), nacked_routes in self._snapshot.nacked_routes.items():
+            for route, nacked in nacked_routes.items():
                 owners = tuple(filter(None, [owner(route)]))
-                yield Refused(f"a rule for host {hostname} on {listener}", verdict.message, owners)
+                yield RefusalReport(f"a rule for host {hostname} on {listener}", nacked.message, owners)
 
-    def lagging(self) -> Iterator[Lag]:
+    def pending_changes(self) -> Iterator[PendingChange]:
         """What the proxy does not serve yet, the secrets and filters of acknowledged listeners included."""
         if not self._snapshot.live:
-            yield Lag(
+            yield PendingChange(
                 0, None, "keeps its last configuration, since its Gateway is not accepted or not compiled"
             )
-        elif not self._ledgers[Kind.LISTENER].answered:
-            yield Lag(0, None, "is starting")
+        elif not self._subscriptions[Kind.LISTENER].answered:
+            yield PendingChange(0, None, "is starting")
         else:
-            yield from self._hosts.lagging()
-            yield from self._confirmations.lagging()
+            yield from self._hosts.pending_changes()
+            yield from self._pending_acks.pending_changes()
 
     def changed(self, update: Update, change: int) -> None:
         """`change` numbers the updates, from 1 up. What the proxy found on connecting is change 0."""
         self._latest_change = change
-        self._hosts.changed(self._buckets.others(update.parts), change)
+        self._hosts.changed(self._buckets.to_roll_out(update.parts), change)
         for kind, name in update.resources:
-            self._ledgers[kind].stale.add(name)
-            self._ledgers[kind].refused.pop(name, None)
-            self._confirmations.changed(kind, name, change)
+            self._subscriptions[kind].stale.add(name)
+            self._subscriptions[kind].nacks.pop(name, None)
+            self._pending_acks.changed(kind, name, change)
             if kind is Kind.LISTENER:
                 self._listener_changes[name] = change
             elif kind is Kind.SECRET:
-                self._withdrawals.notice(name)
+                self._removals.schedule(name)
                 self._secrets.changed(name)
 
     def receive(self, request: Request) -> None:
-        ledger = self._ledgers[request.kind]
-        refusal = ledger.answer(request.nonce, request.error)
-        if refusal and request.kind is Kind.TABLE:
-            del ledger.refused[refusal.resource.name]  # What is sent next is for the trial to say.
-            self._hosts.staged.on_nack(*refusal)
+        subscription = self._subscriptions[request.kind]
+        nack = subscription.answer(request.nonce, request.error)
+        if nack and request.kind is Kind.TABLE:
+            del subscription.nacks[nack.resource.name]  # What is sent next is for the trial to say.
+            self._hosts.staged.on_nack(*nack)
         elif request.kind is Kind.SECRET:
-            self._secrets.answered(request.nonce, request.error, refusal)
-        if not ledger.wildcard:
-            ledger.unsubscribe(request.unsubscribe)
-            ledger.subscribe(request.subscribe)
-        if not ledger.opened:
+            self._secrets.answered(request.nonce, request.error, nack)
+        if not subscription.wildcard:
+            subscription.unsubscribe(request.unsubscribe)
+            subscription.subscribe(request.subscribe)
+        if not subscription.opened:
             # Envoy asks for clusters first, unless one is warming. That one needs its endpoints again.
-            is_warming = request.kind is Kind.ENDPOINTS and not self._ledgers[Kind.CLUSTER].opened
-            ledger.open({} if is_warming else request.versions, self._snapshot.resources[request.kind])
+            is_warming = request.kind is Kind.ENDPOINTS and not self._subscriptions[Kind.CLUSTER].opened
+            subscription.open({} if is_warming else request.versions, self._snapshot.resources[request.kind])
             self._inherited |= bool(request.versions)
             self._take_over(request.kind, request.versions)
             if request.kind is Kind.LISTENER and not request.versions:
@@ -156,9 +161,9 @@ class Session:
         """Some of what the proxy brings may have been removed while it was away."""
         if kind is Kind.SECRET:
             for name in names:
-                self._withdrawals.notice(name)
+                self._removals.schedule(name)
         elif kind is Kind.LISTENER:
-            self._confirmations.inherit(kind, names)
+            self._pending_acks.inherit(kind, names)
         elif kind is Kind.SCOPE:
             self._hosts.inherit(names)
 
@@ -176,24 +181,24 @@ class Session:
             *self._send(Kind.FILTER, may_send=self._clusters_are_warm),
             *self._send_hosts(now),
             *self._send_listeners(now),
-            *self._withdraw_secrets(now),
+            *self._remove_secrets(now),
         ]
-        if self._inherited and self._routing_settled() and not self._keeps_unread_routing():
+        if self._inherited and self._routing_settled() and not self._keeps_opaque_routing():
             self._inherited = False
-        self._confirmations.collect()
+        self._pending_acks.drop_confirmed()
         return responses
 
     def _due(
         self, kind: Kind, wanted: Callable[[str], Resource | None] | None = None
     ) -> dict[str, Resource | None]:
-        return self._ledgers[kind].due(wanted or self._snapshot.resources[kind].get)
+        return self._subscriptions[kind].due(wanted or self._snapshot.resources[kind].get)
 
     def _dispatch(self, kind: Kind, changes: dict[str, Resource | None]) -> list[Response]:
-        ledger = self._ledgers[kind]
-        if not changes and (ledger.answered or not ledger.opened or not ledger.wildcard):
+        subscription = self._subscriptions[kind]
+        if not changes and (subscription.answered or not subscription.opened or not subscription.wildcard):
             return []
-        ledger.stale -= changes.keys()
-        return ledger.send(changes)
+        subscription.stale -= changes.keys()
+        return subscription.send(changes)
 
     def _send(self, kind: Kind, may_send: Callable[[Resource], bool] = lambda _: True) -> list[Response]:
         return self._dispatch(
@@ -202,46 +207,48 @@ class Session:
 
     def _retry_after_repair(self, now: float) -> list[Response]:
         """Clusters and listeners may have been refused because of a secret that is now out of the way."""
-        clusters = self._ledgers[Kind.CLUSTER]
+        clusters = self._subscriptions[Kind.CLUSTER]
         if not self._secrets.has_ended or clusters.in_flight:
             return []
         self._secrets.has_ended = False
-        clusters.retry_refused()
-        self._ledgers[Kind.LISTENER].retry_refused()
+        clusters.retry_nacked()
+        self._subscriptions[Kind.LISTENER].retry_nacked()
         return self._send_clusters(now)
 
     def _send_gone(self, kind: Kind) -> list[Response]:
         """Envoy then stops waiting for these, and keeps whatever it had of them."""
-        gone = {name for name in self._ledgers[kind].awaited if name not in self._snapshot.resources[kind]}
+        gone = {
+            name for name in self._subscriptions[kind].awaited if name not in self._snapshot.resources[kind]
+        }
         if gone and kind is Kind.SECRET:
             # A listener had better go on warming, until its successor comes, than serve with no certificate.
-            listeners = self._ledgers[Kind.LISTENER]
+            listeners = self._subscriptions[Kind.LISTENER]
             sent = (response.changes[name] for name, response in listeners.in_flight.items())
             known = [each for each in (*listeners.held.values(), *sent) if each]
             gone = {name for name in gone if not any(refers_to(each, name) for each in known)}
-            gone = set(filter(self._is_let_go, gone))
+            gone = set(filter(self._is_released, gone))
         return self._dispatch(kind, dict.fromkeys(gone))
 
-    def _withdraw_secrets(self, now: float) -> list[Response]:
-        listeners = self._ledgers[Kind.LISTENER]
-        are_current = not (self._inherited or listeners.stale or listeners.in_flight or listeners.refused)
-        due = self._withdrawals.due(now, lambda name: are_current and self._is_let_go(name))
+    def _remove_secrets(self, now: float) -> list[Response]:
+        listeners = self._subscriptions[Kind.LISTENER]
+        are_current = not (self._inherited or listeners.stale or listeners.in_flight or listeners.nacks)
+        due = self._removals.due(now, lambda name: are_current and self._is_released(name))
         return self._dispatch(Kind.SECRET, dict.fromkeys(due))
 
-    def _is_let_go(self, secret: str) -> bool:
+    def _is_released(self, secret: str) -> bool:
         """A holder that is told that a secret is gone never asks again, even if its host comes back."""
-        holder, clusters = holder_of(secret), self._ledgers[Kind.CLUSTER]
+        holder, clusters = holder_of(secret), self._subscriptions[Kind.CLUSTER]
         is_changing = holder in self._retire_at or holder in clusters.in_flight or holder in clusters.stale
         return not (is_of_a_host(secret) and is_changing)
 
     def _send_clusters(self, now: float) -> list[Response]:
-        ledger, wanted = self._ledgers[Kind.CLUSTER], self._snapshot.resources[Kind.CLUSTER]
+        subscription, wanted = self._subscriptions[Kind.CLUSTER], self._snapshot.resources[Kind.CLUSTER]
         changes: dict[str, Resource | None] = {}
         for name, cluster in self._due(Kind.CLUSTER).items():
             if cluster:
                 changes[name] = cluster
             else:
-                ledger.stale.remove(name)
+                subscription.stale.remove(name)
                 self._retire_at[name] = now + CLUSTER_LINGER
         for name, deadline in list(self._retire_at.items()):
             if name in wanted:
@@ -252,7 +259,9 @@ class Session:
                 del self._retire_at[name]
                 changes[name] = None
         for name in changes:
-            self._ledgers[Kind.ENDPOINTS].resend(name)  # A rebuilt cluster waits for them, and does not ask.
+            self._subscriptions[Kind.ENDPOINTS].resend(
+                name
+            )  # A rebuilt cluster waits for them, and does not ask.
         return self._dispatch(Kind.CLUSTER, changes)
 
     def _send_hosts(self, now: float) -> list[Response]:
@@ -263,29 +272,29 @@ class Session:
         scopes = self._due(Kind.SCOPE, self._hosts.staged.scopes.get)
         if self._inherited:
             # Part of a table must not replace the whole of one that an earlier server sent.
-            unread = self._ledgers[Kind.TABLE].unread.intersection(tables)
-            waiting = (unread & self._hosts.incomplete_tables()) | self._hosts.tables_to_hold(unread)
+            opaque = self._subscriptions[Kind.TABLE].opaque.intersection(tables)
+            waiting = (opaque & self._hosts.incomplete_tables()) | self._hosts.tables_to_hold(opaque)
             tables = {name: table for name, table in tables.items() if name not in waiting}
             if not self._hosts.caught_up:
                 scopes = {name: scope for name, scope in scopes.items() if scope}
         return [*self._dispatch(Kind.TABLE, tables), *self._dispatch(Kind.SCOPE, scopes)]
 
     def _send_listeners(self, now: float) -> list[Response]:
-        ledger = self._ledgers[Kind.LISTENER]
+        subscription = self._subscriptions[Kind.LISTENER]
         if self._retry_listeners_at is not None and self._retry_listeners_at <= now:
-            ledger.retry_refused()
+            subscription.retry_nacked()
             self._retry_listeners_at = None
-        elif self._retry_listeners_at is None and ledger.refused:
+        elif self._retry_listeners_at is None and subscription.nacks:
             self._retry_listeners_at = now + LISTENER_RETRY
         due = self._due(Kind.LISTENER, self._listener)
         ready = {name: listener for name, listener in due.items() if not listener or self._can_open(listener)}
-        if len(ready) < len(due) and not ledger.answered:
+        if len(ready) < len(due) and not subscription.answered:
             return []  # Envoy calls itself ready on its first listeners, so they must be all of them.
         return self._dispatch(Kind.LISTENER, ready)
 
     def _listener(self, name: str) -> Resource | None:
         """An internal one stays, since requests under way may need it and it costs nothing while idle."""
-        kept = self._ledgers[Kind.LISTENER].held.get(name) if name in INTERNAL else None
+        kept = self._subscriptions[Kind.LISTENER].held.get(name) if name in INTERNAL else None
         return self._snapshot.resources[Kind.LISTENER].get(name) or kept
 
     def _may_be_used(self, name: str) -> bool:
@@ -299,40 +308,42 @@ class Session:
         return all(map(self._is_warm, resource.clusters))
 
     def _is_warm(self, name: str) -> bool:
-        if not self._has_state(name):
+        if not self._is_state_ready(name):
             return False
         cluster = self._snapshot.resources[Kind.CLUSTER].get(name)
-        return cluster is None or is_warm(cluster, self._ledgers)  # An absent one fails its requests alone.
+        return cluster is None or is_warm(
+            cluster, self._subscriptions
+        )  # An absent one fails its requests alone.
 
-    def _has_state(self, name: str) -> bool:
+    def _is_state_ready(self, name: str) -> bool:
         """If this names a bucket or an internal listener: whether routes may use it."""
-        listeners, bucket = self._ledgers[Kind.LISTENER], (LIMITS, name)
+        listeners, bucket = self._subscriptions[Kind.LISTENER], (LIMITS, name)
         is_starting = listeners.opened and not listeners.answered  # Envoy loads all before it serves any.
         if name in INTERNAL and name in self._snapshot.resources[Kind.LISTENER]:
             # Once it is refused its requests fail alone, unless the proxy has routes to go on with.
-            return (
-                is_starting or name in listeners.held or (name in listeners.refused and not self._inherited)
-            )
+            return is_starting or name in listeners.held or (name in listeners.nacks and not self._inherited)
         return is_starting or bucket not in self._snapshot.parts or self._hosts.has_arrived(bucket)
 
     def _routing_settled(self) -> bool:
-        routing = [self._ledgers[kind] for kind in _ROUTING]
-        busy = any(ledger.in_flight or ledger.stale for ledger in routing if ledger.opened)
-        return self._ledgers[Kind.LISTENER].answered and self._hosts.settled and not busy
+        routing = [self._subscriptions[kind] for kind in _ROUTING]
+        busy = any(
+            subscription.in_flight or subscription.stale for subscription in routing if subscription.opened
+        )
+        return self._subscriptions[Kind.LISTENER].answered and self._hosts.settled and not busy
 
-    def _keeps_unread_routing(self) -> bool:
+    def _keeps_opaque_routing(self) -> bool:
         """Whether the proxy has refused the successor of something that it came with."""
         return any(
-            refusal.resource.name in self._ledgers[kind].unread
+            nack.resource.name in self._subscriptions[kind].opaque
             for kind in _ROUTING
-            for refusal in self._refusals_of(kind)
+            for nack in self._nacks_of(kind)
         )
 
-    def _refusals_of(self, kind: Kind) -> Iterable[Nack]:
+    def _nacks_of(self, kind: Kind) -> Iterable[Nack]:
         return (
             self._hosts.staged.unfixable_nacks()
             if kind is Kind.TABLE
-            else self._ledgers[kind].refused.values()
+            else self._subscriptions[kind].nacks.values()
         )
 
     def _users_of(self, cluster: str) -> tuple[Ref, ...]:

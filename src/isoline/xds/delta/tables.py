@@ -5,13 +5,13 @@ When Envoy NACKs a table, a bisector finds the routes at fault, and the table is
 
 from isoline.render.output import Part, PartKey, Resource, RouteTable, assemble
 from isoline.render.routes.nacks import split, with_replacements
-from isoline.xds.delta.nack_bisector import NackBisector, Verdict
-from isoline.xds.ledger import Ledger, Nack
+from isoline.xds.delta.nack_bisector import NackBisector, NackedRoute
 from isoline.xds.snapshot import Snapshot
+from isoline.xds.subscription import Nack, Subscription
 
 
 class StagedTables:
-    def __init__(self, snapshot: Snapshot, tables: Ledger, scopes: Ledger) -> None:
+    def __init__(self, snapshot: Snapshot, tables: Subscription, scopes: Subscription) -> None:
         self._snapshot, self._tables, self._scopes = snapshot, tables, scopes
         self.parts: dict[PartKey, Part] = {}
         self.by_table: dict[str, tuple[RouteTable, dict[str, Part]]] = {}
@@ -72,14 +72,14 @@ class StagedTables:
             bisector.answer(message)
         if bisector.probe is None:
             del self._bisectors[table.name]
-            self._replace_routes(table.name, bisector.verdicts)
+            self._replace_routes(table.name, bisector.nacked_routes)
 
-    def _replace_routes(self, name: str, verdicts: dict[bytes, Verdict]) -> None:
-        replacements = {route: each.replacement for route, each in verdicts.items()}
+    def _replace_routes(self, name: str, nacked_routes: dict[bytes, NackedRoute]) -> None:
+        replacements = {route: each.replacement for route, each in nacked_routes.items()}
         for part in list(self.by_table[name][1].values()):
-            if any(route in part.routes for route in verdicts):
+            if any(route in part.routes for route in nacked_routes):
                 key = (part.table.listener, part.hostname)
-                self._snapshot.convict(key, verdicts)
+                self._snapshot.record_nacked_routes(key, nacked_routes)
                 self.set(key, with_replacements(part, replacements))
-        if verdicts and not self.is_unfixable(name):
+        if nacked_routes and not self.is_unfixable(name):
             del self._last_nacks[name]  # If the same table comes back, it must be bisected again.

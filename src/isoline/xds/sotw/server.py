@@ -14,7 +14,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, Discovery
 from isoline.render.proxyless.bootstrap import NAMESPACE_METADATA
 from isoline.render.proxyless.catalog import KINDS, Catalog
 from isoline.xds.delta.server import ADS_SERVICE, GRPC_OPTIONS, Context
-from isoline.xds.sotw.session import SotwSession, State
+from isoline.xds.sotw.session import SotwResponse, SotwSession
 
 log = logging.getLogger(__name__)
 
@@ -30,28 +30,31 @@ class CannotListenError(Exception):
     pass
 
 
-class _TooMuchError(Exception):
+class _LimitError(Exception):
     pass
 
 
-class _Patience:
+class _StreamClock:
     """One stream's clock. It stands still while the client's message waits for the compiler."""
 
     def __init__(self, compiling: asyncio.Lock) -> None:
-        self._compiling, self._lost = compiling, 0.0
+        self._compiling, self._paused_seconds = compiling, 0.0
         self._stopped_at: float | None = None
 
     def now(self) -> float:
-        return (self._stopped_at or time.monotonic()) - self._lost
+        return (self._stopped_at or time.monotonic()) - self._paused_seconds
 
     def seconds_until(self, deadline: float | None) -> float | None:
         return None if deadline is None or self._stopped_at else deadline - self.now()
 
     @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def paused_for_compile(self) -> AsyncIterator[None]:
         self._stopped_at = stopped_at = time.monotonic()
         async with self._compiling:
-            self._lost, self._stopped_at = self._lost + time.monotonic() - stopped_at, None
+            self._paused_seconds, self._stopped_at = (
+                self._paused_seconds + time.monotonic() - stopped_at,
+                None,
+            )
             yield
 
 
@@ -67,8 +70,8 @@ async def serve_clients(
 
     async def serve(requests: AsyncIterator[Any], context: Context) -> None:
         try:
-            await _converse(catalog, _Patience(lock), requests, context)
-        except _TooMuchError as error:
+            await _run_stream(catalog, _StreamClock(lock), requests, context)
+        except _LimitError as error:
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
 
     handler: Any = grpc.stream_stream_rpc_method_handler(serve, DiscoveryRequest.FromString)
@@ -86,25 +89,25 @@ async def serve_clients(
         await server.stop(grace=None)  # Clients keep what they have, and dial again.
 
 
-async def _converse(
-    catalog: Catalog, patience: _Patience, requests: AsyncIterator[Any], context: Context
+async def _run_stream(
+    catalog: Catalog, clock: _StreamClock, requests: AsyncIterator[Any], context: Context
 ) -> None:
     first = await anext(requests, None)
     if first is None:
         return None
     stated, wake = first.node.metadata.fields.get(NAMESPACE_METADATA), asyncio.Event()
     session = SotwSession(catalog, stated.string_value[:LONGEST_NAME] if stated else "", wake.set)
-    reading = asyncio.create_task(_read(first, requests, session, patience, wake, context.peer()))
+    reading = asyncio.create_task(_read(first, requests, session, clock, wake, context.peer()))
     reading.add_done_callback(lambda _: wake.set())
     try:
         while True:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(patience.seconds_until(session.next_deadline)):
+                async with asyncio.timeout(clock.seconds_until(session.next_deadline)):
                     await wake.wait()
             wake.clear()
             ended = reading.done()
-            for state in session.flush(patience.now()):
-                await context.write(_encode(state))
+            for response in session.flush(clock.now()):
+                await context.write(_encode(response))
             if ended:
                 return reading.result()
     finally:
@@ -116,26 +119,26 @@ async def _read(
     message: Any,
     requests: AsyncIterator[Any],
     session: SotwSession,
-    patience: _Patience,
+    clock: _StreamClock,
     wake: asyncio.Event,
     peer: str,
 ) -> None:
     while message is not None:
         names = message.resource_names
         if len(names) > MOST_NAMES or any(len(name) > LONGEST_NAME for name in names):
-            raise _TooMuchError(f"ask for at most {MOST_NAMES} names of at most {LONGEST_NAME} characters")
+            raise _LimitError(f"ask for at most {MOST_NAMES} names of at most {LONGEST_NAME} characters")
         if kind := _KINDS.get(message.type_url):
             error = message.error_detail.message[:1024] if message.HasField("error_detail") else None
-            async with patience.turn():
-                refusal = session.receive(kind, names, message.response_nonce, error, message.version_info)
-            if refusal:
-                what = f"{kind.name.lower()} {refusal.resource.name!r}"
-                log.warning("The gRPC client at %s refused %s: %r", peer, what, refusal.message)
+            async with clock.paused_for_compile():
+                nack = session.receive(kind, names, message.response_nonce, error, message.version_info)
+            if nack:
+                what = f"{kind.name.lower()} {nack.resource.name!r}"
+                log.warning("The gRPC client at %s refused %s: %r", peer, what, nack.message)
             wake.set()
         message = await anext(requests, None)
 
 
-def _encode(state: State) -> bytes:
-    version = hashlib.sha256("".join(each.version for each in state.resources).encode()).hexdigest()[:16]
-    head = DiscoveryResponse(type_url=state.kind, nonce=state.nonce, version_info=version)
-    return b"".join([head.SerializeToString(), *(each.wire for each in state.resources)])
+def _encode(response: SotwResponse) -> bytes:
+    version = hashlib.sha256("".join(each.version for each in response.resources).encode()).hexdigest()[:16]
+    head = DiscoveryResponse(type_url=response.kind, nonce=response.nonce, version_info=version)
+    return b"".join([head.SerializeToString(), *(each.wire for each in response.resources)])

@@ -15,16 +15,16 @@ from typing import NamedTuple
 from isoline.render.output import Kind, Resource
 from isoline.render.proxyless.catalog import KINDS, Catalog, Key
 from isoline.render.proxyless.resources import primed
-from isoline.xds.ledger import Ledger, Nack, is_warm
+from isoline.xds.subscription import Nack, Subscription, is_warm
 
-PRIMING_PATIENCE = 5.0
+PRIMING_TIMEOUT = 5.0
 """Seconds. A client that has not fetched the new clusters by then gets its table all the same."""
 
 _WHOLE_KINDS = (Kind.LISTENER, Kind.CLUSTER)
 """Of these, what a response leaves out counts as deleted."""
 
 
-class State(NamedTuple):
+class SotwResponse(NamedTuple):
     kind: Kind
     nonce: str
     resources: list[Resource]
@@ -33,14 +33,14 @@ class State(NamedTuple):
 class SotwSession:
     def __init__(self, catalog: Catalog, namespace: str, wake: Callable[[], None]) -> None:
         self._catalog, self._namespace, self._wake = catalog, namespace, wake
-        self._ledgers = {kind: Ledger(kind, Counter()) for kind in KINDS}
-        for ledger in self._ledgers.values():
-            ledger.opened, ledger.wildcard = True, False
+        self._subscriptions = {kind: Subscription(kind, Counter()) for kind in KINDS}
+        for subscription in self._subscriptions.values():
+            subscription.opened, subscription.wildcard = True, False
         self._unanswered: dict[Kind, list[str]] = {kind: [] for kind in KINDS}
         self._priming_until: dict[str, float] = {}
-        self._named: set[str] = set()
+        self._routed: set[str] = set()
         """The clusters of the tables that this client should come to hold."""
-        self._left: set[str] = set()
+        self._leaving: set[str] = set()
         """Those that were among them, and that it still subscribes to."""
         self._inherited: set[str] = set()
         """Endpoints that it brought from an earlier stream, and that no table here has named yet."""
@@ -54,16 +54,20 @@ class SotwSession:
     ) -> Nack | None:
         """`names` is the whole subscription. Returns a refusal once it is pinned on one resource."""
         if kind is Kind.ENDPOINTS:
-            resumed = version and not self._ledgers[kind].answered and not self._ledgers[kind].subscribed
+            resumed = (
+                version
+                and not self._subscriptions[kind].answered
+                and not self._subscriptions[kind].subscribed
+            )
             self._inherited = set(names) if resumed else self._inherited.intersection(names)
-        ledger, unanswered, refusal = self._ledgers[kind], self._unanswered[kind], None
+        subscription, unanswered, nack = self._subscriptions[kind], self._unanswered[kind], None
         # Of several responses a client may answer just the last.
         while nonce in unanswered:
             answered = unanswered.pop(0)
-            refusal = ledger.answer(answered, error if answered == nonce else None)
-        added, dropped = set(names) - ledger.subscribed, ledger.subscribed - set(names)
-        ledger.subscribe(added)
-        ledger.unsubscribe(dropped)
+            nack = subscription.answer(answered, error if answered == nonce else None)
+        added, dropped = set(names) - subscription.subscribed, subscription.subscribed - set(names)
+        subscription.subscribe(added)
+        subscription.unsubscribe(dropped)
         if kind is Kind.TABLE:
             self._priming_until = {
                 name: at for name, at in self._priming_until.items() if name not in dropped
@@ -71,52 +75,54 @@ class SotwSession:
         if added or dropped:
             keys = ([self._key(kind, name) for name in each] for each in (added, dropped))
             self._catalog.follow(self._changed, *keys)
-        return refusal
+        return nack
 
     def close(self) -> None:
         for kind in KINDS:
             self.receive(kind, ())
 
-    def flush(self, now: float) -> list[State]:
-        tables = self._ledgers[Kind.TABLE]
+    def flush(self, now: float) -> list[SotwResponse]:
+        tables = self._subscriptions[Kind.TABLE]
         wanted = filter(None, (self._wanted(Kind.TABLE, name) for name in tables.subscribed))
-        named = {cluster for table in wanted for cluster in table.clusters}
-        left = (self._left | self._named) & (self._ledgers[Kind.CLUSTER].subscribed - named)
+        routed = {cluster for table in wanted for cluster in table.clusters}
+        leaving = (self._leaving | self._routed) & (self._subscriptions[Kind.CLUSTER].subscribed - routed)
         for kind in Kind.CLUSTER, Kind.ENDPOINTS:
-            self._ledgers[kind].stale |= self._left - left  # Their changes are no longer held back.
-        self._ledgers[Kind.ENDPOINTS].stale |= self._inherited & named
-        self._named, self._left, self._inherited = named, left, self._inherited - named
+            self._subscriptions[kind].stale |= (
+                self._leaving - leaving
+            )  # Their changes are no longer held back.
+        self._subscriptions[Kind.ENDPOINTS].stale |= self._inherited & routed
+        self._routed, self._leaving, self._inherited = routed, leaving, self._inherited - routed
         tables.stale.update(self._priming_until)
         return [
-            *self._send(Kind.CLUSTER, lambda name: self._unless_left(Kind.CLUSTER, name)),
-            *self._send(Kind.ENDPOINTS, lambda name: self._unless_left(Kind.ENDPOINTS, name)),
+            *self._send(Kind.CLUSTER, lambda name: self._unless_leaving(Kind.CLUSTER, name)),
+            *self._send(Kind.ENDPOINTS, lambda name: self._unless_leaving(Kind.ENDPOINTS, name)),
             *self._send(Kind.TABLE, lambda name: self._next_table(name, now)),
             *self._send(Kind.LISTENER, lambda name: self._wanted(Kind.LISTENER, name)),
         ]
 
-    def _send(self, kind: Kind, wanted: Callable[[str], Resource | None]) -> list[State]:
-        ledger = self._ledgers[kind]
-        if self._unanswered[kind] or not (due := ledger.due(wanted)):
+    def _send(self, kind: Kind, wanted: Callable[[str], Resource | None]) -> list[SotwResponse]:
+        subscription = self._subscriptions[kind]
+        if self._unanswered[kind] or not (due := subscription.due(wanted)):
             return []
-        ledger.stale -= due.keys()
-        states = []
-        for response in ledger.send(due):
+        subscription.stale -= due.keys()
+        responses = []
+        for response in subscription.send(due):
             self._unanswered[kind].append(response.nonce)
             whole = kind in _WHOLE_KINDS
-            resources = map(wanted, sorted(ledger.subscribed)) if whole else response.changes.values()
-            states.append(State(kind, response.nonce, list(filter(None, resources))))
-        return states
+            resources = map(wanted, sorted(subscription.subscribed)) if whole else response.changes.values()
+            responses.append(SotwResponse(kind, response.nonce, list(filter(None, resources))))
+        return responses
 
-    def _unless_left(self, kind: Kind, name: str) -> Resource | None:
+    def _unless_leaving(self, kind: Kind, name: str) -> Resource | None:
         """The edit that moves a route may also delete the Service that calls still go to."""
         if kind is Kind.ENDPOINTS and name in self._inherited:
             return None
-        held = self._ledgers[kind].held.get(name)
-        return held if held and name in self._left else self._wanted(kind, name)
+        held = self._subscriptions[kind].held.get(name)
+        return held if held and name in self._leaving else self._wanted(kind, name)
 
     def _next_table(self, name: str, now: float) -> Resource | None:
-        wanted, held = self._wanted(Kind.TABLE, name), self._ledgers[Kind.TABLE].held.get(name)
-        deadline = self._priming_until.pop(name, now + PRIMING_PATIENCE)
+        wanted, held = self._wanted(Kind.TABLE, name), self._subscriptions[Kind.TABLE].held.get(name)
+        deadline = self._priming_until.pop(name, now + PRIMING_TIMEOUT)
         if wanted is None or held is None or wanted == held or deadline <= now:
             return wanted
         new = [cluster for cluster in wanted.clusters if cluster not in held.clusters]
@@ -127,10 +133,10 @@ class SotwSession:
 
     def _is_warm(self, name: str) -> bool:
         cluster = self._wanted(Kind.CLUSTER, name)  # None until some client asks for it.
-        return cluster is not None and is_warm(cluster, self._ledgers)
+        return cluster is not None and is_warm(cluster, self._subscriptions)
 
     def _changed(self, key: Key) -> None:
-        self._ledgers[key.kind].stale.add(key.name)
+        self._subscriptions[key.kind].stale.add(key.name)
         self._wake()
 
     def _wanted(self, kind: Kind, name: str) -> Resource | None:

@@ -14,9 +14,9 @@ from isoline.analyze.simulate.requests import Request, parse_request
 from isoline.api.asked_hosts import hostnames_with_parents
 from isoline.identity import Ref
 from isoline.model.tables import Model
+from isoline.view.builder import Refusals, TopologyBuilder
 from isoline.view.overview import overview
-from isoline.view.scene import Census, Scene
-from isoline.view.survey import Refusals, Survey
+from isoline.view.source import ProxyList, ViewSource
 from isoline.view.topology import Topology
 
 _KEEP_SECONDS = 30
@@ -26,12 +26,12 @@ _REST_PER_WORK = 9
 _SLICE_SECONDS = 0.002
 
 
-class Answers:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        self._surveying = asyncio.Lock()
+class ViewApi:
+    def __init__(self, source: ViewSource) -> None:
+        self._source = source
+        self._building = asyncio.Lock()
         self._topology: Topology | None = None
-        self._basis: tuple[int, Refusals] | None = None
+        self._built_from: tuple[int, Refusals] | None = None
         self._rests_until = 0.0
         self._expiry: asyncio.TimerHandle | None = None
 
@@ -39,12 +39,12 @@ class Answers:
         limit = request.query.get("limit", "0")
         if not (limit.isdecimal() and len(limit) < 10):
             raise web.HTTPBadRequest(text="limit must be a whole number")
-        census = await self._scene.census()
-        async with self._surveying:
-            topology = await self._recent_topology(census)
+        proxy_list = await self._source.list_proxies()
+        async with self._building:
+            topology = await self._recent_topology(proxy_list)
         words = request.query.get("search", "").casefold().split()
         return web.json_response(
-            overview(self._scene, topology, census, words, int(limit) or None, "rules" in request.query)
+            overview(self._source, topology, proxy_list, words, int(limit) or None, "rules" in request.query)
         )
 
     def explain(self, request: web.Request) -> web.Response:
@@ -53,47 +53,49 @@ class Answers:
             headers = query.getall("header", ())
             return web.json_response(
                 explanation(
-                    self._scene, query.get("url", ""), query.get("method"), headers, query.get("gateway")
+                    self._source, query.get("url", ""), query.get("method"), headers, query.get("gateway")
                 )
             )
         except ValueError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
 
-    async def _recent_topology(self, census: Census) -> Topology:
-        refusals = frozenset((each.gateway, refused) for each in census.proxies for refused in each.refusals)
-        basis = self._scene.change(), refusals
-        if self._topology and (basis == self._basis or time.monotonic() < self._rests_until):
+    async def _recent_topology(self, proxy_list: ProxyList) -> Topology:
+        refusals = frozenset(
+            (each.gateway, refusal) for each in proxy_list.proxies for refusal in each.refusals
+        )
+        built_from = self._source.change(), refusals
+        if self._topology and (built_from == self._built_from or time.monotonic() < self._rests_until):
             return self._topology
-        survey, work_seconds = Survey(self._scene, refusals), 0.0
+        builder, work_seconds = TopologyBuilder(self._source, refusals), 0.0
         started = time.thread_time()
-        for _ in survey.steps():
+        for _ in builder.steps():
             if (spent := time.thread_time() - started) > _SLICE_SECONDS:
                 work_seconds += spent
                 await asyncio.sleep(0)
                 started = time.thread_time()
-        self._topology, self._basis = survey.topology, basis
+        self._topology, self._built_from = builder.topology, built_from
         self._rests_until = time.monotonic() + work_seconds * _REST_PER_WORK
         if self._expiry:
             self._expiry.cancel()
         self._expiry = asyncio.get_running_loop().call_later(_KEEP_SECONDS, self._forget)
-        return survey.topology
+        return builder.topology
 
     def _forget(self) -> None:
         self._topology = None
 
 
 def explanation(
-    scene: Scene, url: str, method: str | None, headers: Iterable[str], gateway: str | None
+    source: ViewSource, url: str, method: str | None, headers: Iterable[str], gateway: str | None
 ) -> Document:
     """With the listener's `port`, and the Gateways that are `candidates` for it. Raises ValueError."""
-    model, http = scene.pipeline.model, scene.render_settings.http
+    model, http = source.pipeline.model, source.render_settings.http
     request = _as_declared(model, parse_request(url.strip(), method or None, headers))
     on_port = gateways_on_port(model, request)
     candidates = gateways_serving(model, request, on_port) or on_port
     chosen = next((each for each in candidates if str(each) == gateway), next(iter(candidates), None))
 
     def hostnames_of(ref: Ref) -> Iterator[str]:
-        return hostnames_with_parents(ref, scene.pipeline.objects.find)
+        return hostnames_with_parents(ref, source.pipeline.objects.find)
 
     edge = Edge(
         http.merge_slashes,
@@ -102,7 +104,7 @@ def explanation(
         http.upgrades,
     )
     document = explanation_document(
-        explain(model, request, chosen, edge, hostnames_of), Sources(scene.locate)
+        explain(model, request, chosen, edge, hostnames_of), Sources(source.locate)
     )
     return document | {"port": request.port, "candidates": [*map(str, candidates)]}
 

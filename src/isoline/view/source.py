@@ -8,7 +8,7 @@ from isoline.identity import FieldPath, Ref
 from isoline.model.reports import Finding, Severity
 from isoline.pipeline import Pipeline
 from isoline.render.settings import RenderSettings
-from isoline.xds.progress import Lag, Refused
+from isoline.xds.progress import PendingChange, RefusalReport
 
 
 class Problem(NamedTuple):
@@ -37,16 +37,16 @@ class ProxyState(NamedTuple):
     address: str
     state: State
     detail: str
-    refusals: tuple[Refused, ...] = ()
+    refusals: tuple[RefusalReport, ...] = ()
 
 
-class Census(NamedTuple):
+class ProxyList(NamedTuple):
     proxies: list[ProxyState]
-    gap: str = ""
+    why_incomplete: str = ""
     """Why some proxies may be missing from it."""
 
 
-class Scene(Protocol):
+class ViewSource(Protocol):
     title: str
     pipeline: Pipeline
     render_settings: RenderSettings
@@ -57,7 +57,7 @@ class Scene(Protocol):
     def change(self) -> int:
         """A number that moves whenever the model may have."""
 
-    async def census(self) -> Census: ...
+    async def list_proxies(self) -> ProxyList: ...
 
     def own_problems(self) -> Iterable[Problem]:
         """Those of the files or of the API server, which the compiler never hears of."""
@@ -74,10 +74,14 @@ class Scene(Protocol):
 
 
 def connected(
-    gateway: Ref, name: str, address: str, lags: Iterator[Lag], refusals: tuple[Refused, ...]
+    gateway: Ref,
+    name: str,
+    address: str,
+    pending: Iterator[PendingChange],
+    refusals: tuple[RefusalReport, ...],
 ) -> ProxyState:
     if refusals:
         return ProxyState(gateway, name, address, State.REFUSING, f"refuses {refusals[0].what}", refusals)
-    if lag := next(lags, None):
-        return ProxyState(gateway, name, address, State.LAGGING, lag.activity)
+    if change := next(pending, None):
+        return ProxyState(gateway, name, address, State.LAGGING, change.activity)
     return ProxyState(gateway, name, address, State.CURRENT, "serves the latest configuration")

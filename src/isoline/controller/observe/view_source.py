@@ -7,28 +7,28 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from isoline.config.keys import Ui
 from isoline.controller.readiness.proxy_listing import ProxyListing
-from isoline.controller.status.desired import WantedStatus
+from isoline.controller.status.desired import DesiredStatus
 from isoline.identity import FieldPath, Ref, format_field
 from isoline.kube.client import Client
 from isoline.model.reports import Finding, Severity
 from isoline.pipeline import Pipeline
 from isoline.render.settings import RenderSettings
 from isoline.status.readiness import condition_in
-from isoline.view.scene import Census, Problem
 from isoline.view.server import ADDRESS, serve_view
+from isoline.view.source import Problem, ProxyList
 from isoline.xds.delta.server import DiscoveryServer
 
 log = logging.getLogger(__name__)
 
 
-class ClusterScene:
+class ClusterViewSource:
     def __init__(
         self,
         client: Client,
         pipeline: Pipeline,
         render_settings: RenderSettings,
         xds: DiscoveryServer,
-        wanted: WantedStatus,
+        wanted: DesiredStatus,
         proxy_listing: ProxyListing,
         why_not_ready: Callable[[], str],
     ) -> None:
@@ -55,11 +55,11 @@ class ClusterScene:
     def change(self) -> int:
         return self._xds.change
 
-    async def census(self) -> Census:
-        return await self._proxy_listing.census()
+    async def list_proxies(self) -> ProxyList:
+        return await self._proxy_listing.list_proxies()
 
     def own_problems(self) -> Iterator[Problem]:
-        if len(self._client.trouble):
+        if len(self._client.problems):
             message = "calls to the API server fail, so all this may be out of date; the log says why"
             yield Problem(Severity.ERROR, None, None, message)
 

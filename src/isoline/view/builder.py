@@ -28,11 +28,11 @@ from isoline.model.reports import (
 )
 from isoline.model.rules import Forward, Rule
 from isoline.model.upstreams import Upstream
-from isoline.view.scene import Problem, Scene
+from isoline.view.source import Problem, ViewSource
 from isoline.view.topology import BackendNode, Health, ListenerNode, Node, RouteNode, Topology
-from isoline.xds.progress import Refused
+from isoline.xds.progress import RefusalReport
 
-Refusals = frozenset[tuple[Ref, Refused]]
+Refusals = frozenset[tuple[Ref, RefusalReport]]
 
 _HEALTH = {Severity.ERROR: Health.ERROR, Severity.WARNING: Health.WARNING}
 _MUST_HOLD = ("Accepted", "ResolvedRefs", "Programmed")
@@ -41,11 +41,11 @@ _FINDINGS_PER_STEP = 200
 _NO_ENDPOINT = "has no ready endpoint"
 
 
-class Survey:
-    def __init__(self, scene: Scene, refusals: Refusals) -> None:
+class TopologyBuilder:
+    def __init__(self, source: ViewSource, refusals: Refusals) -> None:
         self.topology = Topology()
-        self._scene, self._refusals = scene, refusals
-        self._model, self._objects = scene.pipeline.model, scene.pipeline.objects
+        self._source, self._refusals = source, refusals
+        self._model, self._objects = source.pipeline.model, source.pipeline.objects
         self._findings: list[Finding] = []
         self._listeners: dict[Origin, ListenerNode] = {}
         self._first_on_port: dict[PortKey, ListenerNode] = {}
@@ -67,7 +67,7 @@ class Survey:
         for key, stream in streams.items():
             self._add_stream(key, stream)
             yield
-        yield from self._judge_certificates()
+        yield from self._check_certificates()
         self._add_refusals()
         for route in self._routes.values():
             self._finish(route)
@@ -84,9 +84,9 @@ class Survey:
                 gateways = {each: None for p in parents for each in (p.gateway, *p.other_gateways)}
                 route = self._add_route(ref, report, tuple(gateways))
                 for parent in parents:
-                    _judge(route, parent.conditions)
+                    _apply_conditions(route, parent.conditions)
                     for name in parent.idle_listeners:
-                        route.suffer(Health.WARNING, f"listener {name} is not serving")
+                        route.degrade(Health.WARNING, f"listener {name} is not serving")
             case IngressReport() | HTTPProxyReport():
                 self._add_route(ref, report, (report.gateway,))
 
@@ -94,7 +94,7 @@ class Survey:
         hostnames = tuple(dict.fromkeys(hostnames_with_parents(ref, self._objects.find)))
         route = self._routes[ref] = RouteNode(str(ref), ref, gateways=gateways, hostnames=hostnames)
         for finding in report.findings:
-            route.suffer(_HEALTH[finding.severity], finding.message)
+            route.degrade(_HEALTH[finding.severity], finding.message)
             if (missing := finding.missing) and missing.kind == Service.kind:
                 absent = BackendNode(
                     str(missing), missing, Health.ERROR, "does not exist", port=None, ready_endpoints=0
@@ -122,14 +122,16 @@ class Survey:
                 transport = Transport.UDP if spec.protocol == "UDP" else Transport.TCP
                 self._first_on_port.setdefault(PortKey(ref, spec.port, transport), node)
         for finding in report.findings:
-            self._listeners.get(Origin(ref, finding.origin.field[:3]), whole).suffer(
+            self._listeners.get(Origin(ref, finding.origin.field[:3]), whole).degrade(
                 _HEALTH[finding.severity], finding.message
             )
-        _judge(whole, report.conditions)
+        _apply_conditions(whole, report.conditions)
         for node in listeners:
-            _judge(node, reports[node.name].conditions if node.name in reports else report.conditions)
+            _apply_conditions(
+                node, reports[node.name].conditions if node.name in reports else report.conditions
+            )
             if node.health is Health.ERROR:
-                whole.suffer(Health.WARNING, f"listener {node.name}: {node.note}")
+                whole.degrade(Health.WARNING, f"listener {node.name}: {node.note}")
         self.topology.listeners += listeners
         if ref.kind == Gateway.kind:
             self.topology.gateways[ref] = whole
@@ -165,10 +167,10 @@ class Survey:
         for rule in rules:
             backends = rule.action.backends if isinstance(rule.action, Forward) else ()
             # Only their failure fails the request for certain. The others are mirrors and the like.
-            vital = [each.upstream for each in backends if each.weight]
+            required = [each.upstream for each in backends if each.weight]
             for upstream in rule.upstreams():
                 ready = len(ready_endpoints(self._model, gateway, upstream))
-                self._add_backend(route, upstream, ready, upstream in vital)
+                self._add_backend(route, upstream, ready, upstream in required)
 
     def _add_stream(self, key: HostKey, stream: Stream) -> None:
         if route := self._attach(stream.origin.ref, key, stream.listener):
@@ -188,7 +190,7 @@ class Survey:
             route.hostnames += (key.hostname,)  # One that is included asks for none.
         return route
 
-    def _add_backend(self, route: RouteNode, upstream: Upstream, ready: int, is_vital: bool) -> None:
+    def _add_backend(self, route: RouteNode, upstream: Upstream, ready: int, is_required: bool) -> None:
         key = upstream.service, upstream.port
         if (node := self._backends.get(key)) is None:
             node = self._backends[key] = BackendNode(
@@ -196,11 +198,11 @@ class Survey:
             )
         route.backends[node] = None
         if not ready:
-            health = Health.ERROR if is_vital else Health.WARNING
-            node.suffer(health, _NO_ENDPOINT)
-            route.suffer(health, f"{node.id} {_NO_ENDPOINT}")
+            health = Health.ERROR if is_required else Health.WARNING
+            node.degrade(health, _NO_ENDPOINT)
+            route.degrade(health, f"{node.id} {_NO_ENDPOINT}")
 
-    def _judge_certificates(self) -> Iterator[None]:
+    def _check_certificates(self) -> Iterator[None]:
         now = datetime.now(UTC)
         for secret, pair in {secret: pair for (_, secret), pair in self._model.key_pairs.items()}.items():
             if self._objects.of(Secret).get(secret):  # Not a stand-in.
@@ -208,12 +210,12 @@ class Survey:
             yield
 
     def _add_refusals(self) -> None:
-        for gateway, refused in self._refusals:
-            message = f"Envoy refuses {refused.what}: {refused.message}"
-            for owner in refused.owners or (gateway,):
+        for gateway, refusal in self._refusals:
+            message = f"Envoy refuses {refusal.what}: {refusal.message}"
+            for owner in refusal.owners or (gateway,):
                 self._findings.append(Finding(Origin(owner), "", message))
                 if node := self._routes.get(owner) or self.topology.gateways.get(owner):
-                    node.suffer(Health.ERROR, message)
+                    node.degrade(Health.ERROR, message)
 
     def _finish(self, route: RouteNode) -> None:
         if route.ref.kind == "HTTPProxy" and not route.rules and route.health is not Health.ERROR:
@@ -245,14 +247,14 @@ class Survey:
         ]
         findings = distinct(self._findings)
         for start in range(0, len(findings), _FINDINGS_PER_STEP):
-            problems += self._scene.problems_of(findings[start : start + _FINDINGS_PER_STEP])
+            problems += self._source.problems_of(findings[start : start + _FINDINGS_PER_STEP])
             yield
         self.topology.problems = sorted(
             problems, key=lambda each: (each.severity, each.object or "", each.field or "", each.message)
         )
 
 
-def _judge(node: Node, conditions: tuple[Condition, ...]) -> None:
+def _apply_conditions(node: Node, conditions: tuple[Condition, ...]) -> None:
     for each in conditions:
         if each.type in _MUST_HOLD and not each.status:
-            node.suffer(Health.ERROR, each.message)
+            node.degrade(Health.ERROR, each.message)

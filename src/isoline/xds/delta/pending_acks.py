@@ -6,61 +6,63 @@ from isoline.render.listeners.internal_listeners import INTERNAL
 from isoline.render.output import Kind
 from isoline.render.routes.nacks import refers_to
 from isoline.render.tls.shared_chain import HOLDERS
-from isoline.xds.ledger import Ledger
-from isoline.xds.progress import Lag
+from isoline.xds.progress import PendingChange
 from isoline.xds.snapshot import Snapshot
+from isoline.xds.subscription import Subscription
 
-_FOLLOWED = (Kind.LISTENER, Kind.FILTER, Kind.SECRET, Kind.CLUSTER, Kind.ENDPOINTS)
+_TRACKED = (Kind.LISTENER, Kind.FILTER, Kind.SECRET, Kind.CLUSTER, Kind.ENDPOINTS)
 # These can take seconds, and whatever comes to need one of them later waits with a lag of its own.
 _SELF_CONTAINED = (Kind.FILTER, Kind.CLUSTER)
 
 
-class Confirmations:
+class PendingAcks:
     """Envoy acknowledges a listener before it warms. It is warm once all that it asks for is confirmed."""
 
     def __init__(
-        self, snapshot: Snapshot, ledgers: Mapping[Kind, Ledger], is_warm: Callable[[str], bool]
+        self, snapshot: Snapshot, subscriptions: Mapping[Kind, Subscription], is_warm: Callable[[str], bool]
     ) -> None:
-        self._snapshot, self._ledgers, self._is_warm = snapshot, ledgers, is_warm
-        self._awaited = {(kind, name): (0, 0) for kind in _FOLLOWED for name in snapshot.resources[kind]}
+        self._snapshot, self._subscriptions, self._is_warm = snapshot, subscriptions, is_warm
+        self._awaited = {(kind, name): (0, 0) for kind in _TRACKED for name in snapshot.resources[kind]}
         """The first and the last change of each."""
 
     def changed(self, kind: Kind, name: str, change: int) -> None:
-        if kind in _FOLLOWED:
+        if kind in _TRACKED:
             first, _ = self._awaited.get((kind, name), (change, change))
             self._awaited[kind, name] = first, change
 
     def inherit(self, kind: Kind, names: Iterable[str]) -> None:
         self._awaited |= {(kind, name): (0, 0) for name in names}
 
-    def collect(self) -> None:
+    def drop_confirmed(self) -> None:
         self._awaited = {key: span for key, span in self._awaited.items() if not self._is_confirmed(*key)}
 
-    def lagging(self) -> Iterator[Lag]:
+    def pending_changes(self) -> Iterator[PendingChange]:
         for (kind, name), (first, last) in self._awaited.items():
-            if not self._is_stranded(kind, name):
-                yield Lag(
+            if not self._is_blocked_by_nack(kind, name):
+                yield PendingChange(
                     first, last if kind in _SELF_CONTAINED else None, f"is taking {kind.name.lower()} {name}"
                 )
 
     def _is_confirmed(self, kind: Kind, name: str) -> bool:
-        ledger, wanted = self._ledgers[kind], self._snapshot.resources[kind].get(name)
+        subscription, wanted = self._subscriptions[kind], self._snapshot.resources[kind].get(name)
         if wanted is None:
-            is_closed = not (name in ledger.in_flight or ledger.lacks(name, None))
+            is_closed = not (name in subscription.in_flight or subscription.lacks(name, None))
             return kind is not Kind.LISTENER or name in INTERNAL or is_closed
-        if name in ledger.refused or (kind is Kind.ENDPOINTS and name in self._ledgers[Kind.CLUSTER].refused):
+        if name in subscription.nacks or (
+            kind is Kind.ENDPOINTS and name in self._subscriptions[Kind.CLUSTER].nacks
+        ):
             return True  # It shows among the refusals instead.
-        sent = ledger.in_flight.get(name)
+        sent = subscription.in_flight.get(name)
         if kind is Kind.CLUSTER:  # Its own acknowledgement may be waiting for another cluster.
-            is_current = sent.changes[name] == wanted if sent else not ledger.lacks(name, wanted)
+            is_current = sent.changes[name] == wanted if sent else not subscription.lacks(name, wanted)
             return is_current and (self._is_warm(name) or name in HOLDERS)  # Its secrets speak for a holder.
-        return not sent and name in ledger.held and not ledger.lacks(name, wanted)
+        return not sent and name in subscription.held and not subscription.lacks(name, wanted)
 
-    def _is_stranded(self, kind: Kind, name: str) -> bool:
+    def _is_blocked_by_nack(self, kind: Kind, name: str) -> bool:
         """Whether the proxy does not ask for it because it refused the resource that would."""
-        if kind not in (Kind.SECRET, Kind.FILTER) or self._ledgers[kind].wants(name):
+        if kind not in (Kind.SECRET, Kind.FILTER) or self._subscriptions[kind].wants(name):
             return False
         refusals = (
-            each for by in (Kind.LISTENER, Kind.CLUSTER) for each in self._ledgers[by].refused.values()
+            each for by in (Kind.LISTENER, Kind.CLUSTER) for each in self._subscriptions[by].nacks.values()
         )
         return any(refers_to(each.resource, name) for each in refusals)

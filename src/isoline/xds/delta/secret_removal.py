@@ -4,36 +4,36 @@ from collections.abc import Callable
 
 from isoline.render.names import is_of_a_host
 from isoline.render.output import Resource
-from isoline.xds.ledger import Ledger
 from isoline.xds.snapshot import Snapshot
+from isoline.xds.subscription import Subscription
 
 
-class Withdrawals:
+class SecretRemovals:
     """A secret goes well after the listener that led to it, and after the cluster that held it."""
 
-    def __init__(self, snapshot: Snapshot, secrets: Ledger, delay: float) -> None:
+    def __init__(self, snapshot: Snapshot, secrets: Subscription, delay: float) -> None:
         self._wanted, self._secrets, self._delay = snapshot.resources[secrets.kind], secrets, delay
-        self._noticed: set[str] = set()
-        self._parting: dict[str, Resource] = {}
+        self._unscheduled: set[str] = set()
+        self._outgoing: dict[str, Resource] = {}
         self.deadlines: dict[str, float] = {}
 
     def secret(self, name: str) -> Resource | None:
         """Until a host's listener has changed, a handshake may ask again for what its holder let go."""
-        return self._wanted.get(name) or self._parting.get(name)
+        return self._wanted.get(name) or self._outgoing.get(name)
 
-    def notice(self, name: str) -> None:
+    def schedule(self, name: str) -> None:
         if is_of_a_host(name) and name not in self._wanted:
-            self._noticed.add(name)
+            self._unscheduled.add(name)
             if (held := self._secrets.held.get(name)) and held.wire:
-                self._parting[name] = held
+                self._outgoing[name] = held
 
     def due(self, now: float, may_go: Callable[[str], bool]) -> list[str]:
-        self.deadlines |= dict.fromkeys(self._noticed, now + self._delay)
-        self._noticed.clear()
+        self.deadlines |= dict.fromkeys(self._unscheduled, now + self._delay)
+        self._unscheduled.clear()
         passed = [name for name, deadline in self.deadlines.items() if deadline <= now]
         self.deadlines |= dict.fromkeys(passed, now + self._delay)
         going = list(filter(may_go, passed))
         for name in going:
             del self.deadlines[name]
-            self._parting.pop(name, None)
+            self._outgoing.pop(name, None)
         return [name for name in going if name not in self._wanted and self._secrets.wants(name)]

@@ -20,7 +20,7 @@ class Nack(NamedTuple):
     message: str
 
 
-class Ledger:
+class Subscription:
     """Each name is in at most one unanswered response, so later changes to it merge while it waits."""
 
     def __init__(self, kind: Kind, cluster_uses: Counter[str]) -> None:
@@ -35,11 +35,11 @@ class Ledger:
         self.stale: set[str] = set()
         """Names that may need sending."""
         self.held: dict[str, Resource] = {}
-        self.unread: set[str] = set()
+        self.opaque: set[str] = set()
         """Of those, the ones from an earlier server, of which we know only the version."""
         self.in_flight: dict[str, Response] = {}
-        self.refused: dict[str, Nack] = {}
-        self.unsure: dict[str, Resource | None] = {}
+        self.nacks: dict[str, Nack] = {}
+        self.maybe_applied: dict[str, Resource | None] = {}
         """The changes of a refused batch. Envoy may have taken some of them, and does not say which."""
         self._retrying: set[str] = set()
         self._responses: dict[str, Response] = {}
@@ -55,7 +55,7 @@ class Ledger:
                 self.adopt(same)
             else:
                 self.adopt(Resource(name, version, b""))
-                self.unread.add(name)
+                self.opaque.add(name)
         self.stale.update(versions)
         self.awaited -= versions.keys()
 
@@ -76,11 +76,11 @@ class Ledger:
         self._forget(name)
         if response := self.in_flight.pop(name, None):
             self.use(response.changes[name], -1)
-        self.refused.pop(name, None)
+        self.nacks.pop(name, None)
         self.stale.add(name)
 
-    def retry_refused(self) -> None:
-        self._retrying = set(self.refused)
+    def retry_nacked(self) -> None:
+        self._retrying = set(self.nacks)
         self.stale |= self._retrying
 
     def adopt(self, resource: Resource) -> None:
@@ -91,9 +91,9 @@ class Ledger:
     def wants(self, name: str) -> bool:
         return self.opened and (self.wildcard or name in self.subscribed)
 
-    def may_lose(self, name: str) -> bool:
+    def may_remove(self, name: str) -> bool:
         """Whether the proxy may yet act on a removal of it."""
-        if name in self.unsure and self.unsure[name] is None and name not in self.refused:
+        if name in self.maybe_applied and self.maybe_applied[name] is None and name not in self.nacks:
             return True
         return name in self.in_flight and self.in_flight[name].changes[name] is None
 
@@ -101,10 +101,10 @@ class Ledger:
         """Whether sending this would change anything."""
         held = self.held.get(name)
         if resource is None:
-            return held is not None or name in self.unsure
-        if name in self.refused and self.refused[name].resource.version == resource.version:
+            return held is not None or name in self.maybe_applied
+        if name in self.nacks and self.nacks[name].resource.version == resource.version:
             return name in self._retrying
-        return held is None or held.version != resource.version or name in self.unsure
+        return held is None or held.version != resource.version or name in self.maybe_applied
 
     def due(self, wanted: Callable[[str], Resource | None]) -> dict[str, Resource | None]:
         """What the proxy lacks and could be sent. Those names stay stale until they are."""
@@ -115,8 +115,8 @@ class Ledger:
             if name in self.in_flight or not self.wants(name):
                 continue  # The answer or the subscription makes it stale again.
             resource = wanted(name)
-            if name in self.refused and self.refused[name].resource != resource:
-                del self.refused[name]  # The refusal crossed a change.
+            if name in self.nacks and self.nacks[name].resource != resource:
+                del self.nacks[name]  # The refusal crossed a change.
             # What a proxy asks for by name is never withdrawn; it unsubscribes when it is done.
             if (resource or self.wildcard) and self.lacks(name, resource):
                 due[name] = resource
@@ -128,7 +128,7 @@ class Ledger:
     def send(self, changes: dict[str, Resource | None]) -> list[Response]:
         self.answered = True
         self.awaited.difference_update(changes)
-        alone = (self.unsure.keys() | self._retrying) & changes.keys()
+        alone = (self.maybe_applied.keys() | self._retrying) & changes.keys()
         self._retrying -= alone
         batches = [{name: changes.pop(name)} for name in sorted(alone)]
         if changes or not batches:
@@ -140,24 +140,24 @@ class Ledger:
         response = self._responses.pop(nonce, None)
         if response is None:
             return None
-        refusal = None
+        nack = None
         for name, resource in response.changes.items():
             if self.in_flight.get(name) is not response:
                 continue
             del self.in_flight[name]
             self.stale.add(name)
             if error is not None and len(response.changes) > 1:
-                self.unsure[name] = resource
+                self.maybe_applied[name] = resource
                 self.use(resource, +1)
             elif resource is None:
                 self._forget(name)
             elif error is None:
-                self.refused.pop(name, None)
+                self.nacks.pop(name, None)
                 self.adopt(resource)
             else:
-                refusal = self.refused[name] = Nack(resource, error)
+                nack = self.nacks[name] = Nack(resource, error)
             self.use(resource, -1)
-        return refusal
+        return nack
 
     def use(self, resource: Resource | Part | None, change: int) -> None:
         """Count the clusters that it names, which must stay meanwhile."""
@@ -168,8 +168,8 @@ class Ledger:
 
     def _forget(self, name: str) -> None:
         self.use(self.held.pop(name, None), -1)
-        self.use(self.unsure.pop(name, None), -1)
-        self.unread.discard(name)
+        self.use(self.maybe_applied.pop(name, None), -1)
+        self.opaque.discard(name)
 
     def _dispatch(self, changes: dict[str, Resource | None]) -> Response:
         self._count += 1
@@ -180,10 +180,10 @@ class Ledger:
         return response
 
 
-def is_warm(cluster: Resource, ledgers: Mapping[Kind, Ledger]) -> bool:
-    name, clusters, endpoints = cluster.name, ledgers[Kind.CLUSTER], ledgers[Kind.ENDPOINTS]
-    if name in clusters.refused:
+def is_warm(cluster: Resource, subscriptions: Mapping[Kind, Subscription]) -> bool:
+    name, clusters, endpoints = cluster.name, subscriptions[Kind.CLUSTER], subscriptions[Kind.ENDPOINTS]
+    if name in clusters.nacks:
         return True  # It never will be, and its requests fail alone.
     if cluster.slow:
         return name in clusters.held and name not in clusters.in_flight
-    return name in endpoints.held or name in endpoints.refused
+    return name in endpoints.held or name in endpoints.nacks

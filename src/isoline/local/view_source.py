@@ -9,10 +9,10 @@ from isoline.local.output import diagnostics
 from isoline.model.reports import Finding
 from isoline.pipeline import Pipeline
 from isoline.render.settings import RenderSettings
-from isoline.view.scene import Census, Problem, connected
+from isoline.view.source import Problem, ProxyList, connected
 
 
-class FileScene:
+class FileViewSource:
     def __init__(
         self,
         paths: Sequence[str],
@@ -31,10 +31,10 @@ class FileScene:
     def change(self) -> int:
         return self._fleet.discovery.change
 
-    async def census(self) -> Census:
-        return Census(
+    async def list_proxies(self) -> ProxyList:
+        return ProxyList(
             [
-                connected(gateway, each.proxy, "", each.lagging(), tuple(each.refusals()))
+                connected(gateway, each.proxy, "", each.pending_changes(), tuple(each.refusals()))
                 for gateway, sessions in self._fleet.discovery.sessions().items()
                 for each in sessions
             ]
