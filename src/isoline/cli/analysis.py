@@ -18,7 +18,7 @@ from isoline.model.reports import Finding
 
 class Compiled:
     def __init__(self, given: Input, resources: Mapping[Ref, Resource] | None = None) -> None:
-        """Says on standard error what is wrong with the files. `resources` stand in for those given."""
+        """Prints the files' errors on standard error. `resources`, if given, replace those of `given`."""
         given.print_file_errors()
         self._given, self._resources = given, given.resources if resources is None else resources
         graph = Graph()
@@ -32,18 +32,18 @@ class Compiled:
         return hostnames_with_parents(ref, self._resources.get)
 
     def others(self) -> Iterator[Ref]:
-        """The objects that the compiler has nothing to say about."""
+        """The objects for which the compiler has no report."""
         return (ref for ref in self._resources if self.model.reports.get(ref) is None)
 
     def missing_for_changes(self, other: "Compiled") -> Iterator[Ref]:
-        """What neither has, though an object that `other` lacks or has otherwise refers to it."""
+        """Objects that are missing on both sides, and that a new or changed object refers to."""
         for ref, report in self.model.reports.items():
             if report.findings and self._resources.get(ref) != other._resources.get(ref):
                 named = (each.missing for each in report.findings if each.missing)
                 yield from (each for each in named if each not in other._resources)
 
     def _locate(self, ref: Ref, field: FieldPath) -> tuple[str, int]:
-        """The built-in listeners are written nowhere."""
+        """The built-in listeners have no file."""
         return self._given.locate(ref, field) if ref in self._resources else ("", 0)
 
     def _message(self, finding: Finding) -> str:

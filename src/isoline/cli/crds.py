@@ -1,4 +1,4 @@
-"""`check --crds`: each object as it is read, judged by the CRDs in some files."""
+"""`check --crds`: validates each object, as it is read, against the CRDs in some files."""
 
 from collections.abc import Sequence
 

@@ -40,7 +40,7 @@ def as_markdown(documents: list[Document]) -> Iterator[str]:
 
 
 def _sections(documents: list[Document]) -> Iterator[str]:
-    """The Markdown of each."""
+    """One Markdown section for each difference."""
     several = _has_several_gateways(documents)
     for document in itertools.filterfalse(_is_refusal, documents):
         rows = (
@@ -57,20 +57,20 @@ def _is_refusal(document: Document) -> bool:
 
 
 def _refusal(document: Document, with_gateways: bool) -> str:
-    """A new host brings several of these, so each gets a single line."""
+    """A change from one kind of refusal to another, on a single line: a new host causes several."""
     (change,), example = document["changes"], document["example"]["arguments"]
     return f"{_hosts(document, with_gateways)}: {change['old']} -> {change['new']}, as for {example}"
 
 
 def _code(text: str) -> str:
-    """Manifests' text can then make no link, mention or markup."""
+    """Wrap text in a code span, so that a manifest cannot inject links, mentions or markup."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     padding = " " * ("`" in text)
     return f"{fence}{padding}{printable(text)}{padding}{fence}"
 
 
 def _rows(document: Document) -> Iterator[tuple[str, str, bool]]:
-    """Each with whether it deserves alarm."""
+    """Each row's label, its text, and whether to highlight it."""
     old, new = document["old"], document["new"]
     if document["taken"]:
         yield "taken from another namespace", f"{new['object']} takes requests from {old['object']}", True

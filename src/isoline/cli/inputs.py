@@ -69,7 +69,7 @@ def base_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @dataclasses.dataclass(frozen=True)
 class Base:
-    """What files are laid over: a cluster's objects or nothing, and the settings to compile with."""
+    """What the files are applied on top of: a cluster's objects, if any, and the compile settings."""
 
     config: "Config | None"
     settings: CompileSettings
@@ -79,7 +79,7 @@ class Base:
 
 
 class Input:
-    """Files laid over a base, as `kubectl apply` would leave them."""
+    """Files applied on top of a base, as `kubectl apply` would do it."""
 
     def __init__(self, base: Base, paths: Sequence[str], inspect: Inspector | None = None) -> None:
         if not paths and base.settings.from_files:
@@ -101,7 +101,7 @@ class Input:
 
 
 def _applied(resource: Resource, live: Resource | None) -> Resource:
-    """An edit leaves an object its age, which decides conflicts, and its status."""
+    """An edited object keeps its creation time, which decides conflicts, and its status."""
     if live is None:
         return resource
     if isinstance(resource, Policy) and isinstance(live, Policy):
@@ -181,7 +181,7 @@ def warn_of_absent_extensions(config: "Config", objects: Objects) -> None:
 
 
 def warn_of_other_classes(unreported: Iterable[Ref]) -> None:
-    """Silence about an object would read as approval."""
+    """Warn about skipped objects, since silence would look like approval."""
     if refs := sorted(ref for ref in unreported if ref.kind in _KINDS_WITH_A_CLASS):
         names = few([str(each) for each in refs], shown=1)
         warn(f"passed over {names}, of another controller's class; see --all-classes")
@@ -195,7 +195,7 @@ def open_manifests(paths: Sequence[str], inspect: Inspector | None = None) -> Ma
 
 
 def load(manifests: Manifests) -> Changes:
-    """Read everything, with a progress bar if that is much and somebody is watching."""
+    """Read all files, with a progress bar if they are large and standard error is a terminal."""
     with contextlib.ExitStack() as stack:
         bar = None
 
@@ -211,7 +211,7 @@ def load(manifests: Manifests) -> Changes:
 
 @contextlib.contextmanager
 def gc_paused() -> Iterator[None]:
-    """What is built here lives long, so the garbage collector would walk it again and again in vain."""
+    """Pause the garbage collector while long-lived objects are built, and have it skip them afterwards."""
     gc.disable()
     try:
         yield

@@ -44,6 +44,6 @@ def main() -> None:
 
 
 class InputError(click.ClickException):
-    """The call or its input is unusable. Status 1 is kept for the answer "no"."""
+    """The arguments or the input cannot be used. Exit status 1 is reserved for the answer "no"."""
 
     exit_code = 2

@@ -59,7 +59,7 @@ async def serve_until_signalled(config: Config, access: Access) -> None:
         running = asyncio.create_task(Controller(config, client).run())
 
         def stop() -> None:
-            if not running.cancelling():  # A second signal must not interrupt the hand-over of the Lease.
+            if not running.cancelling():  # A second signal must not interrupt the Lease's release.
                 log.info("Stopping.")
                 running.cancel()
 
@@ -178,7 +178,7 @@ class Controller:
         if self._webhook:
             tasks.create_task(self._webhook.serve())
         for fleet in self._fleets:
-            await fleet.synced.wait()  # They know which proxy belongs to which Gateway.
+            await fleet.synced.wait()  # Authentication needs their ServiceAccounts.
         tasks.create_task(self._serve_all(credentials))
 
     async def _serve_all(self, credentials: grpc.ServerCredentials) -> None:
@@ -235,7 +235,7 @@ class Controller:
             fleet.trust(bundle)
 
     def _owns_parent(self, parent: Ref) -> bool:
-        """Whether a status entry for that parent can only be this installation's, and not another's."""
+        """Whether our controller name's status entries for this parent belong to this installation."""
         if not self._config.watches(parent.namespace):
             return False
         if self._config.only_gateway in (None, parent):

@@ -62,11 +62,11 @@ class Reconciler:
         metrics.registry.register(self._model_metrics)
         self._proxies: dict[Ref, Proxy] = {}
         self.compiling = asyncio.Lock()
-        """Whoever else holds this has a pipeline that is not paused halfway."""
+        """Held during a compile, which pauses now and then. Take it to read a settled pipeline."""
         self._parameters: dict[Ref | None, ParametersSpec] = {}
 
     async def compile_first(self) -> None:
-        """Most of what this builds is here to stay, so the garbage collector is spared every walk over it."""
+        """Most of what this builds is long-lived, so the garbage collector is paused and then skips it."""
         gc.collect()
         gc.disable()
         try:
@@ -92,7 +92,7 @@ class Reconciler:
             self._distribute(batch, self._pipeline.take_changes())
 
     async def _settle(self) -> None:
-        """A long compile takes turns with the probes, the watches, the xDS streams and the Lease."""
+        """Pause regularly, so that probes, watches, xDS streams and Lease renewals keep running."""
         turn_ends = time.monotonic() + _TURN_SECONDS
         for _ in self._pipeline.graph.settling():
             if time.monotonic() > turn_ends:
@@ -139,7 +139,7 @@ class Reconciler:
                     self._parameters.get(proxy.parameters),
                 )
                 self._envoys.set(gateway, proxy, effective(of_class, own))
-            self._xds.check_permits(gateway)  # The Envoys of a replaced Gateway are not its successor's.
+            self._xds.check_permits(gateway)  # A recreated Gateway must not keep the old one's Envoys.
 
     def _update_parameters(self, records: Mapping[Ref, Resource | None]) -> set[Ref]:
         edited = {ref for ref in records if ref.kind == GatewayParameters.kind}

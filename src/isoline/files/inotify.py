@@ -1,8 +1,8 @@
 """Notices edits through Linux's inotify.
 
-inotify watches real directories, while we report paths as the tree has them, symlinks and all. So a
-watch serves two ends: the entries of a folder that we search, and single names that a root or a
-symlink passes through on the way to its target. When such a name changes, the path is followed anew.
+inotify watches real directories, but paths are reported as the user named them, with their symlinks. So a
+watch covers two things: the entries of a folder that is searched, and single names that a root or a symlink
+resolves through. When such a name changes, the path is resolved again.
 """
 
 import asyncio
@@ -34,7 +34,7 @@ class InotifySource:
         self._tree = tree
         self._inotify = INotify(nonblocking=True)
         self._watches: dict[int, dict[str, set[Path]]] = {}
-        """By watch, the paths that depend on each name. Under `_EVERY_NAME`, the folders that it lists."""
+        """For each watch, the paths that depend on each name. `_EVERY_NAME` has the searched folders."""
         self._directories: dict[int, Path] = {}
         self._uses: dict[Path, set[tuple[int, str]]] = {}
         self._followed = PathSet()
@@ -76,7 +76,7 @@ class InotifySource:
         if raw.mask & _NAMES:
             return self._name_changed(raw, linked, entries)
         if raw.mask & flags.ISDIR:
-            # A folder's new permissions may let us in.
+            # New permissions may make the folder readable.
             return [(Event.TOUCHED, path) for path in entries if self._follow(path)]
         paths = linked + entries if is_manifest_name(raw.name) else linked
         if raw.mask & flags.ATTRIB:
@@ -146,7 +146,7 @@ class InotifySource:
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.ENOMEM):
                 raise
-            # It is gone or closed to us, and its parent's watch tells when that changes.
+            # The directory is missing or unreadable. Its parent's watch reports when that changes.
             return
         self._directories[watch] = directory
         self._watches.setdefault(watch, {}).setdefault(name, set()).add(path)

@@ -32,7 +32,7 @@ class Manifests:
         self._file_errors: dict[Path, list[FileError]] = {}
         self._clashes: dict[Ref, list[FileError]] = {}
         self._before: Changes = {}
-        """What each object touched by the current load or reload was when it began."""
+        """The state of each touched object before the current load or reload."""
 
     @property
     def errors(self) -> list[FileError]:
@@ -79,7 +79,7 @@ class Manifests:
             found |= self._tree.files(path)
             known.update(self._known.under(path))
         for path in sorted(found | known):
-            # A folder that cannot be listed is among the found, and what it held is not gone.
+            # A folder that cannot be listed is itself in `found`, and its files must not count as deleted.
             exists = path in found or any(parent in found and parent.is_dir() for parent in path.parents)
             content = _read(path) if exists else None
             is_blank = not content or isinstance(content, FileNotFoundError)
@@ -112,7 +112,7 @@ class Manifests:
         old, new = _group(self._by_file.pop(path, [])), _group(definitions)
         for ref in old.keys() | new.keys():
             if old.get(ref) == new.get(ref):
-                # Keep the copy that everyone else already holds.
+                # Keep the old record, which the compiler already holds.
                 new[ref] = old[ref]
                 continue
             candidates = self._by_ref.setdefault(ref, [])
@@ -149,7 +149,7 @@ def _size(path: Path) -> int:
 def _by_line(
     progress: Callable[[int, int], None], content: bytes | OSError, done: int, size: int, total: int
 ) -> _Reached:
-    """Report progress inside one file, which may well be the whole input."""
+    """Report progress within one file, since the whole input is often a single file."""
     lines = content.count(b"\n") + 1 if isinstance(content, bytes) else 1
     return lambda line: progress(done + size * min(line, lines) // lines, total)
 
@@ -180,7 +180,7 @@ def _interpret(
     except ParseError as error:
         return last, [FileError(name, error.line, error.message, FileErrorKind.UNPARSABLE)]
     if errors:
-        # An object that has lost its kind or name may be any of those that seem to be gone.
+        # An object without a kind or name may be any of the missing ones, so keep them all.
         present = {definition.resource.ref for definition in definitions}
         definitions += [definition for definition in last if definition.resource.ref not in present]
     return definitions, errors

@@ -19,7 +19,7 @@ _GROUPS = tuple({f"{kind.group}/" for kind in KINDS if kind.group})
 _unpack = functools.lru_cache(maxsize=1)(msgspec.msgpack.decode)
 
 Inspector = Callable[[str, Document], None]
-"""Sees each object of any kind as it was written, with the name of its file."""
+"""Called with the file name and the raw document of each object, whatever its kind."""
 
 
 class Definition(NamedTuple):
@@ -29,7 +29,7 @@ class Definition(NamedTuple):
     line: int
     resource: Resource
     packed_outline: bytes
-    """A tenth of the outline's size. Few objects ever have a finding that needs it."""
+    """As msgpack, which takes a tenth of the memory. It is unpacked only to locate a finding."""
 
     def line_of(self, field: FieldPath) -> int:
         """The line of the field or, if it is absent, of its nearest ancestor."""

@@ -110,7 +110,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> ParseError:
     message = f"not YAML: {error.problem}"
     if error.context_mark and error.context_mark.line + 1 < line:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
-    # A parser often stumbles a line or two after the slip.
+    # A parser often fails a line or two after the mistake.
     nearby = "\n".join(lines[max(line - 3, 0) : line])
     return ParseError(
         line, next((f"{message}; {hint}" for slip, hint in _HINTS if slip.search(nearby)), message)
@@ -118,7 +118,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> ParseError:
 
 
 def _parse_json(text: str) -> Iterator[Document]:
-    """Walk the tokens of valid JSON. The standard library, which judged it, tells no lines."""
+    """Parse JSON that is known to be valid. The standard library's parser gives no line numbers."""
     builder = DocumentBuilder()
     line = 1
     for match in _JSON_TOKEN.finditer(text):

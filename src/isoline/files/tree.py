@@ -12,7 +12,7 @@ STANDARD_INPUT = "-"
 
 
 def is_visible(name: str) -> bool:
-    """Editors' temporary files and a mounted ConfigMap's `..data` are not."""
+    """False for editors' temporary files, and for the `..data` of a mounted ConfigMap."""
     return not name.startswith((".", "#"))
 
 
@@ -29,7 +29,7 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 
 def file_mode(path: Path) -> int:
-    """The mode of what the path leads to, or 0 if that is nothing that we can reach."""
+    """The mode of the path's target, or 0 if that is missing or inaccessible."""
     try:
         return path.stat().st_mode
     except OSError:
@@ -102,7 +102,7 @@ class Tree:
         return {found for top in tops for found, entry in self.walk(top) if entry is Entry.MANIFEST}
 
     def walk(self, path: Path) -> Iterator[tuple[Path, Entry]]:
-        """Yield what matters at or below `path`. A folder comes before it is listed."""
+        """Yield the manifests and folders at or below `path`. A folder is yielded before it is listed."""
         root = self._root_of(path)
         if root is None or not all(map(is_visible, path.parts[len(root.parts) :])):
             return
@@ -142,7 +142,7 @@ def _is_file_or_folder(path: str) -> bool:
 
 
 def _may_exist(path: Path) -> bool:
-    """A dangling link, or a name that we may not look at, deserves an error rather than silence."""
+    """True for a dangling link or an inaccessible name, which should be reported and not skipped."""
     try:
         path.lstat()
     except OSError as error:
@@ -151,7 +151,7 @@ def _may_exist(path: Path) -> bool:
 
 
 def _is_loop(folder: Path, root: Path) -> bool:
-    """Whether this is a link back to a folder on the way here, or to one that holds such a folder."""
+    """Whether this is a symlink to a folder that the walk is inside, or to a parent of one."""
     if folder == root or not folder.is_symlink():
         return False
     target = os.path.realpath(folder)

@@ -31,13 +31,13 @@ from isoline.files.tree import Tree
 
 GRACE = 0.3
 _SILENT_WRITER_LIMIT = 30.0
-"""Seconds until a file counts as finished when no close was seen and the kernel will not say."""
+"""Seconds until a file counts as finished, if no close was seen and `has_writer` cannot tell."""
 
 _log = logging.getLogger(__name__)
 
 
 class Watcher:
-    """Watches from the moment that it is made. Use it from one thread."""
+    """Starts watching when it is constructed. Not thread-safe."""
 
     def __init__(
         self, paths: Iterable[str | os.PathLike[str]], *, grace: float = GRACE, poll: bool = False
@@ -86,7 +86,7 @@ class Watcher:
         if was_blank and self._reported_blank.isdisjoint((path, *path.parents)):
             self._look_later(path)
             return True
-        # Found by searching a folder, so its writer may have started before we watched.
+        # The file was found by listing a folder, so its writer may have started before the watch.
         if path not in self._reported and has_writer(path):
             self._note(Event.WRITING, path)
             return True
@@ -172,7 +172,7 @@ def _fall_back(tree: Tree, error: OSError) -> EventSource:
 
 
 def has_writer(path: Path) -> bool | None:
-    """`None` if we cannot know: only Linux tells, on a local disk, and only to the file's owner."""
+    """Whether the file is open for writing. None if unknown: Linux tells only the owner, on a local disk."""
     if sys.platform != "linux":
         return None
     import fcntl

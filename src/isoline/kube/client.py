@@ -31,7 +31,7 @@ _IDLE_SECONDS = 60
 _THROTTLED_RETRIES = 5
 _LONGEST_RETRY_AFTER = 30
 
-# asyncio gives each TLS connection a buffer of 256 KB and has no option for it. We hold some forty.
+# asyncio gives each TLS connection a 256 KB buffer and has no option for it. We keep about 40 open.
 asyncio.sslproto.SSLProtocol.max_size = 32 << 10
 
 
@@ -94,11 +94,11 @@ class Client:
         await self._session.close()
 
     async def log_in(self) -> None:
-        """Requests do this by themselves. Call it to keep a person's login out of a time limit."""
+        """Load the credentials now, so that an interactive login does not count against a later timeout."""
         await self._credentials.current()
 
     async def read(self, path: str) -> Json:
-        """Get a path that is no object, such as a discovery document."""
+        """Get a path that is not an object, such as a discovery document."""
         return await self._json(_Call(f"get {path}", "GET", path))
 
     async def get(self, resource: ApiResource, namespace: str, name: str) -> Json | None:
@@ -173,7 +173,7 @@ class Client:
         return await self._json(_Call(action, "PATCH", path, {}, body, "application/merge-patch+json"))
 
     async def delete(self, resource: ApiResource, namespace: str, name: str, uid: str = "") -> bool:
-        """Say whether it existed. With `uid`, another object of that name raises `ConflictError`."""
+        """Returns whether the object existed. A `uid` that does not match raises `ConflictError`."""
         options = {"propagationPolicy": "Background", "preconditions": {"uid": uid} if uid else None}
         path = resource.path(namespace, name)
         try:
@@ -240,7 +240,7 @@ class Client:
 
 @asynccontextmanager
 async def _cut_if_unfinished(response: aiohttp.ClientResponse) -> AsyncIterator[None]:
-    """aiohttp would wait for the server to end TLS, and keep the socket even after the session closes."""
+    """Abort the connection on exit. aiohttp would wait for the server to end TLS, and leak the socket."""
     try:
         yield
     finally:

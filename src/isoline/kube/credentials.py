@@ -22,7 +22,7 @@ _EXPIRY_MARGIN_SECONDS = 10
 
 @dataclass(frozen=True, eq=False)
 class RequestAuth:
-    """What a request carries to show who we are."""
+    """The headers and TLS context that authenticate a request."""
 
     headers: tuple[tuple[str, str], ...] = field(repr=False)
     tls: ssl.SSLContext
@@ -47,7 +47,7 @@ class Credentials:
             return self._auth
 
     def refused(self, auth: RequestAuth) -> None:
-        """The server answered 401. Many requests may say so at once; that costs one renewal."""
+        """Renew after a 401. Concurrent 401s for the same credentials cause a single renewal."""
         if auth is self._auth:
             self._expires = 0.0
 
@@ -88,7 +88,7 @@ def _token(user: User) -> str:
 
 
 def _id_token(provider: AuthProvider) -> str:
-    """Renewing it can spend the refresh token, so that is left to kubectl, which writes the file."""
+    """Never renews the token: that can use up the refresh token, which only kubectl writes back."""
     token = provider.config.get("id-token", "")
     try:
         claims = base64.urlsafe_b64decode(token.split(".")[1] + "==")

@@ -15,7 +15,7 @@ import msgspec
 
 
 class KubeError(Exception):
-    """Its text is fit to show to an operator."""
+    """The message is suitable for an operator."""
 
 
 class CredentialsError(KubeError):

@@ -91,13 +91,13 @@ class _Context(_Entry, frozen=True):
 
 @dataclass(frozen=True)
 class Access:
-    """A cluster, who we are there, and the namespace that counts as our own."""
+    """A cluster, the user to authenticate as, and the default namespace."""
 
     cluster: Cluster
     user: User
     namespace: str = "default"
     plugin_timeout: float | None = None
-    """By default an exec plugin has as long as a person takes to log in."""
+    """None by default, because a person may be logging in."""
 
 
 _Documents = Sequence[tuple[Path, dict[str, Any]]]

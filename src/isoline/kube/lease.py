@@ -37,7 +37,7 @@ class Election:
         self._lease: Json | None = None
         self._changed_at = 0.0
         self.on_holder: Callable[[str], None] = lambda identity: None
-        """Told who holds the Lease whenever it is read: another's identity, or else an empty one."""
+        """Called on each read of the Lease with the holder's identity, or "" if no other replica holds it."""
 
     async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run `lead` whenever we hold the Lease. On cancellation, stop it and then hand the Lease over."""

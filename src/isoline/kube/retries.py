@@ -1,4 +1,4 @@
-"""Tell the operator of each lasting failure once, however many loops meet it and however often."""
+"""Retries of calls to the API server, with each lasting failure logged once."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ _GATHER_SECONDS = 2.0
 
 
 class ApiProblems:
-    """A loop calls `report` when it fails and `clear` when it succeeds, naming itself by any key."""
+    """Current failures. A caller uses `report` and `clear`, and identifies itself with any key."""
 
     def __init__(self) -> None:
         self._causes: dict[Hashable, str] = {}
@@ -88,7 +88,7 @@ class ApiProblems:
 
 
 def _cause(error: KubeError) -> str:
-    """Failures with one topic have one cause, whatever their wording."""
+    """Groups the failures that have the same cause, whatever their wording."""
     if isinstance(error, ApiError):
         whole_server = error.code in (401, 429) or error.code >= 500
         return str(error.code) if whole_server else f"{error.code} {error.action}"

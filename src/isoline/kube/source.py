@@ -58,8 +58,8 @@ class _KindWatches:
 class ClusterSource:
     """Reports objects to `on_change`, and the names of the kinds that are not served to `on_absent`.
 
-    Discovery is asked only about kinds that have no working watch. So objects are dropped only when both
-    it and their watch say that the kind is gone, and a complete cluster is never polled.
+    Discovery is polled only for kinds that have no working watch. So objects are dropped only when both
+    discovery and the watch say that their kind is gone, and a cluster that has every CRD is never polled.
     """
 
     def __init__(
@@ -91,7 +91,7 @@ class ClusterSource:
                 await watch.synced.wait()
 
     async def caught_up(self) -> None:
-        """Wait while a watch is behind. If others work, give up `HOLD_SECONDS` after the last one stirred."""
+        """Wait while any watch is behind. If others work, give up `HOLD_SECONDS` after the last change."""
         while True:
             watches = [watch for kind in self._kinds.values() if not kind.missing for watch in kind.watches]
             behind = sum(watch.behind for watch in watches)
@@ -158,7 +158,7 @@ class ClusterSource:
         followed = self._kinds[watched]
         for watch in followed.watches:
             watch.forget_all()
-            watch.synced.set()  # An empty list is whole, should anybody still be waiting.
+            watch.synced.set()  # Release anyone who still waits for the first list.
         if gone := self._served.pop(watched.versions[0].kind, None):
             log.info("The cluster no longer serves %s.", gone.kind)
 

@@ -65,12 +65,12 @@ class Watch:
         self._versions: dict[Ref, str] = {}
         self._resume_from = ""
         self._ahead: dict[Ref, str] = {}
-        """What `catch_up` has reported before the watch, whose older events must not undo it."""
+        """Versions that `catch_up` reported ahead of the watch. Older watch events must not undo them."""
         self._streaming = True
         self.behind = False
-        """From a failure until the watch has caught up again."""
+        """True from a failure until the watch has caught up again."""
         self.changed_at = -math.inf
-        """When it last fell behind or, after that, first reached the server again."""
+        """When the watch last failed or, after that, first reconnected."""
         self._reconnected = False
         self._list_ended = asyncio.Event()
         self._steady = False
@@ -93,16 +93,17 @@ class Watch:
                         self._steady_timer.cancel()
                 if self._steady:
                     backoff.reset()
-                if failure or not self._steady:  # Other kinds' changes would overtake ours during a pause.
+                if failure or not self._steady:  # Pause only then: other kinds would get ahead.
                     await asyncio.sleep(backoff.pause(failure))
         finally:
             self.behind = False
             self._client.problems.clear(self)
 
     async def catch_up(self, part: Selection, deletions: bool = False) -> None:
-        """Report every object that this part of our selection has now, however far the watch lags.
+        """List `part` of the selection now and report its objects, without waiting for the watch.
 
-        To find `deletions` takes a walk over all that we hold, and a part that is a whole namespace or more.
+        With `deletions`, also report the objects that are gone. That scans every known object, and `part`
+        must then be a whole namespace or more.
         """
         namespace = part.namespace or self._selection.namespace
         if self._selection.namespace not in ("", namespace):
@@ -112,7 +113,7 @@ class Watch:
         )
         selection = Selection(namespace, labels, fields)
         pages = [page async for page in self._client.pages(self.resource, selection)]
-        while not self._resume_from:  # A list that is under way may be older, and would undo ours.
+        while not self._resume_from:  # A running list may be older, and would undo this one.
             self._list_ended.clear()
             await self._list_ended.wait()
         listed = set()
@@ -173,7 +174,7 @@ class Watch:
                 raise
             log.debug("Cannot stream the list of %s: %s", self.resource, error)
             if error.code == 403:
-                return  # No verdict on streaming; the paged list will name the missing permission.
+                return  # Says nothing about streaming. The paged list names the missing permission.
         self._streaming = bool(self._resume_from)
 
     async def _list_pages(self) -> None:
@@ -254,7 +255,7 @@ class Watch:
         if self.synced.is_set():
             self._held_back.append((ref, version, raw))
         else:
-            self._put(ref, version, raw)  # Nobody acts on a first list before its end, so hold no JSON.
+            self._put(ref, version, raw)  # The first list is not used before its end, so do not buffer.
 
     def _end_list(self, version: str) -> None:
         for change in self._held_back:

@@ -1,1 +1,1 @@
-"""Manifests on this machine: findings with their files, local Envoys, and stand-ins for what is absent."""
+"""Running from files: findings with file and line, local Envoys, and stand-in backends and Secrets."""

@@ -1,4 +1,4 @@
-"""A script that takes `PARENT_PID PROGRAM ARGUMENT...` and becomes a program that dies with its parent.
+"""A script: `PARENT_PID PROGRAM ARGUMENT...` runs a program that is killed when its parent exits.
 
 A `preexec_fn` could ask for the same, but it needs a full fork, which gRPC's threads do not survive.
 """

@@ -31,11 +31,11 @@ class Fleet:
         self._envoys: dict[Ref, asyncio.Task[None]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
         self._waiting: dict[Ref, str] = {}
-        """Gateways that want another's port, and the message that says so."""
+        """The Gateways whose port another Gateway holds, each with its error message."""
         self._started = False
         self._has_served = False
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        """Raises `CannotServe` when there is no point in going on."""
+        """Fails with `CannotServe` when `isoline run` must stop."""
 
     async def __aenter__(self) -> Self:
         os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # We fork only to start Envoy.
@@ -79,7 +79,7 @@ class Fleet:
         return self._waiting.get(gateway, "")
 
     def _follow_proxies(self, changed: dict[Ref, Proxy | None]) -> None:
-        # Those that did not change keep their ports.
+        # Unchanged Gateways keep their ports.
         order = [ref for ref in self._proxies if ref not in changed and ref not in self._waiting]
         self._proxies = {ref: proxy for ref, proxy in (self._proxies | changed).items() if proxy}
         order += sorted(self._proxies.keys() - set(order))

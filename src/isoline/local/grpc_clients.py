@@ -16,7 +16,7 @@ from isoline.xds.sotw import server as sotw
 
 @contextlib.asynccontextmanager
 async def serve_local_clients(catalog: Catalog, bind: str, port: int | None) -> AsyncIterator[None]:
-    sotw.log.setLevel(logging.WARNING)  # Unlike Envoy's refusals, a client's reach no console.
+    sotw.log.setLevel(logging.WARNING)  # The console reports only Envoy's NACKs.
     try:
         async with sotw.serve_clients(catalog, bind, DEFAULT_PORT if port is None else port) as bound:
             server = f"{reachable_host(bind)}:{bound}"

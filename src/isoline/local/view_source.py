@@ -1,4 +1,4 @@
-"""`isoline run` as the live view sees it."""
+"""`isoline run` as a source for the live view."""
 
 from collections.abc import Iterator, Sequence
 

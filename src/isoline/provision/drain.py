@@ -24,7 +24,7 @@ def main(admin_socket: str, delay: float, timeout: float) -> None:
     print("Waiting for the pod to stop.", flush=True)
     signal.sigwait({signal.SIGTERM})
     if _ask(admin_socket, "GET /ready") is None:
-        return  # It never served.
+        return  # Envoy never became ready.
     time.sleep(delay)  # Load balancers still send new connections here.
     print("Draining.", flush=True)
     # From now on Envoy closes each HTTP/1 connection after its response, and sends GOAWAY on HTTP/2.

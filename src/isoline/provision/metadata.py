@@ -56,8 +56,8 @@ def object_metadata(proxy: Proxy) -> Json:
 def guarded_metadata(proxy: Proxy, parameters: ParametersSpec) -> Json:
     """Labels and annotations for pods and ServiceAccounts.
 
-    There, a key can inject a container, join a network or assume a cloud role. Such keys have a domain
-    as their prefix, so those pass only from the domains that the class lists.
+    On those, a key with a domain prefix can inject a container, join a network or assume a cloud role. So
+    such keys pass only if the GatewayClass's parameters list their domain.
     """
 
     def allowed(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -40,7 +40,7 @@ def has_ready_pod(workload: Json) -> bool:
 
 
 def _addresses(service: Json) -> tuple[str, ...]:
-    """Those that answer on the listeners' own ports, which a node's address does not."""
+    """The addresses that answer on the listeners' own ports. A node's address does not."""
     if service["spec"]["type"] != "LoadBalancer":
         return tuple(service["spec"].get("clusterIPs", ()))
     return load_balancer_addresses(service)

@@ -8,13 +8,13 @@ from isoline.provision.state import has_ready_pod
 
 
 def settings_of(live: Json) -> Any:
-    """All of an object that someone may have edited. While it is equal, there is no drift."""
+    """The parts of an object that someone may have edited. If they are unchanged, there is no drift."""
     metadata = [live["metadata"].get(key) for key in ("uid", "labels", "annotations", "ownerReferences")]
     return metadata, {key: value for key, value in live.items() if key not in ("metadata", "status")}
 
 
 def update_of(live: Json, wanted: Mapping[str, Json]) -> Json:
-    """The wanted manifest of `live`'s kind, such that it applies to no other object of that name."""
+    """The manifest to apply to `live`, with its UID so that it cannot apply to a recreated object."""
     manifest = wanted[live["kind"]]
     manifest = manifest | {"metadata": manifest["metadata"] | {"uid": live["metadata"]["uid"]}}
     if live["kind"] == "Deployment" and "HorizontalPodAutoscaler" in wanted:
@@ -36,7 +36,7 @@ def port_repair(live: Json, manifest: Json) -> Json | None:
 
 
 def obsolete(live: Mapping[str, Json], wanted: Mapping[str, Json]) -> list[Json]:
-    """Never the Service, which holds the address, nor pods whose replacements are not ready."""
+    """The objects to delete. Never the Service, which holds the address, nor pods with no ready successor."""
     replaced = any(has_ready_pod(live[kind]) for kind in live.keys() & wanted.keys())
     kept = {"Service"} if replaced else {"Service", "Deployment", "DaemonSet"}
     return [each for kind, each in live.items() if kind not in wanted and kind not in kept]

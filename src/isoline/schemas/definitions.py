@@ -1,4 +1,4 @@
-"""What an API server with some CRDs would say to the creation of an object."""
+"""Validates an object against CRDs, as an API server does when it is created."""
 
 import functools
 import re
@@ -51,7 +51,7 @@ class Definitions:
         return bool(self._kinds)
 
     def add(self, document: dict[str, Any]) -> None:
-        """Passes over all but CRDs. Raises `ValueError` for one that cannot be used."""
+        """Ignores documents that are not CRDs. Raises `ValueError` for an invalid CRD."""
         if document.get("kind") != "CustomResourceDefinition":
             return
         try:
@@ -88,7 +88,7 @@ class _Validator:
         self._drops_status = "status" in version.subresources
         self._open_api = OpenApi(self._schema)
         self._passed: set[tuple[int, bytes]] = set()
-        """Schemas and values that have met their rules. Routes repeat each other's parts."""
+        """A cache of the schemas and values that passed their CEL rules, since routes share many parts."""
 
     def validate(self, document: dict[str, Any]) -> Validation:
         faults = list(_name_faults(document.get("metadata")))
@@ -147,7 +147,7 @@ def _name_faults(metadata: Any) -> Iterator[Fault]:
 
 
 def _stored(schema: Schema, value: Any, field: FieldPath, faults: list[Fault]) -> Any:
-    """With defaults, and without nulls and unknown fields. kubectl has the server refuse the latter."""
+    """Add defaults, drop nulls, and report unknown fields, as kubectl's strict validation does."""
     if value is None and "default" in schema and not schema.get("nullable"):
         value = schema["default"]
     if isinstance(value, float) and value.is_integer():

@@ -60,7 +60,7 @@ class OpenApi:
                 yield Fault(field, self._message(keyword, error), keyword in _BLOCKING)
 
     def _message(self, keyword: str, error: jsonschema_rs.ValidationError) -> str:
-        """The library's own would quote the value, which may be large or secret."""
+        """Our own message, because the library's quotes the value, which may be large or secret."""
         if keyword not in _BOUNDS:
             return f"has none of the forms that its schema allows ({keyword})"
         schema: Any = self._schema

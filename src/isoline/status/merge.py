@@ -1,4 +1,4 @@
-"""Fold the status that we want into the status that an object has, leaving other writers' parts alone."""
+"""Merges the desired status into an object's stored status, leaving other writers' parts alone."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -31,7 +31,7 @@ _DETAILS = ("errors", "warnings")
 _OUR_LISTS = {"addresses": 16, "listeners": 64, "supportedFeatures": 64}
 _SHARED_LISTS = {"parents": ("parentRef", 32), "ancestors": ("ancestorRef", MOST_ANCESTORS)}
 
-# Not `addresses`: DNS records follow them, so a Gateway with a mistake in it keeps those that it had.
+# `addresses` is not cleared: DNS records follow it, so an invalid Gateway keeps its addresses.
 _CLEARED_UNLESS_WANTED = ("attachedListenerSets", "listeners", "supportedFeatures")
 
 
@@ -46,8 +46,8 @@ def status_patch(
 ) -> Json:
     """The top-level fields of `current` that must change, as a JSON merge patch. Empty if none must.
 
-    `wanted` has no timestamps, and is None for an object that is not ours, or no longer. Several
-    installations can share our controller name, so an entry is removed only if we `answer_for` its parent.
+    `wanted` has no timestamps, and is None for an object that is not ours. Several installations can share
+    our controller name, so an entry is removed only if `owns_parent` is true for its parent.
     """
     merged: Json = {}
     ours: list[Json] = []
@@ -109,7 +109,7 @@ def _merge_own_fields(current: Json, wanted: Json, now: str) -> Json:
         merged["listeners"] = [
             _with_conditions(held.get(new["name"], {}), new, now) for new in merged["listeners"]
         ]
-    if not merged.get("loadBalancer"):  # No address is no reason to take the one that DNS points at.
+    if not merged.get("loadBalancer"):  # Keep the last address, since DNS points at it.
         merged.pop("loadBalancer", None)
     merged["conditions"] = _merge_conditions(current.get("conditions", ()), wanted.get("conditions", ()), now)
     return merged

@@ -1,4 +1,4 @@
-"""Reads a stored object as a client does: what keeps its current generation from being ready?"""
+"""Reads a stored status, as a client would, to say why the object's generation is not ready."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Obstacle(NamedTuple):
 
 
 def obstacles_in(manifest: Json | None) -> list[Obstacle]:
-    """Empty if it is ready. A route must be so on every parent of ours."""
+    """Empty if the object is ready. A route must be ready on every parent that isoline controls."""
     if manifest is None:
         return [Obstacle(None, "NotFound", "It does not exist")]
     metadata, status = manifest["metadata"], manifest.get("status") or {}

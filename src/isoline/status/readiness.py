@@ -1,4 +1,4 @@
-"""Where `isoline.dev/Ready` goes in a status, and what rules it out whatever the proxies say."""
+"""Where `isoline.dev/Ready` goes in a status, and which other conditions force it to False."""
 
 import hashlib
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from isoline.status.merge import Json
 
 SERVED = Condition(READY, True, "Ready", "Every proxy serves this generation")
 
-# For each condition that can rule readiness out: the status with which it does, and the reason to give.
+# For each condition that can block readiness: the status that blocks it, and the reason to report.
 _BLOCKERS = {
     "Accepted": (False, "NotAccepted"),
     "ResolvedRefs": (False, "RefsNotResolved"),
@@ -30,7 +30,7 @@ _BLOCKERS = {
 
 
 class ReadyTarget(NamedTuple):
-    """An object, one of its listeners, or a route on one of its parents."""
+    """What gets a Ready condition: an object, one of its listeners, or a route on one parent."""
 
     gateway: Ref
     blocker: Condition | None
@@ -43,7 +43,7 @@ class ReadyTarget(NamedTuple):
 
 
 def served_by(uids: Iterable[str]) -> Condition:
-    """The message says which Gateways it is true of, since another may come to have the same name."""
+    """The message lists the Gateways' UIDs, so that it does not hold for a recreated Gateway."""
     named = ", ".join(sorted(filter(None, uids)))
     return replace(SERVED, message=f"{SERVED.message} (Gateway UID {named})") if named else SERVED
 
@@ -74,9 +74,9 @@ def ready_targets(report: Report | None) -> list[ReadyTarget]:
 
 
 def fingerprint(ref: Ref, uid: str, generation: int, targets: Iterable[ReadyTarget]) -> int:
-    """Equal on two replicas that have this generation, and agree on where it can be served.
+    """A hash that is equal on replicas that have this generation and agree on where it is served.
 
-    No message goes into it, so that replicas of different versions agree too.
+    Messages are left out, so that replicas of different versions agree too.
     """
     servable = [(*each.gateways, each.listener, each.blocker is None) for each in targets]
     text = repr((*ref, uid, generation, servable))

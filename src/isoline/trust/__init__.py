@@ -1,1 +1,1 @@
-"""How the xDS server and its proxies know each other."""
+"""How the xDS server and the Envoys authenticate each other."""

@@ -1,7 +1,7 @@
-"""The certificate authorities behind the xDS server's certificate, and how one succeeds another.
+"""The certificate authorities that sign the xDS server's certificate, and their rotation.
 
-A successor is trusted for `SIGNING_DELAY` before it signs anything, so every proxy knows it by then.
-Each step depends on the stored authorities and the time alone, so replicas agree without talking.
+A new authority is in the trust bundle for `SIGNING_DELAY` before it signs, so every Envoy trusts it by then.
+Each step depends only on the stored authorities and the time, so replicas agree without talking.
 """
 
 import re

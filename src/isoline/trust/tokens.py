@@ -1,15 +1,15 @@
-"""A proxy proves its Gateway with a token of that Gateway's ServiceAccount, which Kubernetes verifies."""
+"""An Envoy authenticates with a token of its Gateway's ServiceAccount, which Kubernetes verifies."""
 
 from typing import Any, NamedTuple
 
 from isoline.identity import Ref
 
 AUDIENCE = "isoline.dev/xds"
-"""A token for this audience opens nothing else, and no other token opens xDS."""
+"""xDS accepts only tokens for this audience, and the API server does not accept them."""
 
 
 class Account(NamedTuple):
-    """The ServiceAccount of a Gateway's proxies. With a uid, no other account of that name will do."""
+    """The ServiceAccount of a Gateway's Envoys. If `uid` is set, it must match too."""
 
     namespace: str
     name: str
@@ -31,7 +31,7 @@ def review_request(token: str) -> dict[str, Any]:
 
 
 def why_rejected(review: dict[str, Any], account: Account) -> str | None:
-    """Why an answered TokenReview does not show `account`, or None if it does."""
+    """Why a completed TokenReview does not identify `account`, or None if it does."""
     status = review.get("status", {})
     # An authenticator that knows nothing of audiences accepts the API server's own tokens, and lists none.
     if not status.get("authenticated") or AUDIENCE not in status.get("audiences", ()):

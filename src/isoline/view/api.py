@@ -1,4 +1,4 @@
-"""Answers the view's requests, at a cost that the proxies do not notice."""
+"""The live view's JSON API. It limits its CPU use so that xDS updates are not delayed."""
 
 import asyncio
 import time
@@ -20,9 +20,9 @@ from isoline.view.source import ProxyList, ViewSource
 from isoline.view.topology import Topology
 
 _KEEP_SECONDS = 30
-"""Then the memory is given back, and certificates' dates are judged anew."""
+"""How long a topology is cached. Rebuilding it also checks certificates' dates again."""
 _REST_PER_WORK = 9
-"""However fast objects change and however many look, surveys take a tenth of the time at most."""
+"""Building topologies takes at most a tenth of the time, whatever the rate of changes and requests."""
 _SLICE_SECONDS = 0.002
 
 
@@ -87,7 +87,7 @@ class ViewApi:
 def explanation(
     source: ViewSource, url: str, method: str | None, headers: Iterable[str], gateway: str | None
 ) -> Document:
-    """With the listener's `port`, and the Gateways that are `candidates` for it. Raises ValueError."""
+    """`isoline explain` on the running model, plus `port` and `candidates`. Raises ValueError."""
     model, http = source.pipeline.model, source.render_settings.http
     request = _as_declared(model, parse_request(url.strip(), method or None, headers))
     on_port = gateways_on_port(model, request)
@@ -110,7 +110,7 @@ def explanation(
 
 
 def _as_declared(model: Model, request: Request) -> Request:
-    """A URL that works in curl names the port that Envoy has bound, which `--port-offset` moves."""
+    """Map the port that Envoy has bound, which `--port-offset` moves, back to the listener's port."""
     declared = {port.bound: key.number for key, port in model.ports.items()}
     if request.port in declared and not gateways_on_port(model, request):
         return replace(request, port=declared[request.port])

@@ -1,6 +1,6 @@
-"""Reads the model into a `Topology`, in small steps between which the process goes on with its work.
+"""Builds a `Topology` from the model, in small steps so that other work can run in between.
 
-An object that changes meanwhile may be seen half old and half new. The next survey mends that.
+An object that changes meanwhile may appear half old and half new, until the next build.
 """
 
 from collections import defaultdict
@@ -166,7 +166,7 @@ class TopologyBuilder:
         route.rules += (rules,)
         for rule in rules:
             backends = rule.action.backends if isinstance(rule.action, Forward) else ()
-            # Only their failure fails the request for certain. The others are mirrors and the like.
+            # Only these backends fail a request for certain. The other upstreams are mirrors and the like.
             required = [each.upstream for each in backends if each.weight]
             for upstream in rule.upstreams():
                 ready = len(ready_endpoints(self._model, gateway, upstream))
@@ -187,7 +187,7 @@ class TopologyBuilder:
             route.listeners += (node,)
             node.routes += 1
         if route and key.hostname not in route.hostnames and ref.kind == "HTTPProxy":
-            route.hostnames += (key.hostname,)  # One that is included asks for none.
+            route.hostnames += (key.hostname,)  # An included HTTPProxy has no hostname of its own.
         return route
 
     def _add_backend(self, route: RouteNode, upstream: Upstream, ready: int, is_required: bool) -> None:
@@ -233,7 +233,7 @@ class TopologyBuilder:
         route.text = " ".join(words).casefold()
 
     def _attach_bare_root(self, route: RouteNode) -> None:
-        """All its rules are those of the objects that it includes."""
+        """Attach a root HTTPProxy that has only includes, and so no rule of its own."""
         for port in self._first_on_port:
             for key in (HostKey(port, hostname) for hostname in route.hostnames):
                 if port.gateway in route.gateways and (host := self._model.hosts.get(key)) and host.rules:

@@ -1,4 +1,4 @@
-"""What a search finds in the topology, the worst first, as the JSON that `isoline status` promises."""
+"""The search results as JSON, worst first. This is also the output of `isoline status -o json`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,7 +29,7 @@ def overview(
     limit: int | None,
     with_rules: bool,
 ) -> Document:
-    """`limit` holds for each list, but whatever a listed route is joined to is listed too."""
+    """`limit` applies to each list, but a listed route's Gateways, listeners and backends always appear."""
     gateways, unserved = _gateways(source, topology, proxy_list)
     every_problem = sorted(
         [*source.own_problems(), *unserved, *_disconnected(proxy_list), *topology.problems],
@@ -78,7 +78,7 @@ def overview(
 def _gateways(
     source: ViewSource, topology: Topology, proxy_list: ProxyList
 ) -> tuple[dict[Ref, Node], list[Problem]]:
-    """Their Envoys come and go without any change to the model, so this is judged each time."""
+    """Computed for each request, because Envoys connect and disconnect without a change to the model."""
     served = {each.gateway for each in proxy_list.proxies if each.state is not State.DISCONNECTED}
     gateways, problems = {}, []
     for ref, compiled in topology.gateways.items():
@@ -124,7 +124,7 @@ def _found_proxies(proxy_list: ProxyList, gateways: set[Ref], words: list[str]) 
 
 
 def _with_needed(needed: Iterable[N], matching: list[N], limit: int | None) -> tuple[list[N], int]:
-    """Those to list, and how many they would be without a limit."""
+    """The nodes to list, and their number if there were no limit."""
     listed = {*needed, *_worst_first(matching)[:limit]}
     return _worst_first(listed), len(listed.union(matching))
 
@@ -181,7 +181,7 @@ def _proxy(proxy: ProxyState) -> Document:
 
 
 def _rules(route: RouteNode) -> list[tuple[str, str]]:
-    """What each matches, and what it does."""
+    """For each rule, its match and its action."""
     described = (pair for each in route.rules for pair in _described(each))
     return list(dict.fromkeys(islice(described, _MOST_RULES)))
 

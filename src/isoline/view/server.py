@@ -40,7 +40,7 @@ async def serve_view(source: ViewSource, port: int) -> AsyncIterator[int]:
 
     @functools.cache
     def handlers() -> "ViewApi":
-        from isoline.view.api import ViewApi  # Most processes are never looked at.
+        from isoline.view.api import ViewApi  # Most processes never need it.
 
         return ViewApi(source)
 
@@ -72,7 +72,7 @@ async def serve_view(source: ViewSource, port: int) -> AsyncIterator[int]:
 
 @web.middleware
 async def _own_hosts_only(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A page on a name that resolves to loopback would count as our own. A port-forward changes the port."""
+    """Check the Host header against DNS rebinding. Any port is fine: a port-forward changes it."""
     authority = request.headers.get("Host", "").lower()
     host, _, port = authority.rpartition(":")
     if (host if port.isdecimal() else authority) not in _OWN_HOSTS:

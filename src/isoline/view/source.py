@@ -1,4 +1,4 @@
-"""What the view needs of the process that it shows. Nothing here is called while nobody looks."""
+"""What the live view needs from the process that it shows. Called only while a request is served."""
 
 import enum
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from isoline.xds.progress import PendingChange, RefusalReport
 
 
 class Problem(NamedTuple):
-    """As a finding of `isoline check`."""
+    """Has the same fields as a finding in the JSON of `isoline check`."""
 
     severity: Severity
     object: str | None
@@ -43,7 +43,7 @@ class ProxyState(NamedTuple):
 class ProxyList(NamedTuple):
     proxies: list[ProxyState]
     why_incomplete: str = ""
-    """Why some proxies may be missing from it."""
+    """Why some Envoys may be missing from the list. Empty if it is complete."""
 
 
 class ViewSource(Protocol):
@@ -55,12 +55,12 @@ class ViewSource(Protocol):
         """Until this is empty, the pipeline must not be read."""
 
     def change(self) -> int:
-        """A number that moves whenever the model may have."""
+        """A number that increases whenever the model may have changed."""
 
     async def list_proxies(self) -> ProxyList: ...
 
     def own_problems(self) -> Iterable[Problem]:
-        """Those of the files or of the API server, which the compiler never hears of."""
+        """Problems that the compiler does not see: unreadable files, or a failing API server."""
 
     def problems_of(self, findings: Sequence[Finding]) -> Iterable[Problem]: ...
 
@@ -70,7 +70,7 @@ class ViewSource(Protocol):
     def addresses_of(self, gateway: Ref) -> Sequence[str]: ...
 
     def why_unreachable(self, gateway: Ref) -> str:
-        """For an accepted Gateway whose Envoys cannot take traffic."""
+        """Why an accepted Gateway's Envoys cannot take traffic. Empty if they can."""
 
 
 def connected(

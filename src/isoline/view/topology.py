@@ -11,7 +11,7 @@ from isoline.view.source import Problem
 
 
 class Health(enum.IntEnum):
-    """The worst is the lowest."""
+    """Sorts worst first."""
 
     ERROR = 0
     WARNING = 1
@@ -56,15 +56,15 @@ class BackendNode(Node):
 @dataclass(slots=True, eq=False, kw_only=True)
 class RouteNode(Node):
     gateways: tuple[Ref, ...]
-    """Those that it asks for."""
+    """The Gateways that the route names as parents."""
     listeners: tuple[ListenerNode, ...] = ()
-    """Those that serve it."""
+    """The listeners that serve the route."""
     backends: dict[BackendNode, None] = field(default_factory=dict)
     hostnames: tuple[str, ...] = ()
     rules: tuple[tuple[Rule, ...] | Stream, ...] = ()
-    """Its part of each host, once for all hosts where that is the same."""
+    """The route's rules on each host. Hosts with equal rules share one entry."""
     text: str = ""
-    """What a search looks in."""
+    """The text that a search matches against."""
 
 
 @dataclass(slots=True)

@@ -1,1 +1,1 @@
-"""The ADS conversation with each proxy."""
+"""The xDS servers: delta ADS for Envoy, and state-of-the-world ADS for gRPC clients."""

@@ -1,4 +1,4 @@
-"""What a session can say about how far its proxy is."""
+"""What an xDS session reports about its Envoy: the changes still pending, and the NACKs."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,14 +10,14 @@ _MOST_PENDING = 16
 
 
 class PendingChange(NamedTuple):
-    """Something that the proxy does not serve yet, and the changes that this holds back."""
+    """Something that an Envoy does not serve yet, and the range of change numbers that it blocks."""
 
     first: int
-    """0 for what the proxy found on connecting, which may stem from any change."""
+    """0 for configuration that existed when the Envoy connected, which may stem from any change."""
     last: int | None
-    """None where every later change may depend on it."""
+    """None if every later change may depend on this one."""
     activity: str
-    """Completes a sentence that starts with the proxy's name."""
+    """Completes a sentence that starts with the Envoy's name, such as "is taking cluster x"."""
 
     @property
     def is_open_ended(self) -> bool:
@@ -28,7 +28,7 @@ class PendingChange(NamedTuple):
 
 
 def condensed(pending: Iterable[PendingChange]) -> tuple[PendingChange, ...]:
-    """A few lags that hold back at least the changes that `pending` do."""
+    """Shorten the list. The result blocks at least the same change numbers."""
     kept: list[PendingChange] = []
     for change in sorted(
         {change[:2]: change for change in pending}.values(), key=lambda change: change.first
@@ -43,9 +43,9 @@ class RefusalReport(NamedTuple):
     what: str
     message: str
     owners: tuple[Ref, ...] = ()
-    """The objects at fault, where the routes name them."""
+    """The objects at fault, if the route names identify them."""
     resource: tuple[Kind, str] | None = None
-    """None for a single rule."""
+    """None if Envoy refused a single rule."""
 
     def __str__(self) -> str:
         of = f" of {', '.join(map(str, self.owners))}" if self.owners else ""

@@ -5,20 +5,20 @@ from isoline.xds.delta.nack_bisector import NackedRoute
 
 
 class Snapshot:
-    """What every proxy of one Gateway should come to hold."""
+    """The desired configuration of every Envoy of one Gateway."""
 
     def __init__(self) -> None:
         self.resources: dict[Kind, dict[str, Resource]] = {kind: {} for kind in Kind}
         self.resources[Kind.RUNTIME][NO_LIMITS.name] = NO_LIMITS
         self.parts: dict[PartKey, Part] = {}
         self.nacked_routes: dict[PartKey, dict[bytes, NackedRoute]] = {}
-        """The routes of each host that an Envoy has refused. No proxy is sent them again."""
+        """By host, the routes that an Envoy has NACKed. No Envoy is sent them again."""
         self.earlier_secrets: dict[str, Resource] = {}
-        """What an Envoy held before each secret last changed. It stands in for one that is refused."""
+        """The previous version of each secret, which is sent again if Envoy NACKs the new one."""
         self.live = False
-        """Until the Gateway is known and accepted, proxies keep the routing that they have."""
+        """False until the Gateway is known and accepted. Meanwhile Envoys keep their routing."""
         self.suspended = False
-        """It is known, and not accepted."""
+        """The Gateway exists but is not accepted."""
 
     def apply(self, update: Update) -> None:
         for (kind, name), resource in update.resources.items():
@@ -37,7 +37,7 @@ class Snapshot:
         self.live, self.suspended = not update.suspended, update.suspended
 
     def record_nacked_routes(self, key: PartKey, nacked_routes: dict[bytes, NackedRoute]) -> None:
-        """Keep those of `nacked_routes` that are about this host as it is now."""
+        """Remember the NACKed routes that the host still has."""
         part = self.parts.get(key)
         if current := {route: each for route, each in nacked_routes.items() if part and route in part.routes}:
             self.nacked_routes.setdefault(key, {}).update(current)

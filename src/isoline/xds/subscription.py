@@ -1,4 +1,4 @@
-"""What one proxy has asked for, been sent and acknowledged, of one kind of resource."""
+"""What one client has subscribed to, been sent and ACKed, for one resource type."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -21,33 +21,38 @@ class Nack(NamedTuple):
 
 
 class Subscription:
-    """Each name is in at most one unanswered response, so later changes to it merge while it waits."""
+    """A name is in at most one unanswered response. Later changes to it coalesce until the answer."""
 
     def __init__(self, kind: Kind, cluster_uses: Counter[str]) -> None:
         self.kind = kind
         self.wildcard = kind in _WILDCARD_KINDS
         self.opened = False
         self.answered = False
-        """Whether the proxy has ever been told of this kind, by us or an earlier server."""
+        """Whether the client has had a response of this type, from us or from an earlier server."""
         self.subscribed: set[str] = set()
         self.awaited: set[str] = set()
-        """Names that the proxy has asked for and has heard nothing of."""
+        """Names that the client has subscribed to and had no response for."""
         self.stale: set[str] = set()
         """Names that may need sending."""
         self.held: dict[str, Resource] = {}
+        """What the client has ACKed."""
         self.opaque: set[str] = set()
-        """Of those, the ones from an earlier server, of which we know only the version."""
+        """The `held` resources that came from an earlier stream. We know only their versions."""
         self.in_flight: dict[str, Response] = {}
         self.nacks: dict[str, Nack] = {}
         self.maybe_applied: dict[str, Resource | None] = {}
-        """The changes of a refused batch. Envoy may have taken some of them, and does not say which."""
+        """The changes of a NACKed response. Envoy may have applied some, and does not say which."""
         self._retrying: set[str] = set()
         self._responses: dict[str, Response] = {}
         self._count = 0
         self._cluster_uses = cluster_uses
 
+    @property
+    def is_busy(self) -> bool:
+        return self.opened and bool(self.in_flight or self.stale)
+
     def open(self, versions: Mapping[str, str], known: Mapping[str, Resource]) -> None:
-        """Take over what the proxy holds from an earlier stream."""
+        """Start from the `initial_resource_versions` that the client reports."""
         self.opened, self.answered = True, bool(versions)
         for name, version in versions.items():
             same = known.get(name)
@@ -72,7 +77,7 @@ class Subscription:
             self.resend(name)
 
     def resend(self, name: str) -> None:
-        """Stop believing that the proxy holds this."""
+        """Forget what the client holds under this name, so that it is sent again."""
         self._forget(name)
         if response := self.in_flight.pop(name, None):
             self.use(response.changes[name], -1)
@@ -92,13 +97,13 @@ class Subscription:
         return self.opened and (self.wildcard or name in self.subscribed)
 
     def may_remove(self, name: str) -> bool:
-        """Whether the proxy may yet act on a removal of it."""
+        """Whether a removal of this resource is in flight, or was part of a NACKed response."""
         if name in self.maybe_applied and self.maybe_applied[name] is None and name not in self.nacks:
             return True
         return name in self.in_flight and self.in_flight[name].changes[name] is None
 
     def lacks(self, name: str, resource: Resource | None) -> bool:
-        """Whether sending this would change anything."""
+        """Whether sending this resource, or its removal, would change what the client holds."""
         held = self.held.get(name)
         if resource is None:
             return held is not None or name in self.maybe_applied
@@ -107,17 +112,17 @@ class Subscription:
         return held is None or held.version != resource.version or name in self.maybe_applied
 
     def due(self, wanted: Callable[[str], Resource | None]) -> dict[str, Resource | None]:
-        """What the proxy lacks and could be sent. Those names stay stale until they are."""
+        """The changes that can be sent now. Their names stay in `stale` until the caller sends them."""
         if not (self.opened and self.stale):
             return {}
         due = {}
         for name in self.stale:
             if name in self.in_flight or not self.wants(name):
-                continue  # The answer or the subscription makes it stale again.
+                continue  # The ACK or the subscription marks it stale again.
             resource = wanted(name)
             if name in self.nacks and self.nacks[name].resource != resource:
-                del self.nacks[name]  # The refusal crossed a change.
-            # What a proxy asks for by name is never withdrawn; it unsubscribes when it is done.
+                del self.nacks[name]  # The NACK is for an older version.
+            # Only wildcard types get removals. For the others, the client unsubscribes.
             if (resource or self.wildcard) and self.lacks(name, resource):
                 due[name] = resource
             elif resource and name in self.held and self.held[name].version == resource.version:
@@ -136,7 +141,7 @@ class Subscription:
         return [self._dispatch(batch) for batch in batches]
 
     def answer(self, nonce: str, error: str | None) -> Nack | None:
-        """Record an acknowledgement or a refusal. Returns the latter once it is pinned on one resource."""
+        """Record an ACK or a NACK. A NACK is returned only if the response had a single resource."""
         response = self._responses.pop(nonce, None)
         if response is None:
             return None
@@ -160,7 +165,7 @@ class Subscription:
         return nack
 
     def use(self, resource: Resource | Part | None, change: int) -> None:
-        """Count the clusters that it names, which must stay meanwhile."""
+        """Adjust the use counts of the clusters that the resource names. Used clusters are not removed."""
         for cluster in resource.clusters if resource else ():
             self._cluster_uses[cluster] += change
             if not self._cluster_uses[cluster]:
@@ -183,7 +188,7 @@ class Subscription:
 def is_warm(cluster: Resource, subscriptions: Mapping[Kind, Subscription]) -> bool:
     name, clusters, endpoints = cluster.name, subscriptions[Kind.CLUSTER], subscriptions[Kind.ENDPOINTS]
     if name in clusters.nacks:
-        return True  # It never will be, and its requests fail alone.
+        return True  # A NACKed cluster never warms, so do not wait. Only its own requests fail.
     if cluster.slow:
         return name in clusters.held and name not in clusters.in_flight
     return name in endpoints.held or name in endpoints.nacks

@@ -61,7 +61,7 @@ def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: 
                 found.update(Unused(resources, given.base.settings.contour).findings(graph, objects, model))
             return {replace(each, reason="") for each in found}  # A changed reason is no new finding.
 
-        # What is already wrong in a cluster is not the files' doing.
+        # Do not blame the files for what is already wrong in the cluster.
         known = findings_with(given.base.resources) if paths else set()
         findings = findings_with(given.resources) - {
             each for each in known if each.origin.ref not in given.from_files
@@ -108,13 +108,13 @@ def _findings(
     yield from unreachable_rules(model)
     yield from unverified_backends(model)
     doubts = doubtful_certificates(model, datetime.now(UTC))
-    yield from (each for each in doubts if each.origin.ref in resources)  # A stand-in is nobody's fault.
+    yield from (each for each in doubts if each.origin.ref in resources)  # Skip stand-in certificates.
     if not (settings.from_files or settings.all_classes):
         yield from _absent_classes(resources)
 
 
 def _absent_classes(resources: Mapping[Ref, Resource]) -> Iterator[Finding]:
-    """No controller writes such a Gateway's status, so nothing else would tell."""
+    """Warn about a Gateway whose class is missing, since no controller writes its status."""
     for ref, resource in resources.items():
         if isinstance(resource, Gateway) and resource.spec.gateway_class_name:
             class_ref = Ref(GatewayClass.kind, "", resource.spec.gateway_class_name)

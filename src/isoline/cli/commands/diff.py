@@ -60,7 +60,7 @@ def _check_gateways(old: Model, new: Model, only: Ref | None) -> None:
 
 
 def _warn_of_missing(old: Compiled, new: Compiled) -> None:
-    """Two backends that are both missing answer alike, so routes alone would seem not to have changed."""
+    """Two missing backends both answer 500, so a change from one to the other would not show."""
     if missing := sorted({*old.missing_for_changes(new), *new.missing_for_changes(old)}):
         names = few([str(each) for each in missing])
         warn(f"objects that changed refer to {names}, which neither side has; a change may not show")

@@ -126,7 +126,7 @@ class _Waiter:
         return "\n".join([f"{self._ref} is not ready after {timeout:g} s:", *causes])
 
     async def _read_once(self, client: Client) -> ApiResource:
-        """Unlike the watch, this gives up on a cluster that cannot be asked."""
+        """Read the object once. Unlike the watch, this fails if the cluster is unreachable."""
         cls = BY_KIND[self._ref.kind]
         for version in cls.versions:
             resource = ApiResource(cls.group_version(version), cls.kind, cls.plural)

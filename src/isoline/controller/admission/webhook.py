@@ -26,7 +26,7 @@ from isoline.trust.authority import KeyPair
 log = logging.getLogger(__name__)
 
 NAME = "isoline"
-"""Of the Service, and of the ValidatingWebhookConfiguration."""
+"""The name of both the Service and the ValidatingWebhookConfiguration."""
 
 _CONFIGURATIONS = ApiResource(
     "admissionregistration.k8s.io/v1",
@@ -39,7 +39,7 @@ _RECHECK_SECONDS = 30
 
 
 class Webhook:
-    """API servers show no certificate. So that no pod can ask about the live state, the path is a secret."""
+    """API servers send no client certificate, so the URL path is a secret that keeps other callers out."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class Webhook:
                 await asyncio.wait_for(self._renewed.wait(), _RECHECK_SECONDS)
 
     async def register(self) -> None:
-        """Tell the API servers whom to trust, and which path to call."""
+        """Write the CA bundle and the secret path into the ValidatingWebhookConfiguration."""
         configuration = await self._client.get(_CONFIGURATIONS, "", NAME)
         if configuration is None:
             raise NotFoundError(

@@ -1,1 +1,1 @@
-"""Running Envoys, and letting them in."""
+"""Deploying Envoys, and authenticating them."""

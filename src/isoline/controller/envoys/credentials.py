@@ -1,4 +1,4 @@
-"""Both ends of an xDS connection: the certificate that the server shows, and the check of a proxy's token."""
+"""xDS authentication: the server's certificate, and the check of each Envoy's token."""
 
 import asyncio
 import base64
@@ -38,7 +38,7 @@ _QUIET_SECONDS = 60
 
 
 class ServerCertificate:
-    """Keeps the authorities in a Secret that all replicas share. Whichever is first creates or renews them.
+    """Keeps the certificate authorities in a shared Secret. Any replica may create or renew them.
 
     `on_bundle` gets the certificates that proxies must trust, whenever they change.
     """
@@ -71,7 +71,7 @@ class ServerCertificate:
         return authority.trust_bundle(self._authorities)
 
     def replica_tokens(self) -> list[str]:
-        """What only a reader of the Secret can know, for each authority. The first is the one to show."""
+        """One token for each authority, derived from its key. Send the first, and accept any."""
         keys = filter(None, [self._signer, *self._authorities])
         return [hmac.new(each.key_pem(), b"isoline replica", "sha256").hexdigest() for each in keys]
 
@@ -113,7 +113,7 @@ class ServerCertificate:
 
 
 class ProxyAuthenticator:
-    """Admits a stream to the Gateway that it names while its token is of that Gateway's ServiceAccount."""
+    """Admits a stream to the Gateway that it names, while its token belongs to that Gateway's account."""
 
     def __init__(self, client: Client, *account_of: Callable[[Ref], Account | None]) -> None:
         """Each function gives one account that a Gateway's proxies may run as."""
@@ -143,9 +143,10 @@ class ProxyAuthenticator:
         return tuple(filter(None, (account_of(gateway) for account_of in self._account_of)))
 
     async def _expiry(self, gateway: Ref, token: str, account: Account) -> None:
-        """Only Kubernetes knows that a token's pod or account is gone. While it is silent, streams stay."""
+        """Return when a TokenReview fails. Streams stay open while the API server is unreachable."""
         while account in self._accounts(gateway):
-            await asyncio.sleep(REVIEW_SECONDS * random.uniform(0.5, 1))  # Proxies connect in crowds.
+            # Jitter: many Envoys connect at once.
+            await asyncio.sleep(REVIEW_SECONDS * random.uniform(0.5, 1))
             try:
                 if await self._review(token, (account,)) != account:
                     return
@@ -153,7 +154,7 @@ class ProxyAuthenticator:
                 self._client.problems.report(self, error)
 
     async def _review(self, token: str, accounts: tuple[Account, ...]) -> Account | str:
-        """The one of `accounts` that the token is of, or why there is none."""
+        """The account that the token belongs to, or a message that says why it is none of `accounts`."""
         if not accounts:
             return "no Gateway of that namespace/name has proxies here"
         if not token:

@@ -1,4 +1,4 @@
-"""The counterpart of `Workloads` for one Gateway whose Envoys the user runs."""
+"""Envoys that the controller does not deploy: those that the user runs, and those of the chart."""
 
 import asyncio
 from collections.abc import Callable
@@ -23,7 +23,7 @@ _CONFIG_MAPS = ApiResource("v1", "ConfigMap", "configmaps")
 
 
 class SelfManagedEnvoys:
-    """Reports the Gateway's addresses, and keeps the ConfigMap by which its Envoys trust us."""
+    """Reports the Gateway's addresses, and maintains the ConfigMap with the xDS trust bundle."""
 
     def __init__(
         self,
@@ -122,7 +122,7 @@ def _addresses_of(service: Json) -> tuple[str, ...]:
 
 
 class BuiltInEnvoys(SelfManagedEnvoys):
-    """Their Service, ServiceAccount and ConfigMap are named as if for a Gateway in our own namespace."""
+    """The chart's Envoys, for the default Gateway. Their objects are named like a managed Gateway's."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Keeps the objects that run each Gateway's Envoy as they should be, and says how they fare."""
+"""Reconciles the objects that run each Gateway's Envoys, and reports their state."""
 
 import asyncio
 import logging
@@ -53,8 +53,8 @@ class _Workload:
 class Workloads:
     """`run` watches, on every replica. `lead` writes, on one.
 
-    The objects of a Gateway that is not `set` are left alone, so a mistake in it costs no address.
-    Kubernetes removes them together with their Gateway.
+    The objects of an invalid Gateway are left alone, so that a mistake does not cost it its address.
+    Kubernetes deletes them together with their Gateway.
     """
 
     def __init__(
@@ -80,7 +80,7 @@ class Workloads:
         ]
 
     def set(self, gateway: Ref, proxy: Proxy | None, parameters: ParametersSpec) -> None:
-        """Say what a Gateway needs, or with None that it is invalid or gone."""
+        """Set what a Gateway needs. A `proxy` of None means that the Gateway is invalid or deleted."""
         key = (gateway.namespace, workload_name(gateway))
         workload = self._workloads.get(gateway)
         if proxy is None:
@@ -95,7 +95,7 @@ class Workloads:
         self._changed(gateway)
 
     def trust(self, bundle: str) -> None:
-        """Give the proxies these authorities. Call it before `lead`."""
+        """Set the certificate authorities that the Envoys trust. Call this before `lead`."""
         self._trust_bundle = bundle
         for gateway in self._workloads:
             self._queue.add(gateway)
@@ -209,7 +209,7 @@ class Workloads:
     def _record_result(
         self, gateway: Ref, workload: _Workload, error: KubeError | _NameTakenError | None
     ) -> None:
-        """A refusal goes into the Gateway's status. Trouble with the API server says nothing about it."""
+        """A rejected write goes into the Gateway's status. An API server outage is only logged."""
         code = error.code if isinstance(error, ApiError) else None
         if not isinstance(error, KubeError) or code in _REFUSALS:
             self._client.problems.clear((self, gateway))

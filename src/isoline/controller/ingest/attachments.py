@@ -1,7 +1,7 @@
-"""Where to look for objects that bear on a change although it does not name them.
+"""Where to look for objects that affect a change although the changed object does not name them.
 
-A BackendTLSPolicy names its Service, a grant names its users, and a selector reads a Namespace's labels.
-The change itself thus shows no sign that one of these is still on its way.
+A BackendTLSPolicy names its Service, a ReferenceGrant names its users, and a selector reads a Namespace's
+labels. So a changed route gives no sign that one of these has yet to arrive.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -30,7 +30,7 @@ _BACKENDS = (Service.kind, XBackend.kind)
 
 
 class Scope(NamedTuple):
-    """Some objects of one kind. An empty namespace or name stands for all."""
+    """A selection of objects of one kind. An empty namespace or name matches all."""
 
     kind: str
     namespace: str = ""
@@ -46,7 +46,7 @@ class Attachments:
         self._grants, self._delegations = Grants(graph, objects), Delegations(graph, objects)
 
     def scopes(self, changes: Mapping[Ref, Resource | None], named: Collection[Ref]) -> Iterator[Scope]:
-        """`named` has the objects that a change which is not compiled yet refers to."""
+        """What to list before compiling `changes`. `named` has the objects that waiting changes refer to."""
         for ref, record in changes.items():
             former = self._objects.find(ref)
             if isinstance(former, BackendTLSPolicy) and _attached_to(former).keys() - _attached_to(record):
@@ -59,7 +59,7 @@ class Attachments:
                     yield Scope(BackendTLSPolicy.kind, ref.namespace if is_local else "")
 
     def _of_users(self, namespace: str) -> Iterator[Scope]:
-        """A backend must not lose its policy before the routes that left it earlier are gone."""
+        """A backend must keep its policy until the earlier removal of its routes has arrived."""
         grants = (
             each for ref, each in self._objects.of(ReferenceGrant).items() if ref.namespace == namespace
         )
@@ -93,7 +93,7 @@ class Attachments:
                 yield Scope(Namespace.kind, name=ref.namespace)
 
     def _opens_backends(self, ref: Ref, record: Resource, former: Resource | None, is_named: bool) -> bool:
-        """Whether routes that are already there may now reach a backend that they did not."""
+        """Whether this change may let existing routes reach a new backend."""
         match record:
             case Service():
                 old = former.spec.ports if isinstance(former, Service) else ()
@@ -113,7 +113,7 @@ class Attachments:
 
 
 def _attached_to(record: Resource | None) -> dict[object, Ref]:
-    """Its parents or targets, by the reference as it is written, which may name a section or a port."""
+    """An object's parents or targets, keyed by the reference as written, with its section or port."""
     return {each.holder: each.ref for each in attachments(record)} if record else {}
 
 

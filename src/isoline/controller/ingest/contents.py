@@ -1,7 +1,7 @@
 """The data of Secrets and ConfigMaps, which the controller holds only while the compiler reads it.
 
-The rest is not ours to hold, and can be large. So an object that nobody reads is trimmed. When a compile
-turns out to have read a trimmed one, it is fetched and the compile goes on, before anything is published.
+Unreferenced data is private and can be large, so it is trimmed from the object. If a compile reads a trimmed
+object, that object is fetched and the compile resumes, before anything is published.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ from isoline.kube.resource import ApiResource, metadata_of
 T = TypeVar("T")
 Text = TypeVar("Text", str, bytes)
 
-# Small certificates stay in any case, or a start would have to fetch thousands one by one.
+# Small certificates are always kept. Otherwise a start would fetch thousands, one by one.
 _CERTIFICATE_KEYS = ("ca.crt", "crl.pem", "tls.crt", "tls.key")
 _MOST_UNREAD_BYTES = 16 << 10
 _CONCURRENT_FETCHES = 8
@@ -70,7 +70,7 @@ class Contents:
         return self._objects.of(_KINDS[ref.kind]).is_read(ref)
 
     async def complete(self, changed: Iterable[Ref] = ()) -> bool:
-        """Fetch and trim as the settled graph asks. Says whether it must settle again."""
+        """Fetch what the compile read and trim what it did not. Returns whether it must compile again."""
         refs = self._take_touched() | {ref for ref in changed if ref.kind in _KINDS}
         found = {ref: record for ref in refs if (record := self._objects.find(ref))}
         self._objects.apply({ref: trimmed(record) for ref, record in found.items() if not self.is_read(ref)})
@@ -79,7 +79,7 @@ class Contents:
         return not self._graph.is_settled
 
     async def for_dry_run(self, dry_run: Callable[[], T]) -> T:
-        """Repeat a trial until it has read nothing trimmed, or the API server is too slow to help."""
+        """Repeat a dry run, fetching the trimmed objects that it reads, until none is left or time is up."""
         result = dry_run()
         originals: dict[Ref, Resource | None] = {}
         try:
@@ -110,11 +110,11 @@ class Contents:
         return dict(zip(refs, await asyncio.gather(*map(fetch, refs)), strict=True))
 
     async def _fetch_until_done(self, ref: Ref) -> Resource | None:
-        """To go on without it would close routes that have nothing wrong with them."""
+        """Never gives up: compiling without the data would make valid routes answer 500."""
         return await self._client.problems.retry((self, ref), lambda: self._fetch(ref), longest_pause=5)
 
     async def _fetch(self, ref: Ref) -> Resource | None:
-        """As a list, which a watch needs too, so that it takes no further permission."""
+        """Uses `list`, which the watch needs anyway, so that no `get` permission is required."""
         kind = _KINDS[ref.kind]
         resource = ApiResource(kind.group_version(), kind.kind, kind.plural)
         selection = Selection(ref.namespace, fields=f"metadata.name={ref.name}")

@@ -28,9 +28,9 @@ from isoline.kube.source import WatchedKind
 _LABELS = {"EndpointSlice": SERVICE_NAME_LABEL}
 _FIELDS = {"Secret": ",".join(f"type!={name}" for name in UNREAD_SECRET_TYPES)}
 
-# Kubernetes' own kinds have other controllers; the rest of what we read is there for us.
+# The API groups whose status other controllers write.
 _OTHERS_STATUS = ("", "discovery.k8s.io")
-# Each of these belongs to one controller, so a shadow takes nothing from another by writing to its own.
+# These kinds have a single controller, so shadow mode can write their status without a conflict.
 _UNSHARED_KINDS = frozenset({"GatewayClass", "Gateway", "ListenerSet"})
 
 
@@ -68,17 +68,17 @@ _VERSIONED = msgspec.json.Decoder(_Versioned)
 
 
 class Intake:
-    """Changes wait here only while the compiler is busy. Those to one object collapse into the last."""
+    """Buffers changes while the compiler is busy. Only the latest state of each object is kept."""
 
     def __init__(self, metrics: Metrics, shadow: bool = False) -> None:
-        """The status writer never hears of an object whose status is not ours to write."""
+        """Statuses are collected only for the kinds whose status this controller writes."""
         ours = (cls.kind for cls in KINDS if cls.group not in _OTHERS_STATUS)
         self._with_status = _UNSHARED_KINDS if shadow else frozenset(ours)
         self._events = {kind: metrics.events.labels(kind) for kind in BY_KIND}
         self._batch = Batch({}, {})
         self._filled = asyncio.Event()
         self.on_slice: Callable[[Ref, str | None, bytes | None], None] = lambda ref, service, raw: None
-        """Gets each EndpointSlice whole, with its Service's name."""
+        """Called with each EndpointSlice's Service name and raw JSON."""
         self.is_read: Callable[[Ref], bool] = lambda ref: False
         """Whether the compiler reads this Secret or ConfigMap."""
 
@@ -93,9 +93,7 @@ class Intake:
         self._filled.set()
 
     def _kept(self, ref: Ref, record: Resource) -> Resource:
-        if isinstance(
-            record, Service | EndpointSlice
-        ):  # They are many, and their age and identity never matter.
+        if isinstance(record, Service | EndpointSlice):  # To save memory: their UID and age never matter.
             return _without_identity(ref, record)
         return trimmed(record) if isinstance(record, Secret | ConfigMap) and not self.is_read(ref) else record
 

@@ -1,12 +1,12 @@
 """Keeps a change from overtaking the earlier writes that it depends on.
 
-Each kind has a watch of its own, and nothing orders one against another. A route could thus arrive before
-the Service that was written for it, and answer 500 meanwhile. So changes wait while a broken watch catches
-up, and when one names something new that we lack, the API server is asked whether that is on its way.
-It is also asked for the objects that would attach themselves to the change: see `attachments`.
+Each kind has its own watch, and watches are not ordered against each other. A route could thus arrive before
+the Service that was created for it, and answer 500 meanwhile. So changes wait while a broken watch catches
+up. When a change refers to a new object that we lack, that object is looked up in the API server, and so are
+objects that might attach to the change: see `attachments`.
 
-The whole batch waits for the answer. If only the route did, the deletion of its predecessor could pass it.
-Only endpoints go ahead of a batch that is held for long.
+The whole batch waits for the lookups. If only the new route did, the deletion of the route that it replaces
+could overtake it. Only EndpointSlices go ahead of a batch that waits for long.
 """
 
 import asyncio
@@ -42,7 +42,7 @@ class Ordering:
         self._attachments = Attachments(graph, objects)
 
     async def next_batch(self, serve_endpoints: Callable[[Batch], Awaitable[None]]) -> Batch:
-        """The waiting changes, with all that was written before them and that they name or are subject to."""
+        """The waiting changes, plus earlier writes that they refer to or that apply to them."""
         await self._intake.filled()
         await self._source.caught_up()
         batch = self._intake.take()
@@ -65,7 +65,7 @@ class Ordering:
             finally:
                 lookups.cancel()
             await self._source.caught_up()
-            # Only what was missed joins in. Other changes that came meanwhile have doubts of their own.
+            # Add only what was looked up. Other changes that arrived meanwhile need their own lookups.
             named = {each.ref for each in missing}
             late = self._intake.take_only(_concerning(named, scopes, self._intake.waiting))
             batch.records.update(late.records)
@@ -80,7 +80,7 @@ class Ordering:
         return Batch(older | newer.records, {})
 
     def _scopes(self, changes: Records, named: Collection[Ref]) -> set[Scope]:
-        """None is left out, since a missed policy is a leak. Many of one kind become one list of it all."""
+        """No scope is skipped, since a missed policy exposes traffic. Many of a kind become one full list."""
         by_kind: dict[str, set[Scope]] = {}
         for scope in self._attachments.scopes(changes, named):
             if self._source.resource(scope.kind):
@@ -91,7 +91,7 @@ class Ordering:
         return scopes
 
     async def _list(self, scope: Scope) -> None:
-        """Tries until it has an answer, since going on without one could send plain text to a backend."""
+        """Retries until it succeeds: a missed BackendTLSPolicy would send plain text to a backend."""
         part = Selection(scope.namespace, fields=f"metadata.name={scope.name}" if scope.name else "")
         backoff = Backoff(longest=LOOKUP_SECONDS)
         while True:
@@ -100,11 +100,11 @@ class Ordering:
                 return
             except NotFoundError:  # Its CRD has gone.
                 return
-            except KubeError as error:  # The watches report the trouble.
+            except KubeError as error:  # The watches report the failure.
                 await asyncio.sleep(backoff.pause(error))
 
     def _missing_references(self, changes: Records, batch: Records) -> set[Dependency]:
-        """What these changes name for the first time, and we lack."""
+        """The objects that these changes newly refer to, and that have not arrived."""
         missing: set[Dependency] = set()
         view = _View(self._objects, batch)
         for ref, record in islice(reversed(list(changes.items())), _NEWEST_CHANGES):
@@ -117,7 +117,7 @@ class Ordering:
 
     async def _catch_up(self, dependency: Dependency, batch: Records) -> None:
         kind, namespace, name = dependency.ref
-        with suppress(KubeError, TimeoutError):  # The watches report the trouble.
+        with suppress(KubeError, TimeoutError):  # The watches report the failure.
             async with asyncio.timeout(LOOKUP_SECONDS):
                 if not _View(self._objects, self._intake.waiting, batch).has(dependency):
                     await self._source.catch_up(kind, Selection(namespace, fields=f"metadata.name={name}"))
@@ -128,7 +128,7 @@ class Ordering:
 
 
 class _View:
-    """The compiled objects, under changes that are not compiled yet. The newest changes come first."""
+    """The compiled objects, overlaid with uncompiled changes. Pass the newest changes first."""
 
     def __init__(self, objects: Objects, *changes: Records) -> None:
         self._objects, self._changes = objects, changes

@@ -1,4 +1,4 @@
-"""Say once, in the log, why there is nothing to serve."""
+"""Log messages, each written once, that say why there is nothing to serve."""
 
 import logging
 from collections.abc import Mapping

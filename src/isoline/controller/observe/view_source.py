@@ -1,4 +1,4 @@
-"""The controller as the live view sees it."""
+"""The controller as a source for the live view."""
 
 import logging
 import socket
@@ -39,7 +39,7 @@ class ClusterViewSource:
 
     @asynccontextmanager
     async def shown(self, settings: Ui) -> AsyncIterator[None]:
-        """Proxies must be served even if the view cannot be."""
+        """Serve the view during the block. If its port is taken, only warn."""
         async with AsyncExitStack() as stack:
             try:
                 if settings.enabled:

@@ -53,7 +53,7 @@ class ExpectedProxies:
         return members
 
     def needs_members(self, gateway: Ref) -> bool:
-        """Whether no traffic comes until there is a member. A user's own Envoys may be reached otherwise."""
+        """Whether traffic reaches the Envoys only through their Service. Not so for self-managed ones."""
         return self._is_managed and any(each in self._slices for each in self.services_of(gateway))
 
     def services_of(self, gateway: Ref) -> list[Ref]:

@@ -1,4 +1,4 @@
-"""From a resource that Envoy refuses to the objects behind it."""
+"""Maps a resource that Envoy has NACKed to the Kubernetes objects that it came from."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,17 +15,17 @@ from isoline.render.output import Kind
 from isoline.xds.progress import RefusalReport
 
 StatusTarget = tuple[Ref, str]
-"""An object, and one of its listeners or else the empty name."""
+"""An object and a listener's name, which is empty for the object as a whole."""
 
 
 class NackOwners(NamedTuple):
     at_fault: frozenset[StatusTarget]
     affected: frozenset[Ref] = frozenset()
-    """Routes that are not at fault, on a port that is not as it should be."""
+    """Routes that are not at fault, but depend on the NACKed resource."""
 
 
 def owners_of(pipeline: Pipeline, gateway: Ref, refusal: RefusalReport) -> NackOwners:
-    """This scans the model, which only a refusal is worth."""
+    """Scans the whole model, which is acceptable because NACKs are rare."""
     model, owners = pipeline.model, set(refusal.owners)
     kind, name = refusal.resource or (None, "")
     if kind is Kind.SECRET:

@@ -1,8 +1,8 @@
-"""How far the proxies of one replica are, in a form that can be sent to the leader.
+"""The progress of one replica's Envoys, in a form that can be sent to the leader.
 
-Each replica numbers the batches that it compiles. An object has a span of those numbers, and a proxy
-serves the object unless one of its lags holds back that span. The numbers mean nothing to another
-replica, so spans are filed under the objects' stamps, which all replicas work out alike.
+Each replica numbers the batches that it compiles. Each object has a span of those change numbers, and an
+Envoy serves the object unless one of its pending changes blocks that span. Change numbers differ between
+replicas, so spans are keyed by the object's fingerprint, which is the same on all of them.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from isoline.xds.delta.server import DiscoveryServer
 from isoline.xds.progress import PendingChange, RefusalReport, condensed
 
 Span = tuple[int, int]
-"""From the object's first change that some proxy may lack, to its last."""
+"""The object's first change that some Envoy may still lack, and its last change."""
 
 _NEGLIGIBLE_SECONDS = 0.001
 _REST_PER_WORK = 4
@@ -28,7 +28,7 @@ _LONGEST_REST = 0.2
 
 
 class ProxyProgress(NamedTuple):
-    """Of one connected proxy."""
+    """The state of one connected Envoy."""
 
     name: str
     address: str
@@ -41,7 +41,7 @@ class ProxyProgress(NamedTuple):
 
 
 class ProgressUpdate(msgspec.Struct):
-    """What has changed on a replica. A span of None is gone."""
+    """What has changed on a replica. A span of None means that the object is gone."""
 
     spans: dict[int, Span | None]
     proxies: list[tuple[Ref, tuple[ProxyProgress, ...]]]
@@ -117,7 +117,7 @@ class LocalReplica:
             self._announce(gateway)
 
     async def updates(self) -> AsyncGenerator[ProgressUpdate]:
-        """Everything at first, then what changes. For one reader at a time."""
+        """The whole state first, then each change. Supports one reader at a time."""
         unsent = fingerprints, gateways, wake = set(self.spans), set(self._xds.sessions()), asyncio.Event()
         self._unsent = unsent
         wake.set()
@@ -139,7 +139,7 @@ class LocalReplica:
                 self._unsent = None
 
     def _refingerprint(self, ref: Ref, report: Report | None, now: Span) -> set[Ref]:
-        """Returns the Gateways that this is news for."""
+        """Returns the Gateways whose readiness this may affect."""
         targets, old = ready_targets(report), self.fingerprints.get(ref)
         resource = self._objects.find(ref) if targets else None
         new = (
@@ -174,6 +174,6 @@ class LocalReplica:
 
 
 async def rest_after(work_seconds: float) -> None:
-    """Keeps readiness from crowding out the xDS streams. A lone change is too little work to cause a wait."""
+    """Sleep in proportion to the work, so that xDS streams get their turn. One small change never waits."""
     if work_seconds > _NEGLIGIBLE_SECONDS:
         await asyncio.sleep(min(work_seconds * _REST_PER_WORK, _LONGEST_REST))

@@ -1,4 +1,4 @@
-"""Every proxy and how it fares. Only the leader hears of them all, so another replica asks it."""
+"""Lists every Envoy and its state. Only the leader knows them all, so other replicas ask the leader."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,7 @@
-"""The leader's verdict on `isoline.dev/Ready`, from what every replica says of its proxies.
+"""The leader computes `isoline.dev/Ready` from the progress that every replica reports.
 
-True stays for the rest of a generation, on the same Gateways. The stored status is the only record of that,
-so it outlasts a change of leader. Only objects that are not ready are remembered and looked at again.
+Once True, the condition stays True for that generation and those Gateways. Only the stored status records
+this, so it survives a change of leader. Only objects that are not ready are tracked and checked again.
 """
 
 import asyncio
@@ -54,32 +54,28 @@ class Readiness:
     ) -> None:
         self.on_change: Callable[[Ref], None] = lambda ref: None
         self.on_ingress_refused: Callable[[Ref, tuple[Finding, ...]], None] = lambda ref, findings: None
-        """An Ingress has no condition to say it in. No findings mean that it is over."""
+        """An Ingress has no conditions, so it gets Events. No findings means that the refusal has ended."""
         self._refused_ingresses: dict[Ref, set[Ref]] = {}
-        self._pipeline, self._local, self._followers, self._expected_proxies = (
-            pipeline,
-            local,
-            followers,
-            expected_proxies,
-        )
+        self._pipeline, self._local = pipeline, local
+        self._followers, self._expected_proxies = followers, expected_proxies
         self._waiting: dict[Ref, dict[tuple[Ref, str], Condition]] = {}
-        """The last verdicts that may yet turn True, by Gateway and listener."""
+        """For each object, the False conditions that may still turn True, by Gateway and listener."""
         self._reports: dict[Ref, Report] = {}
-        """As published. During a long compile, the model's are ahead of the wanted statuses."""
+        """The reports as last published. During a long compile, the model already has newer ones."""
         self._uids: dict[Ref, str] = {}
-        """Of the Gateways, likewise."""
+        """The Gateways' UIDs, also as last published."""
         self._closed: frozenset[Ref] = frozenset()
         self._by_gateway: dict[Ref, _GatewayProxies] = {}
         self._nack_owners: dict[tuple[Ref, RefusalReport], NackOwners] = {}
         self._changed: set[Ref] | None = None
-        """Gateways to look at again. None unless we lead."""
+        """The Gateways to check again. None unless this replica leads."""
         self._wake = asyncio.Event()
         local.on_change = followers.on_change = self._gateway_changed
         expected_proxies.on_change = self._expected_proxies_changed
 
     def published(self, changes: Changes) -> None:
         replaced = self._note_uids(changes.proxies.keys() | changes.reports.keys())
-        # A successor's report may be just the same, and so may those of its routes.
+        # A recreated Gateway and its routes may have unchanged reports, but need new fingerprints.
         same = {ref: self._reports.get(ref) for ref in replaced}
         self._local.published(changes.updates, same | changes.reports)
         if changes.updates or changes.reports:
@@ -98,7 +94,7 @@ class Readiness:
                 self.on_change(ref)
 
     def _note_uids(self, changed: Iterable[Ref]) -> set[Ref]:
-        """Returns the Gateways whose UID is not what it was. One that is new or gone counts."""
+        """Returns the Gateways that were created, deleted or recreated."""
         replaced = set()
         for ref in (each for each in changed if each.kind == "Gateway"):
             gateway = self._pipeline.objects.find(ref)
@@ -110,7 +106,7 @@ class Readiness:
         return replaced
 
     def add_to(self, ref: Ref, current: Json, wanted: Json) -> bool:
-        """Put the condition into `wanted`. Says whether it is waiting for proxies that are on their way."""
+        """Add the Ready condition to `wanted`. Returns whether it is Pending, and so may soon turn True."""
         report = self._reports.get(ref)
         self._waiting.pop(ref, None)
         if not report or not (targets := ready_targets(report)):
@@ -164,7 +160,7 @@ class Readiness:
         condition = self._proxy_condition(ready_target.gateway, target)
         if not condition.status:
             self._waiting.setdefault(ref, {})[ready_target.gateway, ready_target.listener] = condition
-        programmed = condition_in(section, "Programmed")  # A Gateway's also says whether it has an address.
+        programmed = condition_in(section, "Programmed")  # On a Gateway, this also covers its address.
         if condition.reason != _REFUSED and programmed.get("status") == "False":
             return not_ready("NotProgrammed", programmed["message"])
         return condition
@@ -184,7 +180,7 @@ class Readiness:
         fingerprint = self._local.fingerprints.get(ref, -1)
         gateway_fingerprint = self._local.fingerprints.get(
             gateway, fingerprint
-        )  # Without it, a replica may have a namesake.
+        )  # The replica must also have compiled this Gateway, and not an earlier one of the same name.
         for replica, proxy in proxies.connected:
             if (span := replica.spans.get(fingerprint)) is None or gateway_fingerprint not in replica.spans:
                 yield f"Proxy {proxy.name} is connected to a replica that has not compiled this generation"
@@ -197,7 +193,7 @@ class Readiness:
                     yield f"Proxy {proxy.name} refuses {refusal.what}: see the status of {at_fault}"
 
     def _refusals(self, gateway: Ref, target: StatusTarget) -> Iterator[str]:
-        """They name no proxy, since all that a replica serves are spared what one of them refused."""
+        """The messages name no Envoy, because what one Envoy NACKs is withheld from the others too."""
         fingerprint = self._local.fingerprints.get(target[0], -1)
         for replica, proxy in self._proxies_of(gateway).connected:
             for refusal in proxy.refusals:
@@ -240,7 +236,7 @@ class Readiness:
             self._gateway_changed(gateway)
 
     async def _review_waiting(self, gateways: set[Ref]) -> None:
-        """The newest first, since their writes are being held. A stuck proxy can leave thousands waiting."""
+        """Newest first, since their status writes are on hold. A stuck Envoy can leave thousands waiting."""
         for count, ref in enumerate(list(reversed(self._waiting)), 1):
             for (gateway, listener), condition in self._waiting.get(ref, {}).items():
                 if gateway in gateways and self._proxy_condition(gateway, (ref, listener)) != condition:
@@ -264,7 +260,7 @@ class Readiness:
 
 
 def absent_members(members: dict[str, set[str]], proxies: list[ProxyProgress]) -> list[str]:
-    """A proxy is known by its pod's name or, if its node ID is no member's name, by its address."""
+    """The pods with no connected Envoy. Envoys are matched by node ID, or else by address."""
     names = {proxy.name for proxy in proxies}
     addresses = {proxy.address for proxy in proxies if proxy.name not in members}
     return [name for name, own in members.items() if name not in names and own.isdisjoint(addresses)]

@@ -1,7 +1,7 @@
-"""The stream on which every other replica tells the leader how far its proxies are.
+"""The stream on which each follower reports the progress of its Envoys to the leader.
 
-It shares the xDS port and its certificate. A replica proves itself with a token that only a reader of
-the authority's Secret can make.
+It shares the xDS port and certificate. A replica authenticates with a token that is derived from the
+certificate authority's Secret.
 """
 
 import asyncio
@@ -41,7 +41,7 @@ _UPDATE = msgspec.msgpack.Decoder(ProgressUpdate)
 async def identity_of(address: str, port: int) -> str:
     """A replica's name in the Lease, which also says where the others reach it.
 
-    No two live processes share it, and one that restarts gets its Lease back at once.
+    It is unique among running replicas, and stable across restarts, so a restarted leader keeps its Lease.
     """
     host = socket.gethostname()
     if address in ("", "0.0.0.0", "::"):
@@ -69,7 +69,7 @@ class Followers:
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(_SERVICE, {_METHOD: handler})])
 
     async def authenticate(self, context: Context) -> None:
-        """Ends a call that is not another replica's."""
+        """Abort the call unless it comes from another replica."""
         shown = bearer_token(context).encode()
         if not any(hmac.compare_digest(shown, each.encode()) for each in self._certificate.replica_tokens()):
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "not a replica of this controller")
@@ -78,7 +78,7 @@ class Followers:
         await self.authenticate(context)
         self.replicas.append(replica := RemoteReplica())
         try:
-            await context.write(b"")  # Tells the replica that it is heard.
+            await context.write(b"")  # Confirms the connection to the follower.
             async for message in messages:
                 replica.apply(update := _UPDATE.decode(message))
                 for gateway, _ in update.proxies:
@@ -111,7 +111,7 @@ class LeaderLink:
         return grpc.aio.secure_channel(leader, credentials, _CHANNEL_OPTIONS)
 
     def auth_metadata(self) -> tuple[tuple[str, str]]:
-        """The metadata that shows a call to be a replica's."""
+        """The gRPC metadata that authenticates this replica."""
         return (("authorization", f"Bearer {self._certificate.replica_tokens()[0]}"),)
 
     async def run(self) -> None:

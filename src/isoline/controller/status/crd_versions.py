@@ -36,7 +36,7 @@ class CrdVersions:
         self._is_whole = False
 
     async def lead(self) -> None:
-        """Each CRD has a watch of its own, because a cluster's others can be many and large."""
+        """Watches each CRD by name, because a cluster's other CRDs can be many and large."""
         self._by_name, self._is_whole = {}, False
         selections = (Selection(fields=f"metadata.name={name}") for name in CRD_NAMES)
         watches = [Watch(self._client, CRDS, self._observe, each) for each in selections]

@@ -1,4 +1,4 @@
-"""The status that each object should have: the compiler's report, and for a Gateway how its Envoys fare."""
+"""The desired status of each object: the compiler's report, and for a Gateway its workload's state."""
 
 from collections.abc import Callable
 
@@ -87,7 +87,7 @@ class DesiredStatus:
 
 
 def _with_workload_state(condition: Condition, state: WorkloadState) -> Condition:
-    """An objection of the compiler's comes first."""
+    """The workload's state decides Programmed, unless the compiler has already set that to False."""
     if condition.type == "Programmed" and condition.status:
         return Condition(condition.type, state.programmed, state.reason, state.message)
     return condition

@@ -18,13 +18,13 @@ _REASONS = {Severity.ERROR: "Invalid", Severity.WARNING: "NotAsWritten"}
 _MOST_PER_OBJECT = 10
 _LONGEST_MESSAGE = 1024
 _RENEW_SECONDS = 1800
-"""Kubernetes forgets an Event after an hour, and a fault that lasts must stay in sight."""
+"""Kubernetes deletes an Event after an hour, so those of lasting faults are written again."""
 
 
 class EventWriter:
-    """Every replica tells its writer of findings; only the leader runs `write_for_ever`.
+    """Every replica tracks findings, but only the leader runs `write_for_ever`.
 
-    An Event's name comes from its content, so writing one again makes no second.
+    An Event is named by a hash of its content, so writing it again creates no duplicate.
     """
 
     def __init__(self, client: Client) -> None:
@@ -70,7 +70,7 @@ class EventWriter:
 
 
 def _is_refusal(error: KubeError) -> bool:
-    """As in a namespace that is being deleted. The next renewal tries again."""
+    """For example, the namespace is being deleted. The next renewal tries again."""
     return isinstance(error, ApiError) and error.code in (403, 404, 422)
 
 

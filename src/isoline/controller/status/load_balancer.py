@@ -1,4 +1,4 @@
-"""The address that HTTPProxies and Ingresses show, which DNS records follow."""
+"""`status.loadBalancer` of HTTPProxies and Ingresses, from which DNS records are made."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Bring each object's status to what we want, concurrently, and write nothing when nothing differs."""
+"""Writes each object's desired status, concurrently, and only if it differs from the stored one."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from isoline.status.merge import status_patch
 log = logging.getLogger(__name__)
 
 HOLD_SECONDS = 0.9
-"""How long a status waits for the proxies, which leaves the write itself the rest of a second."""
+"""How long a Pending status is held back for Ready. The write must fit in the rest of a second."""
 
 _HEAD_START_PER_OBJECT, _LONGEST_HEAD_START, _HEAD_START_POLL = 0.001, 10, 0.05
 _CONCURRENT_WRITES = 8
@@ -55,10 +55,10 @@ class Observed(NamedTuple):
 
 
 class StatusWriter:
-    """Every replica tells its writer of changes; only the leader runs `write_for_ever`.
+    """Every replica tracks statuses, but only the leader runs `write_for_ever`.
 
-    A write names the resourceVersion that it was merged with, so it cannot undo anybody else's. Whether it
-    succeeds or conflicts, the object now has a version that the watch will bring, and we wait for that.
+    A write carries the resourceVersion that it was merged with, so it cannot undo another writer's. After a
+    success or a conflict, the object is not written again until the watch delivers its new version.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class StatusWriter:
         metrics: Metrics,
         add_readiness: Callable[[Ref, Json, Json], bool] = lambda ref, current, wanted: False,
     ) -> None:
-        """`add_readiness` completes a wanted status, and says whether a better one is on its way."""
+        """`add_readiness` adds the Ready condition to a status, and returns whether that is Pending."""
         self._add_readiness = add_readiness
         self._client = client
         self._resource_of = resource_of
@@ -97,7 +97,7 @@ class StatusWriter:
             self.reconsider(ref)
 
     def reconsider(self, ref: Ref) -> None:
-        """What we want for this object may have changed."""
+        """Queue an object whose desired status may have changed."""
         self._queue.add(ref)
 
     async def write_for_ever(self, proxies_are_current: Callable[[], bool] = lambda: True) -> None:
@@ -114,7 +114,7 @@ class StatusWriter:
                 self._release(ref)
 
     async def _wait_for_proxies(self, proxies_are_current: Callable[[], bool]) -> None:
-        """Thousands of writes would slow the proxies' start, and then have to be made again with Ready."""
+        """Delay the backlog: its writes would slow the Envoys' start, and be repeated once they are Ready."""
         backlog = sum("Gateway" not in ref.kind for ref in self._observed)
         end = time.monotonic() + min(backlog * _HEAD_START_PER_OBJECT, _LONGEST_HEAD_START)
         while (left := end - time.monotonic()) > 0 and not proxies_are_current():
@@ -172,7 +172,7 @@ class StatusWriter:
             timer.cancel()
 
     async def _write(self, resource: ApiResource, ref: Ref, observed: Observed, patch: Json) -> bool:
-        """Say whether the object has moved on from the version that we hold."""
+        """Returns whether the object now has a newer resourceVersion than the observed one."""
         body = {"metadata": {"resourceVersion": observed.resource_version}, "status": patch}
         result = "failed"
         try:

@@ -15,7 +15,7 @@ from isoline.local.output.terminal import printable
 from isoline.model.reports import Finding, Severity, distinct
 
 _SPELLING_BUDGET = 20_000
-"""Names compared in one go. Thousands of missing names among thousands of others would take minutes."""
+"""The most names to compare for spelling hints. Thousands against thousands would take minutes."""
 
 
 class Places(Protocol):

@@ -4,7 +4,7 @@ import click
 
 
 def printable(text: str) -> str:
-    """Manifests may hold characters that would move a terminal's cursor."""
+    """Escape control characters, with which a manifest could move the terminal's cursor."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

@@ -1,4 +1,4 @@
-"""One proxy's rate-limit buckets. They travel as hosts do, but like clusters they are removed last."""
+"""One Envoy's rate-limit buckets. They are sent as virtual hosts but, like clusters, removed last."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -14,7 +14,7 @@ class Buckets:
         self.deadlines: dict[str, float] = {}
 
     def to_roll_out(self, changes: Mapping[PartKey, Part | None]) -> Iterator[PartKey]:
-        """The changes to roll out now. A bucket never changes, so for a staged one that is none."""
+        """The changed hosts to roll out now. A staged bucket never changes, and `retire` removes it later."""
         for key, part in changes.items():
             if key[0] != LIMITS or key not in self._hosts.staged.parts:
                 yield key

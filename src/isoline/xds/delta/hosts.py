@@ -1,9 +1,9 @@
-"""Moves one proxy's route tables, host by host, to what the snapshot says.
+"""Brings one Envoy's route tables up to the snapshot, one virtual host at a time.
 
-A host's new part is staged once its clusters are warm, so a slow cluster holds back no other host in the
-table. A request that a host does not match goes on to a broader one, so when both change, a rule may be
-moving between them. The narrower host then first gets a bridge (its new rules, then its old ones), the
-broader host changes next, and only then does the narrower one lose its old rules.
+A host's new routes are staged once its clusters are warm, so a slow cluster delays no other host in the
+table. A request that a host does not match falls through to a broader host, so when both change, a rule may
+be moving between them. The narrower host then first gets a bridge (its new rules, then its old ones), the
+broader host changes next, and only then does the narrower host lose its old rules.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -19,14 +19,14 @@ from isoline.xds.subscription import Subscription
 
 @dataclass(slots=True)
 class _HostUpdate:
-    """One host on its way."""
+    """A change to one host that Envoy has not ACKed yet."""
 
     first_change: int
     last_change: int
     staged: bool = False
     bridged: bool = False
     table: RouteTable | None = None
-    """Where it was last staged."""
+    """The table in which the host was last staged."""
 
 
 class HostRollout:
@@ -38,7 +38,7 @@ class HostRollout:
         self._updates: dict[PartKey, _HostUpdate] = {}
         self.staged = StagedTables(snapshot, tables, scopes)
         self._blocked: dict[str, dict[PartKey, _HostUpdate]] = {}
-        """By hopeless table. They resume when it changes."""
+        """The updates of each unfixable table. They resume when that table changes."""
         self._stale_scopes: set[str] = set()
 
     @property
@@ -47,7 +47,7 @@ class HostRollout:
 
     @property
     def caught_up(self) -> bool:
-        """Whether the hosts that the proxy found on connecting have arrived."""
+        """Whether Envoy has ACKed all the hosts that existed when it connected."""
         return all(update.first_change for update in self._updates.values())
 
     def changed(self, keys: Iterable[PartKey], change: int) -> None:
@@ -59,14 +59,14 @@ class HostRollout:
         return key not in self._updates or self._arrived(key, self._updates[key])
 
     def inherit(self, scopes: Iterable[str]) -> None:
-        """The proxy brought these from an earlier stream, and some may be of hosts that are gone."""
+        """Envoy has these scopes from an earlier stream. Some may belong to deleted hosts."""
         self._stale_scopes = set(scopes)
 
     def advance(self, is_warm: Callable[[str], bool]) -> None:
-        # A step that leaves a table as it was brings no acknowledgement to prompt the next one.
+        # A step that changes no table gets no ACK to trigger the next step, so loop here.
         while self._step(is_warm):
             pass
-        if self._tables.opened:  # Before that, the removal of a claimed host would seem to arrive at once.
+        if self._tables.opened:  # Until then, the removal of a scope would seem to be ACKed at once.
             stale = self._stale_scopes.difference(self.staged.scopes)
             self._stale_scopes = {name for name in stale if name in self._scopes.held}
 
@@ -103,7 +103,7 @@ class HostRollout:
                 _merge(self._blocked.setdefault(update.table.name, {}), key, update)
 
     def _goes_with_broader_hosts(self, key: PartKey, update: _HostUpdate) -> bool:
-        """A table that we cannot read is replaced only by a whole one, so its hosts cannot take turns."""
+        """A table from an earlier stream can only be replaced whole, so its hosts change together."""
         if update.table is None or update.table.name not in self._tables.opaque:
             return False
         return not update.table.scoped or is_wildcard(key[1])
@@ -113,10 +113,10 @@ class HostRollout:
         return {part.table.name for part in parts if part}
 
     def tables_to_hold(self, opaque: set[str]) -> set[str]:
-        """Of the tables that an earlier server filled, and that differ now, those which must wait.
+        """The outdated tables from an earlier stream that must not be replaced yet.
 
-        A rule may have moved from a wildcard to a host that is new to the proxy, so such hosts load first.
-        The rest then change together.
+        A rule may have moved from a wildcard to a host that Envoy lacks, so the tables of such hosts go
+        first. The others then change together.
         """
         waiting: set[str] = set()
         for name in opaque & self.staged.by_table.keys():
@@ -143,11 +143,11 @@ class HostRollout:
         }
 
     def ready_for(self, listener: str, change: int) -> bool:
-        """Whether the hosts that a listener was compiled with are in place for it."""
+        """Whether the listener's hosts, up to this change number, are ready for the listener to be sent."""
         for key, update in self._updates.items():
             if key[0] != listener or update.first_change > change:
                 continue
-            # Before the first listener, or with a plain table, it is the listener that asks for them.
+            # On a first start, or with a plain table, Envoy asks for tables only once it has the listener.
             loads_first = self._listeners.answered and update.table is not None and update.table.scoped
             if not (self._arrived(key, update) if loads_first else update.staged):
                 return False
@@ -155,7 +155,7 @@ class HostRollout:
 
     def pending_changes(self) -> Iterator[PendingChange]:
         for (listener, hostname), update in self._updates.items():
-            # One that waits for its own slow cluster says nothing about later changes to other hosts.
+            # A host that waits for its own cluster does not block later changes to other hosts.
             last = None if update.staged else update.last_change
             activity = "is taking" if update.staged else "waits for the backends of"
             yield PendingChange(update.first_change, last, f"{activity} host {hostname} on {listener}")
@@ -164,7 +164,7 @@ class HostRollout:
         for name in self._tables.opaque:
             if name in self.staged.by_table and not self.staged.is_unfixable(name):
                 yield PendingChange(0, None, f"is taking table {name}")
-        # A plain table has its listener's name. Its hosts count as arrived while that listener is refused.
+        # A plain table is named after its listener. While that is NACKed, its hosts count as arrived.
         for name in self._listeners.held.keys() & self.staged.by_table.keys() - self._tables.held.keys():
             if (
                 self.staged.by_table[name][1]
@@ -180,9 +180,9 @@ class HostRollout:
         listener, hostname = key
         widest = self.staged.parts.get((listener, ANY_HOST))
         if listener not in self._listeners.held or not widest or widest.table.name not in self._tables.held:
-            return []  # The port serves no HTTP yet, so no request can tell the order.
+            return []  # The port serves no HTTP yet, so the order does not matter.
         if self._is_closing(widest.table):
-            return []  # The port opens again only with all its hosts.
+            return []  # The listener is being removed, and reopens only with all its hosts.
         return [(listener, wider) for wider in broader(hostname) if (listener, wider) in self._updates]
 
     def _stage(self, key: PartKey, update: _HostUpdate, part: Part | None) -> None:
@@ -196,28 +196,28 @@ class HostRollout:
         self.staged.set(key, part)
 
     def _arrived(self, key: PartKey, update: _HostUpdate) -> bool:
-        """Whether the proxy has acknowledged what is staged for this host."""
+        """Whether Envoy has ACKed what is staged for this host."""
         if not update.staged or update.table is None:
             return update.staged
         name = update.table.name
         part, held = self.staged.parts.get(key), self._tables.held.get(name)
         if self.staged.is_unfixable(name) or (held is None and key[0] in self._listeners.nacks):
-            return True  # Nothing more will come of it.
+            return True  # No ACK will ever come.
         if name in self._tables.maybe_applied or (part and not self._is_reachable(part)):
             return False
-        if sent := self._tables.in_flight.get(name):  # It may undo what is held, as before a rollback.
+        if sent := self._tables.in_flight.get(name):  # The response in flight may undo what Envoy holds.
             return _has_part(held, key, part) and _has_part(sent.changes[name], key, part)
         staged = self.staged.assembled(name) if held else None
         return bool(staged and held and staged.version == held.version) or _has_part(held, key, part)
 
     def _is_reachable(self, part: Part) -> bool:
-        """Whether the proxy will go on using the host's table."""
+        """Whether Envoy has the scope or listener that leads to the host's table, and will keep it."""
         if part.scope is None:
             return not self._is_closing(part.table)
         return part.scope.name in self._scopes.held and not self._scopes.may_remove(part.scope.name)
 
     def _is_closing(self, table: RouteTable) -> bool:
-        """A plain table goes with its listener."""
+        """A plain table is removed together with its listener."""
         return not table.scoped and self._listeners.may_remove(table.listener)
 
 
@@ -228,7 +228,7 @@ def _merge(updates: dict[PartKey, _HostUpdate], key: PartKey, update: _HostUpdat
 
 
 def _has_part(table: Resource | None, key: PartKey, part: Part | None) -> bool:
-    """Whether this table is known to have that part for the host, or to lack the host."""
+    """Whether the table is known to contain `part` or, if `part` is None, to lack the host."""
     if part is not None:
         return table is not None and part in table.parts
     return table is None or (bool(table.wire) and all(each.hostname != key[1] for each in table.parts))

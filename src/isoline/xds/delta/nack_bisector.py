@@ -1,4 +1,4 @@
-"""Finds, by halving, the routes for which Envoy refused a table."""
+"""Finds by bisection the routes for which Envoy NACKed a route table."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ class NackedRoute(NamedTuple):
 
 
 class NackBisector:
-    """Send `probe` and pass Envoy's refusal of it to `answer`, until there is no probe left."""
+    """Send `probe`, which Envoy always NACKs, and pass the message to `answer`, until `probe` is None."""
 
     def __init__(self, table: RouteTable, suspects: list[bytes]) -> None:
         self.nacked_routes: dict[bytes, NackedRoute] = {}
@@ -20,7 +20,7 @@ class NackBisector:
         self._table = table
         self._groups = [suspects] if suspects else []
         self._replaced: bytes | None = None
-        """A guilty route whose closed form is being tried, since its match may be at fault."""
+        """A bad route whose replacement, which answers 500, is being probed: its match may be the fault."""
         self._next()
 
     def answer(self, nack: str) -> None:

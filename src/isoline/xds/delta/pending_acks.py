@@ -1,4 +1,4 @@
-"""The changed resources that one proxy has not yet been seen to use. Hosts have a rollout of their own."""
+"""Changed resources that one Envoy has not confirmed yet. `hosts.py` tracks route tables and scopes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -11,19 +11,19 @@ from isoline.xds.snapshot import Snapshot
 from isoline.xds.subscription import Subscription
 
 _TRACKED = (Kind.LISTENER, Kind.FILTER, Kind.SECRET, Kind.CLUSTER, Kind.ENDPOINTS)
-# These can take seconds, and whatever comes to need one of them later waits with a lag of its own.
+# These can take seconds but do not block later changes: a change that needs one is pending by itself.
 _SELF_CONTAINED = (Kind.FILTER, Kind.CLUSTER)
 
 
 class PendingAcks:
-    """Envoy acknowledges a listener before it warms. It is warm once all that it asks for is confirmed."""
+    """Envoy ACKs a listener before it warms, so its secrets and filters are tracked as well."""
 
     def __init__(
         self, snapshot: Snapshot, subscriptions: Mapping[Kind, Subscription], is_warm: Callable[[str], bool]
     ) -> None:
         self._snapshot, self._subscriptions, self._is_warm = snapshot, subscriptions, is_warm
         self._awaited = {(kind, name): (0, 0) for kind in _TRACKED for name in snapshot.resources[kind]}
-        """The first and the last change of each."""
+        """For each resource, its first and last unconfirmed change number."""
 
     def changed(self, kind: Kind, name: str, change: int) -> None:
         if kind in _TRACKED:
@@ -51,15 +51,15 @@ class PendingAcks:
         if name in subscription.nacks or (
             kind is Kind.ENDPOINTS and name in self._subscriptions[Kind.CLUSTER].nacks
         ):
-            return True  # It shows among the refusals instead.
+            return True  # Reported as a refusal instead.
         sent = subscription.in_flight.get(name)
-        if kind is Kind.CLUSTER:  # Its own acknowledgement may be waiting for another cluster.
+        if kind is Kind.CLUSTER:  # Envoy delays CDS ACKs while any cluster warms.
             is_current = sent.changes[name] == wanted if sent else not subscription.lacks(name, wanted)
             return is_current and (self._is_warm(name) or name in HOLDERS)  # Its secrets speak for a holder.
         return not sent and name in subscription.held and not subscription.lacks(name, wanted)
 
     def _is_blocked_by_nack(self, kind: Kind, name: str) -> bool:
-        """Whether the proxy does not ask for it because it refused the resource that would."""
+        """Whether Envoy does not ask for this because it NACKed the listener or cluster that names it."""
         if kind not in (Kind.SECRET, Kind.FILTER) or self._subscriptions[kind].wants(name):
             return False
         refusals = (

@@ -1,4 +1,4 @@
-"""Secrets that a proxy should forget. A shared chain keeps each that it has used until it is told to."""
+"""Removes on-demand secrets, which Envoy keeps until it is told that they are gone."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from isoline.xds.subscription import Subscription
 
 
 class SecretRemovals:
-    """A secret goes well after the listener that led to it, and after the cluster that held it."""
+    """A secret is removed well after the listener that used it, and after the cluster that held it."""
 
     def __init__(self, snapshot: Snapshot, secrets: Subscription, delay: float) -> None:
         self._wanted, self._secrets, self._delay = snapshot.resources[secrets.kind], secrets, delay
@@ -18,7 +18,7 @@ class SecretRemovals:
         self.deadlines: dict[str, float] = {}
 
     def secret(self, name: str) -> Resource | None:
-        """Until a host's listener has changed, a handshake may ask again for what its holder let go."""
+        """Serves a removed secret too, since a handshake may ask for it before the listener changes."""
         return self._wanted.get(name) or self._outgoing.get(name)
 
     def schedule(self, name: str) -> None:

@@ -1,9 +1,9 @@
 """Finds the secrets that Envoy cannot load, and takes them out of its memory.
 
-Envoy keeps a secret that it has refused. It then refuses every listener and cluster that names it, and
-every secret that shares a filter chain with it, whose other users are left half updated. So a refusal
-makes a secret no more than a suspect. All suspects are replaced by something that loads, and are then sent
-again one at a time. One that is refused then is at fault, and its replacement goes back in.
+Envoy keeps a secret that it has NACKed. It then NACKs every listener and cluster that names it, and every
+secret on the same filter chain. So a NACKed secret is only a suspect. All suspects are replaced by something
+that loads, and then sent again one at a time. A secret that is NACKed then is at fault, and its replacement
+is restored.
 """
 
 from collections.abc import Callable, Generator
@@ -14,7 +14,7 @@ from isoline.xds.snapshot import Snapshot
 from isoline.xds.subscription import Nack, Response, Subscription
 
 _Steps = Generator[Response, str | None, None]
-"""Yields what to send, and gets Envoy's refusal of it, if any."""
+"""Yields each response, and receives Envoy's error message for it, or None for an ACK."""
 
 
 class SecretRepair:
@@ -55,7 +55,7 @@ class SecretRepair:
                 return subscription.send(due)
             if subscription.in_flight:
                 return []
-            # What is still unsure was in a refused batch, and is not wanted any more.
+            # These were in a NACKed response and are no longer wanted, so nothing else retries them.
             self._suspects.update(name for name, secret in subscription.maybe_applied.items() if secret)
             if not self._suspects:
                 return []

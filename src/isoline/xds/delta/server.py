@@ -27,17 +27,17 @@ Context = grpc.aio.ServicerContext[Any, bytes]
 
 
 class Permit(NamedTuple):
-    """A stream's right to see one Gateway. By default it lasts for ever."""
+    """A stream's permission to receive one Gateway's configuration. By default it never ends."""
 
     gateway: Ref
     is_valid: Callable[[], bool] = lambda: True
-    """Asked before anything is sent."""
+    """Checked before each response."""
     expiry: Callable[[], Awaitable[object]] = asyncio.Future
     """Returns when the proxy's credentials are no longer valid."""
 
 
 Authenticate = Callable[[Context, str], Awaitable[Permit | None]]
-"""Gets a stream and the `namespace/name` that it claims."""
+"""Takes a stream and the Gateway, as `namespace/name`, that it claims to serve."""
 
 ADS_SERVICE = "envoy.service.discovery.v3.AggregatedDiscoveryService"
 GRPC_OPTIONS = (
@@ -62,7 +62,7 @@ class DiscoveryServer:
         """The number of the latest `publish`."""
         self._logged: dict[Session, set[RefusalReport]] = {}
         self.on_progress: Callable[[Ref], None] = lambda gateway: None
-        """Called when a proxy of that Gateway has come, gone or moved on."""
+        """Called when an Envoy of that Gateway connects, disconnects or makes progress."""
 
     def add_to(self, server: grpc.aio.Server) -> None:
         handler: Any = grpc.stream_stream_rpc_method_handler(self._serve, DeltaDiscoveryRequest.FromString)
@@ -82,7 +82,7 @@ class DiscoveryServer:
                 del self._snapshots[gateway]
 
     def check_permits(self, gateway: Ref) -> None:
-        """Proxies that are no longer this Gateway's stop counting at once, and their streams end."""
+        """Disconnect the Envoys whose permit for this Gateway is no longer valid."""
         for session in self.sessions_of(gateway):
             if not self._permits[session].is_valid():
                 self._disconnect(gateway, session)
@@ -95,7 +95,7 @@ class DiscoveryServer:
         return list(self._streams.get(gateway, ()))
 
     async def _serve(self, requests: AsyncIterator[Any], context: Context) -> None:
-        # Before the first message, which may be huge.
+        # Authenticate before reading the first message, which may be huge.
         claimed = dict(tuple(context.invocation_metadata() or ())).get(GATEWAY_METADATA, "")
         permit = await self._authenticate(context, str(claimed))
         if permit is None:

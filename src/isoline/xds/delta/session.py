@@ -1,13 +1,12 @@
-"""One proxy's delta ADS stream, without I/O: requests go in, and `flush` says what may be sent now.
+"""One Envoy's delta ADS stream, without I/O: requests go in, and `flush` returns what to send now.
 
-Make before break. Clusters, endpoints and secrets go out at once. Whatever names a cluster waits until
-that cluster is warm on this proxy, and a listener waits for its hosts. A cluster is removed last: after
-the proxy has acknowledged that nothing names it, and requests that had already chosen it have had time
-to reach it.
+Make before break. Clusters, endpoints and secrets go out at once. A resource that names a cluster waits until
+that cluster is warm on this Envoy, and a listener waits for its hosts. A cluster is removed last: after Envoy
+has ACKed that nothing names it, and requests that had already chosen it have had time to reach it.
 
-A cluster is warm when its endpoints are acknowledged. Envoy withholds all cluster acknowledgements while
-any cluster warms, so they are awaited only for the slow clusters that give no other sign. For the same
-reason no cluster may be left warming: if what it asks for is gone by then, the proxy is told so.
+A cluster counts as warm when its endpoints are ACKed. Envoy withholds all CDS ACKs while any cluster warms,
+so we wait for those only if a cluster needs more than endpoints. For the same reason no cluster may be left
+warming: if a resource that it subscribes to is gone, Envoy is sent the removal.
 """
 
 from collections import Counter
@@ -62,13 +61,13 @@ class Session:
         self._listener_changes: dict[str, int] = {}
         self._latest_change = 0
         self._opening_change = 0
-        """The latest change when the proxy asked for listeners. The first ones wait for hosts up to it."""
+        """The latest change when Envoy subscribed to LDS. The first listeners wait for hosts up to it."""
         self._retire_at: dict[str, float] = {}
         self._removals = SecretRemovals(snapshot, self._subscriptions[Kind.SECRET], 2 * CLUSTER_LINGER)
         self._secrets = SecretRepair(snapshot, self._subscriptions[Kind.SECRET], self._removals.secret)
         self._retry_listeners_at: float | None = None
         self._inherited = False
-        """The proxy came with routing that we cannot read, which may name any cluster."""
+        """Envoy has routes from an earlier stream. We cannot read them, so any cluster may be in use."""
         self._hosts.changed(snapshot.parts, 0)
         self._pending_acks = PendingAcks(snapshot, self._subscriptions, self._is_warm)
         for kind, resources in snapshot.resources.items():
@@ -76,21 +75,17 @@ class Session:
 
     @property
     def settled(self) -> bool:
-        """Whether the proxy has taken, or refused, all that is meant for it."""
-        return self._routing_settled() and not any(
-            subscription.in_flight or subscription.stale
-            for subscription in self._subscriptions.values()
-            if subscription.opened
-        )
+        """Whether Envoy has ACKed or NACKed its whole configuration."""
+        return self._routing_settled() and not any(each.is_busy for each in self._subscriptions.values())
 
     @property
     def may_take_traffic(self) -> bool:
-        """A proxy for which this is still False will open its ports with every change made so far."""
+        """While this is False, Envoy has no open port, and will open them with every change made so far."""
         return self._subscriptions[Kind.LISTENER].opened or self._inherited
 
     @property
     def next_deadline(self) -> float | None:
-        """When `flush` has work even if nothing happens."""
+        """When `flush` must be called even if no request or change arrives."""
         deadlines = [
             *self._retire_at.values(),
             *self._buckets.deadlines.values(),
@@ -112,7 +107,7 @@ class Session:
                 yield RefusalReport(f"a rule for host {hostname} on {listener}", nacked.message, owners)
 
     def pending_changes(self) -> Iterator[PendingChange]:
-        """What the proxy does not serve yet, the secrets and filters of acknowledged listeners included."""
+        """What Envoy does not serve yet, including the secrets and filters of listeners that it has ACKed."""
         if not self._snapshot.live:
             yield PendingChange(
                 0, None, "keeps its last configuration, since its Gateway is not accepted or not compiled"
@@ -124,7 +119,7 @@ class Session:
             yield from self._pending_acks.pending_changes()
 
     def changed(self, update: Update, change: int) -> None:
-        """`change` numbers the updates, from 1 up. What the proxy found on connecting is change 0."""
+        """`change` numbers the updates from 1. What existed when Envoy connected is change 0."""
         self._latest_change = change
         self._hosts.changed(self._buckets.to_roll_out(update.parts), change)
         for kind, name in update.resources:
@@ -141,7 +136,7 @@ class Session:
         subscription = self._subscriptions[request.kind]
         nack = subscription.answer(request.nonce, request.error)
         if nack and request.kind is Kind.TABLE:
-            del subscription.nacks[nack.resource.name]  # What is sent next is for the trial to say.
+            del subscription.nacks[nack.resource.name]  # The bisector decides what is sent next.
             self._hosts.staged.on_nack(*nack)
         elif request.kind is Kind.SECRET:
             self._secrets.answered(request.nonce, request.error, nack)
@@ -149,7 +144,7 @@ class Session:
             subscription.unsubscribe(request.unsubscribe)
             subscription.subscribe(request.subscribe)
         if not subscription.opened:
-            # Envoy asks for clusters first, unless one is warming. That one needs its endpoints again.
+            # Envoy subscribes to clusters first, unless a cluster is warming and needs its endpoints again.
             is_warming = request.kind is Kind.ENDPOINTS and not self._subscriptions[Kind.CLUSTER].opened
             subscription.open({} if is_warming else request.versions, self._snapshot.resources[request.kind])
             self._inherited |= bool(request.versions)
@@ -158,7 +153,7 @@ class Session:
                 self._opening_change = self._latest_change
 
     def _take_over(self, kind: Kind, names: Iterable[str]) -> None:
-        """Some of what the proxy brings may have been removed while it was away."""
+        """Some of what Envoy already holds may have been removed while it was disconnected."""
         if kind is Kind.SECRET:
             for name in names:
                 self._removals.schedule(name)
@@ -206,7 +201,7 @@ class Session:
         )
 
     def _retry_after_repair(self, now: float) -> list[Response]:
-        """Clusters and listeners may have been refused because of a secret that is now out of the way."""
+        """Retry the clusters and listeners that Envoy may have NACKed because of a secret, now repaired."""
         clusters = self._subscriptions[Kind.CLUSTER]
         if not self._secrets.has_ended or clusters.in_flight:
             return []
@@ -216,12 +211,12 @@ class Session:
         return self._send_clusters(now)
 
     def _send_gone(self, kind: Kind) -> list[Response]:
-        """Envoy then stops waiting for these, and keeps whatever it had of them."""
+        """Send removals for subscribed names that do not exist, so that Envoy stops waiting for them."""
         gone = {
             name for name in self._subscriptions[kind].awaited if name not in self._snapshot.resources[kind]
         }
         if gone and kind is Kind.SECRET:
-            # A listener had better go on warming, until its successor comes, than serve with no certificate.
+            # A listener must keep warming until it is replaced, and not serve without its certificate.
             listeners = self._subscriptions[Kind.LISTENER]
             sent = (response.changes[name] for name, response in listeners.in_flight.items())
             known = [each for each in (*listeners.held.values(), *sent) if each]
@@ -259,19 +254,18 @@ class Session:
                 del self._retire_at[name]
                 changes[name] = None
         for name in changes:
-            self._subscriptions[Kind.ENDPOINTS].resend(
-                name
-            )  # A rebuilt cluster waits for them, and does not ask.
+            # A changed cluster waits for its endpoints again, but does not resubscribe.
+            self._subscriptions[Kind.ENDPOINTS].resend(name)
         return self._dispatch(Kind.CLUSTER, changes)
 
     def _send_hosts(self, now: float) -> list[Response]:
-        # Under a number that no change has yet, so that none becomes unready again.
+        # Use the next change number, so that no object that is Ready becomes pending again.
         self._buckets.retire(now, self._may_be_used, self._latest_change + 1)
         self._hosts.advance(self._is_warm)
         tables = self._due(Kind.TABLE, self._hosts.staged.to_send)
         scopes = self._due(Kind.SCOPE, self._hosts.staged.scopes.get)
         if self._inherited:
-            # Part of a table must not replace the whole of one that an earlier server sent.
+            # A partly staged table must not replace a complete one from an earlier stream.
             opaque = self._subscriptions[Kind.TABLE].opaque.intersection(tables)
             waiting = (opaque & self._hosts.incomplete_tables()) | self._hosts.tables_to_hold(opaque)
             tables = {name: table for name, table in tables.items() if name not in waiting}
@@ -289,11 +283,11 @@ class Session:
         due = self._due(Kind.LISTENER, self._listener)
         ready = {name: listener for name, listener in due.items() if not listener or self._can_open(listener)}
         if len(ready) < len(due) and not subscription.answered:
-            return []  # Envoy calls itself ready on its first listeners, so they must be all of them.
+            return []  # Envoy turns ready on its first LDS response, so that must be complete.
         return self._dispatch(Kind.LISTENER, ready)
 
     def _listener(self, name: str) -> Resource | None:
-        """An internal one stays, since requests under way may need it and it costs nothing while idle."""
+        """Internal listeners are never removed: running requests may need them, and idle ones are free."""
         kept = self._subscriptions[Kind.LISTENER].held.get(name) if name in INTERNAL else None
         return self._snapshot.resources[Kind.LISTENER].get(name) or kept
 
@@ -311,28 +305,24 @@ class Session:
         if not self._is_state_ready(name):
             return False
         cluster = self._snapshot.resources[Kind.CLUSTER].get(name)
-        return cluster is None or is_warm(
-            cluster, self._subscriptions
-        )  # An absent one fails its requests alone.
+        # Do not wait for a missing cluster: only its own requests fail.
+        return cluster is None or is_warm(cluster, self._subscriptions)
 
     def _is_state_ready(self, name: str) -> bool:
-        """If this names a bucket or an internal listener: whether routes may use it."""
+        """Whether routes may use this rate-limit bucket or internal listener. True for other names."""
         listeners, bucket = self._subscriptions[Kind.LISTENER], (LIMITS, name)
-        is_starting = listeners.opened and not listeners.answered  # Envoy loads all before it serves any.
+        is_starting = listeners.opened and not listeners.answered  # It serves nothing until all is loaded.
         if name in INTERNAL and name in self._snapshot.resources[Kind.LISTENER]:
-            # Once it is refused its requests fail alone, unless the proxy has routes to go on with.
+            # If it is NACKed, only its own requests fail. An Envoy with older routes keeps those instead.
             return is_starting or name in listeners.held or (name in listeners.nacks and not self._inherited)
         return is_starting or bucket not in self._snapshot.parts or self._hosts.has_arrived(bucket)
 
     def _routing_settled(self) -> bool:
-        routing = [self._subscriptions[kind] for kind in _ROUTING]
-        busy = any(
-            subscription.in_flight or subscription.stale for subscription in routing if subscription.opened
-        )
+        busy = any(self._subscriptions[kind].is_busy for kind in _ROUTING)
         return self._subscriptions[Kind.LISTENER].answered and self._hosts.settled and not busy
 
     def _keeps_opaque_routing(self) -> bool:
-        """Whether the proxy has refused the successor of something that it came with."""
+        """Whether Envoy has NACKed the replacement of a resource that it has from an earlier stream."""
         return any(
             nack.resource.name in self._subscriptions[kind].opaque
             for kind in _ROUTING
@@ -340,11 +330,9 @@ class Session:
         )
 
     def _nacks_of(self, kind: Kind) -> Iterable[Nack]:
-        return (
-            self._hosts.staged.unfixable_nacks()
-            if kind is Kind.TABLE
-            else self._subscriptions[kind].nacks.values()
-        )
+        if kind is Kind.TABLE:
+            return self._hosts.staged.unfixable_nacks()
+        return self._subscriptions[kind].nacks.values()
 
     def _users_of(self, cluster: str) -> tuple[Ref, ...]:
         parts = (part for part in self._snapshot.parts.values() if cluster in part.clusters)

@@ -22,7 +22,7 @@ class StagedTables:
 
     def set(self, key: PartKey, part: Part | None) -> None:
         old = self.parts.pop(key, None)
-        self._tables.use(part, +1)  # A stalled proxy may be sent it long after its Service has gone.
+        self._tables.use(part, +1)  # Keep its clusters: a stalled Envoy may get the part much later.
         self._tables.use(old, -1)
         if old:
             del self.by_table[old.table.name][1][old.hostname]

@@ -1,4 +1,4 @@
-"""State-of-the-world ADS for gRPC clients, on a port of its own. Callers prove nothing, so it has limits."""
+"""State-of-the-world ADS for gRPC clients, on its own port. Clients are anonymous, so it has limits."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from isoline.xds.sotw.session import SotwResponse, SotwSession
 log = logging.getLogger(__name__)
 
 MOST_NAMES = 2048
-"""Of one kind, on one stream."""
+"""For each resource type on one stream."""
 LONGEST_NAME = 300
 
 _KINDS = {kind.value: kind for kind in KINDS}
@@ -35,7 +35,7 @@ class _LimitError(Exception):
 
 
 class _StreamClock:
-    """One stream's clock. It stands still while the client's message waits for the compiler."""
+    """Stops while the client's request waits for a compile, so that priming does not time out."""
 
     def __init__(self, compiling: asyncio.Lock) -> None:
         self._compiling, self._paused_seconds = compiling, 0.0

@@ -1,11 +1,11 @@
 """One gRPC client's state-of-the-world ADS stream, without I/O.
 
-The order is the delta server's, kept with the same ledgers: endpoints and clusters go out at once, and a
-table waits until its clusters are warm. But a client fetches only the clusters that its table names. So
-it first gets the table that it has, primed with a route to the new clusters that no call can match.
-Without that step grpc-go fails the calls that choose a cluster just before its balancer exists.
+The order is the same as for Envoy: endpoints and clusters go out at once, and a route table waits until its
+clusters are warm. But a gRPC client fetches only the clusters that its table names. So it first gets its
+current table again, "primed" with a route to the new clusters that no call can match. Without that step
+grpc-go fails the calls that choose a cluster just before its balancer exists.
 
-Nothing is ever withdrawn. A cluster that the client is leaving stays as it was until it unsubscribes.
+Nothing is ever removed. A cluster that routes no longer use stays unchanged until the client unsubscribes.
 """
 
 from collections import Counter
@@ -21,7 +21,7 @@ PRIMING_TIMEOUT = 5.0
 """Seconds. A client that has not fetched the new clusters by then gets its table all the same."""
 
 _WHOLE_KINDS = (Kind.LISTENER, Kind.CLUSTER)
-"""Of these, what a response leaves out counts as deleted."""
+"""For these types, a client treats a resource that a response leaves out as deleted."""
 
 
 class SotwResponse(NamedTuple):
@@ -39,11 +39,11 @@ class SotwSession:
         self._unanswered: dict[Kind, list[str]] = {kind: [] for kind in KINDS}
         self._priming_until: dict[str, float] = {}
         self._routed: set[str] = set()
-        """The clusters of the tables that this client should come to hold."""
+        """The clusters that the client's desired route tables name."""
         self._leaving: set[str] = set()
-        """Those that were among them, and that it still subscribes to."""
+        """Clusters that those tables no longer name, but that the client still subscribes to."""
         self._inherited: set[str] = set()
-        """Endpoints that it brought from an earlier stream, and that no table here has named yet."""
+        """Endpoints that the client has from an earlier stream, and that no table has named yet."""
 
     @property
     def next_deadline(self) -> float | None:
@@ -52,7 +52,7 @@ class SotwSession:
     def receive(
         self, kind: Kind, names: Collection[str], nonce: str = "", error: str | None = None, version: str = ""
     ) -> Nack | None:
-        """`names` is the whole subscription. Returns a refusal once it is pinned on one resource."""
+        """`names` is the whole subscription. A NACK is returned once it is narrowed to one resource."""
         if kind is Kind.ENDPOINTS:
             resumed = (
                 version
@@ -61,7 +61,7 @@ class SotwSession:
             )
             self._inherited = set(names) if resumed else self._inherited.intersection(names)
         subscription, unanswered, nack = self._subscriptions[kind], self._unanswered[kind], None
-        # Of several responses a client may answer just the last.
+        # A client may answer only the last of several responses.
         while nonce in unanswered:
             answered = unanswered.pop(0)
             nack = subscription.answer(answered, error if answered == nonce else None)
@@ -114,7 +114,7 @@ class SotwSession:
         return responses
 
     def _unless_leaving(self, kind: Kind, name: str) -> Resource | None:
-        """The edit that moves a route may also delete the Service that calls still go to."""
+        """Freeze a cluster that the client is leaving: the same edit may delete its Service."""
         if kind is Kind.ENDPOINTS and name in self._inherited:
             return None
         held = self._subscriptions[kind].held.get(name)
