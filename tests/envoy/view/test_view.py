@@ -159,20 +159,20 @@ def test_users_text_stays_text_and_nothing_comes_from_elsewhere(page, run):
 
 def test_the_box_explains_what_envoy_does(page, run):
     page.type("[name=url]", f"http://good.test:{80 + run.offset}/shop/1{ENTER}")
-    page.shows("#answer .verdict.ok", "forwarded to default/web:80")
+    page.shows("#answer .result.ok", "forwarded to default/web:80")
     page.shows(".box.chosen", "default/good")
     assert run.get("good.test", "/shop/1").status == 200
 
     for name, status in ("good", 404), ("lost", 500), ("down", 503):
         page.type("[name=url]", f"{name}.test/other{ENTER}")
-        page.shows("#answer .verdict.error", f"{status} from the proxy")
+        page.shows("#answer .result.error", f"{status} from the proxy")
         assert run.get(f"{name}.test", "/other").status == status
 
     page.type("[name=headers]", "x-tag: <i>tag</i>")
     page.type("[name=url]", f"good.test/other{ENTER}")
-    page.shows("#answer .verdict.ok", "forwarded")
+    page.shows("#answer .result.ok", "forwarded")
     page.type("[name=url]", f"ftp://good.test{ENTER}")
-    page.shows("#answer .verdict.error", "the URL's scheme must be one of")
+    page.shows("#answer .result.error", "the URL's scheme must be one of")
 
 
 def test_the_page_and_its_explanation_follow_edits(page, extra):

@@ -107,8 +107,8 @@ def _findings(
         yield from report.findings
     yield from unreachable_rules(model)
     yield from unverified_backends(model)
-    doubts = doubtful_certificates(model, datetime.now(UTC))
-    yield from (each for each in doubts if each.origin.ref in resources)  # Skip stand-in certificates.
+    warnings = doubtful_certificates(model, datetime.now(UTC))
+    yield from (each for each in warnings if each.origin.ref in resources)  # Skip stand-in certificates.
     if not (settings.from_files or settings.all_classes):
         yield from _absent_classes(resources)
 

@@ -1,4 +1,4 @@
-// Strings only ever become text nodes. The Content-Security-Policy makes any other way throw.
+// Strings only ever become text nodes. The Content-Security-Policy rejects markup.
 
 const SIGNS = { ok: "✓", warning: "!", error: "✕" };
 
@@ -23,7 +23,7 @@ export function button(kind, onClick, ...children) {
   return made;
 }
 
-/** Says a status by its shape as well as by its colour. */
+/** Shows a status by its shape as well as by its colour. */
 export function badge(status) {
   const made = element(`span.badge.${status}`, SIGNS[status]);
   made.setAttribute("role", "img");

@@ -34,7 +34,7 @@ export async function refreshExplanation() {
     const answer = JSON.parse(await ask("explain", asked));
     if (asked === question) show(answer, described(answer));
   } catch (error) {
-    if (asked === question) show(undefined, element("p.verdict.error", error.message));
+    if (asked === question) show(undefined, element("p.result.error", error.message));
   }
 }
 
@@ -55,7 +55,7 @@ function described(answer) {
   const grpc = answer.grpcStatus && element("div", `gRPC status ${answer.grpcStatus}`);
   const ofEach = (lines) => [...new Set(taken.flatMap(lines))];
   return [
-    element(`div.verdict.${status}`, taken.map((each) => element("div", share(each) + fate(each))), grpc),
+    element(`div.result.${status}`, taken.map((each) => element("div", share(each) + summaryOf(each))), grpc),
     facts([
       ["Cause", ofEach((each) => each.cause?.message)],
       ["Fix", ofEach((each) => each.cause?.fix), failing.flatMap((each) => each.cause.findings).map(finding)],
@@ -70,17 +70,17 @@ function described(answer) {
   ];
 }
 
-function fate({ status, location, backend, cause }) {
+function summaryOf({ status, location, backend, cause }) {
   if (location) return `${status} to ${location}`;
   if (status) return `${status} from the proxy`;
   if (!backend || cause) return "the connection fails";
   return `forwarded to ${backend.namespace}/${backend.name}:${backend.port}`;
 }
 
-function cited(source, remark) {
+function cited(source, comment) {
   const object = button("link", () => searchFor(source.object), source.object);
   const where = [source.field, placeOf(source)].filter(Boolean).join(" · ");
-  return element("div.rule", object, remark && element("p", remark), element("p.dim", where));
+  return element("div.rule", object, comment && element("p", comment), element("p.dim", where));
 }
 
 const finding = (each) => cited(each, each.message);

@@ -27,7 +27,7 @@ export function drawGraph(overview, onSelect) {
   boxes.get(focused)?.drawn.focus({ preventScroll: true });
 }
 
-/** Marks the ways that lead through one box. Given the ids of a request's `stops`, marks only its way. */
+/** Highlights the paths through one box or, given the ids of a request's `stops`, only that path. */
 export function lightUp(id, stops) {
   const box = boxes.get(id);
   const around = box ? [...reached(box, "from", "to"), ...reached(box, "to", "from")] : [];
@@ -116,7 +116,7 @@ function drawLink(link) {
   const [x1, x2] = [COLUMNS[link.from.column][1], COLUMNS[link.to.column][0]];
   const [y1, y2] = [link.from, link.to].map((box) => box.row * ROW + BOX_HEIGHT / 2);
   const curve = (xa, ya, xb, yb) => `C${(xa + xb) / 2} ${ya} ${(xa + xb) / 2} ${yb} ${xb} ${yb}`;
-  // One that skips the listeners passes between two rows, so that it seems to touch none.
+  // An edge that skips the listeners passes between two rows, so that it seems to touch none.
   const [gap, [left, right]] = [y2 + ROW / 2, COLUMNS[1]];
   const way = link.unserved
     ? `${curve(x1, y1, left, gap)} H${right} ${curve(right, gap, x2, y2)}`

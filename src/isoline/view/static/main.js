@@ -40,9 +40,9 @@ async function refresh(question) {
 }
 
 function showTrouble(text) {
-  const trouble = byId("trouble");
-  if (trouble.textContent !== text) trouble.textContent = text;
-  trouble.hidden = !text;
+  const banner = byId("banner");
+  if (banner.textContent !== text) banner.textContent = text;
+  banner.hidden = !text;
   document.body.classList.toggle("stale", Boolean(text));
 }
 

@@ -60,7 +60,7 @@ export function drawDetails({ gateways, listeners, routes, backends }, id, onClo
   fill(
     byId("details"),
     element("h2", badge(node.status), isListener ? `Listener ${node.name}` : node.id, button("link.close", onClose, "Close")),
-    node.note && element(`p.verdict.${node.status}`, node.note),
+    node.note && element(`p.result.${node.status}`, node.note),
     facts([
       ["In", isListener && node.object],
       ["Address", node.addresses],
