@@ -31,7 +31,7 @@ class ConfigFile:
         self._path = path
         try:
             text = _without_json_tabs(path.read_bytes() if text is None else text)
-            # Not the manifests' parser, to which `y`, `1e3` and `<<` mean something else.
+            # Not `files.parse`: it follows kubectl, which reads `y`, `1e3` and `<<` differently.
             documents = zip(yaml.compose_all(text, yaml.SafeLoader), yaml.safe_load_all(text), strict=True)
             filled = [(root, content) for root, content in documents if content is not None]
         except OSError as error:

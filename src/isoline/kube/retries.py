@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_FIRST_PAUSE = 0.1
 _GATHER_SECONDS = 2.0
 
 
@@ -104,15 +105,14 @@ def _explain(error: KubeError) -> str:
 
 
 class Backoff:
-    """Doubles from `first` to `longest`, with jitter so that replicas do not retry in step."""
+    """Doubles up to `longest` seconds, with jitter so that replicas do not retry in step."""
 
-    def __init__(self, first: float = 0.1, longest: float = 10.0) -> None:
-        self._first = first
+    def __init__(self, longest: float = 10.0) -> None:
         self._longest = longest
-        self._next = first
+        self._next = _FIRST_PAUSE
 
     def reset(self) -> None:
-        self._next = self._first
+        self._next = _FIRST_PAUSE
 
     def pause(self, error: Exception | None = None) -> float:
         """Seconds to wait now, which is never less than the server asked for."""

@@ -135,8 +135,8 @@ class ClusterSource:
                 self._drop(watched)
         absent = frozenset(watched.versions[0].kind for watched in self._kinds) - self._served.keys()
         if absent != self._absent:
-            self._absent = frozenset(absent)
-            self._on_absent(self._absent)
+            self._absent = absent
+            self._on_absent(absent)
 
     def _follow(self, watched: WatchedKind, resource: ApiResource, group: asyncio.TaskGroup) -> None:
         followed = self._kinds[watched]
