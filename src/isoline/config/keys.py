@@ -11,6 +11,7 @@ from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from isoline.api.schema.names import LABEL, SUBDOMAIN, ip_version
+from isoline.api.schema.problem import ProblemKind
 from isoline.config.file import ConfigError, ConfigFile
 from isoline.config.traffic_keys import TrafficKeys
 from isoline.config.traffic_reading import TOP_KEYS, read_traffic_keys
@@ -159,7 +160,7 @@ def _read(file: ConfigFile) -> Config:
     own = file.decode({key: content[key] for key in content if key not in TOP_KEYS}, ControllerKeys)
     traffic, problems, ignored = read_traffic_keys({key: content[key] for key in content if key in TOP_KEYS})
     for problem in problems:
-        message = problem.message.replace("unknown field", "unknown key")
+        message = "unknown key" if problem.kind is ProblemKind.UNKNOWN_FIELD else problem.message
         hint = f"; did you mean {problem.suggestion}?" if problem.suggestion else ""
         raise file.error(problem.field, message + hint)
     remarks = tuple(file.remark(key, "is ignored, since it has no meaning for isoline") for key in ignored)

@@ -26,7 +26,7 @@ from isoline.convert.hosts import Plan, plan
 from isoline.convert.manifests import Document
 from isoline.convert.remarks import UnconvertibleError, remark
 from isoline.convert.sources import Sources, compiled
-from isoline.convert.tolerance import changes_only_the_port, harm
+from isoline.convert.tolerance import changes_only_a_redirects_port, harmful_change
 from isoline.identity import Ref, format_field
 from isoline.model.matching.hostnames import covers
 from isoline.model.record import Origin
@@ -153,7 +153,7 @@ class _Converter:
     def _harms(self, differences: Iterable[Difference]) -> Iterator[tuple[str, str]]:
         narrowed = {origin for each in self._plans.values() for origin in each.narrowed}
         for difference in differences:
-            if change := harm(difference, narrowed):
+            if change := harmful_change(difference, narrowed):
                 aspect = "fate" if change.aspect == ANSWER else change.aspect
                 example = f" of {difference.example.arguments()}" if difference.example else ""
                 message = (
@@ -213,6 +213,6 @@ def _protects(host: VirtualHost) -> bool:
 
 def _identity(difference: Difference) -> Hashable:
     """The two matches of one prefix differ alike, and so do the redirects of all hosts with TLS."""
-    if all(map(changes_only_the_port, difference.changes)):
+    if changes_only_a_redirects_port(difference):
         return None
     return difference.places, difference.old, difference.changes

@@ -1,7 +1,7 @@
 """What the compiler has to say about each object."""
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from isoline.identity import Ref, format_field
 from isoline.model.record import Origin, Record
@@ -26,6 +26,16 @@ class Finding(Record, frozen=True):
     """An object that was named and not found, so that a similar name can be suggested."""
     severity: Severity = Severity.ERROR
 
+    @property
+    def code(self) -> str:
+        """What code tests, in place of the message: the reason, without the `Type/` of Contour's kinds."""
+        return self.reason.rpartition("/")[2]
+
+    @property
+    def key(self) -> Hashable:
+        """All but the reason. Status can give one error several reasons, but a person is told of it once."""
+        return self.origin, self.message, self.missing, self.severity
+
     def __str__(self) -> str:
         return f"{format_field(self.origin.field)}: {self.message}".removeprefix(": ")
 
@@ -36,10 +46,10 @@ def warning(origin: Origin, message: str, missing: Ref | None = None) -> Finding
 
 
 def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Without repeats. Status can give one fault several reasons, but a person is told of it once."""
-    first: dict[object, Finding] = {}
+    """The first finding with each `key`."""
+    first: dict[Hashable, Finding] = {}
     for each in findings:
-        first.setdefault((each.origin, each.message, each.missing, each.severity), each)
+        first.setdefault(each.key, each)
     return tuple(first.values())
 
 

@@ -1,9 +1,13 @@
 """What the webhook refuses, warns of and lets by."""
 
+import re
+from pathlib import Path
+
 import pytest
 
+from isoline.compile import compiler
 from isoline.compile.settings import CompileSettings, ContourSettings, RateLimitService
-from isoline.controller.admission.malformed import malformed_values
+from isoline.controller.admission.malformed import CONTEXT_CODES, MALFORMED_CODES, malformed_values
 from isoline.files.manifests import Manifests
 from isoline.identity import GATEWAY_CONTROLLER
 from tests.support.admission import Cluster, bad_regex
@@ -259,6 +263,15 @@ def test_no_sound_example_is_refused_for_coming_first():
             assert set(malformed_values(resource, settings)) <= set(report.findings if report else ()), file
             sound += not malformed_values(resource, settings)
     assert sound > 150
+
+
+def test_the_codes_that_decide_a_refusal_are_the_compilers():
+    source = "".join(file.read_text() for file in Path(compiler.__file__).parent.rglob("*.py"))
+    assert [code for code in CONTEXT_CODES | MALFORMED_CODES if f'{code}"' not in source] == []
+    about_other_objects = re.findall(
+        r'[/}](\w*(?:Not(?:Found|Delegated|Permitted|Allowed)|Unresolved)\w*)"', source
+    )
+    assert about_other_objects and set(about_other_objects) <= CONTEXT_CODES
 
 
 def test_a_bug_lets_the_object_in(cluster, monkeypatch, caplog):

@@ -1,11 +1,11 @@
 """What `diff` finds."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from isoline.analyze.diff.outcomes import REFUSAL, Change
+from isoline.analyze.diff.outcomes import REFUSAL, Branch, Change
 from isoline.analyze.simulate.requests import Request
 from isoline.model.gateways import PortKey
 from isoline.model.matching.matches import Match
@@ -39,6 +39,8 @@ class Difference(Record, frozen=True):
     """For the first place. None only where the matches were too intricate."""
     taken: bool = False
     """A rule of another namespace newly wins requests from an object that is still there."""
+    outcomes: tuple[Sequence[Branch], Sequence[Branch]] = ((), ())
+    """What happens to the example, before and after. Empty if the difference is not in routing."""
 
     @property
     def is_alarming(self) -> bool:

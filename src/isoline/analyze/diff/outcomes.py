@@ -18,6 +18,7 @@ from isoline.model.gateways import Stream
 from isoline.model.record import Record
 from isoline.model.rules import Forward, Redirect, Respond, Rule
 from isoline.model.tables import Model
+from isoline.model.upstreams import Upstream
 
 ANSWER = "answer"
 REFUSAL = "refusal"
@@ -45,8 +46,11 @@ class Branch(NamedTuple):
     share: Fraction
     answer: Feature
     features: tuple[Feature, ...] = ()
-    forwards: bool = False
+    upstream: Upstream | None = None
     refuses: bool = False
+    status: int | None = None
+    """Set if Envoy answers by itself."""
+    location: str = ""
 
 
 Fate = list[Branch]
@@ -55,7 +59,8 @@ Fate = list[Branch]
 def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Request) -> Fate:
     end = candidate.end
     if isinstance(end, Stop):
-        return [Branch(Fraction(1), Feature(ANSWER, end.text, (end.status or end, "")), refuses=True)]
+        answer = Feature(ANSWER, end.text, (end.status or end, ""))
+        return [Branch(Fraction(1), answer, refuses=True, status=end.status)]
     if isinstance(end, Stream):
         idle = (
             (Feature("timeouts", f"{end.idle_timeout:g}s idle", end.idle_timeout),)
@@ -98,7 +103,7 @@ def changes(old: Fate, new: Fate) -> tuple[Change, ...]:
     )
     found = [] if before.value == after.value else [_change(ANSWER, before, after)]
     # Where the kind of answer changes, the settings that come with it would only be noise.
-    alike = not found or all(any(branch.forwards for branch in fate) for fate in (old, new))
+    alike = not found or all(any(branch.upstream for branch in fate) for fate in (old, new))
     exposes = not all(branch.refuses for branch in new)
     for name in dict.fromkeys(each.name for branch in (*old, *new) for each in branch.features):
         if alike or (exposes and name in PROTECTIONS):
@@ -116,10 +121,11 @@ def _of_rule(
     match rule.action:
         case Redirect(status) as redirect:
             target = location(redirect, rule.match, request, candidate.hostname)
-            yield Branch(Fraction(1), Feature(ANSWER, f"{status} to {target}", (status, target)), own)
+            answer = Feature(ANSWER, f"{status} to {target}", (status, target))
+            yield Branch(Fraction(1), answer, own, status=status, location=target)
         case Respond(status, body):
             answer = Feature(ANSWER, f"{status}{' with a body' * bool(body)}", (status, body))
-            yield Branch(Fraction(1), answer, own, refuses=status >= 400 and not body)
+            yield Branch(Fraction(1), answer, own, refuses=status >= 400 and not body, status=status)
         case Forward(backends) as forward:
             for each in targets(model, gateway, backends):
                 settings = _sending(rule, forward, each, request) if each.backend.upstream else ()
@@ -140,12 +146,12 @@ def _sending(rule: Rule, forward: Forward, target: Target, request: Request) -> 
 def _to(target: Target, broken: int | None, settings: tuple[Feature, ...]) -> Branch:
     if (upstream := target.backend.upstream) is None:
         answer = Feature(ANSWER, f"{broken or 'connection closed'} (no usable backend)", (broken, ""))
-        return Branch(target.share, answer, settings, refuses=True)
+        return Branch(target.share, answer, settings, refuses=True, status=broken)
     address = f" at {upstream.address.address}" if upstream.address else ""
     text = f"{upstream.label}{address}{' (no ready endpoint)' * (not target.endpoints)}"
     value = upstream.service, upstream.port, upstream.address, bool(target.endpoints)
     return Branch(
-        target.share, Feature(ANSWER, text, value), (*settings, features.connection(upstream)), True
+        target.share, Feature(ANSWER, text, value), (*settings, features.connection(upstream)), upstream
     )
 
 
@@ -168,7 +174,7 @@ def _spread(parts: Iterable[tuple[Fraction, Feature]]) -> Feature:
 
 def _aspect(name: str, fate: Fate) -> Feature | None:
     if name not in PROTECTIONS:
-        fate = [branch for branch in fate if branch.forwards] or fate
+        fate = [branch for branch in fate if branch.upstream] or fate
     each = [_joined(name, branch) for branch in fate]
     if len({feature.value for feature in each}) == 1:
         return each[0] if each[0].value != () else None

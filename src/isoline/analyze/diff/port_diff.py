@@ -213,17 +213,18 @@ class PortDiff:
                 if region[:2] in settled:
                     continue
                 request = example_requests.with_values(base, authority, region.example)
-                found = changes(
+                outcomes = (
                     outcome_of(self._old.model, self._old_key.gateway, old, request),
                     outcome_of(self._new.model, self._key.gateway, new, request),
                 )
+                found = changes(*outcomes)
                 if found or not (_rewrites(old) or _rewrites(new)):
                     settled.add(region[:2])
                 if found and _only_a_guard_differs(old, new):
                     yield Difference((place,), Side(), Side(), (replace(found[0], aspect=REFUSAL),), request)
                 elif found:
                     taken = self._is_taken(old, new, olds, request)
-                    yield Difference((place,), *_sides(old, new), found, request, taken)
+                    yield Difference((place,), *_sides(old, new), found, request, taken, outcomes)
 
     def _is_taken(self, old: Candidate, new: Candidate, olds: list[Candidate], request: Request) -> bool:
         loser, winner = _side(old).origin, _side(new).origin

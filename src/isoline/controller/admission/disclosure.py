@@ -9,10 +9,9 @@ from isoline.compile.findings import is_under
 from isoline.identity import FieldPath, Ref
 from isoline.model.reports import Finding
 
-_FIELD = r"spec[\w.\[\]]*"
-_OBJECT = re.compile(
-    rf"(?:{_FIELD} of |the older )?\b({'|'.join(BY_KIND)})/([-a-z0-9]+)/([-a-z0-9.]*[a-z0-9])(?: {_FIELD})?"
-)
+# An object's identifier and any field after it, as `Ref` and `format_field` spell them. Every message is
+# searched, so that a new one cannot disclose an object by failing to declare it.
+_OBJECT = re.compile(rf"\b({'|'.join(BY_KIND)})/([-a-z0-9]+)/([-a-z0-9.]*[a-z0-9])(?: spec[\w.\[\]]*)?")
 
 
 class Disclosure:

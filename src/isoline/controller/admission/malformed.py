@@ -1,7 +1,6 @@
 """What is wrong with an object whatever else the cluster holds: the only grounds for a refusal."""
 
 import dataclasses
-import re
 
 from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.isoline.route_policy import RoutePolicy
@@ -15,14 +14,19 @@ from isoline.model.gateways import KeyPair
 from isoline.model.reports import Finding, Severity
 from isoline.model.upstreams import Endpoint, Protocol
 
-# The schema's problems have no reason. Gateway API's and Ingress's other reasons are for status.
-_MALFORMED = frozenset(
+# The schema's problems have no code. The other codes of Gateway API and Ingress are for status alone.
+MALFORMED_CODES = frozenset(
     {"", "IncompatibleFilters", "Invalid", "InvalidPath", "TLSConfigNotValid", "UnsupportedValue"}
 )
-# Most reasons of Contour's kinds and our own are about values. These are about other objects, or settings.
-_CIRCUMSTANCES = re.compile(
-    "Not(Found|Delegated|Permitted|Allowed|Present)|Unresolved|Unsupported|Orphaned|Secret|Listener|Fallback"
-    "|DuplicateMatchConditions|IncludeCreatesCycle|RootIncludesRoot|NothingDefined"
+# Most codes of Contour's kinds and ours are about a value. These depend on other objects, or on settings.
+CONTEXT_CODES = frozenset(
+    {"CACertificateNotDelegated", "DelegationNotPermitted", "RemoteJWKSCACertificateNotDelegated"}
+    | {"ExtensionServiceNotFound", "RefNotPermitted", "SecretNotValid", "ServiceUnresolvedReference"}
+    | {"FallbackNotDelegated", "FallbackNotPresent", "FallbackNotValid"}
+    | {"DuplicateMatchConditions", "IncludeCreatesCycle", "IncludeNotFound", "RootIncludesRoot"}
+    | {"NothingDefined", "Orphaned", "RootProxyNotAllowedInNamespace"}
+    | {"AuthNotPermitted", "JWTVerificationNotPermitted", "ErrorIdentifyingListener", "NotAllowedByListeners"}
+    | {"UnsupportedProtection", "UnsupportedProtocol", "UnsupportedServiceType"}
 )
 
 
@@ -40,8 +44,10 @@ def malformed_values(resource: Resource, live: CompileSettings) -> list[Finding]
     """Compiles the object alone, so these findings can tell nothing of any other."""
     found = _alone(resource, live)
     # The configuration file names objects, which are absent here, and has defaults that a field can lean on.
-    unconfigured = found and _alone(resource, CompileSettings(proxyless=live.proxyless))
-    return [each for each in found if each in unconfigured]
+    unconfigured = {
+        each.key for each in found and _alone(resource, CompileSettings(proxyless=live.proxyless))
+    }
+    return [each for each in found if each.key in unconfigured]
 
 
 def _alone(resource: Resource, settings: CompileSettings) -> list[Finding]:
@@ -70,5 +76,5 @@ def _is_about_a_value(finding: Finding, resource: Resource) -> bool:
     if finding.missing:
         return False
     if resource.group in (HTTPProxy.group, RoutePolicy.group):
-        return not _CIRCUMSTANCES.search(finding.reason.rpartition("/")[2])
-    return finding.reason in _MALFORMED
+        return finding.code not in CONTEXT_CODES
+    return finding.code in MALFORMED_CODES

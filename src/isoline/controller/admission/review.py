@@ -93,10 +93,11 @@ class Reviewer:
                 return Verdict()
         elif any(each.severity is Severity.ERROR for each in findings):
             malformed = malformed_values(resource, self._settings)
+        refused = {each.key for each in malformed}
         disclosure = Disclosure(resource, self._settings.contour.default_gateway)
         return Verdict(
             [(each.origin.field, each.message) for each in malformed],
-            [disclosure.of(each) for each in findings if each not in malformed],
+            [disclosure.of(each) for each in findings if each.key not in refused],
         )
 
     def _candidate(self, request: _Request) -> Resource | None:

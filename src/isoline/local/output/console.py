@@ -12,7 +12,7 @@ from isoline.local.output import diagnostics
 from isoline.local.output.terminal import printable
 from isoline.model.gateways import Host, HostKey, Port, PortKey
 from isoline.model.matching.matches import PathKind, ValueKind
-from isoline.model.reports import Finding, distinct
+from isoline.model.reports import Finding
 from isoline.model.rules import Rule
 from isoline.pipeline import Changes, Pipeline
 
@@ -41,7 +41,8 @@ class Console:
             before = self._findings.pop(ref, ())
             if report and report.findings:
                 self._findings[ref] = report.findings
-                new += distinct((*before, *report.findings))[len(distinct(before)) :]
+                shown = {each.key for each in before}
+                new += (each for each in report.findings if each.key not in shown)
             elif report and before:
                 click.echo(f"{printable(str(ref))} is fine now", err=True)
         for each in diagnostics.in_order(

@@ -114,7 +114,7 @@ def _by_loser(scope: _Scope, claims: Mapping[Ref, _Claim]) -> Iterator[tuple[Ref
         rivals = earlier[each.rule.match]
         for parent in claim.parents:
             if winner := next((origin for origin, rival in rivals if rival.covers(parent.port)), None):
-                message = f"is shadowed on {scope[0]} by {format_field(winner.field)} of {winner.ref}"
+                message = f"is shadowed on {scope[0]} by {winner.ref} {format_field(winner.field)}"
                 shadowed[each.origin.ref].append((parent, Finding(each.origin, "Shadowed", message)))
         rivals.append((each.origin, claim))
     return ((route, tuple(found)) for route, found in shadowed.items())

@@ -117,7 +117,7 @@ def test_only_the_gateway_needs_a_grant():
 
 def test_the_loser_of_an_equal_match_is_told_until_the_winner_goes():
     rivals = world(service_route("old", rule("a"), created=2020), service_route("new", rule("a")))
-    message = "spec.rules[0]: is shadowed on Service/default/orders by spec.rules[0] of GRPCRoute/default/old"
+    message = "spec.rules[0]: is shadowed on Service/default/orders by GRPCRoute/default/old spec.rules[0]"
     assert message in rivals.conditions("GRPCRoute/new")["Accepted"]["message"]
     assert (rivals.findings("GRPCRoute/old"), rivals.findings("GRPCRoute/new")) == (
         [],
