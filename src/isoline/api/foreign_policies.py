@@ -32,7 +32,7 @@ class Targets(Record, frozen=True, kw_only=True):
     target_refs: Annotated[tuple[Target, ...], AttachesTo()] = ()
     target_selectors: tuple[TargetSelector, ...] = ()
 
-    guessed = frozenset({"targetRef", "targetRefs", "targetSelectors"})
+    read_despite_errors = frozenset({"targetRef", "targetRefs", "targetSelectors"})
 
 
 class ForeignPolicy(Resource, frozen=True, kw_only=True):
@@ -47,7 +47,7 @@ class ForeignPolicy(Resource, frozen=True, kw_only=True):
         fields = {
             str(each.field[1]) for each in self.problems if each.field[:1] == ("spec",) and each.field[1:]
         }
-        return sorted(fields - self.harmless - Targets.guessed)
+        return sorted(fields - self.harmless - Targets.read_despite_errors)
 
 
 class SecurityPolicy(ForeignPolicy, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated
 
-from isoline.api.schema.declarations import Fault, OneOf, Range, Record, Rule, Unique
+from isoline.api.schema.declarations import OneOf, Range, Record, Rule, Unique, Violation
 from isoline.api.schema.duration import parse_duration
 
 NEVER = ("infinity", "infinite")
@@ -27,7 +27,7 @@ CIPHERS = frozenset(
 CURVES = ("X25519", "X25519MLKEM768", "MLKEM1024", "P-256", "P-384", "P-521")
 
 
-def _check_timeout(text: str) -> Iterator[Fault]:
+def _check_timeout(text: str) -> Iterator[Violation]:
     try:
         seconds = 0 if not text or text in NEVER else parse_duration(text)
     except ValueError as error:
@@ -37,14 +37,14 @@ def _check_timeout(text: str) -> Iterator[Fault]:
             yield (), "must be from 1ms to 30 years"
 
 
-def _check_cipher(text: str) -> Iterator[Fault]:
+def _check_cipher(text: str) -> Iterator[Violation]:
     group = re.fullmatch(r"\[(.*)\]", text.strip())
     for name in group[1].split("|") if group else [text.strip()]:
         if name not in CIPHERS:
             yield (), f"{name!r} is not one of {', '.join(sorted(CIPHERS))}"
 
 
-def _check_upgrade(text: str) -> Iterator[Fault]:
+def _check_upgrade(text: str) -> Iterator[Violation]:
     if not re.fullmatch(r"[-+.\w]{1,64}(?:/[-+.\w]{1,16})?", text, re.ASCII):
         yield (), "must name one protocol, such as SPDY/3.1"
     elif text.lower() in ("h2c", "connect", "connect-udp"):
@@ -67,7 +67,7 @@ class TimeoutKeys(Record, frozen=True, kw_only=True, rename="kebab"):
     connection_shutdown_grace_period: Timeout = ""
     connect_timeout: Timeout = ""
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.connect_timeout in NEVER:
             yield ("connect-timeout",), "must be finite"
 
@@ -78,7 +78,7 @@ class ProtocolKeys(Record, frozen=True, kw_only=True, rename="kebab"):
     cipher_suites: tuple[Annotated[str, Rule(_check_cipher)], ...] = ()
     ecdh_curves: Annotated[tuple[Annotated[str, OneOf(*CURVES)], ...], Unique()] = ()
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if (self.minimum_protocol_version, self.maximum_protocol_version) == ("1.3", "1.2"):
             yield ("maximum-protocol-version",), "must not be below minimum-protocol-version"
 
@@ -87,7 +87,7 @@ class ObjectName(Record, frozen=True, kw_only=True):
     namespace: str = ""
     name: str = ""
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if bool(self.namespace) != bool(self.name):
             yield (), "must have both a namespace and a name"
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from isoline.api.schema.declarations import Fault
+from isoline.api.schema.declarations import Violation
 
 
 def _family(prefix: str, suffixes: str) -> set[str]:
@@ -79,7 +79,7 @@ DEFAULT_FIELDS = (
 )
 
 
-def check_format(text: str) -> Iterator[Fault]:
+def check_format(text: str) -> Iterator[Violation]:
     for command in _COMMAND.finditer(text):
         name, argument = command["name"], command["argument"]
         if command[0] == "%":
@@ -94,7 +94,7 @@ def check_format(text: str) -> Iterator[Fault]:
             yield (), "cannot give START_TIME a length"
 
 
-def check_field(entry: str) -> Iterator[Fault]:
+def check_field(entry: str) -> Iterator[Violation]:
     name, has_format, text = entry.partition("=")
     if has_format and name and text:
         yield from check_format(text)

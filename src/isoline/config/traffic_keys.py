@@ -14,7 +14,7 @@ from isoline.api.contour.security import (
     HTTPAuthorizationSettings,
 )
 from isoline.api.isoline.extension_policies import AccessLogPolicy, HeaderName, Text
-from isoline.api.schema.declarations import EMPTY, Fault, FrozenMap, OneOf, Pattern, Range, Record, Rule
+from isoline.api.schema.declarations import EMPTY, FrozenMap, OneOf, Pattern, Range, Record, Rule, Violation
 from isoline.api.schema.names import LABEL, SUBDOMAIN, DNSLabel, DNSName, ip_version
 from isoline.compile.findings import PolicyError
 from isoline.compile.policies.headers import global_changes
@@ -36,12 +36,12 @@ QualifiedName = Annotated[str, Pattern(f"{LABEL}/{SUBDOMAIN}", "NAMESPACE/NAME")
 Percentage = Annotated[str, Pattern(r"100(?:\.0*)?|[0-9]{1,2}(?:\.[0-9]*)?", "a number from 0 to 100")]
 
 
-def _check_http_version(text: str) -> Iterator[Fault]:
+def _check_http_version(text: str) -> Iterator[Violation]:
     if text.lower() not in ALPN_NAMES:
         yield (), "must be HTTP/1.1 or HTTP/2"
 
 
-def _check_addresses(text: str) -> Iterator[Fault]:
+def _check_addresses(text: str) -> Iterator[Violation]:
     if not all(ip_version(each) or re.fullmatch(SUBDOMAIN, each) for each in comma_list(text)):
         yield (), "must be IP addresses or host names, separated by commas"
 
@@ -58,7 +58,7 @@ class HeaderKeys(Record, frozen=True, kw_only=True):
         headers = tuple(HeaderValue(name=name, value=value) for name, value in self.set.items())
         return HeadersPolicy(set=headers, remove=self.remove) if headers or self.remove else None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         try:
             global_changes(self.as_policy(), {})
         except PolicyError as error:
@@ -78,7 +78,7 @@ class CustomTag(Record, frozen=True, kw_only=True):
     literal: str = ""
     request_header_name: HeaderName = ""
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if bool(self.literal) == bool(self.request_header_name):
             yield (), "must set either literal or requestHeaderName"
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from isoline.api.contour.httpproxy import Route
 from isoline.compile.policies.cookie_rewrite import cookie_spec
 from isoline.convert.backends import Backends, weighted
+from isoline.convert.errors import UnconvertibleError
 from isoline.convert.manifests import Document, duration, fields, written
 from isoline.convert.policies import endpoint_settings
-from isoline.convert.remarks import UnconvertibleError
 from isoline.identity import Ref
 from isoline.model.record import Origin
 from isoline.model.rules import WHOLE, Forward, HeaderChanges, PathChange, Redirect, Respond, Retry, Rule
@@ -19,7 +19,7 @@ _RETRIED = {"5xx": range(500, 505), "gateway-error": range(502, 505), "retriable
 
 
 @dataclass
-class Draft:
+class RuleDraft:
     """A rule of an HTTPRoute, before it has a namespace and its policies have names."""
 
     source: Ref
@@ -29,26 +29,28 @@ class Draft:
     policy: Document = field(default_factory=dict)
     compatibility: Document = field(default_factory=dict)
     name: str | None = None
-    children: list["Draft"] = field(default_factory=list)
+    children: list["RuleDraft"] = field(default_factory=list)
 
 
-def answering(status: int, body: str = "") -> Document:
+def direct_response(status: int, body: str = "") -> Document:
     return {"directResponsePolicy": fields(statusCode=status, body=body)}
 
 
-def draft(source: Ref, rule: Rule, route: Route | None, backends: Backends) -> Draft:
+def draft(source: Ref, rule: Rule, route: Route | None, backends: Backends) -> RuleDraft:
     match rule.action:
         case Respond(status, body):
-            return Draft(source, policy=answering(status, body))
+            return RuleDraft(source, policy=direct_response(status, body))
         case Redirect(status, scheme, host, port, path):
             to = fields(scheme=scheme, hostname=host, port=port, path=_path(path), statusCode=status)
             body_fields = {"filters": [{"type": "RequestRedirect", "requestRedirect": to}]}
-            return Draft(source, body=body_fields)
+            return RuleDraft(source, body=body_fields)
         case Forward() as forward:
             return _forwarding(source, rule, forward, route, backends)
 
 
-def _forwarding(source: Ref, rule: Rule, forward: Forward, route: Route | None, backends: Backends) -> Draft:
+def _forwarding(
+    source: Ref, rule: Rule, forward: Forward, route: Route | None, backends: Backends
+) -> RuleDraft:
     origin, handling, specs = rule.origin, forward.handling, route.services if route else ()
     if handling.host_from_header:
         raise UnconvertibleError(
@@ -79,7 +81,7 @@ def _forwarding(source: Ref, rule: Rule, forward: Forward, route: Route | None, 
         timeouts=_timeouts(forward.timeout or 0, forward.try_timeout if retry else None),
         retry=retry,
     )
-    return Draft(
+    return RuleDraft(
         source,
         body=body,
         policy=settings[0] if is_shared else {},

@@ -10,10 +10,10 @@ from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TLSRoute
 from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.kubernetes.core import Service
-from isoline.convert.actions import POLICY, Draft
+from isoline.convert.actions import POLICY, RuleDraft
 from isoline.convert.backends import connection_manifests
 from isoline.convert.grants import Grants
-from isoline.convert.hosts import Door, Plan
+from isoline.convert.hosts import HostPlan, VirtualHostPlan
 from isoline.convert.listeners import Listeners
 from isoline.convert.manifests import Document, fields, in_batches, manifest
 from isoline.convert.names import Names, as_name
@@ -29,7 +29,7 @@ class _Route:
     """The rules that one object has in one place, or alike in several."""
 
     source: Ref
-    drafts: list[Draft]
+    drafts: list[RuleDraft]
     parents: list[Document]
     hosts: list[str]
     suffix: str = ""
@@ -45,7 +45,7 @@ class Output:
     notes: list[str] = field(default_factory=list)
 
 
-def assemble(plans: Mapping[str, Plan], sources: Sources) -> Output:
+def assemble(plans: Mapping[str, HostPlan], sources: Sources) -> Output:
     return _Assembly(sources).of(plans) if plans else Output()
 
 
@@ -59,9 +59,9 @@ class _Assembly:
             if ref.kind == RoutePolicy.kind and ref.name.startswith("converted")
         }
 
-    def of(self, plans: Mapping[str, Plan]) -> Output:
-        doors = [door for plan in plans.values() for door in plan.doors]
-        listeners = Listeners(self._sources, doors, self._names, self._grants)
+    def of(self, plans: Mapping[str, HostPlan]) -> Output:
+        vhosts = [vhost for plan in plans.values() for vhost in plan.vhosts]
+        listeners = Listeners(self._sources, vhosts, self._names, self._grants)
         documents = self._output.documents
         documents.update(listeners.manifests())
         self._output.notes = listeners.notes
@@ -69,22 +69,22 @@ class _Assembly:
             _Route(
                 source,
                 drafts,
-                [listeners.parent(door, source.namespace)],
-                [door.hostname],
-                _suffix(door, doors_of_host),
+                [listeners.parent(vhost, source.namespace)],
+                [vhost.hostname],
+                _suffix(vhost, vhosts_of_host),
             )
-            for doors_of_host in (plan.doors for plan in plans.values())
-            for door in doors_of_host
-            for source, drafts in _by_source(door.drafts).items()
+            for vhosts_of_host in (plan.vhosts for plan in plans.values())
+            for vhost in vhosts_of_host
+            for source, drafts in _by_source(vhost.drafts).items()
         ]
         children = [
             child for route in _on_several_hosts(_on_several_parents(routes)) for child in self._write(route)
         ]
         for child in _on_several_parents(children):
             self._write(child)
-        for door in doors:
-            if door.stream:
-                self._write_stream(door, listeners.parent(door, door.home.namespace))
+        for vhost in vhosts:
+            if vhost.stream:
+                self._write_stream(vhost, listeners.parent(vhost, vhost.primary.namespace))
         connections = {key: each for plan in plans.values() for key, each in plan.connections.items()}
         documents.update(connection_manifests(connections, self._sources, self._names))
         documents.update(self._grants.manifests(self._names))
@@ -119,25 +119,25 @@ class _Assembly:
                 )
         return children
 
-    def _write_stream(self, door: Door, parent: Document) -> None:
-        ref = self._names.take(door.home._replace(kind=TLSRoute.kind))
-        backends = [self._grants.reference(ref, Service.kind, each) for each in door.stream]
-        spec = {"parentRefs": [parent], "hostnames": [door.hostname], "rules": [{"backendRefs": backends}]}
-        self._add(ref, spec, [door.hostname], door.home)
+    def _write_stream(self, vhost: VirtualHostPlan, parent: Document) -> None:
+        ref = self._names.take(vhost.primary._replace(kind=TLSRoute.kind))
+        backends = [self._grants.reference(ref, Service.kind, each) for each in vhost.stream]
+        spec = {"parentRefs": [parent], "hostnames": [vhost.hostname], "rules": [{"backendRefs": backends}]}
+        self._add(ref, spec, [vhost.hostname], vhost.primary)
 
     def _add(self, ref: Ref, spec: Document, hosts: Iterable[str], source: Ref) -> None:
         self._output.documents[ref] = manifest(ref, spec, **self._sources.metadata(source))
         self._output.hosts[ref].update(hosts)
 
-    def _rule(self, ref: Ref, draft: Draft, route: _Route) -> Document:
+    def _rule(self, ref: Ref, draft: RuleDraft, route: _Route) -> Document:
         filters = [
-            *self._uses(draft.policy, route),
-            *self._uses(fields(compatibilityPolicy=draft.compatibility), route),
+            *self._policy_filters(draft.policy, route),
+            *self._policy_filters(fields(compatibilityPolicy=draft.compatibility), route),
             *(self._filter(ref, each) for each in draft.body.get("filters", ())),
         ]
         backends = []
         for each in draft.body.get("backendRefs", ()):
-            own = [*self._uses(each.get(POLICY), route), *each.get("filters", ())]
+            own = [*self._policy_filters(each.get(POLICY), route), *each.get("filters", ())]
             backends.append(
                 self._grants.reference(ref, Service.kind, fields(**each | {POLICY: None, "filters": own}))
             )
@@ -150,7 +150,7 @@ class _Assembly:
         target = self._grants.reference(ref, Service.kind, mirror["backendRef"])
         return written | {"requestMirror": mirror | {"backendRef": target}}
 
-    def _uses(self, spec: Document | None, route: _Route) -> list[Document]:
+    def _policy_filters(self, spec: Document | None, route: _Route) -> list[Document]:
         """The filter for a policy. One that holds nothing of its user's is shared by the namespace."""
         if not spec:
             return []
@@ -185,12 +185,12 @@ def _shared_name(spec: Document) -> str | None:
     return None
 
 
-def _suffix(door: Door, of_host: Sequence[Door]) -> str:
-    return "-http" if door.protocol == "HTTP" and any(each.protocol != "HTTP" for each in of_host) else ""
+def _suffix(vhost: VirtualHostPlan, of_host: Sequence[VirtualHostPlan]) -> str:
+    return "-http" if vhost.protocol == "HTTP" and any(each.protocol != "HTTP" for each in of_host) else ""
 
 
-def _by_source(drafts: Iterable[Draft]) -> dict[Ref, list[Draft]]:
-    found: dict[Ref, list[Draft]] = defaultdict(list)
+def _by_source(drafts: Iterable[RuleDraft]) -> dict[Ref, list[RuleDraft]]:
+    found: dict[Ref, list[RuleDraft]] = defaultdict(list)
     for each in drafts:
         found[each.source].append(each)
     return found

@@ -10,9 +10,9 @@ from isoline.api.kubernetes.core import Secret, Service, ServicePort
 from isoline.compile.resolve.certificate_delegations import secret_ref
 from isoline.compile.resolve.endpoints import service_port
 from isoline.compile.resolve.services import HTTP2_APP_PROTOCOLS
+from isoline.convert.errors import UnconvertibleError
 from isoline.convert.manifests import Document, fields, manifest, written
 from isoline.convert.names import Names
-from isoline.convert.remarks import UnconvertibleError
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
 from isoline.model.record import Origin
@@ -44,7 +44,7 @@ class Backends:
             if written(policy.spec.validation) != wanted.validation:
                 raise UnconvertibleError(origin, f"{policy.ref} verifies {upstream.service} in another way")
         if self.connections.setdefault((upstream.service, upstream.port), wanted) != wanted:
-            raise disagreement(origin, upstream.service, upstream.port)
+            raise connection_conflict(origin, upstream.service, upstream.port)
         return {"name": upstream.service.name, "namespace": upstream.service.namespace, "port": upstream.port}
 
     def _app_protocol(self, origin: Origin, upstream: Upstream) -> str | None:
@@ -57,7 +57,7 @@ class Backends:
         return "http2" if upstream.tls else "kubernetes.io/h2c"
 
 
-def disagreement(origin: Origin, service: Ref, port: int) -> UnconvertibleError:
+def connection_conflict(origin: Origin, service: Ref, port: int) -> UnconvertibleError:
     message = f"port {port} of {service} is used with other TLS or protocol settings too"
     return UnconvertibleError(origin, f"{message}, and Gateway API has one set for each port")
 
@@ -78,7 +78,7 @@ def connection_manifests(
     """BackendTLSPolicies, and changed Services."""
     services: dict[Ref, Document] = {}
     for (service, number), connection in sorted(connections.items()):
-        if connection.validation and not _is_covered(sources, service, number):
+        if connection.validation and not _has_tls_policy(sources, service, number):
             port = None if service in sources.assumed else _port(sources, service, number)
             section = fields(sectionName=port and port.name)
             target = {"group": "", "kind": service.kind, "name": service.name, **section}
@@ -92,7 +92,7 @@ def connection_manifests(
     yield from services.items()
 
 
-def _is_covered(sources: Sources, service: Ref, number: int) -> bool:
+def _has_tls_policy(sources: Sources, service: Ref, number: int) -> bool:
     """By a BackendTLSPolicy of the input."""
     port = _port(sources, service, number)
     return any(

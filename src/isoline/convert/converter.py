@@ -21,16 +21,16 @@ from isoline.api.kubernetes.ingress import Ingress
 from isoline.api.schema.resource import Resource
 from isoline.compile.settings import CompileSettings
 from isoline.convert.assembly import Output, assemble
-from isoline.convert.backends import Connection, ServiceAndPort, disagreement
-from isoline.convert.hosts import Plan, plan
+from isoline.convert.backends import Connection, ServiceAndPort, connection_conflict
+from isoline.convert.errors import UnconvertibleError
+from isoline.convert.hosts import HostPlan, plan
 from isoline.convert.manifests import Document
-from isoline.convert.remarks import UnconvertibleError, remark
 from isoline.convert.sources import Sources, compiled
 from isoline.convert.tolerance import changes_only_a_redirects_port, harmful_change
 from isoline.identity import Ref, format_field
 from isoline.model.matching.hostnames import covers
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, distinct
+from isoline.model.reports import Finding, distinct, warning
 from isoline.model.tables import Model
 
 
@@ -41,7 +41,7 @@ class Conversion:
     replaced: list[Ref]
     kept: dict[Ref, list[Finding]]
     """The HTTPProxies and Ingresses that stay, with the reasons."""
-    remarks: list[Finding]
+    warnings: list[Finding]
     """What was not carried over, beyond the differences."""
     differences: list[Difference]
     assumed: list[Ref]
@@ -64,8 +64,8 @@ def convert(
 class _Converter:
     def __init__(self, sources: Sources, edge: Edge | None) -> None:
         self._sources, self._edge = sources, edge
-        self._plans: dict[str, Plan] = {}
-        self._flat: dict[str, str] = {}
+        self._plans: dict[str, HostPlan] = {}
+        self._merge_reasons: dict[str, str] = {}
         """Why a host has one route for all its objects."""
         self._reasons: dict[str, list[Finding]] = {}
         """Of the hosts that are not converted."""
@@ -79,24 +79,24 @@ class _Converter:
             if hostname not in self._reasons:
                 self._plan(hostname)
         while True:
-            self._settle_connections()
+            self._keep_conflicting_hosts()
             output = assemble(self._plans, sources)
             replaced = [
                 ref for ref, hosts in sources.hosts_of.items() if hosts and hosts <= self._plans.keys()
             ]
             model = self._compiled(output, set(replaced))
             differences = diff(sources.model, model, self._edge) if self._plans else []
-            faults = dict(self._errors(output, model)) or dict(self._harms(differences))
-            if not faults:
+            failures = dict(self._errors(output, model)) or dict(self._harmful_changes(differences))
+            if not failures:
                 return self._conversion(output, replaced, differences)
-            for hostname, message in faults.items():
-                self._retreat(hostname, message)
+            for hostname, message in failures.items():
+                self._fall_back(hostname, message)
 
     def _plan(self, hostname: str) -> None:
         try:
-            self._plans[hostname] = plan(hostname, self._sources, self._flat.get(hostname))
+            self._plans[hostname] = plan(hostname, self._sources, self._merge_reasons.get(hostname))
         except UnconvertibleError as error:
-            self._keep(hostname, [remark(error.origin, error.message)])
+            self._keep(hostname, [warning(error.origin, error.message)])
 
     def _keep(self, hostname: str, reasons: list[Finding]) -> None:
         """An Ingress stays or goes as a whole, and so do all its hosts."""
@@ -109,26 +109,26 @@ class _Converter:
                 ingresses = (ref for ref in self._sources.objects_of[name] if ref.kind == Ingress.kind)
                 waiting += (other for ref in ingresses for other in self._sources.hosts_of[ref])
 
-    def _retreat(self, hostname: str, message: str) -> None:
+    def _fall_back(self, hostname: str, message: str) -> None:
         if hostname in self._reasons:
             return
-        if hostname in self._flat:
-            self._keep(hostname, [remark(self._origin(hostname), f"as Gateway API {message}")])
+        if hostname in self._merge_reasons:
+            self._keep(hostname, [warning(self._origin(hostname), f"as Gateway API {message}")])
         else:
-            self._flat[hostname] = message
+            self._merge_reasons[hostname] = message
             self._plan(hostname)
 
     def _origin(self, hostname: str) -> Origin:
         root = self._sources.roots.get(hostname)
         return Origin(root.ref if root else self._sources.objects_of[hostname][0])
 
-    def _settle_connections(self) -> None:
+    def _keep_conflicting_hosts(self) -> None:
         settled: dict[ServiceAndPort, Connection] = {}
         for hostname, each in list(self._plans.items()):
             clashes = (key for key, wanted in each.connections.items() if settled.get(key, wanted) != wanted)
             if clash := next(clashes, None):
-                error = disagreement(self._origin(hostname), *clash)
-                self._keep(hostname, [remark(error.origin, error.message)])
+                error = connection_conflict(self._origin(hostname), *clash)
+                self._keep(hostname, [warning(error.origin, error.message)])
             elif hostname in self._plans:
                 settled |= each.connections
 
@@ -150,7 +150,7 @@ class _Converter:
                 message = f"it would be invalid: {where}: {each.message}"
                 yield from ((hostname, message) for hostname in sorted(output.hosts.get(ref, ())))
 
-    def _harms(self, differences: Iterable[Difference]) -> Iterator[tuple[str, str]]:
+    def _harmful_changes(self, differences: Iterable[Difference]) -> Iterator[tuple[str, str]]:
         narrowed = {origin for each in self._plans.values() for origin in each.narrowed}
         for difference in differences:
             if change := harmful_change(difference, narrowed):
@@ -160,9 +160,9 @@ class _Converter:
                     f"it would change the {aspect}{example}: {change.old or 'none'} -> {change.new or 'none'}"
                 )
                 for place in difference.places:
-                    yield from ((hostname, message) for hostname in self._suspects(place.hostname))
+                    yield from ((hostname, message) for hostname in self._likely_causes(place.hostname))
 
-    def _suspects(self, hostname: str) -> list[str]:
+    def _likely_causes(self, hostname: str) -> list[str]:
         """The converted hosts that may have changed this one, the likeliest kind alone."""
         if hostname in self._plans:
             return [hostname]
@@ -182,8 +182,10 @@ class _Converter:
         has_global = self._sources.settings.contour.global_authorization
         if not (self._plans and has_global) and not any(host and _protects(host) for host in hosts):
             return []
-        harms = dict(self._harms(diff(self._sources.model, self._compiled(output, set()), self._edge)))
-        return [remark(self._origin(name), f"until it is deleted, {text}") for name, text in harms.items()]
+        harmful = dict(
+            self._harmful_changes(diff(self._sources.model, self._compiled(output, set()), self._edge))
+        )
+        return [warning(self._origin(name), f"until it is deleted, {text}") for name, text in harmful.items()]
 
     def _conversion(self, output: Output, replaced: list[Ref], differences: list[Difference]) -> Conversion:
         sources = self._sources
@@ -191,15 +193,15 @@ class _Converter:
         for ref in sorted(sources.hosts_of.keys() - set(replaced)):
             reasons = [each for name in sorted(sources.hosts_of[ref]) for each in self._reasons.get(name, ())]
             if not (reasons := reasons or list(sources.findings(ref))):
-                reasons = [remark(Origin(ref), "is of a class that is not ours; see --all-classes")]
+                reasons = [warning(Origin(ref), "is of a class that is not ours; see --all-classes")]
             kept[ref] = list(distinct(reasons))
-        remarks = [each for ref in replaced for each in sources.losses(ref)]
-        remarks += (each for made in self._plans.values() for each in made.remarks)
+        warnings = [each for ref in replaced for each in sources.left_out(ref)]
+        warnings += (each for made in self._plans.values() for each in made.warnings)
         return Conversion(
             output.documents,
             replaced,
             dict(kept),
-            list(dict.fromkeys(remarks)),
+            list(dict.fromkeys(warnings)),
             merged(differences, _identity),
             sorted(sources.assumed),
             self._overlap(output),

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from isoline.api.contour.httpproxy import HTTPProxy, Route
 from isoline.api.contour.policies import HeadersPolicy
 from isoline.convert.manifests import written
-from isoline.convert.remarks import remark
 from isoline.model.record import Origin
-from isoline.model.reports import Finding
+from isoline.model.reports import Finding, warning
 
 _FOR_SERVICES = (
     *("enableWebsockets", "timeoutPolicy", "retryPolicy", "healthCheckPolicy", "loadBalancerPolicy"),
@@ -22,7 +21,7 @@ def ineffective(proxy: HTTPProxy, routes_of_host: Iterable[Route]) -> Iterator[F
         yield from _of_route(origin.at("routes", position), route)
     for position, service in enumerate(spec.tcpproxy.services if spec.tcpproxy else ()):
         here = origin.at("tcpproxy", "services", position)
-        yield from _set(here, service, (*_FOR_REQUESTS, "mirror", "slowStartPolicy"), "in a tcpproxy")
+        yield from _given(here, service, (*_FOR_REQUESTS, "mirror", "slowStartPolicy"), "in a tcpproxy")
     required = {
         each.jwt_verification_policy.require for each in routes_of_host if each.jwt_verification_policy
     }
@@ -33,11 +32,11 @@ def ineffective(proxy: HTTPProxy, routes_of_host: Iterable[Route]) -> Iterator[F
 
 def _of_route(origin: Origin, route: Route) -> Iterator[Finding]:
     if not route.services:
-        yield from _set(origin, route, _FOR_SERVICES, "without services")
+        yield from _given(origin, route, _FOR_SERVICES, "without services")
     for position, service in enumerate(route.services):
         here = origin.at("services", position)
         if service.mirror:
-            yield from _set(here, service, _FOR_REQUESTS, "on a mirror")
+            yield from _given(here, service, _FOR_REQUESTS, "on a mirror")
         elif _sets_host(route.request_headers_policy) and _sets_host(service.request_headers_policy):
             yield _left_out(here.at("requestHeadersPolicy"), "on Host, since the route sets that too")
 
@@ -46,10 +45,10 @@ def _sets_host(policy: HeadersPolicy | None) -> bool:
     return any(each.name.lower() == "host" for each in (policy.set if policy else ()))
 
 
-def _set(origin: Origin, record: object, keys: Iterable[str], where: str) -> Iterator[Finding]:
+def _given(origin: Origin, record: object, keys: Iterable[str], where: str) -> Iterator[Finding]:
     given = written(record)
     return (_left_out(origin.at(key), where) for key in keys if key in given)
 
 
 def _left_out(origin: Origin, where: str) -> Finding:
-    return remark(origin, f"is left out: it has no effect {where}")
+    return warning(origin, f"is left out: it has no effect {where}")

@@ -8,7 +8,7 @@ from isoline.api.gateway.shared import GROUP
 from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL, Namespace, Secret
 from isoline.compile.frontends.gateway.listeners.listeners import CONTOUR_HTTPS
 from isoline.convert.grants import Grants
-from isoline.convert.hosts import Door
+from isoline.convert.hosts import VirtualHostPlan
 from isoline.convert.manifests import Document, fields, in_batches, manifest, only_namespaces
 from isoline.convert.names import Names, as_name
 from isoline.convert.sources import Sources
@@ -20,7 +20,9 @@ _OWN_CLASS = "isoline"
 
 
 class Listeners:
-    def __init__(self, sources: Sources, doors: Sequence[Door], names: Names, grants: Grants) -> None:
+    def __init__(
+        self, sources: Sources, vhosts: Sequence[VirtualHostPlan], names: Names, grants: Grants
+    ) -> None:
         self._sources, self._names, self._grants, self._gateway = sources, names, grants, sources.gateway
         self._existing = {
             (each.port, each.hostname or ANY_HOST): (ref, each)
@@ -33,19 +35,19 @@ class Listeners:
         self._own: list[Document] = []
         self.notes: list[str] = []
         self._is_new = self._gateway not in sources.resources
-        shared: list[Door] = []
-        private: list[Door] = []
-        for door in doors:
-            if found := self._reusable(door):
-                self._parents[door.port, door.hostname] = found
+        shared: list[VirtualHostPlan] = []
+        separate: list[VirtualHostPlan] = []
+        for vhost in vhosts:
+            if found := self._reusable(vhost):
+                self._parents[vhost.port, vhost.hostname] = found
             else:
-                (shared if self._is_new and not door.is_private else private).append(door)
+                (shared if self._is_new and not vhost.needs_listener else separate).append(vhost)
         if self._is_new:
-            self._open_ports(shared, doors)
-        self._add(private)
+            self._open_ports(shared, vhosts)
+        self._add(separate)
 
-    def parent(self, door: Door, namespace: str) -> Document:
-        owner, section = self._parents[door.port, door.hostname]
+    def parent(self, vhost: VirtualHostPlan, namespace: str) -> Document:
+        owner, section = self._parents[vhost.port, vhost.hostname]
         return fields(
             kind=None if owner.kind == Gateway.kind else owner.kind,
             name=owner.name,
@@ -78,14 +80,14 @@ class Listeners:
                     return spec.listeners
         return ()
 
-    def _reusable(self, door: Door) -> tuple[Ref, str] | None:
-        if found := self._existing.get((door.port, door.hostname)):
+    def _reusable(self, vhost: VirtualHostPlan) -> tuple[Ref, str] | None:
+        if found := self._existing.get((vhost.port, vhost.hostname)):
             return found[0], found[1].name
-        if door.is_private or door.listener is None or not door.listener.field:
+        if vhost.needs_listener or vhost.listener is None or not vhost.listener.field:
             return None
-        owner = door.listener.ref
-        listener = self._listeners_of(owner)[int(door.listener.field[-1])]
-        is_open = all(self._admits(owner, listener, each) for each in door.namespaces)
+        owner = vhost.listener.ref
+        listener = self._listeners_of(owner)[int(vhost.listener.field[-1])]
+        is_open = all(self._admits(owner, listener, each) for each in vhost.namespaces)
         return (owner, listener.name) if is_open else None
 
     def _admits(self, owner: Ref, listener: Listener, name: str) -> bool:
@@ -97,38 +99,38 @@ class Listeners:
             )
         return allowed.from_ == "All" or name == owner.namespace
 
-    def _open_ports(self, shared: Sequence[Door], doors: Sequence[Door]) -> None:
+    def _open_ports(self, shared: Sequence[VirtualHostPlan], vhosts: Sequence[VirtualHostPlan]) -> None:
         """The built-in listeners end with this Gateway, and hosts that are not converted need theirs."""
         for key, port in self._sources.ports:
             if not port.tls:
-                namespaces = {name for door in shared for name in door.namespaces}
+                namespaces = {name for vhost in shared for name in vhost.namespaces}
                 self._own.append(self._listener("http", key.number, "HTTP", namespaces))
-                self._parents |= {(door.port, door.hostname): (self._gateway, "http") for door in shared}
+                self._parents |= {(vhost.port, vhost.hostname): (self._gateway, "http") for vhost in shared}
                 self.notes.append(
                     f"{self._gateway} has no hostname on its listener http,"
                     f" so routes in the namespaces that it admits can add hosts on port {key.number}"
                 )
-            elif not any(door.port == key.number for door in doors):
+            elif not any(vhost.port == key.number for vhost in vhosts):
                 self._own.append(self._listener("https", key.number, CONTOUR_HTTPS, set()))
 
-    def _add(self, doors: list[Door]) -> None:
+    def _add(self, vhosts: list[VirtualHostPlan]) -> None:
         room = (
             _MOST_LISTENERS - len(self._own) - (0 if self._is_new else len(self._listeners_of(self._gateway)))
         )
-        self._own += (self._for_door(door, self._gateway) for door in doors[:room])
-        for some in in_batches(doors[room:], _MOST_LISTENERS):
+        self._own += (self._own_listener(vhost, self._gateway) for vhost in vhosts[:room])
+        for some in in_batches(vhosts[room:], _MOST_LISTENERS):
             ref = self._names.take(self._gateway._replace(kind=ListenerSet.kind))
-            self._sets[ref] = [self._for_door(door, ref) for door in some]
+            self._sets[ref] = [self._own_listener(vhost, ref) for vhost in some]
 
-    def _for_door(self, door: Door, owner: Ref) -> Document:
-        name = f"{door.protocol.lower()}-{as_name(door.hostname)}"
-        listener = self._listener(name, door.port, door.protocol, door.namespaces, door.hostname)
-        self._parents[door.port, door.hostname] = owner, listener["name"]
+    def _own_listener(self, vhost: VirtualHostPlan, owner: Ref) -> Document:
+        name = f"{vhost.protocol.lower()}-{as_name(vhost.hostname)}"
+        listener = self._listener(name, vhost.port, vhost.protocol, vhost.namespaces, vhost.hostname)
+        self._parents[vhost.port, vhost.hostname] = owner, listener["name"]
         references = [
             self._grants.reference(owner, Secret.kind, {"name": each.name, "namespace": each.namespace})
-            for each in door.certificates
+            for each in vhost.certificates
         ]
-        if door.protocol != "HTTP":
+        if vhost.protocol != "HTTP":
             listener["tls"] = fields(
                 mode="Terminate" if references else "Passthrough", certificateRefs=references
             )

@@ -16,8 +16,8 @@ from isoline.analyze.simulate.matching import pattern_of
 from isoline.api.gateway.filters import METHODS
 from isoline.api.gateway.httproute import HTTPPathMatch
 from isoline.compile.regexes import literal_start
+from isoline.convert.errors import UnconvertibleError
 from isoline.convert.manifests import Document, fields
-from isoline.convert.remarks import UnconvertibleError
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch, with_plain_unreserved
 from isoline.model.record import Origin
 from isoline.model.rules import Rule
@@ -42,7 +42,7 @@ class _Regex(NamedTuple):
     match: Match
     start: str
     """Of every path that it takes."""
-    is_rest: bool = False
+    is_remainder: bool = False
     """It leaves the whole segments of `start` to a PathPrefix."""
     is_written: bool = False
 
@@ -52,7 +52,7 @@ class _Regex(NamedTuple):
 
     def takes_segments_under(self, prefix: str) -> bool:
         after = prefix[len(self.start) :]
-        return prefix.startswith(self.start) and not (self.is_rest and after[:1] in ("", "/"))
+        return prefix.startswith(self.start) and not (self.is_remainder and after[:1] in ("", "/"))
 
 
 def ordered_matches(rules: Sequence[Rule]) -> list[Matches]:
@@ -127,19 +127,21 @@ def _paths(rule: Rule, later: Sequence[_Regex]) -> tuple[Document | None, _Regex
         return (plain, None) if is_allowed else (None, _Regex(literal, match, path, is_written=True))
     if not is_allowed or path.endswith("/") or any(each.takes_segments_under(path) for each in later):
         return None, _Regex(literal + (".*" if kind is PathKind.PREFIX else "(?:/.*)?"), match, path)
-    return plain, _Regex(f"{literal}[^/].*", match, path, is_rest=True) if kind is PathKind.PREFIX else None
+    return plain, _Regex(
+        f"{literal}[^/].*", match, path, is_remainder=True
+    ) if kind is PathKind.PREFIX else None
 
 
 def _outranking(regex: _Regex, later: Sequence[_Regex]) -> _Regex:
     """Of two that rank alike, the earlier in a route wins."""
-    rivals = (
+    overlapping = (
         each.rank
         for each in later
         if each.start.startswith(regex.start)
         or each.takes_segments_under(regex.start)
         or (regex.is_written and regex.start == each.start)
     )
-    best = min(rivals, default=regex.rank)
+    best = min(overlapping, default=regex.rank)
     while regex.rank > best:
         regex = regex._replace(text=regex.text + _PADDING)
     return regex
@@ -155,12 +157,12 @@ def _with_path(rule: Rule, path: Document) -> Document:
     return fields(
         path=path,
         method=match.method,
-        headers=_tests(origin, headers),
-        queryParams=_tests(origin, match.query),
+        headers=_value_matches(origin, headers),
+        queryParams=_value_matches(origin, match.query),
     )
 
 
-def _tests(origin: Origin, tests: Sequence[ValueMatch]) -> list[Document]:
+def _value_matches(origin: Origin, tests: Sequence[ValueMatch]) -> list[Document]:
     found: dict[str, Document] = {}
     for test in tests:
         if test.negated:

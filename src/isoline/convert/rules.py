@@ -12,70 +12,75 @@ from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS, read_conditions
 from isoline.compile.frontends.httpproxy.schema import Mistakes
 from isoline.compile.policies.base import ConvertedRoute
-from isoline.convert.actions import Draft, answering, draft
+from isoline.convert.actions import RuleDraft, direct_response, draft
 from isoline.convert.backends import Backends
+from isoline.convert.errors import UnconvertibleError
 from isoline.convert.manifests import Document, only_namespaces
 from isoline.convert.matches import Matches, ordered_matches, other_spellings
 from isoline.convert.policies import policy_spec
-from isoline.convert.remarks import UnconvertibleError, remark
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
 from isoline.model.matching.matches import Match
 from isoline.model.policies.base import Policies, Role
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.record import Origin
-from isoline.model.reports import Finding
+from isoline.model.reports import Finding, warning
 from isoline.model.rules import TO_HTTPS, Respond, Rule
 
 _EVERY_PATH = {"path": {"type": "PathPrefix", "value": "/"}}
 
 
 class RuleWriter:
-    """`home` is the root, or else the host's first Ingress. `flat` is a reason to put all in its route."""
+    """`primary` is the root HTTPProxy, or else the host's first Ingress.
 
-    def __init__(self, sources: Sources, home: Ref, root: HTTPProxy | None, flat: str | None) -> None:
-        self._sources, self._home, self._root, self._flat = sources, home, root, flat
+    With a `merge_reason`, all rules go into the route that replaces `primary`.
+    """
+
+    def __init__(
+        self, sources: Sources, primary: Ref, root: HTTPProxy | None, merge_reason: str | None
+    ) -> None:
+        self._sources, self._primary, self._root, self._merge_reason = sources, primary, root, merge_reason
         self.backends = Backends(sources)
-        self.remarks: list[Finding] = []
+        self.warnings: list[Finding] = []
         self.narrowed: set[Origin] = set()
         """The rules whose prefix now takes whole segments alone."""
         self.limited: Counter[LocalRateLimit] = Counter()
         """How many rules each limit went into."""
 
-    def drafts(self, rules: Sequence[Rule], tls: bool) -> list[Draft]:
-        rules = _without_needless(rules)
-        families = {} if self._flat else dict(self._families(rules))
-        delegated = {id(rule) for family in families.values() for rule in family}
+    def drafts(self, rules: Sequence[Rule], tls: bool) -> list[RuleDraft]:
+        rules = _without_redundant(rules)
+        delegations = {} if self._merge_reason else dict(self._delegations(rules))
+        delegated = {id(rule) for included in delegations.values() for rule in included}
         outer = [rule for rule in rules if id(rule) not in delegated]
-        for parent in families:
+        for parent in delegations:
             outer.insert(sum(each.rank <= parent.rank for each in outer), parent)
-        found: list[Draft] = []
+        found: list[RuleDraft] = []
         for rule, matches in zip(outer, ordered_matches(outer), strict=True):
-            if rule in families:
-                found += self._parent(rule, matches, families[rule], tls)
+            if rule in delegations:
+                found += self._parent(rule, matches, delegations[rule], tls)
             else:
                 found += self._drafts(self._source(rule), rule, matches, tls)
         return found
 
     def _source(self, rule: Rule) -> Ref:
         own = rule.origin.ref
-        is_included = own.kind == HTTPProxy.kind and own != self._home
+        is_included = own.kind == HTTPProxy.kind and own != self._primary
         if is_included and rule.action == TO_HTTPS:
-            return self._home
-        if own.namespace != self._home.namespace and (self._flat or is_included):
-            why = f": in a route of their own {self._flat}" if self._flat else ""
-            message = f"its rules move into the route of {self._home}{why}"
-            self.remarks.append(remark(Origin(own), message))
-            return self._home
-        return self._home if self._flat else own
+            return self._primary
+        if own.namespace != self._primary.namespace and (self._merge_reason or is_included):
+            why = f": in a route of their own {self._merge_reason}" if self._merge_reason else ""
+            message = f"its rules move into the route of {self._primary}{why}"
+            self.warnings.append(warning(Origin(own), message))
+            return self._primary
+        return self._primary if self._merge_reason else own
 
     def _spec(self, rule: Rule, policies: Policies, tls: bool) -> Document:
         route = self._sources.route_at(rule.origin) or Route()
         host = self._root.spec.virtualhost if self._root else None
-        source = ConvertedRoute(route, host, self._home.namespace, tls, self._sources.settings.contour)
+        source = ConvertedRoute(route, host, self._primary.namespace, tls, self._sources.settings.contour)
         return policy_spec(policies, source)
 
-    def _drafts(self, source: Ref, rule: Rule, matches: Matches, tls: bool) -> Iterator[Draft]:
+    def _drafts(self, source: Ref, rule: Rule, matches: Matches, tls: bool) -> Iterator[RuleDraft]:
         made = draft(source, rule, self._sources.route_at(rule.origin), self.backends)
         made.policy = self._spec(rule, rule.policies, tls) | made.policy
         self.limited.update(rule.policies.of(LocalRateLimit))
@@ -86,22 +91,22 @@ class RuleWriter:
             yield dataclasses.replace(made, matches=[matches.plain])
             if matches.regex:
                 self.narrowed.add(rule.origin)
-                yield Draft(source, [matches.regex], policy=answering(404))
+                yield RuleDraft(source, [matches.regex], policy=direct_response(404))
         else:
             yield dataclasses.replace(
                 made, matches=[each for each in matches if each and each != _EVERY_PATH]
             )
         if rule.is_protected and (spellings := other_spellings(rule)):
-            yield Draft(source, spellings, policy=answering(400))
+            yield RuleDraft(source, spellings, policy=direct_response(400))
 
-    def _families(self, rules: Sequence[Rule]) -> Iterator[tuple[Rule, list[Rule]]]:
+    def _delegations(self, rules: Sequence[Rule]) -> Iterator[tuple[Rule, list[Rule]]]:
         """For each include that leaves the root's namespace: a rule for it, and the rules under it."""
         root = self._root
         if root is None:
             return
         parents = []
         for position, include in enumerate(root.spec.includes):
-            reached = set(self._sources.reach(root.ref, include))
+            reached = set(self._sources.included_by(root.ref, include))
             if any(each.namespace != root.metadata.namespace for each in reached):
                 origin = Origin(root.ref, ("spec", "includes", position))
                 read = read_conditions(origin, include.conditions, Mistakes.of(root), Findings())
@@ -109,23 +114,23 @@ class RuleWriter:
                 parents.append((Rule(origin, match, Respond(404), rank(match, -position, 0)), reached))
         waiting = [rule for rule in rules if rule.action != TO_HTTPS]
         for parent, reached in sorted(parents, key=lambda pair: pair[0].rank):
-            family = [each for each in waiting if each.origin.ref in reached and _is_inside(each, parent)]
-            waiting = [each for each in waiting if each not in family]
-            if family:
-                yield parent, family
+            included = [each for each in waiting if each.origin.ref in reached and _is_inside(each, parent)]
+            waiting = [each for each in waiting if each not in included]
+            if included:
+                yield parent, included
 
-    def _parent(self, parent: Rule, matches: Matches, family: list[Rule], tls: bool) -> Iterator[Draft]:
+    def _parent(self, parent: Rule, matches: Matches, included: list[Rule], tls: bool) -> Iterator[RuleDraft]:
         """It holds the protections that all its children have, which they then cannot drop."""
         assert self._root
-        all_own = [self._spec(rule, _protections(rule), tls) for rule in family]
+        all_own = [self._spec(rule, _protections(rule), tls) for rule in included]
         common = {
             key: value for key, value in all_own[0].items() if all(each.get(key) == value for each in all_own)
         }
-        children: list[Draft] = []
-        for rule, own in zip(family, ordered_matches(family), strict=True):
-            takes_all = rule.match == parent.match and not _replaces_prefix(rule)
+        children: list[RuleDraft] = []
+        for rule, own in zip(included, ordered_matches(included), strict=True):
+            matches_all = rule.match == parent.match and not _replaces_prefix(rule)
             child, *refusals = self._drafts(
-                rule.origin.ref, rule, Matches(None, None) if takes_all else own, tls
+                rule.origin.ref, rule, Matches(None, None) if matches_all else own, tls
             )
             child.policy = {key: each for key, each in child.policy.items() if key not in common}
             children.append(child)
@@ -134,12 +139,12 @@ class RuleWriter:
                 if each.matches == [matches.regex]:
                     children.append(each)
                 else:
-                    yield dataclasses.replace(each, source=self._home)
-        compatibility = _lifted_compatibility(children)
+                    yield dataclasses.replace(each, source=self._primary)
+        compatibility = _move_compatibility_up(children)
         allowed = {"namespaces": only_namespaces(each.source.namespace for each in children)}
         position = int(parent.origin.field[-1])
-        yield Draft(
-            self._home,
+        yield RuleDraft(
+            self._primary,
             [each for each in matches if each],
             policy=common | {"delegationPolicy": {"allowedRoutes": allowed}},
             name=f"{self._root.spec.includes[position].name[:240]}-{position}",
@@ -152,7 +157,7 @@ def _protections(rule: Rule) -> Policies:
     return Policies(each for each in rule.policies if each.role is not Role.SETTING)
 
 
-def _lifted_compatibility(children: Sequence[Draft]) -> Document:
+def _move_compatibility_up(children: Sequence[RuleDraft]) -> Document:
     """Takes from the children what all that forward have. Only a parent can turn on edge features."""
     forwarding = [each for each in children if each.compatibility]
     keys = (key for each in forwarding for key in each.compatibility)
@@ -177,12 +182,12 @@ def _replaces_prefix(rule: Rule) -> bool:
     return change is not None and not change.whole
 
 
-def _without_needless(rules: Sequence[Rule]) -> list[Rule]:
+def _without_redundant(rules: Sequence[Rule]) -> list[Rule]:
     """Such as those that a later one repeats: most hosts with TLS need one redirect."""
     kept: list[Rule] = []
     for rule in reversed(rules):
         last = kept[0] if len(kept) == 1 else None
-        is_repeated = last and _takes_all(last) and rule.action == last.action == TO_HTTPS
+        is_repeated = last and _matches_all(last) and rule.action == last.action == TO_HTTPS
         if not (last and is_repeated) or rule.is_protected or last.is_protected:
             kept.append(rule)
     # One PathPrefix replaces both of the rules that a prefix has for its slash.
@@ -194,5 +199,5 @@ def _without_needless(rules: Sequence[Rule]) -> list[Rule]:
     ]
 
 
-def _takes_all(rule: Rule) -> bool:
+def _matches_all(rule: Rule) -> bool:
     return replace(rule.match, one_label_of="") == Match()

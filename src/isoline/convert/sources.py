@@ -16,18 +16,17 @@ from isoline.compile.settings import CompileSettings
 from isoline.convert import assumptions
 from isoline.convert.ineffective import ineffective
 from isoline.convert.manifests import Document, fields
-from isoline.convert.remarks import remark
 from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.gateways import HostKey, PortKey, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, HTTPProxyReport, IngressReport
+from isoline.model.reports import Finding, HTTPProxyReport, IngressReport, warning
 from isoline.model.tables import Model
 
 KINDS = (HTTPProxy.kind, Ingress.kind)
 
-_SPENT = (
+_CONVERTED_ANNOTATIONS = (
     "projectcontour.io/",
     "kubernetes.io/ingress.",
     "ingress.kubernetes.io/force-ssl-redirect",
@@ -92,7 +91,7 @@ class Sources:
             return proxy.spec.routes[int(origin.field[2])]
         return None
 
-    def reach(self, owner: Ref, first: ProxyReference) -> list[Ref]:
+    def included_by(self, owner: Ref, first: ProxyReference) -> list[Ref]:
         """The HTTPProxies that an include leads to."""
         found: dict[Ref, None] = {}
         waiting = [(owner, first)]
@@ -117,27 +116,27 @@ class Sources:
         for key in filter(_may_protect, self._foreign_annotations(ref)):
             if all(each.origin != _annotation(ref, key) for each in errors):
                 message = "may be a protection in another controller; isoline ignores it"
-                yield remark(_annotation(ref, key), message)
+                yield warning(_annotation(ref, key), message)
 
-    def losses(self, ref: Ref) -> Iterator[Finding]:
+    def left_out(self, ref: Ref) -> Iterator[Finding]:
         """What has no effect now, and so has no counterpart."""
         copied = [_annotation(ref, key) for key in self._foreign_annotations(ref)]
         for each in self.findings(ref):
             if each.origin not in copied:
-                yield remark(each.origin, f"is carried over as it takes effect: {each.message}")
+                yield warning(each.origin, f"is carried over as it takes effect: {each.message}")
         if isinstance(proxy := self.resources[ref], HTTPProxy):
             others = (self.resources[each] for name in self.hosts_of[ref] for each in self.objects_of[name])
             routes = (route for each in others if isinstance(each, HTTPProxy) for route in each.spec.routes)
             yield from ineffective(proxy, routes)
         for key in filter(self.documents[ref]["metadata"].get, ("ownerReferences", "finalizers")):
-            yield remark(Origin(ref, ("metadata", key)), "is left out; its manager may restore the object")
+            yield warning(Origin(ref, ("metadata", key)), "is left out; its manager may restore the object")
         for origin in copied:
-            yield remark(origin, "is copied to the routes, where its reader may not look for it")
+            yield warning(origin, "is copied to the routes, where its reader may not look for it")
 
     def _foreign_annotations(self, ref: Ref) -> Document:
         given = self.documents[ref]["metadata"].get("annotations")
         entries = given.items() if isinstance(given, dict) else ()
-        return {key: value for key, value in entries if not key.startswith(_SPENT)}
+        return {key: value for key, value in entries if not key.startswith(_CONVERTED_ANNOTATIONS)}
 
     def _absent_secrets(self) -> set[Ref]:
         missing = (
@@ -152,7 +151,7 @@ class Sources:
         ref = resource.ref
         if isinstance(resource, HTTPProxy) and (host := resource.spec.virtualhost):
             self.roots[host.fqdn] = resource
-            reached = (child for each in _includes(resource) for child in self.reach(ref, each))
+            reached = (child for each in _includes(resource) for child in self.included_by(ref, each))
             yield from ((host.fqdn, each) for each in dict.fromkeys((ref, *reached)))
         elif isinstance(resource, Ingress):
             spec = resource.spec

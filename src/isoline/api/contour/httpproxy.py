@@ -119,7 +119,7 @@ class Route(Record, frozen=True, kw_only=True):
     ip_deny_policy: tuple[IPFilterPolicy, ...] = ()
     """Clients to keep out. It replaces the host's list."""
 
-    guessed = frozenset({"conditions"})
+    read_despite_errors = frozenset({"conditions"})
 
 
 class ProxyReference(Record, frozen=True, kw_only=True):
@@ -139,7 +139,7 @@ class Include(ProxyReference, frozen=True, kw_only=True):
     conditions: tuple[Condition, ...] = ()
     """Added to each of its routes."""
 
-    guessed = frozenset({"conditions"})
+    read_despite_errors = frozenset({"conditions"})
 
 
 class TCPProxy(Record, frozen=True, kw_only=True):

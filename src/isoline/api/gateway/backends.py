@@ -23,7 +23,6 @@ from isoline.api.kubernetes.core import PortName
 from isoline.api.schema.declarations import (
     EMPTY,
     AttachesTo,
-    Fault,
     Length,
     OneOf,
     Pattern,
@@ -31,6 +30,7 @@ from isoline.api.schema.declarations import (
     Record,
     Rule,
     Unique,
+    Violation,
     check_union,
     repeats,
 )
@@ -51,7 +51,7 @@ class LocalPolicyTargetReferenceWithSectionName(LocalObjectReference, frozen=Tru
     section_name: SectionName | None = None
 
 
-def _check_targets(targets: Sequence[LocalPolicyTargetReferenceWithSectionName]) -> Iterator[Fault]:
+def _check_targets(targets: Sequence[LocalPolicyTargetReferenceWithSectionName]) -> Iterator[Violation]:
     for position, first in repeats(targets):
         yield (position,), f"must differ from targetRefs[{first}] in its target or sectionName"
     for position, first in repeats((ref.group, ref.kind, ref.name) for ref in targets):
@@ -64,7 +64,7 @@ class SubjectAltName(Record, frozen=True, kw_only=True):
     hostname: Hostname | None = None
     uri: AbsoluteURI | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         return check_union(
             "type", self.type, (("Hostname", "hostname", self.hostname), ("URI", "uri", self.uri))
         )
@@ -78,7 +78,7 @@ class BackendTLSPolicyValidation(Record, frozen=True, kw_only=True):
     hostname: PreciseHostname
     subject_alt_names: Annotated[tuple[SubjectAltName, ...], Length(0, 5)] = ()
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if bool(self.ca_certificate_refs) == bool(self.well_known_ca_certificates):
             yield (), "must have either caCertificateRefs or wellKnownCACertificates, and not both"
 
@@ -106,7 +106,7 @@ class BackendTLSPolicy(Policy, frozen=True, kw_only=True):
 class ExternalHostnameBackend(Record, frozen=True, kw_only=True):
     hostname: PreciseHostname
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.hostname.endswith(".cluster.local"):
             yield ("hostname",), "must not end with .cluster.local"
 
@@ -121,7 +121,7 @@ class BackendTLS(Record, frozen=True, kw_only=True):
     client_certificate_ref: SecretObjectReference | None = None
     validation: BackendTLSPolicyValidation | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         member = ("ClientAndServer", "clientCertificateRef", self.client_certificate_ref)
         return check_union("mode", self.mode, [member])
 
@@ -133,7 +133,7 @@ class BackendSpec(Record, frozen=True, kw_only=True):
     protocol: Annotated[str, OneOf("TCP", "HTTP", "HTTP2", "HTTP11", "H2C", "MCP")] | None = None
     tls: BackendTLS | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         return check_union(
             "type", self.type, [("ExternalHostname", "externalHostname", self.external_hostname)]
         )
@@ -152,7 +152,7 @@ class BudgetDetails(Record, frozen=True, kw_only=True):
     percent: Annotated[int, Range(0, 100)] = 20
     interval: Duration = "10s"
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if (interval := seconds(self.interval)) is not None and not 1 <= interval <= 3600:
             yield ("interval",), "must be between 1s and 1h"
 
@@ -161,7 +161,7 @@ class RequestRate(Record, frozen=True, kw_only=True):
     count: Annotated[int, Range(1, 1_000_000)] | None = None
     interval: Duration | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if (interval := seconds(self.interval)) is not None and not 0 < interval <= 3600:
             yield ("interval",), "must be over 0s and at most 1h"
 

@@ -11,7 +11,6 @@ from isoline.api.gateway.shared import (
     PreciseHostname,
 )
 from isoline.api.schema.declarations import (
-    Fault,
     Length,
     Looser,
     OneOf,
@@ -20,6 +19,7 @@ from isoline.api.schema.declarations import (
     Record,
     Rule,
     Unique,
+    Violation,
     check_union,
     repeats,
 )
@@ -61,7 +61,7 @@ class Fraction(Record, frozen=True, kw_only=True):
     numerator: Annotated[int, Range(0)]
     denominator: Annotated[int, Range(1)] = 100
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.numerator > self.denominator:
             yield ("numerator",), "must not exceed denominator"
 
@@ -71,7 +71,7 @@ class HTTPRequestMirrorFilter(Record, frozen=True, kw_only=True):
     percent: Annotated[int, Range(0, 100)] | None = None
     fraction: Fraction | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.percent is not None and self.fraction is not None:
             yield ("fraction",), "cannot be combined with percent"
 
@@ -81,7 +81,7 @@ class HTTPPathModifier(Record, frozen=True, kw_only=True):
     replace_full_path: Annotated[str, Length(0, 1024)] | None = None
     replace_prefix_match: Annotated[str, Length(0, 1024)] | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         members = (
             ("ReplaceFullPath", "replaceFullPath", self.replace_full_path),
             ("ReplacePrefixMatch", "replacePrefixMatch", self.replace_prefix_match),
@@ -102,7 +102,7 @@ class HTTPURLRewriteFilter(Record, frozen=True, kw_only=True):
     path: HTTPPathModifier | None = None
 
 
-def _check_wildcard_is_alone(values: Sequence[str]) -> Iterator[Fault]:
+def _check_wildcard_is_alone(values: Sequence[str]) -> Iterator[Violation]:
     if "*" in values and len(values) > 1:
         yield (), "cannot have '*' beside other values"
 
@@ -142,7 +142,7 @@ class HTTPExternalAuthFilter(Record, frozen=True, kw_only=True):
     http: HTTPAuthConfig | None = None
     forward_body: ForwardBodyConfig | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         return check_union(
             "protocol", self.protocol, (("GRPC", "grpc", self.grpc), ("HTTP", "http", self.http))
         )
@@ -160,7 +160,7 @@ class RouteFilter(Record, frozen=True, kw_only=True):
     request_mirror: HTTPRequestMirrorFilter | None = None
     extension_ref: LocalObjectReference | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         members = (
             ("RequestHeaderModifier", "requestHeaderModifier", self.request_header_modifier),
             ("ResponseHeaderModifier", "responseHeaderModifier", self.response_header_modifier),
@@ -181,7 +181,7 @@ class HTTPRouteFilter(RouteFilter, frozen=True, kw_only=True):
     cors: HTTPCORSFilter | None = None
     external_auth: HTTPExternalAuthFilter | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         members = (
             ("RequestRedirect", "requestRedirect", self.request_redirect),
             ("URLRewrite", "urlRewrite", self.url_rewrite),
@@ -197,7 +197,7 @@ _ONCE_ONLY = frozenset(
 )
 
 
-def _check_combination(filters: Sequence[RouteFilter]) -> Iterator[Fault]:
+def _check_combination(filters: Sequence[RouteFilter]) -> Iterator[Violation]:
     types = [each.type for each in filters]
     for position, _ in repeats(name if name in _ONCE_ONLY else None for name in types):
         yield (position,), f"a {types[position]} filter cannot be repeated"

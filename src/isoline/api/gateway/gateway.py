@@ -24,7 +24,6 @@ from isoline.api.kubernetes.selector import LabelSelector
 from isoline.api.schema.declarations import (
     EMPTY,
     AttachesTo,
-    Fault,
     FrozenMap,
     Length,
     OneOf,
@@ -32,6 +31,7 @@ from isoline.api.schema.declarations import (
     Record,
     Rule,
     Unique,
+    Violation,
     repeats,
 )
 from isoline.api.schema.names import (
@@ -104,7 +104,7 @@ class ListenerTLSConfig(Record, frozen=True, kw_only=True):
     certificate_refs: Annotated[tuple[SecretObjectReference, ...], Length(0, 64)] = ()
     options: Options = EMPTY
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.mode == "Terminate" and not self.certificate_refs and not self.options:
             yield ("certificateRefs",), "is required when mode is Terminate and there are no options"
 
@@ -119,7 +119,7 @@ class Listener(Record, frozen=True, kw_only=True):
     tls: ListenerTLSConfig | None = None
     allowed_routes: AllowedRoutes = AllowedRoutes()
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.protocol in ("HTTP", "TCP", "UDP") and self.tls is not None:
             yield ("tls",), f"is not allowed when protocol is {self.protocol}"
         if self.protocol == "HTTPS" and self.tls is not None and self.tls.mode != "Terminate":
@@ -130,7 +130,7 @@ class Listener(Record, frozen=True, kw_only=True):
             yield ("hostname",), f"is not allowed when protocol is {self.protocol}"
 
 
-def _check_listeners_differ(listeners: Sequence[Listener]) -> Iterator[Fault]:
+def _check_listeners_differ(listeners: Sequence[Listener]) -> Iterator[Violation]:
     keys = ((each.port, each.protocol, each.hostname) if each.port else None for each in listeners)
     for position, first in repeats(keys):
         yield (position,), f"must differ from listeners[{first}] in port, protocol or hostname"
@@ -143,7 +143,7 @@ class GatewaySpecAddress(Record, frozen=True, kw_only=True):
     type: AddressType = "IPAddress"
     value: Annotated[str, Length(0, 253)] | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.value is None:
             return
         if self.type == "IPAddress" and ip_version(self.value) is None:
@@ -152,7 +152,7 @@ class GatewaySpecAddress(Record, frozen=True, kw_only=True):
             yield ("value",), f"must be {WILDCARD_DNS_NAME.meaning}"
 
 
-def _check_addresses_differ(addresses: Sequence[GatewaySpecAddress]) -> Iterator[Fault]:
+def _check_addresses_differ(addresses: Sequence[GatewaySpecAddress]) -> Iterator[Violation]:
     keys = (each if each.value and each.type in ("IPAddress", "Hostname") else None for each in addresses)
     for position, first in repeats(keys):
         yield (position, "value"), f"must be unique, but addresses[{first}] has the same"

@@ -17,7 +17,7 @@ from isoline.api.gateway.shared import (
     check_match_count,
     check_rule_names,
 )
-from isoline.api.schema.declarations import Fault, Length, Looser, Record, Rule, Unique
+from isoline.api.schema.declarations import Length, Looser, Record, Rule, Unique, Violation
 from isoline.api.schema.resource import Resource
 
 _METHOD = re.compile(r"[A-Za-z_][A-Za-z_0-9]*")
@@ -29,7 +29,7 @@ class GRPCMethodMatch(Record, frozen=True, kw_only=True):
     service: Annotated[str, Length(0, 1024)] | None = None
     method: Annotated[str, Length(0, 1024)] | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.service is None and self.method is None:
             yield (), "must have a service, a method or both"
         if self.type != "Exact":
@@ -50,7 +50,7 @@ class GRPCRouteMatch(Record, frozen=True, kw_only=True):
     method: GRPCMethodMatch | None = None
     headers: Annotated[tuple[GRPCHeaderMatch, ...], Length(0, 16), Unique("name")] = ()
 
-    guessed = frozenset({"method", "headers"})
+    read_despite_errors = frozenset({"method", "headers"})
 
 
 class GRPCBackendRef(BackendRef, frozen=True, kw_only=True):
@@ -64,7 +64,7 @@ class GRPCRouteRule(Record, frozen=True, kw_only=True):
     backend_refs: Annotated[tuple[GRPCBackendRef, ...], Length(0, 16)] = ()
     session_persistence: SessionPersistence | None = None
 
-    guessed = frozenset({"matches"})
+    read_despite_errors = frozenset({"matches"})
 
 
 class GRPCRouteSpec(CommonRouteSpec, frozen=True, kw_only=True):

@@ -19,7 +19,7 @@ from isoline.api.gateway.shared import (
     check_rule_names,
     seconds,
 )
-from isoline.api.schema.declarations import Fault, Length, Looser, OneOf, Range, Record, Rule, Unique
+from isoline.api.schema.declarations import Length, Looser, OneOf, Range, Record, Rule, Unique, Violation
 from isoline.api.schema.resource import Resource
 from isoline.identity import FieldPath
 
@@ -33,9 +33,9 @@ class HTTPPathMatch(Record, frozen=True, kw_only=True):
     type: Annotated[str, OneOf("Exact", "PathPrefix", "RegularExpression")] = "PathPrefix"
     value: Annotated[str, Length(0, 1024)] = "/"
 
-    guessed = frozenset({"type", "value"})
+    read_despite_errors = frozenset({"type", "value"})
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.type not in ("Exact", "PathPrefix"):
             return
         if not self.value.startswith("/"):
@@ -64,7 +64,7 @@ class HTTPRouteMatch(Record, frozen=True, kw_only=True):
     query_params: Annotated[tuple[HTTPQueryParamMatch, ...], Length(0, 16), Unique("name")] = ()
     method: Annotated[str, OneOf(*METHODS)] | None = None
 
-    guessed = frozenset({"path", "headers", "queryParams", "method"})
+    read_despite_errors = frozenset({"path", "headers", "queryParams", "method"})
 
 
 class HTTPBackendRef(BackendRef, frozen=True, kw_only=True):
@@ -75,7 +75,7 @@ class HTTPRouteTimeouts(Record, frozen=True, kw_only=True):
     request: Duration | None = None
     backend_request: Duration | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         request, backend_request = seconds(self.request), seconds(self.backend_request)
         if request and backend_request and backend_request > request:
             yield ("backendRequest",), "must not be longer than the request timeout"
@@ -97,9 +97,9 @@ class HTTPRouteRule(Record, frozen=True, kw_only=True):
     retry: HTTPRouteRetry | None = None
     session_persistence: SessionPersistence | None = None
 
-    guessed = frozenset({"matches"})
+    read_despite_errors = frozenset({"matches"})
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         for position, each in enumerate(self.filters):
             if each.request_redirect is not None and self.backend_refs:
                 yield ("filters", position), "a RequestRedirect filter cannot be combined with backendRefs"
@@ -109,7 +109,7 @@ class HTTPRouteRule(Record, frozen=True, kw_only=True):
                 path = ("backendRefs", backend_position, "filters", position)
                 yield from self._check_prefix_replacement(each, path)
 
-    def _check_prefix_replacement(self, each: HTTPRouteFilter, path: FieldPath) -> Iterator[Fault]:
+    def _check_prefix_replacement(self, each: HTTPRouteFilter, path: FieldPath) -> Iterator[Violation]:
         if len(self.matches) == 1 and self.matches[0].path.type == "PathPrefix":
             return
         for key, settings in (("requestRedirect", each.request_redirect), ("urlRewrite", each.url_rewrite)):

@@ -5,7 +5,6 @@ from typing import Annotated, Protocol
 
 from isoline.api.schema.declarations import (
     AttachesTo,
-    Fault,
     FrozenMap,
     Length,
     OneOf,
@@ -14,6 +13,7 @@ from isoline.api.schema.declarations import (
     Record,
     RefersTo,
     Rule,
+    Violation,
     repeats,
 )
 from isoline.api.schema.duration import parse_duration
@@ -23,7 +23,7 @@ GROUP = "gateway.networking.k8s.io"
 EXPERIMENTAL_GROUP = "gateway.networking.x-k8s.io"
 
 
-def _check_not_address(hostname: str) -> Iterator[Fault]:
+def _check_not_address(hostname: str) -> Iterator[Violation]:
     if hostname[-1].isdigit() and ip_version(hostname):
         yield (), "must be a DNS name, not an IP address"
 
@@ -90,7 +90,7 @@ class BackendObjectReference(Record, frozen=True, kw_only=True):
     namespace: DNSLabel | None = None
     port: PortNumber | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.port is None and self.group == "" and self.kind == "Service":
             yield ("port",), "is required for a Service"
 
@@ -110,10 +110,10 @@ class ParentReference(ParentGatewayReference, frozen=True, kw_only=True):
     section_name: SectionName | None = None
     port: PortNumber | None = None
 
-    guessed = frozenset({"kind", "namespace", "sectionName", "port"})
+    read_despite_errors = frozenset({"kind", "namespace", "sectionName", "port"})
 
 
-def _check_parents(parents: Sequence[ParentReference]) -> Iterator[Fault]:
+def _check_parents(parents: Sequence[ParentReference]) -> Iterator[Violation]:
     if len(parents) < 2:
         return
     for position, first in repeats(parents):
@@ -133,7 +133,7 @@ class CommonRouteSpec(Record, frozen=True, kw_only=True):
     ] = ()
     use_default_gateways: GatewayDefaultScope | None = None
 
-    guessed = frozenset({"parentRefs", "hostnames", "rules"})
+    read_despite_errors = frozenset({"parentRefs", "hostnames", "rules"})
 
 
 class _Named(Protocol):
@@ -146,12 +146,12 @@ class _Matching(Protocol):
     def matches(self) -> Sequence[object]: ...
 
 
-def check_rule_names(rules: Sequence[_Named]) -> Iterator[Fault]:
+def check_rule_names(rules: Sequence[_Named]) -> Iterator[Violation]:
     for position, first in repeats(rule.name for rule in rules):
         yield (position, "name"), f"must be unique, but rules[{first}] has the same"
 
 
-def check_match_count(rules: Sequence[_Matching]) -> Iterator[Fault]:
+def check_match_count(rules: Sequence[_Matching]) -> Iterator[Violation]:
     if (count := sum(len(rule.matches) for rule in rules)) > 128:
         yield (), f"must have at most 128 matches in all, not {count}"
 
@@ -168,7 +168,7 @@ class SessionPersistence(Record, frozen=True, kw_only=True):
     type: Annotated[str, OneOf("Cookie", "Header")] = "Cookie"
     cookie_config: CookieConfig | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.cookie_config is None:
             return
         if self.type != "Cookie":

@@ -6,7 +6,7 @@ The ExtensionService is in the namespace of the parameters, so nobody can direct
 from collections.abc import Iterator
 from typing import Annotated
 
-from isoline.api.schema.declarations import Fault, Length, Pattern, Range, Record, RefersTo, Unique
+from isoline.api.schema.declarations import Length, Pattern, Range, Record, RefersTo, Unique, Violation
 from isoline.api.schema.names import DNSName
 
 Text = Annotated[str, Length(1, 253), Pattern(r"[ -~]+", "printable ASCII")]
@@ -22,7 +22,7 @@ class TracingTag(Record, frozen=True, kw_only=True):
     request_header: HeaderName | None = None
     """The header that supplies the value."""
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if (self.literal is None) == (self.request_header is None):
             yield (), "must set either literal or requestHeader"
 

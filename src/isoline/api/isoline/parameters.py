@@ -10,7 +10,6 @@ from typing import Annotated
 
 from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
 from isoline.api.schema.declarations import (
-    Fault,
     FrozenMap,
     Length,
     OneOf,
@@ -19,6 +18,7 @@ from isoline.api.schema.declarations import (
     Record,
     Rule,
     Unique,
+    Violation,
 )
 from isoline.api.schema.names import QUALIFIED_PART, SUBDOMAIN, DNSName, LabelValue, check_label_keys
 from isoline.api.schema.resource import Resource
@@ -46,7 +46,7 @@ def size_in_bytes(size: str) -> int:
     return int(Fraction(number) * _BYTES[size.removeprefix(number)])
 
 
-def _check_network(text: str) -> Iterator[Fault]:
+def _check_network(text: str) -> Iterator[Violation]:
     try:
         if "/" in text and "%" not in text and ipaddress.ip_network(text):
             return
@@ -65,7 +65,7 @@ class Autoscaling(Record, frozen=True, kw_only=True):
     cpu_percent: Annotated[int, Range(1, 10_000)] = 80
     """The CPU use to aim for, as a share of the pods' request."""
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.max_replicas < self.min_replicas:
             yield ("maxReplicas",), "must not be less than minReplicas"
 
@@ -79,7 +79,7 @@ class ScalingPolicy(Record, frozen=True, kw_only=True):
     every_node: bool | None = None
     """Run a DaemonSet in place of a Deployment."""
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if (self.replicas is not None) + (self.autoscaling is not None) + bool(self.every_node) > 1:
             yield (), "must set only one of replicas, autoscaling and everyNode"
 

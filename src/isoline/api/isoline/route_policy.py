@@ -23,7 +23,7 @@ from isoline.api.contour.shared import Text
 from isoline.api.contour.status import Condition
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
-from isoline.api.schema.declarations import Fault, Length, Pattern, Range, Record, RefersTo, Unique
+from isoline.api.schema.declarations import Length, Pattern, Range, Record, RefersTo, Unique, Violation
 from isoline.api.schema.names import DNSName, PortNumber
 from isoline.api.schema.resource import Resource
 
@@ -44,7 +44,7 @@ class HealthCheckPolicy(HTTPHealthCheckPolicy, frozen=True, kw_only=True):
     port: PortNumber | None = None
     """Another port of the Service to ask on."""
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if bool(self.path) == (self.grpc is not None):
             yield (), "must have exactly one of path and grpc"
         elif self.grpc and self.expected_statuses:
@@ -72,7 +72,7 @@ class AllowedChildren(Record, frozen=True, kw_only=True):
     namespaces: RouteNamespaces = RouteNamespaces()
     """The namespaces that they may be in."""
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.namespaces.from_ == "Selector" and self.namespaces.selector is None:
             yield ("namespaces", "selector"), "is required when from is Selector"
 

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from isoline.api.schema.declarations import (
     EMPTY,
-    Fault,
     FrozenMap,
     Length,
     OneOf,
@@ -18,6 +17,7 @@ from isoline.api.schema.declarations import (
     Record,
     Unique,
     Value,
+    Violation,
 )
 from isoline.api.schema.names import DNS_LABEL, DNS_NAME, LABEL, SUBDOMAIN, PortNumber, ip_version
 from isoline.api.schema.resource import ObjectMeta, Resource
@@ -29,7 +29,7 @@ Protocol = Annotated[str, OneOf("TCP", "UDP", "SCTP")]
 PortName = Annotated[str, Length(0, 63), Pattern(f"(?:{LABEL})?", DNS_LABEL.meaning)]
 
 
-def _check_name_is_label(metadata: ObjectMeta) -> Iterator[Fault]:
+def _check_name_is_label(metadata: ObjectMeta) -> Iterator[Violation]:
     if "." in metadata.name or len(metadata.name) > 63:
         yield ("metadata", "name"), "must have no dots and at most 63 characters"
 
@@ -43,7 +43,7 @@ class Namespace(Resource, frozen=True, kw_only=True):
     kept_labels = ("",)
     ignored = Resource.ignored | {"spec"}
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         return _check_name_is_label(self.metadata)
 
     def normalized(self) -> Self:
@@ -76,7 +76,7 @@ class ServiceSpec(Record, frozen=True, kw_only=True):
     )
     default_if_empty = frozenset({"type"})
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.type == "ExternalName" and not self.external_name:
             yield ("externalName",), "is required when type is ExternalName"
         if self.cluster_ip not in ("", "None") and ip_version(self.cluster_ip) is None:
@@ -92,7 +92,7 @@ class Service(Resource, frozen=True, kw_only=True):
 
     spec: ServiceSpec = ServiceSpec()
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         return _check_name_is_label(self.metadata)
 
 
@@ -133,7 +133,7 @@ class EndpointSlice(Resource, frozen=True, kw_only=True):
     def service_name(self) -> str | None:
         return self.metadata.labels.get(SERVICE_NAME_LABEL)
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         for i, endpoint in enumerate(self.endpoints):
             for j, address in enumerate(endpoint.addresses):
                 if not self._fits(address):

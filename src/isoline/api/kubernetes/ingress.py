@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from isoline.api.schema.declarations import Fault, Length, OneOf, Pattern, Range, Record, RefersTo
+from isoline.api.schema.declarations import Length, OneOf, Pattern, Range, Record, RefersTo, Violation
 from isoline.api.schema.names import SUBDOMAIN, WILDCARD_DNS_NAME, DNSLabel, ip_version
 from isoline.api.schema.resource import Resource
 
@@ -29,7 +29,7 @@ class ServiceBackendPort(Record, frozen=True, kw_only=True):
     name: str = ""
     number: Annotated[int, Range(0, 65535)] = 0
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if bool(self.name) == bool(self.number):
             yield (), "must have either a name or a number"
 
@@ -49,7 +49,7 @@ class IngressBackend(Record, frozen=True, kw_only=True):
     service: ServiceBackend | None = None
     resource: ResourceBackend | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if (self.service is None) == (self.resource is None):
             yield (), "must have either a service or a resource"
 
@@ -59,7 +59,7 @@ class IngressPath(Record, frozen=True, kw_only=True):
     path_type: Annotated[str, OneOf("Exact", "Prefix", "ImplementationSpecific")]
     backend: IngressBackend
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         is_literal = self.path_type in ("Exact", "Prefix")
         if (self.path or is_literal) and not self.path.startswith("/"):
             yield ("path",), "must start with '/'"
@@ -79,7 +79,7 @@ class IngressRule(Record, frozen=True, kw_only=True):
     host: Host = ""
     http: IngressPaths | None = None
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if ip_version(self.host):
             yield ("host",), "must be a DNS name, not an IP address"
 
@@ -95,7 +95,7 @@ class IngressSpec(Record, frozen=True, kw_only=True):
     tls: tuple[IngressTLS, ...] = ()
     rules: tuple[IngressRule, ...] = ()
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.default_backend is None and not self.rules:
             yield (), "must have a defaultBackend or rules"
 

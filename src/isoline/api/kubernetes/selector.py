@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated
 
-from isoline.api.schema.declarations import EMPTY, Fault, FrozenMap, OneOf, Record
+from isoline.api.schema.declarations import EMPTY, FrozenMap, OneOf, Record, Violation
 
 
 class LabelSelectorRequirement(Record, frozen=True, kw_only=True):
@@ -14,7 +14,7 @@ class LabelSelectorRequirement(Record, frozen=True, kw_only=True):
     values: tuple[str, ...] = ()
     """For In and NotIn."""
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.operator in ("In", "NotIn") and not self.values:
             yield ("values",), f"is required when operator is {self.operator}"
         if self.operator in ("Exists", "DoesNotExist") and self.values:

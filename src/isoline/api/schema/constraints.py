@@ -7,13 +7,13 @@ from typing import Any
 
 from isoline.api.schema.declarations import (
     Constraint,
-    Fault,
     Length,
     OneOf,
     Pattern,
     Range,
     Rule,
     Unique,
+    Violation,
     repeats,
 )
 from isoline.api.schema.problem import Problem, ProblemKind
@@ -37,13 +37,15 @@ def compile_check(constraint: Constraint) -> Check:
         case Unique():
             return _unique(constraint)
         case Rule(check):
-            return lambda value, path, problems, start: add_faults(check(value), path, problems, start)
+            return lambda value, path, problems, start: add_violations(check(value), path, problems, start)
 
 
-def add_faults(faults: Iterable[Fault], path: FieldPath, problems: list[Problem], start: int) -> None:
+def add_violations(
+    violations: Iterable[Violation], path: FieldPath, problems: list[Problem], start: int
+) -> None:
     """Add the faults, except those that merely follow from a field that is already reported."""
     reported = None
-    for steps, message in faults:
+    for steps, message in violations:
         if reported is None:
             reported = {problem.field for problem in problems[start:]}
         field = path + steps
@@ -105,10 +107,10 @@ def _unique(unique: Unique) -> Check:
 
     def check(items: tuple[Any, ...], path: FieldPath, problems: list[Problem], start: int) -> None:
         if len(items) > 1:
-            faults = (
+            violations = (
                 ((position, *steps), f"must be unique, but {path[-1]}[{first}] has the same")
                 for position, first in repeats(map(key, items) if key else items)
             )
-            add_faults(faults, path, problems, start)
+            add_violations(violations, path, problems, start)
 
     return check

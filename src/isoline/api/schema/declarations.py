@@ -12,7 +12,7 @@ import msgspec
 
 from isoline.identity import FieldPath
 
-Fault = tuple[FieldPath, str]
+Violation = tuple[FieldPath, str]
 """A path from the value being checked, and what is wrong there."""
 
 Value = TypeVar("Value")
@@ -25,13 +25,13 @@ class Record(msgspec.Struct, frozen=True, gc=False, rename="camel"):
     """Fields that exist upstream but that we have no use for."""
     default_if_empty: ClassVar[frozenset[str]] = frozenset()
     """Fields in which an API server replaces the empty string by the default. It never does in a CRD."""
-    guessed: ClassVar[frozenset[str]] = frozenset()
+    read_despite_errors: ClassVar[frozenset[str]] = frozenset()
     """Fields that say which requests are meant. One that is misspelt, or lacks its list, is an error but is
     read all the same, so that a protected rule is closed in the right place."""
     derived: ClassVar[frozenset[str]] = frozenset()
     """Attributes that no manifest sets."""
 
-    def check(self) -> Iterable[Fault]:
+    def check(self) -> Iterable[Violation]:
         """Find what is wrong across fields. Those that could not be read hold their default or zero."""
         return ()
 
@@ -101,7 +101,7 @@ class Unique:
 class Rule:
     """A check on one value that the other constraints cannot express."""
 
-    check: Callable[[Any], Iterable[Fault]]
+    check: Callable[[Any], Iterable[Violation]]
 
 
 Constraint = Length | Range | Pattern | OneOf | Unique | Rule
@@ -147,7 +147,9 @@ def repeats(keys: Iterable[Hashable]) -> Iterator[tuple[int, int]]:
             yield position, first[key]
 
 
-def check_union(selector: str, chosen: str, members: Iterable[tuple[str, str, object]]) -> Iterator[Fault]:
+def check_union(
+    selector: str, chosen: str, members: Iterable[tuple[str, str, object]]
+) -> Iterator[Violation]:
     """Of `members` (selector value, field name, field value), the chosen one alone must be set."""
     for choice, field, value in members:
         if choice == chosen and value is None:

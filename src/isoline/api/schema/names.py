@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated
 
-from isoline.api.schema.declarations import Fault, Length, Pattern, Range
+from isoline.api.schema.declarations import Length, Pattern, Range, Violation
 
 LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = rf"{LABEL}(?:\.{LABEL})*"
@@ -32,7 +32,7 @@ LabelValue = Annotated[
 _QUALIFIED_NAME = re.compile(rf"(?:{SUBDOMAIN}/)?{QUALIFIED_PART}")
 
 
-def check_label_keys(entries: Mapping[str, str]) -> Iterator[Fault]:
+def check_label_keys(entries: Mapping[str, str]) -> Iterator[Violation]:
     for key in entries:
         if len(key.partition("/")[0]) >= 253:
             yield (key,), "the key's prefix must be shorter than 253 characters"

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from isoline.api.schema.constraints import Check, add_faults, compile_check
+from isoline.api.schema.constraints import Check, add_violations, compile_check
 from isoline.api.schema.declarations import Constraint, FrozenMap, Looser, Range, Record
 from isoline.api.schema.problem import Problem, ProblemKind
 from isoline.api.schema.spelling import nearest
@@ -104,7 +104,7 @@ def record_reader(record: type[Record], version: str) -> Reader:
     without_default = {field.name for field in msgspec.structs.fields(record) if field.required}
     zeros = {field.attribute: field.default for field in fields if field.attribute in without_default}
     ignored = record.ignored
-    guessed = [field for field in fields if field.key in record.guessed]
+    read_despite_errors = [field for field in fields if field.key in record.read_despite_errors]
     checks = record.check is not Record.check
     normalizes = record.normalized is not Record.normalized
 
@@ -119,22 +119,22 @@ def record_reader(record: type[Record], version: str) -> Reader:
                     problems.append(_unknown_field(str(key), path, [*readers, *ignored]))
             elif item is not None and (item := entry[1](item, (*path, key), problems)) is not UNREADABLE:
                 values[entry[0]] = item
-        for field in guessed if len(problems) > start else ():
+        for field in read_despite_errors if len(problems) > start else ():
             if field.attribute not in values:
-                item = _guess(field, readers[field.key][1], value, path, problems, start)
+                item = _read_despite_error(field, readers[field.key][1], value, path, problems, start)
                 values |= {} if item is UNREADABLE else {field.attribute: item}
         for field in required:
             if value.get(field.key) is None:
                 problems.append(Problem((*path, field.key), "is required"))
         result = record(**values)
         if checks:
-            add_faults(result.check(), path, problems, start)
+            add_violations(result.check(), path, problems, start)
         return result.normalized() if normalizes else result
 
     return read
 
 
-def _guess(
+def _read_despite_error(
     field: Field, read: Reader, record: dict[Any, Any], path: FieldPath, problems: list[Problem], start: int
 ) -> Any:
     misspelt = (

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Self
 
 from msgspec.structs import replace
 
-from isoline.api.schema.declarations import EMPTY, Fault, FrozenMap, Length, Range, Record
+from isoline.api.schema.declarations import EMPTY, FrozenMap, Length, Range, Record, Violation
 from isoline.api.schema.names import DNS_NAME, DNSLabel
 from isoline.api.schema.problem import Problem, ProblemKind
 from isoline.identity import Ref
@@ -32,7 +32,7 @@ class ObjectMeta(Record, frozen=True, kw_only=True):
         | {"deletionTimestamp", "deletionGracePeriodSeconds", "clusterName"}
     )
 
-    def check(self) -> Iterator[Fault]:
+    def check(self) -> Iterator[Violation]:
         if self.creation_timestamp is not None and _in_utc(self.creation_timestamp) is None:
             yield ("creationTimestamp",), "must be a time such as 2025-01-31T12:00:00Z"
 

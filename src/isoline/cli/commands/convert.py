@@ -61,7 +61,7 @@ def convert(paths: tuple[str, ...], **source: Any) -> None:
     click.echo(dump(_output(in_files, documents, result)), nl=False)
     for line in _report(result, given):
         click.echo(line, err=True)
-    sys.exit(1 if result.kept or result.remarks or result.differences else 0)
+    sys.exit(1 if result.kept or result.warnings or result.differences else 0)
 
 
 def _as_manifest(ref: Ref, raw: bytes) -> Document:
@@ -104,8 +104,8 @@ def _report(result: Conversion, given: inputs.Input) -> Iterator[str]:
         yield ""
     for ref, reasons in result.kept.items():
         yield from (heading(f"{ref} stays as it is:"), *styled(reasons), "")
-    if result.remarks:
-        yield from (heading("Not carried over as written:"), *styled(result.remarks), "")
+    if result.warnings:
+        yield from (heading("Not carried over as written:"), *styled(result.warnings), "")
     if result.differences:
         new = Sources(lambda ref, field: ("output", 0) if ref in result.documents else locate(ref, field))
         yield from as_text([difference_document(each, Sources(locate), new) for each in result.differences])

@@ -35,19 +35,21 @@ class Unused:
     def findings(self, graph: Graph, objects: Objects, model: Model) -> list[Finding]:
         """What no object seems to name, and the compiler can in fact do without."""
         valid = (each for each in self._resources.values() if not each.problems)
-        suspects = [complaint for each in valid for complaint in self._complaints(each)]
-        if not suspects:
+        candidates = [candidate for each in valid for candidate in self._candidates(each)]
+        if not candidates:
             return []
-        removals = Removals(graph, objects, model, {origin.ref for origin, _ in suspects})
+        removals = Removals(graph, objects, model, {origin.ref for origin, _ in candidates})
         found = [
             warning(origin, f"is unused: {message}")
-            for origin, message in reversed(suspects)  # So that a removal moves no entry that is yet to come.
+            for origin, message in reversed(
+                candidates
+            )  # So that a removal moves no entry that is yet to come.
             if removals.changes_nothing(origin.ref, _without(objects.find(origin.ref), origin))
         ]
         removals.undo()
         return found
 
-    def _complaints(self, resource: Resource) -> Iterator[tuple[Origin, str]]:
+    def _candidates(self, resource: Resource) -> Iterator[tuple[Origin, str]]:
         origin = Origin(resource.ref, ("spec",))
         match resource:
             case ReferenceGrant() if not self._is_grant_used(resource):
@@ -71,7 +73,7 @@ class Unused:
         for source in grant.spec.from_:
             if (source.group, source.kind) not in {(each.group, each.kind) for each in KINDS}:
                 return True  # Its users are objects that we do not read.
-            used = self._across.get((source.kind, source.namespace, grant.metadata.namespace), ())
+            used = self._cross_namespace.get((source.kind, source.namespace, grant.metadata.namespace), ())
             if any(
                 to.kind == ref.kind and to.name in (None, ref.name) for ref in used for to in grant.spec.to
             ):
@@ -94,14 +96,14 @@ class Unused:
         return users
 
     @functools.cached_property
-    def _across(self) -> dict[tuple[str, str, str], list[Ref]]:
+    def _cross_namespace(self) -> dict[tuple[str, str, str], list[Ref]]:
         """The targets that need a ReferenceGrant, by their user's kind and namespace and their own."""
-        across = defaultdict(list)
+        found = defaultdict(list)
         for target, users in self._users.items():
             for kind, namespace, _ in users:
                 if namespace != target.namespace and (kind in _GATEWAY_KINDS or kind == RoutePolicy.kind):
-                    across[kind, namespace, target.namespace].append(target)
-        return across
+                    found[kind, namespace, target.namespace].append(target)
+        return found
 
 
 def _without(resource: Resource | None, origin: Origin) -> Resource | None:

@@ -30,7 +30,7 @@ CONTEXT_CODES = frozenset(
 )
 
 
-class _Anything:
+class _EverythingExists:
     """Stands in for every Service and Secret, so that an absent one hides no fault that follows it."""
 
     def endpoint(self, service: Ref, port: int, protocol: Protocol) -> Endpoint:
@@ -42,18 +42,24 @@ class _Anything:
 
 def malformed_values(resource: Resource, live: CompileSettings) -> list[Finding]:
     """Compiles the object alone, so these findings can tell nothing of any other."""
-    found = _alone(resource, live)
+    found = _errors_in_isolation(resource, live)
     # The configuration file names objects, which are absent here, and has defaults that a field can lean on.
     unconfigured = {
-        each.key for each in found and _alone(resource, CompileSettings(proxyless=live.proxyless))
+        each.key
+        for each in found and _errors_in_isolation(resource, CompileSettings(proxyless=live.proxyless))
     }
     return [each for each in found if each.key in unconfigured]
 
 
-def _alone(resource: Resource, settings: CompileSettings) -> list[Finding]:
+def _errors_in_isolation(resource: Resource, settings: CompileSettings) -> list[Finding]:
     contour = dataclasses.replace(settings.contour, root_namespaces=())
     settings = dataclasses.replace(
-        settings, from_files=True, all_classes=True, only_gateway=None, stand_ins=_Anything(), contour=contour
+        settings,
+        from_files=True,
+        all_classes=True,
+        only_gateway=None,
+        stand_ins=_EverythingExists(),
+        contour=contour,
     )
     graph = Graph()
     objects = Objects(graph)

@@ -22,15 +22,15 @@ from isoline.pipeline import Pipeline
 log = logging.getLogger(__name__)
 
 # An API server cuts every warning to 256 characters once they pass 4,096 in all.
-_MOST_REMARKS = 10
-_LONGEST_REMARK = 400
+_MOST_MESSAGES = 10
+_LONGEST_MESSAGE = 400
 
-Remark = tuple[FieldPath, str]
+FieldMessage = tuple[FieldPath, str]
 
 
-class Verdict(NamedTuple):
-    refusals: Sequence[Remark] = ()
-    warnings: Sequence[Remark] = ()
+class Decision(NamedTuple):
+    refusals: Sequence[FieldMessage] = ()
+    warnings: Sequence[FieldMessage] = ()
 
 
 class _Kind(msgspec.Struct):
@@ -51,7 +51,7 @@ class _Review(msgspec.Struct):
     request: _Request
 
 
-class _Specified(msgspec.Struct):
+class _WithSpec(msgspec.Struct):
     spec: Any = None
 
 
@@ -68,21 +68,25 @@ class Reviewer:
         request = msgspec.json.decode(body, type=_Review).request
         try:
             resource = self._candidate(request)
-            verdict = self.judge(resource) if resource else Verdict()
+            decision = self.decide(resource) if resource else Decision()
         except Exception:
             log.exception(
                 "Could not review a %s, which is let in. This is a bug in isoline.", request.kind.kind
             )
-            verdict = Verdict()
-        response = {"uid": request.uid, "allowed": not verdict.refusals, "warnings": _lines(verdict.warnings)}
-        if verdict.refusals:
-            response["status"] = {"code": 422, "message": "; ".join(_lines(verdict.refusals))}
+            decision = Decision()
+        response = {
+            "uid": request.uid,
+            "allowed": not decision.refusals,
+            "warnings": _lines(decision.warnings),
+        }
+        if decision.refusals:
+            response["status"] = {"code": 422, "message": "; ".join(_lines(decision.refusals))}
         return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
-    def judge(self, resource: Resource) -> Verdict:
+    def decide(self, resource: Resource) -> Decision:
         report = self._pipeline.try_out(resource)
         if report is None or not report.findings:
-            return Verdict()
+            return Decision()
         findings, malformed = report.findings, []
         if not _is_ours(resource, report):
             # Until its parent exists, nobody knows whose it is.
@@ -90,12 +94,12 @@ class Reviewer:
                 each.ref for each in references(resource) if isinstance(each.holder, ParentGatewayReference)
             }
             if not any(each.missing in parents for each in findings):
-                return Verdict()
+                return Decision()
         elif any(each.severity is Severity.ERROR for each in findings):
             malformed = malformed_values(resource, self._settings)
         refused = {each.key for each in malformed}
         disclosure = Disclosure(resource, self._settings.contour.default_gateway)
-        return Verdict(
+        return Decision(
             [(each.origin.field, each.message) for each in malformed],
             [disclosure.of(each) for each in findings if each.key not in refused],
         )
@@ -112,8 +116,8 @@ class Reviewer:
         return resource if not kind.namespaced or self._watches(resource.metadata.namespace) else None
 
 
-def _spec(raw: msgspec.Raw) -> _Specified | None:
-    found: _Specified | None = msgspec.json.decode(raw, type=_Specified | None)
+def _spec(raw: msgspec.Raw) -> _WithSpec | None:
+    found: _WithSpec | None = msgspec.json.decode(raw, type=_WithSpec | None)
     return found
 
 
@@ -125,12 +129,12 @@ def _is_ours(resource: Resource, report: Report) -> bool:
     return type(report) is not Report or resource.group == GatewayParameters.group
 
 
-def _lines(remarks: Sequence[Remark]) -> list[str]:
+def _lines(messages: Sequence[FieldMessage]) -> list[str]:
     texts = list(
-        dict.fromkeys(f"{format_field(field)}: {text}".removeprefix(": ") for field, text in remarks)
+        dict.fromkeys(f"{format_field(field)}: {text}".removeprefix(": ") for field, text in messages)
     )
     lines = [
-        "".join(each if each.isprintable() else " " for each in text[:_LONGEST_REMARK])
-        for text in texts[:_MOST_REMARKS]
+        "".join(each if each.isprintable() else " " for each in text[:_LONGEST_MESSAGE])
+        for text in texts[:_MOST_MESSAGES]
     ]
-    return lines + [f"and {len(texts) - _MOST_REMARKS} more"] * (len(texts) > _MOST_REMARKS)
+    return lines + [f"and {len(texts) - _MOST_MESSAGES} more"] * (len(texts) > _MOST_MESSAGES)

@@ -1,7 +1,6 @@
 """How a conversion gives up on a host, or says what it leaves out."""
 
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, warning
 
 
 class UnconvertibleError(Exception):
@@ -10,7 +9,3 @@ class UnconvertibleError(Exception):
     def __init__(self, origin: Origin, message: str) -> None:
         super().__init__(message)
         self.origin, self.message = origin, message
-
-
-def remark(origin: Origin, message: str) -> Finding:
-    return warning(origin, message)
