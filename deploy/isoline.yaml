@@ -313,8 +313,8 @@ spec:
                     pattern: ^(?:[ -~]+)$
                     default: isoline
                   samplesPerMillion:
-                    description: How many requests to trace, in steps of 100. One that comes marked as not sampled
-                      never is.
+                    description: How many requests to trace, in steps of 100. A request marked as not sampled is
+                      not traced.
                     type: integer
                     format: int32
                     minimum: 0
@@ -368,7 +368,7 @@ spec:
                     pattern: ^(?:[ -~]+)$
                     default: isoline
                   requestHeaders:
-                    description: Headers to record beyond the usual ones.
+                    description: Request headers to record beyond the usual ones.
                     type: array
                     items:
                       type: string
@@ -378,7 +378,7 @@ spec:
                     maxItems: 64
                     x-kubernetes-list-type: set
                   responseHeaders:
-                    description: Likewise, of the response.
+                    description: Response headers to record beyond the usual ones.
                     type: array
                     items:
                       type: string
@@ -524,7 +524,7 @@ spec:
                   - name
                   properties:
                     name:
-                      description: What routes call it.
+                      description: The name by which routes require this provider.
                       type: string
                       minLength: 1
                     default:
@@ -539,7 +539,7 @@ spec:
                       items:
                         type: string
                     remoteJWKS:
-                      description: Keys that the proxy fetches.
+                      description: Keys that Envoy fetches.
                       type: object
                       required:
                       - uri
@@ -613,7 +613,7 @@ spec:
                     description: The name of a provider.
                     type: string
                   disabled:
-                    description: Need none.
+                    description: Require no token.
                     type: boolean
               authorization:
                 description: An external server that must allow each request.
@@ -717,7 +717,7 @@ spec:
                     type: object
                     properties:
                       maxRequestBytes:
-                        description: The most that is sent.
+                        description: The most bytes of the body to send.
                         type: integer
                         format: int32
                         minimum: 1
@@ -734,7 +734,7 @@ spec:
                 type: object
                 properties:
                   local:
-                    description: A limit that each proxy keeps by itself.
+                    description: A limit that each Envoy counts by itself.
                     type: object
                     required:
                     - requests
@@ -784,7 +784,7 @@ spec:
                               type: string
                               minLength: 1
                   global:
-                    description: A limit that the rate-limit service keeps for all proxies.
+                    description: A limit that the rate-limit service counts across all Envoys.
                     type: object
                     properties:
                       disabled:
@@ -1139,40 +1139,41 @@ spec:
                     minimum: 1
                     maximum: 65535
               outlierDetectionPolicy:
-                description: Takes an endpoint out for a while when its requests keep failing.
+                description: Ejects an endpoint for a while when its requests keep failing.
                 type: object
                 properties:
                   consecutiveServerErrors:
-                    description: How many 5xx answers, time-outs and connection failures in a row take it out.
+                    description: How many 5xx answers, time-outs and connection failures in a row eject an endpoint.
                     type: integer
                     format: int32
                     minimum: 1
                     maximum: 2147483647
                     default: 5
                   interval:
-                    description: How often endpoints that have served their time are let back in.
+                    description: How often ejected endpoints are checked for return.
                     type: string
                     pattern: ^(?:(?:[0-9]{1,5}(?:h|ms|m|s)){1,4})$
                     default: 10s
                   baseEjectionTime:
-                    description: How long it stays out, times the number of times in a row that it was taken out.
+                    description: How long an ejection lasts, multiplied by the endpoint's number of ejections in
+                      a row.
                     type: string
                     pattern: ^(?:(?:[0-9]{1,5}(?:h|ms|m|s)){1,4})$
                     default: 30s
                   maxEjectionTime:
-                    description: The longest that it stays out.
+                    description: The longest that an ejection lasts.
                     type: string
                     pattern: ^(?:(?:[0-9]{1,5}(?:h|ms|m|s)){1,4})$
                     default: 5m
                   maxEjectionPercent:
-                    description: The part of a backend's endpoints that can be out at one time.
+                    description: The percentage of a backend's endpoints that can be ejected at one time.
                     type: integer
                     format: int32
                     minimum: 1
                     maximum: 100
                     default: 50
               circuitBreakerPolicy:
-                description: Limits on what each proxy has under way. Zero means the default.
+                description: Limits on each Envoy's concurrent work for a backend. Zero means the default.
                 type: object
                 properties:
                   maxConnections:
@@ -1309,7 +1310,7 @@ spec:
                         description: Answer with the fields that hold zero or are empty, too.
                         type: boolean
               compatibilityPolicy:
-                description: What the routes of HTTPProxy and Ingress do unasked, for rules that take their place.
+                description: Default behaviour of HTTPProxy and Ingress routes, for the rules that replace them.
                 type: object
                 properties:
                   edgeFeatures:
@@ -1319,14 +1320,14 @@ spec:
                     description: Answer 403 to WebSocket upgrades.
                     type: boolean
           status:
-            description: Whether the policy can be used. A rule that names one that cannot be is closed.
+            description: Whether the policy can be used. A rule that names an unusable policy answers 500.
             type: object
             properties:
               conditions:
                 description: Accepted and ResolvedRefs.
                 type: array
                 items:
-                  description: One verdict on the object.
+                  description: One aspect of the object's state.
                   type: object
                   required:
                   - type

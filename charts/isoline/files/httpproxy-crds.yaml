@@ -77,7 +77,7 @@ spec:
                               set.
                             type: boolean
                           optionalClientCertificate:
-                            description: Let in clients that show none.
+                            description: Admit clients that present no certificate.
                             type: boolean
                           crlSecret:
                             description: The Secret whose crl.pem holds revocation lists, as name or namespace/name.
@@ -207,7 +207,7 @@ spec:
                         type: object
                         properties:
                           maxRequestBytes:
-                            description: The most that is sent.
+                            description: The most bytes of the body to send.
                             type: integer
                             format: int32
                             minimum: 1
@@ -268,7 +268,7 @@ spec:
                     type: object
                     properties:
                       local:
-                        description: A limit that each proxy keeps by itself.
+                        description: A limit that each Envoy counts by itself.
                         type: object
                         required:
                         - requests
@@ -318,7 +318,7 @@ spec:
                                   type: string
                                   minLength: 1
                       global:
-                        description: A limit that the rate-limit service keeps for all proxies.
+                        description: A limit that the rate-limit service counts across all Envoys.
                         type: object
                         properties:
                           disabled:
@@ -446,7 +446,7 @@ spec:
                       - name
                       properties:
                         name:
-                          description: What routes call it.
+                          description: The name by which routes require this provider.
                           type: string
                           minLength: 1
                         default:
@@ -461,7 +461,7 @@ spec:
                           items:
                             type: string
                         remoteJWKS:
-                          description: Keys that the proxy fetches.
+                          description: Keys that Envoy fetches.
                           type: object
                           required:
                           - uri
@@ -725,7 +725,7 @@ spec:
                                 minItems: 1
                                 maxItems: 8
                           mirror:
-                            description: It gets copies of requests, and its answers are dropped.
+                            description: Send the Service copies of requests, and drop its responses.
                             type: boolean
                           requestHeadersPolicy:
                             description: Changes to headers.
@@ -782,7 +782,7 @@ spec:
                                 items:
                                   type: string
                           cookieRewritePolicies:
-                            description: Over those of the route, attribute by attribute.
+                            description: These override the route's cookie rewrites, attribute by attribute.
                             type: array
                             items:
                               description: Changes to the attributes of one cookie that responses set.
@@ -1155,7 +1155,7 @@ spec:
                       type: object
                       properties:
                         local:
-                          description: A limit that each proxy keeps by itself.
+                          description: A limit that each Envoy counts by itself.
                           type: object
                           required:
                           - requests
@@ -1205,7 +1205,7 @@ spec:
                                     type: string
                                     minLength: 1
                         global:
-                          description: A limit that the rate-limit service keeps for all proxies.
+                          description: A limit that the rate-limit service counts across all Envoys.
                           type: object
                           properties:
                             disabled:
@@ -1381,7 +1381,7 @@ spec:
                           description: Up to 4096 bytes.
                           type: string
                     internalRedirectPolicy:
-                      description: Makes the proxy follow a backend's redirects itself.
+                      description: Makes Envoy follow a backend's redirects itself.
                       type: object
                       properties:
                         maxInternalRedirects:
@@ -1421,7 +1421,7 @@ spec:
                           description: The name of a provider.
                           type: string
                         disabled:
-                          description: Need none.
+                          description: Require no token.
                           type: boolean
                     ipAllowPolicy:
                       description: The only clients let in. It replaces the host's list.
@@ -1564,7 +1564,7 @@ spec:
                                 description: Compare values without regard to case. It does not apply to regex.
                                 type: boolean
               tcpproxy:
-                description: Passes the host's TLS connections on unread. Set either services or include.
+                description: Forwards the host's TLS connections as TCP. Set either services or include.
                 type: object
                 properties:
                   services:
@@ -1632,7 +1632,7 @@ spec:
                               minItems: 1
                               maxItems: 8
                         mirror:
-                          description: It gets copies of requests, and its answers are dropped.
+                          description: Send the Service copies of requests, and drop its responses.
                           type: boolean
                         requestHeadersPolicy:
                           description: Changes to headers.
@@ -1689,7 +1689,7 @@ spec:
                               items:
                                 type: string
                         cookieRewritePolicies:
-                          description: Over those of the route, attribute by attribute.
+                          description: These override the route's cookie rewrites, attribute by attribute.
                           type: array
                           items:
                             description: Changes to the attributes of one cookie that responses set.
@@ -1858,7 +1858,7 @@ spec:
                 description: One for each type.
                 type: array
                 items:
-                  description: One controller's verdict. That of isoline has the type Valid.
+                  description: A condition with errors and warnings. isoline writes the type Valid.
                   type: object
                   required:
                   - type
@@ -1929,7 +1929,7 @@ spec:
                             type: string
                             maxLength: 32768
                     warnings:
-                      description: What deserves a look all the same.
+                      description: Problems that do not make the object invalid.
                       type: array
                       items:
                         description: One thing that is wrong.
@@ -1970,7 +1970,7 @@ spec:
                 description: The same in a sentence.
                 type: string
               loadBalancer:
-                description: Where clients reach the proxies.
+                description: Where clients reach Envoy.
                 type: object
                 properties:
                   ingress:
@@ -2066,7 +2066,7 @@ spec:
             - delegations
             properties:
               delegations:
-                description: One entry for each.
+                description: One entry for each Secret.
                 type: array
                 items:
                   description: Lets other namespaces use one Secret.
@@ -2079,19 +2079,19 @@ spec:
                       description: A Secret of this namespace.
                       type: string
                     targetNamespaces:
-                      description: Their names, or * alone for all.
+                      description: The namespaces that may use the Secret, or only * for all.
                       type: array
                       items:
                         type: string
           status:
-            description: What controllers make of the object.
+            description: The state of the object, as controllers report it.
             type: object
             properties:
               conditions:
                 description: One for each type.
                 type: array
                 items:
-                  description: One controller's verdict. That of isoline has the type Valid.
+                  description: A condition with errors and warnings. isoline writes the type Valid.
                   type: object
                   required:
                   - type
@@ -2162,7 +2162,7 @@ spec:
                             type: string
                             maxLength: 32768
                     warnings:
-                      description: What deserves a look all the same.
+                      description: Problems that do not make the object invalid.
                       type: array
                       items:
                         description: One thing that is wrong.
@@ -2221,7 +2221,7 @@ spec:
     storage: true
     schema:
       openAPIV3Schema:
-        description: 'A server that the proxies call: for authorization, rate limits, access logs or tracing.'
+        description: 'A server that Envoy calls: for authorization, rate limits, access logs or tracing.'
         type: object
         properties:
           apiVersion:
@@ -2355,7 +2355,7 @@ spec:
                           description: Hash the client's address.
                           type: boolean
               circuitBreakerPolicy:
-                description: Limits on what each proxy has under way. Zero means the default.
+                description: Limits on each Envoy's concurrent work for a backend. Zero means the default.
                 type: object
                 properties:
                   maxConnections:
@@ -2389,14 +2389,14 @@ spec:
                     minimum: 0
                     maximum: 2147483647
           status:
-            description: What controllers make of the object.
+            description: The state of the object, as controllers report it.
             type: object
             properties:
               conditions:
                 description: One for each type.
                 type: array
                 items:
-                  description: One controller's verdict. That of isoline has the type Valid.
+                  description: A condition with errors and warnings. isoline writes the type Valid.
                   type: object
                   required:
                   - type
@@ -2467,7 +2467,7 @@ spec:
                             type: string
                             maxLength: 32768
                     warnings:
-                      description: What deserves a look all the same.
+                      description: Problems that do not make the object invalid.
                       type: array
                       items:
                         description: One thing that is wrong.

@@ -24,7 +24,7 @@ def asked_hostnames(resource: Resource | None) -> Iterator[str]:
 
 
 def hostnames_with_parents(ref: Ref, find: Callable[[Ref], Resource | None]) -> Iterator[str]:
-    """A delegated child that names none has those of its parent routes."""
+    """A delegated child route without hostnames has those of its parent routes."""
     route = find(ref)
     if isinstance(route, HTTPRoute | GRPCRoute) and not route.spec.hostnames:
         named = (each for each in route.spec.parent_refs if each.kind == ref.kind)

@@ -51,7 +51,7 @@ def _read(cls: type[R], document: dict[str, Any], version: str, rules: str, prob
     document = {**document, "apiVersion": _api_version(cls, version)}
     metadata = document.get("metadata")
     if isinstance(metadata, dict) and (not cls.namespaced or metadata.get("namespace") == ""):
-        # kubectl disregards both, and Helm charts write both.
+        # Helm charts write an empty namespace, or one on a cluster-scoped object. kubectl ignores both.
         document["metadata"] = {**metadata, "namespace": None}
     resource: R = record_reader(cls, rules)(document, (), problems)
     kept = replace(

@@ -1,4 +1,4 @@
-"""Other products' policies that can protect a Gateway or a route. We read only what they cover."""
+"""Other products' policies that can protect a Gateway or a route. Only their targets are read."""
 
 from typing import Annotated, ClassVar
 
@@ -26,7 +26,7 @@ class TargetSelector(LabelSelector, frozen=True, kw_only=True):
 
 
 class Targets(Record, frozen=True, kw_only=True):
-    """Each other field of a `spec` is an unknown one, and so is among the object's problems."""
+    """Any other field of `spec` is unknown to this record, so it shows up in the object's `problems`."""
 
     target_ref: Annotated[Target, AttachesTo()] | None = None
     target_refs: Annotated[tuple[Target, ...], AttachesTo()] = ()
@@ -37,7 +37,7 @@ class Targets(Record, frozen=True, kw_only=True):
 
 class ForeignPolicy(Resource, frozen=True, kw_only=True):
     harmless: ClassVar[frozenset[str]] = frozenset()
-    """The fields of `spec` that turn no client away."""
+    """The fields of `spec` that never deny a request."""
 
     spec: Targets
 

@@ -1,4 +1,4 @@
-"""What a rule does, as an HTTPRoute's rule says it."""
+"""A compiled rule's action, written as the filters and backendRefs of an HTTPRoute rule."""
 
 from dataclasses import dataclass, field
 
@@ -13,7 +13,7 @@ from isoline.model.record import Origin
 from isoline.model.rules import WHOLE, Forward, HeaderChanges, PathChange, Redirect, Respond, Retry, Rule
 
 POLICY = "policy"
-"""In a backendRef, the spec of a RoutePolicy that has no name yet."""
+"""A draft backendRef's key for the spec of a RoutePolicy that has no name yet."""
 
 _RETRIED = {"5xx": range(500, 505), "gateway-error": range(502, 505), "retriable-4xx": (409,)}
 
@@ -23,7 +23,7 @@ class RuleDraft:
     """A rule of an HTTPRoute, before it has a namespace and its policies have names."""
 
     source: Ref
-    """The object whose route it goes into."""
+    """The HTTPProxy or Ingress whose new HTTPRoute gets this rule."""
     matches: list[Document] = field(default_factory=list)
     body: Document = field(default_factory=dict)
     policy: Document = field(default_factory=dict)
@@ -67,7 +67,7 @@ def _forwarding(
     is_shared = all(each == settings[0] for each in settings) and not forward.backends[0].cookies
     if not is_shared:
         references = [each | fields(**{POLICY: own}) for each, own in zip(references, settings, strict=True)]
-    if forward.host:  # It overrules the backends' here, and they would overrule it there.
+    if forward.host:  # In HTTPProxy the route's Host wins; in Gateway API a backend's would.
         references = [_without_host(each) for each in references]
     filters = _changes(origin, rule.request_headers, rule.response_headers, forward.host, forward.path)
     for mirror in forward.mirrors:
@@ -101,7 +101,7 @@ def _changes(
     host: str | None,
     path: PathChange | None = None,
 ) -> list[Document]:
-    if host and (":" in host or "_" in host or host != host.lower()):  # No hostname to a URLRewrite.
+    if host and (":" in host or "_" in host or host != host.lower()):  # URLRewrite would refuse this name.
         request, host = request.then(HeaderChanges(set=(("host", host),))), None
     filters = (
         ("RequestHeaderModifier", "requestHeaderModifier", _headers(origin, request)),
@@ -130,7 +130,7 @@ def _path(change: PathChange | None) -> Document | None:
 
 
 def _timeouts(whole: float, each_try: float | None) -> Document:
-    """Without one, Gateway API has no limit on a request, but keeps the listener's on silence."""
+    """Always sets `request`: without it, the listener's idle timeout would still apply."""
     is_reached = each_try and (not whole or each_try <= whole)
     return fields(request=duration(whole), backendRequest=duration(each_try or 0) if is_reached else None)
 

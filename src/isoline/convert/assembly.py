@@ -1,4 +1,4 @@
-"""The plans of all hosts as named objects, within the limits of their CRDs."""
+"""Turns the plans of all hosts into named objects, split to fit the limits of their CRDs."""
 
 import json
 from collections import defaultdict
@@ -26,7 +26,7 @@ _MOST_RULES, _MOST_HOSTNAMES, _MOST_PARENTS = 16, 16, 32
 
 @dataclass
 class _Route:
-    """The rules that one object has in one place, or alike in several."""
+    """An HTTPRoute to write: the rules from one source object, with the parents and hosts that share them."""
 
     source: Ref
     drafts: list[RuleDraft]
@@ -41,7 +41,7 @@ class Output:
     documents: dict[Ref, Document] = field(default_factory=dict)
     """New objects, and changed ones."""
     hosts: dict[Ref, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """Those that each route and policy is for."""
+    """The hostnames that each new route and policy serves."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -91,7 +91,7 @@ class _Assembly:
         return self._output
 
     def _write(self, route: _Route) -> list[_Route]:
-        """Returns its children. The names of its parts sort as its rules do, since that settles ties."""
+        """Returns the child routes. A split route's names sort in rule order, since names break ties."""
         source, children = route.source, list[_Route]()
         name = source.name
         if not route.is_child and len(self._sources.hosts_of[source]) > len(route.hosts):
@@ -151,7 +151,7 @@ class _Assembly:
         return written | {"requestMirror": mirror | {"backendRef": target}}
 
     def _policy_filters(self, spec: Document | None, route: _Route) -> list[Document]:
-        """The filter for a policy. One that holds nothing of its user's is shared by the namespace."""
+        """The ExtensionRef filter for a RoutePolicy with `spec`. A namespace shares the generic policies."""
         if not spec:
             return []
         namespace, shared = route.source.namespace, _shared_name(spec)

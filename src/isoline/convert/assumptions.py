@@ -1,4 +1,4 @@
-"""Stand-ins for the Services and Secrets that files name and lack. Both sides of the check get them."""
+"""Placeholders for Services and Secrets that the input names but lacks. Input and output get the same."""
 
 import datetime
 from collections import defaultdict
@@ -32,7 +32,7 @@ def absent_services(resources: Mapping[Ref, Resource]) -> dict[Ref, Resource]:
 
 
 def secret(ref: Ref) -> Resource:
-    """Good as a certificate and as an authority, and like no other."""
+    """A Secret with a fresh self-signed certificate, usable as a key pair and as a CA."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "assumed")])
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + datetime.timedelta(days=90))

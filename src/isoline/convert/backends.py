@@ -1,4 +1,4 @@
-"""Backends, and what their Services need so that Gateway API talks to them in the same way."""
+"""backendRefs, and the BackendTLSPolicies and appProtocols that keep their connections the same."""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,15 +24,15 @@ ServiceAndPort = tuple[Ref, int]
 
 
 class Connection(NamedTuple):
-    """Gateway API has one for each port of a Service, where HTTPProxy has one for each use."""
+    """TLS and protocol settings. Gateway API has them per Service port, and HTTPProxy per route."""
 
     validation: Document | None = None
     app_protocol: str | None = None
-    """To be set."""
+    """The appProtocol to add to the Service's port."""
 
 
 class Backends:
-    """Those of one host."""
+    """The backends of one host."""
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
@@ -93,7 +93,7 @@ def connection_manifests(
 
 
 def _has_tls_policy(sources: Sources, service: Ref, number: int) -> bool:
-    """By a BackendTLSPolicy of the input."""
+    """Whether a BackendTLSPolicy of the input targets this port."""
     port = _port(sources, service, number)
     return any(
         target.name == service.name and target.section_name in (None, port and port.name)

@@ -48,7 +48,7 @@ class Conversion:
     overlap: list[Finding]
     """What goes wrong while the new objects stand beside those that they replace."""
     notes: list[str]
-    """What the new objects allow, though no request fares differently for it today."""
+    """What the new objects newly allow, though it changes no request today."""
 
 
 def convert(
@@ -57,7 +57,7 @@ def convert(
     settings: CompileSettings,
     edge: Edge | None = None,
 ) -> Conversion:
-    """`documents` are the resources as they were written."""
+    """`documents` has the manifests that `resources` were decoded from."""
     return _Converter(Sources(resources, documents, settings), edge).run()
 
 
@@ -66,9 +66,9 @@ class _Converter:
         self._sources, self._edge = sources, edge
         self._plans: dict[str, HostPlan] = {}
         self._merge_reasons: dict[str, str] = {}
-        """Why a host has one route for all its objects."""
+        """By hostname: why the rules of all its objects are merged into one route."""
         self._reasons: dict[str, list[Finding]] = {}
-        """Of the hosts that are not converted."""
+        """By hostname: why it is not converted."""
 
     def run(self) -> Conversion:
         sources = self._sources
@@ -99,7 +99,7 @@ class _Converter:
             self._keep(hostname, [warning(error.origin, error.message)])
 
     def _keep(self, hostname: str, reasons: list[Finding]) -> None:
-        """An Ingress stays or goes as a whole, and so do all its hosts."""
+        """Leaves a host unconverted. An Ingress is converted whole or not at all, so its other hosts stay."""
         waiting = [hostname]
         while waiting:
             name = waiting.pop()
@@ -154,7 +154,7 @@ class _Converter:
         narrowed = {origin for each in self._plans.values() for origin in each.narrowed}
         for difference in differences:
             if change := harmful_change(difference, narrowed):
-                aspect = "fate" if change.aspect == ANSWER else change.aspect
+                aspect = "outcome" if change.aspect == ANSWER else change.aspect
                 example = f" of {difference.example.arguments()}" if difference.example else ""
                 message = (
                     f"it would change the {aspect}{example}: {change.old or 'none'} -> {change.new or 'none'}"
@@ -163,7 +163,7 @@ class _Converter:
                     yield from ((hostname, message) for hostname in self._likely_causes(place.hostname))
 
     def _likely_causes(self, hostname: str) -> list[str]:
-        """The converted hosts that may have changed this one, the likeliest kind alone."""
+        """The converted hosts that most likely caused a difference on `hostname`."""
         if hostname in self._plans:
             return [hostname]
         related = [name for name in self._plans if covers(name, hostname)]
@@ -175,7 +175,7 @@ class _Converter:
         return related or changing_services or list(self._plans)
 
     def _overlap(self, output: Output) -> list[Finding]:
-        """A root's host-wide protections cover the new routes too, even those that were exempt."""
+        """Until a root is deleted, its host-wide protections apply to all new routes, exempt ones too."""
         hosts = (
             self._sources.roots[name].spec.virtualhost for name in self._plans.keys() & self._sources.roots
         )
@@ -214,7 +214,7 @@ def _protects(host: VirtualHost) -> bool:
 
 
 def _identity(difference: Difference) -> Hashable:
-    """The two matches of one prefix differ alike, and so do the redirects of all hosts with TLS."""
+    """Merges the differences of a prefix's two matches, and those of all redirects to HTTPS."""
     if changes_only_a_redirects_port(difference):
         return None
     return difference.places, difference.old, difference.changes

@@ -1,10 +1,10 @@
-"""How a conversion gives up on a host, or says what it leaves out."""
+"""The error that leaves a host unconverted."""
 
 from isoline.model.record import Origin
 
 
 class UnconvertibleError(Exception):
-    """Gateway API cannot say this, and the host must not be served without it."""
+    """Gateway API cannot express a setting that the host must not be served without."""
 
     def __init__(self, origin: Origin, message: str) -> None:
         super().__init__(message)

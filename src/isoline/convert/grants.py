@@ -17,7 +17,7 @@ class Grants:
         self._targets: dict[tuple[str, str, str], set[Ref]] = defaultdict(set)
 
     def reference(self, user: Ref, kind: str, written: Document) -> Document:
-        """`written` has a namespace, which stays, with a grant, only if it is not the user's."""
+        """Drops the namespace of a local reference. For any other, records that `user` needs a grant."""
         target = Ref(kind, written["namespace"], written["name"])
         if target.namespace == user.namespace:
             return {key: value for key, value in written.items() if key != "namespace"}

@@ -1,4 +1,4 @@
-"""All that one hostname needs: its listeners, its rules and its streams."""
+"""The plan for one hostname: its listeners, HTTPRoute rules and TLSRoute backends."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ from isoline.model.rules import Forward
 
 @dataclass
 class VirtualHostPlan:
-    """The host on one port."""
+    """One hostname on one port."""
 
     hostname: str
     port: int
@@ -30,7 +30,7 @@ class VirtualHostPlan:
     protocol: str
     certificates: tuple[Ref, ...] = ()
     needs_listener: bool = True
-    """It needs a listener of its own. Otherwise it stays with `listener`, if there is one."""
+    """Whether the host needs a listener of its own. If not, it stays on `listener`, where that is set."""
     listener: Origin | None = None
     drafts: list[RuleDraft] = field(default_factory=list)
     stream: list[Document] = field(default_factory=list)
@@ -77,7 +77,7 @@ def plan(hostname: str, sources: Sources, merge_reason: str | None) -> HostPlan:
 
 
 def _isolated(vhost: VirtualHostPlan, key: PortKey, host: Host, sources: Sources) -> VirtualHostPlan:
-    """Gateway API passes a host's misses on to broader hosts, unless it has a listener of its own."""
+    """Keeps unmatched requests from broader hosts, by a listener for the host or a final 404 rule."""
     matches_all = any(rule.match == Match() for rule in host.rules)
     answers_itself = refuses_all_upgrades(host) and any(
         rule.is_protected or not isinstance(rule.action, Forward) for rule in host.rules

@@ -1,4 +1,4 @@
-"""The fields of an HTTPProxy that change nothing and draw no warning. The model has no trace of them."""
+"""Warnings for the HTTPProxy fields that have no effect, and that the compiler ignores in silence."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,4 @@
-"""The default Gateway, with the listeners that converted hosts need. Those that it has stay as they are."""
+"""Adds the listeners that converted hosts need to the default Gateway. Existing listeners never change."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -100,7 +100,7 @@ class Listeners:
         return allowed.from_ == "All" or name == owner.namespace
 
     def _open_ports(self, shared: Sequence[VirtualHostPlan], vhosts: Sequence[VirtualHostPlan]) -> None:
-        """The built-in listeners end with this Gateway, and hosts that are not converted need theirs."""
+        """A new Gateway replaces the built-in one, so it must keep the ports open for unconverted hosts."""
         for key, port in self._sources.ports:
             if not port.tls:
                 namespaces = {name for vhost in shared for name in vhost.namespaces}

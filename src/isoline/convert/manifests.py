@@ -25,7 +25,7 @@ def manifest(ref: Ref, spec: Document, **metadata: Any) -> Document:
 
 
 def fields(**values: Any) -> Document:
-    """Without those that are absent or empty."""
+    """A mapping of the values that are neither None nor empty."""
     return {key: value for key, value in values.items() if value not in (None, "", [], {})}
 
 

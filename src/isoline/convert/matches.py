@@ -1,8 +1,8 @@
-"""A host's matches in Gateway API's terms, such that its precedence picks the same winners.
+"""A host's matches in Gateway API's terms, written so that the same rule wins each request.
 
-A prefix of characters has no equal there. `/blog` becomes the PathPrefix `/blog`, and a regex for the rest,
-`/blog[^/].*`. Regexes outrank all prefixes and go by their length, so a prefix that must beat one becomes a
-regex too, and a regex that must beat a longer one is padded.
+Gateway API has no string prefix. `/blog` becomes the PathPrefix `/blog` and the regex `/blog[^/].*`.
+Regexes outrank all prefixes, and a longer regex outranks a shorter one. So a prefix that must beat a regex
+becomes a regex too, and a regex that must beat a longer one is padded.
 """
 
 import re
@@ -30,10 +30,10 @@ _CHARACTER = re.compile("%[0-9a-fA-F]{2}|.", re.DOTALL)
 
 
 class Matches(NamedTuple):
-    """Together they take the requests of one rule."""
+    """Up to two HTTPRoute matches that together match the requests of one rule."""
 
     plain: Document | None
-    """Of the type Exact or PathPrefix."""
+    """A match whose path is Exact or PathPrefix."""
     regex: Document | None
 
 
@@ -41,9 +41,9 @@ class _Regex(NamedTuple):
     text: str
     match: Match
     start: str
-    """Of every path that it takes."""
+    """The literal start of every path that the regex matches."""
     is_remainder: bool = False
-    """It leaves the whole segments of `start` to a PathPrefix."""
+    """The regex matches only what the PathPrefix `start` does not."""
     is_written: bool = False
 
     @property
@@ -73,9 +73,10 @@ def ordered_matches(rules: Sequence[Rule]) -> list[Matches]:
 
 
 def other_spellings(rule: Rule) -> list[Document]:
-    """Of a prefix of characters, since the proxy refuses those of no regex by itself.
+    """Matches for the other encodings of a protected string prefix, which must be refused.
 
-    These outrank the rule, and so must not take its own spelling: each departs from that at another place.
+    isoline refuses them by itself for a prefix, but not for the regex that the prefix becomes. These matches
+    outrank the rule, so none may match its own spelling: each differs from that at another character.
     """
     if rule.match.path_kind is not PathKind.PREFIX:
         return []
@@ -89,7 +90,7 @@ def other_spellings(rule: Rule) -> list[Document]:
 
 
 def _spelt_otherwise(character: str) -> str:
-    """Empty for one that reaches the rules in a single spelling."""
+    """A regex for the character's other encodings. Empty if Envoy normalizes them all before routing."""
     if character == "/":
         return _NO_PLAIN_SLASH
     if len(raw := unquote_to_bytes(character.encode(errors="replace"))) > 1:
@@ -133,7 +134,7 @@ def _paths(rule: Rule, later: Sequence[_Regex]) -> tuple[Document | None, _Regex
 
 
 def _outranking(regex: _Regex, later: Sequence[_Regex]) -> _Regex:
-    """Of two that rank alike, the earlier in a route wins."""
+    """`regex`, padded until no later one that overlaps it ranks higher. In a tie the earlier rule wins."""
     overlapping = (
         each.rank
         for each in later

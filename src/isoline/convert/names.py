@@ -13,7 +13,7 @@ def as_name(hostname: str) -> str:
 
 
 class Names:
-    """Hands out names that nothing has yet."""
+    """Hands out unused names, adding a number where one is taken."""
 
     def __init__(self, taken: Iterable[Ref]) -> None:
         self._taken = set(taken)

@@ -13,7 +13,7 @@ from isoline.model.upstreams import UNTUNED, Balancing, Limits, Upstream
 
 
 def policy_spec(policies: Policies, source: ConvertedRoute) -> Document:
-    """The model says which policies a rule has, and the source how they are written."""
+    """`policies` says which ones the rule has. Their settings are copied from `source`."""
     spec: Document = {}
     for position, records in itertools.groupby(policies, lambda each: each.position):
         if convert := policy_compilers()[position].convert:

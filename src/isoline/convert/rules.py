@@ -1,4 +1,4 @@
-"""The rules of one host on one port, as drafts."""
+"""The compiled rules of one host on one port, as drafts of HTTPRoute rules."""
 
 import dataclasses
 from collections import Counter
@@ -43,9 +43,9 @@ class RuleWriter:
         self.backends = Backends(sources)
         self.warnings: list[Finding] = []
         self.narrowed: set[Origin] = set()
-        """The rules whose prefix now takes whole segments alone."""
+        """The rules whose string prefix became a PathPrefix, which matches only whole segments."""
         self.limited: Counter[LocalRateLimit] = Counter()
-        """How many rules each limit went into."""
+        """How many rules have each local rate limit."""
 
     def drafts(self, rules: Sequence[Rule], tls: bool) -> list[RuleDraft]:
         rules = _without_redundant(rules)
@@ -100,7 +100,7 @@ class RuleWriter:
             yield RuleDraft(source, spellings, policy=direct_response(400))
 
     def _delegations(self, rules: Sequence[Rule]) -> Iterator[tuple[Rule, list[Rule]]]:
-        """For each include that leaves the root's namespace: a rule for it, and the rules under it."""
+        """For each include that leaves the root's namespace: a parent rule, and the included rules."""
         root = self._root
         if root is None:
             return
@@ -120,7 +120,7 @@ class RuleWriter:
                 yield parent, included
 
     def _parent(self, parent: Rule, matches: Matches, included: list[Rule], tls: bool) -> Iterator[RuleDraft]:
-        """It holds the protections that all its children have, which they then cannot drop."""
+        """A delegating rule. It takes the protections that all its children share, so none can drop them."""
         assert self._root
         all_own = [self._spec(rule, _protections(rule), tls) for rule in included]
         common = {
@@ -134,7 +134,7 @@ class RuleWriter:
             )
             child.policy = {key: each for key, each in child.policy.items() if key not in common}
             children.append(child)
-            # Their regexes could not be a child's under the parent's own.
+            # A child cannot have a regex of its own under a parent's regex.
             for each in refusals:
                 if each.matches == [matches.regex]:
                     children.append(each)
@@ -158,7 +158,7 @@ def _protections(rule: Rule) -> Policies:
 
 
 def _move_compatibility_up(children: Sequence[RuleDraft]) -> Document:
-    """Takes from the children what all that forward have. Only a parent can turn on edge features."""
+    """Removes and returns what all forwarding children share. Only a parent can set edgeFeatures."""
     forwarding = [each for each in children if each.compatibility]
     keys = (key for each in forwarding for key in each.compatibility)
     common = {key: True for key in keys if all(key in each.compatibility for each in forwarding)}
@@ -183,14 +183,14 @@ def _replaces_prefix(rule: Rule) -> bool:
 
 
 def _without_redundant(rules: Sequence[Rule]) -> list[Rule]:
-    """Such as those that a later one repeats: most hosts with TLS need one redirect."""
+    """Drops the redirects to HTTPS that a final catch-all redirect repeats."""
     kept: list[Rule] = []
     for rule in reversed(rules):
         last = kept[0] if len(kept) == 1 else None
         is_repeated = last and _matches_all(last) and rule.action == last.action == TO_HTTPS
         if not (last and is_repeated) or rule.is_protected or last.is_protected:
             kept.append(rule)
-    # One PathPrefix replaces both of the rules that a prefix has for its slash.
+    # A prefix replacement compiles to rules for `/a` and `/a/`. One PathPrefix stands for both.
     bare = {
         (rule.origin, replace(rule.match, path=f"{rule.match.path}/")) for rule in rules if rule.match.path
     }

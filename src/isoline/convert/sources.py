@@ -92,7 +92,7 @@ class Sources:
         return None
 
     def included_by(self, owner: Ref, first: ProxyReference) -> list[Ref]:
-        """The HTTPProxies that an include leads to."""
+        """The HTTPProxies that an include leads to, at any depth."""
         found: dict[Ref, None] = {}
         waiting = [(owner, first)]
         while waiting:
@@ -105,12 +105,12 @@ class Sources:
         return list(found)
 
     def metadata(self, ref: Ref) -> Document:
-        """What the routes that replace an object carry on."""
+        """The labels and annotations to copy to the routes that replace an object."""
         given = self.documents[ref]["metadata"]
         return fields(labels=given.get("labels"), annotations=self._foreign_annotations(ref))
 
     def obstacles(self, ref: Ref) -> Iterator[Finding]:
-        """Why an object cannot be converted, whatever it says."""
+        """The errors and unknown protections that rule out converting an object."""
         errors = errors_of(self.model, ref)
         yield from errors
         for key in filter(_may_protect, self._foreign_annotations(ref)):
@@ -119,7 +119,7 @@ class Sources:
                 yield warning(_annotation(ref, key), message)
 
     def left_out(self, ref: Ref) -> Iterator[Finding]:
-        """What has no effect now, and so has no counterpart."""
+        """Warnings for the parts of an object that the new objects do not carry over."""
         copied = [_annotation(ref, key) for key in self._foreign_annotations(ref)]
         for each in self.findings(ref):
             if each.origin not in copied:

@@ -11,14 +11,14 @@ class Delegation(Record, frozen=True, kw_only=True):
     secret_name: str
     """A Secret of this namespace."""
     target_namespaces: tuple[str, ...]
-    """Their names, or * alone for all."""
+    """The namespaces that may use the Secret, or only * for all."""
 
 
 class DelegationSpec(Record, frozen=True, kw_only=True):
     """The Secrets that are shared."""
 
     delegations: tuple[Delegation, ...]
-    """One entry for each."""
+    """One entry for each Secret."""
 
 
 class TLSCertificateDelegation(Resource, frozen=True, kw_only=True):

@@ -36,7 +36,7 @@ class ExtensionServiceSpec(Record, frozen=True, kw_only=True):
 
 
 class ExtensionService(Resource, frozen=True, kw_only=True):
-    """A server that the proxies call: for authorization, rate limits, access logs or tracing."""
+    """A server that Envoy calls: for authorization, rate limits, access logs or tracing."""
 
     kind = "ExtensionService"
     group = GROUP

@@ -80,11 +80,11 @@ class Service(Record, frozen=True, kw_only=True):
     """Its share of the traffic. With no weights the split is even. For a mirror, a percentage."""
     validation: UpstreamValidation | None = None
     mirror: bool = False
-    """It gets copies of requests, and its answers are dropped."""
+    """Send the Service copies of requests, and drop its responses."""
     request_headers_policy: HeadersPolicy | None = None
     response_headers_policy: HeadersPolicy | None = None
     cookie_rewrite_policies: tuple[CookieRewritePolicy, ...] = ()
-    """Over those of the route, attribute by attribute."""
+    """These override the route's cookie rewrites, attribute by attribute."""
     slow_start_policy: SlowStartPolicy | None = None
 
 
@@ -143,7 +143,7 @@ class Include(ProxyReference, frozen=True, kw_only=True):
 
 
 class TCPProxy(Record, frozen=True, kw_only=True):
-    """Passes the host's TLS connections on unread. Set either services or include."""
+    """Forwards the host's TLS connections as TCP. Set either services or include."""
 
     services: tuple[Service, ...] = ()
     """Where connections go."""
@@ -177,7 +177,7 @@ class ClientValidation(Record, frozen=True, kw_only=True):
     skip_client_cert_validation: bool = False
     """Do not verify the certificate. One is then required only if caSecret is set."""
     optional_client_certificate: bool = False
-    """Let in clients that show none."""
+    """Admit clients that present no certificate."""
     crl_secret: Annotated[Text, RefersTo("Secret")] = ""
     """The Secret whose crl.pem holds revocation lists, as name or namespace/name."""
     crl_only_verify_leaf_cert: bool = False

@@ -122,7 +122,7 @@ class HTTPHealthCheckPolicy(TCPHealthCheckPolicy, frozen=True, kw_only=True):
 
 
 class CircuitBreakerPolicy(Record, frozen=True, kw_only=True):
-    """Limits on what each proxy has under way. Zero means the default."""
+    """Limits on each Envoy's concurrent work for a backend. Zero means the default."""
 
     max_connections: Count = 0
     """Open connections."""
@@ -228,7 +228,7 @@ class DirectResponsePolicy(Record, frozen=True, kw_only=True):
 
 
 class InternalRedirectPolicy(Record, frozen=True, kw_only=True):
-    """Makes the proxy follow a backend's redirects itself."""
+    """Makes Envoy follow a backend's redirects itself."""
 
     max_internal_redirects: Count = 0
     """The most for one request. The default is 1."""

@@ -50,7 +50,7 @@ class IPFilterPolicy(Record, frozen=True, kw_only=True):
 
 
 class RemoteJWKS(Record, frozen=True, kw_only=True):
-    """Keys that the proxy fetches."""
+    """Keys that Envoy fetches."""
 
     uri: Text
     """An http or https URL."""
@@ -76,7 +76,7 @@ class JWTProvider(Record, frozen=True, kw_only=True):
     """An issuer of JSON Web Tokens. Set exactly one source of keys."""
 
     name: Text
-    """What routes call it."""
+    """The name by which routes require this provider."""
     default: bool = False
     """Require its token on every route that does not say otherwise."""
     issuer: str = ""
@@ -95,7 +95,7 @@ class JWTVerificationPolicy(Record, frozen=True, kw_only=True):
     require: str = ""
     """The name of a provider."""
     disabled: bool = False
-    """Need none."""
+    """Require no token."""
 
 
 class ExtensionReference(Record, frozen=True, kw_only=True):
@@ -148,7 +148,7 @@ class AuthorizationBody(Record, frozen=True, kw_only=True):
     """Sends the request's body with the check."""
 
     max_request_bytes: Annotated[int, Range(1, 2**31 - 1)] = 1024
-    """The most that is sent."""
+    """The most bytes of the body to send."""
     allow_partial_message: bool = False
     """Send the start of a longer body, rather than answer 413."""
     pack_as_bytes: bool = False
@@ -171,7 +171,7 @@ class AuthorizationServer(Record, frozen=True, kw_only=True):
 
 
 class LocalRateLimitPolicy(Record, frozen=True, kw_only=True):
-    """A limit that each proxy keeps by itself."""
+    """A limit that each Envoy counts by itself."""
 
     requests: Annotated[int, Range(1, 2**31 - 1)]
     """How many are allowed in each unit of time."""
@@ -235,7 +235,7 @@ class Descriptor(Record, frozen=True, kw_only=True):
 
 
 class GlobalRateLimitPolicy(Record, frozen=True, kw_only=True):
-    """A limit that the rate-limit service keeps for all proxies."""
+    """A limit that the rate-limit service counts across all Envoys."""
 
     disabled: bool = False
     """Do not use the descriptors that would be inherited."""

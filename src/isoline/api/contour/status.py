@@ -19,7 +19,7 @@ class Detail(Record, frozen=True, kw_only=True):
 
 
 class Condition(Detail, frozen=True, kw_only=True):
-    """One verdict on the object."""
+    """One aspect of the object's state."""
 
     last_transition_time: str
     """When its status last changed."""
@@ -28,16 +28,16 @@ class Condition(Detail, frozen=True, kw_only=True):
 
 
 class DetailedCondition(Condition, frozen=True, kw_only=True):
-    """One controller's verdict. That of isoline has the type Valid."""
+    """A condition with errors and warnings. isoline writes the type Valid."""
 
     errors: tuple[Detail, ...] = ()
     """What makes the object invalid."""
     warnings: tuple[Detail, ...] = ()
-    """What deserves a look all the same."""
+    """Problems that do not make the object invalid."""
 
 
 class Status(Record, frozen=True, kw_only=True):
-    """What controllers make of the object."""
+    """The state of the object, as controllers report it."""
 
     conditions: Annotated[tuple[DetailedCondition, ...], Unique("type")] = ()
     """One for each type."""
@@ -68,7 +68,7 @@ class Address(Record, frozen=True, kw_only=True):
 
 
 class LoadBalancer(Record, frozen=True, kw_only=True):
-    """Where clients reach the proxies."""
+    """Where clients reach Envoy."""
 
     ingress: tuple[Address, ...] = ()
     """What DNS records should point at."""

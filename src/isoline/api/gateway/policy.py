@@ -28,7 +28,7 @@ class _Status(msgspec.Struct):
 
 class Policy(Resource, frozen=True, kw_only=True):
     only_ancestors: frozenset[Ref] | None = None
-    """Our entries in a full `status.ancestors`. None while it has room, so most writes change nothing."""
+    """Our entries, if `status.ancestors` is full. Otherwise None, so a status write causes no compile."""
 
     derived = Resource.derived | {"only_ancestors"}
 

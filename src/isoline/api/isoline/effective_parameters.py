@@ -50,7 +50,7 @@ def _replaces(own: object, inherited: object) -> bool:
 
 
 def effective(of_class: ParametersSpec | None, of_gateway: ParametersSpec | None) -> ParametersSpec:
-    """The two as one. A Gateway's parameters that have `refused_fields` count for nothing."""
+    """The merged parameters. The Gateway's are ignored altogether if they have `refused_fields`."""
     of_class = of_class or ParametersSpec()
     if of_gateway is None or refused_fields(of_class, of_gateway):
         return of_class

@@ -35,7 +35,7 @@ class TracingPolicy(Record, frozen=True, kw_only=True):
     service_name: Text = "isoline"
     """The service.name of the spans."""
     samples_per_million: Annotated[int, Range(0, 1_000_000)] = 1_000_000
-    """How many requests to trace, in steps of 100. One that comes marked as not sampled never is."""
+    """How many requests to trace, in steps of 100. A request marked as not sampled is not traced."""
     tags: Annotated[tuple[TracingTag, ...], Length(0, 64), Unique("name")] = ()
     """Attributes to add to each span."""
 
@@ -48,9 +48,9 @@ class AccessLogPolicy(Record, frozen=True, kw_only=True):
     log_name: Text = "isoline"
     """Tells the server which log this is."""
     request_headers: HeaderNames = ()
-    """Headers to record beyond the usual ones."""
+    """Request headers to record beyond the usual ones."""
     response_headers: HeaderNames = ()
-    """Likewise, of the response."""
+    """Response headers to record beyond the usual ones."""
 
 
 class RateLimitServicePolicy(Record, frozen=True, kw_only=True):

@@ -52,18 +52,18 @@ class HealthCheckPolicy(HTTPHealthCheckPolicy, frozen=True, kw_only=True):
 
 
 class OutlierDetectionPolicy(Record, frozen=True, kw_only=True):
-    """Takes an endpoint out for a while when its requests keep failing."""
+    """Ejects an endpoint for a while when its requests keep failing."""
 
     consecutive_server_errors: Annotated[int, Range(1)] = 5
-    """How many 5xx answers, time-outs and connection failures in a row take it out."""
+    """How many 5xx answers, time-outs and connection failures in a row eject an endpoint."""
     interval: Duration = "10s"
-    """How often endpoints that have served their time are let back in."""
+    """How often ejected endpoints are checked for return."""
     base_ejection_time: Duration = "30s"
-    """How long it stays out, times the number of times in a row that it was taken out."""
+    """How long an ejection lasts, multiplied by the endpoint's number of ejections in a row."""
     max_ejection_time: Duration = "5m"
-    """The longest that it stays out."""
+    """The longest that an ejection lasts."""
     max_ejection_percent: Annotated[int, Range(1, 100)] = 50
-    """The part of a backend's endpoints that can be out at one time."""
+    """The percentage of a backend's endpoints that can be ejected at one time."""
 
 
 class AllowedChildren(Record, frozen=True, kw_only=True):
@@ -115,7 +115,7 @@ class GRPCPolicy(Record, frozen=True, kw_only=True):
 
 
 class CompatibilityPolicy(Record, frozen=True, kw_only=True):
-    """What the routes of HTTPProxy and Ingress do unasked, for rules that take their place."""
+    """Default behaviour of HTTPProxy and Ingress routes, for the rules that replace them."""
 
     edge_features: bool = False
     """Compress responses, translate gRPC-Web, and send backends x-request-start."""
@@ -150,7 +150,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
 
 
 class RoutePolicyStatus(Record, frozen=True, kw_only=True):
-    """Whether the policy can be used. A rule that names one that cannot be is closed."""
+    """Whether the policy can be used. A rule that names an unusable policy answers 500."""
 
     conditions: Annotated[tuple[Condition, ...], Unique("type")] = ()
     """Accepted and ResolvedRefs."""

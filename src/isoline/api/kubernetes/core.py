@@ -161,7 +161,7 @@ UNREAD_SECRET_TYPES = (
 
 
 class SecretData(FrozenMap[Value]):
-    """A mapping that prints its keys alone."""
+    """A mapping that prints only its keys."""
 
     __slots__ = ()
 

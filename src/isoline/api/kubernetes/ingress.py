@@ -19,7 +19,7 @@ FOREIGN_ANNOTATIONS = (
     "haproxy-ingress.github.io/",
     "konghq.com/",
 )
-"""Prefixes under which other controllers take settings, protections among them."""
+"""The annotation prefixes of other Ingress controllers. Some of those annotations restrict access."""
 DEFAULT_CLASS_ANNOTATION = "ingressclass.kubernetes.io/is-default-class"
 
 Host = Annotated[str, Length(0, 253), Pattern(rf"(?:(?:\*\.)?{SUBDOMAIN})?", WILDCARD_DNS_NAME.meaning)]

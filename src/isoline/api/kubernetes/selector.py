@@ -21,7 +21,7 @@ class LabelSelectorRequirement(Record, frozen=True, kw_only=True):
             yield ("values",), f"must be empty when operator is {self.operator}"
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        """A malformed requirement matches nothing, so that a slip never widens a selection."""
+        """A malformed requirement matches nothing, so that a typo never widens a selection."""
         if not self.key:
             return False
         match self.operator, bool(self.values):

@@ -43,7 +43,7 @@ def compile_check(constraint: Constraint) -> Check:
 def add_violations(
     violations: Iterable[Violation], path: FieldPath, problems: list[Problem], start: int
 ) -> None:
-    """Add the faults, except those that merely follow from a field that is already reported."""
+    """Adds the violations, except those in a field that already has a problem."""
     reported = None
     for steps, message in violations:
         if reported is None:

@@ -26,13 +26,13 @@ class Record(msgspec.Struct, frozen=True, gc=False, rename="camel"):
     default_if_empty: ClassVar[frozenset[str]] = frozenset()
     """Fields in which an API server replaces the empty string by the default. It never does in a CRD."""
     read_despite_errors: ClassVar[frozenset[str]] = frozenset()
-    """Fields that say which requests are meant. One that is misspelt, or lacks its list, is an error but is
-    read all the same, so that a protected rule is closed in the right place."""
+    """Fields that select requests. A misspelt key, or one item in place of a list, is an error but is still
+    read, so that a protected rule fails closed for the requests that were meant."""
     derived: ClassVar[frozenset[str]] = frozenset()
     """Attributes that no manifest sets."""
 
     def check(self) -> Iterable[Violation]:
-        """Find what is wrong across fields. Those that could not be read hold their default or zero."""
+        """Checks rules that span fields. A field that could not be read holds its default or zero value."""
         return ()
 
     def normalized(self) -> Self:
@@ -79,7 +79,7 @@ class Pattern:
 
 @dataclass(frozen=True, init=False)
 class OneOf:
-    """The values that we know. Another is reported, but kept in the record."""
+    """The known values. Any other is reported as a problem, but kept in the record."""
 
     values: tuple[str | int, ...]
 

@@ -1,4 +1,4 @@
-"""What can be wrong with an object taken alone."""
+"""A way in which an object departs from its schema."""
 
 import enum
 

@@ -1,4 +1,4 @@
-"""Turns plain data into records, enforcing what `schema.py` lets them declare.
+"""Turns plain data into records, enforcing what `declarations.py` lets them declare.
 
 Each type is compiled once into a reader. A reader never raises: it appends to a list of problems
 and returns what it could make of the value, or `UNREADABLE` when that has the wrong type.
@@ -22,7 +22,7 @@ from isoline.identity import FieldPath
 Reader = Callable[[Any, FieldPath, list[Problem]], Any]
 
 ADMITTED = "admitted"
-"""In place of a version: an API server has accepted the object, so every `Looser` applies."""
+"""Used in place of a version when an API server has accepted the object. Every `Looser` applies."""
 
 UNREADABLE: Any = object()
 
@@ -184,7 +184,7 @@ def _checked(read: Reader, checks: list[Check]) -> Reader:
 
 
 def _remember(recent: dict[Any, Any], value: Any) -> Any:
-    """An equal value from a recent object, if there is one. Most of a manifest is like its neighbours'."""
+    """Saves memory by reusing an equal value from a recent object. Manifests repeat most values."""
     if len(recent) > _RECENT_VALUES:
         recent.clear()
     return recent.setdefault(value, value)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 def nearest(word: str, names: Iterable[str]) -> str | None:
-    """The name that differs from `word` by case, separators or a slip or two, if there is one."""
+    """The name that differs from `word` by case, separators or one or two typos, if there is one."""
     plain = _plain(word)
     allowed = 1 if len(plain) < 6 else 2
     distances = (
@@ -19,7 +19,7 @@ def nearest(word: str, names: Iterable[str]) -> str | None:
 
 
 def hint(meant: str | None) -> str:
-    """To follow a message. Empty if there is no guess."""
+    """A "did you mean" suffix for a message. Empty without a suggestion."""
     return f' (did you mean "{meant}"?)' if meant else ""
 
 

@@ -11,10 +11,10 @@ from isoline.model.tables import Model
 
 
 class Removals:
-    """Those that change nothing add up, so of two objects that do the same job one is found to matter."""
+    """A removal without effect stays in force, so only one of two equivalent objects counts as unused."""
 
     def __init__(self, graph: Graph, objects: Objects, model: Model, ignored: Collection[Ref]) -> None:
-        """The reports of the `ignored` objects do not count."""
+        """A change in the report of an `ignored` object does not count as an effect."""
         self._graph, self._objects, self._ignored = graph, objects, ignored
         self._reports = model.reports.journal()
         tables = (each for each in vars(model).values() if isinstance(each, Table))
@@ -22,7 +22,7 @@ class Removals:
         self._originals: dict[Ref, Resource | None] = {}
 
     def changes_nothing(self, ref: Ref, remainder: Resource | None) -> bool:
-        """Replace an object by a part of it, or by nothing. That is undone if it has an effect."""
+        """Replaces an object by `remainder`, or removes it. Restores the object if the model changes."""
         before = self._objects.find(ref)
         self._originals.setdefault(ref, before)
         for journal in (self._reports, *self._served):

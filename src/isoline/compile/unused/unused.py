@@ -26,14 +26,14 @@ _GATEWAY_KINDS = frozenset(name for name, kind in BY_KIND.items() if kind.group.
 
 
 class Unused:
-    """Reads all objects, so it is for `check` and never for a stage of the compiler."""
+    """Scans all objects, so only `check` may use it, never a stage of the compiler."""
 
     def __init__(self, resources: Mapping[Ref, Resource], settings: ContourSettings) -> None:
         self._resources = resources
         self._configured = (settings.fallback_certificate, settings.client_certificate)
 
     def findings(self, graph: Graph, objects: Objects, model: Model) -> list[Finding]:
-        """What no object seems to name, and the compiler can in fact do without."""
+        """Warnings for what no object refers to, once compiling without it has changed nothing."""
         valid = (each for each in self._resources.values() if not each.problems)
         candidates = [candidate for each in valid for candidate in self._candidates(each)]
         if not candidates:
@@ -41,9 +41,7 @@ class Unused:
         removals = Removals(graph, objects, model, {origin.ref for origin, _ in candidates})
         found = [
             warning(origin, f"is unused: {message}")
-            for origin, message in reversed(
-                candidates
-            )  # So that a removal moves no entry that is yet to come.
+            for origin, message in reversed(candidates)  # Last first, so that a removal shifts no position.
             if removals.changes_nothing(origin.ref, _without(objects.find(origin.ref), origin))
         ]
         removals.undo()

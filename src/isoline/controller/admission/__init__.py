@@ -1,1 +1,1 @@
-"""The admission webhook: what to say to an object before it is stored."""
+"""The admission webhook: refuses or warns about an object before it is stored."""

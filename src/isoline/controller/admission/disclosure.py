@@ -1,4 +1,4 @@
-"""Findings about the live state, reworded to tell nothing of what the object has no right to."""
+"""Redacts the webhook's warnings, so that they reveal nothing about objects in other namespaces."""
 
 import re
 
@@ -15,7 +15,8 @@ _OBJECT = re.compile(rf"\b({'|'.join(BY_KIND)})/([-a-z0-9]+)/([-a-z0-9.]*[a-z0-9
 
 
 class Disclosure:
-    """The compiler already asks for a grant or a delegation before it looks anything up."""
+    """Hides parents and conflict winners. Backends and Secrets are hidden already: the compiler checks for a
+    ReferenceGrant or a TLSCertificateDelegation before it looks one up."""
 
     def __init__(self, resource: Resource, default_gateway: Ref) -> None:
         self._ref, self._default_gateway = resource.ref, default_gateway

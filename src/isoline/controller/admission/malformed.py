@@ -1,4 +1,4 @@
-"""What is wrong with an object whatever else the cluster holds: the only grounds for a refusal."""
+"""The errors that an object has whatever else the cluster holds. The webhook refuses only for these."""
 
 import dataclasses
 
@@ -31,7 +31,7 @@ CONTEXT_CODES = frozenset(
 
 
 class _EverythingExists:
-    """Stands in for every Service and Secret, so that an absent one hides no fault that follows it."""
+    """Stands in for every Service and Secret, so that a missing one hides no later error."""
 
     def endpoint(self, service: Ref, port: int, protocol: Protocol) -> Endpoint:
         return Endpoint("127.0.0.1", port)
@@ -41,9 +41,9 @@ class _EverythingExists:
 
 
 def malformed_values(resource: Resource, live: CompileSettings) -> list[Finding]:
-    """Compiles the object alone, so these findings can tell nothing of any other."""
+    """Compiles the object alone, so these findings reveal nothing about other objects."""
     found = _errors_in_isolation(resource, live)
-    # The configuration file names objects, which are absent here, and has defaults that a field can lean on.
+    # An error counts only if it arises with and without the configuration file, which can cause or cure one.
     unconfigured = {
         each.key
         for each in found and _errors_in_isolation(resource, CompileSettings(proxyless=live.proxyless))
@@ -67,7 +67,7 @@ def _errors_in_isolation(resource: Resource, settings: CompileSettings) -> list[
     objects.apply({resource.ref: resource})
     graph.settle()
     report = model.reports.get(resource.ref)
-    # The CRDs may be newer than we are, and the specification wants what we do not know told in status.
+    # The CRDs may be newer than isoline. Gateway API wants unknown fields and values reported in status.
     unknown = {each.field for each in resource.problems if each.kind is not ProblemKind.INVALID}
     return [
         each

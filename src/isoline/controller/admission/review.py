@@ -1,4 +1,4 @@
-"""An AdmissionReview's request to its response."""
+"""Answers an AdmissionReview."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -64,7 +64,7 @@ class Reviewer:
         self._pipeline, self._settings, self._watches = pipeline, settings, watches
 
     def answer(self, body: bytes) -> dict[str, Any]:
-        """Raises `msgspec.DecodeError` if the body is no AdmissionReview."""
+        """Raises `msgspec.DecodeError` if the body is not an AdmissionReview."""
         request = msgspec.json.decode(body, type=_Review).request
         try:
             resource = self._candidate(request)
@@ -89,7 +89,7 @@ class Reviewer:
             return Decision()
         findings, malformed = report.findings, []
         if not _is_ours(resource, report):
-            # Until its parent exists, nobody knows whose it is.
+            # While its parent is missing, the object may be ours or another controller's, so only warn.
             parents = {
                 each.ref for each in references(resource) if isinstance(each.holder, ParentGatewayReference)
             }
