@@ -11,11 +11,13 @@ from isoline.api.isoline.route_policy import (
     RoutePolicy,
     RoutePolicySpec,
 )
+from isoline.api.references import references
 from isoline.api.schema.resource import ProblemKind
 from isoline.compile.findings import (
     Findings,
     PolicyError,
     errors,
+    is_under,
     problem_finding,
     resolved_refs,
     summary,
@@ -40,7 +42,6 @@ from isoline.model.reports import ConditionsReport, Finding
 from isoline.model.upstreams import Limits, OutlierDetection
 
 _CLOSED = Effects(closed=True)
-_REFERENCE_FIELDS = frozenset({"extensionRef", "secretName", "caSecret", "descriptorSet"})
 
 
 class _Compiled(NamedTuple):
@@ -83,8 +84,8 @@ class RoutePolicies:
         if (compiled := self._compiled.get(ref)) is None:
             return None
         # The shared compilers give HTTPProxy's `Type/Reason`, but a condition's reason is one word.
-        invalid = [replace(each, reason=each.reason.rpartition("/")[2]) for each in compiled.errors]
-        unresolved = [each for each in invalid if each.reason != INVALID and _is_reference(each)]
+        invalid = [replace(each, reason=each.code) for each in compiled.errors]
+        unresolved = [each for each in invalid if each.code != INVALID and _is_in_a_reference(each, policy)]
         caveats = f", but {summary(compiled.warnings)}" if compiled.warnings else ""
         findings = syntax_findings(policy) + errors(invalid) + warnings(compiled.warnings)
         return ConditionsReport(
@@ -122,8 +123,8 @@ class RoutePolicies:
         return Context(self._objects, self._references, self._resolvers, findings)
 
 
-def _is_reference(finding: Finding) -> bool:
-    return not _REFERENCE_FIELDS.isdisjoint(finding.origin.field)
+def _is_in_a_reference(finding: Finding, policy: RoutePolicy) -> bool:
+    return any(is_under(finding.origin.field, each.field) for each in references(policy))
 
 
 def _routing(origin: Origin, spec: RoutePolicySpec, _: Findings) -> Effects:
