@@ -10,7 +10,7 @@ from isoline.api.contour.httpproxy import HTTPProxy, Route
 from isoline.compile.default_gateway.precedence import rank
 from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS, read_conditions
-from isoline.compile.frontends.httpproxy.schema import Mistakes
+from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.policies.base import ConvertedRoute
 from isoline.convert.actions import RuleDraft, direct_response, draft
 from isoline.convert.backends import Backends
@@ -109,7 +109,7 @@ class RuleWriter:
             reached = set(self._sources.included_by(root.ref, include))
             if any(each.namespace != root.metadata.namespace for each in reached):
                 origin = Origin(root.ref, ("spec", "includes", position))
-                read = read_conditions(origin, include.conditions, Mistakes.of(root), Findings())
+                read = read_conditions(origin, include.conditions, SchemaErrors.of(root), Findings())
                 match = replace(NO_CONDITIONS.then(read).match(), one_label_of=rules[0].match.one_label_of)
                 parents.append((Rule(origin, match, Respond(404), rank(match, -position, 0)), reached))
         waiting = [rule for rule in rules if rule.action != TO_HTTPS]

@@ -10,7 +10,7 @@ from isoline.api.contour.httpproxy import Condition, QueryCondition
 from isoline.api.contour.shared import HeaderCondition
 from isoline.compile.default_gateway.precedence import string_prefix, value_order
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
-from isoline.compile.frontends.httpproxy.schema import Mistakes
+from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.http_text import is_token
 from isoline.compile.policies.header_conditions import header_match
 from isoline.compile.regexes import regex_error, widened
@@ -31,7 +31,7 @@ class Conditions(Record, frozen=True):
     path: str = ""
     headers: tuple[ValueMatch, ...] = ()
     query: tuple[ValueMatch, ...] = ()
-    whole: bool = True
+    complete: bool = True
     """Otherwise some could not be read, and these take more requests than were meant."""
     duplicate: bool = False
     """An include on the way repeats the conditions of an earlier one."""
@@ -41,7 +41,7 @@ class Conditions(Record, frozen=True):
     @property
     def served(self) -> bool:
         """Otherwise they serve only to close protected routes."""
-        return self.whole and not self.duplicate
+        return self.complete and not self.duplicate
 
     def then(self, later: "Conditions") -> "Conditions":
         """These must be an include's, and so have a prefix unless they are not whole."""
@@ -53,9 +53,9 @@ class Conditions(Record, frozen=True):
         else:
             path = self.path + path
         headers, query = _sorted(self.headers + later.headers), _sorted(self.query + later.query)
-        whole, duplicate = self.whole and later.whole, self.duplicate or later.duplicate
+        complete, duplicate = self.complete and later.complete, self.duplicate or later.duplicate
         return Conditions(
-            kind, _SLASHES.sub("/", path), headers, query, whole, duplicate, self.lost + later.lost
+            kind, _SLASHES.sub("/", path), headers, query, complete, duplicate, self.lost + later.lost
         )
 
     def match(self) -> Match:
@@ -81,33 +81,33 @@ def _sorted(matches: tuple[ValueMatch, ...]) -> tuple[ValueMatch, ...]:
 def read_conditions(
     origin: Origin,
     specs: Sequence[Condition],
-    mistakes: Mistakes,
+    schema_errors: SchemaErrors,
     findings: Findings,
     bad_path: str = BAD_PATH,
 ) -> Conditions:
     """As many as can be read."""
-    noted = len(findings.errors)
+    errors_before = len(findings.errors)
     headers, query = [], []
     for position, spec in enumerate(specs):
         here = origin.at(position)
         with findings.catching():
-            if spec.header and not mistakes.within(here.at("header")):
+            if spec.header and not schema_errors.within(here.at("header")):
                 if header := header_match(here.at("header"), spec.header, _BAD_HEADER):
                     headers.append(header)
                 else:
                     findings.warn(here.at("header"), IGNORED_FIELD, "tests nothing, and is ignored")
         with findings.catching():
-            if spec.query_parameter and not mistakes.within(here.at("queryParameter")):
+            if spec.query_parameter and not schema_errors.within(here.at("queryParameter")):
                 query.append(_query_match(here.at("queryParameter"), spec.query_parameter))
-    if mistakes.within(origin) or len(findings.errors) > noted:
+    if schema_errors.within(origin) or len(findings.errors) > errors_before:
         headers += _present((each.header for each in specs), headers, str.lower)
         query += _present((each.query_parameter for each in specs), query, str)
     kind, path = _path(origin, specs, findings, bad_path)
     if kind is not PathKind.REGEX:
         path = normal_spelling(path)
-    whole = len(findings.errors) == noted and not mistakes.within(origin)
+    complete = len(findings.errors) == errors_before and not schema_errors.within(origin)
     lost = max(len(each.regex) for each in specs) - len(path) if kind is PathKind.REGEX else 0
-    return Conditions(kind, path, tuple(headers), tuple(query), whole, lost=lost)
+    return Conditions(kind, path, tuple(headers), tuple(query), complete, lost=lost)
 
 
 def _present(

@@ -17,7 +17,7 @@ from isoline.model.reports import Finding
 from isoline.model.rules import NO_CHANGES, WHOLE, Backend, Forward, Handling, HeaderChanges, Mirror, Respond
 from isoline.model.upstreams import Upstream
 
-_USUAL = Handling(websockets=False)
+_DEFAULT_HANDLING = Handling(websockets=False)
 
 
 class Forwarding:
@@ -79,7 +79,7 @@ class Forwarding:
             timeout=RESPONSE_TIMEOUT if limits.response is None else limits.response,
             try_timeout=try_timeout,
             retry=retry,
-            handling=_USUAL if handling == _USUAL else handling,
+            handling=_DEFAULT_HANDLING if handling == _DEFAULT_HANDLING else handling,
         )
 
     def _services(self) -> Iterator[tuple[Service, Backend]]:

@@ -1,6 +1,6 @@
 """HTTPProxy's stages, in order.
 
-Each object is read alone into a `Part`. Each include of a root is followed through those, and built into
+Each object is read alone into a `ParsedProxy`. Each include of a root is followed through those, and built into
 a branch of rules. A `Root` joins its branches into a claim on its host, and has a verdict on every object
 that it reaches. An object's report adds those verdicts, and what it lost in the merge, to its own faults.
 """
@@ -20,10 +20,10 @@ from isoline.compile.findings import Findings, syntax_report
 from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
 from isoline.compile.frontends.httpproxy.includes.branches import Branches
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
-from isoline.compile.frontends.httpproxy.parts import Part, part_of
+from isoline.compile.frontends.httpproxy.parsing import ParsedProxy, parse_proxy
 from isoline.compile.frontends.httpproxy.protections import global_policy
 from isoline.compile.frontends.httpproxy.roots import Root
-from isoline.compile.frontends.httpproxy.schema import Mistakes
+from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.intended_names import meant_hostnames
 from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects, Seniority, seniority
@@ -40,22 +40,22 @@ _ERROR_TYPES = {
     ConflictKind.CALLS: "RouteError",
     ConflictKind.NOT_ALLOWED: "ListenerError",
 }
-_Bid = tuple[bool, Seniority]
+_Priority = tuple[bool, Seniority]
 
 
-class _Verdict(Record, frozen=True):
+class _RootFindings(Record, frozen=True):
     """What one root has to say of one object that it reaches."""
 
     errors: tuple[Finding, ...] = ()
     warnings: tuple[Finding, ...] = ()
 
 
-_FINE = _Verdict()
+_NO_FINDINGS = _RootFindings()
 
 
 class _Tree(Record, frozen=True):
     claims: tuple[HostClaim, ...]
-    verdicts: tuple[tuple[Ref, _Verdict], ...]
+    root_findings: tuple[tuple[Ref, _RootFindings], ...]
 
 
 class HTTPProxyFrontEnd:
@@ -65,12 +65,12 @@ class HTTPProxyFrontEnd:
         graph, self._gateway, self._settings = inputs.graph, inputs.default_gateway, inputs.settings
         self._backends, self._resolvers = inputs.backends, inputs.resolvers
         self._proxies = inputs.objects.of(HTTPProxy)
-        self._parts = graph.map(self._proxies, self._part)
-        self._holders = graph.map(graph.group(self._proxies, self._bid), _oldest)
-        limits = IncludeLimits(graph, self._proxies, self._parts)
-        self._branches = Branches(graph, self._parts, limits, self._resolvers)
+        self._parsed = graph.map(self._proxies, self._parse)
+        self._root_by_fqdn = graph.map(graph.group(self._proxies, self._fqdn_claim), _oldest)
+        limits = IncludeLimits(graph, self._proxies, self._parsed)
+        self._branches = Branches(graph, self._parsed, limits, self._resolvers)
         trees = graph.map(self._proxies, self._tree)
-        self._verdicts = graph.group(trees, lambda _, tree: tree.verdicts)
+        self._root_findings = graph.group(trees, lambda _, tree: tree.root_findings)
         self._gateway.attach(trees, lambda tree: tree.claims)
         if self._gateway.active and self._settings.contour.global_authorization:
             inputs.claims.port_policy = graph.memo(self._port_policy)
@@ -91,37 +91,41 @@ class HTTPProxyFrontEnd:
         names = (None, DEFAULT_CLASS, *self._settings.contour.class_names)
         return self._gateway.active and (self._settings.all_classes or name in names)
 
-    def _part(self, _: Ref, proxy: HTTPProxy) -> Part | None:
-        return part_of(proxy, self._backends) if self._is_ours(proxy) else None
+    def _parse(self, _: Ref, proxy: HTTPProxy) -> ParsedProxy | None:
+        return parse_proxy(proxy, self._backends) if self._is_ours(proxy) else None
 
-    def _bid(self, ref: Ref, proxy: HTTPProxy) -> Iterator[tuple[str, _Bid]]:
-        if (host := proxy.spec.virtualhost) and self._is_ours(proxy) and not self._ban(ref, host.fqdn):
+    def _fqdn_claim(self, ref: Ref, proxy: HTTPProxy) -> Iterator[tuple[str, _Priority]]:
+        if (
+            (host := proxy.spec.virtualhost)
+            and self._is_ours(proxy)
+            and not self._not_allowed(ref, host.fqdn)
+        ):
             yield host.fqdn, (self._gateway.refuses_part(ref.namespace, host.fqdn), seniority(proxy))
 
     def _tree(self, ref: Ref, proxy: HTTPProxy) -> _Tree | None:
         host = proxy.spec.virtualhost
-        if host is None or (part := self._parts.get(ref)) is None:
+        if host is None or (parsed := self._parsed.get(ref)) is None:
             return None
-        if Mistakes.of(proxy).at(Origin(ref, _FQDN)) or not host.fqdn:
-            return _Tree(tuple(self._closed_under_meant_names(proxy, host, part)), ())
-        if refusal := self._ban(ref, host.fqdn) or self._duplicate(ref, host.fqdn):
-            return _Tree((), ((ref, _Verdict((refusal,))),))
+        if SchemaErrors.of(proxy).at(Origin(ref, _FQDN)) or not host.fqdn:
+            return _Tree(tuple(self._closed_under_meant_names(proxy, host, parsed)), ())
+        if refusal := self._not_allowed(ref, host.fqdn) or self._duplicate(ref, host.fqdn):
+            return _Tree((), ((ref, _RootFindings((refusal,))),))
         root = Root(proxy, host, self._branches, self._gateway, self._resolvers)
-        claim = replace(root.claim(part), wants_tls=host.tls is not None)
+        claim = replace(root.claim(parsed), wants_tls=host.tls is not None)
         return _Tree((claim,), _by_object(root.reached, root.findings))
 
     def _closed_under_meant_names(
-        self, proxy: HTTPProxy, host: VirtualHost, part: Part
+        self, proxy: HTTPProxy, host: VirtualHost, parsed: ParsedProxy
     ) -> Iterator[HostClaim]:
         """Its protected routes must not fall to a wildcard. A valid root keeps the name, though."""
         for name in meant_hostnames([host.fqdn])[:1]:
-            if name == ANY_HOST or self._ban(proxy.ref, name) or self._holders.get(name):
+            if name == ANY_HOST or self._not_allowed(proxy.ref, name) or self._root_by_fqdn.get(name):
                 continue
             named = replace(host, fqdn=name)
             others = tuple(each for each in proxy.problems if each.field != _FQDN)
             claim = Root(
                 replace(proxy, problems=others), named, self._branches, self._gateway, self._resolvers
-            ).claim(part)
+            ).claim(parsed)
             plain, secure = (
                 tuple(closed(each) for each in rules if each.is_protected)
                 for rules in (claim.plain, claim.secure)
@@ -129,7 +133,7 @@ class HTTPProxyFrontEnd:
             if plain or secure:
                 yield HostClaim(claim.origin, claim.api, claim.seniority, name, plain, secure)
 
-    def _ban(self, ref: Ref, fqdn: str) -> Finding | None:
+    def _not_allowed(self, ref: Ref, fqdn: str) -> Finding | None:
         """Why no root in that namespace may have the name."""
         namespaces = self._settings.contour.root_namespaces
         if namespaces and ref.namespace not in namespaces:
@@ -142,8 +146,8 @@ class HTTPProxyFrontEnd:
         return None
 
     def _duplicate(self, ref: Ref, fqdn: str) -> Finding | None:
-        if (holder := self._holders.get(fqdn)) != ref:
-            message = f"{fqdn} is served by {holder}, which goes first"
+        if (winner := self._root_by_fqdn.get(fqdn)) != ref:
+            message = f"{fqdn} is served by {winner}, which goes first"
             return Finding(Origin(ref, _FQDN), "VirtualHostError/DuplicateVhost", message)
         return None
 
@@ -151,19 +155,19 @@ class HTTPProxyFrontEnd:
         return global_policy(port.gateway, self._resolvers) if port == self._gateway.ports().plain else None
 
     def _report(self, ref: Ref, proxy: HTTPProxy) -> Report | None:
-        if (part := self._parts.get(ref)) is None:
+        if (parsed := self._parsed.get(ref)) is None:
             return syntax_report(ref, proxy)
-        verdicts = list(self._verdicts.members(ref))
+        root_findings = list(self._root_findings.members(ref))
         findings = Findings(
-            [*part.errors, *_in_order(finding for each in verdicts for finding in each.errors)],
-            [*part.warnings, *_in_order(finding for each in verdicts for finding in each.warnings)],
+            [*parsed.errors, *_in_order(finding for each in root_findings for finding in each.errors)],
+            [*parsed.warnings, *_in_order(finding for each in root_findings for finding in each.warnings)],
         )
         conflicts = [each for some in self._conflicts.members(ref) for each in some]
         findings.warnings += _in_order(_overruled(each) for each in conflicts if not each.is_error)
         findings.errors += _in_order(
             Finding(each.loser, "RouteError/Refused", each.message) for each in conflicts if each.is_error
         )
-        if orphaned := not (part.is_root or verdicts):
+        if orphaned := not (parsed.is_root or root_findings):
             findings.errors.insert(
                 0, Finding(Origin(ref), "Orphaned/Orphaned", "no root that is served includes it")
             )
@@ -171,19 +175,21 @@ class HTTPProxyFrontEnd:
         return replace(report, orphaned=orphaned)
 
 
-def _oldest(_: str, bids: Mapping[Any, _Bid]) -> Ref:
-    oldest: Ref = min(bids, key=bids.__getitem__)
+def _oldest(_: str, priorities: Mapping[Any, _Priority]) -> Ref:
+    oldest: Ref = min(priorities, key=priorities.__getitem__)
     return oldest
 
 
-def _by_object(reached: set[Ref], findings: Findings) -> tuple[tuple[Ref, _Verdict], ...]:
+def _by_object(reached: set[Ref], findings: Findings) -> tuple[tuple[Ref, _RootFindings], ...]:
     found: dict[Ref, Findings] = {}
     for finding in dict.fromkeys(findings.errors):
         found.setdefault(finding.origin.ref, Findings()).errors.append(finding)
     for finding in dict.fromkeys(findings.warnings):
         found.setdefault(finding.origin.ref, Findings()).warnings.append(finding)
-    verdicts = {ref: _Verdict(tuple(each.errors), tuple(each.warnings)) for ref, each in found.items()}
-    return tuple(sorted((dict.fromkeys(reached, _FINE) | verdicts).items()))
+    root_findings = {
+        ref: _RootFindings(tuple(each.errors), tuple(each.warnings)) for ref, each in found.items()
+    }
+    return tuple(sorted((dict.fromkeys(reached, _NO_FINDINGS) | root_findings).items()))
 
 
 def _overruled(conflict: Conflict) -> Finding:

@@ -6,7 +6,7 @@ from isoline.api.contour.httpproxy import Route, VirtualHost
 from isoline.api.contour.security import AuthorizationServer
 from isoline.compile.claims import HostPolicy
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
-from isoline.compile.frontends.httpproxy.routes import Draft
+from isoline.compile.frontends.httpproxy.routes import ParsedRoute
 from isoline.compile.policies.address_filter import address_filters
 from isoline.compile.policies.authorization import authorization_server, with_context
 from isoline.compile.policies.global_rate_limit import descriptors, global_limit
@@ -49,10 +49,10 @@ class Protections(Record, frozen=True):
         policies = self.of(None, resolvers, findings)
         return HostPolicy(self.origin, policies or Policies(self.addresses), broken=policies is None)
 
-    def addresses_of(self, route: Draft | None) -> tuple[AddressFilter, ...]:
+    def addresses_of(self, route: ParsedRoute | None) -> tuple[AddressFilter, ...]:
         return (route.policies.of(AddressFilter) if route else ()) or self.addresses
 
-    def guards(self, spec: Route) -> bool:
+    def protects(self, spec: Route) -> bool:
         """Whether the route is meant to be protected, even if that cannot be built."""
         lists = self.addresses or spec.ip_allow_policy or spec.ip_deny_policy
         return bool(self.broken or lists) or self.wants_credentials(spec)
@@ -60,7 +60,7 @@ class Protections(Record, frozen=True):
     def wants_credentials(self, spec: Route) -> bool:
         return self._is_authorized(spec) or bool(self._provider(spec))
 
-    def of(self, route: Draft | None, resolvers: Resolvers, findings: Findings) -> Policies | None:
+    def of(self, route: ParsedRoute | None, resolvers: Resolvers, findings: Findings) -> Policies | None:
         """All policies of a route, or without a route the host's defaults. None means: fail closed."""
         if self.broken:
             return None
@@ -100,7 +100,9 @@ class Protections(Record, frozen=True):
             return self.default_provider
         return policy.require or ("" if policy.disabled else self.default_provider)
 
-    def _jwt_authns(self, route: Draft | None, name: str, findings: Findings) -> tuple[JwtAuthn, ...] | None:
+    def _jwt_authns(
+        self, route: ParsedRoute | None, name: str, findings: Findings
+    ) -> tuple[JwtAuthn, ...] | None:
         if not name:
             return ()
         providers = dict(self.providers)

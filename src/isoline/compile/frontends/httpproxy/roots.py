@@ -8,11 +8,11 @@ from isoline.compile.default_gateway.attachment import DefaultGateway, HostClaim
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS
 from isoline.compile.frontends.httpproxy.includes.branches import Branches
-from isoline.compile.frontends.httpproxy.includes.inclusion import Reached, final_stream
-from isoline.compile.frontends.httpproxy.parts import Part
+from isoline.compile.frontends.httpproxy.includes.inclusion import IncludedRoute, final_stream
+from isoline.compile.frontends.httpproxy.parsing import ParsedProxy
 from isoline.compile.frontends.httpproxy.protections import Protections, read_protections
-from isoline.compile.frontends.httpproxy.rules import HostTerms, RuleBuilder, served
-from isoline.compile.frontends.httpproxy.schema import Mistakes
+from isoline.compile.frontends.httpproxy.rules import HostSettings, RuleBuilder, served
+from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.frontends.httpproxy.tls import termination
 from isoline.compile.objects import seniority
 from isoline.compile.policies.cors import cors
@@ -40,15 +40,15 @@ class Root:
         self._proxy, self._host, self._branches, self._resolvers = proxy, host, branches, resolvers
         self._spec = Origin(proxy.ref, ("spec",))
         self._origin = self._spec.at("virtualhost")
-        self._mistakes = Mistakes.of(proxy)
+        self._schema_errors = SchemaErrors.of(proxy)
         self.findings = Findings()
         self.reached: set[Ref] = set()
-        if self._mistakes.in_whole or self._mistakes.within(self._origin):
+        if self._schema_errors.invalidate_all or self._schema_errors.within(self._origin):
             self._protections = Protections(self._origin, broken=True)
         else:
             self._protections = read_protections(self._origin, host, resolvers, self.findings)
 
-    def claim(self, part: Part) -> HostClaim:
+    def claim(self, parsed: ParsedProxy) -> HostClaim:
         """A root that cannot be served still holds its name, so that no broader route takes its requests."""
         tls = self._host.tls
         validation = tls.client_validation if tls else None
@@ -56,59 +56,65 @@ class Root:
         host_policy = replace(
             self._protections.host_policy(self._resolvers, self.findings), needs_tls=needs_tls
         )
-        held = HostClaim(
+        claim = HostClaim(
             self._origin, Api.PROXY, seniority(self._proxy), self._host.fqdn, host_policy=host_policy
         )
-        if not self._mistakes.within(self._origin.at("tls")):
+        if not self._schema_errors.within(self._origin.at("tls")):
             with self.findings.catching():
-                return self._served(held, part)
+                return self._served(claim, parsed)
         # Another object's certificate could let clients in whom this one would have checked.
         return replace(
-            held, host_policy=replace(host_policy, broken=host_policy.broken or validation is not None)
+            claim, host_policy=replace(host_policy, broken=host_policy.broken or validation is not None)
         )
 
-    def _served(self, held: HostClaim, part: Part) -> HostClaim:
+    def _served(self, claim: HostClaim, parsed: ParsedProxy) -> HostClaim:
         spec, host, origin = self._proxy.spec, self._host, self._origin
-        if not (spec.routes or spec.includes or spec.tcpproxy or self._mistakes.within(self._spec)):
+        if not (spec.routes or spec.includes or spec.tcpproxy or self._schema_errors.within(self._spec)):
             raise PolicyError(
                 self._spec, "SpecError/NothingDefined", "must have routes, includes or tcpproxy"
             )
         if host.tls:
-            ending = termination(origin.at("tls"), host, self._resolvers, self.findings)
-            held = replace(
-                held, termination=ending, fallback=bool(ending and host.tls.enable_fallback_certificate)
+            terminated = termination(origin.at("tls"), host, self._resolvers, self.findings)
+            claim = replace(
+                claim,
+                termination=terminated,
+                fallback=bool(terminated and host.tls.enable_fallback_certificate),
             )
         self._check_ports()
         if spec.tcpproxy:
             self._check_tcp()
             stream = final_stream(
-                self._proxy.ref, part.tcp, self._branches.parts, self.reached, self.findings
+                self._proxy.ref, parsed.tcp, self._branches.parsed_proxies, self.reached, self.findings
             )
             if stream is None:
-                return replace(held, termination=None, fallback=False)
-            held = replace(held, stream=self._protected(stream), fallback=False)
+                return replace(claim, termination=None, fallback=False)
+            claim = replace(claim, stream=self._protected(stream), fallback=False)
         elif host.tls and host.tls.passthrough:
             self.findings.warn(
                 origin.at("tls", "passthrough"), IGNORED_FIELD, "serves nothing without tcpproxy"
             )
-        return self._with_rules(held, part)
+        return self._with_rules(claim, parsed)
 
-    def _with_rules(self, held: HostClaim, part: Part) -> HostClaim:
+    def _with_rules(self, claim: HostClaim, parsed: ParsedProxy) -> HostClaim:
         tls, here = self._host.tls, self._origin.at("corsPolicy")
-        sharing = None if self._mistakes.within(here) else cors(here, self._host.cors_policy, self.findings)
+        cors_policy = (
+            None if self._schema_errors.within(here) else cors(here, self._host.cors_policy, self.findings)
+        )
         verifies_clients = bool(tls and tls.client_validation)
-        terms = HostTerms(self._proxy.ref, self._protections, sharing, tls is not None, verifies_clients)
-        entries = self._branches.entries(terms, part.includes, self.reached, self.findings)
-        own = [Reached(NO_CONDITIONS, route) for route in part.routes]
-        entries += RuleBuilder(terms, self._resolvers, self.findings).entries(own)
-        assert held.host_policy
-        policies = held.host_policy.policies.then(Policies([sharing]))
+        settings = HostSettings(
+            self._proxy.ref, self._protections, cors_policy, tls is not None, verifies_clients
+        )
+        entries = self._branches.entries(settings, parsed.includes, self.reached, self.findings)
+        own = [IncludedRoute(NO_CONDITIONS, route) for route in parsed.routes]
+        entries += RuleBuilder(settings, self._resolvers, self.findings).entries(own)
+        assert claim.host_policy
+        policies = claim.host_policy.policies.then(Policies([cors_policy]))
         entries = served(entries, policies.access_controls)
         return replace(
-            held,
+            claim,
             plain=tuple(each.over_plain_http for each in entries),
-            secure=tuple(each.rule for each in entries) if held.termination and not held.stream else (),
-            host_policy=replace(held.host_policy, policies=policies),
+            secure=tuple(each.rule for each in entries) if claim.termination and not claim.stream else (),
+            host_policy=replace(claim.host_policy, policies=policies),
         )
 
     def _check_ports(self) -> None:

@@ -7,7 +7,7 @@ from isoline.api.contour.policies import PathRewritePolicy
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.conditions import Conditions, read_conditions
 from isoline.compile.frontends.httpproxy.forwarding import Forwarding
-from isoline.compile.frontends.httpproxy.schema import Mistakes
+from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.http_text import as_path
 from isoline.compile.policies.address_filter import address_filters
 from isoline.compile.policies.answers import direct_response, redirect
@@ -23,7 +23,7 @@ from isoline.model.record import Origin, Record
 from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Redirect, Respond
 
 
-class Draft(Record, frozen=True):
+class ParsedRoute(Record, frozen=True):
     origin: Origin
     spec: Route
     conditions: Conditions
@@ -37,18 +37,20 @@ class Draft(Record, frozen=True):
     """For the matched prefix, by prefix. The empty one stands for any other."""
 
 
-def draft(origin: Origin, spec: Route, mistakes: Mistakes, backends: Backends, findings: Findings) -> Draft:
-    conditions = read_conditions(origin.at("conditions"), spec.conditions, mistakes, findings)
-    if mistakes.at(origin):
-        conditions = replace(conditions, whole=False)
-    spoilt = Draft(origin, spec, conditions)
-    if conditions.whole and not mistakes.within(origin):
+def parse_route(
+    origin: Origin, spec: Route, schema_errors: SchemaErrors, backends: Backends, findings: Findings
+) -> ParsedRoute:
+    conditions = read_conditions(origin.at("conditions"), spec.conditions, schema_errors, findings)
+    if schema_errors.at(origin):
+        conditions = replace(conditions, complete=False)
+    invalid = ParsedRoute(origin, spec, conditions)
+    if conditions.complete and not schema_errors.within(origin):
         with findings.catching():
-            return _with_action(_with_policies(spoilt, findings), backends, findings)
-    return spoilt
+            return _with_action(_with_policies(invalid, findings), backends, findings)
+    return invalid
 
 
-def _with_policies(route: Draft, findings: Findings) -> Draft:
+def _with_policies(route: ParsedRoute, findings: Findings) -> ParsedRoute:
     origin, spec = route.origin, route.spec
     if (tokens := spec.jwt_verification_policy) and tokens.require and tokens.disabled:
         reason = "JWTVerificationError/InvalidJWTVerificationPolicy"
@@ -69,7 +71,7 @@ def _with_policies(route: Draft, findings: Findings) -> Draft:
     )
 
 
-def _with_action(route: Draft, backends: Backends, findings: Findings) -> Draft:
+def _with_action(route: ParsedRoute, backends: Backends, findings: Findings) -> ParsedRoute:
     origin, spec = route.origin, route.spec
     if sum(map(bool, (spec.services, spec.request_redirect_policy, spec.direct_response_policy))) != 1:
         message = "must have exactly one of services, requestRedirectPolicy and directResponsePolicy"

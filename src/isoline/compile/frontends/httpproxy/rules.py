@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from isoline.compile.default_gateway.precedence import rank
 from isoline.compile.findings import IGNORED_FIELD, Findings
 from isoline.compile.frontends.httpproxy.conditions import BAD_PATH, Conditions, check_agreement
-from isoline.compile.frontends.httpproxy.includes.inclusion import Gap, Reached
+from isoline.compile.frontends.httpproxy.includes.inclusion import BrokenInclude, IncludedRoute
 from isoline.compile.frontends.httpproxy.protections import Protections
-from isoline.compile.frontends.httpproxy.routes import Draft
+from isoline.compile.frontends.httpproxy.routes import ParsedRoute
 from isoline.compile.regexes import regex_error, widened
 from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
@@ -25,13 +25,13 @@ from isoline.model.policies.cors import Cors
 from isoline.model.record import Origin, Record
 from isoline.model.rules import TO_HTTPS, Forward, PathChange, Respond, Rule, closed_answer
 
-_SPOILT, _NO_CHILD = Respond(500), Respond(502)
+_INVALID_ROUTE, _NO_CHILD = Respond(500), Respond(502)
 _UNKNOWN_CHECKS = frozenset({object()})
 """Of a route that cannot be built. No other has them."""
 _INSECURE = "RouteError/InsecureRoute"
 
 
-class HostTerms(Record, frozen=True, cache_hash=True):
+class HostSettings(Record, frozen=True, cache_hash=True):
     """All that the routes under a root take from it."""
 
     root: Ref
@@ -41,62 +41,64 @@ class HostTerms(Record, frozen=True, cache_hash=True):
     verifies_clients: bool
 
 
-class Entry(NamedTuple):
+class CandidateRule(NamedTuple):
     """A rule, and what it takes for it to be served."""
 
     rule: Rule
     over_plain_http: Rule
     implied: bool = False
     """By a prefix replacement. It gives way to a written one."""
-    missed: frozenset[object] | None = None
+    needed_checks: frozenset[object] | None = None
     """For a closed rule under a duplicate include: it is needed only if another would lack these checks."""
 
 
 class RuleBuilder:
-    def __init__(self, host: HostTerms, resolvers: Resolvers, findings: Findings) -> None:
+    def __init__(self, host: HostSettings, resolvers: Resolvers, findings: Findings) -> None:
         self._host, self._protections = host, host.protections
         self._resolvers, self._findings = resolvers, findings
 
-    def entries(self, found: Sequence[Reached | Gap]) -> Iterator[Entry]:
+    def entries(self, found: Sequence[IncludedRoute | BrokenInclude]) -> Iterator[CandidateRule]:
         for each in found:
-            if isinstance(each, Gap):
-                yield self._entry(self._gap(each), None)
+            if isinstance(each, BrokenInclude):
+                yield self._entry(self._broken_include(each), None)
             elif each.inherited.duplicate:
-                yield from self._unserved(each)
+                yield from self._under_duplicate_include(each)
             else:
                 for position, rule in enumerate(self._rules(each)):
                     yield self._entry(rule, each.route, implied=position > 0)
 
-    def _entry(self, rule: Rule, route: Draft | None, implied: bool = False) -> Entry:
-        return Entry(rule, rule if self._is_plain(route) else self._to_https(rule, route), implied)
+    def _entry(self, rule: Rule, route: ParsedRoute | None, implied: bool = False) -> CandidateRule:
+        return CandidateRule(rule, rule if self._is_plain(route) else self._to_https(rule, route), implied)
 
-    def _gap(self, gap: Gap) -> Rule:
-        rule = _spoilt(gap.origin, gap.conditions)
+    def _broken_include(self, include: BrokenInclude) -> Rule:
+        rule = _invalid_rule(include.origin, include.conditions)
         policies = self._protections.of(None, self._resolvers, self._findings)
         return rule if policies is None else replace(rule, action=_NO_CHILD, policies=policies)
 
-    def _unserved(self, reached: Reached) -> Iterator[Entry]:
+    def _under_duplicate_include(self, reached: IncludedRoute) -> Iterator[CandidateRule]:
         """Nothing is reported, since the include has its error already."""
-        if not self._protections.guards(reached.route.spec):
+        if not self._protections.protects(reached.route.spec):
             return
         quiet = RuleBuilder(self._host, self._resolvers, Findings())
         meant = next(quiet._rules(reached))
         closed = Rule(meant.origin, meant.match, closed_answer(), meant.rank)
-        yield quiet._entry(closed, reached.route)._replace(missed=meant.access_controls or _UNKNOWN_CHECKS)
+        yield quiet._entry(closed, reached.route)._replace(
+            needed_checks=meant.access_controls or _UNKNOWN_CHECKS
+        )
 
-    def _rules(self, reached: Reached) -> Iterator[Rule]:
+    def _rules(self, reached: IncludedRoute) -> Iterator[Rule]:
         """The rule as written, then any that it implies."""
         route, conditions = reached.route, self._conditions(reached)
-        guards = self._protections.guards(route.spec)
-        if not (conditions.whole or guards):
+        protects = self._protections.protects(route.spec)
+        if not (conditions.complete or protects):
             return  # With nothing to protect, a guess at its match would only harm its neighbours.
-        rule, policies = _spoilt(route.origin, conditions), None
+        rule, policies = _invalid_rule(route.origin, conditions), None
         with self._findings.catching():
             check_agreement(route.origin.at("conditions"), conditions)
-            if route.action and conditions.whole:
+            if route.action and conditions.complete:
                 policies = self._protections.of(route, self._resolvers, self._findings)
         if policies is None or route.action is None:
-            yield replace(rule, action=closed_answer()) if guards else rule
+            yield replace(rule, action=closed_answer()) if protects else rule
             return
         rule = replace(
             rule,
@@ -108,7 +110,7 @@ class RuleBuilder:
         )
         yield from _rewritten(rule, dict(route.replacements)) if route.replacements else [rule]
 
-    def _conditions(self, reached: Reached) -> Conditions:
+    def _conditions(self, reached: IncludedRoute) -> Conditions:
         inherited, route = reached
         conditions = inherited.then(route.conditions)
         if conditions.kind is PathKind.REGEX and (error := regex_error(conditions.path)):
@@ -116,10 +118,10 @@ class RuleBuilder:
                 route.origin.at("conditions"), BAD_PATH, f"with the prefix of its includes, it {error}"
             )
             path = widened(conditions.path)
-            return replace(conditions, path=path, whole=False, lost=len(conditions.path) - len(path))
+            return replace(conditions, path=path, complete=False, lost=len(conditions.path) - len(path))
         return conditions
 
-    def _is_plain(self, route: Draft | None) -> bool:
+    def _is_plain(self, route: ParsedRoute | None) -> bool:
         """Whether plain HTTP gets the route itself, rather than a redirect."""
         if not self._host.has_tls:
             return True
@@ -141,7 +143,7 @@ class RuleBuilder:
             warn(here, _INSECURE, message)
         return True
 
-    def _to_https(self, rule: Rule, route: Draft | None) -> Rule:
+    def _to_https(self, rule: Rule, route: ParsedRoute | None) -> Rule:
         is_protected = self._host.verifies_clients or rule.is_protected
         policies = Policies(self._protections.addresses_of(route))
         return Rule(
@@ -149,35 +151,35 @@ class RuleBuilder:
         )
 
 
-def served(entries: Sequence[Entry], host_checks: frozenset[object]) -> list[Entry]:
+def served(entries: Sequence[CandidateRule], host_checks: frozenset[object]) -> list[CandidateRule]:
     """Those of a whole host that take effect, last to first. Other APIs' rules have only `host_checks`."""
-    written = [each.rule for each in entries if not each.implied and each.missed is None]
+    written = [each.rule for each in entries if not each.implied and each.needed_checks is None]
     if len(written) == len(entries):
         return [*reversed(entries)]
     winners, stems = {rule.match: rule for rule in written}, Counter(map(_stem, written))
     elsewhere = {host_checks, *(rule.access_controls for rule in written if isinstance(rule.action, Forward))}
 
-    def takes_effect(entry: Entry) -> bool:
-        rule, rival = entry.rule, winners.get(entry.rule.match)
+    def takes_effect(entry: CandidateRule) -> bool:
+        rule, written_rule = entry.rule, winners.get(entry.rule.match)
         # As in Contour, `/a/` takes `/a` and `/ab` only if no other route of its object has that prefix.
         return not entry.implied or (
-            rival is None and (rule.match.path.endswith("/") or stems[_stem(rule)] == 1)
+            written_rule is None and (rule.match.path.endswith("/") or stems[_stem(rule)] == 1)
         )
 
     kept = [*filter(takes_effect, reversed(entries))]
-    taken = {each.rule.match for each in kept if each.missed is None}
+    taken = {each.rule.match for each in kept if each.needed_checks is None}
     # A duplicate include loses to the first, so it closes only what would otherwise reach a broader route.
     return [
         each
         for each in kept
-        if each.missed is None
-        or (each.rule.match not in taken and any(not each.missed <= checks for checks in elsewhere))
+        if each.needed_checks is None
+        or (each.rule.match not in taken and any(not each.needed_checks <= checks for checks in elsewhere))
     ]
 
 
-def _spoilt(origin: Origin, conditions: Conditions) -> Rule:
+def _invalid_rule(origin: Origin, conditions: Conditions) -> Rule:
     match = conditions.match()
-    return Rule(origin, match, _SPOILT, rank(match, lost=conditions.lost))
+    return Rule(origin, match, _INVALID_ROUTE, rank(match, lost=conditions.lost))
 
 
 def _stem(rule: Rule) -> tuple[Ref, PathKind, str]:

@@ -17,7 +17,7 @@ _IDLE_TIMEOUT = 9001
 _IGNORED = "TCPProxyError/IgnoredField"
 
 
-class Handover(Record, frozen=True):
+class TCPInclude(Record, frozen=True):
     """To another object's `tcpproxy`."""
 
     origin: Origin
@@ -28,14 +28,14 @@ def child_ref(origin: Origin, reference: ProxyReference) -> Ref:
     return Ref(HTTPProxy.kind, reference.namespace or origin.ref.namespace, reference.name)
 
 
-def tcp_proxy(origin: Origin, spec: TCPProxy, backends: Backends, findings: Findings) -> Stream | Handover:
+def tcp_proxy(origin: Origin, spec: TCPProxy, backends: Backends, findings: Findings) -> Stream | TCPInclude:
     include = spec.include or spec.includes
     if include and spec.services:
         raise PolicyError(
             origin, "TCPProxyError/NoServicesAndInclude", "cannot have both services and include"
         )
     if include:
-        return Handover(origin.at("include" if spec.include else "includes"), child_ref(origin, include))
+        return TCPInclude(origin.at("include" if spec.include else "includes"), child_ref(origin, include))
     if not spec.services:
         raise PolicyError(origin, "TCPProxyError/NothingDefined", "must have services or an include")
     balancing = connection_balancing(
@@ -50,7 +50,7 @@ def tcp_proxy(origin: Origin, spec: TCPProxy, backends: Backends, findings: Find
         upstream = service_upstream(here, service, check, backends, findings)
         if isinstance(upstream, Finding):
             raise PolicyError.of(upstream, "TCPProxyError/ServiceUnresolvedReference")
-        upstreams.append(_unread(upstream).tuned(balancing=balancing))
+        upstreams.append(_over_tcp(upstream).tuned(balancing=balancing))
     weights = shares([each.weight for each in spec.services])
     return Stream(origin, tuple(map(Share, upstreams, weights)), _IDLE_TIMEOUT)
 
@@ -66,7 +66,7 @@ def _for_requests(service: Service) -> list[str]:
     return [key for key, value in fields.items() if value]
 
 
-def _unread(upstream: Upstream) -> Upstream:
+def _over_tcp(upstream: Upstream) -> Upstream:
     tls = upstream.tls
     if tls and upstream.protocol is Protocol.HTTP2:
         tls = replace(tls, alpn=("h2",))

@@ -50,9 +50,9 @@ def _versions(origin: Origin, tls: api.TLS, findings: Findings) -> TLSVersions:
             return default
         return text or default
 
-    usual = TLSVersions()
-    minimum = version("minimumProtocolVersion", tls.minimum_protocol_version, usual.minimum)
-    maximum = version("maximumProtocolVersion", tls.maximum_protocol_version, usual.maximum)
+    defaults = TLSVersions()
+    minimum = version("minimumProtocolVersion", tls.minimum_protocol_version, defaults.minimum)
+    maximum = version("maximumProtocolVersion", tls.maximum_protocol_version, defaults.maximum)
     if minimum > maximum:
         raise PolicyError(origin.at("maximumProtocolVersion"), _INVALID, "is below the minimum version")
     return TLSVersions(minimum, maximum)

@@ -25,11 +25,11 @@ _KNOWN = (
 def annotations_of(ingress: Ingress) -> Mapping[str, str]:
     """Another controller's value that is not a string was still meant to say something."""
     annotations = ingress.metadata.annotations
-    faulty = (
+    invalid = (
         each.field[2] for each in ingress.problems if is_within_item(each.field, ("metadata", "annotations"))
     )
     unread = [
-        key for key in map(str, faulty) if key.startswith(FOREIGN_ANNOTATIONS) and annotations.get(key) == ""
+        key for key in map(str, invalid) if key.startswith(FOREIGN_ANNOTATIONS) and annotations.get(key) == ""
     ]
     return annotations | dict.fromkeys(unread, "true") if unread else annotations
 
@@ -55,7 +55,7 @@ class Annotations:
             self._version("tls-minimum-protocol-version", TLSVersions().minimum),
             self._version("tls-maximum-protocol-version", TLSVersions().maximum),
         )
-        self._note_unknown()
+        self._report_unknown()
 
     def origin(self, name: str) -> Origin:
         return Origin(self._ref, ("metadata", "annotations", _PREFIX + name))
@@ -109,15 +109,15 @@ class Annotations:
         self._warn(name, "is ignored: it must be 1.2 or 1.3")
         return default
 
-    def _note_unknown(self) -> None:
+    def _report_unknown(self) -> None:
         for key in sorted(self._all):
             if key.startswith(_PREFIX) and (name := key.removeprefix(_PREFIX)) not in _KNOWN:
                 meant = nearest(name, _KNOWN)
                 self._warn(name, f"is not an annotation of Ingresses{hint(meant and _PREFIX + meant)}")
             elif key.startswith(FOREIGN_ANNOTATIONS) and key != _REDIRECT:
-                self._note_foreign(key)
+                self._report_foreign(key)
 
-    def _note_foreign(self, key: str) -> None:
+    def _report_foreign(self, key: str) -> None:
         origin = Origin(self._ref, ("metadata", "annotations", key))
         if self.is_canary:
             if key == NGINX + "canary":

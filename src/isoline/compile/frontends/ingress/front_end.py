@@ -18,7 +18,7 @@ from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, IngressReport, Report, distinct
 
-_PARTS = (("spec", "rules"), ("spec", "tls"), DEFAULT_BACKEND)
+_INDEPENDENT_PARTS = (("spec", "rules"), ("spec", "tls"), DEFAULT_BACKEND)
 """Where a fault spoils less than the whole object."""
 
 
@@ -53,7 +53,7 @@ class IngressFrontEnd:
             return None
         hosts = IngressHosts(ingress, self._gateway, self._backends, self._host_wide)
         if not hosts.is_closed and any(
-            finding.origin.field[:2] not in _PARTS for finding in blockers(ingress)
+            finding.origin.field[:2] not in _INDEPENDENT_PARTS for finding in blockers(ingress)
         ):
             return _Built()
         claims = tuple(hosts.claims())
@@ -63,9 +63,7 @@ class IngressFrontEnd:
         built, generation = self._built.get(ref), ingress.metadata.generation
         if built is None:
             return syntax_report(ref, ingress)
-        conflicts = {
-            each for some in self._conflicts.members(ref) for each in some if _is_worth_telling(each)
-        }
+        conflicts = {each for some in self._conflicts.members(ref) for each in some if _is_reported(each)}
         overruled = {
             Finding(each.loser, "Overruled", each.message) for each in conflicts if not each.is_error
         }
@@ -88,7 +86,7 @@ class IngressFrontEnd:
                     yield Finding(Origin(claim.origin.ref, ("spec",)), "ErrorIdentifyingListener", message)
 
 
-def _is_worth_telling(conflict: Conflict) -> bool:
+def _is_reported(conflict: Conflict) -> bool:
     """A default backend is meant to give way to a rule."""
     is_default = conflict.kind is ConflictKind.MATCH and conflict.loser.field == DEFAULT_BACKEND
     return not is_default or conflict.winner.field == DEFAULT_BACKEND

@@ -28,8 +28,8 @@ def host_wide_protections(
             written = [rule.host or ANY_HOST for rule in ingress.spec.rules] or [ANY_HOST]
             for hostname in meant_hostnames(written):
                 if is_ours(ingress) and not gateway.refusal(ref.namespace, hostname):
-                    reach = ref.namespace if gateway.refuses_part(ref.namespace, hostname) else ALL_NAMESPACES
-                    yield (hostname, reach), Origin(ref, ("metadata", "annotations", key))
+                    scope = ref.namespace if gateway.refuses_part(ref.namespace, hostname) else ALL_NAMESPACES
+                    yield (hostname, scope), Origin(ref, ("metadata", "annotations", key))
 
     by_host = graph.group(ingresses, by_hostname)
     return graph.map(by_host, lambda _, origins: min(origins.values(), key=lambda origin: origin.ref))

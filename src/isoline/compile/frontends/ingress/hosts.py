@@ -51,7 +51,9 @@ class IngressHosts:
         self._annotations = Annotations(ingress)
         self._spec = Origin(ingress.ref, ("spec",))
         self._seniority = seniority(ingress)
-        self._faults = [each.field for each in ingress.problems if each.kind is not ProblemKind.DUPLICATE_KEY]
+        self._invalid_fields = [
+            each.field for each in ingress.problems if each.kind is not ProblemKind.DUPLICATE_KEY
+        ]
         self.findings = self._annotations.findings
         self.is_closed = bool(self.findings.errors)
 
@@ -93,7 +95,9 @@ class IngressHosts:
         return self._host_wide.get((hostname, ALL_NAMESPACES)) or self._host_wide.get(own)
 
     def _is_invalid(self, field: FieldPath, but_for: str = "") -> bool:
-        return any(is_under(each, field) and not is_under(each, (*field, but_for)) for each in self._faults)
+        return any(
+            is_under(each, field) and not is_under(each, (*field, but_for)) for each in self._invalid_fields
+        )
 
     def _over_plain_http(self, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
         """An ACME solver is always served here, since there may be no certificate without it."""

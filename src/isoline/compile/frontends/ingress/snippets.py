@@ -14,7 +14,7 @@ _HARMLESS = re.compile(
     r"|proxy_cookie_(domain|path|flags)"
 )
 _SETS_A_HEADER = ("proxy_set_header", "grpc_set_header")
-_VOUCHES = re.compile(r"""^(""|'')$|\$\{?(ssl_client|remote_user|upstream_)""")
+_IDENTITY_VALUE = re.compile(r"""^(""|'')$|\$\{?(ssl_client|remote_user|upstream_)""")
 """A value that takes out the client's own header, or tells the backend who the client is."""
 
 
@@ -37,5 +37,5 @@ def _is_harmless(words: list[str], end: str) -> bool:
     if end != ";":
         return end == "{" and words[0].partition("(")[0] == "if"
     if words[0] in _SETS_A_HEADER:
-        return not any(map(_VOUCHES.search, words[2:]))
+        return not any(map(_IDENTITY_VALUE.search, words[2:]))
     return bool(_HARMLESS.fullmatch(words[0]))

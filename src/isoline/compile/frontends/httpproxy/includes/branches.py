@@ -7,8 +7,8 @@ from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import Conditions
 from isoline.compile.frontends.httpproxy.includes.inclusion import Walk
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
-from isoline.compile.frontends.httpproxy.parts import Include, Part
-from isoline.compile.frontends.httpproxy.rules import Entry, HostTerms, RuleBuilder
+from isoline.compile.frontends.httpproxy.parsing import Include, ParsedProxy
+from isoline.compile.frontends.httpproxy.rules import CandidateRule, HostSettings, RuleBuilder
 from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
@@ -17,7 +17,7 @@ from isoline.model.reports import Finding
 
 
 class _Branch(NamedTuple):
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[CandidateRule, ...] = ()
     reached: tuple[Ref, ...] = ()
     errors: tuple[Finding, ...] = ()
     warnings: tuple[Finding, ...] = ()
@@ -25,19 +25,23 @@ class _Branch(NamedTuple):
 
 class Branches:
     def __init__(
-        self, graph: Graph, parts: Table[Ref, Part], limits: IncludeLimits, resolvers: Resolvers
+        self,
+        graph: Graph,
+        parsed_proxies: Table[Ref, ParsedProxy],
+        limits: IncludeLimits,
+        resolvers: Resolvers,
     ) -> None:
-        self.parts, self._limits, self._resolvers = parts, limits, resolvers
-        self._kept = graph.memo(self._wherever_listed)
+        self.parsed_proxies, self._limits, self._resolvers = parsed_proxies, limits, resolvers
+        self._cached = graph.memo(self._build_without_position)
 
     def entries(
-        self, host: HostTerms, includes: Iterable[Include], reached: set[Ref], findings: Findings
-    ) -> list[Entry]:
+        self, host: HostSettings, includes: Iterable[Include], reached: set[Ref], findings: Findings
+    ) -> list[CandidateRule]:
         """In the order written. It adds to `reached` the objects that are served."""
-        entries: list[Entry] = []
+        entries: list[CandidateRule] = []
         built: set[tuple[Ref, Conditions]] = set()
         for include in includes:
-            branch = self._kept((host, include.child, include.conditions))
+            branch = self._cached((host, include.child, include.conditions))
             if branch is None or branch.errors:
                 key = include.child, include.conditions
                 if key in built and self._limits.refused(host.root, include.child):
@@ -50,7 +54,7 @@ class Branches:
             findings.warnings += branch.warnings
         return entries
 
-    def _wherever_listed(self, key: tuple[HostTerms, Ref, Conditions]) -> _Branch | None:
+    def _build_without_position(self, key: tuple[HostSettings, Ref, Conditions]) -> _Branch | None:
         """None if the include is itself at fault, which takes its place in the list to report."""
         host, child, conditions = key
         unplaced = Origin(host.root, ("spec", "includes"))
@@ -62,10 +66,10 @@ class Branches:
             else branch
         )
 
-    def _build(self, host: HostTerms, include: Include) -> _Branch:
+    def _build(self, host: HostSettings, include: Include) -> _Branch:
         findings = Findings()
         refused = self._limits.refused(host.root, include.child)
-        walk = Walk(host.root, self.parts, refused, host.protections.guards, findings)
+        walk = Walk(host.root, self.parsed_proxies, refused, host.protections.protects, findings)
         walk.follow(include)
         entries = tuple(RuleBuilder(host, self._resolvers, findings).entries(walk.found))
         errors, warnings = (tuple(dict.fromkeys(each)) for each in (findings.errors, findings.warnings))

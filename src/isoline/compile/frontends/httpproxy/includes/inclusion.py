@@ -11,9 +11,9 @@ from isoline.api.contour.httpproxy import Route
 from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import BAD_INCLUDE_PATH, NO_CONDITIONS, Conditions
 from isoline.compile.frontends.httpproxy.includes.limits import FEW, MOST_INCLUDED, MOST_REPEATED, team_of
-from isoline.compile.frontends.httpproxy.parts import Include, Part
-from isoline.compile.frontends.httpproxy.routes import Draft
-from isoline.compile.frontends.httpproxy.tcp import Handover
+from isoline.compile.frontends.httpproxy.parsing import Include, ParsedProxy
+from isoline.compile.frontends.httpproxy.routes import ParsedRoute
+from isoline.compile.frontends.httpproxy.tcp import TCPInclude
 from isoline.compile.regexes import literal_start
 from isoline.identity import Ref
 from isoline.incremental import Table
@@ -29,12 +29,12 @@ _LONGEST_PREFIX, _MOST_TESTS = 4096, 64
 _CYCLE_SHOWN = 8
 
 
-class Reached(NamedTuple):
+class IncludedRoute(NamedTuple):
     inherited: Conditions
-    route: Draft
+    route: ParsedRoute
 
 
-class Gap(NamedTuple):
+class BrokenInclude(NamedTuple):
     """The requests of an include that leads nowhere."""
 
     conditions: Conditions
@@ -42,12 +42,16 @@ class Gap(NamedTuple):
 
 
 def final_stream(
-    root: Ref, tcp: Stream | Handover | None, parts: Table[Ref, Part], reached: set[Ref], findings: Findings
+    root: Ref,
+    tcp: Stream | TCPInclude | None,
+    parsed_proxies: Table[Ref, ParsedProxy],
+    reached: set[Ref],
+    findings: Findings,
 ) -> Stream | None:
     """Where a root's `tcpproxy` leads. It adds to `reached` the objects on the way."""
     path = {root: None}
-    while isinstance(tcp, Handover):
-        child = _child(tcp, parts, "TCPProxyIncludeError", findings)
+    while isinstance(tcp, TCPInclude):
+        child = _child(tcp, parsed_proxies, "TCPProxyIncludeError", findings)
         if child is None:
             return None
         if tcp.child in path:
@@ -63,7 +67,7 @@ def final_stream(
 
 
 class _Visit(NamedTuple):
-    part: Part
+    parsed: ParsedProxy
     conditions: Conditions
     team: str
     includes: Iterator[Include]
@@ -75,28 +79,33 @@ class Walk:
     def __init__(
         self,
         root: Ref,
-        parts: Table[Ref, Part],
+        parsed_proxies: Table[Ref, ParsedProxy],
         refused: frozenset[str],
-        guards: Callable[[Route], bool],
+        protects: Callable[[Route], bool],
         findings: Findings,
     ) -> None:
-        self._parts, self._refused, self._guards, self._findings = parts, refused, guards, findings
-        self._home = root.namespace
+        self._parsed, self._refused, self._protects, self._findings = (
+            parsed_proxies,
+            refused,
+            protects,
+            findings,
+        )
+        self._root_namespace = root.namespace
         self._path: dict[Ref, None] = {root: None}
         self._visits: list[_Visit] = []
         self._sizes = Counter[str]()
         self._closed: set[tuple[Ref, Conditions]] = set()
-        self.found: list[Reached | Gap] = []
+        self.found: list[IncludedRoute | BrokenInclude] = []
         self.reached: dict[Ref, None] = {}
 
     def follow(self, first: Include) -> None:
-        self._enter(NO_CONDITIONS, self._home, first)
+        self._enter(NO_CONDITIONS, self._root_namespace, first)
         while self._visits:
             visit = self._visits[-1]
             if include := next(visit.includes, None):
                 self._enter(visit.conditions, visit.team, include)
             else:
-                self.found += (Reached(visit.conditions, route) for route in visit.part.routes)
+                self.found += (IncludedRoute(visit.conditions, route) for route in visit.parsed.routes)
                 self._visits.pop()
                 self._path.popitem()
 
@@ -110,20 +119,20 @@ class Walk:
             return
         # A skipped include has its error already.
         findings = self._findings if conditions.served else Findings()
-        child = _child(include, self._parts, "IncludeError", findings)
-        team = team_of(self._home, above, include.child)
+        child = _child(include, self._parsed, "IncludeError", findings)
+        team = team_of(self._root_namespace, above, include.child)
         # A trial refreshes only some of the counts, so the walk has a bound of its own.
         if child and (team in self._refused or self._sizes[team] > MOST_INCLUDED):
             findings.fail(include.origin, "IncludeError/TooManyRoutes", _TOO_MANY.format(team))
-            self.found += self._in_place_of(inherited, include)
+            self.found += self._fail_closed(inherited, include)
             return
         if child and conditions.served:
             self.reached[include.child] = None
-        if child is None or not child.is_readable:
-            self.found += (gaps := gap(inherited, include))
-            if child is None or gaps:
+        if child is None or not child.is_valid:
+            self.found += (broken := _broken(inherited, include))
+            if child is None or broken:
                 return
-            conditions = replace(conditions, whole=False)  # Only its protected routes count.
+            conditions = replace(conditions, complete=False)  # Only its protected routes count.
         if include.child in self._path:
             here = Origin(include.child, ("spec", "includes"))
             findings.fail(here, "IncludeError/IncludeCreatesCycle", _cycle(self._path, include.child))
@@ -132,26 +141,28 @@ class Walk:
             self._path[include.child] = None
             self._visits.append(_Visit(child, conditions, team, iter(child.includes)))
 
-    def _in_place_of(self, inherited: Conditions, refused: Include) -> Sequence[Reached | Gap]:
+    def _fail_closed(
+        self, inherited: Conditions, refused: Include
+    ) -> Sequence[IncludedRoute | BrokenInclude]:
         """A few rules that take all the requests of the protected routes under a refused include."""
-        if _narrows(refused) and (gaps := gap(inherited, refused)):
-            return gaps
-        conditions = replace(inherited.then(refused.conditions), whole=False)
+        if _narrows(refused) and (broken := _broken(inherited, refused)):
+            return broken
+        conditions = replace(inherited.then(refused.conditions), complete=False)
         if (refused.child, conditions) in self._closed:
             return ()
         self._closed.add((refused.child, conditions))
-        found: list[Reached | Gap] = []
+        found: list[IncludedRoute | BrokenInclude] = []
         paths, seen, waiting = list[Conditions](), {refused.child}, [refused.child]
         while waiting:
-            if (part := self._parts.get(waiting.pop())) is None or part.is_root:
+            if (parsed := self._parsed.get(waiting.pop())) is None or parsed.is_root:
                 continue
-            for route in part.routes:
-                if self._guards(route.spec):
-                    found.append(Reached(conditions, route))
+            for route in parsed.routes:
+                if self._protects(route.spec):
+                    found.append(IncludedRoute(conditions, route))
                     paths.append(route.conditions)
-            for each in part.includes:
+            for each in parsed.includes:
                 if _narrows(each):
-                    found.append(Gap(conditions.then(each.conditions), each.origin))
+                    found.append(BrokenInclude(conditions.then(each.conditions), each.origin))
                     paths.append(each.conditions)
                 elif each.child not in seen:
                     seen.add(each.child)
@@ -161,7 +172,7 @@ class Walk:
         starts = [literal_start(each.path) if each.kind is PathKind.REGEX else each.path for each in paths]
         start = os.path.commonprefix(starts)  # noqa: RUF071
         # It goes before a route with this very prefix, which is broader than those that it stands for.
-        return [Gap(conditions.then(Conditions(path=start, lost=1)), refused.origin)]
+        return [BrokenInclude(conditions.then(Conditions(path=start, lost=1)), refused.origin)]
 
 
 def _narrows(include: Include) -> bool:
@@ -170,10 +181,13 @@ def _narrows(include: Include) -> bool:
 
 
 def _child(
-    include: Include | Handover, parts: Table[Ref, Part], error_type: str, findings: Findings
-) -> Part | None:
+    include: Include | TCPInclude,
+    parsed_proxies: Table[Ref, ParsedProxy],
+    error_type: str,
+    findings: Findings,
+) -> ParsedProxy | None:
     ref, here = include.child, include.origin.at("name")
-    child = parts.get(ref)
+    child = parsed_proxies.get(ref)
     if child is None:
         findings.fail(
             here, f"{error_type}/IncludeNotFound", f"{ref} does not exist, or is of another class", ref
@@ -184,11 +198,11 @@ def _child(
     return child
 
 
-def gap(inherited: Conditions, include: Include) -> list[Gap]:
+def _broken(inherited: Conditions, include: Include) -> list[BrokenInclude]:
     """An include that is skipped, or has no conditions, has no requests of its own."""
     if include.conditions == NO_CONDITIONS or not (inherited.served and include.conditions.served):
         return []
-    return [Gap(inherited.then(include.conditions), include.origin)]
+    return [BrokenInclude(inherited.then(include.conditions), include.origin)]
 
 
 def _cycle(path: dict[Ref, None], again: Ref) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from isoline.api.contour.httpproxy import HTTPProxy
-from isoline.compile.frontends.httpproxy.parts import Part
+from isoline.compile.frontends.httpproxy.parsing import ParsedProxy
 from isoline.compile.objects import Seniority, seniority
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
@@ -30,7 +30,7 @@ class _Size(NamedTuple):
     """What each counts for when it is reached once."""
 
 
-class _Demand(NamedTuple):
+class _Usage(NamedTuple):
     seniority: Seniority
     children: tuple[tuple[Ref, _Size], ...]
 
@@ -40,20 +40,22 @@ def team_of(root_namespace: str, above: str, child: Ref) -> str:
 
 
 class IncludeLimits:
-    def __init__(self, graph: Graph, proxies: Table[Ref, HTTPProxy], parts: Table[Ref, Part]) -> None:
-        self._parts = parts
+    def __init__(
+        self, graph: Graph, proxies: Table[Ref, HTTPProxy], parsed_proxies: Table[Ref, ParsedProxy]
+    ) -> None:
+        self._parsed = parsed_proxies
         self._sizes = graph.memo(self._measure)
-        self._refusals = graph.group(graph.group(proxies, self._demands), _refusals)
+        self._refusals = graph.group(graph.group(proxies, self._usages), _refusals)
 
     def refused(self, root: Ref, child: Ref) -> frozenset[str]:
         """The teams whose objects under this child of the root do not fit."""
         return frozenset(self._refusals.members((root, child)))
 
     def _measure(self, key: tuple[str, Ref]) -> tuple[tuple[str, _Size], ...]:
-        home, first = key
+        root_namespace, first = key
         totals, objects = Counter[str](), defaultdict[str, dict[Ref, int]](dict)
         path: dict[Ref, None] = {}
-        visits = [(home, iter((first,)))]
+        visits = [(root_namespace, iter((first,)))]
         while visits:
             above, children = visits[-1]
             if (ref := next(children, None)) is None:
@@ -61,41 +63,41 @@ class IncludeLimits:
                 if path:
                     path.popitem()
             elif (
-                (part := self._parts.get(ref)) is None
-                or part.is_root
+                (parsed := self._parsed.get(ref)) is None
+                or parsed.is_root
                 or ref in path
-                or totals[team := team_of(home, above, ref)] > MOST_INCLUDED
+                or totals[team := team_of(root_namespace, above, ref)] > MOST_INCLUDED
             ):
                 totals[above] += 1
             else:
                 totals[above] += bool(path) and team != above
-                totals[team] += 1 + len(part.routes)
-                objects[team][ref] = 1 + len(part.routes)
+                totals[team] += 1 + len(parsed.routes)
+                objects[team][ref] = 1 + len(parsed.routes)
                 path[ref] = None
-                visits.append((team, (each.child for each in part.includes)))
+                visits.append((team, (each.child for each in parsed.includes)))
         return tuple((team, _Size(total, tuple(objects[team].items()))) for team, total in (+totals).items())
 
-    def _demands(self, ref: Ref, proxy: HTTPProxy) -> Iterator[tuple[tuple[str, str], _Demand]]:
-        if not (proxy.spec.virtualhost and proxy.spec.includes and (part := self._parts.get(ref))):
+    def _usages(self, ref: Ref, proxy: HTTPProxy) -> Iterator[tuple[tuple[str, str], _Usage]]:
+        if not (proxy.spec.virtualhost and proxy.spec.includes and (parsed := self._parsed.get(ref))):
             return
         teams: dict[str, list[tuple[Ref, _Size]]] = defaultdict(list)
-        for child, times in Counter(each.child for each in part.includes).items():
+        for child, times in Counter(each.child for each in parsed.includes).items():
             for team, size in self._sizes((ref.namespace, child)):
                 teams[team].append((child, size._replace(total=size.total * times) if times > 1 else size))
         for team, children in teams.items():
             if sum(size.total for _, size in children) > FEW:
-                yield (ref.namespace, team), _Demand(seniority(proxy), tuple(children))
+                yield (ref.namespace, team), _Usage(seniority(proxy), tuple(children))
 
 
-def _refusals(key: tuple[str, str], roots: Mapping[Any, _Demand]) -> Iterator[tuple[tuple[Ref, Ref], str]]:
+def _refusals(key: tuple[str, str], roots: Mapping[Any, _Usage]) -> Iterator[tuple[tuple[Ref, Ref], str]]:
     """The oldest root goes first, and under one root the smallest include."""
     if sum(size.total for each in roots.values() for _, size in each.children) <= MOST_INCLUDED:
         return
     served: set[Ref] = set()
     repeats_left = MOST_REPEATED
-    for root, demand in sorted(roots.items(), key=lambda pair: pair[1].seniority):
+    for root, usage in sorted(roots.items(), key=lambda pair: pair[1].seniority):
         room = MOST_INCLUDED
-        for child, size in sorted(demand.children, key=lambda pair: (pair[1].total, pair[0])):
+        for child, size in sorted(usage.children, key=lambda pair: (pair[1].total, pair[0])):
             repeats = size.total - sum(count for ref, count in size.objects if ref not in served)
             if MOST_INCLUDED - room + size.total <= FEW:
                 repeats = 0

@@ -10,7 +10,7 @@ from isoline.identity import FieldPath
 from isoline.model.record import Origin, Record
 
 # To read on past something unknown in or like one of these could widen access.
-_GUARDS = frozenset(
+_SENSITIVE_FIELDS = frozenset(
     {"virtualhost", "conditions", "tls", "clientValidation", "validation", "authorization", "authPolicy"}
     | {"jwtProviders", "jwtVerificationPolicy", "ipAllowPolicy", "ipDenyPolicy", "rateLimitPolicy"}
 )
@@ -31,14 +31,14 @@ _REASONS = {
 }
 
 
-class Mistakes(Record, frozen=True):
+class SchemaErrors(Record, frozen=True):
     """Nothing may be built from a part that has one, since it holds values that no builder expects."""
 
     fields: tuple[FieldPath, ...] = ()
 
     @classmethod
     def of(cls, proxy: HTTPProxy) -> Self:
-        return cls(tuple(problem.field for problem in proxy.problems if _spoils(problem)))
+        return cls(tuple(problem.field for problem in proxy.problems if _invalidates(problem)))
 
     def within(self, origin: Origin) -> bool:
         return any(is_under(field, origin.field) for field in self.fields)
@@ -48,7 +48,7 @@ class Mistakes(Record, frozen=True):
         return origin.field in self.fields
 
     @property
-    def in_whole(self) -> bool:
+    def invalidate_all(self) -> bool:
         """Whether one lies outside every part, or leaves a list of them unread."""
         return any(
             field[:2] not in (("spec", "virtualhost"), ("spec", "tcpproxy"))
@@ -57,21 +57,21 @@ class Mistakes(Record, frozen=True):
         )
 
 
-NO_MISTAKES = Mistakes()
+NO_SCHEMA_ERRORS = SchemaErrors()
 
 
-def report_mistakes(proxy: HTTPProxy, findings: Findings) -> None:
+def report_schema_errors(proxy: HTTPProxy, findings: Findings) -> None:
     for problem in proxy.problems:
-        if _spoils(problem):
+        if _invalidates(problem):
             findings.errors.append(problem_finding(proxy, problem, _reason(problem.field)))
         elif problem.kind is not ProblemKind.DUPLICATE_KEY:
             findings.warnings.append(problem_finding(proxy, problem, IGNORED_FIELD))
 
 
-def _spoils(problem: Problem) -> bool:
+def _invalidates(problem: Problem) -> bool:
     field = problem.field
     if problem.kind is ProblemKind.UNKNOWN_FIELD:
-        return problem.suggestion in _GUARDS or not _GUARDS.isdisjoint(field[2:-1])
+        return problem.suggestion in _SENSITIVE_FIELDS or not _SENSITIVE_FIELDS.isdisjoint(field[2:-1])
     is_harmless = field == ("apiVersion",) or "requestHashPolicies" in field or "perTryTimeout" in field
     return not is_harmless and problem.kind is not ProblemKind.DUPLICATE_KEY
 

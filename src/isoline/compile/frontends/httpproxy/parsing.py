@@ -15,9 +15,13 @@ from isoline.compile.frontends.httpproxy.conditions import (
     check_agreement,
     read_conditions,
 )
-from isoline.compile.frontends.httpproxy.routes import Draft, draft
-from isoline.compile.frontends.httpproxy.schema import NO_MISTAKES, Mistakes, report_mistakes
-from isoline.compile.frontends.httpproxy.tcp import Handover, child_ref, tcp_proxy
+from isoline.compile.frontends.httpproxy.routes import ParsedRoute, parse_route
+from isoline.compile.frontends.httpproxy.schema_errors import (
+    NO_SCHEMA_ERRORS,
+    SchemaErrors,
+    report_schema_errors,
+)
+from isoline.compile.frontends.httpproxy.tcp import TCPInclude, child_ref, tcp_proxy
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
@@ -32,12 +36,12 @@ class Include(Record, frozen=True):
     conditions: Conditions
 
 
-class Part(Record, frozen=True):
+class ParsedProxy(Record, frozen=True):
     is_root: bool
-    is_readable: bool
-    routes: tuple[Draft, ...]
+    is_valid: bool
+    routes: tuple[ParsedRoute, ...]
     includes: tuple[Include, ...]
-    tcp: Stream | Handover | None
+    tcp: Stream | TCPInclude | None
     errors: tuple[Finding, ...]
     warnings: tuple[Finding, ...]
 
@@ -48,31 +52,39 @@ class _Read(NamedTuple):
     """What no later include may repeat."""
 
 
-def part_of(proxy: HTTPProxy, backends: Backends) -> Part:
+def parse_proxy(proxy: HTTPProxy, backends: Backends) -> ParsedProxy:
     origin, spec, findings = Origin(proxy.ref, ("spec",)), proxy.spec, Findings()
-    mistakes = Mistakes.of(proxy)
-    report_mistakes(proxy, findings)
+    schema_errors = SchemaErrors.of(proxy)
+    report_schema_errors(proxy, findings)
     routes = tuple(
-        draft(origin.at("routes", position), route, mistakes, backends, findings)
+        parse_route(origin.at("routes", position), route, schema_errors, backends, findings)
         for position, route in enumerate(spec.routes)
     )
-    includes = tuple(_includes(origin, proxy, mistakes, findings))
+    includes = tuple(_includes(origin, proxy, schema_errors, findings))
     tcp = None
-    if spec.tcpproxy and not mistakes.within(origin.at("tcpproxy")):
+    if spec.tcpproxy and not schema_errors.within(origin.at("tcpproxy")):
         with findings.catching():
             tcp = tcp_proxy(origin.at("tcpproxy"), spec.tcpproxy, backends, findings)
     is_root = spec.virtualhost is not None
-    return Part(
-        is_root, not mistakes.in_whole, routes, includes, tcp, (*findings.errors,), (*findings.warnings,)
+    return ParsedProxy(
+        is_root,
+        not schema_errors.invalidate_all,
+        routes,
+        includes,
+        tcp,
+        (*findings.errors,),
+        (*findings.warnings,),
     )
 
 
-def _includes(origin: Origin, proxy: HTTPProxy, mistakes: Mistakes, findings: Findings) -> Iterator[Include]:
+def _includes(
+    origin: Origin, proxy: HTTPProxy, schema_errors: SchemaErrors, findings: Findings
+) -> Iterator[Include]:
     earlier: dict[Match, int] = {}
     for position, spec in enumerate(proxy.spec.includes):
         here = origin.at("includes", position)
-        read = None if proxy.problems else _flawless(spec.conditions)
-        if (read := read or _read(here, spec.conditions, mistakes, findings)) is None:
+        read = None if proxy.problems else _read_if_valid(spec.conditions)
+        if (read := read or _read(here, spec.conditions, schema_errors, findings)) is None:
             continue
         conditions, match = read
         if match and (first := earlier.setdefault(match, position)) != position:
@@ -83,13 +95,13 @@ def _includes(origin: Origin, proxy: HTTPProxy, mistakes: Mistakes, findings: Fi
 
 
 def _read(
-    origin: Origin, specs: tuple[Condition, ...], mistakes: Mistakes, findings: Findings
+    origin: Origin, specs: tuple[Condition, ...], schema_errors: SchemaErrors, findings: Findings
 ) -> _Read | None:
     """None for an include that is left out."""
-    conditions = read_conditions(origin.at("conditions"), specs, mistakes, findings, BAD_INCLUDE_PATH)
-    if not conditions.whole:
+    conditions = read_conditions(origin.at("conditions"), specs, schema_errors, findings, BAD_INCLUDE_PATH)
+    if not conditions.complete:
         return _Read(conditions, None)
-    if not mistakes.within(origin):
+    if not schema_errors.within(origin):
         with findings.catching():
             check_agreement(origin.at("conditions"), conditions)
             match = NO_CONDITIONS.then(conditions).match()
@@ -98,8 +110,8 @@ def _read(
 
 
 @functools.lru_cache(maxsize=4096)  # A long list is read again for a change to any one include.
-def _flawless(specs: tuple[Condition, ...]) -> _Read | None:
+def _read_if_valid(specs: tuple[Condition, ...]) -> _Read | None:
     """None if there is something to report."""
     findings = Findings()
-    read = _read(Origin(Ref(HTTPProxy.kind, "", "")), specs, NO_MISTAKES, findings)
+    read = _read(Origin(Ref(HTTPProxy.kind, "", "")), specs, NO_SCHEMA_ERRORS, findings)
     return None if findings.errors or findings.warnings else read
