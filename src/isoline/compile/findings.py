@@ -19,8 +19,8 @@ IGNORED_FIELD = "SpecError/IgnoredField"
 
 _MESSAGE_LIMIT = 4096
 
-# Fields that narrow or protect. To read on past something unknown in or like one of them could widen access.
-_GUARDS = frozenset(
+# An unknown field inside one of these, or a misspelling of one, is an error: ignoring it may widen access.
+_SENSITIVE_FIELDS = frozenset(
     {"matches", "filters", "hostnames", "hostname", "parentRefs", "rules"}
     | {"allowedRoutes", "allowedListeners", "tls", "validation", "from", "to"}
 )
@@ -133,5 +133,5 @@ def problem_finding(resource: Resource, problem: Problem, reason: str) -> Findin
 def _blocks(problem: Problem) -> bool:
     if problem.kind is ProblemKind.UNKNOWN_FIELD:
         enclosing = (step for step in problem.field[:-1] if step != "rules")
-        return problem.suggestion in _GUARDS or not _GUARDS.isdisjoint(enclosing)
+        return problem.suggestion in _SENSITIVE_FIELDS or not _SENSITIVE_FIELDS.isdisjoint(enclosing)
     return problem.kind is not ProblemKind.DUPLICATE_KEY

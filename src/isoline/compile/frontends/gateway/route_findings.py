@@ -14,7 +14,7 @@ class RouteFindings(Findings):
     gateway: Ref | None = None
     """None for a route that is only being checked."""
     protected: Container[Origin] = ()
-    """Rules that a protection covers from outside the route."""
+    """The rules that another product's policy protects."""
     unresolved: list[Finding] = field(default_factory=list)
     """For the ResolvedRefs condition."""
     ignored: list[Finding] = field(default_factory=list)

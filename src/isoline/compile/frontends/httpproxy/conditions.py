@@ -32,19 +32,19 @@ class Conditions(Record, frozen=True):
     headers: tuple[ValueMatch, ...] = ()
     query: tuple[ValueMatch, ...] = ()
     complete: bool = True
-    """Otherwise some could not be read, and these take more requests than were meant."""
+    """False if some conditions were invalid, so that the rest match more requests than were meant."""
     duplicate: bool = False
     """An include on the way repeats the conditions of an earlier one."""
     lost: int = 0
-    """The characters by which a broken regex was longer than `path`."""
+    """How much longer an invalid regex was than `path`, which replaces it. It keeps the route's rank."""
 
     @property
     def served(self) -> bool:
-        """Otherwise they serve only to close protected routes."""
+        """If False, these conditions are used only to make protected routes fail closed."""
         return self.complete and not self.duplicate
 
     def then(self, later: "Conditions") -> "Conditions":
-        """These must be an include's, and so have a prefix unless they are not whole."""
+        """Appends `later` to an include's conditions, whose path is a prefix unless they are incomplete."""
         kind, path = later.kind, later.path
         if self.kind is PathKind.REGEX:
             kind, path = self.kind, self.path
@@ -85,7 +85,7 @@ def read_conditions(
     findings: Findings,
     bad_path: str = BAD_PATH,
 ) -> Conditions:
-    """As many as can be read."""
+    """The valid conditions. Each invalid one is reported, and dropped or widened."""
     errors_before = len(findings.errors)
     headers, query = [], []
     for position, spec in enumerate(specs):
@@ -115,7 +115,7 @@ def _present(
     read: list[ValueMatch],
     canonical: Callable[[str], str],
 ) -> list[ValueMatch]:
-    """Whatever a broken regex means, it takes no request that lacks its header or parameter."""
+    """Presence tests in place of invalid regexes, which could match only if the name is present."""
     names = (canonical(each.name) for each in specs if each and each.regex and is_token(each.name))
     lacking = {name for name in names if len(name) <= _LONGEST_PARAMETER} - {each.name for each in read}
     return [ValueMatch(name, ValueKind.PRESENT, "") for name in sorted(lacking)]
@@ -176,7 +176,7 @@ def _query_match(origin: Origin, spec: QueryCondition) -> ValueMatch:
 
 
 def check_agreement(origin: Origin, conditions: Conditions) -> None:
-    """Raises if they contradict each other."""
+    """Raises PolicyError if the conditions contradict each other."""
     for matches, reason, noun in (
         (conditions.headers, _BAD_HEADER, "header"),
         (conditions.query, _BAD_QUERY, "query parameter"),

@@ -21,7 +21,7 @@ _DEFAULT_HANDLING = Handling(websockets=False)
 
 
 class Forwarding:
-    """Raises PolicyError for a fault that spoils the route."""
+    """Raises PolicyError for an error that makes the route invalid."""
 
     def __init__(self, origin: Origin, spec: Route, backends: Backends, findings: Findings) -> None:
         self._origin, self._spec, self._backends, self._findings = origin, spec, backends, findings
@@ -45,7 +45,7 @@ class Forwarding:
         self._check = balancing.health_check(origin.at("healthCheckPolicy"), spec.health_check_policy)
 
     def build(self) -> tuple[Forward | Respond, HeaderChanges, HeaderChanges]:
-        """With the rule's changes to the request and to the response."""
+        """The action, and the rule's changes to request headers and to response headers."""
         found = list(self._services())
         mirrors = tuple(_mirror(spec, backend) for spec, backend in found if spec.mirror)
         backends = [backend for spec, backend in found if not spec.mirror]
@@ -57,7 +57,7 @@ class Forwarding:
         if any(
             each.request_headers != NO_CHANGES or each.response_headers != NO_CHANGES for each in backends
         ):
-            # A backend's changes would otherwise have the last word.
+            # In HTTPProxy the route's changes override a service's, so apply them last on each backend.
             backends = [_then(each, request, response) for each in backends]
             request = response = NO_CHANGES
         return self._forward(tuple(backends), mirrors), request, response

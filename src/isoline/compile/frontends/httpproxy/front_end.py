@@ -1,8 +1,8 @@
 """HTTPProxy's stages, in order.
 
-Each object is read alone into a `ParsedProxy`. Each include of a root is followed through those, and built into
-a branch of rules. A `Root` joins its branches into a claim on its host, and has a verdict on every object
-that it reaches. An object's report adds those verdicts, and what it lost in the merge, to its own faults.
+Each object is parsed alone into a `ParsedProxy`. Each include of a root is followed and built into a branch
+of rules. A `Root` joins its branches into a claim on its host, with findings for every object that it
+includes. An object's report has its own findings, those from each root, and the conflicts that it lost.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -44,7 +44,7 @@ _Priority = tuple[bool, Seniority]
 
 
 class _RootFindings(Record, frozen=True):
-    """What one root has to say of one object that it reaches."""
+    """What one root found in itself, or in one object that it includes."""
 
     errors: tuple[Finding, ...] = ()
     warnings: tuple[Finding, ...] = ()
@@ -117,7 +117,8 @@ class HTTPProxyFrontEnd:
     def _closed_under_meant_names(
         self, proxy: HTTPProxy, host: VirtualHost, parsed: ParsedProxy
     ) -> Iterator[HostClaim]:
-        """Its protected routes must not fall to a wildcard. A valid root keeps the name, though."""
+        """For an invalid fqdn: fails the protected routes closed on the likely name, so that no wildcard
+        host gets their requests. A valid root for that name takes precedence."""
         for name in meant_hostnames([host.fqdn])[:1]:
             if name == ANY_HOST or self._not_allowed(proxy.ref, name) or self._root_by_fqdn.get(name):
                 continue
@@ -134,7 +135,7 @@ class HTTPProxyFrontEnd:
                 yield HostClaim(claim.origin, claim.api, claim.seniority, name, plain, secure)
 
     def _not_allowed(self, ref: Ref, fqdn: str) -> Finding | None:
-        """Why no root in that namespace may have the name."""
+        """An error if roots in the namespace of `ref` may not use `fqdn`."""
         namespaces = self._settings.contour.root_namespaces
         if namespaces and ref.namespace not in namespaces:
             message = f"is not allowed in the namespace {ref.namespace}; see rootNamespaces"

@@ -1,4 +1,4 @@
-"""What one HTTPProxy says, whichever roots include it. An edit builds only its own object's part again."""
+"""Parses one HTTPProxy apart from the roots that include it, so that an edit reparses only that object."""
 
 import functools
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ class ParsedProxy(Record, frozen=True):
 class _Read(NamedTuple):
     conditions: Conditions
     match: Match | None
-    """What no later include may repeat."""
+    """Used to find duplicate includes. None for conditions that may repeat."""
 
 
 def parse_proxy(proxy: HTTPProxy, backends: Backends) -> ParsedProxy:
@@ -111,7 +111,7 @@ def _read(
 
 @functools.lru_cache(maxsize=4096)  # A long list is read again for a change to any one include.
 def _read_if_valid(specs: tuple[Condition, ...]) -> _Read | None:
-    """None if there is something to report."""
+    """None if the conditions have an error or a warning, which needs the include's real origin."""
     findings = Findings()
     read = _read(Origin(Ref(HTTPProxy.kind, "", "")), specs, NO_SCHEMA_ERRORS, findings)
     return None if findings.errors or findings.warnings else read

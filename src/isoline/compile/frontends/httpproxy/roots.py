@@ -26,7 +26,7 @@ _NO_LISTENER = "ListenerError/ErrorIdentifyingListener"
 
 
 class Root:
-    """After `claim`, it has the objects that it `reached`, and `findings` on those and on itself."""
+    """Builds a root's claim. `claim` also fills `reached` with the included objects, and `findings`."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Root:
         if not self._schema_errors.within(self._origin.at("tls")):
             with self.findings.catching():
                 return self._served(claim, parsed)
-        # Another object's certificate could let clients in whom this one would have checked.
+        # Fail closed: with another object's certificate, the host would skip this client validation.
         return replace(
             claim, host_policy=replace(host_policy, broken=host_policy.broken or validation is not None)
         )

@@ -28,13 +28,13 @@ class ParsedRoute(Record, frozen=True):
     spec: Route
     conditions: Conditions
     action: Forward | Redirect | Respond | None = None
-    """None for a route that is spoilt."""
+    """None if the route is invalid."""
     request_headers: HeaderChanges = NO_CHANGES
     response_headers: HeaderChanges = NO_CHANGES
     policies: Policies = NO_POLICIES
     descriptors: Descriptors | None = None
     replacements: tuple[tuple[str, str], ...] = ()
-    """For the matched prefix, by prefix. The empty one stands for any other."""
+    """`replacePrefix`, as pairs of prefix and replacement. An empty prefix is the default."""
 
 
 def parse_route(

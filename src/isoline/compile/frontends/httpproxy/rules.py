@@ -1,7 +1,7 @@
 """The routes that a root reaches, as the rules of its host.
 
-No rank has a position in it, so that one more include changes no other's rules. The merge keeps the order
-of rules that rank alike, so they are handed over last to first: the later of two identical ones wins.
+A rule's rank does not depend on its position, so adding an include changes no other include's rules. In
+HTTPProxy the later of two identical routes wins, and in the merge the earlier, so the order is reversed.
 """
 
 from collections import Counter
@@ -27,12 +27,12 @@ from isoline.model.rules import TO_HTTPS, Forward, PathChange, Respond, Rule, cl
 
 _INVALID_ROUTE, _NO_CHILD = Respond(500), Respond(502)
 _UNKNOWN_CHECKS = frozenset({object()})
-"""Of a route that cannot be built. No other has them."""
+"""Stands for the access controls of a route that cannot be built. No other route has them."""
 _INSECURE = "RouteError/InsecureRoute"
 
 
 class HostSettings(Record, frozen=True, cache_hash=True):
-    """All that the routes under a root take from it."""
+    """What routes inherit from their root's virtual host."""
 
     root: Ref
     protections: Protections
@@ -42,14 +42,14 @@ class HostSettings(Record, frozen=True, cache_hash=True):
 
 
 class CandidateRule(NamedTuple):
-    """A rule, and what it takes for it to be served."""
+    """A rule in its HTTPS and plain-HTTP forms. `served` decides whether the host gets it."""
 
     rule: Rule
     over_plain_http: Rule
     implied: bool = False
-    """By a prefix replacement. It gives way to a written one."""
+    """Added for a prefix replacement. A written route with the same match overrides it."""
     needed_checks: frozenset[object] | None = None
-    """For a closed rule under a duplicate include: it is needed only if another would lack these checks."""
+    """For a fail-closed rule under a duplicate include: served only if another rule lacks these checks."""
 
 
 class RuleBuilder:
@@ -76,7 +76,7 @@ class RuleBuilder:
         return rule if policies is None else replace(rule, action=_NO_CHILD, policies=policies)
 
     def _under_duplicate_include(self, reached: IncludedRoute) -> Iterator[CandidateRule]:
-        """Nothing is reported, since the include has its error already."""
+        """A fail-closed rule, if the route is protected. Nothing is reported: the include has the error."""
         if not self._protections.protects(reached.route.spec):
             return
         quiet = RuleBuilder(self._host, self._resolvers, Findings())
@@ -152,7 +152,7 @@ class RuleBuilder:
 
 
 def served(entries: Sequence[CandidateRule], host_checks: frozenset[object]) -> list[CandidateRule]:
-    """Those of a whole host that take effect, last to first. Other APIs' rules have only `host_checks`."""
+    """The host's candidates that take effect, in reverse. Other APIs' rules have only `host_checks`."""
     written = [each.rule for each in entries if not each.implied and each.needed_checks is None]
     if len(written) == len(entries):
         return [*reversed(entries)]
@@ -203,5 +203,5 @@ def _rewritten(rule: Rule, replacements: dict[str, str]) -> list[Rule]:
     bare, slashed = replacing(stem, new or "/"), replacing(f"{stem}/", f"{new}/")
     if prefix != stem:
         return [slashed, replace(bare, rank=rank(bare.match))]
-    # It has the written one's rank, so that it takes nothing from a route with more conditions.
+    # `slashed` keeps the written rule's rank, so it cannot outrank a route with more conditions.
     return [bare, slashed]

@@ -1,4 +1,4 @@
-"""How far a mistake that the schema finds reaches into an HTTPProxy."""
+"""Which parts of an HTTPProxy its schema errors make invalid."""
 
 from typing import Self
 
@@ -9,7 +9,7 @@ from isoline.compile.validity import FIELD_NOT_VALID
 from isoline.identity import FieldPath
 from isoline.model.record import Origin, Record
 
-# To read on past something unknown in or like one of these could widen access.
+# An unknown field inside one of these, or a misspelling of one, is an error: ignoring it may widen access.
 _SENSITIVE_FIELDS = frozenset(
     {"virtualhost", "conditions", "tls", "clientValidation", "validation", "authorization", "authPolicy"}
     | {"jwtProviders", "jwtVerificationPolicy", "ipAllowPolicy", "ipDenyPolicy", "rateLimitPolicy"}
@@ -32,7 +32,7 @@ _REASONS = {
 
 
 class SchemaErrors(Record, frozen=True):
-    """Nothing may be built from a part that has one, since it holds values that no builder expects."""
+    """The fields with errors. Nothing may be built from them: they hold placeholder or unchecked values."""
 
     fields: tuple[FieldPath, ...] = ()
 
@@ -44,12 +44,12 @@ class SchemaErrors(Record, frozen=True):
         return any(is_under(field, origin.field) for field in self.fields)
 
     def at(self, origin: Origin) -> bool:
-        """In this very field, rather than in something that it holds."""
+        """Whether this exact field has an error, as opposed to a field inside it."""
         return origin.field in self.fields
 
     @property
     def invalidate_all(self) -> bool:
-        """Whether one lies outside every part, or leaves a list of them unread."""
+        """Whether an error lies outside every single route, include, `virtualhost` and `tcpproxy`."""
         return any(
             field[:2] not in (("spec", "virtualhost"), ("spec", "tcpproxy"))
             and (len(field) < 3 or field[0] != "spec")

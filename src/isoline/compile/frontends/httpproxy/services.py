@@ -20,7 +20,7 @@ _MOST_WEIGHT = 2**32 - 1
 def service_upstream(
     origin: Origin, spec: Service, check: HealthCheck | None, backends: Backends, findings: Findings
 ) -> Upstream | Finding:
-    """A Finding is a Service or a port that is not there. Any other fault raises."""
+    """Returns a Finding if the Service or its port is missing. Raises PolicyError for any other error."""
     ref = Ref("Service", origin.ref.namespace, spec.name)
     upstream = backends.resolve(origin, ref, spec.port, spec.protocol)
     if isinstance(upstream, Finding):
@@ -44,7 +44,7 @@ def service_upstream(
 
 
 def shares(weights: Sequence[int]) -> list[int]:
-    """Even if there are none, and with a sum that the proxy can hold."""
+    """The weights for Envoy: equal if all are zero, and scaled down if their sum would overflow."""
     total = sum(weights)
     if total <= _MOST_WEIGHT:
         return [weight if total else 1 for weight in weights]

@@ -18,7 +18,7 @@ _IGNORED = "TCPProxyError/IgnoredField"
 
 
 class TCPInclude(Record, frozen=True):
-    """To another object's `tcpproxy`."""
+    """A `tcpproxy` that delegates to another HTTPProxy's."""
 
     origin: Origin
     child: Ref

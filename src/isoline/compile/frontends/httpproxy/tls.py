@@ -1,4 +1,4 @@
-"""`virtualhost.tls`. Any fault raises, and then the host has no TLS at all."""
+"""`virtualhost.tls`. Any error raises PolicyError, and then the host has no TLS at all."""
 
 from isoline.api.contour import httpproxy as api
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError

@@ -23,7 +23,7 @@ _KNOWN = (
 
 
 def annotations_of(ingress: Ingress) -> Mapping[str, str]:
-    """Another controller's value that is not a string was still meant to say something."""
+    """Reads another controller's non-string value as "true", since it may turn on a protection."""
     annotations = ingress.metadata.annotations
     invalid = (
         each.field[2] for each in ingress.problems if is_within_item(each.field, ("metadata", "annotations"))

@@ -34,10 +34,10 @@ def restricts_access(key: str, annotations: Mapping[str, str]) -> bool:
 
 
 def is_host_wide(key: str) -> bool:
-    """Whether it covers the other Ingresses of its hosts too."""
+    """Whether the annotation also applies to other Ingresses with the same hosts."""
     return bool(_HOST_WIDE.fullmatch(key.rpartition("/")[2]))
 
 
 def is_true(value: str | None) -> bool:
-    """As ingress-nginx reads it."""
+    """Parses a boolean as ingress-nginx does."""
     return value in ("1", "t", "T", "true", "True", "TRUE")

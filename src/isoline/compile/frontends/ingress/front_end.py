@@ -19,7 +19,7 @@ from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, IngressReport, Report, distinct
 
 _INDEPENDENT_PARTS = (("spec", "rules"), ("spec", "tls"), DEFAULT_BACKEND)
-"""Where a fault spoils less than the whole object."""
+"""An error inside one of these invalidates only that part. Any other invalidates the Ingress."""
 
 
 class _Built(Record, frozen=True):

@@ -1,4 +1,4 @@
-"""Other controllers' protections that cover every Ingress of a host, whichever of them has the annotation."""
+"""Other controllers' protections that apply to a whole host, though only one Ingress has the annotation."""
 
 from collections.abc import Callable, Iterator
 
@@ -18,7 +18,7 @@ ALL_NAMESPACES = ""
 def host_wide_protections(
     graph: Graph, ingresses: Table[Ref, Ingress], is_ours: Callable[[Ingress], bool], gateway: DefaultGateway
 ) -> Table[tuple[str, str], Origin]:
-    """One annotation that closes a host: by the hostname, and a namespace or ALL_NAMESPACES."""
+    """An annotation that makes a host fail closed, by hostname and by namespace or ALL_NAMESPACES."""
 
     def by_hostname(ref: Ref, ingress: Ingress) -> Iterator[tuple[tuple[str, str], Origin]]:
         annotations = annotations_of(ingress)

@@ -1,4 +1,4 @@
-"""One Ingress as claims on hosts. A fault spoils the path, rule or certificate that it is in, and no more."""
+"""One Ingress as claims on hosts. An error invalidates only the path, rule or certificate that it is in."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ class IngressHosts:
         self.is_closed = bool(self.findings.errors)
 
     def claims(self) -> Iterator[HostClaim]:
-        # Served, it could take its main Ingress's paths without their checks.
+        # A canary is not served: it could take its main Ingress's paths without their protections.
         if self._annotations.is_canary:
             return
         rules, origins = self._rules()
@@ -81,7 +81,7 @@ class IngressHosts:
             yield HostClaim(
                 origin,
                 Api.INGRESS,
-                # Any Ingress's entry for the very name outranks a wildcard.
+                # A TLS entry for the exact name, in any Ingress, outranks a wildcard entry.
                 self._seniority if listed == hostname else (_LAST, " ".join(self._seniority)),
                 hostname,
                 plain=self._over_plain_http(over_http) if hostname in origins else (),
@@ -100,7 +100,7 @@ class IngressHosts:
         )
 
     def _over_plain_http(self, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
-        """An ACME solver is always served here, since there may be no certificate without it."""
+        """An ACME solver is served over plain HTTP always, since there may be no certificate without it."""
         if self._annotations.redirects:
             return tuple(
                 each if solves_challenges(each) else replace(each, action=TO_HTTPS) for each in rules

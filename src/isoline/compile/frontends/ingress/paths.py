@@ -29,7 +29,7 @@ def path_match(origin: Origin, spec: IngressPath) -> Match | Finding:
 
 
 def closed_match(origin: Origin, spec: IngressPath, has_nginx_regexes: bool) -> tuple[Match, Match]:
-    """All that a protected path may mean, valid or not, and a match that ranks as it would have."""
+    """For a fail-closed path, valid or not: a match for all that it may mean, and one to rank it by."""
     path = spec.path or "/"
     match = path_match(origin, spec)
     if isinstance(match, Finding) or not path.startswith("/") or spec.path_type not in _PATH_TYPES:
@@ -40,7 +40,7 @@ def closed_match(origin: Origin, spec: IngressPath, has_nginx_regexes: bool) -> 
         match = Match(PathKind.EXACT, meant) if spec.path_type == "Exact" else string_prefix(meant)
     if not has_nginx_regexes or path == "/":
         return match, match
-    pattern = f"(?i)(?:{path}).*"  # There it ignores case, and is anchored only at the start.
+    pattern = f"(?i)(?:{path}).*"  # ingress-nginx ignores case, and anchors only at the start.
     return match if regex_error(pattern) or not path.startswith("/") else Match(
         PathKind.REGEX, pattern
     ), match

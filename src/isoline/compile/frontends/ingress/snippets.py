@@ -1,4 +1,4 @@
-"""Whether a piece of another proxy's configuration is sure to turn no request away."""
+"""Whether an nginx configuration snippet is certain to deny no request."""
 
 import re
 
@@ -15,11 +15,11 @@ _HARMLESS = re.compile(
 )
 _SETS_A_HEADER = ("proxy_set_header", "grpc_set_header")
 _IDENTITY_VALUE = re.compile(r"""^(""|'')$|\$\{?(ssl_client|remote_user|upstream_)""")
-"""A value that takes out the client's own header, or tells the backend who the client is."""
+"""A header value that clears the client's own header, or tells the backend who the client is."""
 
 
 def is_harmless(snippet: str) -> bool:
-    """Only if all of it is nginx directives that we know, perhaps inside `if`."""
+    """True only if every directive, also inside `if`, is known to be harmless."""
     words: list[str] = []
     for token in _TOKEN.findall(snippet):
         if token in (";", "{", "}"):

@@ -1,4 +1,4 @@
-"""The rules under each include of a root. They are kept, so that a change builds only its own include's."""
+"""A branch is the rules under one include of a root. Each is cached, so a change rebuilds only its own."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -37,7 +37,7 @@ class Branches:
     def entries(
         self, host: HostSettings, includes: Iterable[Include], reached: set[Ref], findings: Findings
     ) -> list[CandidateRule]:
-        """In the order written. It adds to `reached` the objects that are served."""
+        """The rules of all branches, in the order written. Adds the objects that are served to `reached`."""
         entries: list[CandidateRule] = []
         built: set[tuple[Ref, Conditions]] = set()
         for include in includes:
@@ -45,7 +45,7 @@ class Branches:
             if branch is None or branch.errors:
                 key = include.child, include.conditions
                 if key in built and self._limits.refused(host.root, include.child):
-                    continue  # What stands in for it is not counted, so it must not repeat.
+                    continue  # Its fail-closed rules count against no limit, so add them only once.
                 built.add(key)
             branch = branch or self._build(host, include)
             entries += branch.entries
@@ -55,7 +55,7 @@ class Branches:
         return entries
 
     def _build_without_position(self, key: tuple[HostSettings, Ref, Conditions]) -> _Branch | None:
-        """None if the include is itself at fault, which takes its place in the list to report."""
+        """None if the include itself has an error, since reporting that needs its position in the list."""
         host, child, conditions = key
         unplaced = Origin(host.root, ("spec", "includes"))
         branch = self._build(host, Include(unplaced, child, conditions))

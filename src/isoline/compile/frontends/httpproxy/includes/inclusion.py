@@ -35,7 +35,7 @@ class IncludedRoute(NamedTuple):
 
 
 class BrokenInclude(NamedTuple):
-    """The requests of an include that leads nowhere."""
+    """An include whose child is missing or unusable. Envoy answers its requests with an error."""
 
     conditions: Conditions
     origin: Origin
@@ -48,7 +48,7 @@ def final_stream(
     reached: set[Ref],
     findings: Findings,
 ) -> Stream | None:
-    """Where a root's `tcpproxy` leads. It adds to `reached` the objects on the way."""
+    """Where a root's `tcpproxy` leads. Adds the included objects to `reached`."""
     path = {root: None}
     while isinstance(tcp, TCPInclude):
         child = _child(tcp, parsed_proxies, "TCPProxyIncludeError", findings)
@@ -74,7 +74,7 @@ class _Visit(NamedTuple):
 
 
 class Walk:
-    """All that lies under one include of a root, but for the objects of the `refused` teams."""
+    """Collects the routes under one include of a root, except those of the `refused` teams."""
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ class Walk:
         findings = self._findings if conditions.served else Findings()
         child = _child(include, self._parsed, "IncludeError", findings)
         team = team_of(self._root_namespace, above, include.child)
-        # A trial refreshes only some of the counts, so the walk has a bound of its own.
+        # A webhook's trial compile refreshes only some counts, so the walk needs its own bound.
         if child and (team in self._refused or self._sizes[team] > MOST_INCLUDED):
             findings.fail(include.origin, "IncludeError/TooManyRoutes", _TOO_MANY.format(team))
             self.found += self._fail_closed(inherited, include)
@@ -144,7 +144,7 @@ class Walk:
     def _fail_closed(
         self, inherited: Conditions, refused: Include
     ) -> Sequence[IncludedRoute | BrokenInclude]:
-        """A few rules that take all the requests of the protected routes under a refused include."""
+        """A few rules that match all requests of the protected routes under an include over the limit."""
         if _narrows(refused) and (broken := _broken(inherited, refused)):
             return broken
         conditions = replace(inherited.then(refused.conditions), complete=False)
@@ -171,7 +171,7 @@ class Walk:
             return found
         starts = [literal_start(each.path) if each.kind is PathKind.REGEX else each.path for each in paths]
         start = os.path.commonprefix(starts)  # noqa: RUF071
-        # It goes before a route with this very prefix, which is broader than those that it stands for.
+        # `lost` ranks it above a route with exactly this prefix, as the routes that it replaces were.
         return [BrokenInclude(conditions.then(Conditions(path=start, lost=1)), refused.origin)]
 
 
@@ -199,7 +199,7 @@ def _child(
 
 
 def _broken(inherited: Conditions, include: Include) -> list[BrokenInclude]:
-    """An include that is skipped, or has no conditions, has no requests of its own."""
+    """Empty for an include that is skipped or has no conditions: it has no requests of its own."""
     if include.conditions == NO_CONDITIONS or not (inherited.served and include.conditions.served):
         return []
     return [BrokenInclude(inherited.then(include.conditions), include.origin)]

@@ -1,4 +1,4 @@
-"""How many routes includes may bring, so that a few small objects cannot fill a proxy's memory.
+"""How many routes includes may bring, so that a few small objects cannot fill Envoy's memory.
 
 Sizes are counted before anything is built. Each is charged to a team: the first namespace on the way that is
 not the root's, or else the root's own. One team's includes therefore never crowd out another's.
@@ -15,11 +15,11 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 
 MOST_INCLUDED = 20_000
-"""A team's routes and includes under one root, each counted once for every way that leads to it."""
+"""A team's routes and includes under one root. One that is included twice counts twice."""
 MOST_REPEATED = 30_000
-"""Those that a team has more than once, under all the roots of one namespace."""
+"""A team's repeated routes and includes, summed over all the roots of one namespace."""
 FEW = 128
-"""So many under one root are never counted."""
+"""Up to this many under one root are exempt from the limits."""
 
 
 class _Size(NamedTuple):
@@ -27,7 +27,7 @@ class _Size(NamedTuple):
 
     total: int
     objects: tuple[tuple[Ref, int], ...]
-    """What each counts for when it is reached once."""
+    """The size of each object, counted once."""
 
 
 class _Usage(NamedTuple):
