@@ -77,7 +77,7 @@ def _rows(document: Document) -> Iterator[tuple[str, str, bool]]:
     for change in document["changes"]:
         aspect, before, after = change["aspect"], change["old"], change["new"]
         if before and after:
-            yield "fate" if aspect == ANSWER else aspect, f"{before} -> {after}", change["protection"]
+            yield "outcome" if aspect == ANSWER else aspect, f"{before} -> {after}", change["protection"]
         else:
             yield (
                 f"{'loses' if before else 'gains'} {aspect}",

@@ -157,8 +157,8 @@ def read_config(path: Path | None, **lists: tuple[str, ...]) -> "Config | None":
         config = load_config(path, None, None, **lists)
     except ConfigError as error:
         raise InputError(str(error)) from None
-    for remark in config.remarks:
-        warn(remark)
+    for warning in config.warnings:
+        warn(warning)
     return config
 
 

@@ -64,9 +64,9 @@ class ConfigFile:
             raise self.error(*_reworded(record, keys, problem["text"])) from None
 
     def error(self, keys: Sequence[str | int], message: str) -> ConfigError:
-        return ConfigError(self.remark(keys, message))
+        return ConfigError(self.located(keys, message))
 
-    def remark(self, keys: Sequence[str | int], message: str) -> str:
+    def located(self, keys: Sequence[str | int], message: str) -> str:
         node, line = self._root, 1
         for key in keys:
             if isinstance(node, yaml.MappingNode):

@@ -109,7 +109,7 @@ class ControllerKeys(_Section, frozen=True):
 
 class Config(ControllerKeys, frozen=True):
     traffic: TrafficKeys = TrafficKeys()
-    remarks: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     """One line for each key that is ignored."""
 
     @property
@@ -163,8 +163,8 @@ def _read(file: ConfigFile) -> Config:
         message = "unknown key" if problem.kind is ProblemKind.UNKNOWN_FIELD else problem.message
         hint = f"; did you mean {problem.suggestion}?" if problem.suggestion else ""
         raise file.error(problem.field, message + hint)
-    remarks = tuple(file.remark(key, "is ignored, since it has no meaning for isoline") for key in ignored)
-    return Config(**asdict(own), traffic=traffic, remarks=remarks)
+    warnings = tuple(file.located(key, "is ignored, since it has no meaning for isoline") for key in ignored)
+    return Config(**asdict(own), traffic=traffic, warnings=warnings)
 
 
 def _gateway_ref(file: ConfigFile, section: dict[str, Any]) -> str:

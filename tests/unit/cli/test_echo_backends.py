@@ -33,5 +33,5 @@ def test_diff_tells_one_stand_in_from_another(tmp_path):
     assert isoline("diff", DEMO, str(edited), "--echo-backends").exit_code == 0
     shop = edited / "shop.yaml"
     shop.write_text(shop.read_text().replace("name: api,", "name: other,"))
-    (fate,) = re.findall("fate: .*", isoline("diff", DEMO, str(edited), "--echo-backends").stdout)
+    (fate,) = re.findall("outcome: .*", isoline("diff", DEMO, str(edited), "--echo-backends").stdout)
     assert re.findall(r"default/\w+", fate) == ["default/api", "default/other"]

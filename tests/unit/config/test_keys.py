@@ -134,7 +134,7 @@ def test_contours_file_loads_and_each_ignored_key_is_named(load):
         "1.3",
         "12.5",
     )
-    assert sorted(remark.partition(": is ignored")[0] for remark in config.remarks) == [
+    assert sorted(warning.partition(": is ignored")[0] for warning in config.warnings) == [
         "isoline.yaml:13: network.admin-port",
         "isoline.yaml:15: metrics",
         "isoline.yaml:2: debug",

@@ -56,7 +56,7 @@ def test_other_objects_pass_through_and_a_second_run_changes_nothing():
     assert (result.status, result.documents[:2], result.kept) == (0, others, [])
     note, verdict = result.report.splitlines()
     assert "has no hostname on its listener http" in note
-    assert verdict == "Converted 1 of 1 HTTPProxies and Ingresses; every request fares as before."
+    assert verdict == "Converted 1 of 1 HTTPProxies and Ingresses; every request has the same outcome."
     assert convert(result.documents).documents == result.documents
 
 
@@ -218,7 +218,7 @@ def test_two_hosts_that_talk_to_one_port_differently():
     assert result.kept == ["default/root", "default/plain"]
     assert result.of("Service")["default/a"] == d.service("a")
     assert "other TLS or protocol settings" in result.report
-    assert "every request fares as before" in result.report
+    assert "every request has the same outcome" in result.report
 
 
 @pytest.mark.parametrize(("name", "kept"), [("a.internal", []), ("other.internal", ["default/root"])])
@@ -259,7 +259,7 @@ def test_the_limits_of_the_crds_hold(tmp_path):
     assert (result.kept, errors(result)) == ([], [])
     assert len(result.of("Gateway")["default/isoline"]["spec"]["listeners"]) == 64
     assert len(result.of("ListenerSet")) == 1
-    assert " and 67 more\n  fate: 301" in result.report
+    assert " and 67 more\n  outcome: 301" in result.report
     assert [len(result.of("HTTPRoute")[f"default/root-{n}"]["spec"]["rules"]) for n in "123"] == [16, 16, 8]
     if CRDS.exists():
         (tmp_path / "new.yaml").write_text(result.text)

@@ -39,7 +39,7 @@ def convert(paths: tuple[str, ...], **source: Any) -> None:
     """Write HTTPProxies and Ingresses as Gateway API, with the files' other objects passed through.
 
     A host that cannot be converted safely stays as it is. Standard error says why, and lists every request
-    whose fate differs. Exits with 1 if it lists anything of either kind.
+    whose outcome differs. Exits with 1 if it lists anything of either kind.
     """
     in_files: list[tuple[Ref | None, Document]] = []
 
@@ -92,8 +92,10 @@ def _report(result: Conversion, given: inputs.Input) -> Iterator[str]:
     def styled(findings: Iterable[Finding]) -> Iterator[str]:
         for each in findings:
             ref, field = each.origin.ref, each.origin.field
-            told = Diagnostic(*locate(ref, field), each.severity, str(ref), format_field(field), each.message)
-            yield f"  {told.styled()}"
+            diagnostic = Diagnostic(
+                *locate(ref, field), each.severity, str(ref), format_field(field), each.message
+            )
+            yield f"  {diagnostic.styled()}"
 
     def heading(text: str) -> str:
         return click.style(printable(text), bold=True)
@@ -121,5 +123,9 @@ def _report(result: Conversion, given: inputs.Input) -> Iterator[str]:
         yield from (*(f"  {ref}" for ref in live), "")
     yield from (printable(f"Note: {each}.") for each in result.notes)
     count, total = len(result.replaced), len(result.replaced) + len(result.kept)
-    verdict = "some requests fare differently" if result.differences else "every request fares as before"
-    yield f"Converted {count} of {total} HTTPProxies and Ingresses; {verdict}."
+    result_line = (
+        "some requests have a different outcome"
+        if result.differences
+        else "every request has the same outcome"
+    )
+    yield f"Converted {count} of {total} HTTPProxies and Ingresses; {result_line}."

@@ -21,7 +21,7 @@ from isoline.model.tables import Model
 @inputs.base_options
 @options.output("markdown")
 def diff(paths: tuple[str, ...], gateway: Ref | None, output: str, **source: Any) -> None:
-    """Say which requests change their fate, with an example of each.
+    """Say which requests get a different outcome, with an example of each.
 
     OLD and NEW are each a file, a folder or - for standard input. With --cluster both are laid over the
     cluster, and OLD may be left out. Exits with 1 if there is a difference.

@@ -50,8 +50,8 @@ def serve(
         if not os.isatty(0):  # Nobody is there to log in, or to interrupt a plugin that hangs.
             access = dataclasses.replace(access, plugin_timeout=_PLUGIN_SECONDS)
         start_logging(config.log)
-        for remark in config.remarks:
-            log.warning("%s", remark)
+        for warning in config.warnings:
+            log.warning("%s", warning)
         asyncio.run(serve_until_signalled(config, access))
     except (ConfigError, CredentialsError) as error:
         raise InputError(str(error)) from None

@@ -52,7 +52,7 @@ class Console:
         self._print_if_idle()
 
     def settled(self, gateway: Ref, refusals: list[str]) -> None:
-        """Its Envoy has taken or refused all that was compiled."""
+        """Called when the Gateway's Envoy has ACKed or NACKed everything that was compiled."""
         for message in refusals:
             if message not in self._refusals.get(gateway, ()):
                 self.error(message)
@@ -139,7 +139,7 @@ def reachable_host(bind: str) -> str:
 
 
 def _is_plain(rule: Rule) -> bool:
-    """Whether a request for it is easy to write."""
+    """Whether a curl command that matches the rule is easy to write."""
     match = rule.match
     literal = match.path_kind is not PathKind.REGEX and all(
         each.kind is ValueKind.EXACT for each in match.headers
