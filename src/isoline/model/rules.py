@@ -137,6 +137,12 @@ class Forward(Record, frozen=True):
     session: Session | None = None
     handling: Handling = Handling()
 
+    @property
+    def time_limit(self) -> float:
+        """On the whole request, or 0. Envoy's limit on one try would end at the response's headers."""
+        limits = (self.timeout,) if self.retry else (self.timeout, self.try_timeout)
+        return min(filter(None, limits), default=0)
+
 
 class Redirect(Record, frozen=True):
     status: int

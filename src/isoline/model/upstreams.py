@@ -2,11 +2,11 @@
 
 import enum
 import hashlib
-import ipaddress
 
 import msgspec
 
 from isoline.identity import Ref
+from isoline.model.matching.hostnames import is_address
 from isoline.model.record import Record
 
 
@@ -26,11 +26,7 @@ class Endpoint(Record, frozen=True, order=True):
 
     @property
     def needs_dns(self) -> bool:
-        try:
-            ipaddress.ip_address(self.address)
-        except ValueError:
-            return True
-        return False
+        return not is_address(self.address)
 
 
 class UpstreamTLS(Record, frozen=True):

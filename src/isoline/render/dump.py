@@ -10,8 +10,7 @@ from google.protobuf.json_format import MessageToDict
 
 from isoline.model.matching.hostnames import broader
 from isoline.render.output import Kind, Part, Resource, RouteTable, Update, assemble
-
-Json = dict[str, Any]
+from isoline.render.protos import Fields
 
 REDACTED = "[redacted]"
 
@@ -31,7 +30,7 @@ _CREDENTIAL_NAME = re.compile("authorization|cookie|credential|key|passw|secret|
 _USER_IN_URL = re.compile("(?<=://)[^/]*@")
 
 
-def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Json]]:
+def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Fields]]:
     """`whole` is a Gateway's first update. A hostname keeps just the routes and backends that it reaches."""
     hostnames = {hostname, *broader(hostname)} if hostname else None
     parts = [each for each in whole.parts.values() if each and (not hostnames or each.hostname in hostnames)]
@@ -40,7 +39,7 @@ def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Json]]:
         clusters = {name for part in parts for name in part.clusters}
         backends = (Kind.CLUSTER, Kind.ENDPOINTS)
         resources = [(kind, each) for kind, each in resources if kind in backends and each.name in clusters]
-    sections: dict[str, list[Json]] = {title: [] for title in _SECTIONS.values()}
+    sections: dict[str, list[Fields]] = {title: [] for title in _SECTIONS.values()}
     for kind, resource in sorted([*resources, *_routing(parts)], key=lambda each: each[1].name):
         packed = DeltaDiscoveryResponse.FromString(resource.wire).resources[0].resource
         sections[_SECTIONS[kind]].append(_redacted(MessageToDict(packed, preserving_proto_field_name=True)))

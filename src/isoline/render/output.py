@@ -83,6 +83,11 @@ def embed(number: int, body: bytes) -> bytes:
     return bytes(head) + body
 
 
+def digest(content: bytes) -> str:
+    """Versions come from the content, so that all replicas agree."""
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
 def resource(
     kind: Kind,
     name: str,
@@ -92,7 +97,7 @@ def resource(
     slow: bool = False,
     parts: tuple[Part, ...] = (),
 ) -> Resource:
-    version = hashlib.sha256(body).hexdigest()[:16]  # Of the content, so that all replicas agree.
+    version = digest(body)
     packed = embed(1, kind.encode()) + embed(2, body)
     wire = embed(2, embed(1, version.encode()) + embed(2, packed) + embed(3, name.encode()))
     return Resource(name, version, wire, tuple(sorted(set(clusters))), slow, parts)

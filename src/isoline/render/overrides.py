@@ -9,11 +9,12 @@ from isoline.model.gateways import HostKey
 from isoline.model.tables import Model
 from isoline.render.names import listener_name, stat_name
 from isoline.render.output import Part, Update, Updates
-from isoline.render.protos import serialize
+from isoline.render.protos import direct_response, encode_routes, serialize
 from isoline.render.routes.layout import scope_of, table_of
+from isoline.render.routes.matches import EVERYTHING
 from isoline.render.settings import RenderSettings
 
-_CLOSED = {"name": "not-compiled", "match": {"prefix": "/"}, "direct_response": {"status": 500}}
+_CLOSED = encode_routes(direct_response("not-compiled", EVERYTHING, 500))
 
 
 class Overrides:
@@ -45,6 +46,4 @@ class Overrides:
     def _closed_part(self, key: HostKey) -> Part:
         table = table_of(key, self._settings)
         head = serialize(VirtualHost(name=stat_name(key.hostname), domains=[key.hostname]))
-        return Part(
-            table, key.hostname, head, serialize(VirtualHost(routes=[_CLOSED])), (), scope_of(key, table)
-        )
+        return Part(table, key.hostname, head, _CLOSED, (), scope_of(key, table))

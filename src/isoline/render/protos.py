@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from google.protobuf.message import Message
 
 from isoline.model.upstreams import Upstream
@@ -20,6 +21,15 @@ _A_DAY = 86_400
 
 def serialize(message: Message) -> bytes:
     return message.SerializeToString(deterministic=True)
+
+
+def encode_routes(*routes: Fields | Message) -> bytes:
+    """Routes as a piece of a virtual host. Pieces join in order."""
+    return serialize(VirtualHost(routes=routes))
+
+
+def direct_response(name: str, match: Fields | Message, status: int) -> Fields:
+    return {"name": name, "match": match, "direct_response": {"status": status}}
 
 
 def pack(message: Message) -> Fields:

@@ -1,21 +1,14 @@
 """What `diff` finds."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from isoline.analyze.diff.outcomes import REFUSAL, Branch, Change
 from isoline.analyze.simulate.requests import Request
-from isoline.model.gateways import PortKey
+from isoline.model.gateways import HostKey
 from isoline.model.matching.matches import Match
 from isoline.model.record import Origin, Record
-
-
-class Place(NamedTuple):
-    port: PortKey
-    hostname: str
-    """A wildcard stands for the names under it that neither model has a narrower host for."""
 
 
 class Side(Record, frozen=True):
@@ -29,7 +22,8 @@ class Side(Record, frozen=True):
 
 
 class Difference(Record, frozen=True):
-    places: tuple[Place, ...]
+    places: tuple[HostKey, ...]
+    """A wildcard stands for the names under it that have no narrower host in either model."""
     old: Side
     new: Side
     """It concerns the requests that both take."""
@@ -53,7 +47,7 @@ class Difference(Record, frozen=True):
 
 def merged(differences: Iterable[Difference], identity: Callable[[Difference], Hashable]) -> list[Difference]:
     """The first of each identity, with the places of all."""
-    found: dict[Hashable, tuple[Difference, dict[Place, None]]] = {}
+    found: dict[Hashable, tuple[Difference, dict[HostKey, None]]] = {}
     for each in differences:
         found.setdefault(identity(each), (each, {}))[1].update(dict.fromkeys(each.places))
     return [replace(each, places=tuple(places)) for each, places in found.values()]

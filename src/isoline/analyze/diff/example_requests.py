@@ -7,9 +7,9 @@ from collections.abc import Container, Iterator, Sequence
 from isoline.analyze.diff.example_texts import example_texts
 from isoline.analyze.diff.regions import Values
 from isoline.analyze.simulate.matching import METHOD, PATH, QUERY, pattern_of
-from isoline.analyze.simulate.requests import DEFAULT_PORTS, Request, without_port
+from isoline.analyze.simulate.requests import Request, without_port
 from isoline.analyze.simulate.routing import Candidate
-from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
+from isoline.model.matching.hostnames import ANY_HOST, DEFAULT_PORTS, broader, is_wildcard
 from isoline.model.matching.matches import ValueMatch
 from isoline.model.rules import PathChange, Respond
 

@@ -15,7 +15,7 @@ from collections.abc import Hashable, Iterator
 from msgspec.structs import replace
 
 from isoline.analyze.diff import example_requests
-from isoline.analyze.diff.differences import Difference, Place, Side
+from isoline.analyze.diff.differences import Difference, Side
 from isoline.analyze.diff.example_texts import TooIntricateError
 from isoline.analyze.diff.outcomes import OTHER_NAME, REFUSAL, Change, changes, handshake, outcome_of
 from isoline.analyze.diff.regions import Question, host_tests, regions, surviving
@@ -23,10 +23,10 @@ from isoline.analyze.diff.server_names import ServerNames
 from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.matching import matches
 from isoline.analyze.simulate.requests import Request
-from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way, candidates_of
+from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way, candidates_of, is_vacant
 from isoline.analyze.simulate.targets import ready_endpoints
 from isoline.identity import Ref
-from isoline.model.gateways import ClientAddress, Host, PortKey, Stream, Transport
+from isoline.model.gateways import ClientAddress, Host, HostKey, PortKey, Stream, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin
 from isoline.model.rules import Forward, Redirect
@@ -93,12 +93,12 @@ class PortDiff:
         ports = self._old.model.ports.get(self._old_key), self._new.model.ports.get(self._key)
         for tls in sorted({port.tls for port in ports if port}):
             for hostname in self._hostnames:
-                yield from self._of_host(Place(self._key, hostname), tls)
+                yield from self._of_host(HostKey(self._key, hostname), tls)
         if ports[0] and ports[1] and ports[0].client_address != ports[1].client_address:
             texts = (_client_address(port.client_address) for port in ports if port)
             name = self._hostnames[ANY_HOST]
             example = self._request(self._ways(ports[1].tls, name, name), ports[1].tls, name, name)
-            places = tuple(Place(self._key, hostname) for hostname in sorted(self._hostnames))
+            places = tuple(HostKey(self._key, hostname) for hostname in sorted(self._hostnames))
             yield Difference(places, Side(), Side(), (Change("client address", *texts),), example)
 
     def _ways(self, tls: bool, server_name: str, name: str) -> tuple[Way, Way]:
@@ -113,7 +113,7 @@ class PortDiff:
         scheme = (("tcp", "tls"), ("http", "https"))[is_http][tls]
         return Request(scheme, self._key.number, name, server_name if tls else "")
 
-    def _of_host(self, place: Place, tls: bool) -> Iterator[Difference]:
+    def _of_host(self, place: HostKey, tls: bool) -> Iterator[Difference]:
         name = self._hostnames[place.hostname]
         ways = self._ways(tls, name, name)
         yield from self._of_connection(place, ways, self._request(ways, tls, name, name))
@@ -135,7 +135,7 @@ class PortDiff:
             if old and new and old.http and new.http
         )
 
-    def _over_other_names(self, place: Place, name: str, own: tuple[Way, Way]) -> Iterator[Difference]:
+    def _over_other_names(self, place: HostKey, name: str, own: tuple[Way, Way]) -> Iterator[Difference]:
         reaching = self._old.chains_reaching(self._old_key, name), self._new.chains_reaching(self._key, name)
         compared = {tuple(map(_reach, own))}
         for server_name in dict.fromkeys(self._server_names.for_host(name, *reaching)):
@@ -151,7 +151,7 @@ class PortDiff:
                 change = Change(OTHER_NAME if _SERVED in admissions else REFUSAL, old, new)
                 yield Difference((place,), Side(), Side(), (change,), request)
 
-    def _of_connection(self, place: Place, ways: tuple[Way, Way], base: Request) -> Iterator[Difference]:
+    def _of_connection(self, place: HostKey, ways: tuple[Way, Way], base: Request) -> Iterator[Difference]:
         old, new = ways
         if base.is_tls and old.chain and new.chain:
             before = handshake(self._old.model, self._old_key.gateway, old)
@@ -160,7 +160,7 @@ class PortDiff:
                 yield Difference((place,), Side(), Side(), found, base)
         yield from self._of_ways(place, ways, base)
 
-    def _of_ways(self, place: Place, ways: tuple[Way, Way], base: Request) -> Iterator[Difference]:
+    def _of_ways(self, place: HostKey, ways: tuple[Way, Way], base: Request) -> Iterator[Difference]:
         old, new = ways
         essences = self._old.essences(self._old_key, old), self._new.essences(self._key, new)
         if self._are_alike(*essences):
@@ -187,7 +187,7 @@ class PortDiff:
         return True
 
     def _of_candidates(
-        self, place: Place, olds: list[Candidate], news: list[Candidate], changed: int, base: Request
+        self, place: HostKey, olds: list[Candidate], news: list[Candidate], changed: int, base: Request
     ) -> Iterator[Difference]:
         before, after = (tuple(each.match for each in side) for side in (olds, news))
         spellings = sum(1 << at for at, each in enumerate(olds + news) if each.end is Stop.OTHER_SPELLING)
@@ -230,7 +230,7 @@ class PortDiff:
         loser, winner = _side(old).origin, _side(new).origin
         if not loser or not winner or loser.ref.namespace == winner.ref.namespace:
             return False
-        if loser.ref.kind in ("Gateway", "ListenerSet") or winner.ref.kind in ("Gateway", "ListenerSet"):
+        if is_vacant(loser) or is_vacant(winner):
             return False
         if new.rule and new.rule.within and new.rule.within.origin.ref == loser.ref:
             return False  # Delegated.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from isoline.analyze.simulate.matching import matches
 from isoline.analyze.simulate.requests import Request
-from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way
+from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way, is_vacant
 from isoline.identity import Ref, format_field
 from isoline.model.gateways import ConflictKind, Host, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST, covers
@@ -124,13 +124,13 @@ def of_backend(model: Model, owner: Rule | Stream, upstream: Upstream | None) ->
 def _closed_name(model: Model, stream: Stream) -> Cause | None:
     """For a stream that is there to keep a name's connections from a broader one."""
     ref = stream.origin.ref
-    if is_vacant(stream) and stream.listener != stream.origin:
+    if is_vacant(stream.origin) and stream.listener != stream.origin:
         text = (
             f"this name belongs to {ref} {format_field(stream.origin.field)},"
             " whose allowedRoutes keeps out the wildcard that covers it on this port"
         )
         return Cause(text, "Add a listener for the name on this port, or admit the wildcard's namespace.")
-    if is_vacant(stream):
+    if is_vacant(stream.origin):
         no_route = Cause("no route is attached to the listener for this name", "Attach a route to it.")
         return _faulty_listener(model, stream.origin) or no_route
     if ref.kind in ("Ingress", "HTTPProxy") and (errors := errors_of(model, ref)):
@@ -144,11 +144,6 @@ def _faulty_listener(model: Model, listener: Origin) -> Cause | None:
         return None
     text = "the listener for this name has an error, and keeps its requests from any other"
     return Cause(text, "Correct the error below.", errors)
-
-
-def is_vacant(owner: Rule | Stream) -> bool:
-    """It only holds the place of a listener that has no route."""
-    return owner.origin.ref.kind in ("Gateway", "ListenerSet")
 
 
 def left_out(
@@ -257,7 +252,9 @@ def _other_ports(router: Router, key: PortKey, request: Request) -> Iterator[int
         if other != key and other.gateway == key.gateway:
             way = router.way(other, port.tls, request.hostname, request.hostname)
             stream = way.last.end
-            by_name = isinstance(stream, Stream) and way.last.hostname != ANY_HOST and not is_vacant(stream)
+            by_name = (
+                isinstance(stream, Stream) and way.last.hostname != ANY_HOST and not is_vacant(stream.origin)
+            )
             if by_name or any(each.rule and matches(each.match, request) for each in way.candidates()):
                 yield other.number
 

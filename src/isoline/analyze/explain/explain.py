@@ -16,7 +16,7 @@ from isoline.analyze.simulate.local_replies import Circumstances, local_reply
 from isoline.analyze.simulate.matching import is_grpc, matches
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import forwarded, location, past_jwt_authns
-from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way
+from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way, is_vacant
 from isoline.analyze.simulate.targets import Target, targets
 from isoline.identity import Ref
 from isoline.model.gateways import Chain, PortKey, Stream
@@ -151,7 +151,7 @@ def explain(
 
 def _serves_nothing(way: Way) -> bool:
     if isinstance(end := way.last.end, Stream):
-        return causes.is_vacant(end)
+        return is_vacant(end.origin)
     return end in (Stop.NOT_FOUND, Stop.UNKNOWN_NAME) and not way.has_rules
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from isoline.analyze.simulate.requests import Request
-from isoline.analyze.simulate.rewriting import header_text, time_limit
+from isoline.analyze.simulate.rewriting import header_text
 from isoline.model.gateways import ClientValidation
 from isoline.model.policies.base import Policy, Role, policy_kinds
 from isoline.model.policies.cookie_rewrite import CookieRewrite
@@ -113,7 +113,7 @@ def _time_limits(forward: Forward) -> Iterator[Feature]:
     if idle is None and asked == 0:
         idle = 0
     limits = {
-        "in all": time_limit(forward),
+        "in all": forward.time_limit,
         "for each try": forward.retry and forward.try_timeout,
         "idle": idle,
     }

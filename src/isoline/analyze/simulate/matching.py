@@ -9,6 +9,7 @@ import re2
 from msgspec.structs import replace
 
 from isoline.analyze.simulate.requests import GRPC_TYPE, Request
+from isoline.model.matching.hostnames import one_label_regex
 from isoline.model.matching.matches import REGEX_OPTIONS, Match, PathKind, ValueKind, ValueMatch
 from isoline.model.matching.path_escapes import literal_pattern, path_pattern
 from isoline.model.matching.query_values import in_any_encoding
@@ -125,7 +126,7 @@ def _conditions(match: Match) -> Iterator[Condition]:
         )
         yield Condition(in_any_encoding(test), text)
     if match.one_label_of:
-        test = ValueMatch(HOST, ValueKind.REGEX, rf"(?i)[^.]+{re.escape(match.one_label_of[1:])}(?::[0-9]*)?")
+        test = ValueMatch(HOST, ValueKind.REGEX, one_label_regex(match.one_label_of))
         yield Condition(test, f"host has one label in place of the * of {match.one_label_of}")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
 from isoline.model.gateways import Transport
+from isoline.model.matching.hostnames import DEFAULT_PORTS, is_address
 from isoline.model.record import Record
 
 Headers = tuple[tuple[str, str], ...]
@@ -14,7 +15,6 @@ Headers = tuple[tuple[str, str], ...]
 
 LOOPBACK = "127.0.0.1"
 GRPC_TYPE = "application/grpc"
-DEFAULT_PORTS = {"http": 80, "https": 443, "tls": 443}
 
 _WEBSOCKET = (("connection", "upgrade"), ("upgrade", "websocket"))
 _GRPC = (("content-type", GRPC_TYPE),)
@@ -115,7 +115,7 @@ def parse_request(
         scheme,
         port,
         dict(given).get("host", authority),
-        "" if scheme not in ("https", "tls") or _is_address(parts.hostname) else parts.hostname.rstrip("."),
+        "" if scheme not in ("https", "tls") or is_address(parts.hostname) else parts.hostname.rstrip("."),
         quote((parts.path or "/") + query, _VISIBLE, errors="surrogateescape"),
         method or usual_method,
         tuple(header for header in given if header[0] != "host"),
@@ -130,11 +130,3 @@ def _header(line: str) -> tuple[str, str]:
     if not colon or not _TOKEN.fullmatch(name) or _CONTROL.search(value):
         raise ValueError(f"{line!r} is not a header: write 'Name: value'")
     return name.lower(), value.strip(" \t")
-
-
-def _is_address(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True

@@ -1,15 +1,16 @@
 """What a rule makes of a request: the one that a backend gets, or the Location of a redirect."""
 
 import re
+from collections.abc import Callable
 from urllib.parse import unquote
 
 from msgspec.structs import replace
 
 from isoline.analyze.simulate.arrival import GENERATED
 from isoline.analyze.simulate.matching import QUERY, values_of
-from isoline.analyze.simulate.requests import DEFAULT_PORTS, Headers, Request, without_port
+from isoline.analyze.simulate.requests import Headers, Request, without_port
 from isoline.analyze.simulate.vouched_headers import without_client_copies
-from isoline.model.matching.hostnames import is_wildcard
+from isoline.model.matching.hostnames import DEFAULT_PORTS, is_wildcard
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.policies.jwt_authn import TOKEN_PARAMETER, JwtAuthn
 from isoline.model.rules import Backend, Forward, HeaderChanges, HeaderValue, PathChange, Redirect, Rule
@@ -76,15 +77,9 @@ def _keeps_port(request: Request, scheme: str) -> bool:
     return bool(port) and (scheme == request.scheme or port != f":{DEFAULT_PORTS[request.scheme]}")
 
 
-def time_limit(forward: Forward) -> float:
-    """On the whole request; 0 is none."""
-    limits = (forward.timeout,) if forward.retry else (forward.timeout, forward.try_timeout)
-    return min(filter(None, limits), default=0)
-
-
 def forwarded(request: Request, rule: Rule, forward: Forward, backend: Backend) -> Request:
     headers = without_client_copies(request.headers, rule)
-    if limit := (forward.retry and forward.try_timeout) or time_limit(forward):
+    if limit := (forward.retry and forward.try_timeout) or forward.time_limit:
         headers += (("x-envoy-expected-rq-timeout-ms", str(round(limit * 1000))),)
     sent = replace(request, headers=headers)
     # A backend's changes come first, and its rewrite of the host leaves no trace.
@@ -110,29 +105,22 @@ def forwarded(request: Request, rule: Rule, forward: Forward, backend: Backend) 
     return sent
 
 
-def header_text(value: HeaderValue) -> str:
+def header_text(value: HeaderValue, variable_text: Callable[[str], str] = "%{}%".format) -> str:
     if isinstance(value, str):
         return value
-    return "".join(f"%{part}%" if position % 2 else part for position, part in enumerate(value.parts))
+    return "".join(variable_text(part) if position % 2 else part for position, part in enumerate(value.parts))
 
 
 def _changed_headers(request: Request, changes: HeaderChanges) -> Headers:
     cleared, emptied = maybe_empty(changes)
     removed = {*changes.remove, *cleared}
     request = replace(request, headers=tuple(each for each in request.headers if each[0] not in removed))
-    written = {
-        name: text for name, value in changes.set if (text := _filled(value, request)) or name in emptied
-    }
+    filled = (
+        (name, header_text(value, lambda each: _variable(each, request))) for name, value in changes.set
+    )
+    written = {name: text for name, text in filled if text or name in emptied}
     kept = (header for header in request.headers if header[0] not in written)
     return *kept, *written.items(), *(header for header in changes.add if header[1])
-
-
-def _filled(value: HeaderValue, request: Request) -> str:
-    if isinstance(value, str):
-        return value
-    return "".join(
-        _variable(part, request) if position % 2 else part for position, part in enumerate(value.parts)
-    )
 
 
 def _variable(variable: str, request: Request) -> str:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from isoline.model.gateways import Chain, Host, HostKey, Port, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matching.matches import Match
+from isoline.model.record import Origin
 from isoline.model.routes import ENTRY_CHECKS, REFUSALS, connection_headers, entry_checks, host_routes
 from isoline.model.rules import WHOLE, RouteKind, Rule
 from isoline.model.tables import Model
@@ -126,6 +127,11 @@ def candidates_of(hostname: str, host: Host) -> Iterator[Candidate]:
             if route.headers:
                 match = replace(match, headers=match.headers + route.headers)
             yield Candidate(match, _STOPS.get(route.kind, route.sharers), hostname, host)
+
+
+def is_vacant(origin: Origin) -> bool:
+    """Whether a rule or a stream only stands in for a listener that has no route."""
+    return origin.ref.kind in ("Gateway", "ListenerSet")
 
 
 def _is_misdirected(hostname: str, host: Host, chain: Chain, server_name: str) -> bool:

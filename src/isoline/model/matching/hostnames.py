@@ -1,8 +1,24 @@
 """Hostnames: exact, `*.suffix` (one or more labels), or `*` for all."""
 
+import ipaddress
+import re
 from collections.abc import Iterator
 
 ANY_HOST = "*"
+DEFAULT_PORTS = {"http": 80, "https": 443, "tls": 443}
+
+
+def is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def one_label_regex(wildcard: str) -> str:
+    """For a Host header that has exactly one label in place of the `*`."""
+    return rf"(?i)[^.]+{re.escape(wildcard[1:])}(?::[0-9]*)?"
 
 
 def is_wildcard(hostname: str) -> bool:

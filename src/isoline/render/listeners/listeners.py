@@ -1,7 +1,6 @@
 """A port as an Envoy listener."""
 
 import functools
-import hashlib
 from collections.abc import Collection, Iterator, Mapping
 
 from envoy.config.core.v3.extension_pb2 import TypedExtensionConfig
@@ -21,7 +20,7 @@ from isoline.render.listeners.connection_manager import (
 )
 from isoline.render.listeners.streams import UDP_SOCKET, clusters_of, tcp_filter, udp_filter
 from isoline.render.names import listener_name
-from isoline.render.output import Kind, Resource, embed, resource
+from isoline.render.output import Kind, Resource, digest, embed, resource
 from isoline.render.protos import Fields, discovered, extension, limit, serialize, socket_address
 from isoline.render.settings import Layout, ListenerSettings, RenderSettings
 from isoline.render.tls.shared_chain import SHARED, chain_matcher
@@ -143,7 +142,7 @@ def _http_filters(
         whole = http_filter(key, variant, port.client_address, telemetry, settings)
         if variant.tls and settings.layout is Layout.SCOPED:
             packed = whole["typed_config"]
-            name = f"{listener_name(key)}/http_{hashlib.sha256(packed['value']).hexdigest()[:16]}"
+            name = f"{listener_name(key)}/http_{digest(packed['value'])}"
             body = serialize(TypedExtensionConfig(name=name, typed_config=packed))
             needed = (upstream.name for upstream in telemetry.upstreams())
             yield variant, discovered(name, packed["type_url"]), resource(Kind.FILTER, name, body, needed)

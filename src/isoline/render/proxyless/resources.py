@@ -1,6 +1,5 @@
 """The four kinds of resource that a gRPC client asks for, as its proposals A27, A28 and A37 describe them."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
@@ -18,7 +17,7 @@ from msgspec.structs import replace
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.proxyless import CallRule
 from isoline.model.upstreams import Endpoint
-from isoline.render.output import Resource
+from isoline.render.output import Resource, digest
 from isoline.render.protos import ADS, Fields, extension, pack, serialize, socket_address
 from isoline.render.routes.matches import route_match
 
@@ -86,4 +85,4 @@ def _assignment(name: str, endpoints: Sequence[Endpoint]) -> Fields:
 def _resource(name: str, message: Message, clusters: Iterable[str] = (), slow: bool = False) -> Resource:
     """Its `wire` is a state-of-the-world response that holds just this."""
     wire = serialize(DiscoveryResponse(resources=[pack(message)]))
-    return Resource(name, hashlib.sha256(wire).hexdigest()[:16], wire, tuple(sorted(set(clusters))), slow)
+    return Resource(name, digest(wire), wire, tuple(sorted(set(clusters))), slow)

@@ -31,7 +31,7 @@ def _action(forward: Forward, rule: Rule, https: bool) -> Fields:
     match, handling = rule.match, forward.handling
     action = {
         **_destination(forward.backends, rule),
-        "timeout": duration(_time_limit(forward)),
+        "timeout": duration(forward.time_limit),
         # gRPC clients read 503 as UNAVAILABLE, and 500 as UNKNOWN.
         "cluster_not_found_response_code": "SERVICE_UNAVAILABLE"
         if match.grpc_only
@@ -99,12 +99,6 @@ def _mirror(mirror: Mirror) -> Fields:
     if mirror.share < WHOLE:
         fields["runtime_fraction"] = millionths(mirror.share)
     return fields
-
-
-def _time_limit(forward: Forward) -> float:
-    # Envoy's limit on one try ends at the response's headers; this one covers the body too.
-    limits = (forward.timeout,) if forward.retry else (forward.timeout, forward.try_timeout)
-    return min(filter(None, limits), default=0)
 
 
 def _idle_limit(forward: Forward, rule: Rule, listener: Timeouts) -> Fields:

@@ -1,7 +1,6 @@
 """Which requests a route takes."""
 
-import re
-
+from isoline.model.matching.hostnames import one_label_regex
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.matching.path_escapes import literal_pattern, path_pattern
 from isoline.model.matching.query_values import in_any_encoding
@@ -16,8 +15,7 @@ def route_match(match: Match, up_to: int = WHOLE) -> Fields:
     if match.method:
         headers.append({"name": ":method", "string_match": {"exact": match.method}})
     if match.one_label_of:
-        one_label = rf"(?i)[^.]+{re.escape(match.one_label_of[1:])}(?::[0-9]*)?"
-        headers.append(header_match(ValueMatch("host", ValueKind.REGEX, one_label)))
+        headers.append(header_match(ValueMatch("host", ValueKind.REGEX, one_label_regex(match.one_label_of))))
     if match.under:
         under = rf"(?s){literal_pattern(match.under)}(?:[/?].*)?"
         headers.append(header_match(ValueMatch(":path", ValueKind.REGEX, under)))

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from isoline.identity import Ref
 from isoline.render.output import Kind, Part, Resource, RouteTable, embed, resource
-from isoline.render.protos import serialize
+from isoline.render.protos import direct_response, encode_routes, serialize
+from isoline.render.routes.matches import EVERYTHING
 
 _PROBE_DOMAIN = "isoline-probe.invalid"
 _PROBE_HOST = serialize(VirtualHost(name="probe", domains=[_PROBE_DOMAIN]))
-_FAIL = {"direct_response": {"status": 500}}
 # Protobuf marks its debug text, and escapes the line breaks in strings. Envoy cuts a message at 4,096 bytes.
 _DUMP = re.compile(r"goo\.gle/debug\w*\s.*?(?:\n: |(?P<cut>\Z))", re.DOTALL)
 
@@ -25,7 +25,7 @@ def reason_in(refusal: str) -> str:
 
 
 def split(routes: bytes) -> list[bytes]:
-    return [serialize(VirtualHost(routes=[route])) for route in VirtualHost.FromString(routes).routes]
+    return [encode_routes(route) for route in VirtualHost.FromString(routes).routes]
 
 
 def owner(route: bytes) -> Ref | None:
@@ -42,14 +42,14 @@ def refers_to(holder: Resource, name: str) -> bool:
 def closed(route: bytes) -> bytes:
     """The same match, answering 500."""
     original = VirtualHost.FromString(route).routes[0]
-    return serialize(VirtualHost(routes=[{"name": original.name, "match": original.match, **_FAIL}]))
+    return encode_routes(direct_response(original.name, original.match, 500))
 
 
 def without_match(route: bytes) -> bytes:
     """For a route whose very match is refused: nothing, unless broader routes must not get its requests."""
     original = VirtualHost.FromString(route).routes[0]
     if original.typed_per_filter_config or original.HasField("direct_response"):
-        return serialize(VirtualHost(routes=[{"name": original.name, "match": {"prefix": "/"}, **_FAIL}]))
+        return encode_routes(direct_response(original.name, EVERYTHING, 500))
     return b""
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from isoline.model.matching.hostnames import DEFAULT_PORTS
 from isoline.model.matching.matches import Match
 from isoline.model.rules import Redirect
 from isoline.render.protos import Fields
 from isoline.render.routes.matches import with_header
 from isoline.render.routes.paths import path_change
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _STATUSES = {
     301: "MOVED_PERMANENTLY",
     302: "FOUND",
@@ -48,15 +48,15 @@ def redirect_routes(
         action |= {"path_redirect": change.value} if change.whole else path_change(change, match)
 
     scheme = redirect.scheme or arrival.scheme
-    port = redirect.port or (_DEFAULT_PORTS[scheme] if redirect.scheme else arrival.port)
+    port = redirect.port or (DEFAULT_PORTS[scheme] if redirect.scheme else arrival.port)
     if redirect.as_requested:
         action["port_redirect"] = redirect.port
-    elif port != _DEFAULT_PORTS[scheme]:
+    elif port != DEFAULT_PORTS[scheme]:
         action["port_redirect"] = port
     elif host is None:
         # Envoy would copy the port in the Host header, and can replace it but not drop it.
         foreign_port = with_header(rendered_match, _HOST_HAS_PORT)
-        own_port = {"name": ":authority", "string_match": {"suffix": f":{_DEFAULT_PORTS[arrival.scheme]}"}}
+        own_port = {"name": ":authority", "string_match": {"suffix": f":{DEFAULT_PORTS[arrival.scheme]}"}}
         if scheme != arrival.scheme:  # Then Envoy does drop the old scheme's default.
             foreign_port = with_header(foreign_port, {**own_port, "invert_match": True})
         yield {

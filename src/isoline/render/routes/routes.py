@@ -3,8 +3,6 @@
 import functools
 from typing import NamedTuple
 
-from envoy.config.route.v3.route_components_pb2 import VirtualHost
-
 from isoline.identity import format_field
 from isoline.model.policies.cors import Cors
 from isoline.model.routes import REFUSALS, Route
@@ -12,7 +10,7 @@ from isoline.model.rules import WHOLE, Forward, Redirect, Respond, Rule
 from isoline.render.filters import cors, session
 from isoline.render.filters.chain import rule_filters
 from isoline.render.names import stat_name
-from isoline.render.protos import Fields, serialize
+from isoline.render.protos import Fields, direct_response, encode_routes
 from isoline.render.routes.forwarding import forward_routes
 from isoline.render.routes.headers import header_changes
 from isoline.render.routes.internal_redirects import Following, follow
@@ -47,18 +45,11 @@ def _counted_as(rule: Rule, metrics: RouteMetrics) -> str:
     return stat_name(str(rule.origin.ref)) if metrics is RouteMetrics.ALL else ""
 
 
-def encode_routes(*routes: Fields) -> bytes:
-    """Routes as a piece of a virtual host. Pieces join in order."""
-    return serialize(VirtualHost(routes=routes))
-
-
 def refusal(route: Route) -> Fields:
     match = route_match(route.match, route.rule.up_to if route.rule else WHOLE)
-    return {
-        "name": route.kind.value,
-        "match": with_header(match, *map(header_match, route.headers)),
-        "direct_response": {"status": REFUSALS[route.kind]},
-    }
+    return direct_response(
+        route.kind.value, with_header(match, *map(header_match, route.headers)), REFUSALS[route.kind]
+    )
 
 
 @functools.lru_cache(maxsize=4096)  # A rule has up to two.

@@ -10,7 +10,8 @@ from xds.type.v3.typed_struct_pb2 import TypedStruct
 from isoline.identity import Ref
 from isoline.model.certificates import x509
 from isoline.model.gateways import ClientValidation, KeyPair, Termination, TLSVersions
-from isoline.model.upstreams import Endpoint, Protocol, UpstreamTLS
+from isoline.model.matching.hostnames import is_address
+from isoline.model.upstreams import Protocol, UpstreamTLS
 from isoline.render.names import secret_name
 from isoline.render.output import Kind, Resource, resource
 from isoline.render.protos import ADS, Fields, extension, serialize
@@ -134,7 +135,7 @@ def _server_validation(tls: UpstreamTLS, system_authorities: str) -> Fields:
 
 def _kind_of(name: str, tls: UpstreamTLS) -> str:
     """A public authority never writes an address as a DNS name."""
-    return "DNS" if tls.authorities or Endpoint(name, 0).needs_dns else "IP_ADDRESS"
+    return "DNS" if tls.authorities or not is_address(name) else "IP_ADDRESS"
 
 
 def _name_matcher(kind: str, name: str) -> Fields:
