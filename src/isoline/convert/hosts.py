@@ -12,11 +12,11 @@ from isoline.convert.rules import RuleWriter
 from isoline.convert.sources import KINDS, Sources
 from isoline.identity import Ref
 from isoline.model.gateways import Chain, Host, HostKey, PortKey, Stream, TLSVersions
-from isoline.model.guards import refuses_all_upgrades
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matching.matches import Match
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, warning
+from isoline.model.routes import refuses_all_upgrades
 from isoline.model.rules import Forward
 
 

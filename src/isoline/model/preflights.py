@@ -9,13 +9,12 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from isoline.model.guards import with_sharers
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.matching.regex_syntax import path_start
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.base import Policies
 from isoline.model.policies.cors import Cors, origin_regex
-from isoline.model.rules import Respond, RouteKind, Rule
+from isoline.model.rules import WHOLE, Respond, RouteKind, Rule
 
 _METHOD, _HEADERS = "access-control-request-method", "access-control-request-headers"
 _IS_PREFLIGHT = (ValueMatch("origin", ValueKind.REGEX, ".+"), ValueMatch(_METHOD, ValueKind.REGEX, ".+"))
@@ -45,6 +44,20 @@ def with_preflights(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
         backwards += [*_refusals(rule, later), *reversed(answers), rule]
         later += [(_start(each.match), each) for each in answers]
     return tuple(reversed(backwards))
+
+
+def with_sharers(rules: Iterable[Rule]) -> Iterator[tuple[Rule, tuple[Rule, ...]]]:
+    """Each rule, with all that share its match by weight if it is their last, and otherwise with none.
+
+    Every draw reaches the last, so the guard for any of them belongs after it.
+    """
+    unfinished: dict[Match, list[Rule]] = {}
+    for rule in rules:
+        if rule.up_to < WHOLE:
+            unfinished.setdefault(rule.match, []).append(rule)
+            yield rule, ()
+        else:  # Few hosts have any, and a match is slow to hash.
+            yield rule, (*unfinished.pop(rule.match, ()), rule) if unfinished else (rule,)
 
 
 def _sure(match: Match, cors: Cors) -> Iterator[Match]:

@@ -5,18 +5,13 @@ Rendering and analysis both read this list. It is made on demand, since storing 
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from isoline.model.gateways import Host
-from isoline.model.guards import (
-    has_other_spellings,
-    other_spellings,
-    refuses_all_upgrades,
-    refuses_hidden_dots,
-    with_sharers,
-)
 from isoline.model.matching.hostnames import is_wildcard
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
-from isoline.model.matching.spellings import SEPARATOR
-from isoline.model.preflights import with_preflights
+from isoline.model.matching.spellings import SEPARATOR, spellings
+from isoline.model.preflights import with_preflights, with_sharers
 from isoline.model.record import Record
 from isoline.model.rules import Forward, Respond, RouteKind, Rule
 
@@ -53,7 +48,7 @@ class Route(Record, frozen=True):
         """Computed late: other spellings are slow to build, and rendering often has them cached."""
         if self.rule is None:
             return self.base_match
-        return other_spellings(self.rule) if self.kind is RouteKind.OTHER_SPELLING else self.rule.match
+        return _other_spellings(self.rule) if self.kind is RouteKind.OTHER_SPELLING else self.rule.match
 
 
 _AUTHORITY = r"(?:[-\w.]*[-\w]|\[[0-9a-fA-F:.]+\])(?::[^:\]]*)?"
@@ -85,7 +80,7 @@ def host_routes(hostname: str, host: Host) -> Iterator[Route]:
         if isinstance(action, Forward) and not (action.handling.websockets or no_upgrades):
             yield Route(RouteKind.NO_UPGRADES, rule, headers=_IS_UPGRADE)
         yield Route(action.kind if isinstance(action, Respond) else RouteKind.RULE, rule, sharers)
-        if is_protected and any(each.is_protected for each in sharers) and has_other_spellings(rule):
+        if is_protected and any(each.is_protected for each in sharers) and _has_other_spellings(rule):
             yield Route(RouteKind.OTHER_SPELLING, rule)
     if not host.falls_through:
         yield Route(RouteKind.NOT_FOUND)
@@ -118,3 +113,50 @@ def _misdirected(hostname: str, host: Host) -> Route:
         for name, value in allowed
     )
     return Route(RouteKind.MISDIRECTED, headers=none_of)
+
+
+def _has_other_spellings(rule: Rule) -> bool:
+    return rule.match.method is not None or _spelled_path(rule) is not None
+
+
+def _other_spellings(rule: Rule) -> Match:
+    """The requests that a backend may read as matching the rule.
+
+    A backend may decode the path, drop its `;parameters`, or read the method in any case.
+    """
+    match = rule.match
+    if path := _spelled_path(rule):
+        if parent := _parent_regex(rule):  # A child must not refuse requests outside its parent's match.
+            match = replace(match, path_kind=PathKind.REGEX, path=parent, under="", also=spellings(*path))
+        else:
+            match = replace(match, path_kind=PathKind.REGEX, path=spellings(*path))
+    if match.method is None:
+        return match
+    any_case = ValueMatch(":method", ValueKind.EXACT, match.method, ignore_case=True)
+    return replace(match, method=None, headers=(*match.headers, any_case))
+
+
+def _spelled_path(rule: Rule) -> tuple[PathKind, str] | None:
+    """The rule's own path, if there is more than one way to spell it."""
+    match = rule.match
+    is_regex = match.path_kind is PathKind.REGEX
+    if _parent_regex(rule):
+        kind, path = (PathKind.SEGMENTS, match.under) if is_regex else (match.path_kind, match.path)
+        return (kind, path) if path else None
+    return (match.path_kind, match.path) if is_regex or match.path.strip("/") else None
+
+
+def _parent_regex(rule: Rule) -> str | None:
+    parent = rule.within and rule.within.match
+    return parent.path if parent and parent.path_kind is PathKind.REGEX else None
+
+
+def refuses_hidden_dots(host: Host) -> bool:
+    return host.before_protected or any(rule.is_protected for rule in host.rules)
+
+
+def refuses_all_upgrades(host: Host) -> bool:
+    allowed = {rule.action.handling.websockets for rule in host.rules if isinstance(rule.action, Forward)}
+    # Otherwise a child could decide this for requests outside its parent's rule.
+    delegates = any(rule.delegates for rule in host.rules)
+    return allowed == {False} and not host.falls_through and not delegates

@@ -5,7 +5,7 @@ import ssl
 
 import pytest
 
-from isoline.render.bootstrap.statistics import USUAL_QUERY
+from isoline.render.bootstrap.monitoring import USUAL_QUERY
 from isoline.render.output import Kind, Update
 from isoline.render.settings import Layout
 from isoline.xds.delta.secrets import SecretRepair

@@ -11,7 +11,7 @@ from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.requests import parse_request
 from isoline.config.file import ConfigError
-from isoline.render.listeners.upgrades import ignored_upgrades
+from isoline.render.listeners.connection_manager import ignored_upgrades
 from isoline.render.settings import Layout
 from tests.support.client import TIMEOUT, exchange
 from tests.support.configured import config_of, configured

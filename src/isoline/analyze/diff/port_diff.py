@@ -16,10 +16,10 @@ from msgspec.structs import replace
 
 from isoline.analyze.diff import example_requests
 from isoline.analyze.diff.differences import Difference, Side
+from isoline.analyze.diff.example_requests import ServerNames
 from isoline.analyze.diff.example_texts import TooIntricateError
 from isoline.analyze.diff.outcomes import OTHER_NAME, REFUSAL, Change, changes, handshake, outcome_of
 from isoline.analyze.diff.regions import Question, host_tests, regions, surviving
-from isoline.analyze.diff.server_names import ServerNames
 from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.matching import matches
 from isoline.analyze.simulate.requests import Request

@@ -7,14 +7,21 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from isoline.analyze.simulate.arrival import GENERATED
-from isoline.analyze.simulate.matching import QUERY, values_of
+from isoline.analyze.simulate.matching import QUERY, passes, values_of
 from isoline.analyze.simulate.requests import Headers, Request, without_port
-from isoline.analyze.simulate.vouched_headers import without_client_copies
 from isoline.model.matching.hostnames import DEFAULT_PORTS, is_wildcard
 from isoline.model.matching.matches import Match, PathKind
+from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.jwt_authn import TOKEN_PARAMETER, JwtAuthn
 from isoline.model.rules import Backend, Forward, HeaderChanges, HeaderValue, PathChange, Redirect, Rule
-from isoline.model.vouched_headers import maybe_empty
+from isoline.model.vouched_headers import (
+    PROXY_HEADERS,
+    PROXY_PREFIXES,
+    Vouched,
+    hyphenated,
+    maybe_empty,
+    vouched_by,
+)
 
 _HEADER_VARIABLE = re.compile(r"REQ\(([^?)]+)(?:\?([^)]+))?\)(?::([0-9]+))?")
 
@@ -78,7 +85,7 @@ def _keeps_port(request: Request, scheme: str) -> bool:
 
 
 def forwarded(request: Request, rule: Rule, forward: Forward, backend: Backend) -> Request:
-    headers = without_client_copies(request.headers, rule)
+    headers = _without_client_copies(request.headers, rule)
     if limit := (forward.retry and forward.try_timeout) or forward.time_limit:
         headers += (("x-envoy-expected-rq-timeout-ms", str(round(limit * 1000))),)
     sent = replace(request, headers=headers)
@@ -130,3 +137,22 @@ def _variable(variable: str, request: Request) -> str:
     names = (name.lower() for name in reference.group(1, 2) if name)
     values = next(filter(None, (values_of(name, request) for name in names)), [""])
     return values[0][: int(reference[3] or 0) or None]
+
+
+def _without_client_copies(headers: Headers, rule: Rule) -> Headers:
+    """Removes the client's copies of vouched headers. Authorization servers are assumed to send none."""
+    for vouched in *map(vouched_by, rule.policies.of(Authorization)), vouched_by(None, rule):
+        last = {hyphenated(name): name for name, _ in headers}
+        headers = tuple(each for each in headers if not _is_removed(each[0], vouched, last))
+    return headers
+
+
+def _is_removed(name: str, vouched: Vouched, last: dict[str, str]) -> bool:
+    if name in PROXY_HEADERS or name.startswith(PROXY_PREFIXES):
+        return False
+    usual = hyphenated(name)
+    is_copied = any(passes(pattern, [usual]) for pattern in vouched.copied)
+    is_servers = is_copied or (vouched.undeclared and last[usual] != name)
+    return (is_servers and name not in vouched.fixed) or (
+        usual in vouched.modified and name not in vouched.spared
+    )

@@ -14,10 +14,10 @@ from isoline.compile.merge.listeners import ResolvedListener, ResolvedListeners
 from isoline.compile.merge.regex_limits import within_regex_limits
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Conflict, ConflictKind, Host, HostKey, PortKey
-from isoline.model.guards import refuses_hidden_dots
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.record import Origin
+from isoline.model.routes import refuses_hidden_dots
 from isoline.model.rules import WHOLE, Forward, Respond, RouteKind, Rule, closed_answer
 
 Members = Mapping[Any, tuple[RuleClaim, ...]]

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 from isoline.identity import Ref
-from isoline.render.bootstrap.statistics import NEVER_KEPT
 
 Json = dict[str, Any]
 
@@ -18,6 +17,16 @@ _TOKEN_SECRET = "xds-token"
 _AUTHORITY_SECRET = "xds-authority"
 _XDS_CLUSTER = "isoline-xds"
 _MAX_REGEX_PROGRAM_SIZE = 1 << 20
+_EXCLUDED_STATS = (
+    r"cluster\.[^.]+\.(assignment_|circuit_breakers\.high\.|lb_(local|recalculate|subsets|zone)_"
+    r"|max_host_weight|membership_(degraded|excluded)|update_(duration|time)|version).*"
+    r"|cluster\.[^.]+\.ext_authz\.local_limit\..*|http\..*\.rds\.bucket-.*"
+    r"|cluster\.isoline-(limits|key-sets)\.(upstream|membership)_.*"
+)
+"""Envoy would hold these for every backend or bucket.
+
+They tell of features that are never on, of its xDS client, or of requests that it makes to itself.
+"""
 
 
 class RemoteServer(NamedTuple):
@@ -61,7 +70,7 @@ def bootstrap(
         "deferred_stat_options": {"enable_deferred_creation_stats": True},
         "stats_flush_on_admin": True,
         "stats_config": {
-            "stats_matcher": {"exclusion_list": {"patterns": [{"safe_regex": {"regex": NEVER_KEPT}}]}}
+            "stats_matcher": {"exclusion_list": {"patterns": [{"safe_regex": {"regex": _EXCLUDED_STATS}}]}}
         },
         "layered_runtime": {
             "layers": [

@@ -1,13 +1,41 @@
 """The listeners for probes and scrapes, which a pod's Envoy has in its bootstrap."""
 
+from urllib.parse import quote
+
 from isoline.model.gateways import METRICS_PORT, READINESS_PORT
 from isoline.render.bootstrap.bootstrap import Json, static_cluster, typed
-from isoline.render.bootstrap.statistics import FULL_QUERY, USUAL_QUERY
 
 READINESS_PATH = "/ready"
 METRICS_PATH = "/stats/prometheus"
 
 _ADMIN_CLUSTER = "isoline-admin"
+# The statistics that a scrape gets. All of them would be some 250 series for each backend.
+_OF_THE_PROXY = (
+    "cluster_manager",
+    "control_plane",
+    r"http\.tcp-\d+",
+    r"listener\.(tcp|udp)-\d+",
+    "listener_manager",
+    r"local\.http_local_rate_limit",
+    "overload",
+    "server",
+    "tcp",
+    "udp",
+    "vhost",
+)
+_OF_EACH_BACKEND = (
+    "membership_(healthy|total)",
+    "upstream_cx_(active|connect_fail|none_healthy|overflow|total)",
+    r"upstream_rq_(\dxx|active|pending_overflow|retry|time|timeout|total)",
+    r"(ext_authz|ratelimit)\.\w+",
+    r"health_check\.failure",
+    r"outlier_detection\.ejections_active",
+    r"ssl\.(connection_error|fail_verify_error|fail_verify_san)",
+)
+_KEPT = rf"^({'|'.join(_OF_THE_PROXY)})\.|^cluster\.[^.]+\.({'|'.join(_OF_EACH_BACKEND)})$"
+
+USUAL_QUERY = f"?filter={quote(_KEPT, safe='')}"
+FULL_QUERY = "?usedonly"
 
 
 def with_monitoring(config: Json, address: str) -> Json:

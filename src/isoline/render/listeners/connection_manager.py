@@ -1,5 +1,7 @@
 """The network filter that speaks HTTP. It depends on no route, so no route change drains a connection."""
 
+import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from envoy.extensions.filters.network.http_connection_manager.v3.http_connection_manager_pb2 import (
@@ -14,10 +16,8 @@ from isoline.model.telemetry import Telemetry
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
 from isoline.render.filters.chain import LISTENER_FILTERS
 from isoline.render.filters.compression import with_algorithm
-from isoline.render.listeners.access_log import access_logs
 from isoline.render.listeners.server_header import server_header_mappers
-from isoline.render.listeners.tracing import tracing_fields
-from isoline.render.listeners.upgrades import ignored_upgrades, upgrade_configs
+from isoline.render.listeners.telemetry import access_logs, tracing_fields
 from isoline.render.names import listener_name
 from isoline.render.protos import ADS, Fields, duration, extension, http2_windows, limit
 from isoline.render.routes.layout import FALL_THROUGH, SCOPE_HEADER, SCOPED_ROUTES
@@ -93,7 +93,7 @@ def _requests(http: HttpSettings, timeouts: Timeouts) -> Fields:
         "preserve_external_request_id": True,
         "server_header_transformation": "PASS_THROUGH",
         "local_reply_config": {"mappers": [*server_header_mappers(http.server_header), TOO_LARGE_TO_RETRY]},
-        "upgrade_configs": upgrade_configs(http.upgrades),
+        "upgrade_configs": _upgrade_configs(http.upgrades),
         "max_request_headers_kb": limit(MAX_HEADER_KIB),
         "request_headers_timeout": _HEADERS_TIMEOUT,
         "request_timeout": duration(timeouts.request),
@@ -137,3 +137,26 @@ def _own_headers(headers: dict[str, str]) -> Fields:
         for name, value in headers.items()
     ]
     return extension("envoy.http.early_header_mutation.header_mutation", HeaderMutation(mutations=mutations))
+
+
+def _upgrade_configs(protocols: Collection[str]) -> list[Fields]:
+    """Envoy looks up all the offers as one text, and a proxy in front may have repeated the client's."""
+    pairs = (f"{first},{second}" for first in protocols for second in protocols)
+    return [{"upgrade_type": offers} for offers in (*protocols, *pairs)]
+
+
+def ignored_upgrades(protocols: Collection[str]) -> list[Fields]:
+    """An offer of any other protocol is ignored, as RFC 9110 allows. Envoy would answer 403."""
+    return [{"safe_regex": {"regex": f"(?is){_anything_but(protocols)}"}}]
+
+
+def _anything_but(words: Collection[str]) -> str:
+    """RE2 cannot negate, so this spells out where a text can depart from the words."""
+    firsts = sorted({word[0] for word in words if word})
+    if not firsts:
+        return ".+"
+    departures = [f"[^{re.escape(''.join(firsts))}].*"]
+    for first in firsts:
+        rests = [word[1:] for word in words if word.startswith(first)]
+        departures.append(re.escape(first) + _anything_but(rests))
+    return f"(?:{'|'.join(departures)}){'' if '' in words else '?'}"

@@ -12,6 +12,7 @@ from envoy.extensions.filters.listener.tls_inspector.v3.tls_inspector_pb2 import
 from isoline.model.gateways import Chain, HostKey, Port, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.telemetry import Telemetry
+from isoline.render.listeners.chain_matcher import chain_matcher
 from isoline.render.listeners.connection_manager import (
     ManagerVariant,
     http_filter,
@@ -23,7 +24,7 @@ from isoline.render.names import listener_name
 from isoline.render.output import Kind, Resource, digest, embed, resource
 from isoline.render.protos import Fields, discovered, extension, limit, serialize, socket_address
 from isoline.render.settings import Layout, ListenerSettings, RenderSettings
-from isoline.render.tls.shared_chain import SHARED, chain_matcher
+from isoline.render.tls.shared_chain import SHARED
 from isoline.render.tls.transport_sockets import downstream_socket
 
 _CHAINS_FIELD = Listener.FILTER_CHAINS_FIELD_NUMBER

@@ -8,7 +8,7 @@ from envoy.extensions.filters.udp.udp_proxy.v3.udp_proxy_pb2 import UdpProxyConf
 from isoline.model.gateways import HostKey, Stream
 from isoline.model.telemetry import Telemetry
 from isoline.model.upstreams import Share
-from isoline.render.listeners.access_log import access_logs
+from isoline.render.listeners.telemetry import access_logs
 from isoline.render.names import host_name, listener_name
 from isoline.render.output import Kind, Resource, resource
 from isoline.render.protos import NO_CLUSTER, Fields, discovered, duration, extension, serialize

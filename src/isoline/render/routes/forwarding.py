@@ -1,11 +1,12 @@
 """A route's action when it sends requests on: backends, rewrites, mirrors, time-outs and retries."""
 
-from isoline.model.rules import WHOLE, Backend, Forward, HashKey, HashSource, Mirror, Rule
+from isoline.model.matching.matches import Match, PathKind
+from isoline.model.matching.path_escapes import literal_pattern, path_pattern
+from isoline.model.rules import WHOLE, Backend, Forward, HashKey, HashSource, Mirror, PathChange, Rule
 from isoline.render.filters import cookie_rewrite, session
 from isoline.render.listeners.server_header import backend_server_header
 from isoline.render.protos import NO_CLUSTER, Fields, duration, millionths
 from isoline.render.routes.headers import header_changes
-from isoline.render.routes.paths import path_change
 from isoline.render.routes.retries import longest_backoff, retry_policies
 from isoline.render.settings import Timeouts
 
@@ -114,3 +115,26 @@ def _idle_limit(forward: Forward, rule: Rule, listener: Timeouts) -> Fields:
         limit = (retry.attempts + 1) * (listener.connect + limit) + retry.attempts * longest_backoff(retry)
     limit += sum(each.longest_wait() for each in rule.policies) + 1
     return {"idle_timeout": duration(min(limit, _LONGEST_IDLE))} if limit > listener.stream_idle else {}
+
+
+def path_change(change: PathChange, match: Match) -> Fields:
+    """For a rewrite or a redirect."""
+    if change.whole:
+        return _substitute("^.*$", change.value)
+    is_regex = match.path_kind is PathKind.REGEX
+    if change.verbatim and is_regex:
+        return {"prefix_rewrite": change.value}
+    if path_pattern(match) is not None:  # Envoy would take all that the regex matched for the prefix.
+        prefix = literal_pattern(match.under if is_regex else match.path)
+        return _substitute(f"^{prefix}{'' if change.value else '/?'}", change.value or "/")
+    if change.verbatim:
+        return {"prefix_rewrite": change.value}
+    if not match.path:
+        return {"prefix_rewrite": f"{change.value}/"}
+    if change.value:
+        return {"prefix_rewrite": change.value}
+    return _substitute(f"^{literal_pattern(match.path)}/?", "/")
+
+
+def _substitute(pattern: str, text: str) -> Fields:
+    return {"regex_rewrite": {"pattern": {"regex": pattern}, "substitution": text.replace("\\", "\\\\")}}

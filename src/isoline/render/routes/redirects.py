@@ -7,8 +7,8 @@ from isoline.model.matching.hostnames import DEFAULT_PORTS
 from isoline.model.matching.matches import Match
 from isoline.model.rules import Redirect
 from isoline.render.protos import Fields
+from isoline.render.routes.forwarding import path_change
 from isoline.render.routes.matches import with_header
-from isoline.render.routes.paths import path_change
 
 _STATUSES = {
     301: "MOVED_PERMANENTLY",

@@ -1,12 +1,13 @@
-"""Access logs: a line on standard output, and an entry to the Gateway's access-log service."""
+"""Access logs and tracing, and the gRPC collectors that they are sent to."""
 
+from envoy.config.trace.v3.opentelemetry_pb2 import OpenTelemetryConfig
 from envoy.extensions.access_loggers.grpc.v3.als_pb2 import HttpGrpcAccessLogConfig, TcpGrpcAccessLogConfig
 from envoy.extensions.access_loggers.stream.v3.stream_pb2 import StdoutAccessLog
 from envoy.extensions.formatter.req_without_query.v3.req_without_query_pb2 import ReqWithoutQuery
 
-from isoline.model.telemetry import Collector, LogStream, Telemetry
-from isoline.render.listeners.collectors import grpc_service
-from isoline.render.protos import Fields, extension
+from isoline.identity import Ref
+from isoline.model.telemetry import Collector, LogStream, SpanTag, Telemetry, Tracing
+from isoline.render.protos import Fields, duration, extension
 from isoline.render.settings import LogSettings, RenderSettings
 
 # Envoy's own format, which log processors know, and then the rule.
@@ -54,7 +55,7 @@ def _format(settings: LogSettings, http: bool) -> Fields:
 def _service(collector: Collector, stream: LogStream, http: bool) -> Fields:
     common = {
         "log_name": stream.name,
-        "grpc_service": grpc_service(collector, streaming=True),
+        "grpc_service": _grpc_service(collector, streaming=True),
         "transport_api_version": "V3",
     }
     if not http:
@@ -65,3 +66,35 @@ def _service(collector: Collector, stream: LogStream, http: bool) -> Fields:
         additional_response_headers_to_log=stream.response_headers,
     )
     return extension("envoy.access_loggers.http_grpc", log)
+
+
+def tracing_fields(gateway: Ref, collector: Collector, tracing: Tracing) -> Fields:
+    provider = OpenTelemetryConfig(grpc_service=_grpc_service(collector), service_name=tracing.service_name)
+    pod_tags = [
+        {"tag": "podName", "environment": {"name": "HOSTNAME"}},
+        {"tag": "podNamespace", "literal": {"value": gateway.namespace}},
+    ]
+    return {
+        "provider": extension("envoy.tracers.opentelemetry", provider),
+        "overall_sampling": {"value": tracing.overall_share},
+        "client_sampling": {"value": tracing.client_share},
+        "random_sampling": {"value": tracing.random_share},
+        "max_path_tag_length": {"value": tracing.max_path_length},
+        "custom_tags": [*(pod_tags if tracing.pod_tags else ()), *map(_tag, tracing.tags)],
+        "spawn_upstream_span": {"value": True},
+    }
+
+
+def _tag(tag: SpanTag) -> Fields:
+    if tag.request_header:
+        return {"tag": tag.name, "request_header": {"name": tag.request_header}}
+    return {"tag": tag.name, "literal": {"value": tag.literal}}
+
+
+def _grpc_service(collector: Collector, streaming: bool = False) -> Fields:
+    service: Fields = {
+        "envoy_grpc": {"cluster_name": collector.upstream.name, "authority": collector.authority}
+    }
+    if collector.timeout and not streaming:  # It would end a stream, and lose what was on its way.
+        service["timeout"] = duration(collector.timeout)
+    return service
