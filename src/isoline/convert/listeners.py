@@ -3,10 +3,10 @@
 import copy
 from collections.abc import Iterator, Sequence
 
+from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway.gateway import Gateway, GatewayClass, Listener, ListenerSet
 from isoline.api.gateway.shared import GROUP
 from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL, Namespace, Secret
-from isoline.compile.frontends.gateway.listeners.listeners import CONTOUR_HTTPS
 from isoline.convert.grants import Grants
 from isoline.convert.hosts import VirtualHostPlan
 from isoline.convert.manifests import Document, fields, in_batches, manifest, only_namespaces

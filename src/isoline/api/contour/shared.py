@@ -5,6 +5,8 @@ from typing import Annotated
 from isoline.api.schema.declarations import Length, Pattern, Range, Record, RefersTo
 
 GROUP = "projectcontour.io"
+CONTOUR_HTTPS = "projectcontour.io/https"
+"""A Gateway listener's protocol for HTTPProxy and Ingress hosts, which bring their own certificates."""
 
 # "ms" passes as "m" and "s". Listed as well, it would make a long run of them take exponential time.
 _DURATION = r"(?:[0-9]*(?:\.[0-9]*)?(?:h|m|s|us|" "\u00b5s|ns))+"

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
+from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway.gateway import GatewayInfrastructure
 from isoline.compile.claims import Claims, DefaultPorts, ListenerClaim, Socket
 from isoline.compile.frontends.gateway.listeners.conflicts import arbitrate
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.listeners.listeners import (
-    CONTOUR_HTTPS,
     TLS_PROTOCOLS,
     Listener,
     ListenerGroup,

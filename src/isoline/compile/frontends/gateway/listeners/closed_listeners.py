@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway.gateway import Gateway, ListenerSet
 from isoline.api.schema.spelling import nearest
 from isoline.compile.frontends.gateway.foreign_policies import (
@@ -10,7 +11,7 @@ from isoline.compile.frontends.gateway.foreign_policies import (
     ForeignPolicies,
     by_policy,
 )
-from isoline.compile.frontends.gateway.listeners.listeners import CONTOUR_HTTPS, Listener
+from isoline.compile.frontends.gateway.listeners.listeners import Listener
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table

@@ -1,5 +1,6 @@
 """The listeners of Gateways and ListenerSets, each judged by itself."""
 
+from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway import gateway as api
 from isoline.api.gateway.gateway import Gateway, ListenerSet, RouteNamespaces
 from isoline.api.gateway.shared import GROUP
@@ -15,8 +16,6 @@ from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 
-CONTOUR_HTTPS = "projectcontour.io/https"
-"""A port for HTTPProxy and Ingress hosts, which bring their own certificates."""
 TLS_PROTOCOLS = frozenset({"HTTPS", "TLS", CONTOUR_HTTPS})
 
 ROUTE_KINDS: dict[str, tuple[str, ...]] = {
