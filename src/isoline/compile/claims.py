@@ -1,13 +1,11 @@
-"""What front ends hand to the merge: each object's claims on ports and hostnames."""
+"""What front ends give to the merge: each object's claims on ports and hostnames."""
 
 import enum
-from collections.abc import Callable
 
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import ClientAddress, Conflict, HostKey, PortKey, Proxy, Stream, Termination
-from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.policies.base import NO_POLICIES, Policies
 from isoline.model.proxyless import Directory
 from isoline.model.record import Origin, Record
@@ -18,15 +16,44 @@ from isoline.model.telemetry import Telemetry
 from isoline.model.upstreams import Upstream
 
 SHARED_RANK = 6
-"""So many leading items of a rule's rank say how specific its match is, alike in every API."""
+"""How many leading items of a rule's rank say how specific its match is. Every API computes them alike."""
 
 
-class Api(enum.IntEnum):
-    """The lowest wins an identical match, and a certificate."""
+class FallThrough(enum.Enum):
+    """Whether a request that matches no rule of its host goes on to a wildcard host."""
 
-    GATEWAY = 0
-    PROXY = 1
-    INGRESS = 2
+    ALWAYS = enum.auto()
+    NEVER = enum.auto()
+    """This wins on a host that several APIs share."""
+    TO_LISTENER_ROUTES = enum.auto()
+    """Only if a route that is attached to a listener serves such a wildcard."""
+
+
+class HostSemantics(Record, frozen=True, kw_only=True):
+    """How one API's rules behave on a host. The defaults are Gateway API's."""
+
+    rank: int = 0
+    """The lowest wins an identical match, and the host's certificate."""
+    fall_through: FallThrough = FallThrough.ALWAYS
+    needs_own_certificate: bool = False
+    """The rules are served over TLS only if an implicit listener has this very hostname."""
+    reserves_host: bool = False
+    """The host exists on both ports even with no rule to serve there, so no wildcard gets its requests."""
+    applies_host_layer: bool = False
+    """The rules already carry this API's host layer, or the default layers in its place."""
+
+
+class PolicyLayer(Record, frozen=True):
+    """Policies for every rule of a Gateway, a port or a host, whichever object the rule comes from."""
+
+    origin: Origin
+    policies: Policies = NO_POLICIES
+    needs_tls: bool = False
+    """Clients must present a certificate, so plain HTTP is redirected."""
+    broken: bool = False
+    """A protection was asked for and cannot be built, so the rules answer 500."""
+    is_default: bool = False
+    """For a Gateway's or a port's layer: a host's layer replaces it instead of adding to it."""
 
 
 class DefaultPorts(Record, frozen=True):
@@ -39,71 +66,64 @@ class DefaultPorts(Record, frozen=True):
 
 
 class Socket(Record, frozen=True):
+    """A port that Envoy must open."""
+
     bound: int
     tls: bool
     http: bool
-    """Whether any of its sites speaks HTTP."""
+    """Whether any listener on the port speaks HTTP."""
     client_address: ClientAddress
     ipv6: bool
     has_listeners: bool = True
-    """Whether Gateway API has a site on it."""
+    """False if the port has only implicit listeners."""
 
 
 class ListenerClaim(Record, frozen=True):
-    """A listener's hold on a hostname, and on every name under it that no narrower site holds.
-
-    The sites of HTTPProxy and Ingress only bring TLS settings, and hold nothing against a listener's routes.
-    """
+    """A listener's claim on its hostname, and on the names under it that no narrower listener has."""
 
     origin: Origin
     http: bool
     termination: Termination | None = None
-    api: Api = Api.GATEWAY
+    implicit: bool = False
+    """No Gateway declares it: a host brings its own TLS settings. It keeps no listener's routes out."""
     rank: Rank = ()
     stream: Stream | None = None
-    """Of a site that takes no routes."""
+    """Where an implicit listener that does not speak HTTP sends its connections."""
     serving: bool = True
-    """One that cannot serve still keeps its hostname from broader sites."""
+    """A listener that cannot serve still keeps its hostname from broader listeners."""
     excluded: frozenset[str] = frozenset()
-    """If there are any, the site only keeps its hostname from these namespaces' wildcards."""
+    """If there are any, the claim only keeps the hostname from these namespaces' wildcards."""
 
 
 class Admission(Record, frozen=True):
-    """Which namespaces a listener lets serve a hostname."""
+    """Which namespaces a listener's `allowedRoutes` lets serve a hostname."""
 
     listener: Origin
     port: PortKey
     namespaces: RouteNamespaces
     by_route: bool = False
-    """The listener has no hostname, and a route that is attached to it names this one."""
-
-
-class HostPolicy(Record, frozen=True):
-    """Policies for every rule on a host, whichever object it comes from."""
-
-    origin: Origin
-    policies: Policies = NO_POLICIES
-    needs_tls: bool = False
-    """Clients must show a certificate."""
-    broken: bool = False
-    """A protection was asked for and cannot be built."""
+    """The listener has no hostname, and an attached route names the one in question."""
 
 
 class RuleClaim(Record, frozen=True):
-    site: str | None
-    """The hostname of the site that let these in, if any. They count only where that site is the holder."""
+    """One object's rules for one host."""
+
+    listener_hostname: str | None
+    """Of the listener that the object is attached to, if any. The rules count only on hosts that it owns."""
     specificity: int
     rules: tuple[Rule, ...]
-    api: Api = Api.GATEWAY
-    host_policy: HostPolicy | None = None
+    semantics: HostSemantics = HostSemantics()
+    host_layer: PolicyLayer | None = None
     fallback: bool = False
-    """The chain for unknown server names may reach this host too."""
+    """Connections that got the fallback certificate may reach this host too."""
     excluded: tuple[Conflict, ...] = ()
     """If there are any, the claim only keeps the host from the wildcards of the losers' namespaces."""
 
 
 class StreamClaim(Record, frozen=True):
-    site: str
+    """A TLS, TCP or UDP route on one host."""
+
+    listener_hostname: str
     rank: Rank
     stream: Stream
 
@@ -113,25 +133,20 @@ class Claims:
         self.proxies: Table[Ref, Proxy] = Table(graph)
         self.suspended: Table[Ref, bool] = Table(graph)
         self.built_in: Table[None, Proxy] = Table(graph)
-        """For the default Gateway, while there is no such object."""
+        """The default Gateway's proxy, while no such Gateway exists."""
         self.default_ports: Table[Ref, DefaultPorts] = Table(graph)
         self.admissions: Index[str, tuple[Admission, ...]] = Index(graph)
-        """By hostname, of the default Gateway."""
+        """By hostname, for the default Gateway's listeners."""
         self.upstreams: Index[UpstreamKey, Upstream] = Index(graph)
-        """Those that no rule or stream names."""
+        """Upstreams that no rule or stream names, such as a trace collector."""
         self.telemetry: Table[Ref, Telemetry] = Table(graph)
-        self.port_policy: Callable[[PortKey], HostPolicy | None] = lambda _: None
-        """For the hosts that have no cover of their own."""
+        self.layers: Index[Ref | PortKey, PolicyLayer] = Index(graph)
+        """By Gateway or port. A host's layer comes with its `RuleClaim`."""
         self.closed_listeners: Index[HostKey, Origin] = Index(graph)
-        """Those with a protection that cannot be enforced. `*` also has them for hosts that none holds."""
+        """Listeners with a protection that cannot be enforced. `*` also covers hosts with no listener."""
         self.sockets: Index[PortKey, Socket] = Index(graph)
         self.listener_claims: Index[HostKey, ListenerClaim] = Index(graph)
         self.rules: Index[HostKey, tuple[RuleClaim, ...]] = Index(graph)
         self.streams: Index[HostKey, tuple[StreamClaim, ...]] = Index(graph)
         self.reports: Table[Ref, Report] = Table(graph)
         self.proxyless: Directory | None = None
-
-    def closing_listener(self, port: PortKey, holder: str | None, listener: Origin | None) -> Origin | None:
-        """The listener that closes a host, given the one that holds it and that one's hostname."""
-        closed = self.closed_listeners.members(HostKey(port, holder or ANY_HOST))
-        return min((each for each in closed if listener in (None, each)), key=repr, default=None)

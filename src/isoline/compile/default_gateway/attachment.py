@@ -5,7 +5,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from isoline.compile.claims import Api, Claims, DefaultPorts, HostPolicy, ListenerClaim, RuleClaim, Socket
+from isoline.compile.claims import (
+    Claims,
+    DefaultPorts,
+    HostSemantics,
+    ListenerClaim,
+    PolicyLayer,
+    RuleClaim,
+    Socket,
+)
 from isoline.compile.default_gateway.allowed_routes import AllowedRoutes
 from isoline.compile.objects import Objects, Seniority
 from isoline.compile.settings import CompileSettings
@@ -25,7 +33,7 @@ class HostClaim(Record, frozen=True):
     """All that one object wants of one hostname."""
 
     origin: Origin
-    api: Api
+    semantics: HostSemantics
     seniority: Seniority
     hostname: str
     plain: tuple[Rule, ...] = ()
@@ -35,7 +43,7 @@ class HostClaim(Record, frozen=True):
     """Takes the TLS connections in place of `secure`; without a termination, unread."""
     fallback: bool = False
     """The fallback certificate's connections may reach it too."""
-    host_policy: HostPolicy | None = None
+    host_layer: PolicyLayer | None = None
     wants_tls: bool = False
     """With neither a termination nor a stream, its certificate cannot be used."""
 
@@ -97,16 +105,27 @@ class DefaultGateway:
         graph.group(table, lambda _, each: _needs(claims_of(each)), into=self._wanted)
         graph.group(table, lambda _, each: _wildcards(claims_of(each)), into=self._allowed.wildcards)
 
+    def add_plain_layer(self, make_layer: Callable[[], PolicyLayer | None]) -> None:
+        """Adds a policy layer to the plain HTTP port. `make_layer` runs as a stage."""
+
+        def by_port(*_: object) -> Iterator[tuple[Ref | PortKey, PolicyLayer]]:
+            if (port := self.ports().plain) and (layer := make_layer()):
+                yield port, layer
+
+        gateway: Table[Ref, bool] = Table(self._graph)
+        gateway.put(self.ref, True)
+        self._graph.group(gateway, by_port, into=self._claims.layers)
+
     def open_ports(self) -> None:
         """The stages that come after every `attach`."""
         graph, claims = self._graph, self._claims
         graph.group(self._always, lambda *_: [(_Need(tls=False, http=True), True)], into=self._wanted)
         needs = graph.map(self._wanted, lambda *_: True)
         graph.group(needs, self._socket, into=claims.sockets)
-        graph.group(needs, self._catch_all_site, into=claims.listener_claims)
+        graph.group(needs, self._catch_all_listener, into=claims.listener_claims)
         exclusions = self._allowed.exclusions()
         graph.group(exclusions, self._excluding_rules, into=claims.rules)
-        graph.group(exclusions, self._excluding_site, into=claims.listener_claims)
+        graph.group(exclusions, self._excluding_listener, into=claims.listener_claims)
         together = graph.group(needs, lambda need, _: [(None, need)])
         graph.map(together, self._built_in_proxy, into=claims.built_in)
 
@@ -133,12 +152,11 @@ class DefaultGateway:
     def _rules(self, claims: Iterable[HostClaim]) -> Iterator[tuple[HostKey, tuple[RuleClaim, ...]]]:
         for claim in claims:
             for port, rules in zip(self.ports(), (claim.plain, claim.secure), strict=True):
-                # A root holds its name on both ports, so that no broader route serves it unprotected.
-                if port and (rules or claim.api is Api.PROXY):
+                if port and (rules or claim.semantics.reserves_host):
                     hostname = claim.hostname
                     rules = _for_one_label(rules, hostname)
                     held = RuleClaim(
-                        None, specificity(hostname), rules, claim.api, claim.host_policy, claim.fallback
+                        None, specificity(hostname), rules, claim.semantics, claim.host_layer, claim.fallback
                     )
                     yield HostKey(port, hostname), (held,)
 
@@ -146,10 +164,16 @@ class DefaultGateway:
         for each in claims:
             serving = bool(each.termination or each.stream)
             if (serving or each.wants_tls) and (port := self.ports().secure):
-                site = ListenerClaim(
-                    each.origin, not each.stream, each.termination, each.api, each.seniority, each.stream
+                listener = ListenerClaim(
+                    each.origin,
+                    http=not each.stream,
+                    termination=each.termination,
+                    implicit=True,
+                    rank=(each.semantics.rank, *each.seniority),
+                    stream=each.stream,
+                    serving=serving,
                 )
-                yield HostKey(port, each.hostname), site if serving else replace(site, serving=False)
+                yield HostKey(port, each.hostname), listener
 
     def _excluding_rules(
         self, hostname: str, conflicts: tuple[Conflict, ...]
@@ -157,14 +181,14 @@ class DefaultGateway:
         for port in filter(None, self.ports()):
             yield HostKey(port, hostname), (RuleClaim(None, 0, (), excluded=conflicts),)
 
-    def _excluding_site(
+    def _excluding_listener(
         self, hostname: str, conflicts: tuple[Conflict, ...]
     ) -> Iterator[tuple[HostKey, ListenerClaim]]:
         if port := self.ports().secure:
             namespaces = frozenset(each.loser.ref.namespace for each in conflicts)
             yield (
                 HostKey(port, hostname),
-                ListenerClaim(conflicts[0].winner, True, api=Api.PROXY, excluded=namespaces),
+                ListenerClaim(conflicts[0].winner, True, implicit=True, excluded=namespaces),
             )
 
     def _socket(self, need: _Need, _: bool) -> Iterator[tuple[PortKey, Socket]]:
@@ -172,14 +196,14 @@ class DefaultGateway:
         if port and (bound := self._settings.bound_port(port.number)):
             yield port, Socket(bound, need.tls, need.http, offered.client_address, offered.ipv6, False)
 
-    def _catch_all_site(self, need: _Need, _: bool) -> Iterator[tuple[HostKey, ListenerClaim]]:
+    def _catch_all_listener(self, need: _Need, _: bool) -> Iterator[tuple[HostKey, ListenerClaim]]:
         """The fallback certificate's chain, or the built-in plain listener."""
         certificate = self._settings.contour.fallback_certificate
         port = self.ports().secure if need.tls else self.ports().plain
         if port and need.fallback and certificate:
             yield (
                 HostKey(port, ANY_HOST),
-                ListenerClaim(Origin(certificate), True, Termination((certificate,)), Api.PROXY),
+                ListenerClaim(Origin(certificate), True, Termination((certificate,)), implicit=True),
             )
         elif port and not need.tls and self._is_built_in():
             yield HostKey(port, ANY_HOST), ListenerClaim(Origin(self.ref), True)
@@ -211,7 +235,7 @@ def _wildcards(claims: Iterable[HostClaim]) -> Iterator[tuple[str, Origin]]:
 
 def _needs(claims: Iterable[HostClaim]) -> Iterator[tuple[_Need, bool]]:
     for claim in claims:
-        if claim.plain or (claim.api is Api.PROXY and not claim.stream):
+        if claim.plain or (claim.semantics.reserves_host and not claim.stream):
             yield _Need(tls=False, http=True), True
         if claim.termination or claim.stream:
             yield _Need(tls=True, http=not claim.stream, fallback=claim.fallback), True

@@ -1,16 +1,19 @@
-"""Merges the rules that all APIs have for one host."""
+"""Merges the rules that all APIs have for one host.
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+`excluded` names namespaces that `allowedRoutes` refuses. Only their routes that a listener admits count.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from isoline.compile.claims import SHARED_RANK, Api, Claims, RuleClaim, Socket
+from isoline.compile.claims import SHARED_RANK, Claims, FallThrough, PolicyLayer, RuleClaim
 from isoline.compile.fail_closed import closed
 from isoline.compile.merge.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.merge.grpc_translation import with_grpc_entries
-from isoline.compile.merge.host_policies import with_host_policy
-from isoline.compile.merge.listeners import ResolvedListener, ResolvedListeners
+from isoline.compile.merge.layers import with_layers
+from isoline.compile.merge.listeners import HostListeners, ResolvedListener, ResolvedListeners, ResolvedPort
 from isoline.compile.merge.regex_limits import within_regex_limits
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Conflict, ConflictKind, Host, HostKey, PortKey
@@ -20,183 +23,172 @@ from isoline.model.record import Origin
 from isoline.model.routes import refuses_hidden_dots
 from isoline.model.rules import WHOLE, Forward, Respond, RouteKind, Rule, closed_answer
 
-Members = Mapping[Any, tuple[RuleClaim, ...]]
+_Members = Mapping[Any, tuple[RuleClaim, ...]]
 
 
 class Hosts:
     def __init__(
-        self,
-        graph: Graph,
-        claims: Claims,
-        resolved_listeners: ResolvedListeners,
-        sockets: Table[PortKey, Socket],
+        self, graph: Graph, claims: Claims, listeners: ResolvedListeners, ports: Table[PortKey, ResolvedPort]
     ) -> None:
-        self._claims, self._resolved_listeners, self._sockets = claims, resolved_listeners, sockets
-        self._gateway_wildcards = graph.map(claims.rules, _is_gateway_wildcard)
+        self._claims, self._listeners, self._ports = claims.rules, listeners, ports
+        self._routed_wildcards = graph.map(claims.rules, _is_wildcard_with_listener_routes)
         self._protected_wildcards: Table[HostKey, bool] = Table(graph)
         self.all = graph.map(claims.rules, self._host)
         graph.map(self.all, _is_protected_wildcard, into=self._protected_wildcards)
 
-    def _host(self, key: HostKey, members: Members) -> Host | None:
+    def _host(self, key: HostKey, members: _Members) -> Host | None:
         claims = [claim for each in members.values() for claim in each]
-        if conflicts := next((claim.excluded for claim in claims if claim.excluded), ()):
-            return self._excluding(key, conflicts)
-        return self._merged(key, claims, ())
+        if exclusions := next((claim.excluded for claim in claims if claim.excluded), ()):
+            return self._host_with_exclusions(key, exclusions)
+        return self._merge(key, claims, ())
 
-    def _excluding(self, key: HostKey, conflicts: tuple[Conflict, ...]) -> Host | None:
-        """It must not fall through to some wildcards, so it has its own copy of the others' rules."""
-        excluded = {each.loser.ref.namespace for each in conflicts}
+    def _host_with_exclusions(self, key: HostKey, exclusions: tuple[Conflict, ...]) -> Host | None:
+        """A host cannot fall through to only some wildcard rules, so it gets a copy of the allowed ones."""
+        excluded = {each.loser.ref.namespace for each in exclusions}
         keys = (HostKey(key.port, each) for each in (key.hostname, *broader(key.hostname)))
-        hosts = filter(None, (self._merged(each, self._without(each, excluded), excluded) for each in keys))
+        hosts = filter(None, (self._merge(each, self._claims_on(each, excluded), excluded) for each in keys))
         if (first := next(hosts, None)) is None:
             return None
         rules, last = first.rules, first
         while last.falls_through and (wider := next(hosts, None)):
             rules, last = rules + wider.rules, wider
         chains = tuple(dict.fromkeys((*first.chains, key.hostname))) if first.chains else ()
-        own = first.conflicts if self._without(key, excluded) else ()
-        return replace(first, rules=rules, falls_through=False, chains=chains, conflicts=own + conflicts)
+        own = first.conflicts if self._claims_on(key, excluded) else ()
+        return replace(first, rules=rules, falls_through=False, chains=chains, conflicts=own + exclusions)
 
-    def _without(self, key: HostKey, excluded: Collection[str]) -> list[RuleClaim]:
-        """The claims on a host, but for the HTTPProxies and Ingresses of some namespaces."""
+    def _claims_on(self, key: HostKey, excluded: Collection[str]) -> list[RuleClaim]:
         return [
             claim
-            for ref, claims in (self._claims.rules.get(key) or {}).items()
+            for ref, claims in (self._claims.get(key) or {}).items()
             for claim in claims
-            if not claim.excluded and (claim.api is Api.GATEWAY or ref.namespace not in excluded)
+            if not claim.excluded and (claim.listener_hostname or ref.namespace not in excluded)
         ]
 
-    def _merged(self, key: HostKey, claims: list[RuleClaim], excluded: Collection[str]) -> Host | None:
-        over = dict(self._resolved_listeners.over(key, excluded))
-        holder = next((hostname for hostname, each in over.items() if each.is_listener), None)
-        own = over.get(key.hostname)
-        claims = [claim for claim in claims if claim.site in (holder, None)]
-        tls = any(each.site.termination or not each.site.http for each in over.values())
-        is_served = holder is not None and over[holder].site.http and over[holder].site.serving
-        if not is_served or any(claim.api is not Api.GATEWAY for claim in claims):
-            socket = self._sockets.get(key.port)
-            if socket is None or not socket.http:
+    def _merge(self, key: HostKey, claims: list[RuleClaim], excluded: Collection[str]) -> Host | None:
+        listeners = self._listeners.of_host(key, excluded)
+        claims = _admitted(claims, listeners)
+        owner = listeners.owner
+        if owner and owner.claim.serving and all(claim.listener_hostname for claim in claims):
+            tls, layers = listeners.tls, owner.layers
+        else:  # No listener vouches for the port's protocol.
+            port = self._ports.get(key.port)
+            if port is None or not port.socket.http:
                 return None
-            if key.hostname == ANY_HOST and socket.tls and not over:
-                # Gateway API wants 404 for a host that no listener has; HTTPProxy and Ingress want 421.
-                return Host((), None, False, chains=() if socket.has_listeners else (ANY_HOST,))
-            if tls := socket.tls:
-                claims = self._admitted_over_tls(key, claims, own, excluded)
-        if not claims and own is None and key.hostname != ANY_HOST:
+            tls, layers = port.socket.tls, port.layers
+            if tls and key.hostname == ANY_HOST and listeners.exact is None:
+                # An unknown host gets 404, as Gateway API wants, or 421 if all listeners are implicit.
+                return Host((), None, False, chains=() if port.socket.has_listeners else (ANY_HOST,))
+            if tls:
+                claims = self._over_tls(key, claims, listeners.exact, excluded)
+        if not claims and listeners.exact is None and key.hostname != ANY_HOST:
             return None
 
-        rules, conflicts = self._rules(key, claims, tls)
-        listener = over[holder].site.origin if holder else None
-        if closing := self._claims.closing_listener(key.port, holder, listener):
-            conflicts += tuple(Conflict(rule.origin, closing, ConflictKind.CLOSED_LISTENER) for rule in rules)
-            rules = tuple(map(closed, rules))
-        chain, resolved = next(iter(over.items()), (key.hostname, None))
-        if own and not own.site.http and own.site.api is not Api.GATEWAY:
-            others = (rule.origin for rule in rules if rule.action != closed_answer())
-            conflicts += tuple(Conflict(each, own.site.origin, ConflictKind.TLS) for each in others)
-        verifies_clients = bool(resolved and resolved.verifies_clients)
-        fallback = (ANY_HOST,) if not verifies_clients and any(each.fallback for each in claims) else ()
-        may_fall_through = holder is not None and own is None
-        falls_through = may_fall_through and self._falls_through(key, claims)
-        if may_fall_through and not falls_through and _is_ingress_wildcard(key, claims):
-            rules, falls_through = _keeping_one_label(rules, key.hostname), True
+        conflicts: list[Conflict] = []
+        rules = _ordered_rules(claims, layers, tls, conflicts)
+        rules = self._under_listeners(key, rules, listeners, conflicts)
+        rules, falls_through = self._with_fall_through(key, rules, claims, listeners)
         if any(map(protects_calls, rules)):
-            beyond = self._broader_rules(key, holder, tls, excluded) if falls_through else ()
-            rules, told = without_bypasses(rules, beyond)
-            conflicts += told
+            wider = self._wildcard_rules(key, listeners, layers, tls, excluded) if falls_through else ()
+            rules, bypasses = without_bypasses(rules, wider)
+            conflicts += bypasses
+        has_fallback = not listeners.verifies_clients and any(claim.fallback for claim in claims)
+        chains = (listeners.chain, ANY_HOST) if has_fallback else (listeners.chain,)
         return Host(
             with_grpc_entries(rules),
-            listener,
+            listeners.owner_origin,
             falls_through=falls_through,
             tls=tls,
-            chains=(chain, *fallback) if tls else (),
-            verifies_clients=verifies_clients,
+            chains=chains if tls else (),
+            verifies_clients=listeners.verifies_clients,
             conflicts=tuple(dict.fromkeys(conflicts)),
             before_protected=falls_through and not excluded and self._is_before_protected(key),
         )
 
-    def _rules(
-        self, key: HostKey, claims: list[RuleClaim], tls: bool
-    ) -> tuple[tuple[Rule, ...], tuple[Conflict, ...]]:
-        own_policy = next((claim.host_policy for claim in claims if claim.host_policy), None)
-        host_policy = own_policy or self._claims.port_policy(key.port)
-        claims, over_limit = within_regex_limits(claims)
-        ranked, told = [], list(over_limit)
-        for claim in claims:
-            for rule in claim.rules:
-                if host_policy and claim.api is not Api.PROXY:
-                    plain, rule = rule, with_host_policy(rule, host_policy, tls)
-                    if own_policy and rule != plain:
-                        told.append(Conflict(rule.origin, host_policy.origin, ConflictKind.PROTECTIONS))
-                ranked.append((_precedence(claim, rule), rule))
-        ranked.sort(key=lambda pair: pair[0])
-        rules, conflicts = _without_duplicates(rule for _, rule in ranked)
-        if not any(isinstance(rule.action, Forward) for rule in rules):
-            rules = tuple(map(_with_no_backend_beside, rules))
-        return rules, conflicts + tuple(sorted(told, key=repr))
+    def _over_tls(
+        self, key: HostKey, claims: list[RuleClaim], exact: ResolvedListener | None, excluded: Collection[str]
+    ) -> list[RuleClaim]:
+        """What is left of the claims on a TLS port, where some need the host's own certificate."""
+        if exact and any(each.kind is ConflictKind.CLIENT_VALIDATION for each in exact.conflicts):
+            return list(map(_closed, claims))
+        if exact and exact.has_implicit:
+            return claims
+        if self._listeners.lacks_certificate(key, excluded):
+            # Dropping these rules would send their requests to a wildcard.
+            return [_closed(each) if each.semantics.needs_own_certificate else each for each in claims]
+        return [
+            replace(each, rules=()) if each.semantics.needs_own_certificate else each
+            for each in claims
+            if each.semantics.reserves_host or not each.semantics.needs_own_certificate
+        ]
 
-    def _broader_rules(
-        self, key: HostKey, holder: str | None, tls: bool, excluded: Collection[str]
+    def _under_listeners(
+        self, key: HostKey, rules: tuple[Rule, ...], listeners: HostListeners, conflicts: list[Conflict]
+    ) -> tuple[Rule, ...]:
+        """Closes the rules of a closed listener, and reports those whose connections go to a stream."""
+        if closing := self._listeners.closing_listener(key.port, listeners):
+            conflicts += (Conflict(rule.origin, closing, ConflictKind.CLOSED_LISTENER) for rule in rules)
+            rules = tuple(map(closed, rules))
+        if (exact := listeners.exact) and exact.claim.implicit and not exact.claim.http:
+            unreachable = (rule.origin for rule in rules if rule.action != closed_answer())
+            conflicts += (Conflict(each, exact.claim.origin, ConflictKind.TLS) for each in unreachable)
+        return rules
+
+    def _with_fall_through(
+        self, key: HostKey, rules: tuple[Rule, ...], claims: list[RuleClaim], listeners: HostListeners
+    ) -> tuple[tuple[Rule, ...], bool]:
+        """The host's rules, and whether a request that matches none goes on to a wildcard."""
+        wanted = {claim.semantics.fall_through for claim in claims}
+        if listeners.owner is None or listeners.exact or FallThrough.NEVER in wanted:
+            return rules, False
+        if wanted != {FallThrough.TO_LISTENER_ROUTES}:
+            return rules, True
+        if any(self._routed_wildcards.get(HostKey(key.port, each)) for each in broader(key.hostname)):
+            return rules, True
+        if key.hostname.startswith("*."):
+            # Such a wildcard matches one label. Longer names go on, perhaps to a default backend.
+            return _with_404_for_one_label(rules, key.hostname), True
+        return rules, False
+
+    def _wildcard_rules(
+        self,
+        key: HostKey,
+        listeners: HostListeners,
+        layers: Sequence[PolicyLayer],
+        tls: bool,
+        excluded: Collection[str],
     ) -> Iterator[Rule]:
-        """With the port's protections. Their own host's are another team's, and excuse nothing."""
+        """The rules that a host falls through to, without their host layers, which are another team's."""
         for hostname in broader(key.hostname):
-            wider = HostKey(key.port, hostname)
-            claims = [claim for claim in self._without(wider, excluded) if claim.site in (holder, None)]
-            if any(claim.host_policy for claim in claims):
+            claims = _admitted(self._claims_on(HostKey(key.port, hostname), excluded), listeners)
+            if any(claim.host_layer for claim in claims):
                 yield from (rule for claim in claims for rule in claim.rules)
             else:
-                yield from self._rules(wider, claims, tls)[0]
-
-    def _admitted_over_tls(
-        self, key: HostKey, claims: list[RuleClaim], own: ResolvedListener | None, excluded: Collection[str]
-    ) -> list[RuleClaim]:
-        """HTTPProxy and Ingress rules need a certificate that one of them brought for this very name."""
-        if own and own.refuses_guests:
-            return list(map(_closed, claims))
-        if own and own.has_guests:
-            return claims
-        if self._resolved_listeners.lacks_certificate(key, excluded):
-            # Dropped, they would leave their requests to a wildcard.
-            return [each if each.api is Api.GATEWAY else _closed(each) for each in claims]
-        return [
-            each if each.api is Api.GATEWAY else replace(each, rules=())
-            for each in claims
-            if each.api is not Api.INGRESS
-        ]
+                yield from _ordered_rules(claims, layers, tls, [])
 
     def _is_before_protected(self, key: HostKey) -> bool:
         wider = (self._protected_wildcards.get(HostKey(key.port, each)) for each in broader(key.hostname))
         return next((each for each in wider if each is not None), False)
 
-    def _falls_through(self, key: HostKey, claims: list[RuleClaim]) -> bool:
-        """Gateway API promises it, and Contour's users count on the opposite."""
-        apis = {claim.api for claim in claims}
-        if apis != {Api.INGRESS}:
-            return Api.PROXY not in apis
-        return any(self._gateway_wildcards.get(HostKey(key.port, each)) for each in broader(key.hostname))
+
+def _admitted(claims: list[RuleClaim], listeners: HostListeners) -> list[RuleClaim]:
+    """Without the routes that are attached to a listener other than the host's owner."""
+    return [claim for claim in claims if claim.listener_hostname in (listeners.owner_hostname, None)]
 
 
-def _with_no_backend_beside(rule: Rule) -> Rule:
-    """Then no other spelling of a path can get around a redirect."""
-    return replace(rule, leads_to_protected=False) if rule.leads_to_protected else rule
+def _closed(claim: RuleClaim) -> RuleClaim:
+    return replace(claim, rules=tuple(map(closed, claim.rules)))
 
 
-def _is_gateway_wildcard(key: HostKey, members: Members) -> bool | None:
-    if not is_wildcard(key.hostname):
-        return None
-    return any(claim.site is not None for each in members.values() for claim in each) or None
+def _is_wildcard_with_listener_routes(key: HostKey, members: _Members) -> bool | None:
+    claims = (claim for each in members.values() for claim in each)
+    return (is_wildcard(key.hostname) and any(claim.listener_hostname for claim in claims)) or None
 
 
 def _is_protected_wildcard(key: HostKey, host: Host) -> bool | None:
     return refuses_hidden_dots(host) if is_wildcard(key.hostname) else None
 
 
-def _is_ingress_wildcard(key: HostKey, claims: list[RuleClaim]) -> bool:
-    return key.hostname.startswith("*.") and {claim.api for claim in claims} == {Api.INGRESS}
-
-
-def _keeping_one_label(rules: tuple[Rule, ...], wildcard: str) -> tuple[Rule, ...]:
-    """The host keeps its own misses. A name of more labels is not its, and may have a default backend."""
+def _with_404_for_one_label(rules: tuple[Rule, ...], wildcard: str) -> tuple[Rule, ...]:
     every_path = Match(one_label_of=wildcard)
     if any(rule.match == every_path for rule in rules):
         return rules
@@ -204,18 +196,32 @@ def _keeping_one_label(rules: tuple[Rule, ...], wildcard: str) -> tuple[Rule, ..
     return (*rules, Rule(Origin(last.origin.ref, ("spec", "rules")), every_path, miss, last.rank))
 
 
-def _closed(claim: RuleClaim) -> RuleClaim:
-    return replace(claim, rules=tuple(map(closed, claim.rules)))
+def _ordered_rules(
+    claims: list[RuleClaim], layers: Sequence[PolicyLayer], tls: bool, conflicts: list[Conflict]
+) -> tuple[Rule, ...]:
+    """The claims' rules in order of precedence. `conflicts` gains those that do not apply as written."""
+    claims, over_limit = within_regex_limits(claims)
+    altered = list(over_limit)
+    ranked = sorted(with_layers(claims, layers, tls, altered), key=lambda pair: _precedence(*pair))
+    rules = _without_duplicates((rule for _, rule in ranked), conflicts)
+    conflicts += sorted(altered, key=repr)
+    if any(isinstance(rule.action, Forward) for rule in rules):
+        return tuple(rules)
+    # On a host with no backend, another spelling of a path cannot get around a redirect.
+    return tuple(
+        replace(each, leads_to_protected=False) if each.leads_to_protected else each for each in rules
+    )
 
 
 def _precedence(claim: RuleClaim, rule: Rule) -> tuple[object, ...]:
-    # A prefix of segments is narrower than the same one of characters.
+    # A prefix of whole segments is narrower than the same prefix of characters.
     of_characters = rule.match.path_kind is PathKind.PREFIX
-    return -claim.specificity, rule.rank[:SHARED_RANK], of_characters, claim.api, rule.rank[SHARED_RANK:]
+    by_match, by_object = rule.rank[:SHARED_RANK], rule.rank[SHARED_RANK:]
+    return -claim.specificity, by_match, of_characters, claim.semantics.rank, by_object
 
 
-def _without_duplicates(ordered: Iterable[Rule]) -> tuple[tuple[Rule, ...], tuple[Conflict, ...]]:
-    rules, conflicts = [], []
+def _without_duplicates(ordered: Iterable[Rule], conflicts: list[Conflict]) -> list[Rule]:
+    rules = []
     winners: dict[Match, Rule] = {}
     for rule in ordered:
         winner = winners.get(rule.match)
@@ -223,7 +229,7 @@ def _without_duplicates(ordered: Iterable[Rule]) -> tuple[tuple[Rule, ...], tupl
             winner = winners.get(replace(rule.match, one_label_of=""))
         if winner is None and rule.within:
             winner = winners.get(rule.within.match)
-        # A parent stays even if a child takes all it has, so that no child changes what others are told.
+        # A parent rule stays even if its child has the same match, so a child cannot change others' status.
         if winner is None or (winner.within and winner.within.origin == rule.origin):
             rules.append(rule)
             if rule.up_to == WHOLE:
@@ -232,4 +238,4 @@ def _without_duplicates(ordered: Iterable[Rule]) -> tuple[tuple[Rule, ...], tupl
             is_reflection = rule.origin.field[-1:] == ("filters",)  # No other rule comes from a filter.
             kind = ConflictKind.REFLECTION if is_reflection else ConflictKind.MATCH
             conflicts.append(Conflict(rule.origin, winner.origin, kind))
-    return tuple(rules), tuple(conflicts)
+    return rules

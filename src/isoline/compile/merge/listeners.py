@@ -1,148 +1,183 @@
-"""Settles who takes the connections for each hostname of a port."""
+"""Decides which listener takes the connections for each hostname of a port.
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+A declared listener is a Gateway's. The narrowest one that matches a host owns the host: only routes that are
+attached to the owner count there. An implicit listener is a host's own TLS settings, and owns nothing.
+
+`excluded` names namespaces whose implicit listeners are left out, because `allowedRoutes` refuses them.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
-from isoline.compile.claims import Api, Claims, ListenerClaim, Socket
+from isoline.compile.claims import Claims, ListenerClaim, PolicyLayer, Socket
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Conflict, ConflictKind, HostKey, PortKey, Stream
-from isoline.model.matching.hostnames import broader
-from isoline.model.record import Record
+from isoline.model.matching.hostnames import ANY_HOST, broader
+from isoline.model.record import Origin, Record
+
+
+class ResolvedPort(Record, frozen=True):
+    socket: Socket
+    layers: tuple[PolicyLayer, ...]
+    """The Gateway's and then the port's."""
 
 
 class ResolvedListener(Record, frozen=True):
-    site: ListenerClaim
-    """The winner, with whatever it must keep of the losers' protection."""
-    is_listener: bool
-    """Only a listener holds the names under its own, and decides which Gateway API routes count there."""
-    has_guests: bool = False
-    """Whether an HTTPProxy or an Ingress asked for it."""
+    claim: ListenerClaim
+    """The winning claim, with the client validation that it must keep from the others."""
+    declared: bool
+    """Whether a declared listener has this very hostname."""
+    has_implicit: bool = False
+    """Whether an implicit listener has it."""
     conflicts: tuple[Conflict, ...] = ()
     verifies_clients: bool = False
+    layers: tuple[PolicyLayer, ...] = ()
+    """For the hosts that a declared listener owns, outermost first."""
 
-    @property
-    def refuses_guests(self) -> bool:
-        return any(conflict.kind is ConflictKind.CLIENT_VALIDATION for conflict in self.conflicts)
+
+class HostListeners:
+    """The listeners that match one host, by hostname, from the narrowest to the owner."""
+
+    def __init__(self, hostname: str, matching: Mapping[str, ResolvedListener]) -> None:
+        self.exact = matching.get(hostname)
+        self.chain = next(iter(matching), hostname)
+        """The server name of the filter chain that takes the host's connections."""
+        self.verifies_clients = bool(matching) and matching[self.chain].verifies_clients
+        self.tls = any(each.claim.termination or not each.claim.http for each in matching.values())
+        self.owner_hostname = next((name for name, each in matching.items() if each.declared), None)
+        self.owner = matching[self.owner_hostname] if self.owner_hostname else None
+        self.owner_origin = self.owner.claim.origin if self.owner else None
 
 
 class ResolvedListeners:
-    def __init__(self, graph: Graph, claims: Claims, sockets: Table[PortKey, Socket]) -> None:
-        self._listener_claims, self._streams, self._sockets = claims.listener_claims, claims.streams, sockets
-        self._listeners = graph.map(claims.listener_claims, self._listener)
+    def __init__(self, graph: Graph, claims: Claims, ports: Table[PortKey, ResolvedPort]) -> None:
+        self._claims, self._ports = claims, ports
+        self._declared = graph.map(claims.listener_claims, self._choose_declared)
         self.all = graph.map(claims.listener_claims, self._resolve)
 
-    def over(self, key: HostKey, excluded: Collection[str] = ()) -> Iterator[tuple[str, ResolvedListener]]:
-        """Those that cover a hostname, from the narrowest to the listener that holds it.
-
-        They are as they would be without the HTTPProxies and Ingresses of the `excluded` namespaces.
-        """
+    def of_host(self, key: HostKey, excluded: Collection[str] = ()) -> HostListeners:
+        matching = {}
         for hostname in (key.hostname, *broader(key.hostname)):
             wider = HostKey(key.port, hostname)
             if resolved := self._without(wider, excluded) if excluded else self.all.get(wider):
-                yield hostname, resolved
-                if resolved.is_listener:
-                    return
+                matching[hostname] = resolved
+                if resolved.declared:
+                    break
+        return HostListeners(key.hostname, matching)
 
-    def lacks_certificate(self, key: HostKey, excluded: Collection[str]) -> bool:
-        """Whether an HTTPProxy or an Ingress names a certificate for this host that cannot be used."""
-        return any(not each.serving for each in self._guests(key, excluded))
-
-    def _guests(self, key: HostKey, excluded: Collection[str]) -> Iterator[ListenerClaim]:
-        listener_claims = (each for each in self._listener_claims.members(key) if each.api is not Api.GATEWAY)
-        return (
-            each
-            for each in listener_claims
-            if not each.excluded and each.origin.ref.namespace not in excluded
+    def closing_listener(self, port: PortKey, listeners: HostListeners) -> Origin | None:
+        """The listener whose unenforceable protection closes the host, if any."""
+        closed = self._claims.closed_listeners.members(HostKey(port, listeners.owner_hostname or ANY_HOST))
+        return min(
+            (each for each in closed if listeners.owner_origin in (None, each)), key=repr, default=None
         )
 
+    def lacks_certificate(self, key: HostKey, excluded: Collection[str]) -> bool:
+        """Whether an implicit listener for this host names a certificate that cannot be used."""
+        return any(
+            not each.serving for each in _implicit(self._claims.listener_claims.members(key), excluded)
+        )
+
+    def _choose_declared(self, key: HostKey, members: Mapping[Any, ListenerClaim]) -> ListenerClaim | None:
+        declared = [each for each in members.values() if not each.implicit]
+        if serving := next((each for each in declared if each.serving), None):
+            return serving
+        if not declared or (port := self._ports.get(key.port)) is None:
+            return None
+        # A listener that cannot serve keeps its hostname, if others open the port for its protocol.
+        tls, plain = port.socket.tls, port.socket.http and not port.socket.tls
+        fitting = (each for each in declared if (tls if each.termination or not each.http else plain))
+        return min(fitting, key=lambda each: each.rank, default=None)
+
     def _resolve(self, key: HostKey, members: Mapping[Any, ListenerClaim]) -> ResolvedListener | None:
-        if resolved := self._without(key, ()):
-            return resolved
-        # A broader chain would take this name's connections, so it needs one of its own if that one must not.
-        for site in sorted(members.values(), key=lambda site: (site.api, site.rank)):
-            taker = self._broader(key, ())
-            if site.excluded and taker != (rightful := self._broader(key, site.excluded)):
-                return replace(rightful, is_listener=False, conflicts=()) if rightful else _closed(site)
-            if site.api is not Api.GATEWAY and not site.serving and taker and not taker.site.http:
-                holder = self._holder(key)
-                return None if holder and self._passage(key, *holder) else _closed(site)
+        return self._combine(key, _implicit(members.values(), ())) or self._shield(key, members.values())
+
+    def _without(self, key: HostKey, excluded: Collection[str]) -> ResolvedListener | None:
+        return self._combine(key, _implicit(self._claims.listener_claims.members(key), excluded))
+
+    def _combine(self, key: HostKey, implicit: list[ListenerClaim]) -> ResolvedListener | None:
+        """One listener from the declared one and the implicit ones that have this very hostname."""
+        declared = self._declared.get(key)
+        implicit = sorted((each for each in implicit if each.serving), key=lambda each: each.rank)
+        winner, conflicts = self._winner(key, declared, implicit) if implicit else (declared, ())
+        if winner is None:
+            return None
+        verifies_clients = bool(winner.termination and winner.termination.client_validation)
+        if not winner.serving and winner.termination:
+            winner = replace(winner, http=False, termination=None)  # With no stream, connections are closed.
+        port = self._ports.get(key.port) if declared else None
+        layers = port.layers if port else ()
+        return ResolvedListener(winner, bool(declared), bool(implicit), conflicts, verifies_clients, layers)
+
+    def _winner(
+        self, key: HostKey, declared: ListenerClaim | None, implicit: list[ListenerClaim]
+    ) -> tuple[ListenerClaim, tuple[Conflict, ...]]:
+        first = implicit[0]
+        winner = declared or self._tls_route(key) or first
+        conflicts = tuple(
+            Conflict(each.origin, winner.origin, ConflictKind.TLS)
+            for each in implicit
+            if (each.termination, each.stream) != (winner.termination, winner.stream)
+        )
+        _, owner = self._owner(key)
+        if owner is None or winner.termination is None:
+            return winner, conflicts
+
+        # A certificate can be overruled, but neither side's demand for client certificates can.
+        of_owner = owner.termination and owner.termination.client_validation
+        of_host = first.termination and first.termination.client_validation
+        if of_owner and not of_owner.authorities and not declared:
+            return _closed(winner), (*conflicts, Conflict(winner.origin, owner.origin, ConflictKind.TLS))
+        kept = of_owner if of_owner and (of_owner.required or not of_host) else of_host
+        winner = replace(winner, termination=replace(winner.termination, client_validation=kept))
+        if of_host and kept != of_host:
+            conflicts += (Conflict(first.origin, owner.origin, ConflictKind.CLIENT_VALIDATION),)
+            winner = replace(winner, stream=winner.stream and replace(winner.stream, shares=()))
+        return winner, conflicts
+
+    def _shield(self, key: HostKey, claims: Iterable[ListenerClaim]) -> ResolvedListener | None:
+        """A filter chain for a hostname that no listener serves, if a broader chain must not take it."""
+        for claim in sorted((each for each in claims if each.implicit), key=lambda each: each.rank):
+            wider = self._broader(key, ())
+            closed = ResolvedListener(_closed(claim), declared=False)
+            if claim.excluded and wider != (allowed := self._broader(key, claim.excluded)):
+                return replace(allowed, declared=False, conflicts=()) if allowed else closed
+            if not claim.serving and wider and not wider.claim.http:
+                return None if self._tls_route(key) else closed
         return None
 
     def _broader(self, key: HostKey, excluded: Collection[str]) -> ResolvedListener | None:
         wider = (self._without(HostKey(key.port, each), excluded) for each in broader(key.hostname))
         return next(filter(None, wider), None)
 
-    def _without(self, key: HostKey, excluded: Collection[str]) -> ResolvedListener | None:
-        guests = [site for site in self._guests(key, excluded) if site.serving]
-        listener = self._listeners.get(key)
-        if not (listener or guests):
-            return None
-        guests.sort(key=lambda site: (site.api, site.rank))
-        winner, conflicts = self._with_guests(key, listener, guests) if guests else (listener, ())
-        assert winner
-        verifies_clients = bool(winner.termination and winner.termination.client_validation)
-        if not winner.serving and winner.termination:
-            winner = replace(winner, http=False, termination=None)  # No stream is let in, so it closes.
-        return ResolvedListener(winner, listener is not None, bool(guests), conflicts, verifies_clients)
-
-    def _with_guests(
-        self, key: HostKey, listener: ListenerClaim | None, guests: list[ListenerClaim]
-    ) -> tuple[ListenerClaim, tuple[Conflict, ...]]:
-        winner, holder = listener or guests[0], self._holder(key)
-        if holder and not listener and (passage := self._passage(key, *holder)):
-            winner = passage
-        conflicts = [
-            Conflict(each.origin, winner.origin, ConflictKind.TLS)
-            for each in guests
-            if (each.termination, each.stream) != (winner.termination, winner.stream)
-        ]
-        if holder and winner.termination:
-            # The certificate may be overruled, but neither side's demand for a client's.
-            theirs = holder[1].termination and holder[1].termination.client_validation
-            ours = guests[0].termination and guests[0].termination.client_validation
-            if theirs and not theirs.authorities and not listener:
-                conflicts.append(Conflict(winner.origin, holder[1].origin, ConflictKind.TLS))
-                return _closed(winner).site, tuple(conflicts)
-            kept = theirs if theirs and (theirs.required or not ours) else ours
-            winner = replace(winner, termination=replace(winner.termination, client_validation=kept))
-            if ours and kept != ours:
-                conflicts.append(Conflict(guests[0].origin, holder[1].origin, ConflictKind.CLIENT_VALIDATION))
-                winner = replace(winner, stream=winner.stream and replace(winner.stream, shares=()))
-        return winner, tuple(conflicts)
-
-    def _holder(self, key: HostKey) -> tuple[str, ListenerClaim] | None:
+    def _owner(self, key: HostKey) -> tuple[str, ListenerClaim | None]:
+        """The narrowest declared listener that matches the host, after its hostname."""
         for hostname in (key.hostname, *broader(key.hostname)):
-            if listener := self._listeners.get(HostKey(key.port, hostname)):
+            if listener := self._declared.get(HostKey(key.port, hostname)):
                 return hostname, listener
-        return None
+        return ANY_HOST, None
 
-    def _passage(self, key: HostKey, holder: str, listener: ListenerClaim) -> ListenerClaim | None:
-        """The hold of a TLSRoute that names this very host under a broader listener."""
-        claims = [claim for each in self._streams.members(key) for claim in each if claim.site == holder]
-        if listener.http or not claims:
+    def _tls_route(self, key: HostKey) -> ListenerClaim | None:
+        """The owner's claim on behalf of a TLSRoute that names this very host."""
+        hostname, owner = self._owner(key)
+        if owner is None or owner.http:
             return None
-        return replace(listener, origin=min(claims, key=lambda claim: claim.rank).stream.origin)
-
-    def _listener(self, key: HostKey, members: Mapping[Any, ListenerClaim]) -> ListenerClaim | None:
-        listeners = [site for site in members.values() if site.api is Api.GATEWAY]
-        serving = next((site for site in listeners if site.serving), None)
-        return serving or min(self._fitting(key.port, listeners), key=lambda site: site.rank, default=None)
-
-    def _fitting(self, port: PortKey, listeners: list[ListenerClaim]) -> Iterable[ListenerClaim]:
-        """A listener that cannot serve keeps its hostname, if others open the port for its protocol."""
-        if not listeners or (socket := self._sockets.get(port)) is None:
-            return ()
-        return [
-            each
-            for each in listeners
-            if (socket.tls if each.termination or not each.http else socket.http and not socket.tls)
-        ]
+        streams = (each for some in self._claims.streams.members(key) for each in some)
+        attached = (each for each in streams if each.listener_hostname == hostname)
+        first = min(attached, key=lambda each: each.rank, default=None)
+        return replace(owner, origin=first.stream.origin) if first else None
 
 
-def _closed(site: ListenerClaim) -> ResolvedListener:
-    """Its connections are closed."""
-    return ResolvedListener(
-        ListenerClaim(site.origin, False, api=site.api, stream=Stream(site.origin)), False
-    )
+def _implicit(claims: Iterable[ListenerClaim], excluded: Collection[str]) -> list[ListenerClaim]:
+    return [
+        each
+        for each in claims
+        if each.implicit and not each.excluded and each.origin.ref.namespace not in excluded
+    ]
+
+
+def _closed(claim: ListenerClaim) -> ListenerClaim:
+    """A claim that closes every connection."""
+    return ListenerClaim(claim.origin, http=False, implicit=claim.implicit, stream=Stream(claim.origin))

@@ -1,13 +1,13 @@
-"""Settles all claims into ports, hosts and streams, and gathers what those use."""
+"""Resolves all claims into the model: ports, hosts, streams, and the upstreams and secrets that they use."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from isoline.compile.claims import Api, Claims, Socket, StreamClaim
+from isoline.compile.claims import Claims, PolicyLayer, Socket, StreamClaim
 from isoline.compile.merge.hosts import Hosts
-from isoline.compile.merge.listeners import ResolvedListener, ResolvedListeners
+from isoline.compile.merge.listeners import HostListeners, ResolvedListener, ResolvedListeners, ResolvedPort
 from isoline.compile.resolve.certificates import Certificates
 from isoline.compile.resolve.endpoints import Endpoints
 from isoline.identity import Ref
@@ -26,17 +26,19 @@ from isoline.model.gateways import (
     Transport,
 )
 from isoline.model.matching.hostnames import ANY_HOST
-from isoline.model.record import Origin
 from isoline.model.tables import Model, UpstreamKey
 from isoline.model.upstreams import Endpoint, Protocol, Share, Upstream
 
 T = TypeVar("T")
 
 
-class _Dispute(NamedTuple):
+_StreamClaims = Mapping[Any, tuple[StreamClaim, ...]]
+
+
+class _ConflictKey(NamedTuple):
     port: PortKey
     hostname: str
-    over: str
+    subject: str
 
 
 class Merge:
@@ -44,39 +46,37 @@ class Merge:
         self, graph: Graph, claims: Claims, endpoints: Endpoints, certificates: Certificates
     ) -> None:
         self._claims, self._endpoints, self._certificates = claims, endpoints, certificates
-        self._sockets = graph.map(claims.sockets, _socket)
-        self._resolved_listeners = ResolvedListeners(graph, claims, self._sockets)
-        resolved_listeners = self._resolved_listeners.all
+        self._ports = graph.map(claims.sockets, self._resolve_port)
+        self._listeners = ResolvedListeners(graph, claims, self._ports)
+        listeners = self._listeners.all
 
-        # Sites exist even without routes, so that their requests reach no broader site.
-        graph.group(self._sockets, _default_host, into=claims.rules)
-        graph.group(resolved_listeners, self._own_host, into=claims.rules)
-        graph.group(resolved_listeners, _own_stream, into=claims.streams)
-        hosts = Hosts(graph, claims, self._resolved_listeners, self._sockets).all
+        # A listener gets a host or a stream even without routes, so that no broader listener serves it.
+        graph.group(self._ports, _catch_all_host, into=claims.rules)
+        graph.group(listeners, self._listener_host, into=claims.rules)
+        graph.group(listeners, _listener_stream, into=claims.streams)
+        hosts = Hosts(graph, claims, self._listeners, self._ports).all
         streams = graph.map(claims.streams, self._stream)
 
-        self._http_chains = graph.group(resolved_listeners, _http_chain)
+        self._http_chains = graph.group(listeners, _http_chain)
         self._stream_chains = graph.group(streams, self._stream_chain)
-        ports = graph.map(self._sockets, self._port)
+        ports = graph.map(self._ports, self._port)
 
         uses = graph.group(hosts, _host_upstreams, into=claims.upstreams)
         graph.group(streams, _stream_upstreams, into=uses)
         upstreams = graph.map(uses, lambda _, users: _any(users))
-        secrets = graph.group(resolved_listeners, _site_secrets)
+        secrets = graph.group(listeners, _listener_secrets)
         graph.group(upstreams, _upstream_secrets, into=secrets)
 
-        disputes = graph.group(hosts, lambda key, host: _dispute(key, "rules", host.conflicts))
-        graph.group(
-            resolved_listeners, lambda key, each: _dispute(key, "connections", each.conflicts), into=disputes
-        )
-        graph.group(claims.streams, self._stream_dispute, into=disputes)
-        self.conflicts: Index[Ref, tuple[Conflict, ...]] = graph.group(disputes, _by_loser)
-        """By object: what it has that another claim overrules."""
+        conflicts = graph.group(hosts, lambda key, host: _conflicts(key, "rules", host.conflicts))
+        graph.group(listeners, lambda key, each: _conflicts(key, "listeners", each.conflicts), into=conflicts)
+        graph.group(claims.streams, self._stream_conflicts, into=conflicts)
+        self.conflicts: Index[Ref, tuple[Conflict, ...]] = graph.group(conflicts, _by_loser)
+        """By object: the conflicts that it lost."""
         self.model = Model(
             proxies=_proxies(graph, claims),
             suspended=claims.suspended,
             ports=ports,
-            terminations=graph.map(resolved_listeners, _termination),
+            terminations=graph.map(listeners, _termination),
             hosts=hosts,
             streams=streams,
             upstreams=upstreams,
@@ -87,59 +87,54 @@ class Merge:
             proxyless=claims.proxyless,
         )
 
-    def _own_host(self, key: HostKey, _: ResolvedListener) -> Iterator[tuple[HostKey, tuple[()]]]:
-        if (socket := self._sockets.get(key.port)) and socket.http:
+    def _resolve_port(self, key: PortKey, claimed: Mapping[Any, Socket]) -> ResolvedPort:
+        sockets = claimed.values()
+        socket = replace(
+            _any(claimed),
+            http=any(each.http for each in sockets),
+            has_listeners=any(each.has_listeners for each in sockets),
+        )
+        layers: list[PolicyLayer] = []
+        for scope in key.gateway, key:
+            layers += sorted(self._claims.layers.members(scope), key=lambda layer: repr(layer.origin))
+        return ResolvedPort(socket, tuple(layers))
+
+    def _listener_host(self, key: HostKey, _: ResolvedListener) -> Iterator[tuple[HostKey, tuple[()]]]:
+        if (port := self._ports.get(key.port)) and port.socket.http:
             yield key, ()
 
-    def _ranked_streams(self, key: HostKey, claims: Mapping[Any, tuple[StreamClaim, ...]]) -> list[Stream]:
-        over = dict(self._resolved_listeners.over(key))
-        own = over.get(key.hostname)
-        if own and own.site.api is not Api.GATEWAY:
-            return [own.site.stream] if own.site.stream else []
-        holder = next((hostname for hostname, each in over.items() if each.is_listener), None)
-        if holder is None or over[holder].site.http:
-            return []
-        admitted = [claim for each in claims.values() for claim in each if claim.site == holder]
-        streams = [claim.stream for claim in sorted(admitted, key=lambda claim: claim.rank)]
-        return streams or ([Stream(own.site.origin)] if own else [])
-
-    def _stream(self, key: HostKey, claims: Mapping[Any, tuple[StreamClaim, ...]]) -> Stream | None:
-        streams = self._ranked_streams(key, claims)
-        if not streams:
+    def _stream(self, key: HostKey, claims: _StreamClaims) -> Stream | None:
+        listeners = self._listeners.of_host(key)
+        if not (streams := _ranked_streams(listeners, claims)):
             return None
-        listeners = (each.site.origin for _, each in self._resolved_listeners.over(key) if each.is_listener)
-        stream = replace(streams[0], listener=next(listeners, None))
-        if self._closing_listener(key):
+        stream = replace(streams[0], listener=listeners.owner_origin)
+        if self._listeners.closing_listener(key.port, listeners):
             stream = replace(stream, shares=())
         return _as_one_upstream(key.port, stream) if key.port.transport is Transport.UDP else stream
 
-    def _stream_dispute(
-        self, key: HostKey, claims: Mapping[Any, tuple[StreamClaim, ...]]
-    ) -> Iterator[tuple[_Dispute, tuple[Conflict, ...]]]:
-        origins = [stream.origin for stream in self._ranked_streams(key, claims)]
-        conflicts = tuple(Conflict(loser, origins[0]) for loser in origins if loser != origins[0])
-        if origins and (closing := self._closing_listener(key)) and origins[0] != closing:
-            conflicts += (Conflict(origins[0], closing, ConflictKind.CLOSED_LISTENER),)
-        return _dispute(key, "streams", conflicts)
-
-    def _closing_listener(self, key: HostKey) -> Origin | None:
-        held = (
-            (name, each.site.origin) for name, each in self._resolved_listeners.over(key) if each.is_listener
-        )
-        return self._claims.closing_listener(key.port, *next(held, (None, None)))
+    def _stream_conflicts(
+        self, key: HostKey, claims: _StreamClaims
+    ) -> Iterator[tuple[_ConflictKey, tuple[Conflict, ...]]]:
+        listeners = self._listeners.of_host(key)
+        if streams := _ranked_streams(listeners, claims):
+            winner = streams[0].origin
+            conflicts = tuple(Conflict(each.origin, winner) for each in streams if each.origin != winner)
+            if (closing := self._listeners.closing_listener(key.port, listeners)) and closing != winner:
+                conflicts += (Conflict(winner, closing, ConflictKind.CLOSED_LISTENER),)
+            yield from _conflicts(key, "streams", conflicts)
 
     def _stream_chain(self, key: HostKey, stream: Stream) -> Iterator[tuple[PortKey, Chain]]:
-        for hostname, resolved in self._resolved_listeners.over(key):
-            if hostname == key.hostname or resolved.is_listener:
-                lists = stream.address_filters
-                yield key.port, Chain(key.hostname, resolved.site.termination, False, address_filters=lists)
-                return
+        listeners = self._listeners.of_host(key)
+        if listener := listeners.exact or listeners.owner:
+            termination = listener.claim.termination
+            yield key.port, Chain(key.hostname, termination, False, address_filters=stream.address_filters)
 
-    def _port(self, key: PortKey, socket: Socket) -> Port | None:
+    def _port(self, key: PortKey, port: ResolvedPort) -> Port | None:
         if self._claims.suspended.get(key.gateway):
             return None
         chains = {*self._http_chains.members(key), *self._stream_chains.members(key)}
         ordered = tuple(sorted(chains, key=lambda chain: chain.server_name))
+        socket = port.socket
         return Port(socket.bound, socket.tls, ordered, socket.client_address, socket.ipv6) if chains else None
 
     def _discovered_endpoints(self, _: UpstreamKey, upstream: Upstream) -> tuple[Endpoint, ...] | None:
@@ -158,67 +153,70 @@ class Merge:
 
 
 def _any(group: Mapping[Any, T]) -> T:
-    """Of a group whose members are all equal."""
+    """Any member of a group whose members are all equal."""
     return next(iter(group.values()))
 
 
 def _proxies(graph: Graph, claims: Claims) -> Table[Ref, Proxy]:
-    """No Gateway has both kinds once everything has settled."""
+    """Once the graph has settled, no Gateway has both a proxy of its own and the built-in one."""
     by_gateway = graph.group(claims.proxies, lambda ref, proxy: [(ref, proxy)])
     graph.group(claims.built_in, lambda _, proxy: [(proxy.gateway, proxy)], into=by_gateway)
     return graph.map(by_gateway, lambda _, proxies: _any(proxies))
 
 
-def _socket(_: PortKey, claimed: Mapping[Any, Socket]) -> Socket:
-    sockets = claimed.values()
-    return replace(
-        _any(claimed),
-        http=any(each.http for each in sockets),
-        has_listeners=any(each.has_listeners for each in sockets),
-    )
+def _catch_all_host(key: PortKey, port: ResolvedPort) -> Iterator[tuple[HostKey, tuple[()]]]:
+    if port.socket.http:
+        yield HostKey(key, ANY_HOST), ()
 
 
-def _default_host(port: PortKey, socket: Socket) -> Iterator[tuple[HostKey, tuple[()]]]:
-    if socket.http:
-        yield HostKey(port, ANY_HOST), ()
+def _ranked_streams(listeners: HostListeners, members: _StreamClaims) -> list[Stream]:
+    exact, owner = listeners.exact, listeners.owner
+    if exact and exact.claim.implicit:
+        return [exact.claim.stream] if exact.claim.stream else []
+    if owner is None or owner.claim.http:
+        return []
+    claims = (each for some in members.values() for each in some)
+    attached = (each for each in claims if each.listener_hostname == listeners.owner_hostname)
+    streams = [each.stream for each in sorted(attached, key=lambda each: each.rank)]
+    return streams or ([Stream(exact.claim.origin)] if exact else [])
 
 
-def _own_stream(key: HostKey, resolved: ResolvedListener) -> Iterator[tuple[HostKey, tuple[()]]]:
-    if not resolved.site.http:
+def _listener_stream(key: HostKey, listener: ResolvedListener) -> Iterator[tuple[HostKey, tuple[()]]]:
+    if not listener.claim.http:
         yield key, ()
 
 
-def _http_chain(key: HostKey, resolved: ResolvedListener) -> Iterator[tuple[PortKey, Chain]]:
-    if (site := resolved.site).http:
-        yield key.port, Chain(key.hostname if site.termination else ANY_HOST, site.termination)
+def _http_chain(key: HostKey, listener: ResolvedListener) -> Iterator[tuple[PortKey, Chain]]:
+    if (claim := listener.claim).http:
+        yield key.port, Chain(key.hostname if claim.termination else ANY_HOST, claim.termination)
 
 
-def _termination(key: HostKey, resolved: ResolvedListener) -> Chain | None:
-    site = resolved.site
-    return Chain(key.hostname, site.termination, site.http, site.origin) if site.termination else None
+def _termination(key: HostKey, listener: ResolvedListener) -> Chain | None:
+    claim = listener.claim
+    return Chain(key.hostname, claim.termination, claim.http, claim.origin) if claim.termination else None
 
 
-def _dispute(
-    key: HostKey, over: str, conflicts: tuple[Conflict, ...]
-) -> Iterator[tuple[_Dispute, tuple[Conflict, ...]]]:
+def _conflicts(
+    key: HostKey, subject: str, conflicts: tuple[Conflict, ...]
+) -> Iterator[tuple[_ConflictKey, tuple[Conflict, ...]]]:
     if conflicts:
-        yield _Dispute(*key, over), conflicts
+        yield _ConflictKey(*key, subject), conflicts
 
 
 def _by_loser(
-    _: _Dispute, dispute: Mapping[Any, tuple[Conflict, ...]]
+    _: _ConflictKey, members: Mapping[Any, tuple[Conflict, ...]]
 ) -> Iterable[tuple[Ref, tuple[Conflict, ...]]]:
     grouped: dict[Ref, list[Conflict]] = {}
-    for conflict in _any(dispute):
+    for conflict in _any(members):
         grouped.setdefault(conflict.loser.ref, []).append(conflict)
     return ((ref, tuple(conflicts)) for ref, conflicts in grouped.items())
 
 
 def _as_one_upstream(port: PortKey, stream: Stream) -> Stream:
-    """Named for the port, so that a change of backends or weights leaves the listener and its flows alone."""
+    """One cluster, named for the port, so that new backends or weights do not reset the UDP sessions."""
     upstreams = [share.upstream for share in stream.shares if share.upstream]
     if any(upstream.address and upstream.address.needs_dns for upstream in upstreams):
-        return stream  # Its only backend.
+        return stream  # A backend with a DNS name is always the route's only one.
     blend = Upstream(port.gateway, port.number, Protocol.UDP, blend=stream.shares or (Share(None),))
     return replace(stream, shares=(Share(replace(blend, fixed_name=f"udp-{port.number}")),))
 
@@ -234,8 +232,8 @@ def _stream_upstreams(key: HostKey, stream: Stream) -> Iterator[tuple[UpstreamKe
             yield (key.port.gateway, share.upstream.name), share.upstream
 
 
-def _site_secrets(key: HostKey, resolved: ResolvedListener) -> Iterator[tuple[tuple[Ref, Ref], bool]]:
-    if termination := resolved.site.termination:
+def _listener_secrets(key: HostKey, listener: ResolvedListener) -> Iterator[tuple[tuple[Ref, Ref], bool]]:
+    if termination := listener.claim.termination:
         yield from (((key.port.gateway, secret), True) for secret in termination.certificates)
 
 

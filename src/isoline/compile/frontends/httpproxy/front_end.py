@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy, VirtualHost
 from isoline.api.schema.resource import Resource
-from isoline.compile.claims import HostPolicy
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.default_gateway.classes import DEFAULT_CLASS, class_of
 from isoline.compile.fail_closed import closed
@@ -21,7 +20,7 @@ from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
 from isoline.compile.frontends.httpproxy.includes.branches import Branches
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
 from isoline.compile.frontends.httpproxy.parsing import ParsedProxy, parse_proxy
-from isoline.compile.frontends.httpproxy.protections import global_policy
+from isoline.compile.frontends.httpproxy.protections import global_layer
 from isoline.compile.frontends.httpproxy.roots import Root
 from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.intended_names import meant_hostnames
@@ -29,7 +28,7 @@ from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects, Seniority, seniority
 from isoline.compile.validity import validity
 from isoline.identity import Ref
-from isoline.model.gateways import Conflict, ConflictKind, PortKey
+from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, HTTPProxyReport, Report
@@ -73,7 +72,7 @@ class HTTPProxyFrontEnd:
         self._root_findings = graph.group(trees, lambda _, tree: tree.root_findings)
         self._gateway.attach(trees, lambda tree: tree.claims)
         if self._gateway.active and self._settings.contour.global_authorization:
-            inputs.claims.port_policy = graph.memo(self._port_policy)
+            self._gateway.add_plain_layer(lambda: global_layer(self._resolvers))
 
     def after_merge(self, merge: Merge) -> Reporters:
         self._conflicts = merge.conflicts
@@ -132,7 +131,7 @@ class HTTPProxyFrontEnd:
                 for rules in (claim.plain, claim.secure)
             )
             if plain or secure:
-                yield HostClaim(claim.origin, claim.api, claim.seniority, name, plain, secure)
+                yield HostClaim(claim.origin, claim.semantics, claim.seniority, name, plain, secure)
 
     def _not_allowed(self, ref: Ref, fqdn: str) -> Finding | None:
         """An error if roots in the namespace of `ref` may not use `fqdn`."""
@@ -151,9 +150,6 @@ class HTTPProxyFrontEnd:
             message = f"{fqdn} is served by {winner}, which goes first"
             return Finding(Origin(ref, _FQDN), "VirtualHostError/DuplicateVhost", message)
         return None
-
-    def _port_policy(self, port: PortKey) -> HostPolicy | None:
-        return global_policy(port.gateway, self._resolvers) if port == self._gateway.ports().plain else None
 
     def _report(self, ref: Ref, proxy: HTTPProxy) -> Report | None:
         if (parsed := self._parsed.get(ref)) is None:

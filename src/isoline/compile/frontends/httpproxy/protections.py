@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Route, VirtualHost
 from isoline.api.contour.security import AuthorizationServer
-from isoline.compile.claims import HostPolicy
+from isoline.compile.claims import PolicyLayer
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.routes import ParsedRoute
 from isoline.compile.policies.address_filter import address_filters
@@ -13,7 +13,6 @@ from isoline.compile.policies.global_rate_limit import descriptors, global_limit
 from isoline.compile.policies.jwt_authn import jwt_authn
 from isoline.compile.policies.local_rate_limit import BAD_ROUTE_LIMIT, local_limits
 from isoline.compile.resolve.resolvers import Resolvers
-from isoline.identity import Ref
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import NO_POLICIES, Policies
@@ -45,9 +44,9 @@ class Protections(Record, frozen=True):
     broken: bool = False
     """The virtual host has an error, so all its routes fail closed."""
 
-    def host_policy(self, resolvers: Resolvers, findings: Findings) -> HostPolicy:
+    def host_layer(self, resolvers: Resolvers, findings: Findings) -> PolicyLayer:
         policies = self.of(None, resolvers, findings)
-        return HostPolicy(self.origin, policies or Policies(self.addresses), broken=policies is None)
+        return PolicyLayer(self.origin, policies or Policies(self.addresses), broken=policies is None)
 
     def addresses_of(self, route: ParsedRoute | None) -> tuple[AddressFilter, ...]:
         return (route.policies.of(AddressFilter) if route else ()) or self.addresses
@@ -129,15 +128,15 @@ def read_protections(
     return found
 
 
-def global_policy(gateway: Ref, resolvers: Resolvers) -> HostPolicy | None:
+def global_layer(resolvers: Resolvers) -> PolicyLayer | None:
     """`globalExtAuth`, for the plain-HTTP hosts that have no root."""
-    server, origin = resolvers.settings.global_authorization, Origin(gateway)
+    server, origin = resolvers.settings.global_authorization, Origin(resolvers.settings.default_gateway)
     if server is None or (server.auth_policy and server.auth_policy.disabled):
         return None
     try:
-        return HostPolicy(origin, Policies([_rerouting(origin, server, resolvers)]))
+        return PolicyLayer(origin, Policies([_rerouting(origin, server, resolvers)]), is_default=True)
     except PolicyError:
-        return HostPolicy(origin, broken=True)
+        return PolicyLayer(origin, broken=True, is_default=True)
 
 
 def _addresses(origin: Origin, spec: VirtualHost, findings: Findings) -> tuple[AddressFilter, ...]:

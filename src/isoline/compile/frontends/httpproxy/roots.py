@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy, Route, VirtualHost
-from isoline.compile.claims import Api
+from isoline.compile.claims import FallThrough, HostSemantics
 from isoline.compile.default_gateway.attachment import DefaultGateway, HostClaim
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS
@@ -22,6 +22,13 @@ from isoline.model.gateways import Stream
 from isoline.model.policies.base import Policies
 from isoline.model.record import Origin
 
+_SEMANTICS = HostSemantics(
+    rank=1,
+    fall_through=FallThrough.NEVER,
+    needs_own_certificate=True,
+    reserves_host=True,
+    applies_host_layer=True,
+)
 _NO_LISTENER = "ListenerError/ErrorIdentifyingListener"
 
 
@@ -53,18 +60,18 @@ class Root:
         tls = self._host.tls
         validation = tls.client_validation if tls else None
         needs_tls = bool(validation and validation.ca_secret and not validation.optional_client_certificate)
-        host_policy = replace(
-            self._protections.host_policy(self._resolvers, self.findings), needs_tls=needs_tls
+        host_layer = replace(
+            self._protections.host_layer(self._resolvers, self.findings), needs_tls=needs_tls
         )
         claim = HostClaim(
-            self._origin, Api.PROXY, seniority(self._proxy), self._host.fqdn, host_policy=host_policy
+            self._origin, _SEMANTICS, seniority(self._proxy), self._host.fqdn, host_layer=host_layer
         )
         if not self._schema_errors.within(self._origin.at("tls")):
             with self.findings.catching():
                 return self._served(claim, parsed)
         # Fail closed: with another object's certificate, the host would skip this client validation.
         return replace(
-            claim, host_policy=replace(host_policy, broken=host_policy.broken or validation is not None)
+            claim, host_layer=replace(host_layer, broken=host_layer.broken or validation is not None)
         )
 
     def _served(self, claim: HostClaim, parsed: ParsedProxy) -> HostClaim:
@@ -107,14 +114,14 @@ class Root:
         entries = self._branches.entries(settings, parsed.includes, self.reached, self.findings)
         own = [IncludedRoute(NO_CONDITIONS, route) for route in parsed.routes]
         entries += RuleBuilder(settings, self._resolvers, self.findings).entries(own)
-        assert claim.host_policy
-        policies = claim.host_policy.policies.then(Policies([cors_policy]))
+        assert claim.host_layer
+        policies = claim.host_layer.policies.then(Policies([cors_policy]))
         entries = served(entries, policies.access_controls)
         return replace(
             claim,
             plain=tuple(each.over_plain_http for each in entries),
             secure=tuple(each.rule for each in entries) if claim.termination and not claim.stream else (),
-            host_policy=replace(claim.host_policy, policies=policies),
+            host_layer=replace(claim.host_layer, policies=policies),
         )
 
     def _check_ports(self) -> None:

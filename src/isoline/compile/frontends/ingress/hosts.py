@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from isoline.api.kubernetes.ingress import Ingress, IngressBackend, IngressRule, IngressTLS
 from isoline.api.schema.resource import ProblemKind
-from isoline.compile.claims import Api
+from isoline.compile.claims import FallThrough, HostSemantics
 from isoline.compile.default_gateway.attachment import DefaultGateway, HostClaim
 from isoline.compile.default_gateway.precedence import rank
 from isoline.compile.fail_closed import closed
@@ -16,7 +16,7 @@ from isoline.compile.frontends.ingress.annotations import Annotations
 from isoline.compile.frontends.ingress.host_wide import ALL_NAMESPACES
 from isoline.compile.frontends.ingress.paths import closed_match, path_match
 from isoline.compile.intended_names import meant_hostnames
-from isoline.compile.merge.host_policies import solves_challenges
+from isoline.compile.merge.layers import solves_challenges
 from isoline.compile.objects import seniority
 from isoline.compile.policies.headers import global_changes, service_variables
 from isoline.compile.resolve.annotated_services import Backends
@@ -32,6 +32,7 @@ from isoline.model.upstreams import Upstream
 
 DEFAULT_BACKEND = ("spec", "defaultBackend")
 
+_SEMANTICS = HostSemantics(rank=2, fall_through=FallThrough.TO_LISTENER_ROUTES, needs_own_certificate=True)
 _UNAVAILABLE = Respond(503)
 _HANDLING = {allowed: Handling(websockets=allowed) for allowed in (False, True)}
 _LAST = "~~"
@@ -80,7 +81,7 @@ class IngressHosts:
                 served = tuple(map(closed, served))
             yield HostClaim(
                 origin,
-                Api.INGRESS,
+                _SEMANTICS,
                 # A TLS entry for the exact name, in any Ingress, outranks a wildcard entry.
                 self._seniority if listed == hostname else (_LAST, " ".join(self._seniority)),
                 hostname,

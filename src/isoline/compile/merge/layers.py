@@ -1,0 +1,56 @@
+"""Applies the policy layers of a Gateway, a port and a host to the host's rules."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from isoline.compile.claims import PolicyLayer, RuleClaim
+from isoline.model.gateways import Conflict, ConflictKind
+from isoline.model.matching.matches import PathKind
+from isoline.model.policies.address_filter import AddressFilter
+from isoline.model.rules import TO_HTTPS, Respond, Rule
+
+_ACME_CHALLENGES = "/.well-known/acme-challenge"
+
+
+def with_layers(
+    claims: Sequence[RuleClaim], outer: Sequence[PolicyLayer], tls: bool, conflicts: list[Conflict]
+) -> Iterator[tuple[RuleClaim, Rule]]:
+    """Every rule of the claims. `conflicts` gains the rules that another object's host layer changes.
+
+    `outer` has the Gateway's layers and then the port's. The policies of an outer layer come first.
+    """
+    host_layers = [(each.semantics, each.host_layer) for each in claims if each.host_layer]
+    host_layers.sort(key=lambda pair: (pair[0].rank, pair[1].origin.ref))
+    for claim in claims:
+        applied = claim.semantics.applies_host_layer
+        inner = [layer for source, layer in host_layers if not (applied and source == claim.semantics)]
+        enclosing = [layer for layer in outer if not (layer.is_default and (applied or host_layers))]
+        for rule in claim.rules:
+            for layer in reversed(inner):
+                before, rule = rule, _within(layer, rule, tls)
+                if rule != before:
+                    conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.PROTECTIONS))
+            for layer in reversed(enclosing):
+                rule = _within(layer, rule, tls)
+            yield claim, rule
+
+
+def solves_challenges(rule: Rule) -> bool:
+    """Whether the rule matches only ACME HTTP-01 challenges."""
+    match = rule.match
+    path = f"{match.path}/" if match.path_kind is PathKind.SEGMENTS else match.path
+    return match.path_kind is not PathKind.REGEX and path.startswith(f"{_ACME_CHALLENGES}/")
+
+
+def _within(layer: PolicyLayer, rule: Rule, tls: bool) -> Rule:
+    """The rule keeps its own protections, and a request must also pass the layer's."""
+    policies = layer.policies
+    if not tls and (rule.action == TO_HTTPS or solves_challenges(rule)):
+        # A certificate authority has no credentials, and a client should not send any in the clear.
+        policies = policies.only(AddressFilter)
+    elif layer.broken:
+        return replace(rule, action=Respond(500))
+    elif layer.needs_tls and not tls:
+        return _within(layer, replace(rule, action=TO_HTTPS), tls)
+    return replace(rule, policies=policies.then(rule.policies)) if policies else rule
