@@ -246,7 +246,7 @@ class _Stage:
         finally:
             graph.reads = outer
             if reads or key in self.runs:
-                self.record(self.run_of(key), tuple(chain.from_iterable(map(graph.shared, reads))))
+                self.record(self.run_of(key), tuple(chain.from_iterable(map(graph.intern, reads))))
 
     def run_of(self, key: Hashable) -> _Run:
         run = self.runs.get(key)
@@ -358,7 +358,7 @@ class Graph:
         self.reads: dict[tuple[Table[Any, Any], Hashable], None] | None = None
         self.unread: list[tuple[_Memo, Hashable]] = []
         self.undo: list[Callable[[], object]] | None = None
-        self.shared: Callable[[Any], Any] = lru_cache(maxsize=256)(lambda read: read)
+        self.intern: Callable[[Any], Any] = lru_cache(maxsize=256)(lambda read: read)
         """Many runs make the same read. This spares each a copy of its key."""
         self.failed: dict[tuple[_Stage, Hashable], bool] = {}
         """True where the function itself raised."""
@@ -434,7 +434,7 @@ class Graph:
         return len(self._stages)
 
     @contextlib.contextmanager
-    def trial(self, table: Table[K, V], key: K, value: V, depth: int, breadth: int) -> Iterator[None]:
+    def dry_run(self, table: Table[K, V], key: K, value: V, depth: int, breadth: int) -> Iterator[None]:
         """Within the block, the first `depth` stages show a write. Afterwards no trace of it is left.
 
         The graph must be settled. To bound the cost, each stage reruns `key` and at most `breadth` others.

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 V = TypeVar("V")
 
-_TRIAL_BREADTH = 100
+_DRY_RUN_BREADTH = 100
 """An edit of a Gateway touches all its routes, whose results do not bear on what is wrong with it."""
 
 
@@ -92,10 +92,10 @@ class Pipeline:
             if failure.stage < self._renderer_depth and (failure.is_of_a_group or is_of_the_renderer):
                 yield failure
 
-    def try_out(self, resource: Resource) -> Report | None:
+    def dry_run(self, resource: Resource) -> Report | None:
         """The report that an object would get if it were applied. Nothing changes or is rendered."""
         table = self.objects.of(type(resource))
-        with self.graph.trial(table, resource.ref, resource, self._compiler_depth, _TRIAL_BREADTH):
+        with self.graph.dry_run(table, resource.ref, resource, self._compiler_depth, _DRY_RUN_BREADTH):
             return self.model.reports.get(resource.ref)
 
 

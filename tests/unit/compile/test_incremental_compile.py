@@ -95,6 +95,6 @@ def test_a_trial_during_a_paused_compile_is_refused_and_loses_no_change(steps):
         next(settling)
     assert not paused.graph.is_settled
     with pytest.raises(RuntimeError):
-        paused.try_out(decode(route("new", rule("s1"))))
+        paused.dry_run(decode(route("new", rule("s1"))))
     list(settling)
     assert paused.take_changes() == straight.apply({edit.ref: edit})

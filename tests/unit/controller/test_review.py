@@ -275,6 +275,6 @@ def test_the_codes_that_decide_a_refusal_are_the_compilers():
 
 
 def test_a_bug_lets_the_object_in(cluster, monkeypatch, caplog):
-    monkeypatch.setattr(cluster.pipeline, "try_out", lambda _: 1 / 0)
+    monkeypatch.setattr(cluster.pipeline, "dry_run", lambda _: 1 / 0)
     assert cluster.review(route("r", bad_regex()))["allowed"]
     assert "This is a bug" in caplog.text

@@ -18,21 +18,21 @@ class AllowedRoutes:
         self._admissions = graph.map(claims.admissions, _distinct)
         # In two steps, so that one more hostname of a listener changes nothing here.
         pairs = graph.map(graph.group(self._admissions, _with_each_wildcard), lambda *_: True)
-        self._under = graph.group(pairs, lambda pair, _: [pair])
+        self._by_wildcard = graph.group(pairs, lambda pair, _: [pair])
         self.wildcards: Index[str, Origin] = Index(graph)
         """By hostname: the HTTPProxies and Ingresses that serve it."""
 
     def refusing(self, namespace: str, hostname: str, plain: PortKey | None) -> Origin | None:
         """The listener whose `allowedRoutes` keeps the namespace from this hostname, if any."""
         if hostname == ANY_HOST:  # A route with no hostnames names no host but this one, on its own port.
-            rivals = (each for each in self._admissions.get(ANY_HOST) or () if each.port == plain)
+            admissions = (each for each in self._admissions.get(ANY_HOST) or () if each.port == plain)
         else:
-            rivals = (each for each in self._over(hostname))
-        return next((each.listener for each in rivals if not self._lets_in(each, namespace)), None)
+            admissions = (each for each in self._matching(hostname))
+        return next((each.listener for each in admissions if not self._admits(each, namespace)), None)
 
     def refuses_part(self, namespace: str, wildcard: str) -> bool:
         """Whether some listener keeps the namespace from a name under this one."""
-        return not all(self._lets_in(each, namespace) for each in self._under.members(wildcard))
+        return not all(self._admits(each, namespace) for each in self._by_wildcard.members(wildcard))
 
     def exclusions(self) -> Table[str, tuple[Conflict, ...]]:
         """By a hostname of Gateway API: the wildcards that cover it, and must have no effect on it."""
@@ -48,17 +48,17 @@ class AllowedRoutes:
         )
         return conflicts or None
 
-    def _over(self, hostname: str) -> Iterator[Admission]:
+    def _matching(self, hostname: str) -> Iterator[Admission]:
         """On each port, the narrowest listener with a hostname has the last word."""
-        held: set[PortKey] = set()
+        taken: set[PortKey] = set()
         names = (each for each in (hostname, *broader(hostname)) if each != ANY_HOST)
-        covering = [self._admissions.get(name) or () for name in names]
-        for admissions in covering:
-            yield from (each for each in admissions if not each.by_route and each.port not in held)
-            held |= {each.port for each in admissions if not each.by_route}
-        yield from (each for some in covering for each in some if each.by_route and each.port not in held)
+        by_name = [self._admissions.get(name) or () for name in names]
+        for admissions in by_name:
+            yield from (each for each in admissions if not each.by_route and each.port not in taken)
+            taken |= {each.port for each in admissions if not each.by_route}
+        yield from (each for some in by_name for each in some if each.by_route and each.port not in taken)
 
-    def _lets_in(self, admission: Admission, namespace: str) -> bool:
+    def _admits(self, admission: Admission, namespace: str) -> bool:
         return admits(self._objects, admission.namespaces, admission.listener.ref.namespace, namespace)
 
 

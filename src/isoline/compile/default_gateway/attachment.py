@@ -155,10 +155,10 @@ class DefaultGateway:
                 if port and (rules or claim.semantics.reserves_host):
                     hostname = claim.hostname
                     rules = _for_one_label(rules, hostname)
-                    held = RuleClaim(
+                    rule_claim = RuleClaim(
                         None, specificity(hostname), rules, claim.semantics, claim.host_layer, claim.fallback
                     )
-                    yield HostKey(port, hostname), (held,)
+                    yield HostKey(port, hostname), (rule_claim,)
 
     def _listener_claims(self, claims: Iterable[HostClaim]) -> Iterator[tuple[HostKey, ListenerClaim]]:
         for each in claims:

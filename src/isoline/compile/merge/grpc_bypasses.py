@@ -42,23 +42,26 @@ def without_bypasses(
                 by_server[key][rule.access_controls].add(position, rule.match)
 
     refusals: dict[int, dict[Match, Rule]] = defaultdict(dict)
-    told: dict[int, Conflict] = {}
-    for guarded in filter(protects_calls, rules):
+    reported: dict[int, Conflict] = {}
+    for protected in filter(protects_calls, rules):
         # A rule with a protection of its own is taken to be meant as another way in.
         open_rules = (
             each
-            for server in _guarded_servers(guarded)
+            for server in _protected_servers(protected)
             for checks, each in by_server[server].items()
-            if checks < guarded.access_controls or (checks == guarded.access_controls and _denies(guarded))
+            if checks < protected.access_controls
+            or (checks == protected.access_controls and _denies(protected))
         )
-        for position, match in (found for each in open_rules for found in each.take(guarded.match)):
-            refusal = Rule(guarded.origin, match, Respond(403), guarded.rank, guarded.name)
-            refusals[min(position, len(rules))].setdefault(match, replace(refusal, within=guarded.within))
-            told.setdefault(position, Conflict(met[position].origin, guarded.origin, ConflictKind.CALLS))
+        for position, match in (found for each in open_rules for found in each.take(protected.match)):
+            refusal = Rule(protected.origin, match, Respond(403), protected.rank, protected.name)
+            refusals[min(position, len(rules))].setdefault(match, replace(refusal, within=protected.within))
+            reported.setdefault(
+                position, Conflict(met[position].origin, protected.origin, ConflictKind.CALLS)
+            )
     found: list[Rule] = []
     for position, rule in enumerate(rules):
         found += (*refusals[position].values(), rule)
-    return (*found, *refusals[len(rules)].values()), tuple(told[each] for each in sorted(told))
+    return (*found, *refusals[len(rules)].values()), tuple(reported[each] for each in sorted(reported))
 
 
 class _HttpRules:
@@ -102,6 +105,6 @@ def _denies(rule: Rule) -> bool:
     return isinstance(rule.action, Respond) and rule.action.denies
 
 
-def _guarded_servers(rule: Rule) -> Iterable[_Server]:
+def _protected_servers(rule: Rule) -> Iterable[_Server]:
     """One that refuses calls and names no backend does so for its own namespace. A child has no such say."""
     return list(rule.services()) or ([rule.origin.ref.namespace] if _denies(rule) and not rule.within else [])

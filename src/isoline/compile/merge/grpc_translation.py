@@ -22,7 +22,7 @@ _LONGEST_REGEX = 3000
 """In characters, which keeps its program well under the proxy's limit."""
 
 
-def with_grpc_entries(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+def with_translated_rules(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     calls = {position: rule.policies for position, rule in enumerate(rules) if rule.match.grpc_only}
     if not any(each.of(GrpcWeb) or each.of(Transcoding) for each in calls.values()):
         return rules
@@ -36,7 +36,7 @@ def with_grpc_entries(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
         found.append(replace(rule, policies=policies.without(GrpcWeb, Transcoding)))
         web = replace(rule.match, grpc_only=False, headers=(*rule.match.headers, _WEB))
         if policies.of(GrpcWeb):
-            found += _entry(replace(rule, policies=policies.without(Transcoding)), [web])
+            found += _with_preflights(replace(rule, policies=policies.without(Transcoding)), [web])
         elif rule.guards and position < last_web:
             found.append(Rule(rule.origin, web, Respond(404), rule.rank, rule.name, up_to=rule.up_to))
         if transcoding := policies.get(Transcoding):
@@ -45,11 +45,11 @@ def with_grpc_entries(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
 
 
 def _rest(rule: Rule, transcoding: Transcoding, earlier: Sequence[Rule]) -> Iterator[Rule]:
-    rivals = [each for each in earlier if each.match.grpc_only and each.origin != rule.origin]
+    others = [each for each in earlier if each.match.grpc_only and each.origin != rule.origin]
     methods = tuple(
         method
         for method in transcoding.methods
-        if takes_path(rule.match, method.path) and not any(_keeps(each, method) for each in rivals)
+        if takes_path(rule.match, method.path) and not any(_blocks(each, method) for each in others)
     )
     patterns: dict[str, list[str]] = defaultdict(list)
     for method in methods:
@@ -65,10 +65,10 @@ def _rest(rule: Rule, transcoding: Transcoding, earlier: Sequence[Rule]) -> Iter
         for regex in joined
     ]
     policies = rule.policies.without(GrpcWeb).replacing(Transcoding, [replace(transcoding, methods=methods)])
-    return _entry(replace(rule, policies=policies), matches)
+    return _with_preflights(replace(rule, policies=policies), matches)
 
 
-def _keeps(rule: Rule, method: RestMethod) -> bool:
+def _blocks(rule: Rule, method: RestMethod) -> bool:
     """Whether this rule stops later ones from offering the method."""
     if not takes_path(rule.match, method.path):
         return False
@@ -77,7 +77,7 @@ def _keeps(rule: Rule, method: RestMethod) -> bool:
     return not rule.match.headers or (rule.guards and not offers_it)
 
 
-def _entry(rule: Rule, matches: Sequence[Match]) -> Iterator[Rule]:
+def _with_preflights(rule: Rule, matches: Sequence[Match]) -> Iterator[Rule]:
     for match in matches:
         yield replace(rule, match=match)
         if cors := rule.policies.only(Cors):  # A preflight lacks its request's method and headers.

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from isoline.compile.claims import SHARED_RANK, Claims, FallThrough, PolicyLayer, RuleClaim
 from isoline.compile.fail_closed import closed
 from isoline.compile.merge.grpc_bypasses import protects_calls, without_bypasses
-from isoline.compile.merge.grpc_translation import with_grpc_entries
+from isoline.compile.merge.grpc_translation import with_translated_rules
 from isoline.compile.merge.layers import with_layers
 from isoline.compile.merge.listeners import HostListeners, ResolvedListener, ResolvedListeners, ResolvedPort
 from isoline.compile.merge.regex_limits import within_regex_limits
@@ -94,7 +94,7 @@ class Hosts:
         has_fallback = not listeners.verifies_clients and any(claim.fallback for claim in claims)
         chains = (listeners.chain, ANY_HOST) if has_fallback else (listeners.chain,)
         return Host(
-            with_grpc_entries(rules),
+            with_translated_rules(rules),
             listeners.owner_origin,
             falls_through=falls_through,
             tls=tls,

@@ -24,13 +24,13 @@ MOST_IN_ALL = 250_000
 _START_COMPARED = 64
 
 
-_Place = tuple[int, int]
+_Position = tuple[int, int]
 """Of a claim, and of a rule in it."""
 
 
 def within_regex_limits(claims: list[RuleClaim]) -> tuple[list[RuleClaim], tuple[Conflict, ...]]:
     """Rules that do not fit are dropped or, if they protect, closed."""
-    by_namespace: dict[str, dict[_Place, Rule]] = defaultdict(dict)
+    by_namespace: dict[str, dict[_Position, Rule]] = defaultdict(dict)
     for number, claim in enumerate(claims):
         for position, rule in enumerate(claim.rules):
             match = rule.match
@@ -41,21 +41,21 @@ def within_regex_limits(claims: list[RuleClaim]) -> tuple[list[RuleClaim], tuple
     refused = {place: rules[place] for rules in by_namespace.values() for place in _refused(rules)}
     if not refused:
         return claims, ()
-    exposed = _Exposed([each for each in refused.values() if each.is_protected])
-    told = {each.origin for each in refused.values()}
+    protections = _RefusedProtections([each for each in refused.values() if each.is_protected])
+    reported = {each.origin for each in refused.values()}
     kept = []
     for number, claim in enumerate(claims):
         rules = []
         for position, rule in enumerate(claim.rules):
             if (number, position) in refused:
                 rules += [_without_regexes(rule)] if rule.is_protected else []
-            elif exposed.is_reached_by(rule):
+            elif protections.is_reached_by(rule):
                 rules.append(closed(rule))
-                told.add(rule.origin)
+                reported.add(rule.origin)
             else:
                 rules.append(rule)
         kept.append(replace(claim, rules=tuple(rules)))
-    return kept, tuple(Conflict(each, each, ConflictKind.REGEX_LIMIT) for each in sorted(told, key=repr))
+    return kept, tuple(Conflict(each, each, ConflictKind.REGEX_LIMIT) for each in sorted(reported, key=repr))
 
 
 def _path_regexes(match: Match) -> list[str]:
@@ -78,14 +78,14 @@ def _cost(pattern: str) -> int:
     return program_size(pattern) if has_few_states(pattern) else _worst_cost(pattern)
 
 
-def _refused(rules: dict[_Place, Rule]) -> Iterator[_Place]:
+def _refused(rules: dict[_Position, Rule]) -> Iterator[_Position]:
     """Protected rules go first, and then the smallest. Those with many states go last."""
     if sum(_worst_cost(each) for rule in rules.values() for each in _regexes(rule)) <= MOST_FOR_A_REQUEST:
         return
     sizes = {place: sum(map(program_size, _regexes(rule))) for place, rule in rules.items()}
     in_all, load, last = 0, _Load(), []
     for place in sorted(
-        rules, key=lambda each: (not rules[each].is_protected, sizes[each], *_name(rules[each]))
+        rules, key=lambda each: (not rules[each].is_protected, sizes[each], *_sort_key(rules[each]))
     ):
         in_all += sizes[place]  # Even if it is refused, since counting its states takes time too.
         if in_all <= MOST_IN_ALL and not all(map(has_few_states, _regexes(rules[place]))):
@@ -121,7 +121,7 @@ class _Load:
         return True
 
 
-def _name(rule: Rule) -> tuple[object, ...]:
+def _sort_key(rule: Rule) -> tuple[object, ...]:
     """Settles ties whatever the order of the claims."""
     return rule.origin.ref, rule.origin.field[:3], repr((rule.origin.field, rule.match, rule.rank))
 
@@ -152,7 +152,7 @@ def _present(tests: tuple[ValueMatch, ...]) -> tuple[ValueMatch, ...]:
     )
 
 
-class _Exposed:
+class _RefusedProtections:
     """The refused protected paths, which their own namespace's rules must not serve in their place."""
 
     def __init__(self, refused: Sequence[Rule]) -> None:
@@ -177,7 +177,7 @@ class _Exposed:
         if not self._ranks or self._checks[rule.origin.ref.namespace] <= rule.access_controls:
             return False
         namespace, start = rule.origin.ref.namespace, _start(rule.match)[:_START_COMPARED]
-        rivals = [self._ranks.get((namespace, start[:end])) for end in range(len(start) + 1)]
+        others = [self._ranks.get((namespace, start[:end])) for end in range(len(start) + 1)]
         if rule.match.path_kind is PathKind.REGEX:
-            rivals.append(self._shorter.get((namespace, start)))
-        return any(each is not None and each <= rule.rank[:SHARED_RANK] for each in rivals)
+            others.append(self._shorter.get((namespace, start)))
+        return any(each is not None and each <= rule.rank[:SHARED_RANK] for each in others)

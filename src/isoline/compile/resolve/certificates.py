@@ -81,11 +81,11 @@ class Certificates:
 
     def _data(self, ref: Ref) -> Mapping[str, bytes] | Unusable:
         objects = self._objects
-        holder = objects.of(Secret).get(ref) if ref.kind == Secret.kind else objects.of(ConfigMap).get(ref)
-        if holder is None:
+        resource = objects.of(Secret).get(ref) if ref.kind == Secret.kind else objects.of(ConfigMap).get(ref)
+        if resource is None:
             return Unusable(f"{ref} does not exist", ref)
-        if errors := blockers(holder):
+        if errors := blockers(resource):
             return Unusable(f"{ref} is invalid: {errors[0]}")
-        if isinstance(holder, Secret):
-            return holder.data
-        return holder.entries()
+        if isinstance(resource, Secret):
+            return resource.data
+        return resource.entries()

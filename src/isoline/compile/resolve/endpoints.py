@@ -72,9 +72,9 @@ def _endpoints(
     endpoint_slice: EndpointSlice, port: ServicePort
 ) -> Iterator[tuple[Endpoint, core.EndpointConditions]]:
     numbers = [each.port for each in endpoint_slice.ports if each.name == port.name and each.port]
-    spoilt = {finding.origin.field[1] for finding in blockers(endpoint_slice)}
+    invalid = {finding.origin.field[1] for finding in blockers(endpoint_slice)}
     for position, endpoint in enumerate(endpoint_slice.endpoints if numbers else ()):
-        if position not in spoilt:
+        if position not in invalid:
             address = endpoint.addresses[0]  # Kubernetes gives any others no meaning.
             if ":" in address:
                 address = ipaddress.ip_address(address).compressed

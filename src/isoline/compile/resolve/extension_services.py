@@ -41,17 +41,17 @@ class Extensions:
     ) -> None:
         self._services, self._backends = objects.of(Service), backends
         self._settings = settings
-        judged = graph.map(objects.of(ExtensionService), self._judge)
-        self.get = graph.map(judged, lambda _, pair: pair[0]).get
+        results = graph.map(objects.of(ExtensionService), self._read)
+        self.get = graph.map(results, lambda _, pair: pair[0]).get
         """None for one that is absent or invalid."""
-        graph.map(judged, lambda _, pair: pair[1], into=reports)
+        graph.map(results, lambda _, pair: pair[1], into=reports)
         self.rate_limit_services: Table[Ref, RateLimitService] = Table(graph)
         """By Gateway, for those whose parameters name one."""
 
     def rate_limit_service(self, gateway: Ref) -> RateLimitService | None:
         return self.rate_limit_services.get(gateway) or self._settings.contour.rate_limit_service
 
-    def _judge(self, ref: Ref, resource: ExtensionService) -> tuple[Extension | None, Report | None]:
+    def _read(self, ref: Ref, resource: ExtensionService) -> tuple[Extension | None, Report | None]:
         findings = Findings(errors=schema_errors(resource))
         extension = None
         with findings.catching():

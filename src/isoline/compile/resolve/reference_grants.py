@@ -65,8 +65,8 @@ class References:
         secret = Ref(Secret.kind, reference.namespace or origin.ref.namespace, reference.name)
         if refusal := self.refusal(origin, secret):
             return refusal
-        judge = self._certificates.key_pair_error if for_backend else self._certificates.server_error
-        if error := judge(secret):
+        error_of = self._certificates.key_pair_error if for_backend else self._certificates.server_error
+        if error := error_of(secret):
             return Finding(origin.at("name"), reason, error.message, error.missing)
         return secret
 
@@ -87,8 +87,8 @@ class References:
             message = f"must name a ConfigMap or a Secret, not {kind_name(reference.group, reference.kind)}"
             return Finding(origin, wrong_kind, message)
         namespace = reference.namespace if isinstance(reference, ObjectReference) else None
-        holder = Ref(reference.kind, namespace or origin.ref.namespace, reference.name)
-        pem = self.refusal(origin, holder) or self._certificates.authorities(holder)
+        ref = Ref(reference.kind, namespace or origin.ref.namespace, reference.name)
+        pem = self.refusal(origin, ref) or self._certificates.authorities(ref)
         if isinstance(pem, Unusable):
             return Finding(origin.at("name"), "InvalidCACertificateRef", pem.message, pem.missing)
         return pem

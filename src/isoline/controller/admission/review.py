@@ -84,7 +84,7 @@ class Reviewer:
         return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
     def decide(self, resource: Resource) -> Decision:
-        report = self._pipeline.try_out(resource)
+        report = self._pipeline.dry_run(resource)
         if report is None or not report.findings:
             return Decision()
         findings, malformed = report.findings, []

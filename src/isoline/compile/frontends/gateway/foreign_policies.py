@@ -19,20 +19,20 @@ UNSUPPORTED_PROTECTION = "UnsupportedProtection"
 _GROUPS = (GROUP, EXPERIMENTAL_GROUP, "")
 
 
-class Coverage(Record, frozen=True):
+class PolicyTarget(Record, frozen=True):
     origin: Origin
     """The policy's entry for this target."""
     section: str | None
     protects: bool
     """Otherwise it only has no effect."""
 
-    def finding(self, with_host_policy: Origin) -> Finding:
+    def finding(self, target: Origin) -> Finding:
         message = f"is closed, because only another controller can enforce {self.origin.ref}"
-        return Finding(with_host_policy, "UnsupportedValue", message)
+        return Finding(target, "UnsupportedValue", message)
 
 
 class _Entry(NamedTuple):
-    coverage: Coverage
+    policy_target: PolicyTarget
     selector: TargetSelector | None
 
 
@@ -43,17 +43,19 @@ class ForeignPolicies:
         """A selector is under a `Ref` with no name and, if it reaches beyond its own, no namespace."""
         for kind in FOREIGN_POLICIES:
             graph.group(objects.of(kind), _by_target, into=self._by_target)
-        self.with_host_policy: Index[Ref, tuple[Coverage, ...]] = Index(graph)
+        self.in_use: Index[Ref, tuple[PolicyTarget, ...]] = Index(graph)
         """By policy and then by object of ours: the entries that cover it."""
 
-    def covering(self, resource: Resource) -> tuple[Coverage, ...]:
+    def targeting(self, resource: Resource) -> tuple[PolicyTarget, ...]:
         ref = resource.ref
         keys = ref, Ref(ref.kind, ref.namespace, ""), Ref(ref.kind, "", "")
         entries = (entry for key in keys for some in self._by_target.members(key) for entry in some)
-        return tuple(sorted((each.coverage for each in entries if self._reaches(each, resource)), key=repr))
+        return tuple(
+            sorted((each.policy_target for each in entries if self._reaches(each, resource)), key=repr)
+        )
 
     def _reaches(self, entry: _Entry, resource: Resource) -> bool:
-        origin, selector, ref = entry.coverage.origin, entry.selector, resource.ref
+        origin, selector, ref = entry.policy_target.origin, entry.selector, resource.ref
         if selector and not (
             selector.matches(resource.metadata.labels)
             and self._references.admits(selector.namespaces, origin.ref.namespace, ref.namespace)
@@ -63,12 +65,12 @@ class ForeignPolicies:
 
     def report(self, ref: Ref, policy: ForeignPolicy) -> Report | None:
         """Only a policy that applies to an object of ours gets a finding."""
-        with_host_policy = self.with_host_policy.get(ref)
-        if not with_host_policy:
+        in_use = self.in_use.get(ref)
+        if not in_use:
             return None
-        first = min(with_host_policy)
-        names = f"{first} and {len(with_host_policy) - 1} more" if len(with_host_policy) > 1 else str(first)
-        origin = with_host_policy[first][0].origin
+        first = min(in_use)
+        names = f"{first} and {len(in_use) - 1} more" if len(in_use) > 1 else str(first)
+        origin = in_use[first][0].origin
         if protections := policy.protections:
             message = f"closes {names}, because isoline cannot enforce {', '.join(protections)}"
             findings = errors([Finding(origin, UNSUPPORTED_PROTECTION, message)])
@@ -78,8 +80,8 @@ class ForeignPolicies:
         return Report(generation=policy.metadata.generation, findings=findings)
 
 
-def by_policy(coverages: tuple[Coverage, ...]) -> Iterator[tuple[Ref, tuple[Coverage, ...]]]:
-    return ((each.origin.ref, (each,)) for each in coverages)
+def by_policy(policy_targets: tuple[PolicyTarget, ...]) -> Iterator[tuple[Ref, tuple[PolicyTarget, ...]]]:
+    return ((each.origin.ref, (each,)) for each in policy_targets)
 
 
 def _by_target(ref: Ref, policy: ForeignPolicy) -> Iterator[tuple[Ref, tuple[_Entry, ...]]]:
@@ -89,11 +91,11 @@ def _by_target(ref: Ref, policy: ForeignPolicy) -> Iterator[tuple[Ref, tuple[_En
     for here, target in ((origin.at("targetRef"), spec.target_ref), *listed):
         if target and target.name and target.group in _GROUPS:
             key = Ref(target.kind, target.namespace or ref.namespace, target.name)
-            entries[key].append(_Entry(Coverage(here, target.section_name, protects), None))
+            entries[key].append(_Entry(PolicyTarget(here, target.section_name, protects), None))
     for position, selector in enumerate(spec.target_selectors):
         if selector.group in _GROUPS:
             key = Ref(selector.kind, ref.namespace if selector.namespaces.from_ == "Same" else "", "")
             entries[key].append(
-                _Entry(Coverage(origin.at("targetSelectors", position), None, protects), selector)
+                _Entry(PolicyTarget(origin.at("targetSelectors", position), None, protects), selector)
             )
     return ((key, tuple(some)) for key, some in entries.items())

@@ -36,7 +36,7 @@ class Verification(Record, frozen=True):
     unresolved: tuple[Finding, ...] = ()
 
 
-class _Bid(Record, frozen=True, order=True):
+class _Candidate(Record, frozen=True, order=True):
     seniority: Seniority
     policy: Ref
     sections: frozenset[str | None]
@@ -46,8 +46,8 @@ class BackendPolicies:
     def __init__(self, graph: Graph, objects: Objects, references: References) -> None:
         self._objects, self._references = objects, references
         self.verifications = graph.map(objects.of(BackendTLSPolicy), self._of_policy)
-        self._bids: Index[Ref, _Bid] = graph.group(objects.of(BackendTLSPolicy), _by_target)
-        graph.group(objects.of(XBackendTrafficPolicy), _by_target, into=self._bids)
+        self._candidates: Index[Ref, _Candidate] = graph.group(objects.of(BackendTLSPolicy), _by_target)
+        graph.group(objects.of(XBackendTrafficPolicy), _by_target, into=self._candidates)
 
     def tls_policy(self, target: Ref, port_name: str, findings: RouteFindings) -> Ref | None:
         """A policy for the port outranks one for the whole Service."""
@@ -100,13 +100,17 @@ class BackendPolicies:
 
     def _winners(self, kind: str, target: Ref, findings: RouteFindings) -> dict[str | None, Ref]:
         winners: dict[str | None, Ref] = {}
-        for bid in sorted(bid for bid in self._bids.members(target) if bid.policy.kind == kind):
-            for section in bid.sections:
-                findings.use(bid.policy, winners.setdefault(section, bid.policy) == bid.policy)
+        for candidate in sorted(
+            candidate for candidate in self._candidates.members(target) if candidate.policy.kind == kind
+        ):
+            for section in candidate.sections:
+                findings.use(
+                    candidate.policy, winners.setdefault(section, candidate.policy) == candidate.policy
+                )
         return winners
 
 
-def _by_target(ref: Ref, policy: Policy) -> Iterator[tuple[Ref, _Bid]]:
+def _by_target(ref: Ref, policy: Policy) -> Iterator[tuple[Ref, _Candidate]]:
     """A policy that is invalid still holds its targets, so that they never fall back to plaintext."""
     unsure = any(is_under(finding.origin.field, ("spec", "targetRefs")) for finding in blockers(policy))
     sections: dict[Ref, set[str | None]] = {}
@@ -117,4 +121,4 @@ def _by_target(ref: Ref, policy: Policy) -> Iterator[tuple[Ref, _Bid]]:
                 section
             )
     for target_ref, names in sections.items():
-        yield target_ref, _Bid(seniority(policy), ref, frozenset(names))
+        yield target_ref, _Candidate(seniority(policy), ref, frozenset(names))

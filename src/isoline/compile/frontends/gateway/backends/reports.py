@@ -42,7 +42,7 @@ class BackendReporter:
 
     def of_traffic_policy(self, ref: Ref, policy: XBackendTrafficPolicy) -> PolicyReport:
         persistence, origin = policy.spec.session_persistence, Origin(ref, ("spec", "sessionPersistence"))
-        ignored = list(sessions.unhonoured(origin, persistence)) if persistence else []
+        ignored = list(sessions.unsupported_fields(origin, persistence)) if persistence else []
         if policy.spec.retry_constraint:
             message = "counts the retries under way at one time, so its intervals are ignored"
             ignored.append(Finding(Origin(ref, ("spec", "retryConstraint")), "UnsupportedValue", message))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.compile.fail_closed import closed
 from isoline.compile.frontends.gateway.delegation.narrowing import (
-    Misfit,
+    Mismatch,
     narrowed,
     narrowed_rank,
     only_for,
@@ -50,40 +50,44 @@ _HOST_RANK = 11
 """Where a child's rank has its hostname: after the parent's rank and the mark that puts it first."""
 
 
-class Offer(Record, frozen=True):
+class DelegatingRule(Record, frozen=True):
     """A rule that delegates."""
 
     name: str | None
     namespaces: RouteNamespaces
     effects: Effects
-    places: tuple[tuple[Delegator, Rank], ...]
+    matches: tuple[tuple[Delegator, Rank], ...]
     """One for each of its matches."""
 
 
-def inherited(rules: Sequence[Rule], offers: Sequence[Offer], findings: RouteFindings) -> Iterator[Rule]:
+def inherited(
+    rules: Sequence[Rule], parent_rules: Sequence[DelegatingRule], findings: RouteFindings
+) -> Iterator[Rule]:
     for field, group in itertools.groupby(rules, key=lambda rule: rule.origin.field[:3]):
-        own = [each for rule in group if (each := _blind_to_removed_headers(rule, offers, findings))]
+        own = [each for rule in group if (each := _without_hidden_headers(rule, parent_rules, findings))]
         if not own:
             continue
         origin = Origin(own[0].origin.ref, field)
         placed: list[tuple[Rule, Rule]] = []
-        misfits: dict[Origin, Misfit] = {}
-        for rule, offer in itertools.product(own, offers):
-            for delegator, rank in offer.places:
+        mismatches: dict[Origin, Mismatch] = {}
+        for rule, parent_rule in itertools.product(own, parent_rules):
+            for delegator, rank in parent_rule.matches:
                 match = narrowed(delegator.match, rule.match)
-                if isinstance(match, Misfit):
-                    misfits[rule.origin] = match
-                    if match is Misfit.OUTSIDE or not rule.guards:
+                if isinstance(match, Mismatch):
+                    mismatches[rule.origin] = match
+                    if match is Mismatch.OUTSIDE or not rule.guards:
                         continue
-                    match = narrowed(delegator.match, _by_start(rule.match))
+                    match = narrowed(delegator.match, _as_header_match(rule.match))
                     if isinstance(match, Match):
-                        findings.reject(rule.origin, Misfit.TWO_REGEXES.value)
-                        placed.append((rule, _placed(closed(rule), match, delegator, rank, offer, findings)))
+                        findings.reject(rule.origin, Mismatch.TWO_REGEXES.value)
+                        placed.append(
+                            (rule, _placed(closed(rule), match, delegator, rank, parent_rule, findings))
+                        )
                 else:
-                    placed.append((rule, _placed(rule, match, delegator, rank, offer, findings)))
+                    placed.append((rule, _placed(rule, match, delegator, rank, parent_rule, findings)))
         fitting = {rule.origin for rule, _ in placed}
         errors = [
-            Finding(at, "UnsupportedValue", why.value) for at, why in misfits.items() if at not in fitting
+            Finding(at, "UnsupportedValue", why.value) for at, why in mismatches.items() if at not in fitting
         ]
         (findings.warnings if placed else findings.errors).extend(errors)
         for rule, result in placed:
@@ -94,19 +98,28 @@ def inherited(rules: Sequence[Rule], offers: Sequence[Offer], findings: RouteFin
             yield result
 
 
-def _blind_to_removed_headers(rule: Rule, offers: Sequence[Offer], findings: RouteFindings) -> Rule | None:
+def _without_hidden_headers(
+    rule: Rule, parent_rules: Sequence[DelegatingRule], findings: RouteFindings
+) -> Rule | None:
     """Rules match before headers are changed, so a child could learn what the parent keeps from it."""
-    hidden = {name for offer in offers for name in _taken_out(offer.effects)}
-    tests = [each for offer in offers for place, _ in offer.places for each in place.match.headers]
-    prying = [each for each in rule.match.headers if each.name in hidden and each not in tests]
-    if not prying:
+    hidden = {name for parent_rule in parent_rules for name in _removed_headers(parent_rule.effects)}
+    tests = [
+        each
+        for parent_rule in parent_rules
+        for parent, _ in parent_rule.matches
+        for each in parent.match.headers
+    ]
+    forbidden = [each for each in rule.match.headers if each.name in hidden and each not in tests]
+    if not forbidden:
         return rule
-    findings.reject(rule.origin, f"cannot match on {prying[0].name}, which the parent rule removes or sets")
-    allowed = tuple(each for each in rule.match.headers if each not in prying)
+    findings.reject(
+        rule.origin, f"cannot match on {forbidden[0].name}, which the parent rule removes or sets"
+    )
+    allowed = tuple(each for each in rule.match.headers if each not in forbidden)
     return closed(replace(rule, match=replace(rule.match, headers=allowed))) if rule.guards else None
 
 
-def _taken_out(effects: Effects) -> tuple[str, ...]:
+def _removed_headers(effects: Effects) -> tuple[str, ...]:
     return *effects.request_headers.remove, *(name for name, _ in effects.request_headers.set)
 
 
@@ -124,18 +137,23 @@ def on_host(rules: tuple[Rule, ...], declared: Sequence[str], hostname: str) -> 
     return tuple(found)
 
 
-def _by_start(match: Match) -> Match:
+def _as_header_match(match: Match) -> Match:
     """A regex's literal start as a test of a header, which can stand beside the parent's regex."""
     start = ValueMatch(":path", ValueKind.PREFIX, literal_start(match.path) or "/")
     return replace(match, path_kind=PathKind.SEGMENTS, path="", headers=(*match.headers, start))
 
 
 def _placed(
-    rule: Rule, match: Match, parent: Delegator, rank: Rank, offer: Offer, findings: RouteFindings
+    rule: Rule,
+    match: Match,
+    parent: Delegator,
+    rank: Rank,
+    parent_rule: DelegatingRule,
+    findings: RouteFindings,
 ) -> Rule:
-    effects = offer.effects
+    effects = parent_rule.effects
     if limit := effects.policies.get(GlobalRateLimit):
-        rule = _sparing(rule, limit.headers)
+        rule = _keeping_headers(rule, limit.headers)
     placed = replace(
         rule,
         match=match,
@@ -163,12 +181,12 @@ def _policies(parent: Effects, own: Policies, grpc: bool) -> Policies:
     else:
         outer = outer.without(GrpcWeb, Transcoding)
     # Authorization comes before header changes, so the child's server would see what the parent removes.
-    servers = (replace(each, withheld_headers=_taken_out(parent)) for each in own.of(Authorization))
+    servers = (replace(each, withheld_headers=_removed_headers(parent)) for each in own.of(Authorization))
     own = own.replacing(Authorization, servers)
     return outer.without(*_PARENT_WINS).then(own).then(outer.only(*_PARENT_WINS))
 
 
-def _sparing(rule: Rule, counted: tuple[str, ...]) -> Rule:
+def _keeping_headers(rule: Rule, counted: tuple[str, ...]) -> Rule:
     """The parent's rate limit runs after the child's checks, which must not change the headers it counts."""
     servers = (replace(each, fixed_headers=counted) for each in rule.policies.of(Authorization))
     rule = replace(rule, policies=rule.policies.replacing(Authorization, servers))

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from isoline.compile.claims import SHARED_RANK
 from isoline.compile.fail_closed import closed
-from isoline.compile.frontends.gateway.delegation.inheritance import Offer
-from isoline.compile.frontends.gateway.delegation.narrowing import Misfit, narrowed
+from isoline.compile.frontends.gateway.delegation.inheritance import DelegatingRule
+from isoline.compile.frontends.gateway.delegation.narrowing import Mismatch, narrowed
 from isoline.compile.frontends.gateway.routes.attachment import Binding
 from isoline.compile.regexes import literal_start
 from isoline.model.matching.hostnames import intersection
@@ -23,18 +23,21 @@ TOO_MANY = (
 
 
 def delegated_size(
-    rules: Sequence[Rule], offers: Sequence[Offer], bindings: Sequence[Binding], declared: Sequence[str]
+    rules: Sequence[Rule],
+    parent_rules: Sequence[DelegatingRule],
+    bindings: Sequence[Binding],
+    declared: Sequence[str],
 ) -> int:
     """The count stops soon after the limit."""
     served = {hostname for each in bindings for hostname, _ in each.hosts}
     hosts = sum(len({intersection(name, each) for name in declared or (each,)} - {None}) for each in served)
-    parents = [delegator.match for offer in offers for delegator, _ in offer.places]
+    parents = [delegator.match for parent_rule in parent_rules for delegator, _ in parent_rule.matches]
     matches = [rule.match for rule in rules]
-    fitting = (1 for pair in itertools.product(parents, matches) if narrowed(*pair) is not Misfit.OUTSIDE)
+    fitting = (1 for pair in itertools.product(parents, matches) if narrowed(*pair) is not Mismatch.OUTSIDE)
     return hosts * sum(itertools.islice(fitting, MOST_DELEGATED // max(hosts, 1) + 1))
 
 
-def in_place_of(rules: Sequence[Rule]) -> tuple[Rule, ...]:
+def one_closed_rule(rules: Sequence[Rule]) -> tuple[Rule, ...]:
     """One closed rule, on the prefix that the protected ones share."""
     protected = [rule for rule in rules if rule.is_protected]
     if not protected:

@@ -13,18 +13,18 @@ _Path = tuple[PathKind, str, str]
 """A match's kind of path, its path, and the prefix that it is under."""
 
 
-class Misfit(enum.Enum):
+class Mismatch(enum.Enum):
     OUTSIDE = "takes no request that the parent rule takes: write the path in full"
     TWO_REGEXES = "cannot be a regular expression, because the parent rule's path is one"
 
 
-def narrowed(parent: Match, child: Match) -> Match | Misfit:
+def narrowed(parent: Match, child: Match) -> Match | Mismatch:
     path = _common_path(parent, child)
-    if isinstance(path, Misfit):
+    if isinstance(path, Mismatch):
         return path
     headers, query = _all_of(parent.headers, child.headers), _all_of(parent.query, child.query)
     if headers is None or query is None or len({parent.method, child.method} - {None}) > 1:
-        return Misfit.OUTSIDE
+        return Mismatch.OUTSIDE
     method = parent.method or child.method
     return replace(
         parent, path_kind=path[0], path=path[1], under=path[2], method=method, headers=headers, query=query
@@ -58,16 +58,16 @@ def only_for(hostname: str, match: Match) -> Match:
     return replace(match, headers=(*match.headers, test))
 
 
-def _common_path(one: Match, other: Match) -> _Path | Misfit:
+def _common_path(one: Match, other: Match) -> _Path | Mismatch:
     kinds = (PathKind.EXACT, PathKind.REGEX, PathKind.SEGMENTS)
     first, second = sorted((one, other), key=lambda each: (kinds.index(each.path_kind), -len(each.path)))
     if first.path_kind is not PathKind.REGEX:
-        return (first.path_kind, first.path, "") if takes_path(second, first.path) else Misfit.OUTSIDE
+        return (first.path_kind, first.path, "") if takes_path(second, first.path) else Mismatch.OUTSIDE
     if second.path_kind is PathKind.REGEX:
-        return (PathKind.REGEX, first.path, "") if first.path == second.path else Misfit.TWO_REGEXES
+        return (PathKind.REGEX, first.path, "") if first.path == second.path else Mismatch.TWO_REGEXES
     start, folder = literal_start(first.path), f"{second.path}/"
     meet = start.startswith(folder) or folder.startswith(start)
-    return (PathKind.REGEX, first.path, second.path) if meet else Misfit.OUTSIDE
+    return (PathKind.REGEX, first.path, second.path) if meet else Mismatch.OUTSIDE
 
 
 def _all_of(one: tuple[ValueMatch, ...], other: tuple[ValueMatch, ...]) -> tuple[ValueMatch, ...] | None:

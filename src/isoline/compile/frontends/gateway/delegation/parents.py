@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.schema.spelling import hint, nearest
-from isoline.compile.frontends.gateway.delegation.inheritance import Offer
+from isoline.compile.frontends.gateway.delegation.inheritance import DelegatingRule
 from isoline.compile.frontends.gateway.routes.attachment import (
     NO_GATEWAY,
     PARENT_ROUTE_KINDS,
@@ -33,7 +33,7 @@ class ParentOnGateway(Record, frozen=True):
     gateway: Ref
     bindings: tuple[Binding, ...]
     """Empty where the route is not accepted."""
-    offers: tuple[Offer, ...]
+    parent_rules: tuple[DelegatingRule, ...]
 
 
 class ParentRoute(Record, frozen=True):
@@ -44,11 +44,11 @@ class ParentRoute(Record, frozen=True):
     on_gateways: tuple[ParentOnGateway, ...]
 
 
-class Adopter:
+class ChildAttacher:
     def __init__(self, parents: Callable[[Ref], ParentRoute | None], references: References) -> None:
         self._parents, self._references = parents, references
 
-    def attach(self, route: Route) -> Iterator[tuple[Attachment, tuple[Offer, ...]]]:
+    def attach(self, route: Route) -> Iterator[tuple[Attachment, tuple[DelegatingRule, ...]]]:
         """For each parent route: an attachment for each Gateway that takes the child, or a refusal."""
         if not isinstance(route, HTTPRoute | GRPCRoute):
             return
@@ -63,8 +63,8 @@ class Adopter:
                 if found
             ]
             accepted = [(gateway, each) for gateway, each in outcomes if not isinstance(each, Finding)]
-            for gateway, (bindings, offers) in accepted:
-                yield Attachment(parent, gateway, bindings), offers
+            for gateway, (bindings, parent_rules) in accepted:
+                yield Attachment(parent, gateway, bindings), parent_rules
             if not accepted:
                 refusals = ((gateway, each) for gateway, each in outcomes if isinstance(each, Finding))
                 gateway, refusal = next(refusals, (NO_GATEWAY, _detached(origin, target, found)))
@@ -77,7 +77,7 @@ class Adopter:
         parent: Parent,
         found: ParentRoute,
         on: ParentOnGateway,
-    ) -> tuple[tuple[Binding, ...], tuple[Offer, ...]] | Finding:
+    ) -> tuple[tuple[Binding, ...], tuple[DelegatingRule, ...]] | Finding:
         target, namespace = parent_ref(route.ref, parent), route.metadata.namespace
         if target.kind != route.kind or target == route.ref:
             return Finding(origin.at("kind"), _NOT_ALLOWED, f"only another {route.kind} can be its parent")
@@ -88,11 +88,11 @@ class Adopter:
             )
         if not on.bindings:
             return Finding(origin, _NO_MATCH, f"{target} is not accepted by {on.gateway}")
-        named = [each for each in on.offers if parent.section in (None, each.name)]
-        offers = [
+        named = [each for each in on.parent_rules if parent.section in (None, each.name)]
+        parent_rules = [
             each for each in named if self._references.admits(each.namespaces, target.namespace, namespace)
         ]
-        if not offers:
+        if not parent_rules:
             rule = f"rule {parent.section} of {target} does not" if parent.section else f"{target} does not"
             what = f"allow routes from namespace {namespace}" if named else _HOW_TO_DELEGATE
             return Finding(origin, _NOT_ALLOWED, f"{rule} {what}")
@@ -106,7 +106,7 @@ class Adopter:
             served = ", ".join(dict.fromkeys(name for each in bindings for name, _ in each.hosts))
             message = f"none is served by {target}, which serves {served}"
             return Finding(Origin(route.ref, ("spec", "hostnames")), "NoMatchingListenerHostname", message)
-        return wanted, tuple(offers)
+        return wanted, tuple(parent_rules)
 
 
 _HOW_TO_DELEGATE = "delegate: that takes a valid rule with a RoutePolicy that has a delegationPolicy"

@@ -16,7 +16,7 @@ def of_listeners(gateway: Ref, _: Ref, listeners: tuple[Listener, ...]) -> Admis
     return _by_hostname(
         (each.hostname, Admission(each.origin, each.port, each.namespaces))
         for each in listeners
-        if each.port.gateway == gateway and each.hostname != ANY_HOST and not each.loses_to_another
+        if each.port.gateway == gateway and each.hostname != ANY_HOST and not each.outranked
     )
 
 
@@ -26,7 +26,9 @@ def of_route(gateway: Ref, _: Ref, built: BuiltRoute) -> Admissions:
         (hostname, Admission(each.origin, each.port, each.namespaces, by_route=True))
         for build in built.builds
         for each in build.bindings
-        if each.port.gateway == gateway and each.site == ANY_HOST and each.namespaces.from_ != "All"
+        if each.port.gateway == gateway
+        and each.listener_hostname == ANY_HOST
+        and each.namespaces.from_ != "All"
         for hostname, _ in each.hosts
     )
 

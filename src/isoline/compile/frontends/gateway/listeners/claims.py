@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway.gateway import GatewayInfrastructure
 from isoline.compile.claims import Claims, DefaultPorts, ListenerClaim, Socket
-from isoline.compile.frontends.gateway.listeners.conflicts import arbitrate
+from isoline.compile.frontends.gateway.listeners.conflicts import resolve_conflicts
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.listeners.listeners import (
     TLS_PROTOCOLS,
@@ -16,7 +16,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Exposure, HostKey, PortKey, Proxy, Termination
 
-Settled = Mapping[Ref, tuple[Listener, ...]]
+GatewayListeners = Mapping[Ref, tuple[Listener, ...]]
 """All listeners of one Gateway, by the object that declares them."""
 
 _HTTP = ("HTTP", "HTTPS")
@@ -29,20 +29,22 @@ class ListenerClaims:
         self, graph: Graph, gateways: Gateways, groups: Table[Ref, ListenerGroup], claims: Claims
     ) -> None:
         self._gateways = gateways
-        by_gateway = graph.group(
+        groups_by_gateway = graph.group(
             groups, lambda _, group: [] if group.rejections else [(group.gateway, group)]
         )
-        self.settled: Table[Ref, Settled] = graph.map(by_gateway, lambda _, members: arbitrate(members))
-        by_owner = graph.group(self.settled, lambda _, settled: settled.items())
+        self.by_gateway: Table[Ref, GatewayListeners] = graph.map(
+            groups_by_gateway, lambda _, members: resolve_conflicts(members)
+        )
+        by_owner = graph.group(self.by_gateway, lambda _, owners: owners.items())
         self.listeners = graph.map(by_owner, lambda _, members: next(iter(members.values())))
         """By the Gateway or ListenerSet that declares them."""
-        graph.map(self.settled, self._proxy, into=claims.proxies)
+        graph.map(self.by_gateway, self._proxy, into=claims.proxies)
         graph.map(gateways.ours, lambda _, gateway: bool(gateway.rejections) or None, into=claims.suspended)
-        graph.map(self.settled, self._default_ports, into=claims.default_ports)
-        graph.group(self.settled, self._sockets, into=claims.sockets)
+        graph.map(self.by_gateway, self._default_ports, into=claims.default_ports)
+        graph.group(self.by_gateway, self._sockets, into=claims.sockets)
         graph.group(self.listeners, self._listener_claims, into=claims.listener_claims)
 
-    def _proxy(self, ref: Ref, settled: Settled) -> Proxy | None:
+    def _proxy(self, ref: Ref, owners: GatewayListeners) -> Proxy | None:
         gateway = self._gateways.ours.get(ref)
         if gateway is None or gateway.rejections:
             return None
@@ -50,7 +52,7 @@ class ListenerClaims:
         infrastructure = spec.infrastructure or GatewayInfrastructure()
         ports = {
             Exposure(each.port.number, each.port.transport, each.bound)
-            for listeners in settled.values()
+            for listeners in owners.values()
             for each in listeners
             if each.accepted and each.bound
         }
@@ -66,18 +68,18 @@ class ListenerClaims:
             class_name=spec.gateway_class_name,
         )
 
-    def _default_ports(self, ref: Ref, settled: Settled) -> DefaultPorts | None:
+    def _default_ports(self, ref: Ref, owners: GatewayListeners) -> DefaultPorts | None:
         gateway = self._gateways.ours.get(ref)
-        accepted = [each for listeners in settled.values() for each in listeners if each.accepted]
+        accepted = [each for listeners in owners.values() for each in listeners if each.accepted]
         plain, secure = (
             tuple(sorted({each.port.number for each in accepted if each.protocol in protocols}))
             for protocols in (("HTTP",), TLS_PROTOCOLS)
         )
         return DefaultPorts(plain, secure, gateway.client_address, gateway.ipv6) if gateway else None
 
-    def _sockets(self, ref: Ref, settled: Settled) -> Iterator[tuple[PortKey, Socket]]:
+    def _sockets(self, ref: Ref, owners: GatewayListeners) -> Iterator[tuple[PortKey, Socket]]:
         gateway = self._gateways.ours.get(ref)
-        serving = [each for listeners in settled.values() for each in listeners if _takes_routes(each)]
+        serving = [each for listeners in owners.values() for each in listeners if _takes_routes(each)]
         http_ports = {each.port for each in serving if each.protocol in _HTTP}
         for port, listener in {each.port: each for each in serving}.items():
             if gateway and listener.bound:

@@ -7,8 +7,8 @@ from isoline.api.gateway.gateway import Gateway, ListenerSet
 from isoline.api.schema.spelling import nearest
 from isoline.compile.frontends.gateway.foreign_policies import (
     UNSUPPORTED_PROTECTION,
-    Coverage,
     ForeignPolicies,
+    PolicyTarget,
     by_policy,
 )
 from isoline.compile.frontends.gateway.listeners.listeners import Listener
@@ -23,10 +23,10 @@ from isoline.model.reports import Finding
 _FILTERS = "is not supported, so this listener is closed"
 
 
-class _Closures(Record, frozen=True):
+class _Closed(Record, frozen=True):
     errors: tuple[Finding, ...]
     hosts: tuple[tuple[HostKey, Origin], ...]
-    coverages: tuple[Coverage, ...]
+    policy_targets: tuple[PolicyTarget, ...]
 
 
 class ClosedListeners:
@@ -39,23 +39,25 @@ class ClosedListeners:
         into: Index[HostKey, Origin],
     ) -> None:
         self._objects, self._policies = objects, policies
-        self._all = graph.map(listeners, self._closures)
+        self._all = graph.map(listeners, self._unenforced)
         graph.group(self._all, lambda _, each: each.hosts, into=into)
-        graph.group(self._all, lambda _, each: by_policy(each.coverages), into=policies.with_host_policy)
+        graph.group(self._all, lambda _, each: by_policy(each.policy_targets), into=policies.in_use)
 
     def errors(self, owner: Ref) -> tuple[Finding, ...]:
-        closures = self._all.get(owner)
-        return closures.errors if closures else ()
+        unenforced = self._all.get(owner)
+        return unenforced.errors if unenforced else ()
 
-    def _closures(self, ref: Ref, listeners: tuple[Listener, ...]) -> _Closures | None:
+    def _unenforced(self, ref: Ref, listeners: tuple[Listener, ...]) -> _Closed | None:
         owner = self._objects.find(ref)
         if not listeners or not isinstance(owner, Gateway | ListenerSet):
             return None
-        coverages = self._policies.covering(owner)
+        policy_targets = self._policies.targeting(owner)
         if isinstance(owner, ListenerSet) and (gateway := self._objects.find(listeners[0].port.gateway)):
-            coverages += tuple(each for each in self._policies.covering(gateway) if each.section is None)
+            policy_targets += tuple(
+                each for each in self._policies.targeting(gateway) if each.section is None
+            )
         whole_gateway = ref.kind == Gateway.kind and any(
-            each.protects and not each.section for each in coverages
+            each.protects and not each.section for each in policy_targets
         )
         errors: list[Finding] = []
         hosts: list[tuple[HostKey, Origin]] = []
@@ -63,7 +65,7 @@ class ClosedListeners:
             own = [*_own_filters(owner, each)]
             own += (
                 one.finding(each.origin)
-                for one in coverages
+                for one in policy_targets
                 if one.protects and one.section in (None, each.name)
             )
             errors += own
@@ -71,8 +73,10 @@ class ClosedListeners:
                 hosts.append((HostKey(each.port, each.hostname), each.origin))
                 if each.protocol == CONTOUR_HTTPS or whole_gateway:
                     hosts.append((HostKey(each.port, ANY_HOST), each.origin))  # Hosts that no listener holds.
-        used = tuple(one for one in coverages if one.section in (None, *(each.name for each in listeners)))
-        return _Closures(tuple(errors), tuple(hosts), used) if errors or used else None
+        used = tuple(
+            one for one in policy_targets if one.section in (None, *(each.name for each in listeners))
+        )
+        return _Closed(tuple(errors), tuple(hosts), used) if errors or used else None
 
 
 def _own_filters(owner: Gateway | ListenerSet, listener: Listener) -> Iterator[Finding]:

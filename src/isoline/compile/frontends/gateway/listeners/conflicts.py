@@ -17,28 +17,28 @@ from isoline.model.matching.hostnames import broader
 from isoline.model.reports import Finding
 
 
-def arbitrate(groups: Mapping[Ref, ListenerGroup]) -> dict[Ref, tuple[Listener, ...]]:
+def resolve_conflicts(groups: Mapping[Ref, ListenerGroup]) -> dict[Ref, tuple[Listener, ...]]:
     """Between objects the senior one wins. Of an object's other listeners, all that clash lose."""
     taken = _Taken()
-    settled: dict[Ref, tuple[Listener, ...]] = {}
+    resolved: dict[Ref, tuple[Listener, ...]] = {}
     for owner, group in sorted(groups.items(), key=lambda item: item[1].seniority):
         listeners = []
-        defeats = [(listener, taken.clash(listener)) for listener in group.listeners]
-        for listener, defeat in defeats:
-            rivals = (other for other, lost in defeats if other is not listener and not lost)
-            conflict = defeat or _first_clash(listener, rivals)
+        losses = [(listener, taken.conflict_of(listener)) for listener in group.listeners]
+        for listener, loss in losses:
+            others = (other for other, lost in losses if other is not listener and not lost)
+            conflict = loss or _first_conflict(listener, others)
             if conflict:
-                listeners.append(replace(listener, conflict=conflict, loses_to_another=bool(defeat)))
+                listeners.append(replace(listener, conflict=conflict, outranked=bool(loss)))
             else:
                 listeners.append(taken.take(listener))
-        taken.keep_hostnames(each for each in listeners if not (each.accepted or each.loses_to_another))
-        settled[owner] = tuple(listeners)
-    overlaps = _overlaps(listener for listeners in settled.values() for listener in listeners)
+        taken.reserve_hostnames(each for each in listeners if not (each.accepted or each.outranked))
+        resolved[owner] = tuple(listeners)
+    overlaps = _overlaps(listener for listeners in resolved.values() for listener in listeners)
     return {
         owner: tuple(
             replace(each, overlap=overlaps[id(each)]) if id(each) in overlaps else each for each in listeners
         )
-        for owner, listeners in settled.items()
+        for owner, listeners in resolved.items()
     }
 
 
@@ -46,27 +46,27 @@ class _Taken:
     def __init__(self) -> None:
         self._by_port: dict[PortKey, dict[str, Listener]] = defaultdict(dict)
         self._by_socket: dict[tuple[int | None, Transport], int] = {}
-        self._kept: dict[tuple[PortKey, str], list[Listener]] = defaultdict(list)
+        self._reserved: dict[tuple[PortKey, str], list[Listener]] = defaultdict(list)
 
-    def clash(self, listener: Listener) -> Finding | None:
-        holders = self._by_port[listener.port]
-        rivals = (next(iter(holders.values()), None), holders.get(listener.hostname))
-        keepers = self._kept.get((listener.port, listener.hostname), ())
-        alike = (each for each in keepers if _told_apart_by_name(each, listener))
-        return _first_clash(listener, (*filter(None, rivals), *alike))
+    def conflict_of(self, listener: Listener) -> Finding | None:
+        by_hostname = self._by_port[listener.port]
+        others = (next(iter(by_hostname.values()), None), by_hostname.get(listener.hostname))
+        reserving = self._reserved.get((listener.port, listener.hostname), ())
+        alike = (each for each in reserving if _can_share_port(each, listener))
+        return _first_conflict(listener, (*filter(None, others), *alike))
 
-    def keep_hostnames(self, listeners: Iterable[Listener]) -> None:
+    def reserve_hostnames(self, listeners: Iterable[Listener]) -> None:
         """Of those that are not accepted, so that a mistake gives no requests to a junior ListenerSet."""
         for each in listeners:
-            self._kept[each.port, each.hostname].append(each)
+            self._reserved[each.port, each.hostname].append(each)
 
     def take(self, listener: Listener) -> Listener:
         if listener.rejections:
             return listener
         number = listener.port.number
-        holder = self._by_socket.setdefault((listener.bound, listener.port.transport), number)
-        if holder != number:
-            message = f"Envoy serves port {holder} on {listener.bound}, which port {number} would need too"
+        taken_by = self._by_socket.setdefault((listener.bound, listener.port.transport), number)
+        if taken_by != number:
+            message = f"Envoy serves port {taken_by} on {listener.bound}, which port {number} would need too"
             return replace(
                 listener, rejections=(Finding(listener.origin.at("port"), "PortUnavailable", message),)
             )
@@ -74,22 +74,22 @@ class _Taken:
         return listener
 
 
-def _first_clash(listener: Listener, rivals: Iterable[Listener]) -> Finding | None:
+def _first_conflict(listener: Listener, others: Iterable[Listener]) -> Finding | None:
     if not listener.port.number:
         return None  # It could not be read, which is the fault to report.
-    for rival in rivals:
-        if rival.port != listener.port or not ROUTE_KINDS.keys() >= {rival.protocol, listener.protocol}:
+    for other in others:
+        if other.port != listener.port or not ROUTE_KINDS.keys() >= {other.protocol, listener.protocol}:
             continue
-        if not _told_apart_by_name(rival, listener):
-            message = f"{_name(rival, listener)} uses port {rival.port.number} for {rival.protocol}"
+        if not _can_share_port(other, listener):
+            message = f"{_name(other, listener)} uses port {other.port.number} for {other.protocol}"
             return Finding(listener.origin.at("protocol"), "ProtocolConflict", message)
-        if rival.hostname == listener.hostname:
-            message = f"{_name(rival, listener)} has the same port and hostname"
+        if other.hostname == listener.hostname:
+            message = f"{_name(other, listener)} has the same port and hostname"
             return Finding(listener.origin.at("hostname"), "HostnameConflict", message)
     return None
 
 
-def _told_apart_by_name(one: Listener, other: Listener) -> bool:
+def _can_share_port(one: Listener, other: Listener) -> bool:
     protocols = {one.protocol, other.protocol}
     return len(protocols) == 1 or protocols <= TLS_PROTOCOLS
 
@@ -110,8 +110,8 @@ def _overlaps(listeners: Iterable[Listener]) -> dict[int, Finding]:
     return overlaps
 
 
-def _name(listener: Listener, told_to: Listener) -> str:
-    if listener.origin.ref == told_to.origin.ref:
+def _name(listener: Listener, reader: Listener) -> str:
+    if listener.origin.ref == reader.origin.ref:
         return f"listener {listener.name}"
     # A ListenerSet's owner may not be entitled to know of its siblings.
     return (

@@ -46,7 +46,7 @@ class Listener(Record, frozen=True, kw_only=True):
     has_certificates: bool
     """True too where it needs none."""
     conflict: Finding | None = None
-    loses_to_another: bool = False
+    outranked: bool = False
     """Its conflict is with a senior object's listener, which has the hostname or the port."""
     overlap: Finding | None = None
 

@@ -53,8 +53,8 @@ class GatewayReporter:
             routes,
         )
         self._serving_sets = graph.map(
-            listener_claims.settled,
-            lambda ref, settled: sum(owner != ref and _any_serving(each) for owner, each in settled.items()),
+            listener_claims.by_gateway,
+            lambda ref, owners: sum(owner != ref and _any_serving(each) for owner, each in owners.items()),
         )
 
     def of_class(self, _: Ref, resource: GatewayClass) -> Report:
@@ -84,7 +84,7 @@ class GatewayReporter:
             accepted,
             _gateway_programmed(accepted, bool(serving_sets) or _any_serving(listeners)),
             _gateway_resolved(certificate, listeners),
-            *_gateway_notices(resource),
+            *_gateway_extra_conditions(resource),
             *unsupported(resource, (finding for each in listeners for finding in each.ignored)),
         )
         return GatewayReport(
@@ -144,12 +144,12 @@ class GatewayReporter:
         reports: dict[str, ListenerReport] = {}
         for each in listeners:
             attached = len(self._routes.get((each.origin.ref, each.name)) or ())
-            closures = [
+            unenforced = [
                 one
                 for one in self._closed.errors(each.origin.ref)
                 if is_under(one.origin.field, each.origin.field)
             ]
-            conditions = tuple(_listener_conditions(each, parent_accepted, closures))
+            conditions = tuple(_listener_conditions(each, parent_accepted, unenforced))
             reports.setdefault(each.name, ListenerReport(each.name, each.kinds, attached, conditions))
         return tuple(reports.values())
 
@@ -186,7 +186,7 @@ def _gateway_resolved(certificate: list[Finding], listeners: Sequence[Listener])
     return resolved_refs(certificate)
 
 
-def _gateway_notices(gateway: Gateway) -> Iterator[Condition]:
+def _gateway_extra_conditions(gateway: Gateway) -> Iterator[Condition]:
     frontend = gateway.spec.tls and gateway.spec.tls.frontend
     configs = [frontend.default, *(each.tls for each in frontend.per_port)] if frontend else []
     if any(each.validation and each.validation.mode == "AllowInsecureFallback" for each in configs):
@@ -199,7 +199,7 @@ def _gateway_notices(gateway: Gateway) -> Iterator[Condition]:
 
 
 def _listener_conditions(
-    listener: Listener, parent_accepted: bool, closures: list[Finding]
+    listener: Listener, parent_accepted: bool, unenforced: list[Finding]
 ) -> Iterator[Condition]:
     conflict = [listener.conflict] if listener.conflict else []
     yield verdict("Accepted", [*conflict, *listener.rejections], "The listener is accepted")
@@ -207,8 +207,8 @@ def _listener_conditions(
     if conflict:
         yield failed("Programmed", conflict)
         yield failed("Conflicted", conflict, status=True)
-    elif closures:
-        yield Condition("Programmed", False, "Invalid", summary(closures))
+    elif unenforced:
+        yield Condition("Programmed", False, "Invalid", summary(unenforced))
     elif listener.serving and parent_accepted:
         yield passed("Programmed", "The listener is programmed")
     else:

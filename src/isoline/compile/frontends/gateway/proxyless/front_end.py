@@ -10,8 +10,8 @@ from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
 from isoline.compile.frontends.gateway.proxyless import names
 from isoline.compile.frontends.gateway.proxyless.reports import (
     Shadowed,
-    forgotten_groups,
     with_service_parents,
+    wrong_group_warnings,
 )
 from isoline.compile.frontends.gateway.proxyless.routes import (
     RankedRule,
@@ -66,7 +66,7 @@ class ProxylessFrontEnd:
         route = self._objects.of(GRPCRoute).get(ref) if ref.kind == GRPCRoute.kind else None
         if route is None:
             return report
-        if mistakes := forgotten_groups(route):
+        if mistakes := wrong_group_warnings(route):
             report = replace(report, findings=report.findings + mistakes)
         if (built := self._built.get(ref)) is None:
             return report
@@ -74,10 +74,10 @@ class ProxylessFrontEnd:
         return with_service_parents(report, built, sorted(shadowed, key=lambda each: str(each[1])))
 
     def rules(self, target: str, client_namespace: str) -> tuple[CallRule, ...]:
-        dialled = names.read_target(target, client_namespace)
-        if dialled is None:
+        parsed = names.read_target(target, client_namespace)
+        if parsed is None:
             return (CallRule(Match(), ((names.NOT_A_SERVICE, 1),)),)
-        service, port = dialled
+        service, port = parsed
         rules: list[CallRule] = []
         # The routes in a client's own namespace take the place of those that the Service's owner wrote.
         for namespace in dict.fromkeys((client_namespace, service.namespace)):
@@ -111,10 +111,10 @@ def _by_loser(scope: _Scope, claims: Mapping[Ref, _Claim]) -> Iterator[tuple[Ref
     earlier: dict[Match, list[tuple[Origin, _Claim]]] = defaultdict(list)
     shadowed: dict[Ref, list[Shadowed]] = defaultdict(list)
     for each, claim in _in_order(list(claims.values())):
-        rivals = earlier[each.rule.match]
+        before = earlier[each.rule.match]
         for parent in claim.parents:
-            if winner := next((origin for origin, rival in rivals if rival.covers(parent.port)), None):
+            if winner := next((origin for origin, other in before if other.covers(parent.port)), None):
                 message = f"is shadowed on {scope[0]} by {winner.ref} {format_field(winner.field)}"
                 shadowed[each.origin.ref].append((parent, Finding(each.origin, "Shadowed", message)))
-        rivals.append((each.origin, claim))
+        before.append((each.origin, claim))
     return ((route, tuple(found)) for route, found in shadowed.items())

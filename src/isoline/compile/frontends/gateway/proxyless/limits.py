@@ -31,7 +31,7 @@ def service_parents(route: GRPCRoute) -> dict[Parent, Origin]:
     return parents
 
 
-def unhonoured(route: GRPCRoute) -> list[Finding]:
+def unsupported_fields(route: GRPCRoute) -> list[Finding]:
     """Why the route's Service parents refuse it, whatever other objects exist."""
     return [
         Finding(origin, "UnsupportedValue", f"the gRPC clients of a Service parent cannot {what}")
@@ -41,9 +41,9 @@ def unhonoured(route: GRPCRoute) -> list[Finding]:
 
 
 def _filters_of(origin: Origin, rule: GRPCRouteRule) -> Iterator[tuple[Origin, RouteFilter]]:
-    holders = [(origin.at("backendRefs", i), each.filters) for i, each in enumerate(rule.backend_refs)]
-    for holder, filters in [(origin, rule.filters), *holders]:
-        yield from ((holder.at("filters", i), each) for i, each in enumerate(filters))
+    owners = [(origin.at("backendRefs", i), each.filters) for i, each in enumerate(rule.backend_refs)]
+    for owner, filters in [(origin, rule.filters), *owners]:
+        yield from ((owner.at("filters", i), each) for i, each in enumerate(filters))
 
 
 def _of_rule(origin: Origin, rule: GRPCRouteRule) -> Iterator[tuple[Origin, str]]:

@@ -33,7 +33,7 @@ def with_service_parents(
     return replace(report, parents=report.parents + parents, findings=distinct(report.findings + findings))
 
 
-def forgotten_groups(route: GRPCRoute) -> tuple[Finding, ...]:
+def wrong_group_warnings(route: GRPCRoute) -> tuple[Finding, ...]:
     """A parent's group defaults to Gateway API's, which has no Services."""
     return warnings(
         Finding(Origin(route.ref, ("spec", "parentRefs", position, "group")), "", 'must be "" for a Service')

@@ -8,7 +8,7 @@ from isoline.api.kubernetes.core import Service
 from isoline.compile.findings import blockers, is_within_item
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
 from isoline.compile.frontends.gateway.proxyless import names
-from isoline.compile.frontends.gateway.proxyless.limits import service_parents, unhonoured
+from isoline.compile.frontends.gateway.proxyless.limits import service_parents, unsupported_fields
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.filters import may_be_protected
 from isoline.compile.frontends.gateway.routes.matches import grpc_match
@@ -64,7 +64,7 @@ class ServiceRoutes:
         errors, findings = blockers(route, "UnsupportedValue"), RouteFindings()
         findings.errors = [finding for finding in errors if is_within_item(finding.origin.field, _RULES)]
         rejections = [finding for finding in errors if finding not in findings.errors]
-        rejections += unhonoured(route)
+        rejections += unsupported_fields(route)
         rules = [
             rule
             for position in range(len(route.spec.rules))
@@ -111,9 +111,9 @@ class ServiceRoutes:
         origin, spec = Origin(route.ref, (*_RULES, position)), route.spec.rules[position]
         calls = enumerate(spec.matches or [GRPCRouteMatch()])
         matches = [grpc_match(origin.at("matches", index), each, findings) for index, each in calls]
-        spoilt = findings.is_invalid(origin)
-        shares = () if spoilt else self._shares(origin, spec, findings)
-        if spoilt or rejected:
+        invalid = findings.is_invalid(origin)
+        shares = () if invalid else self._shares(origin, spec, findings)
+        if invalid or rejected:
             if not may_be_protected(route, origin, spec):
                 return
             shares = ((names.CLOSED, 1),)  # Dropped, it would leave its calls to a broader rule.

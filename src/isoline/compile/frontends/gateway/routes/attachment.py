@@ -35,7 +35,7 @@ class Binding(Record, frozen=True):
     listener: str
     namespaces: RouteNamespaces
     port: PortKey
-    site: str
+    listener_hostname: str
     hosts: tuple[tuple[str, int], ...]
     """Each name that it serves there, with the specificity of the route's own name for it."""
     accepted: bool

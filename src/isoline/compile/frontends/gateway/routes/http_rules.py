@@ -10,7 +10,7 @@ from isoline.api.gateway.grpcroute import GRPCBackendRef, GRPCRoute, GRPCRouteMa
 from isoline.api.gateway.httproute import HTTPBackendRef, HTTPRoute, HTTPRouteMatch, HTTPRouteRule
 from isoline.api.gateway.shared import seconds
 from isoline.compile.frontends.gateway.backends.backends import Backends
-from isoline.compile.frontends.gateway.delegation.inheritance import Offer
+from isoline.compile.frontends.gateway.delegation.inheritance import DelegatingRule
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes import sessions
 from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects, incompatibility
@@ -42,7 +42,7 @@ RuleSpec = HTTPRouteRule | GRPCRouteRule
 _SESSION_MOVES = "differ in protocol, TLS or filters, so a session can move between them"
 
 
-class _Choice(NamedTuple):
+class _BackendRef(NamedTuple):
     """One backendRef, with the rule's filters and then its own."""
 
     upstream: Upstream | None
@@ -62,46 +62,50 @@ class HttpRules:
         self._grpc = isinstance(route, GRPCRoute)
         self._protocol = Protocol.HTTP2 if self._grpc else Protocol.HTTP1
         self._filters = FilterReader(backends, policies, self._protocol, findings)
-        self.offers: list[Offer] = []
+        self.parent_rules: list[DelegatingRule] = []
         """Of the rules built so far."""
 
     def build(self, all_invalid: bool) -> tuple[Rule, ...]:
         specs: Sequence[RuleSpec] = self._route.spec.rules
         return tuple(rule for i, spec in enumerate(specs) for rule in self._rules(i, spec, all_invalid))
 
-    def _rules(self, position: int, spec: RuleSpec, spoilt: bool) -> Iterator[Rule]:
+    def _rules(self, position: int, spec: RuleSpec, invalid: bool) -> Iterator[Rule]:
         origin = Origin(self._route.ref, shared(("spec", "rules", position)))
         matches = self._matches(origin, spec)
-        effects, outcomes = NO_EFFECTS, []
+        effects, action_rules = NO_EFFECTS, []
         if not self._findings.is_invalid(origin):
             effects = self._filters.read(origin, spec.filters)
-            outcomes = self._outcomes(origin, spec, effects, matches)
-        if spoilt or self._findings.is_invalid(origin):
+            action_rules = self._action_rules(origin, spec, effects, matches)
+        if invalid or self._findings.is_invalid(origin):
             if not (may_be_protected(self._route, origin, spec) or origin in self._findings.protected):
                 return
             # Dropped, it would leave its requests to a broader rule.
-            effects, outcomes = NO_EFFECTS, [self._closed(origin, spec)]
+            effects, action_rules = NO_EFFECTS, [self._closed(origin, spec)]
         name = None if self._findings.is_invalid(origin.at("name")) else spec.name
-        if effects.policies.of(LocalRateLimit) or any(each.policies.of(LocalRateLimit) for each in outcomes):
+        if effects.policies.of(LocalRateLimit) or any(
+            each.policies.of(LocalRateLimit) for each in action_rules
+        ):
             identity = origin.ref, name or sorted({repr(match) for match, _ in matches})
             effects = replace(effects, policies=with_own_buckets(effects.policies, identity))
-            outcomes = [
-                replace(each, policies=with_own_buckets(each.policies, identity)) for each in outcomes
+            action_rules = [
+                replace(each, policies=with_own_buckets(each.policies, identity)) for each in action_rules
             ]
         origins = [origin.at("matches", i) for i in range(len(matches))] if len(matches) > 1 else [origin]
         if effects.reflection:
             matches += REFLECTION
             origins += [origin.at("filters")] * len(REFLECTION)
-        places = [
+        ranked = [
             (at, match, (*rank, *seniority(self._route), position, index))
             for index, (at, (match, rank)) in enumerate(zip(origins, matches, strict=True))
         ]
         if effects.children and not effects.closed:
-            own = places[: len(spec.matches) or 1]
+            own = ranked[: len(spec.matches) or 1]
             delegators = tuple((Delegator(at, match), rank) for at, match, rank in own)
-            self.offers.append(Offer(name, effects.children, effects, delegators))
-        for (at, match, rank), outcome in itertools.product(places, outcomes):
-            yield replace(outcome, origin=at, match=shared(match), rank=(*rank, outcome.up_to), name=name)
+            self.parent_rules.append(DelegatingRule(name, effects.children, effects, delegators))
+        for (at, match, rank), action_rule in itertools.product(ranked, action_rules):
+            yield replace(
+                action_rule, origin=at, match=shared(match), rank=(*rank, action_rule.up_to), name=name
+            )
 
     def _matches(self, origin: Origin, spec: RuleSpec) -> list[tuple[Match, Rank]]:
         if isinstance(spec, GRPCRouteRule):
@@ -110,23 +114,29 @@ class HttpRules:
         requests = enumerate(spec.matches or [HTTPRouteMatch()])
         return [http_match(origin.at("matches", i), each, self._findings) for i, each in requests]
 
-    def _outcomes(
+    def _action_rules(
         self, origin: Origin, spec: RuleSpec, effects: Effects, matches: list[tuple[Match, Rank]]
     ) -> list[Rule]:
         """Rules still without a match: one, or one for each backend where those need different actions."""
         references: Sequence[HTTPBackendRef | GRPCBackendRef] = spec.backend_refs
-        choices = [
-            self._choice(origin.at("backendRefs", i), each, effects) for i, each in enumerate(references)
+        backend_refs = [
+            self._backend_ref(origin.at("backendRefs", i), each, effects) for i, each in enumerate(references)
         ]
-        self._check_combination(origin, [effects, *(choice.effects for choice in choices)], matches)
+        self._check_combination(
+            origin, [effects, *(backend_ref.effects for backend_ref in backend_refs)], matches
+        )
 
-        if len({_shared_part(choice.effects) for choice in choices}) < 2:
-            return [self._outcome(origin, spec, choices[0].effects if choices else effects, choices)]
-        return list(self._split(origin, spec, choices)) or [self._closed(origin, spec)]
+        if len({_shared_part(backend_ref.effects) for backend_ref in backend_refs}) < 2:
+            return [
+                self._action_rule(
+                    origin, spec, backend_refs[0].effects if backend_refs else effects, backend_refs
+                )
+            ]
+        return list(self._split(origin, spec, backend_refs)) or [self._closed(origin, spec)]
 
-    def _choice(
+    def _backend_ref(
         self, origin: Origin, reference: HTTPBackendRef | GRPCBackendRef, of_rule: Effects
-    ) -> _Choice:
+    ) -> _BackendRef:
         own = self._filters.read(origin, reference.filters)
         if own.reflection or own.children:
             message = "delegation and reflection are ignored here: name the policy in the rule's filters"
@@ -137,30 +147,32 @@ class HttpRules:
         upstream = self._backends.resolve(origin, reference, protocol, self._findings)
         if upstream and effects.tuning:
             upstream = self._backends.tuned(origin, upstream, dict(effects.tuning), self._findings)
-        return _Choice(upstream, reference.weight, effects)
+        return _BackendRef(upstream, reference.weight, effects)
 
-    def _split(self, origin: Origin, spec: RuleSpec, choices: list[_Choice]) -> Iterator[Rule]:
+    def _split(self, origin: Origin, spec: RuleSpec, backend_refs: list[_BackendRef]) -> Iterator[Rule]:
         if spec.session_persistence:
             self._findings.ignore(origin.at("backendRefs"), _SESSION_MOVES)
-        choices = [choice for choice in choices if choice.weight]
-        total = sum(choice.weight for choice in choices)
-        limits = [weight * WHOLE // total for weight in itertools.accumulate(each.weight for each in choices)]
-        for choice, (low, high) in zip(choices, itertools.pairwise([0, *limits]), strict=True):
+        backend_refs = [backend_ref for backend_ref in backend_refs if backend_ref.weight]
+        total = sum(backend_ref.weight for backend_ref in backend_refs)
+        limits = [
+            weight * WHOLE // total for weight in itertools.accumulate(each.weight for each in backend_refs)
+        ]
+        for backend_ref, (low, high) in zip(backend_refs, itertools.pairwise([0, *limits]), strict=True):
             # Mirrors go by the same draw, which here is known to lie between the two limits.
             mirrors = tuple(
                 each if each.share == WHOLE else replace(each, share=low + each.share * (high - low) // WHOLE)
-                for each in choice.effects.mirrors
+                for each in backend_ref.effects.mirrors
             )
-            effects = replace(choice.effects, mirrors=mirrors)
+            effects = replace(backend_ref.effects, mirrors=mirrors)
             yield replace(
-                self._outcome(origin, spec, effects, [choice._replace(effects=effects)]), up_to=high
+                self._action_rule(origin, spec, effects, [backend_ref._replace(effects=effects)]), up_to=high
             )
 
     def _check_combination(
         self, origin: Origin, all_effects: list[Effects], matches: list[tuple[Match, Rank]]
     ) -> None:
-        clashes = (incompatibility(each.policies, each.path) for each in all_effects)
-        if message := next(filter(None, clashes), None):
+        errors = (incompatibility(each.policies, each.path) for each in all_effects)
+        if message := next(filter(None, errors), None):
             self._findings.reject(origin.at("filters"), message, "IncompatibleFilters")
         # The CRD's own rule misses the case of several backends.
         changes = [
@@ -183,17 +195,21 @@ class HttpRules:
             answer = replace(answer, services=tuple((each.service, each.port) for each in found if each))
         return Rule(origin, Match(), answer, ())
 
-    def _outcome(self, origin: Origin, spec: RuleSpec, effects: Effects, choices: list[_Choice]) -> Rule:
+    def _action_rule(
+        self, origin: Origin, spec: RuleSpec, effects: Effects, backend_refs: list[_BackendRef]
+    ) -> Rule:
         if effects.closed:
             return self._closed(origin, spec)
-        if alike := all(choice.effects == effects for choice in choices):
-            backends = tuple(Backend(choice.upstream, choice.weight) for choice in choices)
+        if alike := all(backend_ref.effects == effects for backend_ref in backend_refs):
+            backends = tuple(
+                Backend(backend_ref.upstream, backend_ref.weight) for backend_ref in backend_refs
+            )
         else:
             backends = tuple(
                 Backend(upstream, weight, own.request_headers, own.response_headers, own.host)
-                for upstream, weight, own in choices
+                for upstream, weight, own in backend_refs
             )
-        answer = effects.answer or (Respond(404) if effects.children and not choices else None)
+        answer = effects.answer or (Respond(404) if effects.children and not backend_refs else None)
         common = effects if alike or answer else NO_EFFECTS
         forward = Forward(backends, common.host, effects.path, effects.mirrors)
         if effects.hash_keys or not effects.websockets:
@@ -229,7 +245,9 @@ class HttpRules:
         if persistence is None:
             return forward
         if spec.session_persistence:
-            self._findings.ignored += sessions.unhonoured(origin.at("sessionPersistence"), persistence)
+            self._findings.ignored += sessions.unsupported_fields(
+                origin.at("sessionPersistence"), persistence
+            )
         pooled = sessions.pooled(origin, forward.backends)
         if pooled is None:
             self._findings.ignore(origin.at("backendRefs"), _SESSION_MOVES)

@@ -33,7 +33,7 @@ from isoline.model.reports import Condition, Finding, Parent, ParentReport, Rout
 _SHADOWED = "Shadowed"
 _ACCEPTED = passed("Accepted", "The route is accepted")
 _RESOLVED = resolved_refs(())
-_ALL_WELL = (_ACCEPTED, _RESOLVED)
+_HEALTHY = (_ACCEPTED, _RESOLVED)
 
 
 class RouteReporter:
@@ -65,8 +65,8 @@ class RouteReporter:
         for build in built.builds:
             if each := build.attachment:
                 invalid = refused.get(each.gateway)
-                judged = replace(build, invalid=(*build.invalid, *invalid)) if invalid else build
-                conditions = _conditions(route, judged, each, shadowed.get(each.gateway, []))
+                with_errors = replace(build, invalid=(*build.invalid, *invalid)) if invalid else build
+                conditions = _conditions(route, with_errors, each, shadowed.get(each.gateway, []))
                 report = ParentReport(each.parent, each.gateway, conditions, _idle_listeners(each))
                 parents[each.parent] = (
                     _joined(parents[each.parent], report) if each.parent in parents else report
@@ -83,7 +83,7 @@ class RouteReporter:
             findings += warnings(absent)
             # Otherwise its backends and filters are another controller's business.
             if build.attachment and build.attachment.gateway != NO_GATEWAY:
-                findings += errors(build.unresolved) + warnings(build.ignored, build.cautions)
+                findings += errors(build.unresolved) + warnings(build.ignored, build.warnings)
         whole = RouteReport(
             generation=route.metadata.generation,
             findings=distinct(findings),
@@ -108,7 +108,7 @@ def _joined(first: ParentReport, other: ParentReport) -> ParentReport:
     """A parent route has one entry in status, which shows the first Gateway with something to say."""
     return replace(
         first,
-        conditions=other.conditions if first.conditions == _ALL_WELL else first.conditions,
+        conditions=other.conditions if first.conditions == _HEALTHY else first.conditions,
         idle_listeners=first.idle_listeners + other.idle_listeners,
         other_gateways=(*first.other_gateways, other.gateway),
     )
@@ -128,7 +128,7 @@ def _conditions(
     if build.invalid and not build.rejections:
         conditions.append(partially_invalid(route, build.invalid))
     conditions += unsupported(route, build.ignored)
-    return _ALL_WELL if tuple(conditions) == _ALL_WELL else tuple(conditions)  # Shared, to save memory.
+    return _HEALTHY if tuple(conditions) == _HEALTHY else tuple(conditions)  # Shared, to save memory.
 
 
 def _idle_listeners(attachment: Attachment) -> tuple[str, ...]:
@@ -137,7 +137,7 @@ def _idle_listeners(attachment: Attachment) -> tuple[str, ...]:
 
 def _accepted(build: Build, attachment: Attachment, shadowed: list[Finding]) -> Condition:
     idle = [f"listener {name} is not serving" for name in _idle_listeners(attachment)]
-    caveats = [*shadowed, *build.cautions, *idle]
+    caveats = [*shadowed, *build.warnings, *idle]
     return passed("Accepted", f"The route is accepted, but {summary(caveats)}") if caveats else _ACCEPTED
 
 

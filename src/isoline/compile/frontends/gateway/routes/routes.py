@@ -8,15 +8,15 @@ from isoline.api.gateway.httproute import HTTPRoute
 from isoline.compile.claims import Claims, RuleClaim, StreamClaim
 from isoline.compile.findings import blockers, is_within_item
 from isoline.compile.frontends.gateway.backends.backends import Backends
-from isoline.compile.frontends.gateway.delegation.inheritance import Offer, inherited, on_host
+from isoline.compile.frontends.gateway.delegation.inheritance import DelegatingRule, inherited, on_host
 from isoline.compile.frontends.gateway.delegation.limits import (
     MOST_DELEGATED,
     TOO_MANY,
     delegated_size,
-    in_place_of,
+    one_closed_rule,
 )
-from isoline.compile.frontends.gateway.delegation.parents import Adopter, ParentOnGateway, ParentRoute
-from isoline.compile.frontends.gateway.foreign_policies import Coverage, ForeignPolicies, by_policy
+from isoline.compile.frontends.gateway.delegation.parents import ChildAttacher, ParentOnGateway, ParentRoute
+from isoline.compile.frontends.gateway.foreign_policies import ForeignPolicies, PolicyTarget, by_policy
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.attachment import (
     NO_GATEWAY,
@@ -57,9 +57,9 @@ class Build(Record, frozen=True, kw_only=True):
     invalid: tuple[Finding, ...]
     unresolved: tuple[Finding, ...]
     ignored: tuple[Finding, ...]
-    cautions: tuple[Finding, ...]
+    warnings: tuple[Finding, ...]
     uses: tuple[tuple[Ref, bool], ...]
-    offers: tuple[Offer, ...] = ()
+    parent_rules: tuple[DelegatingRule, ...] = ()
     delegated_size: int = 0
 
     @property
@@ -92,38 +92,40 @@ class Routes:
         self._attached: Table[Ref, Attached] = Table(graph)
         for kind in ROUTE_TYPES:
             graph.map(objects.of(kind), attacher.attach, into=self._attached)
-        self._coverages = graph.map(self._attached, lambda _, each: foreign.covering(each.route) or None)
-        self._adopter = Adopter(graph.memo(self._as_parent), references)
+        self._policy_targets = graph.map(
+            self._attached, lambda _, each: foreign.targeting(each.route) or None
+        )
+        self._child_attacher = ChildAttacher(graph.memo(self._as_parent), references)
         self.built = graph.map(self._attached, self._build_all)
         graph.group(self.built, _rule_claims, into=claims.rules)
         graph.group(self.built, _stream_claims, into=claims.streams)
-        graph.group(self._coverages, self._covered, into=foreign.with_host_policy)
+        graph.group(self._policy_targets, self._policies_in_use, into=foreign.in_use)
         self.by_listener = graph.group(self.built, _by_listener)
         """By the listener's owner and name: the routes that it accepted."""
         self.users = graph.group(self.built, _by_used_object)
         """By policy or XBackend: each route's Gateways, and whether it takes effect there."""
 
-    def _covered(
-        self, ref: Ref, coverages: tuple[Coverage, ...]
-    ) -> Iterator[tuple[Ref, tuple[Coverage, ...]]]:
+    def _policies_in_use(
+        self, ref: Ref, policy_targets: tuple[PolicyTarget, ...]
+    ) -> Iterator[tuple[Ref, tuple[PolicyTarget, ...]]]:
         built = self.built.get(ref)
         if built and any(each.attachment and each.attachment.bindings for each in built.builds):
             names = (None, *(rule.name for rule in built.route.spec.rules))
-            yield from by_policy(tuple(each for each in coverages if each.section in names))
+            yield from by_policy(tuple(each for each in policy_targets if each.section in names))
 
-    def _closures(self, route: Route) -> Iterator[Finding]:
+    def _unenforced(self, route: Route) -> Iterator[Finding]:
         """For the rules that another product's protection covers."""
-        for coverage in self._coverages.get(route.ref) or ():
+        for policy_target in self._policy_targets.get(route.ref) or ():
             for position, name in enumerate(rule.name for rule in route.spec.rules):
-                if coverage.protects and coverage.section in (None, name):
-                    yield coverage.finding(Origin(route.ref, (*RULES, position)))
+                if policy_target.protects and policy_target.section in (None, name):
+                    yield policy_target.finding(Origin(route.ref, (*RULES, position)))
 
     def _build_all(self, _: Ref, attached: Attached) -> BuiltRoute:
         route = attached.route
         builds = [self._build(route, each) for each in attached.attachments]
         room = MOST_DELEGATED
-        for each, offers in self._adopter.attach(route):
-            builds.append(self._build(route, each, offers, room))
+        for each, parent_rules in self._child_attacher.attach(route):
+            builds.append(self._build(route, each, parent_rules, room))
             room -= builds[-1].delegated_size
         return BuiltRoute(route, tuple(builds or [self._build(route, None)]))
 
@@ -136,13 +138,17 @@ class Routes:
             build, gateway = self._build(route, attachment), attachment.gateway
             earlier = on_gateways.get(gateway, ParentOnGateway(gateway, (), ()))
             bindings = earlier.bindings + (() if build.rejections else build.bindings)
-            on_gateways[gateway] = ParentOnGateway(gateway, bindings, build.offers)
+            on_gateways[gateway] = ParentOnGateway(gateway, bindings, build.parent_rules)
         names = tuple(rule.name for rule in route.spec.rules if rule.name)
         is_child = bool(named_parents(ref, route, PARENT_ROUTE_KINDS))
         return ParentRoute(names, is_child, tuple(on_gateways.values()))
 
     def _build(
-        self, route: Route, attachment: Attachment | None, within: Sequence[Offer] = (), room: int = 0
+        self,
+        route: Route,
+        attachment: Attachment | None,
+        within: Sequence[DelegatingRule] = (),
+        room: int = 0,
     ) -> Build:
         errors = blockers(route, "UnsupportedValue")
         findings = RouteFindings(
@@ -150,29 +156,29 @@ class Routes:
         )
         findings.errors = [finding for finding in errors if is_within_item(finding.origin.field, RULES)]
         rejections = [finding for finding in errors if finding not in findings.errors]
-        closures = [*self._closures(route)] if attachment and attachment.bindings else []
-        findings.errors += closures
-        findings.protected = {finding.origin for finding in closures}
+        unenforced = [*self._unenforced(route)] if attachment and attachment.bindings else []
+        findings.errors += unenforced
+        findings.protected = {finding.origin for finding in unenforced}
         rules: tuple[Rule, ...] = ()
-        offers: Sequence[Offer] = ()
+        parent_rules: Sequence[DelegatingRule] = ()
         size = 0
         streams: dict[bool, Stream | None] = {}
         if isinstance(route, HTTPRoute | GRPCRoute):
             reader = HttpRules(route, self._backends, self._policies, findings)
-            rules, offers = reader.build(all_invalid=bool(rejections)), reader.offers
+            rules, parent_rules = reader.build(all_invalid=bool(rejections)), reader.parent_rules
             if within and attachment:
                 size = delegated_size(rules, within, attachment.bindings, route.spec.hostnames)
                 if size > room:
                     rejections.append(Finding(Origin(route.ref, RULES), "UnsupportedValue", TOO_MANY))
-                    rules, size = in_place_of(rules), 0
-                rules, offers = tuple(inherited(rules, within, findings)), ()
+                    rules, size = one_closed_rule(rules), 0
+                rules, parent_rules = tuple(inherited(rules, within, findings)), ()
         else:
             modes = {binding.passthrough for binding in attachment.bindings} if attachment else set()
             streams = {
                 mode: build_stream(route, self._backends, findings, mode) for mode in sorted(modes or {True})
             }
-            if closures:  # It keeps its connections from another route.
-                streams = dict.fromkeys(streams, Stream(closures[0].origin))
+            if unenforced:  # It keeps its connections from another route.
+                streams = dict.fromkeys(streams, Stream(unenforced[0].origin))
         if rejections:
             streams = {}  # Its closed rules still answer, wherever it attaches.
         elif attachment and attachment.refusal:
@@ -188,9 +194,9 @@ class Routes:
             invalid=tuple(findings.errors),
             unresolved=tuple(findings.unresolved),
             ignored=tuple(findings.ignored),
-            cautions=tuple(findings.warnings),
+            warnings=tuple(findings.warnings),
             uses=tuple(findings.uses.items()),
-            offers=tuple(offers),
+            parent_rules=tuple(parent_rules),
             delegated_size=size,
         )
 
@@ -210,8 +216,10 @@ def _rule_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[Rul
         if build.is_delegated and isinstance(built.route, HTTPRoute | GRPCRoute):
             rules, parent = on_host(rules, built.route.spec.hostnames, key.hostname), build.attachment
         if rules:
-            claims[key][binding.site, parent] = RuleClaim(binding.site, specificity, rules)
-    return ((key, tuple(by_site.values())) for key, by_site in claims.items())
+            claims[key][binding.listener_hostname, parent] = RuleClaim(
+                binding.listener_hostname, specificity, rules
+            )
+    return ((key, tuple(by_listener.values())) for key, by_listener in claims.items())
 
 
 def _stream_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[StreamClaim, ...]]]:
@@ -219,10 +227,10 @@ def _stream_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[S
     for build, binding, key, specificity in _served_hosts(built):
         stream = build.passthrough_stream if binding.passthrough else build.stream
         if stream and binding.serving:
-            claims[key][binding.site] = StreamClaim(
-                binding.site, (-specificity, *seniority(built.route)), stream
+            claims[key][binding.listener_hostname] = StreamClaim(
+                binding.listener_hostname, (-specificity, *seniority(built.route)), stream
             )
-    return ((key, tuple(by_site.values())) for key, by_site in claims.items())
+    return ((key, tuple(by_listener.values())) for key, by_listener in claims.items())
 
 
 def _by_listener(_: Ref, built: BuiltRoute) -> Iterator[tuple[tuple[Ref, str], bool]]:

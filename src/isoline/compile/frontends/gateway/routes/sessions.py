@@ -21,7 +21,7 @@ def session(spec: SessionPersistence, rule: str) -> Session:
     return Session(name or default, spec.type == "Cookie", lifetime)
 
 
-def unhonoured(origin: Origin, spec: SessionPersistence) -> Iterator[Finding]:
+def unsupported_fields(origin: Origin, spec: SessionPersistence) -> Iterator[Finding]:
     if spec.session_name and not _is_usable(spec):
         message = f"cannot name a {spec.type.lower()}, so a generated name is used"
         yield Finding(origin.at("sessionName"), "UnsupportedValue", message)

@@ -21,13 +21,13 @@ def test_trials_foretell_reports_and_change_no_output(seed, monkeypatch):
     tried, plain = (World(basics, contour=ON_THE_GATEWAY) for _ in range(2))
     for _ in range(60):
         with monkeypatch.context() as patch:
-            patch.setattr(pipeline, "_TRIAL_BREADTH", chance.choice([0, 1, 100]))
-            tried.pipeline.try_out(decode(generate.anything()))
+            patch.setattr(pipeline, "_DRY_RUN_BREADTH", chance.choice([0, 1, 100]))
+            tried.pipeline.dry_run(decode(generate.anything()))
         assert Outputs(tried.put()).everything == {}
         assert tried.pipeline.graph.size == plain.pipeline.graph.size
 
         document = generate.anything()
-        foretold = tried.pipeline.try_out(decode(document))
+        foretold = tried.pipeline.dry_run(decode(document))
         assert Outputs(tried.put(document)).everything == Outputs(plain.put(document)).everything
         assert foretold == plain.model.reports.get(decode(document).ref)
     tried.become()
@@ -44,6 +44,6 @@ def test_a_trial_costs_the_same_at_any_size(document):
     for size in 150, 600:
         world = site(size)
         before = world.pipeline.graph.calls
-        assert world.pipeline.try_out(decode(document))
+        assert world.pipeline.dry_run(decode(document))
         calls.append(world.pipeline.graph.calls - before)
     assert calls[1] <= calls[0] * 1.2
