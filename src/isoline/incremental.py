@@ -7,10 +7,11 @@ find things, group them into an `Index` first.
 
 Stages settle in the order in which they were made, so make a table's writers before its readers.
 
-A key whose function raised has failed, and so has every key that reads it or is made from it. Groups end that
-chain, since nobody knows which of them a failed key would have joined. The graph's owner must allow for that.
+A key whose function raised has failed, and so has every key that reads it or is mapped from it. A failure
+does not spread to an `Index`, because the groups that the key would have joined are unknown. The graph's
+owner must allow for that; see `Graph.failures`.
 
-A `trial` asks what a write would do. Each change of state then first notes how to take it back.
+A `dry_run` shows what a write would do. Meanwhile, each change of state logs how to undo itself.
 """
 
 import contextlib
@@ -34,11 +35,11 @@ class Failure(NamedTuple):
     key: Hashable
     is_of_a_group: bool
     groups: tuple[Hashable, ...]
-    """Those that still hold what the key last gave them."""
+    """The groups that still hold the key's last result."""
 
 
 class _FailedInputError(Exception):
-    """A stage needs a result that a bug keeps from it."""
+    """A stage read a key that has failed."""
 
 
 class _Run:
@@ -63,7 +64,7 @@ class Table(Generic[K, V]):
         self._journals: list[set[K]] = []
         self._reader_journal: set[K] | None = None
         self._failed: dict[K, None] = {}
-        """Callers outside the graph get the last value of these."""
+        """Keys whose stage raised. Callers outside the graph still get the last good value."""
 
     def get(self, key: K) -> V | None:
         reads = self._graph.reads
@@ -91,16 +92,16 @@ class Table(Generic[K, V]):
         return iter(self._values.items())
 
     def journal(self) -> set[K]:
-        """A set that gains each key that changes. Its owner empties it."""
+        """Returns a set to which the table adds each key that changes. The caller empties it."""
         self._journals.append(keys := set(self._values))
         return keys
 
     def is_read(self, key: K) -> bool:
-        """Whether some stage's result rests on a `get` of this key."""
+        """Whether some stage's result depends on a `get` of this key."""
         return key in self._readers
 
     def note_readers_in(self, keys: set[K]) -> None:
-        """That set gains each key for which `is_read` may have changed. Its owner empties it."""
+        """Adds to `keys` each key for which `is_read` may have changed. The caller empties it."""
         self._reader_journal = keys
 
     def _as_source(self, key: K) -> V | None:
@@ -147,7 +148,7 @@ class Table(Generic[K, V]):
 
 
 class _Single(Mapping[Any, V]):
-    """A group of one, as most are, in a fifth of a dict's memory."""
+    """A group with one member, which is the usual case. It takes a fifth of a dict's memory."""
 
     __slots__ = ("member", "value")
 
@@ -219,10 +220,10 @@ class _Stage:
         raise NotImplementedError
 
     def fail(self, key: Any) -> None:
-        """Pass on that `refresh` has raised."""
+        """Marks the key's result as failed, after `refresh` has raised."""
 
     def remember(self, key: Hashable) -> None:
-        """Note how to bring a key's run back to what it is now."""
+        """Logs how to restore the key's run to its present state."""
         run = self.runs.get(key)
         reads, groups = (run.reads, run.groups) if run else ((), ())
 
@@ -359,9 +360,9 @@ class Graph:
         self.unread: list[tuple[_Memo, Hashable]] = []
         self.undo: list[Callable[[], object]] | None = None
         self.intern: Callable[[Any], Any] = lru_cache(maxsize=256)(lambda read: read)
-        """Many runs make the same read. This spares each a copy of its key."""
+        """Lets the many runs that make the same read share one key object."""
         self.failed: dict[tuple[_Stage, Hashable], bool] = {}
-        """True where the function itself raised."""
+        """True if the key's own function raised, and False if it only read a failed key."""
         self._stages: list[_Stage] = []
         self._on_error = on_error
 
@@ -407,7 +408,7 @@ class Graph:
             pass
 
     def settling(self) -> Iterator[None]:
-        """`settle`, one key at a time. Between two steps the tables disagree, and `settle` may be called."""
+        """`settle`, one key at a time. Between steps the tables are inconsistent, and `settle` is allowed."""
         if self.failed and not self.is_settled:
             for (stage, key), is_cause in self.failed.items():
                 if is_cause:  # It may have raised before reading what has changed.
@@ -440,7 +441,7 @@ class Graph:
         The graph must be settled. To bound the cost, each stage reruns `key` and at most `breadth` others.
         """
         if not self.is_settled:
-            raise RuntimeError("a trial would lose the changes that are still to settle")
+            raise RuntimeError("a dry run would lose the changes that are still to settle")
         undo: list[Callable[[], object]] = []
         self.undo = undo
         try:

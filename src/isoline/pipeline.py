@@ -27,12 +27,12 @@ log = logging.getLogger(__name__)
 V = TypeVar("V")
 
 _DRY_RUN_BREADTH = 100
-"""An edit of a Gateway touches all its routes, whose results do not bear on what is wrong with it."""
+"""How many other keys a stage reruns. An edit of a Gateway would otherwise rebuild all its routes."""
 
 
 @dataclass(frozen=True)
 class Changes:
-    """None means gone."""
+    """What one batch of objects changed. A value of None means that the entry was deleted."""
 
     updates: Updates
     reports: dict[Ref, Report | None]
@@ -45,7 +45,7 @@ class Pipeline:
     def __init__(
         self, compile_settings: CompileSettings, render_settings: RenderSettings, survive_bugs: bool = False
     ) -> None:
-        """A server should `survive_bugs`. `compile/failures.py` says what one then costs."""
+        """With `survive_bugs`, an exception in a stage is logged and contained; see `compile/failures.py`."""
         self.graph = Graph(_log_bug if survive_bugs else None)
         self.objects = Objects(self.graph)
         self.model = compile_model(self.graph, self.objects, compile_settings)
@@ -86,7 +86,7 @@ class Pipeline:
         )
 
     def _failures(self) -> Iterator[Failure]:
-        """Those that leave Envoy's resources wrong. Others end in one of these, or spoil only a report."""
+        """Failures that leave Envoy's resources wrong. Any other leads to one, or affects only a report."""
         for failure in self.graph.failures():
             is_of_the_renderer = failure.stage >= self._compiler_depth
             if failure.stage < self._renderer_depth and (failure.is_of_a_group or is_of_the_renderer):

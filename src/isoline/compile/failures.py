@@ -1,7 +1,7 @@
-"""What may be wrong in the model while a stage has no result because of a bug.
+"""Finds what may be wrong in the model while a stage has no result because of a bug.
 
-A route that is missing leaves its requests to a broader one, and one that is out of date may lack a
-protection. So the exact hosts that a failure may touch answer 500. If it may touch more than such hosts, the
+A missing route leaves its requests to a broader route, and a stale route may lack a protection.
+So the exact hosts that a failure may affect answer 500. If it may affect anything else, the
 Gateway's proxies keep the configuration that they have.
 """
 
@@ -26,11 +26,11 @@ _EXACT_HOSTNAME = re.compile(r"[a-z0-9.-]+")
 @dataclass
 class Impact:
     hosts: set[HostKey] = field(default_factory=set)
-    """These must answer 500."""
+    """Hosts that must answer 500."""
     objects: set[Ref] = field(default_factory=set)
-    """Those that have rules there, or would have."""
+    """Objects that have rules on those hosts, or would have."""
     gateways: set[Ref] = field(default_factory=set)
-    """These must stay as they are."""
+    """Gateways whose configuration must not change."""
     all_gateways: bool = False
 
 
@@ -39,13 +39,13 @@ def impact_of(failures: Iterable[Failure], objects: Objects, model: Model, defau
     for failure in failures:
         tracer.add(failure.key)
         for group in failure.groups:
-            if isinstance(group, HostKey):  # Its earlier rules are still there.
+            if isinstance(group, HostKey):  # The host still has the failed key's old rules.
                 tracer.add(group)
     return tracer.impact
 
 
 class _Tracer:
-    """Trusts no stage: it reads the objects as they were written. Only a bug is worth its scans."""
+    """Reads the objects as written, since any stage may be wrong. It scans tables, but only after a bug."""
 
     def __init__(self, objects: Objects, model: Model, default_gateway: Ref) -> None:
         self.impact = Impact()

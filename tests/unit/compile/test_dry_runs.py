@@ -1,4 +1,4 @@
-"""A trial says what a write would do, and leaves no trace."""
+"""A dry run says what a write would do, and leaves no trace."""
 
 import random
 
@@ -14,7 +14,7 @@ from tests.unit.compile.test_incremental_compile import site
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_trials_foretell_reports_and_change_no_output(seed, monkeypatch):
+def test_dry_runs_predict_reports_and_change_no_output(seed, monkeypatch):
     chance = random.Random(seed)
     generate = ProxyGenerator(chance, hostility=0.02 * (seed % 2))
     basics = list(generate.basics())

@@ -16,26 +16,26 @@ class AllowedRoutes:
     def __init__(self, graph: Graph, objects: Objects, claims: Claims) -> None:
         self._graph, self._objects = graph, objects
         self._admissions = graph.map(claims.admissions, _distinct)
-        # In two steps, so that one more hostname of a listener changes nothing here.
+        # Deduplicated first, so that one more hostname on a listener does not change the index.
         pairs = graph.map(graph.group(self._admissions, _with_each_wildcard), lambda *_: True)
         self._by_wildcard = graph.group(pairs, lambda pair, _: [pair])
         self.wildcards: Index[str, Origin] = Index(graph)
-        """By hostname: the HTTPProxies and Ingresses that serve it."""
+        """By wildcard hostname: the HTTPProxies and Ingresses that serve it."""
 
     def refusing(self, namespace: str, hostname: str, plain: PortKey | None) -> Origin | None:
         """The listener whose `allowedRoutes` keeps the namespace from this hostname, if any."""
-        if hostname == ANY_HOST:  # A route with no hostnames names no host but this one, on its own port.
+        if hostname == ANY_HOST:  # Only a route with no hostnames, on the same port, competes for `*`.
             admissions = (each for each in self._admissions.get(ANY_HOST) or () if each.port == plain)
         else:
             admissions = (each for each in self._matching(hostname))
         return next((each.listener for each in admissions if not self._admits(each, namespace)), None)
 
     def refuses_part(self, namespace: str, wildcard: str) -> bool:
-        """Whether some listener keeps the namespace from a name under this one."""
+        """Whether some listener keeps the namespace from a hostname under this wildcard."""
         return not all(self._admits(each, namespace) for each in self._by_wildcard.members(wildcard))
 
     def exclusions(self) -> Table[str, tuple[Conflict, ...]]:
-        """By a hostname of Gateway API: the wildcards that cover it, and must have no effect on it."""
+        """By listener or route hostname: the wildcards that match it but must have no effect on it."""
         self._wildcards = self._graph.map(self.wildcards, _first_of_each_namespace)
         return self._graph.map(self._admissions, self._excluded)
 
@@ -49,7 +49,7 @@ class AllowedRoutes:
         return conflicts or None
 
     def _matching(self, hostname: str) -> Iterator[Admission]:
-        """On each port, the narrowest listener with a hostname has the last word."""
+        """The admissions that decide for a hostname. On each port, only the narrowest listener counts."""
         taken: set[PortKey] = set()
         names = (each for each in (hostname, *broader(hostname)) if each != ANY_HOST)
         by_name = [self._admissions.get(name) or () for name in names]
@@ -74,6 +74,6 @@ def _with_each_wildcard(
 
 
 def _first_of_each_namespace(_: str, members: Mapping[Any, Origin]) -> tuple[Origin, ...]:
-    """One is told for all, so that the cost of a hostname does not grow with their number."""
+    """One object stands for its namespace, so that a hostname's cost does not grow with their number."""
     ordered = sorted(members.values(), key=lambda origin: origin.ref, reverse=True)
     return tuple({origin.ref.namespace: origin for origin in ordered}.values())

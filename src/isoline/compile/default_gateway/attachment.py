@@ -30,7 +30,7 @@ _HTTP_PORT, _HTTPS_PORT = 80, 443
 
 
 class HostClaim(Record, frozen=True):
-    """All that one object wants of one hostname."""
+    """Everything that one object asks for on one hostname of the default Gateway."""
 
     origin: Origin
     semantics: HostSemantics
@@ -40,12 +40,12 @@ class HostClaim(Record, frozen=True):
     secure: tuple[Rule, ...] = ()
     termination: Termination | None = None
     stream: Stream | None = None
-    """Takes the TLS connections in place of `secure`; without a termination, unread."""
+    """Takes the TLS connections instead of `secure`. Without a termination, this is TLS passthrough."""
     fallback: bool = False
-    """The fallback certificate's connections may reach it too."""
+    """Connections that got the fallback certificate may reach the host too."""
     host_layer: PolicyLayer | None = None
     wants_tls: bool = False
-    """With neither a termination nor a stream, its certificate cannot be used."""
+    """If this is set but there is no termination or stream, the host's certificate cannot be used."""
 
 
 class Ports(NamedTuple):
@@ -54,7 +54,7 @@ class Ports(NamedTuple):
 
 
 class _Need(NamedTuple):
-    """What some claim needs of a port. Claims are boiled down to these, so that one more changes nothing."""
+    """What a claim needs of a port. Needs are few, so one more claim rarely reruns anything."""
 
     tls: bool
     http: bool
@@ -66,7 +66,7 @@ class DefaultGateway:
         self._graph, self._settings, self._claims = graph, settings, claims
         self.ref = settings.contour.default_gateway
         self.active = settings.only_gateway in (None, self.ref)
-        """Otherwise this process serves another Gateway, and leaves these APIs alone."""
+        """False if this process serves only another Gateway, and so ignores HTTPProxy and Ingress."""
         self._ports = graph.memo(self._choose_ports)
         self._allowed = AllowedRoutes(graph, objects, claims)
         self._wanted: Index[_Need, bool] = Index(graph)
@@ -77,12 +77,12 @@ class DefaultGateway:
         return self._ports(self.ref)
 
     def lacks_port(self, tls: bool) -> str:
-        """What to say where `ports` has none."""
+        """The error message for a port that `ports` lacks."""
         kind, usual = ("TLS", _HTTPS_PORT) if tls else ("HTTP", _HTTP_PORT)
         return f"{self.ref} must have one {kind} port, or port {usual} among several"
 
     def refusal(self, namespace: str, hostname: str) -> str | None:
-        """Why a namespace must make no claim on a hostname."""
+        """Why `allowedRoutes` keeps the namespace from the hostname, if it does."""
         listener = self._allowed.refusing(namespace, hostname, self.ports().plain)
         if listener is None:
             return None
@@ -93,7 +93,7 @@ class DefaultGateway:
         )
 
     def refuses_part(self, namespace: str, hostname: str) -> bool:
-        """Such a wildcard must not displace another namespace's, which may serve all of its names."""
+        """Whether the namespace may serve only part of a wildcard, and so yields to other namespaces."""
         return is_wildcard(hostname) and self._allowed.refuses_part(namespace, hostname)
 
     def attach(self, table: Table[Ref, T], claims_of: Callable[[T], Iterable[HostClaim]]) -> None:
@@ -117,7 +117,7 @@ class DefaultGateway:
         self._graph.group(gateway, by_port, into=self._claims.layers)
 
     def open_ports(self) -> None:
-        """The stages that come after every `attach`."""
+        """Adds the stages that come after every `attach`."""
         graph, claims = self._graph, self._claims
         graph.group(self._always, lambda *_: [(_Need(tls=False, http=True), True)], into=self._wanted)
         needs = graph.map(self._wanted, lambda *_: True)

@@ -1,4 +1,4 @@
-"""The order of the rules of one host, in which the order that they were written in plays no part."""
+"""The precedence of HTTPProxy and Ingress rules, which does not depend on the order they were written in."""
 
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.rules import Rank
@@ -9,12 +9,12 @@ _VALUE_ORDER = {kind: position for position, kind in enumerate(ValueKind)}
 
 
 def string_prefix(prefix: str) -> Match:
-    """Every path starts with a slash, so that one is the same match in all APIs."""
+    """The prefix `/` matches every path, so it becomes the same match as in the other APIs."""
     return Match() if prefix == "/" else Match(PathKind.PREFIX, prefix)
 
 
 def rank(match: Match, *tie_breakers: int | str, lost: int = 0) -> Rank:
-    """A regex that `lost` characters when it was widened keeps the place of the written one."""
+    """`lost` is how many characters a regex lost when it was widened, so that it ranks as written."""
     headers = sum(each.name != ":method" for each in match.headers)
     return (
         _NOT_GRPC_ONLY,
@@ -34,5 +34,5 @@ def value_order(match: ValueMatch) -> str:
 
 
 def _descending(text: str) -> str:
-    """For texts of one length."""
+    """A key that sorts texts of equal length in reverse."""
     return "".join(chr(0xFF - byte) for byte in text.encode(errors="replace"))

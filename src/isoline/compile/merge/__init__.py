@@ -1,1 +1,1 @@
-"""Settles all front ends' claims into the model."""
+"""Merges the claims of all front ends into the model."""

@@ -1,7 +1,7 @@
-"""A call of a protected gRPC rule's methods gets 403 rather than reach its Service through an open HTTP rule.
+"""Stops calls from getting around a protected gRPC rule through an open HTTP rule to the same Service.
 
-A gRPC rule takes requests by their content type, of which a server may accept more than Envoy calls gRPC.
-Those go on to the HTTP rules. Each rule of either kind causes one refusal at most.
+A gRPC rule matches by content type, and a server may accept more types than Envoy counts as gRPC. Such
+requests would go on to the HTTP rules, so they get 403. Each rule of either kind adds at most one refusal.
 """
 
 import re
@@ -31,7 +31,7 @@ def protects_calls(rule: Rule) -> bool:
 def without_bypasses(
     rules: Sequence[Rule], broader: Iterable[Rule]
 ) -> tuple[tuple[Rule, ...], tuple[Conflict, ...]]:
-    """`broader` are those that a request meets if it matches none of `rules`."""
+    """`broader` has the wildcard rules that a request meets if it matches none of `rules`."""
     met = [*rules, *broader]
     by_server: dict[_Server, dict[frozenset[object], _HttpRules]] = defaultdict(
         lambda: defaultdict(_HttpRules)
@@ -44,7 +44,7 @@ def without_bypasses(
     refusals: dict[int, dict[Match, Rule]] = defaultdict(dict)
     reported: dict[int, Conflict] = {}
     for protected in filter(protects_calls, rules):
-        # A rule with a protection of its own is taken to be meant as another way in.
+        # An HTTP rule with a different protection is assumed to be a deliberate second entry point.
         open_rules = (
             each
             for server in _protected_servers(protected)
@@ -65,11 +65,11 @@ def without_bypasses(
 
 
 class _HttpRules:
-    """The places of the HTTP rules that lead to one server, by their paths."""
+    """The positions of the HTTP rules that lead to one server, by path."""
 
     def __init__(self) -> None:
         self._inside: dict[str, list[tuple[int, Match]]] = defaultdict(list)
-        """By the gRPC service that has all their paths. Each is under the empty name too."""
+        """Rules by the gRPC service that contains all their paths. The empty name has every rule."""
         self._first: dict[tuple[PathKind, str], int] = {}
 
     def add(self, position: int, match: Match) -> None:
@@ -82,7 +82,7 @@ class _HttpRules:
             self._inside[service[0]].append((position, match))
 
     def take(self, calls: Match) -> Iterator[tuple[int, Match]]:
-        """What to refuse, and before which place. A site's pages may have the paths of no named service."""
+        """Each match to refuse, with its position. If `calls` names no service, web pages still pass."""
         path = calls.path
         if calls.path_kind is PathKind.REGEX:
             yield next(iter(self._first.values())), Match(PathKind.REGEX, path, headers=(_GRPC_CONTENT_TYPE,))
@@ -106,5 +106,5 @@ def _denies(rule: Rule) -> bool:
 
 
 def _protected_servers(rule: Rule) -> Iterable[_Server]:
-    """One that refuses calls and names no backend does so for its own namespace. A child has no such say."""
+    """A rule that denies calls and has no backend protects its whole namespace, unless it is a child's."""
     return list(rule.services()) or ([rule.origin.ref.namespace] if _denies(rule) and not rule.within else [])

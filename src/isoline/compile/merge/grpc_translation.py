@@ -1,6 +1,6 @@
-"""Rules for the gRPC-Web and REST requests that stand for the calls of a host's gRPC rules.
+"""Adds rules for the gRPC-Web and REST requests that Envoy translates into a gRPC rule's calls.
 
-Each stands directly after its gRPC rule and does what that does. A method that an earlier rule protects
+Each comes directly after its gRPC rule and has the same action. A method that an earlier rule protects
 must not be reachable through a later, broader one, which is why this needs all the rules of a host.
 """
 
@@ -19,7 +19,7 @@ from isoline.model.rules import Respond, Rule
 _WEB = ValueMatch("content-type", ValueKind.PREFIX, "application/grpc-web")
 _PREFLIGHT = ValueMatch("access-control-request-method", ValueKind.PRESENT, "")
 _LONGEST_REGEX = 3000
-"""In characters, which keeps its program well under the proxy's limit."""
+"""In characters, which keeps its program well under Envoy's limit."""
 
 
 def with_translated_rules(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
@@ -69,7 +69,7 @@ def _rest(rule: Rule, transcoding: Transcoding, earlier: Sequence[Rule]) -> Iter
 
 
 def _blocks(rule: Rule, method: RestMethod) -> bool:
-    """Whether this rule stops later ones from offering the method."""
+    """Whether this rule stops later rules from offering the method over REST."""
     if not takes_path(rule.match, method.path):
         return False
     transcoding = rule.policies.get(Transcoding)

@@ -1,4 +1,4 @@
-"""What a namespace's regular expressions may cost a host, whose every request is tried against them.
+"""Limits what one namespace's regular expressions may cost each request to a host.
 
 The cost of an expression is the size of its RE2 program, or far more if it needs many states. One that starts
 with literal text fails at once on other paths, so it counts only for the requests that start with that text.
@@ -25,11 +25,11 @@ _START_COMPARED = 64
 
 
 _Position = tuple[int, int]
-"""Of a claim, and of a rule in it."""
+"""The index of a claim, and of a rule in it."""
 
 
 def within_regex_limits(claims: list[RuleClaim]) -> tuple[list[RuleClaim], tuple[Conflict, ...]]:
-    """Rules that do not fit are dropped or, if they protect, closed."""
+    """Rules over the limit are dropped, or fail closed if they have a protection."""
     by_namespace: dict[str, dict[_Position, Rule]] = defaultdict(dict)
     for number, claim in enumerate(claims):
         for position, rule in enumerate(claim.rules):
@@ -79,7 +79,7 @@ def _cost(pattern: str) -> int:
 
 
 def _refused(rules: dict[_Position, Rule]) -> Iterator[_Position]:
-    """Protected rules go first, and then the smallest. Those with many states go last."""
+    """Protected rules are admitted first, then the smallest. Rules with many states are admitted last."""
     if sum(_worst_cost(each) for rule in rules.values() for each in _regexes(rule)) <= MOST_FOR_A_REQUEST:
         return
     sizes = {place: sum(map(program_size, _regexes(rule))) for place, rule in rules.items()}
@@ -96,12 +96,12 @@ def _refused(rules: dict[_Position, Rule]) -> Iterator[_Position]:
 
 
 class _Load:
-    """What requests pay for the matches so far, by the literal start of their paths."""
+    """The cost of the matches admitted so far, by the literal start of their paths."""
 
     def __init__(self) -> None:
         self._own = Counter[str]()
         self._heaviest = Counter[str]()
-        """What the costliest request pays for this start and for longer ones."""
+        """The highest cost that any request has from this start and from longer ones."""
 
     def admits(self, match: Match) -> bool:
         own, heaviest = self._own, self._heaviest
@@ -122,7 +122,7 @@ class _Load:
 
 
 def _sort_key(rule: Rule) -> tuple[object, ...]:
-    """Settles ties whatever the order of the claims."""
+    """Breaks ties whatever the order of the claims."""
     return rule.origin.ref, rule.origin.field[:3], repr((rule.origin.field, rule.match, rule.rank))
 
 
@@ -131,7 +131,7 @@ def _start(match: Match) -> str:
 
 
 def _without_regexes(rule: Rule) -> Rule:
-    """It ranks as the prefix that it has become, so that it takes no neighbour's more specific path."""
+    """A closed rule on the regex's literal prefix. It ranks as that prefix, so longer paths still win."""
     match = rule.match
     match = replace(match, headers=_present(match.headers), query=_present(match.query))
     if match.path_kind is not PathKind.REGEX:
@@ -140,7 +140,7 @@ def _without_regexes(rule: Rule) -> Rule:
     match = replace(match, path_kind=prefix.path_kind, path=prefix.path)
     if rule.within or match.grpc_only:
         return closed(replace(rule, match=match))
-    # One more character puts it before a rule with this very prefix.
+    # Counting one more character puts it before a rule with this very prefix.
     place = (*rank(match, lost=1)[:SHARED_RANK], *rule.rank[SHARED_RANK:])
     return closed(replace(rule, match=match, rank=place))
 
@@ -157,7 +157,7 @@ class _RefusedProtections:
 
     def __init__(self, refused: Sequence[Rule]) -> None:
         self._ranks: dict[tuple[str, str], tuple[int | str, ...]] = {}
-        """By namespace and start, the first rank."""
+        """The best rank of a refused rule, by its namespace and the literal start of its path."""
         self._shorter: dict[tuple[str, str], tuple[int | str, ...]] = {}
         self._checks: dict[str, set[object]] = defaultdict(set)
         for rule in refused:

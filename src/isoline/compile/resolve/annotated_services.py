@@ -43,7 +43,7 @@ class Backends:
     def resolve(
         self, origin: Origin, ref: Ref, port: int | str, protocol: str | None = None
     ) -> Upstream | Finding:
-        """`protocol` is h2, h2c, tls or http/1.1, and overrides the Service. TLS comes unverified."""
+        """`protocol` is h2, h2c, tls or http/1.1, and overrides the Service. TLS is not yet verified."""
         service = self._objects.get(ref)
         if isinstance(port, str):
             named = [each.port for each in service.spec.ports if each.name == port] if service else [80]

@@ -12,7 +12,7 @@ from isoline.model.certificates import pem, x509
 
 
 def read_authorities(data: Mapping[str, bytes]) -> bytes:
-    """Revocation lists among them stay, and Envoy enforces those."""
+    """The bundle in `ca.crt`. Revocation lists in it are kept, and Envoy enforces them."""
     if not (text := data.get("ca.crt")):
         raise ValueError("has no ca.crt")
     try:
@@ -33,9 +33,10 @@ def read_revocations(text: bytes) -> bytes:
 
 
 def without_renewed(bundle: bytes) -> bytes:
-    """Of the authorities that fit a peer, Envoy tries only one, whatever its dates and its place in the file.
+    """Drops each CA certificate that a renewed one in the bundle replaces.
 
-    So of those that it cannot tell apart, only the last to expire is kept. That takes no clock.
+    Envoy tries only one of the CAs that fit a peer, even if it has expired. So among those that Envoy cannot
+    tell apart, only the last to expire is kept. This needs no clock.
     """
     found = {block: x509.certificate(block) for block in pem.blocks(bundle, *x509.CERTIFICATE_LABELS)}
     kept: dict[x509.Name, list[x509.Certificate]] = defaultdict(list)
@@ -54,7 +55,7 @@ def _revocations(text: bytes) -> bytes:
 
 
 def _may_issue(certificate: x509.Certificate) -> bool:
-    """Any other is a peer's own, which Envoy finds by its very bytes."""
+    """A certificate that cannot issue others is a peer's own, which Envoy matches byte for byte."""
     try:
         is_own_issuer = certificate.subject == certificate.issuer
         return certificate.allows(x509.KEY_CERT_SIGN) and (is_own_issuer or certificate.is_authority)

@@ -36,7 +36,7 @@ class Delegations:
 
 
 class Secrets:
-    """Each method judges for the object that `origin` is in."""
+    """Reads Secrets on behalf of the object that `origin` is in, if that object may use them."""
 
     def __init__(self, graph: Graph, objects: Objects, certificates: Certificates) -> None:
         self._secrets, self._certificates = objects.of(Secret), certificates
@@ -48,7 +48,7 @@ class Secrets:
         return _invalid(origin, error) if isinstance(error, Unusable) else error or ref
 
     def configured_key_pair(self, origin: Origin, ref: Ref) -> Ref | Finding:
-        """The one for backends, which the operator named, needs no delegation."""
+        """The client certificate for backends. The operator named it, so it needs no delegation."""
         error = self._certificates.key_pair_error(ref)
         return _invalid(origin, error) if error else ref
 
@@ -86,7 +86,7 @@ class Secrets:
         return secret.data.get(key) or Finding(origin, INVALID, f"{ref} has no {key}")
 
     def _refusal(self, origin: Origin, ref: Ref) -> Finding | None:
-        """The same whether or not the Secret exists, which is not the asker's to know."""
+        """The error does not reveal whether the Secret exists."""
         user = origin.ref.namespace
         if self._delegations.permit(origin.ref, ref):
             return None

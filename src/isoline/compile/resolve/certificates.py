@@ -27,11 +27,11 @@ class Certificates:
         self._objects, self._settings = objects, settings
         self.key_pair = graph.memo(self._key_pair)
         self.key_pair_error = graph.memo(self._key_pair_error)
-        """For those who only name a key pair, and so need not hear of its renewal."""
+        """For stages that only name a key pair, so that a renewal does not rerun them."""
         self.server_error = graph.memo(self._server_error)
-        """The same, for a key pair that is shown to clients."""
+        """Like `key_pair_error`, with the extra checks for a server certificate."""
         self.names_with_capitals = graph.memo(self._names_with_capitals)
-        """The DNS names of a key pair that Envoy does not find it by, in lower case."""
+        """A certificate's DNS names that have capitals, in lower case. Envoy's SNI lookup misses them."""
         self.authorities = graph.memo(self._authorities)
 
     def _key_pair_error(self, ref: Ref) -> Unusable | None:

@@ -23,7 +23,7 @@ from isoline.model.upstreams import Limits, Share, Upstream
 class Extension(Record, frozen=True):
     upstream: Upstream
     timeout: float | None
-    """For one call. None means the caller's default, and 0 none."""
+    """For one call. None means the caller's default, and 0 means no timeout."""
 
     @property
     def authority(self) -> str:
@@ -43,7 +43,7 @@ class Extensions:
         self._settings = settings
         results = graph.map(objects.of(ExtensionService), self._read)
         self.get = graph.map(results, lambda _, pair: pair[0]).get
-        """None for one that is absent or invalid."""
+        """Returns None for an ExtensionService that is missing or invalid."""
         graph.map(results, lambda _, pair: pair[1], into=reports)
         self.rate_limit_services: Table[Ref, RateLimitService] = Table(graph)
         """By Gateway, for those whose parameters name one."""

@@ -44,13 +44,13 @@ def read_key_pair(data: Mapping[str, bytes]) -> KeyPair:
         raise ValueError("has a tls.key that is not an unencrypted PEM private key") from None
     _check_key(key)
     _check_leaf(leaf, key)
-    # Written afresh, so that Envoy reads exactly what was checked.
+    # Encoded again, so that Envoy reads exactly what was checked.
     chain = b"".join(each.text for each in (leaf, *issuers))
     return KeyPair(chain, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
 
 
 def check_for_servers(pair: KeyPair) -> None:
-    """Envoy asks more of a certificate that it shows to clients than of one for backends."""
+    """Envoy has more requirements for a server certificate than for a client certificate."""
     leaf = x509.leaf(pair.chain)
     if leaf.extension(ExtensionOID.TLS_FEATURE) == _MUST_STAPLE:
         raise ValueError("has a certificate that requires OCSP stapling, which is not supported")

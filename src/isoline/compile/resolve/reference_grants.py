@@ -76,7 +76,7 @@ class References:
     def authorities(
         self, origin: Origin, references: Sequence[LocalObjectReference], wrong_kind: str
     ) -> tuple[bytes, list[Finding]]:
-        """All the certificates that can be read, and what is wrong with the rest."""
+        """The CA certificates that can be read, and an error for each of the others."""
         found = [self._authority(origin.at(i), each, wrong_kind) for i, each in enumerate(references)]
         bundles = [each for each in found if isinstance(each, bytes)]
         together = without_renewed(b"".join(bundles)) if len(bundles) > 1 else b"".join(bundles)

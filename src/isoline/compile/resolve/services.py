@@ -25,7 +25,7 @@ class Target(Record, frozen=True):
     upstream: Upstream
     port_name: str = ""
     stand_in: bool = False
-    """A stand-in speaks no TLS, whatever the real one would."""
+    """A local stand-in replaces the Service, and never speaks TLS."""
     app_protocol: str = ""
 
 
@@ -56,7 +56,7 @@ class Services:
         return Target(upstream, port.name, app_protocol=port.app_protocol or "")
 
     def destination_error(self, host: str) -> str | None:
-        """Why a proxy must not be pointed at this name or address."""
+        """Why Envoy must not be pointed at this name or address."""
         if self._settings.from_files:
             return None
         name = host.rstrip(".")

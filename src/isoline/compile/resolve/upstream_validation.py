@@ -1,4 +1,4 @@
-"""Verifying the certificate of a server that the proxy calls."""
+"""Verifying the certificate of a server that Envoy calls."""
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ def verified(
     invalid: str,
     not_delegated: str,
 ) -> Upstream:
-    """The last two are the reasons to fail with. An upstream without TLS stays as it is."""
+    """`invalid` and `not_delegated` are the reasons for errors. An upstream without TLS stays as it is."""
     if upstream.tls is None:
         return upstream
     names = spec.subject_names or (spec.subject_name,)

@@ -1,4 +1,4 @@
-"""Which Gateways, listeners, routes and rules another product's policy covers."""
+"""Which Gateways, listeners, routes and rules are targets of another product's policies."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class PolicyTarget(Record, frozen=True):
     """The policy's entry for this target."""
     section: str | None
     protects: bool
-    """Otherwise it only has no effect."""
+    """Whether the policy has a protection, which closes the target. Any other policy is ignored."""
 
     def finding(self, target: Origin) -> Finding:
         message = f"is closed, because only another controller can enforce {self.origin.ref}"
@@ -40,11 +40,11 @@ class ForeignPolicies:
     def __init__(self, graph: Graph, objects: Objects, references: References) -> None:
         self._references = references
         self._by_target: Index[Ref, tuple[_Entry, ...]] = Index(graph)
-        """A selector is under a `Ref` with no name and, if it reaches beyond its own, no namespace."""
+        """A selector's key has no name, and no namespace either if it selects in other namespaces."""
         for kind in FOREIGN_POLICIES:
             graph.group(objects.of(kind), _by_target, into=self._by_target)
         self.in_use: Index[Ref, tuple[PolicyTarget, ...]] = Index(graph)
-        """By policy and then by object of ours: the entries that cover it."""
+        """By policy, and then by object of ours: the policy's entries that target the object."""
 
     def targeting(self, resource: Resource) -> tuple[PolicyTarget, ...]:
         ref = resource.ref

@@ -1,4 +1,4 @@
-"""Gateway API's stages, in order."""
+"""The stages that compile Gateway API's objects, in order."""
 
 from functools import partial
 from typing import ClassVar

@@ -42,7 +42,7 @@ class GatewayServices:
         self._graph.group(self._claims.telemetry, _upstreams, into=self._claims.upstreams)
 
     def _policy(self, proxy: Proxy, pick: Callable[[ParametersSpec], P | None]) -> tuple[Ref, P] | None:
-        """A Gateway's own policy replaces its class's whole."""
+        """A Gateway's own policy replaces its class's policy as a whole."""
         for ref in filter(None, (proxy.parameters, proxy.class_parameters)):
             parameters = self._objects.of(GatewayParameters).get(ref)
             if parameters and (policy := pick(parameters.spec)):
@@ -73,7 +73,7 @@ class GatewayServices:
         return None if telemetry == NO_TELEMETRY else telemetry
 
     def _with_collector(self, wanted: tuple[Ref, T] | None) -> tuple[Collector, T] | None:
-        """Without its collector a Gateway still serves."""
+        """If the collector is missing or invalid, the Gateway serves without it."""
         if wanted and (extension := self._extensions.get(wanted[0])):
             return Collector(extension.upstream, extension.authority, extension.timeout), wanted[1]
         return None

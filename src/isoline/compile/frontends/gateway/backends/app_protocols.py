@@ -11,7 +11,7 @@ _STANDARD = ("kubernetes.io/h2c", *_WEBSOCKET)
 
 
 def mismatch(origin: Origin, target: Target, protocol: Protocol, has_tls: bool) -> Finding | None:
-    """`protocol` is what the route implies. Names that mean nothing to us are free text, and pass."""
+    """`protocol` is what the route implies. An unknown name outside `kubernetes.io/` is allowed."""
     name = target.app_protocol.lower()
     if not name or origin.ref.kind == "TCPRoute":  # Its clients speak the protocol themselves.
         return None

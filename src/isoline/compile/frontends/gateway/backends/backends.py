@@ -39,7 +39,7 @@ class Backends:
         findings: RouteFindings,
         passthrough: bool = False,
     ) -> Upstream | None:
-        """None where it cannot be used; `findings` then says why."""
+        """None if the backend cannot be used; `findings` then says why."""
         target = self._target(origin, reference, protocol, findings)
         if isinstance(target, Finding):
             findings.unresolved.append(target)

@@ -21,7 +21,7 @@ from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
 class ExternalBackend(Record, frozen=True):
     resource: XBackend
     address: Endpoint | None
-    """None where it cannot be used."""
+    """None if the backend cannot be used."""
     tls: UpstreamTLS | None = None
     rejections: tuple[Finding, ...] = ()
 

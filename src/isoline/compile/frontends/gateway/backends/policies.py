@@ -111,7 +111,7 @@ class BackendPolicies:
 
 
 def _by_target(ref: Ref, policy: Policy) -> Iterator[tuple[Ref, _Candidate]]:
-    """A policy that is invalid still holds its targets, so that they never fall back to plaintext."""
+    """An invalid policy still claims its targets, so that they never fall back to plaintext."""
     unsure = any(is_under(finding.origin.field, ("spec", "targetRefs")) for finding in blockers(policy))
     sections: dict[Ref, set[str | None]] = {}
     for target in policy.spec.target_refs:

@@ -63,7 +63,7 @@ class BackendReporter:
         )
 
     def _gateways(self, ref: Ref) -> dict[Ref, bool]:
-        """Each Gateway that it bears on, and whether it takes effect there."""
+        """Each Gateway whose routes use the object, and whether the object takes effect there."""
         return dict(sorted(frozenset().union(*self._users.members(ref))))
 
     def _policy_report(
@@ -119,7 +119,7 @@ class BackendReporter:
 
 
 def _overflow(policy: Policy, gateways: Collection[Ref]) -> Iterator[Finding]:
-    """Files have no status, so there the number of Gateways alone tells."""
+    """Warns if `status.ancestors` is full. Files have no status, so the Gateways are counted too."""
     if len(gateways) > MOST_ANCESTORS or not all(map(policy.has_room_for, gateways)):
         message = (
             f"status.ancestors holds only {MOST_ANCESTORS} Gateways; a cluster refuses the policy to others"

@@ -1,7 +1,7 @@
-"""A child's rules, put inside a rule of its parent.
+"""Nests a child route's rules inside a rule of its parent route.
 
-They stand directly before the parent's rule, on the parent's hosts, so a child sees only requests that
-this rule would have taken: neither a more specific path nor a more specific hostname moves it ahead.
+They come directly before the parent's rule, on the parent's hosts, so a child gets only requests that
+the parent's rule would have got. Neither a more specific path nor a more specific hostname moves it ahead.
 """
 
 import itertools
@@ -45,19 +45,19 @@ from isoline.model.rules import (
 
 _TOKEN_HEADER = "authorization"
 _PARENT_WINS = Cors, CookieRewrite
-"""As with headers, the parent's go last and so override the child's."""
+"""As with headers, the parent's policies of these kinds go last and so override the child's."""
 _HOST_RANK = 11
-"""Where a child's rank has its hostname: after the parent's rank and the mark that puts it first."""
+"""The index of the hostname in a child's rank. Before it are the parent's rank and a -1 that sorts first."""
 
 
 class DelegatingRule(Record, frozen=True):
-    """A rule that delegates."""
+    """A rule that lets child routes attach to it."""
 
     name: str | None
     namespaces: RouteNamespaces
     effects: Effects
     matches: tuple[tuple[Delegator, Rank], ...]
-    """One for each of its matches."""
+    """Each of the rule's matches, with its rank."""
 
 
 def inherited(
@@ -101,7 +101,7 @@ def inherited(
 def _without_hidden_headers(
     rule: Rule, parent_rules: Sequence[DelegatingRule], findings: RouteFindings
 ) -> Rule | None:
-    """Rules match before headers are changed, so a child could learn what the parent keeps from it."""
+    """Envoy matches before it changes headers, so a child could probe a header that its parent removes."""
     hidden = {name for parent_rule in parent_rules for name in _removed_headers(parent_rule.effects)}
     tests = [
         each
@@ -124,7 +124,7 @@ def _removed_headers(effects: Effects) -> tuple[str, ...]:
 
 
 def on_host(rules: tuple[Rule, ...], declared: Sequence[str], hostname: str) -> tuple[Rule, ...]:
-    """A child's rules for one of the parent's hosts, of which it may want only some names."""
+    """A child's rules for one of the parent's hosts. The child's `declared` hostnames may be narrower."""
     common = {hostnames.intersection(name, hostname) for name in declared}
     found: list[Rule] = []
     for name in sorted(filter(None, common)) if declared else [hostname]:
@@ -138,7 +138,7 @@ def on_host(rules: tuple[Rule, ...], declared: Sequence[str], hostname: str) -> 
 
 
 def _as_header_match(match: Match) -> Match:
-    """A regex's literal start as a test of a header, which can stand beside the parent's regex."""
+    """The regex's literal start as a `:path` header match, which can be combined with the parent's regex."""
     start = ValueMatch(":path", ValueKind.PREFIX, literal_start(match.path) or "/")
     return replace(match, path_kind=PathKind.SEGMENTS, path="", headers=(*match.headers, start))
 
@@ -163,7 +163,7 @@ def _placed(
         response_headers=rule.response_headers.then(effects.response_headers),
         policies=_policies(effects, rule.policies, match.grpc_only),
         delegates=False,
-        edge_features=effects.edge_features,  # It lets in gRPC-Web.
+        edge_features=effects.edge_features,  # It admits gRPC-Web, so only the parent may set it.
         within=parent,
     )
     for what in _overruled(rule, placed, effects):
@@ -187,7 +187,7 @@ def _policies(parent: Effects, own: Policies, grpc: bool) -> Policies:
 
 
 def _keeping_headers(rule: Rule, counted: tuple[str, ...]) -> Rule:
-    """The parent's rate limit runs after the child's checks, which must not change the headers it counts."""
+    """Stops the child's checks from changing the headers that the parent's rate limit, run later, counts."""
     servers = (replace(each, fixed_headers=counted) for each in rule.policies.of(Authorization))
     rule = replace(rule, policies=rule.policies.replacing(Authorization, servers))
     checks = rule.policies.of(JwtAuthn)

@@ -28,7 +28,7 @@ def delegated_size(
     bindings: Sequence[Binding],
     declared: Sequence[str],
 ) -> int:
-    """The count stops soon after the limit."""
+    """How many rules the child becomes. Counting stops soon after the limit."""
     served = {hostname for each in bindings for hostname, _ in each.hosts}
     hosts = sum(len({intersection(name, each) for name in declared or (each,)} - {None}) for each in served)
     parents = [delegator.match for parent_rule in parent_rules for delegator, _ in parent_rule.matches]
@@ -38,7 +38,7 @@ def delegated_size(
 
 
 def one_closed_rule(rules: Sequence[Rule]) -> tuple[Rule, ...]:
-    """One closed rule, on the prefix that the protected ones share."""
+    """Replaces a child that is too large: a closed rule on the common prefix of its protected rules."""
     protected = [rule for rule in rules if rule.is_protected]
     if not protected:
         return ()

@@ -1,4 +1,4 @@
-"""The requests that both a parent's match and a child's take."""
+"""The intersection of a parent rule's match and a child rule's."""
 
 import enum
 import re
@@ -32,7 +32,7 @@ def narrowed(parent: Match, child: Match) -> Match | Mismatch:
 
 
 def narrowed_rank(parent: Match, parent_rank: Rank, match: Match, rank: Rank) -> Rank:
-    """What a child leaves open is the parent's, and counts as if the child had written it."""
+    """A part of the match that the child inherits ranks as if the child had written it."""
     if match.grpc_only:
         return rank[0], rank[1] or parent_rank[1], rank[2] or parent_rank[2], *rank[3:]
     if parent.path_kind is not PathKind.REGEX and (match.path_kind, match.path) == (
@@ -44,7 +44,7 @@ def narrowed_rank(parent: Match, parent_rank: Rank, match: Match, rank: Rank) ->
 
 
 def rebased(change: PathChange | None, written_for: Match, match: Match) -> PathChange | None:
-    """A change that does the same to the requests of a narrower match."""
+    """The path rewrite that has the same effect under the narrower `match`."""
     if change is None or change.whole:
         return change
     prefix = match.under if match.path_kind is PathKind.REGEX else match.path
@@ -71,7 +71,7 @@ def _common_path(one: Match, other: Match) -> _Path | Mismatch:
 
 
 def _all_of(one: tuple[ValueMatch, ...], other: tuple[ValueMatch, ...]) -> tuple[ValueMatch, ...] | None:
-    """None if they contradict each other."""
+    """The tests of both matches, or None if they contradict each other."""
     tests = sorted(dict.fromkeys(one + other), key=lambda each: each.name)
     exact = [each.name for each in tests if each.kind is ValueKind.EXACT]
     return tuple(tests) if len(set(exact)) == len(exact) else None

@@ -37,7 +37,7 @@ class ParentOnGateway(Record, frozen=True):
 
 
 class ParentRoute(Record, frozen=True):
-    """All that a child may know of its parent. The parent's backends are no part of it."""
+    """All that a child may read of its parent. The parent's backends are left out."""
 
     rule_names: tuple[str, ...]
     is_child: bool
@@ -56,7 +56,7 @@ class ChildAttacher:
             target = parent_ref(route.ref, parent)
             found = self._parents(target)
             if found and not found.on_gateways and not found.is_child:
-                continue  # Another controller's.
+                continue  # The parent belongs to another controller.
             outcomes = [
                 (each.gateway, self._bind(route, origin, parent, found, each))
                 for each in (found.on_gateways if found else ())

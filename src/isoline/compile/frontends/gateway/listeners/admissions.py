@@ -1,4 +1,4 @@
-"""The hostnames of the default Gateway that its listeners' `allowedRoutes` guard against the other APIs."""
+"""The default Gateway's hostnames on which `allowedRoutes` also restricts HTTPProxy and Ingress."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ def of_listeners(gateway: Ref, _: Ref, listeners: tuple[Listener, ...]) -> Admis
 
 
 def of_route(gateway: Ref, _: Ref, built: BuiltRoute) -> Admissions:
-    """A listener with no hostname has the hosts that its routes name."""
+    """A listener with no hostname restricts the hostnames that its routes name."""
     return _by_hostname(
         (hostname, Admission(each.origin, each.port, each.namespaces, by_route=True))
         for build in built.builds

@@ -1,4 +1,4 @@
-"""A Gateway's settled listeners as claims on ports and hostnames."""
+"""Turns a Gateway's listeners, with their conflicts resolved, into claims on ports and hostnames."""
 
 from collections.abc import Iterator, Mapping
 
@@ -92,7 +92,7 @@ class ListenerClaims:
     def _listener_claims(
         self, _: Ref, listeners: tuple[Listener, ...]
     ) -> Iterator[tuple[HostKey, ListenerClaim]]:
-        """Of those with one hostname the last counts, so those that serve go last."""
+        """For each hostname the last claim counts, so the listeners that serve go last."""
         for each in sorted(listeners, key=lambda each: each.serving):
             key, http = HostKey(each.port, each.hostname), each.protocol in _HTTP
             if _takes_routes(each):

@@ -72,7 +72,7 @@ class ClosedListeners:
             if own and not each.conflict:
                 hosts.append((HostKey(each.port, each.hostname), each.origin))
                 if each.protocol == CONTOUR_HTTPS or whole_gateway:
-                    hosts.append((HostKey(each.port, ANY_HOST), each.origin))  # Hosts that no listener holds.
+                    hosts.append((HostKey(each.port, ANY_HOST), each.origin))  # Hosts with no listener.
         used = tuple(
             one for one in policy_targets if one.section in (None, *(each.name for each in listeners))
         )
@@ -80,7 +80,7 @@ class ClosedListeners:
 
 
 def _own_filters(owner: Gateway | ListenerSet, listener: Listener) -> Iterator[Finding]:
-    """Gateway API v1.7 has them, and each kind may be a protection."""
+    """Gateway API v1.7 adds filters to listeners. We support none, and any may be a protection."""
     for problem in owner.problems:
         if problem.field[:-1] == listener.origin.field and nearest(str(problem.field[-1]), ["filters"]):
             yield Finding(Origin(owner.ref, problem.field), UNSUPPORTED_PROTECTION, _FILTERS)

@@ -1,4 +1,4 @@
-"""Listeners of one Gateway that cannot share a port, or that share one uneasily."""
+"""Conflicts and overlaps between the listeners of a Gateway and of its ListenerSets."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,7 @@ from isoline.model.reports import Finding
 
 
 def resolve_conflicts(groups: Mapping[Ref, ListenerGroup]) -> dict[Ref, tuple[Listener, ...]]:
-    """Between objects the senior one wins. Of an object's other listeners, all that clash lose."""
+    """The Gateway wins a conflict, then the oldest ListenerSet. Within one object, both listeners lose."""
     taken = _Taken()
     resolved: dict[Ref, tuple[Listener, ...]] = {}
     for owner, group in sorted(groups.items(), key=lambda item: item[1].seniority):
@@ -56,7 +56,7 @@ class _Taken:
         return _first_conflict(listener, (*filter(None, others), *alike))
 
     def reserve_hostnames(self, listeners: Iterable[Listener]) -> None:
-        """Of those that are not accepted, so that a mistake gives no requests to a junior ListenerSet."""
+        """An invalid listener keeps its hostname, so that a newer ListenerSet does not get its requests."""
         for each in listeners:
             self._reserved[each.port, each.hostname].append(each)
 
@@ -76,7 +76,7 @@ class _Taken:
 
 def _first_conflict(listener: Listener, others: Iterable[Listener]) -> Finding | None:
     if not listener.port.number:
-        return None  # It could not be read, which is the fault to report.
+        return None  # The port could not be read, and that error is reported instead.
     for other in others:
         if other.port != listener.port or not ROUTE_KINDS.keys() >= {other.protocol, listener.protocol}:
             continue

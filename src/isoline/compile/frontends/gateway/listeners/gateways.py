@@ -1,4 +1,4 @@
-"""Which Gateways are ours, and whether each is acceptable, its listeners aside."""
+"""Which Gateways are ours, and whether each is valid apart from its listeners."""
 
 from collections.abc import Iterator
 

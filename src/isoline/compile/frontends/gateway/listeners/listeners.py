@@ -1,4 +1,4 @@
-"""The listeners of Gateways and ListenerSets, each judged by itself."""
+"""The listeners of Gateways and ListenerSets, each validated alone."""
 
 from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway import gateway as api
@@ -39,15 +39,15 @@ class Listener(Record, frozen=True, kw_only=True):
     namespaces: RouteNamespaces
     termination: Termination | None
     client_validation: ClientValidation | None
-    """It holds for the hostname even while the listener cannot serve."""
+    """It applies to the hostname even while the listener cannot serve."""
     rejections: tuple[Finding, ...]
     unresolved: tuple[Finding, ...]
     ignored: tuple[Finding, ...]
     has_certificates: bool
-    """True too where it needs none."""
+    """Also True for a listener that needs no certificate."""
     conflict: Finding | None = None
     outranked: bool = False
-    """Its conflict is with a senior object's listener, which has the hostname or the port."""
+    """The listener lost its hostname or port to the Gateway or to an older ListenerSet."""
     overlap: Finding | None = None
 
     @property
@@ -162,8 +162,8 @@ class ListenerReader:
         unresolved += [each for each in found if isinstance(each, Finding)]
         secrets = list(dict.fromkeys(each for each in found if isinstance(each, Ref)))
         if len(secrets) > 1 and (hostname := spec.hostname):
-            # Envoy misses a name with capitals and shows the first. With no hostname, that one is
-            # for clients that send no server name.
+            # Envoy's SNI lookup misses names with capitals and falls back to the first certificate.
+            # A listener with no hostname keeps its order, since the first serves clients without SNI.
             secrets.sort(key=lambda each: not self._references.names_in_capitals(each, hostname))
         return tuple(secrets)
 
@@ -191,7 +191,7 @@ class ListenerReader:
 
 
 def parent_of(listener_set: ListenerSet) -> Ref | None:
-    """None where it names something other than a Gateway."""
+    """None if `parentRef` names something other than a Gateway."""
     reference = listener_set.spec.parent_ref
     if (reference.group, reference.kind) != (GROUP, Gateway.kind):
         return None

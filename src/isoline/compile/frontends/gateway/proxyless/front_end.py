@@ -37,7 +37,7 @@ _Scope = tuple[Ref, str]
 
 class _Claim(Record, frozen=True):
     parents: tuple[ServiceParent, ...]
-    """Those that name this Service."""
+    """The route's parents that name this Service."""
     rules: tuple[RankedRule, ...]
     accepted: bool
 
@@ -62,7 +62,7 @@ class ProxylessFrontEnd:
         self._shadowed = graph.group(self._claims, _by_loser)
 
     def amend(self, ref: Ref, report: RouteReport) -> RouteReport:
-        """Add to what the route's Gateways have to say."""
+        """Adds the Service parents to the report of the route's Gateway parents."""
         route = self._objects.of(GRPCRoute).get(ref) if ref.kind == GRPCRoute.kind else None
         if route is None:
             return report

@@ -1,4 +1,4 @@
-"""What a GRPCRoute can say and gRPC's clients cannot do. The route alone decides it."""
+"""The features of a GRPCRoute that gRPC clients do not support."""
 
 import re
 from collections.abc import Iterator
@@ -76,7 +76,7 @@ def _of_match(origin: Origin, match: GRPCRouteMatch) -> Iterator[tuple[Origin, s
 
 
 def _is_portable(pattern: str) -> bool:
-    """Envoy matches bytes and the clients match characters. One that they refuse would cost all rules."""
+    """Envoy matches bytes and the clients match characters. A regex that they reject would void all rules."""
     try:
         re2.compile(pattern, _UTF8)
     except re2.error:

@@ -6,7 +6,7 @@ from isoline.api.kubernetes.core import Service
 from isoline.api.schema.names import LABEL, SUBDOMAIN
 from isoline.identity import Ref
 
-# These have no endpoints. A client's error names the destination, so each says why its calls fail.
+# Destinations with no endpoints. A client's error shows the name, so each name says why calls fail.
 NOT_A_SERVICE = "isoline.dev/target-is-not-NAME.NAMESPACE:PORT"
 NO_BACKEND = "isoline.dev/rule-has-no-usable-backend"
 CLOSED = "isoline.dev/rule-needs-a-proxy"

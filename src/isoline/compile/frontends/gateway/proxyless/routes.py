@@ -1,4 +1,4 @@
-"""A GRPCRoute as its Service parents have it."""
+"""Builds a GRPCRoute for its Service parents."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ class ServiceParent(Record, frozen=True):
     parent: Parent
     service: Ref
     port: int | None = None
-    """None for all of them."""
+    """None means every port of the Service."""
     refusal: Finding | None = None
 
 
@@ -43,7 +43,7 @@ class ServiceRoute(Record, frozen=True, kw_only=True):
     route: GRPCRoute
     parents: tuple[ServiceParent, ...]
     rules: tuple[RankedRule, ...]
-    """With `rejections`, just the closed ones."""
+    """If there are `rejections`, only the rules that fail closed."""
     rejections: tuple[Finding, ...]
     invalid: tuple[Finding, ...]
     unresolved: tuple[Finding, ...]
@@ -100,7 +100,7 @@ class ServiceRoutes:
             if parent.section in (None, each.name) and parent.port in (None, each.port):
                 return each.port
         if service.spec.type == "ExternalName" and not parent.section:
-            return parent.port  # It need not list its ports.
+            return parent.port  # Such a Service need not list its ports.
         has = ", ".join(f"{each.name} ({each.port})" if each.name else str(each.port) for each in ports)
         field = origin.at("sectionName" if parent.section else "port")
         return Finding(field, "NoMatchingParent", f"{ref} has no such TCP port; it has {has or 'none'}")
@@ -116,7 +116,7 @@ class ServiceRoutes:
         if invalid or rejected:
             if not may_be_protected(route, origin, spec):
                 return
-            shares = ((names.CLOSED, 1),)  # Dropped, it would leave its calls to a broader rule.
+            shares = ((names.CLOSED, 1),)  # Dropping the rule would send its calls to a broader one.
         for index, (match, rank) in enumerate(matches):
             here = origin.at("matches", index) if len(matches) > 1 else origin
             yield RankedRule(here, (*rank, *seniority(route), position, index), CallRule(match, shares))
@@ -150,4 +150,4 @@ class ServiceRoutes:
                 )
             if traffic := self._policies.traffic_policy(ref, findings):
                 findings.ignore(origin, f"{traffic.ref} binds Gateways only, not gRPC clients")
-        return names.destination(ref, port or 0)  # A broken one has no endpoints, so its share fails.
+        return names.destination(ref, port or 0)  # An invalid backend has no endpoints, so its calls fail.

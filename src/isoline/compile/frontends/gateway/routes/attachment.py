@@ -25,7 +25,7 @@ ROUTE_TYPES: tuple[type[Route], ...] = (HTTPRoute, GRPCRoute, TLSRoute, TCPRoute
 PARENT_ROUTE_KINDS = (HTTPRoute.kind, GRPCRoute.kind)
 
 NO_GATEWAY = Ref(Gateway.kind, "", "")
-"""For a child whose parent route leads to none."""
+"""The Gateway of a child route whose parent route is attached to no Gateway."""
 
 
 class Binding(Record, frozen=True):
@@ -37,14 +37,14 @@ class Binding(Record, frozen=True):
     port: PortKey
     listener_hostname: str
     hosts: tuple[tuple[str, int], ...]
-    """Each name that it serves there, with the specificity of the route's own name for it."""
+    """Each hostname that the route serves there, with the specificity of the route's matching hostname."""
     accepted: bool
     serving: bool
     passthrough: bool
 
 
 class Attachment(Record, frozen=True):
-    """A route's standing with one parent of ours."""
+    """The listeners of one parent that a route is attached to, or why there are none."""
 
     parent: Parent
     gateway: Ref
@@ -128,7 +128,7 @@ class Attacher:
 def named_parents(
     ref: Ref, route: Route, kinds: tuple[str, ...] = (Gateway.kind, ListenerSet.kind)
 ) -> dict[Parent, Origin]:
-    """Of two equal references the first counts."""
+    """The route's parents of these kinds. Of two equal references, the first counts."""
     named: dict[Parent, Origin] = {}
     for position, each in enumerate(route.spec.parent_refs):
         if each.group == GROUP and each.kind in kinds:

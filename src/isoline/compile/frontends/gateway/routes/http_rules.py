@@ -63,7 +63,7 @@ class HttpRules:
         self._protocol = Protocol.HTTP2 if self._grpc else Protocol.HTTP1
         self._filters = FilterReader(backends, policies, self._protocol, findings)
         self.parent_rules: list[DelegatingRule] = []
-        """Of the rules built so far."""
+        """The rules built so far that delegate to child routes."""
 
     def build(self, all_invalid: bool) -> tuple[Rule, ...]:
         specs: Sequence[RuleSpec] = self._route.spec.rules
@@ -79,7 +79,7 @@ class HttpRules:
         if invalid or self._findings.is_invalid(origin):
             if not (may_be_protected(self._route, origin, spec) or origin in self._findings.protected):
                 return
-            # Dropped, it would leave its requests to a broader rule.
+            # Dropping the rule would send its requests to a broader one.
             effects, action_rules = NO_EFFECTS, [self._closed(origin, spec)]
         name = None if self._findings.is_invalid(origin.at("name")) else spec.name
         if effects.policies.of(LocalRateLimit) or any(
@@ -117,7 +117,7 @@ class HttpRules:
     def _action_rules(
         self, origin: Origin, spec: RuleSpec, effects: Effects, matches: list[tuple[Match, Rank]]
     ) -> list[Rule]:
-        """Rules still without a match: one, or one for each backend where those need different actions."""
+        """Rules with no match yet: one, or one for each backend if the backends need different actions."""
         references: Sequence[HTTPBackendRef | GRPCBackendRef] = spec.backend_refs
         backend_refs = [
             self._backend_ref(origin.at("backendRefs", i), each, effects) for i, each in enumerate(references)
@@ -158,7 +158,7 @@ class HttpRules:
             weight * WHOLE // total for weight in itertools.accumulate(each.weight for each in backend_refs)
         ]
         for backend_ref, (low, high) in zip(backend_refs, itertools.pairwise([0, *limits]), strict=True):
-            # Mirrors go by the same draw, which here is known to lie between the two limits.
+            # Envoy samples mirrors with the same random number, which here lies between `low` and `high`.
             mirrors = tuple(
                 each if each.share == WHOLE else replace(each, share=low + each.share * (high - low) // WHOLE)
                 for each in backend_ref.effects.mirrors

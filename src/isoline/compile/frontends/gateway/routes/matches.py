@@ -1,7 +1,7 @@
 """The matches of HTTPRoute and GRPCRoute, and their precedence.
 
 Where part of a match cannot be built, the result matches at least what was meant, and an error is recorded.
-It keeps the precedence of what was written.
+The result keeps the precedence of what was written.
 """
 
 import re
@@ -70,7 +70,7 @@ def _path(origin: Origin, path: HTTPPathMatch, findings: RouteFindings) -> tuple
 
 
 def _meant(path: HTTPPathMatch) -> tuple[PathKind, str]:
-    """A lone slash is the default, which stands where the value could not be read."""
+    """The likely meaning of an invalid path. `/` is also the default for a value that could not be read."""
     value = None if path.type.lower().startswith("reg") else meant_path(path.value)
     if value is None or value == "/":
         start = path.value.removeprefix("^")
@@ -123,7 +123,7 @@ def _headers(
 
 
 def _like_a_hostname(header: ValueMatch) -> ValueMatch:
-    """A Host without a port matches in any case and on any port, so that neither gets around its rule."""
+    """Makes a match on Host ignore case and port, so that neither can be used to get around the rule."""
     if header.name == "host" and header.kind is ValueKind.EXACT and _HOSTNAME.fullmatch(header.value):
         return ValueMatch("host", ValueKind.REGEX, f"(?i){re.escape(header.value.lower())}(?::[0-9]*)?")
     return header
@@ -139,7 +139,7 @@ def _values(
     for position, spec in enumerate(specs):
         kind = ValueKind.EXACT if spec.type == "Exact" else ValueKind.REGEX
         name, here = canonical(spec.name), origin.at(position)
-        # Of equivalent names the first counts.
+        # If a name is repeated, the first entry counts.
         if name in by_name or findings.is_invalid(here.at("name")) or not is_token(name):
             continue
         usable = not findings.is_invalid(here) and (

@@ -76,12 +76,12 @@ class RouteReporter:
         for build in built.builds:
             absent = [
                 finding for finding in build.rejections if finding.missing
-            ]  # It may be in another's files.
+            ]  # The parent may be in files that were not given.
             findings += errors(
                 (finding for finding in build.rejections if not finding.missing), build.invalid
             )
             findings += warnings(absent)
-            # Otherwise its backends and filters are another controller's business.
+            # With no parent of ours, the route's backends and filters are for another controller to check.
             if build.attachment and build.attachment.gateway != NO_GATEWAY:
                 findings += errors(build.unresolved) + warnings(build.ignored, build.warnings)
         whole = RouteReport(
@@ -105,7 +105,7 @@ class RouteReporter:
 
 
 def _joined(first: ParentReport, other: ParentReport) -> ParentReport:
-    """A parent route has one entry in status, which shows the first Gateway with something to say."""
+    """A parent route gets one status entry, with the conditions of the first Gateway that has a problem."""
     return replace(
         first,
         conditions=other.conditions if first.conditions == _HEALTHY else first.conditions,

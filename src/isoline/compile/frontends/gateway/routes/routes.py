@@ -45,7 +45,7 @@ RULES = ("spec", "rules")
 
 
 class Build(Record, frozen=True, kw_only=True):
-    """A route as one of its parents has it."""
+    """A route, built for one of its parents."""
 
     attachment: Attachment | None
     """None for a route with no parent of ours, which is built only to be checked."""
@@ -114,7 +114,7 @@ class Routes:
             yield from by_policy(tuple(each for each in policy_targets if each.section in names))
 
     def _unenforced(self, route: Route) -> Iterator[Finding]:
-        """For the rules that another product's protection covers."""
+        """An error for each rule that is the target of another product's protection."""
         for policy_target in self._policy_targets.get(route.ref) or ():
             for position, name in enumerate(rule.name for rule in route.spec.rules):
                 if policy_target.protects and policy_target.section in (None, name):
@@ -130,7 +130,7 @@ class Routes:
         return BuiltRoute(route, tuple(builds or [self._build(route, None)]))
 
     def _as_parent(self, ref: Ref) -> ParentRoute | None:
-        """Only what it has from Gateways, so that a child can pass nothing on and no cycle can form."""
+        """Uses only the route's Gateway parents, so a child cannot delegate further and no cycle can form."""
         if (attached := self._attached.get(ref)) is None:
             return None
         route, on_gateways = attached.route, dict[Ref, ParentOnGateway]()
@@ -177,14 +177,14 @@ class Routes:
             streams = {
                 mode: build_stream(route, self._backends, findings, mode) for mode in sorted(modes or {True})
             }
-            if unenforced:  # It keeps its connections from another route.
+            if unenforced:  # The route keeps its connections and closes them, so no other route gets them.
                 streams = dict.fromkeys(streams, Stream(unenforced[0].origin))
         if rejections:
-            streams = {}  # Its closed rules still answer, wherever it attaches.
+            streams = {}  # Rules that fail closed are still served.
         elif attachment and attachment.refusal:
             rejections = [attachment.refusal]
         elif findings.are_all_invalid(route.spec.rules):
-            rejections = findings.errors  # Its closed rules still answer.
+            rejections = findings.errors  # Rules that fail closed are still served.
         return Build(
             attachment=attachment,
             rules=rules,
@@ -202,7 +202,7 @@ class Routes:
 
 
 def _served_hosts(built: BuiltRoute) -> Iterator[tuple[Build, Binding, HostKey, int]]:
-    """Also under a listener with no certificate, since an HTTPProxy or an Ingress may bring one."""
+    """Includes listeners with no certificate, since an HTTPProxy or an Ingress may bring one."""
     for build in built.builds:
         for binding in build.bindings:
             for hostname, specificity in binding.hosts if binding.accepted else ():

@@ -34,7 +34,7 @@ def unsupported_fields(origin: Origin, spec: SessionPersistence) -> Iterator[Fin
 
 
 def pooled(origin: Origin, backends: tuple[Backend, ...]) -> tuple[Backend, ...] | None:
-    """The backends as one upstream, so that a session outranks their weights. None if they differ."""
+    """The backends as one cluster, so that a session overrides their weights. None if they differ."""
     usable = [backend for backend in backends if backend.upstream]
     upstreams = [backend.upstream for backend in backends if backend.upstream]
     if len(usable) < 2:
