@@ -46,9 +46,9 @@ NO_CHANGES = HeaderChanges()
 class PathChange(Record, frozen=True):
     value: str
     whole: bool
-    """Otherwise it replaces the matched segments, and has no trailing slash."""
+    """If false, `value` replaces only the matched segments, and has no trailing slash."""
     verbatim: bool = False
-    """It replaces the matched characters, with no care for slashes."""
+    """`value` replaces the matched characters as they are, so a slash may be doubled or lost."""
 
 
 class Backend(Record, frozen=True):
@@ -59,7 +59,7 @@ class Backend(Record, frozen=True):
     response_headers: HeaderChanges = NO_CHANGES
     host: str | None = None
     cookies: tuple[CookieRewrite, ...] = ()
-    """Over the rule's, attribute by attribute."""
+    """They override the rule's cookie rewrites, attribute by attribute."""
 
 
 class Mirror(Record, frozen=True):
@@ -70,13 +70,13 @@ class Mirror(Record, frozen=True):
 
 
 class Retry(Record, frozen=True):
-    """For these statuses and requests that were never sent. For idempotent methods, any lost try too."""
+    """Retries these statuses, requests that were never sent, and for idempotent methods any lost try."""
 
     attempts: int
     statuses: tuple[int, ...] = ()
     backoff: float | None = None
     conditions: tuple[str, ...] = ()
-    """Named kinds of failure, such as `5xx`, to try again instead."""
+    """Envoy's `retry_on` conditions, such as `5xx`. If there are any, they replace that default."""
 
 
 class Session(Record, frozen=True):
@@ -89,7 +89,7 @@ class HashSource(enum.Enum):
     HEADER = "header"
     QUERY = "query"
     COOKIE = "cookie"
-    """Set by the proxy where a request lacks it."""
+    """Envoy sets the cookie if a request lacks it."""
     CLIENT_ADDRESS = "client address"
 
 
@@ -106,17 +106,17 @@ class SchemeChange(enum.Enum):
 
 
 class InternalRedirects(Record, frozen=True):
-    """The proxy follows a backend's redirects itself."""
+    """Envoy follows a backend's redirects itself."""
 
     limit: int = 1
     statuses: tuple[int, ...] = (302,)
     scheme_change: SchemeChange = SchemeChange.NEVER
     revisits: bool = True
-    """Whether one may lead to a rule that the request has been through."""
+    """Whether a redirect may lead to a rule that has already handled the request."""
 
 
 class Handling(Record, frozen=True):
-    """The settings of a Forward that most leave alone."""
+    """The rarely used settings of a Forward. They are apart so that most rules share one instance."""
 
     websockets: bool = True
     idle_timeout: float | None = None
@@ -139,7 +139,7 @@ class Forward(Record, frozen=True):
 
     @property
     def time_limit(self) -> float:
-        """On the whole request, or 0. Envoy's limit on one try would end at the response's headers."""
+        """The timeout of the whole request, or 0. Envoy's per-try timeout ends at the response's headers."""
         limits = (self.timeout,) if self.retry else (self.timeout, self.try_timeout)
         return min(filter(None, limits), default=0)
 
@@ -152,7 +152,7 @@ class Redirect(Record, frozen=True):
     """None means the default of `scheme`, or without a scheme the listener's port."""
     path: PathChange | None = None
     as_requested: bool = False
-    """Without a host or a port, those of the request stay as they are."""
+    """Where `host` or `port` is not set, the request's own is kept."""
 
 
 TO_HTTPS = Redirect(301, "https", as_requested=True)
@@ -176,9 +176,9 @@ class Respond(Record, frozen=True):
     status: int
     body: str = ""
     closed: bool = False
-    """It stands in for a rule whose protections cannot be built."""
+    """The answer of a rule that fails closed, because its protections cannot be built."""
     services: tuple[tuple[Ref, int], ...] = ()
-    """The Service ports of a closed gRPC rule, which HTTP rules must still not open its methods on."""
+    """The backends of a gRPC rule that fails closed. HTTP rules must still not reach its methods there."""
     kind: RouteKind = RouteKind.RULE
 
     @property
@@ -195,7 +195,7 @@ Rank = tuple[int | str, ...]
 
 
 class Delegator(Record, frozen=True):
-    """One match of a rule that lets other routes divide its requests."""
+    """One match of a parent rule, which delegates to child routes."""
 
     origin: Origin
     match: Match
@@ -220,11 +220,11 @@ class Rule(Record, frozen=True):
     edge_features: bool = False
     """Compress responses and translate gRPC-Web."""
     within: Delegator | None = None
-    """For a child's rule, which stands directly before its parent's and whose match lies inside that one."""
+    """Set on a child's rule, which goes directly before its parent's and matches a part of its requests."""
     delegates: bool = False
     """Child routes may take some of this rule's requests."""
     leads_to_protected: bool = False
-    """It redirects to HTTPS, where the same requests have an access control."""
+    """The rule redirects to HTTPS, where the same requests have an access control."""
 
     @property
     def access_controls(self) -> frozenset[Policy]:
@@ -232,7 +232,7 @@ class Rule(Record, frozen=True):
 
     @property
     def is_protected(self) -> bool:
-        """Whether another spelling of a path must not get around it. Delegation draws such a border too."""
+        """Whether other spellings of the rule's path are refused, since they would bypass the rule."""
         if isinstance(self.action, Respond) and self.action.denies:
             return True
         if self.delegates or self.leads_to_protected:
@@ -241,11 +241,11 @@ class Rule(Record, frozen=True):
 
     @property
     def guards(self) -> bool:
-        """Whether its requests must never reach a broader rule."""
+        """Whether the rule's requests must never reach a broader rule."""
         return self.is_protected or isinstance(self.action, Respond)
 
     def services(self) -> Iterator[tuple[Ref, int]]:
-        """The Service ports that it leads to."""
+        """The Service ports that the rule forwards to."""
         if isinstance(self.action, Respond):
             yield from self.action.services
         for backend in self.action.backends if isinstance(self.action, Forward) else ():

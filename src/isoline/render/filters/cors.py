@@ -20,7 +20,7 @@ _ECHO_ORIGIN = {"header": {"key": "access-control-allow-origin", "value": "%REQ(
 
 
 def for_own_answers(cors: Cors, routes: list[Fields]) -> Iterator[Fields]:
-    """Routes to go before redirects and direct responses, which Envoy's filter passes over."""
+    """Extra routes that do CORS for redirects and direct responses, which Envoy's CORS filter skips."""
     sharing = {
         "access-control-allow-credentials": "true" if cors.credentials else "",
         "access-control-expose-headers": ", ".join(cors.exposed_headers),
@@ -28,7 +28,7 @@ def for_own_answers(cors: Cors, routes: list[Fields]) -> Iterator[Fields]:
     changes = HeaderChanges(set=tuple((name, value) for name, value in sharing.items() if value))
     added = [_ECHO_ORIGIN, *header_changes(NO_CHANGES, changes).get("response_headers_to_add", ())]
 
-    # To the filter this one forwards, so the filter answers, and the missing cluster is never reached.
+    # This route forwards, so the CORS filter answers the preflight. Its missing cluster is never reached.
     preflight = {
         key: value for key, value in routes[-1].items() if key not in ("redirect", "direct_response")
     }
