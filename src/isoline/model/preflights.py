@@ -30,12 +30,12 @@ def with_preflights(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     routed = {_url(rule.match) for rule in rules if _takes_every_preflight(rule.match)}
     own: list[list[Rule]] = []
     last: list[Rule] = []
-    for rule, sharers in with_sharers(rules):
-        owner = next((each for each in sharers if each.policies.of(Cors)), None)
+    for rule, weighted_group in with_weighted_groups(rules):
+        owner = next((each for each in weighted_group if each.policies.of(Cors)), None)
         cors = owner and owner.policies.get(Cors)
         if owner and cors and not rule.match.grpc_only and _url(rule.match) not in routed:
-            own.append([_answer(owner, each, cors) for each in _sure(rule.match, cors)])
-            last += [_answer(owner, each, cors) for each in _unsure(rule.match, cors)]
+            own.append([_answer(owner, each, cors) for each in _in_order(rule.match, cors)])
+            last += [_answer(owner, each, cors) for each in _as_last_resort(rule.match, cors)]
         else:
             own.append([])
 
@@ -46,7 +46,7 @@ def with_preflights(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     return tuple(reversed(backwards))
 
 
-def with_sharers(rules: Iterable[Rule]) -> Iterator[tuple[Rule, tuple[Rule, ...]]]:
+def with_weighted_groups(rules: Iterable[Rule]) -> Iterator[tuple[Rule, tuple[Rule, ...]]]:
     """Each rule, with all that share its match by weight if it is their last, and otherwise with none.
 
     Every draw reaches the last, so the guard for any of them belongs after it.
@@ -60,22 +60,22 @@ def with_sharers(rules: Iterable[Rule]) -> Iterator[tuple[Rule, tuple[Rule, ...]
             yield rule, (*unfinished.pop(rule.match, ()), rule) if unfinished else (rule,)
 
 
-def _sure(match: Match, cors: Cors) -> Iterator[Match]:
+def _in_order(match: Match, cors: Cors) -> Iterator[Match]:
     """The preflights that go to a rule in its own turn."""
     if _tests_method(match):
         exact = _preflight(match)
         yield from _from_allowed_origins(exact, cors) if cors.forwards_other_preflights else [exact]
-    if any(map(_is_hidden, match.headers)):
+    if any(map(_needs_header, match.headers)):
         # The values may turn out to be another rule's, which may allow other origins.
         yield from _from_allowed_origins(_preflight(_by_names(match)), cors)
 
 
-def _unsure(match: Match, cors: Cors) -> Iterator[Match]:
+def _as_last_resort(match: Match, cors: Cors) -> Iterator[Match]:
     """Those that go to it if no rule of the host takes them."""
     named = tuple(each for each in match.headers if each.name not in _MAY_GO_UNNAMED)
     if named != match.headers:
         yield from _from_allowed_origins(_preflight(_by_names(replace(match, headers=named))), cors)
-    elif any(map(_is_hidden, named)) and not cors.forwards_other_preflights:
+    elif any(map(_needs_header, named)) and not cors.forwards_other_preflights:
         yield _preflight(_by_names(match))
 
 
@@ -85,17 +85,17 @@ def _refusals(rule: Rule, later: Iterable[tuple[str, Rule]]) -> Iterator[Rule]:
     if not _tests_method(rule.match) or (cors and not cors.forwards_other_preflights):
         return
     asked, start = _preflight(rule.match), _start(rule.match)
-    rivals = (
+    overlapping = (
         each.match
         for other, each in later
         if (start.startswith(other) or other.startswith(start)) and each.policies.get(Cors) != cors
     )
-    for match in dict.fromkeys(_both(asked, each) for each in rivals):
+    for match in dict.fromkeys(_intersection(asked, each) for each in overlapping):
         if match:
             yield _answer(rule, match, _NO_ORIGIN)
 
 
-def _both(one: Match, other: Match) -> Match | None:
+def _intersection(one: Match, other: Match) -> Match | None:
     """At least the preflights that both take, and none but the first's. None if there surely are none."""
     headers = tuple(dict.fromkeys(one.headers + other.headers))
     if (
@@ -145,7 +145,10 @@ def _by_names(match: Match) -> Match:
     def named(header: ValueMatch) -> ValueMatch:
         return ValueMatch(_HEADERS, ValueKind.REGEX, f"(?i)(?:.*, *)?{re.escape(header.name)}(?: *,.*)?")
 
-    return replace(match, headers=tuple(named(each) if _is_hidden(each) else each for each in match.headers))
+    return replace(
+        match,
+        headers=tuple(named(each) if _needs_header(each) else each for each in match.headers),
+    )
 
 
 def _from_allowed_origins(match: Match, cors: Cors) -> Iterator[Match]:
@@ -157,7 +160,7 @@ def _from_allowed_origins(match: Match, cors: Cors) -> Iterator[Match]:
         yield replace(match, headers=(*match.headers, ValueMatch("origin", ValueKind.REGEX, pattern)))
 
 
-def _is_hidden(header: ValueMatch) -> bool:
+def _needs_header(header: ValueMatch) -> bool:
     """Whether the test needs a header that a preflight lacks."""
     takes_absence = header.negated and (header.kind is ValueKind.PRESENT or header.absent_is_empty)
     return not (takes_absence or _ALSO_IN_PREFLIGHTS.fullmatch(header.name))

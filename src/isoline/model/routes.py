@@ -11,7 +11,7 @@ from isoline.model.gateways import Host
 from isoline.model.matching.hostnames import is_wildcard
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.matching.spellings import SEPARATOR, spellings
-from isoline.model.preflights import with_preflights, with_sharers
+from isoline.model.preflights import with_preflights, with_weighted_groups
 from isoline.model.record import Record
 from isoline.model.rules import Forward, Respond, RouteKind, Rule
 
@@ -36,7 +36,7 @@ class Route(Record, frozen=True):
     kind: RouteKind
     rule: Rule | None = None
     """The rule that the route carries out or guards. None for a route of the whole host."""
-    sharers: tuple[Rule, ...] = ()
+    weighted_group: tuple[Rule, ...] = ()
     """The rules that split the match by weight, if this is the last of them."""
     base_match: Match = Match()
     """For a route without a rule."""
@@ -75,12 +75,12 @@ def host_routes(hostname: str, host: Host) -> Iterator[Route]:
     # Envoy's own per-route upgrade setting would not do: it is read before a request has fallen through.
     if no_upgrades := refuses_all_upgrades(host):
         yield Route(RouteKind.NO_UPGRADES, headers=_IS_UPGRADE)
-    for rule, sharers in with_sharers(with_preflights(host.rules)):
+    for rule, weighted_group in with_weighted_groups(with_preflights(host.rules)):
         action = rule.action
         if isinstance(action, Forward) and not (action.handling.websockets or no_upgrades):
             yield Route(RouteKind.NO_UPGRADES, rule, headers=_IS_UPGRADE)
-        yield Route(action.kind if isinstance(action, Respond) else RouteKind.RULE, rule, sharers)
-        if is_protected and any(each.is_protected for each in sharers) and _has_other_spellings(rule):
+        yield Route(action.kind if isinstance(action, Respond) else RouteKind.RULE, rule, weighted_group)
+        if is_protected and any(each.is_protected for each in weighted_group) and _has_other_spellings(rule):
             yield Route(RouteKind.OTHER_SPELLING, rule)
     if not host.falls_through:
         yield Route(RouteKind.NOT_FOUND)

@@ -20,7 +20,7 @@ def secret_name(secret: Ref) -> str:
     return f"{secret.namespace}/{secret.name}"
 
 
-def is_of_a_host(secret: str) -> bool:
+def is_host_secret(secret: str) -> bool:
     """For the shared chain, a secret has its host's name."""
     return "/" not in secret
 

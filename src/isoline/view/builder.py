@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from isoline.analyze.lint.certificates import untimely_certificate
+from isoline.analyze.lint.certificates import expiry_warning
 from isoline.analyze.simulate.targets import ready_endpoints, targets
 from isoline.api.asked_hosts import hostnames_with_parents
 from isoline.api.gateway.gateway import Gateway, ListenerSet
@@ -206,7 +206,7 @@ class TopologyBuilder:
         now = datetime.now(UTC)
         for secret, pair in {secret: pair for (_, secret), pair in self._model.key_pairs.items()}.items():
             if self._objects.of(Secret).get(secret):  # Not a stand-in.
-                self._findings += filter(None, [untimely_certificate(secret, pair.chain, now)])
+                self._findings += filter(None, [expiry_warning(secret, pair.chain, now)])
             yield
 
     def _add_refusals(self) -> None:

@@ -6,11 +6,11 @@ import random
 import pytest
 
 from isoline.analyze.diff.diff import diff
-from isoline.analyze.diff.example_requests import holder
+from isoline.analyze.diff.example_requests import narrowest_host
 from isoline.analyze.diff.outcomes import ANSWER, OTHER_NAME, REFUSAL
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.matching import matches
-from isoline.analyze.simulate.routing import Stop
+from isoline.analyze.simulate.routing import Refusal
 from tests.support.generate_ingress import ON_THE_GATEWAY
 from tests.support.random_sites import Sites
 from tests.support.wire import REQUESTS, Wire, predictions
@@ -58,7 +58,7 @@ class Pair:
             for key, _ in table.items()
             if key.port.number == port
         }
-        return port, holder(hostname, names)
+        return port, narrowest_host(hostname, names)
 
 
 def _places(difference):
@@ -74,7 +74,7 @@ def tells_of(difference, old, new):
     sides = list(zip(_sides(difference), (old, new), strict=True))
     if difference.changes[0].aspect == OTHER_NAME:
         return old.request.server_name != old.request.hostname and all(
-            (answer == Stop.MISDIRECTED.text) == (found.status == 421) for (_, answer), found in sides
+            (answer == Refusal.MISDIRECTED.text) == (found.status == 421) for (_, answer), found in sides
         )
     guards = [((side, answer), found) for (side, answer), found in sides if side.is_guard]
     seen = old.arrived or new.arrived
@@ -96,7 +96,7 @@ def _names(side, answer, found):
         return side.origin == found.rule.origin
     return side.origin is None and answer in (
         None,
-        *(each.text for each in Stop if each.status == found.status),
+        *(each.text for each in Refusal if each.status == found.status),
     )
 
 

@@ -4,7 +4,7 @@ import http.client
 import random
 from datetime import UTC, datetime
 
-from isoline.analyze.lint.authorities import doubtful_authorities
+from isoline.analyze.lint.authorities import authority_warnings
 from tests.support import client
 from tests.support.bare_envoy import bare_envoy, inline, key_pair
 from tests.support.documents import document
@@ -125,7 +125,7 @@ def test_bundles_and_revocation_lists():
 
     with Live() as live:
         live.become(live.backends("app"), site)
-        warned = {each.origin.ref.name for each in doubtful_authorities(live.model, datetime.now(UTC))}
+        warned = {each.origin.ref.name for each in authority_warnings(live.model, datetime.now(UTC))}
         wrong = {}
         for n, (kind, texts) in enumerate(kinds.items()):
             ours = admitted(lambda _: live.connect(443), n, peers)

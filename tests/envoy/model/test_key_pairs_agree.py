@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from isoline.analyze.lint.certificates import doubtful_certificates
+from isoline.analyze.lint.certificates import certificate_warnings
 from isoline.identity import Ref
 from tests.support import client
 from tests.support.bare_envoy import bare_envoy, key_pair
@@ -41,7 +41,7 @@ def works(connect, position, context=None):
 
 def warnings_of(live):
     found = {position: [] for position in range(len(PAIRS))}
-    for each in live.on_loop(lambda: list(doubtful_certificates(live.model, datetime.now(UTC)))):
+    for each in live.on_loop(lambda: list(certificate_warnings(live.model, datetime.now(UTC)))):
         found[int(each.origin.ref.name[1:])].append(each.message)
     return found
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from isoline.analyze.diff.example_texts import TooIntricateError, example_texts
+from isoline.analyze.diff.example_texts import TooComplexError, example_texts
 from isoline.analyze.simulate.matching import compiled
 
 ALPHABET = "abA1/."
@@ -66,5 +66,5 @@ def test_bytes_beyond_ascii_are_matched_one_by_one():
 
 
 def test_an_explosion_is_given_up():
-    with pytest.raises(TooIntricateError):
+    with pytest.raises(TooComplexError):
         example_texts("[ab]*", (".*a.{20}",))

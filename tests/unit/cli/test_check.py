@@ -10,7 +10,7 @@ import yaml
 from click.testing import CliRunner
 
 from isoline.analyze.explain.explain import explain
-from isoline.analyze.lint.certificates import doubtful_certificates
+from isoline.analyze.lint.certificates import certificate_warnings
 from isoline.analyze.lint.rules import _judged, unreachable_rules
 from isoline.cli.main import main
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
@@ -168,7 +168,7 @@ def test_a_certificate_must_name_its_hosts(warnings, name, host, fits):
 def test_a_certificate_has_its_time(days, complaint):
     model = World(gateway(https()), Certificate("a.example").secret()).model
     then = datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=days)
-    found = [complaint in each.message for each in doubtful_certificates(model, then)]
+    found = [complaint in each.message for each in certificate_warnings(model, then)]
     assert found == [True] * bool(complaint)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 
 from isoline.analyze.diff.differences import Difference, merged
 from isoline.analyze.diff.outcomes import ANSWER
-from isoline.analyze.diff.port_diff import PortDiff, Reading
+from isoline.analyze.diff.port_diff import IndexedModel, PortDiff
 from isoline.analyze.simulate.arrival import Edge
 from isoline.identity import Ref
 from isoline.model.tables import Model
@@ -12,7 +12,7 @@ from isoline.model.tables import Model
 
 def diff(old: Model, new: Model, edge: Edge | None = None, gateway: Ref | None = None) -> list[Difference]:
     """The alarming ones first and refusals last. `gateway` may be of either model."""
-    before, after = Reading(old), Reading(new)
+    before, after = IndexedModel(old), IndexedModel(new)
     renamed = renamed_gateways(old, new)
     earlier = {name: former for former, name in renamed.items()}
     ports = {key._replace(gateway=renamed.get(key.gateway, key.gateway)) for key in before.hostnames}

@@ -21,7 +21,7 @@ _Rows = dict[str, dict[str, list[str]]]
 """Server names by their chain in one model, then by their chain in the other."""
 
 
-def holder(name: str, hostnames: Container[str]) -> str:
+def narrowest_host(name: str, hostnames: Container[str]) -> str:
     """The narrowest of `hostnames` that covers `name`."""
     return next((each for each in (name, *broader(name)) if each in hostnames), ANY_HOST)
 
@@ -63,7 +63,7 @@ def authorities(
             for text, matched in example_texts(domain, patterns).items()
             if min(matched, default=len(excluded)) >= len(excluded)
         ]
-        narrower = {holder(without_port(text).lower(), hostnames) for text in found} - {hostname}
+        narrower = {narrowest_host(without_port(text).lower(), hostnames) for text in found} - {hostname}
         if not narrower:
             return [*usual, *found]
         excluded |= dict.fromkeys(sorted(narrower))
@@ -73,7 +73,7 @@ def _authority_pattern(labels: str, hostname: str) -> str:
     return f"(?i){labels}{re.escape(hostname.removeprefix('*'))}(?::[0-9]+)?"
 
 
-def landmarks(candidates: Sequence[Candidate]) -> tuple[str, ...]:
+def special_paths(candidates: Sequence[Candidate]) -> tuple[str, ...]:
     """The paths at which two different rewrites can agree, or two like ones differ over a slash."""
     changes = {
         (rule.match.under or rule.match.path, rule.action.path)
@@ -82,11 +82,13 @@ def landmarks(candidates: Sequence[Candidate]) -> tuple[str, ...]:
         if not isinstance(rule.action, Respond) and rule.action.path
     }
     wholes = {change.value for _, change in changes if change.whole}
-    paths = wholes | {path for prefix, change in changes for path in _special_paths(prefix, change, wholes)}
+    paths = wholes | {
+        path for prefix, change in changes for path in _special_paths_of(prefix, change, wholes)
+    }
     return tuple(map(re.escape, sorted(paths)))
 
 
-def _special_paths(prefix: str, change: PathChange, wholes: set[str]) -> Iterator[str]:
+def _special_paths_of(prefix: str, change: PathChange, wholes: set[str]) -> Iterator[str]:
     if not change.whole:
         yield from (prefix, f"{prefix}/")
         before = prefix or "/" * change.verbatim
@@ -119,12 +121,12 @@ class ServerNames:
     def for_host(self, name: str, olds: Collection[str], news: Collection[str]) -> Iterator[str]:
         """Other than `name`, on and off the chains that may reach it in the old and in the new model."""
         for rows, own, others in (self._by_old, olds, news), (self._by_new, news, olds):
-            for row in _within_and_beyond(rows, own):
-                for names in _within_and_beyond(row, others):
+            for row in _own_and_other(rows, own):
+                for names in _own_and_other(row, others):
                     yield from itertools.islice((each for each in names if each != name), 1)
 
 
-def _within_and_beyond(by_chain: dict[str, _Value], chains: Collection[str]) -> Iterator[_Value]:
+def _own_and_other(by_chain: dict[str, _Value], chains: Collection[str]) -> Iterator[_Value]:
     yield from (by_chain[each] for each in chains if each in by_chain)
     # Two, since the host's own name may be all that the first has.
     yield from itertools.islice((value for each, value in by_chain.items() if each not in chains), 2)

@@ -16,7 +16,7 @@ _DOMAIN = -1
 _Threads = frozenset[tuple[int, State]]
 
 
-class TooIntricateError(Exception):
+class TooComplexError(Exception):
     pass
 
 
@@ -52,9 +52,9 @@ def example_texts(
                 found[matched] = found.get(matched) or text  # An empty text is a poor example.
             elif (key := (after, WORD if tracks_words and part & WORD else 0)) not in seen:
                 seen.add(key)
-                queue.append((*key, text + bytes([_favourite(part)[1]])))
+                queue.append((*key, text + bytes([_most_readable(part)[1]])))
         if len(seen) > budget:
-            raise TooIntricateError
+            raise TooComplexError
     return {text.decode(errors="surrogateescape"): matched for matched, text in found.items()}
 
 
@@ -72,11 +72,11 @@ def _split(allowed: Bytes, sets: Iterable[Bytes]) -> tuple[Bytes, ...]:
     parts = [allowed] if allowed else []
     for each in sets:
         parts = [half for part in parts for half in (part & each, part & ~each) if half]
-    return tuple(sorted(parts, key=_favourite))
+    return tuple(sorted(parts, key=_most_readable))
 
 
 @functools.lru_cache(maxsize=4096)
-def _favourite(part: Bytes) -> tuple[int, int]:
+def _most_readable(part: Bytes) -> tuple[int, int]:
     """Its rank and its byte."""
     in_order = (*_PREFERRED, *range(0x21, 257), *range(0x21))
     return next((rank, byte) for rank, byte in enumerate(in_order) if part >> byte & 1)

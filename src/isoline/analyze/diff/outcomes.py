@@ -10,7 +10,7 @@ from isoline.analyze.simulate import features
 from isoline.analyze.simulate.features import PROTECTIONS, UNORDERED, Feature
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import changed_path, location
-from isoline.analyze.simulate.routing import Candidate, Stop, Way
+from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal
 from isoline.analyze.simulate.streams import address_filters
 from isoline.analyze.simulate.targets import Target, targets
 from isoline.identity import Ref
@@ -57,18 +57,18 @@ Fate = list[Branch]
 
 
 def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Request) -> Fate:
-    end = candidate.end
-    if isinstance(end, Stop):
-        answer = Feature(ANSWER, end.text, (end.status or end, ""))
-        return [Branch(Fraction(1), answer, refuses=True, status=end.status)]
-    if isinstance(end, Stream):
+    action = candidate.action
+    if isinstance(action, Refusal):
+        answer = Feature(ANSWER, action.text, (action.status or action, ""))
+        return [Branch(Fraction(1), answer, refuses=True, status=action.status)]
+    if isinstance(action, Stream):
         idle = (
-            (Feature("timeouts", f"{end.idle_timeout:g}s idle", end.idle_timeout),)
-            if end.idle_timeout
+            (Feature("timeouts", f"{action.idle_timeout:g}s idle", action.idle_timeout),)
+            if action.idle_timeout
             else ()
         )
-        steps = (*address_filters(end), *idle)
-        return [_to(each, None, steps) for each in targets(model, gateway, end.shares)]
+        steps = (*address_filters(action), *idle)
+        return [_to(each, None, steps) for each in targets(model, gateway, action.shares)]
     return [
         branch._replace(share=branch.share * share)
         for share, rule in candidate.shares()
@@ -76,10 +76,10 @@ def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Reques
     ]
 
 
-def handshake(model: Model, gateway: Ref, way: Way) -> Fate:
-    is_closed = isinstance(end := way.last.end, Stream) and not end.shares
+def handshake(model: Model, gateway: Ref, lookup: Lookup) -> Fate:
+    is_closed = isinstance(action := lookup.last.action, Stream) and not action.shares
     found = [Feature("TLS", "no handshake" if is_closed else "passed through", None)]
-    if termination := way.chain and way.chain.termination:
+    if termination := lookup.chain and lookup.chain.termination:
         pairs = (model.key_pairs.get((gateway, secret)) for secret in termination.certificates)
         versions = termination.versions
         found = [

@@ -17,13 +17,13 @@ from msgspec.structs import replace
 from isoline.analyze.diff import example_requests
 from isoline.analyze.diff.differences import Difference, Side
 from isoline.analyze.diff.example_requests import ServerNames
-from isoline.analyze.diff.example_texts import TooIntricateError
+from isoline.analyze.diff.example_texts import TooComplexError
 from isoline.analyze.diff.outcomes import OTHER_NAME, REFUSAL, Change, changes, handshake, outcome_of
-from isoline.analyze.diff.regions import Question, host_tests, regions, surviving
+from isoline.analyze.diff.regions import Comparison, host_tests, regions, still_matching
 from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.matching import matches
 from isoline.analyze.simulate.requests import Request
-from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way, candidates_of, is_vacant
+from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, Router, candidates_of, is_placeholder
 from isoline.analyze.simulate.targets import ready_endpoints
 from isoline.identity import Ref
 from isoline.model.gateways import ClientAddress, Host, HostKey, PortKey, Stream, Transport
@@ -32,13 +32,13 @@ from isoline.model.record import Origin
 from isoline.model.rules import Forward, Redirect
 from isoline.model.tables import Model
 
-_NOWHERE = Origin(Ref("", "", ""))
-_GUARDS = (Stop.HIDDEN_DOT_SEGMENT, Stop.OTHER_SPELLING, Stop.NO_UPGRADES)
+_NO_ORIGIN = Origin(Ref("", "", ""))
+_GUARDS = (Refusal.HIDDEN_DOT_SEGMENT, Refusal.OTHER_SPELLING, Refusal.NO_UPGRADES)
 _SERVED = "served"
 _UNDECIDED = (Change("undecided", None, "the rules changed, and their matches are too intricate to compare"),)
 
 
-class Reading:
+class IndexedModel:
     """A model, with each of its rules reduced to what it does."""
 
     def __init__(self, model: Model) -> None:
@@ -48,38 +48,46 @@ class Reading:
         }
         for key, _ in model.hosts.items():
             self.hostnames.get(key.port, set()).add(key.hostname)
-        self._essences: dict[tuple[PortKey, str], tuple[Hashable, ...]] = {}
+        self._fingerprints: dict[tuple[PortKey, str], tuple[Hashable, ...]] = {}
 
     def chains_reaching(self, key: PortKey, name: str) -> list[str]:
         return [*dict.fromkeys(each for _, host in self.router.hosts_over(key, name) for each in host.chains)]
 
-    def essences(self, key: PortKey, way: Way) -> list[tuple[Hashable, ...]]:
+    def fingerprints(self, key: PortKey, lookup: Lookup) -> list[tuple[Hashable, ...]]:
         """For each of the way's candidates, host by host."""
-        return [*(self._of_host(key, *each) for each in way.hosts), (self._essence(key.gateway, way.last),)]
+        return [
+            *(self._of_host(key, *each) for each in lookup.hosts),
+            (self._fingerprint(key.gateway, lookup.last),),
+        ]
 
     def _of_host(self, key: PortKey, hostname: str, host: Host) -> tuple[Hashable, ...]:
-        if (key, hostname) not in self._essences:
-            self._essences[key, hostname] = tuple(
-                self._essence(key.gateway, each) for each in candidates_of(hostname, host)
+        if (key, hostname) not in self._fingerprints:
+            self._fingerprints[key, hostname] = tuple(
+                self._fingerprint(key.gateway, each) for each in candidates_of(hostname, host)
             )
-        return self._essences[key, hostname]
+        return self._fingerprints[key, hostname]
 
-    def _essence(self, gateway: Ref, candidate: Candidate) -> Hashable:
-        end = candidate.end
-        if isinstance(end, Stop):
-            return candidate.match, end
-        if isinstance(end, Stream):
-            upstreams, plain = [share.upstream for share in end.shares], (end.shares, end.idle_timeout)
+    def _fingerprint(self, gateway: Ref, candidate: Candidate) -> Hashable:
+        action = candidate.action
+        if isinstance(action, Refusal):
+            return candidate.match, action
+        if isinstance(action, Stream):
+            upstreams, plain = (
+                [share.upstream for share in action.shares],
+                (action.shares, action.idle_timeout),
+            )
             return plain, tuple(bool(ready_endpoints(self.model, gateway, each)) for each in upstreams)
-        rules = tuple(replace(rule, origin=_NOWHERE, rank=(), name=None) for rule in end)
+        rules = tuple(replace(rule, origin=_NO_ORIGIN, rank=(), name=None) for rule in action)
         ready = tuple(
-            bool(ready_endpoints(self.model, gateway, each)) for rule in end for each in rule.upstreams()
+            bool(ready_endpoints(self.model, gateway, each)) for rule in action for each in rule.upstreams()
         )
         return rules, ready, candidate.hostname
 
 
 class PortDiff:
-    def __init__(self, old: Reading, new: Reading, old_key: PortKey, new_key: PortKey, edge: Edge) -> None:
+    def __init__(
+        self, old: IndexedModel, new: IndexedModel, old_key: PortKey, new_key: PortKey, edge: Edge
+    ) -> None:
         self._old, self._new, self._old_key, self._key, self._edge = old, new, old_key, new_key, edge
         hostnames = old.hostnames.get(old_key, set()) | new.hostnames.get(new_key, set())
         self._hostnames = {
@@ -97,79 +105,85 @@ class PortDiff:
         if ports[0] and ports[1] and ports[0].client_address != ports[1].client_address:
             texts = (_client_address(port.client_address) for port in ports if port)
             name = self._hostnames[ANY_HOST]
-            example = self._request(self._ways(ports[1].tls, name, name), ports[1].tls, name, name)
+            example = self._request(self._lookups(ports[1].tls, name, name), ports[1].tls, name, name)
             places = tuple(HostKey(self._key, hostname) for hostname in sorted(self._hostnames))
             yield Difference(places, Side(), Side(), (Change("client address", *texts),), example)
 
-    def _ways(self, tls: bool, server_name: str, name: str) -> tuple[Way, Way]:
-        return self._old.router.way(self._old_key, tls, server_name, name), self._new.router.way(
+    def _lookups(self, tls: bool, server_name: str, name: str) -> tuple[Lookup, Lookup]:
+        return self._old.router.lookup(self._old_key, tls, server_name, name), self._new.router.lookup(
             self._key, tls, server_name, name
         )
 
-    def _request(self, ways: tuple[Way, Way], tls: bool, server_name: str, name: str) -> Request:
+    def _request(self, lookups: tuple[Lookup, Lookup], tls: bool, server_name: str, name: str) -> Request:
         if self._key.transport is Transport.UDP:
             return Request("udp", self._key.number, name)
-        is_http = any(way.chain and way.chain.http for way in ways)
+        is_http = any(lookup.chain and lookup.chain.http for lookup in lookups)
         scheme = (("tcp", "tls"), ("http", "https"))[is_http][tls]
         return Request(scheme, self._key.number, name, server_name if tls else "")
 
     def _of_host(self, place: HostKey, tls: bool) -> Iterator[Difference]:
         name = self._hostnames[place.hostname]
-        ways = self._ways(tls, name, name)
-        yield from self._of_connection(place, ways, self._request(ways, tls, name, name))
+        lookups = self._lookups(tls, name, name)
+        yield from self._of_connection(place, lookups, self._request(lookups, tls, name, name))
         if tls:
-            yield from self._over_other_names(place, name, ways)
+            yield from self._over_other_names(place, name, lookups)
             # A client that names no server may get in by the chain for unknown names.
-            old, new = nameless = self._ways(tls, "", name)
-            if (old.has_rules or new.has_rules) and old.chain != new.chain and nameless != ways:
+            old, new = nameless = self._lookups(tls, "", name)
+            if (old.has_rules or new.has_rules) and old.chain != new.chain and nameless != lookups:
                 yield from self._of_connection(place, nameless, self._request(nameless, tls, "", name))
 
     @functools.cached_property
     def _server_names(self) -> ServerNames:
         """Those that lead to HTTP on both sides. The others' own entries hold for every Host."""
         names = ("" if hostname == ANY_HOST else name for hostname, name in self._hostnames.items())
-        chains = {name: [way.chain for way in self._ways(True, name, name)] for name in names}
+        chains = {name: [lookup.chain for lookup in self._lookups(True, name, name)] for name in names}
         return ServerNames(
             (name, old.server_name, new.server_name)
             for name, (old, new) in chains.items()
             if old and new and old.http and new.http
         )
 
-    def _over_other_names(self, place: HostKey, name: str, own: tuple[Way, Way]) -> Iterator[Difference]:
+    def _over_other_names(
+        self, place: HostKey, name: str, own: tuple[Lookup, Lookup]
+    ) -> Iterator[Difference]:
         reaching = self._old.chains_reaching(self._old_key, name), self._new.chains_reaching(self._key, name)
         compared = {tuple(map(_reach, own))}
         for server_name in dict.fromkeys(self._server_names.for_host(name, *reaching)):
-            ways = self._ways(True, server_name, name)
-            if (reach := tuple(map(_reach, ways))) in compared:
+            lookups = self._lookups(True, server_name, name)
+            if (reach := tuple(map(_reach, lookups))) in compared:
                 continue
             compared.add(reach)
-            request = self._request(ways, True, server_name, name)
-            old, new = admissions = tuple(map(_admission, ways))
-            if Stop.MISDIRECTED.text not in admissions:
-                yield from self._of_ways(place, ways, request)
+            request = self._request(lookups, True, server_name, name)
+            old, new = answers = tuple(map(_reply, lookups))
+            if Refusal.MISDIRECTED.text not in answers:
+                yield from self._of_lookups(place, lookups, request)
             elif old != new:
-                change = Change(OTHER_NAME if _SERVED in admissions else REFUSAL, old, new)
+                change = Change(OTHER_NAME if _SERVED in answers else REFUSAL, old, new)
                 yield Difference((place,), Side(), Side(), (change,), request)
 
-    def _of_connection(self, place: HostKey, ways: tuple[Way, Way], base: Request) -> Iterator[Difference]:
-        old, new = ways
+    def _of_connection(
+        self, place: HostKey, lookups: tuple[Lookup, Lookup], base: Request
+    ) -> Iterator[Difference]:
+        old, new = lookups
         if base.is_tls and old.chain and new.chain:
             before = handshake(self._old.model, self._old_key.gateway, old)
             after = handshake(self._new.model, self._key.gateway, new)
             if before != after and (found := changes(before, after)):
                 yield Difference((place,), Side(), Side(), found, base)
-        yield from self._of_ways(place, ways, base)
+        yield from self._of_lookups(place, lookups, base)
 
-    def _of_ways(self, place: HostKey, ways: tuple[Way, Way], base: Request) -> Iterator[Difference]:
-        old, new = ways
-        essences = self._old.essences(self._old_key, old), self._new.essences(self._key, new)
-        if self._are_alike(*essences):
+    def _of_lookups(
+        self, place: HostKey, lookups: tuple[Lookup, Lookup], base: Request
+    ) -> Iterator[Difference]:
+        old, new = lookups
+        fingerprints = self._old.fingerprints(self._old_key, old), self._new.fingerprints(self._key, new)
+        if self._are_alike(*fingerprints):
             return
         olds, news = list(old.candidates()), list(new.candidates())
-        changed = _changed(*([each for host in side for each in host] for side in essences))
+        changed = _changed(*([each for host in side for each in host] for side in fingerprints))
         try:
             yield from list(self._of_candidates(place, olds, news, changed, base))
-        except TooIntricateError:
+        except TooComplexError:
             for position, candidate in enumerate(olds + news):
                 if changed >> position & 1:
                     sides = (_side(candidate), Side()) if position < len(olds) else (Side(), _side(candidate))
@@ -190,13 +204,15 @@ class PortDiff:
         self, place: HostKey, olds: list[Candidate], news: list[Candidate], changed: int, base: Request
     ) -> Iterator[Difference]:
         before, after = (tuple(each.match for each in side) for side in (olds, news))
-        spellings = sum(1 << at for at, each in enumerate(olds + news) if each.end is Stop.OTHER_SPELLING)
-        question = Question(
+        spellings = sum(
+            1 << at for at, each in enumerate(olds + news) if each.action is Refusal.OTHER_SPELLING
+        )
+        comparison = Comparison(
             before,
             after,
             changed,
             spellings,
-            example_requests.landmarks(olds + news),
+            example_requests.special_paths(olds + news),
             base.scheme,
             self._edge,
         )
@@ -208,7 +224,7 @@ class PortDiff:
         )
         settled: set[tuple[int, int]] = set()
         for authority in authorities:
-            for region in regions(question, surviving(tests, everything, authority)):
+            for region in regions(comparison, still_matching(tests, everything, authority)):
                 old, new = olds[region.old], news[region.new]
                 if region[:2] in settled:
                     continue
@@ -230,7 +246,7 @@ class PortDiff:
         loser, winner = _side(old).origin, _side(new).origin
         if not loser or not winner or loser.ref.namespace == winner.ref.namespace:
             return False
-        if is_vacant(loser) or is_vacant(winner):
+        if is_placeholder(loser) or is_placeholder(winner):
             return False
         if new.rule and new.rule.within and new.rule.within.origin.ref == loser.ref:
             return False  # Delegated.
@@ -249,8 +265,8 @@ def _client_address(source: ClientAddress) -> str:
 
 
 def _side(candidate: Candidate) -> Side:
-    owner = candidate.end if isinstance(candidate.end, Stream) else candidate.rule
-    return Side(candidate.match, owner.origin if owner else None, candidate.end in _GUARDS)
+    owner = candidate.action if isinstance(candidate.action, Stream) else candidate.rule
+    return Side(candidate.match, owner.origin if owner else None, candidate.action in _GUARDS)
 
 
 def _sides(old: Candidate, new: Candidate) -> tuple[Side, Side]:
@@ -267,18 +283,20 @@ def _rewrites(candidate: Candidate) -> bool:
     )
 
 
-def _reach(way: Way) -> Hashable:
-    return tuple(hostname for hostname, _ in way.hosts), way.last.end
+def _reach(lookup: Lookup) -> Hashable:
+    return tuple(hostname for hostname, _ in lookup.hosts), lookup.last.action
 
 
-def _admission(way: Way) -> str:
-    end = way.last.end
-    return end.text if isinstance(end, Stop) and not way.has_rules else _SERVED
+def _reply(lookup: Lookup) -> str:
+    action = lookup.last.action
+    return action.text if isinstance(action, Refusal) and not lookup.has_rules else _SERVED
 
 
 def _only_a_guard_differs(old: Candidate, new: Candidate) -> bool:
     return (
-        isinstance(old.end, Stop) and isinstance(new.end, Stop) and (old.end in _GUARDS or new.end in _GUARDS)
+        isinstance(old.action, Refusal)
+        and isinstance(new.action, Refusal)
+        and (old.action in _GUARDS or new.action in _GUARDS)
     )
 
 

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from isoline.analyze.diff.example_texts import TooIntricateError, example_texts
+from isoline.analyze.diff.example_texts import TooComplexError, example_texts
 from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.matching import (
     HOST,
@@ -46,7 +46,7 @@ class Region(NamedTuple):
     example: Values
 
 
-class Question(NamedTuple):
+class Comparison(NamedTuple):
     """Both lists end with a match for everything."""
 
     old: tuple[Match, ...]
@@ -55,23 +55,23 @@ class Question(NamedTuple):
     """Requests that meet none of these matches are of no interest."""
     spellings: int
     """The matches that guard against other spellings of a protected path."""
-    landmarks: tuple[str, ...]
+    special_paths: tuple[str, ...]
     """Patterns of paths that need examples of their own."""
     scheme: str
     edge: Edge
 
 
 @functools.lru_cache(maxsize=1024)
-def regions(question: Question, possible: int) -> tuple[Region, ...]:
+def regions(comparison: Comparison, possible: int) -> tuple[Region, ...]:
     """`possible` are the matches that the request's Host satisfies. Raises TooIntricateError."""
-    return tuple(_Search(question).all(possible))
+    return tuple(_Search(comparison).all(possible))
 
 
 def host_tests(matches: tuple[Match, ...]) -> dict[ValueMatch, int]:
     return _tests(matches).get(HOST, {})
 
 
-def surviving(tests: dict[ValueMatch, int], live: int, value: str) -> int:
+def still_matching(tests: dict[ValueMatch, int], live: int, value: str) -> int:
     for test, users in tests.items():
         if not passes(test, [value]):
             live &= ~users
@@ -100,17 +100,17 @@ def _union(sets: Iterable[int]) -> int:
 
 
 class _Search:
-    def __init__(self, question: Question) -> None:
-        self._question, self._matches = question, question.old + question.new
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison, self._matches = comparison, comparison.old + comparison.new
         self._tests = _tests(self._matches)
-        self._old = (1 << len(question.old)) - 1
+        self._old = (1 << len(comparison.old)) - 1
         self._steps = 0
 
     def all(self, possible: int) -> Iterator[Region]:
         shown: set[tuple[int, int, frozenset[int]]] = set()
-        for path, live, landmarks in self._paths(possible):
+        for path, live, special_paths in self._paths(possible):
             for region in self._split(live, ((PATH, path),)):
-                if (key := (region.old, region.new, landmarks)) not in shown:
+                if (key := (region.old, region.new, special_paths)) not in shown:
                     shown.add(key)
                     yield region
 
@@ -119,26 +119,26 @@ class _Search:
 
         So the guards against other spellings are searched without those, and all other tests with them.
         """
-        question = self._question
+        comparison = self._comparison
         tests = {test: users for test, users in self._tests.get(PATH, {}).items() if users & live}
-        guards = {test: users for test, users in tests.items() if users & question.spellings}
+        guards = {test: users for test, users in tests.items() if users & comparison.spellings}
         if guards:
-            yield from self._paths_in(_domain(question.edge, _NO_SLASH), tests, live)
+            yield from self._paths_in(_domain(comparison.edge, _NO_SLASH), tests, live)
         others = {test: users for test, users in tests.items() if test not in guards}
-        for path, passed, landmarks in self._paths_in(_domain(question.edge, _CHARACTER), others, live):
-            yield path, surviving(guards, passed, path), landmarks
+        for path, passed, special_paths in self._paths_in(_domain(comparison.edge, _CHARACTER), others, live):
+            yield path, still_matching(guards, passed, path), special_paths
 
     def _paths_in(
         self, domain: str, tests: dict[ValueMatch, int], live: int
     ) -> Iterator[tuple[str, int, frozenset[int]]]:
-        question = self._question
+        comparison = self._comparison
         anywhere = live & ~_union(tests.values())
         users = [*tests.values()]
-        wanted = frozenset(number for number, each in enumerate(users) if each & question.changed)
+        wanted = frozenset(number for number, each in enumerate(users) if each & comparison.changed)
         twice = _union(map(int.__and__, users, itertools.accumulate(users, int.__or__, initial=0)))
         paired = frozenset(number for number, each in enumerate(users) if each & twice)
-        patterns = (*map(pattern_of, tests), *question.landmarks)
-        wants_all = anywhere & question.changed & ~question.spellings
+        patterns = (*map(pattern_of, tests), *comparison.special_paths)
+        wants_all = anywhere & comparison.changed & ~comparison.spellings
         for path, matched in example_texts(domain, patterns, None if wants_all else wanted).items():
             passed = anywhere | _union(users[each] for each in matched if each < len(users))
             passed &= ~_union(users[each] for each in paired - matched)
@@ -149,21 +149,24 @@ class _Search:
         seen: set[tuple[int, frozenset[str]]] = set()
         while pending:
             live, fixed, values = pending.pop()
-            old, new = self._contenders(live & self._old, fixed), self._contenders(live & ~self._old, fixed)
+            old, new = (
+                self._possible_winners(live & self._old, fixed),
+                self._possible_winners(live & ~self._old, fixed),
+            )
             live = old | new
             subjects = [subject for position in set_bits(live) for subject in self._open(position, fixed)]
             key = (
                 live,
                 fixed & {test.name for each in set_bits(live) for test, _ in conditions(self._matches[each])},
             )
-            if not live & self._question.changed or key in seen:
+            if not live & self._comparison.changed or key in seen:
                 continue
             seen.add(key)
             self._steps += 1 + len(subjects) // 16
             if self._steps > MOST_STEPS:
-                raise TooIntricateError
+                raise TooComplexError
             if not subjects:
-                yield Region(next(set_bits(old)), next(set_bits(new)) - len(self._question.old), values)
+                yield Region(next(set_bits(old)), next(set_bits(new)) - len(self._comparison.old), values)
                 continue
             subject = subjects[0]
             for value, left in reversed([*self._examples(subject, live)]):
@@ -174,7 +177,7 @@ class _Search:
     def _open(self, position: int, fixed: frozenset[str]) -> list[str]:
         return [test.name for test, _ in conditions(self._matches[position]) if test.name not in fixed]
 
-    def _contenders(self, live: int, fixed: frozenset[str]) -> int:
+    def _possible_winners(self, live: int, fixed: frozenset[str]) -> int:
         """Up to the first that is sure to hold."""
         sure = next(position for position in set_bits(live) if not self._open(position, fixed))
         return live & (2 << sure) - 1
@@ -184,12 +187,12 @@ class _Search:
         if subject == METHOD:
             named = (test.value for test in tests if test.kind is ValueKind.EXACT)
             methods = dict.fromkeys((*_METHODS, *named))
-            yield from ((method, surviving(tests, live, method)) for method in methods)
+            yield from ((method, still_matching(tests, live, method)) for method in methods)
             return
         if subject == TARGET:  # It ties the path to the query, which the search fixes one by one.
-            raise TooIntricateError
+            raise TooComplexError
         if subject in (SCHEME, "x-forwarded-proto"):  # The connection decides them.
-            yield None, surviving(tests, live, self._question.scheme)
+            yield None, still_matching(tests, live, self._comparison.scheme)
             return
         yield None, live & ~_union(users for test, users in tests.items() if not passes(test, []))
         if subject.startswith(QUERY) and re.search("[#&=]", subject):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from isoline.analyze.simulate.matching import matches
 from isoline.analyze.simulate.requests import Request
-from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way, is_vacant
+from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, Router, is_placeholder
 from isoline.identity import Ref, format_field
 from isoline.model.gateways import ConflictKind, Host, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST, covers
@@ -35,17 +35,19 @@ def errors_of(model: Model, ref: Ref) -> list[Finding]:
     return [each for each in report.findings if each.severity is Severity.ERROR] if report else []
 
 
-def of_stop(stop: Stop, router: Router, key: PortKey, way: Way, end: Candidate, request: Request) -> Cause:
+def of_refusal(
+    refusal: Refusal, router: Router, key: PortKey, lookup: Lookup, winner: Candidate, request: Request
+) -> Cause:
     port = f"port {key.number}"
-    match stop:
-        case Stop.CLOSED_PORT:
+    match refusal:
+        case Refusal.CLOSED_PORT:
             return _closed_port(router.model, key)
-        case Stop.NEEDS_TLS:
+        case Refusal.NEEDS_TLS:
             return Cause(f"{port} expects TLS", "Use https:// in the URL.")
-        case Stop.NO_TLS:
+        case Refusal.NO_TLS:
             return Cause(f"{port} does not speak TLS", "Use http:// in the URL, or add an HTTPS listener.")
-        case Stop.UNKNOWN_NAME:
-            names = [chain.server_name for chain in way.port.chains] if way.port else []
+        case Refusal.UNKNOWN_NAME:
+            names = [chain.server_name for chain in lookup.port.chains] if lookup.port else []
             asked = (
                 f"the server name {request.server_name}"
                 if request.server_name
@@ -58,37 +60,37 @@ def of_stop(stop: Stop, router: Router, key: PortKey, way: Way, end: Candidate, 
             )
             text = f"{port} has no certificate or TLS route for {asked}{_hint(request.server_name, names)}"
             return Cause(text, fix, _gateway_errors(router.model, key.gateway))
-        case Stop.MISDIRECTED:
-            return _misdirected(way, end, request)
-        case Stop.NOT_FOUND:
-            return _not_found(router, key, way, request)
-        case Stop.HIDDEN_DOT_SEGMENT:
-            text = (
-                f"{end.hostname} has protected rules, and a backend could read a dot segment into this path"
+        case Refusal.MISDIRECTED:
+            return _misdirected(lookup, winner, request)
+        case Refusal.NOT_FOUND:
+            return _not_found(router, key, lookup, request)
+        case Refusal.HIDDEN_DOT_SEGMENT:
+            text = "has protected rules, and a backend could read a dot segment into this path"
+            return Cause(
+                f"{winner.hostname} {text}", "Send the path without escaped slashes around its dots."
             )
-            return Cause(text, "Send the path without escaped slashes around its dots.")
-        case Stop.OTHER_SPELLING:
+        case Refusal.OTHER_SPELLING:
             text = "a backend could read this request as a protected rule's, which it must not get around"
             return Cause(text, "Spell the path and the method as that rule does, without ;parameters.")
-        case Stop.NO_UPGRADES:
+        case Refusal.NO_UPGRADES:
             fix = (
                 "Set enableWebsockets on an HTTPProxy's route, or annotate an Ingress with websocket-routes."
             )
-            return Cause(f"{end.hostname} does not allow this request to upgrade", fix)
+            return Cause(f"{winner.hostname} does not allow this request to upgrade", fix)
 
 
-def of_answer(model: Model, rule: Rule, end: Candidate, status: int) -> Cause:
+def of_answer(model: Model, rule: Rule, winner: Candidate, status: int) -> Cause:
     """For a rule that answers by itself."""
     findings = _errors_near(model, rule.origin, anywhere=False)
     conflicts = (
-        [each for each in end.host.conflicts if each.kind is not ConflictKind.MATCH] if end.host else []
+        [each for each in winner.host.conflicts if each.kind is not ConflictKind.MATCH] if winner.host else []
     )
     if status >= 500 and not findings:
         # A host-wide protection that cannot be built closes rules that have no fault of their own.
         owners = [each.winner.ref for each in conflicts if each.loser == rule.origin]
         owners += (
-            [each.origin.ref for each in end.host.rules if each.origin.ref.kind == "HTTPProxy"]
-            if end.host
+            [each.origin.ref for each in winner.host.rules if each.origin.ref.kind == "HTTPProxy"]
+            if winner.host
             else []
         )
         errors = (each for ref in dict.fromkeys([rule.origin.ref, *owners]) for each in errors_of(model, ref))
@@ -124,13 +126,13 @@ def of_backend(model: Model, owner: Rule | Stream, upstream: Upstream | None) ->
 def _closed_name(model: Model, stream: Stream) -> Cause | None:
     """For a stream that is there to keep a name's connections from a broader one."""
     ref = stream.origin.ref
-    if is_vacant(stream.origin) and stream.listener != stream.origin:
+    if is_placeholder(stream.origin) and stream.listener != stream.origin:
         text = (
             f"this name belongs to {ref} {format_field(stream.origin.field)},"
             " whose allowedRoutes keeps out the wildcard that covers it on this port"
         )
         return Cause(text, "Add a listener for the name on this port, or admit the wildcard's namespace.")
-    if is_vacant(stream.origin):
+    if is_placeholder(stream.origin):
         no_route = Cause("no route is attached to the listener for this name", "Attach a route to it.")
         return _faulty_listener(model, stream.origin) or no_route
     if ref.kind in ("Ingress", "HTTPProxy") and (errors := errors_of(model, ref)):
@@ -219,27 +221,27 @@ def _gateway_errors(model: Model, gateway: Ref | None) -> tuple[Finding, ...]:
     return tuple(finding for ref in sorted(refs) for finding in errors_of(model, ref))[:_SHOWN]
 
 
-def _misdirected(way: Way, end: Candidate, request: Request) -> Cause:
-    assert way.chain and end.host
+def _misdirected(lookup: Lookup, winner: Candidate, request: Request) -> Cause:
+    assert lookup.chain and winner.host
     made_for = request.server_name or "no server name"
-    if end.hostname == ANY_HOST and not end.host.listener:
+    if winner.hostname == ANY_HOST and not winner.host.listener:
         text = f"the connection was made for {made_for}, and no TLS host is named {request.hostname}"
         return Cause(text, f"Give {request.hostname} a certificate, or correct the Host header.")
     text = (
-        f"the connection was made for {made_for} and has the TLS settings of {way.chain.server_name},"
-        f" but {request.hostname} is served only with those of {' or '.join(end.host.chains)}"
+        f"the connection was made for {made_for} and has the TLS settings of {lookup.chain.server_name},"
+        f" but {request.hostname} is served only with those of {' or '.join(winner.host.chains)}"
     )
     return Cause(text, f"Connect with {request.hostname} as the server name, as browsers do after a 421.")
 
 
-def _not_found(router: Router, key: PortKey, way: Way, request: Request) -> Cause:
+def _not_found(router: Router, key: PortKey, lookup: Lookup, request: Request) -> Cause:
     elsewhere = "".join(f"; port {number} has a rule for it" for number in _other_ports(router, key, request))
-    if served := [hostname for hostname, host in way.hosts if host.rules]:
+    if served := [hostname for hostname, host in lookup.hosts if host.rules]:
         text = f"no rule of {' or '.join(served)} matches {request.method} {request.target}{elsewhere}"
         return Cause(text, "Add a rule for it, or widen one that nearly matches.")
     names = [each.hostname for each, host in router.model.hosts.items() if each.port == key and host.rules]
     where = f"{request.hostname} on port {key.number}{_hint(request.hostname, names)}{elsewhere}"
-    if listener := next((host.listener for _, host in way.hosts if host.listener), None):
+    if listener := next((host.listener for _, host in lookup.hosts if host.listener), None):
         return _faulty_listener(router.model, listener) or Cause(
             f"no route serves {where}", "Attach a route with this hostname, or correct the Host header."
         )
@@ -250,12 +252,14 @@ def _not_found(router: Router, key: PortKey, way: Way, request: Request) -> Caus
 def _other_ports(router: Router, key: PortKey, request: Request) -> Iterator[int]:
     for other, port in sorted(router.model.ports.items()):
         if other != key and other.gateway == key.gateway:
-            way = router.way(other, port.tls, request.hostname, request.hostname)
-            stream = way.last.end
+            lookup = router.lookup(other, port.tls, request.hostname, request.hostname)
+            stream = lookup.last.action
             by_name = (
-                isinstance(stream, Stream) and way.last.hostname != ANY_HOST and not is_vacant(stream.origin)
+                isinstance(stream, Stream)
+                and lookup.last.hostname != ANY_HOST
+                and not is_placeholder(stream.origin)
             )
-            if by_name or any(each.rule and matches(each.match, request) for each in way.candidates()):
+            if by_name or any(each.rule and matches(each.match, request) for each in lookup.candidates()):
                 yield other.number
 
 

@@ -16,7 +16,7 @@ from isoline.analyze.simulate.local_replies import Circumstances, local_reply
 from isoline.analyze.simulate.matching import is_grpc, matches
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import forwarded, location, past_jwt_authns
-from isoline.analyze.simulate.routing import Candidate, Router, Stop, Way, is_vacant
+from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, Router, is_placeholder
 from isoline.analyze.simulate.targets import Target, targets
 from isoline.identity import Ref
 from isoline.model.gateways import Chain, PortKey, Stream
@@ -105,9 +105,9 @@ def explain(
     router, port = Router(model), model.ports.get(key)
     arrived = arrive(request, edge or Edge(), port.client_address.trusted_hops if port else 0)
     seen = arrived if isinstance(arrived, Request) else request
-    way = router.way(key, request.is_tls, request.server_name, seen.hostname)
-    speaks_http = bool(way.chain and way.chain.http)
-    termination = way.chain and way.chain.termination
+    lookup = router.lookup(key, request.is_tls, request.server_name, seen.hostname)
+    speaks_http = bool(lookup.chain and lookup.chain.http)
+    termination = lookup.chain and lookup.chain.termination
     validation = termination and termination.client_validation
     handshake = (features.client_certificate(validation),) if validation else ()
     hosts = dict(router.hosts_over(key, seen.hostname))
@@ -115,7 +115,7 @@ def explain(
     known = Explanation(
         request=request,
         gateway=key.gateway if port else None,
-        chain=way.chain,
+        chain=lookup.chain,
         outcomes=(),
         left_out=left_out,
     )
@@ -125,11 +125,13 @@ def explain(
         return replace(
             known, outcomes=(Outcome(status=arrived.status, location=arrived.location, cause=cause),)
         )
-    winner = next(each for each in way.candidates() if matches(each.match, seen))
-    outcomes = _Outcomes(Circumstances(model, key.gateway, seen), router, key, way, winner, handshake).all()
-    if _serves_nothing(way) and (absence := causes.of_absence(seen.hostname, left_out, hostnames_of)):
+    winner = next(each for each in lookup.candidates() if matches(each.match, seen))
+    outcomes = _Outcomes(
+        Circumstances(model, key.gateway, seen), router, key, lookup, winner, handshake
+    ).all()
+    if _serves_nothing(lookup) and (absence := causes.of_absence(seen.hostname, left_out, hostnames_of)):
         outcomes = (replace(outcomes[0], cause=absence),)
-    if isinstance(stream := winner.end, Stream):
+    if isinstance(stream := winner.action, Stream):
         return replace(
             known, listener=stream.listener, hostname=winner.hostname, rule=stream, outcomes=outcomes
         )
@@ -145,14 +147,14 @@ def explain(
         hostname=hostname,
         rule=winner.rule,
         outcomes=outcomes,
-        near_misses=tuple(near_misses(way, hosts, winner, seen)),
+        near_misses=tuple(near_misses(lookup, hosts, winner, seen)),
     )
 
 
-def _serves_nothing(way: Way) -> bool:
-    if isinstance(end := way.last.end, Stream):
-        return is_vacant(end.origin)
-    return end in (Stop.NOT_FOUND, Stop.UNKNOWN_NAME) and not way.has_rules
+def _serves_nothing(lookup: Lookup) -> bool:
+    if isinstance(action := lookup.last.action, Stream):
+        return is_placeholder(action.origin)
+    return action in (Refusal.NOT_FOUND, Refusal.UNKNOWN_NAME) and not lookup.has_rules
 
 
 def gateways_on_port(model: Model, request: Request) -> list[Ref]:
@@ -166,8 +168,8 @@ def gateways_serving(model: Model, request: Request, gateways: list[Ref]) -> lis
     by_name, by_default = [], []
     for gateway in gateways:
         key = PortKey(gateway, request.port, request.transport)
-        way = router.way(key, request.is_tls, request.server_name, request.hostname)
-        names = {each.hostname for each in way.candidates() if not isinstance(each.end, Stop)}
+        lookup = router.lookup(key, request.is_tls, request.server_name, request.hostname)
+        names = {each.hostname for each in lookup.candidates() if not isinstance(each.action, Refusal)}
         by_name += [gateway] * bool(names - {ANY_HOST})
         by_default += [gateway] * bool(names)
     return by_name or by_default
@@ -179,30 +181,34 @@ class _Outcomes:
         now: Circumstances,
         router: Router,
         key: PortKey,
-        way: Way,
+        lookup: Lookup,
         winner: Candidate,
         handshake: tuple[Feature, ...],
     ) -> None:
         self._now, self._router, self._key = now, router, key
-        self._way, self._winner, self._handshake = way, winner, handshake
+        self._lookup, self._winner, self._handshake = lookup, winner, handshake
 
     def all(self) -> tuple[Outcome, ...]:
-        end, now = self._winner.end, self._now
-        if isinstance(end, Stop):
-            cause = causes.of_stop(end, self._router, self._key, self._way, self._winner, now.request)
-            return (Outcome(steps=self._handshake, status=end.status, cause=cause),)
-        if isinstance(end, Stream):
-            steps = (*streams.address_filters(end), *self._handshake)
-            if not streams.admits(end, now.request.client):
+        action, now = self._winner.action, self._now
+        if isinstance(action, Refusal):
+            cause = causes.of_refusal(
+                action, self._router, self._key, self._lookup, self._winner, now.request
+            )
+            return (Outcome(steps=self._handshake, status=action.status, cause=cause),)
+        if isinstance(action, Stream):
+            steps = (*streams.address_filters(action), *self._handshake)
+            if not streams.admits(action, now.request.client):
                 reason = f"the address filter keeps out {now.request.client}, so the connection is closed"
                 return (Outcome(steps=steps, cause=Cause(reason, REFUSED_CLIENT_FIX)),)
-            return tuple(self._to(each, end, steps) for each in targets(now.model, now.gateway, end.shares))
+            return tuple(
+                self._to(each, action, steps) for each in targets(now.model, now.gateway, action.shares)
+            )
         outcomes = [
             replace(each, share=each.share * share)
             for share, rule in self._winner.shares()
             for each in self._of_rule(rule)
         ]
-        return tuple(_reweighted(outcomes) if len(end) > 1 else outcomes)
+        return tuple(_reweighted(outcomes) if len(action) > 1 else outcomes)
 
     def _of_rule(self, rule: Rule) -> Iterator[Outcome]:
         now, steps = self._now, self._handshake

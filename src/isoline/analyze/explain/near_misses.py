@@ -15,7 +15,7 @@ from isoline.analyze.simulate.matching import (
     values_of,
 )
 from isoline.analyze.simulate.requests import Request
-from isoline.analyze.simulate.routing import Candidate, Stop, Way, candidates_of
+from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, candidates_of
 from isoline.model.gateways import ConflictKind, Host
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.record import Origin, Record
@@ -42,9 +42,11 @@ class NearMiss(Record, frozen=True):
     """It lost on precedence alone."""
 
 
-def near_misses(way: Way, hosts: dict[str, Host], winner: Candidate, request: Request) -> list[NearMiss]:
+def near_misses(
+    lookup: Lookup, hosts: dict[str, Host], winner: Candidate, request: Request
+) -> list[NearMiss]:
     """`hosts` are all that cover the request's, whether or not it can reach them."""
-    reached = [hostname for hostname, _ in way.hosts]
+    reached = [hostname for hostname, _ in lookup.hosts]
     found: dict[Origin, NearMiss] = {}
     for hostname, host in hosts.items():
         for miss in _on_host(hostname, host, reached, winner, request):
@@ -56,10 +58,10 @@ def near_misses(way: Way, hosts: dict[str, Host], winner: Candidate, request: Re
 def _on_host(
     hostname: str, host: Host, reached: list[str], winner: Candidate, request: Request
 ) -> Iterator[NearMiss]:
-    twins: dict[Origin, list[Origin]] = {}
-    for shadow in host.conflicts:
-        if shadow.kind in (ConflictKind.MATCH, ConflictKind.REFLECTION):
-            twins.setdefault(shadow.winner, []).append(shadow.loser)
+    duplicates: dict[Origin, list[Origin]] = {}
+    for conflict in host.conflicts:
+        if conflict.kind in (ConflictKind.MATCH, ConflictKind.REFLECTION):
+            duplicates.setdefault(conflict.winner, []).append(conflict.loser)
     for candidate in candidates_of(hostname, host):
         if (rule := candidate.rule) is None:
             continue
@@ -67,18 +69,22 @@ def _on_host(
         if hostname not in reached:
             reason = None if failed or not reached else f"{reached[-1]} does not fall through to {hostname}"
         else:
-            reason = _failure(rule.match, failed, request) if failed else _defeat(candidate, rule, winner)
+            reason = (
+                _why_no_match(rule.match, failed, request)
+                if failed
+                else _why_outranked(candidate, rule, winner)
+            )
         if reason:
             yield NearMiss(rule.origin, hostname, rule.match, reason, not failed)
-            for twin in twins.get(rule.origin, ()):
-                tie = f"{rule.origin.ref} has the same match, and {_tie(rule.origin, twin)}"
-                yield NearMiss(twin, hostname, rule.match, tie, not failed)
+            for duplicate in duplicates.get(rule.origin, ()):
+                tie = f"{rule.origin.ref} has the same match, and {_tie_break(rule.origin, duplicate)}"
+                yield NearMiss(duplicate, hostname, rule.match, tie, not failed)
 
 
-def _failure(match: Match, failed: list[Condition], request: Request) -> str | None:
+def _why_no_match(match: Match, failed: list[Condition], request: Request) -> str | None:
     """None where the rule is not even close."""
     if any(each.test.name == PATH for each in failed):
-        return _path_slip(match, request) if len(failed) == 1 else None
+        return _path_mistake(match, request) if len(failed) == 1 else None
     if match.grpc_only and not match.path and len(failed) > 1:
         return None
     return "; ".join(f"it needs that {each.text}, but {_actual(each.test.name, request)}" for each in failed)
@@ -90,7 +96,7 @@ def _actual(subject: str, request: Request) -> str:
     return f"{name} is {', '.join(values) or 'empty'}" if values else f"the request has no {name}"
 
 
-def _path_slip(match: Match, request: Request) -> str | None:
+def _path_mistake(match: Match, request: Request) -> str | None:
     path = request.path
 
     def would_match(other: str, changed: Match = match) -> bool:
@@ -116,8 +122,8 @@ def _path_slip(match: Match, request: Request) -> str | None:
     return None
 
 
-def _defeat(candidate: Candidate, loser: Rule, winner: Candidate) -> str:
-    if winner.end is Stop.NOT_FOUND:
+def _why_outranked(candidate: Candidate, loser: Rule, winner: Candidate) -> str:
+    if winner.action is Refusal.NOT_FOUND:
         return f"{winner.hostname} does not fall through to {candidate.hostname}"
     if (rule := winner.rule) is None:
         return "the proxy turns the request away before it tries this rule"
@@ -136,7 +142,7 @@ def _defeat(candidate: Candidate, loser: Rule, winner: Candidate) -> str:
         return "a prefix of whole segments beats the same prefix of characters"
     if rule.origin.ref.kind in _APIS and loser.origin.ref.kind == rule.origin.ref.kind:
         return "the two are equally specific, and the winner's conditions sort first"
-    return f"the two are equally specific, and {_tie(rule.origin, loser.origin)}"
+    return f"the two are equally specific, and {_tie_break(rule.origin, loser.origin)}"
 
 
 def _own_rank(child: Rule) -> Rank:
@@ -144,7 +150,7 @@ def _own_rank(child: Rule) -> Rank:
     return child.rank[child.rank.index(-1, len(_RANKING)) + 2 :]
 
 
-def _tie(winner: Origin, loser: Origin) -> str:
+def _tie_break(winner: Origin, loser: Origin) -> str:
     ours, theirs = (_APIS.get(each.ref.kind, "Gateway API") for each in (winner, loser))
     if ours != theirs:
         return f"{ours} outranks {theirs}"

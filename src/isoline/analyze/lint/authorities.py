@@ -15,20 +15,20 @@ from isoline.model.tables import Model
 _MAY_BE_CRITICAL = {ExtensionOID.ISSUING_DISTRIBUTION_POINT, ExtensionOID.AUTHORITY_KEY_IDENTIFIER}
 
 
-def doubtful_authorities(model: Model, now: datetime) -> Iterator[Finding]:
-    doubts = functools.cache(lambda text, leaf_only: [*_doubts(text, leaf_only, now)])
+def authority_warnings(model: Model, now: datetime) -> Iterator[Finding]:
+    problems = functools.cache(lambda text, leaf_only: [*_problems(text, leaf_only, now)])
     found: dict[tuple[Origin, str], None] = {}
     for key, chain in model.terminations.items():
         validation = chain.termination and chain.termination.client_validation
         if validation and validation.required and not validation.any_certificate:
-            for doubt in doubts(
+            for problem in problems(
                 validation.authorities + validation.revocations, validation.revokes_leaf_only
             ):
-                found[_owner(model, key), f"clients are refused, because {doubt}"] = None
+                found[_owner(model, key), f"clients are refused, because {problem}"] = None
     for _, upstream in model.upstreams.items():
         if upstream.tls and upstream.tls.verified and upstream.tls.authorities:
-            for doubt in doubts(upstream.tls.authorities, False):
-                found[Origin(upstream.service), f"TLS to this backend fails, because {doubt}"] = None
+            for problem in problems(upstream.tls.authorities, False):
+                found[Origin(upstream.service), f"TLS to this backend fails, because {problem}"] = None
     return (warning(origin, message) for origin, message in found)
 
 
@@ -41,7 +41,7 @@ def _owner(model: Model, key: HostKey) -> Origin:
     return Origin(key.port.gateway)
 
 
-def _doubts(text: bytes, leaf_only: bool, now: datetime) -> Iterator[str]:
+def _problems(text: bytes, leaf_only: bool, now: datetime) -> Iterator[str]:
     authorities, lists = x509.certificates(text), x509.revocation_lists(text)
     if all(each.not_after < now for each in authorities):
         yield "every CA certificate has expired"

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from isoline.analyze.lint.authorities import doubtful_authorities
-from isoline.analyze.lint.verification import objections
+from isoline.analyze.lint.authorities import authority_warnings
+from isoline.analyze.lint.verification import verification_errors
 from isoline.identity import Ref
 from isoline.model.certificates import x509
 from isoline.model.gateways import HostKey, Termination
@@ -19,35 +19,37 @@ NEAR_EXPIRY = timedelta(days=30)
 _MOST_NAMES = 5
 
 
-def doubtful_certificates(model: Model, now: datetime) -> Iterator[Finding]:
+def certificate_warnings(model: Model, now: datetime) -> Iterator[Finding]:
     chains = {secret: x509.certificates(pair.chain) for (_, secret), pair in model.key_pairs.items()}
     leaves = {secret: chain[0] for secret, chain in chains.items()}
-    yield from filter(None, (_untimely(secret, leaf, now) for secret, leaf in leaves.items()))
+    yield from filter(None, (_date_warning(secret, leaf, now) for secret, leaf in leaves.items()))
 
     for secret, for_server in sorted(set(_uses(model))):
         if secret in chains:
-            yield from (_warning(secret, each) for each in objections(chains[secret], for_server, now))
+            yield from (
+                _warning(secret, each) for each in verification_errors(chains[secret], for_server, now)
+            )
 
-    yield from doubtful_authorities(model, now)
+    yield from authority_warnings(model, now)
 
     names = functools.cache(lambda secret: _dns_names(leaves[secret]))
-    misfits: dict[tuple[Ref, Ref], set[str]] = defaultdict(set)
+    uncovered: dict[tuple[Ref, Ref], set[str]] = defaultdict(set)
     for key, termination in _terminated_hosts(model):
         secrets = [secret for secret in termination.certificates if secret in leaves]
-        if secrets and not any(_fits(name, key.hostname) for each in secrets for name in names(each)):
-            misfits[secrets[0], key.port.gateway].add(key.hostname)
-    for (secret, gateway), hosts in misfits.items():
+        if secrets and not any(_covers(name, key.hostname) for each in secrets for name in names(each)):
+            uncovered[secrets[0], key.port.gateway].add(key.hostname)
+    for (secret, gateway), hosts in uncovered.items():
         valid = f"is valid only for {_listed(names(secret))}" if names(secret) else "names no host"
         yield _warning(secret, f"{gateway} serves the certificate for {_listed(hosts)}, but it {valid}")
 
 
-def untimely_certificate(secret: Ref, chain: bytes, now: datetime) -> Finding | None:
-    return _untimely(secret, x509.leaf(chain), now)
+def expiry_warning(secret: Ref, chain: bytes, now: datetime) -> Finding | None:
+    return _date_warning(secret, x509.leaf(chain), now)
 
 
-def _untimely(secret: Ref, leaf: x509.Certificate, now: datetime) -> Finding | None:
-    complaint = _about_dates(leaf, now)
-    return _warning(secret, f"the certificate {complaint}") if complaint else None
+def _date_warning(secret: Ref, leaf: x509.Certificate, now: datetime) -> Finding | None:
+    problem = _date_problem(leaf, now)
+    return _warning(secret, f"the certificate {problem}") if problem else None
 
 
 def _uses(model: Model) -> Iterator[tuple[Ref, bool]]:
@@ -71,7 +73,7 @@ def _terminated_hosts(model: Model) -> Iterator[tuple[HostKey, Termination]]:
             yield key, termination
 
 
-def _about_dates(leaf: x509.Certificate, now: datetime) -> str | None:
+def _date_problem(leaf: x509.Certificate, now: datetime) -> str | None:
     start, end = leaf.not_before, leaf.not_after
     if end < now:
         return f"expired on {end:%Y-%m-%d}"
@@ -80,7 +82,7 @@ def _about_dates(leaf: x509.Certificate, now: datetime) -> str | None:
     return f"expires soon, on {end:%Y-%m-%d}" if end - now < NEAR_EXPIRY else None
 
 
-def _fits(name: str, hostname: str) -> bool:
+def _covers(name: str, hostname: str) -> bool:
     """A certificate's `*` stands for one label. A wildcard host is served by any name that it covers."""
     if hostnames.is_wildcard(hostname):
         return hostnames.covers(hostname, name)

@@ -16,7 +16,7 @@ from isoline.model.reports import Finding, RouteReport, warning
 from isoline.model.rules import WHOLE, Respond, Rule
 from isoline.model.tables import Model
 
-_MOST_RIVALS = 200
+_MOST_COMPARED = 200
 """Compared with one rule. Thousands on one path, told apart by headers, would take minutes."""
 _OPEN_ENDED = re.compile(r"(?P<head>.*?)(?:(?P<any>\.\*)|\((?:\?:)?/\.\*\)\?)\$?", re.DOTALL)
 _LOOKS_AHEAD = re.compile(r"[|$]|\\[bBzQ]|\\$")
@@ -26,8 +26,8 @@ def unreachable_rules(model: Model) -> Iterator[Finding]:
     """A rule on several hosts is reported only if it is dead on all of them."""
     causes: dict[Origin, str | None] = {}
     for _, host in sorted(model.hosts.items(), key=lambda pair: pair[0]):
-        for rule, cause in _judged(host.rules):
-            if _is_backstop(rule):
+        for rule, cause in _with_causes(host.rules):
+            if _may_be_shadowed(rule):
                 cause = None
             if cause is None or rule.origin not in causes:
                 causes[rule.origin] = cause
@@ -37,7 +37,7 @@ def unreachable_rules(model: Model) -> Iterator[Finding]:
     yield from _isolated_routes(model, causes)
 
 
-def _is_backstop(rule: Rule) -> bool:
+def _may_be_shadowed(rule: Rule) -> bool:
     """The compiler adds rules that refuse what others leave over, and a parent's is meant to be covered."""
     return rule.delegates or (isinstance(rule.action, Respond) and rule.action.status >= 400)
 
@@ -56,32 +56,32 @@ def _isolated_routes(model: Model, served: dict[Origin, str | None]) -> Iterator
             yield warning(Origin(ref, ("spec", "hostnames")), message)
 
 
-def _judged(rules: Sequence[Rule]) -> Iterator[tuple[Rule, str | None]]:
-    by_stem: dict[str, list[Rule]] = defaultdict(list)
+def _with_causes(rules: Sequence[Rule]) -> Iterator[tuple[Rule, str | None]]:
+    by_start: dict[str, list[Rule]] = defaultdict(list)
     for rule in rules:
-        stem = path_start(rule.match)
-        rivals = (each for end in range(len(stem) + 1) for each in by_stem.get(stem[:end], ()))
+        start = path_start(rule.match)
+        earlier = (each for end in range(len(start) + 1) for each in by_start.get(start[:end], ()))
         covering = (
-            each for each in itertools.islice(rivals, _MOST_RIVALS) if _covers(each.match, rule.match)
+            each for each in itertools.islice(earlier, _MOST_COMPARED) if _covers(each.match, rule.match)
         )
-        cause = _contradiction(rule.match, stem)
+        cause = _contradiction(rule.match, start)
         if cause is None and (winner := next(covering, None)):
             place = f"{winner.origin.ref} {format_field(winner.origin.field)}"
             cause = f"{place} goes first and takes all its requests"
         yield rule, cause
         if cause is None and rule.up_to == WHOLE:
-            by_stem[stem].append(rule)
+            by_start[start].append(rule)
 
 
-def _contradiction(match: Match, stem: str) -> str | None:
+def _contradiction(match: Match, start: str) -> str | None:
     if match.path_kind is PathKind.REGEX and (extremes := bounds(match.path)):
         lowest, highest = extremes
         if highest < b"/" or lowest[:1] > b"/":
             return "a regular expression must match the whole path, which starts with /"
-    if "?" in stem or "#" in stem:
+    if "?" in start or "#" in start:
         return "a path is matched without its query and fragment"
     for one, other in itertools.permutations(match.headers, 2):
-        if other.negated and _names(other, one):  # Two plain ones can both hold for a repeated header.
+        if other.negated and _accepts_all(other, one):  # Two plain ones can both hold for a repeated header.
             return f"its conditions on the header {one.name} exclude each other"
     for header in match.headers:
         if _is_exact(header) and header.value != header.value.strip(" \t"):
@@ -99,27 +99,27 @@ def _covers(outer: Match, inner: Match) -> bool:
 def _covers_path(outer: Match, inner: Match) -> bool:
     if (outer.path_kind, outer.path) == (inner.path_kind, inner.path):
         return True
-    stem, kind = path_start(inner), inner.path_kind
+    start, kind = path_start(inner), inner.path_kind
     match outer.path_kind:
         case PathKind.PREFIX:
-            return stem.startswith(outer.path) or outer.path == "/"
+            return start.startswith(outer.path) or outer.path == "/"
         case PathKind.SEGMENTS:
-            whole = stem + "/" * (kind in (PathKind.EXACT, PathKind.SEGMENTS))
+            whole = start + "/" * (kind in (PathKind.EXACT, PathKind.SEGMENTS))
             return not outer.path or whole.startswith(f"{outer.path}/")
         case PathKind.REGEX:
-            return _regex_covers(outer.path, stem or "/", kind)
+            return _regex_covers(outer.path, start or "/", kind)
     return False
 
 
-def _regex_covers(pattern: str, stem: str, kind: PathKind) -> bool:
-    if not _matches(pattern, stem):
+def _regex_covers(pattern: str, start: str, kind: PathKind) -> bool:
+    if not _matches(pattern, start):
         return False
     if kind is PathKind.EXACT:
         return True
     ending = _OPEN_ENDED.fullmatch(pattern)
     if not ending or _LOOKS_AHEAD.search(ending["head"]):
         return False
-    return bool(ending["any"]) or (kind is PathKind.SEGMENTS and stem != "/")
+    return bool(ending["any"]) or (kind is PathKind.SEGMENTS and start != "/")
 
 
 def _is_exact(condition: ValueMatch) -> bool:
@@ -127,10 +127,10 @@ def _is_exact(condition: ValueMatch) -> bool:
 
 
 def _implies(known: ValueMatch, needed: ValueMatch) -> bool:
-    return known == needed or (not needed.negated and _names(needed, known))
+    return known == needed or (not needed.negated and _accepts_all(needed, known))
 
 
-def _names(test: ValueMatch, known: ValueMatch) -> bool:
+def _accepts_all(test: ValueMatch, known: ValueMatch) -> bool:
     """Whether `test`, if it were not negated, would be sure to take every value that `known` takes."""
     if known.name != test.name or known.negated or known.absent_is_empty:
         return False

@@ -38,16 +38,16 @@ _LONGEST_KEY = 8192 // 8 + 16
 """In bytes, with the exponent."""
 
 
-def objections(chain: Sequence[x509.Certificate], for_server: bool, now: datetime) -> Iterator[str]:
+def verification_errors(chain: Sequence[x509.Certificate], for_server: bool, now: datetime) -> Iterator[str]:
     """Leaves out the first certificate's dates and names."""
     leaf = chain[0]
     try:
-        yield from (f"the certificate {each}" for each in _to_leaf(leaf, for_server))
-        yield from (f"the certificate {each}" for each in _to_any(leaf, for_server))
+        yield from (f"the certificate {each}" for each in _leaf_errors(leaf, for_server))
+        yield from (f"the certificate {each}" for each in _common_errors(leaf, for_server))
         issuers = list(_issuers(chain, now))
         for issuer in issuers:
             if issuer.subject != issuer.issuer:  # Peers use their own copy of a root.
-                found = *_to_issuer(issuer, now), *_to_any(issuer, for_server)
+                found = *_issuer_errors(issuer, now), *_common_errors(issuer, for_server)
                 yield from (f"the intermediate certificate {issuer.common_name!r} {each}" for each in found)
     except ValueError:
         yield "a certificate has a malformed extension, so peers that verify it will refuse it"
@@ -58,7 +58,7 @@ def objections(chain: Sequence[x509.Certificate], for_server: bool, now: datetim
         yield "the certificate is not followed by its issuer's, so peers cannot verify it"
 
 
-def _to_leaf(leaf: x509.Certificate, for_server: bool) -> Iterator[str]:
+def _leaf_errors(leaf: x509.Certificate, for_server: bool) -> Iterator[str]:
     if not leaf.allows(x509.DIGITAL_SIGNATURE):
         yield "has a keyUsage without digitalSignature, which many peers refuse"
     kind = leaf.key_algorithm.oid
@@ -70,14 +70,14 @@ def _to_leaf(leaf: x509.Certificate, for_server: bool) -> Iterator[str]:
         yield "has an Ed25519 key, which browsers refuse"
 
 
-def _to_issuer(issuer: x509.Certificate, now: datetime) -> Iterator[str]:
+def _issuer_errors(issuer: x509.Certificate, now: datetime) -> Iterator[str]:
     if not issuer.is_current(now):
         yield f"is valid only from {issuer.not_before:%Y-%m-%d} to {issuer.not_after:%Y-%m-%d}"
     if not (issuer.is_authority and issuer.allows(x509.KEY_CERT_SIGN)):
         yield "is not allowed to issue certificates"
 
 
-def _to_any(certificate: x509.Certificate, for_server: bool) -> Iterator[str]:
+def _common_errors(certificate: x509.Certificate, for_server: bool) -> Iterator[str]:
     if certificate.signature_algorithm in _WEAK_SIGNATURES and certificate.subject != certificate.issuer:
         yield "is signed with SHA-1 or MD5, which peers refuse"
     for kind, count in Counter(each.kind for each in certificate.extensions).items():

@@ -17,7 +17,7 @@ from isoline.model.rules import WHOLE, RouteKind, Rule
 from isoline.model.tables import Model
 
 
-class Stop(enum.Enum):
+class Refusal(enum.Enum):
     """The ends that a request can meet without any rule taking it."""
 
     CLOSED_PORT = None, "connection refused"
@@ -35,31 +35,31 @@ class Stop(enum.Enum):
         self.text = f"{self.status} ({reason})" if kind else reason
 
 
-_STOPS = {stop.kind: stop for stop in Stop} | {RouteKind.WILDCARD_MISS: Stop.NOT_FOUND}
+_REFUSAL_OF = {refusal.kind: refusal for refusal in Refusal} | {RouteKind.WILDCARD_MISS: Refusal.NOT_FOUND}
 
 
 class Candidate(NamedTuple):
     """One place in the order of precedence."""
 
     match: Match
-    end: tuple[Rule, ...] | Stream | Stop
+    action: tuple[Rule, ...] | Stream | Refusal
     """Several rules share the requests between them."""
     hostname: str = ANY_HOST
     host: Host | None = None
 
     @property
     def rule(self) -> Rule | None:
-        return self.end[0] if isinstance(self.end, tuple) else None
+        return self.action[0] if isinstance(self.action, tuple) else None
 
     def shares(self) -> Iterator[tuple[Fraction, Rule]]:
         low = 0
-        for rule in self.end if isinstance(self.end, tuple) else ():
+        for rule in self.action if isinstance(self.action, tuple) else ():
             if rule.up_to > low:
                 yield Fraction(rule.up_to - low, WHOLE), rule
                 low = rule.up_to
 
 
-class Way(NamedTuple):
+class Lookup(NamedTuple):
     port: Port | None
     chain: Chain | None
     hosts: tuple[tuple[str, Host], ...]
@@ -82,31 +82,37 @@ class Router:
         self.model = model
         self._chains = functools.cache(self._chains_by_name)
 
-    def way(self, key: PortKey, tls: bool, server_name: str, hostname: str) -> Way:
+    def lookup(self, key: PortKey, tls: bool, server_name: str, hostname: str) -> Lookup:
         port = self.model.ports.get(key)
         if port is None:
-            return Way(None, None, (), Candidate(Match(), Stop.CLOSED_PORT))
+            return Lookup(None, None, (), Candidate(Match(), Refusal.CLOSED_PORT))
         chains = self._chains(key)
         names = (server_name, *broader(server_name)) if tls and port.tls else (ANY_HOST,)
         chain = next((chains[name] for name in names if name in chains), None)
         if chain is None:
-            return Way(port, None, (), Candidate(Match(), Stop.UNKNOWN_NAME if tls else Stop.NEEDS_TLS))
+            return Lookup(
+                port, None, (), Candidate(Match(), Refusal.UNKNOWN_NAME if tls else Refusal.NEEDS_TLS)
+            )
         if (chain.http or chain.termination) and tls != bool(chain.termination):
-            return Way(port, None, (), Candidate(Match(), Stop.NO_TLS if tls else Stop.NEEDS_TLS))
+            return Lookup(port, None, (), Candidate(Match(), Refusal.NO_TLS if tls else Refusal.NEEDS_TLS))
         if not chain.http:
             stream = self.model.streams.get(HostKey(key, chain.server_name))
-            return Way(port, chain, (), Candidate(Match(), stream or Stop.CLOSED_PORT, chain.server_name))
+            return Lookup(
+                port, chain, (), Candidate(Match(), stream or Refusal.CLOSED_PORT, chain.server_name)
+            )
 
         reached: list[tuple[str, Host]] = []
         for name, host in self.hosts_over(key, hostname):
             # Wildcards share one table, which has the guard of the narrowest alone.
             is_guarded = not reached or not is_wildcard(reached[-1][0])
             if is_guarded and _is_misdirected(name, host, chain, server_name):
-                return Way(port, chain, tuple(reached), Candidate(Match(), Stop.MISDIRECTED, name, host))
+                return Lookup(
+                    port, chain, tuple(reached), Candidate(Match(), Refusal.MISDIRECTED, name, host)
+                )
             reached.append((name, host))
             if not host.falls_through:
                 break
-        return Way(port, chain, tuple(reached), Candidate(Match(), Stop.NOT_FOUND))
+        return Lookup(port, chain, tuple(reached), Candidate(Match(), Refusal.NOT_FOUND))
 
     def hosts_over(self, key: PortKey, hostname: str) -> Iterator[tuple[str, Host]]:
         for name in dict.fromkeys((hostname, *broader(hostname))):
@@ -126,10 +132,10 @@ def candidates_of(hostname: str, host: Host) -> Iterator[Candidate]:
             match = route.match
             if route.headers:
                 match = replace(match, headers=match.headers + route.headers)
-            yield Candidate(match, _STOPS.get(route.kind, route.sharers), hostname, host)
+            yield Candidate(match, _REFUSAL_OF.get(route.kind, route.weighted_group), hostname, host)
 
 
-def is_vacant(origin: Origin) -> bool:
+def is_placeholder(origin: Origin) -> bool:
     """Whether a rule or a stream only stands in for a listener that has no route."""
     return origin.ref.kind in ("Gateway", "ListenerSet")
 

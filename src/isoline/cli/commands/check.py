@@ -8,7 +8,7 @@ import click
 from msgspec.structs import replace
 
 from isoline.analyze.lint.backends import unverified_backends
-from isoline.analyze.lint.certificates import doubtful_certificates
+from isoline.analyze.lint.certificates import certificate_warnings
 from isoline.analyze.lint.rules import unreachable_rules
 from isoline.api.gateway.gateway import Gateway, GatewayClass
 from isoline.api.schema.resource import Resource
@@ -107,7 +107,7 @@ def _findings(
         yield from report.findings
     yield from unreachable_rules(model)
     yield from unverified_backends(model)
-    warnings = doubtful_certificates(model, datetime.now(UTC))
+    warnings = certificate_warnings(model, datetime.now(UTC))
     yield from (each for each in warnings if each.origin.ref in resources)  # Skip stand-in certificates.
     if not (settings.from_files or settings.all_classes):
         yield from _absent_classes(resources)

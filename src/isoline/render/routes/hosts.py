@@ -14,11 +14,11 @@ from isoline.render.filters.chain import host_filters
 from isoline.render.names import host_name, stat_name
 from isoline.render.output import Part
 from isoline.render.protos import serialize
-from isoline.render.routes.internal_redirects import Following
+from isoline.render.routes.internal_redirects import RedirectScope
 from isoline.render.routes.layout import scope_of, table_of
-from isoline.render.routes.redirects import Arrival
+from isoline.render.routes.redirects import BaseUrl
 from isoline.render.routes.retries import AFTER_LOST_CONNECTION
-from isoline.render.routes.routes import Surroundings, refusal, refusal_route, route_name, rule_routes
+from isoline.render.routes.routes import HostContext, refusal, refusal_route, route_name, rule_routes
 from isoline.render.settings import RenderSettings
 from isoline.render.state.state import state_of
 
@@ -31,14 +31,14 @@ def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: R
     # In its own scope a host falls through at run time, so a change to a wildcard leaves it alone.
     has_own_scope = table.scoped and exact
     levels = [(key.hostname, host), *(() if has_own_scope else _broader_hosts(key, host, hosts))]
-    arrival = Arrival("https" if host.tls else "http", key.hostname if exact else None, key.port.number)
+    url = BaseUrl("https" if host.tls else "http", key.hostname if exact else None, key.port.number)
     scope = host_name(key if exact else HostKey(key.port, ANY_HOST)) if table.scoped else None
     # Envoy answers 404 by itself, except that a request would first fall through out of its own scope.
     skipped = ENTRY_CHECKS if has_own_scope else (*ENTRY_CHECKS, RouteKind.NOT_FOUND)
     routes = b"".join(
         route
         for name, level in levels
-        for route in _routes(name, level, skipped, _surroundings(level, arrival, scope, settings))
+        for route in _routes(name, level, skipped, _context(level, url, scope, settings))
     )
     head = VirtualHost(
         name=stat_name(key.hostname),
@@ -53,24 +53,24 @@ def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: R
 
 
 def _routes(
-    hostname: str, host: Host, skipped: Container[RouteKind], around: Surroundings
+    hostname: str, host: Host, skipped: Container[RouteKind], context: HostContext
 ) -> Iterator[bytes]:
     is_worth_caching = len(host.rules) > _FEW_RULES
     for route in host_routes(hostname, host):
         if route.rule and route.kind not in REFUSALS:
-            yield (rule_routes if is_worth_caching else rule_routes.__wrapped__)(route.rule, around)
+            yield (rule_routes if is_worth_caching else rule_routes.__wrapped__)(route.rule, context)
         elif route.kind not in skipped:
             yield (refusal_route if is_worth_caching or not route.rule else refusal_route.__wrapped__)(route)
 
 
-def _surroundings(host: Host, arrival: Arrival, scope: str | None, settings: RenderSettings) -> Surroundings:
+def _context(host: Host, url: BaseUrl, scope: str | None, settings: RenderSettings) -> HostContext:
     handlings = {rule.action.handling for rule in host.rules if isinstance(rule.action, Forward)}
-    following = None
+    redirect_scope = None
     if any(each.internal_redirects for each in handlings):
         names = tuple(sorted(set(map(route_name, host.rules))))
-        following = Following(scope, host.tls, names, settings.share_tls_chains)
+        redirect_scope = RedirectScope(scope, host.tls, names, settings.share_tls_chains)
     checks_again = _reroutes(host) and len({rule.access_controls for rule in host.rules}) > 1
-    return Surroundings(arrival, checks_again, following, settings.route_metrics, settings.timeouts)
+    return HostContext(url, checks_again, redirect_scope, settings.route_metrics, settings.timeouts)
 
 
 def _reroutes(host: Host) -> bool:

@@ -27,7 +27,7 @@ _OWN_CHAIN = Template(("", "FILTER_CHAIN_NAME", ""))
 _OWN_SERVER_NAME = Template(("=", "REQUESTED_SERVER_NAME", ""))
 
 
-class Following(NamedTuple):
+class RedirectScope(NamedTuple):
     """The host that redirects are followed in."""
 
     scope: str | None
@@ -36,7 +36,7 @@ class Following(NamedTuple):
     may_share_chain: bool
 
 
-def follow(route: Fields, redirects: InternalRedirects, within: Following) -> Fields:
+def follow_redirects(route: Fields, redirects: InternalRedirects, within: RedirectScope) -> Fields:
     predicates = []
     if within.scope or within.tls:  # Any other host is out of this table, or not for this connection.
         predicates.append(

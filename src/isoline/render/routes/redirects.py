@@ -27,7 +27,7 @@ _LOCATION_WITHOUT_PORT = {
 }
 
 
-class Arrival(NamedTuple):
+class BaseUrl(NamedTuple):
     """Where a request came in."""
 
     scheme: str
@@ -37,18 +37,18 @@ class Arrival(NamedTuple):
 
 
 def redirect_routes(
-    redirect: Redirect, match: Match, rendered_match: Fields, arrival: Arrival
+    redirect: Redirect, match: Match, rendered_match: Fields, url: BaseUrl
 ) -> Iterator[Fields]:
     action: Fields = {"response_code": _STATUSES[redirect.status]}
     if redirect.scheme:
         action["scheme_redirect"] = redirect.scheme
-    if host := redirect.host or (None if redirect.as_requested else arrival.host):
+    if host := redirect.host or (None if redirect.as_requested else url.host):
         action["host_redirect"] = host
     if change := redirect.path:
         action |= {"path_redirect": change.value} if change.whole else path_change(change, match)
 
-    scheme = redirect.scheme or arrival.scheme
-    port = redirect.port or (DEFAULT_PORTS[scheme] if redirect.scheme else arrival.port)
+    scheme = redirect.scheme or url.scheme
+    port = redirect.port or (DEFAULT_PORTS[scheme] if redirect.scheme else url.port)
     if redirect.as_requested:
         action["port_redirect"] = redirect.port
     elif port != DEFAULT_PORTS[scheme]:
@@ -56,8 +56,8 @@ def redirect_routes(
     elif host is None:
         # Envoy would copy the port in the Host header, and can replace it but not drop it.
         foreign_port = with_header(rendered_match, _HOST_HAS_PORT)
-        own_port = {"name": ":authority", "string_match": {"suffix": f":{DEFAULT_PORTS[arrival.scheme]}"}}
-        if scheme != arrival.scheme:  # Then Envoy does drop the old scheme's default.
+        own_port = {"name": ":authority", "string_match": {"suffix": f":{DEFAULT_PORTS[url.scheme]}"}}
+        if scheme != url.scheme:  # Then Envoy does drop the old scheme's default.
             foreign_port = with_header(foreign_port, {**own_port, "invert_match": True})
         yield {
             "match": foreign_port,

@@ -13,21 +13,21 @@ from isoline.render.names import stat_name
 from isoline.render.protos import Fields, direct_response, encode_routes
 from isoline.render.routes.forwarding import forward_routes
 from isoline.render.routes.headers import header_changes
-from isoline.render.routes.internal_redirects import Following, follow
+from isoline.render.routes.internal_redirects import RedirectScope, follow_redirects
 from isoline.render.routes.matches import header_match, route_match, with_header
-from isoline.render.routes.redirects import Arrival, redirect_routes
+from isoline.render.routes.redirects import BaseUrl, redirect_routes
 from isoline.render.settings import RouteMetrics, Timeouts
 
 _ADDED = "response_headers_to_add"
 _REQUEST_START = {"header": {"key": "x-request-start", "value": "t=%START_TIME(%s.%3f)%"}}
 
 
-class Surroundings(NamedTuple):
+class HostContext(NamedTuple):
     """What a rule's routes depend on beyond the rule."""
 
-    arrival: Arrival
+    url: BaseUrl
     checks_again: bool
-    following: Following | None
+    redirect_scope: RedirectScope | None
     metrics: RouteMetrics
     timeouts: Timeouts
 
@@ -58,21 +58,21 @@ def refusal_route(route: Route) -> bytes:
 
 
 @functools.lru_cache(maxsize=2048)  # A host with many rules is rendered again for a change to any one.
-def rule_routes(rule: Rule, around: Surroundings) -> bytes:
-    match, https = route_match(rule.match, rule.up_to), around.arrival.scheme == "https"
+def rule_routes(rule: Rule, context: HostContext) -> bytes:
+    match, https = route_match(rule.match, rule.up_to), context.url.scheme == "https"
     match rule.action:
         case Forward():
-            routes = forward_routes(rule.action, rule, match, around.timeouts, https)
+            routes = forward_routes(rule.action, rule, match, context.timeouts, https)
         case Redirect():
-            routes = list(redirect_routes(rule.action, rule.match, match, around.arrival))
+            routes = list(redirect_routes(rule.action, rule.match, match, context.url))
         case Respond():
             body = {"inline_string": rule.action.body} if rule.action.body else None
             routes = [{"match": match, "direct_response": {"status": rule.action.status, "body": body}}]
     name = route_name(rule)
     shared: Fields = {
         "name": name,
-        "stat_prefix": _counted_as(rule, around.metrics),
-        "typed_per_filter_config": rule_filters(rule, around.checks_again)
+        "stat_prefix": _counted_as(rule, context.metrics),
+        "typed_per_filter_config": rule_filters(rule, context.checks_again)
         | (session.over_https(rule) if https else {}),
         **header_changes(rule.request_headers, rule.response_headers),
     }
@@ -82,8 +82,11 @@ def rule_routes(rule: Rule, around: Surroundings) -> bytes:
     routes = [route | shared | {_ADDED: [*route.get(_ADDED, ()), *added]} for route in routes]
     if isinstance(rule.action, Forward):
         handling = rule.action.handling
-        if handling.internal_redirects and around.following:
-            routes = [follow(route, handling.internal_redirects, around.following) for route in routes]
+        if handling.internal_redirects and context.redirect_scope:
+            routes = [
+                follow_redirects(route, handling.internal_redirects, context.redirect_scope)
+                for route in routes
+            ]
     elif policy := rule.policies.get(Cors):
         routes = [*cors.for_own_answers(policy, routes), *routes]
     return encode_routes(*routes)

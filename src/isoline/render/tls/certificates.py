@@ -22,8 +22,8 @@ class Certificates:
     def __init__(self, graph: Graph, model: Model, share_chains: bool) -> None:
         self._model = model
         terminations: Table[HostKey, Chain] = model.terminations if share_chains else Table(graph)
-        self._by_hostname = graph.map(graph.group(terminations, _offer), _if_agreed)
-        self._sharing: Index[PortKey, str] = graph.group(terminations, self._sharer)
+        self._by_hostname = graph.map(graph.group(terminations, _shareable), _if_same_on_all_ports)
+        self._sharing: Index[PortKey, str] = graph.group(terminations, self._sharing_name)
         uses = graph.group(model.terminations, self._secrets_of_chain)
         graph.group(model.upstreams, _secrets_of_upstream, into=uses)
         self.secrets = graph.map(uses, self._secret)
@@ -41,7 +41,7 @@ class Certificates:
         certificate = shared_chain.shareable_certificate(chain)
         return bool(certificate) and certificate == self._by_hostname.get((key.port.gateway, key.hostname))
 
-    def _sharer(self, key: HostKey, chain: Chain) -> Iterator[tuple[PortKey, str]]:
+    def _sharing_name(self, key: HostKey, chain: Chain) -> Iterator[tuple[PortKey, str]]:
         if self._shares(key, chain):
             yield key.port, key.hostname
 
@@ -61,14 +61,14 @@ class Certificates:
         return replace(port, chains=(*own, shared_chain.SHARED))
 
 
-def _offer(key: HostKey, chain: Chain) -> Iterator[tuple[Named, Ref]]:
+def _shareable(key: HostKey, chain: Chain) -> Iterator[tuple[Named, Ref]]:
     if certificate := shared_chain.shareable_certificate(chain):
         yield (key.port.gateway, key.hostname), certificate
 
 
-def _if_agreed(_: Named, offers: Mapping[Any, Ref]) -> Ref | None:
+def _if_same_on_all_ports(_: Named, by_port: Mapping[Any, Ref]) -> Ref | None:
     """A secret's name cannot say the port, so a host with another certificate on each shares no chain."""
-    certificates = set(offers.values())
+    certificates = set(by_port.values())
     return certificates.pop() if len(certificates) == 1 else None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from isoline.render.names import is_of_a_host
+from isoline.render.names import is_host_secret
 from isoline.render.output import Resource
 from isoline.xds.snapshot import Snapshot
 from isoline.xds.subscription import Subscription
@@ -22,7 +22,7 @@ class SecretRemovals:
         return self._wanted.get(name) or self._outgoing.get(name)
 
     def schedule(self, name: str) -> None:
-        if is_of_a_host(name) and name not in self._wanted:
+        if is_host_secret(name) and name not in self._wanted:
             self._unscheduled.add(name)
             if (held := self._secrets.held.get(name)) and held.wire:
                 self._outgoing[name] = held

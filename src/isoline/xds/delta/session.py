@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 from isoline.identity import Ref
 from isoline.render.listeners.internal_listeners import INTERNAL, LIMITS
-from isoline.render.names import is_of_a_host
+from isoline.render.names import is_host_secret
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.routes.nacks import owner, refers_to
 from isoline.render.tls.shared_chain import holder_of
@@ -234,7 +234,7 @@ class Session:
         """A holder that is told that a secret is gone never asks again, even if its host comes back."""
         holder, clusters = holder_of(secret), self._subscriptions[Kind.CLUSTER]
         is_changing = holder in self._retire_at or holder in clusters.in_flight or holder in clusters.stale
-        return not (is_of_a_host(secret) and is_changing)
+        return not (is_host_secret(secret) and is_changing)
 
     def _send_clusters(self, now: float) -> list[Response]:
         subscription, wanted = self._subscriptions[Kind.CLUSTER], self._snapshot.resources[Kind.CLUSTER]

@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, rsa
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, Encoding, PrivateFormat
 
-from isoline.analyze.lint.certificates import doubtful_certificates
+from isoline.analyze.lint.certificates import certificate_warnings
 from tests.support.documents import document, gateway, https
 from tests.support.key_pair_kinds import key_pairs
 from tests.support.pki import Certificate
@@ -87,7 +87,7 @@ def test_a_public_certificate_without_its_intermediate_gets_a_warning():
     )
     leaf, key = issued(extensions=[logged])
     found = [
-        [each.message for each in doubtful_certificates(world_with(chain, key).model, datetime.now(UTC))]
+        [each.message for each in certificate_warnings(world_with(chain, key).model, datetime.now(UTC))]
         for chain in (leaf, leaf + GOOD.pem)
     ]
     assert found == [["the certificate is not followed by its issuer's, so peers cannot verify it"], []]
