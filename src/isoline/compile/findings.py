@@ -68,12 +68,12 @@ def passed(type_: str, message: str) -> Condition:
     return Condition(type_, True, type_, message)
 
 
-def verdict(type_: str, findings: Sequence[Finding], otherwise: str) -> Condition:
+def condition_of(type_: str, findings: Sequence[Finding], otherwise: str) -> Condition:
     return failed(type_, findings) if findings else passed(type_, otherwise)
 
 
 def resolved_refs(unresolved: Sequence[Finding]) -> Condition:
-    return verdict("ResolvedRefs", unresolved, "All references are resolved")
+    return condition_of("ResolvedRefs", unresolved, "All references are resolved")
 
 
 def summary(parts: Iterable[object]) -> str:

@@ -33,9 +33,9 @@ def schema_errors(resource: Resource) -> list[Finding]:
 
 def validity(kind: type[R], resource: Resource, gateway: Ref, findings: Findings) -> R:
     syntax = syntax_findings(resource)
-    told = {(each.origin, each.message) for each in syntax}
+    reported = {(each.origin, each.message) for each in syntax}
     others = (*errors(findings.errors), *warnings(findings.warnings))
-    merged = (*syntax, *(each for each in others if (each.origin, each.message) not in told))
+    merged = (*syntax, *(each for each in others if (each.origin, each.message) not in reported))
     return kind(
         gateway,
         _details(findings.errors),

@@ -7,11 +7,11 @@ from isoline.api.gateway.policy import MOST_ANCESTORS, Policy
 from isoline.api.kubernetes.core import Service
 from isoline.compile.findings import (
     blockers,
+    condition_of,
     errors,
     resolved_refs,
     syntax_findings,
     unsupported,
-    verdict,
     warnings,
 )
 from isoline.compile.frontends.gateway.backends.external_backends import ExternalBackend
@@ -51,7 +51,7 @@ class BackendReporter:
     def of_external(self, ref: Ref, backend: ExternalBackend) -> RouteReport:
         resource = backend.resource
         conditions = (
-            verdict("Accepted", backend.rejections, "The backend is accepted"),
+            condition_of("Accepted", backend.rejections, "The backend is accepted"),
             *unsupported(resource),
         )
         return RouteReport(
@@ -80,7 +80,9 @@ class BackendReporter:
         ancestors = []
         for gateway, takes_effect in gateways.items():
             conditions = (
-                verdict("Accepted", rejections if takes_effect else [outranked], "The policy is accepted"),
+                condition_of(
+                    "Accepted", rejections if takes_effect else [outranked], "The policy is accepted"
+                ),
                 resolved_refs(unresolved),
                 *unsupported(policy, ignored),
             )

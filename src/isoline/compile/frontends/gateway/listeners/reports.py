@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
 from isoline.compile.findings import (
     blockers,
+    condition_of,
     errors,
     failed,
     is_under,
@@ -13,7 +14,6 @@ from isoline.compile.findings import (
     summary,
     syntax_findings,
     unsupported,
-    verdict,
     warnings,
 )
 from isoline.compile.frontends.gateway.features import FEATURES
@@ -62,7 +62,7 @@ class GatewayReporter:
         if not self._gateways.is_our_class(resource):
             return Report(generation=generation, findings=findings)
         invalid = self._gateways.class_parameters(resource).errors
-        accepted = verdict(
+        accepted = condition_of(
             "Accepted", [*invalid, *blockers(resource, "Unsupported")], "The class is accepted"
         )
         return ClassReport(
@@ -202,7 +202,7 @@ def _listener_conditions(
     listener: Listener, parent_accepted: bool, unenforced: list[Finding]
 ) -> Iterator[Condition]:
     conflict = [listener.conflict] if listener.conflict else []
-    yield verdict("Accepted", [*conflict, *listener.rejections], "The listener is accepted")
+    yield condition_of("Accepted", [*conflict, *listener.rejections], "The listener is accepted")
     yield resolved_refs(listener.unresolved)
     if conflict:
         yield failed("Programmed", conflict)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.shared import GROUP
 from isoline.api.kubernetes.core import Service
-from isoline.compile.findings import errors, resolved_refs, summary, unsupported, verdict, warnings
+from isoline.compile.findings import condition_of, errors, resolved_refs, summary, unsupported, warnings
 from isoline.compile.frontends.gateway.proxyless.routes import ServiceParent, ServiceRoute
 from isoline.compile.frontends.gateway.routes.reports import partially_invalid
 from isoline.model.record import Origin
@@ -47,7 +47,7 @@ def _conditions(built: ServiceRoute, parent: ServiceParent, shadowed: list[Findi
     namespace = built.route.metadata.namespace
     scope = "" if namespace == parent.service.namespace else f" for the clients in namespace {namespace}"
     caveats = f", but {summary(shadowed)}" if shadowed else ""
-    yield verdict("Accepted", rejections, f"The route is accepted{scope}{caveats}")
+    yield condition_of("Accepted", rejections, f"The route is accepted{scope}{caveats}")
     yield resolved_refs(built.unresolved)
     if built.invalid and not rejections:
         yield partially_invalid(built.route, built.invalid)

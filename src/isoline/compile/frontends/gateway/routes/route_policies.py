@@ -16,6 +16,7 @@ from isoline.api.schema.resource import ProblemKind
 from isoline.compile.findings import (
     Findings,
     PolicyError,
+    condition_of,
     errors,
     is_under,
     problem_finding,
@@ -23,7 +24,6 @@ from isoline.compile.findings import (
     summary,
     syntax_findings,
     unsupported,
-    verdict,
     warnings,
 )
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
@@ -92,7 +92,7 @@ class RoutePolicies:
             generation=policy.metadata.generation,
             findings=tuple({(each.origin, each.message): each for each in findings}.values()),
             conditions=(
-                verdict(
+                condition_of(
                     "Accepted",
                     [replace(each, reason=INVALID) for each in invalid],
                     f"The policy is accepted{caveats}",
