@@ -1,6 +1,7 @@
 """The key pairs and certificate authorities in Secrets and ConfigMaps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from isoline.api.kubernetes.core import ConfigMap, Secret
 from isoline.compile.findings import blockers
@@ -13,6 +14,8 @@ from isoline.incremental import Graph
 from isoline.model.certificates import x509
 from isoline.model.gateways import KeyPair
 from isoline.model.record import Record
+
+T = TypeVar("T")
 
 
 class Unusable(Record, frozen=True):
@@ -58,34 +61,23 @@ class Certificates:
     def _key_pair(self, ref: Ref) -> KeyPair | Unusable:
         if stand_ins := self._stands_in(ref):
             return stand_ins.key_pair(ref)
-        data = self._data(ref)
-        if isinstance(data, Unusable):
-            return data
-        try:
-            return read_key_pair(data)
-        except ValueError as error:
-            return Unusable(f"{ref} {error}")
+        return self._read(ref, read_key_pair)
 
     def _stands_in(self, ref: Ref) -> StandIns | None:
         stand_ins = self._settings.stand_ins
         return stand_ins if stand_ins and self._objects.of(Secret).get(ref) is None else None
 
     def _authorities(self, ref: Ref) -> bytes | Unusable:
-        data = self._data(ref)
-        if isinstance(data, Unusable):
-            return data
-        try:
-            return read_authorities(data)
-        except ValueError as error:
-            return Unusable(f"{ref} {error}")
+        return self._read(ref, read_authorities)
 
-    def _data(self, ref: Ref) -> Mapping[str, bytes] | Unusable:
+    def _read(self, ref: Ref, parse: Callable[[Mapping[str, bytes]], T]) -> T | Unusable:
         objects = self._objects
         resource = objects.of(Secret).get(ref) if ref.kind == Secret.kind else objects.of(ConfigMap).get(ref)
         if resource is None:
             return Unusable(f"{ref} does not exist", ref)
         if errors := blockers(resource):
             return Unusable(f"{ref} is invalid: {errors[0]}")
-        if isinstance(resource, Secret):
-            return resource.data
-        return resource.entries()
+        try:
+            return parse(resource.data if isinstance(resource, Secret) else resource.entries())
+        except ValueError as error:
+            return Unusable(f"{ref} {error}")

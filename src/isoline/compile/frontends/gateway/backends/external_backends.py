@@ -36,12 +36,8 @@ class ExternalBackends:
         references: References,
         settings: CompileSettings,
     ) -> None:
-        self._services, self._policies, self._references, self._settings = (
-            services,
-            policies,
-            references,
-            settings,
-        )
+        self._services, self._policies = services, policies
+        self._references, self._settings = references, settings
         self.all = graph.map(objects.of(XBackend), self._read)
 
     def resolve(
@@ -75,13 +71,8 @@ class ExternalBackends:
         verification = self._verification(origin.at("tls"), spec.tls, host)
         errors = [*verification.rejections, *verification.unresolved]
         if ip_version(host) or host.endswith(".svc"):
-            errors.append(
-                Finding(
-                    origin.at("externalHostname", "hostname"),
-                    "Invalid",
-                    "must be a DNS name outside the cluster",
-                )
-            )
+            message = "must be a DNS name outside the cluster"
+            errors.append(Finding(origin.at("externalHostname", "hostname"), "Invalid", message))
         elif not self._settings.external_names:
             message = "backends outside the cluster are off; see enableExternalNameService"
             errors.append(Finding(origin.at("externalHostname"), "Invalid", message))

@@ -117,8 +117,7 @@ def _by_target(ref: Ref, policy: Policy) -> Iterator[tuple[Ref, _Candidate]]:
     for target in policy.spec.target_refs:
         if (target.group, target.kind) in BACKEND_KINDS or unsure:
             section = None if unsure else getattr(target, "section_name", None)
-            sections.setdefault(Ref(target.kind or Service.kind, ref.namespace, target.name), set()).add(
-                section
-            )
+            key = Ref(target.kind or Service.kind, ref.namespace, target.name)
+            sections.setdefault(key, set()).add(section)
     for target_ref, names in sections.items():
         yield target_ref, _Candidate(seniority(policy), ref, frozenset(names))

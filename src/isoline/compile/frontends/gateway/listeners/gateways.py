@@ -66,23 +66,11 @@ class Gateways:
         origin = Origin(ref, ("spec",))
         inherited = self.class_parameters(gateway_class) if gateway_class else Parameters()
         own = self._own_parameters(gateway, inherited, is_foreign=_is_foreign(gateway_class))
-        rejections = [
-            *(
-                finding
-                for finding in blockers(gateway)
-                if not is_within_item(finding.origin.field, LISTENERS)
-            ),
-            *(
-                Finding(
-                    origin.at("gatewayClassName"),
-                    finding.reason,
-                    f"{finding.origin.ref} is not accepted: {finding}",
-                )
-                for finding in inherited.errors
-            ),
-            *own.errors,
-            *self._address_errors(gateway),
-        ]
+        rejections = [each for each in blockers(gateway) if not is_within_item(each.origin.field, LISTENERS)]
+        for each in inherited.errors:
+            message = f"{each.origin.ref} is not accepted: {each}"
+            rejections.append(Finding(origin.at("gatewayClassName"), each.reason, message))
+        rejections += (*own.errors, *self._address_errors(gateway))
         spec = effective(inherited.spec, own.spec)
         policy = spec.client_address_policy or ClientAddressPolicy()
         client_address = _client_address(policy, settings.contour.client_address)

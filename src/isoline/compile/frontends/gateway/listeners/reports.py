@@ -46,12 +46,8 @@ class GatewayReporter:
         closed: ClosedListeners,
     ) -> None:
         self._closed = closed
-        self._gateways, self._groups, self._listener_claims, self._routes = (
-            gateways,
-            groups,
-            listener_claims,
-            routes,
-        )
+        self._gateways, self._groups = gateways, groups
+        self._listener_claims, self._routes = listener_claims, routes
         self._serving_sets = graph.map(
             listener_claims.by_gateway,
             lambda ref, owners: sum(owner != ref and _any_serving(each) for owner, each in owners.items()),

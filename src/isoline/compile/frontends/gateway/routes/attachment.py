@@ -65,12 +65,8 @@ class Attacher:
         listener_claims: ListenerClaims,
         references: References,
     ) -> None:
-        self._gateways, self._groups, self._listener_claims, self._references = (
-            gateways,
-            groups,
-            listener_claims,
-            references,
-        )
+        self._gateways, self._groups = gateways, groups
+        self._listener_claims, self._references = listener_claims, references
 
     def attach(self, ref: Ref, route: Route) -> Attached:
         route, named = _with_meant_hostnames(route), named_parents(ref, route)

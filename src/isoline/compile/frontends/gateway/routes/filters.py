@@ -59,12 +59,8 @@ class FilterReader:
     def __init__(
         self, backends: Backends, policies: RoutePolicies, protocol: Protocol, findings: RouteFindings
     ) -> None:
-        self._backends, self._policies, self._protocol, self._findings = (
-            backends,
-            policies,
-            protocol,
-            findings,
-        )
+        self._backends, self._policies = backends, policies
+        self._protocol, self._findings = protocol, findings
 
     def read(self, origin: Origin, filters: Sequence[RouteFilter]) -> Effects:
         effects = NO_EFFECTS

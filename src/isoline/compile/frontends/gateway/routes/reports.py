@@ -42,25 +42,16 @@ class RouteReporter:
 
     def report(self, ref: Ref, built: BuiltRoute) -> RouteReport:
         route = built.route
-        by_host = self._conflicts.get(ref) or {}
-        shadowed = {
-            gateway: sorted(
-                {
-                    _shadowed(each)
-                    for key, conflicts in by_host.items()
-                    if key.port.gateway == gateway
-                    for each in conflicts
-                },
-                key=str,
-            )
-            for gateway in sorted({key.port.gateway for key in by_host})
+        lost = {
+            (key.port.gateway, _finding(each))
+            for key, conflicts in (self._conflicts.get(ref) or {}).items()
+            for each in conflicts
         }
-        refused = {
-            gateway: [each for each in some if each.reason != _SHADOWED] for gateway, some in shadowed.items()
-        }
-        shadowed = {
-            gateway: [each for each in some if each.reason == _SHADOWED] for gateway, some in shadowed.items()
-        }
+        shadowed: dict[Ref, list[Finding]] = {}
+        refused: dict[Ref, list[Finding]] = {}
+        for gateway, finding in sorted(lost, key=lambda pair: (pair[0], str(pair[1]))):
+            by_gateway = shadowed if finding.reason == _SHADOWED else refused
+            by_gateway.setdefault(gateway, []).append(finding)
         parents: dict[Parent, ParentReport] = {}
         for build in built.builds:
             if each := build.attachment:
@@ -74,13 +65,9 @@ class RouteReporter:
         findings = [*syntax_findings(route), *warnings(self._absent_parents(ref, built), *shadowed.values())]
         findings += errors(*refused.values())
         for build in built.builds:
-            absent = [
-                finding for finding in build.rejections if finding.missing
-            ]  # The parent may be in files that were not given.
-            findings += errors(
-                (finding for finding in build.rejections if not finding.missing), build.invalid
-            )
-            findings += warnings(absent)
+            findings += errors((one for one in build.rejections if not one.missing), build.invalid)
+            # A missing parent may be in files that were not given.
+            findings += warnings(one for one in build.rejections if one.missing)
             # With no parent of ours, the route's backends and filters are for another controller to check.
             if build.attachment and build.attachment.gateway != NO_GATEWAY:
                 findings += errors(build.unresolved) + warnings(build.ignored, build.warnings)
@@ -114,7 +101,7 @@ def _joined(first: ParentReport, other: ParentReport) -> ParentReport:
     )
 
 
-def _shadowed(conflict: Conflict) -> Finding:
+def _finding(conflict: Conflict) -> Finding:
     return Finding(conflict.loser, "UnsupportedValue" if conflict.is_error else _SHADOWED, conflict.message)
 
 

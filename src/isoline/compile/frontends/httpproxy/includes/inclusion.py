@@ -121,7 +121,7 @@ class Walk:
         findings = self._findings if conditions.served else Findings()
         child = _child(include, self._parsed, "IncludeError", findings)
         team = team_of(self._root_namespace, above, include.child)
-        # A webhook's trial compile refreshes only some counts, so the walk needs its own bound.
+        # The webhook's dry run refreshes only some counts, so the walk needs its own bound.
         if child and (team in self._refused or self._sizes[team] > MOST_INCLUDED):
             findings.fail(include.origin, "IncludeError/TooManyRoutes", _TOO_MANY.format(team))
             self.found += self._fail_closed(inherited, include)
