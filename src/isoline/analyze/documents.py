@@ -1,4 +1,4 @@
-"""Explanations and differences as the JSON that the commands promise."""
+"""Explanations and differences as the JSON that `explain` and `diff` print."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +19,7 @@ Document = dict[str, Any]
 
 
 class Sources:
-    """Says where things are written. A line of 0 means in no file."""
+    """Finds the file and line of an origin. Line 0 means that it came from no file."""
 
     def __init__(
         self,

@@ -1,1 +1,1 @@
-"""What a proxy should do, and what is wrong with the input, in no API's and no proxy's terms."""
+"""What Envoy should do, and what is wrong with the input, independent of the input APIs and of xDS."""

@@ -1,4 +1,4 @@
-"""One Gateway's proxy: its ports, their TLS chains, and the hosts behind them."""
+"""One Gateway's Envoy: its ports, their filter chains, and the virtual hosts behind them."""
 
 import enum
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Transport(enum.StrEnum):
 class PortKey(NamedTuple):
     gateway: Ref
     number: int
-    """As declared, whatever the proxy binds."""
+    """As the listener declares it. Envoy may bind another."""
     transport: Transport = Transport.TCP
 
 
@@ -34,29 +34,29 @@ class Exposure(Record, frozen=True, order=True):
     number: int
     transport: Transport
     bound: int
-    """The port that the proxy opens for it."""
+    """The port that Envoy binds."""
 
 
 class Proxy(Record, frozen=True):
-    """What it takes to run an accepted Gateway."""
+    """What is needed to run the Envoy of an accepted Gateway."""
 
     gateway: Ref
     uid: str
     ports: tuple[Exposure, ...]
-    """Those of every accepted listener, even one that still waits for its certificate."""
+    """The ports of every accepted listener, even one that still waits for its certificate."""
     addresses: tuple[str, ...] = ()
-    """The IP addresses that were asked for."""
+    """The IP addresses that the Gateway requests."""
     labels: tuple[tuple[str, str], ...] = ()
     annotations: tuple[tuple[str, str], ...] = ()
     class_parameters: Ref | None = None
     parameters: Ref | None = None
     built_in: bool = False
-    """It stands for no Gateway object, and its Envoy is not ours to run."""
+    """There is no Gateway object behind it, and isoline does not provision its Envoy."""
     class_name: str = ""
 
 
 class KeyPair(Record, frozen=True):
-    """PEM, known to be acceptable to the proxy."""
+    """PEM, already checked to be acceptable to Envoy."""
 
     chain: bytes
     key: bytes
@@ -68,20 +68,20 @@ class KeyPair(Record, frozen=True):
 class ClientValidation(Record, frozen=True):
     authorities: bytes
     required: bool
-    """Otherwise a missing or untrusted certificate is let in."""
+    """If false, a client with a missing or untrusted certificate is let in."""
     optional: bool = False
-    """A client may show no certificate, though one that it shows is treated as `required` says."""
+    """A client may send no certificate. If it sends one, `required` applies."""
     any_certificate: bool = False
     """A certificate is not checked, though `required` still demands one."""
     revocations: bytes = b""
     """PEM revocation lists."""
     revokes_leaf_only: bool = False
     forwarded: tuple[str, ...] | None = None
-    """What backends learn beside its hash: `subject`, `cert`, `chain`, `dns`, `uri`. None is nothing."""
+    """X-Forwarded-Client-Cert fields: `subject`, `cert`, `chain`, `dns`, `uri`. None omits the header."""
 
 
 class TLSVersions(Record, frozen=True):
-    """These can only narrow the proxy's own range."""
+    """These can only narrow the range in the configuration file."""
 
     minimum: str = "1.2"
     maximum: str = "1.3"
@@ -94,7 +94,7 @@ class Termination(Record, frozen=True):
 
 
 class Stream(Record, frozen=True):
-    """Connections or datagrams passed on unread. With no shares they are refused."""
+    """TCP, TLS or UDP proxying. With no shares, the traffic is refused."""
 
     origin: Origin
     shares: tuple[Share, ...] = ()
@@ -104,16 +104,16 @@ class Stream(Record, frozen=True):
 
 
 class Chain(Record, frozen=True):
-    """What happens to the connections of one TLS server name, or of a whole port without TLS."""
+    """A filter chain: for one TLS server name, or for a whole port without TLS."""
 
     server_name: str
     termination: Termination | None = None
     http: bool = True
-    """Otherwise the stream with this port and name takes them."""
+    """If false, connections go to the `Stream` with this port and server name."""
     origin: Origin | None = None
-    """The listener or host that asks for it. Only `Model.terminations` tells."""
+    """The listener or host that defines the chain. Set only in `Model.terminations`."""
     address_filters: tuple[AddressFilter, ...] = ()
-    """Its stream's. They decide who gets the chain, and are no part of it."""
+    """The stream's filters. Envoy tests them when it selects a chain, so they are not part of the chain."""
 
 
 class ClientAddress(Record, frozen=True):
@@ -163,12 +163,12 @@ class Host(Record, frozen=True):
     """In order of precedence."""
     listener: Origin | None
     falls_through: bool
-    """Whether a request that matches no rule goes on to the next broader host."""
+    """Whether a request that matches no rule goes on to the next wildcard host that covers it."""
     tls: bool = False
     chains: tuple[str, ...] = ()
-    """The TLS chains that may reach it; others get 421. Empty means any."""
+    """The filter chains that may serve this host. Others get 421. Empty means any."""
     verifies_clients: bool = False
-    """If not, a connection made for this very name is let in whichever chain it is on."""
+    """If false, a connection whose SNI is this hostname is accepted on any chain."""
     conflicts: tuple[Conflict, ...] = ()
     before_protected: bool = False
     """Whether it falls through to a protected rule."""

@@ -1,7 +1,7 @@
 """Rules for CORS preflights, which have neither the method nor the headers of the request they ask about.
 
-A preflight names that method and those headers instead, so it can be matched by the names. These rules
-only answer: none has a backend, so none leads around a protection.
+A preflight lists them in its Access-Control-Request-* headers, so it is matched on those. These rules
+answer directly and have no backend, so they cannot bypass a protection.
 """
 
 import re
@@ -24,7 +24,7 @@ _NO_ORIGIN = Cors((), (), (), (), False, None)
 
 
 def with_preflights(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
-    """A host's rules, each followed by those for its preflights."""
+    """A host's rules, each followed by the rules for its preflights."""
     if not any(rule.policies.of(Cors) and (rule.match.method or rule.match.headers) for rule in rules):
         return rules
     routed = {_url(rule.match) for rule in rules if _takes_every_preflight(rule.match)}
@@ -47,31 +47,31 @@ def with_preflights(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
 
 
 def with_weighted_groups(rules: Iterable[Rule]) -> Iterator[tuple[Rule, tuple[Rule, ...]]]:
-    """Each rule, with all that share its match by weight if it is their last, and otherwise with none.
+    """Pairs each rule with the group of rules that split its match by weight, or () if it is not their last.
 
-    Every draw reaches the last, so the guard for any of them belongs after it.
+    The last of a group takes all that the others leave, so synthetic routes for the group go after it.
     """
     unfinished: dict[Match, list[Rule]] = {}
     for rule in rules:
         if rule.up_to < WHOLE:
             unfinished.setdefault(rule.match, []).append(rule)
             yield rule, ()
-        else:  # Few hosts have any, and a match is slow to hash.
+        else:  # Few hosts have such groups, and a match is slow to hash.
             yield rule, (*unfinished.pop(rule.match, ()), rule) if unfinished else (rule,)
 
 
 def _in_order(match: Match, cors: Cors) -> Iterator[Match]:
-    """The preflights that go to a rule in its own turn."""
+    """The preflights that a rule answers at its own place in the order."""
     if _tests_method(match):
         exact = _preflight(match)
         yield from _from_allowed_origins(exact, cors) if cors.forwards_other_preflights else [exact]
     if any(map(_needs_header, match.headers)):
-        # The values may turn out to be another rule's, which may allow other origins.
+        # The real request's header values may match another rule, which may allow other origins.
         yield from _from_allowed_origins(_preflight(_by_names(match)), cors)
 
 
 def _as_last_resort(match: Match, cors: Cors) -> Iterator[Match]:
-    """Those that go to it if no rule of the host takes them."""
+    """The preflights that a rule answers only if no other rule of the host does."""
     named = tuple(each for each in match.headers if each.name not in _MAY_GO_UNNAMED)
     if named != match.headers:
         yield from _from_allowed_origins(_preflight(_by_names(replace(match, headers=named))), cors)
@@ -80,7 +80,7 @@ def _as_last_resort(match: Match, cors: Cors) -> Iterator[Match]:
 
 
 def _refusals(rule: Rule, later: Iterable[tuple[str, Rule]]) -> Iterator[Rule]:
-    """A later rule must not approve a request that this one would get."""
+    """Rules that deny preflights, so that no later rule approves a request that `rule` would get."""
     cors = rule.policies.get(Cors)
     if not _tests_method(rule.match) or (cors and not cors.forwards_other_preflights):
         return
@@ -96,7 +96,7 @@ def _refusals(rule: Rule, later: Iterable[tuple[str, Rule]]) -> Iterator[Rule]:
 
 
 def _intersection(one: Match, other: Match) -> Match | None:
-    """At least the preflights that both take, and none but the first's. None if there surely are none."""
+    """A match for all preflights that both take, and none outside `one`. None if they cannot overlap."""
     headers = tuple(dict.fromkeys(one.headers + other.headers))
     if (
         sum(each.name == _METHOD and each.kind is ValueKind.EXACT and not each.negated for each in headers)
@@ -118,7 +118,7 @@ def _takes(match: Match, path: str) -> bool:
 
 
 def _start(match: Match) -> str:
-    """Up to the first escape, since clients spell those in either case."""
+    """The start of every matching path, up to the first escape, since its case may vary."""
     return path_start(match).partition("%")[0]
 
 

@@ -1,4 +1,4 @@
-"""What gRPC clients with no proxy are told. It is worked out only for the names that they ask about."""
+"""Routing for proxyless gRPC clients, computed only for the names that they ask about."""
 
 from typing import Protocol
 
@@ -14,7 +14,7 @@ class CallRule(Record, frozen=True):
 
 
 class Directory(Protocol):
-    """Answers for any name, however wrong, so that no client waits for a time-out to learn of a mistake."""
+    """Answers even for unknown names, so that a client learns of a mistake without waiting for a time-out."""
 
     def rules(self, target: str, client_namespace: str) -> tuple[CallRule, ...]:
         """For a client that dialled `xds:///target`. The first match wins, and with none the call fails."""

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def shared(value: T) -> T:
-    """An equal value that was made recently, if there is one. For what thousands of objects have alike."""
+    """Returns an equal value that was made recently, if any, so that thousands of objects hold one copy."""
     return value
 
 

@@ -1,4 +1,4 @@
-"""What the compiler has to say about each object."""
+"""The findings and the status that the compiler produces for each object."""
 
 import enum
 from collections.abc import Hashable, Iterable
@@ -61,7 +61,7 @@ class Condition(Record, frozen=True):
 
 
 class Report(Record, frozen=True, kw_only=True):
-    """An object of ours has one of the subclasses. This class alone carries findings and no status."""
+    """Objects whose status we write have a subclass. The base class has only findings."""
 
     generation: int
     findings: tuple[Finding, ...] = ()
@@ -109,7 +109,7 @@ class ParentReport(Record, frozen=True):
     gateway: Ref
     conditions: tuple[Condition, ...]
     idle_listeners: tuple[str, ...] = ()
-    """Those that the route is attached to, but that serve nothing yet."""
+    """The listeners that the route is attached to, but that serve nothing yet."""
     other_gateways: tuple[Ref, ...] = ()
     """A parent route can lead to several."""
 

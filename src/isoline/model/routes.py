@@ -37,7 +37,7 @@ class Route(Record, frozen=True):
     rule: Rule | None = None
     """The rule that the route carries out or guards. None for a route of the whole host."""
     weighted_group: tuple[Rule, ...] = ()
-    """The rules that split the match by weight, if this is the last of them."""
+    """The rules that split the match by weight, if `rule` is the last of them. Most are a group of one."""
     base_match: Match = Match()
     """For a route without a rule."""
     headers: tuple[ValueMatch, ...] = ()
@@ -45,7 +45,7 @@ class Route(Record, frozen=True):
 
     @property
     def match(self) -> Match:
-        """Computed late: other spellings are slow to build, and rendering often has them cached."""
+        """A property, since the regex for other spellings is slow to build and rendering often needs none."""
         if self.rule is None:
             return self.base_match
         return _other_spellings(self.rule) if self.kind is RouteKind.OTHER_SPELLING else self.rule.match
@@ -157,6 +157,6 @@ def refuses_hidden_dots(host: Host) -> bool:
 
 def refuses_all_upgrades(host: Host) -> bool:
     allowed = {rule.action.handling.websockets for rule in host.rules if isinstance(rule.action, Forward)}
-    # Otherwise a child could decide this for requests outside its parent's rule.
+    # With delegation, a child route could otherwise refuse upgrades outside its parent's match.
     delegates = any(rule.delegates for rule in host.rules)
     return allowed == {False} and not host.falls_through and not delegates

@@ -18,13 +18,13 @@ UpstreamKey = tuple[Ref, str]
 class Model:
     proxies: Table[Ref, Proxy]
     suspended: Table[Ref, bool]
-    """Gateways of ours that are not accepted. They have no proxy and no ports here.
+    """Our Gateways that are not accepted. They have no entry in `proxies` or `ports`.
 
-    The rest is still compiled, so that running proxies, which keep their routing, get endpoints and keys.
+    The rest is still compiled, so that running Envoys, which keep their routing, get endpoints and keys.
     """
     ports: Table[PortKey, Port]
     terminations: Table[HostKey, Chain]
-    """The chains of the listeners and hosts that terminate TLS, one by one."""
+    """The filter chains that terminate TLS, each under its own key so that one can change alone."""
     hosts: Table[HostKey, Host]
     streams: Table[HostKey, Stream]
     upstreams: Table[UpstreamKey, Upstream]
@@ -32,7 +32,7 @@ class Model:
     key_pairs: Table[tuple[Ref, Ref], KeyPair]
     """By Gateway and Secret."""
     telemetry: Table[Ref, Telemetry]
-    """Of the Gateways that have any."""
+    """Only for the Gateways that configure any."""
     reports: Table[Ref, Report]
     proxyless: Directory | None = None
-    """None while it is off."""
+    """None unless proxyless gRPC is enabled."""

@@ -1,4 +1,4 @@
-"""The services to which a Gateway's proxy reports its traffic."""
+"""The services to which a Gateway's Envoy reports its traffic."""
 
 from collections.abc import Iterator
 
@@ -25,11 +25,11 @@ class Tracing(Record, frozen=True, kw_only=True):
 
     service_name: str = "isoline"
     overall_share: float = 100
-    """A cap on all the other reasons to trace a request."""
+    """An upper limit, applied after the other shares."""
     client_share: float = 100
-    """Of the requests whose client asks for a trace."""
+    """The share traced of the requests whose client asks for a trace."""
     random_share: float = 100
-    """Of the other requests."""
+    """The share traced of the other requests."""
     max_path_length: int = 256
     tags: tuple[SpanTag, ...] = ()
     pod_tags: bool = True

@@ -21,7 +21,7 @@ class Endpoint(Record, frozen=True, order=True):
     address: str
     port: int
     weight: int = 1
-    """At 0 it keeps the sessions that it has and gets no new ones."""
+    """At 0 the endpoint is draining: it keeps its sessions and gets no new ones."""
     health_port: int = 0
 
     @property
@@ -32,13 +32,13 @@ class Endpoint(Record, frozen=True, order=True):
 class UpstreamTLS(Record, frozen=True):
     server_name: str
     authorities: bytes | None
-    """PEM; None means the system's."""
+    """CA certificates in PEM. None means the system's trust store."""
     dns_names: tuple[str, ...] = ()
     uris: tuple[str, ...] = ()
     client_certificate: Ref | None = None
     verified: bool = True
     alpn: tuple[str, ...] = ()
-    """For a stream, whose protocol implies none."""
+    """Only for TCP proxying. For HTTP, ALPN follows from the protocol."""
 
 
 class RetryBudget(Record, frozen=True):
@@ -65,18 +65,18 @@ class HealthCheck(Record, frozen=True):
     unhealthy_after: int
     healthy_after: int
     path: str | None = None
-    """None only opens a connection."""
+    """None means a TCP check, which only opens a connection."""
     host: str = ""
     statuses: tuple[tuple[int, int], ...] = ()
-    """Each range excludes its end. None means 200 alone."""
+    """Each range excludes its end. Empty means only 200."""
     port: int | None = None
-    """Another port of the Service."""
+    """The Service port to check, if it is not the one that takes the traffic."""
     grpc_service: str | None = None
     """Ask gRPC's health service about this name, in place of `path`. Empty means the whole server."""
 
 
 class Limits(Record, frozen=True):
-    """On what each proxy has under way to an upstream. 0 leaves one at its default."""
+    """Circuit breakers, for each Envoy and upstream. 0 means the default."""
 
     connections: int = 0
     pending_requests: int = 0
@@ -96,19 +96,19 @@ class OutlierDetection(Record, frozen=True):
 
 
 class Tuning(Record, frozen=True, omit_defaults=True):
-    """The settings of an upstream that most leave alone."""
+    """Rarely used settings of an upstream, kept apart to save memory."""
 
     balancing: Balancing = Balancing.ROUND_ROBIN
     slow_start: SlowStart | None = None
     health_check: HealthCheck | None = None
     limits: Limits = Limits()
     idle_timeout: float | None = None
-    """Of a connection. None leaves it to the proxy, and 0 means none."""
+    """For a connection. None means Envoy's default, and 0 means no time-out."""
     ip_version: int | None = None
-    """The only one that a DNS name is resolved to."""
+    """Resolve a DNS name to addresses of this version only."""
     outlier_detection: OutlierDetection | None = None
     mirror: bool = False
-    """It gets only copies, which are given up before they hold back the real requests."""
+    """The upstream gets only mirrored requests, which are abandoned before they delay the real ones."""
 
 
 UNTUNED = Tuning()
@@ -121,7 +121,7 @@ class Share(Record, frozen=True):
 
 
 class Upstream(Record, frozen=True, omit_defaults=True):
-    """A set of endpoints and how to talk to them."""
+    """A set of endpoints and how to talk to them. It becomes an Envoy cluster."""
 
     service: Ref
     port: int

@@ -1,4 +1,4 @@
-"""Request headers that a backend may trust, so that no copy from the client must reach it.
+"""Vouched headers: those that a backend trusts, so that a client's own copies must be removed.
 
 CGI, WSGI, PHP and Rack read `x_user` as `x-user`, and some read `x.user` so too. So two names count as one
 header if they differ only in punctuation.
@@ -23,7 +23,7 @@ CONTROL_HEADERS = (*FRAMING_HEADERS, "host", "authority", "proxy-authenticate", 
 _FORWARDED = ("x-forwarded-for", "x-forwarded-proto", "x-forwarded-client-cert")
 PROXY_HEADERS = (*CONTROL_HEADERS, *_FORWARDED, "x-request-id")
 PROXY_PREFIXES = (":", INTERNAL_PREFIX, "x-envoy-")
-"""The proxy needs these or wrote them, so a rule never takes them for a client's copies."""
+"""Envoy needs these or wrote them, so they are never removed as a client's copies."""
 
 _PUNCTUATION, _NOT_A_HYPHEN = "[^a-z0-9]", "[^a-z0-9-]"
 _READ_HEADERS = re.compile(r"REQ\(([^)]*)\)")
@@ -43,26 +43,26 @@ def _other_spellings(pattern: str) -> str:
 NEVER_FROM_CLIENTS = "|".join(
     (f"{INTERNAL_PREFIX}.*", *map(_other_spellings, (*_FORWARDED, "x-envoy-.*", "x-envoy-.*-.*")))
 )
-"""A regex. Envoy itself sees to the usual spellings of the headers that it writes."""
+"""A regex for header names that are always removed. Envoy itself sanitizes the usual spellings."""
 
 
 class Vouched(Record, frozen=True):
-    """What is removed at one point of a request's way. Headers that an HTTP server has sent always stay."""
+    """The client headers to remove at one step. Headers that an HTTP authorization server sent stay."""
 
     copied: tuple[ValueMatch, ...] = ()
-    """The hyphenated names that the server may set."""
+    """The hyphenated names that the authorization server may set."""
     undeclared: bool = False
     """The server may set any name. Its headers come last, so the last spelling of each name stays."""
     fixed: tuple[str, ...] = ()
-    """Out of the server's reach."""
+    """The names that the server cannot set, which therefore stay."""
     modified: tuple[str, ...] = ()
     """The hyphenated names that the rule sets or removes."""
     spared: tuple[str, ...] = ()
-    """The spellings of those that the rule itself has a use for."""
+    """Spellings of `modified` names that stay, because the rule reads or changes them itself."""
 
 
 def vouched_by(server: Authorization | None, rule: Rule | None = None) -> Vouched:
-    """By a server that has just answered, and by the header changes of a rule."""
+    """The headers that an authorization server may set, and those that a rule changes."""
     modified, spared = _modified(rule) if rule else ((), ())
     if server is None:
         return Vouched(modified=modified, spared=spared)
@@ -92,9 +92,9 @@ def _modified(rule: Rule) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 def maybe_empty(changes: HeaderChanges) -> tuple[list[str], list[str]]:
-    """Envoy skips a value that turns out empty, and the client's would stand.
+    """Envoy does not set a header whose value turns out empty, so the client's value would stay.
 
-    So these are removed first; and these, which another value is made from, are set even if empty.
+    Returns the names to remove first, and the names to set even if empty because another value reads them.
     """
     names = [
         name

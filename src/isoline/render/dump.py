@@ -1,4 +1,4 @@
-"""A proxy's resources as Envoy's JSON, without what is secret."""
+"""A Gateway's resources as Envoy's JSON, with secrets redacted."""
 
 import re
 from collections import defaultdict
@@ -25,13 +25,13 @@ _SECTIONS = {
     Kind.RUNTIME: "runtime",
 }
 _PUBLIC_BYTES = ("certificate_chain", "trusted_ca", "crl")
-"""Any other inline bytes are withheld, so that a new use of a Secret is safe unasked."""
+"""Any other inline bytes are withheld, so that a new use of a Secret is redacted by default."""
 _CREDENTIAL_NAME = re.compile("authorization|cookie|credential|key|passw|secret|signature|token", re.I)
 _USER_IN_URL = re.compile("(?<=://)[^/]*@")
 
 
 def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Fields]]:
-    """`whole` is a Gateway's first update. A hostname keeps just the routes and backends that it reaches."""
+    """`whole` is a Gateway's first update. With `hostname`, only its routes and backends are kept."""
     hostnames = {hostname, *broader(hostname)} if hostname else None
     parts = [each for each in whole.parts.values() if each and (not hostnames or each.hostname in hostnames)]
     resources = [(kind, each) for (kind, _), each in whole.resources.items() if each]

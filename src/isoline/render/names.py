@@ -12,7 +12,7 @@ def listener_name(port: PortKey) -> str:
 
 
 def host_name(key: HostKey) -> str:
-    """Of a host's scope, or a stream's filter."""
+    """Names a host's routing scope, or a stream's TCP proxy filter."""
     return f"{listener_name(key.port)}/{key.hostname}"
 
 
@@ -21,7 +21,7 @@ def secret_name(secret: Ref) -> str:
 
 
 def is_host_secret(secret: str) -> bool:
-    """For the shared chain, a secret has its host's name."""
+    """Whether the secret is named after a hostname, as those of the shared filter chain are."""
     return "/" not in secret
 
 

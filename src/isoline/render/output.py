@@ -1,4 +1,4 @@
-"""What rendering hands to the xDS server: finished bytes, and what must come before them."""
+"""What rendering hands to the xDS server: serialized resources, and the clusters that each depends on."""
 
 import enum
 import hashlib
@@ -24,9 +24,9 @@ class Resource(Record, frozen=True):
     name: str
     version: str
     wire: bytes
-    """A DeltaDiscoveryResponse that holds just this. Joined, they make a larger one."""
+    """A serialized DeltaDiscoveryResponse with only this resource. Several can be concatenated."""
     clusters: tuple[str, ...] = ()
-    """Must be warm first, and must outlive it."""
+    """These must be warm before this resource is sent, and must outlive it."""
     slow: bool = False
     """For a cluster: it needs more than its endpoints to become warm."""
     parts: tuple["Part", ...] = ()
@@ -43,14 +43,14 @@ class RouteTable(Record, frozen=True):
 
 
 class Part(Record, frozen=True):
-    """One host of a route table. Tables are put together for each proxy from the parts it is ready for."""
+    """One serialized virtual host. Each Envoy's route tables are assembled from the parts it is ready for."""
 
     table: RouteTable
     hostname: str
     head: bytes
     routes: bytes
     clusters: tuple[str, ...]
-    """And rate-limit buckets, which must be there for just as long."""
+    """The clusters and rate-limit buckets that the routes need."""
     scope: Resource | None
     users: tuple[tuple[str, Ref], ...] = ()
     """Each cluster, with each object whose rules use it."""
@@ -111,7 +111,7 @@ def assemble(table: RouteTable, parts: Iterable[Part]) -> Resource:
 
 
 def bridge(new: Part, old: Part) -> Part:
-    """Answers as `new` where that has a rule, and otherwise as `old`."""
+    """A transitional virtual host with the routes of `new`, followed by those of `old`."""
     return Part(
         new.table, new.hostname, new.head, new.routes + old.routes, new.clusters + old.clusters, new.scope
     )

@@ -1,4 +1,7 @@
-"""Closes hosts and suspends Gateways on top of what was rendered, without a stage that could fail too."""
+"""Makes hosts answer 500 and suspends Gateways after a stage has crashed.
+
+This is no stage of the incremental graph, so it cannot fail along with one.
+"""
 
 from collections.abc import Callable, Set
 
@@ -26,7 +29,7 @@ class Overrides:
         self._suspended: Set[Ref] = frozenset()
 
     def apply(self, updates: Updates, closed: Set[HostKey], suspended: Set[Ref]) -> None:
-        """Amend `updates`, so that from now on just these are closed and suspended."""
+        """Amends `updates`, so that from now on exactly these hosts fail and these Gateways are suspended."""
         for key in self._closed | closed:
             name = listener_name(key.port), key.hostname
             if key not in closed:

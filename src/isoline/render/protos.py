@@ -10,11 +10,11 @@ from isoline.render.settings import Http2Windows
 
 Fields = dict[str, Any]
 
-# Waiting for ever is what keeps a half-configured listener or cluster out of service.
+# With no fetch time-out, Envoy keeps a half-configured listener or cluster out of service.
 ADS: Fields = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": {}}
 
 NO_CLUSTER = "isoline/none"
-"""Never defined: what is sent here fails."""
+"""A cluster that is never defined, so requests routed to it fail."""
 
 _A_DAY = 86_400
 
@@ -41,7 +41,7 @@ def extension(name: str, message: Message) -> Fields:
 
 
 def discovered(name: str, type_url: str) -> Fields:
-    """A network filter whose settings are a resource of their own."""
+    """A network filter whose settings arrive over ECDS."""
     return {"name": name, "config_discovery": {"config_source": ADS, "type_urls": [type_url]}}
 
 
@@ -67,7 +67,7 @@ def limit(value: int) -> Fields | None:
 
 
 def call_timeout(seconds: float) -> Fields:
-    """For a call to a server, where 0 is to mean none. Envoy would give up at once."""
+    """For a call to a server. Our 0 means no time-out, but Envoy would give up at once."""
     return duration(seconds or _A_DAY)
 
 

@@ -23,4 +23,4 @@ def _layer(values: dict[str, int]) -> Resource:
 
 
 NO_LIMITS = _layer({})
-"""Envoy waits for its layer before it asks for anything else, so there always is one."""
+"""Envoy waits for this runtime layer before it asks for anything else, so even an empty one is sent."""

@@ -1,4 +1,4 @@
-"""The choices that hold for every proxy. Times are in seconds, and a time or a limit of 0 means none."""
+"""Settings for every Envoy. Times are in seconds, and a time or a limit of 0 means none."""
 
 import enum
 
@@ -41,9 +41,9 @@ class TlsSettings(Record, frozen=True, kw_only=True):
         "ECDHE-ECDSA-AES256-GCM-SHA384",
         "ECDHE-RSA-AES256-GCM-SHA384",
     )
-    """For TLS 1.2. Those of 1.3 are fixed."""
+    """For TLS 1.2. The ciphers of TLS 1.3 are fixed."""
     curves: tuple[str, ...] = ()
-    """None means the usual ones."""
+    """Empty means the default curves."""
 
 
 class Http2Windows(Record, frozen=True, kw_only=True):
@@ -59,7 +59,7 @@ class HttpSettings(Record, frozen=True, kw_only=True):
     merge_slashes: bool = True
     escaped_slashes: str = "keep"
     underscores: str = "keep"
-    """For a request header with one in its name."""
+    """What to do with a request header that has an underscore in its name."""
     allow_chunked_length: bool = True
     server_header: str = "overwrite"
     compression: str | None = "gzip"
@@ -95,9 +95,9 @@ class UpstreamSettings(Record, frozen=True, kw_only=True):
 
 class LogSettings(Record, frozen=True, kw_only=True):
     text: str | None = None
-    """A format string of Envoy's, in place of the usual one."""
+    """An Envoy format string that replaces the default."""
     fields: tuple[tuple[str, str], ...] = ()
-    """Names and format strings. With any, the log is JSON."""
+    """Field names and format strings. If there are any, the log is JSON."""
     from_status: int = 0
     """Lower statuses are logged only if something went wrong."""
 
@@ -113,7 +113,7 @@ class RenderSettings(Record, frozen=True, cache_hash=True):
     access_log: bool = True
     system_authorities: str = "/etc/ssl/certs/ca-certificates.crt"
     on_linux: bool = True
-    """Socket options go by Linux's numbers, so a proxy elsewhere gets none."""
+    """Socket options use Linux's numbers, so an Envoy on another system gets none."""
     timeouts: Timeouts = Timeouts()
     tls: TlsSettings = TlsSettings()
     http: HttpSettings = HttpSettings()

@@ -1,4 +1,4 @@
-"""Which requests change their fate between two models."""
+"""Which requests have a different outcome in two models."""
 
 from collections.abc import Hashable, Mapping
 
@@ -11,7 +11,7 @@ from isoline.model.tables import Model
 
 
 def diff(old: Model, new: Model, edge: Edge | None = None, gateway: Ref | None = None) -> list[Difference]:
-    """The alarming ones first and refusals last. `gateway` may be of either model."""
+    """Alarming differences come first and refusals last. `gateway` may be from either model."""
     before, after = IndexedModel(old), IndexedModel(new)
     renamed = renamed_gateways(old, new)
     earlier = {name: former for former, name in renamed.items()}
@@ -25,7 +25,7 @@ def diff(old: Model, new: Model, edge: Edge | None = None, gateway: Ref | None =
 
 
 def renamed_gateways(old: Model, new: Model) -> Mapping[Ref, Ref]:
-    """Where just one Gateway goes and just one comes, the two are compared with each other."""
+    """If exactly one Gateway is removed and one is added, they count as a rename."""
     before, after = ({key.gateway for key, _ in model.ports.items()} for model in (old, new))
     gone, come = before - after, after - before
     return {gone.pop(): come.pop()} if len(gone) == len(come) == 1 else {}

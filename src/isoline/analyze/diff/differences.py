@@ -12,13 +12,13 @@ from isoline.model.record import Origin, Record
 
 
 class Side(Record, frozen=True):
-    """What takes the requests in one of the models."""
+    """The route that takes the requests in one of the two models."""
 
     match: Match = Match()
     origin: Origin | None = None
-    """None where no rule does."""
+    """None if no rule takes them."""
     is_guard: bool = False
-    """It turns requests away before any rule. The other side then stands for all that would take them."""
+    """A synthetic route refuses the requests. The other side then stands for every rule that takes them."""
 
 
 class Difference(Record, frozen=True):
@@ -26,11 +26,11 @@ class Difference(Record, frozen=True):
     """A wildcard stands for the names under it that have no narrower host in either model."""
     old: Side
     new: Side
-    """It concerns the requests that both take."""
+    """The difference concerns the requests that match both `old` and `new`."""
     changes: tuple[Change, ...]
-    """As they are for the example."""
+    """The changes for the example request."""
     example: Request | None
-    """For the first place. None only where the matches were too intricate."""
+    """A request to the first host. None only if the matches were too complex to compare."""
     taken: bool = False
     """A rule of another namespace newly wins requests from an object that is still there."""
     outcomes: tuple[Sequence[Branch], Sequence[Branch]] = ((), ())
@@ -46,7 +46,7 @@ class Difference(Record, frozen=True):
 
 
 def merged(differences: Iterable[Difference], identity: Callable[[Difference], Hashable]) -> list[Difference]:
-    """The first of each identity, with the places of all."""
+    """Merges differences of equal identity into the first, which gets the hosts of all."""
     found: dict[Hashable, tuple[Difference, dict[HostKey, None]]] = {}
     for each in differences:
         found.setdefault(identity(each), (each, {}))[1].update(dict.fromkeys(each.places))

@@ -27,7 +27,7 @@ def narrowest_host(name: str, hostnames: Container[str]) -> str:
 
 
 def name_under(hostname: str, hostnames: Container[str]) -> str:
-    """A name that `hostname` covers, and none that is narrower."""
+    """A concrete name that `hostname` covers and no narrower one of `hostnames` does."""
     if not is_wildcard(hostname):
         return hostname
     suffix = ".invalid" if hostname == ANY_HOST else hostname[1:]
@@ -43,7 +43,7 @@ def name_under(hostname: str, hostnames: Container[str]) -> str:
 def authorities(
     hostname: str, hostnames: Container[str], tests: Sequence[ValueMatch], base: Request
 ) -> list[str]:
-    """Host headers of `hostname`: spelt in each way that a redirect or one of `tests` can tell apart."""
+    """Host headers for `hostname`, spelt in each way that a redirect or one of `tests` can tell apart."""
     name = name_under(hostname, hostnames)
     as_in_a_url = name if base.port == DEFAULT_PORTS[base.scheme] else f"{name}:{base.port}"
     ports = (base.port, DEFAULT_PORTS[base.scheme], _OTHER_PORT)
@@ -74,7 +74,7 @@ def _authority_pattern(labels: str, hostname: str) -> str:
 
 
 def special_paths(candidates: Sequence[Candidate]) -> tuple[str, ...]:
-    """The paths at which two different rewrites can agree, or two like ones differ over a slash."""
+    """Regexes for the paths at which different rewrites can agree, or similar ones differ by a slash."""
     changes = {
         (rule.match.under or rule.match.path, rule.action.path)
         for candidate in candidates
@@ -108,10 +108,13 @@ def with_values(base: Request, authority: str, values: Values) -> Request:
 
 
 class ServerNames:
-    """A port may have thousands of chains, but a host tells only its own few from all the rest."""
+    """Picks a few server names to try for a host, from a port that may have thousands of chains.
+
+    A host only distinguishes the chains that may serve it from all the rest.
+    """
 
     def __init__(self, names: Iterable[tuple[str, str, str]]) -> None:
-        """Each with the name of its old and of its new chain."""
+        """Takes each server name with the name of its old chain and of its new chain."""
         self._by_old: _Rows = defaultdict(dict)
         self._by_new: _Rows = defaultdict(dict)
         for name, old, new in names:
@@ -119,7 +122,7 @@ class ServerNames:
             self._by_old[old][new].append(name)
 
     def for_host(self, name: str, olds: Collection[str], news: Collection[str]) -> Iterator[str]:
-        """Other than `name`, on and off the chains that may reach it in the old and in the new model."""
+        """Server names other than `name`, on and off the chains that may serve it in each model."""
         for rows, own, others in (self._by_old, olds, news), (self._by_new, news, olds):
             for row in _own_and_other(rows, own):
                 for names in _own_and_other(row, others):
@@ -128,5 +131,5 @@ class ServerNames:
 
 def _own_and_other(by_chain: dict[str, _Value], chains: Collection[str]) -> Iterator[_Value]:
     yield from (by_chain[each] for each in chains if each in by_chain)
-    # Two, since the host's own name may be all that the first has.
+    # Two other chains, since the first may have no server name but the host's own.
     yield from itertools.islice((value for each, value in by_chain.items() if each not in chains), 2)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from isoline.analyze.diff.patterns import END, START, WORD, Bytes, State, first_state, moves
 
 MOST_STATES = 20_000
-"""Beyond those that the patterns have one by one. A dozen like `.*a.*` on one host get there."""
+"""In addition to the patterns' own states. A dozen patterns like `.*a.*` on one host reach this."""
 
 _PREFERRED = ("x" + string.ascii_lowercase + "1" + string.digits + string.ascii_uppercase + "-_/.").encode()
 _DOMAIN = -1
@@ -68,7 +68,7 @@ def _parts(steps: dict[Bytes, list[tuple[int, State]]], tracks_words: bool) -> t
 
 @functools.lru_cache(maxsize=16384)
 def _split(allowed: Bytes, sets: Iterable[Bytes]) -> tuple[Bytes, ...]:
-    """Into parts that each of `sets` holds wholly or not at all, the most readable first."""
+    """Splits `allowed` into parts that are wholly in or out of each of `sets`, the most readable first."""
     parts = [allowed] if allowed else []
     for each in sets:
         parts = [half for part in parts for half in (part & each, part & ~each) if half]
@@ -77,6 +77,6 @@ def _split(allowed: Bytes, sets: Iterable[Bytes]) -> tuple[Bytes, ...]:
 
 @functools.lru_cache(maxsize=4096)
 def _most_readable(part: Bytes) -> tuple[int, int]:
-    """Its rank and its byte."""
+    """The rank and the value of the most readable byte in the set."""
     in_order = (*_PREFERRED, *range(0x21, 257), *range(0x21))
     return next((rank, byte) for rank, byte in enumerate(in_order) if part >> byte & 1)

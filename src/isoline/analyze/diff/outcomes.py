@@ -22,7 +22,7 @@ from isoline.model.upstreams import Upstream
 
 ANSWER = "answer"
 REFUSAL = "refusal"
-"""The answer, where the proxy turns the request away on both sides and no rule has a part in that."""
+"""The answer, where Envoy turns the request away on both sides and no rule has a part in that."""
 OTHER_NAME = "over another name's connection"
 """Whether a host is served to a client that asked for another TLS server name."""
 _PRECISION = 100_000
@@ -41,7 +41,7 @@ class Change(Record, frozen=True):
 
 
 class Branch(NamedTuple):
-    """The fate of a share of the requests."""
+    """What happens to a share of the requests."""
 
     share: Fraction
     answer: Feature

@@ -2,10 +2,10 @@
 
 Hostnames that neither model tells apart are one case. For each, the lists of rules that a request is tried
 against are compared, and where they differ, `regions` finds a request for each pair of an old and a new
-winner. The two fates of that request decide whether the pair is a difference.
+winner. The two outcomes of that request decide whether the pair is a difference.
 
 Over TLS a host may also be asked for on another name's connection. It then gets 421 or, nearly always, what
-its own connection gets, so one entry says that it goes from the one to the other.
+its own connection gets, so one entry reports a change between those two.
 """
 
 import difflib
@@ -39,7 +39,7 @@ _UNDECIDED = (Change("undecided", None, "the rules changed, and their matches ar
 
 
 class IndexedModel:
-    """A model, with each of its rules reduced to what it does."""
+    """A model, with a fingerprint of each route: what it does, without where it came from."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.router = model, Router(model)
@@ -54,7 +54,7 @@ class IndexedModel:
         return [*dict.fromkeys(each for _, host in self.router.hosts_over(key, name) for each in host.chains)]
 
     def fingerprints(self, key: PortKey, lookup: Lookup) -> list[tuple[Hashable, ...]]:
-        """For each of the way's candidates, host by host."""
+        """One for each of the lookup's candidates, grouped by host."""
         return [
             *(self._of_host(key, *each) for each in lookup.hosts),
             (self._fingerprint(key.gateway, lookup.last),),
@@ -94,7 +94,7 @@ class PortDiff:
             each: example_requests.name_under(each, hostnames)
             for each in sorted(hostnames, key=lambda name: (name == ANY_HOST, name.split(".")[::-1]))
         }
-        """Each with a name that stands for it."""
+        """Each hostname of either model, with a concrete name that stands for it."""
         self._alike: dict[tuple[int, int], bool] = {}
 
     def differences(self) -> Iterator[Difference]:
@@ -134,7 +134,7 @@ class PortDiff:
 
     @functools.cached_property
     def _server_names(self) -> ServerNames:
-        """Those that lead to HTTP on both sides. The others' own entries hold for every Host."""
+        """The server names that lead to HTTP in both models. For others, the Host header is irrelevant."""
         names = ("" if hostname == ANY_HOST else name for hostname, name in self._hostnames.items())
         chains = {name: [lookup.chain for lookup in self._lookups(True, name, name)] for name in names}
         return ServerNames(
@@ -275,7 +275,7 @@ def _sides(old: Candidate, new: Candidate) -> tuple[Side, Side]:
 
 
 def _rewrites(candidate: Candidate) -> bool:
-    """Only then can its fate depend on more of the request than that it matches."""
+    """Only with a rewrite or a redirect can two requests that match have different outcomes."""
     actions = [rule.action for _, rule in candidate.shares()]
     forwards = (each for each in actions if isinstance(each, Forward))
     return any(isinstance(each, Redirect) for each in actions) or any(
@@ -301,7 +301,7 @@ def _only_a_guard_differs(old: Candidate, new: Candidate) -> bool:
 
 
 def _changed(old: list[Hashable], new: list[Hashable]) -> int:
-    """As bits, all but a subsequence that the two have in common."""
+    """A bit for each item of `old + new` that is outside their common subsequence."""
     numbers: dict[Hashable, int] = {}
     one, other = ([numbers.setdefault(each, len(numbers)) for each in side] for side in (old, new))
     changed = (1 << len(old) + len(new)) - 1

@@ -52,7 +52,7 @@ class Comparison(NamedTuple):
     old: tuple[Match, ...]
     new: tuple[Match, ...]
     changed: int
-    """Requests that meet none of these matches are of no interest."""
+    """The matches that differ between the lists. Requests that meet none of them are skipped."""
     spellings: int
     """The matches that guard against other spellings of a protected path."""
     special_paths: tuple[str, ...]
@@ -80,7 +80,7 @@ def still_matching(tests: dict[ValueMatch, int], live: int, value: str) -> int:
 
 @functools.lru_cache(maxsize=16)
 def _tests(matches: tuple[Match, ...]) -> dict[str, dict[ValueMatch, int]]:
-    """By subject, each with the matches that have it."""
+    """The tests on each subject, each with the set of matches that use it."""
     found: dict[str, dict[ValueMatch, int]] = {}
     for position, match in enumerate(matches):
         for test, _ in conditions(match):
@@ -115,9 +115,9 @@ class _Search:
                     yield region
 
     def _paths(self, live: int) -> Iterator[tuple[str, int, frozenset[int]]]:
-        """With escaped slashes among its ;parameters, one path can spell any set of protected ones at once.
+        """With escaped slashes in its ;parameters, one path can spell any set of protected paths at once.
 
-        So the guards against other spellings are searched without those, and all other tests with them.
+        That would explode, so the guards against other spellings are searched without such slashes.
         """
         comparison = self._comparison
         tests = {test: users for test, users in self._tests.get(PATH, {}).items() if users & live}
@@ -178,7 +178,7 @@ class _Search:
         return [test.name for test, _ in conditions(self._matches[position]) if test.name not in fixed]
 
     def _possible_winners(self, live: int, fixed: frozenset[str]) -> int:
-        """Up to the first that is sure to hold."""
+        """The matches of `live`, up to the first that has no condition left to decide."""
         sure = next(position for position in set_bits(live) if not self._open(position, fixed))
         return live & (2 << sure) - 1
 

@@ -20,7 +20,7 @@ _SHOWN = 5
 _NOT_OURS = "its class, or its parent's, is another controller's; --all-classes takes it too"
 
 Hostnames = Callable[[Ref], Iterable[str]]
-"""Those that an object asks for. The model has no trace of what it does not serve."""
+"""Gives the hostnames that an object asks for, since the model has only those that are served."""
 
 
 class Cause(Record, frozen=True):
@@ -86,7 +86,7 @@ def of_answer(model: Model, rule: Rule, winner: Candidate, status: int) -> Cause
         [each for each in winner.host.conflicts if each.kind is not ConflictKind.MATCH] if winner.host else []
     )
     if status >= 500 and not findings:
-        # A host-wide protection that cannot be built closes rules that have no fault of their own.
+        # A host-wide protection that cannot be built makes valid rules fail closed too.
         owners = [each.winner.ref for each in conflicts if each.loser == rule.origin]
         owners += (
             [each.origin.ref for each in winner.host.rules if each.origin.ref.kind == "HTTPProxy"]
@@ -124,7 +124,7 @@ def of_backend(model: Model, owner: Rule | Stream, upstream: Upstream | None) ->
 
 
 def _closed_name(model: Model, stream: Stream) -> Cause | None:
-    """For a stream that is there to keep a name's connections from a broader one."""
+    """For a stream that only keeps a server name's connections from reaching a wildcard."""
     ref = stream.origin.ref
     if is_placeholder(stream.origin) and stream.listener != stream.origin:
         text = (
@@ -151,7 +151,7 @@ def _faulty_listener(model: Model, listener: Origin) -> Cause | None:
 def left_out(
     model: Model, hostname: str, hosts: Iterable[Host], hostnames_of: Hostnames, others: Iterable[Ref]
 ) -> tuple[Finding, ...]:
-    """What keeps objects that name this host, or rules of theirs, from serving it."""
+    """The findings that keep objects or rules that name this host from serving it."""
     serving: dict[Ref, list[Origin]] = {}
     for rule in (rule for host in hosts for rule in host.rules):
         serving.setdefault(rule.origin.ref, []).append(rule.origin)
@@ -187,7 +187,7 @@ def _asks_for(hostname: str, names: Iterable[str]) -> bool:
 
 
 def _errors_near(model: Model, origin: Origin, anywhere: bool) -> tuple[Finding, ...]:
-    """Those inside a rule. A backend can also fail for another object's fault, which is a warning here."""
+    """The errors inside a rule. Warnings may stand in, since another object can make a backend fail."""
     report = model.reports.get(origin.ref)
     inside = [each for each in report.findings if _is_inside(each, origin)] if report else []
     errors = [each for each in inside if each.severity is Severity.ERROR]

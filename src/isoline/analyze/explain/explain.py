@@ -41,7 +41,7 @@ class Outcome(Record, frozen=True, kw_only=True):
     steps: tuple[Feature, ...] = ()
     """Protections and filters, in order, as far as the request gets."""
     status: int | None = None
-    """The proxy's own answer."""
+    """Envoy's own answer."""
     location: str | None = None
     cause: Cause | None = None
     upstream: Upstream | None = None
@@ -56,7 +56,7 @@ class Outcome(Record, frozen=True, kw_only=True):
 class Explanation(Record, frozen=True, kw_only=True):
     request: Request
     arrived: Request | None = None
-    """As rules see it. None if it is never read as HTTP."""
+    """The request after Envoy has normalized it. None if it is never read as HTTP."""
     gateway: Ref | None = None
     listener: Origin | None = None
     chain: Chain | None = None
@@ -65,7 +65,7 @@ class Explanation(Record, frozen=True, kw_only=True):
     outcomes: tuple[Outcome, ...]
     near_misses: tuple[NearMiss, ...] = ()
     left_out: tuple[Finding, ...] = ()
-    """What keeps other objects that name the host, or rules of theirs, from serving it."""
+    """The findings that keep other objects or rules that name the host from serving it."""
 
     @property
     def forwards(self) -> bool:
@@ -77,7 +77,7 @@ class Explanation(Record, frozen=True, kw_only=True):
 
     @property
     def status(self) -> int | None:
-        """The proxy's own answer. None if any share is forwarded, or there is no HTTP to answer in."""
+        """Envoy's own answer. None if any share is forwarded, or there is no HTTP to answer in."""
         return None if self.forwards else self.likeliest.status
 
     @property
@@ -98,7 +98,7 @@ def explain(
     hostnames_of: causes.Hostnames = lambda _: (),
     others: Iterable[Ref] = (),
 ) -> Explanation:
-    """Without a `gateway`, the first of `gateways_on_port` gets it. `others` are not isoline's objects."""
+    """`gateway` defaults to the first of `gateways_on_port`. `others` are other controllers' objects."""
     key = PortKey(
         gateway or next(iter(gateways_on_port(model, request)), NO_GATEWAY), request.port, request.transport
     )
@@ -163,7 +163,7 @@ def gateways_on_port(model: Model, request: Request) -> list[Ref]:
 
 
 def gateways_serving(model: Model, request: Request, gateways: list[Ref]) -> list[Ref]:
-    """Those that have a route for the request's host; by its name, if any has."""
+    """The Gateways with a route for the request's host, preferring those that match it by hostname."""
     router = Router(model)
     by_name, by_default = [], []
     for gateway in gateways:

@@ -39,13 +39,13 @@ class NearMiss(Record, frozen=True):
     match: Match
     reason: str
     matched: bool
-    """It lost on precedence alone."""
+    """The rule matches the request, and lost only on precedence."""
 
 
 def near_misses(
     lookup: Lookup, hosts: dict[str, Host], winner: Candidate, request: Request
 ) -> list[NearMiss]:
-    """`hosts` are all that cover the request's, whether or not it can reach them."""
+    """`hosts` are all whose hostname covers the request's, even those that it cannot fall through to."""
     reached = [hostname for hostname, _ in lookup.hosts]
     found: dict[Origin, NearMiss] = {}
     for hostname, host in hosts.items():
@@ -82,7 +82,7 @@ def _on_host(
 
 
 def _why_no_match(match: Match, failed: list[Condition], request: Request) -> str | None:
-    """None where the rule is not even close."""
+    """Why the rule does not match, or None if it is not even close."""
     if any(each.test.name == PATH for each in failed):
         return _path_mistake(match, request) if len(failed) == 1 else None
     if match.grpc_only and not match.path and len(failed) > 1:
@@ -146,7 +146,7 @@ def _why_outranked(candidate: Candidate, loser: Rule, winner: Candidate) -> str:
 
 
 def _own_rank(child: Rule) -> Rank:
-    """It follows the parent's, a mark and the rank of the child's hostname."""
+    """A child's full rank is its parent's rank, the marker -1, its hostname's rank, and then this."""
     return child.rank[child.rank.index(-1, len(_RANKING)) + 2 :]
 
 

@@ -1,4 +1,4 @@
-"""CA bundles and revocation lists that Envoy loads, and with which it refuses good peers."""
+"""CA bundles and revocation lists that Envoy loads, but that make it refuse valid peers."""
 
 import functools
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ def _problems(text: bytes, leaf_only: bool, now: datetime) -> Iterator[str]:
         issuers |= {each.subject for each in authorities if each.is_current(now)}
     usable = [each for each in lists if _is_usable(each, now)]
     issuers -= {each.issuer for each in usable}
-    # Envoy looks a root up in its own list too.
+    # Envoy also checks a root against the root's own revocation list.
     roots = set() if leaf_only else {each.subject for each in authorities if each.subject == each.issuer}
     roots -= issuers | {each.issuer for each in usable if not each.omits_authorities}
     for name in sorted(map(_named, roots & {each.issuer for each in usable})):

@@ -24,7 +24,7 @@ def unverified_backends(model: Model) -> Iterator[Finding]:
 
 
 def _uses(model: Model) -> Iterator[tuple[Origin, Upstream]]:
-    """An ExtensionService is told itself, rather than each rule that calls it."""
+    """An ExtensionService gets the warning itself, rather than each rule that calls it."""
     for _, upstream in model.upstreams.items():
         if upstream.service.kind == _EXTENSION:
             yield Origin(upstream.service, ("spec",)), upstream

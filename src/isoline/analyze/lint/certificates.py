@@ -1,4 +1,4 @@
-"""Certificates that the proxies would serve, and clients would refuse, now or soon."""
+"""Certificates that Envoy would serve, and clients would refuse, now or soon."""
 
 import functools
 from collections import defaultdict
@@ -53,7 +53,7 @@ def _date_warning(secret: Ref, leaf: x509.Certificate, now: datetime) -> Finding
 
 
 def _uses(model: Model) -> Iterator[tuple[Ref, bool]]:
-    """Secrets, and whether each is a server's."""
+    """Each Secret in use, and whether it is used as a server certificate."""
     for _, chain in model.terminations.items():
         yield from ((each, True) for each in (chain.termination.certificates if chain.termination else ()))
     for _, upstream in model.upstreams.items():

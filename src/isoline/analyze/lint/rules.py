@@ -1,4 +1,4 @@
-"""Rules that no request can reach. Only what is certain is reported; the compiler tells of equal matches."""
+"""Rules that no request can reach. Only what is certain is reported; the compiler reports equal matches."""
 
 import itertools
 import re
@@ -17,13 +17,13 @@ from isoline.model.rules import WHOLE, Respond, Rule
 from isoline.model.tables import Model
 
 _MOST_COMPARED = 200
-"""Compared with one rule. Thousands on one path, told apart by headers, would take minutes."""
+"""Earlier rules compared with each rule. Thousands on one path, differing in headers, would take minutes."""
 _OPEN_ENDED = re.compile(r"(?P<head>.*?)(?:(?P<any>\.\*)|\((?:\?:)?/\.\*\)\?)\$?", re.DOTALL)
 _LOOKS_AHEAD = re.compile(r"[|$]|\\[bBzQ]|\\$")
 
 
 def unreachable_rules(model: Model) -> Iterator[Finding]:
-    """A rule on several hosts is reported only if it is dead on all of them."""
+    """A rule on several hosts is reported only if it is unreachable on all of them."""
     causes: dict[Origin, str | None] = {}
     for _, host in sorted(model.hosts.items(), key=lambda pair: pair[0]):
         for rule, cause in _with_causes(host.rules):
@@ -38,7 +38,7 @@ def unreachable_rules(model: Model) -> Iterator[Finding]:
 
 
 def _may_be_shadowed(rule: Rule) -> bool:
-    """The compiler adds rules that refuse what others leave over, and a parent's is meant to be covered."""
+    """Catch-all refusals and delegating rules are meant to be shadowed, so they are not reported."""
     return rule.delegates or (isinstance(rule.action, Respond) and rule.action.status >= 400)
 
 

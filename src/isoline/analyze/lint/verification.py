@@ -1,4 +1,4 @@
-"""Why a peer that verifies would refuse a certificate that Envoy shows all the same."""
+"""Why a verifying peer would refuse a certificate that Envoy loads and presents."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ _LONGEST_KEY = 8192 // 8 + 16
 
 
 def verification_errors(chain: Sequence[x509.Certificate], for_server: bool, now: datetime) -> Iterator[str]:
-    """Leaves out the first certificate's dates and names."""
+    """The leaf's validity period and hostnames are checked elsewhere."""
     leaf = chain[0]
     try:
         yield from (f"the certificate {each}" for each in _leaf_errors(leaf, for_server))
@@ -98,7 +98,7 @@ def _common_errors(certificate: x509.Certificate, for_server: bool) -> Iterator[
 
 
 def _issuers(chain: Sequence[x509.Certificate], now: datetime) -> Iterator[x509.Certificate]:
-    """From the leaf's upwards. Peers take them in any order."""
+    """The issuers, from the leaf's upwards. Peers accept them in any order in the chain."""
     last, *rest = chain
     by_subject = {each.subject: each for each in sorted(rest, key=lambda each: each.is_current(now))}
     while last.subject != last.issuer and last.issuer in by_subject:

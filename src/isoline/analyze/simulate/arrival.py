@@ -1,4 +1,4 @@
-"""What the proxy does to every HTTP request before it looks at any rule."""
+"""What Envoy does to every HTTP request before it looks at any route."""
 
 import ipaddress
 import re
@@ -46,7 +46,7 @@ class Rejection(Record, frozen=True):
 
 
 def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejection:
-    """The request as rules see it, unless the proxy answers at once."""
+    """The normalized request that routes are matched against, or Envoy's immediate answer."""
     sent = (("host", request.authority), *request.headers)
     if len(sent) > MAX_HEADERS:
         return Rejection(431, f"the request has more than {MAX_HEADERS} headers")
@@ -72,7 +72,7 @@ def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejecti
             return Rejection(400, reason)
         return Rejection(307, reason, normal_path(_ESCAPED_SLASH.sub("/", path), edge) + request.query)
     request = replace(request, authority=_FINAL_DOT.sub("", request.authority))
-    if matches(MALFORMED_HOST.match, request):  # It can reach only a wildcard, and each refuses it.
+    if matches(MALFORMED_HOST.match, request):  # Only wildcard hosts get these, and all refuse them.
         return Rejection(
             REFUSALS[MALFORMED_HOST.kind], "the Host header is neither a DNS name nor an address"
         )
@@ -100,7 +100,7 @@ def normal_path(path: str, edge: Edge) -> str:
 
 
 def remote_address(request: Request, trusted_hops: int) -> str:
-    """The client, as the trusted proxies in front name it."""
+    """The client's address, according to the trusted hops of X-Forwarded-For."""
     hops = ",".join(request.values("x-forwarded-for")).split(",")
     try:
         return str(ipaddress.ip_address(hops[-trusted_hops].strip() if trusted_hops else request.client))
@@ -119,7 +119,7 @@ def _headers(request: Request, trusted_hops: int) -> list[tuple[str, str]]:
     upgrades = "upgrade" in nominated and request.values("upgrade")
     dropped = {*_HOP_BY_HOP, *nominated} - ({"connection", "upgrade"} if upgrades else set())
     if [value.lower() for value in request.values("expect")] == ["100-continue"]:
-        dropped.add("expect")  # The proxy answers it.
+        dropped.add("expect")  # Envoy answers it.
     peer = OWN_ADDRESS if ipaddress.ip_address(request.client).is_loopback else request.client
     claimed_scheme = request.values("x-forwarded-proto") if trusted_hops else []
     written = {

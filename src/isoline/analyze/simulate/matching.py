@@ -15,7 +15,7 @@ from isoline.model.matching.path_escapes import literal_pattern, path_pattern
 from isoline.model.matching.query_values import in_any_encoding
 
 PATH, QUERY = "/", "?"
-"""What a test can name beside a header. A query parameter's name follows the question mark."""
+"""Test subjects other than headers. A query parameter's name follows the question mark."""
 HOST, METHOD, SCHEME, TARGET = "host", ":method", ":scheme", ":path"
 _AUTHORITY = ":authority"
 
@@ -82,7 +82,7 @@ def passes(test: ValueMatch, values: Sequence[str]) -> bool:
 
 
 def pattern_of(test: ValueMatch, escape: Callable[[str], str] = re.escape) -> str:
-    """The values that a test names, whether or not it is negated."""
+    """A regex for the values that the test accepts, ignoring any negation."""
     if test.kind is ValueKind.REGEX:
         return test.value
     if test.kind is ValueKind.PRESENT:
@@ -94,7 +94,7 @@ def pattern_of(test: ValueMatch, escape: Callable[[str], str] = re.escape) -> st
 
 @functools.lru_cache(maxsize=4096)
 def compiled(pattern: bytes) -> Any:
-    """By Envoy's engine, which matches bytes."""
+    """Compiles with RE2 as Envoy does, to match bytes."""
     return re2.compile(pattern, REGEX_OPTIONS)
 
 

@@ -38,7 +38,7 @@ class Request(Record, frozen=True):
     authority: str
     """The Host header."""
     server_name: str = ""
-    """What a TLS client asks for. Empty is nothing."""
+    """The SNI. Empty if the client sends none."""
     target: str = "/"
     """The path and the query."""
     method: str = "GET"
@@ -97,7 +97,7 @@ def without_port(authority: str) -> str:
 def parse_request(
     url: str, method: str | None = None, headers: Iterable[str] = (), client: str = LOOPBACK
 ) -> Request:
-    """From what one would give curl. Raises ValueError."""
+    """Builds a request from curl's arguments. Raises ValueError."""
     parts = urlsplit(url if re.match(r"[-+\w]+://", url) else f"http://{url}")
     if parts.scheme not in _SCHEMES:
         raise ValueError(f"the URL's scheme must be one of {', '.join(_SCHEMES)}")

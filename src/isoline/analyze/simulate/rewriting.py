@@ -1,4 +1,4 @@
-"""What a rule makes of a request: the one that a backend gets, or the Location of a redirect."""
+"""What a rule makes of a request: the request that a backend gets, or the Location of a redirect."""
 
 import re
 from collections.abc import Callable
@@ -57,7 +57,7 @@ def changed_path(path: str, change: PathChange | None, match: Match) -> str:
 
 
 def location(redirect: Redirect, match: Match, request: Request, hostname: str) -> str:
-    """`hostname` is that of the host that the rule is on."""
+    """`hostname` names the virtual host that has the rule, and may be a wildcard."""
     asked_over = next(iter(request.values("x-forwarded-proto")), request.scheme)
     scheme = redirect.scheme or asked_over
     port = redirect.port
@@ -79,7 +79,7 @@ def location(redirect: Redirect, match: Match, request: Request, hostname: str) 
 
 
 def _keeps_port(request: Request, scheme: str) -> bool:
-    """Envoy drops the port in Host only where that is the default of a scheme that it leaves."""
+    """Envoy drops the port of Host only if the scheme changes and the port is the old scheme's default."""
     port = request.authority[len(without_port(request.authority)) :]
     return bool(port) and (scheme == request.scheme or port != f":{DEFAULT_PORTS[request.scheme]}")
 
@@ -89,7 +89,7 @@ def forwarded(request: Request, rule: Rule, forward: Forward, backend: Backend) 
     if limit := (forward.retry and forward.try_timeout) or forward.time_limit:
         headers += (("x-envoy-expected-rq-timeout-ms", str(round(limit * 1000))),)
     sent = replace(request, headers=headers)
-    # A backend's changes come first, and its rewrite of the host leaves no trace.
+    # A backend's changes come first, and its host rewrite sets no x-envoy-original-host.
     sent = replace(
         sent,
         headers=_changed_headers(sent, backend.request_headers),
@@ -131,7 +131,7 @@ def _changed_headers(request: Request, changes: HeaderChanges) -> Headers:
 
 
 def _variable(variable: str, request: Request) -> str:
-    """Those that depend on the connection keep their names."""
+    """The value of a variable. One that depends on the connection is left as `%NAME%`."""
     if not (reference := _HEADER_VARIABLE.fullmatch(variable)):
         return f"%{variable}%"
     names = (name.lower() for name in reference.group(1, 2) if name)

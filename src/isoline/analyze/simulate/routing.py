@@ -1,4 +1,4 @@
-"""The way from a port to the rules that a request is tried against, as the proxy takes it."""
+"""How Envoy gets from a port, a server name and a Host header to the routes that it tries."""
 
 import enum
 import functools
@@ -18,7 +18,7 @@ from isoline.model.tables import Model
 
 
 class Refusal(enum.Enum):
-    """The ends that a request can meet without any rule taking it."""
+    """The ways in which Envoy turns a request away without any rule taking it."""
 
     CLOSED_PORT = None, "connection refused"
     NEEDS_TLS = None, "connection closed (the port expects TLS)"
@@ -39,11 +39,11 @@ _REFUSAL_OF = {refusal.kind: refusal for refusal in Refusal} | {RouteKind.WILDCA
 
 
 class Candidate(NamedTuple):
-    """One place in the order of precedence."""
+    """One route that Envoy may try for a request."""
 
     match: Match
     action: tuple[Rule, ...] | Stream | Refusal
-    """Several rules share the requests between them."""
+    """Several rules split the requests by weight."""
     hostname: str = ANY_HOST
     host: Host | None = None
 
@@ -63,9 +63,9 @@ class Lookup(NamedTuple):
     port: Port | None
     chain: Chain | None
     hosts: tuple[tuple[str, Host], ...]
-    """Those whose rules are tried, from the narrowest."""
+    """The hosts whose routes are tried, most specific first."""
     last: Candidate
-    """For a request that none of them takes."""
+    """What takes a request that no route of `hosts` matches."""
 
     @property
     def has_rules(self) -> bool:
@@ -103,7 +103,7 @@ class Router:
 
         reached: list[tuple[str, Host]] = []
         for name, host in self.hosts_over(key, hostname):
-            # Wildcards share one table, which has the guard of the narrowest alone.
+            # Broader wildcards are copied into the narrowest's virtual host without their entry checks.
             is_guarded = not reached or not is_wildcard(reached[-1][0])
             if is_guarded and _is_misdirected(name, host, chain, server_name):
                 return Lookup(
@@ -127,7 +127,7 @@ class Router:
 def candidates_of(hostname: str, host: Host) -> Iterator[Candidate]:
     """The host's routes between its entry checks and its closing 404, which `Router` decides."""
     for route in host_routes(hostname, host):
-        is_partial = route.rule and route.rule.up_to < WHOLE  # The last sharer stands for all.
+        is_partial = route.rule and route.rule.up_to < WHOLE  # The last rule stands for its weighted group.
         if not (is_partial or route.kind in (*ENTRY_CHECKS, RouteKind.NOT_FOUND)):
             match = route.match
             if route.headers:

@@ -1,4 +1,4 @@
-"""What a connection meets before it is passed on unread."""
+"""The address filters of TCP and TLS proxying."""
 
 from isoline.analyze.simulate.features import Feature, of_policy
 from isoline.model.gateways import Stream

@@ -16,7 +16,7 @@ class Target(NamedTuple):
     backend: Backend
     share: Fraction
     endpoints: tuple[Endpoint, ...]
-    """Those that are ready."""
+    """Only the ready endpoints."""
     pooled: bool = False
     """The endpoints are those of several backends together."""
 
@@ -32,7 +32,7 @@ def ready_endpoints(model: Model, gateway: Ref, upstream: Upstream | None) -> tu
 
 
 def targets(model: Model, gateway: Ref, backends: Sequence[Backend | Share]) -> list[Target]:
-    """Their shares add up to one: where nothing has any weight, a broken backend takes all."""
+    """The shares add up to one. If no backend has any weight, an invalid backend takes everything."""
     found = list(_targets(model, gateway, backends))
     return found if any(each.share for each in found) else [*found, Target(Backend(None), Fraction(1), ())]
 

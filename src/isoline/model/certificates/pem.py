@@ -20,7 +20,7 @@ class Block(NamedTuple):
 
 
 def blocks(text: bytes, *labels: str) -> list[Block]:
-    """Those with one of these labels. Raises ValueError if one of them is damaged."""
+    """The blocks that have one of these labels. Raises ValueError if one of them is damaged."""
     found = []
     for part in _COMMENT.sub(b"", text).split(b"-----BEGIN ")[1:]:
         label = part.partition(b"-----")[0].decode(errors="replace")

@@ -249,7 +249,7 @@ def _retagged(tag: bytes, content: bytes) -> bytes:
 
 
 def _elements(content: bytes) -> list[asn1.TLV]:
-    """Of values that stand one after another."""
+    """Splits concatenated DER values."""
     return asn1.decode_der(list[asn1.TLV], _retagged(_SEQUENCE, content))
 
 

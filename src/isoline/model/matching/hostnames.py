@@ -47,5 +47,5 @@ def intersection(one: str, other: str) -> str | None:
 
 
 def specificity(hostname: str) -> int:
-    """Of two names that match one request, the larger is the narrower."""
+    """Of two hostnames that match one request, the more specific has the larger value."""
     return len(hostname) + (0 if is_wildcard(hostname) else 1)

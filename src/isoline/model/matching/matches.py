@@ -1,4 +1,4 @@
-"""Which requests something applies to."""
+"""Conditions on a request's path, method, headers and query."""
 
 import enum
 import re
@@ -8,11 +8,11 @@ import re2
 from isoline.model.record import Record
 
 REGEX_OPTIONS = re2.Options()
-REGEX_OPTIONS.encoding = re2.Options.Encoding.LATIN1  # A proxy matches bytes.
+REGEX_OPTIONS.encoding = re2.Options.Encoding.LATIN1  # Envoy matches bytes.
 REGEX_OPTIONS.log_errors = False
 
 MAX_HEADERS = 1000
-"""Of a request or a response. HTTP/2 may send each cookie as a header of its own."""
+"""In a request or a response. HTTP/2 may send each cookie as a header of its own."""
 MAX_HEADER_KIB = 60
 
 _UNRESERVED = re.compile(r"%(2[de]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5f|7e)", re.IGNORECASE)
@@ -42,7 +42,7 @@ class ValueMatch(Record, frozen=True):
     value: str
     ignore_case: bool = False
     negated: bool = False
-    """An absent header then still fails, unless the kind is PRESENT or it counts as empty."""
+    """An absent header fails a negated test too, unless the kind is PRESENT or `absent_is_empty` is set."""
     absent_is_empty: bool = False
 
 
@@ -58,11 +58,11 @@ class Match(Record, frozen=True):
     one_label_of: str = ""
     """A wildcard hostname whose `*` must stand for exactly one label of the request's host."""
     under: str = ""
-    """With a regex: whole segments that the path must start with too, and that a PathChange replaces."""
+    """Only with a regex path: a prefix of segments that must match too, and that a PathChange replaces."""
     also: str = ""
-    """With a regex: another that the path must match too. It has no anchors."""
+    """Only with a regex path: a second regex, without anchors, that the path must match too."""
 
 
 def with_plain_unreserved(path: str) -> str:
-    """A proxy decodes letters, digits and `-._~` before it matches a path."""
+    """Envoy decodes letters, digits and `-._~` before it matches a path."""
     return _UNRESERVED.sub(lambda escape: chr(int(escape[1], 16)), path)

@@ -1,6 +1,6 @@
 """Spellings of a path that RFC 3986 calls equal, such as `%c3` and `%C3`.
 
-A proxy decodes unreserved characters, but passes other escapes on in the case that the client chose. So a
+Envoy decodes unreserved characters, but passes other escapes on in the case that the client chose. So a
 path with such an escape is matched by a regex.
 """
 
@@ -22,13 +22,13 @@ _ENDINGS = {PathKind.EXACT: "", PathKind.PREFIX: ".*", PathKind.SEGMENTS: "(?:/.
 
 
 def normal_spelling(path: str) -> str:
-    """Of a rule's exact path or prefix, so that equal ones compare and rank as equal."""
+    """Normalizes a rule's exact path or prefix, so that equivalent ones compare and rank as equal."""
     escaped = with_plain_unreserved(quote(path, string.punctuation, errors="replace"))
     return _ESCAPE.sub(lambda escape: escape[0].upper(), escaped)
 
 
 def in_either_case(pattern: str) -> str:
-    """The regex, with its escapes in either case."""
+    """Rewrites a regex so that its percent-escapes match in either case."""
 
     def digit(found: re.Match[str]) -> str:
         return found[0] if found[0].isdigit() else f"(?i:{found[0]})"
@@ -44,7 +44,7 @@ def literal_pattern(path: str) -> str:
 
 
 def path_pattern(match: Match) -> str | None:
-    """The regex that stands for its path. None where comparing characters will do."""
+    """The regex that Envoy needs for the match's path, or None if a plain comparison will do."""
     if match.path_kind is PathKind.REGEX:
         return in_either_case(match.path)
     if "%" not in match.path or (pattern := literal_pattern(match.path)) == re.escape(match.path):

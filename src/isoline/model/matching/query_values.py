@@ -1,4 +1,4 @@
-"""A proxy compares a query as it was sent, and clients differ in which characters they percent-encode."""
+"""Envoy compares a query as it was sent, and clients differ in which characters they percent-encode."""
 
 import re
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from isoline.model.matching.matches import ValueKind, ValueMatch
 
-_MOST_BYTES = 256  # A longer value could make a regex that the proxy refuses.
+_MOST_BYTES = 256  # A longer value could make a regex that Envoy refuses.
 _ESCAPE_OR_ESCAPABLE = re.compile(r"(%[0-9A-Fa-f]{2}|[^A-Za-z0-9._-])")
 
 

@@ -49,7 +49,7 @@ def _of_regex(pattern: str) -> str:
     regex = f"(?:{spelt.encode('latin-1').decode()}){_PARAMETERS}"
     try:
         re2.compile(regex.encode(), REGEX_OPTIONS)
-    except re2.error:  # It has outgrown RE2's memory.
+    except re2.error:  # The widened regex exceeds RE2's memory limit.
         return _ANY_ODD_PATH
     return regex
 
@@ -63,6 +63,6 @@ def _piece(kind: str | None, text: str, following: str) -> str:
     if matched == 1 << ord("/"):
         return f"(?:{_SLASHES})"
     if matched >> ord("%") & matched >> ord("2") & 1 and following[:1] in ("*", "+"):
-        return text  # Like `.*`, it takes escapes as they are.
+        return text  # Like `.*`, this set already matches escapes character by character.
     escapes = "|".join(f"{byte:02x}" for byte in _ESCAPABLE if matched >> byte & 1)
     return f"(?:{text}|%(?i:{escapes}))" if escapes else text

@@ -1,4 +1,4 @@
-"""The configuration that Envoy starts with: who it is, and where it gets all the rest."""
+"""The configuration that Envoy starts with: its identity, and how to reach the xDS server."""
 
 from typing import Any, NamedTuple
 
@@ -23,14 +23,14 @@ _EXCLUDED_STATS = (
     r"|cluster\.[^.]+\.ext_authz\.local_limit\..*|http\..*\.rds\.bucket-.*"
     r"|cluster\.isoline-(limits|key-sets)\.(upstream|membership)_.*"
 )
-"""Envoy would hold these for every backend or bucket.
+"""Envoy would hold these statistics for every backend or bucket.
 
-They tell of features that are never on, of its xDS client, or of requests that it makes to itself.
+They concern features that are never on, its xDS client, or its requests to internal listeners.
 """
 
 
 class RemoteServer(NamedTuple):
-    """An xDS server on the network. Envoy checks its certificate and shows it a token."""
+    """An xDS server on the network. Envoy checks its certificate and authenticates with a token."""
 
     host: str
     port: int
@@ -83,7 +83,7 @@ def bootstrap(
 
 
 def credential_files(authorities_pem: str, folder: str = CREDENTIALS_FOLDER) -> dict[str, Json]:
-    """Files, by name, through which Envoy follows a changing token and changing authorities."""
+    """SDS files, by name, through which Envoy reloads its token and CA certificates."""
     secrets = {
         _AUTHORITY_SECRET: {"validation_context": {"trusted_ca": {"inline_string": authorities_pem}}},
         _TOKEN_SECRET: {"generic_secret": {"secret": {"filename": f"{folder}/{TOKEN_FILE}"}}},

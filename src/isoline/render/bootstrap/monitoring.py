@@ -39,7 +39,7 @@ FULL_QUERY = "?usedonly"
 
 
 def with_monitoring(config: Json, address: str) -> Json:
-    """Like all listeners, these open once the configuration is whole."""
+    """Adds the two listeners. Like all listeners, they open only once Envoy has its whole configuration."""
     # A worker answers the probe, so neither a busy main thread nor overload takes a pod out of service.
     check = typed(
         "filters.http.health_check.v3.HealthCheck", pass_through_mode=False, headers=_only_get(READINESS_PATH)

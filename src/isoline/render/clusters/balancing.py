@@ -1,4 +1,4 @@
-"""How a cluster picks its endpoints, checks them and limits its use of them."""
+"""A cluster's load balancing, health checks, outlier detection and circuit breakers."""
 
 from isoline.model.upstreams import Balancing, HealthCheck, OutlierDetection, Protocol, Tuning
 from isoline.render.protos import Fields, duration, limit
@@ -9,7 +9,7 @@ _POLICIES = {
     Balancing.RANDOM: "RANDOM",
     Balancing.HASH: "RING_HASH",
 }
-# Each client takes one, and a UDP flow keeps it for a minute: Envoy's 1024 is 17 DNS queries a second.
+# A UDP flow holds a connection for a minute, so Envoy's default of 1024 allows 17 DNS queries a second.
 _MOST_STREAMS = 16_384
 # A WebSocket or an event stream is a request for as long as it is open, so Envoy's 1024 is soon used up.
 _MOST_REQUESTS = 1_000_000
@@ -18,7 +18,7 @@ _MOST_REQUESTS = 1_000_000
 def balancing_fields(tuning: Tuning, protocol: Protocol) -> Fields:
     policy = _POLICIES[tuning.balancing]
     fields: Fields = {"lb_policy": policy}
-    # A rule's policy and its backend's can each bring one of the two.
+    # Slow start and the algorithm may come from different policies, and only two algorithms support it.
     if (start := tuning.slow_start) and tuning.balancing in (Balancing.ROUND_ROBIN, Balancing.LEAST_REQUEST):
         slow_start = {
             "slow_start_window": duration(start.window),

@@ -31,10 +31,10 @@ _MAX_RETRIES = {"max_retries": {"value": 1024}}
 # NAT and firewalls forget an idle connection without telling either end.
 _KEEPALIVE = {"keepalive_time": limit(45), "keepalive_interval": limit(5), "keepalive_probes": limit(9)}
 
-# Envoy reads a request no faster than its mirror does, so a copy that is stuck has to be given up.
+# Envoy reads a request no faster than its mirror does, so a mirrored request that stalls must be abandoned.
 _LONGEST_MIRROR_STALL, _LONGEST_COPY = 2, 30
 _TCP_USER_TIMEOUT = {"level": 6, "name": 18, "int_value": _LONGEST_MIRROR_STALL * 1000}
-# HTTP/2's flow control stops before TCP's does.
+# Over HTTP/2, flow control stalls the stream before TCP notices, so pings detect it.
 _MIRROR_PINGS = {
     "connection_keepalive": {"interval": duration(1), "timeout": duration(_LONGEST_MIRROR_STALL)}
 }

@@ -26,7 +26,7 @@ _NO_CHAIN = "(refused)"
 
 
 def chain_matcher(chains: Collection[Chain], sharing: Collection[str]) -> Fields:
-    """Picks a chain as their own server names would, except that those in `sharing` get the shared one."""
+    """Selects a chain by its server name. The names in `sharing` get the shared chain."""
     names = {chain.server_name: [chain.server_name] for chain in chains}
     if sharing:
         names[SHARED.server_name] = sorted(sharing)

@@ -1,4 +1,4 @@
-"""The network filter that speaks HTTP. It depends on no route, so no route change drains a connection."""
+"""The HTTP connection manager. It depends on no route, so no route change drains a connection."""
 
 import re
 from collections.abc import Collection
@@ -33,7 +33,7 @@ _HEADERS_TIMEOUT = duration(60)
 
 
 class ManagerVariant(NamedTuple):
-    """All that the filter takes from its chain."""
+    """The properties of a filter chain that change its connection manager."""
 
     tls: bool
     forwarded: tuple[str, ...] | None
@@ -115,7 +115,7 @@ def _connections(http: HttpSettings, timeouts: Timeouts) -> Fields:
         "http2_protocol_options": {"max_concurrent_streams": streams, **http2_windows(http.windows)},
         "common_http_protocol_options": {
             "idle_timeout": duration(timeouts.connection_idle),
-            # Here Envoy takes 0 at its word.
+            # Envoy would take 0 as a lifetime of zero.
             "max_connection_duration": duration(seconds)
             if (seconds := timeouts.connection_lifetime)
             else None,
@@ -151,7 +151,7 @@ def ignored_upgrades(protocols: Collection[str]) -> list[Fields]:
 
 
 def _anything_but(words: Collection[str]) -> str:
-    """RE2 cannot negate, so this spells out where a text can depart from the words."""
+    """RE2 cannot negate, so this lists every way in which a text can differ from the words."""
     firsts = sorted({word[0] for word in words if word})
     if not firsts:
         return ".+"

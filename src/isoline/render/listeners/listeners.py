@@ -43,7 +43,7 @@ _TYPE_OF_SERVICE, _TRAFFIC_CLASS = (0, 1), (41, 67)
 def tcp_listener(
     key: PortKey, port: Port, sharing: Collection[str], settings: RenderSettings, telemetry: Telemetry
 ) -> Resource:
-    """`sharing` has the server names of the shared chain."""
+    """`sharing` holds the server names that use the shared filter chain."""
     name, tuning = listener_name(key), settings.listener
     filters = [_PROXY_PROTOCOL] if port.client_address.proxy_protocol else []
     has_lists = any(chain.address_filters for chain in port.chains)
@@ -133,10 +133,10 @@ def _socket(name: str, port: Port, protocol: str, settings: RenderSettings) -> F
 def _http_filters(
     key: PortKey, port: Port, settings: RenderSettings, telemetry: Telemetry
 ) -> Iterator[tuple[ManagerVariant, Fields, Resource | None]]:
-    """For each flavour, what its chains hold, and the resource that this names, if any.
+    """For each variant of connection manager: its entry in a filter chain, and its ECDS resource, if any.
 
     Envoy reads a whole listener again for a change to one chain, and this filter is most of a chain's size.
-    So chains that terminate TLS only name it. The name follows the content, so new settings drain them too.
+    So chains that terminate TLS get it over ECDS. Its name has a hash, so new settings drain them too.
     The plain layout cannot do this: a filter that arrives late does not ask for its route table.
     """
     for variant in {variant_of(chain) for chain in port.chains if chain.http}:

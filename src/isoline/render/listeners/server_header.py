@@ -17,7 +17,7 @@ _NO_ROUTE = {"response_flag_filter": {"flags": ["NR"]}}
 
 
 def server_headers(transformation: str) -> list[Fields]:
-    """For a route table to add."""
+    """The headers that a route table adds to responses."""
     action = _ACTIONS.get(transformation)
     return headers_to_add([(_NAME, "envoy")], action) if action else []
 
@@ -28,7 +28,7 @@ def server_header_mappers(transformation: str) -> list[Fields]:
 
 
 def backend_server_header(backend: HeaderChanges, rule: HeaderChanges) -> Fields:
-    """Filter settings. A backend's own changes come before the table's, so a filter makes this one again."""
+    """Per-filter settings. The route table overwrites a backend's Server header, so a filter redoes it."""
     if _NAME not in (*backend.remove, *(name for name, _ in backend.set)):
         return {}
     both = backend.then(rule)

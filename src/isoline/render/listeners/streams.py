@@ -19,7 +19,7 @@ UDP_SOCKET: Fields = {"max_rx_datagram_size": {"value": 9000}}
 
 
 def tcp_filter(key: HostKey) -> Fields:
-    """Its settings arrive by themselves, because a change inside a chain would drain its connections."""
+    """The settings arrive over ECDS, because a change inside a chain would drain its connections."""
     return discovered(host_name(key), f"type.googleapis.com/{TcpProxy.DESCRIPTOR.full_name}")
 
 

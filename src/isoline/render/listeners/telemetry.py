@@ -10,7 +10,7 @@ from isoline.model.telemetry import Collector, LogStream, SpanTag, Telemetry, Tr
 from isoline.render.protos import Fields, duration, extension
 from isoline.render.settings import LogSettings, RenderSettings
 
-# Envoy's own format, which log processors know, and then the rule.
+# Envoy's default format, which log processors know, followed by the route's name.
 _HTTP = (
     '[%START_TIME%] "%REQ(:METHOD)% %REQ(X-ENVOY-ORIGINAL-PATH?:PATH)% %PROTOCOL%" %RESPONSE_CODE% '
     "%RESPONSE_FLAGS% %BYTES_RECEIVED% %BYTES_SENT% %DURATION% %RESP(X-ENVOY-UPSTREAM-SERVICE-TIME)% "
@@ -95,6 +95,6 @@ def _grpc_service(collector: Collector, streaming: bool = False) -> Fields:
     service: Fields = {
         "envoy_grpc": {"cluster_name": collector.upstream.name, "authority": collector.authority}
     }
-    if collector.timeout and not streaming:  # It would end a stream, and lose what was on its way.
+    if collector.timeout and not streaming:  # A time-out would end a stream and lose entries.
         service["timeout"] = duration(collector.timeout)
     return service

@@ -1,4 +1,4 @@
-"""The resources that some gRPC client subscribes to, and no others. Clients with one question share it."""
+"""Renders only the resources that some gRPC client subscribes to, once for all its subscribers."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -16,11 +16,11 @@ class Key(NamedTuple):
     kind: Kind
     name: str
     client_namespace: str = ""
-    """For a table."""
+    """Set only for a route table."""
 
 
 Subscriber = Callable[[Key], None]
-"""Hears of each change to what it subscribes to."""
+"""Is called for each change to a resource that it subscribes to."""
 
 
 class Catalog:
@@ -32,7 +32,7 @@ class Catalog:
         self._changed = self.resources.journal()
 
     def follow(self, subscriber: Subscriber, added: Iterable[Key], dropped: Iterable[Key]) -> None:
-        """During a paused compile, what is added is rendered only when that ends."""
+        """Changes subscriptions. If a compile is paused, new resources are rendered when it ends."""
         is_paused = not self._graph.is_settled
         for key in added:
             self._subscribers.setdefault(key, set()).add(subscriber)

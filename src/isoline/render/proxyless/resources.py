@@ -42,7 +42,7 @@ def table(name: str, rules: Sequence[CallRule]) -> Resource:
 
 
 def primed(held: Resource, clusters: Sequence[str]) -> Resource:
-    """Routes every call as `held` does, and makes the client fetch `clusters` too."""
+    """The route table `held`, plus a route that matches no call and makes the client fetch `clusters`."""
     message = RouteConfiguration.FromString(DiscoveryResponse.FromString(held.wire).resources[0].value)
     message.virtual_hosts[0].routes.add(**_route(CallRule(_NO_CALL, tuple((each, 1) for each in clusters))))
     return _resource(held.name, message, [*held.clusters, *clusters])
@@ -83,6 +83,6 @@ def _assignment(name: str, endpoints: Sequence[Endpoint]) -> Fields:
 
 
 def _resource(name: str, message: Message, clusters: Iterable[str] = (), slow: bool = False) -> Resource:
-    """Its `wire` is a state-of-the-world response that holds just this."""
+    """Here `wire` is a state-of-the-world response with only this resource."""
     wire = serialize(DiscoveryResponse(resources=[pack(message)]))
     return Resource(name, digest(wire), wire, tuple(sorted(set(clusters))), slow)

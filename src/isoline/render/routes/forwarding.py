@@ -13,7 +13,7 @@ from isoline.render.settings import Timeouts
 _LONGEST_IDLE = 2**31
 """Envoy refuses a duration that overflows its clock, which many long tries could add up to."""
 _KEPT_BODY_BYTES = 1 << 20
-"""Of a request that may be sent again. Over HTTP/2, Envoy would keep no more than the stream's window."""
+"""The buffer for retries. Over HTTP/2, Envoy would keep no more than the stream's window."""
 
 
 def forward_routes(
@@ -103,7 +103,7 @@ def _mirror(mirror: Mirror) -> Fields:
 
 
 def _idle_limit(forward: Forward, rule: Rule, listener: Timeouts) -> Fields:
-    """The listener's limit on silence must not end a request within the rule's own limits."""
+    """The listener's stream idle time-out must not end a request that the rule's own time-outs allow."""
     if forward.handling.idle_timeout is not None:
         return {"idle_timeout": duration(forward.handling.idle_timeout)}
     limit = forward.try_timeout if forward.timeout is None else forward.timeout

@@ -1,4 +1,4 @@
-"""One host as a part of a route table."""
+"""One host as an Envoy virtual host."""
 
 from collections.abc import Container, Iterator
 

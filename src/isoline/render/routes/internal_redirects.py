@@ -1,4 +1,4 @@
-"""Redirects that the proxy follows itself.
+"""Redirects that Envoy follows itself.
 
 Envoy routes such a request again with the headers that the backend got, and without the listener's step
 that writes our internal headers. So these routes add those to the backend's answer, and Envoy copies them
@@ -28,7 +28,7 @@ _OWN_SERVER_NAME = Template(("=", "REQUESTED_SERVER_NAME", ""))
 
 
 class RedirectScope(NamedTuple):
-    """The host that redirects are followed in."""
+    """The host within which redirects are followed."""
 
     scope: str | None
     tls: bool
@@ -38,7 +38,7 @@ class RedirectScope(NamedTuple):
 
 def follow_redirects(route: Fields, redirects: InternalRedirects, within: RedirectScope) -> Fields:
     predicates = []
-    if within.scope or within.tls:  # Any other host is out of this table, or not for this connection.
+    if within.scope or within.tls:  # Other hosts may be in another table or on another chain.
         predicates.append(
             extension("own_host", AllowListedRoutesConfig(allowed_route_names=within.route_names))
         )

@@ -29,13 +29,13 @@ def split(routes: bytes) -> list[bytes]:
 
 
 def owner(route: bytes) -> Ref | None:
-    """A route's name begins with its object."""
+    """The object that the route came from, with which its name begins."""
     steps = VirtualHost.FromString(route).routes[0].name.split("/")
     return Ref(*steps[:3]) if len(steps) > 3 else None
 
 
 def refers_to(holder: Resource, name: str) -> bool:
-    """Whether one of its strings is `name`. Protobuf puts the length first, so a longer name is no match."""
+    """Whether a string field equals `name`. Protobuf puts the length first, so a longer name is no match."""
     return embed(1, name.encode())[1:] in holder.wire
 
 
@@ -46,7 +46,7 @@ def closed(route: bytes) -> bytes:
 
 
 def without_match(route: bytes) -> bytes:
-    """For a route whose very match is refused: nothing, unless broader routes must not get its requests."""
+    """Replaces a route whose match Envoy rejects: with nothing, or if it may protect, a catch-all 500."""
     original = VirtualHost.FromString(route).routes[0]
     if original.typed_per_filter_config or original.HasField("direct_response"):
         return encode_routes(direct_response(original.name, EVERYTHING, 500))
@@ -58,7 +58,7 @@ def with_replacements(part: Part, replacements: Mapping[bytes, bytes]) -> Part:
 
 
 def probe(table: RouteTable, routes: Sequence[bytes]) -> Resource:
-    """A table that Envoy is sure to refuse, and so never serves: for one of `routes`, or else at its end."""
+    """A table that Envoy always rejects: for one of `routes` if any is bad, else for a duplicate domain."""
     head = embed(1, table.name.encode())  # Just the name: the rest would crowd Envoy's reason out.
     hosts = embed(2, b"".join([_PROBE_HOST, *routes])) + embed(2, _PROBE_HOST)
     return resource(Kind.TABLE, table.name, head + hosts)

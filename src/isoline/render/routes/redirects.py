@@ -28,11 +28,11 @@ _LOCATION_WITHOUT_PORT = {
 
 
 class BaseUrl(NamedTuple):
-    """Where a request came in."""
+    """The scheme, host and port of the requests that reach a virtual host."""
 
     scheme: str
     host: str | None
-    """None under a wildcard."""
+    """None for a wildcard host."""
     port: int
 
 

@@ -19,7 +19,7 @@ AFTER_LOST_CONNECTION: Fields = {
         {"name": ":method", "string_match": {"exact": method}} for method in _IDEMPOTENT
     ],
 }
-"""A host's policy, for routes without one: a backend may close an idle connection just as it is reused."""
+"""The virtual host's default policy: a backend may close an idle connection just as Envoy reuses it."""
 
 _OVERFLOWED = ExpressionFilter(
     expression="response.code_details == 'request_payload_exceeded_retry_buffer_limit'"
@@ -32,7 +32,7 @@ TOO_LARGE_TO_RETRY: Fields = {
 
 
 def retry_policies(forward: Forward, method: str | None, match: Fields) -> list[tuple[Fields, Fields | None]]:
-    """The match and the policy of each route. Envoy's conditions hold for all of a route's methods."""
+    """A match and a retry policy for each route. Envoy needs two routes to treat methods differently."""
     if (retry := forward.retry) is None:
         # Envoy picks the endpoint of a retry afresh, which would end a session.
         return [(match, {"num_retries": {"value": 0}} if forward.session else None)]

@@ -23,7 +23,7 @@ _REQUEST_START = {"header": {"key": "x-request-start", "value": "t=%START_TIME(%
 
 
 class HostContext(NamedTuple):
-    """What a rule's routes depend on beyond the rule."""
+    """What a rule's routes depend on besides the rule. It is part of the cache key."""
 
     url: BaseUrl
     checks_again: bool
@@ -37,7 +37,7 @@ def route_name(rule: Rule) -> str:
 
 
 def _counted_as(rule: Rule, metrics: RouteMetrics) -> str:
-    """Unnamed rules count together, since positions change. Envoy counts only what it forwards."""
+    """An object's unnamed rules share statistics, since positions change. Envoy counts only forwarding."""
     if metrics is RouteMetrics.NONE or not isinstance(rule.action, Forward):
         return ""
     if rule.name:
@@ -52,7 +52,7 @@ def refusal(route: Route) -> Fields:
     )
 
 
-@functools.lru_cache(maxsize=4096)  # A rule has up to two.
+@functools.lru_cache(maxsize=4096)  # Twice the size of the rules' cache, since a rule has up to two.
 def refusal_route(route: Route) -> bytes:
     return encode_routes(refusal(route))
 

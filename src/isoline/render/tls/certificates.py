@@ -1,4 +1,4 @@
-"""Which certificates each proxy gets, under what names, and which hosts share a chain."""
+"""Which certificates each Envoy gets, under what names, and which hosts share a chain."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -32,7 +32,7 @@ class Certificates:
         )
         self.holders = graph.map(held, lambda key, names: shared_chain.holder(key[1], names.values()))
         self.ports = graph.map(model.ports, self._with_shared_chain)
-        """With one chain in place of those that share it."""
+        """The model's ports, with the shared chain in place of the chains that it replaces."""
 
     def sharing(self, port: PortKey) -> set[str]:
         return set(self._sharing.members(port))
@@ -67,7 +67,7 @@ def _shareable(key: HostKey, chain: Chain) -> Iterator[tuple[Named, Ref]]:
 
 
 def _if_same_on_all_ports(_: Named, by_port: Mapping[Any, Ref]) -> Ref | None:
-    """A secret's name cannot say the port, so a host with another certificate on each shares no chain."""
+    """A secret is named by hostname alone, so a host whose ports differ in certificate shares no chain."""
     certificates = set(by_port.values())
     return certificates.pop() if len(certificates) == 1 else None
 

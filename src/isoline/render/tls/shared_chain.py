@@ -2,7 +2,7 @@
 
 Envoy reads every chain of a listener again when one is added, but reads a list of names quickly. On the
 shared chain, a handshake looks for the secret that is named after its server name. Envoy would ask us for it
-only then, so clusters that take no traffic hold a subscription to each, and a handshake finds it loaded.
+only then. So "holder" clusters, which take no traffic, subscribe to each secret to keep it loaded.
 """
 
 import zlib
@@ -21,7 +21,7 @@ from isoline.render.tls.transport_sockets import TLS_SOCKET, certificate_selecto
 SHARED = Chain("(shared)", Termination(()))
 
 HOLDERS = frozenset(f"certificates-{number}" for number in range(256))
-"""A holder is built again, with all its certificates, when it gains or loses one."""
+"""There are many, since Envoy rebuilds a holder with all its certificates when it gains or loses one."""
 
 
 def shareable_certificate(chain: Chain) -> Ref | None:

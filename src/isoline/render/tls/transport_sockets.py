@@ -20,7 +20,7 @@ from isoline.render.settings import RenderSettings, TlsSettings
 TLS_SOCKET = "envoy.transport_sockets.tls"
 _EXTENSIONS = "type.googleapis.com/envoy.extensions.transport_sockets.tls"
 _ALPN = {Protocol.HTTP1: ["http/1.1"], Protocol.HTTP2: ["h2"]}
-# Envoy's own choices, and then those that it leaves out though common peers need them.
+# Envoy's defaults, followed by those that it leaves out though common peers need them.
 _CURVES = ("X25519MLKEM768", "X25519", "P-256", "P-384", "P-521")
 _SIGNATURES = (
     *("ecdsa_secp256r1_sha256", "rsa_pss_rsae_sha256", "rsa_pkcs1_sha256"),
@@ -64,7 +64,7 @@ def _has_too_many_names(authorities: bytes) -> bool:
 
 
 def _naming_no_authorities(context: DownstreamTlsContext) -> TypedStruct:
-    """Clients are then not told which authorities count. Our protobuf package lacks the field."""
+    """Stops Envoy from sending clients its list of CAs. Our protobuf package lacks the field."""
     fields = MessageToDict(context, preserving_proto_field_name=True)
     fields["common_tls_context"]["validation_context"]["suppress_client_ca_list"] = True
     typed = TypedStruct(type_url=f"{_EXTENSIONS}.v3.DownstreamTlsContext")
@@ -87,7 +87,7 @@ def certificate_selector(mapper: str, preloaded: Iterable[str] = ()) -> Fields:
 
 
 def forwarded_certificate(forwarded: tuple[str, ...] | None) -> Fields:
-    """For the HTTP filter of the chain. By default it removes the header that this fills."""
+    """Connection manager fields that set X-Forwarded-Client-Cert. By default Envoy removes that header."""
     if forwarded is None:
         return {}
     details = {name: {"value": True} if name == "subject" else True for name in forwarded}
