@@ -53,10 +53,7 @@ class Branch(NamedTuple):
     location: str = ""
 
 
-Fate = list[Branch]
-
-
-def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Request) -> Fate:
+def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Request) -> list[Branch]:
     action = candidate.action
     if isinstance(action, Refusal):
         answer = Feature(ANSWER, action.text, (action.status or action, ""))
@@ -76,7 +73,7 @@ def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Reques
     ]
 
 
-def handshake(model: Model, gateway: Ref, lookup: Lookup) -> Fate:
+def handshake(model: Model, gateway: Ref, lookup: Lookup) -> list[Branch]:
     is_closed = isinstance(action := lookup.last.action, Stream) and not action.shares
     found = [Feature("TLS", "no handshake" if is_closed else "passed through", None)]
     if termination := lookup.chain and lookup.chain.termination:
@@ -95,15 +92,15 @@ def handshake(model: Model, gateway: Ref, lookup: Lookup) -> Fate:
     return [Branch(Fraction(1), Feature(ANSWER, "", None), tuple(found))]
 
 
-def changes(old: Fate, new: Fate) -> tuple[Change, ...]:
-    old, new = ([branch for branch in fate if branch.share] for fate in (old, new))
+def changes(old: list[Branch], new: list[Branch]) -> tuple[Change, ...]:
+    old, new = ([branch for branch in branches if branch.share] for branches in (old, new))
     before, after = (
         _spread((each.share, each.answer) for each in old),
         _spread((each.share, each.answer) for each in new),
     )
     found = [] if before.value == after.value else [_change(ANSWER, before, after)]
     # Where the kind of answer changes, the settings that come with it would only be noise.
-    alike = not found or all(any(branch.upstream for branch in fate) for fate in (old, new))
+    alike = not found or all(any(branch.upstream for branch in branches) for branches in (old, new))
     exposes = not all(branch.refuses for branch in new)
     for name in dict.fromkeys(each.name for branch in (*old, *new) for each in branch.features):
         if alike or (exposes and name in PROTECTIONS):
@@ -172,10 +169,10 @@ def _spread(parts: Iterable[tuple[Fraction, Feature]]) -> Feature:
     return Feature(first.name, text, frozenset(close.items()))
 
 
-def _aspect(name: str, fate: Fate) -> Feature | None:
+def _aspect(name: str, branches: list[Branch]) -> Feature | None:
     if name not in PROTECTIONS:
-        fate = [branch for branch in fate if branch.upstream] or fate
-    each = [_joined(name, branch) for branch in fate]
+        branches = [branch for branch in branches if branch.upstream] or branches
+    each = [_joined(name, branch) for branch in branches]
     if len({feature.value for feature in each}) == 1:
         return each[0] if each[0].value != () else None
     return _spread(
@@ -183,7 +180,7 @@ def _aspect(name: str, fate: Fate) -> Feature | None:
             branch.share,
             Feature(name, f"{branch.answer.text}: {feature.text}", (branch.answer.value, feature.value)),
         )
-        for branch, feature in zip(fate, each, strict=True)
+        for branch, feature in zip(branches, each, strict=True)
     )
 
 
