@@ -12,8 +12,9 @@ from isoline.incremental import Graph, Table
 from isoline.model.gateways import Host, HostKey, Port, PortKey, Stream, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.policies.local_rate_limit import LocalRateLimit
-from isoline.model.tables import Model
+from isoline.model.tables import Model, UpstreamKey
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
+from isoline.model.upstreams import Upstream
 from isoline.render import runtime
 from isoline.render.clusters import clusters
 from isoline.render.listeners import listeners, streams
@@ -36,53 +37,28 @@ class Renderer:
         self._certificates = certificates = Certificates(graph, model, settings.share_tls_chains)
         anchor = listeners.scope_anchor()
         state = graph.group(model.hosts, _state)
-        outputs: list[tuple[Kind, Table[Any, Resource], Locate]] = [
-            (
-                Kind.CLUSTER,
-                graph.map(
-                    model.upstreams, lambda key, upstream: clusters.cluster(key[1], upstream, settings)
-                ),
-                lambda key: key,
-            ),
-            (
-                Kind.ENDPOINTS,
-                graph.map(model.endpoints, lambda key, endpoints: clusters.assignment(key[1], endpoints)),
-                lambda key: key,
-            ),
-            (Kind.SECRET, certificates.secrets, lambda key: key),
-            (Kind.CLUSTER, certificates.holders, lambda key: key),
-            (
-                Kind.FILTER,
-                graph.map(model.streams, self._stream),
-                lambda key: (key.port.gateway, host_name(key)),
-            ),
-            (
-                Kind.FILTER,
-                graph.map(
-                    graph.group(certificates.ports, self._shared_filters),
-                    lambda _, by_port: next(iter(by_port.values())),
-                ),
-                lambda key: key,
-            ),
-            (
-                Kind.LISTENER,
-                graph.map(certificates.ports, self._listener),
-                lambda key: (key.gateway, listener_name(key)),
-            ),
-            (Kind.LISTENER, graph.map(model.proxies, lambda *_: anchor), lambda key: (key, anchor.name)),
-            (
-                Kind.RUNTIME,
-                graph.map(model.proxies, lambda _, proxy: runtime.runtime_limits(proxy, settings)),
-                lambda key: (key, runtime.NO_LIMITS.name),
-            ),
-        ]
-        outputs += [
-            (kind, graph.map(state, functools.partial(_internal, kind)), lambda key: key)
-            for kind in (Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER)
-        ]
+        self._outputs: list[tuple[Kind, Table[Any, Resource], set[Any], Locate]] = []
+
+        def output(kind: Kind, table: Table[Any, Resource], locate: Locate = lambda key: key) -> None:
+            self._outputs.append((kind, table, table.journal(), locate))
+
+        output(Kind.CLUSTER, graph.map(model.upstreams, self._cluster))
+        output(Kind.ENDPOINTS, graph.map(model.endpoints, lambda key, row: clusters.assignment(key[1], row)))
+        output(Kind.SECRET, certificates.secrets)
+        output(Kind.CLUSTER, certificates.holders)
+        tcp_filters = graph.map(model.streams, self._stream)
+        output(Kind.FILTER, tcp_filters, lambda key: (key.port.gateway, host_name(key)))
+        http_filters = graph.group(certificates.ports, self._shared_filters)
+        output(Kind.FILTER, graph.map(http_filters, lambda _, by_port: next(iter(by_port.values()))))
+        by_port = graph.map(certificates.ports, self._listener)
+        output(Kind.LISTENER, by_port, lambda key: (key.gateway, listener_name(key)))
+        output(Kind.LISTENER, graph.map(model.proxies, lambda *_: anchor), lambda key: (key, anchor.name))
+        limits = graph.map(model.proxies, lambda _, proxy: runtime.runtime_limits(proxy, settings))
+        output(Kind.RUNTIME, limits, lambda key: (key, runtime.NO_LIMITS.name))
+        for kind in Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER:
+            output(kind, graph.map(state, functools.partial(_internal, kind)))
         self._buckets = graph.map(state, _bucket)
         self._changed_buckets = self._buckets.journal()
-        self._outputs = [(kind, table, table.journal(), locate) for kind, table, locate in outputs]
         self._parts = graph.map(model.hosts, self._part)
         self._changed_parts = self._parts.journal()
         self._changed_suspensions = model.suspended.journal()
@@ -113,6 +89,9 @@ class Renderer:
     def _part(self, key: HostKey, host: Host) -> Part:
         users = {(upstream.name, rule.origin.ref) for rule in host.rules for upstream in rule.upstreams()}
         return replace(host_part(key, host, self._model.hosts, self._settings), users=tuple(sorted(users)))
+
+    def _cluster(self, key: UpstreamKey, upstream: Upstream) -> Resource:
+        return clusters.cluster(key[1], upstream, self._settings)
 
     def _telemetry(self, port: PortKey) -> Telemetry:
         return self._model.telemetry.get(port.gateway) or NO_TELEMETRY

@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from isoline.analyze.diff import example_requests
 from isoline.analyze.diff.differences import Difference, Side
-from isoline.analyze.diff.example_requests import ServerNames
 from isoline.analyze.diff.example_texts import TooComplexError
 from isoline.analyze.diff.outcomes import OTHER_NAME, REFUSAL, Change, changes, handshake, outcome_of
 from isoline.analyze.diff.regions import Comparison, host_tests, regions, still_matching
@@ -37,6 +36,9 @@ _GUARDS = (Refusal.HIDDEN_DOT_SEGMENT, Refusal.OTHER_SPELLING, Refusal.NO_UPGRAD
 _SERVED = "served"
 _UNDECIDED = (Change("undecided", None, "the rules changed, and their matches are too intricate to compare"),)
 
+_Lookups = tuple[Lookup, Lookup]
+"""For one connection and Host header, in the old and in the new model."""
+
 
 class IndexedModel:
     """A model, with a fingerprint of each route: what it does, without where it came from."""
@@ -55,10 +57,8 @@ class IndexedModel:
 
     def fingerprints(self, key: PortKey, lookup: Lookup) -> list[tuple[Hashable, ...]]:
         """One for each of the lookup's candidates, grouped by host."""
-        return [
-            *(self._of_host(key, *each) for each in lookup.hosts),
-            (self._fingerprint(key.gateway, lookup.last),),
-        ]
+        last = self._fingerprint(key.gateway, lookup.last)
+        return [*(self._of_host(key, *each) for each in lookup.hosts), (last,)]
 
     def _of_host(self, key: PortKey, hostname: str, host: Host) -> tuple[Hashable, ...]:
         if (key, hostname) not in self._fingerprints:
@@ -72,16 +72,13 @@ class IndexedModel:
         if isinstance(action, Refusal):
             return candidate.match, action
         if isinstance(action, Stream):
-            upstreams, plain = (
-                [share.upstream for share in action.shares],
-                (action.shares, action.idle_timeout),
-            )
-            return plain, tuple(bool(ready_endpoints(self.model, gateway, each)) for each in upstreams)
-        rules = tuple(replace(rule, origin=_NO_ORIGIN, rank=(), name=None) for rule in action)
-        ready = tuple(
-            bool(ready_endpoints(self.model, gateway, each)) for rule in action for each in rule.upstreams()
-        )
-        return rules, ready, candidate.hostname
+            upstreams = [share.upstream for share in action.shares]
+            behaviour: Hashable = action.shares, action.idle_timeout
+        else:
+            upstreams = [each for rule in action for each in rule.upstreams()]
+            rules = tuple(replace(rule, origin=_NO_ORIGIN, rank=(), name=None) for rule in action)
+            behaviour = rules, candidate.hostname
+        return behaviour, tuple(bool(ready_endpoints(self.model, gateway, each)) for each in upstreams)
 
 
 class PortDiff:
@@ -109,12 +106,11 @@ class PortDiff:
             places = tuple(HostKey(self._key, hostname) for hostname in sorted(self._hostnames))
             yield Difference(places, Side(), Side(), (Change("client address", *texts),), example)
 
-    def _lookups(self, tls: bool, server_name: str, name: str) -> tuple[Lookup, Lookup]:
-        return self._old.router.lookup(self._old_key, tls, server_name, name), self._new.router.lookup(
-            self._key, tls, server_name, name
-        )
+    def _lookups(self, tls: bool, server_name: str, name: str) -> _Lookups:
+        old = self._old.router.lookup(self._old_key, tls, server_name, name)
+        return old, self._new.router.lookup(self._key, tls, server_name, name)
 
-    def _request(self, lookups: tuple[Lookup, Lookup], tls: bool, server_name: str, name: str) -> Request:
+    def _request(self, lookups: _Lookups, tls: bool, server_name: str, name: str) -> Request:
         if self._key.transport is Transport.UDP:
             return Request("udp", self._key.number, name)
         is_http = any(lookup.chain and lookup.chain.http for lookup in lookups)
@@ -133,19 +129,17 @@ class PortDiff:
                 yield from self._of_connection(place, nameless, self._request(nameless, tls, "", name))
 
     @functools.cached_property
-    def _server_names(self) -> ServerNames:
+    def _server_names(self) -> example_requests.ServerNames:
         """The server names that lead to HTTP in both models. For others, the Host header is irrelevant."""
         names = ("" if hostname == ANY_HOST else name for hostname, name in self._hostnames.items())
         chains = {name: [lookup.chain for lookup in self._lookups(True, name, name)] for name in names}
-        return ServerNames(
+        return example_requests.ServerNames(
             (name, old.server_name, new.server_name)
             for name, (old, new) in chains.items()
             if old and new and old.http and new.http
         )
 
-    def _over_other_names(
-        self, place: HostKey, name: str, own: tuple[Lookup, Lookup]
-    ) -> Iterator[Difference]:
+    def _over_other_names(self, place: HostKey, name: str, own: _Lookups) -> Iterator[Difference]:
         reaching = self._old.chains_reaching(self._old_key, name), self._new.chains_reaching(self._key, name)
         compared = {tuple(map(_reach, own))}
         for server_name in dict.fromkeys(self._server_names.for_host(name, *reaching)):
@@ -161,9 +155,7 @@ class PortDiff:
                 change = Change(OTHER_NAME if _SERVED in answers else REFUSAL, old, new)
                 yield Difference((place,), Side(), Side(), (change,), request)
 
-    def _of_connection(
-        self, place: HostKey, lookups: tuple[Lookup, Lookup], base: Request
-    ) -> Iterator[Difference]:
+    def _of_connection(self, place: HostKey, lookups: _Lookups, base: Request) -> Iterator[Difference]:
         old, new = lookups
         if base.is_tls and old.chain and new.chain:
             before = handshake(self._old.model, self._old_key.gateway, old)
@@ -172,9 +164,7 @@ class PortDiff:
                 yield Difference((place,), Side(), Side(), found, base)
         yield from self._of_lookups(place, lookups, base)
 
-    def _of_lookups(
-        self, place: HostKey, lookups: tuple[Lookup, Lookup], base: Request
-    ) -> Iterator[Difference]:
+    def _of_lookups(self, place: HostKey, lookups: _Lookups, base: Request) -> Iterator[Difference]:
         old, new = lookups
         fingerprints = self._old.fingerprints(self._old_key, old), self._new.fingerprints(self._key, new)
         if self._are_alike(*fingerprints):
@@ -207,15 +197,8 @@ class PortDiff:
         spellings = sum(
             1 << at for at, each in enumerate(olds + news) if each.action is Refusal.OTHER_SPELLING
         )
-        comparison = Comparison(
-            before,
-            after,
-            changed,
-            spellings,
-            example_requests.special_paths(olds + news),
-            base.scheme,
-            self._edge,
-        )
+        paths = example_requests.special_paths(olds + news)
+        comparison = Comparison(before, after, changed, spellings, paths, base.scheme, self._edge)
         tests, everything = host_tests(before + after), (1 << len(olds + news)) - 1
         authorities = (
             example_requests.authorities(place.hostname, self._hostnames, [*tests], base)
@@ -293,11 +276,8 @@ def _reply(lookup: Lookup) -> str:
 
 
 def _only_a_guard_differs(old: Candidate, new: Candidate) -> bool:
-    return (
-        isinstance(old.action, Refusal)
-        and isinstance(new.action, Refusal)
-        and (old.action in _GUARDS or new.action in _GUARDS)
-    )
+    actions = old.action, new.action
+    return all(isinstance(each, Refusal) for each in actions) and any(each in _GUARDS for each in actions)
 
 
 def _changed(old: list[Hashable], new: list[Hashable]) -> int:

@@ -47,28 +47,15 @@ def of_refusal(
         case Refusal.NO_TLS:
             return Cause(f"{port} does not speak TLS", "Use http:// in the URL, or add an HTTPS listener.")
         case Refusal.UNKNOWN_NAME:
-            names = [chain.server_name for chain in lookup.port.chains] if lookup.port else []
-            asked = (
-                f"the server name {request.server_name}"
-                if request.server_name
-                else "a client that names no server"
-            )
-            fix = (
-                "Add a listener or a TLS host for it."
-                if request.server_name
-                else "Put the host's name in the URL."
-            )
-            text = f"{port} has no certificate or TLS route for {asked}{_hint(request.server_name, names)}"
-            return Cause(text, fix, _gateway_errors(router.model, key.gateway))
+            return _unknown_name(router.model, key, lookup, request.server_name)
         case Refusal.MISDIRECTED:
             return _misdirected(lookup, winner, request)
         case Refusal.NOT_FOUND:
             return _not_found(router, key, lookup, request)
         case Refusal.HIDDEN_DOT_SEGMENT:
-            text = "has protected rules, and a backend could read a dot segment into this path"
-            return Cause(
-                f"{winner.hostname} {text}", "Send the path without escaped slashes around its dots."
-            )
+            host = winner.hostname
+            text = f"{host} has protected rules, and a backend could read a dot segment into this path"
+            return Cause(text, "Send the path without escaped slashes around its dots.")
         case Refusal.OTHER_SPELLING:
             text = "a backend could read this request as a protected rule's, which it must not get around"
             return Cause(text, "Spell the path and the method as that rule does, without ;parameters.")
@@ -82,17 +69,12 @@ def of_refusal(
 def of_answer(model: Model, rule: Rule, winner: Candidate, status: int) -> Cause:
     """For a rule that answers by itself."""
     findings = _errors_near(model, rule.origin, anywhere=False)
-    conflicts = (
-        [each for each in winner.host.conflicts if each.kind is not ConflictKind.MATCH] if winner.host else []
-    )
+    assert winner.host
+    conflicts = [each for each in winner.host.conflicts if each.kind is not ConflictKind.MATCH]
     if status >= 500 and not findings:
         # A host-wide protection that cannot be built makes valid rules fail closed too.
         owners = [each.winner.ref for each in conflicts if each.loser == rule.origin]
-        owners += (
-            [each.origin.ref for each in winner.host.rules if each.origin.ref.kind == "HTTPProxy"]
-            if winner.host
-            else []
-        )
+        owners += [each.origin.ref for each in winner.host.rules if each.origin.ref.kind == "HTTPProxy"]
         errors = (each for ref in dict.fromkeys([rule.origin.ref, *owners]) for each in errors_of(model, ref))
         findings = tuple(each for each in errors if not _is_in_a_rule(each.origin))[:_SHOWN]
     if status >= 500 and findings:
@@ -219,6 +201,14 @@ def _gateway_errors(model: Model, gateway: Ref | None) -> tuple[Finding, ...]:
         ref for ref, each in reports if isinstance(each, GatewayReport) and gateway in (None, each.gateway)
     ]
     return tuple(finding for ref in sorted(refs) for finding in errors_of(model, ref))[:_SHOWN]
+
+
+def _unknown_name(model: Model, key: PortKey, lookup: Lookup, name: str) -> Cause:
+    names = [chain.server_name for chain in lookup.port.chains] if lookup.port else []
+    asked = f"the server name {name}" if name else "a client that names no server"
+    fix = "Add a listener or a TLS host for it." if name else "Put the host's name in the URL."
+    text = f"port {key.number} has no certificate or TLS route for {asked}{_hint(name, names)}"
+    return Cause(text, fix, _gateway_errors(model, key.gateway))
 
 
 def _misdirected(lookup: Lookup, winner: Candidate, request: Request) -> Cause:

@@ -85,34 +85,30 @@ class Router:
     def lookup(self, key: PortKey, tls: bool, server_name: str, hostname: str) -> Lookup:
         port = self.model.ports.get(key)
         if port is None:
-            return Lookup(None, None, (), Candidate(Match(), Refusal.CLOSED_PORT))
+            return _refused(None, Refusal.CLOSED_PORT)
         chains = self._chains(key)
         names = (server_name, *broader(server_name)) if tls and port.tls else (ANY_HOST,)
         chain = next((chains[name] for name in names if name in chains), None)
         if chain is None:
-            return Lookup(
-                port, None, (), Candidate(Match(), Refusal.UNKNOWN_NAME if tls else Refusal.NEEDS_TLS)
-            )
+            return _refused(port, Refusal.UNKNOWN_NAME if tls else Refusal.NEEDS_TLS)
         if (chain.http or chain.termination) and tls != bool(chain.termination):
-            return Lookup(port, None, (), Candidate(Match(), Refusal.NO_TLS if tls else Refusal.NEEDS_TLS))
+            return _refused(port, Refusal.NO_TLS if tls else Refusal.NEEDS_TLS)
         if not chain.http:
-            stream = self.model.streams.get(HostKey(key, chain.server_name))
-            return Lookup(
-                port, chain, (), Candidate(Match(), stream or Refusal.CLOSED_PORT, chain.server_name)
-            )
+            stream = self.model.streams.get(HostKey(key, chain.server_name)) or Refusal.CLOSED_PORT
+            return Lookup(port, chain, (), Candidate(Match(), stream, chain.server_name))
 
         reached: list[tuple[str, Host]] = []
+        last = Candidate(Match(), Refusal.NOT_FOUND)
         for name, host in self.hosts_over(key, hostname):
             # Broader wildcards are copied into the narrowest's virtual host without their entry checks.
             is_guarded = not reached or not is_wildcard(reached[-1][0])
             if is_guarded and _is_misdirected(name, host, chain, server_name):
-                return Lookup(
-                    port, chain, tuple(reached), Candidate(Match(), Refusal.MISDIRECTED, name, host)
-                )
+                last = Candidate(Match(), Refusal.MISDIRECTED, name, host)
+                break
             reached.append((name, host))
             if not host.falls_through:
                 break
-        return Lookup(port, chain, tuple(reached), Candidate(Match(), Refusal.NOT_FOUND))
+        return Lookup(port, chain, tuple(reached), last)
 
     def hosts_over(self, key: PortKey, hostname: str) -> Iterator[tuple[str, Host]]:
         for name in dict.fromkeys((hostname, *broader(hostname))):
@@ -138,6 +134,10 @@ def candidates_of(hostname: str, host: Host) -> Iterator[Candidate]:
 def is_placeholder(origin: Origin) -> bool:
     """Whether a rule or a stream only stands in for a listener that has no route."""
     return origin.ref.kind in ("Gateway", "ListenerSet")
+
+
+def _refused(port: Port | None, refusal: Refusal) -> Lookup:
+    return Lookup(port, None, (), Candidate(Match(), refusal))
 
 
 def _is_misdirected(hostname: str, host: Host, chain: Chain, server_name: str) -> bool:
