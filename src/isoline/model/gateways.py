@@ -30,7 +30,7 @@ class HostKey(NamedTuple):
     hostname: str
 
 
-class Exposure(Record, frozen=True, order=True):
+class ProxyPort(Record, frozen=True, order=True):
     number: int
     transport: Transport
     bound: int
@@ -42,7 +42,7 @@ class Proxy(Record, frozen=True):
 
     gateway: Ref
     uid: str
-    ports: tuple[Exposure, ...]
+    ports: tuple[ProxyPort, ...]
     """The ports of every accepted listener, even one that still waits for its certificate."""
     addresses: tuple[str, ...] = ()
     """The IP addresses that the Gateway requests."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from isoline.api.schema.names import SUBDOMAIN
 from isoline.identity import Ref
-from isoline.model.gateways import Exposure, Proxy, Transport
+from isoline.model.gateways import Proxy, ProxyPort, Transport
 from isoline.provision import writes
 from isoline.provision.manifests import manifests
 from isoline.provision.metadata import WORKLOAD_LABEL, owning_gateway, withheld_keys, workload_name
@@ -17,7 +17,7 @@ from tests.support.documents import gateway
 from tests.support.parameters import spec
 from tests.support.world import World
 
-HTTP = Exposure(80, Transport.TCP, 10080)
+HTTP = ProxyPort(80, Transport.TCP, 10080)
 PROXY = Proxy(Ref("Gateway", "shop", "web"), "uid-1", (HTTP,))
 INSTALLATION = Installation("isoline.system.svc", 8001, "envoy:1", "isoline:1")
 
@@ -62,7 +62,7 @@ def test_any_gateway_gets_a_valid_name_of_its_own(name):
 
 
 def test_listeners_addresses_and_authorities_never_change_the_pods():
-    ports = (HTTP, Exposure(53, Transport.UDP, 10053), Exposure(53, Transport.TCP, 10053))
+    ports = (HTTP, ProxyPort(53, Transport.UDP, 10053), ProxyPort(53, Transport.TCP, 10053))
     changed = objects(bundle="OTHER", ports=ports, addresses=("192.0.2.1",))
     assert changed["Deployment"] == objects()["Deployment"]
     service = changed["Service"]["spec"]

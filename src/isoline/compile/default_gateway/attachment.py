@@ -19,7 +19,16 @@ from isoline.compile.objects import Objects, Seniority
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref, format_field
 from isoline.incremental import Graph, Index, Table
-from isoline.model.gateways import Conflict, Exposure, HostKey, PortKey, Proxy, Stream, Termination, Transport
+from isoline.model.gateways import (
+    Conflict,
+    HostKey,
+    PortKey,
+    Proxy,
+    ProxyPort,
+    Stream,
+    Termination,
+    Transport,
+)
 from isoline.model.matching.hostnames import ANY_HOST, is_wildcard, specificity
 from isoline.model.record import Origin, Record
 from isoline.model.rules import Rule
@@ -213,7 +222,7 @@ class DefaultGateway:
             return None
         numbers = sorted({_HTTPS_PORT if need.tls else _HTTP_PORT for need in needs.values()})
         bound = {number: self._settings.bound_port(number) for number in numbers}
-        ports = tuple(Exposure(number, Transport.TCP, port) for number, port in bound.items() if port)
+        ports = tuple(ProxyPort(number, Transport.TCP, port) for number, port in bound.items() if port)
         return Proxy(self.ref, "", ports, built_in=True)
 
 

@@ -14,7 +14,7 @@ from isoline.compile.frontends.gateway.listeners.listeners import (
 )
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
-from isoline.model.gateways import Exposure, HostKey, PortKey, Proxy, Termination
+from isoline.model.gateways import HostKey, PortKey, Proxy, ProxyPort, Termination
 
 GatewayListeners = Mapping[Ref, tuple[Listener, ...]]
 """All listeners of one Gateway, by the object that declares them."""
@@ -51,7 +51,7 @@ class ListenerClaims:
         spec = gateway.resource.spec
         infrastructure = spec.infrastructure or GatewayInfrastructure()
         ports = {
-            Exposure(each.port.number, each.port.transport, each.bound)
+            ProxyPort(each.port.number, each.port.transport, each.bound)
             for listeners in owners.values()
             for each in listeners
             if each.accepted and each.bound
