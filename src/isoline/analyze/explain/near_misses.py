@@ -126,7 +126,7 @@ def _why_outranked(candidate: Candidate, loser: Rule, winner: Candidate) -> str:
     if winner.action is Refusal.NOT_FOUND:
         return f"{winner.hostname} does not fall through to {candidate.hostname}"
     if (rule := winner.rule) is None:
-        return "the proxy turns the request away before it tries this rule"
+        return "Envoy turns the request away before it tries this rule"
     if candidate.hostname != winner.hostname:
         return f"the rules of {winner.hostname} go before those of {candidate.hostname}"
     if rule.within and rule.within.origin == loser.origin:

@@ -78,7 +78,7 @@ def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejecti
         )
     headers = tuple(_headers(request, trusted_hops))
     if sum(name == "upgrade" for name, _ in headers) > 2:
-        return Rejection(403, "the Upgrade header has more than two offers that the proxy takes")
+        return Rejection(403, "the Upgrade header has more than two offers that Envoy takes")
     return replace(request, target=normal_path(path, edge) + request.query, headers=headers)
 
 
