@@ -123,9 +123,7 @@ def _report(result: Conversion, given: inputs.Input) -> Iterator[str]:
         yield from (*(f"  {ref}" for ref in live), "")
     yield from (printable(f"Note: {each}.") for each in result.notes)
     count, total = len(result.replaced), len(result.replaced) + len(result.kept)
-    result_line = (
-        "some requests have a different outcome"
-        if result.differences
-        else "every request has the same outcome"
-    )
-    yield f"Converted {count} of {total} HTTPProxies and Ingresses; {result_line}."
+    outcome = "every request has the same outcome"
+    if result.differences:
+        outcome = "some requests have a different outcome"
+    yield f"Converted {count} of {total} HTTPProxies and Ingresses; {outcome}."
