@@ -1,9 +1,13 @@
 """Names of xDS resources. Each comes from an identity, never from a position."""
 
 import functools
+import zlib
 
 from isoline.identity import Ref
 from isoline.model.gateways import HostKey, PortKey
+
+_HOLDERS = 256
+"""There are many, since Envoy rebuilds a holder with all its certificates when it gains or loses one."""
 
 
 @functools.lru_cache(maxsize=1024)  # Every host of a port holds this name.
@@ -20,9 +24,9 @@ def secret_name(secret: Ref) -> str:
     return f"{secret.namespace}/{secret.name}"
 
 
-def is_host_secret(secret: str) -> bool:
-    """Whether the secret is named after a hostname, as those of the shared filter chain are."""
-    return "/" not in secret
+def holder_of(secret: str) -> str:
+    """The cluster that keeps an on-demand secret, named after a hostname, loaded. Empty for other secrets."""
+    return "" if "/" in secret else f"certificates-{zlib.crc32(secret.encode()) % _HOLDERS}"
 
 
 def stat_name(text: str) -> str:

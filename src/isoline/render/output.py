@@ -20,6 +20,14 @@ class Kind(enum.StrEnum):
     RUNTIME = "type.googleapis.com/envoy.service.runtime.v3.Runtime"
 
 
+class Warming(enum.Enum):
+    """What shows that a cluster is ready for traffic."""
+
+    ENDPOINTS = "Envoy has ACKed its endpoints"
+    CLUSTER = "Envoy has ACKed the cluster, which also waits for DNS, a health check or a secret"
+    NONE = "it takes no traffic, so nothing waits for it"
+
+
 class Resource(Record, frozen=True):
     name: str
     version: str
@@ -27,8 +35,7 @@ class Resource(Record, frozen=True):
     """A serialized DeltaDiscoveryResponse with only this resource. Several can be concatenated."""
     clusters: tuple[str, ...] = ()
     """These must be warm before this resource is sent, and must outlive it."""
-    slow: bool = False
-    """For a cluster: it needs more than its endpoints to become warm."""
+    warming: Warming = Warming.ENDPOINTS
     parts: tuple["Part", ...] = ()
 
     def __repr__(self) -> str:
@@ -94,13 +101,13 @@ def resource(
     body: bytes,
     clusters: Iterable[str] = (),
     *,
-    slow: bool = False,
+    warming: Warming = Warming.ENDPOINTS,
     parts: tuple[Part, ...] = (),
 ) -> Resource:
     version = digest(body)
     packed = embed(1, kind.encode()) + embed(2, body)
     wire = embed(2, embed(1, version.encode()) + embed(2, packed) + embed(3, name.encode()))
-    return Resource(name, version, wire, tuple(sorted(set(clusters))), slow, parts)
+    return Resource(name, version, wire, tuple(sorted(set(clusters))), warming, parts)
 
 
 def assemble(table: RouteTable, parts: Iterable[Part]) -> Resource:

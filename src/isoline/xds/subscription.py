@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from isoline.render.output import Kind, Part, Resource
+from isoline.render.output import Kind, Part, Resource, Warming
 
 _WILDCARD_KINDS = (Kind.CLUSTER, Kind.LISTENER, Kind.SCOPE)
 
@@ -189,6 +189,8 @@ def is_warm(cluster: Resource, subscriptions: Mapping[Kind, Subscription]) -> bo
     name, clusters, endpoints = cluster.name, subscriptions[Kind.CLUSTER], subscriptions[Kind.ENDPOINTS]
     if name in clusters.nacks:
         return True  # A NACKed cluster never warms, so do not wait. Only its own requests fail.
-    if cluster.slow:
+    if cluster.warming is Warming.NONE:
+        return True
+    if cluster.warming is Warming.CLUSTER:
         return name in clusters.held and name not in clusters.in_flight
     return name in endpoints.held or name in endpoints.nacks

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from isoline.render.output import Kind, Resource, Update
+from isoline.render.output import Kind, Resource, Update, Warming
 from isoline.render.settings import RenderSettings
 from isoline.xds.delta.session import CLUSTER_LINGER, Request, Session
 from isoline.xds.progress import PendingChange, condensed
@@ -75,7 +75,7 @@ class Conversation:
                 del self.held[response.kind][name]
                 continue
             self.held[response.kind][name] = resource.version
-            if response.kind is Kind.CLUSTER and not resource.slow:
+            if response.kind is Kind.CLUSTER and resource.warming is Warming.ENDPOINTS:
                 self._subscribe(Kind.ENDPOINTS, name)
             elif response.kind is Kind.SCOPE:
                 self._subscribe(Kind.TABLE, next(self._tables_of(resource)))

@@ -10,7 +10,7 @@ from isoline.model.matching.matches import MAX_HEADERS
 from isoline.model.upstreams import UNTUNED, Endpoint, Protocol, Tuning, Upstream
 from isoline.render.clusters.balancing import balancing_fields, circuit_breakers
 from isoline.render.names import stat_name
-from isoline.render.output import Kind, Resource, resource
+from isoline.render.output import Kind, Resource, Warming, resource
 from isoline.render.protos import (
     ADS,
     Fields,
@@ -64,7 +64,8 @@ def cluster(name: str, upstream: Upstream, settings: RenderSettings) -> Resource
             "healthy_panic_threshold": {"value": 0},
         }
     slow = bool(upstream.address or tuning.health_check or (upstream.tls and upstream.tls.client_certificate))
-    return resource(Kind.CLUSTER, name, serialize(Cluster(**fields)), slow=slow)
+    warming = Warming.CLUSTER if slow else Warming.ENDPOINTS
+    return resource(Kind.CLUSTER, name, serialize(Cluster(**fields)), warming=warming)
 
 
 def assignment(name: str, endpoints: Sequence[Endpoint]) -> Resource:

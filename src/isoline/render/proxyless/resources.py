@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.proxyless import CallRule
 from isoline.model.upstreams import Endpoint
-from isoline.render.output import Resource, digest
+from isoline.render.output import Resource, Warming, digest
 from isoline.render.protos import ADS, Fields, extension, pack, serialize, socket_address
 from isoline.render.routes.matches import route_match
 
@@ -53,7 +53,8 @@ def cluster(name: str, endpoints: Sequence[Endpoint]) -> Resource:
         discovery = {"type": "LOGICAL_DNS", "load_assignment": _assignment(name, endpoints)}
     else:
         discovery = {"type": "EDS", "eds_cluster_config": {"eds_config": ADS}}
-    return _resource(name, Cluster(name=name, circuit_breakers=_UNLIMITED, **discovery), slow=needs_dns)
+    warming = Warming.CLUSTER if needs_dns else Warming.ENDPOINTS
+    return _resource(name, Cluster(name=name, circuit_breakers=_UNLIMITED, **discovery), warming=warming)
 
 
 def assignment(name: str, endpoints: Sequence[Endpoint]) -> Resource:
@@ -82,7 +83,9 @@ def _assignment(name: str, endpoints: Sequence[Endpoint]) -> Fields:
     return {"cluster_name": name, "endpoints": [locality] if endpoints else []}
 
 
-def _resource(name: str, message: Message, clusters: Iterable[str] = (), slow: bool = False) -> Resource:
+def _resource(
+    name: str, message: Message, clusters: Iterable[str] = (), warming: Warming = Warming.ENDPOINTS
+) -> Resource:
     """Here `wire` is a state-of-the-world response with only this resource."""
     wire = serialize(DiscoveryResponse(resources=[pack(message)]))
-    return Resource(name, digest(wire), wire, tuple(sorted(set(clusters))), slow)
+    return Resource(name, digest(wire), wire, tuple(sorted(set(clusters))), warming)

@@ -10,7 +10,7 @@ from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import Chain, HostKey, Port, PortKey
 from isoline.model.tables import Model, UpstreamKey
 from isoline.model.upstreams import Upstream
-from isoline.render.names import secret_name
+from isoline.render.names import holder_of, secret_name
 from isoline.render.output import Resource
 from isoline.render.tls import shared_chain, transport_sockets
 
@@ -27,9 +27,7 @@ class Certificates:
         uses = graph.group(model.terminations, self._secrets_of_chain)
         graph.group(model.upstreams, _secrets_of_upstream, into=uses)
         self.secrets = graph.map(uses, self._secret)
-        held = graph.group(
-            self._by_hostname, lambda key, _: [((key[0], shared_chain.holder_of(key[1])), key[1])]
-        )
+        held = graph.group(self._by_hostname, lambda key, _: [((key[0], holder_of(key[1])), key[1])])
         self.holders = graph.map(held, lambda key, names: shared_chain.holder(key[1], names.values()))
         self.ports = graph.map(model.ports, self._with_shared_chain)
         """The model's ports, with the shared chain in place of the chains that it replaces."""

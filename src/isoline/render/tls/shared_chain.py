@@ -5,7 +5,6 @@ shared chain, a handshake looks for the secret that is named after its server na
 only then. So "holder" clusters, which take no traffic, subscribe to each secret to keep it loaded.
 """
 
-import zlib
 from collections.abc import Iterable
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
@@ -14,14 +13,11 @@ from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
 from isoline.identity import Ref
 from isoline.model.gateways import Chain, Termination
 from isoline.model.matching.hostnames import is_wildcard
-from isoline.render.output import Kind, Resource, resource
+from isoline.render.output import Kind, Resource, Warming, resource
 from isoline.render.protos import extension, serialize
 from isoline.render.tls.transport_sockets import TLS_SOCKET, certificate_selector
 
 SHARED = Chain("(shared)", Termination(()))
-
-HOLDERS = frozenset(f"certificates-{number}" for number in range(256))
-"""There are many, since Envoy rebuilds a holder with all its certificates when it gains or loses one."""
 
 
 def shareable_certificate(chain: Chain) -> Ref | None:
@@ -29,10 +25,6 @@ def shareable_certificate(chain: Chain) -> Ref | None:
         first = chain.termination.certificates[:1]
         return first[0] if first and chain.termination == Termination(first) else None
     return None
-
-
-def holder_of(hostname: str) -> str:
-    return f"certificates-{zlib.crc32(hostname.encode()) % len(HOLDERS)}"
 
 
 def holder(name: str, hostnames: Iterable[str]) -> Resource:
@@ -46,4 +38,4 @@ def holder(name: str, hostnames: Iterable[str]) -> Resource:
         type="STATIC",
         transport_socket=extension(TLS_SOCKET, context),
     )
-    return resource(Kind.CLUSTER, name, serialize(cluster), slow=True)
+    return resource(Kind.CLUSTER, name, serialize(cluster), warming=Warming.NONE)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from isoline.render.listeners.internal_listeners import INTERNAL
 from isoline.render.output import Kind
 from isoline.render.routes.nacks import refers_to
-from isoline.render.tls.shared_chain import HOLDERS
 from isoline.xds.progress import PendingChange
 from isoline.xds.snapshot import Snapshot
 from isoline.xds.subscription import Subscription
@@ -55,7 +54,7 @@ class PendingAcks:
         sent = subscription.in_flight.get(name)
         if kind is Kind.CLUSTER:  # Envoy delays CDS ACKs while any cluster warms.
             is_current = sent.changes[name] == wanted if sent else not subscription.lacks(name, wanted)
-            return is_current and (self._is_warm(name) or name in HOLDERS)  # Its secrets speak for a holder.
+            return is_current and self._is_warm(name)
         return not sent and name in subscription.held and not subscription.lacks(name, wanted)
 
     def _is_blocked_by_nack(self, kind: Kind, name: str) -> bool:

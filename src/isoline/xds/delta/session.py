@@ -15,10 +15,8 @@ from dataclasses import dataclass, field
 
 from isoline.identity import Ref
 from isoline.render.listeners.internal_listeners import INTERNAL, LIMITS
-from isoline.render.names import is_host_secret
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.routes.nacks import owner, refers_to
-from isoline.render.tls.shared_chain import holder_of
 from isoline.xds.delta.buckets import Buckets
 from isoline.xds.delta.hosts import HostRollout
 from isoline.xds.delta.pending_acks import PendingAcks
@@ -63,7 +61,7 @@ class Session:
         self._opening_change = 0
         """The latest change when Envoy subscribed to LDS. The first listeners wait for hosts up to it."""
         self._retire_at: dict[str, float] = {}
-        self._removals = SecretRemovals(snapshot, self._subscriptions[Kind.SECRET], 2 * CLUSTER_LINGER)
+        self._removals = SecretRemovals(snapshot, self._subscriptions, self._retire_at, 2 * CLUSTER_LINGER)
         self._secrets = SecretRepair(snapshot, self._subscriptions[Kind.SECRET], self._removals.secret)
         self._retry_listeners_at: float | None = None
         self._inherited = False
@@ -221,20 +219,14 @@ class Session:
             sent = (response.changes[name] for name, response in listeners.in_flight.items())
             known = [each for each in (*listeners.held.values(), *sent) if each]
             gone = {name for name in gone if not any(refers_to(each, name) for each in known)}
-            gone = set(filter(self._is_released, gone))
+            gone = set(filter(self._removals.is_released, gone))
         return self._dispatch(kind, dict.fromkeys(gone))
 
     def _remove_secrets(self, now: float) -> list[Response]:
         listeners = self._subscriptions[Kind.LISTENER]
         are_current = not (self._inherited or listeners.stale or listeners.in_flight or listeners.nacks)
-        due = self._removals.due(now, lambda name: are_current and self._is_released(name))
+        due = self._removals.due(now, are_current)
         return self._dispatch(Kind.SECRET, dict.fromkeys(due))
-
-    def _is_released(self, secret: str) -> bool:
-        """A holder that is told that a secret is gone never asks again, even if its host comes back."""
-        holder, clusters = holder_of(secret), self._subscriptions[Kind.CLUSTER]
-        is_changing = holder in self._retire_at or holder in clusters.in_flight or holder in clusters.stale
-        return not (is_host_secret(secret) and is_changing)
 
     def _send_clusters(self, now: float) -> list[Response]:
         subscription, wanted = self._subscriptions[Kind.CLUSTER], self._snapshot.resources[Kind.CLUSTER]
