@@ -73,7 +73,7 @@ class IndexedModel:
             return candidate.match, action
         if isinstance(action, Stream):
             upstreams = [share.upstream for share in action.shares]
-            behaviour: Hashable = action.shares, action.idle_timeout
+            behaviour: Hashable = action.shares, action.idle_timeout, action.address_filters
         else:
             upstreams = [each for rule in action for each in rule.upstreams()]
             rules = tuple(replace(rule, origin=_NO_ORIGIN, rank=(), name=None) for rule in action)

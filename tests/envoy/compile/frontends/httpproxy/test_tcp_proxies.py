@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+from isoline.analyze.diff.diff import diff
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.requests import parse_request
 from isoline.compile.settings import ContourSettings
@@ -17,6 +18,7 @@ from tests.support.httpproxy import HOST, Issuer, extension, networks, provider,
 from tests.support.live import eventually
 from tests.support.pki import client_context
 from tests.support.servers import stream_fate
+from tests.support.world import World
 
 TERMINATED, PASSTHROUGH = {"secretName": "tls"}, {"passthrough": True}
 LOCAL, ELSEWHERE = "127.0.0.0/8", "192.0.2.0/24"
@@ -108,6 +110,12 @@ def test_remote_is_the_proxy_protocols_address_and_peer_is_not():
         assert fates(site) == [None, None]
         site.serve(tcp(ipAllowPolicy=networks(LOCAL)))
         assert fates(site) == ["a", "a"]
+
+
+def test_diff_shows_a_list_that_is_lost():
+    sides = tcp(PASSTHROUGH, ipAllowPolicy=networks(ELSEWHERE)), tcp(PASSTHROUGH)
+    (difference,) = diff(*(World(backend("a", 1), each).model for each in sides))
+    assert [(each.aspect, each.new) for each in difference.changes] == [("address filter", None)]
 
 
 SERVER = {"extensionRef": {"name": "auth"}}
