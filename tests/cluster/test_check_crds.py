@@ -6,11 +6,11 @@ import os
 import random
 import subprocess
 
-import pytest
 import yaml
 
 from isoline.schemas.definitions import Definitions
 from testcluster import gomodule
+from tests.support.prerequisites import needs_folder
 from tests.support.upstream import UPSTREAM
 
 MUTATIONS = int(os.environ.get("ISOLINE_MUTATIONS", 500))
@@ -86,7 +86,7 @@ def test_gateway_api(cluster):
     compare(cluster, crds, documents_in(source / "examples", source / "hack/invalid-examples"), MUTATIONS)
 
 
-@pytest.mark.skipif(not CONTOUR.is_dir(), reason="../shared/upstream/contour is absent")
+@needs_folder(CONTOUR)
 def test_contour(cluster):
     group = f"{cluster.namespace}.example"  # So that the controller does not take them up.
     text = (CONTOUR / "crds.yaml").read_text().replace("projectcontour.io", group)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-import pytest
+from tests.support.prerequisites import needs_folder
 
 UPSTREAM = Path(__file__).resolve().parents[3] / "shared/upstream/contour"
 
-needs_upstream = pytest.mark.skipif(not UPSTREAM.is_dir(), reason="../shared/upstream/contour is absent")
+needs_upstream = needs_folder(UPSTREAM)

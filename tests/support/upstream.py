@@ -3,15 +3,15 @@
 import functools
 from pathlib import Path
 
-import pytest
 import yaml
 
 from isoline.api.kinds import KINDS
+from tests.support.prerequisites import needs_folder
 
 UPSTREAM = Path(__file__).resolve().parents[3] / "shared" / "upstream" / "gateway-api"
 GATEWAY_KINDS = [kind for kind in KINDS if kind.group.startswith("gateway.networking.")]
 
-needs_upstream = pytest.mark.skipif(not UPSTREAM.is_dir(), reason="../shared/upstream/gateway-api is absent")
+needs_upstream = needs_folder(UPSTREAM)
 
 
 @functools.cache
