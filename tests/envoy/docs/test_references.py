@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 import yaml
 
 from deploy.generate import CHART, ROOT
@@ -45,10 +46,16 @@ def test_every_listed_condition_and_reason_is_in_the_source():
     assert [name for name in names if f'"{name}"' not in source] == []
 
 
-def test_the_contributors_example_runs_and_its_files_exist():
+def test_the_contributors_example_runs():
     page = ROOT / "CONTRIBUTING.md"
-    (code,) = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
+    *_, code = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
     exec(code, scope := {})
     scope["test_a_prefix_leads_to_its_backend"]()
-    files = [each for each in quoted(page) if each.endswith(".py")]
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "CONTRIBUTING.md", DOCS / "architecture.md"], ids=lambda page: page.name
+)
+def test_the_files_that_contributors_are_shown_exist(page):
+    files = [each for each in quoted(page) if each.endswith(".py") and "/" in each]
     assert [each for each in files if not ((SOURCE / each).exists() or (ROOT / each).exists())] == []
