@@ -13,8 +13,7 @@ from msgspec.structs import asdict, replace
 from isoline.api.schema.names import LABEL, SUBDOMAIN, ip_version
 from isoline.api.schema.problem import ProblemKind
 from isoline.config.file import ConfigError, ConfigFile
-from isoline.config.traffic_keys import TrafficKeys
-from isoline.config.traffic_reading import TOP_KEYS, read_traffic_keys
+from isoline.config.traffic_keys import TOP_KEYS, TrafficKeys, read_traffic_keys
 from isoline.identity import UI_PORT, Ref
 from isoline.render.proxyless.bootstrap import DEFAULT_PORT
 

@@ -1,8 +1,9 @@
 """The keys that decide how traffic is served. Most are Contour's, so that its file can be used as it is."""
 
 import re
+import typing
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -16,6 +17,8 @@ from isoline.api.contour.security import (
 from isoline.api.isoline.extension_policies import AccessLogPolicy, HeaderName, Text
 from isoline.api.schema.declarations import EMPTY, FrozenMap, OneOf, Pattern, Range, Record, Rule, Violation
 from isoline.api.schema.names import LABEL, SUBDOMAIN, DNSLabel, DNSName, ip_version
+from isoline.api.schema.problem import Problem
+from isoline.api.schema.reading import fields_of, record_reader, unwrap
 from isoline.compile.findings import PolicyError
 from isoline.compile.policies.headers import global_changes
 from isoline.config.edge_keys import (
@@ -29,6 +32,7 @@ from isoline.config.edge_keys import (
     UpgradeProtocol,
 )
 from isoline.config.log_format import check_field, check_format
+from isoline.identity import FieldPath
 
 ALPN_NAMES = {"http/2": "h2", "http/1.1": "http/1.1"}
 
@@ -166,3 +170,33 @@ class TrafficKeys(Record, frozen=True, kw_only=True):
         | {"envoy-service-name", "envoy-service-namespace", "featureFlags", "metrics", "server"}
         | {"omEnforcedHealthListener", "runtime-settings"}
     )
+
+
+TOP_KEYS = frozenset(field.key for field in fields_of(TrafficKeys, "")) | TrafficKeys.ignored
+
+
+def read_traffic_keys(content: dict[str, Any]) -> tuple[TrafficKeys, list[Problem], list[FieldPath]]:
+    """The keys, read as leniently as Contour does, what is wrong with them, and which are ignored."""
+    problems: list[Problem] = []
+    ignored: list[FieldPath] = []
+    keys = record_reader(TrafficKeys, "")(_adapted(content, TrafficKeys, (), ignored), (), problems)
+    return keys, problems, ignored
+
+
+def _adapted(value: Any, expected: Any, path: FieldPath, ignored: list[FieldPath]) -> Any:
+    """Numbers become text where text is wanted, as in `minimum-protocol-version: 1.3`."""
+    if expected is str and isinstance(value, int | float):
+        return str(value).lower()
+    if typing.get_origin(expected):
+        member = unwrap(typing.get_args(expected)[0], "")[0]
+        if isinstance(value, list):
+            return [_adapted(item, member, (*path, at), ignored) for at, item in enumerate(value)]
+        if isinstance(value, dict):
+            return {key: _adapted(item, member, (*path, key), ignored) for key, item in value.items()}
+    elif isinstance(value, dict) and issubclass(expected, Record):
+        types = {field.key: field.type for field in fields_of(expected, "")}
+        ignored += ((*path, key) for key in value if key in expected.ignored)
+        return {
+            key: _adapted(item, types.get(key, object), (*path, key), ignored) for key, item in value.items()
+        }
+    return value

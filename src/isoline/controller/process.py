@@ -38,9 +38,8 @@ from isoline.controller.readiness.readiness import Readiness
 from isoline.controller.readiness.replicas import Followers, LeaderLink, address_in, identity_of
 from isoline.controller.reconciler import Reconciler
 from isoline.controller.status.crd_versions import CrdVersions
-from isoline.controller.status.desired import DesiredStatus
+from isoline.controller.status.desired import DesiredStatus, LoadBalancerStatus
 from isoline.controller.status.events import EventWriter
-from isoline.controller.status.load_balancer import LoadBalancerStatus
 from isoline.controller.status.writer import StatusWriter
 from isoline.identity import Ref
 from isoline.kube.client import Client

@@ -14,8 +14,7 @@ from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
 from isoline.controller.ingest.intake import Batch, Intake
 from isoline.controller.ingest.ordering import Ordering
-from isoline.controller.observe.metrics import Metrics
-from isoline.controller.observe.model_metrics import ModelMetrics
+from isoline.controller.observe.metrics import Metrics, ModelMetrics
 from isoline.controller.observe.notices import Notice
 from isoline.controller.readiness.readiness import Readiness
 from isoline.controller.status.desired import DesiredStatus

@@ -1,7 +1,13 @@
+from typing import NamedTuple
+
 from isoline.render.output import Kind, Part, PartKey, Resource, Update
 from isoline.render.routes.nacks import with_replacements
 from isoline.render.runtime import NO_LIMITS
-from isoline.xds.delta.nack_bisector import NackedRoute
+
+
+class NackedRoute(NamedTuple):
+    message: str
+    replacement: bytes
 
 
 class Snapshot:

@@ -8,7 +8,7 @@ import random
 import pytest
 
 from isoline.api.decode import decode
-from isoline.cli.crds import CrdCheck
+from isoline.cli.commands.check import CrdCheck
 from isoline.compile.settings import CompileSettings
 from isoline.convert import converter
 from isoline.convert.sources import KINDS

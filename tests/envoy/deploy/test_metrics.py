@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from isoline.controller.observe import model_metrics
+from isoline.controller.observe.metrics import ModelMetrics
 from isoline.render.settings import RouteMetrics
 from tests.support.api_server import in_event_loop
 from tests.support.docs import DOCS
@@ -114,7 +114,7 @@ def counted(counter):
 
 def test_invalid_objects_are_counted_until_they_are_mended_or_gone():
     world = World(gateway(), route("a", rule("shop")), route("b", rule("absent")))
-    counter = model_metrics.ModelMetrics(world.model)
+    counter = ModelMetrics(world.model)
     assert counted(counter) == {("HTTPRoute",): 2}
     world.put(service("shop"))
     assert counted(counter) == {("HTTPRoute",): 1}
@@ -127,10 +127,10 @@ def test_the_certificates_in_use_that_expire_first_are_exported(monkeypatch):
         now = datetime.datetime.now(datetime.UTC).timestamp()
         return {secret: round((expiry - now) / 86400) for (_, secret), expiry in counted(counter).items()}
 
-    monkeypatch.setattr(model_metrics, "MOST_CERTIFICATES", 2)
+    monkeypatch.setattr("isoline.controller.observe.metrics.MOST_CERTIFICATES", 2)
     secrets = [Certificate("a.test", days=days).secret(name) for days, name in enumerate("dabc", 1)]
     world = World(gateway(*(https(name, name, hostname=f"{name}.test") for name in "abc")), secrets)
-    counter = model_metrics.ModelMetrics(world.model)
+    counter = ModelMetrics(world.model)
     assert days_left() == {"default/a": 2, "default/b": 3}
     world.put(Certificate("a.test", days=90).secret("a"))
     assert days_left() == {"default/b": 3, "default/c": 4}

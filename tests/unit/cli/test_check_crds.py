@@ -96,7 +96,7 @@ def test_unusable_crds_are_named(tmp_path, definition, message):
 
 @needs_upstream
 def test_the_upstream_examples_are_told_from_the_invalid_ones():
-    from isoline.cli.crds import CrdCheck
+    from isoline.cli.commands.check import CrdCheck
     from isoline.files.manifests import Manifests
 
     crd_check = CrdCheck([str(UPSTREAM / "crds")])

@@ -11,7 +11,6 @@ from isoline.analyze.simulate.features import PROTECTIONS, UNORDERED, Feature
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import changed_path, location
 from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal
-from isoline.analyze.simulate.streams import address_filters
 from isoline.analyze.simulate.targets import Target, targets
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
@@ -59,12 +58,9 @@ def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Reques
         answer = Feature(ANSWER, action.text, (action.status or action, ""))
         return [Branch(Fraction(1), answer, refuses=True, status=action.status)]
     if isinstance(action, Stream):
-        idle = (
-            (Feature("timeouts", f"{action.idle_timeout:g}s idle", action.idle_timeout),)
-            if action.idle_timeout
-            else ()
-        )
-        steps = (*address_filters(action), *idle)
+        steps = tuple(map(features.of_policy, action.address_filters))
+        if action.idle_timeout:
+            steps += (Feature("timeouts", f"{action.idle_timeout:g}s idle", action.idle_timeout),)
         return [_to(each, None, steps) for each in targets(model, gateway, action.shares)]
     return [
         branch._replace(share=branch.share * share)

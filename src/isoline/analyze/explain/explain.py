@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from isoline.analyze.explain import causes
 from isoline.analyze.explain.causes import Cause
 from isoline.analyze.explain.near_misses import NearMiss, near_misses
-from isoline.analyze.simulate import features, streams
+from isoline.analyze.simulate import features
 from isoline.analyze.simulate.arrival import Edge, Rejection, arrive
 from isoline.analyze.simulate.features import Feature
 from isoline.analyze.simulate.local_replies import Circumstances, local_reply
@@ -196,8 +196,8 @@ class _Outcomes:
             )
             return (Outcome(steps=self._handshake, status=action.status, cause=cause),)
         if isinstance(action, Stream):
-            steps = (*streams.address_filters(action), *self._handshake)
-            if not streams.admits(action, now.request.client):
+            steps = (*map(features.of_policy, action.address_filters), *self._handshake)
+            if not _admits(action, now.request.client):
                 reason = f"the address filter keeps out {now.request.client}, so the connection is closed"
                 return (Outcome(steps=steps, cause=Cause(reason, REFUSED_CLIENT_FIX)),)
             return tuple(
@@ -252,6 +252,12 @@ class _Outcomes:
             endpoints=target.endpoints,
             pooled=target.pooled,
         )
+
+
+def _admits(stream: Stream, client: str) -> bool:
+    """No header is read, so `Peer` and `Remote` both see this address."""
+    lists = stream.address_filters
+    return all(each.allow == any(network.contains(client) for network in each.networks) for each in lists)
 
 
 def _reweighted(outcomes: list[Outcome]) -> list[Outcome]:

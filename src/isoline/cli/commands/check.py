@@ -1,6 +1,6 @@
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,12 +13,14 @@ from isoline.analyze.lint.rules import unreachable_rules
 from isoline.api.gateway.gateway import Gateway, GatewayClass
 from isoline.api.schema.resource import Resource
 from isoline.cli import inputs, options
-from isoline.cli.crds import CrdCheck
+from isoline.cli.main import InputError
 from isoline.compile.compiler import compile_model
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
 from isoline.compile.unused.unused import Unused
-from isoline.identity import Ref
+from isoline.files.document import Document
+from isoline.files.objects import line_of
+from isoline.identity import Ref, format_field
 from isoline.incremental import Graph
 from isoline.local.output import ci_formats, diagnostics
 from isoline.local.output.diagnostics import Diagnostic
@@ -143,3 +145,42 @@ def _print(found: list[Diagnostic], objects: int, as_line: Callable[[Diagnostic]
     errors = sum(each.severity is Severity.ERROR for each in found)
     counts = {"object": objects, "error": errors, "warning": len(found) - errors}
     click.echo(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
+
+
+class CrdCheck:
+    """`--crds`: validates each object, as it is read, against the CRDs in some files."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        try:
+            from isoline.schemas.definitions import Definitions
+        except ImportError as error:
+            raise InputError(f"--crds needs cel-expr-python and jsonschema-rs: {error}") from None
+        self.found: list[Diagnostic] = []
+        self._definitions = Definitions()
+        manifests = inputs.open_manifests(paths, self._learn)
+        manifests.load()
+        if fatal := [error for error in manifests.errors if error.fatal]:
+            raise InputError(str(fatal[0]))
+        if not self._definitions:
+            raise InputError(f"there is no CustomResourceDefinition in {', '.join(paths)}")
+
+    def _learn(self, file: str, document: Document) -> None:
+        try:
+            self._definitions.add(document.value)
+        except ValueError as error:
+            raise InputError(f"{file}:{document.outline[0]}: {error}") from None
+
+    def inspect(self, file: str, document: Document) -> None:
+        result = self._definitions.validate(document.value)
+        for severity, faults in (Severity.ERROR, result.faults), (Severity.WARNING, result.unchecked):
+            self.found += (
+                Diagnostic(
+                    file,
+                    line_of(document.outline, field),
+                    severity,
+                    self._definitions.name_of(document.value),
+                    format_field(field) or None,
+                    message,
+                )
+                for field, message, _ in faults
+            )

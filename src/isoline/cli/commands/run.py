@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import ipaddress
 import logging
+import shlex
 import signal
 import ssl
 import sys
@@ -21,8 +22,9 @@ from isoline.files.watch import Watcher
 from isoline.identity import UI_PORT, Ref
 from isoline.local.envoy import CannotServe, find_envoy
 from isoline.local.fleet import Fleet
-from isoline.local.output.console import Console
+from isoline.local.output.console import Console, reachable_host
 from isoline.pipeline import Pipeline
+from isoline.render.proxyless.bootstrap import DEFAULT_PORT
 from isoline.render.settings import Layout, RenderSettings
 
 if TYPE_CHECKING:
@@ -154,11 +156,20 @@ async def _follow(
 async def _serve_clients(
     stack: contextlib.AsyncExitStack, pipeline: Pipeline, bind: str, config: "Config | None"
 ) -> None:
-    if pipeline.client_catalog:
-        from isoline.local.grpc_clients import serve_local_clients
+    if not pipeline.client_catalog:
+        return
+    from isoline.xds.sotw import server as sotw
 
-        port = config.proxyless.port if config else None
-        await stack.enter_async_context(serve_local_clients(pipeline.client_catalog, bind, port))
+    sotw.log.setLevel(logging.WARNING)  # The console reports only Envoy's NACKs.
+    port = config.proxyless.port if config else DEFAULT_PORT
+    try:
+        port = await stack.enter_async_context(sotw.serve_clients(pipeline.client_catalog, bind, port))
+    except sotw.CannotListenError as error:
+        raise CannotServe(str(error)) from None
+    server = f"{reachable_host(bind)}:{port}"
+    click.echo(f"Serving gRPC clients on {server}")
+    command = shlex.join(["isoline", "bootstrap", "--proxyless", "--server", server])
+    click.echo(f'  export GRPC_XDS_BOOTSTRAP_CONFIG="$({command})"')
 
 
 async def _serve_view(stack: contextlib.AsyncExitStack, source: "ViewSource", port: int) -> None:

@@ -19,7 +19,7 @@ from isoline.model.gateways import Chain
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.policies.address_filter import AddressFilter, Network
 from isoline.render.protos import Fields, extension
-from isoline.render.tls.shared_chain import SHARED
+from isoline.render.tls.certificates import SHARED
 
 _NO_CHAIN = "(refused)"
 """No chain has this name, so the connection is closed and does not go on to a wildcard."""

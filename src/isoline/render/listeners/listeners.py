@@ -24,7 +24,7 @@ from isoline.render.names import listener_name
 from isoline.render.output import Kind, Resource, digest, embed, resource
 from isoline.render.protos import Fields, discovered, extension, limit, serialize, socket_address
 from isoline.render.settings import Layout, ListenerSettings, RenderSettings
-from isoline.render.tls.shared_chain import SHARED
+from isoline.render.tls.certificates import SHARED
 from isoline.render.tls.transport_sockets import downstream_socket
 
 _CHAINS_FIELD = Listener.FILTER_CHAINS_FIELD_NUMBER

@@ -1,21 +1,32 @@
-"""Which certificates each Envoy gets, under what names, and which hosts share a chain."""
+"""Which certificates each Envoy gets, under what names, and which hosts share a filter chain.
 
-from collections.abc import Iterator, Mapping
+A port's hosts that differ in nothing but their certificate can share one. Envoy reads every chain of a
+listener again when one is added, but reads a list of names quickly. On the shared chain, a handshake looks
+for the secret that is named after its server name. Envoy would ask us for it only then. So "holder"
+clusters, which take no traffic, subscribe to each secret to keep it loaded.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from envoy.config.cluster.v3.cluster_pb2 import Cluster
+from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
 from msgspec.structs import replace
 
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
-from isoline.model.gateways import Chain, HostKey, Port, PortKey
+from isoline.model.gateways import Chain, HostKey, Port, PortKey, Termination
+from isoline.model.matching.hostnames import is_wildcard
 from isoline.model.tables import Model, UpstreamKey
 from isoline.model.upstreams import Upstream
 from isoline.render.names import holder_of, secret_name
-from isoline.render.output import Resource
-from isoline.render.tls import shared_chain, transport_sockets
+from isoline.render.output import Kind, Resource, Warming, resource
+from isoline.render.protos import extension, serialize
+from isoline.render.tls import transport_sockets
 
 Named = tuple[Ref, str]
 """A Gateway, and a resource's name."""
+SHARED = Chain("(shared)", Termination(()))
 
 
 class Certificates:
@@ -28,7 +39,7 @@ class Certificates:
         graph.group(model.upstreams, _secrets_of_upstream, into=uses)
         self.secrets = graph.map(uses, self._secret)
         held = graph.group(self._by_hostname, lambda key, _: [((key[0], holder_of(key[1])), key[1])])
-        self.holders = graph.map(held, lambda key, names: shared_chain.holder(key[1], names.values()))
+        self.holders = graph.map(held, lambda key, names: holder(key[1], names.values()))
         self.ports = graph.map(model.ports, self._with_shared_chain)
         """The model's ports, with the shared chain in place of the chains that it replaces."""
 
@@ -36,7 +47,7 @@ class Certificates:
         return set(self._sharing.members(port))
 
     def _shares(self, key: HostKey, chain: Chain) -> bool:
-        certificate = shared_chain.shareable_certificate(chain)
+        certificate = shareable_certificate(chain)
         return bool(certificate) and certificate == self._by_hostname.get((key.port.gateway, key.hostname))
 
     def _sharing_name(self, key: HostKey, chain: Chain) -> Iterator[tuple[PortKey, str]]:
@@ -56,11 +67,11 @@ class Certificates:
         if not (sharing := self.sharing(key)):
             return port
         own = (chain for chain in port.chains if chain.server_name not in sharing)
-        return replace(port, chains=(*own, shared_chain.SHARED))
+        return replace(port, chains=(*own, SHARED))
 
 
 def _shareable(key: HostKey, chain: Chain) -> Iterator[tuple[Named, Ref]]:
-    if certificate := shared_chain.shareable_certificate(chain):
+    if certificate := shareable_certificate(chain):
         yield (key.port.gateway, key.hostname), certificate
 
 
@@ -73,3 +84,24 @@ def _if_same_on_all_ports(_: Named, by_port: Mapping[Any, Ref]) -> Ref | None:
 def _secrets_of_upstream(key: UpstreamKey, upstream: Upstream) -> Iterator[tuple[Named, Ref]]:
     if upstream.tls and (secret := upstream.tls.client_certificate):
         yield (key[0], secret_name(secret)), secret
+
+
+def shareable_certificate(chain: Chain) -> Ref | None:
+    if chain.http and chain.termination and not is_wildcard(chain.server_name):
+        first = chain.termination.certificates[:1]
+        return first[0] if first and chain.termination == Termination(first) else None
+    return None
+
+
+def holder(name: str, hostnames: Iterable[str]) -> Resource:
+    selector = transport_sockets.certificate_selector("filter_state_override.v3.Config", sorted(hostnames))
+    context = UpstreamTlsContext(
+        common_tls_context={"custom_tls_certificate_selector": selector}, max_session_keys={"value": 0}
+    )
+    cluster = Cluster(
+        name=name,
+        alt_stat_name="certificates.held",  # The dot keeps it from being scraped as a backend that is down.
+        type="STATIC",
+        transport_socket=extension(transport_sockets.TLS_SOCKET, context),
+    )
+    return resource(Kind.CLUSTER, name, serialize(cluster), warming=Warming.NONE)

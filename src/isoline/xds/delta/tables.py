@@ -4,9 +4,8 @@ When Envoy NACKs a table, a bisector finds the routes at fault, and the table is
 """
 
 from isoline.render.output import Part, PartKey, Resource, RouteTable, assemble
-from isoline.render.routes.nacks import split, with_replacements
-from isoline.xds.delta.nack_bisector import NackBisector, NackedRoute
-from isoline.xds.snapshot import Snapshot
+from isoline.render.routes import nacks
+from isoline.xds.snapshot import NackedRoute, Snapshot
 from isoline.xds.subscription import Nack, Subscription
 
 
@@ -64,7 +63,7 @@ class StagedTables:
             held = self._tables.held.get(table.name)
             good = frozenset(held.parts if held else ())
             suspects = {
-                route: None for part in table.parts if part not in good for route in split(part.routes)
+                route: None for part in table.parts if part not in good for route in nacks.split(part.routes)
             }
             bisector = NackBisector(self.by_table[table.name][0], list(suspects))
             self._bisectors[table.name], self._last_nacks[table.name] = bisector, Nack(table, message)
@@ -80,6 +79,40 @@ class StagedTables:
             if any(route in part.routes for route in nacked_routes):
                 key = (part.table.listener, part.hostname)
                 self._snapshot.record_nacked_routes(key, nacked_routes)
-                self.set(key, with_replacements(part, replacements))
+                self.set(key, nacks.with_replacements(part, replacements))
         if nacked_routes and not self.is_unfixable(name):
             del self._last_nacks[name]  # If the same table comes back, it must be bisected again.
+
+
+class NackBisector:
+    """Send `probe`, which Envoy always NACKs, and pass the message to `answer`, until `probe` is None."""
+
+    def __init__(self, table: RouteTable, suspects: list[bytes]) -> None:
+        self.nacked_routes: dict[bytes, NackedRoute] = {}
+        self.probe: Resource | None = None
+        self._table = table
+        self._groups = [suspects] if suspects else []
+        self._replaced: bytes | None = None
+        """A bad route whose replacement, which answers 500, is being probed: its match may be the fault."""
+        self._next()
+
+    def answer(self, nack: str) -> None:
+        passed = nacks.probe_passed(nack)
+        if (route := self._replaced) is not None:
+            self._replaced = None
+            if not passed:
+                self.nacked_routes[route] = self.nacked_routes[route]._replace(
+                    replacement=nacks.without_match(route)
+                )
+        elif len(group := self._groups.pop()) > 1 and not passed:
+            self._groups += [group[: len(group) // 2], group[len(group) // 2 :]]
+        elif not passed:
+            self._replaced = group[0]
+            self.nacked_routes[group[0]] = NackedRoute(nack, nacks.closed(group[0]))
+        self._next()
+
+    def _next(self) -> None:
+        if self._replaced is not None:
+            self.probe = nacks.probe(self._table, [self.nacked_routes[self._replaced].replacement])
+        else:
+            self.probe = nacks.probe(self._table, self._groups[-1]) if self._groups else None
