@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator, Mapping
 
 from isoline.analyze.documents import Document, Sources
-from isoline.analyze.simulate.arrival import Edge
 from isoline.api.asked_hosts import hostnames_with_parents
 from isoline.api.schema.resource import Resource
 from isoline.cli.inputs import Base, Input
@@ -13,6 +12,7 @@ from isoline.compile.objects import Objects
 from isoline.identity import FieldPath, Ref
 from isoline.incremental import Graph
 from isoline.local.output import diagnostics
+from isoline.model.edge import Edge
 from isoline.model.reports import Finding
 
 
@@ -61,13 +61,7 @@ def edge_of(base: Base) -> Edge:
         return Edge()
     from isoline.config.rendering import render_settings
 
-    http = render_settings(base.config).http
-    return Edge(
-        http.merge_slashes,
-        http.escaped_slashes,
-        http.underscores,
-        http.upgrades,
-    )
+    return render_settings(base.config).http
 
 
 def cite(source: Document) -> str:

@@ -2,10 +2,10 @@
 
 import asyncio
 from pathlib import Path
-from typing import NamedTuple
 
 from isoline.api.decode import decode_json
 from isoline.api.kubernetes.core import ConfigMap
+from isoline.cli.main import InputError
 from isoline.config.file import ConfigError
 from isoline.config.keys import Config, load_config
 from isoline.controller.ingest.intake import watched_kinds
@@ -17,36 +17,27 @@ from isoline.kube.source import list_once
 
 _CHART_LABELS = "app.kubernetes.io/name=isoline,app.kubernetes.io/component=controller"
 _CONFIG_KEY = "config.yaml"
-
-
-class ClusterError(Exception):
-    """Its text says why the cluster cannot be read."""
-
-
-class Snapshot(NamedTuple):
-    documents: dict[Ref, bytes]
-    config: Config
-    namespace: str
-    """The one that isoline runs in."""
+_Cluster = tuple[dict[Ref, bytes], Config, str]
+"""Each object's JSON, the configuration, and the namespace that isoline runs in."""
 
 
 def read_cluster(
     kubeconfig: Path | None, context: str | None, config_file: Path | None, **lists: tuple[str, ...]
-) -> Snapshot:
-    async def read() -> Snapshot:
+) -> _Cluster:
+    async def read() -> _Cluster:
         async with Client(find_access(kubeconfig, context=context)) as client:
             installed = await _installed_configs(client)
             config = _config(installed, config_file, lists)
             namespace = next(iter(installed)).namespace if len(installed) == 1 else client.namespace
             documents = await list_once(client, watched_kinds(), config.watch_namespaces)
-            return Snapshot(documents, config, namespace)
+            return documents, config, namespace
 
     try:
         return asyncio.run(read())
     except ForbiddenError as error:
-        raise ClusterError(f"--cluster needs permission to {error.action}: {error}") from None
+        raise InputError(f"--cluster needs permission to {error.action}: {error}") from None
     except (KubeError, ConfigError) as error:
-        raise ClusterError(str(error)) from None
+        raise InputError(str(error)) from None
 
 
 async def _installed_configs(client: Client) -> dict[Ref, str]:
@@ -63,6 +54,6 @@ def _config(installed: dict[Ref, str], file: Path | None, lists: dict[str, tuple
     if file or not installed:
         return load_config(file, None, None, **lists)
     if len(installed) > 1:
-        raise ClusterError(f"{' and '.join(map(str, installed))} each configure isoline; pass --config")
+        raise InputError(f"{' and '.join(map(str, installed))} each configure isoline; pass --config")
     ((ref, text),) = installed.items()
     return load_config(Path(str(ref)), None, text.encode(), **lists)

@@ -79,11 +79,8 @@ def _rows(document: Document) -> Iterator[tuple[str, str, bool]]:
         if before and after:
             yield "outcome" if aspect == ANSWER else aspect, f"{before} -> {after}", change["protection"]
         else:
-            yield (
-                f"{'loses' if before else 'gains'} {aspect}",
-                before or after,
-                bool(before and change["protection"]),
-            )
+            verb = "loses" if before else "gains"
+            yield f"{verb} {aspect}", before or after, bool(before and change["protection"])
     for label, side in ("old rule", old), ("new rule", new):
         if side:
             yield label, f"{cite(side)}: {side['match']}", False

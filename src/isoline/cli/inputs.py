@@ -52,17 +52,9 @@ echo_backends_option = click.option(
 
 def base_options(command: Callable[..., None]) -> Callable[..., None]:
     """The arguments of `read_base`."""
+    cluster = cluster_option, options.kubeconfig, options.context
     serving = options.config_file, options.ingress_class_names, options.root_namespaces
-    for option in reversed(
-        (
-            cluster_option,
-            options.kubeconfig,
-            options.context,
-            echo_backends_option,
-            all_classes_option,
-            *serving,
-        )
-    ):
+    for option in reversed((*cluster, echo_backends_option, all_classes_option, *serving)):
         command = option(command)
     return command
 
@@ -134,13 +126,10 @@ def read_base(
             settings = dataclasses.replace(settings, stand_ins=OfflineStandIns())
         # Like a Gateway with no class, a Service parent is ours unless a configuration file says otherwise.
         return Base(config, dataclasses.replace(settings, proxyless=settings.proxyless or not config_file))
-    from isoline.cli.cluster import ClusterError, read_cluster
+    from isoline.cli.cluster import read_cluster
     from isoline.config.compiling import cluster_settings
 
-    try:
-        documents, config, namespace = read_cluster(kubeconfig, context, config_file, **lists)
-    except ClusterError as error:
-        raise InputError(str(error)) from None
+    documents, config, namespace = read_cluster(kubeconfig, context, config_file, **lists)
     settings = dataclasses.replace(cluster_settings(config, namespace), all_classes=all_classes)
     resources = {ref: decode_json(BY_KIND[ref.kind], raw) for ref, raw in documents.items()}
     return Base(config, settings, resources, documents)

@@ -1,21 +1,12 @@
 import importlib
+import pkgutil
 
 import click
 from click.shell_completion import CompletionItem
 
-_COMMANDS = (
-    "bootstrap",
-    "check",
-    "completion",
-    "convert",
-    "diff",
-    "dump",
-    "explain",
-    "run",
-    "serve",
-    "status",
-    "wait",
-)
+from isoline.cli import commands
+
+_COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
 
 class _LazyGroup(click.Group):
@@ -33,8 +24,8 @@ class _LazyGroup(click.Group):
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         """Names alone: their descriptions would import every command at each press of Tab."""
-        commands = [CompletionItem(name) for name in _COMMANDS if name.startswith(incomplete)]
-        return commands + click.Command.shell_complete(self, ctx, incomplete)
+        names = [CompletionItem(name) for name in _COMMANDS if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -133,7 +133,7 @@ class Controller:
             rendering,
             self._xds,
             wanted,
-            self._proxy_listing,
+            self._proxy_listing.list_proxies,
             lambda: self._why_not_ready or ("" if pipeline.graph.is_settled else "compiling a large change"),
         )
         metrics.api_problems.set_function(lambda: len(client.problems))
@@ -255,7 +255,7 @@ class Controller:
 
 def _notices(config: Config, default_gateway: Ref) -> list[Notice]:
     return [
-        GatewayNotice(config.only_gateway),
+        *([GatewayNotice(config.only_gateway)] if config.only_gateway else []),
         *([] if config.built_in_envoy else [NoEnvoyNotice(default_gateway)]),
         *(ExtensionNotice(key, extension) for key, extension in named_extensions(config.traffic)),
     ]

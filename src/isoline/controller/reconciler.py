@@ -4,6 +4,7 @@ import asyncio
 import gc
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from isoline.api.isoline.effective_parameters import effective
 from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
@@ -29,36 +30,24 @@ from isoline.xds.delta.server import DiscoveryServer
 _TURN_SECONDS = 0.02
 
 
+@dataclass(eq=False)
 class Reconciler:
-    def __init__(
-        self,
-        intake: Intake,
-        ordering: Ordering,
-        pipeline: Pipeline,
-        contents: Contents,
-        xds: DiscoveryServer,
-        envoys: Workloads | SelfManagedEnvoys,
-        readiness: Readiness,
-        wanted: DesiredStatus,
-        writer: StatusWriter,
-        events: EventWriter,
-        notices: Sequence[Notice],
-        metrics: Metrics,
-    ) -> None:
-        self._intake = intake
-        self._ordering = ordering
-        self._pipeline = pipeline
-        self._contents = contents
-        self._xds = xds
-        self._envoys = envoys
-        self._readiness = readiness
-        self._wanted = wanted
-        self._writer = writer
-        self._events = events
-        self._notices = notices
-        self._metrics = metrics
-        self._model_metrics = ModelMetrics(pipeline.model)
-        metrics.registry.register(self._model_metrics)
+    _intake: Intake
+    _ordering: Ordering
+    _pipeline: Pipeline
+    _contents: Contents
+    _xds: DiscoveryServer
+    _envoys: Workloads | SelfManagedEnvoys
+    _readiness: Readiness
+    _wanted: DesiredStatus
+    _writer: StatusWriter
+    _events: EventWriter
+    _notices: Sequence[Notice]
+    _metrics: Metrics
+
+    def __post_init__(self) -> None:
+        self._model_metrics = ModelMetrics(self._pipeline.model)
+        self._metrics.registry.register(self._model_metrics)
         self._proxies: dict[Ref, Proxy] = {}
         self.compiling = asyncio.Lock()
         """Held during a compile, which pauses now and then. Take it to read a settled pipeline."""
@@ -133,11 +122,8 @@ class Reconciler:
                 self._envoys.set(gateway, None, ParametersSpec())
             else:
                 self._proxies[gateway] = proxy
-                of_class, own = (
-                    self._parameters.get(proxy.class_parameters),
-                    self._parameters.get(proxy.parameters),
-                )
-                self._envoys.set(gateway, proxy, effective(of_class, own))
+                of_class = self._parameters.get(proxy.class_parameters)
+                self._envoys.set(gateway, proxy, effective(of_class, self._parameters.get(proxy.parameters)))
             self._xds.check_permits(gateway)  # A recreated Gateway must not keep the old one's Envoys.
 
     def _update_parameters(self, records: Mapping[Ref, Resource | None]) -> set[Ref]:

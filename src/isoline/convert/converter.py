@@ -14,7 +14,6 @@ from isoline.analyze.diff.diff import diff
 from isoline.analyze.diff.differences import Difference, merged
 from isoline.analyze.diff.outcomes import ANSWER
 from isoline.analyze.explain.causes import errors_of
-from isoline.analyze.simulate.arrival import Edge
 from isoline.api.contour.httpproxy import VirtualHost
 from isoline.api.decode import decode
 from isoline.api.kubernetes.ingress import Ingress
@@ -28,6 +27,7 @@ from isoline.convert.manifests import Document
 from isoline.convert.sources import Sources, compiled
 from isoline.convert.tolerance import changes_only_a_redirects_port, harmful_change
 from isoline.identity import Ref, format_field
+from isoline.model.edge import Edge
 from isoline.model.matching.hostnames import covers
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, distinct, warning

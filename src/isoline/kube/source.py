@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from isoline.identity import Ref
@@ -28,12 +29,19 @@ class WatchedKind(NamedTuple):
     fields: str = ""
 
 
-async def served_plurals(client: Client, api_version: str) -> set[str]:
-    try:
-        document = await client.read(version_path(api_version))
-    except NotFoundError:
-        return set()
-    return {resource["name"] for resource in document.get("resources") or ()}
+async def _best_versions(
+    client: Client, kinds: Sequence[WatchedKind]
+) -> dict[WatchedKind, ApiResource | None]:
+    """None for a kind that the cluster does not serve."""
+    served: set[tuple[str, str]] = set()
+    for version in sorted({resource.api_version for watched in kinds for resource in watched.versions}):
+        with suppress(NotFoundError):
+            document = await client.read(version_path(version))
+            served.update((version, resource["name"]) for resource in document.get("resources") or ())
+    return {
+        watched: next((each for each in watched.versions if (each.api_version, each.plural) in served), None)
+        for watched in kinds
+    }
 
 
 class _KindWatches:
@@ -122,15 +130,10 @@ class ClusterSource:
 
     async def _discover(self, group: asyncio.TaskGroup) -> None:
         missing = [watched for watched, followed in self._kinds.items() if followed.missing]
-        api_versions = {resource.api_version for watched in missing for resource in watched.versions}
-        plurals = {version: await served_plurals(self._client, version) for version in sorted(api_versions)}
-        for watched in missing:
-            served = [
-                resource for resource in watched.versions if resource.plural in plurals[resource.api_version]
-            ]
+        for watched, resource in (await _best_versions(self._client, missing)).items():
             await self._kinds[watched].stop()
-            if served:
-                self._follow(watched, served[0], group)
+            if resource:
+                self._follow(watched, resource, group)
             else:
                 self._drop(watched)
         absent = frozenset(watched.versions[0].kind for watched in self._kinds) - self._served.keys()
@@ -167,13 +170,11 @@ async def list_once(
     client: Client, kinds: Sequence[WatchedKind], namespaces: Sequence[str] = ()
 ) -> dict[Ref, bytes]:
     """The JSON of every object of those kinds that the cluster serves. Raises `KubeError`."""
-    versions = sorted({resource.api_version for watched in kinds for resource in watched.versions})
-    plurals = {version: await served_plurals(client, version) for version in versions}
+    resources = await _best_versions(client, kinds)
     found: dict[Ref, bytes] = {}
 
     async def read(watched: WatchedKind) -> None:
-        resource = next((each for each in watched.versions if each.plural in plurals[each.api_version]), None)
-        if resource is None:
+        if (resource := resources[watched]) is None:
             return
         for namespace in (resource.namespaced and namespaces) or [""]:
             async for page in client.pages(resource, Selection(namespace, watched.labels, watched.fields)):

@@ -1,6 +1,7 @@
 """`isoline run` as a source for the live view."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from isoline.files.manifests import Manifests
 from isoline.identity import FieldPath, Ref
@@ -12,18 +13,13 @@ from isoline.render.settings import RenderSettings
 from isoline.view.source import Problem, ProxyList, connected
 
 
+@dataclass
 class FileViewSource:
-    def __init__(
-        self,
-        paths: Sequence[str],
-        manifests: Manifests,
-        pipeline: Pipeline,
-        render_settings: RenderSettings,
-        fleet: Fleet,
-    ) -> None:
-        self.title = f"isoline run {' '.join(paths)}"
-        self.pipeline, self.render_settings = pipeline, render_settings
-        self._manifests, self._fleet = manifests, fleet
+    title: str
+    _manifests: Manifests
+    pipeline: Pipeline
+    render_settings: RenderSettings
+    _fleet: Fleet
 
     def why_not_ready(self) -> str:
         return "" if self.change() else "reading the files"

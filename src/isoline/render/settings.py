@@ -2,6 +2,7 @@
 
 import enum
 
+from isoline.model.edge import Edge
 from isoline.model.record import Record
 
 
@@ -53,21 +54,15 @@ class Http2Windows(Record, frozen=True, kw_only=True):
     connection: int = 1 << 20
 
 
-class HttpSettings(Record, frozen=True, kw_only=True):
+class HttpSettings(Edge, frozen=True, kw_only=True):
     versions: tuple[str, ...] = ("h2", "http/1.1")
     """As ALPN names them."""
-    merge_slashes: bool = True
-    escaped_slashes: str = "keep"
-    underscores: str = "keep"
-    """What to do with a request header that has an underscore in its name."""
     allow_chunked_length: bool = True
     server_header: str = "overwrite"
     compression: str | None = "gzip"
     max_requests_per_connection: int = 0
     max_concurrent_streams: int = 100
     windows: Http2Windows = Http2Windows()
-    upgrades: tuple[str, ...] = ("websocket",)
-    """In lower case."""
     max_requests_per_io_cycle: int = 0
 
 

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from isoline.analyze.documents import Document, Sources, explanation_document
 from isoline.analyze.explain.explain import explain, gateways_on_port, gateways_serving
-from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.requests import Request, parse_request
 from isoline.api.asked_hosts import hostnames_with_parents
 from isoline.identity import Ref
@@ -88,7 +87,7 @@ def explanation(
     source: ViewSource, url: str, method: str | None, headers: Iterable[str], gateway: str | None
 ) -> Document:
     """`isoline explain` on the running model, plus `port` and `candidates`. Raises ValueError."""
-    model, http = source.pipeline.model, source.render_settings.http
+    model = source.pipeline.model
     request = _as_declared(model, parse_request(url.strip(), method or None, headers))
     on_port = gateways_on_port(model, request)
     candidates = gateways_serving(model, request, on_port) or on_port
@@ -97,15 +96,8 @@ def explanation(
     def hostnames_of(ref: Ref) -> Iterator[str]:
         return hostnames_with_parents(ref, source.pipeline.objects.find)
 
-    edge = Edge(
-        http.merge_slashes,
-        http.escaped_slashes,
-        http.underscores,
-        http.upgrades,
-    )
-    document = explanation_document(
-        explain(model, request, chosen, edge, hostnames_of), Sources(source.locate)
-    )
+    found = explain(model, request, chosen, source.render_settings.http, hostnames_of)
+    document = explanation_document(found, Sources(source.locate))
     return document | {"port": request.port, "candidates": [*map(str, candidates)]}
 
 

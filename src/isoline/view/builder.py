@@ -13,6 +13,7 @@ from isoline.api.asked_hosts import hostnames_with_parents
 from isoline.api.gateway.gateway import Gateway, ListenerSet
 from isoline.api.kubernetes.core import Secret, Service
 from isoline.identity import Ref
+from isoline.model.certificates import x509
 from isoline.model.gateways import Host, HostKey, PortKey, Stream, Transport
 from isoline.model.record import Origin
 from isoline.model.reports import (
@@ -206,7 +207,7 @@ class TopologyBuilder:
         now = datetime.now(UTC)
         for secret, pair in {secret: pair for (_, secret), pair in self._model.key_pairs.items()}.items():
             if self._objects.of(Secret).get(secret):  # Not a stand-in.
-                self._findings += filter(None, [expiry_warning(secret, pair.chain, now)])
+                self._findings += filter(None, [expiry_warning(secret, x509.leaf(pair.chain), now)])
             yield
 
     def _add_refusals(self) -> None:

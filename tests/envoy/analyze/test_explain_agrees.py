@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from isoline.analyze.explain.explain import explain
-from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.features import PROTECTIONS
 from isoline.analyze.simulate.requests import parse_request
+from isoline.model.edge import Edge
 from isoline.render.settings import HttpSettings
 from tests.support.documents import gateway
 from tests.support.generate_ingress import ON_THE_GATEWAY

@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from isoline.analyze.simulate.arrival import Edge, Rejection, arrive
+from isoline.analyze.simulate.arrival import Rejection, arrive
 from isoline.analyze.simulate.requests import parse_request
+from isoline.model.edge import Edge
 from tests.support.configured import configured
 from tests.support.documents import backend, gateway, route, rule
 from tests.support.edge import APP, raw, serve, serving

@@ -8,9 +8,9 @@ import pytest
 import re2
 
 from isoline.analyze.explain.explain import explain
-from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.requests import parse_request
 from isoline.config.file import ConfigError
+from isoline.model.edge import Edge
 from isoline.render.listeners.connection_manager import ignored_upgrades
 from isoline.render.settings import Layout
 from tests.support.client import TIMEOUT, exchange

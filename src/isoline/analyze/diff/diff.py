@@ -5,8 +5,8 @@ from collections.abc import Hashable, Mapping
 from isoline.analyze.diff.differences import Difference, merged
 from isoline.analyze.diff.outcomes import ANSWER
 from isoline.analyze.diff.port_diff import IndexedModel, PortDiff
-from isoline.analyze.simulate.arrival import Edge
 from isoline.identity import Ref
+from isoline.model.edge import Edge
 from isoline.model.tables import Model
 
 

@@ -32,11 +32,8 @@ def name_under(hostname: str, hostnames: Container[str]) -> str:
         return hostname
     suffix = ".invalid" if hostname == ANY_HOST else hostname[1:]
     labels = (f"any{number or ''}" for number in itertools.count())
-    names = (
-        (label + suffix for label in labels)
-        if f"*{suffix}" not in hostnames or hostname != ANY_HOST
-        else labels
-    )
+    is_suffix_taken = hostname == ANY_HOST and f"*{suffix}" in hostnames
+    names = labels if is_suffix_taken else (label + suffix for label in labels)
     return next(name for name in names if name not in hostnames and f"*.{name}" not in hostnames)
 
 

@@ -90,10 +90,8 @@ def handshake(model: Model, gateway: Ref, lookup: Lookup) -> list[Branch]:
 
 def changes(old: list[Branch], new: list[Branch]) -> tuple[Change, ...]:
     old, new = ([branch for branch in branches if branch.share] for branches in (old, new))
-    before, after = (
-        _spread((each.share, each.answer) for each in old),
-        _spread((each.share, each.answer) for each in new),
-    )
+    before = _spread((each.share, each.answer) for each in old)
+    after = _spread((each.share, each.answer) for each in new)
     found = [] if before.value == after.value else [_change(ANSWER, before, after)]
     # Where the kind of answer changes, the settings that come with it would only be noise.
     alike = not found or all(any(branch.upstream for branch in branches) for branches in (old, new))
@@ -171,13 +169,11 @@ def _aspect(name: str, branches: list[Branch]) -> Feature | None:
     each = [_joined(name, branch) for branch in branches]
     if len({feature.value for feature in each}) == 1:
         return each[0] if each[0].value != () else None
-    return _spread(
-        (
-            branch.share,
-            Feature(name, f"{branch.answer.text}: {feature.text}", (branch.answer.value, feature.value)),
-        )
+    by_answer = (
+        Feature(name, f"{branch.answer.text}: {feature.text}", (branch.answer.value, feature.value))
         for branch, feature in zip(branches, each, strict=True)
     )
+    return _spread(zip((branch.share for branch in branches), by_answer, strict=True))
 
 
 def _joined(name: str, branch: Branch) -> Feature:

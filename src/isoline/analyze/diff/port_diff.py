@@ -19,12 +19,12 @@ from isoline.analyze.diff.differences import Difference, Side
 from isoline.analyze.diff.example_texts import TooComplexError
 from isoline.analyze.diff.outcomes import OTHER_NAME, REFUSAL, Change, changes, handshake, outcome_of
 from isoline.analyze.diff.regions import Comparison, host_tests, regions, still_matching
-from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.matching import matches
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, Router, candidates_of, is_placeholder
 from isoline.analyze.simulate.targets import ready_endpoints
 from isoline.identity import Ref
+from isoline.model.edge import Edge
 from isoline.model.gateways import ClientAddress, Host, HostKey, PortKey, Stream, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin

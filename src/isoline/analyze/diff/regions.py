@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from isoline.analyze.diff.example_texts import TooComplexError, example_texts
-from isoline.analyze.simulate.arrival import Edge
 from isoline.analyze.simulate.matching import (
     HOST,
     METHOD,
@@ -24,6 +23,7 @@ from isoline.analyze.simulate.matching import (
     passes,
     pattern_of,
 )
+from isoline.model.edge import Edge
 from isoline.model.matching.matches import Match, ValueKind, ValueMatch
 from isoline.model.matching.regex_syntax import set_bits
 
@@ -63,7 +63,7 @@ class Comparison(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def regions(comparison: Comparison, possible: int) -> tuple[Region, ...]:
-    """`possible` are the matches that the request's Host satisfies. Raises TooIntricateError."""
+    """`possible` are the matches that the request's Host satisfies. Raises TooComplexError."""
     return tuple(_Search(comparison).all(possible))
 
 
@@ -149,16 +149,12 @@ class _Search:
         seen: set[tuple[int, frozenset[str]]] = set()
         while pending:
             live, fixed, values = pending.pop()
-            old, new = (
-                self._possible_winners(live & self._old, fixed),
-                self._possible_winners(live & ~self._old, fixed),
-            )
+            old = self._possible_winners(live & self._old, fixed)
+            new = self._possible_winners(live & ~self._old, fixed)
             live = old | new
             subjects = [subject for position in set_bits(live) for subject in self._open(position, fixed)]
-            key = (
-                live,
-                fixed & {test.name for each in set_bits(live) for test, _ in conditions(self._matches[each])},
-            )
+            tested = {test.name for each in set_bits(live) for test, _ in conditions(self._matches[each])}
+            key = live, fixed & tested
             if not live & self._comparison.changed or key in seen:
                 continue
             seen.add(key)
@@ -197,13 +193,8 @@ class _Search:
         yield None, live & ~_union(users for test, users in tests.items() if not passes(test, []))
         if subject.startswith(QUERY) and re.search("[#&=]", subject):
             return
-        domain = (
-            _QUERY_VALUES
-            if subject.startswith(QUERY)
-            else "websocket"
-            if subject == "upgrade"
-            else _HEADER_VALUES
-        )
+        header_values = "websocket" if subject == "upgrade" else _HEADER_VALUES
+        domain = _QUERY_VALUES if subject.startswith(QUERY) else header_values
         for value, matched in example_texts(domain, tuple(map(pattern_of, tests))).items():
             failed = (
                 users for i, (test, users) in enumerate(tests.items()) if (i in matched) == test.negated

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from isoline.analyze.explain import causes
 from isoline.analyze.explain.causes import Cause
 from isoline.analyze.explain.near_misses import NearMiss, near_misses
 from isoline.analyze.simulate import features
-from isoline.analyze.simulate.arrival import Edge, Rejection, arrive
+from isoline.analyze.simulate.arrival import Rejection, arrive
 from isoline.analyze.simulate.features import Feature
 from isoline.analyze.simulate.local_replies import Circumstances, local_reply
 from isoline.analyze.simulate.matching import is_grpc, matches
@@ -19,6 +20,7 @@ from isoline.analyze.simulate.rewriting import forwarded, location, past_jwt_aut
 from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, Router, is_placeholder
 from isoline.analyze.simulate.targets import Target, targets
 from isoline.identity import Ref
+from isoline.model.edge import Edge
 from isoline.model.gateways import Chain, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.policies.address_filter import REFUSED_CLIENT_FIX
@@ -126,9 +128,8 @@ def explain(
             known, outcomes=(Outcome(status=arrived.status, location=arrived.location, cause=cause),)
         )
     winner = next(each for each in lookup.candidates() if matches(each.match, seen))
-    outcomes = _Outcomes(
-        Circumstances(model, key.gateway, seen), router, key, lookup, winner, handshake
-    ).all()
+    now = Circumstances(model, key.gateway, seen)
+    outcomes = _Outcomes(now, router, key, lookup, winner, handshake).all()
     if _serves_nothing(lookup) and (absence := causes.of_absence(seen.hostname, left_out, hostnames_of)):
         outcomes = (replace(outcomes[0], cause=absence),)
     if isinstance(stream := winner.action, Stream):
@@ -175,18 +176,14 @@ def gateways_serving(model: Model, request: Request, gateways: list[Ref]) -> lis
     return by_name or by_default
 
 
+@dataclass
 class _Outcomes:
-    def __init__(
-        self,
-        now: Circumstances,
-        router: Router,
-        key: PortKey,
-        lookup: Lookup,
-        winner: Candidate,
-        handshake: tuple[Feature, ...],
-    ) -> None:
-        self._now, self._router, self._key = now, router, key
-        self._lookup, self._winner, self._handshake = lookup, winner, handshake
+    _now: Circumstances
+    _router: Router
+    _key: PortKey
+    _lookup: Lookup
+    _winner: Candidate
+    _handshake: tuple[Feature, ...]
 
     def all(self) -> tuple[Outcome, ...]:
         action, now = self._winner.action, self._now

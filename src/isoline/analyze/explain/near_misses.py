@@ -68,12 +68,10 @@ def _on_host(
         failed = [each for each in conditions(rule.match) if not each.holds(request)]
         if hostname not in reached:
             reason = None if failed or not reached else f"{reached[-1]} does not fall through to {hostname}"
+        elif failed:
+            reason = _why_no_match(rule.match, failed, request)
         else:
-            reason = (
-                _why_no_match(rule.match, failed, request)
-                if failed
-                else _why_outranked(candidate, rule, winner)
-            )
+            reason = _why_outranked(candidate, rule, winner)
         if reason:
             yield NearMiss(rule.origin, hostname, rule.match, reason, not failed)
             for duplicate in duplicates.get(rule.origin, ()):

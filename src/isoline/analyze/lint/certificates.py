@@ -22,7 +22,7 @@ _MOST_NAMES = 5
 def certificate_warnings(model: Model, now: datetime) -> Iterator[Finding]:
     chains = {secret: x509.certificates(pair.chain) for (_, secret), pair in model.key_pairs.items()}
     leaves = {secret: chain[0] for secret, chain in chains.items()}
-    yield from filter(None, (_date_warning(secret, leaf, now) for secret, leaf in leaves.items()))
+    yield from filter(None, (expiry_warning(secret, leaf, now) for secret, leaf in leaves.items()))
 
     for secret, for_server in sorted(set(_uses(model))):
         if secret in chains:
@@ -43,13 +43,15 @@ def certificate_warnings(model: Model, now: datetime) -> Iterator[Finding]:
         yield _warning(secret, f"{gateway} serves the certificate for {_listed(hosts)}, but it {valid}")
 
 
-def expiry_warning(secret: Ref, chain: bytes, now: datetime) -> Finding | None:
-    return _date_warning(secret, x509.leaf(chain), now)
-
-
-def _date_warning(secret: Ref, leaf: x509.Certificate, now: datetime) -> Finding | None:
-    problem = _date_problem(leaf, now)
-    return _warning(secret, f"the certificate {problem}") if problem else None
+def expiry_warning(secret: Ref, leaf: x509.Certificate, now: datetime) -> Finding | None:
+    start, end = leaf.not_before, leaf.not_after
+    if end < now:
+        return _warning(secret, f"the certificate expired on {end:%Y-%m-%d}")
+    if now < start:
+        return _warning(secret, f"the certificate is not valid before {start:%Y-%m-%d %H:%M} UTC")
+    if end - now < NEAR_EXPIRY:
+        return _warning(secret, f"the certificate expires soon, on {end:%Y-%m-%d}")
+    return None
 
 
 def _uses(model: Model) -> Iterator[tuple[Ref, bool]]:
@@ -71,15 +73,6 @@ def _terminated_hosts(model: Model) -> Iterator[tuple[HostKey, Termination]]:
     for key, server_name in (*entered, *((key, key.hostname) for key, _ in model.streams.items())):
         if key.hostname != hostnames.ANY_HOST and (termination := chains.get(HostKey(key.port, server_name))):
             yield key, termination
-
-
-def _date_problem(leaf: x509.Certificate, now: datetime) -> str | None:
-    start, end = leaf.not_before, leaf.not_after
-    if end < now:
-        return f"expired on {end:%Y-%m-%d}"
-    if now < start:
-        return f"is not valid before {start:%Y-%m-%d %H:%M} UTC"
-    return f"expires soon, on {end:%Y-%m-%d}" if end - now < NEAR_EXPIRY else None
 
 
 def _covers(name: str, hostname: str) -> bool:

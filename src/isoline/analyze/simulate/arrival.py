@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from isoline.analyze.simulate.matching import is_grpc, matches
 from isoline.analyze.simulate.requests import Request
+from isoline.model.edge import Edge
 from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS, with_plain_unreserved
 from isoline.model.record import Record
 from isoline.model.routes import MALFORMED_HOST, REFUSALS
@@ -28,15 +29,6 @@ _ONLY_FROM_PROXIES = re.compile(
     r"|original-(path|host|url)|retr(y|iable)-.*|max-retries|upstream-(rq|alt|stream)-.*|force-trace|ip-tags"
     r"|expected-rq-timeout-ms|decorator-operation|downstream-service-.*|hedge-on-per-try-timeout)"
 )
-
-
-class Edge(Record, frozen=True):
-    """The settings outside the model that decide where a request goes."""
-
-    merge_slashes: bool = True
-    escaped_slashes: str = "keep"
-    underscores: str = "keep"
-    upgrades: tuple[str, ...] = ("websocket",)
 
 
 class Rejection(Record, frozen=True):

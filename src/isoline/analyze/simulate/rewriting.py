@@ -68,11 +68,8 @@ def location(redirect: Redirect, match: Match, request: Request, hostname: str) 
         if port == DEFAULT_PORTS[redirect.scheme or request.scheme]:
             host, port = host or without_port(request.authority), None
     if host is None:
-        host = (
-            request.authority
-            if _keeps_port(request, scheme) and not port
-            else without_port(request.authority)
-        )
+        keeps_port = _keeps_port(request, scheme) and not port
+        host = request.authority if keeps_port else without_port(request.authority)
     path = changed_path(request.path, redirect.path, match)
     query = "" if "?" in path else request.query
     return f"{scheme}://{host}{f':{port}' if port else ''}{'/' * (path[:1] != '/')}{path}{query}"
@@ -85,31 +82,27 @@ def _keeps_port(request: Request, scheme: str) -> bool:
 
 
 def forwarded(request: Request, rule: Rule, forward: Forward, backend: Backend) -> Request:
-    headers = _without_client_copies(request.headers, rule)
+    sent = replace(request, headers=_without_client_copies(request.headers, rule))
     if limit := (forward.retry and forward.try_timeout) or forward.time_limit:
-        headers += (("x-envoy-expected-rq-timeout-ms", str(round(limit * 1000))),)
-    sent = replace(request, headers=headers)
+        sent = _with_header(sent, "x-envoy-expected-rq-timeout-ms", str(round(limit * 1000)))
     # A backend's changes come first, and its host rewrite sets no x-envoy-original-host.
-    sent = replace(
-        sent,
-        headers=_changed_headers(sent, backend.request_headers),
-        authority=backend.host or sent.authority,
-    )
+    headers = _changed_headers(sent, backend.request_headers)
+    sent = replace(sent, headers=headers, authority=backend.host or sent.authority)
     sent = replace(sent, headers=_changed_headers(sent, rule.request_headers))
     if rule.edge_features:
-        sent = replace(sent, headers=(*sent.headers, ("x-request-start", GENERATED)))
+        sent = _with_header(sent, "x-request-start", GENERATED)
     source = forward.handling.host_from_header
     host = forward.host or next(iter(values_of(source, sent) if source else ()), None)
     if host:
-        sent = replace(
-            sent, authority=host, headers=(*sent.headers, ("x-envoy-original-host", sent.authority))
-        )
+        sent = replace(_with_header(sent, "x-envoy-original-host", sent.authority), authority=host)
     if forward.path:
         target = changed_path(request.path, forward.path, rule.match) + request.query
-        sent = replace(
-            sent, target=target, headers=(*sent.headers, ("x-envoy-original-path", request.target))
-        )
+        sent = replace(_with_header(sent, "x-envoy-original-path", request.target), target=target)
     return sent
+
+
+def _with_header(request: Request, name: str, value: str) -> Request:
+    return replace(request, headers=(*request.headers, (name, value)))
 
 
 def header_text(value: HeaderValue, variable_text: Callable[[str], str] = "%{}%".format) -> str:

@@ -2,6 +2,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
 import click
@@ -75,12 +76,9 @@ def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: 
 
     found = diagnostics.of_findings(findings, given, objects)
     if crd_check:
-        told = {(each.file, each.object, each.field, each.severity) for each in found}
-        found += [
-            each
-            for each in crd_check.found
-            if (each.file, each.object, each.field, each.severity) not in told
-        ]
+        place = attrgetter("file", "object", "field", "severity")
+        told = set(map(place, found))
+        found += [each for each in crd_check.found if place(each) not in told]
     found = diagnostics.in_order([*map(diagnostics.of_file_error, given.manifests.errors), *found])
     if output == "json":
         document = {
@@ -91,11 +89,8 @@ def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: 
     elif output == "sarif":
         click.echo(json.dumps(ci_formats.sarif(found), indent=2))
     else:
-        _print(
-            found,
-            len(given.resources),
-            ci_formats.github_annotation if output == "github" else Diagnostic.styled,
-        )
+        as_line = ci_formats.github_annotation if output == "github" else Diagnostic.styled
+        _print(found, len(given.resources), as_line)
 
     if not given.from_files and any(error.fatal for error in given.manifests.errors):
         sys.exit(2)
@@ -173,14 +168,8 @@ class CrdCheck:
     def inspect(self, file: str, document: Document) -> None:
         result = self._definitions.validate(document.value)
         for severity, faults in (Severity.ERROR, result.faults), (Severity.WARNING, result.unchecked):
-            self.found += (
-                Diagnostic(
-                    file,
-                    line_of(document.outline, field),
-                    severity,
-                    self._definitions.name_of(document.value),
-                    format_field(field) or None,
-                    message,
+            for field, message, _ in faults:
+                line, name = line_of(document.outline, field), self._definitions.name_of(document.value)
+                self.found.append(
+                    Diagnostic(file, line, severity, name, format_field(field) or None, message)
                 )
-                for field, message, _ in faults
-            )

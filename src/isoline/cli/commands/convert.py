@@ -89,41 +89,31 @@ def _report(result: Conversion, given: inputs.Input) -> Iterator[str]:
     def locate(ref: Ref, field: FieldPath) -> tuple[str, int]:
         return given.locate(ref, field) if ref in given.resources else ("", 0)
 
-    def styled(findings: Iterable[Finding]) -> Iterator[str]:
-        for each in findings:
-            ref, field = each.origin.ref, each.origin.field
-            diagnostic = Diagnostic(
-                *locate(ref, field), each.severity, str(ref), format_field(field), each.message
-            )
-            yield f"  {diagnostic.styled()}"
+    def styled(finding: Finding) -> str:
+        ref, field = finding.origin.ref, finding.origin.field
+        place = locate(ref, field)
+        return Diagnostic(*place, finding.severity, str(ref), format_field(field), finding.message).styled()
 
-    def heading(text: str) -> str:
-        return click.style(printable(text), bold=True)
-
-    if result.assumed:
-        yield heading("Not in the input, and assumed to exist with no special settings:")
-        yield from (f"  {printable(str(ref))}" for ref in result.assumed)
-        yield ""
+    assumed = (printable(str(ref)) for ref in result.assumed)
+    yield from _section("Not in the input, and assumed to exist with no special settings:", assumed)
     for ref, reasons in result.kept.items():
-        yield from (heading(f"{ref} stays as it is:"), *styled(reasons), "")
-    if result.warnings:
-        yield from (heading("Not carried over as written:"), *styled(result.warnings), "")
+        yield from _section(f"{ref} stays as it is:", map(styled, reasons), even_if_empty=True)
+    yield from _section("Not carried over as written:", map(styled, result.warnings))
     if result.differences:
         new = Sources(lambda ref, field: ("output", 0) if ref in result.documents else locate(ref, field))
         yield from as_text([difference_document(each, Sources(locate), new) for each in result.differences])
         yield ""
-    if result.overlap:
-        yield from (
-            heading("Delete these in the same step as applying the output:"),
-            *styled(result.overlap),
-            "",
-        )
-    if live := [ref for ref in result.replaced if ref in given.base.resources]:
-        yield heading("Delete these once the output is applied:")
-        yield from (*(f"  {ref}" for ref in live), "")
+    yield from _section("Delete these in the same step as applying the output:", map(styled, result.overlap))
+    live = (str(ref) for ref in result.replaced if ref in given.base.resources)
+    yield from _section("Delete these once the output is applied:", live)
     yield from (printable(f"Note: {each}.") for each in result.notes)
     count, total = len(result.replaced), len(result.replaced) + len(result.kept)
     outcome = "every request has the same outcome"
     if result.differences:
         outcome = "some requests have a different outcome"
     yield f"Converted {count} of {total} HTTPProxies and Ingresses; {outcome}."
+
+
+def _section(heading: str, entries: Iterable[str], even_if_empty: bool = False) -> list[str]:
+    lines = [f"  {each}" for each in entries]
+    return [click.style(printable(heading), bold=True), *lines, ""] if lines or even_if_empty else []

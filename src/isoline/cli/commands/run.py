@@ -124,7 +124,8 @@ def run(
             if ui or ui_port is not None:
                 from isoline.local.view_source import FileViewSource
 
-                source = FileViewSource(paths, manifests, pipeline, render_settings, fleet)
+                title = f"isoline run {' '.join(paths)}"
+                source = FileViewSource(title, manifests, pipeline, render_settings, fleet)
                 await _serve_view(stack, source, UI_PORT if ui_port is None else ui_port)
             serve_clients = functools.partial(_serve_clients, stack, pipeline, bind, config)
             following = _follow(manifests, watcher, pipeline, fleet, console, serve_clients)

@@ -49,10 +49,8 @@ class Ordering:
         unchecked: Records = batch.records
         named: set[Ref] = set()
         while True:
-            missing, scopes = (
-                self._missing_references(unchecked, batch.records),
-                self._scopes(unchecked, named),
-            )
+            missing = self._missing_references(unchecked, batch.records)
+            scopes = self._scopes(unchecked, named)
             if not missing and not scopes:
                 return batch
             lookups = asyncio.gather(

@@ -76,9 +76,9 @@ class ExtensionNotice:
 
 
 class GatewayNotice:
-    """For the Gateway that `--gateway` names, if it names one."""
+    """For the Gateway that `--gateway` names."""
 
-    def __init__(self, gateway: Ref | None) -> None:
+    def __init__(self, gateway: Ref) -> None:
         self._gateway = gateway
         self._exists = False
         self._is_ours = False
@@ -86,8 +86,6 @@ class GatewayNotice:
 
     def update(self, records: Mapping[Ref, Resource | None], changes: Changes) -> None:
         gateway, reports = self._gateway, changes.reports
-        if gateway is None:
-            return
         if gateway in records:
             self._exists = records[gateway] is not None
         if gateway in reports:

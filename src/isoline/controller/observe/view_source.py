@@ -2,11 +2,11 @@
 
 import logging
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 
 from isoline.config.keys import Ui
-from isoline.controller.readiness.proxy_listing import ProxyListing
 from isoline.controller.status.desired import DesiredStatus
 from isoline.identity import FieldPath, Ref, format_field
 from isoline.kube.client import Client
@@ -21,21 +21,16 @@ from isoline.xds.delta.server import DiscoveryServer
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class ClusterViewSource:
-    def __init__(
-        self,
-        client: Client,
-        pipeline: Pipeline,
-        render_settings: RenderSettings,
-        xds: DiscoveryServer,
-        wanted: DesiredStatus,
-        proxy_listing: ProxyListing,
-        why_not_ready: Callable[[], str],
-    ) -> None:
-        self.title = f"controller on {socket.gethostname()}"
-        self.pipeline, self.render_settings = pipeline, render_settings
-        self._client, self._xds, self._wanted, self._proxy_listing = client, xds, wanted, proxy_listing
-        self._why_not_ready = why_not_ready
+    _client: Client
+    pipeline: Pipeline
+    render_settings: RenderSettings
+    _xds: DiscoveryServer
+    _wanted: DesiredStatus
+    list_proxies: Callable[[], Coroutine[None, None, ProxyList]]
+    why_not_ready: Callable[[], str]
+    title: str = f"controller on {socket.gethostname()}"
 
     @asynccontextmanager
     async def shown(self, settings: Ui) -> AsyncIterator[None]:
@@ -49,14 +44,8 @@ class ClusterViewSource:
                 log.warning("There is no live view: %s. Set ui.port.", error.strerror)
             yield
 
-    def why_not_ready(self) -> str:
-        return self._why_not_ready()
-
     def change(self) -> int:
         return self._xds.change
-
-    async def list_proxies(self) -> ProxyList:
-        return await self._proxy_listing.list_proxies()
 
     def own_problems(self) -> Iterator[Problem]:
         if len(self._client.problems):

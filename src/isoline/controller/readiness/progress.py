@@ -8,7 +8,7 @@ replicas, so spans are keyed by the object's fingerprint, which is the same on a
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import msgspec
 
@@ -45,12 +45,6 @@ class ProgressUpdate(msgspec.Struct):
 
     spans: dict[int, Span | None]
     proxies: list[tuple[Ref, tuple[ProxyProgress, ...]]]
-
-
-class Replica(Protocol):
-    spans: dict[int, Span]
-
-    def proxies(self, gateway: Ref) -> tuple[ProxyProgress, ...]: ...
 
 
 class RemoteReplica:
@@ -142,11 +136,9 @@ class LocalReplica:
         """Returns the Gateways whose readiness this may affect."""
         targets, old = ready_targets(report), self.fingerprints.get(ref)
         resource = self._objects.find(ref) if targets else None
-        new = (
-            fingerprint(ref, resource.metadata.uid, report.generation, targets)
-            if resource and report
-            else None
-        )
+        new = None
+        if resource and report:
+            new = fingerprint(ref, resource.metadata.uid, report.generation, targets)
         if new == old:
             return set()
         gateways = {gateway for each in targets for gateway in each.gateways}
@@ -171,6 +163,9 @@ class LocalReplica:
             _, gateways, wake = self._unsent
             gateways.add(gateway)
             wake.set()
+
+
+Replica = LocalReplica | RemoteReplica
 
 
 async def rest_after(work_seconds: float) -> None:

@@ -1,6 +1,7 @@
 """Lists every Envoy and its state. Only the leader knows them all, so other replicas ask the leader."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import grpc
@@ -18,17 +19,13 @@ _SERVICE, _METHOD = "isoline.v1.RollCall", "Take"
 _TIMEOUT_SECONDS = 2
 
 
+@dataclass(eq=False)
 class ProxyListing:
-    def __init__(
-        self,
-        model: Model,
-        local: LocalReplica,
-        followers: Followers,
-        leader: LeaderLink,
-        expected_proxies: ExpectedProxies,
-    ) -> None:
-        self._model, self._local, self._expected_proxies = model, local, expected_proxies
-        self._followers, self._leader = followers, leader
+    _model: Model
+    _local: LocalReplica
+    _followers: Followers
+    _leader: LeaderLink
+    _expected_proxies: ExpectedProxies
 
     def add_to(self, server: grpc.aio.Server) -> None:
         handler: Any = grpc.unary_unary_rpc_method_handler(self._answer)

@@ -178,9 +178,8 @@ class Readiness:
     def _behind(self, gateway: Ref, ref: Ref, proxies: _GatewayProxies) -> Iterator[str]:
         yield from (f"Proxy {name} takes traffic but is not connected" for name in proxies.absent)
         fingerprint = self._local.fingerprints.get(ref, -1)
-        gateway_fingerprint = self._local.fingerprints.get(
-            gateway, fingerprint
-        )  # The replica must also have compiled this Gateway, and not an earlier one of the same name.
+        # The replica must also have compiled this Gateway, and not an earlier one of the same name.
+        gateway_fingerprint = self._local.fingerprints.get(gateway, fingerprint)
         for replica, proxy in proxies.connected:
             if (span := replica.spans.get(fingerprint)) is None or gateway_fingerprint not in replica.spans:
                 yield f"Proxy {proxy.name} is connected to a replica that has not compiled this generation"

@@ -79,10 +79,8 @@ def _slot(position: int) -> HttpFilter:
     plain = slot(f"authorization.{position}", functools.partial(_check_at, position), ready=ready)
 
     def for_rule(rule: Rule) -> Message | None:
-        authorization = _in_slots(rule)[position]
-        return (
-            _with_context(authorization) if authorization and authorization.context else plain.for_rule(rule)
-        )
+        server = _in_slots(rule)[position]
+        return _with_context(server) if server and server.context else plain.for_rule(rule)
 
     return HttpFilter(plain.name, plain.idle, for_rule)
 

@@ -102,7 +102,7 @@ def _requests(http: HttpSettings, timeouts: Timeouts) -> Fields:
 
 
 def _connections(http: HttpSettings, timeouts: Timeouts) -> Fields:
-    streams = limit(http.max_concurrent_streams)
+    streams, lifetime = limit(http.max_concurrent_streams), timeouts.connection_lifetime
     return {
         "codec_type": _CODECS.get(http.versions, "AUTO"),
         "http_protocol_options": {
@@ -116,9 +116,7 @@ def _connections(http: HttpSettings, timeouts: Timeouts) -> Fields:
         "common_http_protocol_options": {
             "idle_timeout": duration(timeouts.connection_idle),
             # Envoy would take 0 as a lifetime of zero.
-            "max_connection_duration": duration(seconds)
-            if (seconds := timeouts.connection_lifetime)
-            else None,
+            "max_connection_duration": duration(lifetime) if lifetime else None,
             "max_headers_count": limit(MAX_HEADERS),
             "max_requests_per_connection": limit(http.max_requests_per_connection),
             "headers_with_underscores_action": _UNDERSCORES[http.underscores],

@@ -122,17 +122,14 @@ def path_change(change: PathChange, match: Match) -> Fields:
     if change.whole:
         return _substitute("^.*$", change.value)
     is_regex = match.path_kind is PathKind.REGEX
-    if change.verbatim and is_regex:
-        return {"prefix_rewrite": change.value}
-    if path_pattern(match) is not None:  # Envoy would take all that the regex matched for the prefix.
+    # Envoy would take all that a regex matched for the prefix.
+    if not (change.verbatim and is_regex) and path_pattern(match) is not None:
         prefix = literal_pattern(match.under if is_regex else match.path)
         return _substitute(f"^{prefix}{'' if change.value else '/?'}", change.value or "/")
-    if change.verbatim:
+    if change.verbatim or (match.path and change.value):
         return {"prefix_rewrite": change.value}
     if not match.path:
         return {"prefix_rewrite": f"{change.value}/"}
-    if change.value:
-        return {"prefix_rewrite": change.value}
     return _substitute(f"^{literal_pattern(match.path)}/?", "/")
 
 

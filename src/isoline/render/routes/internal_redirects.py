@@ -58,10 +58,8 @@ def follow_redirects(route: Fields, redirects: InternalRedirects, within: Redire
         SERVER_NAME_HEADER: _OWN_SERVER_NAME if within.tls and within.may_share_chain else None,
     }
     needed = {name: value for name, value in kept.items() if value}
-    route = route | {
-        "route": route["route"]
-        | {"internal_redirect_policy": policy | {"response_headers_to_copy": [*needed]}}
-    }
+    policy["response_headers_to_copy"] = [*needed]
+    route = route | {"route": route["route"] | {"internal_redirect_policy": policy}}
     if not needed:
         return route
     return route | {

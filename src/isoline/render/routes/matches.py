@@ -47,9 +47,8 @@ def _path(match: Match) -> Fields:
 
 def header_match(header: ValueMatch) -> Fields:
     return {
-        "name": ":authority"
-        if header.name == "host"
-        else header.name,  # Envoy keeps it under its HTTP/2 name.
+        # Envoy keeps Host under its HTTP/2 name.
+        "name": ":authority" if header.name == "host" else header.name,
         "invert_match": header.negated,
         "treat_missing_header_as_empty": header.absent_is_empty,
         **_test(header),

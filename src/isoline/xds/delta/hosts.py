@@ -125,11 +125,8 @@ class HostRollout:
                 continue
             first = self._tables_of_new_hosts(table.listener) - {name} if self._scopes.opened else set()
             if first or not self._scopes.opened:
-                own = {
-                    each
-                    for each, (other, _) in self.staged.by_table.items()
-                    if other.listener == table.listener
-                }
+                staged = self.staged.by_table.items()
+                own = {each for each, (other, _) in staged if other.listener == table.listener}
                 waiting |= (opaque & own) - first
         return waiting
 
@@ -166,11 +163,8 @@ class HostRollout:
                 yield PendingChange(0, None, f"is taking table {name}")
         # A plain table is named after its listener. While that is NACKed, its hosts count as arrived.
         for name in self._listeners.held.keys() & self.staged.by_table.keys() - self._tables.held.keys():
-            if (
-                self.staged.by_table[name][1]
-                and not self.staged.is_unfixable(name)
-                and not self._has_updates(name)
-            ):
+            _, parts = self.staged.by_table[name]
+            if parts and not self.staged.is_unfixable(name) and not self._has_updates(name):
                 yield PendingChange(0, None, f"is warming listener {name}")
 
     def _has_updates(self, listener: str) -> bool:

@@ -51,10 +51,8 @@ class _StreamClock:
     async def paused_for_compile(self) -> AsyncIterator[None]:
         self._stopped_at = stopped_at = time.monotonic()
         async with self._compiling:
-            self._paused_seconds, self._stopped_at = (
-                self._paused_seconds + time.monotonic() - stopped_at,
-                None,
-            )
+            self._paused_seconds += time.monotonic() - stopped_at
+            self._stopped_at = None
             yield
 
 

@@ -53,14 +53,10 @@ class SotwSession:
         self, kind: Kind, names: Collection[str], nonce: str = "", error: str | None = None, version: str = ""
     ) -> Nack | None:
         """`names` is the whole subscription. A NACK is returned once it is narrowed to one resource."""
-        if kind is Kind.ENDPOINTS:
-            resumed = (
-                version
-                and not self._subscriptions[kind].answered
-                and not self._subscriptions[kind].subscribed
-            )
-            self._inherited = set(names) if resumed else self._inherited.intersection(names)
         subscription, unanswered, nack = self._subscriptions[kind], self._unanswered[kind], None
+        if kind is Kind.ENDPOINTS:
+            resumed = version and not subscription.answered and not subscription.subscribed
+            self._inherited = set(names) if resumed else self._inherited.intersection(names)
         # A client may answer only the last of several responses.
         while nonce in unanswered:
             answered = unanswered.pop(0)
@@ -87,9 +83,8 @@ class SotwSession:
         routed = {cluster for table in wanted for cluster in table.clusters}
         leaving = (self._leaving | self._routed) & (self._subscriptions[Kind.CLUSTER].subscribed - routed)
         for kind in Kind.CLUSTER, Kind.ENDPOINTS:
-            self._subscriptions[kind].stale |= (
-                self._leaving - leaving
-            )  # Their changes are no longer held back.
+            # Their changes are no longer held back.
+            self._subscriptions[kind].stale |= self._leaving - leaving
         self._subscriptions[Kind.ENDPOINTS].stale |= self._inherited & routed
         self._routed, self._leaving, self._inherited = routed, leaving, self._inherited - routed
         tables.stale.update(self._priming_until)
