@@ -15,8 +15,7 @@ from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.tables import Model, UpstreamKey
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.upstreams import Upstream
-from isoline.render import runtime
-from isoline.render.clusters import clusters
+from isoline.render import clusters, runtime
 from isoline.render.listeners import listeners, streams
 from isoline.render.listeners.internal_listeners import LIMITS
 from isoline.render.names import host_name, listener_name

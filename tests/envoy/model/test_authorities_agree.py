@@ -4,7 +4,7 @@ import http.client
 import random
 from datetime import UTC, datetime
 
-from isoline.analyze.lint.authorities import authority_warnings
+from isoline.analyze.lint.certificates import authority_warnings
 from tests.support import client
 from tests.support.bare_envoy import bare_envoy, inline, key_pair
 from tests.support.documents import document

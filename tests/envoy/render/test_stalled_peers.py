@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from isoline.render.clusters import clusters
+from isoline.render import clusters
 from tests.support.documents import backend, backend_ref, gateway, route, rule
 from tests.support.features import filter_
 from tests.support.httpproxy import root, service, to

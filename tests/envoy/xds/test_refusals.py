@@ -6,7 +6,7 @@ import pytest
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 
 from isoline.compile.frontends.gateway.routes import matches
-from isoline.render.clusters import clusters
+from isoline.render import clusters
 from isoline.render.output import Kind, resource
 from isoline.render.protos import serialize
 from isoline.render.routes import forwarding

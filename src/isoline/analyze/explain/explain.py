@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,18 +14,19 @@ from isoline.analyze.explain.near_misses import NearMiss, near_misses
 from isoline.analyze.simulate import features
 from isoline.analyze.simulate.arrival import Rejection, arrive
 from isoline.analyze.simulate.features import Feature
-from isoline.analyze.simulate.local_replies import Circumstances, local_reply
-from isoline.analyze.simulate.matching import is_grpc, matches
+from isoline.analyze.simulate.matching import is_grpc, matches, passes, values_of
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import forwarded, location, past_jwt_authns
 from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, Router, is_placeholder
-from isoline.analyze.simulate.targets import Target, targets
+from isoline.analyze.simulate.targets import Target, ready_endpoints, targets
 from isoline.identity import Ref
 from isoline.model.edge import Edge
 from isoline.model.gateways import Chain, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.matching.matches import ValueMatch
 from isoline.model.policies.address_filter import REFUSED_CLIENT_FIX
-from isoline.model.policies.base import Policy
+from isoline.model.policies.base import LocalReply, Policy
+from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.rules import Forward, Redirect, Respond, Rule
@@ -34,6 +36,28 @@ from isoline.model.upstreams import Endpoint, Upstream
 NO_GATEWAY = Ref("Gateway", "", "")
 _GRPC_STATUSES = {400: "INTERNAL", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "UNIMPLEMENTED"}
 _GRPC_UNAVAILABLE = (429, 502, 503, 504)
+
+
+class Circumstances(NamedTuple):
+    """Implements `SimulatedRequest`."""
+
+    model: Model
+    gateway: Ref
+    request: Request
+    """As rules see it."""
+    rule_forwards: bool = False
+
+    def values(self, name: str) -> list[str]:
+        return values_of(name, self.request)
+
+    def matches(self, test: ValueMatch) -> bool:
+        return passes(test, self.values(test.name))
+
+    def client_address(self, peer: bool) -> str:
+        return self.request.client if peer else self.values("x-envoy-external-address")[0]
+
+    def is_down(self, upstream: Upstream) -> bool:
+        return not ready_endpoints(self.model, self.gateway, upstream)
 
 
 class Outcome(Record, frozen=True, kw_only=True):
@@ -262,3 +286,9 @@ def _reweighted(outcomes: list[Outcome]) -> list[Outcome]:
     shares = [each.share.limit_denominator(1000) or each.share for each in outcomes]
     scale = math.lcm(*(share.denominator for share in shares))
     return [replace(each, weight=int(share * scale)) for each, share in zip(outcomes, shares, strict=True)]
+
+
+def local_reply(policy: Policy, rule: Rule, now: Circumstances) -> LocalReply | None:
+    """The answer, if the policy is sure to give one itself."""
+    request = past_jwt_authns(now.request, rule) if policy.position > JwtAuthn.position else now.request
+    return policy.local_reply(now._replace(request=request, rule_forwards=isinstance(rule.action, Forward)))
