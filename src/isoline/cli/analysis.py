@@ -6,13 +6,12 @@ from collections.abc import Iterator, Mapping
 from isoline.analyze.documents import Document, Sources
 from isoline.api.asked_hosts import hostnames_with_parents
 from isoline.api.schema.resource import Resource
-from isoline.cli.inputs import Base, Input
+from isoline.cli.inputs import Input
 from isoline.compile.compiler import compile_model
 from isoline.compile.objects import Objects
 from isoline.identity import FieldPath, Ref
 from isoline.incremental import Graph
 from isoline.local.output import diagnostics
-from isoline.model.edge import Edge
 from isoline.model.reports import Finding
 
 
@@ -54,14 +53,6 @@ def stop_if_unreadable(*given: Input) -> None:
     """An answer that left out a whole file would mislead."""
     if any(error.fatal for each in given for error in each.manifests.errors):
         sys.exit(2)
-
-
-def edge_of(base: Base) -> Edge:
-    if base.config is None:
-        return Edge()
-    from isoline.config.rendering import render_settings
-
-    return render_settings(base.config).http
 
 
 def cite(source: Document) -> str:

@@ -26,6 +26,8 @@ from isoline.files.objects import Inspector
 from isoline.identity import FieldPath, Ref
 from isoline.local.output import diagnostics
 from isoline.local.output.terminal import few, warn
+from isoline.model.edge import Edge
+from isoline.render.settings import RenderSettings
 
 if TYPE_CHECKING:
     from isoline.config.keys import Config
@@ -68,6 +70,10 @@ class Base:
     resources: dict[Ref, Resource] = dataclasses.field(default_factory=dict)
     documents: dict[Ref, bytes] = dataclasses.field(default_factory=dict)
     """The JSON that each resource was decoded from."""
+
+    @property
+    def edge(self) -> Edge:
+        return render_settings(self.config).http
 
 
 class Input:
@@ -159,6 +165,14 @@ def compile_settings(config: "Config | None", all_classes: bool) -> CompileSetti
         settings = compiling.compile_settings(config.traffic, own_namespace="default")
         settings = dataclasses.replace(settings, proxyless=config.proxyless.enabled)
     return dataclasses.replace(settings, from_files=True, external_names=True, all_classes=all_classes)
+
+
+def render_settings(config: "Config | None") -> RenderSettings:
+    if config is None:
+        return RenderSettings()
+    from isoline.config import rendering
+
+    return rendering.render_settings(config)
 
 
 def warn_of_absent_extensions(config: "Config", objects: Objects) -> None:

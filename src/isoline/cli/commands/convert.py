@@ -9,7 +9,7 @@ from isoline.analyze.documents import Sources, difference_document
 from isoline.api.decode import decode
 from isoline.api.kinds import BY_KIND
 from isoline.cli import inputs, options
-from isoline.cli.analysis import edge_of, stop_if_unreadable
+from isoline.cli.analysis import stop_if_unreadable
 from isoline.cli.differences import as_text
 from isoline.convert import converter
 from isoline.convert.converter import Conversion
@@ -57,7 +57,7 @@ def convert(paths: tuple[str, ...], **source: Any) -> None:
         ref: _as_manifest(ref, raw) for ref, raw in base.documents.items() if ref.kind in _NEEDS_DOCUMENT
     }
     documents |= {ref: document for ref, document in in_files if ref}
-    result = converter.convert(given.resources, documents, base.settings, edge_of(base))
+    result = converter.convert(given.resources, documents, base.settings, base.edge)
     click.echo(dump(_output(in_files, documents, result)), nl=False)
     for line in _report(result, given):
         click.echo(line, err=True)
@@ -97,7 +97,7 @@ def _report(result: Conversion, given: inputs.Input) -> Iterator[str]:
     assumed = (printable(str(ref)) for ref in result.assumed)
     yield from _section("Not in the input, and assumed to exist with no special settings:", assumed)
     for ref, reasons in result.kept.items():
-        yield from _section(f"{ref} stays as it is:", map(styled, reasons), even_if_empty=True)
+        yield from _section(f"{ref} stays as it is:", map(styled, reasons))
     yield from _section("Not carried over as written:", map(styled, result.warnings))
     if result.differences:
         new = Sources(lambda ref, field: ("output", 0) if ref in result.documents else locate(ref, field))
@@ -114,6 +114,6 @@ def _report(result: Conversion, given: inputs.Input) -> Iterator[str]:
     yield f"Converted {count} of {total} HTTPProxies and Ingresses; {outcome}."
 
 
-def _section(heading: str, entries: Iterable[str], even_if_empty: bool = False) -> list[str]:
+def _section(heading: str, entries: Iterable[str]) -> list[str]:
     lines = [f"  {each}" for each in entries]
-    return [click.style(printable(heading), bold=True), *lines, ""] if lines or even_if_empty else []
+    return [click.style(printable(heading), bold=True), *lines, ""] if lines else []

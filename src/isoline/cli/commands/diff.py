@@ -7,7 +7,7 @@ import click
 from isoline.analyze.diff import diff as analysis
 from isoline.analyze.documents import difference_document
 from isoline.cli import inputs, options
-from isoline.cli.analysis import Compiled, edge_of, stop_if_unreadable
+from isoline.cli.analysis import Compiled, stop_if_unreadable
 from isoline.cli.differences import as_markdown, as_text
 from isoline.cli.main import InputError
 from isoline.identity import Ref
@@ -43,7 +43,7 @@ def diff(paths: tuple[str, ...], gateway: Ref | None, output: str, **source: Any
         inputs.warn_of_other_classes(
             ref for ref in others if ref in deleted or before.resources.get(ref) != after.resources.get(ref)
         )
-        differences = analysis.diff(old.model, new.model, edge_of(base), gateway)
+        differences = analysis.diff(old.model, new.model, base.edge, gateway)
     documents = [difference_document(each, old.sources, new.sources) for each in differences]
     if output == "json":
         click.echo(json.dumps({"differences": documents}, indent=2))

@@ -9,11 +9,9 @@ import yaml
 from isoline.cli import inputs, options
 from isoline.cli.analysis import stop_if_unreadable
 from isoline.cli.main import InputError
-from isoline.config.rendering import render_settings
 from isoline.identity import Ref
 from isoline.pipeline import Pipeline
 from isoline.render import dump as rendering
-from isoline.render.settings import RenderSettings
 
 
 @click.command()
@@ -31,8 +29,7 @@ def dump(paths: tuple[str, ...], gateway: Ref | None, host: str | None, output: 
         given = inputs.Input(inputs.read_base(**source), paths)
         given.print_file_errors()
         stop_if_unreadable(given)
-        config = given.base.config
-        pipeline = Pipeline(given.base.settings, render_settings(config) if config else RenderSettings())
+        pipeline = Pipeline(given.base.settings, inputs.render_settings(given.base.config))
         updates = pipeline.apply(given.resources).updates
     inputs.warn_of_other_classes(ref for ref in given.from_files if pipeline.model.reports.get(ref) is None)
     served = {ref: update for ref, update in sorted(updates.items()) if update.exists}

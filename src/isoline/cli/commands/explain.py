@@ -8,7 +8,7 @@ from isoline.analyze.documents import Document, explanation_document
 from isoline.analyze.explain import explain as analysis
 from isoline.analyze.simulate.requests import LOOPBACK, Request, parse_request
 from isoline.cli import inputs, options
-from isoline.cli.analysis import Compiled, cite, edge_of, stop_if_unreadable
+from isoline.cli.analysis import Compiled, cite, stop_if_unreadable
 from isoline.cli.main import InputError
 from isoline.identity import Ref
 from isoline.local.output.terminal import printable
@@ -67,7 +67,7 @@ def explain(
         raise InputError(f"{gateway} does not exist, is not ours or is not accepted")
     gateway = gateway or _only_gateway(compiled.model, request, given.base.settings.from_files)
     explanation = analysis.explain(
-        compiled.model, request, gateway, edge_of(given.base), compiled.hostnames_of, compiled.others()
+        compiled.model, request, gateway, given.base.edge, compiled.hostnames_of, compiled.others()
     )
     document = explanation_document(explanation, compiled.sources)
     if output == "json":

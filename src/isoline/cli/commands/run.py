@@ -193,11 +193,7 @@ async def _until_signalled(work: asyncio.Future[tuple[None, None]]) -> None:
 def _render_settings(
     config: "Config | None", layout: str | None, bind: str, access_log: bool
 ) -> RenderSettings:
-    settings = RenderSettings()
-    if config:
-        from isoline.config.rendering import render_settings
-
-        settings = render_settings(config)
+    settings = inputs.render_settings(config)
     return replace(
         settings,
         layout=Layout(layout or settings.layout),

@@ -37,7 +37,6 @@ class CrdVersions:
 
     async def lead(self) -> None:
         """Watches each CRD by name, because a cluster's other CRDs can be many and large."""
-        self._by_name, self._is_whole = {}, False
         selections = (Selection(fields=f"metadata.name={name}") for name in CRD_NAMES)
         watches = [Watch(self._client, CRDS, self._observe, each) for each in selections]
         async with asyncio.TaskGroup() as tasks:
