@@ -194,7 +194,7 @@ def closed_answer(grpc: bool = False) -> Respond:
 Rank = tuple[int | str, ...]
 
 
-class Delegator(Record, frozen=True):
+class ParentMatch(Record, frozen=True):
     """One match of a parent rule, which delegates to child routes."""
 
     origin: Origin
@@ -219,7 +219,7 @@ class Rule(Record, frozen=True):
     policies: Policies = NO_POLICIES
     edge_features: bool = False
     """Compress responses and translate gRPC-Web."""
-    within: Delegator | None = None
+    within: ParentMatch | None = None
     """Set on a child's rule, which goes directly before its parent's and matches a part of its requests."""
     delegates: bool = False
     """Child routes may take some of this rule's requests."""
@@ -240,7 +240,7 @@ class Rule(Record, frozen=True):
         return bool(self.policies) and any(each.role is Role.ACCESS_CONTROL for each in self.policies)
 
     @property
-    def guards(self) -> bool:
+    def blocks_fallthrough(self) -> bool:
         """Whether the rule's requests must never reach a broader rule."""
         return self.is_protected or isinstance(self.action, Respond)
 

@@ -37,7 +37,7 @@ def with_translated_rules(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
         web = replace(rule.match, grpc_only=False, headers=(*rule.match.headers, _WEB))
         if policies.of(GrpcWeb):
             found += _with_preflights(replace(rule, policies=policies.without(Transcoding)), [web])
-        elif rule.guards and position < last_web:
+        elif rule.blocks_fallthrough and position < last_web:
             found.append(Rule(rule.origin, web, Respond(404), rule.rank, rule.name, up_to=rule.up_to))
         if transcoding := policies.get(Transcoding):
             found += _rest(rule, transcoding, rules[:position])
@@ -74,7 +74,7 @@ def _blocks(rule: Rule, method: RestMethod) -> bool:
         return False
     transcoding = rule.policies.get(Transcoding)
     offers_it = transcoding is not None and method in transcoding.methods
-    return not rule.match.headers or (rule.guards and not offers_it)
+    return not rule.match.headers or (rule.blocks_fallthrough and not offers_it)
 
 
 def _with_preflights(rule: Rule, matches: Sequence[Match]) -> Iterator[Rule]:

@@ -19,7 +19,7 @@ _PREFLIGHT = (
 _ECHO_ORIGIN = {"header": {"key": "access-control-allow-origin", "value": "%REQ(ORIGIN)%"}}
 
 
-def for_own_answers(cors: Cors, routes: list[Fields]) -> Iterator[Fields]:
+def local_reply_routes(cors: Cors, routes: list[Fields]) -> Iterator[Fields]:
     """Extra routes that do CORS for redirects and direct responses, which Envoy's CORS filter skips."""
     sharing = {
         "access-control-allow-credentials": "true" if cors.credentials else "",

@@ -88,5 +88,5 @@ def rule_routes(rule: Rule, context: HostContext) -> bytes:
                 for route in routes
             ]
     elif policy := rule.policies.get(Cors):
-        routes = [*cors.for_own_answers(policy, routes), *routes]
+        routes = [*cors.local_reply_routes(policy, routes), *routes]
     return encode_routes(*routes)

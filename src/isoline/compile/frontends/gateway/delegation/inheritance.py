@@ -34,9 +34,9 @@ from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.rules import (
-    Delegator,
     Forward,
     HeaderChanges,
+    ParentMatch,
     Rank,
     Redirect,
     Respond,
@@ -56,7 +56,7 @@ class DelegatingRule(Record, frozen=True):
     name: str | None
     namespaces: RouteNamespaces
     effects: Effects
-    matches: tuple[tuple[Delegator, Rank], ...]
+    matches: tuple[tuple[ParentMatch, Rank], ...]
     """Each of the rule's matches, with its rank."""
 
 
@@ -71,20 +71,20 @@ def inherited(
         placed: list[tuple[Rule, Rule]] = []
         mismatches: dict[Origin, Mismatch] = {}
         for rule, parent_rule in itertools.product(own, parent_rules):
-            for delegator, rank in parent_rule.matches:
-                match = narrowed(delegator.match, rule.match)
+            for parent, rank in parent_rule.matches:
+                match = narrowed(parent.match, rule.match)
                 if isinstance(match, Mismatch):
                     mismatches[rule.origin] = match
-                    if match is Mismatch.OUTSIDE or not rule.guards:
+                    if match is Mismatch.OUTSIDE or not rule.blocks_fallthrough:
                         continue
-                    match = narrowed(delegator.match, _as_header_match(rule.match))
+                    match = narrowed(parent.match, _as_header_match(rule.match))
                     if isinstance(match, Match):
                         findings.reject(rule.origin, Mismatch.TWO_REGEXES.value)
                         placed.append(
-                            (rule, _placed(closed(rule), match, delegator, rank, parent_rule, findings))
+                            (rule, _placed(closed(rule), match, parent, rank, parent_rule, findings))
                         )
                 else:
-                    placed.append((rule, _placed(rule, match, delegator, rank, parent_rule, findings)))
+                    placed.append((rule, _placed(rule, match, parent, rank, parent_rule, findings)))
         fitting = {rule.origin for rule, _ in placed}
         errors = [
             Finding(at, "UnsupportedValue", why.value) for at, why in mismatches.items() if at not in fitting
@@ -116,7 +116,9 @@ def _without_hidden_headers(
         rule.origin, f"cannot match on {forbidden[0].name}, which the parent rule removes or sets"
     )
     allowed = tuple(each for each in rule.match.headers if each not in forbidden)
-    return closed(replace(rule, match=replace(rule.match, headers=allowed))) if rule.guards else None
+    return (
+        closed(replace(rule, match=replace(rule.match, headers=allowed))) if rule.blocks_fallthrough else None
+    )
 
 
 def _removed_headers(effects: Effects) -> tuple[str, ...]:
@@ -146,7 +148,7 @@ def _as_header_match(match: Match) -> Match:
 def _placed(
     rule: Rule,
     match: Match,
-    parent: Delegator,
+    parent: ParentMatch,
     rank: Rank,
     parent_rule: DelegatingRule,
     findings: RouteFindings,

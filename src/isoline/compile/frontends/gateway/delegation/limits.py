@@ -31,7 +31,7 @@ def delegated_size(
     """How many rules the child becomes. Counting stops soon after the limit."""
     served = {hostname for each in bindings for hostname, _ in each.hosts}
     hosts = sum(len({intersection(name, each) for name in declared or (each,)} - {None}) for each in served)
-    parents = [delegator.match for parent_rule in parent_rules for delegator, _ in parent_rule.matches]
+    parents = [parent.match for parent_rule in parent_rules for parent, _ in parent_rule.matches]
     matches = [rule.match for rule in rules]
     fitting = (1 for pair in itertools.product(parents, matches) if narrowed(*pair) is not Mismatch.OUTSIDE)
     return hosts * sum(itertools.islice(fitting, MOST_DELEGATED // max(hosts, 1) + 1))

@@ -25,9 +25,9 @@ from isoline.model.record import Origin, shared
 from isoline.model.rules import (
     WHOLE,
     Backend,
-    Delegator,
     Forward,
     Handling,
+    ParentMatch,
     Rank,
     Redirect,
     Respond,
@@ -100,8 +100,8 @@ class HttpRules:
         ]
         if effects.children and not effects.closed:
             own = ranked[: len(spec.matches) or 1]
-            delegators = tuple((Delegator(at, match), rank) for at, match, rank in own)
-            self.parent_rules.append(DelegatingRule(name, effects.children, effects, delegators))
+            parents = tuple((ParentMatch(at, match), rank) for at, match, rank in own)
+            self.parent_rules.append(DelegatingRule(name, effects.children, effects, parents))
         for (at, match, rank), action_rule in itertools.product(ranked, action_rules):
             yield replace(
                 action_rule, origin=at, match=shared(match), rank=(*rank, action_rule.up_to), name=name
