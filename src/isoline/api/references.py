@@ -1,13 +1,20 @@
-"""The other objects that an object names, read from its schema's `RefersTo` marks without compiling it."""
+"""The objects and hostnames that an object names, read without compiling it.
+
+Objects are found by the `RefersTo` marks of its schema.
+"""
 
 import enum
 import functools
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
+from isoline.api.contour.httpproxy import HTTPProxy
+from isoline.api.gateway.grpcroute import GRPCRoute
+from isoline.api.gateway.httproute import HTTPRoute
+from isoline.api.gateway.l4routes import TLSRoute
 from isoline.api.kinds import BY_KIND
 from isoline.api.kubernetes.core import Secret, Service
 from isoline.api.kubernetes.ingress import Ingress, ServiceBackendPort
@@ -17,6 +24,8 @@ from isoline.api.schema.resource import Resource
 from isoline.identity import FieldPath, Ref
 
 _NAMESPACED = frozenset(name for name, kind in BY_KIND.items() if kind.namespaced)
+
+_ANY = "*"
 
 
 class Role(enum.Enum):
@@ -101,3 +110,24 @@ def _fields_with_references(record: type[Record]) -> list[tuple[str, str, Refers
         if mark or (isinstance(bare, type) and issubclass(bare, Record) and _fields_with_references(bare)):
             found.append((field.name, field.encode_name, mark))
     return found
+
+
+def asked_hostnames(resource: Resource | None) -> Iterator[str]:
+    match resource:
+        case HTTPRoute() | GRPCRoute() | TLSRoute():
+            yield from resource.spec.hostnames or [_ANY]
+        case HTTPProxy() if resource.spec.virtualhost:
+            yield resource.spec.virtualhost.fqdn
+        case Ingress():
+            yield from (rule.host or _ANY for rule in resource.spec.rules)
+
+
+def hostnames_with_parents(ref: Ref, find: Callable[[Ref], Resource | None]) -> Iterator[str]:
+    """A delegated child route without hostnames has those of its parent routes."""
+    route = find(ref)
+    if isinstance(route, HTTPRoute | GRPCRoute) and not route.spec.hostnames:
+        named = (each for each in route.spec.parent_refs if each.kind == ref.kind)
+        parents = (find(Ref(ref.kind, each.namespace or ref.namespace, each.name)) for each in named)
+        if inherited := [name for parent in parents for name in asked_hostnames(parent)]:
+            return iter(inherited)
+    return asked_hostnames(route)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 
 from isoline.analyze.documents import Document, Sources
-from isoline.api.asked_hosts import hostnames_with_parents
+from isoline.api.references import hostnames_with_parents
 from isoline.api.schema.resource import Resource
 from isoline.cli.inputs import Input
 from isoline.compile.compiler import compile_model

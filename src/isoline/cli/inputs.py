@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.decode import decode_json
-from isoline.api.gateway.policy import Policy
+from isoline.api.gateway.backends import Policy
 from isoline.api.kinds import BY_KIND
 from isoline.api.schema.resource import Resource
 from isoline.cli import options

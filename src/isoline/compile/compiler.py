@@ -14,7 +14,7 @@ from isoline.compile.frontends.httpproxy.front_end import HTTPProxyFrontEnd
 from isoline.compile.frontends.ingress.front_end import IngressFrontEnd
 from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
-from isoline.compile.resolve.endpoints import slice_report
+from isoline.compile.resolve.services import slice_report
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table

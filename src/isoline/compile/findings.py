@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Self
+from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -12,7 +12,16 @@ from isoline.api.schema.resource import Problem, ProblemKind, Resource
 from isoline.api.schema.spelling import hint
 from isoline.identity import FieldPath, Ref
 from isoline.model.record import Origin
-from isoline.model.reports import UNSUPPORTED, Condition, Finding, Report, Severity, distinct
+from isoline.model.reports import (
+    UNSUPPORTED,
+    Condition,
+    Detail,
+    Finding,
+    Report,
+    Severity,
+    ValidityReport,
+    distinct,
+)
 
 IGNORED_FIELD = "SpecError/IgnoredField"
 """Reasons for Contour's kinds are `Type/Reason`, as HTTPProxy's status has them."""
@@ -24,6 +33,11 @@ _SENSITIVE_FIELDS = frozenset(
     {"matches", "filters", "hostnames", "hostname", "parentRefs", "rules"}
     | {"allowedRoutes", "allowedListeners", "tls", "validation", "from", "to"}
 )
+
+R = TypeVar("R", bound=ValidityReport)
+
+FIELD_NOT_VALID = "SpecError/FieldNotValid"
+_MOST_DETAILS = 64
 
 
 class PolicyError(Exception):
@@ -135,3 +149,32 @@ def _blocks(problem: Problem) -> bool:
         enclosing = (step for step in problem.field[:-1] if step != "rules")
         return problem.suggestion in _SENSITIVE_FIELDS or not _SENSITIVE_FIELDS.isdisjoint(enclosing)
     return problem.kind is not ProblemKind.DUPLICATE_KEY
+
+
+def schema_errors(resource: Resource) -> list[Finding]:
+    """What an API server would have refused. An unknown field counts, since it may be a protection."""
+    return [
+        problem_finding(resource, problem, FIELD_NOT_VALID)
+        for problem in resource.problems
+        if problem.kind is not ProblemKind.DUPLICATE_KEY
+    ]
+
+
+def validity(kind: type[R], resource: Resource, gateway: Ref, findings: Findings) -> R:
+    syntax = syntax_findings(resource)
+    reported = {(each.origin, each.message) for each in syntax}
+    others = (*errors(findings.errors), *warnings(findings.warnings))
+    merged = (*syntax, *(each for each in others if (each.origin, each.message) not in reported))
+    return kind(
+        gateway,
+        _details(findings.errors),
+        _details(findings.warnings),
+        tuple(unsupported(resource)),
+        generation=resource.metadata.generation,
+        findings=distinct(merged),
+    )
+
+
+def _details(findings: Iterable[Finding]) -> tuple[Detail, ...]:
+    details = (Detail(*finding.reason.partition("/")[::2], summary([finding])) for finding in findings)
+    return tuple(dict.fromkeys(details))[:_MOST_DETAILS]

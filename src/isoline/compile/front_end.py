@@ -12,10 +12,9 @@ from isoline.compile.objects import Objects
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.compile.resolve.certificate_delegations import Secrets
 from isoline.compile.resolve.certificates import Certificates
-from isoline.compile.resolve.endpoints import Endpoints
 from isoline.compile.resolve.extension_services import Extensions
 from isoline.compile.resolve.resolvers import Resolvers
-from isoline.compile.resolve.services import Services
+from isoline.compile.resolve.services import Endpoints, Services
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table

@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
+from isoline.api.schema.declarations import ProblemKind
 from isoline.api.schema.names import LABEL, SUBDOMAIN, ip_version
-from isoline.api.schema.problem import ProblemKind
 from isoline.config.file import ConfigError, ConfigFile
 from isoline.config.traffic_keys import TOP_KEYS, TrafficKeys, read_traffic_keys
 from isoline.identity import UI_PORT, Ref

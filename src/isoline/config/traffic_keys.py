@@ -15,9 +15,18 @@ from isoline.api.contour.security import (
     HTTPAuthorizationSettings,
 )
 from isoline.api.isoline.extension_policies import AccessLogPolicy, HeaderName, Text
-from isoline.api.schema.declarations import EMPTY, FrozenMap, OneOf, Pattern, Range, Record, Rule, Violation
+from isoline.api.schema.declarations import (
+    EMPTY,
+    FrozenMap,
+    OneOf,
+    Pattern,
+    Problem,
+    Range,
+    Record,
+    Rule,
+    Violation,
+)
 from isoline.api.schema.names import LABEL, SUBDOMAIN, DNSLabel, DNSName, ip_version
-from isoline.api.schema.problem import Problem
 from isoline.api.schema.reading import fields_of, record_reader, unwrap
 from isoline.compile.findings import PolicyError
 from isoline.compile.policies.headers import global_changes

@@ -1,16 +1,21 @@
-"""A compiled rule's action, written as the filters and backendRefs of an HTTPRoute rule."""
+"""A compiled rule's action and policies, written as an HTTPRoute rule and a RoutePolicy's spec."""
 
+import itertools
 from dataclasses import dataclass, field
 
+from msgspec.structs import astuple
+
 from isoline.api.contour.httpproxy import Route
+from isoline.api.contour.policies import CircuitBreakerPolicy
+from isoline.compile.policies.base import ConvertedRoute, policy_compilers
 from isoline.compile.policies.cookie_rewrite import cookie_spec
 from isoline.convert.backends import Backends, weighted
-from isoline.convert.errors import UnconvertibleError
-from isoline.convert.manifests import Document, duration, fields, written
-from isoline.convert.policies import endpoint_settings
+from isoline.convert.manifests import Document, UnconvertibleError, duration, fields, written
 from isoline.identity import Ref
+from isoline.model.policies.base import Policies
 from isoline.model.record import Origin
 from isoline.model.rules import WHOLE, Forward, HeaderChanges, PathChange, Redirect, Respond, Retry, Rule
+from isoline.model.upstreams import UNTUNED, Balancing, Limits, Upstream
 
 POLICY = "policy"
 """A draft backendRef's key for the spec of a RoutePolicy that has no name yet."""
@@ -142,3 +147,31 @@ def _retry(retry: Retry | None) -> Document | None:
     if "retriable-status-codes" in retry.conditions:
         codes.update(code for code in retry.statuses if 400 <= code <= 599)
     return fields(attempts=retry.attempts, codes=sorted(codes))
+
+
+def policy_spec(policies: Policies, source: ConvertedRoute) -> Document:
+    """`policies` says which ones the rule has. Their settings are copied from `source`."""
+    spec: Document = {}
+    for position, records in itertools.groupby(policies, lambda each: each.position):
+        if convert := policy_compilers()[position].convert:
+            for key, value in written(convert(tuple(records), source)).items():
+                spec[key] = spec[key] | value if key in spec else value  # Two kinds may share a field.
+    return spec
+
+
+def endpoint_settings(upstream: Upstream, route: Route | None) -> Document:
+    tuning, found = upstream.tuning or UNTUNED, {}
+    if route and tuning.balancing is not Balancing.ROUND_ROBIN:
+        found["loadBalancerPolicy"] = written(route.load_balancer_policy)
+    if route and (check := tuning.health_check):
+        found["healthCheckPolicy"] = written(route.health_check_policy) | fields(port=check.port)
+    if start := tuning.slow_start:
+        found["slowStartPolicy"] = {
+            "window": duration(start.window),
+            "aggression": f"{start.aggression:f}",
+            "minWeightPercent": start.minimum_percent,
+        }
+    if tuning.limits != Limits():
+        limits = zip(CircuitBreakerPolicy.__struct_encode_fields__, astuple(tuning.limits), strict=True)
+        found["circuitBreakerPolicy"] = {key: limit for key, limit in limits if limit}
+    return found

@@ -12,11 +12,9 @@ from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.kubernetes.core import Service
 from isoline.convert.actions import POLICY, RuleDraft
 from isoline.convert.backends import connection_manifests
-from isoline.convert.grants import Grants
 from isoline.convert.hosts import HostPlan, VirtualHostPlan
 from isoline.convert.listeners import Listeners
-from isoline.convert.manifests import Document, fields, in_batches, manifest
-from isoline.convert.names import Names, as_name
+from isoline.convert.manifests import Document, Grants, Names, as_name, fields, in_batches, manifest
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
 from isoline.model.matching.hostnames import ANY_HOST

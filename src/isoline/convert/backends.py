@@ -8,11 +8,8 @@ from isoline.api.contour import httpproxy
 from isoline.api.gateway.backends import BackendTLSPolicy
 from isoline.api.kubernetes.core import Secret, Service, ServicePort
 from isoline.compile.resolve.certificate_delegations import secret_ref
-from isoline.compile.resolve.endpoints import service_port
-from isoline.compile.resolve.services import HTTP2_APP_PROTOCOLS
-from isoline.convert.errors import UnconvertibleError
-from isoline.convert.manifests import Document, fields, manifest, written
-from isoline.convert.names import Names
+from isoline.compile.resolve.services import HTTP2_APP_PROTOCOLS, service_port
+from isoline.convert.manifests import Document, Names, UnconvertibleError, fields, manifest, written
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
 from isoline.model.record import Origin

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.convert.actions import RuleDraft, direct_response
 from isoline.convert.backends import Connection, ServiceAndPort, weighted
-from isoline.convert.errors import UnconvertibleError
-from isoline.convert.manifests import Document
+from isoline.convert.manifests import Document, UnconvertibleError
 from isoline.convert.rules import RuleWriter
 from isoline.convert.sources import KINDS, Sources
 from isoline.identity import Ref

@@ -7,10 +7,17 @@ from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway.gateway import Gateway, GatewayClass, Listener, ListenerSet
 from isoline.api.gateway.shared import GROUP
 from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL, Namespace, Secret
-from isoline.convert.grants import Grants
 from isoline.convert.hosts import VirtualHostPlan
-from isoline.convert.manifests import Document, fields, in_batches, manifest, only_namespaces
-from isoline.convert.names import Names, as_name
+from isoline.convert.manifests import (
+    Document,
+    Grants,
+    Names,
+    as_name,
+    fields,
+    in_batches,
+    manifest,
+    only_namespaces,
+)
 from isoline.convert.sources import Sources
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 from isoline.model.matching.hostnames import ANY_HOST

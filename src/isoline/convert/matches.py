@@ -16,8 +16,7 @@ from isoline.analyze.simulate.matching import pattern_of
 from isoline.api.gateway.filters import METHODS
 from isoline.api.gateway.httproute import HTTPPathMatch
 from isoline.compile.regexes import literal_start
-from isoline.convert.errors import UnconvertibleError
-from isoline.convert.manifests import Document, fields
+from isoline.convert.manifests import Document, UnconvertibleError, fields
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch, with_plain_unreserved
 from isoline.model.record import Origin
 from isoline.model.rules import Rule

@@ -12,12 +12,10 @@ from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS, read_conditions
 from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.policies.base import ConvertedRoute
-from isoline.convert.actions import RuleDraft, direct_response, draft
+from isoline.convert.actions import RuleDraft, direct_response, draft, policy_spec
 from isoline.convert.backends import Backends
-from isoline.convert.errors import UnconvertibleError
-from isoline.convert.manifests import Document, only_namespaces
+from isoline.convert.manifests import Document, UnconvertibleError, only_namespaces
 from isoline.convert.matches import Matches, ordered_matches, other_spellings
-from isoline.convert.policies import policy_spec
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
 from isoline.model.matching.matches import Match

@@ -1,21 +1,33 @@
-"""What there is to convert: the compiled input, and which objects serve which hosts."""
+"""What there is to convert: the compiled input, and which objects serve which hosts.
 
+Services and Secrets that the input names but lacks get placeholders, the same for input and output.
+"""
+
+import datetime
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
 from isoline.analyze.explain.causes import errors_of
+from isoline.api.contour import httpproxy
+from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.httpproxy import HTTPProxy, ProxyReference, Route
+from isoline.api.decode import decode
 from isoline.api.gateway.backends import BackendTLSPolicy
 from isoline.api.kubernetes.core import Secret
 from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS, Ingress
+from isoline.api.references import references
 from isoline.api.schema.resource import Resource
 from isoline.compile.compiler import compile_model
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
-from isoline.convert import assumptions
 from isoline.convert.ineffective import ineffective
-from isoline.convert.manifests import Document, fields
+from isoline.convert.manifests import Document, fields, manifest
 from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.gateways import HostKey, PortKey, Transport
@@ -52,10 +64,10 @@ class Sources:
         self, resources: Mapping[Ref, Resource], documents: Mapping[Ref, Document], settings: CompileSettings
     ) -> None:
         self.documents, self.settings, self.gateway = documents, settings, settings.contour.default_gateway
-        self.assumed = assumptions.absent_services(resources) if settings.from_files else {}
+        self.assumed = absent_services(resources) if settings.from_files else {}
         self.model = compiled({**resources, **self.assumed}, settings)
         while settings.from_files and (absent := self._absent_secrets() - self.assumed.keys()):
-            self.assumed |= {ref: assumptions.secret(ref) for ref in absent}
+            self.assumed |= {ref: secret(ref) for ref in absent}
             self.model = compiled({**resources, **self.assumed}, settings)
         self.resources = {**resources, **self.assumed}
         self.ports = [
@@ -172,3 +184,49 @@ def _includes(proxy: HTTPProxy) -> list[ProxyReference]:
 
 def _annotation(ref: Ref, key: str) -> Origin:
     return Origin(ref, ("metadata", "annotations", key))
+
+
+def absent_services(resources: Mapping[Ref, Resource]) -> dict[Ref, Resource]:
+    ports: dict[Ref, dict[int, bool]] = defaultdict(dict)
+    for user in resources.values():
+        for ref, port, verified in _service_ports(user):
+            if port and ref not in resources:
+                ports[ref][port] = verified or ports[ref].get(port, False)
+    services = (decode(_service(ref, each)) for ref, each in ports.items())
+    return {each.ref: each for each in services if each and not each.problems}
+
+
+def secret(ref: Ref) -> Resource:
+    """A Secret with a fresh self-signed certificate, usable as a key pair and as a CA."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "assumed")])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + datetime.timedelta(days=90))
+    pem = builder.sign(key, SHA256()).public_bytes(Encoding.PEM).decode()
+    key_pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+    resource = decode(
+        {
+            "apiVersion": "v1",
+            "kind": Secret.kind,
+            "metadata": {"name": ref.name, "namespace": ref.namespace},
+            "type": "kubernetes.io/tls",
+            "stringData": {"tls.crt": pem, "tls.key": key_pem, "ca.crt": pem},
+        }
+    )
+    assert resource
+    return resource
+
+
+def _service_ports(user: Resource) -> Iterator[tuple[Ref, int, bool]]:
+    """Each Service and numbered port, with whether its certificate is to be verified."""
+    for each in references(user) if isinstance(user, HTTPProxy | Ingress | ExtensionService) else ():
+        if isinstance(service := each.holder, httpproxy.Service):
+            yield each.ref, service.port, service.validation is not None
+            yield each.ref, service.health_port or 0, False
+        elif isinstance(each.port, int):
+            yield each.ref, each.port, False
+
+
+def _service(ref: Ref, ports: Mapping[int, bool]) -> Document:
+    secure = ",".join(str(port) for port, verified in ports.items() if verified)
+    spec = {"ports": [{"name": f"port-{port}", "port": port} for port in ports]}
+    return manifest(ref, spec, annotations={"projectcontour.io/upstream-protocol.tls": secure})

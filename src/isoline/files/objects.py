@@ -8,7 +8,7 @@ import msgspec
 
 from isoline.api.decode import decode
 from isoline.api.kinds import KINDS
-from isoline.api.schema.problem import Problem, ProblemKind
+from isoline.api.schema.declarations import Problem, ProblemKind
 from isoline.api.schema.resource import Resource
 from isoline.files.document import Document, Outline
 from isoline.files.errors import FileError, FileErrorKind, ParseError

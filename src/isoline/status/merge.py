@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from isoline.api.gateway.policy import MOST_ANCESTORS
+from isoline.api.gateway.backends import MOST_ANCESTORS
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 
 Json = dict[str, Any]

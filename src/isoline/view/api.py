@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from isoline.analyze.documents import Document, Sources, explanation_document
 from isoline.analyze.explain.explain import explain, gateways_on_port, gateways_serving
 from isoline.analyze.simulate.requests import Request, parse_request
-from isoline.api.asked_hosts import hostnames_with_parents
+from isoline.api.references import hostnames_with_parents
 from isoline.identity import Ref
 from isoline.model.tables import Model
 from isoline.view.builder import Refusals, TopologyBuilder

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 
 from isoline.analyze.lint.certificates import expiry_warning
 from isoline.analyze.simulate.targets import ready_endpoints, targets
-from isoline.api.asked_hosts import hostnames_with_parents
 from isoline.api.gateway.gateway import Gateway, ListenerSet
 from isoline.api.kubernetes.core import Secret, Service
+from isoline.api.references import hostnames_with_parents
 from isoline.identity import Ref
 from isoline.model.certificates import x509
 from isoline.model.gateways import Host, HostKey, PortKey, Stream, Transport

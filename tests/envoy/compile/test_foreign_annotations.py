@@ -2,7 +2,7 @@
 
 import pytest
 
-from isoline.compile.frontends.ingress.snippets import is_harmless
+from isoline.compile.frontends.ingress.foreign import is_harmless
 from tests.support.ingress import host, ingress, path, tls
 
 HOST, NGINX = "example.com", "nginx.ingress.kubernetes.io/"

@@ -10,7 +10,7 @@ from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TLSRoute
 from isoline.api.kinds import BY_KIND, KINDS, WATCHED_KINDS
 from isoline.api.kubernetes.core import EndpointSlice, Service
-from isoline.api.schema.problem import ProblemKind
+from isoline.api.schema.declarations import ProblemKind
 from isoline.api.schema.reading import fields_of
 from isoline.identity import Ref, format_field
 

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from isoline.cli.main import main
-from isoline.compile.unused.unused import Unused
+from isoline.compile.unused import Unused
 from tests.support.documents import backend, backend_ref, flatten, gateway, gateway_api, route, rule
 from tests.support.features import core_ref, grant, tls_policy
 from tests.support.httpproxy import delegation, extension, secure, to

@@ -11,7 +11,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isoline.api.schema.problem import ProblemKind
+from isoline.api.schema.declarations import ProblemKind
 from isoline.files import manifests as module
 from isoline.files.errors import FileErrorKind, ManifestError
 from isoline.files.manifests import Manifests

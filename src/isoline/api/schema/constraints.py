@@ -10,13 +10,14 @@ from isoline.api.schema.declarations import (
     Length,
     OneOf,
     Pattern,
+    Problem,
+    ProblemKind,
     Range,
     Rule,
     Unique,
     Violation,
     repeats,
 )
-from isoline.api.schema.problem import Problem, ProblemKind
 from isoline.api.schema.spelling import nearest
 from isoline.identity import FieldPath
 

@@ -4,6 +4,7 @@ A field without a default is required. Limits on one value go in its `Annotated`
 span several fields go in the record's `check` method. `reading.py` enforces both.
 """
 
+import enum
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
@@ -16,6 +17,22 @@ Violation = tuple[FieldPath, str]
 """A path from the value being checked, and what is wrong there."""
 
 Value = TypeVar("Value")
+
+
+class ProblemKind(enum.Enum):
+    INVALID = "invalid"
+    UNKNOWN_FIELD = "unknown field"
+    UNKNOWN_VALUE = "unknown value"
+    DUPLICATE_KEY = "duplicate key"
+
+
+class Problem(msgspec.Struct, frozen=True, gc=False):
+    """`message` follows the field's name, as in "spec.port: is required". It omits the suggestion."""
+
+    field: FieldPath
+    message: str
+    kind: ProblemKind = ProblemKind.INVALID
+    suggestion: str | None = None
 
 
 class Record(msgspec.Struct, frozen=True, gc=False, rename="camel"):

@@ -14,8 +14,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from isoline.api.schema.constraints import Check, add_violations, compile_check
-from isoline.api.schema.declarations import Constraint, FrozenMap, Looser, Range, Record
-from isoline.api.schema.problem import Problem, ProblemKind
+from isoline.api.schema.declarations import Constraint, FrozenMap, Looser, Problem, ProblemKind, Range, Record
 from isoline.api.schema.spelling import nearest
 from isoline.identity import FieldPath
 

@@ -7,9 +7,17 @@ from typing import Annotated, ClassVar, Self
 
 from msgspec.structs import replace
 
-from isoline.api.schema.declarations import EMPTY, FrozenMap, Length, Range, Record, Violation
+from isoline.api.schema.declarations import (
+    EMPTY,
+    FrozenMap,
+    Length,
+    Problem,
+    ProblemKind,
+    Range,
+    Record,
+    Violation,
+)
 from isoline.api.schema.names import DNS_NAME, DNSLabel
-from isoline.api.schema.problem import Problem, ProblemKind
 from isoline.identity import Ref
 
 __all__ = ["ObjectMeta", "Problem", "ProblemKind", "Resource"]

@@ -18,7 +18,7 @@ from isoline.cli.main import InputError
 from isoline.compile.compiler import compile_model
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
-from isoline.compile.unused.unused import Unused
+from isoline.compile.unused import Unused
 from isoline.files.document import Document
 from isoline.files.objects import line_of
 from isoline.identity import Ref, format_field

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from isoline.api.schema.resource import ObjectMeta
 from isoline.compile.claims import (
     Claims,
     DefaultPorts,
@@ -33,9 +34,16 @@ from isoline.model.matching.hostnames import ANY_HOST, is_wildcard, specificity
 from isoline.model.record import Origin, Record
 from isoline.model.rules import Rule
 
+DEFAULT_CLASS = "isoline"
+_ANNOTATIONS = ("projectcontour.io/ingress.class", "kubernetes.io/ingress.class")
+
 T = TypeVar("T")
 
 _HTTP_PORT, _HTTPS_PORT = 80, 443
+
+
+def class_of(metadata: ObjectMeta, in_spec: str | None) -> str | None:
+    return next(filter(None, (*map(metadata.annotations.get, _ANNOTATIONS), in_spec)), None)
 
 
 class HostClaim(Record, frozen=True):

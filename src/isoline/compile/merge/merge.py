@@ -9,7 +9,7 @@ from isoline.compile.claims import Claims, PolicyLayer, Socket, StreamClaim
 from isoline.compile.merge.hosts import Hosts
 from isoline.compile.merge.listeners import HostListeners, ResolvedListener, ResolvedListeners, ResolvedPort
 from isoline.compile.resolve.certificates import Certificates
-from isoline.compile.resolve.endpoints import Endpoints
+from isoline.compile.resolve.services import Endpoints
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import (

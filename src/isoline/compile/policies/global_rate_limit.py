@@ -6,7 +6,7 @@ from isoline.api.contour import security as api
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.policies.base import INVALID, Context, ConvertedRoute, PolicyCompiler
-from isoline.compile.policies.header_conditions import header_match, header_name
+from isoline.compile.policies.headers import header_match, header_name
 from isoline.compile.policies.local_rate_limit import BAD_ROUTE_LIMIT
 from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref

@@ -14,8 +14,8 @@ from isoline.compile.findings import PolicyError
 from isoline.compile.policies.base import INVALID, Context, ConvertedRoute, PolicyCompiler
 from isoline.compile.policies.key_sets import usable_keys
 from isoline.compile.policies.timeouts import timeout
+from isoline.compile.resolve.certificate_delegations import verified
 from isoline.compile.resolve.resolvers import Resolvers
-from isoline.compile.resolve.upstream_validation import verified
 from isoline.identity import Ref
 from isoline.model.policies.jwt_authn import JwtAuthn, LocalKeys, RemoteKeys
 from isoline.model.record import Origin

@@ -7,8 +7,7 @@ from msgspec.structs import astuple, replace
 from isoline.api.kubernetes.core import Service
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.certificate_delegations import Secrets
-from isoline.compile.resolve.endpoints import service_port
-from isoline.compile.resolve.services import Services
+from isoline.compile.resolve.services import Services, service_port
 from isoline.compile.settings import ContourSettings
 from isoline.identity import Ref
 from isoline.model.record import Origin

@@ -1,18 +1,22 @@
-"""Secrets, which another namespace may use only by a TLSCertificateDelegation."""
+"""Secrets, which another namespace may use only by a TLSCertificateDelegation, and the CAs of backends."""
 
 import json
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from isoline.api.contour.delegation import TLSCertificateDelegation
+from isoline.api.contour.shared import UpstreamValidation
 from isoline.api.kubernetes.core import Secret
-from isoline.compile.findings import blockers
+from isoline.compile.findings import PolicyError, blockers
 from isoline.compile.objects import Objects
-from isoline.compile.resolve.authorities import read_revocations
 from isoline.compile.resolve.certificates import Certificates, Unusable
+from isoline.compile.resolve.key_pairs import read_revocations
 from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
+from isoline.model.upstreams import Upstream
 
 NOT_DELEGATED = "DelegationNotPermitted"
 INVALID = "SecretNotValid"
@@ -102,3 +106,26 @@ def _grants(ref: Ref, delegation: TLSCertificateDelegation) -> Iterator[tuple[tu
         for target in each.target_namespaces:
             if target != _ALL or len(each.target_namespaces) == 1:
                 yield (Ref(Secret.kind, ref.namespace, each.secret_name), target), True
+
+
+def verified(
+    upstream: Upstream,
+    origin: Origin,
+    spec: UpstreamValidation,
+    secrets: Secrets,
+    invalid: str,
+    not_delegated: str,
+) -> Upstream:
+    """`invalid` and `not_delegated` are the reasons for errors. An upstream without TLS stays as it is."""
+    if upstream.tls is None:
+        return upstream
+    names = spec.subject_names or (spec.subject_name,)
+    if names[0] != spec.subject_name:
+        raise PolicyError(origin.at("subjectNames", 0), invalid, "must equal subjectName")
+    if not all(name and name.isascii() and name.isprintable() for name in names):
+        raise PolicyError(origin.at("subjectName"), invalid, "must be a DNS name")
+    here = origin.at("caSecret")
+    pem = secrets.authorities(here, secret_ref(origin, spec.ca_secret))
+    if isinstance(pem, Finding):
+        raise PolicyError.of(pem, not_delegated if pem.reason == NOT_DELEGATED else invalid)
+    return replace(upstream, tls=replace(upstream.tls, authorities=pem, dns_names=names, verified=True))

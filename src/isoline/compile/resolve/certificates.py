@@ -6,8 +6,7 @@ from typing import TypeVar
 from isoline.api.kubernetes.core import ConfigMap, Secret
 from isoline.compile.findings import blockers
 from isoline.compile.objects import Objects
-from isoline.compile.resolve.authorities import read_authorities
-from isoline.compile.resolve.key_pairs import check_for_servers, read_key_pair
+from isoline.compile.resolve.key_pairs import check_for_servers, read_authorities, read_key_pair
 from isoline.compile.settings import CompileSettings, StandIns
 from isoline.identity import Ref
 from isoline.incremental import Graph

@@ -4,15 +4,13 @@ from msgspec.structs import astuple, replace
 
 from isoline.api.contour.extension import ExtensionService, ExtensionServiceSpec
 from isoline.api.kubernetes.core import Service
-from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
+from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError, schema_errors, validity
 from isoline.compile.objects import Objects
 from isoline.compile.policies.balancing import connection_balancing
 from isoline.compile.policies.timeouts import timeouts
 from isoline.compile.resolve.annotated_services import Backends
-from isoline.compile.resolve.certificate_delegations import INVALID
-from isoline.compile.resolve.upstream_validation import verified
+from isoline.compile.resolve.certificate_delegations import INVALID, verified
 from isoline.compile.settings import CompileSettings, RateLimitService
-from isoline.compile.validity import schema_errors, validity
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.record import Origin, Record

@@ -10,8 +10,8 @@ from isoline.api.kinds import BY_KIND
 from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL, ConfigMap, Namespace, Secret
 from isoline.compile.findings import blockers
 from isoline.compile.objects import Objects
-from isoline.compile.resolve.authorities import without_renewed
 from isoline.compile.resolve.certificates import Certificates, Unusable
+from isoline.compile.resolve.key_pairs import without_renewed
 from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.matching.hostnames import intersection

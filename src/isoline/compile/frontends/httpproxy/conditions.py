@@ -12,7 +12,7 @@ from isoline.compile.default_gateway.precedence import string_prefix, value_orde
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.http_text import is_token
-from isoline.compile.policies.header_conditions import header_match
+from isoline.compile.policies.headers import header_match
 from isoline.compile.regexes import regex_error, widened
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.matching.path_escapes import normal_spelling

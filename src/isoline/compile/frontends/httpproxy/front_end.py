@@ -12,21 +12,17 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy, VirtualHost
 from isoline.api.schema.resource import Resource
-from isoline.compile.default_gateway.attachment import HostClaim
-from isoline.compile.default_gateway.classes import DEFAULT_CLASS, class_of
-from isoline.compile.fail_closed import closed
-from isoline.compile.findings import Findings, syntax_report
+from isoline.compile.default_gateway.attachment import DEFAULT_CLASS, HostClaim, class_of
+from isoline.compile.fail_closed import closed, meant_hostnames
+from isoline.compile.findings import Findings, syntax_report, validity
 from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
-from isoline.compile.frontends.httpproxy.includes.branches import Branches
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
 from isoline.compile.frontends.httpproxy.parsing import ParsedProxy, parse_proxy
 from isoline.compile.frontends.httpproxy.protections import global_layer
-from isoline.compile.frontends.httpproxy.roots import Root
+from isoline.compile.frontends.httpproxy.roots import Branches, Root
 from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
-from isoline.compile.intended_names import meant_hostnames
 from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects, Seniority, seniority
-from isoline.compile.validity import validity
 from isoline.identity import Ref
 from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.matching.hostnames import ANY_HOST

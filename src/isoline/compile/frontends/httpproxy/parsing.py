@@ -21,7 +21,7 @@ from isoline.compile.frontends.httpproxy.schema_errors import (
     SchemaErrors,
     report_schema_errors,
 )
-from isoline.compile.frontends.httpproxy.tcp import TCPInclude, child_ref, tcp_proxy
+from isoline.compile.frontends.httpproxy.services import TCPInclude, child_ref, tcp_proxy
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.identity import Ref
 from isoline.model.gateways import Stream

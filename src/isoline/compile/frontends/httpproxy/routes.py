@@ -1,26 +1,44 @@
 """One route, as far as it can be built without knowing the includes and the host that lead to it."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
-from isoline.api.contour.httpproxy import Route
+from isoline.api.contour.httpproxy import Route, Service
 from isoline.api.contour.policies import PathRewritePolicy
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.conditions import Conditions, read_conditions
-from isoline.compile.frontends.httpproxy.forwarding import Forwarding
 from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
+from isoline.compile.frontends.httpproxy.services import service_upstream, shares
 from isoline.compile.http_text import as_path
+from isoline.compile.policies import balancing, headers
 from isoline.compile.policies.address_filter import address_filters
-from isoline.compile.policies.answers import direct_response, redirect
+from isoline.compile.policies.answers import direct_response, internal_redirects, redirect
 from isoline.compile.policies.cookie_rewrite import cookie_rewrites
 from isoline.compile.policies.global_rate_limit import descriptors
 from isoline.compile.policies.local_rate_limit import local_limits, with_own_buckets
+from isoline.compile.policies.timeouts import RESPONSE_TIMEOUT, retries, timeouts
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.model.matching.matches import PathKind
 from isoline.model.matching.path_escapes import normal_spelling
 from isoline.model.policies.base import NO_POLICIES, Policies
 from isoline.model.policies.global_rate_limit import Descriptors
 from isoline.model.record import Origin, Record
-from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Redirect, Respond
+from isoline.model.reports import Finding
+from isoline.model.rules import (
+    NO_CHANGES,
+    WHOLE,
+    Backend,
+    Forward,
+    Handling,
+    HeaderChanges,
+    Mirror,
+    Redirect,
+    Respond,
+)
+from isoline.model.upstreams import Upstream
+
+_DEFAULT_HANDLING = Handling(websockets=False)
 
 
 class ParsedRoute(Record, frozen=True):
@@ -108,3 +126,129 @@ def _replacements(
             )
         replacements[prefix] = as_path(each.replacement, keep="?[]")
     return tuple(replacements.items())
+
+
+class Forwarding:
+    """Raises PolicyError for an error that makes the route invalid."""
+
+    def __init__(self, origin: Origin, spec: Route, backends: Backends, findings: Findings) -> None:
+        self._origin, self._spec, self._backends, self._findings = origin, spec, backends, findings
+        variables = {"CONTOUR_NAMESPACE": origin.ref.namespace}
+        self._request = headers.request_changes(
+            origin.at("requestHeadersPolicy"),
+            spec.request_headers_policy,
+            variables,
+            "RouteError/RequestHeadersPolicyInvalid",
+        )
+        self._response = headers.response_changes(
+            origin.at("responseHeadersPolicy"),
+            spec.response_headers_policy,
+            variables,
+            "RouteError/ResponseHeaderPolicyInvalid",
+        )
+        self._timeouts = timeouts(origin.at("timeoutPolicy"), spec.timeout_policy)
+        self._balancing, self._hash_keys = balancing.request_balancing(
+            origin.at("loadBalancerPolicy"), spec.load_balancer_policy, findings
+        )
+        self._check = balancing.health_check(origin.at("healthCheckPolicy"), spec.health_check_policy)
+
+    def build(self) -> tuple[Forward | Respond, HeaderChanges, HeaderChanges]:
+        """The action, and the rule's changes to request headers and to response headers."""
+        found = list(self._services())
+        mirrors = tuple(_mirror(spec, backend) for spec, backend in found if spec.mirror)
+        backends = [backend for spec, backend in found if not spec.mirror]
+        if not backends:
+            return Respond(503), NO_CHANGES, NO_CHANGES
+        weights = shares([each.weight for each in backends])
+        backends = [replace(each, weight=weight) for each, weight in zip(backends, weights, strict=True)]
+        request, response = self._request.headers, self._response
+        if any(
+            each.request_headers != NO_CHANGES or each.response_headers != NO_CHANGES for each in backends
+        ):
+            # In HTTPProxy the route's changes override a service's, so apply them last on each backend.
+            backends = [_then(each, request, response) for each in backends]
+            request = response = NO_CHANGES
+        return self._forward(tuple(backends), mirrors), request, response
+
+    def _forward(self, backends: tuple[Backend, ...], mirrors: tuple[Mirror, ...]) -> Forward:
+        spec, limits = self._spec, self._timeouts
+        retry, try_timeout = retries(spec.retry_policy)
+        handling = Handling(
+            spec.enable_websockets,
+            limits.idle,
+            self._request.host_from_header,
+            self._hash_keys,
+            internal_redirects(spec.internal_redirect_policy),
+        )
+        return Forward(
+            backends,
+            self._request.host,
+            mirrors=mirrors,
+            timeout=RESPONSE_TIMEOUT if limits.response is None else limits.response,
+            try_timeout=try_timeout,
+            retry=retry,
+            handling=_DEFAULT_HANDLING if handling == _DEFAULT_HANDLING else handling,
+        )
+
+    def _services(self) -> Iterator[tuple[Service, Backend]]:
+        has_mirror = False
+        for position, spec in enumerate(self._spec.services):
+            origin = self._origin.at("services", position)
+            if spec.mirror and has_mirror:
+                raise PolicyError(
+                    origin.at("mirror"), "ServiceError/OnlyOneMirror", "a route can have one mirror"
+                )
+            has_mirror |= spec.mirror
+            upstream = service_upstream(origin, spec, self._check, self._backends, self._findings)
+            if isinstance(upstream, Finding):
+                self._findings.errors.append(
+                    replace(upstream, reason="ServiceError/ServiceUnresolvedReference")
+                )
+            else:
+                yield spec, self._backend(origin, spec, upstream)
+
+    def _backend(self, origin: Origin, spec: Service, upstream: Upstream) -> Backend:
+        settings, variables = self._backends.settings, headers.service_variables(upstream)
+        here = origin.at("requestHeadersPolicy")
+        request = headers.request_changes(
+            here, spec.request_headers_policy, variables, "ServiceError/RequestHeadersPolicyInvalid"
+        )
+        if request.host_from_header:
+            self._findings.warn(here.at("set"), IGNORED_FIELD, "only a route can take Host from a header")
+        response = headers.response_changes(
+            origin.at("responseHeadersPolicy"),
+            spec.response_headers_policy,
+            variables,
+            "ServiceError/ResponseHeadersPolicyInvalid",
+        )
+        if upstream.tls and (host := request.host or self._request.host):
+            upstream = replace(upstream, tls=replace(upstream.tls, server_name=host))
+        upstream = upstream.tuned(
+            balancing=self._balancing,
+            slow_start=balancing.slow_start(
+                origin.at("slowStartPolicy"), spec.slow_start_policy, self._balancing
+            ),
+            idle_timeout=self._timeouts.idle_connection,
+        )
+        return Backend(
+            upstream,
+            spec.weight,
+            headers.global_changes(settings.request_headers, variables).then(request.headers),
+            headers.global_changes(settings.response_headers, variables).then(response),
+            request.host,
+            cookie_rewrites(origin.at("cookieRewritePolicies"), spec.cookie_rewrite_policies),
+        )
+
+
+def _mirror(spec: Service, backend: Backend) -> Mirror:
+    assert backend.upstream
+    share = min(spec.weight or 100, 100) * WHOLE // 100
+    return Mirror(backend.upstream.tuned(mirror=True), share, marks_host=True)
+
+
+def _then(backend: Backend, request: HeaderChanges, response: HeaderChanges) -> Backend:
+    return replace(
+        backend,
+        request_headers=backend.request_headers.then(request),
+        response_headers=backend.response_headers.then(response),
+    )

@@ -4,8 +4,7 @@ from typing import Self
 
 from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.schema.resource import Problem, ProblemKind
-from isoline.compile.findings import IGNORED_FIELD, Findings, is_under, problem_finding
-from isoline.compile.validity import FIELD_NOT_VALID
+from isoline.compile.findings import FIELD_NOT_VALID, IGNORED_FIELD, Findings, is_under, problem_finding
 from isoline.identity import FieldPath
 from isoline.model.record import Origin, Record
 

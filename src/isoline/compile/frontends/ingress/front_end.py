@@ -1,25 +1,47 @@
-"""Ingress's stages, in order."""
+"""Which Ingresses are ours, and their stages, in order."""
 
 from collections.abc import Iterator
 from typing import ClassVar
 
-from isoline.api.kubernetes.ingress import Ingress
+from isoline.api.kubernetes.ingress import Ingress, IngressClass
 from isoline.api.schema.resource import Resource
-from isoline.compile.default_gateway.attachment import HostClaim
+from isoline.compile.default_gateway.attachment import DEFAULT_CLASS, HostClaim, class_of
 from isoline.compile.findings import blockers, errors, syntax_findings, syntax_report, warnings
 from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
-from isoline.compile.frontends.ingress.classes import IngressClasses
-from isoline.compile.frontends.ingress.host_wide import host_wide_protections
-from isoline.compile.frontends.ingress.hosts import DEFAULT_BACKEND, IngressHosts
+from isoline.compile.frontends.ingress.hosts import DEFAULT_BACKEND, IngressHosts, host_wide_protections
 from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
-from isoline.identity import Ref
+from isoline.compile.settings import CompileSettings
+from isoline.identity import INGRESS_CONTROLLER, Ref
+from isoline.incremental import Graph
 from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, IngressReport, Report, distinct
 
+_UNCLASSED = ""
+
 _INDEPENDENT_PARTS = (("spec", "rules"), ("spec", "tls"), DEFAULT_BACKEND)
 """An error inside one of these invalidates only that part. Any other invalidates the Ingress."""
+
+
+class IngressClasses:
+    def __init__(self, graph: Graph, objects: Objects, settings: CompileSettings) -> None:
+        self._settings = settings
+        self._names = {DEFAULT_CLASS, *settings.contour.class_names}
+        self._taken = graph.group(objects.of(IngressClass), self._names_taken_by)
+
+    def is_ours(self, ingress: Ingress) -> bool:
+        settings = self._settings
+        name = class_of(ingress.metadata, ingress.spec.ingress_class_name) or _UNCLASSED
+        if settings.all_classes or name in self._names:
+            return True
+        return (name == _UNCLASSED and settings.from_files) or self._taken.get(name) is not None
+
+    def _names_taken_by(self, ref: Ref, ingress_class: IngressClass) -> Iterator[tuple[str, bool]]:
+        if ingress_class.spec.controller == INGRESS_CONTROLLER or ref.name in self._names:
+            yield ref.name, True
+            if ingress_class.is_default:
+                yield _UNCLASSED, True
 
 
 class _Built(Record, frozen=True):

@@ -1,30 +1,37 @@
 """One Ingress as claims on hosts. An error invalidates only the path, rule or certificate that it is in."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from isoline.api.kubernetes.ingress import Ingress, IngressBackend, IngressRule, IngressTLS
+from isoline.api.kubernetes.ingress import (
+    FOREIGN_ANNOTATIONS,
+    Ingress,
+    IngressBackend,
+    IngressPath,
+    IngressRule,
+    IngressTLS,
+)
 from isoline.api.schema.resource import ProblemKind
 from isoline.compile.claims import FallThrough, HostSemantics
 from isoline.compile.default_gateway.attachment import DefaultGateway, HostClaim
-from isoline.compile.default_gateway.precedence import rank
-from isoline.compile.fail_closed import closed
+from isoline.compile.default_gateway.precedence import rank, string_prefix
+from isoline.compile.fail_closed import closed, meant_hostnames, meant_path
 from isoline.compile.findings import is_under
-from isoline.compile.frontends.ingress.annotations import Annotations
-from isoline.compile.frontends.ingress.host_wide import ALL_NAMESPACES
-from isoline.compile.frontends.ingress.paths import closed_match, path_match
-from isoline.compile.intended_names import meant_hostnames
+from isoline.compile.frontends.ingress.annotations import Annotations, annotations_of
+from isoline.compile.frontends.ingress.foreign import NGINX, is_host_wide, is_true, restricts_access
 from isoline.compile.merge.layers import solves_challenges
 from isoline.compile.objects import seniority
 from isoline.compile.policies.headers import global_changes, service_variables
+from isoline.compile.regexes import regex_error, widened
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.identity import FieldPath, Ref, format_field
-from isoline.incremental import Table
+from isoline.incremental import Graph, Table
 from isoline.model.gateways import Termination
 from isoline.model.matching.hostnames import ANY_HOST
-from isoline.model.matching.matches import Match
+from isoline.model.matching.matches import Match, PathKind
+from isoline.model.matching.path_escapes import normal_spelling
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.rules import TO_HTTPS, Backend, Forward, Handling, Respond, Rule, closed_answer
@@ -37,6 +44,11 @@ _UNAVAILABLE = Respond(503)
 _HANDLING = {allowed: Handling(websockets=allowed) for allowed in (False, True)}
 _LAST = "~~"
 """Sorts after any seniority."""
+
+ALL_NAMESPACES = ""
+
+_PATH_TYPES = ("Exact", "Prefix", "ImplementationSpecific")
+_SIGNS_OF_A_REGEX = frozenset("^+*[]%")
 
 
 class IngressHosts:
@@ -216,3 +228,56 @@ def _closed_by(origin: Origin, protection: Origin) -> Finding:
         "which only another controller can enforce"
     )
     return Finding(origin, "UnsupportedProtection", message)
+
+
+def host_wide_protections(
+    graph: Graph, ingresses: Table[Ref, Ingress], is_ours: Callable[[Ingress], bool], gateway: DefaultGateway
+) -> Table[tuple[str, str], Origin]:
+    """An annotation that makes a host fail closed, by hostname and by namespace or ALL_NAMESPACES."""
+
+    def by_hostname(ref: Ref, ingress: Ingress) -> Iterator[tuple[tuple[str, str], Origin]]:
+        annotations = annotations_of(ingress)
+        keys = [key for key in annotations if key.startswith(FOREIGN_ANNOTATIONS) and is_host_wide(key)]
+        key = min((key for key in keys if restricts_access(key, annotations)), default=None)
+        if key and not is_true(annotations.get(NGINX + "canary")):
+            written = [rule.host or ANY_HOST for rule in ingress.spec.rules] or [ANY_HOST]
+            for hostname in meant_hostnames(written):
+                if is_ours(ingress) and not gateway.refusal(ref.namespace, hostname):
+                    scope = ref.namespace if gateway.refuses_part(ref.namespace, hostname) else ALL_NAMESPACES
+                    yield (hostname, scope), Origin(ref, ("metadata", "annotations", key))
+
+    by_host = graph.group(ingresses, by_hostname)
+    return graph.map(by_host, lambda _, origins: min(origins.values(), key=lambda origin: origin.ref))
+
+
+def path_match(origin: Origin, spec: IngressPath) -> Match | Finding:
+    path = spec.path or "/"
+    if spec.path_type == "ImplementationSpecific" and not _SIGNS_OF_A_REGEX.isdisjoint(path):
+        error = regex_error(path)
+        return Finding(origin.at("path"), "InvalidPath", error) if error else Match(PathKind.REGEX, path)
+    path = normal_spelling(path)
+    if spec.path_type == "ImplementationSpecific":
+        return string_prefix(path)
+    if "?" in path or "#" in path:
+        return Finding(origin.at("path"), "InvalidPath", "can match no request, since '?' and '#' end a path")
+    if spec.path_type == "Exact":
+        return Match(PathKind.EXACT, path)
+    return Match(PathKind.SEGMENTS, path.rstrip("/"))
+
+
+def closed_match(origin: Origin, spec: IngressPath, has_nginx_regexes: bool) -> tuple[Match, Match]:
+    """For a fail-closed path, valid or not: a match for all that it may mean, and one to rank it by."""
+    path = spec.path or "/"
+    match = path_match(origin, spec)
+    if isinstance(match, Finding) or not path.startswith("/") or spec.path_type not in _PATH_TYPES:
+        meant = None if "(" in path else meant_path(path)
+        if meant is None:
+            return Match(PathKind.REGEX, widened(path)), Match(PathKind.REGEX, path)
+        meant = normal_spelling(meant)
+        match = Match(PathKind.EXACT, meant) if spec.path_type == "Exact" else string_prefix(meant)
+    if not has_nginx_regexes or path == "/":
+        return match, match
+    pattern = f"(?i)(?:{path}).*"  # ingress-nginx ignores case, and anchors only at the start.
+    return match if regex_error(pattern) or not path.startswith("/") else Match(
+        PathKind.REGEX, pattern
+    ), match

@@ -1,4 +1,4 @@
-"""A backendRef as an upstream."""
+"""A backendRef as an upstream, if the route can speak the `appProtocol` of its port."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from isoline.api.gateway.backends import XBackend
 from isoline.api.gateway.shared import BackendObjectReference, SessionPersistence
-from isoline.compile.frontends.gateway.backends import app_protocols
 from isoline.compile.frontends.gateway.backends.external_backends import ExternalBackends
 from isoline.compile.frontends.gateway.backends.policies import BACKEND_KINDS, BackendPolicies
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
@@ -17,6 +16,10 @@ from isoline.identity import Ref
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.upstreams import Protocol, RetryBudget, Upstream
+
+_OVER_TLS = ("kubernetes.io/wss", "wss", "https", "grpcs", "tls")
+_WEBSOCKET = ("kubernetes.io/ws", "kubernetes.io/wss")
+_STANDARD = ("kubernetes.io/h2c", *_WEBSOCKET)
 
 
 class Backends:
@@ -50,7 +53,7 @@ class Backends:
         policy = (
             None if upstream.tls else self._policies.tls_policy(upstream.service, target.port_name, findings)
         )
-        if finding := app_protocols.mismatch(origin, target, protocol, has_tls=policy is not None):
+        if finding := mismatch(origin, target, protocol, has_tls=policy is not None):
             findings.unresolved.append(finding)
             return None
         if policy is None:
@@ -104,3 +107,20 @@ class Backends:
         return replace(
             upstream, retry_budget=RetryBudget(limit.budget.percent, limit.min_retry_rate.count or 10)
         )
+
+
+def mismatch(origin: Origin, target: Target, protocol: Protocol, has_tls: bool) -> Finding | None:
+    """`protocol` is what the route implies. An unknown name outside `kubernetes.io/` is allowed."""
+    name = target.app_protocol.lower()
+    if not name or origin.ref.kind == "TCPRoute":  # Its clients speak the protocol themselves.
+        return None
+    if protocol is not Protocol.TCP and name.startswith("kubernetes.io/") and name not in _STANDARD:
+        why = "which isoline does not speak"
+    elif protocol is Protocol.HTTP2 and name in _WEBSOCKET:
+        why = "which cannot carry gRPC"
+    elif name in _OVER_TLS and not has_tls:
+        why = "which needs a BackendTLSPolicy"
+    else:
+        return None
+    port = f"port {target.upstream.port} of {target.upstream.service}"
+    return Finding(origin, "UnsupportedProtocol", f"{port} has the appProtocol {target.app_protocol}, {why}")

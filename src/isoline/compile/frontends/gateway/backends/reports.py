@@ -2,8 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from isoline.api.gateway.backends import BackendTLSPolicy, XBackend, XBackendTrafficPolicy
-from isoline.api.gateway.policy import MOST_ANCESTORS, Policy
+from isoline.api.gateway.backends import (
+    MOST_ANCESTORS,
+    BackendTLSPolicy,
+    Policy,
+    XBackend,
+    XBackendTrafficPolicy,
+)
 from isoline.api.kubernetes.core import Service
 from isoline.compile.findings import (
     blockers,

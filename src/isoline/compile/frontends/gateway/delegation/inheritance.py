@@ -5,11 +5,13 @@ the parent's rule would have got. Neither a more specific path nor a more specif
 """
 
 import itertools
+import posixpath
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from isoline.api.gateway.gateway import RouteNamespaces
+from isoline.compile.claims import SHARED_RANK
 from isoline.compile.fail_closed import closed
 from isoline.compile.frontends.gateway.delegation.narrowing import (
     Mismatch,
@@ -19,9 +21,11 @@ from isoline.compile.frontends.gateway.delegation.narrowing import (
     rebased,
 )
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
+from isoline.compile.frontends.gateway.routes.attachment import Binding
 from isoline.compile.frontends.gateway.routes.effects import Effects, incompatibility
 from isoline.compile.regexes import literal_start
 from isoline.model.matching import hostnames
+from isoline.model.matching.hostnames import intersection
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import Policies
@@ -34,6 +38,7 @@ from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.rules import (
+    WHOLE,
     Forward,
     HeaderChanges,
     ParentMatch,
@@ -48,6 +53,11 @@ _PARENT_WINS = Cors, CookieRewrite
 """As with headers, the parent's policies of these kinds go last and so override the child's."""
 _HOST_RANK = 11
 """The index of the hostname in a child's rank. Before it are the parent's rank and a -1 that sorts first."""
+
+MOST_DELEGATED = 4096
+TOO_MANY = (
+    f"would have over {MOST_DELEGATED} matches, counting each for every match and hostname of its parents"
+)
 
 
 class DelegatingRule(Record, frozen=True):
@@ -236,3 +246,37 @@ def _overruled(own: Rule, placed: Rule, parent: Effects) -> Iterator[str]:
         "transcoding": Transcoding in dropped,
     }
     return (what for what, is_lost in lost.items() if is_lost)
+
+
+def delegated_size(
+    rules: Sequence[Rule],
+    parent_rules: Sequence[DelegatingRule],
+    bindings: Sequence[Binding],
+    declared: Sequence[str],
+) -> int:
+    """How many rules the child becomes. Counting stops soon after the limit."""
+    served = {hostname for each in bindings for hostname, _ in each.hosts}
+    hosts = sum(len({intersection(name, each) for name in declared or (each,)} - {None}) for each in served)
+    parents = [parent.match for parent_rule in parent_rules for parent, _ in parent_rule.matches]
+    matches = [rule.match for rule in rules]
+    fitting = (1 for pair in itertools.product(parents, matches) if narrowed(*pair) is not Mismatch.OUTSIDE)
+    return hosts * sum(itertools.islice(fitting, MOST_DELEGATED // max(hosts, 1) + 1))
+
+
+def one_closed_rule(rules: Sequence[Rule]) -> tuple[Rule, ...]:
+    """Replaces a child that is too large: a closed rule on the common prefix of its protected rules."""
+    protected = [rule for rule in rules if rule.is_protected]
+    if not protected:
+        return ()
+    first = protected[0]
+    prefix = posixpath.commonpath([_folder(rule.match) for rule in protected]).rstrip("/")
+    # It goes before any other child's rule for this very prefix.
+    kind_and_length = (-len(prefix), 0) if first.match.grpc_only else (2, -len(prefix))
+    rank = (first.rank[0], *kind_and_length, -1, 0, 0, *first.rank[SHARED_RANK:])
+    match = Match(path=prefix, grpc_only=first.match.grpc_only)
+    return (closed(replace(first, match=match, rank=rank, up_to=WHOLE)),)
+
+
+def _folder(match: Match) -> str:
+    path = literal_start(match.path).rpartition("/")[0] if match.path_kind is PathKind.REGEX else match.path
+    return "/" + path.lstrip("/")

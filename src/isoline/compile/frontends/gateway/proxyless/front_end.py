@@ -1,38 +1,38 @@
 """Routes are indexed by their parent Services. Nothing is made for a Service until a client asks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from isoline.api.gateway.grpcroute import GRPCRoute
+from isoline.api.gateway.shared import GROUP
+from isoline.api.kubernetes.core import Service
+from isoline.compile.findings import condition_of, errors, resolved_refs, summary, unsupported, warnings
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
 from isoline.compile.frontends.gateway.proxyless import names
-from isoline.compile.frontends.gateway.proxyless.reports import (
-    Shadowed,
-    with_service_parents,
-    wrong_group_warnings,
-)
 from isoline.compile.frontends.gateway.proxyless.routes import (
     RankedRule,
     ServiceParent,
     ServiceRoute,
     ServiceRoutes,
 )
+from isoline.compile.frontends.gateway.routes.reports import partially_invalid
 from isoline.compile.objects import Objects
-from isoline.compile.resolve.endpoints import Endpoints
-from isoline.compile.resolve.services import Services
+from isoline.compile.resolve.services import Endpoints, Services
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref, format_field
 from isoline.incremental import Graph
 from isoline.model.matching.matches import Match
 from isoline.model.proxyless import CallRule
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Finding, RouteReport
+from isoline.model.reports import Condition, Finding, ParentReport, RouteReport, distinct
 from isoline.model.upstreams import Endpoint, Protocol
 
 _Scope = tuple[Ref, str]
 """A Service, and the namespace of some of its routes."""
+
+Shadowed = tuple[ServiceParent, Finding]
 
 
 class _Claim(Record, frozen=True):
@@ -118,3 +118,41 @@ def _by_loser(scope: _Scope, claims: Mapping[Ref, _Claim]) -> Iterator[tuple[Ref
                 shadowed[each.origin.ref].append((parent, Finding(each.origin, "Shadowed", message)))
         before.append((each.origin, claim))
     return ((route, tuple(found)) for route, found in shadowed.items())
+
+
+def with_service_parents(
+    report: RouteReport, built: ServiceRoute, shadowed: Sequence[Shadowed]
+) -> RouteReport:
+    parents = tuple(
+        ParentReport(
+            each.parent,
+            each.service,
+            tuple(_conditions(built, each, [finding for parent, finding in shadowed if parent == each])),
+        )
+        for each in built.parents
+    )
+    refusals = (each.refusal for each in built.parents if each.refusal)
+    findings = errors(built.rejections, refusals, built.invalid, built.unresolved)
+    findings += warnings(built.ignored, (finding for _, finding in shadowed))
+    return replace(report, parents=report.parents + parents, findings=distinct(report.findings + findings))
+
+
+def wrong_group_warnings(route: GRPCRoute) -> tuple[Finding, ...]:
+    """A parent's group defaults to Gateway API's, which has no Services."""
+    return warnings(
+        Finding(Origin(route.ref, ("spec", "parentRefs", position, "group")), "", 'must be "" for a Service')
+        for position, each in enumerate(route.spec.parent_refs)
+        if (each.group, each.kind) == (GROUP, Service.kind)
+    )
+
+
+def _conditions(built: ServiceRoute, parent: ServiceParent, shadowed: list[Finding]) -> Iterator[Condition]:
+    rejections = built.rejections or ((parent.refusal,) if parent.refusal else ())
+    namespace = built.route.metadata.namespace
+    scope = "" if namespace == parent.service.namespace else f" for the clients in namespace {namespace}"
+    caveats = f", but {summary(shadowed)}" if shadowed else ""
+    yield condition_of("Accepted", rejections, f"The route is accepted{scope}{caveats}")
+    yield resolved_refs(built.unresolved)
+    if built.invalid and not rejections:
+        yield partially_invalid(built.route, built.invalid)
+    yield from unsupported(built.route, built.ignored)

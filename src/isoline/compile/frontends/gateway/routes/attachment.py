@@ -8,10 +8,10 @@ from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
 from isoline.api.gateway.shared import GROUP
 from isoline.api.schema.spelling import hint, nearest
+from isoline.compile.fail_closed import meant_hostnames
 from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.listeners.listeners import Listener, ListenerGroup
-from isoline.compile.intended_names import meant_hostnames
 from isoline.compile.resolve.reference_grants import References
 from isoline.identity import Ref
 from isoline.incremental import Table

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from isoline.api.gateway.filters import METHODS
 from isoline.api.gateway.grpcroute import GRPCHeaderMatch, GRPCMethodMatch, GRPCRouteMatch
 from isoline.api.gateway.httproute import HTTPHeaderMatch, HTTPPathMatch, HTTPQueryParamMatch, HTTPRouteMatch
+from isoline.compile.fail_closed import meant_path
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.http_text import is_token
-from isoline.compile.intended_names import meant_path
 from isoline.compile.regexes import regex_error, widened
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.matching.path_escapes import normal_spelling

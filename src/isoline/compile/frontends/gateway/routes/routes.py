@@ -5,14 +5,17 @@ from collections.abc import Iterator, Sequence
 
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
+from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
 from isoline.compile.claims import Claims, RuleClaim, StreamClaim
 from isoline.compile.findings import blockers, is_within_item
 from isoline.compile.frontends.gateway.backends.backends import Backends
-from isoline.compile.frontends.gateway.delegation.inheritance import DelegatingRule, inherited, on_host
-from isoline.compile.frontends.gateway.delegation.limits import (
+from isoline.compile.frontends.gateway.delegation.inheritance import (
     MOST_DELEGATED,
     TOO_MANY,
+    DelegatingRule,
     delegated_size,
+    inherited,
+    on_host,
     one_closed_rule,
 )
 from isoline.compile.frontends.gateway.delegation.parents import ChildAttacher, ParentOnGateway, ParentRoute
@@ -31,7 +34,6 @@ from isoline.compile.frontends.gateway.routes.attachment import (
 )
 from isoline.compile.frontends.gateway.routes.http_rules import HttpRules
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
-from isoline.compile.frontends.gateway.routes.stream_rules import build_stream
 from isoline.compile.objects import Objects, seniority
 from isoline.compile.resolve.reference_grants import References
 from isoline.identity import Ref
@@ -40,6 +42,7 @@ from isoline.model.gateways import HostKey, Stream
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.rules import Rule
+from isoline.model.upstreams import Protocol, Share
 
 RULES = ("spec", "rules")
 
@@ -246,3 +249,29 @@ def _by_used_object(_: Ref, built: BuiltRoute) -> Iterator[tuple[Ref, frozenset[
             for used, takes_effect in build.uses:
                 uses[used].add((build.attachment.gateway, takes_effect))
     return ((used, frozenset(gateways)) for used, gateways in uses.items())
+
+
+def build_stream(
+    route: TLSRoute | TCPRoute | UDPRoute, backends: Backends, findings: RouteFindings, passthrough: bool
+) -> Stream | None:
+    """Old versions allow several rules. Nothing tells them apart, so their backends are pooled."""
+    protocol = Protocol.UDP if isinstance(route, UDPRoute) else Protocol.TCP
+    rules = Origin(route.ref, ("spec", "rules"))
+    references = [
+        (rules.at(i, "backendRefs", j), reference)
+        for i, rule in enumerate(route.spec.rules)
+        if not findings.is_invalid(rules.at(i))
+        for j, reference in enumerate(rule.backend_refs)
+    ]
+    shares = []
+    for origin, reference in references:
+        upstream = backends.resolve(origin, reference, protocol, findings, passthrough)
+        by_dns = upstream and upstream.address and upstream.address.needs_dns
+        if by_dns and protocol is Protocol.UDP and len(references) > 1:
+            findings.unresolved.append(
+                Finding(origin, "UnsupportedProtocol", "a DNS name must be a UDPRoute's only backend")
+            )
+            upstream = None
+        if reference.weight:
+            shares.append(Share(upstream, reference.weight))
+    return Stream(rules.at(0), tuple(shares)) if references else None

@@ -13,7 +13,7 @@ from isoline.compile.frontends.httpproxy.conditions import BAD_INCLUDE_PATH, NO_
 from isoline.compile.frontends.httpproxy.includes.limits import FEW, MOST_INCLUDED, MOST_REPEATED, team_of
 from isoline.compile.frontends.httpproxy.parsing import Include, ParsedProxy
 from isoline.compile.frontends.httpproxy.routes import ParsedRoute
-from isoline.compile.frontends.httpproxy.tcp import TCPInclude
+from isoline.compile.frontends.httpproxy.services import TCPInclude
 from isoline.compile.regexes import literal_start
 from isoline.identity import Ref
 from isoline.incremental import Table

@@ -1,1 +1,0 @@
-"""Grants and policies that nothing uses."""
