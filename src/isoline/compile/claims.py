@@ -1,6 +1,8 @@
 """What front ends give to the merge: each object's claims on ports and hostnames."""
 
 import enum
+from collections.abc import Iterable
+from typing import TypeVar
 
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.identity import Ref
@@ -15,6 +17,8 @@ from isoline.model.tables import UpstreamKey
 from isoline.model.telemetry import Telemetry
 from isoline.model.upstreams import Upstream
 
+K = TypeVar("K")
+V = TypeVar("V")
 SHARED_RANK = 6
 """How many leading items of a rule's rank say how specific its match is. Every API computes them alike."""
 
@@ -126,6 +130,14 @@ class StreamClaim(Record, frozen=True):
     listener_hostname: str
     rank: Rank
     stream: Stream
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> Iterable[tuple[K, tuple[V, ...]]]:
+    """Each key once, with all its values. An index takes only one value for a key from each source."""
+    groups: dict[K, list[V]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return ((key, tuple(values)) for key, values in groups.items())
 
 
 class Claims:

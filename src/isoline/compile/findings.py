@@ -151,10 +151,10 @@ def _blocks(problem: Problem) -> bool:
     return problem.kind is not ProblemKind.DUPLICATE_KEY
 
 
-def schema_errors(resource: Resource) -> list[Finding]:
+def schema_errors(resource: Resource, reason: str = FIELD_NOT_VALID) -> list[Finding]:
     """What an API server would have refused. An unknown field counts, since it may be a protection."""
     return [
-        problem_finding(resource, problem, FIELD_NOT_VALID)
+        problem_finding(resource, problem, reason)
         for problem in resource.problems
         if problem.kind is not ProblemKind.DUPLICATE_KEY
     ]

@@ -13,6 +13,7 @@ from isoline.compile.resolve.annotated_services import Backends
 from isoline.compile.resolve.certificate_delegations import Secrets
 from isoline.compile.resolve.certificates import Certificates
 from isoline.compile.resolve.extension_services import Extensions
+from isoline.compile.resolve.reference_grants import References
 from isoline.compile.resolve.resolvers import Resolvers
 from isoline.compile.resolve.services import Endpoints, Services
 from isoline.compile.settings import CompileSettings
@@ -27,7 +28,7 @@ Reporters = Mapping[Table[Ref, Any], Reporter]
 
 
 class Inputs:
-    """What every front end is built from. A front end passes on only the parts that its modules use."""
+    """What the stages of every front end are built from."""
 
     def __init__(self, graph: Graph, objects: Objects, settings: CompileSettings) -> None:
         self.graph, self.objects, self.settings = graph, objects, settings
@@ -39,6 +40,7 @@ class Inputs:
         self.backends = Backends(objects, services, secrets, settings.contour)
         extensions = Extensions(graph, objects, self.backends, settings, self.claims.reports)
         self.resolvers = Resolvers(services, secrets, extensions, settings.contour)
+        self.references = References(graph, objects, self.certificates)
 
     @cached_property
     def default_gateway(self) -> DefaultGateway:

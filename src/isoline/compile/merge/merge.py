@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from isoline.compile.claims import Claims, PolicyLayer, Socket, StreamClaim
+from isoline.compile.claims import Claims, PolicyLayer, Socket, StreamClaim, grouped
 from isoline.compile.merge.hosts import Hosts
 from isoline.compile.merge.listeners import HostListeners, ResolvedListener, ResolvedListeners, ResolvedPort
 from isoline.compile.resolve.certificates import Certificates
@@ -206,10 +206,7 @@ def _conflicts(
 def _by_loser(
     _: _ConflictKey, members: Mapping[Any, tuple[Conflict, ...]]
 ) -> Iterable[tuple[Ref, tuple[Conflict, ...]]]:
-    grouped: dict[Ref, list[Conflict]] = {}
-    for conflict in _any(members):
-        grouped.setdefault(conflict.loser.ref, []).append(conflict)
-    return ((ref, tuple(conflicts)) for ref, conflicts in grouped.items())
+    return grouped((conflict.loser.ref, conflict) for conflict in _any(members))
 
 
 def _as_one_upstream(port: PortKey, stream: Stream) -> Stream:

@@ -17,10 +17,11 @@ from isoline.api.schema.declarations import FrozenMap
 from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import as_path
 from isoline.compile.policies.base import Context, ConvertedRoute, PolicyCompiler
+from isoline.compile.policies.headers import text_matches
 from isoline.compile.policies.timeouts import timeout
 from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
-from isoline.model.matching.matches import ValueKind, ValueMatch
+from isoline.model.matching.matches import ValueMatch
 from isoline.model.policies.authorization import Authorization
 from isoline.model.record import Origin
 from isoline.model.upstreams import Protocol
@@ -79,13 +80,7 @@ def with_context(check: Authorization, context: Mapping[str, str]) -> Authorizat
 def _patterns(origin: Origin, specs: Sequence[HeaderNameMatch]) -> tuple[ValueMatch, ...]:
     patterns = []
     for position, spec in enumerate(specs):
-        forms = {
-            ValueKind.EXACT: spec.exact,
-            ValueKind.PREFIX: spec.prefix,
-            ValueKind.SUFFIX: spec.suffix,
-            ValueKind.CONTAINS: spec.contains,
-        }
-        found = [ValueMatch("", kind, text, spec.ignore_case) for kind, text in forms.items() if text]
+        found = text_matches("", spec)
         if len(found) != 1:
             message = "must have exactly one of exact, prefix, suffix and contains"
             raise PolicyError(origin.at(position), "AuthError/AuthBadAllowedHeader", message)

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from isoline.api.contour import policies as api
+from isoline.api.contour.httpproxy import QueryCondition
+from isoline.api.contour.security import HeaderNameMatch
 from isoline.api.contour.shared import HeaderCondition
 from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import is_token
@@ -131,6 +133,17 @@ def header_name(origin: Origin, name: str, reason: str) -> str:
     if not is_token(name.removeprefix(":")):
         raise PolicyError(origin, reason, "must be the name of a header")
     return name.lower()
+
+
+def text_matches(name: str, spec: QueryCondition | HeaderNameMatch) -> list[ValueMatch]:
+    """A match for each of exact, prefix, suffix and contains that is set."""
+    forms = {
+        ValueKind.EXACT: spec.exact,
+        ValueKind.PREFIX: spec.prefix,
+        ValueKind.SUFFIX: spec.suffix,
+        ValueKind.CONTAINS: spec.contains,
+    }
+    return [ValueMatch(name, kind, text, spec.ignore_case) for kind, text in forms.items() if text]
 
 
 def header_match(origin: Origin, spec: HeaderCondition, reason: str) -> ValueMatch | None:

@@ -46,8 +46,7 @@ class Secrets:
         self._secrets, self._certificates = objects.of(Secret), certificates
         self._delegations = Delegations(graph, objects)
 
-    def key_pair(self, origin: Origin, namespace: str, name: str) -> Ref | Finding:
-        ref = Ref(Secret.kind, namespace, name)
+    def key_pair(self, origin: Origin, ref: Ref) -> Ref | Finding:
         error = self._refusal(origin, ref) or self._certificates.server_error(ref)
         return _invalid(origin, error) if isinstance(error, Unusable) else error or ref
 

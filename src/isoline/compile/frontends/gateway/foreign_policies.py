@@ -1,17 +1,16 @@
 """Which Gateways, listeners, routes and rules are targets of another product's policies."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from isoline.api.foreign_policies import FOREIGN_POLICIES, ForeignPolicy, TargetSelector
 from isoline.api.gateway.shared import EXPERIMENTAL_GROUP, GROUP
 from isoline.api.schema.resource import Resource
+from isoline.compile.claims import grouped
 from isoline.compile.findings import errors, warnings
-from isoline.compile.objects import Objects
-from isoline.compile.resolve.reference_grants import References
+from isoline.compile.front_end import Inputs
 from isoline.identity import Ref
-from isoline.incremental import Graph, Index
+from isoline.incremental import Index
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, Report
 
@@ -37,12 +36,12 @@ class _Entry(NamedTuple):
 
 
 class ForeignPolicies:
-    def __init__(self, graph: Graph, objects: Objects, references: References) -> None:
-        self._references = references
+    def __init__(self, inputs: Inputs) -> None:
+        graph, self._references = inputs.graph, inputs.references
         self._by_target: Index[Ref, tuple[_Entry, ...]] = Index(graph)
         """A selector's key has no name, and no namespace either if it selects in other namespaces."""
         for kind in FOREIGN_POLICIES:
-            graph.group(objects.of(kind), _by_target, into=self._by_target)
+            graph.group(inputs.objects.of(kind), lambda *each: grouped(_entries(*each)), into=self._by_target)
         self.in_use: Index[Ref, tuple[PolicyTarget, ...]] = Index(graph)
         """By policy, and then by object of ours: the policy's entries that target the object."""
 
@@ -84,18 +83,14 @@ def by_policy(policy_targets: tuple[PolicyTarget, ...]) -> Iterator[tuple[Ref, t
     return ((each.origin.ref, (each,)) for each in policy_targets)
 
 
-def _by_target(ref: Ref, policy: ForeignPolicy) -> Iterator[tuple[Ref, tuple[_Entry, ...]]]:
+def _entries(ref: Ref, policy: ForeignPolicy) -> Iterator[tuple[Ref, _Entry]]:
     spec, origin, protects = policy.spec, Origin(ref, ("spec",)), bool(policy.protections)
-    entries: dict[Ref, list[_Entry]] = defaultdict(list)
     listed = ((origin.at("targetRefs", position), each) for position, each in enumerate(spec.target_refs))
     for here, target in ((origin.at("targetRef"), spec.target_ref), *listed):
         if target and target.name and target.group in _GROUPS:
             key = Ref(target.kind, target.namespace or ref.namespace, target.name)
-            entries[key].append(_Entry(PolicyTarget(here, target.section_name, protects), None))
+            yield key, _Entry(PolicyTarget(here, target.section_name, protects), None)
     for position, selector in enumerate(spec.target_selectors):
         if selector.group in _GROUPS:
             key = Ref(selector.kind, ref.namespace if selector.namespaces.from_ == "Same" else "", "")
-            entries[key].append(
-                _Entry(PolicyTarget(origin.at("targetSelectors", position), None, protects), selector)
-            )
-    return ((key, tuple(some)) for key, some in entries.items())
+            yield key, _Entry(PolicyTarget(origin.at("targetSelectors", position), None, protects), selector)

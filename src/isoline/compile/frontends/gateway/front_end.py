@@ -14,8 +14,6 @@ from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.schema.resource import Resource
 from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
 from isoline.compile.frontends.gateway.backends.backends import Backends
-from isoline.compile.frontends.gateway.backends.external_backends import ExternalBackends
-from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
 from isoline.compile.frontends.gateway.backends.reports import BackendReporter
 from isoline.compile.frontends.gateway.foreign_policies import ForeignPolicies
 from isoline.compile.frontends.gateway.gateway_services import GatewayServices
@@ -23,7 +21,6 @@ from isoline.compile.frontends.gateway.listeners import admissions
 from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
 from isoline.compile.frontends.gateway.listeners.closed_listeners import ClosedListeners
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
-from isoline.compile.frontends.gateway.listeners.listeners import ListenerReader
 from isoline.compile.frontends.gateway.listeners.reports import GatewayReporter
 from isoline.compile.frontends.gateway.routes.attachment import PARENT_ROUTE_KINDS, ROUTE_TYPES, Attacher
 from isoline.compile.frontends.gateway.routes.reports import RouteReporter
@@ -31,7 +28,6 @@ from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicie
 from isoline.compile.frontends.gateway.routes.routes import BuiltRoute, Routes
 from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
-from isoline.compile.resolve.reference_grants import References
 from isoline.identity import Ref
 from isoline.model.reports import RouteReport
 
@@ -50,47 +46,33 @@ class GatewayFrontEnd:
     )
 
     def __init__(self, inputs: Inputs) -> None:
-        graph, objects, settings, claims = inputs.graph, inputs.objects, inputs.settings, inputs.claims
-        self._graph, self._objects = graph, objects
-        services, extensions = inputs.resolvers.services, inputs.resolvers.extensions
-        references = References(graph, objects, inputs.certificates)
-
-        self._gateways = gateways = Gateways(graph, objects, references, settings)
-        self._groups = ListenerReader(graph, objects, gateways, references, settings).groups
-        self._listener_claims = ListenerClaims(graph, gateways, self._groups, claims)
-        listeners = self._listener_claims.listeners
-        self._foreign = ForeignPolicies(graph, objects, references)
-        self._closed = ClosedListeners(graph, objects, listeners, self._foreign, claims.closed_listeners)
-        self._gateway_services = GatewayServices(graph, objects, extensions, settings, claims)
-
-        self._backend_policies = policies = BackendPolicies(graph, objects, references)
-        self._external = ExternalBackends(graph, objects, services, policies, references, settings)
-        backends = Backends(services, self._external, policies, gateways, references)
-
-        self._route_policies = RoutePolicies(graph, objects, references, inputs.resolvers)
-        attacher = Attacher(gateways, self._groups, self._listener_claims, references)
-        self._routes = Routes(
-            graph, objects, attacher, references, backends, self._route_policies, self._foreign, claims
-        )
-        default = settings.contour.default_gateway
+        graph, claims = inputs.graph, inputs.claims
+        self._graph, self._objects = graph, inputs.objects
+        gateways = Gateways(inputs)
+        self._listeners = ListenerClaims(inputs, gateways)
+        listeners = self._listeners.listeners
+        self._foreign = ForeignPolicies(inputs)
+        self._closed = ClosedListeners(inputs, listeners, self._foreign)
+        self._gateway_services = GatewayServices(inputs)
+        self._backends = Backends(inputs, gateways)
+        self._route_policies = RoutePolicies(inputs)
+        attacher = Attacher(self._listeners, inputs.references)
+        self._routes = Routes(inputs, attacher, self._backends, self._route_policies, self._foreign)
+        default = inputs.settings.contour.default_gateway
         graph.group(listeners, partial(admissions.of_listeners, default), into=claims.admissions)
         graph.group(self._routes.built, partial(admissions.of_route, default), into=claims.admissions)
 
         self._proxyless = None
-        if settings.proxyless:
+        if inputs.settings.proxyless:
             from isoline.compile.frontends.gateway.proxyless.front_end import ProxylessFrontEnd
 
-            self._proxyless = claims.proxyless = ProxylessFrontEnd(
-                graph, objects, services, inputs.endpoints, policies, settings
-            )
+            self._proxyless = claims.proxyless = ProxylessFrontEnd(inputs, self._backends.policies)
 
     def after_merge(self, merge: Merge) -> Reporters:
         graph, objects = self._graph, self._objects
         self._gateway_services.add_telemetry(merge.model.proxies)
-        gateways = GatewayReporter(
-            graph, self._gateways, self._groups, self._listener_claims, self._routes.by_listener, self._closed
-        )
-        backends = BackendReporter(objects, self._backend_policies, self._routes.users)
+        gateways = GatewayReporter(graph, self._listeners, self._routes.by_listener, self._closed)
+        backends = BackendReporter(objects, self._backends.policies, self._routes.users)
         return {
             objects.of(GatewayClass): gateways.of_class,
             objects.of(GatewayParameters): self._gateway_services.report,
@@ -100,7 +82,7 @@ class GatewayFrontEnd:
             objects.of(RoutePolicy): self._route_policies.report,
             objects.of(BackendTLSPolicy): backends.of_tls_policy,
             objects.of(XBackendTrafficPolicy): backends.of_traffic_policy,
-            self._external.all: backends.of_external,
+            self._backends.external.all: backends.of_external,
             **{objects.of(kind): self._foreign.report for kind in FOREIGN_POLICIES},
         }
 

@@ -6,13 +6,11 @@ from typing import TypeVar
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
 from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
-from isoline.compile.claims import Claims
 from isoline.compile.findings import errors, syntax_findings
-from isoline.compile.objects import Objects
-from isoline.compile.resolve.extension_services import Extensions
-from isoline.compile.settings import CompileSettings, RateLimitService, log_stream
+from isoline.compile.front_end import Inputs
+from isoline.compile.settings import RateLimitService, log_stream
 from isoline.identity import Ref
-from isoline.incremental import Graph, Table
+from isoline.incremental import Table
 from isoline.model.gateways import Proxy
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, Report
@@ -25,17 +23,12 @@ T = TypeVar("T")
 
 
 class GatewayServices:
-    def __init__(
-        self,
-        graph: Graph,
-        objects: Objects,
-        extensions: Extensions,
-        settings: CompileSettings,
-        claims: Claims,
-    ) -> None:
-        self._graph, self._objects, self._settings, self._claims = graph, objects, settings, claims
-        self._extensions = extensions
-        graph.map(claims.proxies, self._rate_limit_service, into=extensions.rate_limit_services)
+    def __init__(self, inputs: Inputs) -> None:
+        self._graph, self._objects, self._settings = inputs.graph, inputs.objects, inputs.settings
+        self._claims, self._extensions = inputs.claims, inputs.resolvers.extensions
+        self._graph.map(
+            self._claims.proxies, self._rate_limit_service, into=self._extensions.rate_limit_services
+        )
 
     def add_telemetry(self, proxies: Table[Ref, Proxy]) -> None:
         self._graph.map(proxies, self._telemetry, into=self._claims.telemetry)

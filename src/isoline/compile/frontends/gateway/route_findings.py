@@ -1,10 +1,13 @@
 from collections.abc import Container, Sized
 from dataclasses import dataclass, field
 
-from isoline.compile.findings import Findings, is_under
+from isoline.api.schema.resource import Resource
+from isoline.compile.findings import Findings, blockers, is_under, is_within_item
 from isoline.identity import Ref
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
+
+RULES = ("spec", "rules")
 
 
 @dataclass(slots=True)
@@ -21,6 +24,12 @@ class RouteFindings(Findings):
     """For the Unsupported condition."""
     uses: dict[Ref, bool] = field(default_factory=dict)
     """Policies and XBackends that bear on the route, and whether each takes effect somewhere in it."""
+
+    def read_schema_errors(self, route: Resource) -> list[Finding]:
+        """Collects the errors that are inside a rule. Returns the others, which reject the whole route."""
+        errors = blockers(route, "UnsupportedValue")
+        self.errors = [finding for finding in errors if is_within_item(finding.origin.field, RULES)]
+        return [finding for finding in errors if finding not in self.errors]
 
     def is_invalid(self, origin: Origin) -> bool:
         return any(is_under(finding.origin.field, origin.field) for finding in self.errors)

@@ -12,7 +12,7 @@ from isoline.compile.default_gateway.precedence import string_prefix, value_orde
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.http_text import is_token
-from isoline.compile.policies.headers import header_match
+from isoline.compile.policies.headers import header_match, text_matches
 from isoline.compile.regexes import regex_error, widened
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.matching.path_escapes import normal_spelling
@@ -154,13 +154,7 @@ def _path(
 
 
 def _query_match(origin: Origin, spec: QueryCondition) -> ValueMatch:
-    forms = {
-        ValueKind.EXACT: spec.exact,
-        ValueKind.PREFIX: spec.prefix,
-        ValueKind.SUFFIX: spec.suffix,
-        ValueKind.CONTAINS: spec.contains,
-    }
-    found = [ValueMatch(spec.name, kind, text, spec.ignore_case) for kind, text in forms.items() if text]
+    found = text_matches(spec.name, spec)
     if spec.present:
         found.append(ValueMatch(spec.name, ValueKind.PRESENT, ""))
     if spec.regex:

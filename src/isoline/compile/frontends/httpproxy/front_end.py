@@ -6,6 +6,7 @@ includes. An object's report has its own findings, those from each root, and the
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
@@ -16,7 +17,6 @@ from isoline.compile.default_gateway.attachment import DEFAULT_CLASS, HostClaim,
 from isoline.compile.fail_closed import closed, meant_hostnames
 from isoline.compile.findings import Findings, syntax_report, validity
 from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
-from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
 from isoline.compile.frontends.httpproxy.parsing import ParsedProxy, parse_proxy
 from isoline.compile.frontends.httpproxy.protections import global_layer
 from isoline.compile.frontends.httpproxy.roots import Branches, Root
@@ -58,17 +58,15 @@ class HTTPProxyFrontEnd:
 
     def __init__(self, inputs: Inputs) -> None:
         graph, self._gateway, self._settings = inputs.graph, inputs.default_gateway, inputs.settings
-        self._backends, self._resolvers = inputs.backends, inputs.resolvers
-        self._proxies = inputs.objects.of(HTTPProxy)
+        self._backends, self._proxies = inputs.backends, inputs.objects.of(HTTPProxy)
         self._parsed = graph.map(self._proxies, self._parse)
         self._root_by_fqdn = graph.map(graph.group(self._proxies, self._fqdn_claim), _oldest)
-        limits = IncludeLimits(graph, self._proxies, self._parsed)
-        self._branches = Branches(graph, self._parsed, limits, self._resolvers)
+        self._root = partial(Root, inputs, Branches(inputs, self._parsed))
         trees = graph.map(self._proxies, self._tree)
         self._root_findings = graph.group(trees, lambda _, tree: tree.root_findings)
         self._gateway.attach(trees, lambda tree: tree.claims)
         if self._gateway.active and self._settings.contour.global_authorization:
-            self._gateway.add_plain_layer(lambda: global_layer(self._resolvers))
+            self._gateway.add_plain_layer(lambda: global_layer(inputs.resolvers))
 
     def after_merge(self, merge: Merge) -> Reporters:
         self._conflicts = merge.conflicts
@@ -105,7 +103,7 @@ class HTTPProxyFrontEnd:
             return _Tree(tuple(self._closed_under_meant_names(proxy, host, parsed)), ())
         if refusal := self._not_allowed(ref, host.fqdn) or self._duplicate(ref, host.fqdn):
             return _Tree((), ((ref, _RootFindings((refusal,))),))
-        root = Root(proxy, host, self._branches, self._gateway, self._resolvers)
+        root = self._root(proxy, host)
         claim = replace(root.claim(parsed), wants_tls=host.tls is not None)
         return _Tree((claim,), _by_object(root.reached, root.findings))
 
@@ -119,9 +117,7 @@ class HTTPProxyFrontEnd:
                 continue
             named = replace(host, fqdn=name)
             others = tuple(each for each in proxy.problems if each.field != _FQDN)
-            claim = Root(
-                replace(proxy, problems=others), named, self._branches, self._gateway, self._resolvers
-            ).claim(parsed)
+            claim = self._root(replace(proxy, problems=others), named).claim(parsed)
             plain, secure = (
                 tuple(closed(each) for each in rules if each.is_protected)
                 for rules in (claim.plain, claim.secure)

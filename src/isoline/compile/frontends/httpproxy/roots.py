@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy, Route, VirtualHost
 from isoline.compile.claims import FallThrough, HostSemantics
-from isoline.compile.default_gateway.attachment import DefaultGateway, HostClaim
+from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS, Conditions
 from isoline.compile.frontends.httpproxy.includes.inclusion import IncludedRoute, Walk, final_stream
 from isoline.compile.frontends.httpproxy.includes.limits import IncludeLimits
@@ -22,9 +23,8 @@ from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.frontends.httpproxy.tls import termination
 from isoline.compile.objects import seniority
 from isoline.compile.policies.cors import cors
-from isoline.compile.resolve.resolvers import Resolvers
 from isoline.identity import Ref
-from isoline.incremental import Graph, Table
+from isoline.incremental import Table
 from isoline.model.gateways import Stream
 from isoline.model.policies.base import Policies
 from isoline.model.record import Origin
@@ -48,15 +48,10 @@ class _Branch(NamedTuple):
 
 
 class Branches:
-    def __init__(
-        self,
-        graph: Graph,
-        parsed_proxies: Table[Ref, ParsedProxy],
-        limits: IncludeLimits,
-        resolvers: Resolvers,
-    ) -> None:
-        self.parsed_proxies, self._limits, self._resolvers = parsed_proxies, limits, resolvers
-        self._cached = graph.memo(self._build_without_position)
+    def __init__(self, inputs: Inputs, parsed_proxies: Table[Ref, ParsedProxy]) -> None:
+        self.parsed_proxies, self._resolvers = parsed_proxies, inputs.resolvers
+        self._limits = IncludeLimits(inputs.graph, inputs.objects.of(HTTPProxy), parsed_proxies)
+        self._cached = inputs.graph.memo(self._build_without_position)
 
     def entries(
         self, host: HostSettings, includes: Iterable[Include], reached: set[Ref], findings: Findings
@@ -103,16 +98,9 @@ class Branches:
 class Root:
     """Builds a root's claim. `claim` also fills `reached` with the included objects, and `findings`."""
 
-    def __init__(
-        self,
-        proxy: HTTPProxy,
-        host: VirtualHost,
-        branches: Branches,
-        gateway: DefaultGateway,
-        resolvers: Resolvers,
-    ) -> None:
-        self._gateway = gateway
-        self._proxy, self._host, self._branches, self._resolvers = proxy, host, branches, resolvers
+    def __init__(self, inputs: Inputs, branches: Branches, proxy: HTTPProxy, host: VirtualHost) -> None:
+        self._gateway, self._resolvers = inputs.default_gateway, inputs.resolvers
+        self._proxy, self._host, self._branches = proxy, host, branches
         self._spec = Origin(proxy.ref, ("spec",))
         self._origin = self._spec.at("virtualhost")
         self._schema_errors = SchemaErrors.of(proxy)
@@ -121,7 +109,7 @@ class Root:
         if self._schema_errors.invalidate_all or self._schema_errors.within(self._origin):
             self._protections = Protections(self._origin, broken=True)
         else:
-            self._protections = read_protections(self._origin, host, resolvers, self.findings)
+            self._protections = read_protections(self._origin, host, self._resolvers, self.findings)
 
     def claim(self, parsed: ParsedProxy) -> HostClaim:
         """A root that cannot be served still holds its name, so that no broader route takes its requests."""

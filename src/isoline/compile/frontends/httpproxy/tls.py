@@ -32,9 +32,7 @@ def termination(
             )
         return None
     ref = secret_ref(origin, tls.secret_name)
-    if isinstance(
-        found := resolvers.secrets.key_pair(origin.at("secretName"), ref.namespace, ref.name), Finding
-    ):
+    if isinstance(found := resolvers.secrets.key_pair(origin.at("secretName"), ref), Finding):
         raise PolicyError.of(found, f"TLSError/{found.reason}")
     if tls.enable_fallback_certificate:
         _check_fallback(origin.at("enableFallbackCertificate"), host, tls, resolvers)
@@ -65,7 +63,7 @@ def _check_fallback(origin: Origin, host: api.VirtualHost, tls: api.TLS, resolve
     if (ref := resolvers.settings.fallback_certificate) is None:
         message = "needs tls.fallback-certificate in the configuration file"
         raise PolicyError(origin, "TLSError/FallbackNotPresent", message)
-    if isinstance(found := resolvers.secrets.key_pair(origin, ref.namespace, ref.name), Finding):
+    if isinstance(found := resolvers.secrets.key_pair(origin, ref), Finding):
         reason = "FallbackNotDelegated" if found.reason == NOT_DELEGATED else "FallbackNotValid"
         raise PolicyError.of(found, f"TLSError/{reason}")
 

@@ -216,7 +216,8 @@ class IngressHosts:
         namespace, _, name = spec.secret_name.rpartition("/")
         if not name:
             return Finding(origin, "SecretNotValid", "must name a Secret")
-        secret = self._backends.secrets.key_pair(origin, namespace or self._ingress.secret_namespace, name)
+        ref = Ref("Secret", namespace or self._ingress.secret_namespace, name)
+        secret = self._backends.secrets.key_pair(origin, ref)
         return (
             secret if isinstance(secret, Finding) else Termination((secret,), versions=annotations.versions)
         )

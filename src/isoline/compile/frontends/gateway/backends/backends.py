@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from isoline.api.gateway.backends import XBackend
 from isoline.api.gateway.shared import BackendObjectReference, SessionPersistence
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.backends.external_backends import ExternalBackends
 from isoline.compile.frontends.gateway.backends.policies import BACKEND_KINDS, BackendPolicies
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
-from isoline.compile.resolve.reference_grants import References, kind_name
-from isoline.compile.resolve.services import Services, Target
+from isoline.compile.resolve.reference_grants import kind_name
+from isoline.compile.resolve.services import Target
 from isoline.identity import Ref
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
@@ -23,16 +24,11 @@ _STANDARD = ("kubernetes.io/h2c", *_WEBSOCKET)
 
 
 class Backends:
-    def __init__(
-        self,
-        services: Services,
-        external: ExternalBackends,
-        policies: BackendPolicies,
-        gateways: Gateways,
-        references: References,
-    ) -> None:
-        self._services, self._external, self._policies = services, external, policies
-        self._gateways, self._references = gateways, references
+    def __init__(self, inputs: Inputs, gateways: Gateways) -> None:
+        self._services, self._references = inputs.resolvers.services, inputs.references
+        self._gateways = gateways
+        self.policies = BackendPolicies(inputs)
+        self.external = ExternalBackends(inputs, self.policies)
 
     def resolve(
         self,
@@ -51,14 +47,14 @@ class Backends:
         if passthrough or protocol is Protocol.UDP or target.stand_in:
             return replace(upstream, tls=None)
         policy = (
-            None if upstream.tls else self._policies.tls_policy(upstream.service, target.port_name, findings)
+            None if upstream.tls else self.policies.tls_policy(upstream.service, target.port_name, findings)
         )
         if finding := mismatch(origin, target, protocol, has_tls=policy is not None):
             findings.unresolved.append(finding)
             return None
         if policy is None:
             return upstream
-        tls = self._policies.tls(origin, policy, findings.gateway)
+        tls = self.policies.tls(origin, policy, findings.gateway)
         if isinstance(tls, Finding):
             findings.unresolved.append(tls)
             return None
@@ -78,7 +74,7 @@ class Backends:
         return upstream
 
     def session_persistence(self, upstream: Upstream, findings: RouteFindings) -> SessionPersistence | None:
-        policy = self._policies.traffic_policy(upstream.service, findings)
+        policy = self.policies.traffic_policy(upstream.service, findings)
         return policy.spec.session_persistence if policy and policy.has_room_for(findings.gateway) else None
 
     def _target(
@@ -91,11 +87,11 @@ class Backends:
         if refusal := self._references.refusal(origin, ref):
             return refusal
         if ref.kind == XBackend.kind:
-            return self._external.resolve(origin, ref, reference.port, protocol, findings)
+            return self.external.resolve(origin, ref, reference.port, protocol, findings)
         return self._services.resolve(origin, ref, reference.port or 0, protocol)
 
     def _with_retry_budget(self, origin: Origin, upstream: Upstream, findings: RouteFindings) -> Upstream:
-        policy = self._policies.traffic_policy(upstream.service, findings)
+        policy = self.policies.traffic_policy(upstream.service, findings)
         if policy and not policy.has_room_for(findings.gateway):
             message = (
                 f"does without {policy.ref}, which has no room for {findings.gateway} in status.ancestors"

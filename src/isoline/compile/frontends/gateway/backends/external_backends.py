@@ -5,14 +5,11 @@ from msgspec.structs import replace
 from isoline.api.gateway.backends import BackendTLS, BackendTLSPolicyValidation, XBackend
 from isoline.api.schema.names import ip_version
 from isoline.compile.findings import blockers
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies, Verification
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
-from isoline.compile.objects import Objects
-from isoline.compile.resolve.reference_grants import References
-from isoline.compile.resolve.services import Services, Target
-from isoline.compile.settings import CompileSettings
+from isoline.compile.resolve.services import Target
 from isoline.identity import Ref
-from isoline.incremental import Graph
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
@@ -27,18 +24,10 @@ class ExternalBackend(Record, frozen=True):
 
 
 class ExternalBackends:
-    def __init__(
-        self,
-        graph: Graph,
-        objects: Objects,
-        services: Services,
-        policies: BackendPolicies,
-        references: References,
-        settings: CompileSettings,
-    ) -> None:
-        self._services, self._policies = services, policies
-        self._references, self._settings = references, settings
-        self.all = graph.map(objects.of(XBackend), self._read)
+    def __init__(self, inputs: Inputs, policies: BackendPolicies) -> None:
+        self._services, self._policies = inputs.resolvers.services, policies
+        self._references, self._settings = inputs.references, inputs.settings
+        self.all = inputs.graph.map(inputs.objects.of(XBackend), self._read)
 
     def resolve(
         self, origin: Origin, ref: Ref, port: int | None, protocol: Protocol, findings: RouteFindings

@@ -12,11 +12,11 @@ from isoline.api.gateway.backends import (
 from isoline.api.kubernetes.core import Service
 from isoline.api.schema.resource import Resource
 from isoline.compile.findings import blockers, is_under
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
-from isoline.compile.objects import Objects, Seniority, seniority
-from isoline.compile.resolve.reference_grants import References
+from isoline.compile.objects import Seniority, seniority
 from isoline.identity import Ref
-from isoline.incremental import Graph, Index
+from isoline.incremental import Index
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.upstreams import UpstreamTLS
@@ -43,8 +43,9 @@ class _Candidate(Record, frozen=True, order=True):
 
 
 class BackendPolicies:
-    def __init__(self, graph: Graph, objects: Objects, references: References) -> None:
-        self._objects, self._references = objects, references
+    def __init__(self, inputs: Inputs) -> None:
+        graph, objects = inputs.graph, inputs.objects
+        self._objects, self._references = objects, inputs.references
         self.verifications = graph.map(objects.of(BackendTLSPolicy), self._of_policy)
         self._candidates: Index[Ref, _Candidate] = graph.group(objects.of(BackendTLSPolicy), _by_target)
         graph.group(objects.of(XBackendTrafficPolicy), _by_target, into=self._candidates)

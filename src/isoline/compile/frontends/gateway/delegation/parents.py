@@ -52,7 +52,7 @@ class ChildAttacher:
         """For each parent route: an attachment for each Gateway that takes the child, or a refusal."""
         if not isinstance(route, HTTPRoute | GRPCRoute):
             return
-        for parent, origin in named_parents(route.ref, route, PARENT_ROUTE_KINDS).items():
+        for parent, origin in named_parents(route, PARENT_ROUTE_KINDS).items():
             target = parent_ref(route.ref, parent)
             found = self._parents(target)
             if found and not found.on_gateways and not found.is_child:

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Mapping
 
 from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway.gateway import GatewayInfrastructure
-from isoline.compile.claims import Claims, DefaultPorts, ListenerClaim, Socket
+from isoline.compile.claims import DefaultPorts, ListenerClaim, Socket
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.listeners.conflicts import resolve_conflicts
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.listeners.listeners import (
     TLS_PROTOCOLS,
     Listener,
-    ListenerGroup,
+    ListenerReader,
 )
 from isoline.identity import Ref
-from isoline.incremental import Graph, Table
+from isoline.incremental import Table
 from isoline.model.gateways import HostKey, PortKey, Proxy, ProxyPort, Termination
 
 GatewayListeners = Mapping[Ref, tuple[Listener, ...]]
@@ -25,12 +26,11 @@ _NAMED = (*_HTTP, "TLS")
 
 
 class ListenerClaims:
-    def __init__(
-        self, graph: Graph, gateways: Gateways, groups: Table[Ref, ListenerGroup], claims: Claims
-    ) -> None:
-        self._gateways = gateways
+    def __init__(self, inputs: Inputs, gateways: Gateways) -> None:
+        graph, claims, self.gateways = inputs.graph, inputs.claims, gateways
+        self.groups = ListenerReader(inputs, gateways).groups
         groups_by_gateway = graph.group(
-            groups, lambda _, group: [] if group.rejections else [(group.gateway, group)]
+            self.groups, lambda _, group: [] if group.rejections else [(group.gateway, group)]
         )
         self.by_gateway: Table[Ref, GatewayListeners] = graph.map(
             groups_by_gateway, lambda _, members: resolve_conflicts(members)
@@ -45,7 +45,7 @@ class ListenerClaims:
         graph.group(self.listeners, self._listener_claims, into=claims.listener_claims)
 
     def _proxy(self, ref: Ref, owners: GatewayListeners) -> Proxy | None:
-        gateway = self._gateways.ours.get(ref)
+        gateway = self.gateways.ours.get(ref)
         if gateway is None or gateway.rejections:
             return None
         spec = gateway.resource.spec
@@ -69,7 +69,7 @@ class ListenerClaims:
         )
 
     def _default_ports(self, ref: Ref, owners: GatewayListeners) -> DefaultPorts | None:
-        gateway = self._gateways.ours.get(ref)
+        gateway = self.gateways.ours.get(ref)
         accepted = [each for listeners in owners.values() for each in listeners if each.accepted]
         plain, secure = (
             tuple(sorted({each.port.number for each in accepted if each.protocol in protocols}))
@@ -78,7 +78,7 @@ class ListenerClaims:
         return DefaultPorts(plain, secure, gateway.client_address, gateway.ipv6) if gateway else None
 
     def _sockets(self, ref: Ref, owners: GatewayListeners) -> Iterator[tuple[PortKey, Socket]]:
-        gateway = self._gateways.ours.get(ref)
+        gateway = self.gateways.ours.get(ref)
         serving = [each for listeners in owners.values() for each in listeners if _takes_routes(each)]
         http_ports = {each.port for each in serving if each.protocol in _HTTP}
         for port, listener in {each.port: each for each in serving}.items():

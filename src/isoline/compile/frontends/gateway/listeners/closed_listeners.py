@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway.gateway import Gateway, ListenerSet
 from isoline.api.schema.spelling import nearest
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.foreign_policies import (
     UNSUPPORTED_PROTECTION,
     ForeignPolicies,
@@ -12,9 +13,8 @@ from isoline.compile.frontends.gateway.foreign_policies import (
     by_policy,
 )
 from isoline.compile.frontends.gateway.listeners.listeners import Listener
-from isoline.compile.objects import Objects
 from isoline.identity import Ref
-from isoline.incremental import Graph, Index, Table
+from isoline.incremental import Table
 from isoline.model.gateways import HostKey
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
@@ -31,16 +31,11 @@ class _Closed(Record, frozen=True):
 
 class ClosedListeners:
     def __init__(
-        self,
-        graph: Graph,
-        objects: Objects,
-        listeners: Table[Ref, tuple[Listener, ...]],
-        policies: ForeignPolicies,
-        into: Index[HostKey, Origin],
+        self, inputs: Inputs, listeners: Table[Ref, tuple[Listener, ...]], policies: ForeignPolicies
     ) -> None:
-        self._objects, self._policies = objects, policies
+        graph, self._objects, self._policies = inputs.graph, inputs.objects, policies
         self._all = graph.map(listeners, self._unenforced)
-        graph.group(self._all, lambda _, each: each.hosts, into=into)
+        graph.group(self._all, lambda _, each: each.hosts, into=inputs.claims.closed_listeners)
         graph.group(self._all, lambda _, each: by_policy(each.policy_targets), into=policies.in_use)
 
     def errors(self, owner: Ref) -> tuple[Finding, ...]:

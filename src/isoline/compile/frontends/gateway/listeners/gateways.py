@@ -7,11 +7,9 @@ from isoline.api.gateway.shared import LocalObjectReference
 from isoline.api.isoline.effective_parameters import effective, refused_fields
 from isoline.api.isoline.parameters import ClientAddressPolicy, GatewayParameters, ParametersSpec
 from isoline.compile.findings import blockers, is_within_item
-from isoline.compile.objects import Objects
-from isoline.compile.resolve.reference_grants import References, kind_name
-from isoline.compile.settings import CompileSettings
+from isoline.compile.front_end import Inputs
+from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import GATEWAY_CONTROLLER, Ref, format_field
-from isoline.incremental import Graph
 from isoline.model.gateways import ClientAddress
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
@@ -36,11 +34,10 @@ class OurGateway(Record, frozen=True):
 
 
 class Gateways:
-    def __init__(
-        self, graph: Graph, objects: Objects, references: References, settings: CompileSettings
-    ) -> None:
-        self._objects, self._references, self._settings = objects, references, settings
-        self.ours = graph.map(objects.of(Gateway), self._gateway)
+    def __init__(self, inputs: Inputs) -> None:
+        graph, self._objects = inputs.graph, inputs.objects
+        self._references, self._settings = inputs.references, inputs.settings
+        self.ours = graph.map(self._objects.of(Gateway), self._gateway)
         self.client_certificates = graph.map(self.ours, _usable_client_certificate)
         self.defaults = graph.group(self.ours, _by_default_scope)
 

@@ -5,12 +5,11 @@ from isoline.api.gateway import gateway as api
 from isoline.api.gateway.gateway import Gateway, ListenerSet, RouteNamespaces
 from isoline.api.gateway.shared import GROUP
 from isoline.compile.findings import blockers, is_under, is_within_item
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.listeners.gateways import LISTENERS, Gateways, OurGateway
-from isoline.compile.objects import Objects, Seniority, seniority
-from isoline.compile.resolve.reference_grants import References, kind_name
-from isoline.compile.settings import CompileSettings
+from isoline.compile.objects import Seniority, seniority
+from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import Ref
-from isoline.incremental import Graph
 from isoline.model.gateways import ClientValidation, PortKey, Termination, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
@@ -70,17 +69,10 @@ class ListenerGroup(Record, frozen=True):
 
 
 class ListenerReader:
-    def __init__(
-        self,
-        graph: Graph,
-        objects: Objects,
-        gateways: Gateways,
-        references: References,
-        settings: CompileSettings,
-    ) -> None:
-        self._gateways, self._references, self._settings = gateways, references, settings
-        self.groups = graph.map(gateways.ours, self._of_gateway)
-        graph.map(objects.of(ListenerSet), self._of_set, into=self.groups)
+    def __init__(self, inputs: Inputs, gateways: Gateways) -> None:
+        self._gateways, self._references, self._settings = gateways, inputs.references, inputs.settings
+        self.groups = inputs.graph.map(gateways.ours, self._of_gateway)
+        inputs.graph.map(inputs.objects.of(ListenerSet), self._of_set, into=self.groups)
 
     def _of_gateway(self, ref: Ref, gateway: OurGateway) -> ListenerGroup:
         return ListenerGroup(ref, ("", ""), self._listeners(gateway.resource, gateway.resource))

@@ -19,10 +19,10 @@ from isoline.compile.findings import (
 from isoline.compile.frontends.gateway.features import FEATURES
 from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
 from isoline.compile.frontends.gateway.listeners.closed_listeners import ClosedListeners
-from isoline.compile.frontends.gateway.listeners.gateways import Gateways, OurGateway
-from isoline.compile.frontends.gateway.listeners.listeners import Listener, ListenerGroup, parent_of
+from isoline.compile.frontends.gateway.listeners.gateways import OurGateway
+from isoline.compile.frontends.gateway.listeners.listeners import Listener, parent_of
 from isoline.identity import Ref
-from isoline.incremental import Graph, Index, Table
+from isoline.incremental import Graph, Index
 from isoline.model.record import Origin
 from isoline.model.reports import (
     ClassReport,
@@ -39,14 +39,11 @@ class GatewayReporter:
     def __init__(
         self,
         graph: Graph,
-        gateways: Gateways,
-        groups: Table[Ref, ListenerGroup],
         listener_claims: ListenerClaims,
         routes: Index[tuple[Ref, str], bool],
         closed: ClosedListeners,
     ) -> None:
-        self._closed = closed
-        self._gateways, self._groups = gateways, groups
+        self._gateways, self._groups, self._closed = listener_claims.gateways, listener_claims.groups, closed
         self._listener_claims, self._routes = listener_claims, routes
         self._serving_sets = graph.map(
             listener_claims.by_gateway,
@@ -81,7 +78,7 @@ class GatewayReporter:
             _gateway_programmed(accepted, bool(serving_sets) or _any_serving(listeners)),
             _gateway_resolved(certificate, listeners),
             *_gateway_extra_conditions(resource),
-            *unsupported(resource, (finding for each in listeners for finding in each.ignored)),
+            *_unsupported(resource, listeners),
         )
         return GatewayReport(
             generation=resource.metadata.generation,
@@ -115,10 +112,7 @@ class GatewayReporter:
             generation=resource.metadata.generation,
             findings=_findings(resource, [*rejections, *self._closed.errors(ref)], listeners),
             gateway=group.gateway,
-            conditions=(
-                *conditions,
-                *unsupported(resource, (finding for each in listeners for finding in each.ignored)),
-            ),
+            conditions=(*conditions, *_unsupported(resource, listeners)),
             listeners=self._listener_reports(listeners, parent_accepted=True),
         )
 
@@ -148,6 +142,10 @@ class GatewayReporter:
             conditions = tuple(_listener_conditions(each, parent_accepted, unenforced))
             reports.setdefault(each.name, ListenerReport(each.name, each.kinds, attached, conditions))
         return tuple(reports.values())
+
+
+def _unsupported(resource: Gateway | ListenerSet, listeners: Sequence[Listener]) -> Iterator[Condition]:
+    return unsupported(resource, (finding for each in listeners for finding in each.ignored))
 
 
 def _any_serving(listeners: Sequence[Listener]) -> bool:

@@ -9,6 +9,7 @@ from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.shared import GROUP
 from isoline.api.kubernetes.core import Service
 from isoline.compile.findings import condition_of, errors, resolved_refs, summary, unsupported, warnings
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
 from isoline.compile.frontends.gateway.proxyless import names
 from isoline.compile.frontends.gateway.proxyless.routes import (
@@ -18,11 +19,7 @@ from isoline.compile.frontends.gateway.proxyless.routes import (
     ServiceRoutes,
 )
 from isoline.compile.frontends.gateway.routes.reports import partially_invalid
-from isoline.compile.objects import Objects
-from isoline.compile.resolve.services import Endpoints, Services
-from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref, format_field
-from isoline.incremental import Graph
 from isoline.model.matching.matches import Match
 from isoline.model.proxyless import CallRule
 from isoline.model.record import Origin, Record
@@ -46,18 +43,10 @@ class _Claim(Record, frozen=True):
 
 
 class ProxylessFrontEnd:
-    def __init__(
-        self,
-        graph: Graph,
-        objects: Objects,
-        services: Services,
-        endpoints: Endpoints,
-        policies: BackendPolicies,
-        settings: CompileSettings,
-    ) -> None:
-        self._objects, self._services, self._endpoints = objects, services, endpoints
-        routes = ServiceRoutes(objects, services, policies, has_stand_ins=settings.stand_ins is not None)
-        self._built = graph.map(objects.of(GRPCRoute), routes.build)
+    def __init__(self, inputs: Inputs, policies: BackendPolicies) -> None:
+        graph, self._objects = inputs.graph, inputs.objects
+        self._services, self._endpoints = inputs.resolvers.services, inputs.endpoints
+        self._built = graph.map(self._objects.of(GRPCRoute), ServiceRoutes(inputs, policies).build)
         self._claims = graph.group(self._built, _by_scope)
         self._shadowed = graph.group(self._claims, _by_loser)
 

@@ -9,6 +9,7 @@ from isoline.api.gateway.backends import XBackend
 from isoline.api.gateway.filters import RouteFilter
 from isoline.api.gateway.grpcroute import GRPCRoute, GRPCRouteMatch, GRPCRouteRule
 from isoline.api.kubernetes.core import Service
+from isoline.compile.frontends.gateway.routes.attachment import named_parents
 from isoline.compile.regexes import regex_error
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, Parent
@@ -23,12 +24,7 @@ _UTF8.log_errors = False
 
 
 def service_parents(route: GRPCRoute) -> dict[Parent, Origin]:
-    parents: dict[Parent, Origin] = {}
-    for position, each in enumerate(route.spec.parent_refs):
-        if (each.group, each.kind) == (Service.group, Service.kind):
-            parent = Parent(each.kind, each.name, each.namespace, each.section_name, each.port)
-            parents.setdefault(parent, Origin(route.ref, ("spec", "parentRefs", position)))
-    return parents
+    return named_parents(route, (Service.kind,), Service.group)
 
 
 def unsupported_fields(route: GRPCRoute) -> list[Finding]:

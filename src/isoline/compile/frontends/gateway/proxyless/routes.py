@@ -5,24 +5,21 @@ from collections.abc import Iterator
 
 from isoline.api.gateway.grpcroute import GRPCBackendRef, GRPCRoute, GRPCRouteMatch, GRPCRouteRule
 from isoline.api.kubernetes.core import Service
-from isoline.compile.findings import blockers, is_within_item
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
 from isoline.compile.frontends.gateway.proxyless import names
 from isoline.compile.frontends.gateway.proxyless.limits import service_parents, unsupported_fields
-from isoline.compile.frontends.gateway.route_findings import RouteFindings
+from isoline.compile.frontends.gateway.route_findings import RULES, RouteFindings
 from isoline.compile.frontends.gateway.routes.filters import may_be_protected
 from isoline.compile.frontends.gateway.routes.matches import grpc_match
-from isoline.compile.objects import Objects, seniority
+from isoline.compile.objects import seniority
 from isoline.compile.resolve.reference_grants import kind_name
-from isoline.compile.resolve.services import Services
 from isoline.identity import Ref
 from isoline.model.proxyless import CallRule
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, Parent
 from isoline.model.rules import Rank
 from isoline.model.upstreams import Protocol
-
-_RULES = ("spec", "rules")
 
 
 class RankedRule(Record, frozen=True):
@@ -51,20 +48,16 @@ class ServiceRoute(Record, frozen=True, kw_only=True):
 
 
 class ServiceRoutes:
-    def __init__(
-        self, objects: Objects, services: Services, policies: BackendPolicies, has_stand_ins: bool
-    ) -> None:
-        self._objects, self._services, self._policies = objects, services, policies
-        self._has_stand_ins = has_stand_ins
+    def __init__(self, inputs: Inputs, policies: BackendPolicies) -> None:
+        self._objects, self._services, self._policies = inputs.objects, inputs.resolvers.services, policies
+        self._has_stand_ins = inputs.settings.stand_ins is not None
 
     def build(self, ref: Ref, route: GRPCRoute) -> ServiceRoute | None:
         parents = service_parents(route)
         if not parents:
             return None
-        errors, findings = blockers(route, "UnsupportedValue"), RouteFindings()
-        findings.errors = [finding for finding in errors if is_within_item(finding.origin.field, _RULES)]
-        rejections = [finding for finding in errors if finding not in findings.errors]
-        rejections += unsupported_fields(route)
+        findings = RouteFindings()
+        rejections = findings.read_schema_errors(route) + unsupported_fields(route)
         rules = [
             rule
             for position in range(len(route.spec.rules))
@@ -108,7 +101,7 @@ class ServiceRoutes:
     def _rules(
         self, route: GRPCRoute, position: int, findings: RouteFindings, rejected: bool
     ) -> Iterator[RankedRule]:
-        origin, spec = Origin(route.ref, (*_RULES, position)), route.spec.rules[position]
+        origin, spec = Origin(route.ref, (*RULES, position)), route.spec.rules[position]
         calls = enumerate(spec.matches or [GRPCRouteMatch()])
         matches = [grpc_match(origin.at("matches", index), each, findings) for index, each in calls]
         invalid = findings.is_invalid(origin)

@@ -10,11 +10,9 @@ from isoline.api.gateway.shared import GROUP
 from isoline.api.schema.spelling import hint, nearest
 from isoline.compile.fail_closed import meant_hostnames
 from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
-from isoline.compile.frontends.gateway.listeners.gateways import Gateways
-from isoline.compile.frontends.gateway.listeners.listeners import Listener, ListenerGroup
+from isoline.compile.frontends.gateway.listeners.listeners import Listener
 from isoline.compile.resolve.reference_grants import References
 from isoline.identity import Ref
-from isoline.incremental import Table
 from isoline.model.gateways import PortKey
 from isoline.model.matching import hostnames
 from isoline.model.record import Origin, Record, shared
@@ -58,18 +56,12 @@ class Attached(Record, frozen=True):
 
 
 class Attacher:
-    def __init__(
-        self,
-        gateways: Gateways,
-        groups: Table[Ref, ListenerGroup],
-        listener_claims: ListenerClaims,
-        references: References,
-    ) -> None:
-        self._gateways, self._groups = gateways, groups
+    def __init__(self, listener_claims: ListenerClaims, references: References) -> None:
+        self._gateways, self._groups = listener_claims.gateways, listener_claims.groups
         self._listener_claims, self._references = listener_claims, references
 
     def attach(self, ref: Ref, route: Route) -> Attached:
-        route, named = _with_meant_hostnames(route), named_parents(ref, route)
+        route, named = _with_meant_hostnames(route), named_parents(route)
         attachments = [self._attach(route, origin, parent) for parent, origin in named.items()]
         if route.spec.use_default_gateways == "All":
             explicit = {parent_ref(ref, parent) for parent in named}
@@ -122,14 +114,14 @@ class Attacher:
 
 
 def named_parents(
-    ref: Ref, route: Route, kinds: tuple[str, ...] = (Gateway.kind, ListenerSet.kind)
+    route: Route, kinds: tuple[str, ...] = (Gateway.kind, ListenerSet.kind), group: str = GROUP
 ) -> dict[Parent, Origin]:
     """The route's parents of these kinds. Of two equal references, the first counts."""
     named: dict[Parent, Origin] = {}
     for position, each in enumerate(route.spec.parent_refs):
-        if each.group == GROUP and each.kind in kinds:
+        if each.group == group and each.kind in kinds:
             parent = Parent(each.kind, each.name, each.namespace, each.section_name, each.port)
-            named.setdefault(parent, Origin(ref, ("spec", "parentRefs", position)))
+            named.setdefault(parent, Origin(route.ref, ("spec", "parentRefs", position)))
     return named
 
 

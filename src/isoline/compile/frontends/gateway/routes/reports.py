@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from isoline.api.gateway.gateway import Gateway, ListenerSet
 from isoline.compile.findings import (
     errors,
     failed,
@@ -80,14 +79,11 @@ class RouteReporter:
 
     def _absent_parents(self, ref: Ref, built: BuiltRoute) -> Iterator[Finding]:
         ours = {build.attachment.parent for build in built.builds if build.attachment}
-        for parent, origin in named_parents(ref, built.route).items():
+        for parent, origin in named_parents(built.route).items():
             if parent in ours:
                 continue
             target = parent_ref(ref, parent)
-            table = (
-                self._objects.of(Gateway) if target.kind == Gateway.kind else self._objects.of(ListenerSet)
-            )
-            if table.get(target) is None:
+            if self._objects.find(target) is None:
                 yield Finding(origin.at("name"), "NoMatchingParent", f"{target} does not exist", target)
 
 

@@ -1,5 +1,6 @@
 """What each RoutePolicy does to the rules that name it, and its status. Any error makes it unusable."""
 
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
@@ -12,30 +13,27 @@ from isoline.api.isoline.route_policy import (
     RoutePolicySpec,
 )
 from isoline.api.references import references
-from isoline.api.schema.resource import ProblemKind
 from isoline.compile.findings import (
     Findings,
     PolicyError,
     condition_of,
     errors,
     is_under,
-    problem_finding,
     resolved_refs,
+    schema_errors,
     summary,
     syntax_findings,
     unsupported,
     warnings,
 )
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects
-from isoline.compile.objects import Objects
 from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.balancing import health_check, request_balancing, slow_start
 from isoline.compile.policies.base import INVALID, Context, policy_compilers
-from isoline.compile.resolve.reference_grants import References, kind_name
-from isoline.compile.resolve.resolvers import Resolvers
+from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import Ref
-from isoline.incremental import Graph
 from isoline.model.policies.base import Policies, Policy
 from isoline.model.record import Origin
 from isoline.model.reports import ConditionsReport, Finding
@@ -53,9 +51,9 @@ class _Compiled(NamedTuple):
 
 
 class RoutePolicies:
-    def __init__(self, graph: Graph, objects: Objects, references: References, resolvers: Resolvers) -> None:
-        self._objects, self._references, self._resolvers = objects, references, resolvers
-        self._compiled = graph.map(objects.of(RoutePolicy), self._compile)
+    def __init__(self, inputs: Inputs) -> None:
+        self._context = partial(Context, inputs.objects, inputs.references, inputs.resolvers)
+        self._compiled = inputs.graph.map(inputs.objects.of(RoutePolicy), self._compile)
 
     def resolve(self, origin: Origin, reference: LocalObjectReference, findings: RouteFindings) -> Effects:
         if (reference.group, reference.kind) != (RoutePolicy.group, RoutePolicy.kind):
@@ -103,9 +101,7 @@ class RoutePolicies:
         )
 
     def _compile(self, ref: Ref, policy: RoutePolicy) -> _Compiled:
-        # Even an unknown field is an error, since it may be a protection with a misspelt name.
-        problems = (each for each in policy.problems if each.kind is not ProblemKind.DUPLICATE_KEY)
-        findings = Findings([problem_finding(policy, each, INVALID) for each in problems])
+        findings = Findings(schema_errors(policy, INVALID))
         if findings.errors:
             return _Compiled(NO_EFFECTS, None, tuple(findings.errors), ())
         origin, spec = Origin(ref, ("spec",)), policy.spec
@@ -118,9 +114,6 @@ class RoutePolicies:
             with findings.catching():
                 effects = effects.then(part(origin, spec, findings))
         return _Compiled(effects, spec, tuple(findings.errors), tuple(findings.warnings))
-
-    def _context(self, findings: Findings) -> Context:
-        return Context(self._objects, self._references, self._resolvers, findings)
 
 
 def _is_in_a_reference(finding: Finding, policy: RoutePolicy) -> bool:

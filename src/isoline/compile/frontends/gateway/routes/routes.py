@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
-from isoline.compile.claims import Claims, RuleClaim, StreamClaim
-from isoline.compile.findings import blockers, is_within_item
+from isoline.compile.claims import RuleClaim, StreamClaim
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.delegation.inheritance import (
     MOST_DELEGATED,
@@ -20,7 +20,7 @@ from isoline.compile.frontends.gateway.delegation.inheritance import (
 )
 from isoline.compile.frontends.gateway.delegation.parents import ChildAttacher, ParentOnGateway, ParentRoute
 from isoline.compile.frontends.gateway.foreign_policies import ForeignPolicies, PolicyTarget, by_policy
-from isoline.compile.frontends.gateway.route_findings import RouteFindings
+from isoline.compile.frontends.gateway.route_findings import RULES, RouteFindings
 from isoline.compile.frontends.gateway.routes.attachment import (
     NO_GATEWAY,
     PARENT_ROUTE_KINDS,
@@ -34,17 +34,14 @@ from isoline.compile.frontends.gateway.routes.attachment import (
 )
 from isoline.compile.frontends.gateway.routes.http_rules import HttpRules
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
-from isoline.compile.objects import Objects, seniority
-from isoline.compile.resolve.reference_grants import References
+from isoline.compile.objects import seniority
 from isoline.identity import Ref
-from isoline.incremental import Graph, Table
+from isoline.incremental import Table
 from isoline.model.gateways import HostKey, Stream
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.rules import Rule
 from isoline.model.upstreams import Protocol, Share
-
-RULES = ("spec", "rules")
 
 
 class Build(Record, frozen=True, kw_only=True):
@@ -82,23 +79,21 @@ class BuiltRoute(Record, frozen=True):
 class Routes:
     def __init__(
         self,
-        graph: Graph,
-        objects: Objects,
+        inputs: Inputs,
         attacher: Attacher,
-        references: References,
         backends: Backends,
         policies: RoutePolicies,
         foreign: ForeignPolicies,
-        claims: Claims,
     ) -> None:
+        graph, claims = inputs.graph, inputs.claims
         self._backends, self._policies = backends, policies
         self._attached: Table[Ref, Attached] = Table(graph)
         for kind in ROUTE_TYPES:
-            graph.map(objects.of(kind), attacher.attach, into=self._attached)
+            graph.map(inputs.objects.of(kind), attacher.attach, into=self._attached)
         self._policy_targets = graph.map(
             self._attached, lambda _, each: foreign.targeting(each.route) or None
         )
-        self._child_attacher = ChildAttacher(graph.memo(self._as_parent), references)
+        self._child_attacher = ChildAttacher(graph.memo(self._as_parent), inputs.references)
         self.built = graph.map(self._attached, self._build_all)
         graph.group(self.built, _rule_claims, into=claims.rules)
         graph.group(self.built, _stream_claims, into=claims.streams)
@@ -143,7 +138,7 @@ class Routes:
             bindings = earlier.bindings + (() if build.rejections else build.bindings)
             on_gateways[gateway] = ParentOnGateway(gateway, bindings, build.parent_rules)
         names = tuple(rule.name for rule in route.spec.rules if rule.name)
-        is_child = bool(named_parents(ref, route, PARENT_ROUTE_KINDS))
+        is_child = bool(named_parents(route, PARENT_ROUTE_KINDS))
         return ParentRoute(names, is_child, tuple(on_gateways.values()))
 
     def _build(
@@ -153,12 +148,10 @@ class Routes:
         within: Sequence[DelegatingRule] = (),
         room: int = 0,
     ) -> Build:
-        errors = blockers(route, "UnsupportedValue")
         findings = RouteFindings(
             gateway=attachment.gateway if attachment and attachment.gateway != NO_GATEWAY else None
         )
-        findings.errors = [finding for finding in errors if is_within_item(finding.origin.field, RULES)]
-        rejections = [finding for finding in errors if finding not in findings.errors]
+        rejections = findings.read_schema_errors(route)
         unenforced = [*self._unenforced(route)] if attachment and attachment.bindings else []
         findings.errors += unenforced
         findings.protected = {finding.origin for finding in unenforced}
@@ -256,7 +249,7 @@ def build_stream(
 ) -> Stream | None:
     """Old versions allow several rules. Nothing tells them apart, so their backends are pooled."""
     protocol = Protocol.UDP if isinstance(route, UDPRoute) else Protocol.TCP
-    rules = Origin(route.ref, ("spec", "rules"))
+    rules = Origin(route.ref, RULES)
     references = [
         (rules.at(i, "backendRefs", j), reference)
         for i, rule in enumerate(route.spec.rules)

@@ -84,12 +84,8 @@ class Walk:
         protects: Callable[[Route], bool],
         findings: Findings,
     ) -> None:
-        self._parsed, self._refused, self._protects, self._findings = (
-            parsed_proxies,
-            refused,
-            protects,
-            findings,
-        )
+        self._parsed, self._refused = parsed_proxies, refused
+        self._protects, self._findings = protects, findings
         self._root_namespace = root.namespace
         self._path: dict[Ref, None] = {root: None}
         self._visits: list[_Visit] = []
