@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.lint.certificates import certificate_warnings
-from isoline.analyze.lint.rules import _judged, unreachable_rules
+from isoline.analyze.lint.rules import _with_causes, unreachable_rules
 from isoline.cli.main import main
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.record import Origin
@@ -123,7 +123,7 @@ def header(kind, value="", **options):
 )
 def test_header_conditions_that_exclude_each_other(headers, dead):
     match = Match(PathKind.PREFIX, "/", headers=tuple(headers))
-    ((_, cause),) = _judged([Rule(Origin(ref_of("HTTPProxy/p")), match, Respond(200), ())])
+    ((_, cause),) = _with_causes([Rule(Origin(ref_of("HTTPProxy/p")), match, Respond(200), ())])
     assert bool(cause) is dead
 
 
