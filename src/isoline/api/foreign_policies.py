@@ -51,7 +51,6 @@ class ForeignPolicy(Resource, frozen=True, kw_only=True):
 
 
 class SecurityPolicy(ForeignPolicy, frozen=True, kw_only=True):
-    kind = "SecurityPolicy"
     group = _ENVOY_GATEWAY
     versions = ("v1alpha1",)
     plural = "securitypolicies"
@@ -59,7 +58,6 @@ class SecurityPolicy(ForeignPolicy, frozen=True, kw_only=True):
 
 
 class EnvoyExtensionPolicy(ForeignPolicy, frozen=True, kw_only=True):
-    kind = "EnvoyExtensionPolicy"
     group = _ENVOY_GATEWAY
     versions = ("v1alpha1",)
     plural = "envoyextensionpolicies"
@@ -75,7 +73,6 @@ class _ClientTraffic(Targets, frozen=True, kw_only=True):
 
 
 class ClientTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
-    kind = "ClientTrafficPolicy"
     group = _ENVOY_GATEWAY
     versions = ("v1alpha1",)
     plural = "clienttrafficpolicies"
@@ -89,7 +86,6 @@ class ClientTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
 
 
 class AuthorizationPolicy(ForeignPolicy, frozen=True, kw_only=True):
-    kind = "AuthorizationPolicy"
     group = "security.istio.io"
     versions = ("v1", "v1beta1")
     plural = "authorizationpolicies"
@@ -100,7 +96,6 @@ class AuthorizationPolicy(ForeignPolicy, frozen=True, kw_only=True):
 
 
 class AuthPolicy(ForeignPolicy, frozen=True, kw_only=True):
-    kind = "AuthPolicy"
     group = "kuadrant.io"
     versions = ("v1", "v1beta3", "v1beta2")
     plural = "authpolicies"

@@ -127,7 +127,7 @@ def hostnames_with_parents(ref: Ref, find: Callable[[Ref], Resource | None]) -> 
     route = find(ref)
     if isinstance(route, HTTPRoute | GRPCRoute) and not route.spec.hostnames:
         named = (each for each in route.spec.parent_refs if each.kind == ref.kind)
-        parents = (find(Ref(ref.kind, each.namespace or ref.namespace, each.name)) for each in named)
+        parents = (find(each.target(ref)) for each in named)
         if inherited := [name for parent in parents for name in asked_hostnames(parent)]:
             return iter(inherited)
     return asked_hostnames(route)

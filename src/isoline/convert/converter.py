@@ -95,7 +95,7 @@ class _Converter:
         try:
             self._plans[hostname] = plan(hostname, self._sources, self._merge_reasons.get(hostname))
         except UnconvertibleError as error:
-            self._keep(hostname, [warning(error.origin, error.message)])
+            self._keep(hostname, [error.finding])
 
     def _keep(self, hostname: str, reasons: list[Finding]) -> None:
         """Leaves a host unconverted. An Ingress is converted whole or not at all, so its other hosts stay."""
@@ -126,8 +126,7 @@ class _Converter:
         for hostname, each in list(self._plans.items()):
             clashes = (key for key, wanted in each.connections.items() if settled.get(key, wanted) != wanted)
             if clash := next(clashes, None):
-                error = connection_conflict(self._origin(hostname), *clash)
-                self._keep(hostname, [warning(error.origin, error.message)])
+                self._keep(hostname, [connection_conflict(self._origin(hostname), *clash).finding])
             elif hostname in self._plans:
                 settled |= each.connections
 

@@ -82,8 +82,7 @@ class Listeners:
             case Gateway() as gateway if ref == self._gateway:
                 return gateway.spec.listeners
             case ListenerSet(spec=spec) if spec.parent_ref.group == GROUP:
-                parent = spec.parent_ref
-                if Ref(parent.kind, parent.namespace or ref.namespace, parent.name) == self._gateway:
+                if spec.parent_ref.target(ref) == self._gateway:
                     return spec.listeners
         return ()
 

@@ -12,6 +12,7 @@ from isoline.api.kinds import BY_KIND
 from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL
 from isoline.identity import Ref
 from isoline.model.record import Origin
+from isoline.model.reports import warning
 
 T = TypeVar("T")
 Document = dict[str, Any]
@@ -28,7 +29,7 @@ class UnconvertibleError(Exception):
 
     def __init__(self, origin: Origin, message: str) -> None:
         super().__init__(message)
-        self.origin, self.message = origin, message
+        self.finding = warning(origin, message)
 
 
 def manifest(ref: Ref, spec: Document, **metadata: Any) -> Document:

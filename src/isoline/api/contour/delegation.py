@@ -24,7 +24,6 @@ class DelegationSpec(Record, frozen=True, kw_only=True):
 class TLSCertificateDelegation(Resource, frozen=True, kw_only=True):
     """Lets HTTPProxies, Ingresses and ExtensionServices of other namespaces use Secrets of this one."""
 
-    kind = "TLSCertificateDelegation"
     group = GROUP
     versions = ("v1",)
     plural = "tlscertificatedelegations"

@@ -38,7 +38,6 @@ class ExtensionServiceSpec(Record, frozen=True, kw_only=True):
 class ExtensionService(Resource, frozen=True, kw_only=True):
     """A server that Envoy calls: for authorization, rate limits, access logs or tracing."""
 
-    kind = "ExtensionService"
     group = GROUP
     versions = ("v1alpha1",)
     plural = "extensionservices"

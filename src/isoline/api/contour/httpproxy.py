@@ -234,7 +234,6 @@ class HTTPProxySpec(Record, frozen=True, kw_only=True):
 class HTTPProxy(Resource, frozen=True, kw_only=True):
     """Routes for a hostname, which can be spread over objects in many namespaces."""
 
-    kind = "HTTPProxy"
     group = GROUP
     versions = ("v1",)
     plural = "httpproxies"

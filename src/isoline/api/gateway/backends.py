@@ -135,7 +135,6 @@ class BackendTLSPolicySpec(Record, frozen=True, kw_only=True):
 
 
 class BackendTLSPolicy(Policy, frozen=True, kw_only=True):
-    kind = "BackendTLSPolicy"
     group = GROUP
     versions = ("v1", "v1alpha3")
     plural = "backendtlspolicies"
@@ -180,7 +179,6 @@ class BackendSpec(Record, frozen=True, kw_only=True):
 
 
 class XBackend(Resource, frozen=True, kw_only=True):
-    kind = "XBackend"
     group = EXPERIMENTAL_GROUP
     versions = ("v1alpha1",)
     plural = "xbackends"
@@ -220,7 +218,6 @@ class BackendTrafficPolicySpec(Record, frozen=True, kw_only=True):
 
 
 class XBackendTrafficPolicy(Policy, frozen=True, kw_only=True):
-    kind = "XBackendTrafficPolicy"
     group = EXPERIMENTAL_GROUP
     versions = ("v1alpha1",)
     plural = "xbackendtrafficpolicies"

@@ -74,7 +74,6 @@ class GatewayClassSpec(Record, frozen=True, kw_only=True):
 
 
 class GatewayClass(Resource, frozen=True, kw_only=True):
-    kind = "GatewayClass"
     group = GROUP
     versions = ("v1", "v1beta1")
     plural = "gatewayclasses"
@@ -214,7 +213,6 @@ class GatewaySpec(Record, frozen=True, kw_only=True):
 
 
 class Gateway(Resource, frozen=True, kw_only=True):
-    kind = "Gateway"
     group = GROUP
     versions = ("v1", "v1beta1")
     plural = "gateways"
@@ -229,7 +227,6 @@ class ListenerSetSpec(Record, frozen=True, kw_only=True):
 
 
 class ListenerSet(Resource, frozen=True, kw_only=True):
-    kind = "ListenerSet"
     group = GROUP
     versions = ("v1",)
     plural = "listenersets"

@@ -80,7 +80,6 @@ class GRPCRouteSpec(CommonRouteSpec, frozen=True, kw_only=True):
 
 
 class GRPCRoute(Resource, frozen=True, kw_only=True):
-    kind = "GRPCRoute"
     group = GROUP
     versions = ("v1",)
     plural = "grpcroutes"

@@ -133,7 +133,6 @@ class HTTPRouteSpec(CommonRouteSpec, frozen=True, kw_only=True):
 
 
 class HTTPRoute(Resource, frozen=True, kw_only=True):
-    kind = "HTTPRoute"
     group = GROUP
     versions = ("v1", "v1beta1")
     plural = "httproutes"

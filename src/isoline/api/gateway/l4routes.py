@@ -36,7 +36,6 @@ class TLSRouteSpec(L4RouteSpec, frozen=True, kw_only=True):
 
 
 class TLSRoute(Resource, frozen=True, kw_only=True):
-    kind = "TLSRoute"
     group = GROUP
     versions = ("v1", "v1alpha3", "v1alpha2")
     plural = "tlsroutes"
@@ -46,7 +45,6 @@ class TLSRoute(Resource, frozen=True, kw_only=True):
 
 
 class TCPRoute(Resource, frozen=True, kw_only=True):
-    kind = "TCPRoute"
     group = GROUP
     versions = ("v1", "v1alpha2")
     plural = "tcproutes"
@@ -56,7 +54,6 @@ class TCPRoute(Resource, frozen=True, kw_only=True):
 
 
 class UDPRoute(Resource, frozen=True, kw_only=True):
-    kind = "UDPRoute"
     group = GROUP
     versions = ("v1", "v1alpha2")
     plural = "udproutes"

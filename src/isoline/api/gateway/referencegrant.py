@@ -28,7 +28,6 @@ class ReferenceGrantSpec(Record, frozen=True, kw_only=True):
 
 
 class ReferenceGrant(Resource, frozen=True, kw_only=True):
-    kind = "ReferenceGrant"
     group = GROUP
     versions = ("v1", "v1beta1")
     plural = "referencegrants"

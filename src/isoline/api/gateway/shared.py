@@ -18,6 +18,7 @@ from isoline.api.schema.declarations import (
 )
 from isoline.api.schema.duration import parse_duration
 from isoline.api.schema.names import SUBDOMAIN, WILDCARD_DNS_NAME, DNSLabel, DNSName, PortNumber, ip_version
+from isoline.identity import Ref
 
 GROUP = "gateway.networking.k8s.io"
 EXPERIMENTAL_GROUP = "gateway.networking.x-k8s.io"
@@ -75,19 +76,19 @@ class LocalObjectReference(Record, frozen=True, kw_only=True):
 class ObjectReference(LocalObjectReference, frozen=True, kw_only=True):
     namespace: DNSLabel | None = None
 
+    def target(self, source: Ref) -> Ref:
+        """The object that this names, when it is written in `source`."""
+        return Ref(self.kind, self.namespace or source.namespace, self.name)
 
-class SecretObjectReference(Record, frozen=True, kw_only=True):
+
+class SecretObjectReference(ObjectReference, frozen=True, kw_only=True):
     group: Group = ""
     kind: Kind = "Secret"
-    name: ReferencedName
-    namespace: DNSLabel | None = None
 
 
-class BackendObjectReference(Record, frozen=True, kw_only=True):
+class BackendObjectReference(ObjectReference, frozen=True, kw_only=True):
     group: Group = ""
     kind: Kind = "Service"
-    name: ReferencedName
-    namespace: DNSLabel | None = None
     port: PortNumber | None = None
 
     def check(self) -> Iterator[Violation]:
@@ -99,11 +100,9 @@ class BackendRef(BackendObjectReference, frozen=True, kw_only=True):
     weight: Annotated[int, Range(0, 1_000_000)] = 1
 
 
-class ParentGatewayReference(Record, frozen=True, kw_only=True):
+class ParentGatewayReference(ObjectReference, frozen=True, kw_only=True):
     group: Group = GROUP
     kind: Kind = "Gateway"
-    name: ReferencedName
-    namespace: DNSLabel | None = None
 
 
 class ParentReference(ParentGatewayReference, frozen=True, kw_only=True):

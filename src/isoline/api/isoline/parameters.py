@@ -221,7 +221,6 @@ class ParametersSpec(Record, frozen=True, kw_only=True):
 class GatewayParameters(Resource, frozen=True, kw_only=True):
     """How the Envoy of a Gateway runs. A GatewayClass or a Gateway names it in its parametersRef."""
 
-    kind = "GatewayParameters"
     group = "isoline.dev"
     versions = ("v1alpha1",)
     plural = "gatewayparameters"

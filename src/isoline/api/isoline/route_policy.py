@@ -159,7 +159,6 @@ class RoutePolicyStatus(Record, frozen=True, kw_only=True):
 class RoutePolicy(Resource, frozen=True, kw_only=True):
     """Settings for the HTTPRoute and GRPCRoute rules that name it in an ExtensionRef filter."""
 
-    kind = "RoutePolicy"
     group = "isoline.dev"
     versions = ("v1alpha1",)
     plural = "routepolicies"

@@ -35,7 +35,6 @@ def _check_name_is_label(metadata: ObjectMeta) -> Iterator[Violation]:
 
 
 class Namespace(Resource, frozen=True, kw_only=True):
-    kind = "Namespace"
     group = ""
     versions = ("v1",)
     plural = "namespaces"
@@ -84,7 +83,6 @@ class ServiceSpec(Record, frozen=True, kw_only=True):
 
 
 class Service(Resource, frozen=True, kw_only=True):
-    kind = "Service"
     group = ""
     versions = ("v1",)
     plural = "services"
@@ -119,7 +117,6 @@ class EndpointPort(Record, frozen=True, kw_only=True):
 
 
 class EndpointSlice(Resource, frozen=True, kw_only=True):
-    kind = "EndpointSlice"
     group = "discovery.k8s.io"
     versions = ("v1",)
     plural = "endpointslices"
@@ -170,7 +167,6 @@ class SecretData(FrozenMap[Value]):
 
 
 class Secret(Resource, frozen=True, kw_only=True):
-    kind = "Secret"
     group = ""
     versions = ("v1",)
     plural = "secrets"
@@ -188,7 +184,6 @@ class Secret(Resource, frozen=True, kw_only=True):
 
 
 class ConfigMap(Resource, frozen=True, kw_only=True):
-    kind = "ConfigMap"
     group = ""
     versions = ("v1",)
     plural = "configmaps"

@@ -101,7 +101,6 @@ class IngressSpec(Record, frozen=True, kw_only=True):
 
 
 class Ingress(Resource, frozen=True, kw_only=True):
-    kind = "Ingress"
     group = "networking.k8s.io"
     versions = ("v1",)
     plural = "ingresses"
@@ -123,7 +122,6 @@ class IngressClassSpec(Record, frozen=True, kw_only=True):
 
 
 class IngressClass(Resource, frozen=True, kw_only=True):
-    kind = "IngressClass"
     group = "networking.k8s.io"
     versions = ("v1",)
     plural = "ingressclasses"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -28,15 +29,15 @@ Check = Callable[[Any, FieldPath, list[Problem], int], None]
 def compile_check(constraint: Constraint) -> Check:
     match constraint:
         case Length():
-            return _length(constraint)
+            return partial(_length, constraint)
         case Range():
-            return _range(constraint)
-        case Pattern():
-            return _pattern(constraint)
+            return partial(_range, constraint)
+        case Pattern(regex, meaning):
+            return partial(_pattern, re.compile(regex), meaning)
         case OneOf():
-            return _one_of(constraint)
+            return partial(_one_of, constraint)
         case Unique():
-            return _unique(constraint)
+            return partial(_unique, constraint)
         case Rule(check):
             return lambda value, path, problems, start: add_violations(check(value), path, problems, start)
 
@@ -54,64 +55,44 @@ def add_violations(
             problems.append(Problem(field, message))
 
 
-def _length(limits: Length) -> Check:
-    minimum, maximum = limits.minimum, limits.maximum
-
-    def check(value: Any, path: FieldPath, problems: list[Problem], start: int) -> None:
-        size = len(value)
-        if size < minimum:
-            message = "must not be empty" if minimum == 1 else f"must have at least {_count(minimum, value)}"
-            problems.append(Problem(path, message))
-        elif maximum is not None and size > maximum:
-            problems.append(Problem(path, f"must have at most {_count(maximum, value)}, not {size}"))
-
-    return check
+def _length(limits: Length, value: Any, path: FieldPath, problems: list[Problem], start: int) -> None:
+    size, minimum, maximum = len(value), limits.minimum, limits.maximum
+    if size < minimum:
+        message = "must not be empty" if minimum == 1 else f"must have at least {_count(minimum, value)}"
+        problems.append(Problem(path, message))
+    elif maximum is not None and size > maximum:
+        problems.append(Problem(path, f"must have at most {_count(maximum, value)}, not {size}"))
 
 
 def _count(number: int, value: object) -> str:
     return f"{number} {'character' if isinstance(value, str) else 'item'}{'' if number == 1 else 's'}"
 
 
-def _range(limits: Range) -> Check:
-    def check(value: int, path: FieldPath, problems: list[Problem], start: int) -> None:
-        if not limits.minimum <= value <= limits.maximum:
-            problems.append(Problem(path, f"must be between {limits.minimum} and {limits.maximum}"))
-
-    return check
+def _range(limits: Range, value: int, path: FieldPath, problems: list[Problem], start: int) -> None:
+    if not limits.minimum <= value <= limits.maximum:
+        problems.append(Problem(path, f"must be between {limits.minimum} and {limits.maximum}"))
 
 
-def _pattern(pattern: Pattern) -> Check:
-    matches = re.compile(pattern.regex).fullmatch
-
-    def check(value: str, path: FieldPath, problems: list[Problem], start: int) -> None:
-        if not matches(value):
-            problems.append(Problem(path, f"must be {pattern.meaning}"))
-
-    return check
+def _pattern(
+    regex: re.Pattern[str], meaning: str, value: str, path: FieldPath, problems: list[Problem], start: int
+) -> None:
+    if not regex.fullmatch(value):
+        problems.append(Problem(path, f"must be {meaning}"))
 
 
-def _one_of(choices: OneOf) -> Check:
-    names = [str(value) for value in choices.values]
-
-    def check(value: str | int, path: FieldPath, problems: list[Problem], start: int) -> None:
-        if value not in choices.values:
-            message = f"must be one of {', '.join(names)}, not {value!r:.80}"
-            suggestion = nearest(value, names) if isinstance(value, str) else None
-            problems.append(Problem(path, message, ProblemKind.UNKNOWN_VALUE, suggestion))
-
-    return check
+def _one_of(choices: OneOf, value: str | int, path: FieldPath, problems: list[Problem], start: int) -> None:
+    if value not in choices.values:
+        names = [str(each) for each in choices.values]
+        message = f"must be one of {', '.join(names)}, not {value!r:.80}"
+        suggestion = nearest(value, names) if isinstance(value, str) else None
+        problems.append(Problem(path, message, ProblemKind.UNKNOWN_VALUE, suggestion))
 
 
-def _unique(unique: Unique) -> Check:
-    key = attrgetter(*unique.keys) if unique.keys else None
-    steps = unique.keys if len(unique.keys) == 1 else ()
-
-    def check(items: tuple[Any, ...], path: FieldPath, problems: list[Problem], start: int) -> None:
-        if len(items) > 1:
-            violations = (
-                ((position, *steps), f"must be unique, but {path[-1]}[{first}] has the same")
-                for position, first in repeats(map(key, items) if key else items)
-            )
-            add_violations(violations, path, problems, start)
-
-    return check
+def _unique(unique: Unique, items: Any, path: FieldPath, problems: list[Problem], start: int) -> None:
+    if len(items) > 1:
+        steps = unique.keys if len(unique.keys) == 1 else ()
+        violations = (
+            ((position, *steps), f"must be unique, but {path[-1]}[{first}] has the same")
+            for position, first in repeats(map(attrgetter(*unique.keys), items) if unique.keys else items)
+        )
+        add_violations(violations, path, problems, start)

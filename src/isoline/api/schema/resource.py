@@ -65,6 +65,7 @@ class Resource(Record, frozen=True, kw_only=True):
     """A whole object. One with `problems` holds whatever could be read of it."""
 
     kind: ClassVar[str]
+    """The name of the class."""
     group: ClassVar[str]
     versions: ClassVar[tuple[str, ...]]
     """The served versions, the preferred one first."""
@@ -80,6 +81,9 @@ class Resource(Record, frozen=True, kw_only=True):
 
     ignored = frozenset({"kind", "status"})
     derived = frozenset({"problems"})
+
+    def __init_subclass__(cls) -> None:
+        cls.kind = cls.__name__
 
     def with_status(self, status: bytes) -> Self:
         """Add what a cluster's `status`, as JSON, decides. In most kinds it decides nothing."""

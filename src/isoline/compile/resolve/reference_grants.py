@@ -62,7 +62,7 @@ class References:
             return Finding(
                 origin, reason, f"must name a Secret, not {kind_name(reference.group, reference.kind)}"
             )
-        secret = Ref(Secret.kind, reference.namespace or origin.ref.namespace, reference.name)
+        secret = reference.target(origin.ref)
         if refusal := self.refusal(origin, secret):
             return refusal
         error_of = self._certificates.key_pair_error if for_backend else self._certificates.server_error

@@ -8,7 +8,7 @@ from isoline.api.gateway.backends import BackendTLSPolicy, XBackend, XBackendTra
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
-from isoline.api.gateway.shared import CommonRouteSpec, ParentGatewayReference
+from isoline.api.gateway.shared import CommonRouteSpec
 from isoline.api.isoline.parameters import GatewayParameters
 from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.schema.resource import Resource
@@ -47,7 +47,7 @@ class GatewayFrontEnd:
 
     def __init__(self, inputs: Inputs) -> None:
         graph, claims = inputs.graph, inputs.claims
-        self._graph, self._objects = graph, inputs.objects
+        self._inputs = inputs
         gateways = Gateways(inputs)
         self._listeners = ListenerClaims(inputs, gateways)
         listeners = self._listeners.listeners
@@ -69,9 +69,9 @@ class GatewayFrontEnd:
             self._proxyless = claims.proxyless = ProxylessFrontEnd(inputs, self._backends.policies)
 
     def after_merge(self, merge: Merge) -> Reporters:
-        graph, objects = self._graph, self._objects
+        objects = self._inputs.objects
         self._gateway_services.add_telemetry(merge.model.proxies)
-        gateways = GatewayReporter(graph, self._listeners, self._routes.by_listener, self._closed)
+        gateways = GatewayReporter(self._inputs, self._listeners, self._routes.by_listener, self._closed)
         backends = BackendReporter(objects, self._backends.policies, self._routes.users)
         return {
             objects.of(GatewayClass): gateways.of_class,
@@ -93,20 +93,16 @@ class GatewayFrontEnd:
     @staticmethod
     def targets(resource: Resource, objects: Objects, default_gateway: Ref) -> list[Target] | None:
         if isinstance(resource, ListenerSet):
-            return [Target(_parent(resource, resource.spec.parent_ref))]
+            return [Target(resource.spec.parent_ref.target(resource.ref))]
         spec = getattr(resource, "spec", None)
         if not isinstance(spec, CommonRouteSpec) or spec.use_default_gateways not in (None, "None"):
             return None
         hostnames = resource.spec.hostnames if isinstance(resource, HTTPRoute | GRPCRoute) else ()
         targets = []
         for reference in spec.parent_refs:
-            parent = _parent(resource, reference)
+            parent = reference.target(resource.ref)
             if listener_set := objects.of(ListenerSet).get(parent):
-                parent = _parent(listener_set, listener_set.spec.parent_ref)
+                parent = listener_set.spec.parent_ref.target(listener_set.ref)
             if parent.kind == Gateway.kind or (parent.kind in PARENT_ROUTE_KINDS and objects.find(parent)):
                 targets.append(Target(parent, hostnames))
         return targets
-
-
-def _parent(child: Resource, reference: ParentGatewayReference) -> Ref:
-    return Ref(reference.kind, reference.namespace or child.ref.namespace, reference.name)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import HTTPProxy, VirtualHost
 from isoline.api.schema.resource import Resource
+from isoline.compile.claims import grouped
 from isoline.compile.default_gateway.attachment import DEFAULT_CLASS, HostClaim, class_of
 from isoline.compile.fail_closed import closed, meant_hostnames
 from isoline.compile.findings import Findings, syntax_report, validity
@@ -170,13 +171,10 @@ def _oldest(_: str, priorities: Mapping[Any, _Priority]) -> Ref:
 
 
 def _by_object(reached: set[Ref], findings: Findings) -> tuple[tuple[Ref, _RootFindings], ...]:
-    found: dict[Ref, Findings] = {}
-    for finding in dict.fromkeys(findings.errors):
-        found.setdefault(finding.origin.ref, Findings()).errors.append(finding)
-    for finding in dict.fromkeys(findings.warnings):
-        found.setdefault(finding.origin.ref, Findings()).warnings.append(finding)
+    errors = dict(grouped((each.origin.ref, each) for each in dict.fromkeys(findings.errors)))
+    warnings = dict(grouped((each.origin.ref, each) for each in dict.fromkeys(findings.warnings)))
     root_findings = {
-        ref: _RootFindings(tuple(each.errors), tuple(each.warnings)) for ref, each in found.items()
+        ref: _RootFindings(errors.get(ref, ()), warnings.get(ref, ())) for ref in errors | warnings
     }
     return tuple(sorted((dict.fromkeys(reached, _NO_FINDINGS) | root_findings).items()))
 

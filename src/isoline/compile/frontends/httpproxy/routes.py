@@ -95,8 +95,7 @@ def _with_action(route: ParsedRoute, backends: Backends, findings: Findings) -> 
         message = "must have exactly one of services, requestRedirectPolicy and directResponsePolicy"
         raise PolicyError(origin, "RouteError/RouteActionCountNotValid", message)
     if spec.services:
-        action, request, response = Forwarding(origin, spec, backends, findings).build()
-        return replace(route, action=action, request_headers=request, response_headers=response)
+        return _Forwarding(origin, spec, backends, findings).build(route)
     if spec.response_headers_policy:
         findings.warn(origin.at("responseHeadersPolicy"), IGNORED_FIELD, "has no effect without services")
     if spec.request_redirect_policy:
@@ -128,8 +127,8 @@ def _replacements(
     return tuple(replacements.items())
 
 
-class Forwarding:
-    """Raises PolicyError for an error that makes the route invalid."""
+class _Forwarding:
+    """For a route that has `services`. Raises PolicyError for an error that makes the route invalid."""
 
     def __init__(self, origin: Origin, spec: Route, backends: Backends, findings: Findings) -> None:
         self._origin, self._spec, self._backends, self._findings = origin, spec, backends, findings
@@ -152,13 +151,13 @@ class Forwarding:
         )
         self._check = balancing.health_check(origin.at("healthCheckPolicy"), spec.health_check_policy)
 
-    def build(self) -> tuple[Forward | Respond, HeaderChanges, HeaderChanges]:
-        """The action, and the rule's changes to request headers and to response headers."""
+    def build(self, route: ParsedRoute) -> ParsedRoute:
+        """The route with its action, and its changes to request headers and to response headers."""
         found = list(self._services())
         mirrors = tuple(_mirror(spec, backend) for spec, backend in found if spec.mirror)
         backends = [backend for spec, backend in found if not spec.mirror]
         if not backends:
-            return Respond(503), NO_CHANGES, NO_CHANGES
+            return replace(route, action=Respond(503))
         weights = shares([each.weight for each in backends])
         backends = [replace(each, weight=weight) for each, weight in zip(backends, weights, strict=True)]
         request, response = self._request.headers, self._response
@@ -168,7 +167,8 @@ class Forwarding:
             # In HTTPProxy the route's changes override a service's, so apply them last on each backend.
             backends = [_then(each, request, response) for each in backends]
             request = response = NO_CHANGES
-        return self._forward(tuple(backends), mirrors), request, response
+        action = self._forward(tuple(backends), mirrors)
+        return replace(route, action=action, request_headers=request, response_headers=response)
 
     def _forward(self, backends: tuple[Backend, ...], mirrors: tuple[Mirror, ...]) -> Forward:
         spec, limits = self._spec, self._timeouts

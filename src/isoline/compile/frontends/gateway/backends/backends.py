@@ -13,7 +13,6 @@ from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.resolve.reference_grants import kind_name
 from isoline.compile.resolve.services import Target
-from isoline.identity import Ref
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.upstreams import Protocol, RetryBudget, Upstream
@@ -83,7 +82,7 @@ class Backends:
         if (reference.group, reference.kind) not in BACKEND_KINDS:
             message = f"must name a Service or an XBackend, not {kind_name(reference.group, reference.kind)}"
             return Finding(origin.at("kind"), "InvalidKind", message)
-        ref = Ref(reference.kind, reference.namespace or origin.ref.namespace, reference.name)
+        ref = reference.target(origin.ref)
         if refusal := self._references.refusal(origin, ref):
             return refusal
         if ref.kind == XBackend.kind:

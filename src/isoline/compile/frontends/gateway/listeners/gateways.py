@@ -41,9 +41,6 @@ class Gateways:
         self.client_certificates = graph.map(self.ours, _usable_client_certificate)
         self.defaults = graph.group(self.ours, _by_default_scope)
 
-    def exists(self, ref: Ref) -> bool:
-        return self._objects.of(Gateway).get(ref) is not None
-
     def is_our_class(self, gateway_class: GatewayClass) -> bool:
         return self._settings.all_classes or gateway_class.spec.controller_name == GATEWAY_CONTROLLER
 
@@ -62,7 +59,8 @@ class Gateways:
             return None
         origin = Origin(ref, ("spec",))
         inherited = self.class_parameters(gateway_class) if gateway_class else Parameters()
-        own = self._own_parameters(gateway, inherited, is_foreign=_is_foreign(gateway_class))
+        is_foreign = gateway_class and gateway_class.spec.controller_name != GATEWAY_CONTROLLER
+        own = Parameters() if is_foreign else self._own_parameters(gateway, inherited)
         rejections = [each for each in blockers(gateway) if not is_within_item(each.origin.field, LISTENERS)]
         for each in inherited.errors:
             message = f"{each.origin.ref} is not accepted: {each}"
@@ -77,9 +75,9 @@ class Gateways:
             gateway, tuple(rejections), inherited.ref, own.ref, client_address, ipv6, certificate
         )
 
-    def _own_parameters(self, gateway: Gateway, inherited: Parameters, is_foreign: bool) -> Parameters:
+    def _own_parameters(self, gateway: Gateway, inherited: Parameters) -> Parameters:
         reference = gateway.spec.infrastructure and gateway.spec.infrastructure.parameters_ref
-        if not reference or is_foreign:
+        if not reference:
             return Parameters()
         origin = Origin(gateway.ref, ("spec", "infrastructure", "parametersRef"))
         own = self._parameters(origin, reference, gateway.metadata.namespace)
@@ -132,10 +130,6 @@ def _client_address(policy: ClientAddressPolicy, configured: ClientAddress) -> C
         configured.proxy_protocol if policy.proxy_protocol is None else policy.proxy_protocol,
         configured.trusted_hops if policy.trusted_hops is None else policy.trusted_hops,
     )
-
-
-def _is_foreign(gateway_class: GatewayClass | None) -> bool:
-    return gateway_class is not None and gateway_class.spec.controller_name != GATEWAY_CONTROLLER
 
 
 def _usable_client_certificate(_: Ref, gateway: OurGateway) -> Ref | None:

@@ -185,9 +185,8 @@ class ListenerReader:
 def parent_of(listener_set: ListenerSet) -> Ref | None:
     """None if `parentRef` names something other than a Gateway."""
     reference = listener_set.spec.parent_ref
-    if (reference.group, reference.kind) != (GROUP, Gateway.kind):
-        return None
-    return Ref(Gateway.kind, reference.namespace or listener_set.metadata.namespace, reference.name)
+    is_gateway = (reference.group, reference.kind) == (GROUP, Gateway.kind)
+    return reference.target(listener_set.ref) if is_gateway else None
 
 
 def _route_kinds(origin: Origin, spec: api.Listener) -> tuple[tuple[str, ...], list[Finding]]:

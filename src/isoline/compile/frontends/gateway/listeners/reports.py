@@ -16,13 +16,14 @@ from isoline.compile.findings import (
     unsupported,
     warnings,
 )
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.features import FEATURES
 from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
 from isoline.compile.frontends.gateway.listeners.closed_listeners import ClosedListeners
 from isoline.compile.frontends.gateway.listeners.gateways import OurGateway
 from isoline.compile.frontends.gateway.listeners.listeners import Listener, parent_of
 from isoline.identity import Ref
-from isoline.incremental import Graph, Index
+from isoline.incremental import Index
 from isoline.model.record import Origin
 from isoline.model.reports import (
     ClassReport,
@@ -38,14 +39,15 @@ from isoline.model.reports import (
 class GatewayReporter:
     def __init__(
         self,
-        graph: Graph,
+        inputs: Inputs,
         listener_claims: ListenerClaims,
         routes: Index[tuple[Ref, str], bool],
         closed: ClosedListeners,
     ) -> None:
         self._gateways, self._groups, self._closed = listener_claims.gateways, listener_claims.groups, closed
         self._listener_claims, self._routes = listener_claims, routes
-        self._serving_sets = graph.map(
+        self._objects = inputs.objects
+        self._serving_sets = inputs.graph.map(
             listener_claims.by_gateway,
             lambda ref, owners: sum(owner != ref and _any_serving(each) for owner, each in owners.items()),
         )
@@ -124,7 +126,7 @@ class GatewayReporter:
 
     def _absent_parent(self, resource: ListenerSet) -> Iterator[Finding]:
         parent = parent_of(resource)
-        if parent and not self._gateways.exists(parent):
+        if parent and self._objects.find(parent) is None:
             origin = Origin(resource.ref, ("spec", "parentRef", "name"))
             yield Finding(origin, "ParentNotAccepted", f"{parent} does not exist", parent)
 

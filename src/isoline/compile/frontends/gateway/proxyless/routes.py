@@ -132,7 +132,7 @@ class ServiceRoutes:
             )
             findings.unresolved.append(Finding(origin.at("kind"), "InvalidKind", message))
             return names.NO_BACKEND
-        ref, port = Ref(Service.kind, backend.namespace or origin.ref.namespace, backend.name), backend.port
+        ref, port = backend.target(origin.ref), backend.port
         target = self._services.resolve(origin, ref, port or 0, Protocol.HTTP2)
         if isinstance(target, Finding):
             findings.unresolved.append(target)
