@@ -79,7 +79,7 @@ def _add(pool: Any, file: descriptor_pb2.FileDescriptorProto) -> None:
     try:
         pool.AddSerializedFile(file.SerializeToString())
     except (TypeError, ValueError) as error:
-        raise DescriptorError(f"has an error in {file.name!r:.200}: {error}") from None
+        raise DescriptorError(f"has a fault in {file.name!r:.200}: {error}") from None
 
 
 def _bindings(method: Any) -> Iterator[tuple[str, str]]:
