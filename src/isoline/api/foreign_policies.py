@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import GROUP
-from isoline.api.kubernetes.selector import LabelSelector
+from isoline.api.kubernetes.core import LabelSelector
 from isoline.api.schema.declarations import AttachesTo, Length, Record, RefersTo
 from isoline.api.schema.resource import Resource
 

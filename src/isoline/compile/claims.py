@@ -9,11 +9,10 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import ClientAddress, Conflict, HostKey, PortKey, Proxy, Stream, Termination
 from isoline.model.policies.base import NO_POLICIES, Policies
-from isoline.model.proxyless import Directory
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Report
 from isoline.model.rules import Rank, Rule
-from isoline.model.tables import UpstreamKey
+from isoline.model.tables import Directory, UpstreamKey
 from isoline.model.telemetry import Telemetry
 from isoline.model.upstreams import Upstream
 

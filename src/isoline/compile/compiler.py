@@ -1,12 +1,14 @@
 """Wires the front ends to the merge. The order here is the order in which stages settle."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.kinds import KINDS
 from isoline.api.kubernetes.core import EndpointSlice
+from isoline.api.schema.resource import Resource
 from isoline.compile.findings import syntax_report
 from isoline.compile.front_end import FrontEnd, Inputs, Reporter
 from isoline.compile.frontends.gateway.front_end import GatewayFrontEnd
@@ -42,6 +44,16 @@ def compile_model(graph: Graph, objects: Objects, settings: CompileSettings) -> 
     for table, functions in reporters.items():
         graph.map(table, partial(_first_report, functions), into=merge.model.reports)
     return merge.model
+
+
+def compiled(resources: Mapping[Ref, Resource], settings: CompileSettings) -> Model:
+    """The model of objects that will not change."""
+    graph = Graph()
+    objects = Objects(graph)
+    model = compile_model(graph, objects, settings)
+    objects.apply(resources)
+    graph.settle()
+    return model
 
 
 def _first_report(reporters: list[Reporter], ref: Ref, value: object) -> Report | None:

@@ -161,6 +161,7 @@ def schema_errors(resource: Resource, reason: str = FIELD_NOT_VALID) -> list[Fin
 
 
 def validity(kind: type[R], resource: Resource, gateway: Ref, findings: Findings) -> R:
+    """The report of one of Contour's kinds, with its `Valid` condition."""
     syntax = syntax_findings(resource)
     reported = {(each.origin, each.message) for each in syntax}
     others = (*errors(findings.errors), *warnings(findings.warnings))

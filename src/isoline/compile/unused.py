@@ -38,7 +38,7 @@ class Unused:
         candidates = [candidate for each in valid for candidate in self._candidates(each)]
         if not candidates:
             return []
-        removals = Removals(graph, objects, model, {origin.ref for origin, _ in candidates})
+        removals = _Removals(graph, objects, model, {origin.ref for origin, _ in candidates})
         found = [
             warning(origin, f"is unused: {message}")
             for origin, message in reversed(candidates)  # Last first, so that a removal shifts no position.
@@ -116,8 +116,11 @@ def _without(resource: Resource | None, origin: Origin) -> Resource | None:
     return None
 
 
-class Removals:
-    """A removal without effect stays in force, so only one of two equivalent objects counts as unused."""
+class _Removals:
+    """Asks the compiler whether an object matters, by compiling without it.
+
+    A removal without effect stays in force, so only one of two equivalent objects counts as unused.
+    """
 
     def __init__(self, graph: Graph, objects: Objects, model: Model, ignored: Collection[Ref]) -> None:
         """A change in the report of an `ignored` object does not count as an effect."""

@@ -18,12 +18,13 @@ from isoline.api.contour.httpproxy import VirtualHost
 from isoline.api.decode import decode
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.api.schema.resource import Resource
+from isoline.compile.compiler import compiled
 from isoline.compile.settings import CompileSettings
 from isoline.convert.assembly import Output, assemble
 from isoline.convert.backends import Connection, ServiceAndPort, connection_conflict
 from isoline.convert.hosts import HostPlan, plan
 from isoline.convert.manifests import Document, UnconvertibleError
-from isoline.convert.sources import Sources, compiled
+from isoline.convert.sources import Sources
 from isoline.convert.tolerance import changes_only_a_redirects_port, harmful_change
 from isoline.identity import Ref, format_field
 from isoline.model.edge import Edge

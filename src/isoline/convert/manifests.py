@@ -95,6 +95,8 @@ class Names:
 
 
 class Grants:
+    """ReferenceGrants, each as narrow as it can be."""
+
     def __init__(self) -> None:
         self._targets: dict[tuple[str, str, str], set[Ref]] = defaultdict(set)
 

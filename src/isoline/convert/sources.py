@@ -23,18 +23,15 @@ from isoline.api.kubernetes.core import Secret
 from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS, Ingress
 from isoline.api.references import references
 from isoline.api.schema.resource import Resource
-from isoline.compile.compiler import compile_model
-from isoline.compile.objects import Objects
+from isoline.compile.compiler import compiled
 from isoline.compile.settings import CompileSettings
 from isoline.convert.ineffective import ineffective
 from isoline.convert.manifests import Document, fields, manifest
 from isoline.identity import Ref
-from isoline.incremental import Graph
 from isoline.model.gateways import HostKey, PortKey, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, HTTPProxyReport, IngressReport, warning
-from isoline.model.tables import Model
 
 KINDS = (HTTPProxy.kind, Ingress.kind)
 
@@ -48,15 +45,6 @@ _CONVERTED_ANNOTATIONS = (
 _PROTECTIVE = re.compile(
     "auth|jwt|(white|black|allow|deny)-?list|cidr|limit|waf|protect|security|snippet|middleware|plugin"
 )
-
-
-def compiled(resources: Mapping[Ref, Resource], settings: CompileSettings) -> Model:
-    graph = Graph()
-    objects = Objects(graph)
-    model = compile_model(graph, objects, settings)
-    objects.apply(resources)
-    graph.settle()
-    return model
 
 
 class Sources:

@@ -1,17 +1,37 @@
 """The compiler's whole output."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from isoline.identity import Ref
 from isoline.incremental import Table
 from isoline.model.gateways import Chain, Host, HostKey, KeyPair, Port, PortKey, Proxy, Stream
-from isoline.model.proxyless import Directory
+from isoline.model.matching.matches import Match
+from isoline.model.record import Record
 from isoline.model.reports import Report
 from isoline.model.telemetry import Telemetry
 from isoline.model.upstreams import Endpoint, Upstream
 
 UpstreamKey = tuple[Ref, str]
 """A Gateway and an upstream's name."""
+
+
+class CallRule(Record, frozen=True):
+    match: Match
+    shares: tuple[tuple[str, int], ...]
+    """Destinations by name, with weights above 0. There is at least one."""
+
+
+class Directory(Protocol):
+    """Routing for proxyless gRPC clients, computed only for the names that they ask about.
+
+    It answers even for unknown names, so that a client learns of a mistake without waiting for a time-out.
+    """
+
+    def rules(self, target: str, client_namespace: str) -> tuple[CallRule, ...]:
+        """For a client that dialled `xds:///target`. The first match wins, and with none the call fails."""
+
+    def endpoints(self, destination: str) -> tuple[Endpoint, ...]: ...
 
 
 @dataclass(frozen=True)

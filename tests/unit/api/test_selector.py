@@ -1,6 +1,6 @@
 import pytest
 
-from isoline.api.kubernetes.selector import LabelSelector
+from isoline.api.kubernetes.core import LabelSelector
 from isoline.api.schema.reading import record_reader
 
 

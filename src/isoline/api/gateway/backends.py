@@ -66,6 +66,8 @@ class _Status(msgspec.Struct):
 
 
 class Policy(Resource, frozen=True, kw_only=True):
+    """What Gateway API's policies share: a `status.ancestors` that has room for only so many Gateways."""
+
     only_ancestors: frozenset[Ref] | None = None
     """Our entries, if `status.ancestors` is full. Otherwise None, so a status write causes no compile."""
 

@@ -20,7 +20,7 @@ from isoline.api.gateway.shared import (
     SecretObjectReference,
     SectionName,
 )
-from isoline.api.kubernetes.selector import LabelSelector
+from isoline.api.kubernetes.core import LabelSelector
 from isoline.api.schema.declarations import (
     EMPTY,
     AttachesTo,

@@ -5,11 +5,9 @@ import dataclasses
 from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.schema.resource import ProblemKind, Resource
-from isoline.compile.compiler import compile_model
-from isoline.compile.objects import Objects
+from isoline.compile.compiler import compiled
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref
-from isoline.incremental import Graph
 from isoline.model.gateways import KeyPair
 from isoline.model.reports import Finding, Severity
 from isoline.model.upstreams import Endpoint, Protocol
@@ -61,12 +59,7 @@ def _errors_in_isolation(resource: Resource, settings: CompileSettings) -> list[
         stand_ins=_EverythingExists(),
         contour=contour,
     )
-    graph = Graph()
-    objects = Objects(graph)
-    model = compile_model(graph, objects, settings)
-    objects.apply({resource.ref: resource})
-    graph.settle()
-    report = model.reports.get(resource.ref)
+    report = compiled({resource.ref: resource}, settings).reports.get(resource.ref)
     # The CRDs may be newer than isoline. Gateway API wants unknown fields and values reported in status.
     unknown = {each.field for each in resource.problems if each.kind is not ProblemKind.INVALID}
     return [

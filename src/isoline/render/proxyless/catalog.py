@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from isoline.incremental import Graph, Table
-from isoline.model.proxyless import Directory
+from isoline.model.tables import Directory
 from isoline.render.output import Kind, Resource
 from isoline.render.proxyless import resources
 

@@ -15,7 +15,7 @@ from google.protobuf.message import Message
 from msgspec.structs import replace
 
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
-from isoline.model.proxyless import CallRule
+from isoline.model.tables import CallRule
 from isoline.model.upstreams import Endpoint
 from isoline.render.output import Resource, Warming, digest
 from isoline.render.protos import ADS, Fields, extension, pack, serialize, socket_address

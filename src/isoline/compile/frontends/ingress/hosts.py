@@ -234,7 +234,10 @@ def _closed_by(origin: Origin, protection: Origin) -> Finding:
 def host_wide_protections(
     graph: Graph, ingresses: Table[Ref, Ingress], is_ours: Callable[[Ingress], bool], gateway: DefaultGateway
 ) -> Table[tuple[str, str], Origin]:
-    """An annotation that makes a host fail closed, by hostname and by namespace or ALL_NAMESPACES."""
+    """Other controllers' protections that close a whole host, though only one Ingress has the annotation.
+
+    By hostname, and by namespace or ALL_NAMESPACES.
+    """
 
     def by_hostname(ref: Ref, ingress: Ingress) -> Iterator[tuple[tuple[str, str], Origin]]:
         annotations = annotations_of(ingress)

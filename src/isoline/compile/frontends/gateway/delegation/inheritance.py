@@ -55,6 +55,7 @@ _HOST_RANK = 11
 """The index of the hostname in a child's rank. Before it are the parent's rank and a -1 that sorts first."""
 
 MOST_DELEGATED = 4096
+"""How many rules a child may become, since each match is repeated for its parents' matches and hosts."""
 TOO_MANY = (
     f"would have over {MOST_DELEGATED} matches, counting each for every match and hostname of its parents"
 )

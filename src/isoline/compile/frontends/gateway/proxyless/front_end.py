@@ -21,9 +21,9 @@ from isoline.compile.frontends.gateway.proxyless.routes import (
 from isoline.compile.frontends.gateway.routes.reports import partially_invalid
 from isoline.identity import Ref, format_field
 from isoline.model.matching.matches import Match
-from isoline.model.proxyless import CallRule
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Condition, Finding, ParentReport, RouteReport, distinct
+from isoline.model.tables import CallRule
 from isoline.model.upstreams import Endpoint, Protocol
 
 _Scope = tuple[Ref, str]

@@ -15,10 +15,10 @@ from isoline.compile.frontends.gateway.routes.matches import grpc_match
 from isoline.compile.objects import seniority
 from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import Ref
-from isoline.model.proxyless import CallRule
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, Parent
 from isoline.model.rules import Rank
+from isoline.model.tables import CallRule
 from isoline.model.upstreams import Protocol
 
 
