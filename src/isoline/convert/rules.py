@@ -104,7 +104,8 @@ class RuleWriter:
             return
         parents = []
         for position, include in enumerate(root.spec.includes):
-            reached = set(self._sources.included_by(root.ref, include))
+            child = root.ref._replace(namespace=include.namespace or root.ref.namespace, name=include.name)
+            reached = set(self._sources.included_by(child))
             if any(each.namespace != root.metadata.namespace for each in reached):
                 origin = Origin(root.ref, ("spec", "includes", position))
                 read = read_conditions(origin, include.conditions, SchemaErrors.of(root), Findings())

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from isoline.analyze.explain.causes import errors_of
 from isoline.api.contour import httpproxy
 from isoline.api.contour.extension import ExtensionService
-from isoline.api.contour.httpproxy import HTTPProxy, ProxyReference, Route
+from isoline.api.contour.httpproxy import HTTPProxy, Route
 from isoline.api.decode import decode
 from isoline.api.gateway.backends import BackendTLSPolicy
 from isoline.api.kubernetes.core import Secret
@@ -91,17 +91,15 @@ class Sources:
             return proxy.spec.routes[int(origin.field[2])]
         return None
 
-    def included_by(self, owner: Ref, first: ProxyReference) -> list[Ref]:
-        """The HTTPProxies that an include leads to, at any depth."""
+    def included_by(self, first: Ref) -> list[Ref]:
+        """The HTTPProxies that an include of `first` leads to, at any depth."""
         found: dict[Ref, None] = {}
-        waiting = [(owner, first)]
+        waiting = [first]
         while waiting:
-            owner, reference = waiting.pop()
-            ref = Ref(HTTPProxy.kind, reference.namespace or owner.namespace, reference.name)
-            child = self.resources.get(ref)
+            child = self.resources.get(ref := waiting.pop())
             if isinstance(child, HTTPProxy) and not child.spec.virtualhost and ref not in found:
                 found[ref] = None
-                waiting += ((ref, each) for each in _includes(child))
+                waiting += _includes(child)
         return list(found)
 
     def metadata(self, ref: Ref) -> Document:
@@ -151,7 +149,7 @@ class Sources:
         ref = resource.ref
         if isinstance(resource, HTTPProxy) and (host := resource.spec.virtualhost):
             self.roots[host.fqdn] = resource
-            reached = (child for each in _includes(resource) for child in self.included_by(ref, each))
+            reached = (child for each in _includes(resource) for child in self.included_by(each))
             yield from ((host.fqdn, each) for each in dict.fromkeys((ref, *reached)))
         elif isinstance(resource, Ingress):
             spec = resource.spec
@@ -165,9 +163,8 @@ def _may_protect(key: str) -> bool:
     return (key.startswith(FOREIGN_ANNOTATIONS) or "ingress." in domain) and bool(_PROTECTIVE.search(name))
 
 
-def _includes(proxy: HTTPProxy) -> list[ProxyReference]:
-    tcp = proxy.spec.tcpproxy
-    return [*proxy.spec.includes, *filter(None, (tcp.include, tcp.includes) if tcp else ())]
+def _includes(proxy: HTTPProxy) -> list[Ref]:
+    return [each.ref for each in references(proxy) if each.ref.kind == HTTPProxy.kind]
 
 
 def _annotation(ref: Ref, key: str) -> Origin:
