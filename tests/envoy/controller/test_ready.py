@@ -18,7 +18,9 @@ from tests.support.servers import HttpServer, free_ports
 
 WEB = "HTTPRoute/web"
 BAD_REGEX = [{"path": {"type": "RegularExpression", "value": "/bad("}}]
-UNCHECKED_REGEXES = "from isoline.compile.gateway import matches; matches.regex_error = lambda pattern: None"
+UNCHECKED_REGEXES = (
+    "from isoline.compile.frontends.gateway.routes import matches; matches.regex_error = lambda pattern: None"
+)
 
 
 def redirect(target, prefix="/"):
