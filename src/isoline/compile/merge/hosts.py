@@ -68,7 +68,12 @@ class Hosts:
         listeners = self._listeners.of_host(key, excluded)
         claims = _admitted(claims, listeners)
         owner = listeners.owner
-        if owner and owner.claim.serving and all(claim.listener_hostname for claim in claims):
+        if (
+            owner
+            and owner.claim.http
+            and owner.claim.serving
+            and all(claim.listener_hostname for claim in claims)
+        ):
             tls, layers = listeners.tls, owner.layers
         else:  # No listener vouches for the port's protocol.
             port = self._ports.get(key.port)
