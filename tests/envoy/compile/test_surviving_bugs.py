@@ -202,7 +202,9 @@ def test_envoy_keeps_its_configuration_while_its_gateway_trips_a_bug():
         edited._apply = lambda resources: live.on_loop(live._publish, resources)  # It never settles.
         edited.put(gateway(listener(), listener("more", 81)), route("web", rule("b")))
         [session] = live.fleet.discovery.sessions_of(GATEWAY)
-        assert "keeps its last configuration" in live.on_loop(lambda: next(session.lagging())).activity
+        assert (
+            "keeps its last configuration" in live.on_loop(lambda: next(session.pending_changes())).activity
+        )
         assert live.get().fate == "a"
         armed.clear()
         live.put(gateway(listener(), listener("more", 82)))

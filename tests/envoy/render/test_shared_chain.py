@@ -178,7 +178,7 @@ def test_a_proxy_that_reconnects_is_sent_nothing(live, monkeypatch):
 
     def has_reconnected():
         session = session_of(live)
-        return session not in (None, first) and session.settled and not any(session.lagging())
+        return session not in (None, first) and session.settled and not any(session.pending_changes())
 
     monkeypatch.setattr(Session, "flush", hang_up_or_record)
     live.on_loop(live.fleet.discovery.publish, {ref_of("Gateway/gateway"): Update({}, {}, exists=True)})
