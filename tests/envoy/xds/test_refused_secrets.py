@@ -3,7 +3,7 @@
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from isoline.controller.readiness.nacks import blame
+from isoline.controller.readiness.nacks import owners_of
 from isoline.model.gateways import KeyPair
 from isoline.render.tls import transport_sockets
 from tests.support.documents import gateway, https, route, rule
@@ -67,9 +67,9 @@ def test_a_refused_certificate_spares_a_secret_that_shares_its_listener(live, or
 
     [refused] = refusals(live)
     assert (refused.what, "2048" in refused.message) == ("secret default/other", True)
-    found = blame(live.pipeline, GATEWAY, refused)
+    found = owners_of(live.pipeline, GATEWAY, refused)
     assert found.at_fault == {(GATEWAY, ""), (GATEWAY, "mixed")}
-    assert found.stranded == {ref_of("HTTPRoute/mixed")}
+    assert found.affected == {ref_of("HTTPRoute/mixed")}
 
     site(live, FIRST, BAD, "good")
     assert (shown(live, "api", "mixed", "www"), refusals(live)) == ([FIRST.der] * 3, [])
@@ -106,7 +106,7 @@ def test_a_host_with_a_refused_certificate_is_told_and_no_other(live):
     assert shown(live, "api", "www") == [FIRST.der, OTHER.der]
     ((proxy, [session]),) = live.fleet.discovery.sessions().items()
     [refused] = live.on_loop(lambda: list(session.refusals()))
-    assert blame(live.pipeline, proxy, refused).at_fault == {(ref_of("HTTPProxy/bad"), "")}
+    assert owners_of(live.pipeline, proxy, refused).at_fault == {(ref_of("HTTPProxy/bad"), "")}
     live.put(RENEWED.secret("bad"))
     assert (shown(live, "bad"), live.refusals) == ([RENEWED.der], [])
 
@@ -121,7 +121,7 @@ def test_a_refused_client_certificate_is_told_to_its_gateway_and_can_be_mended(l
     eventually(lambda: accepts(live.address, 80 + live.offset))
     assert live.get(path="/c").fate == "c"
     [refused] = refusals(live)
-    assert blame(live.pipeline, GATEWAY, refused) == (
+    assert owners_of(live.pipeline, GATEWAY, refused) == (
         {(GATEWAY, "")},
         {ref_of("HTTPRoute/a"), ref_of("HTTPRoute/b")},
     )
