@@ -54,7 +54,7 @@ async def two_of_each(folder, prelude=""):
 @in_event_loop
 async def test_a_change_is_live_everywhere_when_ready_and_costs_one_write(tmp_path):
     # With no end to the hold, a slow machine cannot cause a second write.
-    patient = "from isoline.controller import status_writer; status_writer.HOLD_SECONDS = 3600"
+    patient = "from isoline.controller.status import writer; writer.HOLD_SECONDS = 3600"
     async with two_of_each(tmp_path, patient) as f:
         before = f.writes(WEB)
         for n in range(20):
