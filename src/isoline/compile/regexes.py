@@ -5,8 +5,7 @@ import re
 
 import re2
 
-from isoline.model.matching.matches import REGEX_OPTIONS, Match, PathKind
-from isoline.model.matching.path_escapes import in_either_case
+from isoline.model.matching.matches import REGEX_OPTIONS
 from isoline.model.matching.regex_syntax import tokens
 
 MAX_PROGRAM_SIZE = 10_000
@@ -61,19 +60,6 @@ def _may_start_anew(pattern: str) -> bool:
         if depth < 0 or kind == "unclosed" or (kind == "bar" and depth == 0):
             return True
     return depth > 0
-
-
-def takes_path(match: Match, path: str) -> bool:
-    """For the kinds of match that Gateway API has."""
-    if match.path_kind is PathKind.EXACT:
-        return path == match.path
-    if match.path_kind is not PathKind.REGEX:
-        return f"{path}/".startswith(f"{match.path}/")
-    is_under = f"{path}/".startswith(f"{match.under}/")
-    return (
-        is_under
-        and re2.fullmatch(in_either_case(match.path).encode(), path.encode(), REGEX_OPTIONS) is not None
-    )
 
 
 def _text(error: Exception) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.path_escapes import takes_path
 from isoline.model.matching.regex_syntax import path_start
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.base import Policies
@@ -106,15 +107,9 @@ def _intersection(one: Match, other: Match) -> Match | None:
     both = replace(one, headers=headers, query=tuple(dict.fromkeys(one.query + other.query)))
     if PathKind.REGEX in (one.path_kind, other.path_kind):
         return both
-    if _takes(other, one.path):
+    if takes_path(other, one.path):
         return both
-    return replace(both, path_kind=other.path_kind, path=other.path) if _takes(one, other.path) else None
-
-
-def _takes(match: Match, path: str) -> bool:
-    if match.path_kind is PathKind.SEGMENTS:
-        return f"{path}/".startswith(f"{match.path}/")
-    return path == match.path if match.path_kind is PathKind.EXACT else path.startswith(match.path)
+    return replace(both, path_kind=other.path_kind, path=other.path) if takes_path(one, other.path) else None
 
 
 def _start(match: Match) -> str:

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from isoline.compile.regexes import takes_path
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.path_escapes import takes_path
 from isoline.model.policies.cors import Cors
 from isoline.model.policies.grpc_web import GrpcWeb
 from isoline.model.policies.transcoding import RestMethod, Transcoding

@@ -8,7 +8,9 @@ import re
 import string
 from urllib.parse import quote
 
-from isoline.model.matching.matches import Match, PathKind, with_plain_unreserved
+import re2
+
+from isoline.model.matching.matches import REGEX_OPTIONS, Match, PathKind, with_plain_unreserved
 from isoline.model.matching.regex_syntax import OPEN_CLASS, QUOTED
 
 _ESCAPE = re.compile("%[0-9a-fA-F]{2}")
@@ -50,3 +52,12 @@ def path_pattern(match: Match) -> str | None:
     if "%" not in match.path or (pattern := literal_pattern(match.path)) == re.escape(match.path):
         return None
     return pattern + _ENDINGS[match.path_kind]
+
+
+def takes_path(match: Match, path: str) -> bool:
+    if match.path_kind is PathKind.REGEX:
+        found = re2.fullmatch(in_either_case(match.path).encode(), path.encode(), REGEX_OPTIONS)
+        return found is not None and f"{path}/".startswith(f"{match.under}/")
+    if match.path_kind is PathKind.SEGMENTS:
+        return f"{path}/".startswith(f"{match.path}/")
+    return path == match.path if match.path_kind is PathKind.EXACT else path.startswith(match.path)

@@ -5,8 +5,9 @@ import re
 
 from msgspec.structs import replace
 
-from isoline.compile.regexes import literal_start, takes_path
+from isoline.compile.regexes import literal_start
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.path_escapes import takes_path
 from isoline.model.rules import PathChange, Rank
 
 _Path = tuple[PathKind, str, str]
