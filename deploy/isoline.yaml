@@ -1009,6 +1009,46 @@ spec:
                   body:
                     description: Up to 4096 bytes.
                     type: string
+              faultInjectionPolicy:
+                description: Slows or fails requests on purpose, to test their clients. Set delay, abort or both.
+                type: object
+                properties:
+                  delay:
+                    description: Holds a share of the requests before they go on.
+                    type: object
+                    required:
+                    - duration
+                    - percentage
+                    properties:
+                      duration:
+                        description: How long each is held.
+                        type: string
+                        pattern: ^(?:(?:[0-9]{1,5}(?:h|ms|m|s)){1,4})$
+                      percentage:
+                        description: The percentage of requests to hold.
+                        type: integer
+                        format: int32
+                        minimum: 0
+                        maximum: 100
+                  abort:
+                    description: Answers a share of the requests with an error, after any delay.
+                    type: object
+                    required:
+                    - status
+                    - percentage
+                    properties:
+                      status:
+                        description: The HTTP status. A gRPC client gets the code that gRPC maps it to.
+                        type: integer
+                        format: int32
+                        minimum: 400
+                        maximum: 599
+                      percentage:
+                        description: The percentage of requests to answer.
+                        type: integer
+                        format: int32
+                        minimum: 0
+                        maximum: 100
               loadBalancerPolicy:
                 description: How an endpoint is picked.
                 type: object

@@ -123,6 +123,35 @@ class CompatibilityPolicy(Record, frozen=True, kw_only=True):
     """Answer 403 to WebSocket upgrades."""
 
 
+class FaultDelay(Record, frozen=True, kw_only=True):
+    """Holds a share of the requests before they go on."""
+
+    duration: Duration
+    """How long each is held."""
+    percentage: Annotated[int, Range(0, 100)]
+    """The percentage of requests to hold."""
+
+
+class FaultAbort(Record, frozen=True, kw_only=True):
+    """Answers a share of the requests with an error, after any delay."""
+
+    status: Annotated[int, Range(400, 599)]
+    """The HTTP status. A gRPC client gets the code that gRPC maps it to."""
+    percentage: Annotated[int, Range(0, 100)]
+    """The percentage of requests to answer."""
+
+
+class FaultInjectionPolicy(Record, frozen=True, kw_only=True):
+    """Slows or fails requests on purpose, to test their clients. Set delay, abort or both."""
+
+    delay: FaultDelay | None = None
+    abort: FaultAbort | None = None
+
+    def check(self) -> Iterator[Violation]:
+        if self.delay is None and self.abort is None:
+            yield (), "must have delay or abort"
+
+
 class RoutePolicySpec(Record, frozen=True, kw_only=True):
     """What happens to the requests of each rule that names this policy."""
 
@@ -139,6 +168,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     cookie_rewrite_policies: tuple[CookieRewritePolicy, ...] = ()
     """Changes to cookies that responses set."""
     direct_response_policy: DirectResponsePolicy | None = None
+    fault_injection_policy: FaultInjectionPolicy | None = None
     load_balancer_policy: LoadBalancerPolicy | None = None
     slow_start_policy: SlowStartPolicy | None = None
     health_check_policy: HealthCheckPolicy | None = None

@@ -13,5 +13,6 @@ KINDS = (  # In the order in which a request meets them.
     "jwt_authn",
     "authorization",
     "global_rate_limit",
+    "fault_injection",
     "transcoding",
 )
