@@ -32,13 +32,9 @@ class UnconvertibleError(Exception):
         self.finding = warning(origin, message)
 
 
-def manifest(ref: Ref, spec: Document, **metadata: Any) -> Document:
-    return {
-        "apiVersion": BY_KIND[ref.kind].group_version(),
-        "kind": ref.kind,
-        "metadata": fields(name=ref.name, namespace=ref.namespace, **metadata),
-        "spec": spec,
-    }
+def manifest(ref: Ref, spec: Document | None, **metadata: Any) -> Document:
+    metadata = fields(name=ref.name, namespace=ref.namespace, **metadata)
+    return fields(apiVersion=BY_KIND[ref.kind].group_version(), kind=ref.kind, metadata=metadata, spec=spec)
 
 
 def fields(**values: Any) -> Document:
@@ -111,11 +107,7 @@ class Grants:
     def manifests(self, names: Names) -> Iterator[tuple[Ref, Document]]:
         for (namespace, kind, other), targets in sorted(self._targets.items()):
             for some in in_batches(sorted(targets), _MOST_TARGETS):
-                spec = {
-                    "from": [{"group": BY_KIND[kind].group, "kind": kind, "namespace": other}],
-                    "to": [
-                        {"group": BY_KIND[to.kind].group, "kind": to.kind, "name": to.name} for to in some
-                    ],
-                }
+                to = [{"group": BY_KIND[one.kind].group, "kind": one.kind, "name": one.name} for one in some]
+                spec = {"from": [{"group": BY_KIND[kind].group, "kind": kind, "namespace": other}], "to": to}
                 ref = names.take(Ref(ReferenceGrant.kind, namespace, f"{kind.lower()}-in-{other}"))
                 yield ref, manifest(ref, spec)

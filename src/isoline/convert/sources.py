@@ -8,11 +8,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
 from isoline.analyze.explain.causes import errors_of
 from isoline.api.contour import httpproxy
 from isoline.api.contour.extension import ExtensionService
@@ -28,6 +23,7 @@ from isoline.compile.settings import CompileSettings
 from isoline.convert.ineffective import ineffective
 from isoline.convert.manifests import Document, fields, manifest
 from isoline.identity import Ref
+from isoline.model.certificates.self_signed import self_signed
 from isoline.model.gateways import HostKey, PortKey, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin
@@ -183,20 +179,10 @@ def absent_services(resources: Mapping[Ref, Resource]) -> dict[Ref, Resource]:
 
 def secret(ref: Ref) -> Resource:
     """A Secret with a fresh self-signed certificate, usable as a key pair and as a CA."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "assumed")])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + datetime.timedelta(days=90))
-    pem = builder.sign(key, SHA256()).public_bytes(Encoding.PEM).decode()
-    key_pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
-    resource = decode(
-        {
-            "apiVersion": "v1",
-            "kind": Secret.kind,
-            "metadata": {"name": ref.name, "namespace": ref.namespace},
-            "type": "kubernetes.io/tls",
-            "stringData": {"tls.crt": pem, "tls.key": key_pem, "ca.crt": pem},
-        }
-    )
+    now = datetime.datetime.now(datetime.UTC)
+    pair = self_signed("assumed", now, now + datetime.timedelta(days=90))
+    data = {"tls.crt": pair.chain.decode(), "tls.key": pair.key.decode(), "ca.crt": pair.chain.decode()}
+    resource = decode(manifest(ref, None) | {"type": "kubernetes.io/tls", "stringData": data})
     assert resource
     return resource
 

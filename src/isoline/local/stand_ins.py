@@ -10,13 +10,9 @@ import ssl
 import tempfile
 from typing import Any, Self
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
 from isoline.identity import Ref
 from isoline.local.echo import DatagramEcho, Identity, Sniffer
+from isoline.model.certificates.self_signed import self_signed
 from isoline.model.gateways import KeyPair
 from isoline.model.upstreams import Endpoint, Protocol
 
@@ -81,22 +77,9 @@ class LocalStandIns(OfflineStandIns):
 
 
 def _self_signed(secret: Ref) -> KeyPair:
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name(
-        [x509.NameAttribute(x509.NameOID.COMMON_NAME, f"isoline stand-in for {secret.name}"[:64])]
-    )
     now = datetime.datetime.now(datetime.UTC)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - datetime.timedelta(hours=1))
-        .not_valid_after(now + datetime.timedelta(days=30))
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    return KeyPair(
-        certificate.public_bytes(Encoding.PEM),
-        key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()),
-    )
+    start, end = now - datetime.timedelta(hours=1), now + datetime.timedelta(days=30)
+    return self_signed(f"isoline stand-in for {secret.name}", start, end, "localhost")
 
 
 def _server_context(pair: KeyPair) -> ssl.SSLContext:

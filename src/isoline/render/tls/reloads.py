@@ -4,14 +4,11 @@ import functools
 import secrets
 from datetime import UTC, datetime
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 from msgspec.structs import replace
 
+from isoline.model.certificates.self_signed import self_signed
 from isoline.model.gateways import KeyPair
 from isoline.render.output import Resource
 from isoline.render.protos import serialize
@@ -36,11 +33,5 @@ def placeholder(name: str) -> Resource:
 
 @functools.cache
 def _self_signed() -> KeyPair:
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "refused-certificate.isoline.invalid")])
     expired = datetime(2000, 1, 1, tzinfo=UTC)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, expired, expired)
-    return KeyPair(
-        builder.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM),
-        key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()),
-    )
+    return self_signed("refused-certificate.isoline.invalid", expired, expired)
