@@ -34,11 +34,7 @@ class Sources:
         return {"object": str(origin.ref), "field": field, "file": file or None, "line": line or None}
 
     def finding(self, finding: Finding) -> Document:
-        return {
-            **self.origin(finding.origin),
-            "severity": finding.severity,
-            "message": self._message(finding),
-        }
+        return self.origin(finding.origin) | {"severity": finding.severity, "message": self._message(finding)}
 
 
 def explanation_document(explanation: Explanation, sources: Sources) -> Document:
@@ -99,33 +95,23 @@ def _request(request: Request) -> Document:
 
 
 def _message(request: Request) -> Document:
-    headers = {name: ",".join(request.values(name)) for name, _ in request.headers}
-    return {
-        "method": request.method,
-        "path": request.target,
-        "headers": {"host": request.authority, **headers},
-    }
+    headers = {"host": request.authority}
+    headers |= {name: ",".join(request.values(name)) for name, _ in request.headers}
+    return {"method": request.method, "path": request.target, "headers": headers}
 
 
 def _tls(chain: Chain) -> Document:
-    certificates = chain.termination.certificates if chain.termination else ()
-    return {
-        "serverName": chain.server_name,
-        "terminated": bool(chain.termination),
-        "certificates": [*map(str, certificates)],
-    }
+    terminated = bool(chain.termination)
+    certificates = [*map(str, chain.termination.certificates)] if chain.termination else []
+    return {"serverName": chain.server_name, "terminated": terminated, "certificates": certificates}
 
 
 def _rule(rule: Rule | Stream, sources: Sources) -> Document:
+    origin = sources.origin(rule.origin)
     if isinstance(rule, Stream):
-        return {**sources.origin(rule.origin), "name": None, "match": "any connection", "delegatedBy": None}
+        return origin | {"name": None, "match": "any connection", "delegatedBy": None}
     parent = sources.origin(rule.within.origin) if rule.within else None
-    return {
-        **sources.origin(rule.origin),
-        "name": rule.name,
-        "match": describe_match(rule.match),
-        "delegatedBy": parent,
-    }
+    return origin | {"name": rule.name, "match": describe_match(rule.match), "delegatedBy": parent}
 
 
 def _backend(outcome: Outcome) -> Document:

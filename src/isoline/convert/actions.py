@@ -58,9 +58,8 @@ def _forwarding(
 ) -> RuleDraft:
     origin, handling, specs = rule.origin, forward.handling, route.services if route else ()
     if handling.host_from_header:
-        raise UnconvertibleError(
-            origin.at("requestHeadersPolicy"), "Gateway API cannot take Host from a header"
-        )
+        message = "Gateway API cannot take Host from a header"
+        raise UnconvertibleError(origin.at("requestHeadersPolicy"), message)
     if handling.internal_redirects:
         raise UnconvertibleError(origin.at("internalRedirectPolicy"), "Gateway API has no internal redirects")
     references, settings = [], []
@@ -86,12 +85,8 @@ def _forwarding(
         timeouts=_timeouts(forward.timeout or 0, forward.try_timeout if retry else None),
         retry=retry,
     )
-    return RuleDraft(
-        source,
-        body=body,
-        policy=settings[0] if is_shared else {},
-        compatibility=fields(edgeFeatures=True, refuseWebsockets=not handling.websockets or None),
-    )
+    compatibility = fields(edgeFeatures=True, refuseWebsockets=not handling.websockets or None)
+    return RuleDraft(source, body=body, policy=settings[0] if is_shared else {}, compatibility=compatibility)
 
 
 def _without_host(reference: Document) -> Document:
@@ -121,9 +116,8 @@ def _headers(origin: Origin, changes: HeaderChanges) -> Document:
         if not isinstance(value, str):
             message = f"Gateway API has no variables such as %{value.parts[1]}%, which sets {name}"
             raise UnconvertibleError(origin, message)
-    return fields(
-        set=[{"name": name, "value": value} for name, value in changes.set], remove=list(changes.remove)
-    )
+    pairs = [{"name": name, "value": value} for name, value in changes.set]
+    return fields(set=pairs, remove=list(changes.remove))
 
 
 def _path(change: PathChange | None) -> Document | None:

@@ -2,8 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.gateway.httproute import HTTPRoute
@@ -19,6 +20,8 @@ from isoline.convert.sources import Sources
 from isoline.identity import Ref
 from isoline.model.matching.hostnames import ANY_HOST
 
+T = TypeVar("T")
+K = TypeVar("K")
 _MOST_RULES, _MOST_HOSTNAMES, _MOST_PARENTS = 16, 16, 32
 
 
@@ -63,21 +66,14 @@ class _Assembly:
         documents = self._output.documents
         documents.update(listeners.manifests())
         self._output.notes = listeners.notes
-        routes = [
-            _Route(
-                source,
-                drafts,
-                [listeners.parent(vhost, source.namespace)],
-                [vhost.hostname],
-                _suffix(vhost, vhosts_of_host),
-            )
-            for vhosts_of_host in (plan.vhosts for plan in plans.values())
-            for vhost in vhosts_of_host
-            for source, drafts in _by_source(vhost.drafts).items()
-        ]
-        children = [
-            child for route in _on_several_hosts(_on_several_parents(routes)) for child in self._write(route)
-        ]
+        routes = []
+        for plan in plans.values():
+            for vhost in plan.vhosts:
+                for source, drafts in _by_source(vhost.drafts).items():
+                    parent, suffix = listeners.parent(vhost, source.namespace), _suffix(vhost, plan.vhosts)
+                    routes.append(_Route(source, drafts, [parent], [vhost.hostname], suffix))
+        merged = _on_several_hosts(_on_several_parents(routes))
+        children = [child for route in merged for child in self._write(route)]
         for child in _on_several_parents(children):
             self._write(child)
         for vhost in vhosts:
@@ -98,19 +94,12 @@ class _Assembly:
         for number, drafts in enumerate(parts, 1):
             part = f"-{number:0{len(str(len(parts)))}}" * (len(parts) > 1)
             ref = self._names.take(Ref(HTTPRoute.kind, source.namespace, name + route.suffix + part))
-            spec: Document = fields(
-                parentRefs=route.parents,
-                hostnames=[] if route.is_child else [each for each in route.hosts if each != ANY_HOST],
-            )
+            hostnames = [] if route.is_child else [each for each in route.hosts if each != ANY_HOST]
+            spec = fields(parentRefs=route.parents, hostnames=hostnames)
             self._add(ref, spec, route.hosts, source)
             spec["rules"] = [self._rule(ref, each, route) for each in drafts]
             for parent in drafts:
-                named = {
-                    "kind": ref.kind,
-                    "name": ref.name,
-                    "namespace": ref.namespace,
-                    "sectionName": parent.name,
-                }
+                named = fields(kind=ref.kind, name=ref.name, namespace=ref.namespace, sectionName=parent.name)
                 children += (
                     _Route(owner, own, [named], list(route.hosts), is_child=True)
                     for owner, own in _by_source(parent.children).items()
@@ -136,9 +125,8 @@ class _Assembly:
         backends = []
         for each in draft.body.get("backendRefs", ()):
             own = [*self._policy_filters(each.get(POLICY), route), *each.get("filters", ())]
-            backends.append(
-                self._grants.reference(ref, Service.kind, fields(**each | {POLICY: None, "filters": own}))
-            )
+            written = fields(**each | {POLICY: None, "filters": own})
+            backends.append(self._grants.reference(ref, Service.kind, written))
         rest = {key: value for key, value in draft.body.items() if key not in ("filters", "backendRefs")}
         return fields(name=draft.name, matches=draft.matches, filters=filters, backendRefs=backends, **rest)
 
@@ -155,9 +143,8 @@ class _Assembly:
         namespace, shared = route.source.namespace, _shared_name(spec)
         key = (namespace, _key(spec) if shared else _key([route.source, spec]))
         if key not in self._policies:
-            ref = self._policies[key] = self._names.take(
-                Ref(RoutePolicy.kind, namespace, shared or route.source.name)
-            )
+            wanted = Ref(RoutePolicy.kind, namespace, shared or route.source.name)
+            ref = self._policies[key] = self._names.take(wanted)
             if server := spec.get("authorization"):
                 named = self._grants.reference(ref, ExtensionService.kind, server["extensionRef"])
                 spec = spec | {"authorization": server | {"extensionRef": named}}
@@ -187,39 +174,28 @@ def _suffix(vhost: VirtualHostPlan, of_host: Sequence[VirtualHostPlan]) -> str:
     return "-http" if vhost.protocol == "HTTP" and any(each.protocol != "HTTP" for each in of_host) else ""
 
 
-def _by_source(drafts: Iterable[RuleDraft]) -> dict[Ref, list[RuleDraft]]:
-    found: dict[Ref, list[RuleDraft]] = defaultdict(list)
-    for each in drafts:
-        found[each.source].append(each)
+def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    found: dict[K, list[T]] = defaultdict(list)
+    for each in items:
+        found[key(each)].append(each)
     return found
 
 
-def _on_several_parents(routes: Iterable[_Route]) -> list[_Route]:
-    alike: dict[str, list[_Route]] = defaultdict(list)
-    for route in routes:
-        alike[_key([route.drafts, route.is_child or route.hosts])].append(route)
-    return [
-        _Route(
-            some[0].source,
-            some[0].drafts,
-            [parent for each in some for parent in each.parents],
-            list(dict.fromkeys(host for each in some for host in each.hosts)),
-            some[0].suffix if len(some) == 1 else "",
-            some[0].is_child,
-        )
-        for group in alike.values()
-        for some in in_batches(group, _MOST_PARENTS)
-    ]
+def _by_source(drafts: Iterable[RuleDraft]) -> dict[Ref, list[RuleDraft]]:
+    return _grouped(drafts, lambda each: each.source)
 
 
-def _on_several_hosts(routes: Iterable[_Route]) -> list[_Route]:
-    alike: dict[str, list[_Route]] = defaultdict(list)
-    for route in routes:
-        alike[_key([route.drafts, route.parents, route.hosts == [ANY_HOST]])].append(route)
-    return [
-        _Route(
-            some[0].source, some[0].drafts, some[0].parents, [each.hosts[0] for each in some], some[0].suffix
-        )
-        for group in alike.values()
-        for some in in_batches(group, _MOST_HOSTNAMES)
-    ]
+def _on_several_parents(routes: Iterable[_Route]) -> Iterator[_Route]:
+    for alike in _grouped(routes, lambda each: _key([each.drafts, each.is_child or each.hosts])).values():
+        for some in in_batches(alike, _MOST_PARENTS):
+            parents = [parent for each in some for parent in each.parents]
+            hosts = list(dict.fromkeys(host for each in some for host in each.hosts))
+            suffix = some[0].suffix if len(some) == 1 else ""
+            yield replace(some[0], parents=parents, hosts=hosts, suffix=suffix)
+
+
+def _on_several_hosts(routes: Iterable[_Route]) -> Iterator[_Route]:
+    groups = _grouped(routes, lambda each: _key([each.drafts, each.parents, each.hosts == [ANY_HOST]]))
+    for alike in groups.values():
+        for some in in_batches(alike, _MOST_HOSTNAMES):
+            yield replace(some[0], hosts=[each.hosts[0] for each in some])

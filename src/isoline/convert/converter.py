@@ -136,10 +136,9 @@ class _Converter:
         for ref, document in output.documents.items():
             resource = decode(document)
             assert resource
-            # A changed object keeps its age, which decides conflicts.
-            resources[ref] = (
-                replace(resource, metadata=resources[ref].metadata) if ref in resources else resource
-            )
+            if ref in resources:  # A changed object keeps its age, which decides conflicts.
+                resource = replace(resource, metadata=resources[ref].metadata)
+            resources[ref] = resource
         return compiled(resources, self._sources.settings)
 
     def _errors(self, output: Output, model: Model) -> Iterator[tuple[str, str]]:
@@ -155,9 +154,8 @@ class _Converter:
             if change := harmful_change(difference, narrowed):
                 aspect = "outcome" if change.aspect == ANSWER else change.aspect
                 example = f" of {difference.example.arguments()}" if difference.example else ""
-                message = (
-                    f"it would change the {aspect}{example}: {change.old or 'none'} -> {change.new or 'none'}"
-                )
+                values = f"{change.old or 'none'} -> {change.new or 'none'}"
+                message = f"it would change the {aspect}{example}: {values}"
                 for place in difference.places:
                     yield from ((hostname, message) for hostname in self._likely_causes(place.hostname))
 
@@ -175,15 +173,13 @@ class _Converter:
 
     def _overlap(self, output: Output) -> list[Finding]:
         """Until a root is deleted, its host-wide protections apply to all new routes, exempt ones too."""
-        hosts = (
-            self._sources.roots[name].spec.virtualhost for name in self._plans.keys() & self._sources.roots
-        )
+        roots = self._sources.roots
+        hosts = (roots[name].spec.virtualhost for name in self._plans.keys() & roots)
         has_global = self._sources.settings.contour.global_authorization
         if not (self._plans and has_global) and not any(host and _protects(host) for host in hosts):
             return []
-        harmful = dict(
-            self._harmful_changes(diff(self._sources.model, self._compiled(output, set()), self._edge))
-        )
+        differences = diff(self._sources.model, self._compiled(output, set()), self._edge)
+        harmful = dict(self._harmful_changes(differences))
         return [warning(self._origin(name), f"until it is deleted, {text}") for name, text in harmful.items()]
 
     def _conversion(self, output: Output, replaced: list[Ref], differences: list[Difference]) -> Conversion:

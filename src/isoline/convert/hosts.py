@@ -84,9 +84,8 @@ def _isolated(vhost: VirtualHostPlan, key: PortKey, host: Host, sources: Sources
     is_shared = is_wildcard(vhost.hostname) or any(rule.origin.ref.kind not in KINDS for rule in host.rules)
     vhost.needs_listener = not (host.falls_through or is_shared) and (answers_itself or not matches_all)
     others = (sources.model.hosts.get(HostKey(key, name)) for name in broader(vhost.hostname))
-    if not (host.falls_through or vhost.needs_listener or matches_all) and any(
-        each and each.rules for each in others
-    ):
+    has_broader = any(each and each.rules for each in others)
+    if has_broader and not (host.falls_through or vhost.needs_listener or matches_all):
         vhost.drafts.append(RuleDraft(vhost.primary, policy=direct_response(404)))
     return vhost
 
@@ -115,11 +114,8 @@ def _stream(stream: Stream, sources: Sources, writer: RuleWriter) -> list[Docume
     assert isinstance(owner, HTTPProxy)
     assert owner.spec.tcpproxy
     specs = owner.spec.tcpproxy.services
-    references = [
-        writer.backends.reference(stream.origin, share.upstream, specs)
-        for share in stream.shares
-        if share.upstream
-    ]
+    upstreams = (share.upstream for share in stream.shares if share.upstream)
+    references = [writer.backends.reference(stream.origin, each, specs) for each in upstreams]
     return weighted(references, [share.weight for share in stream.shares])
 
 

@@ -100,9 +100,8 @@ class Listeners:
         allowed = listener.allowed_routes.namespaces
         if allowed.from_ == "Selector" and allowed.selector:
             namespace = self._sources.resources.get(Ref(Namespace.kind, "", name))
-            return allowed.selector.matches(
-                namespace.metadata.labels if namespace else {NAMESPACE_NAME_LABEL: name}
-            )
+            labels = namespace.metadata.labels if namespace else {NAMESPACE_NAME_LABEL: name}
+            return allowed.selector.matches(labels)
         return allowed.from_ == "All" or name == owner.namespace
 
     def _open_ports(self, shared: Sequence[VirtualHostPlan], vhosts: Sequence[VirtualHostPlan]) -> None:
@@ -120,9 +119,8 @@ class Listeners:
                 self._own.append(self._listener("https", key.number, CONTOUR_HTTPS, set()))
 
     def _add(self, vhosts: list[VirtualHostPlan]) -> None:
-        room = (
-            _MOST_LISTENERS - len(self._own) - (0 if self._is_new else len(self._listeners_of(self._gateway)))
-        )
+        existing = 0 if self._is_new else len(self._listeners_of(self._gateway))
+        room = _MOST_LISTENERS - len(self._own) - existing
         self._own += (self._own_listener(vhost, self._gateway) for vhost in vhosts[:room])
         for some in in_batches(vhosts[room:], _MOST_LISTENERS):
             ref = self._names.take(self._gateway._replace(kind=ListenerSet.kind))
@@ -137,9 +135,8 @@ class Listeners:
             for each in vhost.certificates
         ]
         if vhost.protocol != "HTTP":
-            listener["tls"] = fields(
-                mode="Terminate" if references else "Passthrough", certificateRefs=references
-            )
+            mode = "Terminate" if references else "Passthrough"
+            listener["tls"] = fields(mode=mode, certificateRefs=references)
         return listener
 
     def _listener(

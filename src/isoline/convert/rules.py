@@ -91,9 +91,8 @@ class RuleWriter:
                 self.narrowed.add(rule.origin)
                 yield RuleDraft(source, [matches.regex], policy=direct_response(404))
         else:
-            yield dataclasses.replace(
-                made, matches=[each for each in matches if each and each != _EVERY_PATH]
-            )
+            needed = [each for each in matches if each and each != _EVERY_PATH]
+            yield dataclasses.replace(made, matches=needed)
         if rule.is_protected and (spellings := other_spellings(rule)):
             yield RuleDraft(source, spellings, policy=direct_response(400))
 
@@ -128,9 +127,8 @@ class RuleWriter:
         children: list[RuleDraft] = []
         for rule, own in zip(included, ordered_matches(included), strict=True):
             matches_all = rule.match == parent.match and not _replaces_prefix(rule)
-            child, *refusals = self._drafts(
-                rule.origin.ref, rule, Matches(None, None) if matches_all else own, tls
-            )
+            own_matches = Matches(None, None) if matches_all else own
+            child, *refusals = self._drafts(rule.origin.ref, rule, own_matches, tls)
             child.policy = {key: each for key, each in child.policy.items() if key not in common}
             children.append(child)
             # A child cannot have a regex of its own under a parent's regex.

@@ -177,9 +177,8 @@ async def run_plugin(plugin: ExecPlugin, cluster: Cluster, authority: bytes, tim
             stdout=asyncio.subprocess.PIPE,
         )
     except OSError as error:
-        raise CredentialsError(
-            f"cannot run {name}: {error.strerror}. {plugin.install_hint}".strip()
-        ) from None
+        message = f"cannot run {name}: {error.strerror}. {plugin.install_hint}"
+        raise CredentialsError(message.strip()) from None
     try:
         output, _ = await asyncio.wait_for(process.communicate(), timeout)
     except TimeoutError:

@@ -1,15 +1,4 @@
-"""What can go wrong between us and the API server.
-
-KubeError
-├── CredentialsError   the kubeconfig, a token file or an exec plugin is unusable
-├── UnreachableError   no answer, or one that no API server would give
-└── ApiError           the server refused
-    ├── UnauthorizedError   401
-    ├── ForbiddenError      403
-    ├── NotFoundError       404
-    ├── ConflictError       409
-    └── GoneError           410
-"""
+"""What can go wrong between us and the API server."""
 
 import msgspec
 
@@ -19,14 +8,16 @@ class KubeError(Exception):
 
 
 class CredentialsError(KubeError):
-    pass
+    """The kubeconfig, a token file or an exec plugin is unusable."""
 
 
 class UnreachableError(KubeError):
-    pass
+    """No answer, or one that no API server would give."""
 
 
 class ApiError(KubeError):
+    """The server refused."""
+
     def __init__(self, code: int, message: str, action: str = "", retry_after: float | None = None) -> None:
         super().__init__(message)
         self.code = code

@@ -186,11 +186,9 @@ class _Http2Echo(asyncio.Protocol):
         pseudo = dict(exchange.headers)
         headers = [("host", pseudo[":authority"]), *(each for each in exchange.headers if each[0][0] != ":")]
         is_head = pseudo[":method"] == "HEAD"
-        return (
-            b""
-            if is_head
-            else self._identity.describe(pseudo[":method"], pseudo[":path"], headers, exchange.body)
-        )
+        if is_head:
+            return b""
+        return self._identity.describe(pseudo[":method"], pseudo[":path"], headers, exchange.body)
 
     def _send(self, stream: int, exchange: _Exchange) -> None:
         while exchange.unsent:

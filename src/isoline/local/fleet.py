@@ -40,11 +40,8 @@ class Fleet:
     async def __aenter__(self) -> Self:
         os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # We fork only to start Envoy.
         parent = tempfile.gettempdir()
-        self._folder = Path(
-            tempfile.mkdtemp(
-                prefix="isoline-", dir=parent if len(parent) < _LONGEST_SOCKET_FOLDER else "/tmp"
-            )
-        )
+        parent = parent if len(parent) < _LONGEST_SOCKET_FOLDER else "/tmp"
+        self._folder = Path(tempfile.mkdtemp(prefix="isoline-", dir=parent))
         self._socket = self._folder / "xds.sock"
         self._server = grpc.aio.server(options=GRPC_OPTIONS)
         self.discovery.add_to(self._server)

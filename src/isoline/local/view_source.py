@@ -28,13 +28,12 @@ class FileViewSource:
         return self._fleet.discovery.change
 
     async def list_proxies(self) -> ProxyList:
-        return ProxyList(
-            [
-                connected(gateway, each.proxy, "", each.pending_changes(), tuple(each.refusals()))
-                for gateway, sessions in self._fleet.discovery.sessions().items()
-                for each in sessions
-            ]
-        )
+        proxies = [
+            connected(gateway, each.proxy, "", each.pending_changes(), tuple(each.refusals()))
+            for gateway, sessions in self._fleet.discovery.sessions().items()
+            for each in sessions
+        ]
+        return ProxyList(proxies)
 
     def own_problems(self) -> Iterator[Problem]:
         return (_problem(diagnostics.of_file_error(each)) for each in self._manifests.errors)

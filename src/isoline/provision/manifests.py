@@ -40,10 +40,8 @@ def manifests(
     if proxy.ports:  # A Service cannot be without one.
         policy = parameters.service_policy or ServicePolicy()
         annotations = metadata["annotations"] | (policy.annotations or {})
-        bodies["Service"] = {
-            "metadata": metadata | {"annotations": annotations},
-            "spec": _service(proxy, policy),
-        }
+        spec = _service(proxy, policy)
+        bodies["Service"] = {"metadata": metadata | {"annotations": annotations}, "spec": spec}
     return {
         kind: {"apiVersion": api_version, "kind": kind, "metadata": metadata} | bodies[kind]
         for kind, api_version in API_VERSIONS.items()
@@ -76,12 +74,9 @@ def _deployment(proxy: Proxy, pods: Json, scaling: ScalingPolicy) -> dict[str, J
 
 def _autoscaler(proxy: Proxy, autoscaling: Autoscaling) -> Json:
     target = {"type": "Utilization", "averageUtilization": autoscaling.cpu_percent}
+    deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "name": workload_name(proxy.gateway)}
     return {
-        "scaleTargetRef": {
-            "apiVersion": "apps/v1",
-            "kind": "Deployment",
-            "name": workload_name(proxy.gateway),
-        },
+        "scaleTargetRef": deployment,
         "minReplicas": autoscaling.min_replicas,
         "maxReplicas": autoscaling.max_replicas,
         "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],

@@ -63,10 +63,7 @@ def guarded_metadata(proxy: Proxy, parameters: ParametersSpec) -> Json:
     def allowed(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
         return {key: value for key, value in pairs if _is_allowed(key, parameters)}
 
-    return {
-        "labels": allowed(proxy.labels) | _own_labels(proxy),
-        "annotations": allowed(proxy.annotations),
-    }
+    return {"labels": allowed(proxy.labels) | _own_labels(proxy), "annotations": allowed(proxy.annotations)}
 
 
 def withheld_keys(proxy: Proxy, parameters: ParametersSpec) -> list[str]:
@@ -77,10 +74,8 @@ def withheld_keys(proxy: Proxy, parameters: ParametersSpec) -> list[str]:
 def owning_gateway(manifest: Json) -> tuple[str, str] | None:
     """The name and uid of the Gateway that controls an object."""
     for owner in manifest["metadata"].get("ownerReferences", ()):
-        is_gateway = owner["kind"] == "Gateway" and owner["apiVersion"].startswith(
-            "gateway.networking.k8s.io/"
-        )
-        if is_gateway and owner.get("controller"):
+        group = owner["apiVersion"].rpartition("/")[0]
+        if (group, owner["kind"]) == ("gateway.networking.k8s.io", "Gateway") and owner.get("controller"):
             return owner["name"], owner["uid"]
     return None
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from isoline.provision.metadata import Json
 
+_FAILURES = (("ReplicaFailure", "True"), ("Progressing", "False"))
+
 
 class WorkloadState(NamedTuple):
     addresses: tuple[str, ...]
@@ -61,9 +63,8 @@ def _address_obstacle(
     name = f"Service {service['metadata']['name']}"
     missing = [address for address in requested if _normal(address) not in map(_normal, assigned)]
     if missing and assigned:
-        return _Obstacle(
-            "AddressNotUsable", f"{name} got {', '.join(assigned)} but not {', '.join(missing)}."
-        )
+        message = f"{name} got {', '.join(assigned)} but not {', '.join(missing)}."
+        return _Obstacle("AddressNotUsable", message)
     if len(missing) > 1:
         message = f"{name} has none of {', '.join(missing)}. A Service can ask for the first alone."
         return _Obstacle("AddressNotUsable", message)
@@ -92,9 +93,6 @@ def _pod_obstacle(workloads: Sequence[Json]) -> _Obstacle | None:
         if workload["spec"].get("replicas") == 0:
             return _Obstacle("NoResources", f"{name} is scaled to zero.")
         for condition in workload.get("status", {}).get("conditions", ()):
-            if (condition["type"], condition["status"]) in (
-                ("ReplicaFailure", "True"),
-                ("Progressing", "False"),
-            ):
+            if (condition["type"], condition["status"]) in _FAILURES:
                 return _Obstacle("NoResources", f"{name} has no ready pod: {condition.get('message', '')}")
     return _Obstacle("Pending", "No Envoy pod is ready yet.")

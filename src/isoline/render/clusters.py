@@ -113,12 +113,8 @@ def _protocol_options(protocol: Protocol, tuning: Tuning, settings: UpstreamSett
 def _retry_limit(upstream: Upstream) -> Fields:
     if (budget := upstream.retry_budget) is None:
         return _MAX_RETRIES
-    return {
-        "retry_budget": {
-            "budget_percent": {"value": budget.percent},
-            "min_retry_concurrency": {"value": budget.minimum},
-        }
-    }
+    fields = {"budget_percent": {"value": budget.percent}, "min_retry_concurrency": {"value": budget.minimum}}
+    return {"retry_budget": fields}
 
 
 def _discovery(name: str, upstream: Upstream, dns_family: str | None) -> Fields:

@@ -119,6 +119,5 @@ def assemble(table: RouteTable, parts: Iterable[Part]) -> Resource:
 
 def bridge(new: Part, old: Part) -> Part:
     """A transitional virtual host with the routes of `new`, followed by those of `old`."""
-    return Part(
-        new.table, new.hostname, new.head, new.routes + old.routes, new.clusters + old.clusters, new.scope
-    )
+    routes, clusters = new.routes + old.routes, new.clusters + old.clusters
+    return Part(new.table, new.hostname, new.head, routes, clusters, new.scope)

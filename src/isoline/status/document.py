@@ -39,11 +39,7 @@ def status_of(report: Report) -> Document | None:
         case GatewayReport():
             sets = {} if report.attached_sets is None else {"attachedListenerSets": report.attached_sets}
             listeners = [_listener(each, generation) for each in report.listeners]
-            return {
-                "conditions": conditions_of(report.conditions, generation),
-                "listeners": listeners,
-                **sets,
-            }
+            return {"conditions": conditions_of(report.conditions, generation), "listeners": listeners} | sets
         case RouteReport():
             return {"parents": [_parent("parentRef", each, generation) for each in report.parents]}
         case PolicyReport():

@@ -42,19 +42,14 @@ class ViewApi:
         async with self._building:
             topology = await self._recent_topology(proxy_list)
         words = request.query.get("search", "").casefold().split()
-        return web.json_response(
-            overview(self._source, topology, proxy_list, words, int(limit) or None, "rules" in request.query)
-        )
+        most, with_rules = int(limit) or None, "rules" in request.query
+        return web.json_response(overview(self._source, topology, proxy_list, words, most, with_rules))
 
     def explain(self, request: web.Request) -> web.Response:
-        query = request.query
+        url, method, gateway = (request.query.get(key, "") for key in ("url", "method", "gateway"))
+        headers = request.query.getall("header", ())
         try:
-            headers = query.getall("header", ())
-            return web.json_response(
-                explanation(
-                    self._source, query.get("url", ""), query.get("method"), headers, query.get("gateway")
-                )
-            )
+            return web.json_response(explanation(self._source, url, method, headers, gateway))
         except ValueError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
 

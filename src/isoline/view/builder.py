@@ -97,9 +97,7 @@ class TopologyBuilder:
         for finding in report.findings:
             route.degrade(_HEALTH[finding.severity], finding.message)
             if (missing := finding.missing) and missing.kind == Service.kind:
-                absent = BackendNode(
-                    str(missing), missing, Health.ERROR, "does not exist", port=None, ready_endpoints=0
-                )
+                absent = BackendNode(str(missing), missing, Health.ERROR, "does not exist")
                 route.backends[self._backends.setdefault((missing, None), absent)] = None
         return route
 
@@ -123,14 +121,11 @@ class TopologyBuilder:
                 transport = Transport.UDP if spec.protocol == "UDP" else Transport.TCP
                 self._first_on_port.setdefault(PortKey(ref, spec.port, transport), node)
         for finding in report.findings:
-            self._listeners.get(Origin(ref, finding.origin.field[:3]), whole).degrade(
-                _HEALTH[finding.severity], finding.message
-            )
+            concerned = self._listeners.get(Origin(ref, finding.origin.field[:3]), whole)
+            concerned.degrade(_HEALTH[finding.severity], finding.message)
         _apply_conditions(whole, report.conditions)
         for node in listeners:
-            _apply_conditions(
-                node, reports[node.name].conditions if node.name in reports else report.conditions
-            )
+            _apply_conditions(node, reports.get(node.name, report).conditions)
             if node.health is Health.ERROR:
                 whole.degrade(Health.WARNING, f"listener {node.name}: {node.note}")
         self.topology.listeners += listeners
@@ -141,15 +136,10 @@ class TopologyBuilder:
         for ref, proxy in self._model.proxies.items():
             if proxy.built_in:
                 self.topology.gateways[ref] = Node(str(ref), ref, note="built in")
-                for each in proxy.ports:
-                    key, protocol = PortKey(ref, each.number), "HTTPS" if each.number == 443 else "HTTP"
-                    node = self._first_on_port[key] = ListenerNode(
-                        f"{ref}#{each.number}",
-                        ref,
-                        gateway=ref,
-                        name=protocol.lower(),
-                        protocol=protocol,
-                        port=each.number,
+                for port in (each.number for each in proxy.ports):
+                    name = "https" if port == 443 else "http"
+                    node = self._first_on_port[PortKey(ref, port)] = ListenerNode(
+                        f"{ref}#{port}", ref, gateway=ref, name=name, protocol=name.upper(), port=port
                     )
                     self.topology.listeners.append(node)
 

@@ -55,12 +55,8 @@ async def serve_view(source: ViewSource, port: int) -> AsyncIterator[int]:
 
     application = web.Application(middlewares=[_own_hosts_only])
     application.on_response_prepare.append(_add_headers)
-    application.add_routes(
-        [
-            web.get("/api/{question:overview|explain}", api),
-            web.get(r"/{file:([a-z]+\.(?:css|js|svg))?}", _static),
-        ]
-    )
+    application.router.add_get("/api/{question:overview|explain}", api)
+    application.router.add_get(r"/{file:([a-z]+\.(?:css|js|svg))?}", _static)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

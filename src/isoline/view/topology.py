@@ -48,9 +48,9 @@ class ListenerNode(Node):
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class BackendNode(Node):
-    port: int | None
+    port: int | None = None
     """None if the object does not exist."""
-    ready_endpoints: int
+    ready_endpoints: int = 0
 
 
 @dataclass(slots=True, eq=False, kw_only=True)

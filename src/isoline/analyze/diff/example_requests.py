@@ -55,11 +55,8 @@ def authorities(
             *(_authority_pattern(".+" * is_wildcard(each), each) for each in excluded),
             *map(pattern_of, tests),
         )
-        found = [
-            text
-            for text, matched in example_texts(domain, patterns).items()
-            if min(matched, default=len(excluded)) >= len(excluded)
-        ]
+        texts = example_texts(domain, patterns).items()
+        found = [text for text, matched in texts if min(matched, default=len(excluded)) >= len(excluded)]
         narrower = {narrowest_host(without_port(text).lower(), hostnames) for text in found} - {hostname}
         if not narrower:
             return [*usual, *found]

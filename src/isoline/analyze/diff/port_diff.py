@@ -200,11 +200,9 @@ class PortDiff:
         paths = example_requests.special_paths(olds + news)
         comparison = Comparison(before, after, changed, spellings, paths, base.scheme, self._edge)
         tests, everything = host_tests(before + after), (1 << len(olds + news)) - 1
-        authorities = (
-            example_requests.authorities(place.hostname, self._hostnames, [*tests], base)
-            if base.is_http
-            else [base.authority]
-        )
+        authorities = [base.authority]
+        if base.is_http:
+            authorities = example_requests.authorities(place.hostname, self._hostnames, [*tests], base)
         settled: set[tuple[int, int]] = set()
         for authority in authorities:
             for region in regions(comparison, still_matching(tests, everything, authority)):

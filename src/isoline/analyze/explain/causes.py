@@ -154,11 +154,8 @@ def left_out(
 
 def of_absence(hostname: str, findings: Iterable[Finding], hostnames_of: Hostnames) -> Cause | None:
     """For a host that nothing serves, if an object that asks for it is left out as a whole."""
-    whole = tuple(
-        each
-        for each in findings
-        if not _is_in_a_rule(each.origin) and _asks_for(hostname, hostnames_of(each.origin.ref))
-    )
+    outside_rules = (each for each in findings if not _is_in_a_rule(each.origin))
+    whole = tuple(each for each in outside_rules if _asks_for(hostname, hostnames_of(each.origin.ref)))
     if not whole:
         return None
     return Cause(f"{whole[0].origin.ref} asks for {hostname}, but is left out", "Correct this:", whole)

@@ -138,13 +138,8 @@ def explain(
     handshake = (features.client_certificate(validation),) if validation else ()
     hosts = dict(router.hosts_over(key, seen.hostname))
     left_out = causes.left_out(model, seen.hostname, hosts.values(), hostnames_of, others)
-    known = Explanation(
-        request=request,
-        gateway=key.gateway if port else None,
-        chain=lookup.chain,
-        outcomes=(),
-        left_out=left_out,
-    )
+    serving = key.gateway if port else None
+    known = Explanation(request=request, gateway=serving, chain=lookup.chain, outcomes=(), left_out=left_out)
 
     if speaks_http and isinstance(arrived, Rejection):
         cause = Cause(arrived.reason)

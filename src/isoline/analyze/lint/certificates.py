@@ -28,9 +28,8 @@ def certificate_warnings(model: Model, now: datetime) -> Iterator[Finding]:
 
     for secret, for_server in sorted(set(_uses(model))):
         if secret in chains:
-            yield from (
-                _warning(secret, each) for each in verification_errors(chains[secret], for_server, now)
-            )
+            for error in verification_errors(chains[secret], for_server, now):
+                yield _warning(secret, error)
 
     yield from authority_warnings(model, now)
 
@@ -106,9 +105,8 @@ def authority_warnings(model: Model, now: datetime) -> Iterator[Finding]:
     for key, chain in model.terminations.items():
         validation = chain.termination and chain.termination.client_validation
         if validation and validation.required and not validation.any_certificate:
-            for problem in problems(
-                validation.authorities + validation.revocations, validation.revokes_leaf_only
-            ):
+            text = validation.authorities + validation.revocations
+            for problem in problems(text, validation.revokes_leaf_only):
                 found[_owner(model, key), f"clients are refused, because {problem}"] = None
     for _, upstream in model.upstreams.items():
         if upstream.tls and upstream.tls.verified and upstream.tls.authorities:

@@ -81,10 +81,8 @@ def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: 
         found += [each for each in crd_check.found if place(each) not in told]
     found = diagnostics.in_order([*map(diagnostics.of_file_error, given.manifests.errors), *found])
     if output == "json":
-        document = {
-            "objects": list(_statuses(model, objects)),
-            "findings": [each._asdict() for each in found],
-        }
+        findings_json = [each._asdict() for each in found]
+        document = {"objects": list(_statuses(model, objects)), "findings": findings_json}
         click.echo(json.dumps(document, indent=2))
     elif output == "sarif":
         click.echo(json.dumps(ci_formats.sarif(found), indent=2))
@@ -126,12 +124,8 @@ def _statuses(model: Model, objects: Objects) -> Iterator[dict[str, Any]]:
         resource, status = objects.find(ref), status_of(report)
         if resource and status is not None:
             metadata = {"name": ref.name} | ({"namespace": ref.namespace} if ref.namespace else {})
-            yield {
-                "apiVersion": resource.api_version,
-                "kind": ref.kind,
-                "metadata": metadata,
-                "status": status,
-            }
+            version = resource.api_version
+            yield {"apiVersion": version, "kind": ref.kind, "metadata": metadata, "status": status}
 
 
 def _print(found: list[Diagnostic], objects: int, as_line: Callable[[Diagnostic], str]) -> None:

@@ -68,9 +68,8 @@ def _as_manifest(ref: Ref, raw: bytes) -> Document:
     """Without what the API server adds."""
     stored = json.loads(raw)
     metadata = {key: stored["metadata"][key] for key in _WRITTEN if key in stored["metadata"]}
-    if annotations := {
-        k: v for k, v in (stored["metadata"].get("annotations") or {}).items() if k != _APPLIED
-    }:
+    given = stored["metadata"].get("annotations") or {}
+    if annotations := {key: value for key, value in given.items() if key != _APPLIED}:
         metadata["annotations"] = annotations
     version = stored.get("apiVersion") or BY_KIND[ref.kind].group_version()
     return {"apiVersion": version, "kind": ref.kind, "metadata": metadata, "spec": stored.get("spec")}

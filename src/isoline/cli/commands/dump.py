@@ -38,13 +38,12 @@ def dump(paths: tuple[str, ...], gateway: Ref | None, host: str | None, output: 
         raise InputError(f"{gateway} is not served; `isoline check` may say why.{others}")
     if not served:
         raise InputError("No Gateway is served; `isoline check` may say why.")
-    document = {
-        "proxies": [
-            {"gateway": f"{ref.namespace}/{ref.name}", **rendering.dump(update, host and host.lower())}
-            for ref, update in served.items()
-            if gateway in (None, ref)
-        ]
-    }
+    proxies = [
+        {"gateway": f"{ref.namespace}/{ref.name}", **rendering.dump(update, host and host.lower())}
+        for ref, update in served.items()
+        if gateway in (None, ref)
+    ]
+    document = {"proxies": proxies}
     if output == "json":
         click.echo(json.dumps(document, indent=2))
     else:

@@ -110,9 +110,8 @@ def _rows(document: Document) -> _Rows:
 
 def _result(document: Document) -> str:
     outcomes = dict.fromkeys(_summary(each) for each in document["outcomes"] if each["share"])
-    return ", or ".join(outcomes) + (
-        f" (gRPC status {document['grpcStatus']})" if document["grpcStatus"] else ""
-    )
+    grpc = f" (gRPC status {document['grpcStatus']})" if document["grpcStatus"] else ""
+    return ", or ".join(outcomes) + grpc
 
 
 def _summary(outcome: Document) -> str:

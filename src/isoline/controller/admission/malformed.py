@@ -42,10 +42,8 @@ def malformed_values(resource: Resource, live: CompileSettings) -> list[Finding]
     """Compiles the object alone, so these findings reveal nothing about other objects."""
     found = _errors_in_isolation(resource, live)
     # An error counts only if it arises with and without the configuration file, which can cause or cure one.
-    unconfigured = {
-        each.key
-        for each in found and _errors_in_isolation(resource, CompileSettings(proxyless=live.proxyless))
-    }
+    plain = CompileSettings(proxyless=live.proxyless)
+    unconfigured = {each.key for each in found and _errors_in_isolation(resource, plain)}
     return [each for each in found if each.key in unconfigured]
 
 
@@ -62,13 +60,8 @@ def _errors_in_isolation(resource: Resource, settings: CompileSettings) -> list[
     report = compiled({resource.ref: resource}, settings).reports.get(resource.ref)
     # The CRDs may be newer than isoline. Gateway API wants unknown fields and values reported in status.
     unknown = {each.field for each in resource.problems if each.kind is not ProblemKind.INVALID}
-    return [
-        each
-        for each in (report.findings if report else ())
-        if each.severity is Severity.ERROR
-        and _is_about_a_value(each, resource)
-        and each.origin.field not in unknown
-    ]
+    errors = (each for each in (report.findings if report else ()) if each.severity is Severity.ERROR)
+    return [each for each in errors if _is_about_a_value(each, resource) and each.origin.field not in unknown]
 
 
 def _is_about_a_value(finding: Finding, resource: Resource) -> bool:

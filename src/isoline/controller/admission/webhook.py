@@ -114,9 +114,8 @@ class Webhook:
         body = await request.read()
         try:
             async with self._compiling:
-                return web.json_response(
-                    await self._contents.for_dry_run(lambda: self._reviewer.answer(body))
-                )
+                answer = await self._contents.for_dry_run(lambda: self._reviewer.answer(body))
+                return web.json_response(answer)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             raise web.HTTPBadRequest(text="the body must be an AdmissionReview\n") from None
 

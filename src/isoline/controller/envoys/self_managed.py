@@ -57,9 +57,8 @@ class SelfManagedEnvoys:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             if self._settings.service:
-                watch = Watch(
-                    self._client, _SERVICES, self._observe, _named(*self._settings.service.split("/"))
-                )
+                selection = _named(*self._settings.service.split("/"))
+                watch = Watch(self._client, _SERVICES, self._observe, selection)
                 tasks.create_task(watch.run())
                 await watch.synced.wait()
             self.synced.set()
@@ -82,13 +81,8 @@ class SelfManagedEnvoys:
             raise KubeError(f"ConfigMap {namespace}/{name} exists and is not isoline's. Delete it")
         if not live or not self._trust_data.items() <= live.get("data", {}).items():
             metadata = {"namespace": namespace, "name": name, "labels": selector(self._gateway)}
-            manifest = {
-                "apiVersion": "v1",
-                "kind": "ConfigMap",
-                "metadata": metadata,
-                "data": self._trust_data,
-            }
-            await self._client.apply(_CONFIG_MAPS, manifest)
+            manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+            await self._client.apply(_CONFIG_MAPS, manifest | {"data": self._trust_data})
 
     def _observe(self, _: Ref, raw: bytes | None) -> None:
         self._service = msgspec.json.decode(raw) if raw else None

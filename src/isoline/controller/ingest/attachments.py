@@ -74,15 +74,14 @@ class Attachments:
         if former and _attached_to(former) == _attached_to(record):
             new -= dependencies(former)
         is_of_gateway_api = record.group.startswith("gateway.")
+        needs_grant = is_of_gateway_api or isinstance(record, RoutePolicy)
         for target in (each.ref for each in new):
             if is_of_gateway_api and target.kind in _BACKENDS:
                 yield Scope(BackendTLSPolicy.kind, target.namespace)
             if target.kind == Secret.kind and not is_of_gateway_api:
                 if not self._delegations.permit(ref, target):
                     yield Scope(TLSCertificateDelegation.kind, target.namespace)
-            elif (is_of_gateway_api or isinstance(record, RoutePolicy)) and not self._grants.permit(
-                ref, target
-            ):
+            elif needs_grant and not self._grants.permit(ref, target):
                 yield Scope(ReferenceGrant.kind, target.namespace)
 
     def _of_parents(self, ref: Ref, record: Resource, former: Resource | None) -> Iterator[Scope]:
@@ -102,10 +101,8 @@ class Attachments:
             case XBackend() | ReferenceGrant():
                 return record.spec != getattr(former, "spec", None)
             case Gateway() | ListenerSet():
-                return (
-                    not isinstance(former, Gateway | ListenerSet)
-                    or record.spec.listeners != former.spec.listeners
-                )
+                old_listeners = former.spec.listeners if isinstance(former, Gateway | ListenerSet) else None
+                return record.spec.listeners != old_listeners
             case Namespace():
                 is_relabelled = not former or record.metadata.labels != former.metadata.labels
                 return is_relabelled and self._objects.of(Namespace).is_read(ref)

@@ -35,16 +35,12 @@ _UNSHARED_KINDS = frozenset({"GatewayClass", "Gateway", "ListenerSet"})
 
 
 def watched_kinds() -> list[WatchedKind]:
-    return [
-        WatchedKind(
-            tuple(
-                ApiResource(cls.group_version(v), cls.kind, cls.plural, cls.namespaced) for v in cls.versions
-            ),
-            _LABELS.get(cls.kind, ""),
-            _FIELDS.get(cls.kind, ""),
-        )
-        for cls in WATCHED_KINDS
-    ]
+    return [_watched(cls) for cls in WATCHED_KINDS]
+
+
+def _watched(cls: type[Resource]) -> WatchedKind:
+    versions = (ApiResource(cls.group_version(v), cls.kind, cls.plural, cls.namespaced) for v in cls.versions)
+    return WatchedKind(tuple(versions), _LABELS.get(cls.kind, ""), _FIELDS.get(cls.kind, ""))
 
 
 class Batch(NamedTuple):

@@ -24,14 +24,12 @@ async def serve_health(
         return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
 
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(
-            body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        )
+        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        return web.Response(body=generate_latest(registry), headers=headers)
 
     application = web.Application()
-    application.add_routes(
-        [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)]
-    )
+    for path, handler in ("/healthz", alive), ("/readyz", ready), ("/metrics", metrics):
+        application.router.add_get(path, handler)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

@@ -1,6 +1,7 @@
 """The controller's Prometheus metrics. Their names are a public interface."""
 
 import bisect
+import functools
 from collections.abc import Iterator
 
 from prometheus_client import (
@@ -43,30 +44,25 @@ class Metrics:
         self.status_writes = Counter(
             "isoline_status_writes", "Attempts to write a status.", ["kind", "result"], registry=registry
         )
-        self.status_pending = Gauge(
-            "isoline_status_pending",
-            "Objects whose status waits to be checked or written.",
-            registry=registry,
+        gauge = functools.partial(Gauge, registry=registry)
+        self.status_pending = gauge(
+            "isoline_status_pending", "Objects whose status waits to be checked or written."
         )
-        self.proxies = Gauge("isoline_proxies", "Envoys connected to this replica.", registry=registry)
-        self.lagging_proxies = Gauge(
+        self.proxies = gauge("isoline_proxies", "Envoys connected to this replica.")
+        self.lagging_proxies = gauge(
             "isoline_proxies_lagging",
             "Envoys connected to this replica that do not yet serve all that it has compiled.",
-            registry=registry,
         )
-        self.refused_resources = Gauge(
+        self.refused_resources = gauge(
             "isoline_refused_resources",
             "Rules and resources that an Envoy connected to this replica refuses.",
-            registry=registry,
         )
-        self.grpc_clients = Gauge(
-            "isoline_grpc_clients", "Streams of proxyless gRPC clients on this replica.", registry=registry
+        self.grpc_clients = gauge(
+            "isoline_grpc_clients", "Streams of proxyless gRPC clients on this replica."
         )
-        self.leader = Gauge("isoline_leader", "1 while this replica holds the Lease.", registry=registry)
-        self.api_problems = Gauge(
-            "isoline_api_problems",
-            "Distinct reasons for which calls to the API server fail.",
-            registry=registry,
+        self.leader = gauge("isoline_leader", "1 while this replica holds the Lease.")
+        self.api_problems = gauge(
+            "isoline_api_problems", "Distinct reasons for which calls to the API server fail."
         )
 
 
@@ -94,7 +90,7 @@ class ModelMetrics(Collector):
             if (old := self._expiries.pop(use, None)) is not None:
                 del self._soonest_first[bisect.bisect_left(self._soonest_first, (old, use))]
             if pair := self._model.key_pairs.get(use):
-                expiry = self._expiries[use] = _expiry(pair.chain)
+                expiry = self._expiries[use] = x509.leaf(pair.chain).not_after.timestamp()
                 bisect.insort(self._soonest_first, (expiry, use))
         self._changed_key_pairs.clear()
 
@@ -111,7 +107,3 @@ class ModelMetrics(Collector):
         for expiry, use in self._soonest_first[:MOST_CERTIFICATES]:
             expiries.add_metric([f"{ref.namespace}/{ref.name}" for ref in use], expiry)
         yield expiries
-
-
-def _expiry(chain: bytes) -> float:
-    return x509.leaf(chain).not_after.timestamp()

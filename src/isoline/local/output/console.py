@@ -120,12 +120,8 @@ class Console:
         for header in match.headers:
             words += ["-H", f"{header.name}: {header.value}"]
         if host.tls:
-            words += [
-                "-k",
-                "--resolve",
-                f"{name}:{port.bound}:{self._address}",
-                f"https://{name}:{port.bound}",
-            ]
+            authority = f"{name}:{port.bound}"
+            words += ["-k", "--resolve", f"{authority}:{self._address}", f"https://{authority}"]
         else:
             words += ["-H", f"Host: {name}", f"http://{self._address}:{port.bound}"]
         words[-1] += match.path or "/"

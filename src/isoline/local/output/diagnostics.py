@@ -36,9 +36,8 @@ class Diagnostic(NamedTuple):
         return ": ".join(filter(None, (self.object, self.field, self.message)))
 
     def styled(self) -> str:
-        severity = click.style(
-            self.severity, fg="red" if self.severity is Severity.ERROR else "yellow", bold=True
-        )
+        colour = "red" if self.severity is Severity.ERROR else "yellow"
+        severity = click.style(self.severity, fg=colour, bold=True)
         place = f"{self.file}:{self.line}" if self.line else self.file
         return f"{printable(place)}: {severity}: {printable(self.text)}"
 

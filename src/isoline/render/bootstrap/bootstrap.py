@@ -101,11 +101,8 @@ def typed(extension: str, /, **fields: Any) -> Json:
 
 def static_cluster(name: str, address: Json) -> Json:
     endpoints = [{"lb_endpoints": [{"endpoint": {"address": address}}]}]
-    return {
-        "name": name,
-        "connect_timeout": "5s",
-        "load_assignment": {"cluster_name": name, "endpoints": endpoints},
-    }
+    assignment = {"cluster_name": name, "endpoints": endpoints}
+    return {"name": name, "connect_timeout": "5s", "load_assignment": assignment}
 
 
 def _ads(gateway: str) -> Json:
@@ -157,14 +154,9 @@ def _token_filter(server: RemoteServer) -> Json:
         credential=_secret_from_file(_TOKEN_SECRET, server),
         header_value_prefix="Bearer ",
     )
-    return {
-        "name": "token",
-        "typed_config": typed(
-            "filters.http.credential_injector.v3.CredentialInjector",
-            overwrite=True,
-            credential={"name": "token", "typed_config": token},
-        ),
-    }
+    injector = "filters.http.credential_injector.v3.CredentialInjector"
+    credential = {"name": "token", "typed_config": token}
+    return {"name": "token", "typed_config": typed(injector, overwrite=True, credential=credential)}
 
 
 def _tls(server: RemoteServer) -> Json:

@@ -31,13 +31,12 @@ def chain_matcher(chains: Collection[Chain], sharing: Collection[str]) -> Fields
     if sharing:
         names[SHARED.server_name] = sorted(sharing)
     lists = {chain.server_name: chain.address_filters for chain in chains if chain.address_filters}
-    by_name = ServerNameMatcher(
-        domain_matchers=[
-            {"domains": domains, "on_match": _choose_for(name, lists.get(name, ()))}
-            for name, domains in names.items()
-            if name != ANY_HOST
-        ]
-    )
+    matchers = [
+        {"domains": domains, "on_match": _choose_for(name, lists.get(name, ()))}
+        for name, domains in names.items()
+        if name != ANY_HOST
+    ]
+    by_name = ServerNameMatcher(domain_matchers=matchers)
     return {
         "matcher_tree": {
             "input": extension("server_name", ServerNameInput()),

@@ -53,11 +53,8 @@ def _format(settings: LogSettings, http: bool) -> Fields:
 
 
 def _service(collector: Collector, stream: LogStream, http: bool) -> Fields:
-    common = {
-        "log_name": stream.name,
-        "grpc_service": _grpc_service(collector, streaming=True),
-        "transport_api_version": "V3",
-    }
+    service = _grpc_service(collector, streaming=True)
+    common = {"log_name": stream.name, "grpc_service": service, "transport_api_version": "V3"}
     if not http:
         return extension("envoy.access_loggers.tcp_grpc", TcpGrpcAccessLogConfig(common_config=common))
     log = HttpGrpcAccessLogConfig(

@@ -73,13 +73,8 @@ def _route(rule: CallRule) -> Fields:
 
 def _assignment(name: str, endpoints: Sequence[Endpoint]) -> Fields:
     # Clients refuse a locality with no identity, and skip one with no weight.
-    locality = {
-        "locality": {},
-        "load_balancing_weight": {"value": 1},
-        "lb_endpoints": [
-            {"endpoint": {"address": socket_address(each.address, each.port)}} for each in endpoints
-        ],
-    }
+    members = [{"endpoint": {"address": socket_address(each.address, each.port)}} for each in endpoints]
+    locality = {"locality": {}, "load_balancing_weight": {"value": 1}, "lb_endpoints": members}
     return {"cluster_name": name, "endpoints": [locality] if endpoints else []}
 
 

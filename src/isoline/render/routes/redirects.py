@@ -59,9 +59,6 @@ def redirect_routes(
         own_port = {"name": ":authority", "string_match": {"suffix": f":{DEFAULT_PORTS[url.scheme]}"}}
         if scheme != url.scheme:  # Then Envoy does drop the old scheme's default.
             foreign_port = with_header(foreign_port, {**own_port, "invert_match": True})
-        yield {
-            "match": foreign_port,
-            "redirect": {**action, "port_redirect": port},
-            "response_headers_to_add": [_LOCATION_WITHOUT_PORT],
-        }
+        to_port, headers = {**action, "port_redirect": port}, [_LOCATION_WITHOUT_PORT]
+        yield {"match": foreign_port, "redirect": to_port, "response_headers_to_add": headers}
     yield {"match": rendered_match, "redirect": action}

@@ -71,6 +71,5 @@ def bucket_part(limit: LocalRateLimit) -> Part:
     scope = ScopedRouteConfiguration(
         name=name, route_configuration_name=name, key={"fragments": [{"string_key": name}]}
     )
-    return Part(
-        table, name, serialize(host), serialize(routes), (), resource(Kind.SCOPE, name, serialize(scope))
-    )
+    scope_resource = resource(Kind.SCOPE, name, serialize(scope))
+    return Part(table, name, serialize(host), serialize(routes), (), scope_resource)

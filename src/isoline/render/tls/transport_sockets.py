@@ -32,10 +32,8 @@ _MOST_AUTHORITY_NAMES = 30_000
 
 
 def secret(name: str, pair: KeyPair) -> Resource:
-    certificate = {
-        "certificate_chain": {"inline_bytes": pair.chain},
-        "private_key": {"inline_bytes": pair.key},
-    }
+    chain, key = {"inline_bytes": pair.chain}, {"inline_bytes": pair.key}
+    certificate = {"certificate_chain": chain, "private_key": key}
     return resource(Kind.SECRET, name, serialize(Secret(name=name, tls_certificate=certificate)))
 
 
@@ -107,9 +105,8 @@ def _client_validation(validation: ClientValidation) -> Fields:
 
 def upstream_socket(tls: UpstreamTLS, protocol: Protocol, settings: RenderSettings) -> Fields:
     alpn = [*tls.alpn] or _ALPN.get(protocol, [])
-    common = _common(
-        [tls.client_certificate] if tls.client_certificate else [], alpn, settings.upstream.tls, TLSVersions()
-    )
+    certificates = [tls.client_certificate] if tls.client_certificate else []
+    common = _common(certificates, alpn, settings.upstream.tls, TLSVersions())
     common["tls_params"]["signature_algorithms"] = _SIGNATURES
     if tls.verified:
         common["validation_context"] = _server_validation(tls, settings.system_authorities)
@@ -123,14 +120,9 @@ def upstream_socket(tls: UpstreamTLS, protocol: Protocol, settings: RenderSettin
 
 def _server_validation(tls: UpstreamTLS, system_authorities: str) -> Fields:
     names = [*((_kind_of(name, tls), name) for name in tls.dns_names), *(("URI", uri) for uri in tls.uris)]
-    return {
-        "trusted_ca": {"inline_bytes": tls.authorities}
-        if tls.authorities
-        else {"filename": system_authorities},
-        "match_typed_subject_alt_names": [
-            {"san_type": kind, "matcher": _name_matcher(kind, name)} for kind, name in names
-        ],
-    }
+    trusted = {"inline_bytes": tls.authorities} if tls.authorities else {"filename": system_authorities}
+    matchers = [{"san_type": kind, "matcher": _name_matcher(kind, name)} for kind, name in names]
+    return {"trusted_ca": trusted, "match_typed_subject_alt_names": matchers}
 
 
 def _kind_of(name: str, tls: UpstreamTLS) -> str:
