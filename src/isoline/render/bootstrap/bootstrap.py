@@ -56,16 +56,13 @@ def bootstrap(
     # With no time-out, Envoy serves nothing rather than a part of its configuration.
     from_ads = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
     name = f"{gateway.namespace}/{gateway.name}"
+    cluster = _local_cluster(server) if isinstance(server, str) else _remote_cluster(server)
     return {
         "node": {"id": gateway.name, "cluster": name},
         "admin": {"address": {"pipe": {"path": admin_socket, "mode": 0o600}}},
         "dynamic_resources": {"ads_config": _ads(name), "cds_config": from_ads, "lds_config": dict(from_ads)},
-        "static_resources": {
-            "clusters": [_local_cluster(server) if isinstance(server, str) else _remote_cluster(server)]
-        },
-        "bootstrap_extensions": [
-            {"name": "internal", "typed_config": typed("bootstrap.internal_listener.v3.InternalListener")}
-        ],
+        "static_resources": {"clusters": [cluster]},
+        "bootstrap_extensions": [named("internal", "bootstrap.internal_listener.v3.InternalListener")],
         "cluster_manager": {"enable_deferred_cluster_creation": True},
         "deferred_stat_options": {"enable_deferred_creation_stats": True},
         "stats_flush_on_admin": True,
@@ -99,6 +96,11 @@ def typed(extension: str, /, **fields: Any) -> Json:
     return {"@type": f"type.googleapis.com/envoy.extensions.{extension}", **fields}
 
 
+def named(name: str, extension: str, /, **fields: Any) -> Json:
+    """An entry in a list of filters or other extensions."""
+    return {"name": name, "typed_config": typed(extension, **fields)}
+
+
 def static_cluster(name: str, address: Json) -> Json:
     endpoints = [{"lb_endpoints": [{"endpoint": {"address": address}}]}]
     assignment = {"cluster_name": name, "endpoints": endpoints}
@@ -107,16 +109,15 @@ def static_cluster(name: str, address: Json) -> Json:
 
 def _ads(gateway: str) -> Json:
     back_off = {"base_interval": "0.1s", "max_interval": "1s"}
+    service = {
+        "envoy_grpc": {"cluster_name": _XDS_CLUSTER, "retry_policy": {"retry_back_off": back_off}},
+        "initial_metadata": [{"key": GATEWAY_METADATA, "value": gateway}],
+    }
     return {
         "api_type": "DELTA_GRPC",
         "transport_api_version": "V3",
         "set_node_on_first_message_only": True,
-        "grpc_services": [
-            {
-                "envoy_grpc": {"cluster_name": _XDS_CLUSTER, "retry_policy": {"retry_back_off": back_off}},
-                "initial_metadata": [{"key": GATEWAY_METADATA, "value": gateway}],
-            }
-        ],
+        "grpc_services": [service],
     }
 
 
@@ -126,19 +127,16 @@ def _local_cluster(socket_path: str) -> Json:
 
 def _remote_cluster(server: RemoteServer) -> Json:
     address = {"socket_address": {"address": server.host, "port_value": server.port}}
-    dns = typed(
+    dns = named(
+        "envoy.cluster.dns",
         "clusters.dns.v3.DnsCluster",
         dns_lookup_family="V4_PREFERRED",
         dns_refresh_rate="30s",
         dns_failure_refresh_rate={"base_interval": "0.5s", "max_interval": "5s"},
     )
-    resolution = {"cluster_type": {"name": "envoy.cluster.dns", "typed_config": dns}}
-    filters = [
-        _token_filter(server),
-        {"name": "codec", "typed_config": typed("filters.http.upstream_codec.v3.UpstreamCodec")},
-    ]
-    tls = {"transport_socket": _tls(server)}
-    return static_cluster(_XDS_CLUSTER, address) | resolution | _http2(http_filters=filters) | tls
+    filters = [_token_filter(server), named("codec", "filters.http.upstream_codec.v3.UpstreamCodec")]
+    cluster = static_cluster(_XDS_CLUSTER, address) | {"cluster_type": dns}
+    return cluster | _http2(http_filters=filters) | {"transport_socket": _tls(server)}
 
 
 def _http2(**options: Any) -> Json:
@@ -149,14 +147,14 @@ def _http2(**options: Any) -> Json:
 
 
 def _token_filter(server: RemoteServer) -> Json:
-    token = typed(
+    token = named(
+        "token",
         "http.injected_credentials.generic.v3.Generic",
         credential=_secret_from_file(_TOKEN_SECRET, server),
         header_value_prefix="Bearer ",
     )
     injector = "filters.http.credential_injector.v3.CredentialInjector"
-    credential = {"name": "token", "typed_config": token}
-    return {"name": "token", "typed_config": typed(injector, overwrite=True, credential=credential)}
+    return named("token", injector, overwrite=True, credential=token)
 
 
 def _tls(server: RemoteServer) -> Json:
@@ -169,10 +167,7 @@ def _tls(server: RemoteServer) -> Json:
             "validation_context_sds_secret_config": _secret_from_file(_AUTHORITY_SECRET, server),
         },
     }
-    return {
-        "name": "tls",
-        "typed_config": typed("transport_sockets.tls.v3.UpstreamTlsContext", common_tls_context=context),
-    }
+    return named("tls", "transport_sockets.tls.v3.UpstreamTlsContext", common_tls_context=context)
 
 
 def _secret_from_file(name: str, server: RemoteServer) -> Json:
@@ -190,26 +185,19 @@ def _runtime() -> Json:
 
 
 def _overload_manager(limits: Limits) -> Json:
-    connections = {
-        "name": "envoy.resource_monitors.global_downstream_max_connections",
-        "typed_config": typed(
-            "resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
-            max_active_downstream_connections=limits.max_connections,
-        ),
-    }
+    connections = named(
+        "envoy.resource_monitors.global_downstream_max_connections",
+        "resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
+        max_active_downstream_connections=limits.max_connections,
+    )
     if limits.max_heap_bytes is None:
         return {"resource_monitors": [connections]}
-    heap = {
-        "name": "envoy.resource_monitors.fixed_heap",
-        "typed_config": typed(
-            "resource_monitors.fixed_heap.v3.FixedHeapConfig", max_heap_size_bytes=limits.max_heap_bytes
-        ),
-    }
-    actions = [
-        {
-            "name": f"envoy.overload_actions.{action}",
-            "triggers": [{"name": heap["name"], "threshold": {"value": share}}],
-        }
-        for action, share in (("shrink_heap", 0.9), ("stop_accepting_requests", 0.98))
-    ]
+    monitor = "envoy.resource_monitors.fixed_heap"
+    heap = named(
+        monitor, "resource_monitors.fixed_heap.v3.FixedHeapConfig", max_heap_size_bytes=limits.max_heap_bytes
+    )
+    actions = []
+    for action, share in ("shrink_heap", 0.9), ("stop_accepting_requests", 0.98):
+        trigger = {"name": monitor, "threshold": {"value": share}}
+        actions.append({"name": f"envoy.overload_actions.{action}", "triggers": [trigger]})
     return {"refresh_interval": "0.25s", "resource_monitors": [connections, heap], "actions": actions}

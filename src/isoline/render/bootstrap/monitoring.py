@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from isoline.model.gateways import METRICS_PORT, READINESS_PORT
-from isoline.render.bootstrap.bootstrap import Json, static_cluster, typed
+from isoline.render.bootstrap.bootstrap import Json, named, static_cluster
 
 READINESS_PATH = "/ready"
 METRICS_PATH = "/stats/prometheus"
@@ -41,12 +41,11 @@ FULL_QUERY = "?usedonly"
 def with_monitoring(config: Json, address: str) -> Json:
     """Adds the two listeners. Like all listeners, they open only once Envoy has its whole configuration."""
     # A worker answers the probe, so neither a busy main thread nor overload takes a pod out of service.
-    check = typed(
-        "filters.http.health_check.v3.HealthCheck", pass_through_mode=False, headers=_only_get(READINESS_PATH)
+    probe = _only_get(READINESS_PATH)
+    check = named(
+        "readiness", "filters.http.health_check.v3.HealthCheck", pass_through_mode=False, headers=probe
     )
-    readiness = _listener(
-        "isoline-readiness", address, READINESS_PORT, [{"name": "readiness", "typed_config": check}], []
-    )
+    readiness = _listener("isoline-readiness", address, READINESS_PORT, [check], [])
     readiness |= {"ignore_global_conn_limit": True, "bypass_overload_manager": True}
     scrapes = [
         {
@@ -74,11 +73,11 @@ def _only_get(path: str) -> list[Json]:
 
 
 def _listener(name: str, address: str, port: int, filters: list[Json], routes: list[Json]) -> Json:
-    router = {"name": "router", "typed_config": typed("filters.http.router.v3.Router")}
-    http = typed(
+    http = named(
+        "http",
         "filters.network.http_connection_manager.v3.HttpConnectionManager",
         stat_prefix=name,
-        http_filters=[*filters, router],
+        http_filters=[*filters, named("router", "filters.http.router.v3.Router")],
         route_config={"virtual_hosts": [{"name": name, "domains": ["*"], "routes": routes}]},
         request_headers_timeout="10s",
         common_http_protocol_options={"idle_timeout": "120s"},
@@ -87,5 +86,5 @@ def _listener(name: str, address: str, port: int, filters: list[Json], routes: l
         "name": name,
         "stat_prefix": name,
         "address": {"socket_address": {"address": address, "port_value": port}},
-        "filter_chains": [{"filters": [{"name": "http", "typed_config": http}]}],
+        "filter_chains": [{"filters": [http]}],
     }
