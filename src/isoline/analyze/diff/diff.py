@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 
 from isoline.analyze.diff.differences import Difference, merged
-from isoline.analyze.diff.outcomes import ANSWER
+from isoline.analyze.diff.outcomes import ANSWER, Change
 from isoline.analyze.diff.port_diff import IndexedModel, PortDiff
 from isoline.identity import Ref
 from isoline.model.edge import Edge
@@ -35,12 +35,10 @@ def _identity(difference: Difference) -> Hashable:
     """Hosts that change alike share an entry, though a redirect's Location names each."""
     if difference.old.is_guard or difference.new.is_guard:
         return difference.old, difference.new
-    texts = tuple(
-        (each.aspect, *(text and text.partition("://")[0] for text in (each.old, each.new)))
-        if each.aspect == ANSWER
-        else each.aspect
-        if each.aspect == "path rewrite"
-        else each
-        for each in difference.changes
-    )
-    return difference.old, difference.new, texts, difference.taken
+    return difference.old, difference.new, tuple(map(_gist, difference.changes)), difference.taken
+
+
+def _gist(change: Change) -> Hashable:
+    if change.aspect == ANSWER:
+        return ANSWER, *(text and text.partition("://")[0] for text in (change.old, change.new))
+    return change.aspect if change.aspect == "path rewrite" else change

@@ -74,14 +74,10 @@ def handshake(model: Model, gateway: Ref, lookup: Lookup) -> list[Branch]:
     found = [Feature("TLS", "no handshake" if is_closed else "passed through", None)]
     if termination := lookup.chain and lookup.chain.termination:
         pairs = (model.key_pairs.get((gateway, secret)) for secret in termination.certificates)
-        versions = termination.versions
+        versions, names = termination.versions, ", ".join(map(str, termination.certificates))
         found = [
             Feature("TLS", f"terminated, versions {versions.minimum} to {versions.maximum}", versions),
-            Feature(
-                "certificate",
-                ", ".join(map(str, termination.certificates)),
-                tuple(each and each.chain for each in pairs),
-            ),
+            Feature("certificate", names, tuple(each and each.chain for each in pairs)),
         ]
         if termination.client_validation:
             found.append(features.client_certificate(termination.client_validation))
@@ -141,9 +137,8 @@ def _to(target: Target, broken: int | None, settings: tuple[Feature, ...]) -> Br
     address = f" at {upstream.address.address}" if upstream.address else ""
     text = f"{upstream.label}{address}{' (no ready endpoint)' * (not target.endpoints)}"
     value = upstream.service, upstream.port, upstream.address, bool(target.endpoints)
-    return Branch(
-        target.share, Feature(ANSWER, text, value), (*settings, features.connection(upstream)), upstream
-    )
+    settings += (features.connection(upstream),)
+    return Branch(target.share, Feature(ANSWER, text, value), settings, upstream)
 
 
 def _spread(parts: Iterable[tuple[Fraction, Feature]]) -> Feature:
@@ -180,9 +175,8 @@ def _joined(name: str, branch: Branch) -> Feature:
     found = [each for each in branch.features if each.name == name]
     if name in UNORDERED:
         found = sorted(set(found), key=lambda each: each.text)
-    return Feature(
-        name, "; then ".join(each.text for each in found) or "none", tuple(each.value for each in found)
-    )
+    text = "; then ".join(each.text for each in found) or "none"
+    return Feature(name, text, tuple(each.value for each in found))
 
 
 def _change(aspect: str, old: Feature | None, new: Feature | None) -> Change:

@@ -283,9 +283,8 @@ def _changed(old: list[Hashable], new: list[Hashable]) -> int:
     numbers: dict[Hashable, int] = {}
     one, other = ([numbers.setdefault(each, len(numbers)) for each in side] for side in (old, new))
     changed = (1 << len(old) + len(new)) - 1
-    for start, new_start, size in difflib.SequenceMatcher(
-        None, one, other, autojunk=False
-    ).get_matching_blocks():
+    matcher = difflib.SequenceMatcher(None, one, other, autojunk=False)
+    for start, new_start, size in matcher.get_matching_blocks():
         run = (1 << size) - 1
         changed &= ~(run << start | run << len(old) + new_start)
     return changed

@@ -87,10 +87,8 @@ def of_answer(model: Model, rule: Rule, winner: Candidate, status: int) -> Cause
     if status == 404 and rule.delegates and not rule.within:
         text = "the rule delegates these requests, and no child takes this one"
         return Cause(text, "Add a rule for it to a child, or give this rule a backend to fall back on.")
-    return Cause(
-        f"the rule answers {status} by itself",
-        "Change the rule, if that is not meant." if status >= 400 else None,
-    )
+    fix = "Change the rule, if that is not meant." if status >= 400 else None
+    return Cause(f"the rule answers {status} by itself", fix)
 
 
 def of_backend(model: Model, owner: Rule | Stream, upstream: Upstream | None) -> Cause:
@@ -187,9 +185,8 @@ def _closed_port(model: Model, key: PortKey) -> Cause:
     known = f"; the open ports are {', '.join(others)}" if others else ", nor on any other"
     findings = _gateway_errors(model, key.gateway if key.gateway.name else None)
     text = f"no Gateway listens on port {key.number}/{key.transport}{known}"
-    return Cause(
-        text, "Put a listener's port in the URL, without any --port-offset, or add a listener.", findings
-    )
+    fix = "Put a listener's port in the URL, without any --port-offset, or add a listener."
+    return Cause(text, fix, findings)
 
 
 def _gateway_errors(model: Model, gateway: Ref | None) -> tuple[Finding, ...]:
@@ -241,11 +238,8 @@ def _other_ports(router: Router, key: PortKey, request: Request) -> Iterator[int
         if other != key and other.gateway == key.gateway:
             lookup = router.lookup(other, port.tls, request.hostname, request.hostname)
             stream = lookup.last.action
-            by_name = (
-                isinstance(stream, Stream)
-                and lookup.last.hostname != ANY_HOST
-                and not is_placeholder(stream.origin)
-            )
+            has_route = isinstance(stream, Stream) and not is_placeholder(stream.origin)
+            by_name = has_route and lookup.last.hostname != ANY_HOST
             if by_name or any(each.rule and matches(each.match, request) for each in lookup.candidates()):
                 yield other.number
 

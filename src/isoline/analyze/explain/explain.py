@@ -125,9 +125,8 @@ def explain(
     others: Iterable[Ref] = (),
 ) -> Explanation:
     """`gateway` defaults to the first of `gateways_on_port`. `others` are other controllers' objects."""
-    key = PortKey(
-        gateway or next(iter(gateways_on_port(model, request)), NO_GATEWAY), request.port, request.transport
-    )
+    gateway = gateway or next(iter(gateways_on_port(model, request)), NO_GATEWAY)
+    key = PortKey(gateway, request.port, request.transport)
     router, port = Router(model), model.ports.get(key)
     arrived = arrive(request, edge or Edge(), port.client_address.trusted_hops if port else 0)
     seen = arrived if isinstance(arrived, Request) else request
@@ -142,10 +141,8 @@ def explain(
     known = Explanation(request=request, gateway=serving, chain=lookup.chain, outcomes=(), left_out=left_out)
 
     if speaks_http and isinstance(arrived, Rejection):
-        cause = Cause(arrived.reason)
-        return replace(
-            known, outcomes=(Outcome(status=arrived.status, location=arrived.location, cause=cause),)
-        )
+        outcome = Outcome(status=arrived.status, location=arrived.location, cause=Cause(arrived.reason))
+        return replace(known, outcomes=(outcome,))
     winner = next(each for each in lookup.candidates() if matches(each.match, seen))
     now = Circumstances(model, key.gateway, seen)
     outcomes = _Outcomes(now, router, key, lookup, winner, handshake).all()
@@ -216,9 +213,8 @@ class _Outcomes:
             if not _admits(action, now.request.client):
                 reason = f"the address filter keeps out {now.request.client}, so the connection is closed"
                 return (Outcome(steps=steps, cause=Cause(reason, REFUSED_CLIENT_FIX)),)
-            return tuple(
-                self._to(each, action, steps) for each in targets(now.model, now.gateway, action.shares)
-            )
+            backends = targets(now.model, now.gateway, action.shares)
+            return tuple(self._to(each, action, steps) for each in backends)
         outcomes = [
             replace(each, share=each.share * share)
             for share, rule in self._winner.shares()

@@ -45,13 +45,11 @@ def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejecti
     if len(request.target) + sum(len(name) + len(value) for name, value in sent) > MAX_HEADER_KIB << 10:
         return Rejection(431, f"the request's path and headers are over {MAX_HEADER_KIB} KiB")
     request = _without_ignored_upgrades(request, edge)
-    if edge.underscores != "keep" and (
-        name := next((name for name, _ in request.headers if "_" in name), "")
-    ):
+    underscored = next((name for name, _ in request.headers if "_" in name), "")
+    if underscored and edge.underscores != "keep":
         if edge.underscores == "reject":
-            return Rejection(
-                400, f"the header {name} has an underscore, and the configuration says to reject those"
-            )
+            reason = f"the header {underscored} has an underscore, and the configuration says to reject those"
+            return Rejection(400, reason)
         request = replace(request, headers=tuple(each for each in request.headers if "_" not in each[0]))
     if not _AUTHORITY.fullmatch(request.authority):
         return Rejection(400, "the Host header has a character that no host may have")

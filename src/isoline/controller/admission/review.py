@@ -78,11 +78,8 @@ class Reviewer:
                 "Could not review a %s, which is let in. This is a bug in isoline.", request.kind.kind
             )
             decision = Decision()
-        response = {
-            "uid": request.uid,
-            "allowed": not decision.refusals,
-            "warnings": _lines(decision.warnings),
-        }
+        warnings = _lines(decision.warnings)
+        response = {"uid": request.uid, "allowed": not decision.refusals, "warnings": warnings}
         if decision.refusals:
             response["status"] = {"code": 422, "message": "; ".join(_lines(decision.refusals))}
         return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
@@ -112,9 +109,8 @@ class Reviewer:
         kind = BY_KIND.get(request.kind.kind)
         if kind is None or kind.group != request.kind.group or request.sub_resource:
             return None
-        if request.operation not in ("CREATE", "UPDATE") or _spec(request.object) == _spec(
-            request.old_object
-        ):
+        is_write = request.operation in ("CREATE", "UPDATE")
+        if not is_write or _spec(request.object) == _spec(request.old_object):
             return None
         resource = decode_json(kind, request.object)
         return resource if not kind.namespaced or self._watches(resource.metadata.namespace) else None
@@ -158,10 +154,8 @@ class Disclosure:
     def of(self, finding: Finding) -> tuple[FieldPath, str]:
         for parent in self._foreign_parents:
             if is_under(finding.origin.field, parent.field):
-                return (
-                    parent.field,
-                    f"{parent.ref} does not exist, or does not admit this {self._ref.kind} there",
-                )
+                message = f"{parent.ref} does not exist, or does not admit this {self._ref.kind} there"
+                return parent.field, message
         return finding.origin.field, _OBJECT.sub(self._redacted, finding.message)
 
     def _redacted(self, found: re.Match[str]) -> str:

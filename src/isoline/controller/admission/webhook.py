@@ -9,6 +9,7 @@ import os
 import ssl
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import msgspec
 from aiohttp import web
@@ -38,28 +39,25 @@ _LARGEST_REVIEW = 8 << 20  # An object and its old version, of up to 3 MB each.
 _RECHECK_SECONDS = 30
 
 
+@dataclass(eq=False)
 class Webhook:
     """API servers send no client certificate, so the URL path is a secret that keeps other callers out."""
 
-    def __init__(
-        self,
-        client: Client,
-        namespace: str,
-        settings: Admission,
-        reviewer: Reviewer,
-        contents: Contents,
-        compiling: asyncio.Lock,
-    ) -> None:
-        self._client, self._settings, self._reviewer = client, settings, reviewer
-        self._contents, self._compiling = contents, compiling
-        self._host = f"{NAME}.{namespace}.svc"
+    _client: Client
+    _namespace: str
+    _settings: Admission
+    _reviewer: Reviewer
+    _contents: Contents
+    _compiling: asyncio.Lock
+
+    def __post_init__(self) -> None:
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._paths: list[str] = []
         self._path = self._bundle = ""
         self._renewed = asyncio.Event()
 
     def renew(self, authorities: Sequence[KeyPair], signer: KeyPair) -> None:
-        own = authority.server_key_pair(signer, self._host)
+        own = authority.server_key_pair(signer, f"{NAME}.{self._namespace}.svc")
         with _as_file(own.certificate_pem() + own.key_pem()) as file:
             self._tls.load_cert_chain(file)
         self._paths = list(map(_secret_path, authorities))

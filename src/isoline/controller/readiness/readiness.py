@@ -112,9 +112,8 @@ class Readiness:
         if not report or not (targets := ready_targets(report)):
             return False
         is_pending = False
-        for ready_target, (section, held) in zip(
-            targets, counterparts(current, wanted, ref.namespace), strict=True
-        ):
+        sections = counterparts(current, wanted, ref.namespace)
+        for ready_target, (section, held) in zip(targets, sections, strict=True):
             if ready_target.gateway.kind == "Gateway":  # We cannot know the clients of a Service.
                 served = served_by(self._uids.get(each, "") for each in ready_target.gateways)
                 is_latched = was_ready(held, report.generation, served)
@@ -229,10 +228,9 @@ class Readiness:
             self._wake.set()
 
     def _expected_proxies_changed(self, service: Ref) -> None:
-        for gateway in [
-            each for each in self._by_gateway if service in self._expected_proxies.services_of(each)
-        ]:
-            self._gateway_changed(gateway)
+        for gateway in list(self._by_gateway):
+            if service in self._expected_proxies.services_of(gateway):
+                self._gateway_changed(gateway)
 
     async def _review_waiting(self, gateways: set[Ref]) -> None:
         """Newest first, since their status writes are on hold. A stuck Envoy can leave thousands waiting."""

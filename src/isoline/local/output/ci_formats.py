@@ -42,10 +42,8 @@ def _result(diagnostic: Diagnostic) -> dict[str, Any]:
     location: dict[str, Any] = {}
     if path := _path(diagnostic):
         uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
-        location["physicalLocation"] = {
-            "artifactLocation": {"uri": uri},
-            "region": {"startLine": diagnostic.line},
-        }
+        region = {"startLine": diagnostic.line}
+        location["physicalLocation"] = {"artifactLocation": {"uri": uri}, "region": region}
     if diagnostic.object:
         location["logicalLocations"] = [{"fullyQualifiedName": diagnostic.object}]
     # Brackets would start a link, and braces a placeholder.

@@ -45,9 +45,8 @@ class Console:
                 new += (each for each in report.findings if each.key not in shown)
             elif report and before:
                 click.echo(f"{printable(str(ref))} is fine now", err=True)
-        for each in diagnostics.in_order(
-            diagnostics.of_findings(new, self._manifests, self._pipeline.objects)
-        ):
+        found = diagnostics.of_findings(new, self._manifests, self._pipeline.objects)
+        for each in diagnostics.in_order(found):
             click.echo(each.styled(), err=True)
         self._print_if_idle()
 
@@ -99,19 +98,15 @@ class Console:
 
     def _examples(self, ports: dict[PortKey, Port]) -> Iterator[str]:
         hosts = sorted((key, host) for key, host in self._pipeline.model.hosts.items() if key.port in ports)
-        commands = (
-            self._curl(key, host, rule, ports[key.port])
-            for key, host in hosts
-            for rule in host.rules
-            if _is_plain(rule)
-        )
         seen: set[str] = set()
-        for command in commands:
-            if len(seen) == _EXAMPLES:
-                return
-            if command not in seen:
-                seen.add(command)
-                yield command
+        for key, host in hosts:
+            for rule in filter(_is_plain, host.rules):
+                command = self._curl(key, host, rule, ports[key.port])
+                if len(seen) == _EXAMPLES:
+                    return
+                if command not in seen:
+                    seen.add(command)
+                    yield command
 
     def _curl(self, key: HostKey, host: Host, rule: Rule, port: Port) -> str:
         match = rule.match
