@@ -71,7 +71,7 @@ class Pipeline:
     def take_changes(self) -> Changes:
         """The last step of `apply`, for a caller that settles the graph at its own pace."""
         if self.client_catalog:
-            self.client_catalog.announce()
+            self.client_catalog.notify_subscribers()
         updates = self._renderer.drain()
         impact = impact_of(self._failures(), self.objects, self.model, self._default_gateway)
         suspended = impact.gateways

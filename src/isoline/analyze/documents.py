@@ -19,7 +19,7 @@ Document = dict[str, Any]
 
 
 class Sources:
-    """Finds the file and line of an origin. Line 0 means that it came from no file."""
+    """Adds file and line to origins and findings. `locate` returns line 0 if there is no file."""
 
     def __init__(
         self,
@@ -91,10 +91,10 @@ def _side(side: Side, sources: Sources) -> Document | None:
 
 
 def _request(request: Request) -> Document:
-    return {"url": request.url, **(_message(request) if request.is_http else {})}
+    return {"url": request.url, **(_http_fields(request) if request.is_http else {})}
 
 
-def _message(request: Request) -> Document:
+def _http_fields(request: Request) -> Document:
     headers = {"host": request.authority}
     headers |= {name: ",".join(request.values(name)) for name, _ in request.headers}
     return {"method": request.method, "path": request.target, "headers": headers}
@@ -141,7 +141,7 @@ def _outcome(outcome: Outcome, sources: Sources) -> Document:
         "status": outcome.status,
         "location": outcome.location,
         "backend": _backend(outcome) if outcome.upstream else None,
-        "backendRequest": _message(outcome.sent) if outcome.sent else None,
+        "backendRequest": _http_fields(outcome.sent) if outcome.sent else None,
         "cause": _cause(outcome.cause, sources) if outcome.cause else None,
     }
 

@@ -1,7 +1,7 @@
-"""Finds what may be wrong in the model while a stage has no result because of a bug.
+"""Finds the hosts and Gateways that are affected when a bug makes a compile stage raise.
 
 A missing route leaves its requests to a broader route, and a stale route may lack a protection.
-So the exact hosts that a failure may affect answer 500. If it may affect anything else, the
+So affected hosts with exact names answer 500. If the failure may affect anything else, the
 Gateway's proxies keep the configuration that they have.
 """
 
@@ -35,17 +35,17 @@ class Impact:
 
 
 def impact_of(failures: Iterable[Failure], objects: Objects, model: Model, default_gateway: Ref) -> Impact:
-    tracer = _Tracer(objects, model, default_gateway)
+    finder = _ImpactFinder(objects, model, default_gateway)
     for failure in failures:
-        tracer.add(failure.key)
+        finder.add(failure.key)
         for group in failure.groups:
             if isinstance(group, HostKey):  # The host still has the failed key's old rules.
-                tracer.add(group)
-    return tracer.impact
+                finder.add(group)
+    return finder.impact
 
 
-class _Tracer:
-    """Reads the objects as written, since any stage may be wrong. It scans tables, but only after a bug."""
+class _ImpactFinder:
+    """Reads the source objects, since any stage may be wrong. Its full scans run only after a bug."""
 
     def __init__(self, objects: Objects, model: Model, default_gateway: Ref) -> None:
         self.impact = Impact()

@@ -1,4 +1,4 @@
-"""The objects that a set of files and folders holds, kept current file by file."""
+"""Loads objects from files and folders, and reloads only the files that change."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ from isoline.identity import FieldPath, Ref
 Changes = dict[Ref, Resource | None]
 """New and changed objects, and `None` for each one that is gone."""
 
-_Reached = Callable[[int], None] | None
+_OnLine = Callable[[int], None] | None
 
 
 class Manifests:
@@ -28,16 +28,16 @@ class Manifests:
         self._known = PathSet()
         self._by_file: dict[Path, list[Definition]] = {}
         self._by_ref: dict[Ref, list[Definition]] = {}
-        """Sorted, so that the last one wins, as it would under `kubectl apply`."""
+        """Each list is sorted by file and line. The last definition wins, as under `kubectl apply`."""
         self._file_errors: dict[Path, list[FileError]] = {}
-        self._clashes: dict[Ref, list[FileError]] = {}
+        self._duplicates: dict[Ref, list[FileError]] = {}
         self._before: Changes = {}
         """The state of each touched object before the current load or reload."""
 
     @property
     def errors(self) -> list[FileError]:
         """What is wrong with the files now, by file and line."""
-        groups = (*self._file_errors.values(), *self._clashes.values())
+        groups = (*self._file_errors.values(), *self._duplicates.values())
         return sorted((error for group in groups for error in group), key=lambda error: error[:3])
 
     def locate(self, ref: Ref, field: FieldPath = ()) -> tuple[str, int]:
@@ -46,7 +46,7 @@ class Manifests:
         return definition.file, definition.line_of(field)
 
     def load(self, progress: Callable[[int, int], None] | None = None) -> Changes:
-        """Read everything for the first time, telling `progress` the bytes done and the bytes in all."""
+        """Read everything for the first time, calling `progress` with bytes read and total bytes."""
         files = sorted({file for root in self._tree.roots for file in self._tree.files(root)})
         piped = {Path(name): _read(Path(name)) for name in self._tree.streams}
         sizes = {file: _size(file) for file in files}
@@ -54,8 +54,8 @@ class Manifests:
         done, total = 0, sum(sizes.values())
         for path, size in sizes.items():
             content = piped[path] if path in piped else _read(path)
-            reached = None if progress is None else _by_line(progress, content, done, size, total)
-            self._update(path, content, reached)
+            on_line = None if progress is None else _line_progress(progress, content, done, size, total)
+            self._update(path, content, on_line)
             done += size
             if progress is not None:
                 progress(done, total)
@@ -92,7 +92,7 @@ class Manifests:
                 self._known.discard(path)
         return self._take_changes()
 
-    def _update(self, path: Path, content: bytes | OSError | None, reached: _Reached = None) -> None:
+    def _update(self, path: Path, content: bytes | OSError | None, on_line: _OnLine = None) -> None:
         name = "<stdin>" if str(path) == STANDARD_INPUT else self._tree.name(path)
         definitions = self._by_file.get(path, [])
         errors: list[FileError] = []
@@ -102,7 +102,7 @@ class Manifests:
             message = f"cannot be read: {str(content.strerror).lower()}"
             errors = [FileError(name, 1, message, FileErrorKind.UNREADABLE)]
         elif content is not None:
-            definitions, errors = _interpret(name, content, definitions, reached, self._inspect)
+            definitions, errors = _parse_or_keep(name, content, definitions, on_line, self._inspect)
         self._define(path, name, definitions)
         self._file_errors.pop(path, None)
         if errors:
@@ -128,11 +128,11 @@ class Manifests:
         for ref, before in self._before.items():
             candidates = self._by_ref[ref]
             candidates.sort(key=lambda definition: (definition.file, definition.line))
-            self._clashes.pop(ref, None)
+            self._duplicates.pop(ref, None)
             if not candidates:
                 del self._by_ref[ref]
             elif len(candidates) > 1:
-                self._clashes[ref] = _clashes(candidates)
+                self._duplicates[ref] = _duplicate_errors(candidates)
             if (now := candidates[-1].resource if candidates else None) != before:
                 changes[ref] = now
         self._before = {}
@@ -146,9 +146,9 @@ def _size(path: Path) -> int:
         return 0
 
 
-def _by_line(
+def _line_progress(
     progress: Callable[[int, int], None], content: bytes | OSError, done: int, size: int, total: int
-) -> _Reached:
+) -> _OnLine:
     """Report progress within one file, since the whole input is often a single file."""
     lines = content.count(b"\n") + 1 if isinstance(content, bytes) else 1
     return lambda line: progress(done + size * min(line, lines) // lines, total)
@@ -172,17 +172,17 @@ def _read_bounded(file: BinaryIO) -> bytes:
     return b"".join(chunks)
 
 
-def _interpret(
-    name: str, content: bytes, last: list[Definition], reached: _Reached, inspect: Inspector | None
+def _parse_or_keep(
+    name: str, content: bytes, previous: list[Definition], on_line: _OnLine, inspect: Inspector | None
 ) -> tuple[list[Definition], list[FileError]]:
     try:
-        definitions, errors = read_objects(name, content, reached, inspect)
+        definitions, errors = read_objects(name, content, on_line, inspect)
     except ParseError as error:
-        return last, [FileError(name, error.line, error.message, FileErrorKind.UNPARSABLE)]
+        return previous, [FileError(name, error.line, error.message, FileErrorKind.UNPARSABLE)]
     if errors:
         # An object without a kind or name may be any of the missing ones, so keep them all.
         present = {definition.resource.ref for definition in definitions}
-        definitions += [definition for definition in last if definition.resource.ref not in present]
+        definitions += [definition for definition in previous if definition.resource.ref not in present]
     return definitions, errors
 
 
@@ -193,7 +193,7 @@ def _group(definitions: list[Definition]) -> dict[Ref, list[Definition]]:
     return groups
 
 
-def _clashes(candidates: list[Definition]) -> list[FileError]:
+def _duplicate_errors(candidates: list[Definition]) -> list[FileError]:
     *losers, winner = candidates
     ref, place = winner.resource.ref, f"{winner.file}:{winner.line}"
     errors = []

@@ -47,19 +47,19 @@ def line_of(outline: Outline, field: FieldPath) -> int:
 
 
 def read_objects(
-    file: str, content: bytes, reached: Callable[[int], None] | None = None, inspect: Inspector | None = None
+    file: str, content: bytes, on_line: Callable[[int], None] | None = None, inspect: Inspector | None = None
 ) -> tuple[list[Definition], list[FileError]]:
     """Return our kinds' objects and the errors of those without an identity, or raise `ParseError`.
 
-    `reached` is told the line of each object.
+    `on_line` is called with the line of each object.
     """
     definitions, errors = [], []
     for document in parse(content):
         if not isinstance(document.value, dict | list | None):
             raise ParseError(document.outline[0], "expected a Kubernetes object, but found plain text")
         for value, (line, children), duplicates in _flatten(document):
-            if reached is not None:
-                reached(line)
+            if on_line is not None:
+                on_line(line)
             if inspect is not None:
                 inspect(file, Document(value, (line, children), duplicates))
             resource = decode(value, [_duplicate(path) for path in duplicates if not _is_skipped(path)])

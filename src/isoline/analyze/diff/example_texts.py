@@ -1,4 +1,4 @@
-"""One text for each way in which a set of RE2 patterns can agree and disagree.
+"""Finds an example text for each combination of RE2 patterns that can match together.
 
 RE2 only says whether a text matches, and `diff` has to find the texts. So the patterns run side by side as
 automata, one byte at a time. A state is the sequence of pieces that are left to match (Antimirov's partial
@@ -13,19 +13,19 @@ from collections.abc import Iterable
 from isoline.model.matching.regex_syntax import Group, Piece, Repeat, parse
 
 MOST_STATES = 20_000
-"""In addition to the patterns' own states. A dozen patterns like `.*a.*` on one host reach this."""
+"""The search limit, plus an allowance for pattern length. A dozen patterns like `.*a.*` reach it."""
 
 _PREFERRED = ("x" + string.ascii_lowercase + "1" + string.digits + string.ascii_uppercase + "-_/.").encode()
 _DOMAIN = -1
 
-Bytes = int
-"""A set, with a bit for each byte and one for the end of the text."""
+ByteSet = int
+"""A bitmask, with a bit for each byte value and one for the end of the text."""
 
-END: Bytes = 1 << 256
+END: ByteSet = 1 << 256
 START = END
 """What comes before the first byte."""
-WORD: Bytes = sum(1 << ord(each) for each in string.ascii_letters + string.digits + "_")
-_ANYTHING: Bytes = (END << 1) - 1
+WORD: ByteSet = sum(1 << ord(each) for each in string.ascii_letters + string.digits + "_")
+_ANYTHING: ByteSet = (END << 1) - 1
 
 State = tuple[Piece, ...]
 _Threads = frozenset[tuple[int, State]]
@@ -39,26 +39,28 @@ class TooComplexError(Exception):
 def example_texts(
     domain: str, patterns: tuple[str, ...], wanted: frozenset[int] | None = None
 ) -> dict[str, frozenset[int]]:
-    """Shortest texts of `domain`, each with the positions of the patterns that it matches.
+    """Shortest texts that match the regex `domain`, each with the indexes of the patterns that it matches.
 
-    Every set of patterns that some text matches exactly is there once, unless it has none of `wanted`.
+    Each possible set of indexes appears once. Sets with no index in `wanted` are left out.
     """
     tracks_words = any(r"\b" in pattern.lower() for pattern in patterns)
     start = frozenset(
         (number, first_state(pattern)) for number, pattern in enumerate((domain, *patterns), _DOMAIN)
     )
-    queue: deque[tuple[_Threads, Bytes, bytes]] = deque([(start, START, b"")])
-    seen: set[tuple[_Threads, Bytes]] = set()
+    queue: deque[tuple[_Threads, ByteSet, bytes]] = deque([(start, START, b"")])
+    seen: set[tuple[_Threads, ByteSet]] = set()
     found: dict[frozenset[int], bytes] = {}
     budget = MOST_STATES + 4 * sum(map(len, patterns))
     while queue:
         threads, before, text = queue.popleft()
-        steps: dict[Bytes, list[tuple[int, State]]] = {}
+        steps: dict[ByteSet, list[tuple[int, State]]] = {}
         for number, state in threads:
-            for taken, rest in moves(state, before):
-                steps.setdefault(taken, []).append((number, rest))
-        for part in _parts(steps, tracks_words):
-            after = frozenset(thread for taken, each in steps.items() if taken & part for thread in each)
+            for consumed, rest in transitions(state, before):
+                steps.setdefault(consumed, []).append((number, rest))
+        for part in _byte_classes(steps, tracks_words):
+            after = frozenset(
+                thread for consumed, each in steps.items() if consumed & part for thread in each
+            )
             alive = frozenset(number for number, _ in after)
             if wanted is not None and wanted.isdisjoint(alive):
                 continue
@@ -73,16 +75,16 @@ def example_texts(
     return {text.decode(errors="surrogateescape"): matched for matched, text in found.items()}
 
 
-def _parts(steps: dict[Bytes, list[tuple[int, State]]], tracks_words: bool) -> tuple[Bytes, ...]:
+def _byte_classes(steps: dict[ByteSet, list[tuple[int, State]]], tracks_words: bool) -> tuple[ByteSet, ...]:
     allowed = 0
-    for taken, threads in steps.items():
+    for consumed, threads in steps.items():
         if any(number == _DOMAIN for number, _ in threads):
-            allowed |= taken
+            allowed |= consumed
     return _split(allowed, frozenset((*steps, END, WORD * tracks_words)))
 
 
 @functools.lru_cache(maxsize=16384)
-def _split(allowed: Bytes, sets: Iterable[Bytes]) -> tuple[Bytes, ...]:
+def _split(allowed: ByteSet, sets: Iterable[ByteSet]) -> tuple[ByteSet, ...]:
     """Splits `allowed` into parts that are wholly in or out of each of `sets`, the most readable first."""
     parts = [allowed] if allowed else []
     for each in sets:
@@ -91,7 +93,7 @@ def _split(allowed: Bytes, sets: Iterable[Bytes]) -> tuple[Bytes, ...]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _most_readable(part: Bytes) -> tuple[int, int]:
+def _most_readable(part: ByteSet) -> tuple[int, int]:
     """The rank and the value of the most readable byte in the set."""
     in_order = (*_PREFERRED, *range(0x21, 257), *range(0x21))
     return next((rank, byte) for rank, byte in enumerate(in_order) if part >> byte & 1)
@@ -104,9 +106,9 @@ def first_state(pattern: str) -> State:
 
 
 @functools.lru_cache(maxsize=65536)
-def moves(state: State, before: Bytes) -> tuple[tuple[Bytes, State], ...]:
-    """What may come next, each with the state after it. `before` is START, WORD or, for other bytes, 0."""
-    found: dict[State, Bytes] = {}
+def transitions(state: State, before: ByteSet) -> tuple[tuple[ByteSet, State], ...]:
+    """Pairs of next bytes and next state. `before` is START, WORD or, for other bytes, 0."""
+    found: dict[State, ByteSet] = {}
     pending, seen = [(state, _ANYTHING)], set()
     while pending:
         pieces, allowed = item = pending.pop()
@@ -128,10 +130,10 @@ def moves(state: State, before: Bytes) -> tuple[tuple[Bytes, State], ...]:
                     pending.append(
                         ((piece, Repeat(piece, max(least - 1, 0), most and most - 1), *rest), allowed)
                     )
-    return tuple((taken, rest) for rest, taken in found.items() if taken)
+    return tuple((consumed, rest) for rest, consumed in found.items() if consumed)
 
 
-def _after_anchor(anchor: str, before: Bytes) -> Bytes:
+def _after_anchor(anchor: str, before: ByteSet) -> ByteSet:
     if anchor in ("^", r"\A"):
         return _ANYTHING if before == START else 0
     if anchor in ("$", r"\z"):

@@ -26,11 +26,11 @@ from isoline.model.policies.authorization import Authorization
 from isoline.model.record import Origin
 from isoline.model.upstreams import Protocol
 
-_DEFAULT_TIMEOUT = 0.2
+_DEFAULT_TIMEOUT_SECONDS = 0.2
 
 
 def authorization_server(origin: Origin, spec: AuthorizationServer, resolvers: Resolvers) -> Authorization:
-    """Takes the context from `spec.auth_policy`, but not `disabled`, which the caller must check."""
+    """Ignores `spec.auth_policy.disabled`, which the caller must check."""
     reference, here = spec.extension_ref, origin.at("extensionRef")
     if reference.api_version not in ("", ExtensionService.group_version()):
         message = f"must be {ExtensionService.group_version()}"
@@ -48,7 +48,7 @@ def authorization_server(origin: Origin, spec: AuthorizationServer, resolvers: R
         message = f"{upstream.service} speaks HTTP/1.1, so serviceType must be http"
         raise PolicyError(origin.at("extensionRef"), "AuthError/ExtensionServiceNotFound", message)
     own = timeout(origin.at("responseTimeout"), spec.response_timeout, "AuthError/AuthResponseTimeoutInvalid")
-    seconds = next(each for each in (own, extension.timeout, _DEFAULT_TIMEOUT) if each is not None)
+    seconds = next(each for each in (own, extension.timeout, _DEFAULT_TIMEOUT_SECONDS) if each is not None)
     check = Authorization(upstream, grpc, timeout=seconds, fail_open=spec.fail_open)
     if body := spec.with_request_body:
         check = replace(
@@ -63,10 +63,10 @@ def authorization_server(origin: Origin, spec: AuthorizationServer, resolvers: R
     return replace(
         check,
         path_prefix=as_path(http.path_prefix) if http.path_prefix else "",
-        request_patterns=_patterns(
+        request_patterns=_header_matches(
             here.at("allowedAuthorizationHeaders"), http.allowed_authorization_headers
         ),
-        response_patterns=_patterns(here.at("allowedUpstreamHeaders"), http.allowed_upstream_headers),
+        response_patterns=_header_matches(here.at("allowedUpstreamHeaders"), http.allowed_upstream_headers),
     )
 
 
@@ -77,7 +77,7 @@ def with_context(check: Authorization, context: Mapping[str, str]) -> Authorizat
     return replace(check, context=tuple(sorted({**dict(check.context), **context}.items())))
 
 
-def _patterns(origin: Origin, specs: Sequence[HeaderNameMatch]) -> tuple[ValueMatch, ...]:
+def _header_matches(origin: Origin, specs: Sequence[HeaderNameMatch]) -> tuple[ValueMatch, ...]:
     patterns = []
     for position, spec in enumerate(specs):
         found = text_matches("", spec)
@@ -92,8 +92,8 @@ def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterato
     here, server = origin.at("authorization"), spec.authorization
     if server is None or (server.auth_policy and server.auth_policy.disabled):
         return
-    named = server.extension_ref
-    ref = Ref(ExtensionService.kind, named.namespace or origin.ref.namespace, named.name)
+    target = server.extension_ref
+    ref = Ref(ExtensionService.kind, target.namespace or origin.ref.namespace, target.name)
     if refusal := context.references.refusal(here.at("extensionRef"), ref):
         raise PolicyError.of(refusal, refusal.reason)
     yield authorization_server(here, server, context.resolvers)
@@ -106,9 +106,9 @@ def _convert(checks: tuple[Authorization, ...], source: ConvertedRoute) -> Route
     server = own if own and own.extension_ref.name else source.settings.global_authorization
     assert server
     if server is not own and not source.tls and not (server.auth_policy and server.auth_policy.disabled):
-        return RoutePolicySpec()  # globalExtAuth covers the plain-HTTP routes of every API.
-    named, context = server.extension_ref, checks[0].context
-    reference = ExtensionReference(name=named.name, namespace=named.namespace or source.namespace)
+        return RoutePolicySpec()  # globalExtAuth already applies to plain-HTTP HTTPRoutes.
+    target, context = server.extension_ref, checks[0].context
+    reference = ExtensionReference(name=target.name, namespace=target.namespace or source.namespace)
     policy = AuthorizationPolicy(context=FrozenMap(context)) if context else None
     return RoutePolicySpec(authorization=replace(server, extension_ref=reference, auth_policy=policy))
 

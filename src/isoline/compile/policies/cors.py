@@ -1,4 +1,4 @@
-"""CORS, as HTTPProxy and RoutePolicy write it."""
+"""Compiles the `corsPolicy` of an HTTPProxy or a RoutePolicy."""
 
 import re
 from collections.abc import Iterator
@@ -13,19 +13,21 @@ from isoline.model.policies.cors import Cors
 from isoline.model.record import Origin
 
 _INVALID = "CORSError/PolicyDidNotParse"
-_ORIGIN = re.compile(r"[a-z][-+.a-z0-9]*://(?:[-\w.~!$&'()*+,;=]+|\[[0-9a-fA-F:.]+\])(?::[0-9]*)?", re.ASCII)
-"""An entry that looks like a URL with no path is an origin. Any other is a regex."""
+_WEB_ORIGIN = re.compile(
+    r"[a-z][-+.a-z0-9]*://(?:[-\w.~!$&'()*+,;=]+|\[[0-9a-fA-F:.]+\])(?::[0-9]*)?", re.ASCII
+)
+"""An `allowOrigin` entry that is a URL with no path is matched exactly. Any other is a regex."""
 
 
 def cors(origin: Origin, policy: CORSPolicy | None, findings: Findings) -> Cors | None:
     if policy is None:
         return None
-    origins, patterns = [], []
+    exact, patterns = [], []
     for position, text in enumerate(policy.allow_origin):
         here = origin.at("allowOrigin", position)
-        if text == "*" or (_ORIGIN.fullmatch(text) and "*" not in text):
-            origins.append(text)
-        elif _ORIGIN.fullmatch(text):
+        if text == "*" or (_WEB_ORIGIN.fullmatch(text) and "*" not in text):
+            exact.append(text)
+        elif _WEB_ORIGIN.fullmatch(text):
             message = r"is compared as it stands, and matches no origin; write a regex such as https://.*\.example\.com"
             findings.warn(here, IGNORED_FIELD, message)
         elif error := regex_error(text):
@@ -37,7 +39,7 @@ def cors(origin: Origin, policy: CORSPolicy | None, findings: Findings) -> Cors 
     except ValueError as error:
         raise PolicyError(origin.at("maxAge"), _INVALID, str(error)) from None
     return Cors(
-        tuple(origins),
+        tuple(exact),
         policy.allow_methods,
         policy.allow_headers,
         policy.expose_headers,

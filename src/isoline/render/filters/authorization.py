@@ -67,7 +67,7 @@ def _in_slots(rule: Rule) -> Sequence[Authorization | None]:
 
 def _slot(position: int) -> HttpFilter:
     reroutes = position == _FIRST
-    ready = {
+    defaults = {
         _mark(position, fail_open, raw_body): _filter(
             fail_open, reroutes, _grpc_fields(reroutes) | (_RAW_BODY if raw_body else {})
         )
@@ -75,7 +75,7 @@ def _slot(position: int) -> HttpFilter:
         for raw_body in (False, True)
         if position in (_FIRST, _LAST)
     }
-    plain = slot(f"authorization.{position}", functools.partial(_check_at, position), ready=ready)
+    plain = slot(f"authorization.{position}", functools.partial(_check_at, position), defaults=defaults)
 
     def for_rule(rule: Rule) -> Message | None:
         server = _in_slots(rule)[position]

@@ -7,12 +7,12 @@ from isoline.model.policies.kinds import KINDS
 from isoline.model.rules import Rule
 from isoline.render.filters import authorization, compression, jwt_authn, rerouting, session
 from isoline.render.filters.base import filters_of
-from isoline.render.filters.composite import MARKING, marking
+from isoline.render.filters.composite import MARKS_FILTER, marks_config
 from isoline.render.filters.redirect_headers import UPSTREAM_FILTERS
 from isoline.render.protos import Fields, extension, pack
 
 # The filters that belong to no policy, by the kind that each goes before.
-_BEFORE = {"grpc_web": [compression.FILTER], "jwt_authn": [MARKING], "transcoding": [session.FILTER]}
+_BEFORE = {"grpc_web": [compression.FILTER], "jwt_authn": [MARKS_FILTER], "transcoding": [session.FILTER]}
 _FILTERS = tuple(each for kind in KINDS for each in (*_BEFORE.get(kind, ()), *filters_of(kind)))
 _ONE_ROUND = tuple(each for each in _FILTERS if each not in rerouting.SECOND_ROUND)
 DISABLED = pack(FilterConfig(disabled=True))
@@ -32,7 +32,7 @@ def rule_filters(rule: Rule, checks_again: bool) -> Fields:
     filters = _FILTERS if checks_again else _ONE_ROUND
     settings = {each.name: pack(config) for each in filters if (config := each.for_rule(rule)) is not None}
     if marked := [*authorization.marks(rule), *([jwt_authn.mark(rule)] if checks_again else [])]:
-        settings[MARKING.name] = pack(marking(marked))
+        settings[MARKS_FILTER.name] = pack(marks_config(marked))
     return settings
 
 

@@ -1,6 +1,6 @@
 """Slots: composite filters that a route fills with a whole filter, where Envoy has no per-route settings.
 
-A slot holds one filter, never a chain: Envoy skips the rest of a chain once a filter in it has waited.
+A slot holds one filter, never a chain: Envoy skips the rest of a chain once a filter in it has paused.
 """
 
 import functools
@@ -22,8 +22,8 @@ from isoline.render.routes.headers import headers_to_add
 
 MARKS_HEADER = "x-isoline-marks"
 """An internal header with marks: values that slots match on. The request's first route writes it."""
-MARKING = HttpFilter("marks", header_mutation_pb2.HeaderMutation(), lambda _: None)
-"""The filter that writes the marks header, over any that the client sent."""
+MARKS_FILTER = HttpFilter("marks", header_mutation_pb2.HeaderMutation(), lambda _: None)
+"""The filter that writes the marks header, replacing any that the client sent."""
 
 _MARKS = extension("marks", HttpRequestHeaderMatchInput(header_name=MARKS_HEADER))
 
@@ -33,12 +33,12 @@ def slot(
     filter_for: Callable[[Rule], Fields | None],
     *,
     unless_marked: Callable[[Fields], str] | None = None,
-    ready: Mapping[str, Fields] | None = None,
+    defaults: Mapping[str, Fields] | None = None,
 ) -> HttpFilter:
     """A slot that runs the filter which `filter_for` builds for the rule.
 
-    That filter is skipped if the request has the mark which `unless_marked` computes from it. `ready` has
-    filters that stay on the listener, by the mark that selects each, for routes that do not fill the slot.
+    That filter is skipped if the request has the mark which `unless_marked` computes from it. `defaults` maps
+    marks to filters on the listener, which run for routes that do not fill the slot.
     """
     run = functools.partial(_run, name)
 
@@ -51,7 +51,7 @@ def slot(
         filled: Message = ExtensionWithMatcherPerRoute(xds_matcher=matcher)
         return filled
 
-    by_mark = _first_of([(_marked(mark), run(each)) for mark, each in ready.items()]) if ready else None
+    by_mark = _first_of([(_marked(mark), run(each)) for mark, each in defaults.items()]) if defaults else None
     idle = ExtensionWithMatcher(extension_config=extension(name, Composite()), xds_matcher=by_mark)
     return HttpFilter(name, idle, for_rule)
 
@@ -66,8 +66,8 @@ def choice(name: str, choices_for: Callable[[Rule], list[tuple[Fields, Fields]]]
     return HttpFilter(name, ExtensionWithMatcher(extension_config=extension(name, Composite())), for_rule)
 
 
-def marking(marks: list[str]) -> Message:
-    """A route's settings for MARKING."""
+def marks_config(marks: list[str]) -> Message:
+    """A route's settings for MARKS_FILTER."""
     mutations = [{"append": each} for each in headers_to_add([(MARKS_HEADER, ",".join(marks))])]
     settings: Message = header_mutation_pb2.HeaderMutationPerRoute(mutations={"request_mutations": mutations})
     return settings

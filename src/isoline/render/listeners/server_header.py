@@ -7,7 +7,7 @@ and rules change it afterwards.
 from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import HeaderMutationPerRoute
 
 from isoline.model.rules import HeaderChanges
-from isoline.render.filters.composite import MARKING
+from isoline.render.filters.composite import MARKS_FILTER
 from isoline.render.protos import Fields, pack
 from isoline.render.routes.headers import headers_to_add
 
@@ -37,4 +37,4 @@ def backend_server_header(backend: HeaderChanges, rule: HeaderChanges) -> Fields
         *headers_to_add((each for each in both.add if each[0] == _NAME), "APPEND_IF_EXISTS_OR_ADD"),
     ]
     mutations = [{"remove": _NAME}, *({"append": header} for header in written)]
-    return {MARKING.name: pack(HeaderMutationPerRoute(mutations={"response_mutations": mutations}))}
+    return {MARKS_FILTER.name: pack(HeaderMutationPerRoute(mutations={"response_mutations": mutations}))}

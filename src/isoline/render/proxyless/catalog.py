@@ -20,33 +20,35 @@ class Key(NamedTuple):
 
 
 Subscriber = Callable[[Key], None]
-"""Is called for each change to a resource that it subscribes to."""
+"""Called with the key of each subscribed resource that changes."""
 
 
 class Catalog:
     def __init__(self, graph: Graph, directory: Directory) -> None:
         self._graph, self._directory = graph, directory
         self._subscribers: dict[Key, set[Subscriber]] = {}
-        self._wanted: Table[Key, bool] = Table(graph)
-        self.resources = graph.map(self._wanted, self._render)
+        self._subscribed: Table[Key, bool] = Table(graph)
+        self.resources = graph.map(self._subscribed, self._render)
         self._changed = self.resources.journal()
 
-    def follow(self, subscriber: Subscriber, added: Iterable[Key], dropped: Iterable[Key]) -> None:
-        """Changes subscriptions. If a compile is paused, new resources are rendered when it ends."""
+    def update_subscriptions(
+        self, subscriber: Subscriber, added: Iterable[Key], dropped: Iterable[Key]
+    ) -> None:
+        """If a compile is paused, new resources are rendered when it ends."""
         is_paused = not self._graph.is_settled
         for key in added:
             self._subscribers.setdefault(key, set()).add(subscriber)
-            self._wanted.put(key, True)
+            self._subscribed.put(key, True)
         for key in dropped:
             self._subscribers[key].remove(subscriber)
             if not self._subscribers[key]:
                 del self._subscribers[key]
-                self._wanted.put(key, None)
+                self._subscribed.put(key, None)
         if not is_paused:
             self._graph.settle()
-            self.announce()
+            self.notify_subscribers()
 
-    def announce(self) -> None:
+    def notify_subscribers(self) -> None:
         """Call this whenever the graph has settled."""
         for key in self._changed:
             for subscriber in self._subscribers.get(key, ()):
