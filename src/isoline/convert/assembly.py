@@ -22,7 +22,7 @@ from isoline.model.matching.hostnames import ANY_HOST
 
 T = TypeVar("T")
 K = TypeVar("K")
-_MOST_RULES, _MOST_HOSTNAMES, _MOST_PARENTS = 16, 16, 32
+_MAX_RULES, _MAX_HOSTNAMES, _MAX_PARENTS = 16, 16, 32
 
 
 @dataclass
@@ -90,7 +90,7 @@ class _Assembly:
         name = source.name
         if not route.is_child and len(self._sources.hosts_of[source]) > len(route.hosts):
             name += "-default" if route.hosts[0] == ANY_HOST else f"-{as_name(route.hosts[0])}"
-        parts = list(in_batches(route.drafts, _MOST_RULES))
+        parts = list(in_batches(route.drafts, _MAX_RULES))
         for number, drafts in enumerate(parts, 1):
             part = f"-{number:0{len(str(len(parts)))}}" * (len(parts) > 1)
             ref = self._names.take(Ref(HTTPRoute.kind, source.namespace, name + route.suffix + part))
@@ -187,7 +187,7 @@ def _by_source(drafts: Iterable[RuleDraft]) -> dict[Ref, list[RuleDraft]]:
 
 def _on_several_parents(routes: Iterable[_Route]) -> Iterator[_Route]:
     for alike in _grouped(routes, lambda each: _key([each.drafts, each.is_child or each.hosts])).values():
-        for some in in_batches(alike, _MOST_PARENTS):
+        for some in in_batches(alike, _MAX_PARENTS):
             parents = [parent for each in some for parent in each.parents]
             hosts = list(dict.fromkeys(host for each in some for host in each.hosts))
             suffix = some[0].suffix if len(some) == 1 else ""
@@ -197,5 +197,5 @@ def _on_several_parents(routes: Iterable[_Route]) -> Iterator[_Route]:
 def _on_several_hosts(routes: Iterable[_Route]) -> Iterator[_Route]:
     groups = _grouped(routes, lambda each: _key([each.drafts, each.parents, each.hosts == [ANY_HOST]]))
     for alike in groups.values():
-        for some in in_batches(alike, _MOST_HOSTNAMES):
+        for some in in_batches(alike, _MAX_HOSTNAMES):
             yield replace(some[0], hosts=[each.hosts[0] for each in some])

@@ -15,7 +15,7 @@ from isoline.identity import Ref
 from isoline.model.record import Origin
 from isoline.model.upstreams import Protocol, Upstream
 
-_MOST_WEIGHT = 1_000_000
+_MAX_WEIGHT = 1_000_000
 
 ServiceAndPort = tuple[Ref, int]
 
@@ -62,9 +62,9 @@ def connection_conflict(origin: Origin, service: Ref, port: int) -> Unconvertibl
 def weighted(references: Sequence[Document], weights: Sequence[int]) -> list[Document]:
     if len(set(weights)) == 1:
         return list(references)
-    top = max(*weights, _MOST_WEIGHT)
+    top = max(*weights, _MAX_WEIGHT)
     return [
-        each | {"weight": weight and max(1, weight * _MOST_WEIGHT // top)}
+        each | {"weight": weight and max(1, weight * _MAX_WEIGHT // top)}
         for each, weight in zip(references, weights, strict=True)
     ]
 

@@ -22,7 +22,7 @@ from isoline.convert.sources import Sources
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 from isoline.model.matching.hostnames import ANY_HOST
 
-_MOST_LISTENERS = 64
+_MAX_LISTENERS = 64
 _OWN_CLASS = "isoline"
 
 
@@ -120,9 +120,9 @@ class Listeners:
 
     def _add(self, vhosts: list[VirtualHostPlan]) -> None:
         existing = 0 if self._is_new else len(self._listeners_of(self._gateway))
-        room = _MOST_LISTENERS - len(self._own) - existing
+        room = _MAX_LISTENERS - len(self._own) - existing
         self._own += (self._own_listener(vhost, self._gateway) for vhost in vhosts[:room])
-        for some in in_batches(vhosts[room:], _MOST_LISTENERS):
+        for some in in_batches(vhosts[room:], _MAX_LISTENERS):
             ref = self._names.take(self._gateway._replace(kind=ListenerSet.kind))
             self._sets[ref] = [self._own_listener(vhost, ref) for vhost in some]
 

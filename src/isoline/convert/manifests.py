@@ -21,7 +21,7 @@ _UNITS = (("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1))
 
 _LONGEST_STEM = 240
 
-_MOST_TARGETS = 16
+_MAX_TARGETS = 16
 
 
 class UnconvertibleError(Exception):
@@ -106,7 +106,7 @@ class Grants:
 
     def manifests(self, names: Names) -> Iterator[tuple[Ref, Document]]:
         for (namespace, kind, other), targets in sorted(self._targets.items()):
-            for some in in_batches(sorted(targets), _MOST_TARGETS):
+            for some in in_batches(sorted(targets), _MAX_TARGETS):
                 to = [{"group": BY_KIND[one.kind].group, "kind": one.kind, "name": one.name} for one in some]
                 spec = {"from": [{"group": BY_KIND[kind].group, "kind": kind, "namespace": other}], "to": to}
                 ref = names.take(Ref(ReferenceGrant.kind, namespace, f"{kind.lower()}-in-{other}"))

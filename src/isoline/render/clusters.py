@@ -53,9 +53,9 @@ _POLICIES = {
     Balancing.HASH: "RING_HASH",
 }
 # A UDP flow holds a connection for a minute, so Envoy's default of 1024 allows 17 DNS queries a second.
-_MOST_STREAMS = 16_384
+_MAX_STREAMS = 16_384
 # A WebSocket or an event stream is a request for as long as it is open, so Envoy's 1024 is soon used up.
-_MOST_REQUESTS = 1_000_000
+_MAX_REQUESTS = 1_000_000
 
 
 def cluster(name: str, upstream: Upstream, settings: RenderSettings) -> Resource:
@@ -170,9 +170,9 @@ def circuit_breakers(tuning: Tuning, protocol: Protocol, retry_limit: Fields) ->
     # Behind a limit on connections, requests queue, and that queue must stay short.
     queues = is_stream or tuning.mirror or limits.connections or limits.connections_per_endpoint
     thresholds = {
-        "max_connections": limit(limits.connections or (_MOST_STREAMS if is_stream else _MOST_REQUESTS)),
-        "max_pending_requests": limit(limits.pending_requests or (0 if queues else _MOST_REQUESTS)),
-        "max_requests": limit(limits.requests or (0 if is_stream or tuning.mirror else _MOST_REQUESTS)),
+        "max_connections": limit(limits.connections or (_MAX_STREAMS if is_stream else _MAX_REQUESTS)),
+        "max_pending_requests": limit(limits.pending_requests or (0 if queues else _MAX_REQUESTS)),
+        "max_requests": limit(limits.requests or (0 if is_stream or tuning.mirror else _MAX_REQUESTS)),
         **({"max_retries": limit(limits.retries)} if limits.retries else retry_limit),
     }
     per_endpoint = limit(limits.connections_per_endpoint)

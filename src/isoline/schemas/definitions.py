@@ -14,7 +14,7 @@ from isoline.schemas import cel
 from isoline.schemas.openapi import Fault, OpenApi, Schema
 
 _ENVELOPE = ("apiVersion", "kind", "metadata")
-_MOST_CACHED_RESULTS = 100_000
+_MAX_CACHED_RESULTS = 100_000
 
 
 class Validation(NamedTuple):
@@ -118,7 +118,7 @@ class _Validator:
                     result.faults.append(Fault((*field, *map("".join, steps)), _message(rule, subject)))
             except cel.UnsupportedRuleError as error:
                 result.unchecked.append(Fault(field, f"a CEL rule of the CRD was not checked: {error}"))
-        if before == sum(map(len, result)) and len(self._passed) < _MOST_CACHED_RESULTS:
+        if before == sum(map(len, result)) and len(self._passed) < _MAX_CACHED_RESULTS:
             self._passed.add(key)
 
 

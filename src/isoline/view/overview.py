@@ -17,7 +17,7 @@ from isoline.view.topology import BackendNode, Health, ListenerNode, Node, Route
 
 N = TypeVar("N", bound=Node)
 
-_MOST_RULES = 50
+_MAX_RULES = 50
 _STATES = list(State)
 
 
@@ -183,7 +183,7 @@ def _proxy(proxy: ProxyState) -> Document:
 def _rules(route: RouteNode) -> list[tuple[str, str]]:
     """For each rule, its match and its action."""
     described = (pair for each in route.rules for pair in _described(each))
-    return list(dict.fromkeys(islice(described, _MOST_RULES)))
+    return list(dict.fromkeys(islice(described, _MAX_RULES)))
 
 
 def _described(rules: tuple[Rule, ...] | Stream) -> Iterator[tuple[str, str]]:

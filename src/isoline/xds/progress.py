@@ -6,7 +6,7 @@ from typing import NamedTuple
 from isoline.identity import Ref
 from isoline.render.output import Kind
 
-_MOST_PENDING = 16
+_MAX_PENDING = 16
 
 
 class PendingChange(NamedTuple):
@@ -33,7 +33,7 @@ def condensed(pending: Iterable[PendingChange]) -> tuple[PendingChange, ...]:
     for change in sorted(
         {change[:2]: change for change in pending}.values(), key=lambda change: change.first
     ):
-        kept.append(change._replace(last=None) if len(kept) == _MOST_PENDING - 1 else change)
+        kept.append(change._replace(last=None) if len(kept) == _MAX_PENDING - 1 else change)
         if kept[-1].is_open_ended:
             break
     return tuple(kept)

@@ -127,7 +127,7 @@ def test_the_certificates_in_use_that_expire_first_are_exported(monkeypatch):
         now = datetime.datetime.now(datetime.UTC).timestamp()
         return {secret: round((expiry - now) / 86400) for (_, secret), expiry in counted(counter).items()}
 
-    monkeypatch.setattr("isoline.controller.observe.metrics.MOST_CERTIFICATES", 2)
+    monkeypatch.setattr("isoline.controller.observe.metrics.MAX_CERTIFICATES", 2)
     secrets = [Certificate("a.test", days=days).secret(name) for days, name in enumerate("dabc", 1)]
     world = World(gateway(*(https(name, name, hostname=f"{name}.test") for name in "abc")), secrets)
     counter = ModelMetrics(world.model)

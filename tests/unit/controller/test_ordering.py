@@ -174,7 +174,7 @@ async def test_a_flood_of_broken_references_costs_few_questions():
         s.write([d.route(f"r{n}", d.rule(f"missing-{n}")) for n in range(100)])
         await until(lambda: len(s.intake.waiting) == 100)
         assert len(await s.batch()) == 100
-        assert s.questions().count("services") == ordering.MOST_LOOKUPS == len(s.questions()) - 1
+        assert s.questions().count("services") == ordering.MAX_LOOKUPS == len(s.questions()) - 1
 
 
 @pytest.mark.parametrize("fault", ["refused", "stalled"])

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from isoline.model.matching.regex_syntax import Group, Piece, Repeat, parse
 
-MOST_STATES = 20_000
+MAX_STATES = 20_000
 """The search limit, plus an allowance for pattern length. A dozen patterns like `.*a.*` reach it."""
 
 _PREFERRED = ("x" + string.ascii_lowercase + "1" + string.digits + string.ascii_uppercase + "-_/.").encode()
@@ -50,7 +50,7 @@ def example_texts(
     queue: deque[tuple[_Threads, ByteSet, bytes]] = deque([(start, START, b"")])
     seen: set[tuple[_Threads, ByteSet]] = set()
     found: dict[frozenset[int], bytes] = {}
-    budget = MOST_STATES + 4 * sum(map(len, patterns))
+    budget = MAX_STATES + 4 * sum(map(len, patterns))
     while queue:
         threads, before, text = queue.popleft()
         steps: dict[ByteSet, list[tuple[int, State]]] = {}

@@ -27,7 +27,7 @@ from isoline.model.edge import Edge
 from isoline.model.matching.matches import Match, ValueKind, ValueMatch
 from isoline.model.matching.regex_syntax import set_bits
 
-MOST_STEPS = 200_000
+MAX_STEPS = 200_000
 
 Values = tuple[tuple[str, str], ...]
 """By subject. A header or a query parameter that is not named is absent."""
@@ -159,7 +159,7 @@ class _Search:
                 continue
             seen.add(key)
             self._steps += 1 + len(subjects) // 16
-            if self._steps > MOST_STEPS:
+            if self._steps > MAX_STEPS:
                 raise TooComplexError
             if not subjects:
                 yield Region(next(set_bits(old)), next(set_bits(new)) - len(self._comparison.old), values)

@@ -17,7 +17,7 @@ from isoline.model.reports import Finding, warning
 from isoline.model.tables import Model
 
 NEAR_EXPIRY = timedelta(days=30)
-_MOST_NAMES = 5
+_MAX_NAMES = 5
 _MAY_BE_CRITICAL = {ExtensionOID.ISSUING_DISTRIBUTION_POINT, ExtensionOID.AUTHORITY_KEY_IDENTIFIER}
 
 
@@ -90,8 +90,8 @@ def _dns_names(leaf: x509.Certificate) -> list[str]:
 
 def _listed(names: Iterable[str]) -> str:
     ordered = sorted(names)
-    rest = len(ordered) - _MOST_NAMES
-    return ", ".join(ordered[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
+    rest = len(ordered) - _MAX_NAMES
+    return ", ".join(ordered[:_MAX_NAMES]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _warning(secret: Ref, message: str) -> Finding:

@@ -16,7 +16,7 @@ from isoline.model.reports import Finding, RouteReport, warning
 from isoline.model.rules import WHOLE, Respond, Rule
 from isoline.model.tables import Model
 
-_MOST_COMPARED = 200
+_MAX_COMPARED = 200
 """Earlier rules compared with each rule. Thousands on one path, differing in headers, would take minutes."""
 _OPEN_ENDED = re.compile(r"(?P<head>.*?)(?:(?P<any>\.\*)|\((?:\?:)?/\.\*\)\?)\$?", re.DOTALL)
 _LOOKS_AHEAD = re.compile(r"[|$]|\\[bBzQ]|\\$")
@@ -62,7 +62,7 @@ def _with_causes(rules: Sequence[Rule]) -> Iterator[tuple[Rule, str | None]]:
         start = path_start(rule.match)
         earlier = (each for end in range(len(start) + 1) for each in by_start.get(start[:end], ()))
         covering = (
-            each for each in itertools.islice(earlier, _MOST_COMPARED) if _covers(each.match, rule.match)
+            each for each in itertools.islice(earlier, _MAX_COMPARED) if _covers(each.match, rule.match)
         )
         cause = _contradiction(rule.match, start)
         if cause is None and (winner := next(covering, None)):

@@ -19,8 +19,8 @@ from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.rules import Rule
 
-MOST_FOR_A_REQUEST = 20_000
-MOST_IN_ALL = 250_000
+MAX_REQUEST_COST = 20_000
+MAX_TOTAL_COST = 250_000
 _START_COMPARED = 64
 
 
@@ -80,7 +80,7 @@ def _cost(pattern: str) -> int:
 
 def _refused(rules: dict[_Position, Rule]) -> Iterator[_Position]:
     """Protected rules are admitted first, then the smallest. Rules with many states are admitted last."""
-    if sum(_worst_cost(each) for rule in rules.values() for each in _regexes(rule)) <= MOST_FOR_A_REQUEST:
+    if sum(_worst_cost(each) for rule in rules.values() for each in _regexes(rule)) <= MAX_REQUEST_COST:
         return
     sizes = {place: sum(map(program_size, _regexes(rule))) for place, rule in rules.items()}
     in_all, load, last = 0, _Load(), []
@@ -88,9 +88,9 @@ def _refused(rules: dict[_Position, Rule]) -> Iterator[_Position]:
         rules, key=lambda each: (not rules[each].is_protected, sizes[each], *_sort_key(rules[each]))
     ):
         in_all += sizes[place]  # Even if it is refused, since counting its states takes time too.
-        if in_all <= MOST_IN_ALL and not all(map(has_few_states, _regexes(rules[place]))):
+        if in_all <= MAX_TOTAL_COST and not all(map(has_few_states, _regexes(rules[place]))):
             last.append(place)
-        elif in_all > MOST_IN_ALL or not load.admits(rules[place].match):
+        elif in_all > MAX_TOTAL_COST or not load.admits(rules[place].match):
             yield place
     yield from (place for place in last if not load.admits(rules[place].match))
 
@@ -110,7 +110,7 @@ class _Load:
         start = _start(match)[:_START_COMPARED]
         starts = [start[:end] for end in range(len(start), -1, -1)]
         paid = sum(own[shorter] for shorter in starts[1:]) + heaviest[start] + of_path
-        if max(paid, heaviest[""]) + of_values > MOST_FOR_A_REQUEST:
+        if max(paid, heaviest[""]) + of_values > MAX_REQUEST_COST:
             return False
         own[start] += of_path
         heaviest[start] += of_path

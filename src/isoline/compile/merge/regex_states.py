@@ -10,7 +10,7 @@ import re
 from isoline.model.matching.regex_syntax import Group, Piece, Repeat, parse, set_bits
 
 _DEEPEST = 50
-_MOST_STEPS = 60_000
+_MAX_STEPS = 60_000
 _END = 1
 """In a set of positions, which has a bit for each."""
 
@@ -26,7 +26,7 @@ def has_few_states(pattern: str) -> bool:
     first = positions.add(whole, _END)
     takers = positions.by_byte()
     count = len(positions.follows)
-    states, waiting, steps = {first}, [first], min(100 * count + 1000, _MOST_STEPS)
+    states, waiting, steps = {first}, [first], min(100 * count + 1000, _MAX_STEPS)
     while waiting:
         state = waiting.pop()
         for taking in {state & each for each in takers}:

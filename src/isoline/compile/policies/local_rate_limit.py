@@ -19,7 +19,7 @@ _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 _TOO_MANY_REQUESTS = 429
 _STATUSES = frozenset({*range(400, 418), *range(421, 425), 426, 428, 429, 431, *range(500, 509), 510, 511})
 """The only statuses that Envoy's rate limit can answer with."""
-_MOST_HEADERS = 10
+_MAX_HEADERS = 10
 
 
 def local_limits(
@@ -35,8 +35,8 @@ def local_limits(
         status = _TOO_MANY_REQUESTS
     here = origin.at("responseHeadersToAdd")
     headers = set_headers(here, policy.response_headers_to_add, {}, reason)
-    if len(headers) > _MOST_HEADERS or "host" in dict(headers):
-        raise PolicyError(here, reason, f"must have at most {_MOST_HEADERS} headers, and not Host")
+    if len(headers) > _MAX_HEADERS or "host" in dict(headers):
+        raise PolicyError(here, reason, f"must have at most {_MAX_HEADERS} headers, and not Host")
     period = _SECONDS[policy.unit]
     return (LocalRateLimit(policy.requests, period, policy.burst, status, headers, str(origin.ref)),)
 

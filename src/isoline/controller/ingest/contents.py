@@ -27,7 +27,7 @@ Text = TypeVar("Text", str, bytes)
 
 # Small certificates are always kept. Otherwise a start would fetch thousands, one by one.
 _CERTIFICATE_KEYS = ("ca.crt", "crl.pem", "tls.crt", "tls.key")
-_MOST_UNREAD_BYTES = 16 << 10
+_MAX_UNREAD_BYTES = 16 << 10
 _CONCURRENT_FETCHES = 8
 _LONGEST_REVIEW_SECONDS = 1.0
 _NO_SECRET_DATA: SecretData[bytes] = SecretData()
@@ -55,7 +55,7 @@ def trimmed(record: Resource) -> Resource:
 
 def _certificates(data: Mapping[str, Text]) -> dict[str, Text]:
     found = {key: data[key] for key in _CERTIFICATE_KEYS if key in data}
-    return found if sum(map(len, found.values())) <= _MOST_UNREAD_BYTES else {}
+    return found if sum(map(len, found.values())) <= _MAX_UNREAD_BYTES else {}
 
 
 class Contents:

@@ -31,8 +31,8 @@ Records = Mapping[Ref, Resource | None]
 
 # Limits on what a flood of broken references, or a slow API server, can cost all other changes.
 _NEWEST_CHANGES = 200
-MOST_LOOKUPS = 16
-_MOST_SCOPES = 4
+MAX_LOOKUPS = 16
+_MAX_SCOPES = 4
 LOOKUP_SECONDS = 2.0
 
 
@@ -85,7 +85,7 @@ class Ordering:
                 by_kind.setdefault(scope.kind, set()).add(scope)
         scopes: set[Scope] = set()
         for kind, some in by_kind.items():
-            scopes |= {Scope(kind)} if len(some) > _MOST_SCOPES or Scope(kind) in some else some
+            scopes |= {Scope(kind)} if len(some) > _MAX_SCOPES or Scope(kind) in some else some
         return scopes
 
     async def _list(self, scope: Scope) -> None:
@@ -109,8 +109,8 @@ class Ordering:
             if record is not None and record != (former := self._objects.find(ref)):
                 lacking = {each for each in dependencies(record) if not view.has_all_of(each)}
                 missing |= lacking - dependencies(former) if lacking and former else lacking
-            if len(missing) >= MOST_LOOKUPS:
-                return set(islice(missing, MOST_LOOKUPS))
+            if len(missing) >= MAX_LOOKUPS:
+                return set(islice(missing, MAX_LOOKUPS))
         return missing
 
     async def _catch_up(self, dependency: Dependency, batch: Records) -> None:

@@ -22,7 +22,7 @@ from isoline.model.reports import Severity
 from isoline.model.tables import Model
 
 _COMPILE_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
-MOST_CERTIFICATES = 100
+MAX_CERTIFICATES = 100
 """Enough to name what needs renewing, and a scrape costs the same with a certificate per host."""
 
 _Use = tuple[Ref, Ref]
@@ -101,9 +101,9 @@ class ModelMetrics(Collector):
         yield invalid
         expiries = GaugeMetricFamily(
             "isoline_certificate_expiry_timestamp_seconds",
-            f"When a certificate in use expires, for the {MOST_CERTIFICATES} that do so first.",
+            f"When a certificate in use expires, for the {MAX_CERTIFICATES} that do so first.",
             labels=["gateway", "secret"],
         )
-        for expiry, use in self._soonest_first[:MOST_CERTIFICATES]:
+        for expiry, use in self._soonest_first[:MAX_CERTIFICATES]:
             expiries.add_metric([f"{ref.namespace}/{ref.name}" for ref in use], expiry)
         yield expiries

@@ -15,7 +15,7 @@ from isoline.model.reports import Finding, Severity
 
 _EVENTS = ApiResource("v1", "Event", "events")
 _REASONS = {Severity.ERROR: "Invalid", Severity.WARNING: "NotAsWritten"}
-_MOST_PER_OBJECT = 10
+_MAX_PER_OBJECT = 10
 _LONGEST_MESSAGE = 1024
 _RENEW_SECONDS = 1800
 """Kubernetes deletes an Event after an hour, so those of lasting faults are written again."""
@@ -34,7 +34,7 @@ class EventWriter:
 
     def set(self, ref: Hashable, resource: Resource | None, findings: tuple[Finding, ...]) -> None:
         """These replace the findings that were last set under `ref`."""
-        events = [_event(resource, each) for each in findings[:_MOST_PER_OBJECT]] if resource else []
+        events = [_event(resource, each) for each in findings[:_MAX_PER_OBJECT]] if resource else []
         if not events:
             self._events.pop(ref, None)
         elif events != self._events.get(ref):

@@ -27,7 +27,7 @@ _SIGNATURES = (
     *("ecdsa_secp384r1_sha384", "rsa_pss_rsae_sha384", "rsa_pkcs1_sha384"),
     *("rsa_pss_rsae_sha512", "rsa_pkcs1_sha512", "ecdsa_secp521r1_sha512", "ed25519", "rsa_pkcs1_sha1"),
 )
-_MOST_AUTHORITY_NAMES = 30_000
+_MAX_AUTHORITY_NAMES = 30_000
 """Bytes. Java refuses a handshake message of more than 32 KiB, and TLS has no room for more than 64."""
 
 
@@ -55,10 +55,10 @@ def downstream_socket(termination: Termination, http: bool, settings: RenderSett
 
 
 def _has_too_many_names(authorities: bytes) -> bool:
-    if len(authorities) <= _MOST_AUTHORITY_NAMES:
+    if len(authorities) <= _MAX_AUTHORITY_NAMES:
         return False
     sizes = {each.subject: each.subject_size + 6 for each in x509.certificates(authorities)}
-    return sum(sizes.values()) > _MOST_AUTHORITY_NAMES
+    return sum(sizes.values()) > _MAX_AUTHORITY_NAMES
 
 
 def _naming_no_authorities(context: DownstreamTlsContext) -> TypedStruct:

@@ -3,7 +3,7 @@
 import { ask } from "./api.js";
 import { button, byId, element, facts, fill, placeOf } from "./dom.js";
 
-const MOST_LISTED = 5;
+const MAX_LISTED = 5;
 
 const form = byId("explain").querySelector("form");
 let question, onAnswer, searchFor;
@@ -86,6 +86,6 @@ function cited(source, comment) {
 const finding = (each) => cited(each, each.message);
 
 const few = (items, describe) => [
-  ...items.slice(0, MOST_LISTED).map(describe),
-  items.length > MOST_LISTED && `and ${items.length - MOST_LISTED} more`,
+  ...items.slice(0, MAX_LISTED).map(describe),
+  items.length > MAX_LISTED && `and ${items.length - MAX_LISTED} more`,
 ];

@@ -18,7 +18,7 @@ from isoline.xds.sotw.session import SotwResponse, SotwSession
 
 log = logging.getLogger(__name__)
 
-MOST_NAMES = 2048
+MAX_NAMES = 2048
 """For each resource type on one stream."""
 LONGEST_NAME = 300
 
@@ -123,8 +123,8 @@ async def _read(
 ) -> None:
     while message is not None:
         names = message.resource_names
-        if len(names) > MOST_NAMES or any(len(name) > LONGEST_NAME for name in names):
-            raise _LimitError(f"ask for at most {MOST_NAMES} names of at most {LONGEST_NAME} characters")
+        if len(names) > MAX_NAMES or any(len(name) > LONGEST_NAME for name in names):
+            raise _LimitError(f"ask for at most {MAX_NAMES} names of at most {LONGEST_NAME} characters")
         if kind := _KINDS.get(message.type_url):
             error = message.error_detail.message[:1024] if message.HasField("error_detail") else None
             async with clock.paused_for_compile():

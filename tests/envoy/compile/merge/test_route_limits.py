@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from isoline.compile.merge.regex_limits import MOST_FOR_A_REQUEST, MOST_IN_ALL
+from isoline.compile.merge.regex_limits import MAX_REQUEST_COST, MAX_TOTAL_COST
 from isoline.compile.merge.regex_states import has_few_states
 from isoline.compile.regexes import program_size
 from isoline.model.matching.matches import PathKind, ValueKind
@@ -110,7 +110,7 @@ def test_many_ordinary_regexes_fit(pattern, count):
 
 def test_regexes_with_different_starts_have_a_limit_in_all():
     world = World(APP, SHARED, routes_of([f"/p{n}/" + "[a-z]{1000}" * 6 for n in range(50)]))
-    assert MOST_FOR_A_REQUEST < costs(world) <= MOST_IN_ALL
+    assert MAX_REQUEST_COST < costs(world) <= MAX_TOTAL_COST
     assert world.verdicts("HTTPRoute/team/r0")["PartiallyInvalid"] == "True/UnsupportedValue"
 
 

@@ -15,7 +15,7 @@ from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.upstreams import HealthCheck, Protocol, Share, Upstream
 
-_MOST_WEIGHT = 2**32 - 1
+_MAX_WEIGHT = 2**32 - 1
 
 _IDLE_TIMEOUT = 9001
 _IGNORED = "TCPProxyError/IgnoredField"
@@ -50,9 +50,9 @@ def service_upstream(
 def shares(weights: Sequence[int]) -> list[int]:
     """The weights for Envoy: equal if all are zero, and scaled down if their sum would overflow."""
     total = sum(weights)
-    if total <= _MOST_WEIGHT:
+    if total <= _MAX_WEIGHT:
         return [weight if total else 1 for weight in weights]
-    return [weight and max(1, weight * (_MOST_WEIGHT // 2) // total) for weight in weights]
+    return [weight and max(1, weight * (_MAX_WEIGHT // 2) // total) for weight in weights]
 
 
 class TCPInclude(Record, frozen=True):

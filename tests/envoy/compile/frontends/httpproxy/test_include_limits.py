@@ -16,9 +16,9 @@ TOO_MANY = ["IncludeError/TooManyRoutes"]
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_REPEATED", 1500)
+    monkeypatch.setattr(limits, "MAX_REPEATED", 1500)
     for module in limits, inclusion:
-        monkeypatch.setattr(module, "MOST_INCLUDED", 1000)
+        monkeypatch.setattr(module, "MAX_INCLUDED", 1000)
 
 
 def diamond(depth, *routes, name="d"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from isoline.compile.frontends.httpproxy.includes.limits import MOST_INCLUDED
+from isoline.compile.frontends.httpproxy.includes.limits import MAX_INCLUDED
 from isoline.compile.frontends.httpproxy.rules import RuleBuilder
 from tests.support.documents import backend
 from tests.support.httpproxy import header, include, networks, proxy, reasons, root, state, to
@@ -53,7 +53,7 @@ def test_an_include_that_would_explode_is_refused_on_the_root_and_the_rest_serve
     )
     assert site.fates("/", "/fine", "/many") == ["a", "b", 502]
     assert reasons(site) == ["IncludeError/TooManyRoutes"]
-    assert str(MOST_INCLUDED) in site.findings("HTTPProxy/root")[0]
+    assert str(MAX_INCLUDED) in site.findings("HTTPProxy/root")[0]
     assert state(site, "d0") == "orphaned"
 
 

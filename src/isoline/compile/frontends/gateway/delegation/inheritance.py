@@ -54,10 +54,10 @@ _PARENT_WINS = Cors, CookieRewrite
 _HOST_RANK = 11
 """The index of the hostname in a child's rank. Before it are the parent's rank and a -1 that sorts first."""
 
-MOST_DELEGATED = 4096
+MAX_DELEGATED = 4096
 """How many rules a child may become, since each match is repeated for its parents' matches and hosts."""
 TOO_MANY = (
-    f"would have over {MOST_DELEGATED} matches, counting each for every match and hostname of its parents"
+    f"would have over {MAX_DELEGATED} matches, counting each for every match and hostname of its parents"
 )
 
 
@@ -261,7 +261,7 @@ def delegated_size(
     parents = [parent.match for parent_rule in parent_rules for parent, _ in parent_rule.matches]
     matches = [rule.match for rule in rules]
     fitting = (1 for pair in itertools.product(parents, matches) if narrowed(*pair) is not Mismatch.OUTSIDE)
-    return hosts * sum(itertools.islice(fitting, MOST_DELEGATED // max(hosts, 1) + 1))
+    return hosts * sum(itertools.islice(fitting, MAX_DELEGATED // max(hosts, 1) + 1))
 
 
 def one_closed_rule(rules: Sequence[Rule]) -> tuple[Rule, ...]:

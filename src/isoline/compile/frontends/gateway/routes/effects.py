@@ -17,7 +17,7 @@ from isoline.model.rules import (
 )
 from isoline.model.upstreams import HealthCheck
 
-_MOST_SERVERS = MAX_AUTHORIZATIONS - 1  # One slot is kept for the host's server.
+_MAX_SERVERS = MAX_AUTHORIZATIONS - 1  # One slot is kept for the host's server.
 
 
 class Effects(Record, frozen=True):
@@ -73,8 +73,8 @@ NO_EFFECTS = Effects()
 def incompatibility(policies: Policies, path: PathChange | None) -> str | None:
     """Why these policies and this path rewrite cannot apply to one request, if they cannot."""
     checks = policies.of(Authorization)
-    if len(checks) > _MOST_SERVERS:
-        return f"a request can meet at most {_MOST_SERVERS} ExternalAuth filters or authorization policies"
+    if len(checks) > _MAX_SERVERS:
+        return f"a request can meet at most {_MAX_SERVERS} ExternalAuth filters or authorization policies"
     if any(each.context for each in checks[:-1]):
         return "only the last authorization that a request meets can have a context"
     if any(each.context and each.withheld_headers for each in checks):

@@ -10,7 +10,7 @@ from isoline.compile.claims import RuleClaim, StreamClaim
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.delegation.inheritance import (
-    MOST_DELEGATED,
+    MAX_DELEGATED,
     TOO_MANY,
     DelegatingRule,
     delegated_size,
@@ -121,7 +121,7 @@ class Routes:
     def _build_all(self, _: Ref, attached: Attached) -> BuiltRoute:
         route = attached.route
         builds = [self._build(route, each) for each in attached.attachments]
-        room = MOST_DELEGATED
+        room = MAX_DELEGATED
         for each, parent_rules in self._child_attacher.attach(route):
             builds.append(self._build(route, each, parent_rules, room))
             room -= builds[-1].delegated_size

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from isoline.api.contour.httpproxy import Route
 from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import BAD_INCLUDE_PATH, NO_CONDITIONS, Conditions
-from isoline.compile.frontends.httpproxy.includes.limits import FEW, MOST_INCLUDED, MOST_REPEATED, team_of
+from isoline.compile.frontends.httpproxy.includes.limits import FEW, MAX_INCLUDED, MAX_REPEATED, team_of
 from isoline.compile.frontends.httpproxy.parsing import Include, ParsedProxy
 from isoline.compile.frontends.httpproxy.routes import ParsedRoute
 from isoline.compile.frontends.httpproxy.services import TCPInclude
@@ -22,10 +22,10 @@ from isoline.model.matching.matches import PathKind
 from isoline.model.record import Origin
 
 _TOO_MANY = (
-    f"is refused: namespace {{}} would have over {MOST_INCLUDED} routes and includes under one root, "
-    f"or over {MOST_REPEATED} repeats of them under the roots of one namespace"
+    f"is refused: namespace {{}} would have over {MAX_INCLUDED} routes and includes under one root, "
+    f"or over {MAX_REPEATED} repeats of them under the roots of one namespace"
 )
-_LONGEST_PREFIX, _MOST_TESTS = 4096, 64
+_LONGEST_PREFIX, _MAX_TESTS = 4096, 64
 _CYCLE_SHOWN = 8
 
 
@@ -107,9 +107,9 @@ class Walk:
 
     def _enter(self, inherited: Conditions, above: str, include: Include) -> None:
         conditions = inherited.then(include.conditions)
-        if len(conditions.path) > _LONGEST_PREFIX or len(conditions.headers + conditions.query) > _MOST_TESTS:
+        if len(conditions.path) > _LONGEST_PREFIX or len(conditions.headers + conditions.query) > _MAX_TESTS:
             message = (
-                f"add up to a prefix of over {_LONGEST_PREFIX} characters, or over {_MOST_TESTS} other tests"
+                f"add up to a prefix of over {_LONGEST_PREFIX} characters, or over {_MAX_TESTS} other tests"
             )
             self._findings.fail(include.origin.at("conditions"), BAD_INCLUDE_PATH, message)
             return
@@ -118,7 +118,7 @@ class Walk:
         child = _child(include, self._parsed, "IncludeError", findings)
         team = team_of(self._root_namespace, above, include.child)
         # The webhook's dry run refreshes only some counts, so the walk needs its own bound.
-        if child and (team in self._refused or self._sizes[team] > MOST_INCLUDED):
+        if child and (team in self._refused or self._sizes[team] > MAX_INCLUDED):
             findings.fail(include.origin, "IncludeError/TooManyRoutes", _TOO_MANY.format(team))
             self.found += self._fail_closed(inherited, include)
             return

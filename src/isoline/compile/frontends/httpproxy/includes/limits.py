@@ -14,9 +14,9 @@ from isoline.compile.objects import Seniority, seniority
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 
-MOST_INCLUDED = 20_000
+MAX_INCLUDED = 20_000
 """A team's routes and includes under one root. One that is included twice counts twice."""
-MOST_REPEATED = 30_000
+MAX_REPEATED = 30_000
 """A team's repeated routes and includes, summed over all the roots of one namespace."""
 FEW = 128
 """Up to this many under one root are exempt from the limits."""
@@ -66,7 +66,7 @@ class IncludeLimits:
                 (parsed := self._parsed.get(ref)) is None
                 or parsed.is_root
                 or ref in path
-                or totals[team := team_of(root_namespace, above, ref)] > MOST_INCLUDED
+                or totals[team := team_of(root_namespace, above, ref)] > MAX_INCLUDED
             ):
                 totals[above] += 1
             else:
@@ -91,15 +91,15 @@ class IncludeLimits:
 
 def _refusals(key: tuple[str, str], roots: Mapping[Any, _Usage]) -> Iterator[tuple[tuple[Ref, Ref], str]]:
     """The oldest root goes first, and under one root the smallest include."""
-    if sum(size.total for each in roots.values() for _, size in each.children) <= MOST_INCLUDED:
+    if sum(size.total for each in roots.values() for _, size in each.children) <= MAX_INCLUDED:
         return
     served: set[Ref] = set()
-    repeats_left = MOST_REPEATED
+    repeats_left = MAX_REPEATED
     for root, usage in sorted(roots.items(), key=lambda pair: pair[1].seniority):
-        room = MOST_INCLUDED
+        room = MAX_INCLUDED
         for child, size in sorted(usage.children, key=lambda pair: (pair[1].total, pair[0])):
             repeats = size.total - sum(count for ref, count in size.objects if ref not in served)
-            if MOST_INCLUDED - room + size.total <= FEW:
+            if MAX_INCLUDED - room + size.total <= FEW:
                 repeats = 0
             if size.total > room or repeats > repeats_left:
                 yield (root, child), key[1]

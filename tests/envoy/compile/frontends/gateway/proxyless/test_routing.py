@@ -6,7 +6,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, Discovery
 
 from isoline.render.output import Kind
 from isoline.xds.delta.server import ADS_SERVICE
-from isoline.xds.sotw.server import MOST_NAMES
+from isoline.xds.sotw.server import MAX_NAMES
 from tests.support.client import TIMEOUT
 from tests.support.documents import backend_ref, endpoint_slice, gateway, https, rule, service
 from tests.support.features import filter_, pairs
@@ -200,7 +200,7 @@ def test_no_secret_and_nothing_of_a_gateway_is_served(live):
         ask(live, DiscoveryRequest(type_url=Kind.SECRET), method="DeltaAggregatedResources")
 
 
-@pytest.mark.parametrize("names", [list(map(str, range(MOST_NAMES + 1))), ["a" * 1000]], ids=["many", "long"])
+@pytest.mark.parametrize("names", [list(map(str, range(MAX_NAMES + 1))), ["a" * 1000]], ids=["many", "long"])
 def test_a_client_that_asks_too_much_is_cut_off_and_forgotten(live, names):
     live.become()
     modest = DiscoveryRequest(type_url=Kind.TABLE, resource_names=[TARGET])
