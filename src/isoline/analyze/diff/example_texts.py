@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from isoline.model.matching.regex_syntax import Group, Piece, Repeat, parse
 
 MAX_STATES = 20_000
-"""The search limit, plus an allowance for pattern length. A dozen patterns like `.*a.*` reach it."""
+"""The search limit, before an allowance for pattern length. A dozen patterns like `.*a.*` reach it."""
 
 _PREFERRED = ("x" + string.ascii_lowercase + "1" + string.digits + string.ascii_uppercase + "-_/.").encode()
 _DOMAIN = -1
@@ -55,12 +55,10 @@ def example_texts(
         threads, before, text = queue.popleft()
         steps: dict[ByteSet, list[tuple[int, State]]] = {}
         for number, state in threads:
-            for consumed, rest in transitions(state, before):
-                steps.setdefault(consumed, []).append((number, rest))
+            for mask, rest in transitions(state, before):
+                steps.setdefault(mask, []).append((number, rest))
         for part in _byte_classes(steps, tracks_words):
-            after = frozenset(
-                thread for consumed, each in steps.items() if consumed & part for thread in each
-            )
+            after = frozenset(thread for mask, each in steps.items() if mask & part for thread in each)
             alive = frozenset(number for number, _ in after)
             if wanted is not None and wanted.isdisjoint(alive):
                 continue
@@ -77,9 +75,9 @@ def example_texts(
 
 def _byte_classes(steps: dict[ByteSet, list[tuple[int, State]]], tracks_words: bool) -> tuple[ByteSet, ...]:
     allowed = 0
-    for consumed, threads in steps.items():
+    for mask, threads in steps.items():
         if any(number == _DOMAIN for number, _ in threads):
-            allowed |= consumed
+            allowed |= mask
     return _split(allowed, frozenset((*steps, END, WORD * tracks_words)))
 
 
@@ -130,7 +128,7 @@ def transitions(state: State, before: ByteSet) -> tuple[tuple[ByteSet, State], .
                     pending.append(
                         ((piece, Repeat(piece, max(least - 1, 0), most and most - 1), *rest), allowed)
                     )
-    return tuple((consumed, rest) for rest, consumed in found.items() if consumed)
+    return tuple((mask, rest) for rest, mask in found.items() if mask)
 
 
 def _after_anchor(anchor: str, before: ByteSet) -> ByteSet:

@@ -13,9 +13,7 @@ from isoline.model.policies.cors import Cors
 from isoline.model.record import Origin
 
 _INVALID = "CORSError/PolicyDidNotParse"
-_WEB_ORIGIN = re.compile(
-    r"[a-z][-+.a-z0-9]*://(?:[-\w.~!$&'()*+,;=]+|\[[0-9a-fA-F:.]+\])(?::[0-9]*)?", re.ASCII
-)
+_URL = re.compile(r"[a-z][-+.a-z0-9]*://(?:[-\w.~!$&'()*+,;=]+|\[[0-9a-fA-F:.]+\])(?::[0-9]*)?", re.ASCII)
 """An `allowOrigin` entry that is a URL with no path is matched exactly. Any other is a regex."""
 
 
@@ -25,9 +23,9 @@ def cors(origin: Origin, policy: CORSPolicy | None, findings: Findings) -> Cors 
     exact, patterns = [], []
     for position, text in enumerate(policy.allow_origin):
         here = origin.at("allowOrigin", position)
-        if text == "*" or (_WEB_ORIGIN.fullmatch(text) and "*" not in text):
+        if text == "*" or (_URL.fullmatch(text) and "*" not in text):
             exact.append(text)
-        elif _WEB_ORIGIN.fullmatch(text):
+        elif _URL.fullmatch(text):
             message = r"is compared as it stands, and matches no origin; write a regex such as https://.*\.example\.com"
             findings.warn(here, IGNORED_FIELD, message)
         elif error := regex_error(text):

@@ -31,9 +31,7 @@ class Catalog:
         self.resources = graph.map(self._subscribed, self._render)
         self._changed = self.resources.journal()
 
-    def update_subscriptions(
-        self, subscriber: Subscriber, added: Iterable[Key], dropped: Iterable[Key]
-    ) -> None:
+    def resubscribe(self, subscriber: Subscriber, added: Iterable[Key], dropped: Iterable[Key]) -> None:
         """If a compile is paused, new resources are rendered when it ends."""
         is_paused = not self._graph.is_settled
         for key in added:

@@ -70,7 +70,7 @@ class SotwSession:
             }
         if added or dropped:
             keys = ([self._key(kind, name) for name in each] for each in (added, dropped))
-            self._catalog.update_subscriptions(self._changed, *keys)
+            self._catalog.resubscribe(self._changed, *keys)
         return nack
 
     def close(self) -> None:
