@@ -99,15 +99,11 @@ def _refusals(rule: Rule, later: Iterable[tuple[str, Rule]]) -> Iterator[Rule]:
 def _intersection(one: Match, other: Match) -> Match | None:
     """A match for all preflights that both take, and none outside `one`. None if they cannot overlap."""
     headers = tuple(dict.fromkeys(one.headers + other.headers))
-    if (
-        sum(each.name == _METHOD and each.kind is ValueKind.EXACT and not each.negated for each in headers)
-        > 1
-    ):
+    methods = (each for each in headers if each.name == _METHOD and each.kind is ValueKind.EXACT)
+    if sum(not each.negated for each in methods) > 1:
         return None
     both = replace(one, headers=headers, query=tuple(dict.fromkeys(one.query + other.query)))
-    if PathKind.REGEX in (one.path_kind, other.path_kind):
-        return both
-    if takes_path(other, one.path):
+    if PathKind.REGEX in (one.path_kind, other.path_kind) or takes_path(other, one.path):
         return both
     return replace(both, path_kind=other.path_kind, path=other.path) if takes_path(one, other.path) else None
 
@@ -140,10 +136,8 @@ def _by_names(match: Match) -> Match:
     def named(header: ValueMatch) -> ValueMatch:
         return ValueMatch(_HEADERS, ValueKind.REGEX, f"(?i)(?:.*, *)?{re.escape(header.name)}(?: *,.*)?")
 
-    return replace(
-        match,
-        headers=tuple(named(each) if _needs_header(each) else each for each in match.headers),
-    )
+    headers = (named(each) if _needs_header(each) else each for each in match.headers)
+    return replace(match, headers=tuple(headers))
 
 
 def _from_allowed_origins(match: Match, cors: Cors) -> Iterator[Match]:

@@ -203,10 +203,8 @@ class DefaultGateway:
     ) -> Iterator[tuple[HostKey, ListenerClaim]]:
         if port := self.ports().secure:
             namespaces = frozenset(each.loser.ref.namespace for each in conflicts)
-            yield (
-                HostKey(port, hostname),
-                ListenerClaim(conflicts[0].winner, True, implicit=True, excluded=namespaces),
-            )
+            claim = ListenerClaim(conflicts[0].winner, True, implicit=True, excluded=namespaces)
+            yield HostKey(port, hostname), claim
 
     def _socket(self, need: _Need, _: bool) -> Iterator[tuple[PortKey, Socket]]:
         offered, port = self._default_ports(), self.ports()[need.tls]
@@ -218,10 +216,8 @@ class DefaultGateway:
         certificate = self._settings.contour.fallback_certificate
         port = self.ports().secure if need.tls else self.ports().plain
         if port and need.fallback and certificate:
-            yield (
-                HostKey(port, ANY_HOST),
-                ListenerClaim(Origin(certificate), True, Termination((certificate,)), implicit=True),
-            )
+            claim = ListenerClaim(Origin(certificate), True, Termination((certificate,)), implicit=True)
+            yield HostKey(port, ANY_HOST), claim
         elif port and not need.tls and self._is_built_in():
             yield HostKey(port, ANY_HOST), ListenerClaim(Origin(self.ref), True)
 

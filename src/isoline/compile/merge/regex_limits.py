@@ -34,9 +34,8 @@ def within_regex_limits(claims: list[RuleClaim]) -> tuple[list[RuleClaim], tuple
     for number, claim in enumerate(claims):
         for position, rule in enumerate(claim.rules):
             match = rule.match
-            if match.path_kind is PathKind.REGEX or (
-                (match.headers or match.query) and _value_regexes(match)
-            ):
+            has_tests = match.headers or match.query
+            if match.path_kind is PathKind.REGEX or (has_tests and _value_regexes(match)):
                 by_namespace[rule.origin.ref.namespace][number, position] = rule
     refused = {place: rules[place] for rules in by_namespace.values() for place in _refused(rules)}
     if not refused:
@@ -84,9 +83,8 @@ def _refused(rules: dict[_Position, Rule]) -> Iterator[_Position]:
         return
     sizes = {place: sum(map(program_size, _regexes(rule))) for place, rule in rules.items()}
     in_all, load, last = 0, _Load(), []
-    for place in sorted(
-        rules, key=lambda each: (not rules[each].is_protected, sizes[each], *_sort_key(rules[each]))
-    ):
+    order = sorted(rules, key=lambda at: (not rules[at].is_protected, sizes[at], *_sort_key(rules[at])))
+    for place in order:
         in_all += sizes[place]  # Even if it is refused, since counting its states takes time too.
         if in_all <= MAX_TOTAL_COST and not all(map(has_few_states, _regexes(rules[place]))):
             last.append(place)
@@ -163,11 +161,8 @@ class _RefusedProtections:
         for rule in refused:
             self._checks[rule.origin.ref.namespace] |= rule.access_controls or {object()}
             if rule.match.path_kind is PathKind.REGEX and not (rule.within or rule.match.grpc_only):
-                namespace, start, place = (
-                    rule.origin.ref.namespace,
-                    _start(rule.match)[:_START_COMPARED],
-                    rule.rank[:SHARED_RANK],
-                )
+                namespace, place = rule.origin.ref.namespace, rule.rank[:SHARED_RANK]
+                start = _start(rule.match)[:_START_COMPARED]
                 self._ranks[namespace, start] = min(place, self._ranks.get((namespace, start), place))
                 for end in range(len(start)):
                     key = namespace, start[:end]

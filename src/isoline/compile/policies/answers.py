@@ -19,9 +19,8 @@ def direct_response(origin: Origin, policy: DirectResponsePolicy) -> Respond:
 
 def redirect(origin: Origin, policy: RequestRedirectPolicy) -> Redirect:
     if policy.path and policy.prefix:
-        raise PolicyError(
-            origin.at("prefix"), "RouteError/RequestRedirectPolicy", "cannot be combined with path"
-        )
+        message = "cannot be combined with path"
+        raise PolicyError(origin.at("prefix"), "RouteError/RequestRedirectPolicy", message)
     text = policy.path or policy.prefix
     change = PathChange(as_path(text, keep="?#[]"), bool(policy.path), verbatim=True) if text else None
     return Redirect(

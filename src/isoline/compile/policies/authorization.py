@@ -60,14 +60,10 @@ def authorization_server(origin: Origin, spec: AuthorizationServer, resolvers: R
     if grpc:
         return with_context(check, context)
     here, http = origin.at("httpSettings"), spec.http_settings or HTTPAuthorizationSettings()
-    return replace(
-        check,
-        path_prefix=as_path(http.path_prefix) if http.path_prefix else "",
-        request_patterns=_header_matches(
-            here.at("allowedAuthorizationHeaders"), http.allowed_authorization_headers
-        ),
-        response_patterns=_header_matches(here.at("allowedUpstreamHeaders"), http.allowed_upstream_headers),
-    )
+    prefix = as_path(http.path_prefix) if http.path_prefix else ""
+    sent = _header_matches(here.at("allowedAuthorizationHeaders"), http.allowed_authorization_headers)
+    copied = _header_matches(here.at("allowedUpstreamHeaders"), http.allowed_upstream_headers)
+    return replace(check, path_prefix=prefix, request_patterns=sent, response_patterns=copied)
 
 
 def with_context(check: Authorization, context: Mapping[str, str]) -> Authorization:

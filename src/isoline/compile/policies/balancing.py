@@ -31,18 +31,20 @@ _BAD_SLOW_START = "ServiceError/SlowStartInvalid"
 def request_balancing(
     origin: Origin, policy: LoadBalancerPolicy | None, findings: Findings
 ) -> tuple[Balancing, tuple[HashKey, ...]]:
+    """`origin` is the field that holds `loadBalancerPolicy`."""
     if policy and policy.strategy == "Cookie":
         return Balancing.HASH, (_AFFINITY_COOKIE,)
     if not policy or policy.strategy != "RequestHash":
         return connection_balancing(origin, policy, IGNORED_FIELD, findings), ()
+    here = origin.at("loadBalancerPolicy")
     keys: dict[tuple[HashSource, str], HashKey] = {}
     for position, each in enumerate(policy.request_hash_policies):
         key = _hash_key(each)
         if key is None or keys.setdefault((key.source, key.name), key) is not key:
             message = "is ignored: it must name exactly one source, and one that no earlier entry names"
-            findings.warn(origin.at("requestHashPolicies", position), IGNORED_FIELD, message)
+            findings.warn(here.at("requestHashPolicies", position), IGNORED_FIELD, message)
     if not keys:
-        findings.warn(origin.at("strategy"), IGNORED_FIELD, "is ignored, because there is nothing to hash")
+        findings.warn(here.at("strategy"), IGNORED_FIELD, "is ignored, because there is nothing to hash")
     return Balancing.HASH if keys else Balancing.ROUND_ROBIN, tuple(keys.values())
 
 
@@ -52,9 +54,8 @@ def connection_balancing(
     """Without the strategies that hash a request, so it also suits a TCP proxy."""
     strategy = policy.strategy if policy else ""
     if strategy not in _STRATEGIES:
-        findings.warn(
-            origin.at("strategy"), warning, f"{strategy!r:.80} cannot be used here; using RoundRobin"
-        )
+        message = f"{strategy!r:.80} cannot be used here; using RoundRobin"
+        findings.warn(origin.at("loadBalancerPolicy", "strategy"), warning, message)
     return _STRATEGIES.get(strategy, Balancing.ROUND_ROBIN)
 
 

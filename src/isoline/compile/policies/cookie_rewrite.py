@@ -13,14 +13,9 @@ _BAD_COOKIES = "RouteError/CookieRewritePoliciesInvalid"
 def cookie_rewrites(origin: Origin, policies: Iterable[api.CookieRewritePolicy]) -> tuple[CookieRewrite, ...]:
     changes: dict[str, CookieRewrite] = {}
     for position, policy in enumerate(policies):
-        path, domain = policy.path_rewrite, policy.domain_rewrite
-        change = CookieRewrite(
-            policy.name,
-            path.value if path else None,
-            domain.value if domain else None,
-            policy.secure,
-            policy.same_site,
-        )
+        path = policy.path_rewrite.value if policy.path_rewrite else None
+        domain = policy.domain_rewrite.value if policy.domain_rewrite else None
+        change = CookieRewrite(policy.name, path, domain, policy.secure, policy.same_site)
         if change == CookieRewrite(policy.name):
             raise PolicyError(origin.at(position), _BAD_COOKIES, "changes nothing")
         if changes.setdefault(policy.name, change) is not change:

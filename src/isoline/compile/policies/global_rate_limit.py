@@ -82,9 +82,8 @@ def _entry(origin: Origin, spec: api.DescriptorEntry, reason: str) -> Descriptor
     matches = (header_match(here.at(position), each, reason) for position, each in enumerate(test.headers))
     if not (headers := tuple(filter(None, matches))):
         raise PolicyError(here, reason, "must test a header")
-    return DescriptorEntry(
-        EntryKind.MATCH if test.expect_match else EntryKind.MISMATCH, "", test.value, headers
-    )
+    kind = EntryKind.MATCH if test.expect_match else EntryKind.MISMATCH
+    return DescriptorEntry(kind, "", test.value, headers)
 
 
 def _own_descriptors(origin: Origin, spec: RoutePolicySpec) -> Descriptors | None:

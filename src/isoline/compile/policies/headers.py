@@ -46,18 +46,16 @@ def request_changes(
     """`variables` are substituted at compile time: `{"A": "b"}` makes `%A%` into `b`."""
     if policy is None:
         return RequestChanges()
-    changes = HeaderChanges(
-        _removed(origin, policy, reason), set_headers(origin.at("set"), policy.set, variables, reason)
-    )
+    removed = _removed(origin, policy, reason)
+    changes = HeaderChanges(removed, set_headers(origin.at("set"), policy.set, variables, reason))
     for position, each in enumerate(policy.set):
         if each.name.lower() == "host":
             others = HeaderChanges(changes.remove, changes.set[:position] + changes.set[position + 1 :])
             if source := _ONE_HEADER.fullmatch(each.value):
                 return RequestChanges(others, host_from_header=source[1].lower())
             if not _HOST.fullmatch(host := _substituted(each.value, variables)):
-                raise PolicyError(
-                    origin.at("set", position, "value"), reason, "must be a host, or %REQ(header)%"
-                )
+                message = "must be a host, or %REQ(header)%"
+                raise PolicyError(origin.at("set", position, "value"), reason, message)
             return RequestChanges(others, host)
     return RequestChanges(changes)
 
@@ -89,10 +87,8 @@ def set_headers(
 ) -> tuple[tuple[str, HeaderValue], ...]:
     values: dict[str, HeaderValue] = {}
     for position, header in enumerate(headers):
-        name, text = (
-            _name(origin.at(position, "name"), header.name, values, reason),
-            _substituted(header.value, variables),
-        )
+        name = _name(origin.at(position, "name"), header.name, values, reason)
+        text = _substituted(header.value, variables)
         if _CONTROL.search(text) or len(text.encode(errors="replace")) > _LONGEST_VALUE:
             message = f"must have no control characters, and at most {_LONGEST_VALUE} bytes"
             raise PolicyError(origin.at(position, "value"), reason, message)
@@ -158,9 +154,8 @@ def header_match(origin: Origin, spec: HeaderCondition, reason: str) -> ValueMat
         (ValueKind.EXACT, spec.notexact, True),
     ):
         if value:
-            return ValueMatch(
-                name, kind, value, spec.ignore_case, negated, negated and spec.treat_missing_as_empty
-            )
+            absent_is_empty = negated and spec.treat_missing_as_empty
+            return ValueMatch(name, kind, value, spec.ignore_case, negated, absent_is_empty)
     if spec.regex and (error := regex_error(spec.regex)):
         raise PolicyError(origin.at("regex"), reason, error)
     return ValueMatch(name, ValueKind.REGEX, spec.regex) if spec.regex else None

@@ -53,9 +53,8 @@ class Backends:
         if isinstance(target, Finding):
             return target
         protocol = protocol or (_protocol(service, port) if service else None)
-        upstream = replace(
-            target.upstream, protocol=Protocol.HTTP2 if protocol in ("h2", "h2c") else Protocol.HTTP1
-        )
+        version = Protocol.HTTP2 if protocol in ("h2", "h2c") else Protocol.HTTP1
+        upstream = replace(target.upstream, protocol=version)
         limits = _limits(service.metadata.annotations if service else {}, self.settings.circuit_breakers)
         if limits != Limits():
             upstream = upstream.tuned(limits=limits)

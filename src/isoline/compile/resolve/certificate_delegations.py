@@ -113,7 +113,7 @@ def verified(
     spec: UpstreamValidation,
     secrets: Secrets,
     invalid: str,
-    not_delegated: str,
+    not_delegated: str = "TLSError/CACertificateNotDelegated",
 ) -> Upstream:
     """`invalid` and `not_delegated` are the reasons for errors. An upstream without TLS stays as it is."""
     if upstream.tls is None:

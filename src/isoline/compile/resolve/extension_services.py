@@ -74,21 +74,18 @@ class Extensions:
             here = origin.at("validation")
             if protocol != "h2":
                 raise PolicyError(here, "SpecError/InconsistentProtocol", "needs the protocol h2")
-            reasons = "SpecError/TLSUpstreamValidation", "TLSError/CACertificateNotDelegated"
-            upstream = verified(upstream, here, spec.validation, self._backends.secrets, *reasons)
+            reason = "SpecError/TLSUpstreamValidation"
+            upstream = verified(upstream, here, spec.validation, self._backends.secrets, reason)
             if upstream.tls:
-                upstream = replace(
-                    upstream, tls=replace(upstream.tls, server_name=spec.validation.subject_name)
-                )
+                tls = replace(upstream.tls, server_name=spec.validation.subject_name)
+                upstream = replace(upstream, tls=tls)
 
         limits = timeouts(origin.at("timeoutPolicy"), spec.timeout_policy, "SpecError")
         if limits.idle is not None:
             findings.warn(origin.at("timeoutPolicy", "idle"), IGNORED_FIELD, "is ignored")
         breakers = spec.circuit_breaker_policy
         upstream = upstream.tuned(
-            balancing=connection_balancing(
-                origin.at("loadBalancerPolicy"), spec.load_balancer_policy, IGNORED_FIELD, findings
-            ),
+            balancing=connection_balancing(origin, spec.load_balancer_policy, IGNORED_FIELD, findings),
             idle_timeout=limits.idle_connection,
             limits=Limits(*astuple(breakers)) if breakers else self._settings.contour.circuit_breakers,
         )
@@ -102,10 +99,8 @@ class Extensions:
             message = f"{ref} is of type ExternalName, which an ExtensionService cannot use"
             raise PolicyError(origin.at("name"), "ServiceError/UnsupportedServiceType", message)
         found = self._backends.resolve(origin, ref, target.port, protocol)
+        if isinstance(found, Finding) and found.reason == INVALID:
+            raise PolicyError.of(found, "TLSError/SecretNotValid")
         if isinstance(found, Finding):
-            is_certificate = found.reason == INVALID
-            raise PolicyError.of(
-                found,
-                "TLSError/SecretNotValid" if is_certificate else "ServiceError/ServiceUnresolvedReference",
-            )
+            raise PolicyError.of(found, "ServiceError/ServiceUnresolvedReference")
         return found

@@ -24,6 +24,7 @@ _BAD_HEADER = "RouteError/HeaderMatchConditionsNotValid"
 _BAD_QUERY = "RouteError/QueryParameterMatchConditionsNotValid"
 _SLASHES = re.compile("//+")
 _LONGEST_PARAMETER = 1024
+_PATH_KINDS = PathKind.PREFIX, PathKind.EXACT, PathKind.REGEX
 
 
 class Conditions(Record, frozen=True):
@@ -54,14 +55,12 @@ class Conditions(Record, frozen=True):
             path = self.path + path
         headers, query = _sorted(self.headers + later.headers), _sorted(self.query + later.query)
         complete, duplicate = self.complete and later.complete, self.duplicate or later.duplicate
-        return Conditions(
-            kind, _SLASHES.sub("/", path), headers, query, complete, duplicate, self.lost + later.lost
-        )
+        lost = self.lost + later.lost
+        return Conditions(kind, _SLASHES.sub("/", path), headers, query, complete, duplicate, lost)
 
     def match(self) -> Match:
-        match = (
-            string_prefix(self.path or "/") if self.kind is PathKind.PREFIX else Match(self.kind, self.path)
-        )
+        is_prefix = self.kind is PathKind.PREFIX
+        match = string_prefix(self.path or "/") if is_prefix else Match(self.kind, self.path)
         method = next((each for each in self.headers if each == _method_test(each.value)), None)
         headers = tuple(each for each in self.headers if each != method)
         return replace(match, method=method.value if method else None, headers=headers, query=self.query)
@@ -127,11 +126,7 @@ def _path(
     found = [
         (origin.at(position, kind.value), kind, text)
         for position, spec in enumerate(specs)
-        for kind, text in (
-            (PathKind.PREFIX, spec.prefix),
-            (PathKind.EXACT, spec.exact),
-            (PathKind.REGEX, spec.regex),
-        )
+        for kind, text in zip(_PATH_KINDS, (spec.prefix, spec.exact, spec.regex), strict=True)
         if text
     ]
     if not found:

@@ -28,7 +28,7 @@ from isoline.identity import Ref
 from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Finding, HTTPProxyReport, Report
+from isoline.model.reports import Finding, HTTPProxyReport, Report, Severity
 
 _FQDN = ("spec", "virtualhost", "fqdn")
 _ERROR_TYPES = {
@@ -39,19 +39,10 @@ _ERROR_TYPES = {
 _Priority = tuple[bool, Seniority]
 
 
-class _RootFindings(Record, frozen=True):
-    """What one root found in itself, or in one object that it includes."""
-
-    errors: tuple[Finding, ...] = ()
-    warnings: tuple[Finding, ...] = ()
-
-
-_NO_FINDINGS = _RootFindings()
-
-
 class _Tree(Record, frozen=True):
     claims: tuple[HostClaim, ...]
-    root_findings: tuple[tuple[Ref, _RootFindings], ...]
+    root_findings: tuple[tuple[Ref, tuple[Finding, ...]], ...]
+    """What the root found in itself, and in each object that it includes."""
 
 
 class HTTPProxyFrontEnd:
@@ -89,11 +80,8 @@ class HTTPProxyFrontEnd:
         return parse_proxy(proxy, self._backends) if self._is_ours(proxy) else None
 
     def _fqdn_claim(self, ref: Ref, proxy: HTTPProxy) -> Iterator[tuple[str, _Priority]]:
-        if (
-            (host := proxy.spec.virtualhost)
-            and self._is_ours(proxy)
-            and not self._not_allowed(ref, host.fqdn)
-        ):
+        host = proxy.spec.virtualhost
+        if host and self._is_ours(proxy) and not self._not_allowed(ref, host.fqdn):
             yield host.fqdn, (self._gateway.refuses_part(ref.namespace, host.fqdn), seniority(proxy))
 
     def _tree(self, ref: Ref, proxy: HTTPProxy) -> _Tree | None:
@@ -103,7 +91,7 @@ class HTTPProxyFrontEnd:
         if SchemaErrors.of(proxy).at(Origin(ref, _FQDN)) or not host.fqdn:
             return _Tree(tuple(self._closed_under_meant_names(proxy, host, parsed)), ())
         if refusal := self._not_allowed(ref, host.fqdn) or self._duplicate(ref, host.fqdn):
-            return _Tree((), ((ref, _RootFindings((refusal,))),))
+            return _Tree((), ((ref, (refusal,)),))
         root = self._root(proxy, host)
         claim = replace(root.claim(parsed), wants_tls=host.tls is not None)
         return _Tree((claim,), _by_object(root.reached, root.findings))
@@ -131,9 +119,8 @@ class HTTPProxyFrontEnd:
         namespaces = self._settings.contour.root_namespaces
         if namespaces and ref.namespace not in namespaces:
             message = f"is not allowed in the namespace {ref.namespace}; see rootNamespaces"
-            return Finding(
-                Origin(ref, _FQDN[:2]), "RootNamespaceError/RootProxyNotAllowedInNamespace", message
-            )
+            reason = "RootNamespaceError/RootProxyNotAllowedInNamespace"
+            return Finding(Origin(ref, _FQDN[:2]), reason, message)
         if refusal := self._gateway.refusal(ref.namespace, fqdn):
             return Finding(Origin(ref, _FQDN), "ListenerError/NotAllowedByListeners", refusal)
         return None
@@ -148,19 +135,17 @@ class HTTPProxyFrontEnd:
         if (parsed := self._parsed.get(ref)) is None:
             return syntax_report(ref, proxy)
         root_findings = list(self._root_findings.members(ref))
-        findings = Findings(
-            [*parsed.errors, *_in_order(finding for each in root_findings for finding in each.errors)],
-            [*parsed.warnings, *_in_order(finding for each in root_findings for finding in each.warnings)],
-        )
+        findings = Findings([*parsed.errors], [*parsed.warnings])
+        for finding in _in_order(finding for each in root_findings for finding in each):
+            (findings.errors if finding.severity is Severity.ERROR else findings.warnings).append(finding)
         conflicts = [each for some in self._conflicts.members(ref) for each in some]
         findings.warnings += _in_order(_overruled(each) for each in conflicts if not each.is_error)
         findings.errors += _in_order(
             Finding(each.loser, "RouteError/Refused", each.message) for each in conflicts if each.is_error
         )
         if orphaned := not (parsed.is_root or root_findings):
-            findings.errors.insert(
-                0, Finding(Origin(ref), "Orphaned/Orphaned", "no root that is served includes it")
-            )
+            message = "no root that is served includes it"
+            findings.errors.insert(0, Finding(Origin(ref), "Orphaned/Orphaned", message))
         report = validity(HTTPProxyReport, proxy, self._gateway.ref, findings)
         return replace(report, orphaned=orphaned)
 
@@ -170,19 +155,14 @@ def _oldest(_: str, priorities: Mapping[Any, _Priority]) -> Ref:
     return oldest
 
 
-def _by_object(reached: set[Ref], findings: Findings) -> tuple[tuple[Ref, _RootFindings], ...]:
-    errors = dict(grouped((each.origin.ref, each) for each in dict.fromkeys(findings.errors)))
-    warnings = dict(grouped((each.origin.ref, each) for each in dict.fromkeys(findings.warnings)))
-    root_findings = {
-        ref: _RootFindings(errors.get(ref, ()), warnings.get(ref, ())) for ref in errors | warnings
-    }
-    return tuple(sorted((dict.fromkeys(reached, _NO_FINDINGS) | root_findings).items()))
+def _by_object(reached: set[Ref], findings: Findings) -> tuple[tuple[Ref, tuple[Finding, ...]], ...]:
+    found = grouped((each.origin.ref, each) for each in dict.fromkeys(findings.errors + findings.warnings))
+    return tuple(sorted({**dict.fromkeys(reached, ()), **dict(found)}.items()))
 
 
 def _overruled(conflict: Conflict) -> Finding:
-    return Finding(
-        conflict.loser, f"{_ERROR_TYPES.get(conflict.kind, 'TLSError')}/Overruled", conflict.message
-    )
+    error_type = _ERROR_TYPES.get(conflict.kind, "TLSError")
+    return Finding(conflict.loser, f"{error_type}/Overruled", conflict.message)
 
 
 def _in_order(findings: Iterable[Finding]) -> list[Finding]:

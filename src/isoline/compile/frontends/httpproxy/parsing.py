@@ -65,16 +65,9 @@ def parse_proxy(proxy: HTTPProxy, backends: Backends) -> ParsedProxy:
     if spec.tcpproxy and not schema_errors.within(origin.at("tcpproxy")):
         with findings.catching():
             tcp = tcp_proxy(origin.at("tcpproxy"), spec.tcpproxy, backends, findings)
-    is_root = spec.virtualhost is not None
-    return ParsedProxy(
-        is_root,
-        not schema_errors.invalidate_all,
-        routes,
-        includes,
-        tcp,
-        (*findings.errors,),
-        (*findings.warnings,),
-    )
+    is_root, is_valid = spec.virtualhost is not None, not schema_errors.invalidate_all
+    errors, warnings = tuple(findings.errors), tuple(findings.warnings)
+    return ParsedProxy(is_root, is_valid, routes, includes, tcp, errors, warnings)
 
 
 def _includes(

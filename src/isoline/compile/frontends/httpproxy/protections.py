@@ -73,9 +73,8 @@ class Protections(Record, frozen=True):
             origin, wanted, reason = route.origin, route.descriptors, BAD_ROUTE_LIMIT
         with findings.catching():
             here = origin.at("rateLimitPolicy", "global")
-            limit = global_limit(
-                here, wanted, resolvers.settings.default_gateway, resolvers, findings, reason
-            )
+            gateway = resolvers.settings.default_gateway
+            limit = global_limit(here, wanted, gateway, resolvers, findings, reason)
             own = route.policies if route else NO_POLICIES
             # A route's address filter or local limit replaces its host's.
             inherited = Policies((*self.addresses, *self.local_limits)).without(*map(type, own))
@@ -155,13 +154,11 @@ def _with_limits(
     here = found.origin.at("rateLimitPolicy")
     wanted = None
     if policy := spec.rate_limit_policy:
-        found = replace(
-            found, local_limits=local_limits(here.at("local"), policy.local, findings, _BAD_HOST_LIMIT)
-        )
+        limits = local_limits(here.at("local"), policy.local, findings, _BAD_HOST_LIMIT)
+        found = replace(found, local_limits=limits)
         wanted = descriptors(here.at("global"), policy.global_, _BAD_HOST_LIMIT)
-    if wanted is None and (
-        service := resolvers.extensions.rate_limit_service(resolvers.settings.default_gateway)
-    ):
+    gateway = resolvers.settings.default_gateway
+    if wanted is None and (service := resolvers.extensions.rate_limit_service(gateway)):
         wanted = descriptors(here.at("global"), service.default_policy, _BAD_HOST_LIMIT)
     return replace(found, descriptors=wanted)
 
@@ -176,9 +173,8 @@ def _with_providers(
         if not (spec.tls and spec.tls.secret_name):
             raise PolicyError(here, f"{_JWT}JWTVerificationNotPermitted", "needs a host that terminates TLS")
         if provider.name in checks:
-            raise PolicyError(
-                here.at("name"), f"{_JWT}DuplicateProviderName", "is that of an earlier provider"
-            )
+            message = "is that of an earlier provider"
+            raise PolicyError(here.at("name"), f"{_JWT}DuplicateProviderName", message)
         if provider.default and default:
             message = "only one provider can be the default"
             raise PolicyError(here.at("default"), f"{_JWT}MultipleDefaultProvidersSpecified", message)

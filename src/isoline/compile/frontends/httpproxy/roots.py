@@ -79,11 +79,8 @@ class Branches:
         unplaced = Origin(host.root, ("spec", "includes"))
         branch = self._build(host, Include(unplaced, child, conditions))
         origins = (*(each.origin for each in branch.errors), *(each.rule.origin for each in branch.entries))
-        return (
-            None
-            if any(each.ref == host.root and each.field[:2] == unplaced.field for each in origins)
-            else branch
-        )
+        needs_position = any(each.ref == host.root and each.field[:2] == unplaced.field for each in origins)
+        return None if needs_position else branch
 
     def _build(self, host: HostSettings, include: Include) -> _Branch:
         findings = Findings()
@@ -116,57 +113,41 @@ class Root:
         tls = self._host.tls
         validation = tls.client_validation if tls else None
         needs_tls = bool(validation and validation.ca_secret and not validation.optional_client_certificate)
-        host_layer = replace(
-            self._protections.host_layer(self._resolvers, self.findings), needs_tls=needs_tls
-        )
-        claim = HostClaim(
-            self._origin, _SEMANTICS, seniority(self._proxy), self._host.fqdn, host_layer=host_layer
-        )
+        layer = replace(self._protections.host_layer(self._resolvers, self.findings), needs_tls=needs_tls)
+        claim = HostClaim(self._origin, _SEMANTICS, seniority(self._proxy), self._host.fqdn, host_layer=layer)
         if not self._schema_errors.within(self._origin.at("tls")):
             with self.findings.catching():
                 return self._served(claim, parsed)
         # Fail closed: with another object's certificate, the host would skip this client validation.
-        return replace(
-            claim, host_layer=replace(host_layer, broken=host_layer.broken or validation is not None)
-        )
+        return replace(claim, host_layer=replace(layer, broken=layer.broken or validation is not None))
 
     def _served(self, claim: HostClaim, parsed: ParsedProxy) -> HostClaim:
         spec, host, origin = self._proxy.spec, self._host, self._origin
         if not (spec.routes or spec.includes or spec.tcpproxy or self._schema_errors.within(self._spec)):
-            raise PolicyError(
-                self._spec, "SpecError/NothingDefined", "must have routes, includes or tcpproxy"
-            )
+            message = "must have routes, includes or tcpproxy"
+            raise PolicyError(self._spec, "SpecError/NothingDefined", message)
         if host.tls:
             terminated = termination(origin.at("tls"), host, self._resolvers, self.findings)
-            claim = replace(
-                claim,
-                termination=terminated,
-                fallback=bool(terminated and host.tls.enable_fallback_certificate),
-            )
+            fallback = bool(terminated and host.tls.enable_fallback_certificate)
+            claim = replace(claim, termination=terminated, fallback=fallback)
         self._check_ports()
         if spec.tcpproxy:
             self._check_tcp()
-            stream = final_stream(
-                self._proxy.ref, parsed.tcp, self._branches.parsed_proxies, self.reached, self.findings
-            )
+            proxies = self._branches.parsed_proxies
+            stream = final_stream(self._proxy.ref, parsed.tcp, proxies, self.reached, self.findings)
             if stream is None:
                 return replace(claim, termination=None, fallback=False)
             claim = replace(claim, stream=self._protected(stream), fallback=False)
         elif host.tls and host.tls.passthrough:
-            self.findings.warn(
-                origin.at("tls", "passthrough"), IGNORED_FIELD, "serves nothing without tcpproxy"
-            )
+            here = origin.at("tls", "passthrough")
+            self.findings.warn(here, IGNORED_FIELD, "serves nothing without tcpproxy")
         return self._with_rules(claim, parsed)
 
     def _with_rules(self, claim: HostClaim, parsed: ParsedProxy) -> HostClaim:
         tls, here = self._host.tls, self._origin.at("corsPolicy")
-        cors_policy = (
-            None if self._schema_errors.within(here) else cors(here, self._host.cors_policy, self.findings)
-        )
-        verifies_clients = bool(tls and tls.client_validation)
-        settings = HostSettings(
-            self._proxy.ref, self._protections, cors_policy, tls is not None, verifies_clients
-        )
+        policy = None if self._schema_errors.within(here) else self._host.cors_policy
+        cors_policy, verifies = cors(here, policy, self.findings), bool(tls and tls.client_validation)
+        settings = HostSettings(self._proxy.ref, self._protections, cors_policy, tls is not None, verifies)
         entries = self._branches.entries(settings, parsed.includes, self.reached, self.findings)
         own = [IncludedRoute(NO_CONDITIONS, route) for route in parsed.routes]
         entries += RuleBuilder(settings, self._resolvers, self.findings).entries(own)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Route, Service
-from isoline.api.contour.policies import PathRewritePolicy
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.frontends.httpproxy.conditions import Conditions, read_conditions
 from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
@@ -83,9 +82,7 @@ def _with_policies(route: ParsedRoute, findings: Findings) -> ParsedRoute:
         route,
         policies=with_own_buckets(Policies(policies), route.conditions),
         descriptors=descriptors(here.at("global"), limits.global_) if limits else None,
-        replacements=_replacements(
-            origin.at("pathRewritePolicy"), spec.path_rewrite_policy, route.conditions
-        ),
+        replacements=_replacements(route),
     )
 
 
@@ -98,31 +95,25 @@ def _with_action(route: ParsedRoute, backends: Backends, findings: Findings) -> 
         return _Forwarding(origin, spec, backends, findings).build(route)
     if spec.response_headers_policy:
         findings.warn(origin.at("responseHeadersPolicy"), IGNORED_FIELD, "has no effect without services")
-    if spec.request_redirect_policy:
-        return replace(
-            route, action=redirect(origin.at("requestRedirectPolicy"), spec.request_redirect_policy)
-        )
+    if policy := spec.request_redirect_policy:
+        return replace(route, action=redirect(origin.at("requestRedirectPolicy"), policy))
     assert spec.direct_response_policy
-    return replace(
-        route, action=direct_response(origin.at("directResponsePolicy"), spec.direct_response_policy)
-    )
+    response = direct_response(origin.at("directResponsePolicy"), spec.direct_response_policy)
+    return replace(route, action=response)
 
 
-def _replacements(
-    origin: Origin, policy: PathRewritePolicy | None, conditions: Conditions
-) -> tuple[tuple[str, str], ...]:
+def _replacements(route: ParsedRoute) -> tuple[tuple[str, str], ...]:
+    policy = route.spec.path_rewrite_policy
     replacements: dict[str, str] = {}
     for position, each in enumerate(policy.replace_prefix if policy else ()):
-        here = origin.at("replacePrefix", position)
-        if conditions.kind is not PathKind.PREFIX:
-            raise PolicyError(
-                here, "PrefixReplaceError/MustHavePrefix", "needs a route that matches by prefix"
-            )
+        here = route.origin.at("pathRewritePolicy", "replacePrefix", position)
+        if route.conditions.kind is not PathKind.PREFIX:
+            message = "needs a route that matches by prefix"
+            raise PolicyError(here, "PrefixReplaceError/MustHavePrefix", message)
         if (prefix := normal_spelling(each.prefix)) in replacements:
             reason = "DuplicateReplacement" if each.prefix else "AmbiguousReplacement"
-            raise PolicyError(
-                here, f"PrefixReplaceError/{reason}", "is for the same prefix as an earlier one"
-            )
+            message = "is for the same prefix as an earlier one"
+            raise PolicyError(here, f"PrefixReplaceError/{reason}", message)
         replacements[prefix] = as_path(each.replacement, keep="?[]")
     return tuple(replacements.items())
 
@@ -133,22 +124,13 @@ class _Forwarding:
     def __init__(self, origin: Origin, spec: Route, backends: Backends, findings: Findings) -> None:
         self._origin, self._spec, self._backends, self._findings = origin, spec, backends, findings
         variables = {"CONTOUR_NAMESPACE": origin.ref.namespace}
-        self._request = headers.request_changes(
-            origin.at("requestHeadersPolicy"),
-            spec.request_headers_policy,
-            variables,
-            "RouteError/RequestHeadersPolicyInvalid",
-        )
-        self._response = headers.response_changes(
-            origin.at("responseHeadersPolicy"),
-            spec.response_headers_policy,
-            variables,
-            "RouteError/ResponseHeaderPolicyInvalid",
-        )
+        here, reason = origin.at("requestHeadersPolicy"), "RouteError/RequestHeadersPolicyInvalid"
+        self._request = headers.request_changes(here, spec.request_headers_policy, variables, reason)
+        here, reason = origin.at("responseHeadersPolicy"), "RouteError/ResponseHeaderPolicyInvalid"
+        self._response = headers.response_changes(here, spec.response_headers_policy, variables, reason)
         self._timeouts = timeouts(origin.at("timeoutPolicy"), spec.timeout_policy)
-        self._balancing, self._hash_keys = balancing.request_balancing(
-            origin.at("loadBalancerPolicy"), spec.load_balancer_policy, findings
-        )
+        strategy = spec.load_balancer_policy
+        self._balancing, self._hash_keys = balancing.request_balancing(origin, strategy, findings)
         self._check = balancing.health_check(origin.at("healthCheckPolicy"), spec.health_check_policy)
 
     def build(self, route: ParsedRoute) -> ParsedRoute:
@@ -161,9 +143,8 @@ class _Forwarding:
         weights = shares([each.weight for each in backends])
         backends = [replace(each, weight=weight) for each, weight in zip(backends, weights, strict=True)]
         request, response = self._request.headers, self._response
-        if any(
-            each.request_headers != NO_CHANGES or each.response_headers != NO_CHANGES for each in backends
-        ):
+        changes = (change for each in backends for change in (each.request_headers, each.response_headers))
+        if any(change != NO_CHANGES for change in changes):
             # In HTTPProxy the route's changes override a service's, so apply them last on each backend.
             backends = [_then(each, request, response) for each in backends]
             request = response = NO_CHANGES
@@ -195,41 +176,29 @@ class _Forwarding:
         for position, spec in enumerate(self._spec.services):
             origin = self._origin.at("services", position)
             if spec.mirror and has_mirror:
-                raise PolicyError(
-                    origin.at("mirror"), "ServiceError/OnlyOneMirror", "a route can have one mirror"
-                )
+                message = "a route can have one mirror"
+                raise PolicyError(origin.at("mirror"), "ServiceError/OnlyOneMirror", message)
             has_mirror |= spec.mirror
             upstream = service_upstream(origin, spec, self._check, self._backends, self._findings)
             if isinstance(upstream, Finding):
-                self._findings.errors.append(
-                    replace(upstream, reason="ServiceError/ServiceUnresolvedReference")
-                )
+                reason = "ServiceError/ServiceUnresolvedReference"
+                self._findings.errors.append(replace(upstream, reason=reason))
             else:
                 yield spec, self._backend(origin, spec, upstream)
 
     def _backend(self, origin: Origin, spec: Service, upstream: Upstream) -> Backend:
         settings, variables = self._backends.settings, headers.service_variables(upstream)
-        here = origin.at("requestHeadersPolicy")
-        request = headers.request_changes(
-            here, spec.request_headers_policy, variables, "ServiceError/RequestHeadersPolicyInvalid"
-        )
+        here, reason = origin.at("requestHeadersPolicy"), "ServiceError/RequestHeadersPolicyInvalid"
+        request = headers.request_changes(here, spec.request_headers_policy, variables, reason)
         if request.host_from_header:
             self._findings.warn(here.at("set"), IGNORED_FIELD, "only a route can take Host from a header")
-        response = headers.response_changes(
-            origin.at("responseHeadersPolicy"),
-            spec.response_headers_policy,
-            variables,
-            "ServiceError/ResponseHeadersPolicyInvalid",
-        )
+        here, reason = origin.at("responseHeadersPolicy"), "ServiceError/ResponseHeadersPolicyInvalid"
+        response = headers.response_changes(here, spec.response_headers_policy, variables, reason)
         if upstream.tls and (host := request.host or self._request.host):
             upstream = replace(upstream, tls=replace(upstream.tls, server_name=host))
-        upstream = upstream.tuned(
-            balancing=self._balancing,
-            slow_start=balancing.slow_start(
-                origin.at("slowStartPolicy"), spec.slow_start_policy, self._balancing
-            ),
-            idle_timeout=self._timeouts.idle_connection,
-        )
+        here, idle = origin.at("slowStartPolicy"), self._timeouts.idle_connection
+        slow_start = balancing.slow_start(here, spec.slow_start_policy, self._balancing)
+        upstream = upstream.tuned(balancing=self._balancing, slow_start=slow_start, idle_timeout=idle)
         return Backend(
             upstream,
             spec.weight,

@@ -114,9 +114,8 @@ class RuleBuilder:
         inherited, route = reached
         conditions = inherited.then(route.conditions)
         if conditions.kind is PathKind.REGEX and (error := regex_error(conditions.path)):
-            self._findings.fail(
-                route.origin.at("conditions"), BAD_PATH, f"with the prefix of its includes, it {error}"
-            )
+            message = f"with the prefix of its includes, it {error}"
+            self._findings.fail(route.origin.at("conditions"), BAD_PATH, message)
             path = widened(conditions.path)
             return replace(conditions, path=path, complete=False, lost=len(conditions.path) - len(path))
         return conditions
@@ -129,9 +128,8 @@ class RuleBuilder:
             return False
         here, warn = route.origin.at("permitInsecure"), self._findings.warn
         if self._resolvers.settings.disable_permit_insecure:
-            warn(
-                here, IGNORED_FIELD, "is ignored, because of disablePermitInsecure in the configuration file"
-            )
+            message = "is ignored, because of disablePermitInsecure in the configuration file"
+            warn(here, IGNORED_FIELD, message)
             return False
         if self._host.verifies_clients:
             warn(here, _INSECURE, "lets clients reach this route without a certificate")

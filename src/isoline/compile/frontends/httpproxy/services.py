@@ -42,8 +42,8 @@ def service_upstream(
         here = origin.at("validation")
         if upstream.tls is None:
             findings.warn(here, IGNORED_FIELD, "has no effect, because the protocol is neither tls nor h2")
-        reasons = "ServiceError/TLSUpstreamValidation", "TLSError/CACertificateNotDelegated"
-        upstream = verified(upstream, here, spec.validation, backends.secrets, *reasons)
+        reason = "ServiceError/TLSUpstreamValidation"
+        upstream = verified(upstream, here, spec.validation, backends.secrets, reason)
     return upstream.tuned(health_check=check) if check else upstream
 
 
@@ -69,16 +69,13 @@ def child_ref(origin: Origin, reference: ProxyReference) -> Ref:
 def tcp_proxy(origin: Origin, spec: TCPProxy, backends: Backends, findings: Findings) -> Stream | TCPInclude:
     include = spec.include or spec.includes
     if include and spec.services:
-        raise PolicyError(
-            origin, "TCPProxyError/NoServicesAndInclude", "cannot have both services and include"
-        )
+        message = "cannot have both services and include"
+        raise PolicyError(origin, "TCPProxyError/NoServicesAndInclude", message)
     if include:
         return TCPInclude(origin.at("include" if spec.include else "includes"), child_ref(origin, include))
     if not spec.services:
         raise PolicyError(origin, "TCPProxyError/NothingDefined", "must have services or an include")
-    balancing = connection_balancing(
-        origin.at("loadBalancerPolicy"), spec.load_balancer_policy, _IGNORED, findings
-    )
+    balancing = connection_balancing(origin, spec.load_balancer_policy, _IGNORED, findings)
     check = health_check(origin.at("healthCheckPolicy"), spec.health_check_policy)
     upstreams = []
     for position, service in enumerate(spec.services):

@@ -1,9 +1,14 @@
 """`virtualhost.tls`. Any error raises PolicyError, and then the host has no TLS at all."""
 
+from collections.abc import Callable
+
+from msgspec.structs import asdict
+
 from isoline.api.contour import httpproxy as api
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.resolve.certificate_delegations import NOT_DELEGATED, secret_ref
 from isoline.compile.resolve.resolvers import Resolvers
+from isoline.identity import Ref
 from isoline.model.gateways import ClientValidation, Termination, TLSVersions
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
@@ -22,14 +27,11 @@ def termination(
     if bool(tls.secret_name.strip()) == tls.passthrough:
         raise PolicyError(origin, _INVALID, "must have exactly one of secretName and passthrough")
     if tls.passthrough:
+        message = "cannot be combined with passthrough"
         if tls.client_validation:
-            raise PolicyError(
-                origin.at("clientValidation"), _INCOMPATIBLE, "cannot be combined with passthrough"
-            )
+            raise PolicyError(origin.at("clientValidation"), _INCOMPATIBLE, message)
         if tls.enable_fallback_certificate:
-            findings.fail(
-                origin.at("enableFallbackCertificate"), _INCOMPATIBLE, "cannot be combined with passthrough"
-            )
+            findings.fail(origin.at("enableFallbackCertificate"), _INCOMPATIBLE, message)
         return None
     ref = secret_ref(origin, tls.secret_name)
     if isinstance(found := resolvers.secrets.key_pair(origin.at("secretName"), ref), Finding):
@@ -71,17 +73,14 @@ def _check_fallback(origin: Origin, host: api.VirtualHost, tls: api.TLS, resolve
 def _validation(origin: Origin, spec: api.ClientValidation, resolvers: Resolvers) -> ClientValidation:
     authorities = revocations = b""
     if spec.ca_secret:
-        authorities = _pem(
-            resolvers.secrets.authorities(origin.at("caSecret"), secret_ref(origin, spec.ca_secret))
-        )
+        authorities = _pem(origin.at("caSecret"), spec.ca_secret, resolvers.secrets.authorities)
     elif spec.crl_secret or not spec.skip_client_cert_validation:
         message = "is required with crlSecret, and without skipClientCertValidation"
         raise PolicyError(origin.at("caSecret"), _BAD_VALIDATION, message)
     if spec.crl_secret:
-        revocations = _pem(
-            resolvers.secrets.revocations(origin.at("crlSecret"), secret_ref(origin, spec.crl_secret))
-        )
+        revocations = _pem(origin.at("crlSecret"), spec.crl_secret, resolvers.secrets.revocations)
     details = spec.forward_client_certificate
+    forwarded = tuple(name for name, wanted in asdict(details).items() if wanted) if details else None
     return ClientValidation(
         authorities,
         required=True,
@@ -89,15 +88,12 @@ def _validation(origin: Origin, spec: api.ClientValidation, resolvers: Resolvers
         any_certificate=spec.skip_client_cert_validation,
         revocations=revocations,
         revokes_leaf_only=spec.crl_only_verify_leaf_cert,
-        forwarded=tuple(name for name in details.__struct_fields__ if getattr(details, name))
-        if details
-        else None,
+        forwarded=forwarded,
     )
 
 
-def _pem(found: bytes | Finding) -> bytes:
-    if isinstance(found, Finding):
-        raise PolicyError.of(
-            found, f"TLSError/{NOT_DELEGATED}" if found.reason == NOT_DELEGATED else _BAD_VALIDATION
-        )
+def _pem(origin: Origin, secret: str, read: Callable[[Origin, Ref], bytes | Finding]) -> bytes:
+    if isinstance(found := read(origin, secret_ref(origin, secret)), Finding):
+        reason = f"TLSError/{NOT_DELEGATED}" if found.reason == NOT_DELEGATED else _BAD_VALIDATION
+        raise PolicyError.of(found, reason)
     return found

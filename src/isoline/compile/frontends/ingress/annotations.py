@@ -25,12 +25,9 @@ _KNOWN = (
 def annotations_of(ingress: Ingress) -> Mapping[str, str]:
     """Reads another controller's non-string value as "true", since it may turn on a protection."""
     annotations = ingress.metadata.annotations
-    invalid = (
-        each.field[2] for each in ingress.problems if is_within_item(each.field, ("metadata", "annotations"))
-    )
-    unread = [
-        key for key in map(str, invalid) if key.startswith(FOREIGN_ANNOTATIONS) and annotations.get(key) == ""
-    ]
+    fields = (each.field for each in ingress.problems)
+    invalid = (str(field[2]) for field in fields if is_within_item(field, ("metadata", "annotations")))
+    unread = [key for key in invalid if key.startswith(FOREIGN_ANNOTATIONS) and annotations.get(key) == ""]
     return annotations | dict.fromkeys(unread, "true") if unread else annotations
 
 
@@ -40,9 +37,8 @@ class Annotations:
         self.findings = Findings()
         """Each error is a protection that only another controller can enforce."""
         self.is_canary = is_true(self._all.get(NGINX + "canary"))
-        self.has_nginx_regexes = is_true(self._all.get(NGINX + "use-regex")) or bool(
-            self._all.get(NGINX + "rewrite-target")
-        )
+        rewrites = bool(self._all.get(NGINX + "rewrite-target"))
+        self.has_nginx_regexes = rewrites or is_true(self._all.get(NGINX + "use-regex"))
         self.redirects = self._boolean(_REDIRECT, default=False)
         self.allows_http = self._boolean("kubernetes.io/ingress.allow-http", default=True)
         self.websocket_paths = self._list("websocket-routes")

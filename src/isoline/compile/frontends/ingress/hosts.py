@@ -282,6 +282,6 @@ def closed_match(origin: Origin, spec: IngressPath, has_nginx_regexes: bool) -> 
     if not has_nginx_regexes or path == "/":
         return match, match
     pattern = f"(?i)(?:{path}).*"  # ingress-nginx ignores case, and anchors only at the start.
-    return match if regex_error(pattern) or not path.startswith("/") else Match(
-        PathKind.REGEX, pattern
-    ), match
+    if regex_error(pattern) or not path.startswith("/"):
+        return match, match
+    return Match(PathKind.REGEX, pattern), match

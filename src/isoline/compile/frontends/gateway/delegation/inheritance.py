@@ -37,16 +37,7 @@ from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
-from isoline.model.rules import (
-    WHOLE,
-    Forward,
-    HeaderChanges,
-    ParentMatch,
-    Rank,
-    Redirect,
-    Respond,
-    Rule,
-)
+from isoline.model.rules import WHOLE, Forward, HeaderChanges, ParentMatch, Rank, Redirect, Respond, Rule
 
 _TOKEN_HEADER = "authorization"
 _PARENT_WINS = Cors, CookieRewrite
@@ -84,18 +75,17 @@ def inherited(
         for rule, parent_rule in itertools.product(own, parent_rules):
             for parent, rank in parent_rule.matches:
                 match = narrowed(parent.match, rule.match)
+                served = rule
                 if isinstance(match, Mismatch):
                     mismatches[rule.origin] = match
                     if match is Mismatch.OUTSIDE or not rule.blocks_fallthrough:
                         continue
                     match = narrowed(parent.match, _as_header_match(rule.match))
-                    if isinstance(match, Match):
-                        findings.reject(rule.origin, Mismatch.TWO_REGEXES.value)
-                        placed.append(
-                            (rule, _placed(closed(rule), match, parent, rank, parent_rule, findings))
-                        )
-                else:
-                    placed.append((rule, _placed(rule, match, parent, rank, parent_rule, findings)))
+                    if isinstance(match, Mismatch):
+                        continue
+                    findings.reject(rule.origin, Mismatch.TWO_REGEXES.value)
+                    served = closed(rule)
+                placed.append((rule, _placed(served, match, parent, rank, parent_rule, findings)))
         fitting = {rule.origin for rule, _ in placed}
         errors = [
             Finding(at, "UnsupportedValue", why.value) for at, why in mismatches.items() if at not in fitting
@@ -114,22 +104,15 @@ def _without_hidden_headers(
 ) -> Rule | None:
     """Envoy matches before it changes headers, so a child could probe a header that its parent removes."""
     hidden = {name for parent_rule in parent_rules for name in _removed_headers(parent_rule.effects)}
-    tests = [
-        each
-        for parent_rule in parent_rules
-        for parent, _ in parent_rule.matches
-        for each in parent.match.headers
-    ]
+    parents = (parent.match for parent_rule in parent_rules for parent, _ in parent_rule.matches)
+    tests = [each for match in parents for each in match.headers]
     forbidden = [each for each in rule.match.headers if each.name in hidden and each not in tests]
     if not forbidden:
         return rule
-    findings.reject(
-        rule.origin, f"cannot match on {forbidden[0].name}, which the parent rule removes or sets"
-    )
-    allowed = tuple(each for each in rule.match.headers if each not in forbidden)
-    return (
-        closed(replace(rule, match=replace(rule.match, headers=allowed))) if rule.blocks_fallthrough else None
-    )
+    message = f"cannot match on {forbidden[0].name}, which the parent rule removes or sets"
+    findings.reject(rule.origin, message)
+    match = replace(rule.match, headers=tuple(each for each in rule.match.headers if each not in forbidden))
+    return closed(replace(rule, match=match)) if rule.blocks_fallthrough else None
 
 
 def _removed_headers(effects: Effects) -> tuple[str, ...]:
@@ -181,9 +164,8 @@ def _placed(
     )
     for what in _overruled(rule, placed, effects):
         message = f"its {what} has no effect, because the parent rule decides that"
-        findings.warnings.append(
-            Finding(Origin(rule.origin.ref, rule.origin.field[:3]), "Overruled", message)
-        )
+        origin = Origin(rule.origin.ref, rule.origin.field[:3])
+        findings.warnings.append(Finding(origin, "Overruled", message))
     return placed
 
 
@@ -222,11 +204,10 @@ def _action(rule: Rule, match: Match, parent: Match, effects: Effects) -> Forwar
     path = rebased(action.path, rule.match, match)
     if isinstance(action, Redirect):
         return replace(action, path=path)
+    backends = tuple(replace(each, host=None) if effects.host else each for each in action.backends)
     return replace(
         action,
-        backends=tuple(replace(each, host=None) for each in action.backends)
-        if effects.host
-        else action.backends,
+        backends=backends,
         host=effects.host or action.host,
         path=rebased(effects.path, parent, match) or path,
         mirrors=effects.mirrors + action.mirrors,

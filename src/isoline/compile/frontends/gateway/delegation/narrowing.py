@@ -36,10 +36,8 @@ def narrowed_rank(parent: Match, parent_rank: Rank, match: Match, rank: Rank) ->
     """A part of the match that the child inherits ranks as if the child had written it."""
     if match.grpc_only:
         return rank[0], rank[1] or parent_rank[1], rank[2] or parent_rank[2], *rank[3:]
-    if parent.path_kind is not PathKind.REGEX and (match.path_kind, match.path) == (
-        parent.path_kind,
-        parent.path,
-    ):
+    same_path = (match.path_kind, match.path) == (parent.path_kind, parent.path)
+    if same_path and parent.path_kind is not PathKind.REGEX:
         return *parent_rank[:3], *rank[3:]
     return rank
 

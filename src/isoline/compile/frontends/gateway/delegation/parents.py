@@ -83,9 +83,8 @@ class ChildAttacher:
             return Finding(origin.at("kind"), _NOT_ALLOWED, f"only another {route.kind} can be its parent")
         if parent.section not in (None, *found.rule_names):
             guess = hint(nearest(parent.section or "", found.rule_names))
-            return Finding(
-                origin.at("sectionName"), _NO_MATCH, f"{target} has no rule {parent.section}{guess}"
-            )
+            message = f"{target} has no rule {parent.section}{guess}"
+            return Finding(origin.at("sectionName"), _NO_MATCH, message)
         if not on.bindings:
             return Finding(origin, _NO_MATCH, f"{target} is not accepted by {on.gateway}")
         named = [each for each in on.parent_rules if parent.section in (None, each.name)]
@@ -98,9 +97,8 @@ class ChildAttacher:
             return Finding(origin, _NOT_ALLOWED, f"{rule} {what}")
         bindings = [each for each in on.bindings if parent.port in (None, each.port.number)]
         if not bindings:
-            return Finding(
-                origin.at("port"), _NO_MATCH, f"{target} is on no listener with port {parent.port}"
-            )
+            message = f"{target} is on no listener with port {parent.port}"
+            return Finding(origin.at("port"), _NO_MATCH, message)
         wanted = tuple(own for each in bindings if (own := _wanted(route, each)).hosts)
         if not wanted:
             served = ", ".join(dict.fromkeys(name for each in bindings for name, _ in each.hosts))

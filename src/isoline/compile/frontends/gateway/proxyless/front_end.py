@@ -113,11 +113,7 @@ def with_service_parents(
     report: RouteReport, built: ServiceRoute, shadowed: Sequence[Shadowed]
 ) -> RouteReport:
     parents = tuple(
-        ParentReport(
-            each.parent,
-            each.service,
-            tuple(_conditions(built, each, [finding for parent, finding in shadowed if parent == each])),
-        )
+        ParentReport(each.parent, each.service, tuple(_conditions(built, each, shadowed)))
         for each in built.parents
     )
     refusals = (each.refusal for each in built.parents if each.refusal)
@@ -135,7 +131,8 @@ def wrong_group_warnings(route: GRPCRoute) -> tuple[Finding, ...]:
     )
 
 
-def _conditions(built: ServiceRoute, parent: ServiceParent, shadowed: list[Finding]) -> Iterator[Condition]:
+def _conditions(built: ServiceRoute, parent: ServiceParent, lost: Sequence[Shadowed]) -> Iterator[Condition]:
+    shadowed = [finding for each, finding in lost if each == parent]
     rejections = built.rejections or ((parent.refusal,) if parent.refusal else ())
     namespace = built.route.metadata.namespace
     scope = "" if namespace == parent.service.namespace else f" for the clients in namespace {namespace}"

@@ -119,17 +119,15 @@ class ServiceRoutes:
     ) -> tuple[tuple[str, int], ...]:
         weights: Counter[str] = Counter()
         for position, backend in enumerate(spec.backend_refs):
-            weights[self._destination(origin.at("backendRefs", position), backend, findings)] += (
-                backend.weight
-            )
+            destination = self._destination(origin.at("backendRefs", position), backend, findings)
+            weights[destination] += backend.weight
         return tuple((+weights).items()) or ((names.NO_BACKEND, 1),)
 
     def _destination(self, origin: Origin, backend: GRPCBackendRef, findings: RouteFindings) -> str:
         """No ReferenceGrant is needed: the client could dial that Service itself."""
         if (backend.group, backend.kind) != (Service.group, Service.kind):
-            message = (
-                f"must name a Service for a Service parent, not {kind_name(backend.group, backend.kind)}"
-            )
+            kind = kind_name(backend.group, backend.kind)
+            message = f"must name a Service for a Service parent, not {kind}"
             findings.unresolved.append(Finding(origin.at("kind"), "InvalidKind", message))
             return names.NO_BACKEND
         ref, port = backend.target(origin.ref), backend.port
@@ -138,9 +136,8 @@ class ServiceRoutes:
             findings.unresolved.append(target)
         else:
             if policy := self._policies.tls_policy(ref, target.port_name, findings):
-                findings.ignore(
-                    origin, f"{policy} binds Gateways only; a gRPC client uses its own credentials"
-                )
+                message = f"{policy} binds Gateways only; a gRPC client uses its own credentials"
+                findings.ignore(origin, message)
             if traffic := self._policies.traffic_policy(ref, findings):
                 findings.ignore(origin, f"{traffic.ref} binds Gateways only, not gRPC clients")
         return names.destination(ref, port or 0)  # An invalid backend has no endpoints, so its calls fail.

@@ -67,9 +67,8 @@ class Attacher:
             explicit = {parent_ref(ref, parent) for parent in named}
             origin = Origin(ref, ("spec", "useDefaultGateways"))
             for gateway in sorted(set(self._gateways.defaults.members("All")) - explicit):
-                attachment = self._attach(
-                    route, origin, Parent(gateway.kind, gateway.name, gateway.namespace)
-                )
+                parent = Parent(gateway.kind, gateway.name, gateway.namespace)
+                attachment = self._attach(route, origin, parent)
                 if attachment and attachment.bindings:
                     attachments.append(attachment)
         return Attached(route, tuple(filter(None, attachments)))
@@ -163,6 +162,5 @@ def _no_such_listener(origin: Origin, parent: Parent, owner: Ref, listeners: tup
     field = origin.at("sectionName" if parent.section else "port")
     meant = parent.section and nearest(parent.section, (each.name for each in listeners))
     guess = "" if meant == parent.section else hint(meant)
-    return Finding(
-        field, "NoMatchingParent", f"{owner} has no listener {' '.join(wanted)}; it has {has}{guess}"
-    )
+    message = f"{owner} has no listener {' '.join(wanted)}; it has {has}{guess}"
+    return Finding(field, "NoMatchingParent", message)

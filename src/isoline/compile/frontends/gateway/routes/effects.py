@@ -6,15 +6,7 @@ from isoline.model.policies.base import NO_POLICIES, Policies
 from isoline.model.policies.grpc_web import GrpcWeb
 from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Record
-from isoline.model.rules import (
-    NO_CHANGES,
-    HashKey,
-    HeaderChanges,
-    Mirror,
-    PathChange,
-    Redirect,
-    Respond,
-)
+from isoline.model.rules import NO_CHANGES, HashKey, HeaderChanges, Mirror, PathChange, Redirect, Respond
 from isoline.model.upstreams import HealthCheck
 
 _MAX_SERVERS = MAX_AUTHORIZATIONS - 1  # One slot is kept for the host's server.

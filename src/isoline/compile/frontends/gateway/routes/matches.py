@@ -97,17 +97,14 @@ def _method_path(origin: Origin, spec: GRPCMethodMatch, findings: RouteFindings)
             for field, value in (("service", spec.service), ("method", spec.method))
         ]
         pattern = "/" + "/".join(parts)
-        return (
-            (PathKind.REGEX, pattern) if _check_regex(origin, pattern, findings) else (PathKind.SEGMENTS, "")
-        )
+        valid = _check_regex(origin, pattern, findings)
+        return (PathKind.REGEX, pattern) if valid else (PathKind.SEGMENTS, "")
     service = (spec.service or "").removeprefix(".")
     if not spec.method:
         return PathKind.SEGMENTS, service and f"/{service}"
-    return (
-        (PathKind.EXACT, f"/{service}/{spec.method}")
-        if service
-        else (PathKind.REGEX, f"/[^/]+/{spec.method}")
-    )
+    if service:
+        return PathKind.EXACT, f"/{service}/{spec.method}"
+    return PathKind.REGEX, f"/[^/]+/{spec.method}"
 
 
 def _unanchored(pattern: str) -> str:
@@ -145,9 +142,8 @@ def _values(
         usable = not findings.is_invalid(here) and (
             kind is ValueKind.EXACT or _check_regex(here.at("value"), spec.value, findings)
         )
-        by_name[name] = (
-            ValueMatch(name, kind, spec.value) if usable else ValueMatch(name, ValueKind.PRESENT, "")
-        )
+        present = ValueMatch(name, ValueKind.PRESENT, "")
+        by_name[name] = ValueMatch(name, kind, spec.value) if usable else present
     return tuple(by_name[name] for name in sorted(by_name))
 
 

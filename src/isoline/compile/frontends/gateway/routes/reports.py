@@ -58,9 +58,8 @@ class RouteReporter:
                 with_errors = replace(build, invalid=(*build.invalid, *invalid)) if invalid else build
                 conditions = _conditions(route, with_errors, each, shadowed.get(each.gateway, []))
                 report = ParentReport(each.parent, each.gateway, conditions, _idle_listeners(each))
-                parents[each.parent] = (
-                    _joined(parents[each.parent], report) if each.parent in parents else report
-                )
+                first = parents.get(each.parent)
+                parents[each.parent] = _joined(first, report) if first else report
         findings = [*syntax_findings(route), *warnings(self._absent_parents(ref, built), *shadowed.values())]
         findings += errors(*refused.values())
         for build in built.builds:

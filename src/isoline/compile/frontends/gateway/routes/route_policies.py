@@ -86,18 +86,12 @@ class RoutePolicies:
         unresolved = [each for each in invalid if each.code != INVALID and _is_in_a_reference(each, policy)]
         caveats = f", but {summary(compiled.warnings)}" if compiled.warnings else ""
         findings = syntax_findings(policy) + errors(invalid) + warnings(compiled.warnings)
+        rejections = [replace(each, reason=INVALID) for each in invalid]
+        accepted = condition_of("Accepted", rejections, f"The policy is accepted{caveats}")
         return ConditionsReport(
             generation=policy.metadata.generation,
             findings=tuple({(each.origin, each.message): each for each in findings}.values()),
-            conditions=(
-                condition_of(
-                    "Accepted",
-                    [replace(each, reason=INVALID) for each in invalid],
-                    f"The policy is accepted{caveats}",
-                ),
-                resolved_refs(unresolved),
-                *unsupported(policy),
-            ),
+            conditions=(accepted, resolved_refs(unresolved), *unsupported(policy)),
         )
 
     def _compile(self, ref: Ref, policy: RoutePolicy) -> _Compiled:
@@ -135,7 +129,7 @@ def _routing(origin: Origin, spec: RoutePolicySpec, _: Findings) -> Effects:
 
 def _endpoints(origin: Origin, spec: RoutePolicySpec, findings: Findings) -> Effects:
     """The cluster's settings. Unset ones are left out, so that a backend's policy can add to its rule's."""
-    balancing, keys = request_balancing(origin.at("loadBalancerPolicy"), spec.load_balancer_policy, findings)
+    balancing, keys = request_balancing(origin, spec.load_balancer_policy, findings)
     checked, breakers = spec.health_check_policy, spec.circuit_breaker_policy
     check = health_check(origin.at("healthCheckPolicy"), checked)
     if check and checked:
@@ -144,9 +138,7 @@ def _endpoints(origin: Origin, spec: RoutePolicySpec, findings: Findings) -> Eff
         "balancing": spec.load_balancer_policy and balancing,
         "slow_start": slow_start(origin.at("slowStartPolicy"), spec.slow_start_policy, balancing),
         "health_check": check,
-        "outlier_detection": _outlier_detection(
-            origin.at("outlierDetectionPolicy"), spec.outlier_detection_policy
-        ),
+        "outlier_detection": _outlier_detection(origin, spec.outlier_detection_policy),
         "limits": breakers and Limits(*astuple(breakers)),
     }
     return Effects(tuning=tuple(each for each in settings.items() if each[1]), hash_keys=keys)
@@ -162,12 +154,7 @@ def _outlier_detection(origin: Origin, policy: OutlierDetectionPolicy | None) ->
     }
     for field, text in times.items():
         if not seconds(text):
-            raise PolicyError(origin.at(field), INVALID, "must be more than 0")
+            raise PolicyError(origin.at("outlierDetectionPolicy", field), INVALID, "must be more than 0")
     interval, shortest, longest = (seconds(text) or 0 for text in times.values())
-    return OutlierDetection(
-        policy.consecutive_server_errors,
-        interval,
-        shortest,
-        max(shortest, longest),
-        policy.max_ejection_percent,
-    )
+    failures, percent = policy.consecutive_server_errors, policy.max_ejection_percent
+    return OutlierDetection(failures, interval, shortest, max(shortest, longest), percent)

@@ -148,9 +148,8 @@ class Routes:
         within: Sequence[DelegatingRule] = (),
         room: int = 0,
     ) -> Build:
-        findings = RouteFindings(
-            gateway=attachment.gateway if attachment and attachment.gateway != NO_GATEWAY else None
-        )
+        gateway = attachment.gateway if attachment else NO_GATEWAY
+        findings = RouteFindings(gateway=None if gateway == NO_GATEWAY else gateway)
         rejections = findings.read_schema_errors(route)
         unenforced = [*self._unenforced(route)] if attachment and attachment.bindings else []
         findings.errors += unenforced
@@ -212,9 +211,8 @@ def _rule_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[Rul
         if build.is_delegated and isinstance(built.route, HTTPRoute | GRPCRoute):
             rules, parent = on_host(rules, built.route.spec.hostnames, key.hostname), build.attachment
         if rules:
-            claims[key][binding.listener_hostname, parent] = RuleClaim(
-                binding.listener_hostname, specificity, rules
-            )
+            claim = RuleClaim(binding.listener_hostname, specificity, rules)
+            claims[key][binding.listener_hostname, parent] = claim
     return ((key, tuple(by_listener.values())) for key, by_listener in claims.items())
 
 
@@ -223,9 +221,8 @@ def _stream_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[S
     for build, binding, key, specificity in _served_hosts(built):
         stream = build.passthrough_stream if binding.passthrough else build.stream
         if stream and binding.serving:
-            claims[key][binding.listener_hostname] = StreamClaim(
-                binding.listener_hostname, (-specificity, *seniority(built.route)), stream
-            )
+            rank = (-specificity, *seniority(built.route))
+            claims[key][binding.listener_hostname] = StreamClaim(binding.listener_hostname, rank, stream)
     return ((key, tuple(by_listener.values())) for key, by_listener in claims.items())
 
 
@@ -261,9 +258,8 @@ def build_stream(
         upstream = backends.resolve(origin, reference, protocol, findings, passthrough)
         by_dns = upstream and upstream.address and upstream.address.needs_dns
         if by_dns and protocol is Protocol.UDP and len(references) > 1:
-            findings.unresolved.append(
-                Finding(origin, "UnsupportedProtocol", "a DNS name must be a UDPRoute's only backend")
-            )
+            message = "a DNS name must be a UDPRoute's only backend"
+            findings.unresolved.append(Finding(origin, "UnsupportedProtocol", message))
             upstream = None
         if reference.weight:
             shares.append(Share(upstream, reference.weight))

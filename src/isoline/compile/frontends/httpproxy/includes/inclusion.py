@@ -185,9 +185,8 @@ def _child(
     ref, here = include.child, include.origin.at("name")
     child = parsed_proxies.get(ref)
     if child is None:
-        findings.fail(
-            here, f"{error_type}/IncludeNotFound", f"{ref} does not exist, or is of another class", ref
-        )
+        message = f"{ref} does not exist, or is of another class"
+        findings.fail(here, f"{error_type}/IncludeNotFound", message, ref)
     elif child.is_root:
         findings.fail(here, f"{error_type}/RootIncludesRoot", f"{ref} is a root, and so cannot be included")
         return None
