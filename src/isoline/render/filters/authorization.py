@@ -132,10 +132,8 @@ def _grpc_fields(reroutes: bool, fixed: tuple[str, ...] = ()) -> Fields:
         "allow_envoy": {"value": True},
         "allow_all_routing": {"value": not (reroutes or fixed)},  # A new Host could select other rules.
     }
-    return {
-        "grpc_service": {"envoy_grpc": {"cluster_name": NO_CLUSTER}},
-        "decoder_header_mutation_rules": rules,
-    }
+    service = {"envoy_grpc": {"cluster_name": NO_CLUSTER}}
+    return {"grpc_service": service, "decoder_header_mutation_rules": rules}
 
 
 def _never_changed(*names: str) -> Fields:
@@ -154,13 +152,10 @@ def _http_server(authorization: Authorization) -> Fields:
         response["allowed_upstream_headers"] = _names(named, patterns)
         # The next filter reads this metadata to tell the server's headers from the client's.
         response["dynamic_metadata_from_headers"] = _names((*named, "connection"), patterns)
+    uri, timeout = f"http://{upstream.service.name}", call_timeout(authorization.timeout)
     return {
         "http_service": {
-            "server_uri": {
-                "uri": f"http://{upstream.service.name}",
-                "cluster": upstream.name,
-                "timeout": call_timeout(authorization.timeout),
-            },
+            "server_uri": {"uri": uri, "cluster": upstream.name, "timeout": timeout},
             "path_prefix": authorization.path_prefix,
             "authorization_response": response,
             "retry_policy": _retry_policy(authorization),
@@ -176,9 +171,8 @@ def _retry_policy(authorization: Authorization) -> Fields:
 
 
 def _names(names: tuple[str, ...], patterns: tuple[ValueMatch, ...]) -> Fields:
-    return {
-        "patterns": [*({"exact": name, "ignore_case": True} for name in names), *map(string_match, patterns)]
-    }
+    exact = ({"exact": name, "ignore_case": True} for name in names)
+    return {"patterns": [*exact, *map(string_match, patterns)]}
 
 
 def _vouched_at(position: int, rule: Rule) -> Vouched:

@@ -32,10 +32,8 @@ def local_reply_routes(cors: Cors, routes: list[Fields]) -> Iterator[Fields]:
     preflight = {
         key: value for key, value in routes[-1].items() if key not in ("redirect", "direct_response")
     }
-    yield preflight | {
-        "match": with_header(preflight["match"], *_PREFLIGHT),
-        "route": {"cluster": NO_CLUSTER},
-    }
+    match = with_header(preflight["match"], *_PREFLIGHT)
+    yield preflight | {"match": match, "route": {"cluster": NO_CLUSTER}}
     for route in routes:
         for origin in [_ANYTHING] if "*" in cors.origins else _origins(cors):
             from_origin = {"name": "origin", "string_match": origin}
@@ -48,6 +46,7 @@ def local_reply_routes(cors: Cors, routes: list[Fields]) -> Iterator[Fields]:
 def _policy(rule: Rule) -> Message | None:
     if (cors := rule.policies.get(Cors)) is None:
         return None
+    forwards = cors.forwards_other_preflights and isinstance(rule.action, Forward)
     policy: Message = cors_pb2.CorsPolicy(
         allow_origin_string_match=_origins(cors),
         allow_methods=", ".join(cors.methods),
@@ -56,9 +55,7 @@ def _policy(rule: Rule) -> Message | None:
         max_age="" if cors.max_age is None else str(cors.max_age),
         allow_credentials={"value": cors.credentials},
         allow_private_network_access={"value": True} if cors.private_network else None,
-        forward_not_matching_preflights={
-            "value": cors.forwards_other_preflights and isinstance(rule.action, Forward)
-        },
+        forward_not_matching_preflights={"value": forwards},
     )
     return policy
 

@@ -25,23 +25,21 @@ _EMPTY_BUCKET = extension("empty_bucket", HttpRequestHeaderMatchInput(header_nam
 def _take_tokens(rule: Rule) -> Fields | None:
     if not (limits := rule.policies.of(LocalRateLimit)):
         return None
+    service = {
+        "server_uri": {"uri": f"http://{LIMITS}", "cluster": LIMITS, "timeout": "10s"},
+        "path_override": "".join(f"/{bucket_name(each)}" for each in limits),
+        "authorization_response": {"allowed_upstream_headers": {"patterns": [{"exact": EMPTY_HEADER}]}},
+    }
+    fields = {
+        "stat_prefix": "local_limit",
+        "status_on_error": {"code": closed_answer(rule.match.grpc_only).status},
+        "disallowed_headers": {"patterns": [{"exact": "authorization"}]},
+        "emit_client_span": False,
+        "http_service": service,
+    }
     # Our protobuf package lacks `path_override`.
     settings = TypedStruct(type_url="type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz")
-    settings.value.update(
-        {
-            "stat_prefix": "local_limit",
-            "status_on_error": {"code": closed_answer(rule.match.grpc_only).status},
-            "disallowed_headers": {"patterns": [{"exact": "authorization"}]},
-            "emit_client_span": False,
-            "http_service": {
-                "server_uri": {"uri": f"http://{LIMITS}", "cluster": LIMITS, "timeout": "10s"},
-                "path_override": "".join(f"/{bucket_name(each)}" for each in limits),
-                "authorization_response": {
-                    "allowed_upstream_headers": {"patterns": [{"exact": EMPTY_HEADER}]}
-                },
-            },
-        }
-    )
+    settings.value.update(fields)
     return extension("envoy.filters.http.ext_authz", settings)
 
 

@@ -49,7 +49,7 @@ def chain_matcher(chains: Collection[Chain], sharing: Collection[str]) -> Fields
 def _choose_for(chain: str, lists: tuple[AddressFilter, ...]) -> Fields:
     if not lists:
         return _choose(chain)
-    admitted = {"predicate": _passes_all(lists), "on_match": _choose(chain)}
+    admitted = {"predicate": _joined("and_matcher", [*map(_passes, lists)]), "on_match": _choose(chain)}
     return {"matcher": {"matcher_list": {"matchers": [admitted]}, "on_no_match": _choose(_NO_CHAIN)}}
 
 
@@ -57,17 +57,12 @@ def _choose(chain: str) -> Fields:
     return {"action": extension(chain, StringValue(value=chain))}
 
 
-def _passes_all(filters: tuple[AddressFilter, ...]) -> Fields:
-    return _joined("and_matcher", [_passes(each) for each in filters])
-
-
 def _passes(address_filter: AddressFilter) -> Fields:
-    by_source = {
-        peer: [each for each in address_filter.networks if each.peer == peer] for peer in (False, True)
-    }
-    listed = _joined(
-        "or_matcher", [_within(networks, peer) for peer, networks in by_source.items() if networks]
-    )
+    tests = []
+    for peer in False, True:
+        if networks := [each for each in address_filter.networks if each.peer == peer]:
+            tests.append(_within(networks, peer))
+    listed = _joined("or_matcher", tests)
     return listed if address_filter.allow else {"not_matcher": listed}
 
 
@@ -75,12 +70,9 @@ def _within(networks: list[Network], peer: bool) -> Fields:
     ranges = [
         {"address_prefix": each.address, "prefix_len": {"value": each.prefix_length}} for each in networks
     ]
-    return {
-        "single_predicate": {
-            "input": extension("client", DirectSourceIPInput() if peer else SourceIPInput()),
-            "custom_match": extension("networks", Ip(cidr_ranges=ranges, stat_prefix="addresses")),
-        }
-    }
+    client = extension("client", DirectSourceIPInput() if peer else SourceIPInput())
+    listed = extension("networks", Ip(cidr_ranges=ranges, stat_prefix="addresses"))
+    return {"single_predicate": {"input": client, "custom_match": listed}}
 
 
 def _joined(operator: str, predicates: list[Fields]) -> Fields:

@@ -127,9 +127,8 @@ def _connections(http: HttpSettings, timeouts: Timeouts) -> Fields:
 
 
 def _own_headers(headers: dict[str, str]) -> Fields:
-    mutations: list[Fields] = [
-        {"remove_on_match": {"key_matcher": {"safe_regex": {"regex": NEVER_FROM_CLIENTS}}}}
-    ]
+    reserved = {"safe_regex": {"regex": NEVER_FROM_CLIENTS}}
+    mutations: list[Fields] = [{"remove_on_match": {"key_matcher": reserved}}]
     mutations += [
         {"append": {"header": {"key": name, "value": value}, "append_action": "OVERWRITE_IF_EXISTS_OR_ADD"}}
         for name, value in headers.items()

@@ -30,13 +30,12 @@ def forward_routes(
 
 def _action(forward: Forward, rule: Rule, https: bool) -> Fields:
     match, handling = rule.match, forward.handling
+    # gRPC clients read 503 as UNAVAILABLE, and 500 as UNKNOWN.
+    not_found = "SERVICE_UNAVAILABLE" if match.grpc_only else "INTERNAL_SERVER_ERROR"
     action = {
         **_destination(forward.backends, rule),
         "timeout": duration(forward.time_limit),
-        # gRPC clients read 503 as UNAVAILABLE, and 500 as UNKNOWN.
-        "cluster_not_found_response_code": "SERVICE_UNAVAILABLE"
-        if match.grpc_only
-        else "INTERNAL_SERVER_ERROR",
+        "cluster_not_found_response_code": not_found,
         "request_mirror_policies": [_mirror(mirror) for mirror in forward.mirrors],
         "hash_policy": [_hash_policy(key, https) for key in handling.hash_keys],
     }
@@ -75,31 +74,23 @@ def _weighted(backend: Backend, rule: Rule) -> Fields:
 
 
 def _hash_policy(key: HashKey, https: bool) -> Fields:
+    # A lifetime of zero makes Envoy set a cookie for the browser's session.
+    cookie = {"name": key.name, "ttl": duration(0), "path": "/", "attributes": [session.SECURE] * https}
     sources: dict[HashSource, Fields] = {
         HashSource.HEADER: {"header": {"header_name": key.name}},
         HashSource.QUERY: {"query_parameter": {"name": key.name}},
-        # A lifetime of zero makes Envoy set a cookie for the browser's session.
-        HashSource.COOKIE: {
-            "cookie": {
-                "name": key.name,
-                "ttl": duration(0),
-                "path": "/",
-                "attributes": [session.SECURE] * https,
-            }
-        },
+        HashSource.COOKIE: {"cookie": cookie},
         HashSource.CLIENT_ADDRESS: {"connection_properties": {"source_ip": True}},
     }
     return {**sources[key.source], "terminal": key.terminal}
 
 
 def _mirror(mirror: Mirror) -> Fields:
-    fields: Fields = {
+    return {
         "cluster": mirror.upstream.name,
         "disable_shadow_host_suffix_append": not mirror.marks_host,
+        "runtime_fraction": millionths(mirror.share) if mirror.share < WHOLE else None,
     }
-    if mirror.share < WHOLE:
-        fields["runtime_fraction"] = millionths(mirror.share)
-    return fields
 
 
 def _idle_limit(forward: Forward, rule: Rule, listener: Timeouts) -> Fields:

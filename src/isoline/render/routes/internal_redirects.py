@@ -39,9 +39,8 @@ class RedirectScope(NamedTuple):
 def follow_redirects(route: Fields, redirects: InternalRedirects, within: RedirectScope) -> Fields:
     predicates = []
     if within.scope or within.tls:  # Other hosts may be in another table or on another chain.
-        predicates.append(
-            extension("own_host", AllowListedRoutesConfig(allowed_route_names=within.route_names))
-        )
+        own_routes = AllowListedRoutesConfig(allowed_route_names=within.route_names)
+        predicates.append(extension("own_host", own_routes))
     if redirects.scheme_change is SchemeChange.SAFE:
         predicates.append(extension("safe_cross_scheme", SafeCrossSchemeConfig()))
     if not redirects.revisits:

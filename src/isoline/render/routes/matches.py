@@ -62,6 +62,6 @@ def string_match(match: ValueMatch) -> Fields:
 
 
 def _test(match: ValueMatch) -> Fields:
-    return (
-        {"present_match": True} if match.kind is ValueKind.PRESENT else {"string_match": string_match(match)}
-    )
+    if match.kind is ValueKind.PRESENT:
+        return {"present_match": True}
+    return {"string_match": string_match(match)}

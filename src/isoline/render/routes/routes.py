@@ -47,9 +47,8 @@ def _counted_as(rule: Rule, metrics: RouteMetrics) -> str:
 
 def refusal(route: Route) -> Fields:
     match = route_match(route.match, route.rule.up_to if route.rule else WHOLE)
-    return direct_response(
-        route.kind.value, with_header(match, *map(header_match, route.headers)), REFUSALS[route.kind]
-    )
+    match = with_header(match, *map(header_match, route.headers))
+    return direct_response(route.kind.value, match, REFUSALS[route.kind])
 
 
 @functools.lru_cache(maxsize=4096)  # Twice the size of the rules' cache, since a rule has up to two.
@@ -81,12 +80,9 @@ def rule_routes(rule: Rule, context: HostContext) -> bytes:
     added = shared.get(_ADDED, ())
     routes = [route | shared | {_ADDED: [*route.get(_ADDED, ()), *added]} for route in routes]
     if isinstance(rule.action, Forward):
-        handling = rule.action.handling
-        if handling.internal_redirects and context.redirect_scope:
-            routes = [
-                follow_redirects(route, handling.internal_redirects, context.redirect_scope)
-                for route in routes
-            ]
+        redirects = rule.action.handling.internal_redirects
+        if redirects and context.redirect_scope:
+            routes = [follow_redirects(route, redirects, context.redirect_scope) for route in routes]
     elif policy := rule.policies.get(Cors):
         routes = [*cors.local_reply_routes(policy, routes), *routes]
     return encode_routes(*routes)

@@ -61,12 +61,9 @@ def bucket_part(limit: LocalRateLimit) -> Part:
         **ENFORCED,
     )
     host = VirtualHost(name="bucket", domains=["*"], typed_per_filter_config={_FILTER: pack(bucket)})
-    routes = VirtualHost(
-        routes=[
-            {"match": {"path": f"/{name}"}, "direct_response": {"status": 200}},
-            {"match": {"prefix": f"/{name}/"}, "route": {"cluster": LIMITS, "prefix_rewrite": "/"}},
-        ]
-    )
+    last = {"match": {"path": f"/{name}"}, "direct_response": {"status": 200}}
+    onward = {"match": {"prefix": f"/{name}/"}, "route": {"cluster": LIMITS, "prefix_rewrite": "/"}}
+    routes = VirtualHost(routes=[last, onward])
     table = RouteTable(name, LIMITS, True, serialize(RouteConfiguration(name=name)))
     scope = ScopedRouteConfiguration(
         name=name, route_configuration_name=name, key={"fragments": [{"string_key": name}]}

@@ -74,13 +74,9 @@ def certificate_selector(mapper: str, preloaded: Iterable[str] = ()) -> Fields:
     """Finds a secret by the name that `mapper` gives a handshake. Our protobuf package lacks these types."""
     mapping = {"@type": f"{_EXTENSIONS}.cert_mappers.{mapper}", "default_value": "none"}
     selector = TypedStruct(type_url=f"{_EXTENSIONS}.cert_selectors.on_demand_secret.v3.Config")
-    selector.value.update(
-        {
-            "config_source": ADS | {"initial_fetch_timeout": "0s"},
-            "certificate_mapper": {"name": "mapper", "typed_config": mapping},
-            "prefetch_secret_names": [*preloaded],
-        }
-    )
+    selector.value["config_source"] = ADS | {"initial_fetch_timeout": "0s"}
+    selector.value["certificate_mapper"] = {"name": "mapper", "typed_config": mapping}
+    selector.value["prefetch_secret_names"] = [*preloaded]
     return extension("envoy.tls.certificate_selectors.on_demand_secret", selector)
 
 
