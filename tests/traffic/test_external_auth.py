@@ -1,5 +1,7 @@
 """The ExternalAuth filter, against real servers of both protocols."""
 
+import time
+
 import pytest
 
 from tests.support.client import exchange
@@ -38,6 +40,12 @@ def protect(live, port, *filters, **spec):
         route("open", rule("open")),
         route("neighbour", rule("open", "/other"), hostnames=["near.example.com"]),
     )
+
+
+def test_a_slow_server_has_the_whole_time_limit_for_one_try(live):
+    with HttpServer("auth", lambda _: time.sleep(0.5) or Reply()) as slow:
+        protect(live, slow.port, external_auth("HTTP"))
+        assert (live.get(path="/private").fate, len(slow.requests)) == ("app", 1)
 
 
 def test_the_server_decides(live, auth, protocol):

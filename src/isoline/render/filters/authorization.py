@@ -30,7 +30,6 @@ from isoline.render.protos import NO_CLUSTER, Fields, call_timeout, duration, ex
 _FIRST, _LAST = 0, MAX_AUTHORIZATIONS - 1
 _INTERNAL_HEADERS = {"prefix": INTERNAL_PREFIX}
 # The server may close an idle connection just as it is reused. Asking twice changes nothing.
-_ASK_AGAIN = {"retry_on": "reset", "retry_back_off": {"base_interval": duration(0.01)}}
 _RAW_BODY = {"with_request_body": {"max_request_bytes": 1, "pack_as_bytes": True}}  # The route has the size.
 
 
@@ -159,10 +158,16 @@ def _http_server(authorization: Authorization) -> Fields:
             },
             "path_prefix": authorization.path_prefix,
             "authorization_response": response,
-            "retry_policy": _ASK_AGAIN,
+            "retry_policy": _retry_policy(authorization),
         },
         "decoder_header_mutation_rules": _never_changed(*CONTROL_HEADERS, *authorization.fixed_headers),
     }
+
+
+def _retry_policy(authorization: Authorization) -> Fields:
+    """For a connection that the server closes. Envoy also takes `max_interval` as the limit on each try."""
+    back_off = {"base_interval": duration(0.001), "max_interval": call_timeout(authorization.timeout)}
+    return {"retry_on": "reset", "retry_back_off": back_off}
 
 
 def _names(names: tuple[str, ...], patterns: tuple[ValueMatch, ...]) -> Fields:
