@@ -85,9 +85,8 @@ def _identify(api_version: str, kind: str) -> tuple[type[Resource], str, tuple[P
         if (meant := nearest(kind, candidates)) is None:
             return None
         cls = BY_KIND[meant]
-        problems.append(
-            Problem(("kind",), f"{api_version} has no kind {kind} that we read", suggestion=meant)
-        )
+        message = f"{api_version} has no kind {kind} that we read"
+        problems.append(Problem(("kind",), message, suggestion=meant))
     elif not _could_mean(group, cls.group):
         return None
     if group != cls.group or version not in cls.versions:

@@ -89,10 +89,8 @@ class _HttpRules:
             return
         if calls.path_kind is PathKind.SEGMENTS:
             for position, match in self._inside.pop(path, ()):
-                yield (
-                    position,
-                    match if path else replace(match, headers=(*match.headers, _GRPC_CONTENT_TYPE)),
-                )
+                call = match if path else replace(match, headers=(*match.headers, _GRPC_CONTENT_TYPE))
+                yield position, call
         starts = [(PathKind.SEGMENTS, ""), *((PathKind.PREFIX, path[:end]) for end in range(len(path) + 1))]
         if calls.path_kind is PathKind.EXACT:
             service = path.rpartition("/")[0]

@@ -70,15 +70,10 @@ def _remote_keys(origin: Origin, spec: RemoteJWKS, resolvers: Resolvers) -> Remo
         not_delegated = f"{_JWT}RemoteJWKSCACertificateNotDelegated"
         upstream = verified(upstream, here, spec.validation, resolvers.secrets, invalid, not_delegated)
     wait = timeout(origin.at("timeout"), spec.timeout, f"{_JWT}RemoteJWKSTimeoutInvalid") or 1
-    lifetime = timeout(
-        origin.at("cacheDuration"), spec.cache_duration, f"{_JWT}RemoteJWKSCacheDurationInvalid"
-    )
-    return RemoteKeys(
-        spec.uri,
-        upstream.tuned(ip_version=_IP_VERSIONS.get(spec.dns_lookup_family)),
-        min(wait, _LONGEST_WAIT),
-        lifetime and min(lifetime, _LONGEST_WAIT),
-    )
+    reason = f"{_JWT}RemoteJWKSCacheDurationInvalid"
+    lifetime = timeout(origin.at("cacheDuration"), spec.cache_duration, reason)
+    upstream = upstream.tuned(ip_version=_IP_VERSIONS.get(spec.dns_lookup_family))
+    return RemoteKeys(spec.uri, upstream, min(wait, _LONGEST_WAIT), lifetime and min(lifetime, _LONGEST_WAIT))
 
 
 def _key_server(origin: Origin, uri: str) -> tuple[Endpoint, bool]:

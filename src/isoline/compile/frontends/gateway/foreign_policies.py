@@ -49,9 +49,8 @@ class ForeignPolicies:
         ref = resource.ref
         keys = ref, Ref(ref.kind, ref.namespace, ""), Ref(ref.kind, "", "")
         entries = (entry for key in keys for some in self._by_target.members(key) for entry in some)
-        return tuple(
-            sorted((each.policy_target for each in entries if self._reaches(each, resource)), key=repr)
-        )
+        targets = (each.policy_target for each in entries if self._reaches(each, resource))
+        return tuple(sorted(targets, key=repr))
 
     def _reaches(self, entry: _Entry, resource: Resource) -> bool:
         origin, selector, ref = entry.policy_target.origin, entry.selector, resource.ref

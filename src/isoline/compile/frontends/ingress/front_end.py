@@ -74,9 +74,8 @@ class IngressFrontEnd:
         if not (self._gateway.active and self._classes.is_ours(ingress)):
             return None
         hosts = IngressHosts(ingress, self._gateway, self._backends, self._host_wide)
-        if not hosts.is_closed and any(
-            finding.origin.field[:2] not in _INDEPENDENT_PARTS for finding in blockers(ingress)
-        ):
+        invalid_parts = (finding.origin.field[:2] for finding in blockers(ingress))
+        if not hosts.is_closed and any(part not in _INDEPENDENT_PARTS for part in invalid_parts):
             return _Built()
         claims = tuple(hosts.claims())
         return _Built(claims, distinct(hosts.findings.errors + hosts.findings.warnings))
@@ -86,10 +85,8 @@ class IngressFrontEnd:
         if built is None:
             return syntax_report(ref, ingress)
         conflicts = {each for some in self._conflicts.members(ref) for each in some if _is_reported(each)}
-        overruled = {
-            Finding(each.loser, "Overruled", each.message) for each in conflicts if not each.is_error
-        }
-        refused = {Finding(each.loser, "Refused", each.message) for each in conflicts if each.is_error}
+        overruled = {Finding(one.loser, "Overruled", one.message) for one in conflicts if not one.is_error}
+        refused = {Finding(one.loser, "Refused", one.message) for one in conflicts if one.is_error}
         findings = (
             *syntax_findings(ingress),
             *built.findings,

@@ -79,9 +79,8 @@ class BackendPolicies:
             finding = Finding(origin.at("wellKnownCACertificates"), "Invalid", "must be System")
             return Verification(None, (finding,))
         if validation.ca_certificate_refs and not pem:
-            finding = Finding(
-                origin.at("caCertificateRefs"), "NoValidCACertificate", "none of them can be used"
-            )
+            here = origin.at("caCertificateRefs")
+            finding = Finding(here, "NoValidCACertificate", "none of them can be used")
             return Verification(None, (finding,), tuple(unresolved))
         names = validation.subject_alt_names
         dns_names = tuple(each.hostname or "" for each in names if each.type == "Hostname")
@@ -101,13 +100,11 @@ class BackendPolicies:
 
     def _winners(self, kind: str, target: Ref, findings: RouteFindings) -> dict[str | None, Ref]:
         winners: dict[str | None, Ref] = {}
-        for candidate in sorted(
-            candidate for candidate in self._candidates.members(target) if candidate.policy.kind == kind
-        ):
+        candidates = (each for each in self._candidates.members(target) if each.policy.kind == kind)
+        for candidate in sorted(candidates):
             for section in candidate.sections:
-                findings.use(
-                    candidate.policy, winners.setdefault(section, candidate.policy) == candidate.policy
-                )
+                winner = winners.setdefault(section, candidate.policy)
+                findings.use(candidate.policy, winner == candidate.policy)
         return winners
 
 

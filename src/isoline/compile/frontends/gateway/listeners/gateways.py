@@ -82,9 +82,8 @@ class Gateways:
         origin = Origin(gateway.ref, ("spec", "infrastructure", "parametersRef"))
         own = self._parameters(origin, reference, gateway.metadata.namespace)
         if own.spec and (refused := refused_fields(inherited.spec, own.spec)):
-            message = (
-                f"{own.ref} sets {', '.join(map(format_field, refused))}, which the class does not allow"
-            )
+            fields = ", ".join(map(format_field, refused))
+            message = f"{own.ref} sets {fields}, which the class does not allow"
             return Parameters(errors=(Finding(origin, "InvalidParameters", message),))
         return own
 
@@ -111,18 +110,16 @@ class Gateways:
         for position, address in enumerate(gateway.spec.addresses):
             if address.type != "IPAddress":
                 origin = Origin(gateway.ref, ("spec", "addresses", position, "type"))
-                yield Finding(
-                    origin, "UnsupportedAddress", "only addresses of type IPAddress can be asked for"
-                )
+                message = "only addresses of type IPAddress can be asked for"
+                yield Finding(origin, "UnsupportedAddress", message)
 
     def _client_certificate(self, gateway: Gateway) -> Ref | Finding | None:
         tls = gateway.spec.tls
         if not (tls and tls.backend and tls.backend.client_certificate_ref):
             return None
         origin = Origin(gateway.ref, ("spec", "tls", "backend", "clientCertificateRef"))
-        return self._references.key_pair(
-            origin, tls.backend.client_certificate_ref, "InvalidClientCertificateRef", for_backend=True
-        )
+        reference = tls.backend.client_certificate_ref
+        return self._references.key_pair(origin, reference, "InvalidClientCertificateRef", for_backend=True)
 
 
 def _client_address(policy: ClientAddressPolicy, configured: ClientAddress) -> ClientAddress:
