@@ -15,7 +15,7 @@ from testcluster.cache import locked
 from testcluster.commands import CHECKOUT, ClusterError, announce
 from testcluster.conformance import gateway_tests, run_conformance
 from testcluster.instance import Instance
-from testcluster.startup import load_image, start_cluster
+from testcluster.startup import load_image, start_cluster, upgrade_crds
 
 Stages = dict[str, Callable[[], bool]]
 
@@ -42,13 +42,14 @@ def main(context: click.Context, name: str) -> None:
 
 @main.command()
 @click.option("--bare", is_flag=True, help="Leave isoline out.")
+@click.option("--previous-crds", is_flag=True, help="Start with the Gateway API release before this one.")
 @click.pass_obj
-def up(instance: Instance, bare: bool) -> None:
+def up(instance: Instance, bare: bool, previous_crds: bool) -> None:
     """Start the cluster, unless it is running, and install isoline."""
     if instance.is_running():
         announce(f"The cluster '{instance.name}' is already running")
     else:
-        start_cluster(instance, outlive_caller=True)
+        start_cluster(instance, outlive_caller=True, previous_crds=previous_crds)
     if not bare:
         release.deploy(instance)
 
@@ -122,9 +123,10 @@ def conformance(
 @main.command()
 @click.pass_obj
 def test(named: Instance) -> None:
-    """Run the cluster tests, the conformance suite and the short fault suite on a new cluster."""
+    """Run the CRD upgrade, the cluster tests, conformance and the short fault suite on a new cluster."""
     instance = Instance(f"{named.name}-test")
     stages: Stages = {
+        "the CRD upgrade": lambda: _test_crd_upgrade(instance),
         "the cluster tests": lambda: _pytest(instance, "tests/cluster", _WITHOUT_FAULT_SUITE),
         "the conformance suite": lambda: run_conformance(
             instance.name, instance.command, (), _STATIC_ADDRESSES
@@ -132,7 +134,7 @@ def test(named: Instance) -> None:
         # Last, since it leaves the release upgraded.
         "the fault suite": lambda: _pytest(instance, *_FAULT_SUITE),
     }
-    _run_on_new_cluster(instance, stages)
+    _run_on_new_cluster(instance, stages, previous_crds=True)
 
 
 @main.command()
@@ -150,10 +152,17 @@ def _pytest(instance: Instance, path: str, *options: str) -> bool:
     return subprocess.call(instance.command(sys.executable, "-m", "pytest", CHECKOUT / path, *options)) == 0
 
 
-def _run_on_new_cluster(instance: Instance, stages: Stages) -> None:
+def _test_crd_upgrade(instance: Instance) -> bool:
+    passed = _pytest(instance, "tests/cluster/test_crd_upgrade.py")
+    if not passed:  # The later stages need the current CRDs all the same.
+        upgrade_crds(instance)
+    return passed
+
+
+def _run_on_new_cluster(instance: Instance, stages: Stages, *, previous_crds: bool = False) -> None:
     with locked(f"cluster-{instance.name}"):
         try:
-            start_cluster(instance, outlive_caller=False)
+            start_cluster(instance, outlive_caller=False, previous_crds=previous_crds)
             release.deploy(instance)
             failed = _failed_stages(instance, stages)
         finally:

@@ -11,7 +11,8 @@ from testcluster.cache import cached, locked
 from testcluster.commands import CHECKOUT, ClusterError, announce, run
 
 _PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
-IMAGE = f"docker.io/library/isoline:{_PROJECT['project']['version']}"
+VERSION = _PROJECT["project"]["version"]
+IMAGE = f"docker.io/library/isoline:{VERSION}"
 
 _BASE_IMAGE = "localhost/python-base"
 _BASE_RELEASE = "bookworm"

@@ -7,9 +7,9 @@ import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from testcluster import gomodule
+from testcluster import gomodule, report
 from testcluster.cache import CACHE, locked
-from testcluster.commands import ClusterError, announce, run
+from testcluster.commands import CHECKOUT, ClusterError, announce, run
 from testcluster.release import GATEWAY_CLASS
 from testcluster.verdict import SUITE, Verdict
 
@@ -17,10 +17,14 @@ from testcluster.verdict import SUITE, Verdict
 Reach = Callable[..., Sequence[str | Path]]
 
 _NAMESPACE_PREFIX = "namespace/gateway-conformance-"
+_GATEWAY_TESTS = 147
 
 
 def gateway_tests() -> list[str]:
-    return run(gomodule.suite(), "-list-gateway-tests").split()
+    names = run(gomodule.suite(), "-list-gateway-tests").split()
+    if len(set(names)) != _GATEWAY_TESTS:
+        raise ClusterError(f"the suite lists {len(set(names))} gateway tests, not {_GATEWAY_TESTS}")
+    return names
 
 
 def run_conformance(name: str, reach: Reach, selected: Sequence[str], suite_flags: Sequence[str]) -> bool:
@@ -29,23 +33,37 @@ def run_conformance(name: str, reach: Reach, selected: Sequence[str], suite_flag
     if unknown := sorted(set(selected) - set(gateway_tests())):
         raise ClusterError(f"no gateway test is named {', '.join(unknown)}; `conformance --list` names them")
     expected = list(selected or gateway_tests())
+    log = CACHE / f"conformance-{name}.log"
+    written = log.with_suffix(".yaml")
     flags = (
         "-test.v=test2json",
         f"-test.run=^{SUITE}$/^({'|'.join(expected)})$",
-        "-test.timeout=25m",
+        "-test.timeout=40m",
         "-test.parallel=4",
         f"-gateway-class={GATEWAY_CLASS}",
+        # Clean-up waits for each namespace to go, which takes as long as its Envoys may drain.
+        "-timeout-config-overrides=DeleteTimeout:300",
+        *(() if selected else report.flags(written)),
         *suite_flags,
     )
     verdict = Verdict(expected)
-    log = CACHE / f"conformance-{name}.log"
     # The suite's namespaces have fixed names, so a cluster takes one run at a time.
     with locked(f"conformance-{name}"):
         _remove_earlier_run(reach)
+        written.unlink(missing_ok=True)
         announce(f"Running {len(expected)} conformance tests; the full output goes to {log}")
         exit_status = _follow(reach(suite, *flags), test2json, verdict, log)
-    print(verdict.summary(exit_status), flush=True)
-    return verdict.succeeded(exit_status)
+        print(verdict.summary(exit_status), flush=True)
+        passed = verdict.succeeded(exit_status)
+        return passed and (bool(selected) or _keep_report(written))
+
+
+def _keep_report(written: Path) -> bool:
+    if faults := report.faults(written):
+        print("\n".join(faults), flush=True)
+        return False
+    announce(f"The conformance report is {report.keep(written, CHECKOUT / 'dist')}")
+    return True
 
 
 def _remove_earlier_run(reach: Reach) -> None:

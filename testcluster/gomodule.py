@@ -8,15 +8,29 @@ from testcluster import programs
 from testcluster.cache import cached
 from testcluster.commands import CHECKOUT, run
 
+PREVIOUS_GATEWAY_API = "v1.6.1"
+"""The release from which the CRD upgrade is tested. conformance/go.mod pins the current one."""
+
+_GATEWAY_API = "sigs.k8s.io/gateway-api"
 _MODULE = CHECKOUT / "conformance"
 _XDS_CLIENT = CHECKOUT / "tests/cluster/xds-client"
 _TRAFFIC = CHECKOUT / "tests/cluster/chaos/traffic"
+# Go fetches this release itself, as a module.
+_TOOLCHAIN = "go1.27.3"
 _BUILD_FLAGS = ("-trimpath", "-buildvcs=false", "-ldflags=-s -w")
 
 
 def gateway_api_crds() -> list[Path]:
-    """The experimental channel, file by file, because its kustomization leaves out XBackend."""
-    return sorted(source("sigs.k8s.io/gateway-api").glob("config/crd/experimental/gateway.*.yaml"))
+    return _experimental_install(source(_GATEWAY_API))
+
+
+def previous_gateway_api_crds() -> list[Path]:
+    return _experimental_install(source(f"{_GATEWAY_API}@{PREVIOUS_GATEWAY_API}"))
+
+
+def _experimental_install(release: Path) -> list[Path]:
+    """The files that upstream joins into experimental-install.yaml: CRDs and admission policies."""
+    return sorted(release.glob("config/crd/experimental/gateway.*.yaml"))
 
 
 def source(module: str) -> Path:
@@ -25,7 +39,7 @@ def source(module: str) -> Path:
 
 def echo_basic() -> Path:
     def build(folder: Path) -> None:
-        _go("build", *_BUILD_FLAGS, "-o", folder, "sigs.k8s.io/gateway-api/conformance/echo-basic")
+        _go("build", *_BUILD_FLAGS, "-o", folder, "sigs.k8s.io/gateway-api-conformance-images/echo-basic")
 
     return cached("echo-basic", _contents("go.*"), build) / "echo-basic"
 
@@ -67,4 +81,5 @@ def _contents(pattern: str, module: Path = _MODULE) -> list[bytes]:
 
 
 def _go(*arguments: str | Path, module: Path = _MODULE) -> str:
-    return run("nice", programs.go(), *arguments, cwd=module, env=os.environ | {"CGO_ENABLED": "0"})
+    environment = os.environ | {"CGO_ENABLED": "0", "GOTOOLCHAIN": _TOOLCHAIN}
+    return run("nice", programs.go(), *arguments, cwd=module, env=environment)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import distribution
 from pathlib import Path
 
-from testcluster import gomodule, programs
+from testcluster import gomodule
 from testcluster.cache import cached
 from testcluster.commands import run
 from testcluster.daemons import PAUSE_IMAGE
@@ -13,13 +13,14 @@ from testcluster.oci import write_image
 
 TRAFFIC_IMAGE = "localhost/traffic:test"
 
-_ECHO_TAGS = ("v1.5.1", "v1.6.0-dev.2", "v1.6.0-dev.3")
+# The suite names both. Only the source of the later one is published as a module.
+_ECHO_TAGS = ("v0.1.0", "v0.2.0")
 _CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 _NONROOT = "65532:65532"
 
 
 def upstream_images() -> list[Path]:
-    return [_pause(), _envoy(), _echo_basic(), _coredns()]
+    return [_pause(), _envoy(), _echo_basic()]
 
 
 def traffic_image() -> Path:
@@ -42,14 +43,8 @@ def _envoy() -> Path:
 
 
 def _echo_basic() -> Path:
-    names = [f"registry.k8s.io/gateway-api/echo-basic:{tag}" for tag in _ECHO_TAGS]
+    names = [f"registry.k8s.io/gateway-api/conformance/echo-basic:{tag}" for tag in _ECHO_TAGS]
     return _image("echo-basic", names, {"/echo-basic": gomodule.echo_basic()}, ["/echo-basic"])
-
-
-def _coredns() -> Path:
-    files = {"/coredns": programs.kubernetes_bin() / "coredns"}
-    # Root, because it binds port 53.
-    return _image("coredns", ["registry.k8s.io/coredns/coredns:v1.12.2"], files, ["/coredns"], user="0")
 
 
 def _with_libraries(path: str, program: Path) -> dict[str, Path]:
@@ -57,15 +52,9 @@ def _with_libraries(path: str, program: Path) -> dict[str, Path]:
     return {path: program} | {library: Path(library) for library in libraries}
 
 
-def _image(
-    label: str,
-    names: Sequence[str],
-    files: Mapping[str, Path],
-    entrypoint: Sequence[str],
-    user: str = _NONROOT,
-) -> Path:
+def _image(label: str, names: Sequence[str], files: Mapping[str, Path], entrypoint: Sequence[str]) -> Path:
     def write(folder: Path) -> None:
-        write_image(folder / "image.tar", names, files, entrypoint, user)
+        write_image(folder / "image.tar", names, files, entrypoint, _NONROOT)
 
     sizes = {path: source.stat().st_size for path, source in files.items()}
-    return cached(f"{label}-image", (names, sizes, entrypoint, user), write) / "image.tar"
+    return cached(f"{label}-image", (names, sizes, entrypoint, _NONROOT), write) / "image.tar"

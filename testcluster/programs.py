@@ -65,7 +65,7 @@ def kubernetes_bin() -> Path:
 
 
 def go() -> Path:
-    """The machine's Go if it is new enough for the conformance suite, else conda-forge's."""
+    """The machine's Go if it is recent, else conda-forge's. It only fetches and starts the pinned one."""
     if installed := shutil.which("go"):
         version = run(installed, "env", "GOVERSION", cwd=Path("/")).strip().removeprefix("go")
         if [int(part) for part in version.split(".")[:2] if part.isdigit()] >= [1, 26]:

@@ -10,15 +10,17 @@ from testcluster.instance import Instance
 from testcluster.isolation import NODE_NAME
 
 
-def start_cluster(instance: Instance, *, outlive_caller: bool) -> None:
+def start_cluster(instance: Instance, *, outlive_caller: bool, previous_crds: bool = False) -> None:
     """Leaves nothing behind if it fails or is interrupted."""
     programs.install_debian_packages()
     images = [*upstream_images(), traffic_image()]
     gomodule.xds_client()  # The tests that use it run where nothing can be downloaded.
     gomodule.source("sigs.k8s.io/gateway-api/conformance")
+    gomodule.source("sigs.k8s.io/gateway-api")
     programs.opa()
     programs.prometheus()
-    manifests = [*gomodule.gateway_api_crds(), Path(__file__).with_name("small-cpu-requests.yaml")]
+    crds = gomodule.previous_gateway_api_crds() if previous_crds else gomodule.gateway_api_crds()
+    manifests = [*crds, Path(__file__).with_name("small-cpu-requests.yaml")]
     announce(f"Starting the cluster '{instance.name}'")
     try:
         instance.start(outlive_caller=outlive_caller)
@@ -35,6 +37,17 @@ def load_image(instance: Instance, archive: Path) -> None:
     instance.run("ctr", "--namespace=k8s.io", "images", "import", archive)
 
 
+def upgrade_crds(instance: Instance) -> None:
+    _apply(instance, gomodule.gateway_api_crds())
+
+
+def _apply(instance: Instance, manifests: list[Path]) -> None:
+    # The HTTPRoute CRD is too large for client-side apply.
+    instance.run("kubectl", "apply", "--server-side", *(f"--filename={each}" for each in manifests))
+    established = ("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+    retry(partial(instance.run, *established), "the CRDs")
+
+
 def _furnish(instance: Instance, images: list[Path], manifests: list[Path]) -> None:
     def await_success(goal: str, *command: str) -> None:
         retry(partial(instance.run, *command), goal)
@@ -43,8 +56,6 @@ def _furnish(instance: Instance, images: list[Path], manifests: list[Path]) -> N
     for image in images:
         load_image(instance, image)
     await_success("the API server", "kubectl", "get", "--raw=/readyz")
-    # The HTTPRoute CRD is too large for client-side apply.
-    instance.run("kubectl", "apply", "--server-side", *(f"--filename={each}" for each in manifests))
-    await_success("the CRDs", "kubectl", "wait", "--for=condition=Established", "crd", "--all")
+    _apply(instance, manifests)
     await_success("the controllers", "kubectl", "get", "serviceaccount", "default")
     await_success("the node", "kubectl", "wait", "--for=condition=Ready", f"node/{NODE_NAME}")

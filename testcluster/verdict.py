@@ -1,6 +1,6 @@
 """Judges a conformance run by its `go test -json` events.
 
-The suite's own report will not do: it records a parallel test as passed before the test starts.
+The suite's own report will not do: it leaves out a test whose feature is not claimed.
 """
 
 from collections import defaultdict

@@ -7,6 +7,9 @@ import pytest
 
 from tests.support.cluster import Cluster
 
+# It needs a cluster that still has the previous CRDs, so it runs only when it is named.
+collect_ignore = ["test_crd_upgrade.py"]
+
 
 @pytest.fixture(scope="session")
 def whole_cluster():

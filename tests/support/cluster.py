@@ -8,7 +8,7 @@ import time
 PATIENCE = 180
 
 # The conformance suite's backend. It answers HTTP on port 3000 with JSON that describes the request.
-ECHO_IMAGE = "registry.k8s.io/gateway-api/echo-basic:v1.5.1"
+ECHO_IMAGE = "registry.k8s.io/gateway-api/conformance/echo-basic:v0.2.0"
 
 
 class KubectlError(Exception):
