@@ -83,6 +83,8 @@ class Session(Record, frozen=True):
     name: str
     in_cookie: bool
     lifetime: float | None = None
+    path: str = "/"
+    """The cookie's. Envoy keeps no session for a request outside it."""
 
 
 class HashSource(enum.Enum):

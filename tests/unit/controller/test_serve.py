@@ -123,7 +123,13 @@ async def test_a_class_says_whether_the_crds_are_of_a_supported_version(tmp_path
         server.put("gatewayclasses", "isoline", "", spec=CLASS)
         put_crd("gateways", "v1.6.1")
         async with serving(server.url, tmp_path):
-            for version, status in ("v1.60.0", "False"), ("", "False"), ("v1.4.0", "True"):
+            for version, status in (
+                ("v1.60.0", "False"),
+                ("", "False"),
+                ("v1.4.0", "True"),
+                ("v1.8.0", "False"),
+                ("v1.7.1", "True"),
+            ):
                 put_crd("httproutes", version)
                 await until(lambda named=version or "no stated version": named in condition()["message"])
                 assert (condition()["status"], condition("Accepted")["status"]) == (status, "True")

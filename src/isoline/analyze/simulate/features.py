@@ -52,8 +52,9 @@ def filters(rule: Rule) -> Iterator[Feature]:
 def forwarding(forward: Forward) -> Iterator[Feature]:
     handling = forward.handling
     if session := forward.session:
+        kept_by = f"{'cookie' if session.in_cookie else 'header'} {session.name}"
         yield Feature(
-            "session", f"kept by {'cookie' if session.in_cookie else 'header'} {session.name}", session
+            "session", f"kept by {kept_by}" + f" under {session.path}" * (session.path != "/"), session
         )
     if keys := handling.hash_keys:
         yield Feature("hashing", _listed(f"{key.source.value} {key.name}".strip() for key in keys), keys)
@@ -62,6 +63,8 @@ def forwarding(forward: Forward) -> Iterator[Feature]:
     yield from _time_limits(forward)
     if forward.retry and forward.retry.attempts:
         yield _retry(forward.retry)
+    elif forward.retry and not forward.retry.conditions:
+        yield Feature("retries", "none, not even after a lost connection", Retry(0))
     if follow := handling.internal_redirects:
         yield Feature("internal redirects", f"up to {follow.limit} on {_listed(follow.statuses)}", follow)
 

@@ -1,4 +1,4 @@
-"""The filters of HTTPRoute and GRPCRoute."""
+"""The filters of HTTPRoute, GRPCRoute and listeners."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated
@@ -132,7 +132,7 @@ class HTTPAuthConfig(Record, frozen=True, kw_only=True):
 
 
 class ForwardBodyConfig(Record, frozen=True, kw_only=True):
-    max_size: int = 0
+    max_size: Annotated[int, Range(0), Looser(())] = 0
 
 
 class HTTPExternalAuthFilter(Record, frozen=True, kw_only=True):
@@ -190,6 +190,23 @@ class HTTPRouteFilter(RouteFilter, frozen=True, kw_only=True):
         )
         yield from super().check()
         yield from check_union("type", self.type, members)
+
+
+class ListenerFilter(Record, frozen=True, kw_only=True):
+    type: Annotated[str, OneOf("ExternalAuth", "ExtensionRef")]
+    external_auth: HTTPExternalAuthFilter | None = None
+    extension_ref: LocalObjectReference | None = None
+
+    def check(self) -> Iterator[Violation]:
+        members = (
+            ("ExternalAuth", "externalAuth", self.external_auth),
+            ("ExtensionRef", "extensionRef", self.extension_ref),
+        )
+        return check_union("type", self.type, members)
+
+
+class ListenerFilters(Record, frozen=True, kw_only=True):
+    requests: Annotated[tuple[ListenerFilter, ...], Length(0, 16)] = ()
 
 
 _ONCE_ONLY = frozenset(

@@ -83,7 +83,7 @@ class HTTPRouteTimeouts(Record, frozen=True, kw_only=True):
 
 class HTTPRouteRetry(Record, frozen=True, kw_only=True):
     codes: Annotated[tuple[Annotated[int, Range(400, 599)], ...], Unique(), Looser(())] = ()
-    attempts: Annotated[int, Range(1)] | None = None
+    attempts: Annotated[int, Range(0)] = 1
     backoff: Duration | None = None
 
 
@@ -127,7 +127,7 @@ class HTTPRouteSpec(CommonRouteSpec, frozen=True, kw_only=True):
         Length(1, 16),
         Rule(check_match_count),
         Rule(check_rule_names),
-        # Older CRDs allow an empty list, and the standard channel allows repeated names.
+        # Older CRDs allow an empty list, and before v1.7 the standard channel allows repeated names.
         Looser((Length(0, 16), Rule(check_match_count))),
     ] = (HTTPRouteRule(),)
 

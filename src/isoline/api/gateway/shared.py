@@ -155,22 +155,45 @@ def check_match_count(rules: Sequence[_Matching]) -> Iterator[Violation]:
         yield (), f"must have at most 128 matches in all, not {count}"
 
 
-class CookieConfig(Record, frozen=True, kw_only=True):
+class CookieLifetime(Record, frozen=True, kw_only=True):
     lifetime_type: Annotated[str, OneOf("Permanent", "Session")] = "Session"
 
 
+class CookieConfig(CookieLifetime, frozen=True, kw_only=True):
+    name: HeaderName | None = None
+    path: Annotated[str, Length(0, 1024)] = "/"
+
+
+class HeaderConfig(Record, frozen=True, kw_only=True):
+    name: HeaderName
+
+
 class SessionPersistence(Record, frozen=True, kw_only=True):
-    session_name: Annotated[str, Length(0, 128)] | None = None
+    """v1.7 demands `cookie` or `header`. We cannot, since objects stored under older CRDs have neither."""
+
     absolute_timeout: Duration | None = None
+    type: Annotated[str, OneOf("Cookie", "Header")] = "Cookie"
+    cookie: CookieConfig | None = None
+    header: HeaderConfig | None = None
+    session_name: Annotated[str, Length(0, 128)] | None = None
+    """Only in CRDs older than Gateway API 1.7."""
+    cookie_config: CookieLifetime | None = None
+    """Only in CRDs older than Gateway API 1.7."""
     idle_timeout: Duration | None = None
     """Only in CRDs older than Gateway API 1.6."""
-    type: Annotated[str, OneOf("Cookie", "Header")] = "Cookie"
-    cookie_config: CookieConfig | None = None
+
+    @property
+    def is_permanent(self) -> bool:
+        cookie = self.cookie or self.cookie_config
+        return cookie is not None and cookie.lifetime_type == "Permanent"
 
     def check(self) -> Iterator[Violation]:
-        if self.cookie_config is None:
-            return
-        if self.type != "Cookie":
-            yield ("cookieConfig",), "is allowed only when type is Cookie"
-        if self.cookie_config.lifetime_type == "Permanent" and self.absolute_timeout is None:
+        for key, settings, type_ in (
+            ("cookie", self.cookie, "Cookie"),
+            ("cookieConfig", self.cookie_config, "Cookie"),
+            ("header", self.header, "Header"),
+        ):
+            if settings is not None and self.type != type_:
+                yield (key,), f"is allowed only when type is {type_}"
+        if self.is_permanent and self.absolute_timeout is None:
             yield ("absoluteTimeout",), "is required when the cookie's lifetimeType is Permanent"

@@ -18,7 +18,7 @@ CRD_NAMES = sorted(
 )
 
 _ANNOTATION = "gateway.networking.k8s.io/bundle-version"
-_SUPPORTED = ("v1.4", "v1.5", "v1.6")
+_SUPPORTED = ("v1.4", "v1.5", "v1.6", "v1.7")
 
 
 class _Metadata(msgspec.Struct):

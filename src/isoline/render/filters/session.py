@@ -25,7 +25,7 @@ def _persistence(rule: Rule, secure: bool = False) -> Message | None:
     if session.in_cookie:
         cookie = {
             "name": session.name,
-            "path": "/",
+            "path": session.path,
             "ttl": duration(session.lifetime or 0),
             "attributes": [SECURE] * secure,
         }

@@ -36,7 +36,7 @@ def retry_policies(forward: Forward, method: str | None, match: Fields) -> list[
     if (retry := forward.retry) is None:
         # Envoy picks the endpoint of a retry afresh, which would end a session.
         return [(match, {"num_retries": {"value": 0}} if forward.session else None)]
-    if retry.conditions:
+    if retry.conditions or not retry.attempts:  # A policy with no retries still replaces the host's default.
         return [(match, _policy(forward, retry, ",".join(retry.conditions)))]
     careful, eager = _policy(forward, retry, _UNPROCESSED), _policy(forward, retry, f"{_UNPROCESSED},reset")
     if method:

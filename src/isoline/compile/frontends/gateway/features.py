@@ -2,18 +2,21 @@
 
 _EXTENDED = {
     "BackendTLSPolicy": "SANValidation",
+    "ClusterTrustBundle": "",
     "Gateway": """
-        AddressEmpty BackendClientCertificate FrontendClientCertificateValidation
-        FrontendClientCertificateValidationInsecureFallback HTTPListenerIsolation
-        HTTPSListenerDetectMisdirectedRequests InfrastructurePropagation Port8080 StaticAddresses
+        AddressEmpty AddressRoutability AddressRoutabilityCluster BackendClientCertificate
+        FrontendClientCertificateValidation FrontendClientCertificateValidationInsecureFallback
+        HTTPListenerIsolation HTTPSListenerDetectMisdirectedRequests Infrastructure ListenerFilters Port8080
+        RouteHostnameIntersectionPrecedence StaticAddresses
     """,
-    "GRPCRoute": "NamedRouteRule",
+    "GRPCRoute": "NamedRouteRule RequestHeaderModifier",
     "HTTPRoute": """
         303RedirectStatusCode 307RedirectStatusCode 308RedirectStatusCode BackendProtocolH2C
-        BackendProtocolWebSocket BackendRequestHeaderModification BackendTimeout CORS DestinationPortMatching
+        BackendProtocolWebSocket BackendRequestHeaderModification BackendTimeout BackendURLRewrite CORS
+        DestinationPortMatching ExternalAuth ExternalAuthForwardBody ExternalAuthHTTP
         HostRewrite MethodMatching NamedRouteRule ParentRefPort PathRedirect PathRewrite PortRedirect
         QueryParamMatching RequestMirror RequestMultipleMirrors RequestPercentageMirror RequestTimeout
-        ResponseHeaderModification Retry RetryBackendTimeout RetryConnectionError SchemeRedirect
+        ResponseHeaderModification RetryCodes RetryConnectionError SchemeRedirect
     """,
     "ListenerSet": "",
     "ReferenceGrant": "",

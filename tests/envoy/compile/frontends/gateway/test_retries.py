@@ -44,6 +44,7 @@ def serve(live, server, *more, **fields):
         {"timeouts": {"request": "50ms"}},
         {"timeouts": {"request": "0s", "backendRequest": "50ms"}},
         {"timeouts": {"request": "1h", "backendRequest": "50ms"}, "retry": {"attempts": 1}},
+        {"timeouts": {"backendRequest": "50ms"}, "retry": {"attempts": 0}},
         {"timeouts": {"request": "100ms", "backendRequest": "50ms"}, "retry": {"attempts": 1000}},
     ],
     ids=str,
@@ -65,6 +66,8 @@ def test_a_timeout_of_zero_is_none(live, server):
     ("retry", "script", "fate", "tries"),
     [
         (None, [503], 503, 1),
+        ({"codes": [500], "attempts": 0}, [500], 500, 1),
+        ({"attempts": 0}, [HANG_UP], 503, 1),
         ({"codes": [500, 429], "attempts": 2}, [500, 429], "app", 3),
         ({"codes": [500, 502], "attempts": 1}, [500, 502], 502, 2),
         ({"codes": [500], "attempts": 3}, [503], 503, 1),

@@ -23,8 +23,9 @@ def fates(live, headers=(), **options):
     return {live.get(headers=headers, **options).fate for _ in range(DRAWS)}
 
 
-def test_a_cookie_keeps_a_client_on_its_pod(two_pods):
-    two_pods.put(route("app", rule("app", sessionPersistence={"sessionName": "visit"})))
+@pytest.mark.parametrize("named", [{"cookie": {"name": "visit"}}, {"sessionName": "visit"}], ids=str)
+def test_a_cookie_keeps_a_client_on_its_pod(two_pods, named):
+    two_pods.put(route("app", rule("app", sessionPersistence=named)))
     first = two_pods.get()
     assert first.headers["set-cookie"].startswith("visit=")
     assert "max-age" not in first.headers["set-cookie"].lower()
@@ -32,14 +33,24 @@ def test_a_cookie_keeps_a_client_on_its_pod(two_pods):
     assert fates(two_pods) == {"a", "b"}
 
 
-def test_a_header_keeps_a_client_on_its_pod(two_pods):
-    two_pods.put(route("app", rule("app", sessionPersistence={"type": "Header", "sessionName": "X-Visit"})))
+def test_a_cookie_with_a_path_holds_only_under_it(two_pods):
+    two_pods.put(route("app", rule("app", sessionPersistence={"cookie": {"path": "/cart"}})))
+    first = two_pods.get(path="/cart")
+    assert "Path=/cart" in first.headers["set-cookie"]
+    assert fates(two_pods, cookie_of(first), path="/cart/items") == {first.fate}
+    assert "set-cookie" not in two_pods.get(path="/other").headers
+
+
+@pytest.mark.parametrize("named", [{"header": {"name": "X-Visit"}}, {"sessionName": "X-Visit"}], ids=str)
+def test_a_header_keeps_a_client_on_its_pod(two_pods, named):
+    two_pods.put(route("app", rule("app", sessionPersistence={"type": "Header", **named})))
     first = two_pods.get()
     assert fates(two_pods, {"x-visit": first.headers["x-visit"]}) == {first.fate}
 
 
-def test_a_permanent_cookie_has_the_absolute_timeout_as_its_age(two_pods):
-    persistence = {"absoluteTimeout": "1h", "cookieConfig": {"lifetimeType": "Permanent"}}
+@pytest.mark.parametrize("key", ["cookie", "cookieConfig"])
+def test_a_permanent_cookie_has_the_absolute_timeout_as_its_age(two_pods, key):
+    persistence = {"absoluteTimeout": "1h", key: {"lifetimeType": "Permanent"}}
     two_pods.put(route("app", rule("app", sessionPersistence=persistence)))
     first = two_pods.get()
     assert "Max-Age=3600" in first.headers["set-cookie"]

@@ -253,7 +253,8 @@ def test_a_shadowed_rule_stays_accepted_and_names_the_winner(kind, protocol):
     ("fields", "field"),
     [
         ({"colour": "red"}, "colour"),
-        ({"retry": {"backoff": "1s"}}, "retry.backoff"),
+        ({"sessionPersistence": {"cookie": {"path": "/a; Domain=b"}}}, "cookie.path"),
+        ({"sessionPersistence": {"type": "Header", "header": {"name": "Host"}}}, "header.name"),
         ({"sessionPersistence": {"absoluteTimeout": "1h"}}, "absoluteTimeout"),
         ({"sessionPersistence": {"sessionName": "a;b"}}, "sessionName"),
         ({"filters": [filter_("CORS", allowCredentials=True, exposeHeaders=["*"])]}, "exposeHeaders"),

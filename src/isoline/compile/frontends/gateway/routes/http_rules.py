@@ -232,10 +232,7 @@ class HttpRules:
                 forward, timeout=seconds(timeouts.request), try_timeout=seconds(timeouts.backend_request)
             )
         if isinstance(spec, HTTPRouteRule) and (retry := spec.retry):
-            forward = replace(forward, retry=Retry(retry.attempts or 1, retry.codes, seconds(retry.backoff)))
-            if seconds(retry.backoff):
-                message = "is an average, not a minimum: Envoy draws each wait at random"
-                self._findings.ignore(origin.at("retry", "backoff"), message)
+            forward = replace(forward, retry=Retry(retry.attempts, retry.codes, seconds(retry.backoff)))
         return self._with_session(origin, spec, forward)
 
     def _with_session(self, origin: Origin, spec: RuleSpec, forward: Forward) -> Forward:

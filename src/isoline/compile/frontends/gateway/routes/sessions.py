@@ -1,31 +1,41 @@
 """Session persistence."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from isoline.api.gateway.shared import SessionPersistence, seconds
 from isoline.compile.http_text import is_token
+from isoline.identity import FieldPath
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.rules import Backend, Session
 from isoline.model.upstreams import Share, Upstream
 
+_COOKIE_PATH = re.compile("/[!-:<-~]*")
+
 
 def session(spec: SessionPersistence, rule: str) -> Session:
     """Stickiness is per rule, so the default name comes from `rule`, which must identify one."""
-    name = spec.session_name if spec.session_name and _is_usable(spec) else None
-    default = f"isoline-session-{hashlib.sha256(rule.encode()).hexdigest()[:8]}"
-    lifetime = seconds(spec.absolute_timeout) if _is_permanent(spec) else None
-    return Session(name or default, spec.type == "Cookie", lifetime)
+    name, _ = _name(spec)
+    if not (name and _is_usable(name)):
+        name = f"isoline-session-{hashlib.sha256(rule.encode()).hexdigest()[:8]}"
+    lifetime = seconds(spec.absolute_timeout) if spec.is_permanent else None
+    path = spec.cookie.path if spec.cookie and _COOKIE_PATH.fullmatch(spec.cookie.path) else "/"
+    return Session(name, spec.type == "Cookie", lifetime, path)
 
 
 def unsupported_fields(origin: Origin, spec: SessionPersistence) -> Iterator[Finding]:
-    if spec.session_name and not _is_usable(spec):
+    name, field = _name(spec)
+    if name and not _is_usable(name):
         message = f"cannot name a {spec.type.lower()}, so a generated name is used"
-        yield Finding(origin.at("sessionName"), "UnsupportedValue", message)
-    if spec.absolute_timeout and not _is_permanent(spec):
+        yield Finding(origin.at(*field), "UnsupportedValue", message)
+    if spec.cookie and spec.cookie.path and not _COOKIE_PATH.fullmatch(spec.cookie.path):
+        message = "must start with '/' and be printable ASCII without ';' or spaces, so / is used"
+        yield Finding(origin.at("cookie", "path"), "UnsupportedValue", message)
+    if spec.absolute_timeout and not spec.is_permanent:
         yield Finding(
             origin.at("absoluteTimeout"), "UnsupportedValue", "is ignored without a Permanent cookie"
         )
@@ -57,9 +67,14 @@ def pooled(origin: Origin, backends: tuple[Backend, ...]) -> tuple[Backend, ...]
     return replace(usable[0], upstream=pool, weight=sum(share.weight for share in shares)), *broken
 
 
-def _is_usable(spec: SessionPersistence) -> bool:
-    return is_token(spec.session_name or "") and (spec.session_name or "").lower() != "host"
+def _name(spec: SessionPersistence) -> tuple[str | None, FieldPath]:
+    """The name that was asked for, and its field. v1.7's spelling wins."""
+    if spec.header:
+        return spec.header.name, ("header", "name")
+    if spec.cookie and spec.cookie.name:
+        return spec.cookie.name, ("cookie", "name")
+    return spec.session_name, ("sessionName",)
 
 
-def _is_permanent(spec: SessionPersistence) -> bool:
-    return spec.cookie_config is not None and spec.cookie_config.lifetime_type == "Permanent"
+def _is_usable(name: str) -> bool:
+    return is_token(name) and name.lower() != "host"
