@@ -47,7 +47,7 @@ class HostSemantics(Record, frozen=True, kw_only=True):
 
 
 class PolicyLayer(Record, frozen=True):
-    """Policies for every rule of a Gateway, a port or a host, whichever object the rule comes from."""
+    """Policies for every rule of a listener, Gateway, port or host, whichever object the rule comes from."""
 
     origin: Origin
     policies: Policies = NO_POLICIES
@@ -153,6 +153,8 @@ class Claims:
         self.telemetry: Table[Ref, Telemetry] = Table(graph)
         self.layers: Index[Ref | PortKey, PolicyLayer] = Index(graph)
         """By Gateway or port. A host's layer comes with its `RuleClaim`."""
+        self.listener_layers: Index[HostKey, PolicyLayer] = Index(graph)
+        """By the listener's hostname. This layer comes before all others, and spares no request."""
         self.closed_listeners: Index[HostKey, Origin] = Index(graph)
         """Listeners with a protection that cannot be enforced. `*` also covers hosts with no listener."""
         self.sockets: Index[PortKey, Socket] = Index(graph)

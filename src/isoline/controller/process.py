@@ -165,6 +165,8 @@ class Controller:
                 raise errors.exceptions[0] from None
 
     async def _start(self, tasks: asyncio.TaskGroup) -> None:
+        crds = CrdVersions(self._client, self._wanted.set_supported_version, self._source.read_afresh)
+        tasks.create_task(crds.run())
         tasks.create_task(self._source.run())
         for fleet in self._fleets:
             tasks.create_task(fleet.run())
@@ -221,7 +223,6 @@ class Controller:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._readiness.lead())
                 tasks.create_task(self._writer.write_for_ever(self._readiness.proxies_are_current))
-                tasks.create_task(CrdVersions(self._client, self._wanted.set_supported_version).lead())
                 if not self._config.shadow:
                     tasks.create_task(self._events.write_for_ever())
                 for fleet in self._fleets:

@@ -51,6 +51,7 @@ class _KindWatches:
         self.watches: list[Watch] = []
         self.tasks: list[asyncio.Task[None]] = []
         self.missing = True
+        self.crd_changed = False
 
     def mark_missing(self) -> None:
         self.missing = True
@@ -66,8 +67,8 @@ class _KindWatches:
 class ClusterSource:
     """Reports objects to `on_change`, and the names of the kinds that are not served to `on_absent`.
 
-    Discovery is polled only for kinds that have no working watch. So objects are dropped only when both
-    discovery and the watch say that their kind is gone, and a cluster that has every CRD is never polled.
+    Discovery is polled only for kinds that have no working watch, or whose CRD changed. Objects are dropped
+    only when both discovery and the watch say that their kind is gone.
     """
 
     def __init__(
@@ -85,11 +86,20 @@ class ClusterSource:
         self._on_absent = on_absent
         self._absent: frozenset[str] | None = None
         self._discovered = asyncio.Event()
+        self._crd_changed = asyncio.Event()
         self._served: dict[str, ApiResource] = {}
 
     def resource(self, kind: str) -> ApiResource | None:
         """The version through which we read that kind now."""
         return self._served.get(kind)
+
+    def read_afresh(self, crd_name: str) -> None:
+        """The open watches of a changed CRD still drop its new fields, and would resume past them."""
+        for watched, followed in self._kinds.items():
+            resource = watched.versions[0]
+            if crd_name == f"{resource.plural}.{resource.api_version.partition('/')[0]}":
+                followed.crd_changed = True
+                self._crd_changed.set()
 
     async def synced(self) -> None:
         """Return once every served kind has been listed whole."""
@@ -126,11 +136,15 @@ class ClusterSource:
                 else:
                     self._client.problems.clear(self)
                     self._discovered.set()
-                await asyncio.sleep(DISCOVERY_SECONDS)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._crd_changed.wait(), DISCOVERY_SECONDS)
+                self._crd_changed.clear()
 
     async def _discover(self, group: asyncio.TaskGroup) -> None:
-        missing = [watched for watched, followed in self._kinds.items() if followed.missing]
-        for watched, resource in (await _best_versions(self._client, missing)).items():
+        unsure = [watched for watched, each in self._kinds.items() if each.missing or each.crd_changed]
+        for watched, resource in (await _best_versions(self._client, unsure)).items():
+            if not resource and not self._kinds[watched].missing:
+                continue
             await self._kinds[watched].stop()
             if resource:
                 self._follow(watched, resource, group)
@@ -147,13 +161,15 @@ class ClusterSource:
             log.info("Now watching %s at %s.", resource.kind, resource.api_version)
         for watch in followed.watches:
             watch.switch_to(resource)
+            if followed.crd_changed:
+                watch.expect_stale_schema()
         if not followed.watches:
             for namespace in (resource.namespaced and self._namespaces) or [""]:
                 selection = Selection(namespace, watched.labels, watched.fields)
                 followed.watches.append(
                     Watch(self._client, resource, self._on_change, selection, followed.mark_missing)
                 )
-        followed.missing = False
+        followed.missing = followed.crd_changed = False
         followed.tasks = [group.create_task(watch.run()) for watch in followed.watches]
         self._served[resource.kind] = resource
 

@@ -67,6 +67,7 @@ class Watch:
         self._ahead: dict[Ref, str] = {}
         """Versions that `catch_up` reported ahead of the watch. Older watch events must not undo them."""
         self._streaming = True
+        self._may_be_stale = False
         self.behind = False
         """True from a failure until the watch has caught up again."""
         self.changed_at = -math.inf
@@ -91,6 +92,9 @@ class Watch:
                 finally:
                     if self._steady_timer:
                         self._steady_timer.cancel()
+                if self._may_be_stale and self._resume_from:
+                    self._may_be_stale = False
+                    self.switch_to(self.resource)
                 if self._steady:
                     backoff.reset()
                 if failure or not self._steady:  # Pause only then: other kinds would get ahead.
@@ -134,6 +138,10 @@ class Watch:
         self.resource = resource
         self._resume_from = ""
         self._versions = dict.fromkeys(self._versions, "")
+
+    def expect_stale_schema(self) -> None:
+        """List again after the next watch, which the server ends soon if it still had the old schema."""
+        self._may_be_stale = True
 
     def forget_all(self) -> None:
         """Report every object as gone."""

@@ -138,6 +138,7 @@ class ConflictKind(enum.Enum):
     PROTECTIONS = "is covered by the host-wide policies of {}"
     REGEX_LIMIT = "is refused: its namespace is over the limit on regular expressions for this host"
     CLOSED_LISTENER = "is closed, because {} has a protection that cannot be enforced"
+    TOO_MANY_AUTHORIZATIONS = "is closed, because it and {} have more authorization servers than fit"
     CALLS = "answers 403 to calls of {}, which protects them on the same Service"
     NOT_ALLOWED = "has no effect on the hosts of {}, whose allowedRoutes does not admit this namespace"
 
@@ -151,7 +152,11 @@ class Conflict(Record, frozen=True):
 
     @property
     def is_error(self) -> bool:
-        return self.kind in (ConflictKind.REGEX_LIMIT, ConflictKind.CLOSED_LISTENER)
+        return self.kind in (
+            ConflictKind.REGEX_LIMIT,
+            ConflictKind.CLOSED_LISTENER,
+            ConflictKind.TOO_MANY_AUTHORIZATIONS,
+        )
 
     @property
     def message(self) -> str:

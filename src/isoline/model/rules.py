@@ -165,6 +165,8 @@ class RouteKind(enum.Enum):
 
     RULE = "rule"
     PREFLIGHT = "preflight"
+    LISTENER_MISS = "listener-miss"
+    """No rule matches, but the request must first pass the listener's filters."""
     WILDCARD_MISS = "wildcard-miss"
     MALFORMED_HOST = "malformed-host"
     MISDIRECTED = "misdirected"

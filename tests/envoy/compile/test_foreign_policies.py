@@ -38,7 +38,7 @@ def fates(site):
     return [site.get(each).fate for each in (HOST, OTHER, "added.org")]
 
 
-def test_a_listeners_filters_close_it_for_every_api(site):
+def test_a_listeners_invalid_filters_close_it_for_every_api(site):
     guests = (
         ingress.ingress("web", ingress.host(HOST, ingress.path("b", "/web"))),
         httpproxy.root(httpproxy.to("b", "/proxy")),
@@ -46,7 +46,8 @@ def test_a_listeners_filters_close_it_for_every_api(site):
     site.serve(edge(filters=FILTERS), listener_set(), guests, route("all", rule("a"), parentRefs=PARENTS))
     assert (fates(site), site.fates("/web", "/proxy")) == ([500, "a", "c"], [500, 500])
     assert site.verdicts("Gateway/isoline", listener="own")["Programmed"] == "False/Invalid"
-    for name in "Gateway/isoline", "HTTPRoute/all", "Ingress/web", "HTTPProxy/root":
+    assert "externalAuth.backendRef: is required" in site.findings("Gateway/isoline")[0]
+    for name in "HTTPRoute/all", "Ingress/web", "HTTPProxy/root":
         assert any(each.startswith("error") and "is closed" in each for each in site.findings(name))
 
 

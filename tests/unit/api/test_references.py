@@ -21,6 +21,7 @@ NOT_REFERENCES = {
     *("BackendPort.name", "EndpointPort.name", "ServiceBackendPort.name", "ServicePort.name"),
     *("CookieRewritePolicy.name", "HeaderCondition.name", "HeaderValue.name", "QueryCondition.name"),
     *("GRPCHeaderMatch.name", "HTTPHeader.name", "HTTPHeaderMatch.name", "HTTPQueryParamMatch.name"),
+    *("CookieConfig.name", "HeaderConfig.name"),
     *("GRPCRouteRule.name", "HTTPRouteRule.name", "L4RouteRule.name", "Listener.name"),
     *("JWTProvider.name", "ObjectMeta.name", "TracingPolicy.serviceName", "TracingTag.name"),
     # gRPC services.

@@ -105,3 +105,22 @@ async def test_watching_can_be_limited_to_namespaces():
             await source.synced()
     assert sorted(changes) == ["+a", "+c"]
     assert all("/namespaces/" in request.path for request in server.calls("GET", watch="true"))
+
+
+@in_event_loop
+async def test_a_kind_is_read_afresh_when_its_crd_changes_and_again_when_that_watch_ends():
+    async with ApiServer() as server:
+        server.served[NEW.api_version] = {"routes"}
+        server.put("routes", "route")
+        server.put("secrets", "secret")
+        async with following(server) as (source, changes, _):
+            await source.synced()
+            changes.clear()
+            source.read_afresh("routes.example.test")
+            await until(lambda: changes == ["+route"])
+            server.end_watches()
+            await until(lambda: changes == ["+route"] * 2)
+            server.end_watches()
+            server.put("routes", "other")
+            await until(lambda: "+other" in changes)
+            assert changes == ["+route", "+route", "+other"]

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import msgspec
 
+from isoline.api.gateway.filters import ListenerFilters
 from isoline.api.gateway.shared import (
     GROUP,
     GatewayDefaultScope,
@@ -117,8 +118,11 @@ class Listener(Record, frozen=True, kw_only=True):
     protocol: ProtocolType
     tls: ListenerTLSConfig | None = None
     allowed_routes: AllowedRoutes = AllowedRoutes()
+    filters: ListenerFilters | None = None
 
     def check(self) -> Iterator[Violation]:
+        if self.protocol not in ("HTTP", "HTTPS") and self.filters is not None:
+            yield ("filters",), "is allowed only when protocol is HTTP or HTTPS"
         if self.protocol in ("HTTP", "TCP", "UDP") and self.tls is not None:
             yield ("tls",), f"is not allowed when protocol is {self.protocol}"
         if self.protocol == "HTTPS" and self.tls is not None and self.tls.mode != "Terminate":

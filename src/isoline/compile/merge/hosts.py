@@ -12,7 +12,7 @@ from isoline.compile.claims import SHARED_RANK, Claims, FallThrough, PolicyLayer
 from isoline.compile.fail_closed import closed
 from isoline.compile.merge.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.merge.grpc_translation import with_translated_rules
-from isoline.compile.merge.layers import with_layers
+from isoline.compile.merge.layers import with_layers, with_listener_layer
 from isoline.compile.merge.listeners import HostListeners, ResolvedListener, ResolvedListeners, ResolvedPort
 from isoline.compile.merge.regex_limits import within_regex_limits
 from isoline.incremental import Graph, Table
@@ -96,6 +96,8 @@ class Hosts:
             wider = self._wildcard_rules(key, listeners, layers, tls, excluded) if falls_through else ()
             rules, bypasses = without_bypasses(rules, wider)
             conflicts += bypasses
+        if layer := self._listeners.own_layer(key.port, listeners):
+            rules = with_listener_layer(layer, rules, falls_through, conflicts)
         has_fallback = not listeners.verifies_clients and any(claim.fallback for claim in claims)
         chains = (listeners.chain, ANY_HOST) if has_fallback else (listeners.chain,)
         return Host(

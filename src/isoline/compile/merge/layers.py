@@ -1,14 +1,18 @@
-"""Applies the policy layers of a Gateway, a port and a host to the host's rules."""
+"""Applies the policy layers of a listener, a Gateway, a port and a host to the host's rules."""
 
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from isoline.compile.claims import PolicyLayer, RuleClaim
+from isoline.compile.fail_closed import closed
 from isoline.model.gateways import Conflict, ConflictKind
-from isoline.model.matching.matches import PathKind
+from isoline.model.matching.matches import Match, PathKind
 from isoline.model.policies.address_filter import AddressFilter
-from isoline.model.rules import TO_HTTPS, Respond, Rule
+from isoline.model.policies.authorization import MAX_AUTHORIZATIONS, Authorization
+from isoline.model.policies.base import Policies, Policy
+from isoline.model.policies.local_rate_limit import LocalRateLimit
+from isoline.model.rules import TO_HTTPS, WHOLE, Respond, RouteKind, Rule
 
 _ACME_CHALLENGES = "/.well-known/acme-challenge"
 
@@ -34,6 +38,33 @@ def with_layers(
             for layer in reversed(enclosing):
                 rule = _within(layer, rule, tls)
             yield claim, rule
+
+
+def with_listener_layer(
+    layer: PolicyLayer, rules: tuple[Rule, ...], falls_through: bool, conflicts: list[Conflict]
+) -> tuple[Rule, ...]:
+    """A request that matches no rule meets the layer too, since an authorization server may make it match."""
+    if not falls_through and not any(each.match == Match() and each.up_to == WHOLE for each in rules):
+        rules += (Rule(layer.origin, Match(), Respond(404, kind=RouteKind.LISTENER_MISS), ()),)
+    reroutes = any(each.reroutes for each in layer.policies.of(Authorization))
+    layered = []
+    for rule in rules:
+        policies = layer.policies.then(
+            Policies(map(_after_rerouting, rule.policies)) if reroutes else rule.policies
+        )
+        later = [each for each in policies.of(Authorization) if not each.reroutes]
+        if len(later) >= MAX_AUTHORIZATIONS or sum(bool(each.context) for each in later) > 1:
+            conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.TOO_MANY_AUTHORIZATIONS))
+            rule, policies = closed(rule), layer.policies
+        layered.append(replace(rule, policies=policies))
+    return tuple(layered)
+
+
+def _after_rerouting(policy: Policy) -> Policy:
+    """Only one server can have the request matched again, and a rule's limits must wait for that."""
+    if isinstance(policy, Authorization):
+        return replace(policy, reroutes=False)
+    return replace(policy, after_rerouting=True) if isinstance(policy, LocalRateLimit) else policy
 
 
 def solves_challenges(rule: Rule) -> bool:

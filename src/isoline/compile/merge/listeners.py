@@ -74,6 +74,17 @@ class ResolvedListeners:
             (each for each in closed if listeners.owner_origin in (None, each)), key=repr, default=None
         )
 
+    def own_layer(self, port: PortKey, listeners: HostListeners) -> PolicyLayer | None:
+        """The layer of the listener that owns the host."""
+        layers = self._claims.listener_layers.members(HostKey(port, listeners.owner_hostname or ANY_HOST))
+        owned = (each for each in layers if listeners.owner_origin in (None, each.origin))
+        return min(owned, key=lambda each: repr(each.origin), default=None)
+
+    def closing_streams(self, port: PortKey, listeners: HostListeners) -> Origin | None:
+        """Like `closing_listener`. A stream has no requests, so it would get around a listener's layer."""
+        layer = self.own_layer(port, listeners)
+        return layer.origin if layer else self.closing_listener(port, listeners)
+
     def lacks_certificate(self, key: HostKey, excluded: Collection[str]) -> bool:
         """Whether an implicit listener for this host names a certificate that cannot be used."""
         return any(

@@ -108,7 +108,7 @@ class Merge:
         if not (streams := _ranked_streams(listeners, claims)):
             return None
         stream = replace(streams[0], listener=listeners.owner_origin)
-        if self._listeners.closing_listener(key.port, listeners):
+        if self._listeners.closing_streams(key.port, listeners):
             stream = replace(stream, shares=())
         return _as_one_upstream(key.port, stream) if key.port.transport is Transport.UDP else stream
 
@@ -119,7 +119,7 @@ class Merge:
         if streams := _ranked_streams(listeners, claims):
             winner = streams[0].origin
             conflicts = tuple(Conflict(each.origin, winner) for each in streams if each.origin != winner)
-            if (closing := self._listeners.closing_listener(key.port, listeners)) and closing != winner:
+            if (closing := self._listeners.closing_streams(key.port, listeners)) and closing != winner:
                 conflicts += (Conflict(winner, closing, ConflictKind.CLOSED_LISTENER),)
             yield from _conflicts(key, "streams", conflicts)
 

@@ -23,6 +23,7 @@ _SUPPORTED = ("v1.4", "v1.5", "v1.6", "v1.7")
 
 class _Metadata(msgspec.Struct):
     annotations: dict[str, str] = {}
+    generation: int = 0
 
 
 class _Definition(msgspec.Struct):
@@ -30,12 +31,16 @@ class _Definition(msgspec.Struct):
 
 
 class CrdVersions:
-    def __init__(self, client: Client, on_change: Callable[[Condition], None]) -> None:
-        self._client, self._on_change = client, on_change
+    def __init__(
+        self, client: Client, on_change: Callable[[Condition], None], on_new_schema: Callable[[str], None]
+    ) -> None:
+        """`on_new_schema` gets the name of each CRD whose spec changes."""
+        self._client, self._on_change, self._on_new_schema = client, on_change, on_new_schema
+        self._generations: dict[str, int] = {}
         self._by_name: dict[str, str] = {}
         self._is_whole = False
 
-    async def lead(self) -> None:
+    async def run(self) -> None:
         """Watches each CRD by name, because a cluster's other CRDs can be many and large."""
         selections = (Selection(fields=f"metadata.name={name}") for name in CRD_NAMES)
         watches = [Watch(self._client, CRDS, self._observe, each) for each in selections]
@@ -51,8 +56,11 @@ class CrdVersions:
         if raw is None:
             self._by_name.pop(ref.name, None)
         else:
-            annotations = msgspec.json.decode(raw, type=_Definition).metadata.annotations
-            self._by_name[ref.name] = annotations.get(_ANNOTATION, "")
+            metadata = msgspec.json.decode(raw, type=_Definition).metadata
+            self._by_name[ref.name] = metadata.annotations.get(_ANNOTATION, "")
+            if self._generations.get(ref.name, metadata.generation) != metadata.generation:
+                self._on_new_schema(ref.name)
+            self._generations[ref.name] = metadata.generation
         self._report()
 
     def _report(self) -> None:

@@ -19,6 +19,8 @@ class LocalRateLimit(Policy, frozen=True):
     headers: tuple[tuple[str, HeaderValue], ...] = ()
     owner: str = ""
     """Identifies the rule or host that has the bucket. Edits to other rules leave it unchanged."""
+    after_rerouting: bool = False
+    """The token is taken once a listener's authorization server has settled which rule matches."""
 
     @classmethod
     def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:

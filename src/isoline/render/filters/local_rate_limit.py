@@ -4,6 +4,8 @@ The first slot takes a token from each of the rule's buckets, by an ext_authz ca
 second refuses the request. It uses a rate limit with no tokens, so that the reply and the log are as usual.
 """
 
+from functools import partial
+
 from envoy.extensions.filters.http.local_ratelimit.v3 import local_rate_limit_pb2
 from envoy.type.matcher.v3.http_inputs_pb2 import HttpRequestHeaderMatchInput
 from envoy.type.v3.http_status_pb2 import StatusCode
@@ -11,6 +13,7 @@ from xds.type.v3.typed_struct_pb2 import TypedStruct
 
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import Rule, closed_answer
+from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.composite import choice, slot
 from isoline.render.listeners.internal_listeners import LIMITS
 from isoline.render.protos import Fields, duration, extension
@@ -22,8 +25,12 @@ _KNOWN_STATUSES = frozenset(StatusCode.values())
 _EMPTY_BUCKET = extension("empty_bucket", HttpRequestHeaderMatchInput(header_name=EMPTY_HEADER))
 
 
-def _take_tokens(rule: Rule) -> Fields | None:
-    if not (limits := rule.policies.of(LocalRateLimit)):
+def _limits(late: bool, rule: Rule) -> list[LocalRateLimit]:
+    return [each for each in rule.policies.of(LocalRateLimit) if each.after_rerouting == late]
+
+
+def _take_tokens(late: bool, rule: Rule) -> Fields | None:
+    if not (limits := _limits(late, rule)):
         return None
     service = {
         "server_uri": {"uri": f"http://{LIMITS}", "cluster": LIMITS, "timeout": "10s"},
@@ -43,8 +50,8 @@ def _take_tokens(rule: Rule) -> Fields | None:
     return extension("envoy.filters.http.ext_authz", settings)
 
 
-def _refusals(rule: Rule) -> list[tuple[Fields, Fields]]:
-    return [(_was_empty(each), _refusal(each)) for each in rule.policies.of(LocalRateLimit)]
+def _refusals(late: bool, rule: Rule) -> list[tuple[Fields, Fields]]:
+    return [(_was_empty(each), _refusal(each)) for each in _limits(late, rule)]
 
 
 def _was_empty(limit: LocalRateLimit) -> Fields:
@@ -62,4 +69,11 @@ def _refusal(limit: LocalRateLimit) -> Fields:
     return extension("envoy.filters.http.local_ratelimit", refusal)
 
 
-FILTERS = slot("local_limit.ask", _take_tokens), choice("local_limit.refuse", _refusals)
+def _slots(name: str, late: bool) -> tuple[HttpFilter, HttpFilter]:
+    return slot(f"{name}.ask", partial(_take_tokens, late)), choice(
+        f"{name}.refuse", partial(_refusals, late)
+    )
+
+
+FILTERS = _slots("local_limit", late=False)
+AFTER_REROUTING = _slots("late_local_limit", late=True)

@@ -29,22 +29,28 @@ def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: R
     table = table_of(key, settings)
     exact = not is_wildcard(key.hostname)
     # In its own scope a host falls through at run time, so a change to a wildcard leaves it alone.
+    # But a request that is matched again stays in its table, which must then have all the rules.
     has_own_scope = table.scoped and exact
-    levels = [(key.hostname, host), *(() if has_own_scope else _broader_hosts(key, host, hosts))]
+    levels = [
+        (key.hostname, host),
+        *(() if has_own_scope and not _reroutes(host) else _broader_hosts(key, host, hosts)),
+    ]
     url = BaseUrl("https" if host.tls else "http", key.hostname if exact else None, key.port.number)
     scope = host_name(key if exact else HostKey(key.port, ANY_HOST)) if table.scoped else None
     # Envoy answers 404 by itself, except that a request would first fall through out of its own scope.
     skipped = ENTRY_CHECKS if has_own_scope else (*ENTRY_CHECKS, RouteKind.NOT_FOUND)
+    reroutes = any(_reroutes(level) for _, level in levels)
+    checks_again = reroutes and len({rule.access_controls for _, level in levels for rule in level.rules}) > 1
     routes = b"".join(
         route
         for name, level in levels
-        for route in _routes(name, level, skipped, _context(level, url, scope, settings))
+        for route in _routes(name, level, skipped, _context(level, url, scope, checks_again, settings))
     )
     head = VirtualHost(
         name=stat_name(key.hostname),
         domains=[key.hostname],
         routes=[*map(refusal, entry_checks(key.hostname, host))],
-        typed_per_filter_config=host_filters(any(_reroutes(level) for _, level in levels)),
+        typed_per_filter_config=host_filters(reroutes),
         retry_policy=AFTER_LOST_CONNECTION,
     )
     clusters = {upstream.name for _, level in levels for rule in level.rules for upstream in rule.upstreams()}
@@ -63,13 +69,14 @@ def _routes(
             yield (refusal_route if is_worth_caching or not route.rule else refusal_route.__wrapped__)(route)
 
 
-def _context(host: Host, url: BaseUrl, scope: str | None, settings: RenderSettings) -> HostContext:
+def _context(
+    host: Host, url: BaseUrl, scope: str | None, checks_again: bool, settings: RenderSettings
+) -> HostContext:
     handlings = {rule.action.handling for rule in host.rules if isinstance(rule.action, Forward)}
     redirect_scope = None
     if any(each.internal_redirects for each in handlings):
         names = tuple(sorted(set(map(route_name, host.rules))))
         redirect_scope = RedirectScope(scope, host.tls, names, settings.share_tls_chains)
-    checks_again = _reroutes(host) and len({rule.access_controls for rule in host.rules}) > 1
     return HostContext(url, checks_again, redirect_scope, settings.route_metrics, settings.timeouts)
 
 

@@ -20,6 +20,7 @@ from isoline.compile.frontends.gateway.gateway_services import GatewayServices
 from isoline.compile.frontends.gateway.listeners import admissions
 from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
 from isoline.compile.frontends.gateway.listeners.closed_listeners import ClosedListeners
+from isoline.compile.frontends.gateway.listeners.filters import ListenerFilters
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.listeners.reports import GatewayReporter
 from isoline.compile.frontends.gateway.routes.attachment import PARENT_ROUTE_KINDS, ROUTE_TYPES, Attacher
@@ -52,12 +53,15 @@ class GatewayFrontEnd:
         self._listeners = ListenerClaims(inputs, gateways)
         listeners = self._listeners.listeners
         self._foreign = ForeignPolicies(inputs)
-        self._closed = ClosedListeners(inputs, listeners, self._foreign)
         self._gateway_services = GatewayServices(inputs)
         self._backends = Backends(inputs, gateways)
         self._route_policies = RoutePolicies(inputs)
         attacher = Attacher(self._listeners, inputs.references)
         self._routes = Routes(inputs, attacher, self._backends, self._route_policies, self._foreign)
+        self._filters = ListenerFilters(
+            inputs, listeners, self._backends, self._route_policies, self._routes.users
+        )
+        self._closed = ClosedListeners(inputs, listeners, self._foreign, self._filters)
         default = inputs.settings.contour.default_gateway
         graph.group(listeners, partial(admissions.of_listeners, default), into=claims.admissions)
         graph.group(self._routes.built, partial(admissions.of_route, default), into=claims.admissions)
@@ -71,7 +75,9 @@ class GatewayFrontEnd:
     def after_merge(self, merge: Merge) -> Reporters:
         objects = self._inputs.objects
         self._gateway_services.add_telemetry(merge.model.proxies)
-        gateways = GatewayReporter(self._inputs, self._listeners, self._routes.by_listener, self._closed)
+        gateways = GatewayReporter(
+            self._inputs, self._listeners, self._routes.by_listener, self._closed, self._filters
+        )
         backends = BackendReporter(objects, self._backends.policies, self._routes.users)
         return {
             objects.of(GatewayClass): gateways.of_class,

@@ -1,17 +1,14 @@
 """Listeners with a protection that we cannot enforce. They keep their hostnames, and serve no route."""
 
-from collections.abc import Iterator
-
 from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway.gateway import Gateway, ListenerSet
-from isoline.api.schema.spelling import nearest
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.foreign_policies import (
-    UNSUPPORTED_PROTECTION,
     ForeignPolicies,
     PolicyTarget,
     by_policy,
 )
+from isoline.compile.frontends.gateway.listeners.filters import ListenerFilters
 from isoline.compile.frontends.gateway.listeners.listeners import Listener
 from isoline.identity import Ref
 from isoline.incremental import Table
@@ -19,8 +16,6 @@ from isoline.model.gateways import HostKey
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
-
-_FILTERS = "is not supported, so this listener is closed"
 
 
 class _Closed(Record, frozen=True):
@@ -31,8 +26,13 @@ class _Closed(Record, frozen=True):
 
 class ClosedListeners:
     def __init__(
-        self, inputs: Inputs, listeners: Table[Ref, tuple[Listener, ...]], policies: ForeignPolicies
+        self,
+        inputs: Inputs,
+        listeners: Table[Ref, tuple[Listener, ...]],
+        policies: ForeignPolicies,
+        filters: ListenerFilters,
     ) -> None:
+        self._filters = filters
         graph, self._objects, self._policies = inputs.graph, inputs.objects, policies
         self._all = graph.map(listeners, self._unenforced)
         graph.group(self._all, lambda _, each: each.hosts, into=inputs.claims.closed_listeners)
@@ -57,7 +57,8 @@ class ClosedListeners:
         errors: list[Finding] = []
         hosts: list[tuple[HostKey, Origin]] = []
         for each in listeners:
-            own = [*_own_filters(owner, each)]
+            filters = self._filters.of(each)
+            own = list(filters.errors if filters else ())
             own += (
                 one.finding(each.origin)
                 for one in policy_targets
@@ -72,10 +73,3 @@ class ClosedListeners:
             one for one in policy_targets if one.section in (None, *(each.name for each in listeners))
         )
         return _Closed(tuple(errors), tuple(hosts), used) if errors or used else None
-
-
-def _own_filters(owner: Gateway | ListenerSet, listener: Listener) -> Iterator[Finding]:
-    """Gateway API v1.7 adds filters to listeners. We support none, and any may be a protection."""
-    for problem in owner.problems:
-        if problem.field[:-1] == listener.origin.field and nearest(str(problem.field[-1]), ["filters"]):
-            yield Finding(Origin(owner.ref, problem.field), UNSUPPORTED_PROTECTION, _FILTERS)

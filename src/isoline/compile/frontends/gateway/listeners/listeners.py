@@ -4,6 +4,7 @@ from isoline.api.contour.shared import CONTOUR_HTTPS
 from isoline.api.gateway import gateway as api
 from isoline.api.gateway.gateway import Gateway, ListenerSet, RouteNamespaces
 from isoline.api.gateway.shared import GROUP
+from isoline.api.schema.spelling import nearest
 from isoline.compile.findings import blockers, is_under, is_within_item
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.listeners.gateways import LISTENERS, Gateways, OurGateway
@@ -96,9 +97,7 @@ class ListenerReader:
         errors = blockers(owner, "UnsupportedValue")
         origins = [Origin(owner.ref, (*LISTENERS, position)) for position in range(len(owner.spec.listeners))]
         return tuple(
-            self._listener(
-                origin, spec, gateway, [each for each in errors if is_under(each.origin.field, origin.field)]
-            )
+            self._listener(origin, spec, gateway, [each for each in errors if _rejects(each, origin)])
             for origin, spec in zip(origins, owner.spec.listeners, strict=True)
         )
 
@@ -180,6 +179,19 @@ class ListenerReader:
             "InvalidCACertificateKind",
         )
         return ClientValidation(pem, required=tls.validation.mode != "AllowInsecureFallback"), errors
+
+
+def is_in_filters(error: Finding, listener: Origin) -> bool:
+    """Whether the error is in the listener's `filters`, or in a misspelling of that field."""
+    inner = error.origin.field[len(listener.field) :]
+    if not inner or not is_under(error.origin.field, listener.field):
+        return False
+    return inner[0] == "filters" or (len(inner) == 1 and nearest(str(inner[0]), ["filters"]) is not None)
+
+
+def _rejects(error: Finding, listener: Origin) -> bool:
+    """A listener with bad filters is closed instead, so that it also stops its Ingresses and HTTPProxies."""
+    return is_under(error.origin.field, listener.field) and not is_in_filters(error, listener)
 
 
 def parent_of(listener_set: ListenerSet) -> Ref | None:

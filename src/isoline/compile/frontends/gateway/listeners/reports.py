@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
 from isoline.compile.findings import (
     blockers,
@@ -20,6 +22,7 @@ from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.features import FEATURES
 from isoline.compile.frontends.gateway.listeners.claims import ListenerClaims
 from isoline.compile.frontends.gateway.listeners.closed_listeners import ClosedListeners
+from isoline.compile.frontends.gateway.listeners.filters import ListenerFilters
 from isoline.compile.frontends.gateway.listeners.gateways import OurGateway
 from isoline.compile.frontends.gateway.listeners.listeners import Listener, parent_of
 from isoline.identity import Ref
@@ -43,10 +46,11 @@ class GatewayReporter:
         listener_claims: ListenerClaims,
         routes: Index[tuple[Ref, str], bool],
         closed: ClosedListeners,
+        filters: ListenerFilters,
     ) -> None:
         self._gateways, self._groups, self._closed = listener_claims.gateways, listener_claims.groups, closed
         self._listener_claims, self._routes = listener_claims, routes
-        self._objects = inputs.objects
+        self._objects, self._filters = inputs.objects, filters
         self._serving_sets = inputs.graph.map(
             listener_claims.by_gateway,
             lambda ref, owners: sum(owner != ref and _any_serving(each) for owner, each in owners.items()),
@@ -71,7 +75,7 @@ class GatewayReporter:
         gateway = self._gateways.ours.get(ref)
         if gateway is None:
             return Report(generation=resource.metadata.generation, findings=syntax_findings(resource))
-        listeners = self._listener_claims.listeners.get(ref) or ()
+        listeners = self._listeners(ref)
         serving_sets = 0 if gateway.rejections else self._serving_sets.get(ref) or 0
         certificate = [gateway.client_certificate] if isinstance(gateway.client_certificate, Finding) else []
         accepted = _gateway_accepted(gateway, listeners, serving_sets)
@@ -99,7 +103,7 @@ class GatewayReporter:
             findings = syntax_findings(resource) + warnings(self._absent_parent(resource))
             return Report(generation=resource.metadata.generation, findings=findings)
         rejections = (*group.rejections, *self._refused_parent(ref, group.gateway))
-        listeners = () if rejections else self._listener_claims.listeners.get(ref) or ()
+        listeners = () if rejections else self._listeners(ref)
         if rejections:
             conditions = [failed(type_, rejections) for type_ in ("Accepted", "Programmed")]
         elif _any_serving(listeners):
@@ -117,6 +121,20 @@ class GatewayReporter:
             conditions=(*conditions, *_unsupported(resource, listeners)),
             listeners=self._listener_reports(listeners, parent_accepted=True),
         )
+
+    def _listeners(self, owner: Ref) -> list[Listener]:
+        """With what is wrong in their filters."""
+        return [
+            replace(
+                each,
+                rejections=each.rejections + filters.rejections,
+                unresolved=each.unresolved + filters.unresolved,
+                ignored=each.ignored + filters.warnings,
+            )
+            if (filters := self._filters.of(each))
+            else each
+            for each in self._listener_claims.listeners.get(owner) or ()
+        ]
 
     def _refused_parent(self, ref: Ref, parent: Ref) -> Iterator[Finding]:
         if (gateway := self._gateways.ours.get(parent)) and gateway.rejections:

@@ -68,6 +68,12 @@ class FilterReader:
             effects = effects.then(self._filter(origin.at("filters", position), each))
         return effects
 
+    def read_listener_filter(self, origin: Origin, spec: api.ListenerFilter) -> Effects:
+        same = HTTPRouteFilter(
+            type=spec.type, external_auth=spec.external_auth, extension_ref=spec.extension_ref
+        )
+        return self._filter(origin, same)
+
     def _filter(self, origin: Origin, spec: RouteFilter) -> Effects:
         if spec.request_header_modifier:
             return self._request_headers(origin.at("requestHeaderModifier"), spec.request_header_modifier)
