@@ -77,7 +77,7 @@ def plan(hostname: str, sources: Sources, merge_reason: str | None) -> HostPlan:
 
 def _isolated(vhost: VirtualHostPlan, key: PortKey, host: Host, sources: Sources) -> VirtualHostPlan:
     """Keeps unmatched requests from broader hosts, by a listener for the host or a final 404 rule."""
-    matches_all = any(rule.match == Match() for rule in host.rules)
+    matches_all = any(rule.match == Match() and not rule.is_listener_miss for rule in host.rules)
     answers_itself = refuses_all_upgrades(host) and any(
         rule.is_protected or not isinstance(rule.action, Forward) for rule in host.rules
     )

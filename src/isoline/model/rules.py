@@ -235,6 +235,10 @@ class Rule(Record, frozen=True):
         return self.policies.access_controls
 
     @property
+    def is_listener_miss(self) -> bool:
+        return isinstance(self.action, Respond) and self.action.kind is RouteKind.LISTENER_MISS
+
+    @property
     def is_protected(self) -> bool:
         """Whether other spellings of the rule's path are refused, since they would bypass the rule."""
         if isinstance(self.action, Respond) and self.action.denies:

@@ -146,7 +146,8 @@ class TopologyBuilder:
     def _add_host(self, key: HostKey, host: Host) -> None:
         by_owner: dict[Ref, list[Rule]] = defaultdict(list)
         for rule in host.rules:
-            by_owner[rule.origin.ref].append(rule)
+            if not rule.is_listener_miss:
+                by_owner[rule.origin.ref].append(rule)
         for ref, rules in by_owner.items():
             if route := self._attach(ref, key, host.listener):
                 self._add_rules(route, key.port.gateway, tuple(rules))

@@ -251,3 +251,12 @@ def test_a_requests_arguments_read_back_as_that_request(url):
     words = shlex.split(request.arguments())
     method, (again, *flags) = (words[1], words[2:]) if words[0] == "-X" else (None, words)
     assert parse_request(again, method, flags[1::2]) == request
+
+
+def test_a_request_with_no_rule_meets_its_listeners_filters_and_is_told_what_it_missed():
+    documents = gateway(listener(filters={"requests": [external_auth()]})), route("app", rule("a", "/api"))
+    missed = ask("http://example.com/API", documents)
+    assert (missed.status, missed.rule) == (404, None)
+    assert [each.value.label for each in missed.likeliest.steps] == ["authorization"]
+    assert [named(each.origin) for each in missed.near_misses] == ["app spec.rules[0]"]
+    assert ask("http://example.com/api", documents).near_misses == ()

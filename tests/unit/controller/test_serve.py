@@ -109,6 +109,31 @@ async def test_stale_entries_go_but_another_installations_stay(tmp_path):
 
 
 @in_event_loop
+async def test_an_object_that_lost_a_field_to_the_old_schema_is_read_again_after_its_crd_changes(tmp_path):
+    def put_crd(generation):
+        name = "gateways.gateway.networking.k8s.io"
+        server.put("customresourcedefinitions", name, "", metadata={"generation": generation})
+
+    def edge():
+        return server.objects["gateways", "default", "edge"]
+
+    async with cluster() as server:
+        server.put("gatewayclasses", "isoline", "", spec=CLASS)
+        server.put("gateways", "edge", spec=GATEWAY)
+        put_crd(1)
+        async with serving(server.url, tmp_path):
+            await until(lambda: edge().get("status", {}).get("listeners"))
+            filters = {
+                "requests": [
+                    {"type": "ExtensionRef", "extensionRef": {"group": "a", "kind": "B", "name": "c"}}
+                ]
+            }
+            edge()["spec"] = GATEWAY | {"listeners": [GATEWAY["listeners"][0] | {"filters": filters}]}
+            put_crd(2)
+            await until(lambda: "InvalidListenerFilterRef" in str(edge()["status"]))
+
+
+@in_event_loop
 async def test_a_class_says_whether_the_crds_are_of_a_supported_version(tmp_path):
     def put_crd(plural, version):
         annotations = {"gateway.networking.k8s.io/bundle-version": version} if version else {}

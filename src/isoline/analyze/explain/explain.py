@@ -146,7 +146,14 @@ def explain(
     winner = next(each for each in lookup.candidates() if matches(each.match, seen))
     now = Circumstances(model, key.gateway, seen)
     outcomes = _Outcomes(now, router, key, lookup, winner, handshake).all()
-    if _serves_nothing(lookup) and (absence := causes.of_absence(seen.hostname, left_out, hostnames_of)):
+    is_refused = False
+    if winner.rule and winner.rule.is_listener_miss:  # No user wrote that rule.
+        winner, is_refused = lookup.last, outcomes[0].status != Refusal.NOT_FOUND.status
+    if (
+        _serves_nothing(lookup)
+        and not is_refused
+        and (absence := causes.of_absence(seen.hostname, left_out, hostnames_of))
+    ):
         outcomes = (replace(outcomes[0], cause=absence),)
     if isinstance(stream := winner.action, Stream):
         return replace(
@@ -186,7 +193,8 @@ def gateways_serving(model: Model, request: Request, gateways: list[Ref]) -> lis
     for gateway in gateways:
         key = PortKey(gateway, request.port, request.transport)
         lookup = router.lookup(key, request.is_tls, request.server_name, request.hostname)
-        names = {each.hostname for each in lookup.candidates() if not isinstance(each.action, Refusal)}
+        routes = (each for each in lookup.candidates() if not isinstance(each.action, Refusal))
+        names = {each.hostname for each in routes if not (each.rule and each.rule.is_listener_miss)}
         by_name += [gateway] * bool(names - {ANY_HOST})
         by_default += [gateway] * bool(names)
     return by_name or by_default
@@ -235,6 +243,10 @@ class _Outcomes:
             case Redirect(status) as redirect:
                 target = location(redirect, rule.match, request, self._winner.hostname)
                 yield Outcome(steps=own_answer, status=status, location=target)
+            case Respond(status) if rule.is_listener_miss:
+                miss = Refusal.NOT_FOUND
+                cause = causes.of_refusal(miss, self._router, self._key, self._lookup, self._winner, request)
+                yield Outcome(steps=steps, status=status, cause=cause)
             case Respond(status):
                 cause = causes.of_answer(now.model, rule, self._winner, status)
                 yield Outcome(steps=own_answer, status=status, cause=cause)

@@ -63,7 +63,7 @@ def _on_host(
         if conflict.kind in (ConflictKind.MATCH, ConflictKind.REFLECTION):
             duplicates.setdefault(conflict.winner, []).append(conflict.loser)
     for candidate in candidates_of(hostname, host):
-        if (rule := candidate.rule) is None:
+        if (rule := candidate.rule) is None or rule.is_listener_miss:
             continue
         failed = [each for each in conditions(rule.match) if not each.holds(request)]
         if hostname not in reached:

@@ -69,7 +69,7 @@ class Lookup(NamedTuple):
 
     @property
     def has_rules(self) -> bool:
-        return any(host.rules for _, host in self.hosts)
+        return any(not rule.is_listener_miss for _, host in self.hosts for rule in host.rules)
 
     def candidates(self) -> Iterator[Candidate]:
         for hostname, host in self.hosts:
