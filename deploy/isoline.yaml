@@ -1519,6 +1519,9 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingressclasses]
     verbs: [list, watch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [clustertrustbundles]
+    verbs: [list, watch]
   # For a GatewayClass's SupportedVersion condition.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -1535,6 +1538,7 @@ rules:
       - udproutes.gateway.networking.k8s.io
       - xbackends.gateway.networking.x-k8s.io
       - xbackendtrafficpolicies.gateway.networking.x-k8s.io
+      - xtelemetrypolicies.gateway.networking.x-k8s.io
     verbs: [list, watch]
   # To learn which ServiceAccount a proxy runs as.
   - apiGroups: [authentication.k8s.io]
@@ -1591,10 +1595,10 @@ rules:
       - udproutes/status
     verbs: [patch]
   - apiGroups: [gateway.networking.x-k8s.io]
-    resources: [xbackends, xbackendtrafficpolicies]
+    resources: [xbackends, xbackendtrafficpolicies, xtelemetrypolicies]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.x-k8s.io]
-    resources: [xbackends/status, xbackendtrafficpolicies/status]
+    resources: [xbackends/status, xbackendtrafficpolicies/status, xtelemetrypolicies/status]
     verbs: [patch]
   - apiGroups: [networking.k8s.io]
     resources: [ingresses]
@@ -1621,7 +1625,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # The managed Envoys.
+  # The managed Envoys, and the Services that find the pods of XBackends.
   - apiGroups: [""]
     resources: [configmaps, serviceaccounts, services]
     verbs: [get, list, watch, create, patch]
@@ -2063,7 +2067,7 @@ webhooks:
       - apiGroups: [gateway.networking.x-k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [xbackends, xbackendtrafficpolicies]
+        resources: [xbackends, xbackendtrafficpolicies, xtelemetrypolicies]
       - apiGroups: [isoline.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]

@@ -51,6 +51,13 @@ def refuse(code, message="refused", **headers):
     )
 
 
+def _merged(held, patch):
+    if not isinstance(patch, dict):
+        return patch
+    fields = (held or {}) | {key: _merged((held or {}).get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in fields.items() if value is not None}
+
+
 class ApiServer:
     """`intercept(request)` may give a response in place of the usual one."""
 
@@ -153,6 +160,8 @@ class ApiServer:
         body = await request.json() if request.can_read_body else {}
         if request.method != "GET":
             await self.write_gate.wait()
+        if prefix := body.get("metadata", {}).get("generateName"):
+            body["metadata"]["name"] = f"{prefix}{self._version}"
         key = (plural, namespace, name or body["metadata"]["name"])
         held = self.objects.get(key)
         if request.method == "POST":
@@ -163,6 +172,8 @@ class ApiServer:
             return refuse(404)
         if request.method == "GET":
             return web.json_response(held)
+        if request.method == "PATCH" and body.keys() == {"spec"}:
+            return web.json_response(self._store(key, _merged(held, body)))
         if body["metadata"]["resourceVersion"] != held["metadata"]["resourceVersion"]:
             return refuse(409)
         if request.method == "PATCH":

@@ -16,6 +16,7 @@ class Collector(GrpcServer):
 
     def __init__(self):
         self.requests, self.connections, self.spans = [], [], []
+        self.span_names, self.export_headers = [], {}
         logs = grpc.stream_unary_rpc_method_handler(
             self._stream_logs, als_pb2.StreamAccessLogsMessage.FromString
         )
@@ -37,10 +38,12 @@ class Collector(GrpcServer):
             self.connections += [(name, entry) for entry in message.tcp_logs.log_entry]
         return b""
 
-    def _export(self, message, _context):
+    def _export(self, message, context):
+        self.export_headers = dict(context.invocation_metadata())
         for batch in message.resource_spans:
             service = _attributes(batch.resource.attributes)["service.name"]
             for scope in batch.instrumentation_library_spans:
+                self.span_names += [each.name for each in scope.spans]
                 self.spans += [
                     (service, each.trace_id.hex(), _attributes(each.attributes)) for each in scope.spans
                 ]

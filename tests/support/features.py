@@ -52,6 +52,27 @@ def xbackend(hostname, port, name="outside", **spec):
     return document(f"{EXPERIMENTAL_GROUP}/v1alpha1", "XBackend", name, spec=spec)
 
 
+def selector_backend(port, name="pods", **spec):
+    selector = {"type": "EndpointSelector", "endpointSelector": {"matchLabels": {"app": "shop"}}}
+    spec = selector | {"port": {"number": port}} | spec
+    return document(f"{EXPERIMENTAL_GROUP}/v1alpha1", "XBackend", name, spec=spec)
+
+
+def telemetry_policy(name="policy", created=None, target="gateway", collector="collector", **tracing):
+    if tracing.setdefault("mode", "Enabled") == "Enabled":
+        tracing.setdefault("provider", {"backendRef": backend_ref(collector)})
+    spec = {"targetRefs": [{"group": GROUP, "kind": "Gateway", "name": target}], "tracing": tracing}
+    return document(f"{EXPERIMENTAL_GROUP}/v1alpha1", "XTelemetryPolicy", name, created=created, spec=spec)
+
+
+def trust_bundle(pem, name="example.com:signer:v1", version="v1"):
+    return document(f"certificates.k8s.io/{version}", "ClusterTrustBundle", name, spec={"trustBundle": pem})
+
+
+def trust_bundle_ref(name="example.com:signer:v1", **fields):
+    return {"group": "certificates.k8s.io", "kind": "ClusterTrustBundle", "name": name, **fields}
+
+
 def xbackend_ref(name="outside", **fields):
     return {"group": EXPERIMENTAL_GROUP, "kind": "XBackend", "name": name, **fields}
 

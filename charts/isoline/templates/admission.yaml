@@ -51,7 +51,7 @@ webhooks:
       - apiGroups: [gateway.networking.x-k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [xbackends, xbackendtrafficpolicies]
+        resources: [xbackends, xbackendtrafficpolicies, xtelemetrypolicies]
       - apiGroups: [isoline.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]

@@ -24,6 +24,9 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingressclasses]
     verbs: [list, watch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [clustertrustbundles]
+    verbs: [list, watch]
   # For a GatewayClass's SupportedVersion condition.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -40,6 +43,7 @@ rules:
       - udproutes.gateway.networking.k8s.io
       - xbackends.gateway.networking.x-k8s.io
       - xbackendtrafficpolicies.gateway.networking.x-k8s.io
+      - xtelemetrypolicies.gateway.networking.x-k8s.io
     verbs: [list, watch]
   # To learn which ServiceAccount a proxy runs as.
   - apiGroups: [authentication.k8s.io]
@@ -97,10 +101,10 @@ rules:
       - udproutes/status
     verbs: [patch]
   - apiGroups: [gateway.networking.x-k8s.io]
-    resources: [xbackends, xbackendtrafficpolicies]
+    resources: [xbackends, xbackendtrafficpolicies, xtelemetrypolicies]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.x-k8s.io]
-    resources: [xbackends/status, xbackendtrafficpolicies/status]
+    resources: [xbackends/status, xbackendtrafficpolicies/status, xtelemetrypolicies/status]
     verbs: [patch]
   - apiGroups: [networking.k8s.io]
     resources: [ingresses]
@@ -130,7 +134,7 @@ rules:
     verbs: [create, patch]
   {{- end }}
   {{- if not $config.gateway }}
-  # The managed Envoys.
+  # The managed Envoys, and the Services that find the pods of XBackends.
   - apiGroups: [""]
     resources: [configmaps, serviceaccounts, services]
     verbs: [get, list, watch, create, patch]

@@ -10,8 +10,10 @@ from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
 from isoline.api.gateway.referencegrant import ReferenceGrant
+from isoline.api.gateway.telemetry import XTelemetryPolicy
 from isoline.api.isoline.parameters import GatewayParameters
 from isoline.api.isoline.route_policy import RoutePolicy
+from isoline.api.kubernetes.certificates import ClusterTrustBundle
 from isoline.api.kubernetes.core import ConfigMap, EndpointSlice, Namespace, Secret, Service
 from isoline.api.kubernetes.ingress import Ingress, IngressClass
 from isoline.api.schema.resource import Resource
@@ -22,6 +24,7 @@ KINDS: tuple[type[Resource], ...] = (
     EndpointSlice,
     Secret,
     ConfigMap,
+    ClusterTrustBundle,
     GatewayClass,
     Gateway,
     ListenerSet,
@@ -34,6 +37,7 @@ KINDS: tuple[type[Resource], ...] = (
     BackendTLSPolicy,
     XBackend,
     XBackendTrafficPolicy,
+    XTelemetryPolicy,
     GatewayParameters,
     RoutePolicy,
     IngressClass,

@@ -16,6 +16,7 @@ from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TLSRoute
 from isoline.api.kinds import BY_KIND
+from isoline.api.kubernetes.certificates import ClusterTrustBundle
 from isoline.api.kubernetes.core import Secret, Service
 from isoline.api.kubernetes.ingress import Ingress, ServiceBackendPort
 from isoline.api.schema.declarations import AttachesTo, Record, RefersTo
@@ -95,7 +96,8 @@ def _target(resource: Resource, holder: Any, mark: RefersTo, name: str) -> Ref:
     if mark.kind == Secret.kind:
         namespace, _, name = name.rpartition("/")
         default = resource.secret_namespace if isinstance(resource, Ingress) else default
-    return Ref(mark.kind or holder.kind, namespace or default, name)
+    kind = mark.kind or holder.kind
+    return Ref(kind, "" if kind == ClusterTrustBundle.kind else namespace or default, name)
 
 
 @functools.cache

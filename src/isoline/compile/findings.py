@@ -31,7 +31,7 @@ _MESSAGE_LIMIT = 4096
 # An unknown field inside one of these, or a misspelling of one, is an error: ignoring it may widen access.
 _SENSITIVE_FIELDS = frozenset(
     {"matches", "filters", "hostnames", "hostname", "parentRefs", "rules"}
-    | {"allowedRoutes", "allowedListeners", "tls", "validation", "from", "to"}
+    | {"allowedRoutes", "allowedListeners", "tls", "validation", "from", "to", "routability"}
 )
 
 R = TypeVar("R", bound=ValidityReport)

@@ -1,10 +1,11 @@
 """The compiler's input."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
+from isoline.api.gateway.backends import XBackend
 from isoline.api.kinds import WATCHED_KINDS
-from isoline.api.kubernetes.core import UNREAD_SECRET_TYPES, EndpointSlice, Secret, Service
+from isoline.api.kubernetes.core import UNREAD_SECRET_TYPES, XBACKEND_LABEL, EndpointSlice, Secret, Service
 from isoline.api.schema.resource import Resource
 from isoline.compile.findings import blockers, is_within_item
 from isoline.identity import Ref
@@ -19,7 +20,16 @@ class Objects:
     def __init__(self, graph: Graph) -> None:
         self._tables: dict[str, Table[Ref, Any]] = {kind.kind: Table(graph) for kind in WATCHED_KINDS}
         self.slices = graph.group(self.of(EndpointSlice), _by_service)
-        """The usable EndpointSlices of each Service."""
+        """The usable EndpointSlices of each Service, and of each XBackend by the value of its label."""
+        self._unserved: Table[str, bool] = Table(graph)
+
+    def set_unserved(self, kinds: Collection[str]) -> None:
+        """Name the kinds that the cluster does not have."""
+        for kind in self._tables:
+            self._unserved.put(kind, kind in kinds or None)
+
+    def is_served(self, kind: type[Resource]) -> bool:
+        return not self._unserved.get(kind.kind)
 
     def of(self, kind: type[R]) -> Table[Ref, R]:
         return self._tables[kind.kind]
@@ -40,8 +50,12 @@ def _by_service(ref: Ref, endpoint_slice: EndpointSlice) -> Iterator[tuple[Ref, 
     readable = all(
         is_within_item(finding.origin.field, ("endpoints",)) for finding in blockers(endpoint_slice)
     )
-    if endpoint_slice.service_name and readable and endpoint_slice.address_type != "FQDN":
+    if not readable or endpoint_slice.address_type == "FQDN":
+        return
+    if endpoint_slice.service_name:
         yield Ref(Service.kind, ref.namespace, endpoint_slice.service_name), endpoint_slice
+    if backend := endpoint_slice.metadata.labels.get(XBACKEND_LABEL):
+        yield Ref(XBackend.kind, ref.namespace, backend), endpoint_slice
 
 
 def seniority(resource: Resource) -> Seniority:

@@ -15,6 +15,7 @@ from isoline.config.rendering import render_settings
 from isoline.config.traffic_keys import comma_list
 from isoline.controller.admission.review import Reviewer
 from isoline.controller.admission.webhook import Webhook
+from isoline.controller.backend_services import BackendServices
 from isoline.controller.envoys.credentials import ProxyAuthenticator, ServerCertificate
 from isoline.controller.envoys.self_managed import BuiltInEnvoys, SelfManagedEnvoys
 from isoline.controller.envoys.workloads import Workloads
@@ -80,9 +81,14 @@ class Controller:
         default_gateway = settings.contour.default_gateway
         addresses = LoadBalancerStatus(default_gateway, comma_list(config.traffic.ingress_status_address))
         self._wanted = wanted = DesiredStatus(addresses)
-        self._source = ClusterSource(
-            client, watched_kinds(), config.watch_namespaces, intake.put, CrdNotice().update
-        )
+        crd_notice = CrdNotice()
+
+        def on_absent(kinds: frozenset[str]) -> None:
+            crd_notice.update(kinds)
+            intake.set_unserved(kinds)
+
+        self._source = ClusterSource(client, watched_kinds(), config.watch_namespaces, intake.put, on_absent)
+        self._backend_services = BackendServices(client, config.watch_namespaces)
         self._events = EventWriter(client)
         envoys = self._envoys_for(wanted)
         self._fleets = [envoys]
@@ -113,6 +119,7 @@ class Controller:
             contents,
             self._xds,
             envoys,
+            self._backend_services,
             readiness,
             wanted,
             self._writer,
@@ -225,6 +232,8 @@ class Controller:
                 tasks.create_task(self._writer.write_for_ever(self._readiness.proxies_are_current))
                 if not self._config.shadow:
                     tasks.create_task(self._events.write_for_ever())
+                if not self._config.only_gateway:  # That mode has no right to write Services.
+                    tasks.create_task(self._backend_services.lead())
                 for fleet in self._fleets:
                     tasks.create_task(fleet.lead())
                 if self._webhook:

@@ -10,6 +10,7 @@ from isoline.api.isoline.effective_parameters import effective
 from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.api.schema.resource import Resource
+from isoline.controller.backend_services import BackendServices
 from isoline.controller.envoys.self_managed import SelfManagedEnvoys
 from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
@@ -38,6 +39,7 @@ class Reconciler:
     _contents: Contents
     _xds: DiscoveryServer
     _envoys: Workloads | SelfManagedEnvoys
+    _backend_services: BackendServices
     _readiness: Readiness
     _wanted: DesiredStatus
     _writer: StatusWriter
@@ -73,6 +75,7 @@ class Reconciler:
 
     async def _compile(self, batch: Batch) -> None:
         with self._metrics.compile_seconds.time():
+            self._pipeline.objects.set_unserved(self._intake.unserved)
             self._pipeline.objects.apply(batch.records)
             await self._settle()
             while await self._contents.complete(batch.records):
@@ -92,6 +95,7 @@ class Reconciler:
         self._xds.publish(changes.updates)
         self._readiness.published(changes)
         self._update_envoys(batch.records, changes.proxies)
+        self._backend_services.update(batch.records)
         for ref, observed in batch.statuses.items():
             self._writer.observe(ref, observed)
         for ref, report in changes.reports.items():

@@ -12,6 +12,9 @@ from isoline.model.upstreams import Share
 READINESS_PORT = 19001
 METRICS_PORT = 19002
 
+CLUSTER = "Cluster"
+"""The routability of a Service's cluster IP."""
+
 
 class Transport(enum.StrEnum):
     TCP = "TCP"
@@ -37,6 +40,22 @@ class ProxyPort(Record, frozen=True, order=True):
     """The port that Envoy binds."""
 
 
+class AddressRequest(Record, frozen=True):
+    """One entry of a Gateway's `addresses`."""
+
+    value: str = ""
+    routability: str = ""
+
+    @property
+    def is_unrestricted(self) -> bool:
+        """The specification reserves the second value for its tests, and gives it no guarantee."""
+        return self.routability in ("", "testing.x-k8s.io/sentinel")
+
+    @property
+    def is_supported(self) -> bool:
+        return self.is_unrestricted or self.routability == CLUSTER
+
+
 class Proxy(Record, frozen=True):
     """What is needed to run the Envoy of an accepted Gateway."""
 
@@ -45,7 +64,8 @@ class Proxy(Record, frozen=True):
     ports: tuple[ProxyPort, ...]
     """The ports of every accepted listener, even one that still waits for its certificate."""
     addresses: tuple[str, ...] = ()
-    """The IP addresses that the Gateway requests."""
+    """The IP addresses that the Gateway requests of a load balancer."""
+    address_requests: tuple[AddressRequest, ...] = ()
     labels: tuple[tuple[str, str], ...] = ()
     annotations: tuple[tuple[str, str], ...] = ()
     class_parameters: Ref | None = None

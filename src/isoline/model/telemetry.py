@@ -5,6 +5,27 @@ from collections.abc import Iterator
 from isoline.model.record import Record
 from isoline.model.upstreams import Upstream
 
+ATTRIBUTES = {
+    "client.address": "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%",
+    "http.request.body.size": "%BYTES_RECEIVED%",
+    "http.request.method": "%REQ(:METHOD)%",
+    "http.response.body.size": "%BYTES_SENT%",
+    "http.response.status_code": "%RESPONSE_CODE%",
+    "network.local.address": "%DOWNSTREAM_DIRECT_LOCAL_ADDRESS_WITHOUT_PORT%",
+    "network.local.port": "%DOWNSTREAM_DIRECT_LOCAL_PORT%",
+    "network.peer.address": "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%",
+    "network.peer.port": "%DOWNSTREAM_DIRECT_REMOTE_PORT%",
+    "network.protocol.name": "http",
+    "rpc.grpc.status_code": "%GRPC_STATUS_NUMBER%",
+    "server.address": "%REQ(:AUTHORITY)%",
+    "tls.cipher": "%DOWNSTREAM_TLS_CIPHER%",
+    "tls.client.subject": "%DOWNSTREAM_PEER_SUBJECT%",
+    "url.path": "%PATH(NQ:ORIG_OR_PATH)%",
+    "url.scheme": "%REQ(:SCHEME)%",
+    "user_agent.original": "%REQ(USER-AGENT)%",
+}
+"""The OpenTelemetry attributes that Envoy knows, as its format strings."""
+
 
 class Collector(Record, frozen=True):
     """A gRPC server."""
@@ -12,12 +33,25 @@ class Collector(Record, frozen=True):
     upstream: Upstream
     authority: str
     timeout: float | None = None
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 class SpanTag(Record, frozen=True):
     name: str
     literal: str = ""
     request_header: str = ""
+    header: str = ""
+    """Of the request, or else of the response."""
+    attribute: str = ""
+    """A key of `ATTRIBUTES`."""
+
+
+class Sampler(Record, frozen=True):
+    """The percentages that are traced."""
+
+    new_share: float
+    parent_share: float | None = None
+    """Of the requests whose caller traces them. None means that the caller's decision is ignored."""
 
 
 class Tracing(Record, frozen=True, kw_only=True):
@@ -33,6 +67,9 @@ class Tracing(Record, frozen=True, kw_only=True):
     max_path_length: int = 256
     tags: tuple[SpanTag, ...] = ()
     pod_tags: bool = True
+    span_name: str = ""
+    sampler: Sampler | None = None
+    """Decides in place of the shares above."""
 
 
 class LogStream(Record, frozen=True, kw_only=True):

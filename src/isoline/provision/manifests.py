@@ -3,7 +3,7 @@
 import json
 
 from isoline.api.isoline.parameters import Autoscaling, ParametersSpec, ScalingPolicy, ServicePolicy
-from isoline.model.gateways import Proxy
+from isoline.model.gateways import CLUSTER, Proxy
 from isoline.provision.metadata import Json, guarded_metadata, object_metadata, selector, workload_name
 from isoline.provision.pod import Installation, pod_template, without_unset
 from isoline.render.bootstrap.bootstrap import credential_files
@@ -38,7 +38,7 @@ def manifests(
     scaling = parameters.scaling_policy or ScalingPolicy()
     bodies |= _daemon_set(pods) if scaling.every_node else _deployment(proxy, pods, scaling)
     if proxy.ports:  # A Service cannot be without one.
-        policy = parameters.service_policy or ServicePolicy()
+        policy = _service_policy(proxy, parameters.service_policy or ServicePolicy())
         annotations = metadata["annotations"] | (policy.annotations or {})
         spec = _service(proxy, policy)
         bodies["Service"] = {"metadata": metadata | {"annotations": annotations}, "spec": spec}
@@ -83,6 +83,15 @@ def _autoscaler(proxy: Proxy, autoscaling: Autoscaling) -> Json:
     }
 
 
+def _service_policy(proxy: Proxy, policy: ServicePolicy) -> ServicePolicy:
+    """A Gateway that restricts the routability of every address gets no load balancer and no node port."""
+    requests = proxy.address_requests
+    if not requests or any(each.is_unrestricted for each in requests) or policy.type == "ClusterIP":
+        return policy
+    # The annotations go too: some controllers make a load balancer for them, whatever the Service's type.
+    return ServicePolicy(type="ClusterIP", ip_families=policy.ip_families)
+
+
 def _service(proxy: Proxy, policy: ServicePolicy) -> Json:
     ports = [
         {
@@ -94,11 +103,16 @@ def _service(proxy: Proxy, policy: ServicePolicy) -> Json:
         for port in sorted(proxy.ports)
     ]
     spec: Json = {"type": policy.type or "LoadBalancer", "selector": selector(proxy.gateway), "ports": ports}
+    cluster_ips = [
+        each.value for each in proxy.address_requests if each.value and each.routability == CLUSTER
+    ]
     if policy.ip_families:
         spec["ipFamilies"] = list(policy.ip_families)
         spec["ipFamilyPolicy"] = "RequireDualStack" if len(policy.ip_families) > 1 else "SingleStack"
-    elif any(":" in address for address in proxy.addresses):
+    elif any(":" in address for address in (*proxy.addresses, *cluster_ips)):
         spec["ipFamilyPolicy"] = "PreferDualStack"
+    if cluster_ips:
+        spec["clusterIP"] = cluster_ips[0]
     if spec["type"] != "ClusterIP":
         spec["externalTrafficPolicy"] = policy.external_traffic_policy or "Local"
     if spec["type"] == "LoadBalancer":

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from ipaddress import ip_address
 from typing import NamedTuple
 
+from isoline.model.reports import Condition
 from isoline.provision.metadata import Json
 
 _FAILURES = (("ReplicaFailure", "True"), ("Progressing", "False"))
@@ -16,6 +17,9 @@ class WorkloadState(NamedTuple):
     reason: str
     """Of the Gateway's Programmed condition."""
     message: str
+    routabilities: tuple[tuple[str, str], ...] = ()
+    """Each address that has a routability, with that value."""
+    assignment: Condition | None = None
 
 
 class _Obstacle(NamedTuple):
@@ -61,7 +65,7 @@ def _address_obstacle(
     if service is None:
         return _Obstacle("AddressNotAssigned", "The Service does not exist yet.")
     name = f"Service {service['metadata']['name']}"
-    missing = [address for address in requested if _normal(address) not in map(_normal, assigned)]
+    missing = [address for address in requested if normal(address) not in map(normal, assigned)]
     if missing and assigned:
         message = f"{name} got {', '.join(assigned)} but not {', '.join(missing)}."
         return _Obstacle("AddressNotUsable", message)
@@ -78,7 +82,7 @@ def _address_obstacle(
     return None
 
 
-def _normal(address: str) -> str:
+def normal(address: str) -> str:
     try:
         return str(ip_address(address))
     except ValueError:

@@ -21,6 +21,9 @@ def update_of(live: Json, wanted: Mapping[str, Json]) -> Json:
         # Leaving out a number that we once applied would scale down to one pod.
         manifest["spec"] = manifest["spec"] | {"replicas": live["spec"]["replicas"]}
         manifest["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"]
+    if live["kind"] == "Service" and "clusterIP" in manifest["spec"]:
+        # A cluster IP cannot change. Asking would fail the whole write, and leave a load balancer in place.
+        manifest["spec"] = manifest["spec"] | {"clusterIP": live["spec"].get("clusterIP")}
     return manifest
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from isoline.api.gateway.backends import MOST_ANCESTORS
+from isoline.api.gateway.backends import MOST_ANCESTORS, XBackend
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 
 Json = dict[str, Any]
@@ -14,6 +14,7 @@ _OUR_PREFIX = "isoline.dev/"
 # `SupportedVersion` is left out, so that it stays while a new leader is still reading the CRDs.
 _OUR_CONDITIONS = frozenset({
     "Accepted",
+    "AddressesAssigned",
     "Conflicted",
     "DefaultGateway",
     "InsecureFrontendValidationMode",
@@ -30,6 +31,7 @@ _LONGEST_MESSAGE = 32768
 _DETAILS = ("errors", "warnings")
 _OUR_LISTS = {"addresses": 16, "listeners": 64, "supportedFeatures": 64}
 _SHARED_LISTS = {"parents": ("parentRef", 32), "ancestors": ("ancestorRef", MOST_ANCESTORS)}
+_SHARED_LISTS_OF_KIND = {XBackend.kind: _SHARED_LISTS | {"ancestors": ("ancestorRef", 32)}}
 
 # `addresses` is not cleared: DNS records follow it, so an invalid Gateway keeps its addresses.
 _CLEARED_UNLESS_WANTED = ("attachedListenerSets", "listeners", "supportedFeatures")
@@ -43,6 +45,7 @@ def status_patch(
     generation: int,
     now: str,
     owns_parent: Callable[[Ref], bool] = lambda parent: True,
+    kind: str = "",
 ) -> Json:
     """The top-level fields of `current` that must change, as a JSON merge patch. Empty if none must.
 
@@ -51,7 +54,7 @@ def status_patch(
     """
     merged: Json = {}
     ours: list[Json] = []
-    for field, (key, limit) in _SHARED_LISTS.items():
+    for field, (key, limit) in _SHARED_LISTS_OF_KIND.get(kind, _SHARED_LISTS).items():
         entries = _Entries(key, namespace, (wanted or {}).get(field, ()), owns_parent)
         held = current.get(field, ())
         ours += filter(entries.is_ours, held)
@@ -61,7 +64,16 @@ def status_patch(
         merged |= _merge_own_fields(current, wanted, now)
     if any(observed > generation for observed in _observed_generations(ours)):
         return {}
-    return {field: value for field, value in merged.items() if _differ(value, current.get(field))}
+    patch = {field: value for field, value in merged.items() if _differ(value, current.get(field))}
+    return {} if _adds_only_routability(patch, current) else patch
+
+
+def _adds_only_routability(patch: Json, current: Json) -> bool:
+    """Most CRDs lack this field and drop it, so its absence alone is no reason to write again."""
+    if patch.keys() != {"addresses"} or not patch["addresses"]:
+        return False
+    pruned = [{key: each[key] for key in each.keys() - {"routability"}} for each in patch["addresses"]]
+    return pruned == current.get("addresses")
 
 
 def counterparts(current: Json, wanted: Json, namespace: str) -> Iterator[tuple[Json, Json]]:

@@ -17,7 +17,8 @@ from tests.support.fuzz.scene import SEED, Scene
 from tests.support.fuzz.shapes import changed, choices, locate
 from tests.support.live import Live
 
-CUSTOM_KINDS = [kind for kind in KINDS if kind.group not in ("", "discovery.k8s.io", "networking.k8s.io")]
+BUILT_IN_GROUPS = ("", "certificates.k8s.io", "discovery.k8s.io", "networking.k8s.io")
+CUSTOM_KINDS = [kind for kind in KINDS if kind.group not in BUILT_IN_GROUPS]
 # With these the object is about another parent, target or controller, and has no status of ours.
 NOT_OURS = re.compile(r"(parentRefs?|targetRefs|gatewayClassName|ingressClassName|controllerName)\b")
 # Contour serves on past a bad value in these, so it is named in a warning.

@@ -51,6 +51,8 @@ def _seeds(port):
         f.tls_policy("one", "one", caCertificateRefs=[f.core_ref("ConfigMap", "one")]),
         f.traffic_policy("one", "one", retryConstraint={}),
         f.xbackend("localhost", port, "one"),
+        f.telemetry_policy("one", target="one", collector="one"),
+        f.trust_bundle(_certificate().pem, "one"),
         d.document(
             "networking.k8s.io/v1", "Ingress", "one", spec={"rules": [{"http": {"paths": ingress_paths}}]}
         ),

@@ -71,8 +71,8 @@ async def test_a_gateway_gets_its_status_and_a_restart_writes_nothing(tmp_path):
             await until(lambda: "status" in server.objects["httproutes", "default", "web"])
             assert controller.complaints() == []
         assert gateway_status(server)["addresses"] == [
-            {"type": "IPAddress", "value": "192.0.2.1"},
-            {"type": "Hostname", "value": "lb.test"},
+            {"type": "IPAddress", "value": "192.0.2.1", "routability": ""},
+            {"type": "Hostname", "value": "lb.test", "routability": ""},
         ]
         assert server.objects["leases", "default", "isoline.default.edge"]["spec"]["holderIdentity"] == ""
 

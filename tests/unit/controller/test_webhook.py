@@ -135,7 +135,13 @@ async def test_a_renewal_never_leaves_the_api_server_without_trust(caplog):
 def test_the_chart_sends_every_kind_that_can_be_ours():
     (webhook,) = shipped("ValidatingWebhookConfiguration")[0]["webhooks"]
     sent = {(*each["apiGroups"], plural) for each in webhook["rules"] for plural in each["resources"]}
-    nobodys = {"EndpointSlice", "IngressClass", "ReferenceGrant", "TLSCertificateDelegation"}
+    nobodys = {
+        "ClusterTrustBundle",
+        "EndpointSlice",
+        "IngressClass",
+        "ReferenceGrant",
+        "TLSCertificateDelegation",
+    }
     assert sent == {(kind.group, kind.plural) for kind in KINDS if kind.group and kind.kind not in nobodys}
 
 

@@ -1,5 +1,6 @@
 """BackendTLSPolicy, XBackend and XBackendTrafficPolicy."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Self
 
@@ -23,6 +24,7 @@ from isoline.api.kubernetes.core import PortName
 from isoline.api.schema.declarations import (
     EMPTY,
     AttachesTo,
+    FrozenMap,
     Length,
     OneOf,
     Pattern,
@@ -34,7 +36,7 @@ from isoline.api.schema.declarations import (
     check_union,
     repeats,
 )
-from isoline.api.schema.names import QUALIFIED_PART, SUBDOMAIN, PortNumber
+from isoline.api.schema.names import QUALIFIED_PART, SUBDOMAIN, LabelValue, PortNumber, check_label_keys
 from isoline.api.schema.resource import Resource
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 
@@ -152,9 +154,26 @@ class ExternalHostnameBackend(Record, frozen=True, kw_only=True):
             yield ("hostname",), "must not end with .cluster.local"
 
 
+class EndpointSelectorBackend(Record, frozen=True, kw_only=True):
+    match_labels: Annotated[FrozenMap[LabelValue], Length(1, 64), Rule(check_label_keys)]
+
+
 class BackendPort(Record, frozen=True, kw_only=True):
+    """Empty if it was stored under Gateway API 1.6 and is read under 1.7, which drops the older fields."""
+
+    number: PortNumber | None = None
     name: PortName | None = None
-    port: PortNumber
+    """Only in Gateway API 1.6."""
+    port: PortNumber | None = None
+    """`number`, in Gateway API 1.6."""
+
+    @property
+    def value(self) -> int | None:
+        return self.number or self.port
+
+    def check(self) -> Iterator[Violation]:
+        if self.number and self.port:
+            yield ("port",), "cannot be combined with number, which replaces it"
 
 
 class BackendTLS(Record, frozen=True, kw_only=True):
@@ -168,16 +187,40 @@ class BackendTLS(Record, frozen=True, kw_only=True):
 
 
 class BackendSpec(Record, frozen=True, kw_only=True):
-    type: Annotated[str, OneOf("ExternalHostname")]
+    type: Annotated[str, OneOf("ExternalHostname", "EndpointSelector")]
     external_hostname: ExternalHostnameBackend | None = None
+    endpoint_selector: EndpointSelectorBackend | None = None
     port: BackendPort
-    protocol: Annotated[str, OneOf("TCP", "HTTP", "HTTP2", "HTTP11", "H2C", "MCP")] | None = None
+    protocol: Annotated[str, OneOf("TCP", "HTTP", "HTTP2", "HTTP11", "H2C", "MCP", "GRPC", "WSS")] | None = (
+        None
+    )
     tls: BackendTLS | None = None
+    session_persistence: SessionPersistence | None = None
 
     def check(self) -> Iterator[Violation]:
-        return check_union(
-            "type", self.type, [("ExternalHostname", "externalHostname", self.external_hostname)]
+        members = (
+            ("ExternalHostname", "externalHostname", self.external_hostname),
+            ("EndpointSelector", "endpointSelector", self.endpoint_selector),
         )
+        yield from check_union("type", self.type, members)
+        if self.session_persistence and self.type != "EndpointSelector":
+            yield ("sessionPersistence",), "is allowed only when type is EndpointSelector"
+        has_tls = self.tls is not None and self.tls.mode != "None"
+        if self.protocol == "WSS" and not has_tls:
+            yield ("tls",), "must be on when protocol is WSS"
+        if not self.port.number:
+            return  # Gateway API 1.6 lacks the rules below.
+        if self.protocol == "HTTP2" and not has_tls:
+            yield ("tls",), "must be on when protocol is HTTP2; H2C is HTTP/2 without TLS"
+        if self.protocol == "H2C" and has_tls:
+            yield ("tls",), "must be off when protocol is H2C; HTTP2 is HTTP/2 with TLS"
+        if self.tls and has_tls != (self.tls.validation is not None):
+            yield ("tls", "validation"), "is required unless mode is None, and is not allowed then"
+
+
+def xbackend_label(name: str) -> str:
+    """An XBackend's name as a label's value, which holds only 63 characters."""
+    return name if len(name) <= 63 else f"{name[:46]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
 class XBackend(Resource, frozen=True, kw_only=True):

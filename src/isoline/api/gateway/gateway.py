@@ -142,9 +142,17 @@ def _check_listeners_differ(listeners: Sequence[Listener]) -> Iterator[Violation
 Listeners = Annotated[tuple[Listener, ...], Length(1, 64), Unique("name"), Rule(_check_listeners_differ)]
 
 
+def _check_routability(value: str) -> Iterator[Violation]:
+    domain, _, path = value.partition("/")
+    is_prefixed = path and re.fullmatch(SUBDOMAIN, domain) and not f".{domain}".endswith(".k8s.io")
+    if value not in ("", "Cluster") and not is_prefixed:
+        yield (), "must be empty, Cluster, or a name such as example.com/vpc that is not under k8s.io"
+
+
 class GatewaySpecAddress(Record, frozen=True, kw_only=True):
     type: AddressType = "IPAddress"
     value: Annotated[str, Length(0, 253)] | None = None
+    routability: Annotated[str, Length(0, 253), Rule(_check_routability)] = ""
 
     def check(self) -> Iterator[Violation]:
         if self.value is None:
@@ -156,7 +164,10 @@ class GatewaySpecAddress(Record, frozen=True, kw_only=True):
 
 
 def _check_addresses_differ(addresses: Sequence[GatewaySpecAddress]) -> Iterator[Violation]:
-    keys = (each if each.value and each.type in ("IPAddress", "Hostname") else None for each in addresses)
+    keys = (
+        (each.type, each.value) if each.value and each.type in ("IPAddress", "Hostname") else None
+        for each in addresses
+    )
     for position, first in repeats(keys):
         yield (position, "value"), f"must be unique, but addresses[{first}] has the same"
 

@@ -23,6 +23,8 @@ from isoline.api.schema.names import DNS_LABEL, DNS_NAME, LABEL, SUBDOMAIN, Port
 from isoline.api.schema.resource import ObjectMeta, Resource
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+XBACKEND_LABEL = "isoline.dev/xbackend"
+"""On the Service that finds an XBackend's pods. Kubernetes copies it to that Service's EndpointSlices."""
 NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 Protocol = Annotated[str, OneOf("TCP", "UDP", "SCTP")]
@@ -165,7 +167,7 @@ class EndpointSlice(Resource, frozen=True, kw_only=True):
     group = "discovery.k8s.io"
     versions = ("v1",)
     plural = "endpointslices"
-    kept_labels = (SERVICE_NAME_LABEL,)
+    kept_labels = (SERVICE_NAME_LABEL, XBACKEND_LABEL)
 
     address_type: Annotated[str, OneOf("IPv4", "IPv6", "FQDN")]
     endpoints: tuple[Endpoint, ...] = ()

@@ -1,12 +1,13 @@
-"""The key pairs and certificate authorities in Secrets and ConfigMaps."""
+"""The key pairs and certificate authorities in Secrets, ConfigMaps and ClusterTrustBundles."""
 
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
+from isoline.api.kubernetes.certificates import ClusterTrustBundle
 from isoline.api.kubernetes.core import ConfigMap, Secret
 from isoline.compile.findings import blockers
 from isoline.compile.objects import Objects
-from isoline.compile.resolve.key_pairs import check_for_servers, read_authorities, read_key_pair
+from isoline.compile.resolve.key_pairs import check_for_servers, read_authorities, read_bundle, read_key_pair
 from isoline.compile.settings import CompileSettings, StandIns
 from isoline.identity import Ref
 from isoline.incremental import Graph
@@ -67,7 +68,18 @@ class Certificates:
         return stand_ins if stand_ins and self._objects.of(Secret).get(ref) is None else None
 
     def _authorities(self, ref: Ref) -> bytes | Unusable:
-        return self._read(ref, read_authorities)
+        return self._bundle(ref) if ref.kind == ClusterTrustBundle.kind else self._read(ref, read_authorities)
+
+    def _bundle(self, ref: Ref) -> bytes | Unusable:
+        bundle = self._objects.of(ClusterTrustBundle).get(ref)
+        if bundle is None:
+            return Unusable(f"{ref} does not exist", ref)
+        if errors := blockers(bundle):
+            return Unusable(f"{ref} is invalid: {errors[0]}")
+        try:
+            return read_bundle(bundle.spec.trust_bundle.encode(errors="replace"), "trustBundle")
+        except ValueError as error:
+            return Unusable(f"{ref} {error}")
 
     def _read(self, ref: Ref, parse: Callable[[Mapping[str, bytes]], T]) -> T | Unusable:
         objects = self._objects

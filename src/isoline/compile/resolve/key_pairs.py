@@ -114,12 +114,16 @@ def read_authorities(data: Mapping[str, bytes]) -> bytes:
     """The bundle in `ca.crt`. Revocation lists in it are kept, and Envoy enforces them."""
     if not (text := data.get("ca.crt")):
         raise ValueError("has no ca.crt")
+    return read_bundle(text, "ca.crt")
+
+
+def read_bundle(text: bytes, key: str) -> bytes:
     try:
         if x509.certificates(text):
             return without_renewed(text)
     except ValueError:
         pass
-    raise ValueError("has a ca.crt that is not PEM certificates")
+    raise ValueError(f"has a {key} that is not PEM certificates")
 
 
 def read_revocations(text: bytes) -> bytes:

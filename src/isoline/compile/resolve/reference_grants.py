@@ -7,6 +7,7 @@ from isoline.api.gateway.gateway import ListenerNamespaces, RouteNamespaces
 from isoline.api.gateway.referencegrant import ReferenceGrant, ReferenceGrantTo
 from isoline.api.gateway.shared import LocalObjectReference, ObjectReference, SecretObjectReference
 from isoline.api.kinds import BY_KIND
+from isoline.api.kubernetes.certificates import ClusterTrustBundle
 from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL, ConfigMap, Namespace, Secret
 from isoline.compile.findings import blockers
 from isoline.compile.objects import Objects
@@ -40,7 +41,7 @@ class Grants:
 
 class References:
     def __init__(self, graph: Graph, objects: Objects, certificates: Certificates) -> None:
-        self._certificates = certificates
+        self._objects, self._certificates = objects, certificates
         self.admits = partial(admits, objects)
         self._grants = Grants(graph, objects)
 
@@ -83,15 +84,27 @@ class References:
         return together, [each for each in found if isinstance(each, Finding)]
 
     def _authority(self, origin: Origin, reference: LocalObjectReference, wrong_kind: str) -> bytes | Finding:
-        if reference.group or reference.kind not in (ConfigMap.kind, Secret.kind):
-            message = f"must name a ConfigMap or a Secret, not {kind_name(reference.group, reference.kind)}"
-            return Finding(origin, wrong_kind, message)
-        namespace = reference.namespace if isinstance(reference, ObjectReference) else None
-        ref = Ref(reference.kind, namespace or origin.ref.namespace, reference.name)
-        pem = self.refusal(origin, ref) or self._certificates.authorities(ref)
+        ref = self._holder(origin, reference, wrong_kind)
+        pem = ref if isinstance(ref, Finding) else self._certificates.authorities(ref)
         if isinstance(pem, Unusable):
             return Finding(origin.at("name"), "InvalidCACertificateRef", pem.message, pem.missing)
         return pem
+
+    def _holder(self, origin: Origin, reference: LocalObjectReference, wrong_kind: str) -> Ref | Finding:
+        namespace = reference.namespace if isinstance(reference, ObjectReference) else None
+        if (reference.group, reference.kind) == (ClusterTrustBundle.group, ClusterTrustBundle.kind):
+            if not self._objects.is_served(ClusterTrustBundle):
+                return Finding(origin, "InvalidKind", "this cluster does not serve ClusterTrustBundles")
+            if namespace:
+                message = "must not be set for a ClusterTrustBundle"
+                return Finding(origin.at("namespace"), "InvalidCACertificateRef", message)
+            return Ref(reference.kind, "", reference.name)
+        if reference.group or reference.kind not in (ConfigMap.kind, Secret.kind):
+            found = kind_name(reference.group, reference.kind)
+            message = f"must name a ConfigMap, a Secret or a ClusterTrustBundle, not {found}"
+            return Finding(origin, wrong_kind, message)
+        ref = Ref(reference.kind, namespace or origin.ref.namespace, reference.name)
+        return self.refusal(origin, ref) or ref
 
 
 def admits(objects: Objects, allowed: RouteNamespaces | ListenerNamespaces, own: str, other: str) -> bool:

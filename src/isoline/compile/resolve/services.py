@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from isoline.api.gateway.backends import XBackend, xbackend_label
 from isoline.api.kubernetes import core
 from isoline.api.kubernetes.core import EndpointSlice, Service, ServicePort
 from isoline.compile.findings import blockers, syntax_findings
@@ -42,6 +43,9 @@ class Endpoints:
             return (upstream.address,)
         if upstream.blend:
             return self._blend(upstream.blend, upstream.protocol)
+        if upstream.service.kind == XBackend.kind:
+            slices = self.of_xbackend(upstream.service)
+            return _usable([pair for each in slices for pair in _endpoints(each, upstream.port)])
         service = self._services.get(upstream.service)
         port = service and service_port(service, upstream.port, upstream.protocol)
         if not service or not port:
@@ -49,9 +53,10 @@ class Endpoints:
         slices = list(self._slices.members(upstream.service))
         # A dual-stack Service lists each pod twice.
         slices = [each for each in slices if (each.address_type,) == service.spec.ip_families[:1]] or slices
-        found = [pair for each in slices for pair in _endpoints(each, port)]
-        ready = {endpoint for endpoint, state in found if state.ready}
-        return tuple(sorted(ready or {each for each, state in found if state.serving and state.terminating}))
+        return _usable([pair for each in slices for pair in _endpoints(each, _target_port(each, port))])
+
+    def of_xbackend(self, ref: Ref) -> list[EndpointSlice]:
+        return list(self._slices.members(ref._replace(name=xbackend_label(ref.name))))
 
     def _blend(self, shares: tuple[Share, ...], protocol: Protocol) -> tuple[Endpoint, ...]:
         """Weights split traffic between the members, however many endpoints each has."""
@@ -75,17 +80,26 @@ def slice_report(ref: Ref, endpoint_slice: EndpointSlice) -> Report | None:
     return Report(generation=endpoint_slice.metadata.generation, findings=findings) if findings else None
 
 
+def _usable(found: list[tuple[Endpoint, core.EndpointConditions]]) -> tuple[Endpoint, ...]:
+    ready = {endpoint for endpoint, state in found if state.ready}
+    return tuple(sorted(ready or {each for each, state in found if state.serving and state.terminating}))
+
+
+def _target_port(endpoint_slice: EndpointSlice, port: ServicePort) -> int:
+    """0 if the slice lacks that port."""
+    return next((each.port for each in endpoint_slice.ports if each.name == port.name and each.port), 0)
+
+
 def _endpoints(
-    endpoint_slice: EndpointSlice, port: ServicePort
+    endpoint_slice: EndpointSlice, number: int
 ) -> Iterator[tuple[Endpoint, core.EndpointConditions]]:
-    numbers = [each.port for each in endpoint_slice.ports if each.name == port.name and each.port]
     invalid = {finding.origin.field[1] for finding in blockers(endpoint_slice)}
-    for position, endpoint in enumerate(endpoint_slice.endpoints if numbers else ()):
+    for position, endpoint in enumerate(endpoint_slice.endpoints if number else ()):
         if position not in invalid:
             address = endpoint.addresses[0]  # Kubernetes gives any others no meaning.
             if ":" in address:
                 address = ipaddress.ip_address(address).compressed
-            yield Endpoint(address, numbers[0]), endpoint.conditions
+            yield Endpoint(address, number), endpoint.conditions
 
 
 class Target(Record, frozen=True):
@@ -123,6 +137,13 @@ class Services:
         if stand_ins and not self._endpoints.of(upstream):
             return _stand_in(upstream, stand_ins)
         return Target(upstream, port.name, app_protocol=port.app_protocol or "")
+
+    def selected(self, upstream: Upstream) -> Target:
+        """For an XBackend that selects pods."""
+        stand_ins = self._settings.stand_ins
+        if stand_ins and not self._endpoints.of(upstream):
+            return _stand_in(upstream, stand_ins)
+        return Target(upstream)
 
     def destination_error(self, host: str) -> str | None:
         """Why Envoy must not be pointed at this name or address."""

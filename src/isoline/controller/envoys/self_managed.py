@@ -13,6 +13,7 @@ from isoline.kube.errors import KubeError
 from isoline.kube.resource import ApiResource
 from isoline.kube.watch import Watch
 from isoline.model.gateways import Proxy
+from isoline.provision.addresses import with_assignment
 from isoline.provision.manifests import trust_data
 from isoline.provision.metadata import BUILT_IN, WORKLOAD_LABEL, selector, workload_name
 from isoline.provision.state import WorkloadState, load_balancer_addresses
@@ -90,7 +91,8 @@ class SelfManagedEnvoys:
 
     def _report(self) -> None:
         if self._proxy and self.synced.is_set():
-            self._on_state(self._gateway, self._state(self._proxy))
+            state = with_assignment(self._state(self._proxy), self._proxy.address_requests, self._service)
+            self._on_state(self._gateway, state)
 
     def _state(self, proxy: Proxy) -> WorkloadState:
         addresses = self._settings.addresses or proxy.addresses

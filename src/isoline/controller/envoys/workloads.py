@@ -18,6 +18,7 @@ from isoline.kube.retries import Backoff
 from isoline.kube.watch import Watch
 from isoline.model.gateways import Proxy
 from isoline.provision import writes
+from isoline.provision.addresses import with_assignment
 from isoline.provision.manifests import API_VERSIONS, manifests
 from isoline.provision.metadata import WORKLOAD_LABEL, owning_gateway, withheld_keys, workload_name
 from isoline.provision.pod import Installation
@@ -147,7 +148,9 @@ class Workloads:
         workload = self._workloads.get(gateway)
         if workload is None or not self.synced.is_set():
             return
-        state = workload_state(workload.proxy.addresses, self._owned(workload.proxy), workload.failure)
+        owned = self._owned(workload.proxy)
+        state = workload_state(workload.proxy.addresses, owned, workload.failure)
+        state = with_assignment(state, workload.proxy.address_requests, owned.get("Service"))
         if withheld := withheld_keys(workload.proxy, workload.parameters):
             note = f" Pods lack {', '.join(withheld)}: see the class's tenantPolicy.metadataDomains."
             state = state._replace(message=state.message + note)

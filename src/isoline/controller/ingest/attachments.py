@@ -15,8 +15,9 @@ from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute
 from isoline.api.gateway.referencegrant import ReferenceGrant
 from isoline.api.isoline.route_policy import RoutePolicy
+from isoline.api.kubernetes.certificates import ClusterTrustBundle
 from isoline.api.kubernetes.core import Namespace, Secret, Service
-from isoline.api.references import attachments, dependencies
+from isoline.api.references import attachments, dependencies, references
 from isoline.api.schema.resource import Resource
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.certificate_delegations import Delegations
@@ -54,6 +55,7 @@ class Attachments:
             if record is not None and record != former:
                 yield from self._of_references(ref, record, former)
                 yield from self._of_parents(ref, record, former)
+                yield from self._of_bundles(record)
                 if self._opens_backends(ref, record, former, ref in named):
                     is_local = isinstance(record, Service | XBackend | ReferenceGrant)
                     yield Scope(BackendTLSPolicy.kind, ref.namespace if is_local else "")
@@ -83,6 +85,11 @@ class Attachments:
                     yield Scope(TLSCertificateDelegation.kind, target.namespace)
             elif needs_grant and not self._grants.permit(ref, target):
                 yield Scope(ReferenceGrant.kind, target.namespace)
+
+    def _of_bundles(self, record: Resource) -> Iterator[Scope]:
+        for each in references(record) if isinstance(record, Gateway | BackendTLSPolicy | XBackend) else ():
+            if each.ref.kind == ClusterTrustBundle.kind and self._objects.find(each.ref) is None:
+                yield Scope(ClusterTrustBundle.kind)
 
     def _of_parents(self, ref: Ref, record: Resource, former: Resource | None) -> Iterator[Scope]:
         before = _attached_to(former)

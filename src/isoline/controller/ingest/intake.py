@@ -29,7 +29,7 @@ _LABELS = {"EndpointSlice": SERVICE_NAME_LABEL}
 _FIELDS = {"Secret": ",".join(f"type!={name}" for name in UNREAD_SECRET_TYPES)}
 
 # The API groups whose status other controllers write.
-_OTHERS_STATUS = ("", "discovery.k8s.io")
+_OTHERS_STATUS = ("", "certificates.k8s.io", "discovery.k8s.io")
 # These kinds have a single controller, so shadow mode can write their status without a conflict.
 _UNSHARED_KINDS = frozenset({"GatewayClass", "Gateway", "ListenerSet"})
 
@@ -77,6 +77,11 @@ class Intake:
         """Called with each EndpointSlice's Service name and raw JSON."""
         self.is_read: Callable[[Ref], bool] = lambda ref: False
         """Whether the compiler reads this Secret or ConfigMap."""
+        self.unserved: frozenset[str] = frozenset()
+
+    def set_unserved(self, kinds: frozenset[str]) -> None:
+        self.unserved = kinds
+        self._filled.set()
 
     def put(self, ref: Ref, raw: bytes | None) -> None:
         cls = BY_KIND[ref.kind]

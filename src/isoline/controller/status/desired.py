@@ -115,8 +115,14 @@ class DesiredStatus:
         if state is None:
             return None  # Not known yet. A guess would make Programmed flap at every start.
         conditions = tuple(_with_workload_state(condition, state) for condition in report.conditions)
+        conditions += (state.assignment,) if state.assignment else ()
+        routabilities = dict(state.routabilities)
         addresses = [
-            {"type": "IPAddress" if ip_version(address) else "Hostname", "value": address}
+            {
+                "type": "IPAddress" if ip_version(address) else "Hostname",
+                "value": address,
+                "routability": routabilities.get(address, ""),
+            }
             for address in state.addresses
         ]
         return (status_of(replace(report, conditions=conditions)) or {}) | {"addresses": addresses}

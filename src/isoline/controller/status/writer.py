@@ -149,6 +149,7 @@ class StatusWriter:
             generation=observed.generation,
             now=timestamp(),
             owns_parent=self._owns_parent,
+            kind=ref.kind,
         )
         if not patch:
             self._release(ref)

@@ -1,13 +1,17 @@
 """Access logs and tracing, and the gRPC collectors that they are sent to."""
 
+import json
+import re
+
 from envoy.config.trace.v3.opentelemetry_pb2 import OpenTelemetryConfig
 from envoy.extensions.access_loggers.grpc.v3.als_pb2 import HttpGrpcAccessLogConfig, TcpGrpcAccessLogConfig
 from envoy.extensions.access_loggers.stream.v3.stream_pb2 import StdoutAccessLog
 from envoy.extensions.formatter.req_without_query.v3.req_without_query_pb2 import ReqWithoutQuery
 
 from isoline.identity import Ref
-from isoline.model.telemetry import Collector, LogStream, SpanTag, Telemetry, Tracing
-from isoline.render.protos import Fields, duration, extension
+from isoline.model.telemetry import ATTRIBUTES, Collector, LogStream, SpanTag, Telemetry, Tracing
+from isoline.render.listeners.sampling import sampler
+from isoline.render.protos import Fields, duration, extension, literal
 from isoline.render.settings import LogSettings, RenderSettings
 
 # Envoy's default format, which log processors know, followed by the route's name.
@@ -66,7 +70,11 @@ def _service(collector: Collector, stream: LogStream, http: bool) -> Fields:
 
 
 def tracing_fields(gateway: Ref, collector: Collector, tracing: Tracing) -> Fields:
-    provider = OpenTelemetryConfig(grpc_service=_grpc_service(collector), service_name=tracing.service_name)
+    provider = OpenTelemetryConfig(
+        grpc_service=_grpc_service(collector),
+        service_name=tracing.service_name,
+        sampler=sampler(tracing.sampler) if tracing.sampler else None,
+    )
     pod_tags = [
         {"tag": "podName", "environment": {"name": "HOSTNAME"}},
         {"tag": "podNamespace", "literal": {"value": gateway.namespace}},
@@ -79,12 +87,18 @@ def tracing_fields(gateway: Ref, collector: Collector, tracing: Tracing) -> Fiel
         "max_path_tag_length": {"value": tracing.max_path_length},
         "custom_tags": [*(pod_tags if tracing.pod_tags else ()), *map(_tag, tracing.tags)],
         "spawn_upstream_span": {"value": True},
+        "operation": literal(tracing.span_name),
     }
 
 
 def _tag(tag: SpanTag) -> Fields:
-    if tag.request_header:
-        return {"tag": tag.name, "request_header": {"name": tag.request_header}}
+    if tag.attribute:
+        return {"tag": tag.name, "value": ATTRIBUTES[tag.attribute]}
+    if re.fullmatch(r"[\w.-]+", tag.header):  # Other names would be read as part of the format.
+        sources = [{"command": command, "param": tag.header} for command in ("REQ", "RESP")]
+        return {"tag": tag.name, "value": f"%COALESCE({json.dumps({'operators': sources})})%"}
+    if name := tag.request_header or tag.header:
+        return {"tag": tag.name, "request_header": {"name": name}}
     return {"tag": tag.name, "literal": {"value": tag.literal}}
 
 
@@ -92,6 +106,9 @@ def _grpc_service(collector: Collector, streaming: bool = False) -> Fields:
     service: Fields = {
         "envoy_grpc": {"cluster_name": collector.upstream.name, "authority": collector.authority}
     }
+    service["initial_metadata"] = [
+        {"key": name, "value": literal(value)} for name, value in collector.headers
+    ]
     if collector.timeout and not streaming:  # A time-out would end a stream and lose entries.
         service["timeout"] = duration(collector.timeout)
     return service

@@ -9,6 +9,7 @@ from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.shared import CommonRouteSpec
+from isoline.api.gateway.telemetry import XTelemetryPolicy
 from isoline.api.isoline.parameters import GatewayParameters
 from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.schema.resource import Resource
@@ -27,6 +28,7 @@ from isoline.compile.frontends.gateway.routes.attachment import PARENT_ROUTE_KIN
 from isoline.compile.frontends.gateway.routes.reports import RouteReporter
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.frontends.gateway.routes.routes import BuiltRoute, Routes
+from isoline.compile.frontends.gateway.telemetry_policies import TelemetryPolicies
 from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
@@ -43,6 +45,7 @@ class GatewayFrontEnd:
         BackendTLSPolicy,
         XBackendTrafficPolicy,
         XBackend,
+        XTelemetryPolicy,
         RoutePolicy,
     )
 
@@ -53,7 +56,6 @@ class GatewayFrontEnd:
         self._listeners = ListenerClaims(inputs, gateways)
         listeners = self._listeners.listeners
         self._foreign = ForeignPolicies(inputs)
-        self._gateway_services = GatewayServices(inputs)
         self._backends = Backends(inputs, gateways)
         self._route_policies = RoutePolicies(inputs)
         attacher = Attacher(self._listeners, inputs.references)
@@ -62,6 +64,8 @@ class GatewayFrontEnd:
             inputs, listeners, self._backends, self._route_policies, self._routes.users
         )
         self._closed = ClosedListeners(inputs, listeners, self._foreign, self._filters)
+        self._telemetry = TelemetryPolicies(inputs, gateways, self._backends, self._routes.users)
+        self._gateway_services = GatewayServices(inputs, self._telemetry.applied)
         default = inputs.settings.contour.default_gateway
         graph.group(listeners, partial(admissions.of_listeners, default), into=claims.admissions)
         graph.group(self._routes.built, partial(admissions.of_route, default), into=claims.admissions)
@@ -78,7 +82,9 @@ class GatewayFrontEnd:
         gateways = GatewayReporter(
             self._inputs, self._listeners, self._routes.by_listener, self._closed, self._filters
         )
-        backends = BackendReporter(objects, self._backends.policies, self._routes.users)
+        backends = BackendReporter(
+            objects, self._backends.policies, self._backends.xbackends, self._routes.users
+        )
         return {
             objects.of(GatewayClass): gateways.of_class,
             objects.of(GatewayParameters): self._gateway_services.report,
@@ -88,7 +94,8 @@ class GatewayFrontEnd:
             objects.of(RoutePolicy): self._route_policies.report,
             objects.of(BackendTLSPolicy): backends.of_tls_policy,
             objects.of(XBackendTrafficPolicy): backends.of_traffic_policy,
-            self._backends.external.all: backends.of_external,
+            self._backends.xbackends.all: backends.of_xbackend,
+            objects.of(XTelemetryPolicy): self._telemetry.report,
             **{objects.of(kind): self._foreign.report for kind in FOREIGN_POLICIES},
         }
 

@@ -8,6 +8,7 @@ from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitSer
 from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
 from isoline.compile.findings import errors, syntax_findings
 from isoline.compile.front_end import Inputs
+from isoline.compile.frontends.gateway.telemetry_policies import Applied
 from isoline.compile.settings import RateLimitService, log_stream
 from isoline.identity import Ref
 from isoline.incremental import Table
@@ -23,7 +24,8 @@ T = TypeVar("T")
 
 
 class GatewayServices:
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, telemetry_policies: Table[Ref, Applied]) -> None:
+        self._telemetry_policies = telemetry_policies
         self._graph, self._objects, self._settings = inputs.graph, inputs.objects, inputs.settings
         self._claims, self._extensions = inputs.claims, inputs.resolvers.extensions
         self._graph.map(
@@ -56,13 +58,15 @@ class GatewayServices:
             default_policy=configured.default_policy if configured else None,
         )
 
-    def _telemetry(self, _: Ref, proxy: Proxy) -> Telemetry | None:
+    def _telemetry(self, gateway: Ref, proxy: Proxy) -> Telemetry | None:
         tracing, access_log = self._settings.tracing, self._settings.access_log_service
         if traced := self._policy(proxy, lambda spec: spec.tracing_policy):
             tracing = traced[0], _tracing(traced[1])
         if logged := self._policy(proxy, lambda spec: spec.access_log_policy):
             access_log = logged[0], log_stream(logged[1])
-        telemetry = Telemetry(self._with_collector(tracing), self._with_collector(access_log))
+        applied = self._telemetry_policies.get(gateway)
+        chosen = applied.tracing if applied and applied.overrides else self._with_collector(tracing)
+        telemetry = Telemetry(chosen, self._with_collector(access_log))
         return None if telemetry == NO_TELEMETRY else telemetry
 
     def _with_collector(self, wanted: tuple[Ref, T] | None) -> tuple[Collector, T] | None:

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from isoline.api.gateway.backends import XBackend
 from isoline.api.gateway.shared import BackendObjectReference, SessionPersistence
 from isoline.compile.front_end import Inputs
-from isoline.compile.frontends.gateway.backends.external_backends import ExternalBackends
 from isoline.compile.frontends.gateway.backends.policies import BACKEND_KINDS, BackendPolicies
+from isoline.compile.frontends.gateway.backends.xbackends import XBackends
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.resolve.reference_grants import kind_name
@@ -27,7 +27,7 @@ class Backends:
         self._services, self._references = inputs.resolvers.services, inputs.references
         self._gateways = gateways
         self.policies = BackendPolicies(inputs)
-        self.external = ExternalBackends(inputs, self.policies)
+        self.xbackends = XBackends(inputs, self.policies)
 
     def resolve(
         self,
@@ -73,6 +73,10 @@ class Backends:
         return upstream
 
     def session_persistence(self, upstream: Upstream, findings: RouteFindings) -> SessionPersistence | None:
+        """An XBackend's own setting outranks a policy's."""
+        backend = self.xbackends.all.get(upstream.service) if upstream.service.kind == XBackend.kind else None
+        if backend and (own := backend.resource.spec.session_persistence):
+            return own
         policy = self.policies.traffic_policy(upstream.service, findings)
         return policy.spec.session_persistence if policy and policy.has_room_for(findings.gateway) else None
 
@@ -86,7 +90,7 @@ class Backends:
         if refusal := self._references.refusal(origin, ref):
             return refusal
         if ref.kind == XBackend.kind:
-            return self.external.resolve(origin, ref, reference.port, protocol, findings)
+            return self.xbackends.resolve(origin, ref, reference.port, protocol, findings)
         return self._services.resolve(origin, ref, reference.port or 0, protocol)
 
     def _with_retry_budget(self, origin: Origin, upstream: Upstream, findings: RouteFindings) -> Upstream:

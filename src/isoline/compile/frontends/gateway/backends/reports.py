@@ -19,8 +19,8 @@ from isoline.compile.findings import (
     unsupported,
     warnings,
 )
-from isoline.compile.frontends.gateway.backends.external_backends import ExternalBackend
 from isoline.compile.frontends.gateway.backends.policies import BACKEND_KINDS, BackendPolicies, Verification
+from isoline.compile.frontends.gateway.backends.xbackends import CheckedBackend, XBackends
 from isoline.compile.frontends.gateway.routes import sessions
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.reference_grants import kind_name
@@ -32,9 +32,14 @@ from isoline.model.reports import Finding, Parent, ParentReport, PolicyReport, R
 
 class BackendReporter:
     def __init__(
-        self, objects: Objects, policies: BackendPolicies, users: Index[Ref, frozenset[tuple[Ref, bool]]]
+        self,
+        objects: Objects,
+        policies: BackendPolicies,
+        xbackends: XBackends,
+        users: Index[Ref, frozenset[tuple[Ref, bool]]],
     ) -> None:
         self._objects, self._policies, self._users = objects, policies, users
+        self._xbackends = xbackends
 
     def of_tls_policy(self, ref: Ref, policy: BackendTLSPolicy) -> PolicyReport:
         verification = self._policies.verifications.get(ref) or Verification(None)
@@ -53,19 +58,22 @@ class BackendReporter:
             ignored.append(Finding(Origin(ref, ("spec", "retryConstraint")), "UnsupportedValue", message))
         return self._policy_report(policy, blockers(policy), (), ignored)
 
-    def of_external(self, ref: Ref, backend: ExternalBackend) -> RouteReport:
+    def of_xbackend(self, ref: Ref, backend: CheckedBackend) -> RouteReport | PolicyReport:
         resource = backend.resource
+        ignored = list(self._xbackends.lacks(resource))
+        if persistence := resource.spec.session_persistence:
+            ignored += sessions.unsupported_fields(Origin(ref, ("spec", "sessionPersistence")), persistence)
         conditions = (
             condition_of("Accepted", backend.rejections, "The backend is accepted"),
-            *unsupported(resource),
+            *unsupported(resource, ignored),
         )
-        return RouteReport(
-            generation=resource.metadata.generation,
-            findings=distinct(syntax_findings(resource) + errors(backend.rejections)),
-            parents=tuple(
-                ParentReport(_parent(gateway), gateway, conditions) for gateway in self._gateways(ref)
-            ),
+        entries = tuple(
+            ParentReport(_parent(gateway), gateway, conditions) for gateway in self._gateways(ref)
         )
+        findings = distinct(syntax_findings(resource) + errors(backend.rejections) + warnings(ignored))
+        # The CRD that has `port.port` is the one that has `status.parents`.
+        kind = RouteReport if resource.spec.port.port else PolicyReport
+        return kind(entries, generation=resource.metadata.generation, findings=findings)
 
     def _gateways(self, ref: Ref) -> dict[Ref, bool]:
         """Each Gateway whose routes use the object, and whether the object takes effect there."""

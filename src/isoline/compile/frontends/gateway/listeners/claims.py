@@ -19,7 +19,7 @@ from isoline.compile.frontends.gateway.listeners.listeners import (
 )
 from isoline.identity import Ref
 from isoline.incremental import Table
-from isoline.model.gateways import HostKey, PortKey, Proxy, ProxyPort, Termination, Transport
+from isoline.model.gateways import AddressRequest, HostKey, PortKey, Proxy, ProxyPort, Termination, Transport
 from isoline.model.matching.hostnames import broader
 from isoline.model.reports import Finding
 
@@ -62,11 +62,13 @@ class ListenerClaims:
             for each in listeners
             if each.accepted and each.bound
         }
+        requests = tuple(AddressRequest(each.value or "", each.routability) for each in spec.addresses)
         return Proxy(
             gateway=ref,
             uid=gateway.resource.metadata.uid,
             ports=tuple(sorted(ports)),
-            addresses=tuple(address.value for address in spec.addresses if address.value),
+            addresses=tuple(each.value for each in requests if each.value and each.is_unrestricted),
+            address_requests=requests,
             labels=tuple(sorted(infrastructure.labels.items())),
             annotations=tuple(sorted(infrastructure.annotations.items())),
             class_parameters=gateway.class_parameters,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
+from isoline.api.kubernetes.certificates import ClusterTrustBundle
 from isoline.compile.findings import (
     blockers,
     condition_of,
@@ -27,6 +28,7 @@ from isoline.compile.frontends.gateway.listeners.gateways import OurGateway
 from isoline.compile.frontends.gateway.listeners.listeners import Listener, parent_of
 from isoline.identity import Ref
 from isoline.incremental import Index
+from isoline.model.gateways import AddressRequest
 from isoline.model.record import Origin
 from isoline.model.reports import (
     ClassReport,
@@ -68,8 +70,13 @@ class GatewayReporter:
             generation=generation,
             findings=findings + errors(invalid),
             conditions=(accepted, *unsupported(resource)),
-            features=FEATURES,
+            features=self._features(),
         )
+
+    def _features(self) -> tuple[str, ...]:
+        """The specification allows the feature ClusterTrustBundle only where the cluster serves that kind."""
+        has_bundles = self._objects.is_served(ClusterTrustBundle)
+        return tuple(name for name in FEATURES if has_bundles or name != ClusterTrustBundle.kind)
 
     def of_gateway(self, ref: Ref, resource: Gateway) -> Report:
         gateway = self._gateways.ours.get(ref)
@@ -165,7 +172,15 @@ class GatewayReporter:
 
 
 def _unsupported(resource: Gateway | ListenerSet, listeners: Sequence[Listener]) -> Iterator[Condition]:
-    return unsupported(resource, (finding for each in listeners for finding in each.ignored))
+    ignored = (finding for each in listeners for finding in each.ignored)
+    return unsupported(resource, (*ignored, *_unknown_routability(resource)))
+
+
+def _unknown_routability(resource: Gateway | ListenerSet) -> Iterator[Finding]:
+    for position, address in enumerate(resource.spec.addresses if isinstance(resource, Gateway) else ()):
+        if not AddressRequest(routability=address.routability).is_supported:
+            origin = Origin(resource.ref, ("spec", "addresses", position, "routability"))
+            yield Finding(origin, "UnsupportedValue", "is unknown to isoline, so this entry gets no address")
 
 
 def _any_serving(listeners: Sequence[Listener]) -> bool:
@@ -239,7 +254,7 @@ def _listener_conditions(
 def _findings(
     resource: Gateway | ListenerSet, invalid: Sequence[Finding], listeners: Sequence[Listener]
 ) -> tuple[Finding, ...]:
-    findings = [*syntax_findings(resource), *errors(invalid)]
+    findings = [*syntax_findings(resource), *errors(invalid), *warnings(_unknown_routability(resource))]
     for each in listeners:
         findings += errors(each.rejections, each.unresolved, filter(None, [each.conflict]))
         findings += warnings(each.ignored, filter(None, [each.overlap]))
