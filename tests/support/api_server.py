@@ -167,6 +167,7 @@ class ApiServer:
         if request.method == "POST":
             return refuse(409) if held else web.json_response(self._store(key, body), status=201)
         if request.content_type == "application/apply-patch+yaml":
+            body["metadata"].setdefault("uid", "/".join(key))
             return web.json_response(self._store(key, body))
         if held is None:
             return refuse(404)

@@ -24,7 +24,7 @@ ATTRIBUTES = {
     "url.scheme": "%REQ(:SCHEME)%",
     "user_agent.original": "%REQ(USER-AGENT)%",
 }
-"""The OpenTelemetry attributes that Envoy knows, as its format strings."""
+"""The OpenTelemetry attributes that a span can take, as Envoy's format strings."""
 
 
 class Collector(Record, frozen=True):
@@ -47,11 +47,10 @@ class SpanTag(Record, frozen=True):
 
 
 class Sampler(Record, frozen=True):
-    """The percentages that are traced."""
-
-    new_share: float
-    parent_share: float | None = None
-    """Of the requests whose caller traces them. None means that the caller's decision is ignored."""
+    share: float
+    """A percentage."""
+    follows_parent: bool
+    """If true, a caller's decision counts in place of `share`."""
 
 
 class Tracing(Record, frozen=True, kw_only=True):
@@ -69,7 +68,7 @@ class Tracing(Record, frozen=True, kw_only=True):
     pod_tags: bool = True
     span_name: str = ""
     sampler: Sampler | None = None
-    """Decides in place of the shares above."""
+    """Chooses among the requests that the shares above let through."""
 
 
 class LogStream(Record, frozen=True, kw_only=True):

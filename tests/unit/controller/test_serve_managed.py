@@ -1,6 +1,7 @@
 """What the whole process creates and reports when it manages Envoys, against the stand-in API server."""
 
 import asyncio
+import socket
 from contextlib import asynccontextmanager
 
 from isoline.api.kinds import KINDS
@@ -23,8 +24,12 @@ async def serving(folder):
             server.served.setdefault(resource.api_version, set()).add(resource.plural)
         server.put("gatewayclasses", "isoline", "", spec={"controllerName": GATEWAY_CONTROLLER})
         kubeconfig = write_kubeconfig(folder / "kubeconfig", {"server": server.url}, {"token": "token"})
-        controller = Controller(folder, kubeconfig).start()
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            xds = {"address": "127.0.0.1", "port": free.getsockname()[1]}
+        controller = Controller(folder, kubeconfig, xds=xds).start()
         try:
+            await until(lambda: controller.port("xDS") or controller.process.poll() is not None)
+            assert controller.process.poll() is None
             yield server
         finally:
             await asyncio.to_thread(controller.__exit__, None)  # It needs the server while it stops.

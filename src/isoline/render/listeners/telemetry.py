@@ -7,10 +7,15 @@ from envoy.config.trace.v3.opentelemetry_pb2 import OpenTelemetryConfig
 from envoy.extensions.access_loggers.grpc.v3.als_pb2 import HttpGrpcAccessLogConfig, TcpGrpcAccessLogConfig
 from envoy.extensions.access_loggers.stream.v3.stream_pb2 import StdoutAccessLog
 from envoy.extensions.formatter.req_without_query.v3.req_without_query_pb2 import ReqWithoutQuery
+from envoy.extensions.tracers.opentelemetry.samplers.v3.parent_based_sampler_pb2 import (
+    ParentBasedSamplerConfig,
+)
+from envoy.extensions.tracers.opentelemetry.samplers.v3.trace_id_ratio_based_sampler_pb2 import (
+    TraceIdRatioBasedSamplerConfig,
+)
 
 from isoline.identity import Ref
-from isoline.model.telemetry import ATTRIBUTES, Collector, LogStream, SpanTag, Telemetry, Tracing
-from isoline.render.listeners.sampling import sampler
+from isoline.model.telemetry import ATTRIBUTES, Collector, LogStream, Sampler, SpanTag, Telemetry, Tracing
 from isoline.render.protos import Fields, duration, extension, literal
 from isoline.render.settings import LogSettings, RenderSettings
 
@@ -25,6 +30,7 @@ _STREAM = (
     "[%START_TIME%] %RESPONSE_FLAGS% %BYTES_RECEIVED% %BYTES_SENT% %DURATION% "
     '"%DOWNSTREAM_REMOTE_ADDRESS%" "%REQUESTED_SERVER_NAME%" "%UPSTREAM_HOST%" "%UPSTREAM_CLUSTER%"\n'
 )
+_SAMPLERS = "envoy.tracers.opentelemetry.samplers"
 _WITHOUT_QUERY = extension("envoy.formatter.req_without_query", ReqWithoutQuery())
 
 
@@ -73,7 +79,7 @@ def tracing_fields(gateway: Ref, collector: Collector, tracing: Tracing) -> Fiel
     provider = OpenTelemetryConfig(
         grpc_service=_grpc_service(collector),
         service_name=tracing.service_name,
-        sampler=sampler(tracing.sampler) if tracing.sampler else None,
+        sampler=_sampler(tracing.sampler) if tracing.sampler else None,
     )
     pod_tags = [
         {"tag": "podName", "environment": {"name": "HOSTNAME"}},
@@ -91,6 +97,16 @@ def tracing_fields(gateway: Ref, collector: Collector, tracing: Tracing) -> Fiel
     }
 
 
+def _sampler(sampler: Sampler) -> Fields:
+    share = {"numerator": round(sampler.share * 10_000), "denominator": "MILLION"}
+    by_ratio = extension(
+        f"{_SAMPLERS}.trace_id_ratio_based", TraceIdRatioBasedSamplerConfig(sampling_percentage=share)
+    )
+    if not sampler.follows_parent:
+        return by_ratio
+    return extension(f"{_SAMPLERS}.parent_based", ParentBasedSamplerConfig(wrapped_sampler=by_ratio))
+
+
 def _tag(tag: SpanTag) -> Fields:
     if tag.attribute:
         return {"tag": tag.name, "value": ATTRIBUTES[tag.attribute]}
@@ -106,9 +122,7 @@ def _grpc_service(collector: Collector, streaming: bool = False) -> Fields:
     service: Fields = {
         "envoy_grpc": {"cluster_name": collector.upstream.name, "authority": collector.authority}
     }
-    service["initial_metadata"] = [
-        {"key": name, "value": literal(value)} for name, value in collector.headers
-    ]
+    service["initial_metadata"] = [{"key": name, "value": value} for name, value in collector.headers]
     if collector.timeout and not streaming:  # A time-out would end a stream and lose entries.
         service["timeout"] = duration(collector.timeout)
     return service

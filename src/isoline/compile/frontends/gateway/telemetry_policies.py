@@ -160,14 +160,26 @@ def _errors(policy: XTelemetryPolicy) -> list[Finding]:
             found.append(Finding(origin.at("name"), "Invalid", "cannot be set on a gRPC call"))
         elif not (header.value.isascii() and header.value.isprintable()):
             found.append(Finding(origin.at("value"), "Invalid", "must be printable ASCII on a gRPC call"))
+        elif "%" in header.value:  # Envoy parses the value as a format, and then sends it with its escapes.
+            found.append(
+                Finding(origin.at("value"), "Invalid", "must not contain %, which Envoy cannot send")
+            )
     return found
 
 
 def _ignored(policy: XTelemetryPolicy) -> Iterator[Finding]:
-    for position, each in enumerate(policy.spec.tracing.attributes if policy.spec.tracing else ()):
+    config = policy.spec.tracing or TracingConfig()
+    new, inherited = _shares(config)
+    if inherited < new:
+        origin = Origin(policy.ref, (*_TRACING, "parentBasedSampling", "samplingRate"))
+        message = "is raised to tracing.samplingRate: Envoy cannot sample less of these than of new traces"
+        yield Finding(origin, "UnsupportedValue", message)
+    for position, each in enumerate(config.attributes):
         if each.attribute_key and _tag(each) is None:
             origin = Origin(policy.ref, (*_TRACING, "attributes", position, "attributeKey"))
-            yield Finding(origin, "UnsupportedValue", "is left out, because Envoy has no such attribute")
+            yield Finding(
+                origin, "UnsupportedValue", "is left out: it is not one of the attributes that isoline knows"
+            )
 
 
 def _tag(attribute: Attribute) -> SpanTag | None:
@@ -182,15 +194,24 @@ def _tag(attribute: Attribute) -> SpanTag | None:
 
 
 def _tracing(config: TracingConfig) -> Tracing:
+    """Envoy's own share covers every request, and its sampler then thins out the new traces."""
     parent = config.parent_based_sampling or ParentBasedSampling()
-    parent_share = None if parent.mode == "Disabled" else _share(parent.sampling_rate)
+    new, inherited = _shares(config)
+    outer = max(new, inherited)
     return Tracing(
         service_name=config.service_name or Tracing().service_name,
         span_name=config.span_name or "",
         tags=tuple(filter(None, map(_tag, config.attributes))),
-        sampler=Sampler(_share(config.sampling_rate), parent_share),
+        random_share=outer,
+        sampler=Sampler(100 * new / outer if outer else 0, follows_parent=parent.mode != "Disabled"),
     )
 
 
-def _share(rate: Fraction | None) -> float:
-    return 100 * rate.numerator / rate.denominator if rate else 100
+def _shares(config: TracingConfig) -> tuple[float, float]:
+    """The percentages that are traced of new traces, and of those that a caller has sampled."""
+    inherited = _share((config.parent_based_sampling or ParentBasedSampling()).sampling_rate, 100)
+    return _share(config.sampling_rate, inherited), inherited
+
+
+def _share(rate: Fraction | None, default: float) -> float:
+    return min(100 * rate.numerator / max(rate.denominator, 1), 100) if rate else default

@@ -49,7 +49,7 @@ def test_spans_reach_the_collector_as_the_policy_describes_them(live, collector)
             for key in (*ATTRIBUTES, "http.request.header.x-user", "db.name")
         ),
     ]
-    provider = {"backendRef": backend_ref("collector"), "headers": pairs(Authorization="Bearer 5%REQ(x)%")}
+    provider = {"backendRef": backend_ref("collector"), "headers": pairs(Authorization="Bearer 5")}
     trace(live, collector, provider=provider, serviceName="shop", spanName="at edge", attributes=attributes)
 
     def span():
@@ -62,7 +62,7 @@ def test_spans_reach_the_collector_as_the_policy_describes_them(live, collector)
     expected |= {"my.http.request.header.x-user": "ann", "my.server.address": "example.com"}
     assert {key: tags.get(key) for key in expected} == expected
     assert not tags.keys() & {"absent", "my.db.name"}
-    assert (service, collector.export_headers["authorization"]) == ("shop", "Bearer 5%REQ(x)%")
+    assert (service, collector.export_headers["authorization"]) == ("shop", "Bearer 5")
     assert "at edge" in collector.span_names
     assert live.verdicts(POLICY) == {
         "Accepted": "True/Accepted",
@@ -77,22 +77,29 @@ def test_spans_reach_the_collector_as_the_policy_describes_them(live, collector)
         ({}, [True, True, False]),
         (rate(0), [False, True, False]),
         ({"parentBasedSampling": {"mode": "Disabled"}}, [True, True, True]),
-        ({"parentBasedSampling": {"mode": "Enabled"} | rate(0)}, [True, False, False]),
+        ({"parentBasedSampling": {"mode": "Enabled"} | rate(0)}, [False, False, False]),
         ({"parentBasedSampling": {"mode": "Disabled"}} | rate(0), [False, False, False]),
     ],
 )
 def test_a_callers_decision_counts_as_the_policy_says(live, collector, tracing, traced):
     trace(live, collector, **tracing)
-    eventually(lambda: [is_traced(live, each) for each in CALLERS] == traced, seconds=5)
+    eventually(lambda: [is_traced(live, each) for each in CALLERS] == traced)
 
 
 def test_new_and_inherited_traces_each_have_their_share(live, collector):
-    trace(live, collector, **rate(25), parentBasedSampling={"mode": "Enabled"} | rate(75))
-    ids = [{"x-request-id": f"{digit:x}1234567-89ab-4def-8123-456789abcdef"} for digit in range(16)]
-    eventually(
-        lambda: [sum(is_traced(live, one | each) for one in ids) for each in CALLERS] == [4, 12, 0], seconds=5
-    )
-    assert 0 < sum(is_traced(live, {}) for _ in range(80)) < 50
+    trace(live, collector, **rate(20), parentBasedSampling={"mode": "Enabled"} | rate(60))
+
+    def has_shares():
+        new, inherited, refused = (sum(is_traced(live, each) for _ in range(200)) for each in CALLERS)
+        return 20 < new < 60 and 95 < inherited < 145 and refused == 0
+
+    eventually(has_shares)
+
+
+def test_a_lower_rate_for_inherited_traces_is_named_as_unsupported():
+    policy = telemetry_policy(**rate(50), parentBasedSampling={"mode": "Enabled"} | rate(10))
+    conditions = World(gateway(), backend("collector", 1), policy).conditions(POLICY)
+    assert "parentBasedSampling.samplingRate" in conditions["isoline.dev/Unsupported"]["message"]
 
 
 @pytest.mark.parametrize(("mode", "is_on"), [("Disabled", False), ("ImplementationDefault", True)])
@@ -115,12 +122,12 @@ def test_a_policy_can_turn_off_the_tracing_of_a_gateways_parameters(mode, is_on)
 
 
 def test_the_oldest_valid_policy_wins():
-    bad_header = {"backendRef": backend_ref("collector"), "headers": pairs(Host="a")}
+    bad_header = {"backendRef": backend_ref("collector"), "headers": pairs(Token="5%")}
     world = World(
         [gateway(), backend("collector", 1)],
-        telemetry_policy("broken", "2020-01-01T00:00:00Z", provider=bad_header),
-        telemetry_policy("old", "2021-01-01T00:00:00Z"),
-        telemetry_policy("new", "2022-01-01T00:00:00Z"),
+        telemetry_policy("broken", 2020, provider=bad_header),
+        telemetry_policy("old", 2021),
+        telemetry_policy("new", 2022),
     )
     accepted = [world.verdicts(f"XTelemetryPolicy/{name}")["Accepted"] for name in ("broken", "old", "new")]
     assert accepted == ["False/Invalid", "True/Accepted", "False/Conflicted"]

@@ -40,12 +40,14 @@ def test_a_selector_follows_its_ready_pods(live):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "spoken"),
-    [("HTTP", "HTTP/1.1"), ("HTTP11", "HTTP/1.1"), ("H2C", "HTTP/2"), ("GRPC", "HTTP/2")],
+    ("protocol", "fate"), [("HTTP", "app"), ("HTTP11", "app"), ("H2C", 502), ("GRPC", 502)]
 )
-def test_the_backends_protocol_is_spoken(live, protocol, spoken):
+def test_the_backends_protocol_is_spoken(live, protocol, fate):
+    with HttpServer("app") as only_http1:
+        live.become(site(), selector_backend(only_http1.port, protocol=protocol), pods())
+        assert live.get().fate == fate
     live.become(site(), selector_backend(live.echo_port("pod"), protocol=protocol), pods())
-    assert live.get().seen["protocol"].startswith(spoken)
+    assert live.get().fate == "pod"
 
 
 def test_wss_is_http_over_tls_and_cannot_carry_grpc(live):
