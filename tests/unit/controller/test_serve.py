@@ -182,7 +182,9 @@ async def test_an_invalid_gateway_keeps_its_address(tmp_path):
                 "gateways", "edge", metadata={"generation": 2}, spec=spec, status=gateway_status(server)
             )
             await until(lambda: programmed(server)[0] == "False")
-        assert gateway_status(server)["addresses"] == [{"type": "IPAddress", "value": "192.0.2.1"}]
+        assert gateway_status(server)["addresses"] == [
+            {"type": "IPAddress", "value": "192.0.2.1", "routability": ""}
+        ]
 
 
 @in_event_loop
