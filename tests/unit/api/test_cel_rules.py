@@ -13,6 +13,7 @@ from tests.support.upstream import GATEWAY_KINDS, needs_upstream, nodes, spec_sc
 BACKEND = "{name: a, port: 80}"
 SYSTEM_CA = "hostname: a, wellKnownCACertificates: System"
 TARGET = "group: '', kind: Service, name: a"
+XBACKEND_PORT = "{group: gateway.networking.x-k8s.io, kind: XBackend, name: a, port: 80}"
 NEW_PREFIX = "{path: {type: ReplacePrefixMatch, replacePrefixMatch: /b}}"
 SETTINGS = {
     "RequestHeaderModifier": ("requestHeaderModifier", "{}"),
@@ -86,8 +87,26 @@ def alt_name(text, field):
     return tls_policy(f"{SYSTEM_CA}, subjectAltNames: [{{{text}}}]", f"validation.subjectAltNames[0].{field}")
 
 
-def backend(field, more="", host="externalHostname: {hostname: a},", port="port: 80"):
+def backend(field, more="", host="externalHostname: {hostname: a},", port="number: 80"):
     return "XBackend", f"type: ExternalHostname, {host} port: {{{port}}}, {more}", field
+
+
+def tracing(text, field):
+    spec = f"targetRefs: [{{{TARGET}}}], tracing: {{{text}}}"
+    return "XTelemetryPolicy", spec, f"tracing.{field}"
+
+
+def traced(text, field):
+    return tracing(f"mode: Enabled, provider: {{backendRef: {BACKEND}}}, {text}", field)
+
+
+def listener_filter(text, field):
+    listener = f"{{name: a, port: 1, protocol: HTTP, filters: {{requests: [{text}]}}}}"
+    return listeners(listener, f"[0].filters.requests[0].{field}")
+
+
+def session(text, field):
+    return rule(f"sessionPersistence: {{{text}}}", f"sessionPersistence.{field}")
 
 
 def retry(key, interval):
@@ -157,11 +176,9 @@ CASES = {
     ],
     "timeouts": [rule("timeouts: {request: 1m, backendRequest: 61s}", "timeouts.backendRequest")],
     "sessionPersistence": [
-        rule(
-            "sessionPersistence: {cookieConfig: {lifetimeType: Permanent}}",
-            "sessionPersistence.absoluteTimeout",
-        ),
-        rule("sessionPersistence: {type: Header, cookieConfig: {}}", "sessionPersistence.cookieConfig"),
+        session("cookie: {lifetimeType: Permanent}", "absoluteTimeout"),
+        session("type: Header, cookie: {}", "cookie"),
+        session("header: {name: a}", "header"),
     ],
     "method": [
         grpc_method("", ""),
@@ -182,7 +199,8 @@ CASES = {
     ],
     "tls": [
         listeners("{name: a, port: 1, protocol: HTTPS, tls: {}}", "[0].tls.certificateRefs"),
-        backend("tls.clientCertificateRef", "tls: {mode: ClientAndServer}"),
+        backend("tls.clientCertificateRef", f"tls: {{mode: ClientAndServer, validation: {{{SYSTEM_CA}}}}}"),
+        backend("tls.validation", "tls: {mode: ServerOnly}"),
     ],
     "addresses": [
         gateway("addresses: [{value: 192.0.2.1}, {value: 192.0.2.1}]", "addresses[1].value"),
@@ -203,23 +221,81 @@ CASES = {
         tls_policy(SYSTEM_CA, "targetRefs[1]", f"{{{TARGET}}}, {{{TARGET}{more}}}")
         for more in ("", ", sectionName: b")
     ],
-    "validation": [
-        tls_policy("hostname: a", "validation"),
-        tls_policy(f"{SYSTEM_CA}, caCertificateRefs: [{{{TARGET}}}]", "validation"),
-    ],
+    "validation": [tls_policy("hostname: a", "validation")],
     "subjectAltNames[]": [
         alt_name("type: Hostname", "hostname"),
         alt_name("type: URI", "uri"),
         alt_name("type: Hostname, hostname: a, uri: 'a://b'", "uri"),
         alt_name("type: URI, hostname: a, uri: 'a://b'", "hostname"),
     ],
-    "spec": [backend("externalHostname", host="")],
+    "spec": [
+        backend("externalHostname", host=""),
+        backend("endpointSelector", "endpointSelector: {matchLabels: {a: b}}"),
+        backend("sessionPersistence", "sessionPersistence: {cookie: {}}"),
+        backend("tls", "protocol: HTTP2"),
+        backend("tls", "protocol: WSS"),
+        backend("tls", f"protocol: H2C, tls: {{mode: ServerOnly, validation: {{{SYSTEM_CA}}}}}"),
+        ("XTelemetryPolicy", f"targetRefs: [{{{TARGET}}}]", "tracing"),
+    ],
+    "matchLabels": [
+        (
+            "XBackend",
+            "type: EndpointSelector, port: {number: 80}, endpointSelector: {matchLabels: {a b: c}}",
+            "endpointSelector.matchLabels.a b",
+        )
+    ],
+    "tracing": [
+        tracing("mode: Enabled", "provider"),
+        tracing("serviceName: a", "serviceName"),
+        tracing("spanName: a", "spanName"),
+        tracing("samplingRate: {numerator: 1}", "samplingRate"),
+        tracing("parentBasedSampling: {}", "parentBasedSampling"),
+        tracing("attributes: [{name: a, sourceType: Literal, literalValue: b}]", "attributes"),
+    ],
+    "attributes[]": [
+        traced(f"attributes: [{{name: a, sourceType: {source}}}]", f"attributes[0].{key}")
+        for source, key in (
+            ("Header", "headerName"),
+            ("Literal", "literalValue"),
+            ("Attribute", "attributeKey"),
+        )
+    ],
+    "parentBasedSampling": [
+        traced("parentBasedSampling: {samplingRate: {numerator: 1}}", "parentBasedSampling.samplingRate")
+    ],
+    "samplingRate": [traced("samplingRate: {numerator: 101}", "samplingRate.numerator")],
+    "routability": [gateway("addresses: [{routability: k8s.io/a}]", "addresses[0].routability")],
+    "listeners[]": [listeners("{name: a, port: 1, protocol: TCP, filters: {}}", "[0].filters")],
+    "requests[]": [
+        listener_filter("{type: ExternalAuth}", "externalAuth"),
+        listener_filter("{type: ExtensionRef}", "extensionRef"),
+        listener_filter(f"{a_filter('ExternalAuth')[:-1]}, extensionRef: {{{TARGET}}}}}", "extensionRef"),
+        listener_filter(
+            f"{a_filter('ExtensionRef')[:-1]}, externalAuth: {SETTINGS['ExternalAuth'][1]}}}", "externalAuth"
+        ),
+    ],
     "hostname": [backend("externalHostname.hostname", host="externalHostname: {hostname: a.cluster.local},")],
-    "name": [backend("port.name", port="name: A, port: 80")],
     "interval": [retry("budget", "999ms"), retry("minRetryRate", "0s")],
 }
 
+MORE_CASES = [  # For the rules of v1.6, and for the other half of a rule.
+    session("cookieConfig: {lifetimeType: Permanent}", "absoluteTimeout"),
+    session("type: Header, cookieConfig: {}", "cookieConfig"),
+    backend("port.name", port="name: A, port: 80"),
+    tls_policy(f"{SYSTEM_CA}, caCertificateRefs: [{{{TARGET}}}]", "validation"),
+]
+
+VALID_BEFORE = {  # v1.7 refuses these, but older files and stored objects have them.
+    "sessionPersistence": [session("type: Cookie", ""), session("type: Header", "")],
+    "backendRefs[]": [rule(f"backendRefs: [{XBACKEND_PORT}]", "")],
+    "backendRef": [in_filter("RequestMirror", f"backendRef: {XBACKEND_PORT}", "")],
+}
+
+# A namespace on a ClusterTrustBundle spoils only that reference: see test_trust_bundles.py.
+LEFT_TO_THE_COMPILER = {"caCertificateRefs": 1}
+
 NEARLY_WRONG = [
+    *(case for cases in VALID_BEFORE.values() for case in cases),
     ("HTTPRoute", "parentRefs: [{name: a}, {name: a, namespace: default}]"),
     ("HTTPRoute", "parentRefs: [{name: a, sectionName: b}, {name: a, sectionName: c}]"),
     rule("timeouts: {request: 0s, backendRequest: 1h}", ""),
@@ -245,7 +321,11 @@ def faulty_fields(kind, spec):
 
 @pytest.mark.parametrize(
     ("kind", "spec", "field"),
-    [pytest.param(*case, id=f"{name}-{n}") for name, cases in CASES.items() for n, case in enumerate(cases)],
+    [
+        pytest.param(*case, id=f"{name}-{n}")
+        for name, cases in (CASES | {"more": MORE_CASES}).items()
+        for n, case in enumerate(cases)
+    ],
 )
 def test_a_broken_rule_is_one_problem_on_its_field(kind, spec, field):
     assert faulty_fields(kind, spec) == [f"spec.{field}"]
@@ -272,6 +352,5 @@ def test_there_are_as_many_cases_as_rules():
                     # Files have no previous version to compare with.
                     if "oldSelf" not in each["rule"]:
                         rules[name].add(each["message"])
-    assert {name: len(cases) for name, cases in CASES.items()} == {
-        name: len(each) for name, each in rules.items()
-    }
+    covered = {name: len(cases) + len(VALID_BEFORE.get(name, ())) for name, cases in CASES.items()}
+    assert covered | LEFT_TO_THE_COMPILER == {name: len(each) for name, each in rules.items()}

@@ -21,7 +21,13 @@ NOT_REFERENCES = {
     *("BackendPort.name", "EndpointPort.name", "ServiceBackendPort.name", "ServicePort.name"),
     *("CookieRewritePolicy.name", "HeaderCondition.name", "HeaderValue.name", "QueryCondition.name"),
     *("GRPCHeaderMatch.name", "HTTPHeader.name", "HTTPHeaderMatch.name", "HTTPQueryParamMatch.name"),
-    *("CookieConfig.name", "HeaderConfig.name"),
+    *(
+        "Attribute.name",
+        "BundleMeta.name",
+        "CookieConfig.name",
+        "HeaderConfig.name",
+        "TracingConfig.serviceName",
+    ),
     *("GRPCRouteRule.name", "HTTPRouteRule.name", "L4RouteRule.name", "Listener.name"),
     *("JWTProvider.name", "ObjectMeta.name", "TracingPolicy.serviceName", "TracingTag.name"),
     # gRPC services.

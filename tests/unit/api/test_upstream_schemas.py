@@ -8,16 +8,27 @@ import typing
 import pytest
 import re2
 
+from isoline.api.gateway.backends import BackendPort
 from isoline.api.gateway.shared import SessionPersistence
 from isoline.api.schema.declarations import Length, OneOf, Pattern, Range, Record, Unique
 from isoline.api.schema.reading import fields_of, record_reader, unwrap
-from tests.support.upstream import GATEWAY_KINDS, crd, needs_upstream, spec_schemas
+from tests.support.upstream import GATEWAY_KINDS, UPSTREAM, crd, needs_upstream, spec_schemas
 
 pytestmark = needs_upstream
 
-FROM_OLDER_RELEASES = {(SessionPersistence, "idleTimeout")}
-# Upstream's rule for this field is CEL that refuses every name; ours is the pattern that it meant.
-PATTERN_IN_PLACE_OF_CEL = {"spec.port.name"}
+FROM_OLDER_RELEASES = {
+    *((SessionPersistence, key) for key in ("idleTimeout", "sessionName", "cookieConfig")),
+    *((BackendPort, key) for key in ("name", "port")),
+}
+DEPARTURES = {
+    # v1.6 allows an empty list beside wellKnownCACertificates.
+    "BackendTLSPolicy": {("spec.validation.caCertificateRefs", "length")},
+    "XBackend": {
+        ("spec.tls.validation.caCertificateRefs", "length"),
+        ("spec.port", "length"),  # v1.7's CRD empties a port that was stored under v1.6.
+        ("spec.tls", "default"),  # Its default, the mode None, means the same as no value.
+    },
+}
 TYPES = {str: "string", int: "integer", bool: "boolean", tuple: "array"}
 SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
 
@@ -54,13 +65,24 @@ def compare(schema, bare, constraints, version, path):
     keys = schema.get("x-kubernetes-list-map-keys", ())
     is_unique = schema.get("x-kubernetes-list-type") in ("map", "set")
     yield path, "uniqueness", Unique(*keys) if is_unique else None, the(Unique, constraints)
-    if path not in PATTERN_IN_PLACE_OF_CEL:
-        ours = the(Pattern, constraints)
-        yield path, "pattern", [], pattern_differences(schema.get("pattern"), ours and ours.regex)
+    ours = the(Pattern, constraints)
+    yield path, "pattern", [], pattern_differences(schema.get("pattern"), ours and ours.regex)
     if issubclass(origin, Record):
         yield from compare_fields(schema, bare, version, path)
     elif inner := schema.get("items") or schema.get("additionalProperties"):
         yield from compare(inner, *unwrap(typing.get_args(bare)[0], version)[:2], version, f"{path}[]")
+
+
+def unread_fields(schema, record, version, path):
+    """The paths in the schema that our records lack."""
+    while "items" in schema:
+        schema, record = schema["items"], unwrap(typing.get_args(record)[0], version)[0]
+    ours = {field.key: field for field in fields_of(record, version)} if "properties" in schema else {}
+    for key, child in schema.get("properties", {}).items():
+        if key in ours:
+            yield from unread_fields(child, ours[key].type, version, f"{path}.{key}")
+        else:
+            yield f"{path}.{key}"
 
 
 def compare_fields(schema, record, version, path):
@@ -104,4 +126,14 @@ def test_names_and_versions(kind):
 def test_spec(kind, version):
     (spec,) = (field for field in fields_of(kind, version) if field.key == "spec")
     aspects = compare(spec_schemas(kind)[version], spec.type, spec.constraints, version, "spec")
-    assert [aspect for aspect in aspects if aspect[2] != aspect[3]] == []
+    assert {aspect[:2] for aspect in aspects if aspect[2] != aspect[3]} == DEPARTURES.get(kind.kind, set())
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in GATEWAY_KINDS if kind.kind != "XTelemetryPolicy"], ids=lambda kind: kind.kind
+)
+def test_the_fields_of_the_release_before_are_still_read(kind):
+    for version, schema in spec_schemas(kind, UPSTREAM).items():
+        if version in kind.versions:
+            (spec,) = (field for field in fields_of(kind, version) if field.key == "spec")
+            assert list(unread_fields(schema, spec.type, version, "spec")) == []

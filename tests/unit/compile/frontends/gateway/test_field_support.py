@@ -18,7 +18,17 @@ pytestmark = needs_upstream
 
 MANUAL = (DOCS / "gateway-api.md").read_text()
 LIMITS = MANUAL.partition("## Limits")[2].partition("\n## ")[0]
-LIMITED = [name for row in re.findall(r"^\| (.*?) \|", LIMITS, re.M) for name in re.findall("`(.*?)`", row)]
+LIMITED = [
+    name.replace("[]", "")
+    for row in re.findall(r"^\| (.*?) \|", LIMITS, re.M)
+    for name in re.findall("`(.*?)`", row)
+]
+READ_ELSEWHERE = {
+    "XBackend.endpointSelector.matchLabels",  # The controller copies it to a Service.
+    # Decoding holds these to the field that is set beside them.
+    "XBackend.type",
+    "XTelemetryPolicy.tracing.attributes.sourceType",
+}
 
 
 def gateways():
@@ -31,9 +41,15 @@ def gateways():
         d.gateway(name="refused", infrastructure={"parametersRef": parameters}),
         d.gateway(
             d.https(allowedRoutes=allowed | {"kinds": [{"kind": "HTTPRoute"}, {"kind": "GRPCRoute"}]}),
-            d.https("other", port=8443),
+            d.https(
+                "other",
+                port=8443,
+                filters={
+                    "requests": [f.external_auth(), {"type": "ExtensionRef", "extensionRef": parameters}]
+                },
+            ),
             d.listener("tls", 444, "TLS", tls={"mode": "Passthrough"}),
-            addresses=[{"value": "192.0.2.1"}],
+            addresses=[{"value": "192.0.2.1"}, {"routability": "Cluster"}],
             allowedListeners=allowed,
             tls={"frontend": frontend, "backend": {"clientCertificateRef": {"name": "tls"}}},
         ),
@@ -44,7 +60,7 @@ def gateways():
 
 def routes():
     values = {"headers": f.pairs(a="b")}
-    session = {"sessionName": "a", "absoluteTimeout": "1h", "cookieConfig": {"lifetimeType": "Permanent"}}
+    session = {"absoluteTimeout": "1h", "cookie": {"name": "a", "lifetimeType": "Permanent"}}
     filters = [
         f.filter_("RequestHeaderModifier", set=f.pairs(a="b")),
         f.filter_("RequestMirror", backendRef=d.backend_ref("app"), fraction={"numerator": 1}),
@@ -60,6 +76,8 @@ def routes():
             "http",
             d.rule("app", matches=[values | {"queryParams": f.pairs(a="b")}], filters=filters),
             d.rule("app", timeouts={"request": "1s"}, retry={}, sessionPersistence=session),
+            d.rule("app", sessionPersistence={"type": "Header", "header": {"name": "a"}}),
+            d.rule(backendRefs=[f.xbackend_ref("pods")]),
             d.rule(filters=[redirect]),
             d.rule(filters=[{"type": "Unknown"}], backendRefs=[f.xbackend_ref()]),
             d.rule(backendRefs=[f.xbackend_ref()]),
@@ -78,6 +96,17 @@ def backends():
         [d.backend("app", 1), authority.secret(), authority.config_map()],
         f.tls_policy(subjectAltNames=names),
         f.traffic_policy(retryConstraint={}),
+        f.selector_backend(80),
+        f.telemetry_policy("off", target="refused", mode="Disabled"),
+        f.telemetry_policy(
+            collector="app",
+            parentBasedSampling={"mode": "Enabled"},
+            attributes=[
+                {"name": "a", "sourceType": "Header", "headerName": "a"},
+                {"name": "b", "sourceType": "Literal", "literalValue": "b"},
+                {"name": "c", "sourceType": "Attribute", "attributeKey": "http.request.method"},
+            ],
+        ),
         f.xbackend("a.org", 443, tls={"mode": "ClientAndServer", "clientCertificateRef": {"name": "tls"}}),
     ]
 
@@ -125,7 +154,7 @@ def test_each_field_is_read_or_listed_as_a_limit(fields, monkeypatch):
         and len(schema.get("enum", ())) != 1  # It has nothing to say.
         and not path.endswith(tuple(f".{name}" for name in LIMITED))
     ]
-    assert unexplained == []
+    assert set(unexplained) == READ_ELSEWHERE
 
 
 def test_the_manual_names_each_field_and_limits_only_real_ones(fields):
