@@ -37,7 +37,7 @@ _SENSITIVE_FIELDS = frozenset(
 R = TypeVar("R", bound=ValidityReport)
 
 FIELD_NOT_VALID = "SpecError/FieldNotValid"
-_MOST_DETAILS = 64
+_MAX_DETAILS = 64
 
 
 class PolicyError(Exception):
@@ -178,4 +178,4 @@ def validity(kind: type[R], resource: Resource, gateway: Ref, findings: Findings
 
 def _details(findings: Iterable[Finding]) -> tuple[Detail, ...]:
     details = (Detail(*finding.reason.partition("/")[::2], summary([finding])) for finding in findings)
-    return tuple(dict.fromkeys(details))[:_MOST_DETAILS]
+    return tuple(dict.fromkeys(details))[:_MAX_DETAILS]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from isoline.api.gateway.backends import MOST_ANCESTORS, XBackend
+from isoline.api.gateway.backends import MAX_ANCESTORS, XBackend
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 
 Json = dict[str, Any]
@@ -26,11 +26,11 @@ _OUR_CONDITIONS = frozenset({
 })  # fmt: skip
 
 # The CRDs' limits. A status beyond any of them would be refused whole.
-_MOST_CONDITIONS = 8
+_MAX_CONDITIONS = 8
 _LONGEST_MESSAGE = 32768
 _DETAILS = ("errors", "warnings")
 _OUR_LISTS = {"addresses": 16, "listeners": 64, "supportedFeatures": 64}
-_SHARED_LISTS = {"parents": ("parentRef", 32), "ancestors": ("ancestorRef", MOST_ANCESTORS)}
+_SHARED_LISTS = {"parents": ("parentRef", 32), "ancestors": ("ancestorRef", MAX_ANCESTORS)}
 _SHARED_LISTS_OF_KIND = {XBackend.kind: _SHARED_LISTS | {"ancestors": ("ancestorRef", 32)}}
 
 # `addresses` is not cleared: DNS records follow it, so an invalid Gateway keeps its addresses.
@@ -174,7 +174,7 @@ def _merge_conditions(held: Sequence[Json], wanted: Sequence[Json], now: str) ->
         elif not _is_our_condition(condition):
             merged.append(condition)
     merged += [_with_time(new, now) for new in unplaced.values()]
-    return merged[:_MOST_CONDITIONS]
+    return merged[:_MAX_CONDITIONS]
 
 
 def _with_time(condition: Json, time: str) -> Json:

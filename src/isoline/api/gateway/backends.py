@@ -40,7 +40,7 @@ from isoline.api.schema.names import QUALIFIED_PART, SUBDOMAIN, LabelValue, Port
 from isoline.api.schema.resource import Resource
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 
-MOST_ANCESTORS = 16
+MAX_ANCESTORS = 16
 
 AbsoluteURI = Annotated[
     str, Length(1, 253), Pattern(r"[^:/?#]+://[\s\S]*", "an absolute URI, such as spiffe://example.com/shop")
@@ -84,7 +84,7 @@ class Policy(Resource, frozen=True, kw_only=True):
             ancestors = msgspec.json.decode(status, type=_Status).ancestors
         except msgspec.DecodeError:
             return self
-        if len(ancestors) < MOST_ANCESTORS:
+        if len(ancestors) < MAX_ANCESTORS:
             return self
         ours = (each.ancestor_ref for each in ancestors if each.controller_name == GATEWAY_CONTROLLER)
         refs = (Ref(each.kind, each.namespace or self.metadata.namespace, each.name) for each in ours)

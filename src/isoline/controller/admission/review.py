@@ -23,7 +23,7 @@ from isoline.pipeline import Pipeline
 log = logging.getLogger(__name__)
 
 # An API server cuts every warning to 256 characters once they pass 4,096 in all.
-_MOST_MESSAGES = 10
+_MAX_MESSAGES = 10
 _LONGEST_MESSAGE = 400
 
 FieldMessage = tuple[FieldPath, str]
@@ -135,9 +135,9 @@ def _lines(messages: Sequence[FieldMessage]) -> list[str]:
     )
     lines = [
         "".join(each if each.isprintable() else " " for each in text[:_LONGEST_MESSAGE])
-        for text in texts[:_MOST_MESSAGES]
+        for text in texts[:_MAX_MESSAGES]
     ]
-    return lines + [f"and {len(texts) - _MOST_MESSAGES} more"] * (len(texts) > _MOST_MESSAGES)
+    return lines + [f"and {len(texts) - _MAX_MESSAGES} more"] * (len(texts) > _MAX_MESSAGES)
 
 
 class Disclosure:

@@ -36,7 +36,7 @@ _NO_PROXIES = not_ready("NoProxies", "No proxy takes traffic for the Gateway")
 _FAILED_CLOSED = not_ready(
     "NotProgrammed", "A host answers 500 because of a bug in isoline: see the controller's log"
 )
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 _REVIEWS_AT_A_TIME = 200
 _LONGEST_REFUSAL = 1000
 
@@ -268,5 +268,5 @@ def _refusal_message(refusal: RefusalReport) -> str:
 
 
 def _listed(sentences: list[str]) -> str:
-    more = len(sentences) - _MOST_NAMED
-    return "; ".join(sentences[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
+    more = len(sentences) - _MAX_NAMED
+    return "; ".join(sentences[:_MAX_NAMED]) + (f"; and {more} more" if more > 0 else "")

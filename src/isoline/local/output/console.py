@@ -16,7 +16,7 @@ from isoline.model.reports import Finding
 from isoline.model.rules import Rule
 from isoline.pipeline import Changes, Pipeline
 
-_EXAMPLES = 8
+_MAX_EXAMPLES = 8
 
 
 class Console:
@@ -26,7 +26,7 @@ class Console:
         self._findings: dict[Ref, tuple[Finding, ...]] = {}
         self._file_errors: set[FileError] = set()
         self._refusals: dict[Ref, list[str]] = {}
-        self._announced: dict[Ref, list[str]] = {}
+        self._printed_urls: dict[Ref, list[str]] = {}
         self._updating: set[Ref] = set()
         self._idle = False
 
@@ -63,10 +63,10 @@ class Console:
             key: port for key, port in sorted(self._pipeline.model.ports.items()) if key.gateway == gateway
         }
         urls = [self._url(key, port) for key, port in ports.items()]
-        if self._announced.get(gateway) == urls:
+        if self._printed_urls.get(gateway) == urls:
             click.echo(f"Updated {gateway}")
             return
-        self._announced[gateway] = urls
+        self._printed_urls[gateway] = urls
         click.echo(f"Serving {gateway} on {', '.join(urls) or 'no port'}")
         for example in self._examples(ports):
             click.echo(f"  {printable(example)}")
@@ -75,7 +75,7 @@ class Console:
         errors = self._manifests.errors
         for error in errors:
             if error not in self._file_errors:
-                kept = self._announced and error.fatal
+                kept = self._printed_urls and error.fatal
                 note = "; its last good content stays in use" if kept else ""
                 click.echo(diagnostics.of_file_error(error).styled() + note, err=True)
         self._file_errors = set(errors)
@@ -100,9 +100,9 @@ class Console:
         hosts = sorted((key, host) for key, host in self._pipeline.model.hosts.items() if key.port in ports)
         seen: set[str] = set()
         for key, host in hosts:
-            for rule in filter(_is_plain, host.rules):
+            for rule in filter(_is_easy_to_curl, host.rules):
                 command = self._curl(key, host, rule, ports[key.port])
-                if len(seen) == _EXAMPLES:
+                if len(seen) == _MAX_EXAMPLES:
                     return
                 if command not in seen:
                     seen.add(command)
@@ -124,12 +124,12 @@ class Console:
 
 
 def reachable_host(bind: str) -> str:
-    """How a URL on this machine names a socket that is bound there."""
+    """The host to put in a URL to reach a socket that is bound to `bind`."""
     address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bind, bind)
     return f"[{address}]" if ":" in address else address
 
 
-def _is_plain(rule: Rule) -> bool:
+def _is_easy_to_curl(rule: Rule) -> bool:
     """Whether a curl command that matches the rule is easy to write."""
     match = rule.match
     literal = match.path_kind is not PathKind.REGEX and all(

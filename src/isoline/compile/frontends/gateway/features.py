@@ -1,6 +1,6 @@
 """The conformance features that a GatewayClass claims."""
 
-_EXTENDED = {
+_SUFFIXES = {
     "BackendTLSPolicy": "SANValidation",
     "ClusterTrustBundle": "",
     "Gateway": """
@@ -26,5 +26,5 @@ _EXTENDED = {
 }
 
 FEATURES = tuple(
-    sorted(core + suffix for core, extended in _EXTENDED.items() for suffix in ["", *extended.split()])
+    sorted(core + suffix for core, suffixes in _SUFFIXES.items() for suffix in ["", *suffixes.split()])
 )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from isoline.api.gateway.backends import (
-    MOST_ANCESTORS,
+    MAX_ANCESTORS,
     BackendTLSPolicy,
     Policy,
     XBackend,
@@ -135,9 +135,9 @@ class BackendReporter:
 
 def _overflow(policy: Policy, gateways: Collection[Ref]) -> Iterator[Finding]:
     """Warns if `status.ancestors` is full. Files have no status, so the Gateways are counted too."""
-    if len(gateways) > MOST_ANCESTORS or not all(map(policy.has_room_for, gateways)):
+    if len(gateways) > MAX_ANCESTORS or not all(map(policy.has_room_for, gateways)):
         message = (
-            f"status.ancestors holds only {MOST_ANCESTORS} Gateways; a cluster refuses the policy to others"
+            f"status.ancestors holds only {MAX_ANCESTORS} Gateways; a cluster refuses the policy to others"
         )
         yield Finding(Origin(policy.ref, ("spec", "targetRefs")), "TooManyAncestors", message)
 
