@@ -7,7 +7,7 @@ from isoline.model.policies.kinds import KINDS
 from isoline.model.rules import Rule
 from isoline.render.filters import authorization, compression, jwt_authn, rerouting, session
 from isoline.render.filters.base import filters_of
-from isoline.render.filters.composite import MARKS_FILTER, marks_config
+from isoline.render.filters.composite import MARKS_AGAIN, MARKS_FILTER, marks_config
 from isoline.render.filters.redirect_headers import UPSTREAM_FILTERS
 from isoline.render.protos import Fields, extension, pack
 
@@ -33,6 +33,8 @@ def rule_filters(rule: Rule, checks_again: bool) -> Fields:
     settings = {each.name: pack(config) for each in filters if (config := each.for_rule(rule)) is not None}
     if marked := [*authorization.marks(rule), *([jwt_authn.mark(rule)] if checks_again else [])]:
         settings[MARKS_FILTER.name] = pack(marks_config(marked))
+    if checks_again:  # Envoy would skip an empty value, and the first rule's marks would stand.
+        settings[MARKS_AGAIN.name] = pack(marks_config(authorization.marks(rule) or ["none"]))
     return settings
 
 

@@ -24,6 +24,8 @@ MARKS_HEADER = "x-isoline-marks"
 """An internal header with marks: values that slots match on. The request's first route writes it."""
 MARKS_FILTER = HttpFilter("marks", header_mutation_pb2.HeaderMutation(), lambda _: None)
 """The filter that writes the marks header, replacing any that the client sent."""
+MARKS_AGAIN = HttpFilter("marks.again", header_mutation_pb2.HeaderMutation(), lambda _: None)
+"""Replaces the marks with those of the rule that matches after an authorization server's changes."""
 
 _MARKS = extension("marks", HttpRequestHeaderMatchInput(header_name=MARKS_HEADER))
 

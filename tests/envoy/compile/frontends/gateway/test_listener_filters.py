@@ -185,3 +185,12 @@ def test_a_grant_lets_a_gateway_use_a_server_elsewhere(live, auth):
     far = backend("far/auth", auth.port), grant("far", "Gateway", "Service")
     serve(live, auth.port, edge(ELSEWHERE), app(rule("a")), far)
     assert [live.get(headers=each).fate for each in ({}, ALICE)] == [401, "a"]
+
+
+def test_a_rules_server_with_a_context_follows_the_rule_that_matches_in_the_end(live, auth):
+    own = policy(authorization={"extensionRef": {"name": "strict"}, "authPolicy": {"context": {"a": "b"}}})
+    with GrpcAuthServer(lambda _: Reply(418)) as strict:
+        rules = only_for("alice", "a", filters=[use()]), rule("b")
+        serve(live, auth.port, edge(CHECK), app(*rules), own, httpproxy.extension("strict", strict.port))
+        for claimed in {}, {"x-user": "alice"}:
+            assert [live.get(headers=each | claimed).fate for each in (ALICE, BOB)] == [418, "b"]
