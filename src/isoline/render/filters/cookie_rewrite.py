@@ -57,9 +57,7 @@ def _rewriting(changes: Iterable[CookieRewrite]) -> Message | None:
         by_name.setdefault(change.name, {}).update(_attributes(change))
     if not by_name:
         return None
-    settings: Message = LuaPerRoute(
-        source_code={"inline_string": _SCRIPT}, filter_context={"cookies": by_name}
-    )
+    settings: Message = LuaPerRoute(name="rewrite", filter_context={"cookies": by_name})
     return settings
 
 
@@ -72,5 +70,6 @@ def _attributes(change: CookieRewrite) -> dict[str, str]:
     return attributes
 
 
-# The filter on the listener has no script, so a filter chain needs no Lua interpreter for it.
-FILTERS = (HttpFilter(_NAME, Lua(), lambda rule: _rewriting(rule.policies.of(CookieRewrite))),)
+# Envoy starts a Lua interpreter on each thread for each copy of a script, so routes only name this one.
+_IDLE = Lua(source_codes={"rewrite": {"inline_string": _SCRIPT}})
+FILTERS = (HttpFilter(_NAME, _IDLE, lambda rule: _rewriting(rule.policies.of(CookieRewrite))),)
