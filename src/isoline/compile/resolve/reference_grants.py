@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 
 from isoline.api.gateway.gateway import ListenerNamespaces, RouteNamespaces
-from isoline.api.gateway.referencegrant import ReferenceGrant, ReferenceGrantTo
+from isoline.api.gateway.referencegrant import ReferenceGrant
 from isoline.api.gateway.shared import LocalObjectReference, ObjectReference, SecretObjectReference
 from isoline.api.kinds import BY_KIND
 from isoline.api.kubernetes.certificates import ClusterTrustBundle
@@ -19,24 +20,20 @@ from isoline.model.matching.hostnames import intersection
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 
-_GrantKey = tuple[str, str, str, str]
-"""The namespace that grants, and the group, kind and namespace that it grants to."""
+_GrantKey = tuple[str, str, str, str, str, str, str | None]
+"""The group, kind and namespace of the source, the same of the target, and the target's name, if any."""
 
 
 class Grants:
     def __init__(self, graph: Graph, objects: Objects) -> None:
-        self._grants = graph.group(objects.of(ReferenceGrant), _by_grantee)
+        self._grants = graph.group(objects.of(ReferenceGrant), _permissions)
 
     def permit(self, source: Ref, target: Ref) -> bool:
         if source.namespace == target.namespace:
             return True
-        grants = self._grants.members(
-            (target.namespace, BY_KIND[source.kind].group, source.kind, source.namespace)
-        )
-        wanted = (BY_KIND[target.kind].group, target.kind)
-        return any(
-            (to.group, to.kind) == wanted and to.name in (None, target.name) for each in grants for to in each
-        )
+        from_ = BY_KIND[source.kind].group, source.kind, source.namespace
+        to = BY_KIND[target.kind].group, target.kind, target.namespace
+        return any(self._grants.get((*from_, *to, name)) for name in (None, target.name))
 
 
 class References:
@@ -121,7 +118,8 @@ def kind_name(group: str, kind: str) -> str:
     return f"{kind}.{group}" if group else kind
 
 
-def _by_grantee(ref: Ref, grant: ReferenceGrant) -> Iterator[tuple[_GrantKey, tuple[ReferenceGrantTo, ...]]]:
+def _permissions(ref: Ref, grant: ReferenceGrant) -> Iterator[tuple[_GrantKey, bool]]:
     if not blockers(grant):
-        for source in grant.spec.from_:
-            yield (ref.namespace, source.group, source.kind, source.namespace), grant.spec.to
+        for source, to in product(grant.spec.from_, grant.spec.to):
+            from_ = source.group, source.kind, source.namespace
+            yield (*from_, to.group, to.kind, ref.namespace, to.name), True
