@@ -72,9 +72,7 @@ class Unused:
             if (source.group, source.kind) not in {(each.group, each.kind) for each in KINDS}:
                 return True  # Its users are objects that we do not read.
             used = self._cross_namespace.get((source.kind, source.namespace, grant.metadata.namespace), ())
-            if any(
-                to.kind == ref.kind and to.name in (None, ref.name) for ref in used for to in grant.spec.to
-            ):
+            if any((to.kind, to.name) in used for to in grant.spec.to):
                 return True
         return False
 
@@ -94,13 +92,15 @@ class Unused:
         return users
 
     @functools.cached_property
-    def _cross_namespace(self) -> dict[tuple[str, str, str], list[Ref]]:
-        """The targets that need a ReferenceGrant, by their user's kind and namespace and their own."""
-        found = defaultdict(list)
+    def _cross_namespace(self) -> dict[tuple[str, str, str], set[tuple[str, str | None]]]:
+        """The entries of `to` that are of use, by the user's kind and namespace and the grant's namespace."""
+        found: dict[tuple[str, str, str], set[tuple[str, str | None]]] = defaultdict(set)
         for target, users in self._users.items():
             for kind, namespace, _ in users:
                 if namespace != target.namespace and (kind in _GATEWAY_KINDS or kind == RoutePolicy.kind):
-                    found[kind, namespace, target.namespace].append(target)
+                    found[kind, namespace, target.namespace].update(
+                        (target.kind, name) for name in (None, target.name)
+                    )
         return found
 
 

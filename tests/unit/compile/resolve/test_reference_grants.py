@@ -1,4 +1,9 @@
-from tests.support.documents import backend, backend_ref, gateway, route, rule
+import cProfile
+
+from isoline.api.decode import decode
+from isoline.compile.settings import ContourSettings
+from isoline.compile.unused import Unused
+from tests.support.documents import backend, backend_ref, flatten, gateway, route, rule
 from tests.support.features import grant
 from tests.support.world import World
 
@@ -24,3 +29,15 @@ def test_a_grant_for_one_service_compiles_only_the_routes_to_it():
         calls.append(world.pipeline.graph.calls - before)
         assert world.verdicts("HTTPRoute/r0")["ResolvedRefs"] == "True/ResolvedRefs"
     assert calls[0] == calls[1]
+
+
+def test_the_search_for_unused_grants_is_linear():
+    calls = []
+    for size in 50, 500:
+        documents = flatten([team(number), grant_for(number)] for number in range(size))
+        unused = Unused({each.ref: each for each in map(decode, documents)}, ContourSettings())
+        world = World()
+        with cProfile.Profile() as profile:
+            assert unused.findings(world.pipeline.graph, world.pipeline.objects, world.model) == []
+        calls.append(sum(each.callcount for each in profile.getstats()))
+    assert calls[1] < 11 * calls[0]
