@@ -1,10 +1,11 @@
-"""Names of xDS resources. Each comes from an identity, never from a position."""
+"""Names of xDS resources and routes. A resource's comes from an identity, never from a position."""
 
 import functools
 import zlib
 
-from isoline.identity import Ref
+from isoline.identity import Ref, format_field
 from isoline.model.gateways import HostKey, PortKey
+from isoline.model.rules import Rule
 
 _HOLDERS = 256
 """There are many, since Envoy rebuilds a holder with all its certificates when it gains or loses one."""
@@ -18,6 +19,10 @@ def listener_name(port: PortKey) -> str:
 def host_name(key: HostKey) -> str:
     """Names a host's routing scope, or a stream's TCP proxy filter."""
     return f"{listener_name(key.port)}/{key.hostname}"
+
+
+def route_name(rule: Rule) -> str:
+    return f"{rule.origin.ref}/{rule.name or format_field(rule.origin.field[1:3])}"
 
 
 def secret_name(secret: Ref) -> str:

@@ -9,16 +9,16 @@ from isoline.model.gateways import Host, HostKey
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.policies.authorization import Authorization
 from isoline.model.routes import ENTRY_CHECKS, REFUSALS, entry_checks, host_routes
-from isoline.model.rules import Forward, RouteKind
+from isoline.model.rules import RouteKind
 from isoline.render.filters.chain import host_filters
 from isoline.render.names import host_name, stat_name
 from isoline.render.output import Part
 from isoline.render.protos import serialize
-from isoline.render.routes.internal_redirects import RedirectScope
+from isoline.render.routes.internal_redirects import redirect_scope
 from isoline.render.routes.layout import scope_of, table_of
 from isoline.render.routes.redirects import BaseUrl
 from isoline.render.routes.retries import AFTER_LOST_CONNECTION
-from isoline.render.routes.routes import HostContext, refusal, refusal_route, route_name, rule_routes
+from isoline.render.routes.routes import HostContext, refusal, refusal_route, rule_routes
 from isoline.render.settings import RenderSettings
 from isoline.render.state.state import state_of
 
@@ -41,10 +41,13 @@ def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: R
     skipped = ENTRY_CHECKS if has_own_scope else (*ENTRY_CHECKS, RouteKind.NOT_FOUND)
     reroutes = any(_reroutes(level) for _, level in levels)
     checks_again = reroutes and len({rule.access_controls for _, level in levels for rule in level.rules}) > 1
+
+    def context(name: str, level: Host) -> HostContext:
+        within = redirect_scope(name, level, scope, settings.share_tls_chains)
+        return HostContext(url, checks_again, within, settings.route_metrics, settings.timeouts)
+
     routes = b"".join(
-        route
-        for name, level in levels
-        for route in _routes(name, level, skipped, _context(level, url, scope, checks_again, settings))
+        route for name, level in levels for route in _routes(name, level, skipped, context(name, level))
     )
     head = VirtualHost(
         name=stat_name(key.hostname),
@@ -67,17 +70,6 @@ def _routes(
             yield (rule_routes if is_worth_caching else rule_routes.__wrapped__)(route.rule, context)
         elif route.kind not in skipped:
             yield (refusal_route if is_worth_caching or not route.rule else refusal_route.__wrapped__)(route)
-
-
-def _context(
-    host: Host, url: BaseUrl, scope: str | None, checks_again: bool, settings: RenderSettings
-) -> HostContext:
-    handlings = {rule.action.handling for rule in host.rules if isinstance(rule.action, Forward)}
-    redirect_scope = None
-    if any(each.internal_redirects for each in handlings):
-        names = tuple(sorted(set(map(route_name, host.rules))))
-        redirect_scope = RedirectScope(scope, host.tls, names, settings.share_tls_chains)
-    return HostContext(url, checks_again, redirect_scope, settings.route_metrics, settings.timeouts)
 
 
 def _reroutes(host: Host) -> bool:

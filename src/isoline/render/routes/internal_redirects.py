@@ -3,6 +3,10 @@
 Envoy routes such a request again with the headers that the backend got, and without the listener's step
 that writes our internal headers. So these routes add those to the backend's answer, and Envoy copies them
 from there. Neither the backend nor the client sees them.
+
+Before it follows a redirect, Envoy looks the target's route up, and requires its name to be in a list that
+keeps the request on its host. Each route has its own copy of that list. So where many rules follow redirects,
+each rule of the host gets a second route that only this lookup matches, and all of those have one name.
 """
 
 from typing import NamedTuple
@@ -17,14 +21,21 @@ from envoy.extensions.internal_redirect.safe_cross_scheme.v3.safe_cross_scheme_c
     SafeCrossSchemeConfig,
 )
 
+from isoline.model.gateways import Host
 from isoline.model.routes import CHAIN_HEADER, SERVER_NAME_HEADER
-from isoline.model.rules import HeaderValue, InternalRedirects, SchemeChange, Template
+from isoline.model.rules import Forward, HeaderValue, InternalRedirects, SchemeChange, Template
 from isoline.render.filters.redirect_headers import added_to_responses
-from isoline.render.protos import Fields, extension
-from isoline.render.routes.layout import SCOPE_HEADER
+from isoline.render.names import route_name
+from isoline.render.protos import Fields, direct_response, extension
+from isoline.render.routes.layout import REDIRECT_HEADER, SCOPE_HEADER
+from isoline.render.routes.matches import with_header
 
 _OWN_CHAIN = Template(("", "FILTER_CHAIN_NAME", ""))
 _OWN_SERVER_NAME = Template(("=", "REQUESTED_SERVER_NAME", ""))
+_ORIGINAL_URL = "x-envoy-original-url"
+"""Envoy sets this header after the lookup, and before it routes the request again."""
+_FEW_LISTS = 16
+"""Up to here lists are the better choice, since the routes for the lookup slow every request down."""
 
 
 class RedirectScope(NamedTuple):
@@ -33,14 +44,38 @@ class RedirectScope(NamedTuple):
     scope: str | None
     tls: bool
     route_names: tuple[str, ...]
+    lookup_name: str | None
+    """The name of the host's routes for the lookup, if it has them."""
     may_share_chain: bool
+
+
+def redirect_scope(
+    hostname: str, host: Host, scope: str | None, may_share_chain: bool
+) -> RedirectScope | None:
+    handlings = (rule.action.handling for rule in host.rules if isinstance(rule.action, Forward))
+    policies = [each.internal_redirects for each in handlings if each.internal_redirects]
+    if not policies:
+        return None
+    revisiting = sum(each.revisits for each in policies)
+    lookup_name = f"redirect to {hostname}" if (scope or host.tls) and revisiting > _FEW_LISTS else None
+    needs_names = not lookup_name or revisiting < len(policies)
+    names = tuple(sorted(set(map(route_name, host.rules)))) if needs_names else ()
+    return RedirectScope(scope, host.tls, names, lookup_name, may_share_chain)
+
+
+def lookup_route(name: str, match: Fields) -> Fields:
+    """It has none of its rule's protections, so it must never forward."""
+    is_redirect = {"name": REDIRECT_HEADER, "present_match": True}
+    is_not_followed_yet = {"name": _ORIGINAL_URL, "present_match": False}
+    return direct_response(name, with_header(match, is_redirect, is_not_followed_yet), 500)
 
 
 def follow_redirects(route: Fields, redirects: InternalRedirects, within: RedirectScope) -> Fields:
     predicates = []
+    lookup_name = within.lookup_name if redirects.revisits else None  # Envoy tells a revisit by the name.
     if within.scope or within.tls:  # Other hosts may be in another table or on another chain.
-        own_routes = AllowListedRoutesConfig(allowed_route_names=within.route_names)
-        predicates.append(extension("own_host", own_routes))
+        names = (lookup_name,) if lookup_name else within.route_names
+        predicates.append(extension("own_host", AllowListedRoutesConfig(allowed_route_names=names)))
     if redirects.scheme_change is SchemeChange.SAFE:
         predicates.append(extension("safe_cross_scheme", SafeCrossSchemeConfig()))
     if not redirects.revisits:
@@ -55,9 +90,11 @@ def follow_redirects(route: Fields, redirects: InternalRedirects, within: Redire
         SCOPE_HEADER: within.scope,
         CHAIN_HEADER: _OWN_CHAIN if within.tls else None,
         SERVER_NAME_HEADER: _OWN_SERVER_NAME if within.tls and within.may_share_chain else None,
+        REDIRECT_HEADER: "1" if lookup_name else None,
     }
     needed = {name: value for name, value in kept.items() if value}
-    policy["response_headers_to_copy"] = [*needed]
+    # Copying a header that the answer lacks removes it, which clears the URL of an earlier redirect.
+    policy["response_headers_to_copy"] = [*needed, _ORIGINAL_URL] if lookup_name else [*needed]
     route = route | {"route": route["route"] | {"internal_redirect_policy": policy}}
     if not needed:
         return route

@@ -26,6 +26,8 @@ from isoline.render.protos import extension, scoped_routes, serialize
 from isoline.render.settings import Layout, RenderSettings
 
 SCOPE_HEADER = "x-isoline-scope"
+REDIRECT_HEADER = "x-isoline-redirect"
+_INTERNAL_HEADERS = SCOPE_HEADER, CHAIN_HEADER, SERVER_NAME_HEADER, MARKS_HEADER, REDIRECT_HEADER
 _TABLES_PER_PORT = 256
 
 _FALL_THROUGH_SCRIPT = f"""\
@@ -79,7 +81,7 @@ def _table(name: str, listener: str, server_header: str, scoped: bool) -> RouteT
     head = RouteConfiguration(
         name=name,
         ignore_port_in_host_matching=True,
-        request_headers_to_remove=[SCOPE_HEADER, CHAIN_HEADER, SERVER_NAME_HEADER, MARKS_HEADER],
+        request_headers_to_remove=_INTERNAL_HEADERS,
         response_headers_to_add=server_headers(server_header),
         most_specific_header_mutations_wins=True,  # So that a route can set its own `server`.
         typed_per_filter_config=TABLE_DEFAULTS | ({FALL_THROUGH["name"]: DISABLED} if scoped else {}),

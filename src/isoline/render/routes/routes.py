@@ -3,17 +3,16 @@
 import functools
 from typing import NamedTuple
 
-from isoline.identity import format_field
 from isoline.model.policies.cors import Cors
 from isoline.model.routes import REFUSALS, Route
 from isoline.model.rules import WHOLE, Forward, Redirect, Respond, Rule
 from isoline.render.filters import cors, session
 from isoline.render.filters.chain import rule_filters
-from isoline.render.names import stat_name
+from isoline.render.names import route_name, stat_name
 from isoline.render.protos import Fields, direct_response, encode_routes
 from isoline.render.routes.forwarding import forward_routes
 from isoline.render.routes.headers import header_changes
-from isoline.render.routes.internal_redirects import RedirectScope, follow_redirects
+from isoline.render.routes.internal_redirects import RedirectScope, follow_redirects, lookup_route
 from isoline.render.routes.matches import header_match, route_match, with_header
 from isoline.render.routes.redirects import BaseUrl, redirect_routes
 from isoline.render.settings import RouteMetrics, Timeouts
@@ -30,10 +29,6 @@ class HostContext(NamedTuple):
     redirect_scope: RedirectScope | None
     metrics: RouteMetrics
     timeouts: Timeouts
-
-
-def route_name(rule: Rule) -> str:
-    return f"{rule.origin.ref}/{rule.name or format_field(rule.origin.field[1:3])}"
 
 
 def _counted_as(rule: Rule, metrics: RouteMetrics) -> str:
@@ -85,4 +80,6 @@ def rule_routes(rule: Rule, context: HostContext) -> bytes:
             routes = [follow_redirects(route, redirects, context.redirect_scope) for route in routes]
     elif policy := rule.policies.get(Cors):
         routes = [*cors.local_reply_routes(policy, routes), *routes]
+    if context.redirect_scope and (lookup_name := context.redirect_scope.lookup_name):
+        routes = [lookup_route(lookup_name, match), *routes]
     return encode_routes(*routes)
