@@ -58,7 +58,7 @@ NAMED_FIELDS = {
     "ts": "%START_TIME%",
     "authority": "%REQ(:AUTHORITY)%",
     "method": "%REQ(:METHOD)%",
-    "path": "%REQ(X-ENVOY-ORIGINAL-PATH?:PATH)%",
+    "path": "%PATH(NQ:ORIG_OR_PATH)%",  # Without the query, which may hold a token.
     "request_id": "%REQ(X-REQUEST-ID)%",
     "upstream_service_time": "%RESP(X-ENVOY-UPSTREAM-SERVICE-TIME)%",
     **{

@@ -43,6 +43,19 @@ def test_the_default_is_envoys_line_and_then_the_rule(logged):
     )
 
 
+@pytest.mark.parametrize("config", ["", "accesslog-format: json"])
+def test_a_token_in_the_query_is_not_logged(logged, config):
+    (line,) = logged(config, "/200?access_token=secret")
+    assert "/200" in line
+    assert "secret" not in line
+
+
+def test_the_query_is_logged_on_request(logged):
+    config = 'accesslog-format: json\njson-fields: ["path=%REQ(X-ENVOY-ORIGINAL-PATH?:PATH)%"]'
+    (entry,) = map(json.loads, logged(config, "/200?page=2"))
+    assert entry == {"path": "/200?page=2"}
+
+
 def test_a_format_of_ones_own(logged):
     config = 'accesslog-format-string: "%REQ_WITHOUT_QUERY(:PATH)% 100%% %RESPONSE_CODE% %START_TIME(%Y)%"'
     (line,) = logged(config, "/200?token=secret")
