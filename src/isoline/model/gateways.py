@@ -159,7 +159,7 @@ class ConflictKind(enum.Enum):
     REGEX_LIMIT = "is refused: its namespace is over the limit on regular expressions for this host"
     CLOSED_LISTENER = "is closed, because {} has a protection that cannot be enforced"
     TOO_MANY_AUTHORIZATIONS = "is closed, because it and {} have more authorization servers than fit"
-    CALLS = "answers 403 to calls of {}, which protects them on the same Service"
+    CALLS = "refuses calls of {}, which protects them on the same Service"
     NOT_ALLOWED = "has no effect on the hosts of {}, whose allowedRoutes does not admit this namespace"
 
 

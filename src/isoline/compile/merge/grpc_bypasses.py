@@ -2,11 +2,12 @@
 
 A gRPC rule matches by content type, and a server may accept more types than Envoy counts as gRPC. Such
 requests would go on to the HTTP rules, so they get 403. Each rule of either kind adds at most one refusal.
+An HTTP rule that transcodes makes calls itself, so it loses the protected methods.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -14,6 +15,8 @@ from isoline.compile.regexes import literal_start
 from isoline.identity import Ref
 from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.path_escapes import takes_path
+from isoline.model.policies.transcoding import RestMethod, Transcoding
 from isoline.model.rules import Respond, Rule
 
 _GRPC_CONTENT_TYPE = ValueMatch("content-type", ValueKind.PREFIX, "application/grpc", ignore_case=True)
@@ -39,29 +42,53 @@ def without_bypasses(
     for position, rule in enumerate(met):
         for server, port in () if rule.match.grpc_only else rule.services():
             for key in (server, port), server.namespace:
-                by_server[key][rule.access_controls].add(position, rule.match)
+                by_server[key][rule.access_controls].add(position, rule)
 
     refusals: dict[int, dict[Match, Rule]] = defaultdict(dict)
     reported: dict[int, Conflict] = {}
+    withheld: dict[int, set[RestMethod]] = defaultdict(set)
     for protected in filter(protects_calls, rules):
         # An HTTP rule with a different protection is assumed to be a deliberate second entry point.
-        open_rules = (
+        open_rules = [
             each
             for server in _protected_servers(protected)
             for checks, each in by_server[server].items()
             if checks < protected.access_controls
             or (checks == protected.access_controls and _denies(protected))
-        )
-        for position, match in (found for each in open_rules for found in each.take(protected.match)):
+        ]
+        refused = [found for each in open_rules for found in each.take(protected.match)]
+        conflicting = [position for position, _ in refused]
+        for position, method in (found for each in open_rules for found in each.transcoded(protected.match)):
+            conflicting.append(position)
+            if position < len(rules):
+                withheld[position].add(method)
+            else:  # A wildcard's rule serves other hosts too, so it cannot lose a method.
+                refused += ((position, _rest_match(*binding)) for binding in method.bindings)
+        for position, match in refused:
             refusal = Rule(protected.origin, match, Respond(403), protected.rank, protected.name)
             refusals[min(position, len(rules))].setdefault(match, replace(refusal, within=protected.within))
+        for position in conflicting:
             reported.setdefault(
                 position, Conflict(met[position].origin, protected.origin, ConflictKind.CALLS)
             )
     found: list[Rule] = []
     for position, rule in enumerate(rules):
-        found += (*refusals[position].values(), rule)
+        found += (*refusals[position].values(), _without_methods(rule, withheld.get(position, ())))
     return (*found, *refusals[len(rules)].values()), tuple(reported[each] for each in sorted(reported))
+
+
+def _rest_match(verb: str, regex: str) -> Match:
+    return Match(PathKind.REGEX, regex, None if verb == "*" else verb)
+
+
+def _without_methods(rule: Rule, withheld: Collection[RestMethod]) -> Rule:
+    if not withheld or not (transcoding := rule.policies.get(Transcoding)):
+        return rule
+    if methods := tuple(each for each in transcoding.methods if each not in withheld):
+        return replace(
+            rule, policies=rule.policies.replacing(Transcoding, [replace(transcoding, methods=methods)])
+        )
+    return replace(rule, action=Respond(404), policies=rule.policies.without(Transcoding))
 
 
 class _HttpRules:
@@ -71,8 +98,12 @@ class _HttpRules:
         self._inside: dict[str, list[tuple[int, Match]]] = defaultdict(list)
         """Rules by the gRPC service that contains all their paths. The empty name has every rule."""
         self._first: dict[tuple[PathKind, str], int] = {}
+        self._transcoding: dict[RestMethod, list[int]] = defaultdict(list)
 
-    def add(self, position: int, match: Match) -> None:
+    def add(self, position: int, rule: Rule) -> None:
+        for method in (method for each in rule.policies.of(Transcoding) for method in each.methods):
+            self._transcoding[method].append(position)
+        match = rule.match
         kind, start = match.path_kind, match.path
         if kind is PathKind.REGEX:
             kind, start = PathKind.PREFIX, literal_start(start)
@@ -80,6 +111,11 @@ class _HttpRules:
         self._inside[""].append((position, match))
         if service := _FIRST_SEGMENT.match(start if kind is PathKind.PREFIX else f"{start}/"):
             self._inside[service[0]].append((position, match))
+
+    def transcoded(self, calls: Match) -> Iterator[tuple[int, RestMethod]]:
+        """Each of these methods that a rule offers over REST, once, with the rule's position."""
+        for method in [each for each in self._transcoding if takes_path(calls, each.path)]:
+            yield from ((position, method) for position in self._transcoding.pop(method))
 
     def take(self, calls: Match) -> Iterator[tuple[int, Match]]:
         """Each match to refuse, with its position. If `calls` names no service, web pages still pass."""

@@ -164,6 +164,27 @@ def test_neither_way_gets_around_the_rule_that_protects_a_method(live, library):
     assert (rest(live, "/v1/books/7:burn", "POST"), web(live, library, "BurnBook")) == (403, "7")
 
 
+@pytest.mark.parametrize(("hostname", "refusal"), [("api.rest.org", 404), ("*.rest.org", 403)])
+def test_an_http_route_does_not_transcode_a_protected_method(live, library, hostname, refusal):
+    def protect(method):
+        staff = ruled("library", by="staff", **calls(method))
+        live.put(grpc_route("library", staff, hostnames=["api.rest.org"]))
+
+    live.become(
+        site(library, **transcoding()),
+        policy("staff", ipAllowPolicy=addresses("192.0.2.0/24")),
+        route("rest", ruled("library"), hostnames=[hostname, "other.org"]),
+    )
+    protect("BurnBook")
+    assert rest(live, "/v1/books/7:burn", "POST", host="api.rest.org") == refusal
+    assert rest(live, f"/{SERVICE}/BurnBook", "POST", host="api.rest.org") == 403
+    assert rest(live, "/v1/books/7", host="api.rest.org")["title"] == "library GetBook"
+    assert rest(live, "/v1/books/7:burn", "POST", host="other.org")["title"] == "library BurnBook"
+
+    protect(None)
+    assert rest(live, "/v1/books/7", host="api.rest.org") == refusal
+
+
 def test_rest_follows_the_rules_headers_and_reaches_children(live, library):
     with Library("canary") as canary:
         live.become(
