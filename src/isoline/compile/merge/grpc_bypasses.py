@@ -2,7 +2,8 @@
 
 A gRPC rule matches by content type, and a server may accept more types than Envoy counts as gRPC. Such
 requests would go on to the HTTP rules, so they get 403. Each rule of either kind adds at most one refusal.
-An HTTP rule that transcodes makes calls itself, so it loses the protected methods.
+An HTTP rule that transcodes makes calls itself, so it loses the protected methods. If it is a wildcard's,
+their REST paths are refused instead.
 """
 
 import re
@@ -11,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from isoline.compile.merge.grpc_translation import rest_match
 from isoline.compile.regexes import literal_start
 from isoline.identity import Ref
 from isoline.model.gateways import Conflict, ConflictKind
@@ -63,7 +65,7 @@ def without_bypasses(
             if position < len(rules):
                 withheld[position].add(method)
             else:  # A wildcard's rule serves other hosts too, so it cannot lose a method.
-                refused += ((position, _rest_match(*binding)) for binding in method.bindings)
+                refused += ((position, rest_match(*binding)) for binding in method.bindings)
         for position, match in refused:
             refusal = Rule(protected.origin, match, Respond(403), protected.rank, protected.name)
             refusals[min(position, len(rules))].setdefault(match, replace(refusal, within=protected.within))
@@ -75,10 +77,6 @@ def without_bypasses(
     for position, rule in enumerate(rules):
         found += (*refusals[position].values(), _without_methods(rule, withheld.get(position, ())))
     return (*found, *refusals[len(rules)].values()), tuple(reported[each] for each in sorted(reported))
-
-
-def _rest_match(verb: str, regex: str) -> Match:
-    return Match(PathKind.REGEX, regex, None if verb == "*" else verb)
 
 
 def _without_methods(rule: Rule, withheld: Collection[RestMethod]) -> Rule:

@@ -60,12 +60,14 @@ def _rest(rule: Rule, transcoding: Transcoding, earlier: Sequence[Rule]) -> Iter
             else:
                 joined.append(pattern)
     matches = [
-        Match(PathKind.REGEX, regex, None if verb == "*" else verb, rule.match.headers)
-        for verb, joined in patterns.items()
-        for regex in joined
+        rest_match(verb, regex, rule.match.headers) for verb, joined in patterns.items() for regex in joined
     ]
     policies = rule.policies.without(GrpcWeb).replacing(Transcoding, [replace(transcoding, methods=methods)])
     return _with_preflights(replace(rule, policies=policies), matches)
+
+
+def rest_match(verb: str, regex: str, headers: tuple[ValueMatch, ...] = ()) -> Match:
+    return Match(PathKind.REGEX, regex, None if verb == "*" else verb, headers)
 
 
 def _blocks(rule: Rule, method: RestMethod) -> bool:
