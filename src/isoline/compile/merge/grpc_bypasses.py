@@ -24,6 +24,9 @@ from isoline.model.rules import Respond, Rule
 _GRPC_CONTENT_TYPE = ValueMatch("content-type", ValueKind.PREFIX, "application/grpc", ignore_case=True)
 _FIRST_SEGMENT = re.compile(r"/[^/;%]+(?=[/;%])")
 """A backend may drop `;parameters`, and decode a slash."""
+_ANY_SERVICE = "/[^/]+/"
+_OF_ANY_SERVICE = re.compile(rf"{re.escape(_ANY_SERVICE)}\w+")
+"""The regex of a match that names only a method."""
 
 _Server = tuple[Ref, int] | str
 """A Service's port, or a whole namespace."""
@@ -97,9 +100,15 @@ class _HttpRules:
         """Rules by the gRPC service that contains all their paths. The empty name has every rule."""
         self._first: dict[tuple[PathKind, str], int] = {}
         self._transcoding: dict[RestMethod, list[int]] = defaultdict(list)
+        self._methods: dict[str, list[RestMethod]] = defaultdict(list)
+        """The transcoded methods, under the path of each `Exact` gRPC match that takes them."""
 
     def add(self, position: int, rule: Rule) -> None:
         for method in (method for each in rule.policies.of(Transcoding) for method in each.methods):
+            if method not in self._transcoding:
+                of_service, _, name = method.path.rpartition("/")
+                for path in "", of_service, method.path, _ANY_SERVICE + name:
+                    self._methods[path].append(method)
             self._transcoding[method].append(position)
         match = rule.match
         kind, start = match.path_kind, match.path
@@ -112,8 +121,10 @@ class _HttpRules:
 
     def transcoded(self, calls: Match) -> Iterator[tuple[int, RestMethod]]:
         """Each of these methods that a rule offers over REST, once, with the rule's position."""
-        for method in [each for each in self._transcoding if takes_path(calls, each.path)]:
-            yield from ((position, method) for position in self._transcoding.pop(method))
+        is_indexed = calls.path_kind is not PathKind.REGEX or _OF_ANY_SERVICE.fullmatch(calls.path)
+        for method in self._methods.pop(calls.path, ()) if is_indexed else list(self._transcoding):
+            if method in self._transcoding and takes_path(calls, method.path):
+                yield from ((position, method) for position in self._transcoding.pop(method))
 
     def take(self, calls: Match) -> Iterator[tuple[int, Match]]:
         """Each match to refuse, with its position. If `calls` names no service, web pages still pass."""
