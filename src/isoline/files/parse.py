@@ -1,12 +1,21 @@
 """Bytes to documents: text encodings, YAML as kubectl reads it, and streams of JSON."""
 
 import base64
+import functools
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
+from yaml import (
+    AliasEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
 
 from isoline.files.document import MAX_DEPTH, MERGE, Document, DocumentBuilder
 from isoline.files.errors import ParseError
@@ -14,6 +23,7 @@ from isoline.files.scalars import resolve
 
 MAX_BYTES = 64 * 2**20
 
+_SHORT_TEXT = 64
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _JSON_START = re.compile(r"\s*[{\[]")
 _JSON_SPACE = re.compile(r"[ \t\n]*")
@@ -68,20 +78,21 @@ def _parse_yaml(text: str) -> Iterator[Document]:
     encoded = text.encode()
     parser: Any = yaml.CBaseLoader(encoded)
     try:
-        while (event := parser.get_event()) is not None:
+        for event in iter(parser.get_event, None):
             kind = type(event)
-            if kind is yaml.ScalarEvent:
-                builder.scalar(_yaml_scalar(event), event.start_mark.line + 1, event.anchor)
-            elif kind is yaml.MappingStartEvent:
-                builder.open(dict, event.start_mark.line + 1, event.anchor)
-            elif kind is yaml.SequenceStartEvent:
-                builder.open(list, event.start_mark.line + 1, event.anchor)
-            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            if kind is ScalarEvent:
+                value = event.value
+                is_plain = event.tag is None and not event.style and len(value) < _SHORT_TEXT
+                value = _plain(value) if is_plain else _yaml_scalar(event)
+                builder.add(value, event.start_mark.line + 1, event.anchor)
+            elif kind is MappingStartEvent or kind is SequenceStartEvent:
+                builder.open(kind is MappingStartEvent, event.start_mark.line + 1, event.anchor)
+            elif kind is MappingEndEvent or kind is SequenceEndEvent:
                 builder.close()
-            elif kind is yaml.AliasEvent:
+            elif kind is AliasEvent:
                 builder.alias(event.anchor, event.start_mark.line + 1)
-            elif document := builder.take():
-                yield document
+            elif builder.finished:
+                yield builder.finished.pop()
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text) from None
     except yaml.reader.ReaderError as error:
@@ -90,12 +101,15 @@ def _parse_yaml(text: str) -> Iterator[Document]:
         raise ParseError(1, "not YAML: a tag has an escape that is not UTF-8") from None
 
 
+@functools.lru_cache(maxsize=1024)  # Keys and most values repeat.
+def _plain(text: str) -> Any:
+    return MERGE if text == "<<" else resolve(text)
+
+
 def _yaml_scalar(event: Any) -> Any:
     text: str = event.value
     if event.tag is None:
-        if event.style:
-            return text
-        return MERGE if text == "<<" else resolve(text)
+        return text if event.style else resolve(text)
     if event.tag == "tag:yaml.org,2002:binary":
         try:
             return base64.b64decode("".join(text.split()), validate=True).decode(errors="replace")
@@ -126,17 +140,17 @@ def _parse_json(text: str) -> Iterator[Document]:
         if token == "\n":
             line += 1
         elif token in ("{", "["):
-            builder.open(dict if token == "{" else list, line)
+            builder.open(token == "{", line)
         elif token in ("}", "]"):
             builder.close()
         elif token[0] != '"':
-            builder.scalar(resolve(token), line)
+            builder.add(_plain(token) if len(token) < _SHORT_TEXT else resolve(token), line)
         elif "\\" in token:
-            builder.scalar(_LONE_SURROGATE.sub("\ufffd", json.loads(token)), line)
+            builder.add(_LONE_SURROGATE.sub("\ufffd", json.loads(token)), line)
         else:
-            builder.scalar(token[1:-1], line)
-        if document := builder.take():
-            yield document
+            builder.add(token[1:-1], line)
+        if builder.finished:
+            yield builder.finished.pop()
 
 
 def _json_error(text: str) -> ParseError | None:
