@@ -10,9 +10,8 @@ import time
 from pathlib import Path
 
 from bench import site
+from bench.envoy_share import EnvoyShare
 from bench.timing import children, resident_megabytes, until_open, until_served
-from isoline.api.decode import decode
-from tests.support import client
 from tests.support.live import Live, private_address
 from tests.support.world import World
 
@@ -21,30 +20,11 @@ CHANGES = 60
 PAUSE = 0.05
 
 
-def new_hosts(hosts):
-    for number in range(hosts, hosts + CHANGES):
-        time.sleep(PAUSE)
-        yield number
-
-
-def connect(address, offset, tls):
-    return client.connect(address, offset + (443 if tls else 80), tls, sni=site.hostname(0))
-
-
-def resources(manifests):
-    return {resource.ref: resource for resource in map(decode, manifests)}
-
-
-def whole_site(hosts, tls, backend):
-    per_host = (site.host_documents(number, backend) for number in range(hosts))
-    return [*site.gateway_documents(tls), *(each for group in per_host for each in group)]
-
-
 def compile_times(hosts, tls):
     """From decoded objects to xDS bytes."""
-    pipeline, everything = World().pipeline, resources(whole_site(hosts, tls, ("127.0.0.1", 8080)))
+    pipeline, everything = World().pipeline, site.resources(site.whole_site(hosts, tls, ("127.0.0.1", 8080)))
     changes = [
-        resources(site.host_documents(number, ("127.0.0.1", 8080)))
+        site.resources(site.host_documents(number, ("127.0.0.1", 8080)))
         for number in range(hosts, hosts + CHANGES)
     ]
     times = []
@@ -57,25 +37,15 @@ def compile_times(hosts, tls):
     return {"compile all (ms)": times[0] * 1000, "compile one (ms)": statistics.median(times[1:]) * 1000}
 
 
-def envoy_share(hosts, tls, backend):
-    """From handing the xDS server a change that is already compiled, to its first 200."""
-    times = []
-    with Live() as live:
-        live.on_loop(live.fleet.apply, live.pipeline.apply(resources(whole_site(hosts, tls, backend))))
-        gc.freeze()
-        until_open(live.address, live.offset + (443 if tls else 80))
-        with contextlib.closing(connect(live.address, live.offset, tls)) as connection:
-            for number in new_hosts(hosts):
-                changes = live.pipeline.apply(resources(site.host_documents(number, backend)))
-                start = time.perf_counter()
-                live.on_loop(live.fleet.apply, changes)
-                times.append(until_served(connection, site.hostname(number)) - start)
-    gc.unfreeze()
-    return {"Envoy's share (ms)": statistics.median(times) * 1000}
+def end_to_end(hosts, tls, backend):
+    """Envoy's share is sampled before each change, so that both meet the machine at the same speed."""
+    with tempfile.TemporaryDirectory() as folder, EnvoyShare(hosts, tls, backend) as envoy_share:
+        site.write_site(Path(folder), hosts, tls, backend)
+        envoy_share.until_loaded()
+        return _run(hosts, tls, backend, Path(folder), envoy_share)
 
 
-def end_to_end(hosts, tls, backend, folder):
-    site.write_site(folder, hosts, tls, backend)
+def _run(hosts, tls, backend, folder, envoy_share):
     address, offset = private_address()
     command = [
         sys.executable,
@@ -92,10 +62,13 @@ def end_to_end(hosts, tls, backend, folder):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process, contextlib.ExitStack() as stack:
         stack.callback(process.terminate)
         until_open(address, offset + (443 if tls else 80))
-        connection = stack.enter_context(connect(address, offset, tls))
+        connection = stack.enter_context(site.connect(address, offset, tls))
         started = until_served(connection, site.hostname(hosts - 1)) - start
-        times = []
-        for number in new_hosts(hosts):
+        times, shares = [], []
+        for number in range(hosts, hosts + CHANGES):
+            time.sleep(PAUSE)
+            shares.append(envoy_share.sample())
+            time.sleep(PAUSE)
             text = site.as_yaml(site.host_documents(number, backend))
             start = time.perf_counter()
             (folder / f"host-{number}.yaml").write_text(text)
@@ -106,13 +79,12 @@ def end_to_end(hosts, tls, backend, folder):
             "start-up (s)": started,
             "isoline (MB)": resident_megabytes(process.pid),
             "Envoy (MB)": sum(map(resident_megabytes, children(process.pid))),
+            "Envoy's share (ms)": statistics.median(shares),
         }
 
 
 def measure(hosts, tls, backend):
-    with tempfile.TemporaryDirectory() as folder:
-        figures = end_to_end(hosts, tls, backend, Path(folder))
-    return figures | envoy_share(hosts, tls, backend) | compile_times(hosts, tls)
+    return end_to_end(hosts, tls, backend) | compile_times(hosts, tls)
 
 
 def targets(small, large):

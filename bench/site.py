@@ -4,7 +4,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.support import documents
+from isoline.api.decode import decode
+from tests.support import client, documents
 from tests.support.pki import Certificate
 
 
@@ -25,6 +26,19 @@ def host_documents(number, backend):
     route = documents.route(name, documents.rule(name), hostnames=[hostname(number)])
     address, port = backend
     return [route, documents.service(name), documents.endpoint_slice(name, port, {"addresses": [address]})]
+
+
+def whole_site(hosts, tls, backend):
+    per_host = (host_documents(number, backend) for number in range(hosts))
+    return [*gateway_documents(tls), *(each for group in per_host for each in group)]
+
+
+def resources(manifests):
+    return {resource.ref: resource for resource in map(decode, manifests)}
+
+
+def connect(address, offset, tls):
+    return client.connect(address, offset + (443 if tls else 80), tls, sni=hostname(0))
 
 
 def as_yaml(manifests):

@@ -1,5 +1,6 @@
 """Timing a change from the outside."""
 
+import contextlib
 import time
 from pathlib import Path
 
@@ -34,6 +35,17 @@ def resident_megabytes(pid):
     return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS")) * 1024 / 1e6
 
 
+def _read(file):
+    """Empty if its thread has ended meanwhile."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return file.read_text()
+    return ""
+
+
+def descendants(pid):
+    return [each for child in children(pid) for each in (child, *descendants(child))]
+
+
 def children(pid):
     tasks = Path(f"/proc/{pid}/task").iterdir()
-    return [int(child) for task in tasks for child in (task / "children").read_text().split()]
+    return [int(child) for task in tasks for child in _read(task / "children").split()]

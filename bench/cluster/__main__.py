@@ -2,7 +2,6 @@ import compileall
 import contextlib
 import functools
 import sys
-import tempfile
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,12 +16,11 @@ from bench.cluster.results import Results
 from testcluster.commands import CHECKOUT, announce
 
 SIZES = {
-    "hosts": (5000, 100, 1000),
-    "throughput": (5000,),
+    "hosts": (5000, 100, 500, 1000),
+    "throughput": (5000, 100, 500),
     "wide": (100, 5000),
     "proxies": (1000,),
-    "certificates": (100, 1000, 5000),
-    "shared": (100, 1000, 5000),
+    "certificates": (100, 5000),
     "files": (50_000,),
     "paths": (100, 1000),
     "includes": (100, 1000),
@@ -31,9 +29,9 @@ SIZES = {
 }
 """In the order in which they run: those behind the targets come first."""
 _WITHIN_HOSTS = ("throughput", "wide", "proxies")
+_OF_PEERS = {"hosts": (5000, 100), "throughput": (5000, 100)}
 _SHAPES = {
     "certificates": shapes.Certificates,
-    "shared": shapes.SharedChain,
     "paths": shapes.Paths,
     "includes": shapes.Includes,
     "listenersets": shapes.ListenerSets,
@@ -47,8 +45,8 @@ class Run:
     seconds: float
     logs: Path
     results: Results
-    isoline: controllers.Isoline
-    peer: controllers.Peer | None
+    isoline: controllers.Isoline | None
+    peers: list[controllers.Peer]
 
     def wants(self, scenario, size):
         return size in self.plan.get(scenario, ())
@@ -58,9 +56,10 @@ class Run:
         """With one Gateway, which is isoline's, and one namespace for routes."""
         with fresh_cluster(self.logs) as api:
             api.each(api.create, [manifests.gateway(), manifests.namespace("team-0")])
-            if with_peer and self.peer:
-                self.peer.prepare(api)
-            self.isoline.prepare(api, settings or {})
+            for peer in self.peers if with_peer else ():
+                peer.prepare(api)
+            if self.isoline:
+                self.isoline.prepare(api, settings or {})
             api.update(gateway or manifests.gateway())
             yield api
 
@@ -76,19 +75,18 @@ class Run:
 
     def _from_files(self, size):
         record = self.results.recorder("isoline", size)
-        with tempfile.TemporaryDirectory() as folder:
-            figures = files.end_to_end(size, False, machine.BACKEND, Path(folder))
+        figures = files.end_to_end(size, False, machine.BACKEND)
         record("new route from a file (ms)", figures["edit to 200 (ms)"], files.CHANGES)
         record("cold start to all routes serving (s)", figures["start-up (s)"])
         record("controller memory (MB)", figures["isoline (MB)"])
         record("Envoy memory (MB)", figures["Envoy (MB)"])
-        (share,) = files.envoy_share(size, False, machine.BACKEND).values()
+        share = figures["Envoy's share (ms)"]
         self.results.recorder("floor", size)("Envoy's share (ms)", share, files.CHANGES)
 
 
 def _plan(_context, _parameter, choices):
     plan = {}
-    for choice in choices or SIZES:
+    for choice in choices:
         name, _, sizes = choice.partition("=")
         if name not in SIZES or (
             sizes and not all(each.isdigit() and int(each) for each in sizes.split(","))
@@ -105,26 +103,44 @@ def _plan(_context, _parameter, choices):
 @click.option("--seconds", default=5.0, help="After which a series of slow changes stops.")
 @click.option(
     "--peer",
+    "peers",
     type=(str, str, str),
+    multiple=True,
     metavar="CLASS CONTROLLER COMMAND",
-    help="In place of Traefik. It gets KUBECONFIG, and must open ports 8080 and 8443.",
+    help="In place of Traefik. It gets KUBECONFIG and ENVOY, and must serve port 8080. Repeat it for more.",
 )
 @click.option("--no-peer", is_flag=True, help="Measure isoline alone.")
-def main(plan, output, keep, seconds, peer, no_peer):
-    """Measure isoline beside a peer and the floor. Exits with 1 if a scenario fails or a target is missed."""
-    machine.enter_namespaces()
-    compileall.compile_dir(Path(isoline.__file__).parent, quiet=1)  # As pip does when it installs.
-    logs = output / "logs"
-    logs.mkdir(parents=True, exist_ok=True)
-    peer = controllers.Peer(
-        logs, *peer or ("traefik", controllers.TRAEFIK_CONTROLLER, controllers.traefik_command(logs))
-    )
-    results = Results(output / "results.json", keep)
-    run, failed = (
-        Run(plan, seconds, logs, results, controllers.Isoline(logs), None if no_peer else peer),
-        False,
-    )
-    with machine.backends(logs / "backends.log"):
+@click.option("--peers-only", is_flag=True, help="Measure the peers alone, in `hosts` and `throughput`.")
+@click.option("--show", is_flag=True, help="Measure nothing, and print the results that are there.")
+def main(plan, output, keep, seconds, peers, no_peer, peers_only, show):
+    """Measure isoline beside peers and the floor. Exits with 1 if a scenario fails or a target is missed."""
+    if peers_only and (no_peer or plan.keys() - _OF_PEERS.keys()):
+        raise click.UsageError("--peers-only takes the scenarios hosts and throughput, and not --no-peer")
+    results, completed = Results(output / "results.json", keep or show), True
+    if not show:
+        machine.enter_namespaces()
+        compileall.compile_dir(Path(isoline.__file__).parent, quiet=1)  # As pip does when it installs.
+        logs = output / "logs"
+        logs.mkdir(parents=True, exist_ok=True)
+        traefik = controllers.TRAEFIK, controllers.TRAEFIK_CONTROLLER, controllers.traefik_command(logs)
+        others = [] if no_peer else [controllers.Peer(logs, *each) for each in peers or [traefik]]
+        own, default = (None, _OF_PEERS) if peers_only else (controllers.Isoline(logs), SIZES)
+        completed = _measure(Run(plan or default, seconds, logs, results, own, others))
+    if not results.figures:
+        raise click.ClickException(f"{output} has no results")
+    (output / "latency.svg").write_text(plot.latency(results))
+    verdicts = report.verdicts(results)
+    tables = report.details(results), report.peers_table(results), report.targets_table(verdicts)
+    print(*filter(None, tables), f"Results and plot: {output}", sep="\n\n")
+    # Only a default run owes a figure for every target.
+    owed = verdicts if not (plan or peers or no_peer or peers_only or show) else report.measured(verdicts)
+    sys.exit(not (completed and all(each.met for each in owed)))
+
+
+def _measure(run):
+    """Whether every scenario ran to its end. Ctrl-C keeps what has been measured."""
+    failed = False
+    with machine.backends(run.logs / "backends.log"), contextlib.suppress(KeyboardInterrupt):
         for name, step in run.steps():
             announce(f"Measuring {name}")
             try:
@@ -132,10 +148,8 @@ def main(plan, output, keep, seconds, peer, no_peer):
             except Exception:
                 traceback.print_exc()
                 failed = True
-            (output / "latency.svg").write_text(plot.latency(results, peer.name))
-    verdicts = list(report.verdicts(results, peer.name))
-    print(report.table(results), report.targets_table(verdicts), f"Results and plot: {output}", sep="\n\n")
-    sys.exit(failed or not all(each.met for each in verdicts))
+        return not failed
+    return False
 
 
 main()

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shlex
+import signal
 import sys
 import time
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pathlib import Path
 from bench.cluster import machine, manifests
 from bench.cluster.api import path_of
 from bench.cluster.machine import running, wait_for
+from bench.timing import descendants
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 from isoline.provision.metadata import workload_name
 from isoline.render.bootstrap import bootstrap
@@ -24,7 +26,7 @@ from tests.support.pki import Certificate
 XDS_PORT = 8001
 _PEER_PAUSE = 0.45
 """client-go allows five writes a second by default, and a new route takes two."""
-TRAEFIK_CONTROLLER = "traefik.io/gateway-controller"
+TRAEFIK, TRAEFIK_CONTROLLER = "traefik", "traefik.io/gateway-controller"
 
 
 @dataclass
@@ -38,6 +40,19 @@ class Started:
     @property
     def pids(self):
         return [pid for pid in (self.controller, self.envoy) if pid]
+
+
+class _StartedPeer(Started):
+    """The command's process is the controller. It may start an Envoy, at any time."""
+
+    def __init__(self, since, controller):
+        self.since, self.controller, self.pause = since, controller, _PEER_PAUSE
+
+    @property
+    def envoy(self):
+        binary = Path(machine.installed("envoy")).resolve()
+        below = descendants(self.controller)
+        return next((pid for pid in below if Path(f"/proc/{pid}/exe").resolve() == binary), None)
 
 
 class Isoline:
@@ -94,7 +109,7 @@ class Isoline:
 
 
 class Peer:
-    """Any controller that is one command, finds the cluster by KUBECONFIG and opens the listeners' ports."""
+    """Any controller that is one command, finds the cluster by KUBECONFIG and serves the listeners' ports."""
 
     def __init__(self, logs: Path, name, controller_name, command):
         self.name, self.controller_name = name, controller_name
@@ -119,12 +134,27 @@ class Peer:
 
     @contextlib.contextmanager
     def start(self, api):
-        since, environment = time.perf_counter(), os.environ | {"KUBECONFIG": str(api.kubeconfig)}
+        environment = os.environ | {"KUBECONFIG": str(api.kubeconfig), "ENVOY": machine.installed("envoy")}
+        since = time.perf_counter()
         with running(self._command, self._logs / f"{self.name}.log", env=environment) as process:
-            yield Started(since, process.pid, pause=_PEER_PAUSE)
+            try:
+                yield _StartedPeer(since, process.pid)
+            finally:
+                _end_with_descendants(process)
 
     def _take_gateway(self, api):
         api.update(manifests.gateway() | {"spec": {"gatewayClassName": self.name}})
+
+
+def _end_with_descendants(process):
+    """The benchmark is the first process of its namespace, so the orphans become its own to wait for."""
+    below = descendants(process.pid) if process.poll() is None else []
+    process.kill()
+    process.wait()
+    for pid in below:
+        with contextlib.suppress(ProcessLookupError, ChildProcessError):
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
 
 
 def traefik_command(folder: Path):

@@ -1,15 +1,18 @@
 """Latency against size as an SVG image, with both axes logarithmic."""
 
+import itertools
 import math
 from html import escape
 
 _SIZES, _MILLISECONDS = (100, 1000, 5000, 50_000), (1, 10, 100, 1000, 10_000)
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 480, 45, 330
+_PEER_COLOURS = "#c2410c", "#a21caf", "#a16207"
 
 
-def latency(results, peer):
+def latency(results):
+    peers = zip(results.peers, itertools.cycle(_PEER_COLOURS))
     lines = [
-        (peer, "new route (ms)", peer, "#c2410c"),
+        *((peer, "new route (ms)", peer, colour) for peer, colour in peers),
         ("isoline", "new route (ms)", "isoline", "#1d4ed8"),
         ("floor", "new route (ms)", "floor", "#6b7280"),
         ("isoline, from files", "new route from a file (ms)", "isoline", "#0f766e"),
@@ -21,7 +24,7 @@ def latency(results, peer):
     shapes += [_text(_x(size), _BOTTOM + 20, f"{size:,}", "middle") for size in _SIZES]
     shapes.append(_text((_LEFT + _RIGHT) // 2, _BOTTOM + 40, "routes", "middle"))
     for row, (label, measure, subject, colour) in enumerate(lines):
-        sizes = sorted(map(int, results.figures.get(measure, {}).get(subject, {})))
+        sizes = results.sizes(measure, subject)
         points = [(_x(size), _y(results.get(measure, subject, size))) for size in sizes]
         path = " ".join(f"{x},{y}" for x, y in points)
         shapes.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')

@@ -62,21 +62,24 @@ class Series:
     """Makes one change for each item, until the items or the seconds run out.
 
     `change` returns when its effect was first seen. The controller gets to rest in between, and the CPU time
-    is all that it used meanwhile.
+    is all that it used meanwhile, except during `beside`, which runs before each change.
     """
 
-    def __init__(self, started, items, change, seconds, between=None):
+    def __init__(self, started, items, change, seconds, between=None, beside=None):
         self.done, self.times = [], []
-        deadline, cpu = time.monotonic() + seconds, cpu_seconds(started.controller)
+        deadline, cpu, pids = time.monotonic() + seconds, 0, started.pids
         for item in items:
-            start = time.perf_counter()
+            if beside:
+                beside()
+            cpu_before, start = cpu_seconds(started.controller), time.perf_counter()
             self.times.append((change(item) - start) * 1000)
             self.done.append(item)
-            between(item) if between else rest(started.pids)
             time.sleep(started.pause)
+            between(item) if between else rest(pids)
+            cpu += cpu_seconds(started.controller) - cpu_before
             if time.monotonic() > deadline and len(self.done) >= _FEWEST_SAMPLES:
                 break
-        self.cpu = (cpu_seconds(started.controller) - cpu) * 1000 / len(self.done)
+        self.cpu = cpu * 1000 / len(self.done)
         self.median = statistics.median(self.times)
 
     @property

@@ -15,19 +15,35 @@ class Results:
         self.figures = json.loads(file.read_text())["figures"] if keep and file.exists() else {}
 
     def recorder(self, subject, size):
-        def record(measure, value, samples=None):
+        def record(measure, value, samples=None, interval=None):
             figure = {"value": round(value, 3)} | ({"samples": samples} if samples else {})
+            if interval:
+                figure["interval"] = [round(each, 3) for each in interval]
             self.figures.setdefault(measure, {}).setdefault(subject, {})[str(size)] = figure
             self._file.write_text(
                 json.dumps({"machine": _machine(), "figures": self.figures}, indent=1) + "\n"
             )
-            announce(f"{subject} at {size}: {measure}: {value:.4g}")
+            announce(f"{subject} at {size}: {measure}: {value:.4g} {figure.get('interval', '')}")
 
         return record
 
     def get(self, measure, subject, size):
         """NaN if it was not measured, which spreads to every ratio."""
-        return self.figures.get(measure, {}).get(subject, {}).get(str(size), {}).get("value", float("nan"))
+        return self._figure(measure, subject, size).get("value", float("nan"))
+
+    def interval(self, measure, subject, size):
+        return self._figure(measure, subject, size).get("interval")
+
+    def sizes(self, measure, subject):
+        return sorted(map(int, self.figures.get(measure, {}).get(subject, {})))
+
+    @property
+    def peers(self):
+        subjects = dict.fromkeys(subject for each in self.figures.values() for subject in each)
+        return [each for each in subjects if each not in ("isoline", "floor")]
+
+    def _figure(self, measure, subject, size):
+        return self.figures.get(measure, {}).get(subject, {}).get(str(size), {})
 
 
 def _machine():

@@ -126,9 +126,9 @@ def measure(shape_class, run, sizes):
             api.each(api.create, [each for number in range(built, size) for each in existing(number)])
             built = size
             _grow(run, api, shape, run.isoline, size)
-        if shape.has_peer and run.peer:
-            run.peer.take_over(api, [existing(number)[-1] for number in range(built)])
-            _grow(run, api, shape, run.peer, built)
+        for peer in run.peers if shape.has_peer else ():
+            peer.take_over(api, [existing(number)[-1] for number in range(built)])
+            _grow(run, api, shape, peer, built)
 
 
 def _grow(run, api, shape, controller, size):

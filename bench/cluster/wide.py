@@ -47,8 +47,7 @@ def measure(api, started, record, seconds):
     )
     api.delete(wildcard)
     _shared_certificate(api, started, record, seconds)
-    if started.envoy:  # A peer would be timed on its status writes.
-        _on_a_hundred_routes(api, probe, settle, alternate)
+    _on_a_hundred_routes(api, probe, settle, alternate)
 
 
 def _on_a_hundred_routes(api, probe, settle, alternate):
@@ -102,7 +101,7 @@ def _shared_certificate(api, started, record, seconds):
 
     first, *later = (Certificate("*.example.com") for _ in range(_REPEATS + 1))
     api.create(first.secret())
-    with _health_checked(record) if started.envoy else contextlib.nullcontext():
+    with _health_checked(record):
         start = time.perf_counter()
         listen(manifests.HTTP, manifests.HTTPS)
         served = until(lambda: served_with(first, hostname(0)), "the HTTPS listener")
