@@ -901,6 +901,18 @@ spec:
                                     properties: {}
                               minItems: 1
                         minItems: 1
+              requestBodyPolicy:
+                description: Limits the body of a request, as it streams to the backend.
+                type: object
+                required:
+                - maxBytes
+                properties:
+                  maxBytes:
+                    description: The size of the largest body. More gets 413.
+                    type: integer
+                    format: int64
+                    minimum: 1
+                    maximum: 9007199254740991
               corsPolicy:
                 description: Lets pages of other origins call this host.
                 type: object

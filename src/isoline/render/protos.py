@@ -4,6 +4,7 @@ from typing import Any
 
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from google.protobuf.message import Message
+from xds.type.v3.typed_struct_pb2 import TypedStruct
 
 from isoline.model.upstreams import Upstream
 from isoline.render.settings import Http2Windows
@@ -38,6 +39,12 @@ def pack(message: Message) -> Fields:
 
 def extension(name: str, message: Message) -> Fields:
     return {"name": name, "typed_config": pack(message)}
+
+
+def typed_struct(message: str, fields: Fields) -> Message:
+    """A message from under `envoy.extensions`, as JSON, where our protobuf package lacks it or a field."""
+    packed: Message = TypedStruct(type_url=f"type.googleapis.com/envoy.extensions.{message}", value=fields)
+    return packed
 
 
 def discovered(name: str, type_url: str) -> Fields:

@@ -23,6 +23,7 @@ from isoline.api.contour.shared import Text
 from isoline.api.contour.status import Condition
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
+from isoline.api.isoline.request_body import RequestBodyPolicy
 from isoline.api.schema.declarations import Length, Pattern, Range, Record, RefersTo, Unique, Violation
 from isoline.api.schema.names import DNSName, PortNumber
 from isoline.api.schema.resource import Resource
@@ -164,6 +165,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     jwt_verification_policy: JWTVerificationPolicy | None = None
     authorization: AuthorizationServer | None = None
     rate_limit_policy: RateLimitPolicy | None = None
+    request_body_policy: RequestBodyPolicy | None = None
     cors_policy: CORSPolicy | None = None
     cookie_rewrite_policies: tuple[CookieRewritePolicy, ...] = ()
     """Changes to cookies that responses set."""

@@ -13,6 +13,7 @@ KINDS = (  # In the order in which a request meets them.
     "jwt_authn",
     "authorization",
     "global_rate_limit",
+    "body_limit",
     "fault_injection",
     "transcoding",
 )

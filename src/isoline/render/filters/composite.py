@@ -27,8 +27,6 @@ MARKS_FILTER = HttpFilter("marks", header_mutation_pb2.HeaderMutation(), lambda 
 MARKS_AGAIN = HttpFilter("marks.again", header_mutation_pb2.HeaderMutation(), lambda _: None)
 """Replaces the marks with those of the rule that matches after an authorization server's changes."""
 
-_MARKS = extension("marks", HttpRequestHeaderMatchInput(header_name=MARKS_HEADER))
-
 
 def slot(
     name: str,
@@ -68,6 +66,12 @@ def choice(name: str, choices_for: Callable[[Rule], list[tuple[Fields, Fields]]]
     return HttpFilter(name, ExtensionWithMatcher(extension_config=extension(name, Composite())), for_rule)
 
 
+def has_header(name: str, value_match: Fields) -> Fields:
+    """A predicate on a request header."""
+    header = extension("header", HttpRequestHeaderMatchInput(header_name=name))
+    return {"single_predicate": {"input": header, "value_match": value_match}}
+
+
 def marks_config(marks: list[str]) -> Message:
     """A route's settings for MARKS_FILTER."""
     mutations = [{"append": each} for each in headers_to_add([(MARKS_HEADER, ",".join(marks))])]
@@ -80,7 +84,7 @@ def _run(name: str, inner_filter: Fields) -> Fields:
 
 
 def _marked(mark: str) -> Fields:
-    return {"single_predicate": {"input": _MARKS, "value_match": {"contains": mark}}}
+    return has_header(MARKS_HEADER, {"contains": mark})
 
 
 def _first_of(choices: list[tuple[Fields, Fields]]) -> Fields:

@@ -34,6 +34,7 @@ EXAMPLES = [  # Each is a spec. Its first field is the one under test, and has a
     {"authorization": {"extensionRef": {"name": "server"}}},
     {"rateLimitPolicy": {"local": {"requests": 1, "unit": "hour"}}},
     {"rateLimitPolicy": {"global": {"descriptors": [{"entries": [{"remoteAddress": {}}]}]}}},
+    {"requestBodyPolicy": {"maxBytes": 1024}},
     {"corsPolicy": {"allowOrigin": ["*"], "allowMethods": ["GET"]}},
     {"cookieRewritePolicies": [{"name": "session", "secure": True}]},
     {"directResponsePolicy": {"statusCode": 418}},
