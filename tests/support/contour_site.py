@@ -2,7 +2,6 @@ import threading
 
 import pytest
 
-from isoline.render.settings import Layout
 from tests.support.client import TIMEOUT
 from tests.support.live import Live
 from tests.support.pki import Certificate
@@ -30,11 +29,4 @@ def silent():
 @pytest.fixture(scope="module")
 def site():
     with Site() as instance:
-        yield instance
-
-
-@pytest.fixture(scope="module", params=list(Layout), ids=str)
-def either(request):
-    """For what depends on how a request finds its route table."""
-    with Site(request.param) as instance:
         yield instance

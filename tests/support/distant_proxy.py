@@ -3,7 +3,6 @@
 from collections import deque
 
 from isoline.render.output import Kind
-from isoline.render.settings import Layout
 from isoline.xds.delta.session import Request
 
 OPENING_ORDER = Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER, Kind.SCOPE, Kind.TABLE
@@ -13,9 +12,9 @@ NAMED = Kind.ENDPOINTS, Kind.TABLE
 class DistantProxy:
     """Subscribes as Envoy does. Messages wait in a queue each way."""
 
-    def __init__(self, layout, objection):
+    def __init__(self, objection):
         """`objection` gives the reason to refuse a resource, if any. The rest of its batch is taken."""
-        self._layout, self._objection = layout, objection
+        self._objection = objection
         self.held = {kind: {} for kind in Kind}
         self.tables_of_scopes = {}
         self._subscribed = {kind: set() for kind in NAMED}
@@ -26,8 +25,7 @@ class DistantProxy:
         self.outbox.clear()
         for kind in OPENING_ORDER:
             versions = {name: each.version for name, each in self.held[kind].items()}
-            if kind is not Kind.SCOPE or self._layout is not Layout.PLAIN:
-                self.outbox.append(Request(kind, sorted(self._subscribed.get(kind, ())), versions=versions))
+            self.outbox.append(Request(kind, sorted(self._subscribed.get(kind, ())), versions=versions))
 
     def take(self):
         kind, nonce, changes = self.inbox.popleft()
@@ -41,17 +39,15 @@ class DistantProxy:
                 self.held[kind][name] = resource
         scoped = {self.tables_of_scopes[name] for name in self.held[Kind.SCOPE]}
         self._follow(Kind.ENDPOINTS, set(self.held[Kind.CLUSTER]))
-        self._follow(Kind.TABLE, set(self.held[Kind.LISTENER]) if self._layout is Layout.PLAIN else scoped)
+        self._follow(Kind.TABLE, scoped)
         self.outbox.append(Request(kind, nonce=nonce, error=error))
 
     def serves(self, key):
         port, hostname = key
         scope = f"{port}/{'*' if '*' in hostname else hostname}"
-        if port not in self.held[Kind.LISTENER]:
+        if port not in self.held[Kind.LISTENER] or scope not in self.held[Kind.SCOPE]:
             return None
-        if self._layout is not Layout.PLAIN and scope not in self.held[Kind.SCOPE]:
-            return None
-        table = self.held[Kind.TABLE].get(self.tables_of_scopes.get(scope, port))
+        table = self.held[Kind.TABLE].get(self.tables_of_scopes[scope])
         return next((part for part in table.parts if part.hostname == hostname), None) if table else None
 
     def _follow(self, kind, names):

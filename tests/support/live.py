@@ -14,7 +14,7 @@ from isoline.local.envoy import find_envoy
 from isoline.local.fleet import Fleet
 from isoline.local.stand_ins import LocalStandIns
 from isoline.model.upstreams import Protocol
-from isoline.render.settings import Layout, RenderSettings
+from isoline.render.settings import RenderSettings
 from tests.support import client, documents
 from tests.support.world import World
 
@@ -63,7 +63,7 @@ class Live(World):
     Ports are as the listeners declare them.
     """
 
-    def __init__(self, layout=Layout.SCOPED, echo_backends=False, render=None, **settings):
+    def __init__(self, echo_backends=False, render=None, **settings):
         self.address, self.offset = private_address()
         self.expect_refusals = False
         self._recorder, self._stack = _Recorder(), contextlib.AsyncExitStack()
@@ -72,7 +72,6 @@ class Live(World):
         self._thread.start()
         self._run(self._open())
         defaults = {
-            "layout": layout,
             "bind_address": self.address,
             "exclusive_ports": True,
             "access_log": False,

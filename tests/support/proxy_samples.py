@@ -103,7 +103,7 @@ STEADY_ROUTE_POLICIES = [
     {"loadBalancerPolicy": {"strategy": "RequestHash", "requestHashPolicies": _HASHED}},
     {"pathRewritePolicy": {"replacePrefix": [{"prefix": "/a", "replacement": "/b"}, {"replacement": "/"}]}},
 ]
-"""With these, a request always gets the same answer, in either layout."""
+"""With these, a request always gets the same answer."""
 ROUTE_POLICIES = [
     *STEADY_ROUTE_POLICIES,
     *_LIMITS,

@@ -15,7 +15,6 @@ from isoline.config.traffic_keys import ALPN_NAMES, TrafficKeys
 from isoline.render.settings import (
     Http2Windows,
     HttpSettings,
-    Layout,
     ListenerSettings,
     LogSettings,
     RenderSettings,
@@ -31,7 +30,6 @@ _FROM_STATUS = {"error": 300, "critical": 500}
 def render_settings(config: Config) -> RenderSettings:
     keys, cluster = config.traffic, config.traffic.cluster
     return RenderSettings(
-        layout=Layout(config.route_tables),
         share_tls_chains=config.tls_chains == "shared",
         route_metrics=RouteMetrics(config.route_metrics),
         access_log=keys.accesslog_level != "disabled",

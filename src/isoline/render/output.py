@@ -45,7 +45,6 @@ class Resource(Record, frozen=True):
 class RouteTable(Record, frozen=True):
     name: str
     listener: str
-    scoped: bool
     head: bytes
 
 

@@ -14,13 +14,6 @@ class RouteMetrics(enum.StrEnum):
     ALL = "all"
 
 
-class Layout(enum.StrEnum):
-    SCOPED = "scoped"
-    """Hosts are spread over many route tables, so a change costs Envoy the same at any size."""
-    PLAIN = "plain"
-    """One route table for each port."""
-
-
 class Timeouts(Record, frozen=True, kw_only=True):
     request: float = 0
     """For receiving a whole request."""
@@ -98,7 +91,6 @@ class LogSettings(Record, frozen=True, kw_only=True):
 
 
 class RenderSettings(Record, frozen=True, cache_hash=True):
-    layout: Layout = Layout.SCOPED
     share_tls_chains: bool = False
     route_metrics: RouteMetrics = RouteMetrics.NAMED
     bind_address: str | None = None

@@ -9,7 +9,6 @@ from isoline.compile.settings import ContourSettings
 from isoline.pipeline import Pipeline
 from isoline.render.output import Kind
 from isoline.render.routes.nacks import split
-from isoline.render.settings import Layout, RenderSettings
 from isoline.xds.snapshot import Snapshot
 from tests.support import ingress
 from tests.support.documents import backend, gateway, https, listener, route, rule
@@ -127,7 +126,6 @@ def test_whichever_stage_raises_nothing_wrong_is_served_and_the_next_change_mend
 ):
     settings = {
         "contour": ContourSettings(default_gateway=GATEWAY, global_authorization=authorization),
-        "render": RenderSettings(layout=Layout.PLAIN if authorization else Layout.SCOPED),
     }
     healthy, server = Server(**settings), Server(**settings)
     healthy.become(before)
@@ -174,13 +172,12 @@ def trip(live, key):
     return armed
 
 
-@pytest.mark.parametrize("layout", list(Layout), ids=str)
 @pytest.mark.parametrize("is_new", [True, False], ids=["new", "edited"])
-def test_envoy_answers_500_for_a_route_that_trips_a_bug(layout, is_new):
+def test_envoy_answers_500_for_a_route_that_trips_a_bug(is_new):
     def fates():
         return [live.get(f"{name}.example.com").fate for name in ("admin", "other")]
 
-    with Live(layout) as live:
+    with Live() as live:
         live.become(gateway(), live.backends("a", "rest"), route("rest", rule("rest")))
         if not is_new:
             live.put(route("admin", rule("a"), **on("admin")))

@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from isoline.render.settings import Layout
 from tests.support.documents import route, rule
 from tests.support.generate import HOSTILE, SERVICES, Generator
 from tests.support.generate_proxy import ON_THE_GATEWAY, ProxyGenerator
@@ -14,7 +13,7 @@ from tests.support.live import Live
 
 @pytest.fixture(scope="module")
 def live():
-    with Live(Layout.SCOPED, contour=ON_THE_GATEWAY) as instance:
+    with Live(contour=ON_THE_GATEWAY) as instance:
         yield instance
 
 

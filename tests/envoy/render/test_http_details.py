@@ -8,7 +8,6 @@ from isoline.analyze.diff.diff import diff
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.requests import parse_request
 from isoline.model.matching.matches import MAX_HEADERS
-from isoline.render.settings import Layout
 from tests.support import policies
 from tests.support.configured import configured
 from tests.support.documents import backend, backend_ref, gateway, https, listener, route, rule
@@ -22,9 +21,9 @@ from tests.support.wire import Wire
 from tests.support.world import World
 
 
-@pytest.fixture(scope="module", params=list(Layout), ids=str)
-def live(request):
-    with Live(request.param, contour=ON_THE_GATEWAY) as instance:
+@pytest.fixture(scope="module")
+def live():
+    with Live(contour=ON_THE_GATEWAY) as instance:
         yield instance
 
 

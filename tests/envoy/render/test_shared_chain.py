@@ -7,7 +7,6 @@ import pytest
 
 from isoline.render.bootstrap.monitoring import USUAL_QUERY
 from isoline.render.output import Kind, Update
-from isoline.render.settings import Layout
 from isoline.xds.delta.secrets import SecretRepair
 from isoline.xds.delta.session import Session
 from tests.support import client
@@ -23,10 +22,10 @@ NAMES = {"a": "a.example.com", "b": "b.example.com", "wild": "*.example.com", "a
 CERTIFICATES = {name: Certificate(hostname or "default") for name, hostname in NAMES.items()}
 
 
-@pytest.fixture(params=list(Layout), ids=str)
-def live(request, monkeypatch):
+@pytest.fixture
+def live(monkeypatch):
     monkeypatch.setattr("isoline.xds.delta.session.CLUSTER_LINGER", 0.2)
-    with Live(request.param, render={"share_tls_chains": True}) as instance:
+    with Live(render={"share_tls_chains": True}) as instance:
         yield instance
 
 

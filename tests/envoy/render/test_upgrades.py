@@ -12,7 +12,6 @@ from isoline.analyze.simulate.requests import parse_request
 from isoline.config.file import ConfigError
 from isoline.model.edge import Edge
 from isoline.render.listeners.connection_manager import ignored_upgrades
-from isoline.render.settings import Layout
 from tests.support.client import TIMEOUT, exchange
 from tests.support.configured import config_of, configured
 from tests.support.documents import backend, gateway, route, rule
@@ -28,9 +27,9 @@ SITES = {
 }
 
 
-@pytest.fixture(scope="module", params=list(Layout), ids=str)
-def live(request):
-    with Live(request.param, contour=ON_THE_GATEWAY) as instance:
+@pytest.fixture(scope="module")
+def live():
+    with Live(contour=ON_THE_GATEWAY) as instance:
         yield instance
 
 

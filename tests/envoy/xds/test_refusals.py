@@ -11,7 +11,6 @@ from isoline.render.output import Kind, resource
 from isoline.render.protos import serialize
 from isoline.render.routes import forwarding
 from isoline.render.routes.routes import rule_routes
-from isoline.render.settings import Layout
 from tests.support.documents import backend, gateway, listener, route, rule
 from tests.support.live import Live, accepts, eventually
 from tests.support.load import http_load
@@ -24,13 +23,13 @@ REWRITE = [
 BAD_REGEX = [{"path": {"type": "RegularExpression", "value": "/bad("}}]
 
 
-@pytest.fixture(params=list(Layout), ids=str)
-def live(request, monkeypatch):
+@pytest.fixture
+def live(monkeypatch):
     """With two bugs put in: regexes go unchecked, and rewrites are rendered wrongly."""
     monkeypatch.setattr(matches, "regex_error", lambda pattern: None)
     monkeypatch.setattr(forwarding, "path_change", lambda *_: {"regex_rewrite": {"pattern": {"regex": "(("}}})
     rule_routes.cache_clear()
-    with Live(request.param) as instance:
+    with Live() as instance:
         instance.expect_refusals = True
         yield instance
     rule_routes.cache_clear()

@@ -6,7 +6,7 @@ import pytest
 
 from isoline.api.decode import decode
 from isoline.render.output import Kind
-from isoline.render.settings import Layout, RenderSettings
+from isoline.render.settings import RenderSettings
 from tests.support.documents import backend, endpoint_slice, gateway, https, route, rule
 from tests.support.generate_proxy import ON_THE_GATEWAY, ProxyGenerator
 from tests.support.outputs import Outputs
@@ -18,7 +18,7 @@ from tests.support.world import World
 def test_any_sequence_of_edits_ends_byte_equal_to_a_fresh_compile(seed):
     chance = random.Random(seed)
     generate = ProxyGenerator(chance, hostility=0.02 * (seed % 2))
-    render = RenderSettings(chance.choice(list(Layout)), share_tls_chains=seed % 3 == 0)
+    render = RenderSettings(share_tls_chains=seed % 3 == 0)
     present = {decode(each).ref: each for each in generate.basics()}
     world = World(*present.values(), render=render, contour=ON_THE_GATEWAY)
     outputs = Outputs(world.first_changes)

@@ -6,7 +6,6 @@ import random
 import pytest
 
 from isoline.render.output import Kind
-from isoline.render.settings import Layout, RenderSettings
 from isoline.xds.delta.session import CLUSTER_LINGER, Session
 from isoline.xds.snapshot import Snapshot
 from tests.support.distant_proxy import DistantProxy
@@ -39,10 +38,10 @@ def _as_a_probe(resource):
 
 
 class Story:
-    def __init__(self, seed, layout, refused):
+    def __init__(self, seed, refused):
         self.chance = random.Random(seed)
-        self.world, self.snapshot = World(render=RenderSettings(layout=layout)), Snapshot()
-        self.proxy, self.session, self.now = DistantProxy(layout, refused), None, 0.0
+        self.world, self.snapshot = World(), Snapshot()
+        self.proxy, self.session, self.now = DistantProxy(refused), None, 0.0
         self.routes, self.ports, self.number = {}, {80}, 0
         self.host_changes, self.listener_changes = {}, {}
         self.change()
@@ -129,10 +128,9 @@ class Story:
 
 
 @pytest.mark.parametrize("refused", [nothing, a_port, a_rule, a_whole_table])
-@pytest.mark.parametrize("layout", Layout)
 @pytest.mark.parametrize("seed", range(int(os.environ.get("INTERLEAVINGS", "20"))))
-def test_what_no_lag_holds_back_is_served(seed, layout, refused):
-    story = Story(seed, layout, refused)
+def test_what_no_lag_holds_back_is_served(seed, refused):
+    story = Story(seed, refused)
     steps = {story.deliver: 40, story.change: 8, story.finish: 2, story.wait: 1, story.be_away: 1}
     for step in story.chance.choices(list(steps), list(steps.values()), k=300):
         step()

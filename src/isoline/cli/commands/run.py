@@ -25,7 +25,7 @@ from isoline.local.fleet import Fleet
 from isoline.local.output.console import Console, reachable_host
 from isoline.pipeline import Pipeline
 from isoline.render.proxyless.bootstrap import DEFAULT_PORT
-from isoline.render.settings import Layout, RenderSettings
+from isoline.render.settings import RenderSettings
 
 if TYPE_CHECKING:
     from isoline.config.keys import Config
@@ -61,11 +61,7 @@ def _address(_context: click.Context, _parameter: click.Parameter, text: str) ->
 @inputs.all_classes_option
 @click.option("--envoy", metavar="BINARY", help="The Envoy to run, in place of the installed one.")
 @click.option("--access-log", is_flag=True, help="Print a line for each request.")
-@click.option(
-    "--route-tables",
-    type=click.Choice([each.value for each in Layout]),
-    help="How hosts are laid out in Envoy.  [default: scoped]",
-)
+@click.option("--route-tables", hidden=True, expose_value=False)  # No effect.
 @click.option("--proxyless", is_flag=True, help="Also serve xDS to gRPC clients that dial xds:///.")
 @click.option("--ui", is_flag=True, help="Serve a live view for the browser and for `isoline status`.")
 @click.option(
@@ -86,7 +82,6 @@ def run(
     all_classes: bool,
     envoy: str | None,
     access_log: bool,
-    route_tables: str | None,
     proxyless: bool,
     ui: bool,
     ui_port: int | None,
@@ -101,7 +96,7 @@ def run(
     logging.getLogger("isoline.xds").setLevel(logging.CRITICAL)  # The console reports refusals itself.
     config = inputs.read_config(config_file, **lists)
     manifests = inputs.open_manifests(paths)
-    render_settings = _render_settings(config, route_tables, bind, access_log)
+    render_settings = _render_settings(config, bind, access_log)
 
     async def serve(binary: Path) -> None:
         async with contextlib.AsyncExitStack() as stack:
@@ -190,13 +185,10 @@ async def _until_signalled(work: asyncio.Future[tuple[None, None]]) -> None:
         await work
 
 
-def _render_settings(
-    config: "Config | None", layout: str | None, bind: str, access_log: bool
-) -> RenderSettings:
+def _render_settings(config: "Config | None", bind: str, access_log: bool) -> RenderSettings:
     settings = inputs.render_settings(config)
     return replace(
         settings,
-        layout=Layout(layout or settings.layout),
         bind_address=bind,
         exclusive_ports=True,
         access_log=access_log and settings.access_log,

@@ -19,10 +19,10 @@ from isoline.render.filters.compression import with_algorithm
 from isoline.render.listeners.server_header import server_header_mappers
 from isoline.render.listeners.telemetry import access_logs, tracing_fields
 from isoline.render.names import listener_name
-from isoline.render.protos import ADS, Fields, duration, extension, http2_windows, limit
+from isoline.render.protos import Fields, duration, extension, http2_windows, limit
 from isoline.render.routes.layout import FALL_THROUGH, SCOPE_HEADER, SCOPED_ROUTES
 from isoline.render.routes.retries import TOO_LARGE_TO_RETRY
-from isoline.render.settings import HttpSettings, Layout, RenderSettings, Timeouts
+from isoline.render.settings import HttpSettings, RenderSettings, Timeouts
 from isoline.render.tls.transport_sockets import forwarded_certificate
 
 _NAME = "envoy.filters.network.http_connection_manager"
@@ -56,11 +56,7 @@ def http_filter(
     internal_headers = (
         connection_headers("%FILTER_CHAIN_NAME%", "%REQUESTED_SERVER_NAME%") if variant.tls else {}
     )
-    if settings.layout is Layout.SCOPED:
-        internal_headers[SCOPE_HEADER] = f"{listener}/%REQ(:AUTHORITY)%"
-        routing = {"scoped_routes": SCOPED_ROUTES, "http_filters": [FALL_THROUGH, *filters]}
-    else:
-        routing = {"rds": {"route_config_name": listener, "config_source": ADS}, "http_filters": filters}
+    internal_headers[SCOPE_HEADER] = f"{listener}/%REQ(:AUTHORITY)%"
     manager = HttpConnectionManager(
         stat_prefix=listener,
         use_remote_address={"value": True},
@@ -68,7 +64,8 @@ def http_filter(
         access_log=access_logs(settings, http=True, telemetry=telemetry),
         tracing=tracing_fields(port.gateway, *telemetry.tracing) if telemetry.tracing else None,
         early_header_mutation_extensions=[_own_headers(internal_headers)],
-        **routing,
+        scoped_routes=SCOPED_ROUTES,
+        http_filters=[FALL_THROUGH, *filters],
         **forwarded_certificate(variant.forwarded),
         **_requests(settings.http, settings.timeouts),
         **_connections(settings.http, settings.timeouts),

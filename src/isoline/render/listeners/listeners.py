@@ -23,7 +23,7 @@ from isoline.render.listeners.streams import UDP_SOCKET, clusters_of, tcp_filter
 from isoline.render.names import listener_name
 from isoline.render.output import Kind, Resource, digest, embed, resource
 from isoline.render.protos import Fields, discovered, extension, limit, serialize, socket_address
-from isoline.render.settings import Layout, ListenerSettings, RenderSettings
+from isoline.render.settings import ListenerSettings, RenderSettings
 from isoline.render.tls.certificates import SHARED
 from isoline.render.tls.transport_sockets import downstream_socket
 
@@ -137,11 +137,10 @@ def _http_filters(
 
     Envoy reads a whole listener again for a change to one chain, and this filter is most of a chain's size.
     So chains that terminate TLS get it over ECDS. Its name has a hash, so new settings drain them too.
-    The plain layout cannot do this: a filter that arrives late does not ask for its route table.
     """
     for variant in {variant_of(chain) for chain in port.chains if chain.http}:
         whole = http_filter(key, variant, port.client_address, telemetry, settings)
-        if variant.tls and settings.layout is Layout.SCOPED:
+        if variant.tls:
             packed = whole["typed_config"]
             name = f"{listener_name(key)}/http_{digest(packed['value'])}"
             body = serialize(TypedExtensionConfig(name=name, typed_config=packed))

@@ -30,15 +30,14 @@ def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: R
     exact = not is_wildcard(key.hostname)
     # In its own scope a host falls through at run time, so a change to a wildcard leaves it alone.
     # But a request that is matched again stays in its table, which must then have all the rules.
-    has_own_scope = table.scoped and exact
     levels = [
         (key.hostname, host),
-        *(() if has_own_scope and not _reroutes(host) else _broader_hosts(key, host, hosts)),
+        *(() if exact and not _reroutes(host) else _broader_hosts(key, host, hosts)),
     ]
     url = BaseUrl("https" if host.tls else "http", key.hostname if exact else None, key.port.number)
-    scope = host_name(key if exact else HostKey(key.port, ANY_HOST)) if table.scoped else None
+    scope = host_name(key if exact else HostKey(key.port, ANY_HOST))
     # Envoy answers 404 by itself, except that a request would first fall through out of its own scope.
-    skipped = ENTRY_CHECKS if has_own_scope else (*ENTRY_CHECKS, RouteKind.NOT_FOUND)
+    skipped = ENTRY_CHECKS if exact else (*ENTRY_CHECKS, RouteKind.NOT_FOUND)
     reroutes = any(_reroutes(level) for _, level in levels)
     checks_again = reroutes and len({rule.access_controls for _, level in levels for rule in level.rules}) > 1
 

@@ -41,7 +41,7 @@ _FEW_LISTS = 16
 class RedirectScope(NamedTuple):
     """The host within which redirects are followed."""
 
-    scope: str | None
+    scope: str
     tls: bool
     route_names: tuple[str, ...]
     lookup_name: str | None
@@ -49,15 +49,13 @@ class RedirectScope(NamedTuple):
     may_share_chain: bool
 
 
-def redirect_scope(
-    hostname: str, host: Host, scope: str | None, may_share_chain: bool
-) -> RedirectScope | None:
+def redirect_scope(hostname: str, host: Host, scope: str, may_share_chain: bool) -> RedirectScope | None:
     handlings = (rule.action.handling for rule in host.rules if isinstance(rule.action, Forward))
     policies = [each.internal_redirects for each in handlings if each.internal_redirects]
     if not policies:
         return None
     revisiting = sum(each.revisits for each in policies)
-    lookup_name = f"redirect to {hostname}" if (scope or host.tls) and revisiting > _FEW_LISTS else None
+    lookup_name = f"redirect to {hostname}" if revisiting > _FEW_LISTS else None
     needs_names = not lookup_name or revisiting < len(policies)
     names = tuple(sorted(set(map(route_name, host.rules)))) if needs_names else ()
     return RedirectScope(scope, host.tls, names, lookup_name, may_share_chain)
@@ -71,11 +69,10 @@ def lookup_route(name: str, match: Fields) -> Fields:
 
 
 def follow_redirects(route: Fields, redirects: InternalRedirects, within: RedirectScope) -> Fields:
-    predicates = []
     lookup_name = within.lookup_name if redirects.revisits else None  # Envoy tells a revisit by the name.
-    if within.scope or within.tls:  # Other hosts may be in another table or on another chain.
-        names = (lookup_name,) if lookup_name else within.route_names
-        predicates.append(extension("own_host", AllowListedRoutesConfig(allowed_route_names=names)))
+    names = (lookup_name,) if lookup_name else within.route_names
+    # Other hosts may be in another table or on another chain.
+    predicates = [extension("own_host", AllowListedRoutesConfig(allowed_route_names=names))]
     if redirects.scheme_change is SchemeChange.SAFE:
         predicates.append(extension("safe_cross_scheme", SafeCrossSchemeConfig()))
     if not redirects.revisits:
@@ -95,10 +92,8 @@ def follow_redirects(route: Fields, redirects: InternalRedirects, within: Redire
     needed = {name: value for name, value in kept.items() if value}
     # Copying a header that the answer lacks removes it, which clears the URL of an earlier redirect.
     policy["response_headers_to_copy"] = [*needed, _ORIGINAL_URL] if lookup_name else [*needed]
-    route = route | {"route": route["route"] | {"internal_redirect_policy": policy}}
-    if not needed:
-        return route
     return route | {
+        "route": route["route"] | {"internal_redirect_policy": policy},
         "typed_per_filter_config": route["typed_per_filter_config"] | added_to_responses(needed.items()),
         "response_headers_to_remove": [*route.get("response_headers_to_remove", ()), *needed],
     }

@@ -1,7 +1,7 @@
 """How a request finds its route table.
 
-Envoy rebuilds a whole table for any change in it, so the scoped layout spreads a port's exact hosts over
-many tables and keeps its wildcards in one more. Before routing, the listener writes its name and the
+Envoy rebuilds a whole table for any change in it, so a port's exact hosts are spread over
+many tables, and its wildcards have one more. Before routing, the listener writes its name and the
 request's authority to an internal header, and that header selects a scope: one for each exact host, and
 one for the wildcards. Scopes have no default and are case-sensitive, so when no route matches, a constant
 script tries the header in lower case and then selects the wildcards.
@@ -23,7 +23,7 @@ from isoline.render.listeners.server_header import server_headers
 from isoline.render.names import host_name, listener_name
 from isoline.render.output import Kind, Resource, RouteTable, resource
 from isoline.render.protos import extension, scoped_routes, serialize
-from isoline.render.settings import Layout, RenderSettings
+from isoline.render.settings import RenderSettings
 
 SCOPE_HEADER = "x-isoline-scope"
 REDIRECT_HEADER = "x-isoline-redirect"
@@ -57,17 +57,15 @@ SCOPED_ROUTES = scoped_routes(SCOPE_HEADER, ":", 0)
 
 def table_of(key: HostKey, settings: RenderSettings) -> RouteTable:
     listener, server_header = listener_name(key.port), settings.http.server_header
-    if settings.layout is Layout.PLAIN:
-        return _table(listener, listener, server_header, scoped=False)
     bucket = (
         "wildcards" if is_wildcard(key.hostname) else zlib.crc32(key.hostname.encode()) % _TABLES_PER_PORT
     )
-    return _table(f"{listener}/{bucket}", listener, server_header, scoped=True)
+    return _table(f"{listener}/{bucket}", listener, server_header)
 
 
 def scope_of(key: HostKey, table: RouteTable) -> Resource | None:
     """Every port has the host `*`, whose scope serves all wildcards."""
-    if not table.scoped or (is_wildcard(key.hostname) and key.hostname != ANY_HOST):
+    if is_wildcard(key.hostname) and key.hostname != ANY_HOST:
         return None
     name = host_name(key)
     scope = ScopedRouteConfiguration(
@@ -77,13 +75,13 @@ def scope_of(key: HostKey, table: RouteTable) -> Resource | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _table(name: str, listener: str, server_header: str, scoped: bool) -> RouteTable:
+def _table(name: str, listener: str, server_header: str) -> RouteTable:
     head = RouteConfiguration(
         name=name,
         ignore_port_in_host_matching=True,
         request_headers_to_remove=_INTERNAL_HEADERS,
         response_headers_to_add=server_headers(server_header),
         most_specific_header_mutations_wins=True,  # So that a route can set its own `server`.
-        typed_per_filter_config=TABLE_DEFAULTS | ({FALL_THROUGH["name"]: DISABLED} if scoped else {}),
+        typed_per_filter_config=TABLE_DEFAULTS | {FALL_THROUGH["name"]: DISABLED},
     )
-    return RouteTable(name, listener, scoped, serialize(head))
+    return RouteTable(name, listener, serialize(head))

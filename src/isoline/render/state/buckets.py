@@ -64,7 +64,7 @@ def bucket_part(limit: LocalRateLimit) -> Part:
     last = {"match": {"path": f"/{name}"}, "direct_response": {"status": 200}}
     onward = {"match": {"prefix": f"/{name}/"}, "route": {"cluster": LIMITS, "prefix_rewrite": "/"}}
     routes = VirtualHost(routes=[last, onward])
-    table = RouteTable(name, LIMITS, True, serialize(RouteConfiguration(name=name)))
+    table = RouteTable(name, LIMITS, serialize(RouteConfiguration(name=name)))
     scope = ScopedRouteConfiguration(
         name=name, route_configuration_name=name, key={"fragments": [{"string_key": name}]}
     )

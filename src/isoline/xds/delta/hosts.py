@@ -104,9 +104,7 @@ class HostRollout:
 
     def _goes_with_broader_hosts(self, key: PartKey, update: _HostUpdate) -> bool:
         """A table from an earlier stream can only be replaced whole, so its hosts change together."""
-        if update.table is None or update.table.name not in self._tables.opaque:
-            return False
-        return not update.table.scoped or is_wildcard(key[1])
+        return update.table is not None and update.table.name in self._tables.opaque and is_wildcard(key[1])
 
     def incomplete_tables(self) -> set[str]:
         parts = (self._snapshot.parts.get(key) for key, update in self._updates.items() if not update.staged)
@@ -121,7 +119,7 @@ class HostRollout:
         waiting: set[str] = set()
         for name in opaque & self.staged.by_table.keys():
             table, parts = self.staged.by_table[name]
-            if not table.scoped or ANY_HOST not in parts:
+            if ANY_HOST not in parts:
                 continue
             first = self._tables_of_new_hosts(table.listener) - {name} if self._scopes.opened else set()
             if first or not self._scopes.opened:
@@ -144,8 +142,8 @@ class HostRollout:
         for key, update in self._updates.items():
             if key[0] != listener or update.first_change > change:
                 continue
-            # On a first start, or with a plain table, Envoy asks for tables only once it has the listener.
-            loads_first = self._listeners.answered and update.table is not None and update.table.scoped
+            # On a first start, Envoy asks for tables only once it has the listener.
+            loads_first = self._listeners.answered and update.table is not None
             if not (self._arrived(key, update) if loads_first else update.staged):
                 return False
         return True
@@ -161,22 +159,12 @@ class HostRollout:
         for name in self._tables.opaque:
             if name in self.staged.by_table and not self.staged.is_unfixable(name):
                 yield PendingChange(0, None, f"is taking table {name}")
-        # A plain table is named after its listener. While that is NACKed, its hosts count as arrived.
-        for name in self._listeners.held.keys() & self.staged.by_table.keys() - self._tables.held.keys():
-            _, parts = self.staged.by_table[name]
-            if parts and not self.staged.is_unfixable(name) and not self._has_updates(name):
-                yield PendingChange(0, None, f"is warming listener {name}")
-
-    def _has_updates(self, listener: str) -> bool:
-        return any(key[0] == listener for key in self._updates)
 
     def _broader_updates(self, key: PartKey) -> list[PartKey]:
         listener, hostname = key
         widest = self.staged.parts.get((listener, ANY_HOST))
         if listener not in self._listeners.held or not widest or widest.table.name not in self._tables.held:
             return []  # The port serves no HTTP yet, so the order does not matter.
-        if self._is_closing(widest.table):
-            return []  # The listener is being removed, and reopens only with all its hosts.
         return [(listener, wider) for wider in broader(hostname) if (listener, wider) in self._updates]
 
     def _stage(self, key: PartKey, update: _HostUpdate, part: Part | None) -> None:
@@ -205,14 +193,9 @@ class HostRollout:
         return bool(staged and held and staged.version == held.version) or _has_part(held, key, part)
 
     def _is_reachable(self, part: Part) -> bool:
-        """Whether Envoy has the scope or listener that leads to the host's table, and will keep it."""
-        if part.scope is None:
-            return not self._is_closing(part.table)
-        return part.scope.name in self._scopes.held and not self._scopes.may_remove(part.scope.name)
-
-    def _is_closing(self, table: RouteTable) -> bool:
-        """A plain table is removed together with its listener."""
-        return not table.scoped and self._listeners.may_remove(table.listener)
+        """Whether Envoy has the scope that leads to the host's table, and will keep it."""
+        scope = part.scope
+        return scope is None or (scope.name in self._scopes.held and not self._scopes.may_remove(scope.name))
 
 
 def _merge(updates: dict[PartKey, _HostUpdate], key: PartKey, update: _HostUpdate) -> None:

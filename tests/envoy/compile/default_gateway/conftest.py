@@ -1,3 +1,3 @@
-from tests.support.each_layout import live
+from tests.support.module_envoy import live
 
 __all__ = ["live"]

@@ -1,4 +1,4 @@
 from tests.support.contour_site import site
-from tests.support.each_layout import live
+from tests.support.module_envoy import live
 
 __all__ = ["live", "site"]

@@ -7,7 +7,6 @@ import random
 
 import pytest
 
-from isoline.render.settings import Layout
 from tests.support.documents import backend_ref, gateway, listener, route, rule
 from tests.support.features import filter_, pairs
 from tests.support.live import Live
@@ -136,9 +135,9 @@ class Site(random.Random):
         return self.choice(HOSTS), method, self.maybe(0.4, tag=self.choice("12"))
 
 
-@pytest.fixture(scope="module", params=list(Layout), ids=str)
-def envoy(request):
-    with Live(request.param) as instance:
+@pytest.fixture(scope="module")
+def envoy():
+    with Live() as instance:
         yield instance
 
 

@@ -8,7 +8,6 @@ import re
 import pytest
 
 from isoline.provision import drain
-from isoline.render.settings import Layout
 from tests.support import httpproxy
 from tests.support.client import exchange
 from tests.support.documents import backend_ref, gateway, https, listener, route, rule
@@ -24,7 +23,6 @@ from tests.support.world import World
 ISSUER = Issuer()
 KEY_SET = Reply(body=json.dumps({"keys": [ISSUER.key]}).encode())
 ANYONE = {"allowedRoutes": {"namespaces": {"from": "All"}}}
-LAYOUTS = pytest.mark.parametrize("layout", list(Layout), ids=str)
 _serial = itertools.count()
 
 
@@ -55,13 +53,12 @@ def attached(document):
     return document
 
 
-@LAYOUTS
 @pytest.mark.parametrize("shared_chains", [False, True], ids=["separate", "shared"])
-def test_spent_buckets_and_fetched_keys_outlive_other_edits(layout, shared_chains):
+def test_spent_buckets_and_fetched_keys_outlive_other_edits(shared_chains):
     tls = {"tls": {"secretName": "tls"}, "fqdn": "proxy.org"}
     guests = listener("guests", 443, "projectcontour.io/https", **ANYONE)
     with (
-        Live(layout, render={"share_tls_chains": shared_chains}) as live,
+        Live(render={"share_tls_chains": shared_chains}) as live,
         HttpServer("keys", lambda _: KEY_SET) as keys,
     ):
 
@@ -117,12 +114,11 @@ def test_spent_buckets_and_fetched_keys_outlive_other_edits(layout, shared_chain
             assert statuses() == [200, 401, 429, 429, 200]
 
 
-@LAYOUTS
-def test_a_rule_has_one_bucket_whatever_leads_to_it(layout):
+def test_a_rule_has_one_bucket_whatever_leads_to_it():
     paths, hosts = ("/a", "/b"), ("a.org", "b.org", "x.c.org", "own.c.org")
     shares = [backend_ref("app"), backend_ref("app", filters=[uses("office")])]
     limited = ruled(matches=[{"path": {"value": each}} for each in paths], backendRefs=shares)
-    with Live(layout) as live:
+    with Live() as live:
         live.become(
             [gateway(listener(), listener("other", 81), https()), Certificate("a.org").secret()],
             [live.backends("app"), policy(**limit(7)), policy("office", ipDenyPolicy=addresses("192.0.2.1"))],
@@ -245,9 +241,8 @@ def test_a_draining_pod_does_not_wait_for_its_internal_listeners():
         assert re.search(r"isoline-limits\.downstream_cx_active: [1-9]", live.admin(drain._CONNECTIONS))
 
 
-@LAYOUTS
-def test_no_request_fails_while_limits_and_key_servers_come_change_and_go(layout):
-    with Live(layout) as live, HttpServer("keys", lambda _: KEY_SET) as keys:
+def test_no_request_fails_while_limits_and_key_servers_come_change_and_go():
+    with Live() as live, HttpServer("keys", lambda _: KEY_SET) as keys:
         live.become(gateway(), live.backends("app"), policy(), route("web", ruled("app")))
         with live.connect() as one, live.connect() as other:
             ask = functools.partial(exchange, host="example.com", headers=ISSUER.bearer())

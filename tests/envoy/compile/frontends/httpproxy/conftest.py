@@ -1,3 +1,3 @@
-from tests.support.contour_site import either, silent, site
+from tests.support.contour_site import silent, site
 
-__all__ = ["either", "silent", "site"]
+__all__ = ["silent", "site"]

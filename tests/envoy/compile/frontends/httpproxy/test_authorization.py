@@ -46,19 +46,19 @@ def auth():
 
 @CONTEXTS
 @pytest.mark.parametrize("fqdn", ["a.example.com", "*.example.com"])
-def test_the_server_decides_for_every_kind_of_route(either, auth, fqdn, policy):
+def test_the_server_decides_for_every_kind_of_route(site, auth, fqdn, policy):
     reference = {"apiVersion": "projectcontour.io/v1alpha1", "namespace": "admin", "name": "auth"}
     routes = to("a"), answer(204, "/own"), to("b", "/open", authPolicy={"disabled": True})
-    either.serve(
+    site.serve(
         extension("admin/auth", auth.port),
         secure(*routes, fqdn=fqdn, authorization={"extensionRef": reference, **policy}),
     )
     for name in "a.example.com", "A.example.com:443":
         forged = {"x-isoline-marks": "0=open/text"}
-        assert either.fates("/", "/own", host=name, tls=True, headers=forged) == [401, 401]
-        assert either.fates("/open", host=name, tls=True) + either.fates("/", host=name) == ["b", 301]
-        assert either.fates("/own", host=name, tls=True, headers=ALICE) == [204]
-        seen = either.get(name, tls=True, headers=ALICE).seen["headers"]
+        assert site.fates("/", "/own", host=name, tls=True, headers=forged) == [401, 401]
+        assert site.fates("/open", host=name, tls=True) + site.fates("/", host=name) == ["b", 301]
+        assert site.fates("/own", host=name, tls=True, headers=ALICE) == [204]
+        seen = site.get(name, tls=True, headers=ALICE).seen["headers"]
         assert seen["x-user"] == "alice"
         assert not [each for each in seen if each.startswith("x-isoline")]
     assert len(auth.requests) == 8
@@ -152,11 +152,11 @@ def test_a_missing_server_closes_the_routes_that_need_it(site):
 
 
 @CONTEXTS
-def test_a_request_that_the_server_sends_elsewhere_meets_that_routes_protections(either, auth, policy):
+def test_a_request_that_the_server_sends_elsewhere_meets_that_routes_protections(site, auth, policy):
     issuer = Issuer()
     auth.behaviour = lambda request: Reply(200, {"x-to": request.path[1:], "host": "other.org"})
     require = {"jwtVerificationPolicy": {"require": "main"}}
-    either.serve(
+    site.serve(
         extension("auth", auth.port),
         issuer.secret(),
         secure(to("c"), name="other", fqdn="other.org"),
@@ -170,8 +170,8 @@ def test_a_request_that_the_server_sends_elsewhere_meets_that_routes_protections
             authorization=SERVER | policy,
         ),
     )
-    assert either.fates("/", "/moved", "/listed", "/token", "/stays", tls=True) == ["a", "b", 403, 401, 401]
-    assert either.fates("/token", "/stays", tls=True, headers=issuer.bearer()) == ["b", "c"]
+    assert site.fates("/", "/moved", "/listed", "/token", "/stays", tls=True) == ["a", "b", 403, 401, 401]
+    assert site.fates("/token", "/stays", tls=True, headers=issuer.bearer()) == ["b", "c"]
 
 
 @CONTEXTS

@@ -70,7 +70,7 @@ def test_host_rewrites(site):
     assert hosts == ["route.internal", "service.internal", "h.org"]
 
 
-def test_cookie_rewrites(either, app):
+def test_cookie_rewrites(site, app):
     app.behaviour = lambda request: Reply(200, {"set-cookie": request.headers["x-cookie"]})
     changes = {
         "name": "id",
@@ -86,7 +86,7 @@ def test_cookie_rewrites(either, app):
         "secure": False,
         "sameSite": "None",
     }
-    either.serve(
+    site.serve(
         backend("app", app.port),
         root(
             to("app", cookieRewritePolicies=[changes]),
@@ -102,7 +102,7 @@ def test_cookie_rewrites(either, app):
     )
 
     def rewritten(path, cookie="id=1; path=/; HttpOnly; Secure"):
-        return either.get("a.example.com", path, headers={"x-cookie": cookie}).headers["set-cookie"]
+        return site.get("a.example.com", path, headers={"x-cookie": cookie}).headers["set-cookie"]
 
     assert rewritten("/") == "id=1; HttpOnly; Path=/r; Domain=r.org; Secure; SameSite=Lax"
     assert rewritten("/own") == "id=1; HttpOnly; Path=/s; Domain=s.org; SameSite=None"
@@ -112,13 +112,13 @@ def test_cookie_rewrites(either, app):
 
 
 @pytest.mark.parametrize("fqdn", ["a.example.com", "*.example.com"])
-def test_websockets_are_off_unless_enabled(either, fqdn):
+def test_websockets_are_off_unless_enabled(site, fqdn):
     for routes, statuses in (
         ([to("a")], [403, 403]),
         ([to("a"), to("a", "/ws", enableWebsockets=True)], [403, 101]),
     ):
-        either.serve(root(*routes, fqdn=fqdn))
-        assert either.fates("/", "/ws", host="A.example.com", headers=UPGRADE) == statuses
+        site.serve(root(*routes, fqdn=fqdn))
+        assert site.fates("/", "/ws", host="A.example.com", headers=UPGRADE) == statuses
 
 
 def test_time_limits_of_a_request(site, app, silent):
@@ -222,7 +222,7 @@ def test_tls_to_backends(site):
         assert app.server_names[:2] == ["sni.internal", None]
 
 
-def test_cors(either):
+def test_cors(site):
     policy = {
         "allowOrigin": ["https://A.org", r"https://.*\.b\.org", "https://*.c.org"],
         "allowMethods": ["GET", "PUT"],
@@ -232,13 +232,13 @@ def test_cors(either):
         "allowPrivateNetwork": True,
         "maxAge": "10m",
     }
-    either.serve(root(to("a"), answer(204, "/own"), corsPolicy=policy))
+    site.serve(root(to("a"), answer(204, "/own"), corsPolicy=policy))
 
     def granted(origin, path="/", method="GET", **more):
         headers = {"origin": origin} | {
             f"access-control-request-{k.replace('_', '-')}": v for k, v in more.items()
         }
-        reply = either.get(path=path, method=method, headers=headers)
+        reply = site.get(path=path, method=method, headers=headers)
         prefix = "access-control-"
         return {
             name.removeprefix(prefix): value
@@ -259,10 +259,10 @@ def test_cors(either):
         "access-control-request-method": "PUT",
         "access-control-request-private-network": "true",
     }
-    preflight = either.get(method="OPTIONS", headers=asked).headers
+    preflight = site.get(method="OPTIONS", headers=asked).headers
     names = "allow-methods", "allow-headers", "max-age", "allow-private-network"
     assert [preflight[f"access-control-{name}"] for name in names] == ["GET, PUT", "x-in", "600", "true"]
-    assert either.get(method="OPTIONS", headers=asked | {"origin": "https://else.org"}).fate == "a"
+    assert site.get(method="OPTIONS", headers=asked | {"origin": "https://else.org"}).fate == "a"
 
 
 def redirecting(request):
@@ -293,12 +293,12 @@ def redirecting(request):
     ],
     ids=str,
 )
-def test_internal_redirects(either, app, fqdn, policy, path, fate):
+def test_internal_redirects(site, app, fqdn, policy, path, fate):
     app.behaviour = redirecting
-    either.serve(
+    site.serve(
         backend("app", app.port), secure(to("app", internalRedirectPolicy=policy), to("b", "/b"), fqdn=fqdn)
     )
-    assert either.get("a.example.com", path, tls=True).fate == fate
+    assert site.get("a.example.com", path, tls=True).fate == fate
 
 
 def test_an_internal_redirect_on_a_shared_chain(app):
@@ -308,14 +308,14 @@ def test_an_internal_redirect_on_a_shared_chain(app):
         assert site.fates("/302?https://example.com/b", tls=True) == ["b"]
 
 
-def test_an_internal_redirect_reaches_nothing_that_the_client_could_not(either, app):
+def test_an_internal_redirect_reaches_nothing_that_the_client_could_not(site, app):
     app.behaviour = redirecting
     following = to("app", internalRedirectPolicy={"allowCrossSchemeRedirect": "SafeOnly"})
     private = to("b", "/private", ipAllowPolicy=[{"source": "Peer", "cidr": "192.0.2.1"}])
-    either.serve(
+    site.serve(
         backend("app", app.port), secure(following, private), secure(to("c"), name="other", fqdn="other.org")
     )
     targets = "example.com/private", "other.org/"
-    assert either.fates(*(f"/302?https://{each}" for each in targets), tls=True) == [403, 302]
-    either.serve(backend("app", app.port), root(following, to("b", "/b")))
-    assert either.fates("/302?https://example.com/b", "/302?http://example.com/b") == [302, "b"]
+    assert site.fates(*(f"/302?https://{each}" for each in targets), tls=True) == [403, 302]
+    site.serve(backend("app", app.port), root(following, to("b", "/b")))
+    assert site.fates("/302?https://example.com/b", "/302?http://example.com/b") == [302, "b"]

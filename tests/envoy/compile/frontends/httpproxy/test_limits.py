@@ -37,7 +37,7 @@ def limits():
 
 
 @pytest.mark.parametrize("fqdn", ["a.example.com", "*.example.com"])
-def test_a_routes_list_replaces_the_hosts(either, fqdn):
+def test_a_routes_list_replaces_the_hosts(site, fqdn):
     routes = [
         to("a"),
         answer(204, "/own"),
@@ -48,8 +48,8 @@ def test_a_routes_list_replaces_the_hosts(either, fqdn):
     ]
     paths = "/", "/own", "/gone", "/allowed", "/not-denied", "/denied", "/broken"
     for lists in {"ipAllowPolicy": networks(ELSEWHERE)}, {"ipDenyPolicy": networks(LOOPBACK)}:
-        either.serve(root(*routes, fqdn=fqdn, includes=[include("absent", "/gone")], **lists))
-        assert either.fates(*paths, host="A.example.com") == [403, 403, 403, "b", "b", 403, 500]
+        site.serve(root(*routes, fqdn=fqdn, includes=[include("absent", "/gone")], **lists))
+        assert site.fates(*paths, host="A.example.com") == [403, 403, 403, "b", "b", 403, 500]
 
 
 def test_remote_honours_trusted_hops_and_peer_does_not(configured):
@@ -67,7 +67,7 @@ def test_an_untrusted_client_cannot_name_its_address(site):
 
 
 @pytest.mark.parametrize("fqdn", ["a.example.com", "*.example.com"])
-def test_a_host_has_one_bucket_and_a_route_may_have_its_own(either, fqdn):
+def test_a_host_has_one_bucket_and_a_route_may_have_its_own(site, fqdn):
     def bucket(name, status, **size):
         refusal = {"responseStatusCode": status, "responseHeadersToAdd": [{"name": "x-by", "value": name}]}
         return {"local": {"unit": "hour", **size, **refusal}}
@@ -75,8 +75,8 @@ def test_a_host_has_one_bucket_and_a_route_may_have_its_own(either, fqdn):
     own = to("c", "/own", rateLimitPolicy=bucket("route", 402, requests=1, burst=1))
     of_host = bucket("host", 503, requests=2, burst=1)
     name = "wide" if "*" in fqdn else "exact"  # Buckets go by the object, and outlast the other case.
-    either.serve(root(to("a"), to("b", "/b"), own, name=name, fqdn=fqdn, rateLimitPolicy=of_host))
-    assert either.fates("/", "/b", "/", "/b", *["/own"] * 3, host="a.example.com") == [
+    site.serve(root(to("a"), to("b", "/b"), own, name=name, fqdn=fqdn, rateLimitPolicy=of_host))
+    assert site.fates("/", "/b", "/", "/b", *["/own"] * 3, host="a.example.com") == [
         "a",
         "b",
         "a",
@@ -85,7 +85,7 @@ def test_a_host_has_one_bucket_and_a_route_may_have_its_own(either, fqdn):
         "c",
         402,
     ]
-    assert [either.get("A.example.com", path).headers["x-by"] for path in ("/", "/own")] == ["host", "route"]
+    assert [site.get("A.example.com", path).headers["x-by"] for path in ("/", "/own")] == ["host", "route"]
 
 
 def counting(*entries):

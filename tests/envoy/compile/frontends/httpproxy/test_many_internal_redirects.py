@@ -44,7 +44,7 @@ def padding(count):
 
 @pytest.mark.parametrize("more", [0, 20])
 @pytest.mark.parametrize("fqdn", ["a.example.com", "*.example.com"])
-def test_redirects_are_followed_within_the_host(either, app, fqdn, more):
+def test_redirects_are_followed_within_the_host(site, app, fqdn, more):
     routes = (
         following("/go"),
         following("/once", denyRepeatedRouteRedirect=True),
@@ -56,14 +56,14 @@ def test_redirects_are_followed_within_the_host(either, app, fqdn, more):
         secure(to("c"), *padding(more), name=f"other{number}", fqdn=name)
         for number, name in enumerate(["other.org", "*.other.org"])
     ]
-    either.serve(backend("app", app.port), secure(*routes, *padding(more), fqdn=fqdn), others)
+    site.serve(backend("app", app.port), secure(*routes, *padding(more), fqdn=fqdn), others)
     forged = {"x-isoline-redirect": "1"}
-    answers = {path: either.get("a.example.com", path, tls=True, headers=forged) for path in FATES}
+    answers = {path: site.get("a.example.com", path, tls=True, headers=forged) for path in FATES}
     assert {path: each.fate for path, each in answers.items()} == FATES
     messages = [*answers.values(), *app.requests]
     assert not [name for each in messages for name in each.headers if "isoline" in name]
 
 
-def test_without_tls(either, app):
-    either.serve(backend("app", app.port), root(following("/go"), to("b", "/b"), *padding(20)))
-    assert either.fates("/go?http://example.com/b", "/go?http://other.org/b") == ["b", 302]
+def test_without_tls(site, app):
+    site.serve(backend("app", app.port), root(following("/go"), to("b", "/b"), *padding(20)))
+    assert site.fates("/go?http://example.com/b", "/go?http://other.org/b") == ["b", 302]

@@ -86,15 +86,15 @@ def test_a_method_outranks_more_headers_and_exact_stays_exact(site, test):
     assert site.fates("/e", "/ee", headers={"x": "1"}) == ["c", 404]
 
 
-def test_a_wildcard_covers_one_label_and_a_root_keeps_its_misses(either):
-    either.serve(
+def test_a_wildcard_covers_one_label_and_a_root_keeps_its_misses(site):
+    site.serve(
         gateway(listener(), name="isoline"),
         route("rest", rule("c"), parentRefs=[{"name": "isoline"}]),
         root(to("a"), name="wild", fqdn="*.example.com"),
         root(to("b", "/b"), fqdn="www.example.com"),
     )
     hosts = "x.example.com", "X.example.com:80", "x.y.example.com", "www.example.com", "example.com"
-    assert [either.get(each).fate for each in hosts] == ["a", "a", 404, 404, "c"]
+    assert [site.get(each).fate for each in hosts] == ["a", "a", 404, 404, "c"]
 
 
 def test_includes_merge_conditions_across_namespaces(site):

@@ -81,10 +81,10 @@ def test_the_fallback_certificate_is_no_way_around_a_protection(site, sni):
     assert fates[1:] == [421, 421 if sni == "neighbour.org" else 403]
 
 
-def test_a_route_can_turn_on_the_authorization_that_its_host_turned_off(either):
+def test_a_route_can_turn_on_the_authorization_that_its_host_turned_off(site):
     """GHSA-cf57-xf33-fg5h."""
     with GrpcAuthServer(lambda _: Reply(401)) as auth:
-        either.serve(
+        site.serve(
             h.extension("auth", auth.port),
             h.secure(
                 h.to("a"),
@@ -93,7 +93,7 @@ def test_a_route_can_turn_on_the_authorization_that_its_host_turned_off(either):
                 authorization={"extensionRef": {"name": "auth"}, "authPolicy": {"disabled": True}},
             ),
         )
-        assert either.fates("/", "/on", "/context", tls=True) == ["a", 401, 401]
+        assert site.fates("/", "/on", "/context", tls=True) == ["a", 401, 401]
 
 
 def test_a_route_gets_only_the_endpoints_of_its_own_namespace(site):
@@ -104,8 +104,8 @@ def test_a_route_gets_only_the_endpoints_of_its_own_namespace(site):
 
 
 @pytest.mark.parametrize("name", [h.HOST, "EXAMPLE.com", "example.com:443"])
-def test_another_hosts_connection_is_no_way_around_client_certificates(either, name):
-    either.serve(
+def test_another_hosts_connection_is_no_way_around_client_certificates(site, name):
+    site.serve(
         CA,
         NEIGHBOUR,
         h.secure(h.to("a"), tls={"clientValidation": {"caSecret": "ca"}}),
@@ -113,13 +113,13 @@ def test_another_hosts_connection_is_no_way_around_client_certificates(either, n
         ingress("guest", host(h.HOST, path("b", "/guest")), tls=tls("tls", h.HOST)),
     )
     for each in "/", "/guest":
-        assert over_tls(either, name, path=each, sni=h.HOST) is None
-        assert [over_tls(either, name, path=each, sni=sni) for sni in ("neighbour.org", "a.com")] == [
+        assert over_tls(site, name, path=each, sni=h.HOST) is None
+        assert [over_tls(site, name, path=each, sni=sni) for sni in ("neighbour.org", "a.com")] == [
             421,
             421,
         ]
-        assert either.get(name, each).fate not in ("a", "b")
-    assert over_tls(either, name, sni=h.HOST, certificate=ALICE) == "a"
+        assert site.get(name, each).fate not in ("a", "b")
+    assert over_tls(site, name, sni=h.HOST, certificate=ALICE) == "a"
 
 
 def guarded(live):
@@ -132,14 +132,14 @@ def test_dots_and_slashes_are_no_way_around_a_path_rule(site):
     assert set(site.fates("/x/../admin", "/./admin", "//admin", "/x/%2e%2e/admin", "/%61dmin")) == {403}
 
 
-def test_parameters_and_escapes_are_no_way_around_a_prefix(either):
+def test_parameters_and_escapes_are_no_way_around_a_prefix(site):
     prefixes = "/admin", "/a/b", "/files/", "/users:purge"
-    either.serve(h.root(h.to("a"), *(h.to("a", each, ipAllowPolicy=NOBODY) for each in prefixes)))
+    site.serve(h.root(h.to("a"), *(h.to("a", each, ipAllowPolicy=NOBODY) for each in prefixes)))
     checked = ["/admin;x", "/a/bc", "/files/;x", "/users:purge"]
     refused = ["/;x/admin", "/a;x/b", "/a/;/bc", "/a;x%2fb", "/files;x/secret", "/users%3Apurge"]
     others = ["/a;x/c", "/a;b", "/files;x", "/x;/admin"]
     paths = checked + refused + others
-    assert either.fates(*paths) == [403] * len(checked) + [400] * len(refused) + ["a"] * len(others)
+    assert site.fates(*paths) == [403] * len(checked) + [400] * len(refused) + ["a"] * len(others)
 
 
 @pytest.mark.parametrize("by", ["token", "certificate"])

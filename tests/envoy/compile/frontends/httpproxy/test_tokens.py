@@ -35,8 +35,8 @@ def remote(port, scheme="http", host="127.0.0.1", **fields):
 
 
 @pytest.mark.parametrize("fqdn", ["a.example.com", "*.example.com"])
-def test_each_route_needs_the_token_of_its_provider(either, fqdn):
-    either.serve(
+def test_each_route_needs_the_token_of_its_provider(site, fqdn):
+    site.serve(
         KEYS,
         secure(
             to("a"),
@@ -51,14 +51,14 @@ def test_each_route_needs_the_token_of_its_provider(either, fqdn):
     )
     paths = "/", "/child", "/other", "/open", "/unknown"
     assert [
-        either.fates(*paths, host="A.example.com", tls=True, headers=each)
+        site.fates(*paths, host="A.example.com", tls=True, headers=each)
         for each in ({}, MAIN.bearer(), OTHER.bearer())
     ] == [
         [401, 401, 401, "c", 500],
         ["a", 204, 401, "c", 500],
         [401, 401, "b", "c", 500],
     ]
-    assert reasons(either) == ["JWTVerificationError/JWTProviderNotDefined"]
+    assert reasons(site) == ["JWTVerificationError/JWTProviderNotDefined"]
 
 
 def test_claims(site):
