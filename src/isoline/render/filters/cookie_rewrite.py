@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.rules import Backend, Rule
 from isoline.render.filters.base import HttpFilter
+from isoline.render.filters.lua import shared_vm
 from isoline.render.protos import Fields, pack
 
 _NAME = "cookies"
@@ -71,5 +72,5 @@ def _attributes(change: CookieRewrite) -> dict[str, str]:
 
 
 # Envoy starts a Lua interpreter on each thread for each copy of a script, so routes only name this one.
-_IDLE = Lua(source_codes={"rewrite": {"inline_string": _SCRIPT}})
+_IDLE = shared_vm(Lua(source_codes={"rewrite": {"inline_string": _SCRIPT}}))
 FILTERS = (HttpFilter(_NAME, _IDLE, lambda rule: _rewriting(rule.policies.of(CookieRewrite))),)

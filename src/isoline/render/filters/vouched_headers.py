@@ -13,6 +13,7 @@ from isoline.model.policies.authorization import Authorization
 from isoline.model.rules import Rule
 from isoline.model.vouched_headers import PROXY_HEADERS, PROXY_PREFIXES, Vouched
 from isoline.render.filters.base import HttpFilter
+from isoline.render.filters.lua import shared_vm
 
 _NOTHING = Vouched()
 _SCRIPT = f"""\
@@ -66,7 +67,9 @@ function envoy_on_request(handle)
 end
 """
 # If Envoy matched the request again here, it could pick a rule whose access controls have not run.
-_IDLE = Lua(source_codes={"remove": {"inline_string": _SCRIPT}}, clear_route_cache={"value": False})
+_IDLE = shared_vm(
+    Lua(source_codes={"remove": {"inline_string": _SCRIPT}}, clear_route_cache={"value": False})
+)
 
 
 def removal(name: str, vouched_for: Callable[[Rule], Vouched], reroutes: bool) -> HttpFilter:

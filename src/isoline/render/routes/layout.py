@@ -19,6 +19,7 @@ from isoline.model.matching.hostnames import ANY_HOST, is_wildcard
 from isoline.model.routes import CHAIN_HEADER, SERVER_NAME_HEADER
 from isoline.render.filters.chain import DISABLED, TABLE_DEFAULTS
 from isoline.render.filters.composite import MARKS_HEADER
+from isoline.render.filters.lua import shared_vm
 from isoline.render.listeners.server_header import server_headers
 from isoline.render.names import host_name, listener_name
 from isoline.render.output import Kind, Resource, RouteTable, resource
@@ -48,7 +49,7 @@ function envoy_on_request(handle)
 end
 """
 FALL_THROUGH = extension(
-    "isoline.fall_through", Lua(default_source_code={"inline_string": _FALL_THROUGH_SCRIPT})
+    "isoline.fall_through", shared_vm(Lua(default_source_code={"inline_string": _FALL_THROUGH_SCRIPT}))
 )
 
 # Cutting at the colon drops the port from the key and leaves Host as it came.
