@@ -11,11 +11,14 @@ A key whose function raised has failed, and so has every key that reads it or is
 does not spread to an `Index`, because the groups that the key would have joined are unknown. The graph's
 owner must allow for that; see `Graph.failures`.
 
+Most keys of a stage read the same things, apart from rows under their own key. So those reads are recorded
+without the key, and the keys share one `_Reads`.
+
 A `dry_run` shows what a write would do. Meanwhile, each change of state logs how to undo itself.
 """
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import chain
 from operator import attrgetter
@@ -27,6 +30,10 @@ V = TypeVar("V")
 R = TypeVar("R")
 
 _DIRTY = attrgetter("dirty")
+_OWN_KEY, _NO_KEY = object(), object()
+_RECENT_READS, _FEW_READS = 64, 16
+
+_Read = tuple["Table[Any, Any]", Hashable]
 
 
 class Failure(NamedTuple):
@@ -42,16 +49,42 @@ class _FailedInputError(Exception):
     """A stage read a key that has failed."""
 
 
-class _Run:
-    """One key of one stage, with what it last read and the groups that it last joined."""
+class _Reads:
+    """What some keys of one stage last read. The tables know of it for as long as it has a key."""
 
-    __slots__ = ("groups", "key", "reads", "stage")
+    __slots__ = ("by_own_key", "keys", "others", "stage")
 
-    def __init__(self, stage: "_Stage", key: Hashable) -> None:
+    def __init__(self, stage: "_Stage", reads: Sequence[_Read]) -> None:
+        intern = stage.graph.intern
         self.stage = stage
-        self.key = key
-        self.reads: tuple[Any, ...] = ()  # table, key, table, key, ...: flat, to save memory
-        self.groups: tuple[Hashable, ...] = ()
+        self.by_own_key: tuple[Table[Any, Any], ...] = intern(
+            tuple([table for table, key in reads if key is _OWN_KEY])
+        )
+        # Flat, to save memory: table, key, table, key, ...
+        others = [intern(read) for read in reads if read[1] is not _OWN_KEY]
+        self.others: tuple[Any, ...] = tuple(chain.from_iterable(others))
+        self.keys: Any = _NO_KEY
+        """One key, or a dict of them."""
+
+    def add(self, key: Hashable) -> None:
+        if type(self.keys) is dict:
+            self.keys[key] = None
+        elif self.keys is not _NO_KEY:
+            self.keys = {self.keys: None, key: None}
+        else:
+            self.keys, others = key, iter(self.others)
+            for table in self.by_own_key:
+                table._own_key_readers[self.stage] = None
+            for table in others:
+                table._add_reader(next(others), self)
+
+    def remove(self, key: Hashable) -> None:
+        if type(self.keys) is dict and len(self.keys) > 1:
+            del self.keys[key]
+        else:
+            self.keys, others = _NO_KEY, iter(self.others)
+            for table in others:
+                table._drop_reader(next(others), self)
 
 
 class Table(Generic[K, V]):
@@ -60,16 +93,21 @@ class Table(Generic[K, V]):
     def __init__(self, graph: "Graph") -> None:
         self._graph = graph
         self._values: dict[K, V] = {}
-        self._readers: dict[K, _Run | dict[_Run, None]] = {}  # Most keys have one reader. A set is larger.
+        self._readers: dict[K, _Reads | dict[_Reads, None]] = {}  # Most keys have one. A set is larger.
+        self._own_key_readers: dict[_Stage, None] = {}
+        self._lists_every_reader = False
+        """Whether `_readers` also has the reads under a stage's own key."""
+        self._dirty_keys: list[dict[Any, None]] = []
+        """Of each stage whose source this is."""
         self._journals: list[set[K]] = []
         self._reader_journal: set[K] | None = None
         self._failed: dict[K, None] = {}
         """Keys whose stage raised. Callers outside the graph still get the last good value."""
 
     def get(self, key: K) -> V | None:
-        reads = self._graph.reads
-        if reads is not None:
-            reads[self, key] = None
+        graph = self._graph
+        if graph.reads is not None:
+            graph.reads[self, _OWN_KEY if key == graph.key and not self._lists_every_reader else key] = None
             if self._failed and key in self._failed:
                 raise _FailedInputError(key)
         return self._values.get(key)
@@ -98,16 +136,14 @@ class Table(Generic[K, V]):
 
     def is_read(self, key: K) -> bool:
         """Whether some stage's result depends on a `get` of this key."""
-        return key in self._readers
+        return key in self._readers or any(stage.reads_own_key(self, key) for stage in self._own_key_readers)
 
     def note_readers_in(self, keys: set[K]) -> None:
-        """Adds to `keys` each key for which `is_read` may have changed. The caller empties it."""
-        self._reader_journal = keys
+        """Adds to `keys` each key for which `is_read` may have changed. The caller empties it.
 
-    def _as_source(self, key: K) -> V | None:
-        if self._failed and key in self._failed:
-            raise _FailedInputError(key)
-        return self._values.get(key)
+        Call this before any stage reads the table.
+        """
+        self._reader_journal, self._lists_every_reader = keys, True
 
     def _set_failed(self, key: K, has_failed: bool) -> None:
         if has_failed == (key in self._failed):
@@ -124,23 +160,28 @@ class Table(Generic[K, V]):
             undo += (partial(journal.discard, key) for journal in self._journals if key not in journal)
         for journal in self._journals:
             journal.add(key)
-        readers = self._readers.get(key, ())
-        for run in (readers,) if isinstance(readers, _Run) else readers:
-            run.stage.dirty.add(run.key)
+        for dirty in self._dirty_keys:
+            dirty[key] = None
+        for stage in self._own_key_readers:
+            if stage.reads_own_key(self, key):
+                stage.dirty[key] = None
+        if self._readers and (readers := self._readers.get(key)):
+            for reads in (readers,) if isinstance(readers, _Reads) else readers:
+                reads.stage.dirty.update(reads.keys if type(reads.keys) is dict else {reads.keys: None})
 
-    def _add_reader(self, key: K, run: _Run) -> None:
-        readers = self._readers.setdefault(key, run)
+    def _add_reader(self, key: K, reads: _Reads) -> None:
+        readers = self._readers.setdefault(key, reads)
         if isinstance(readers, dict):
-            readers[run] = None
-        elif readers is not run:
-            self._readers[key] = {readers: None, run: None}
+            readers[reads] = None
+        elif readers is not reads:
+            self._readers[key] = {readers: None, reads: None}
         elif self._reader_journal is not None:
             self._reader_journal.add(key)
 
-    def _drop_reader(self, key: K, run: _Run) -> None:
+    def _drop_reader(self, key: K, reads: _Reads) -> None:
         readers = self._readers[key]
         if isinstance(readers, dict) and len(readers) > 1:
-            del readers[run]
+            del readers[reads]
         else:
             del self._readers[key]
             if self._reader_journal is not None:
@@ -183,14 +224,14 @@ class Index(Table[G, Mapping[Any, V]]):
         if self._graph.undo is not None:
             self._remember_member(group, member)
         members = self._values.get(group)
-        if members is not None and member in members and members[member] == value:
-            return
-        if isinstance(members, dict):
-            members[member] = value
-        elif members is None or member in members:
+        if members is None:
             self._values[group] = _Single(member, value)
+        elif member in members and members[member] == value:
+            return
+        elif isinstance(members, dict):
+            members[member] = value
         else:
-            self._values[group] = {**members, member: value}
+            self._values[group] = _Single(member, value) if member in members else {**members, member: value}
         self._changed(group)
 
     def _leave(self, group: G, member: Hashable) -> None:
@@ -210,11 +251,17 @@ class Index(Table[G, Mapping[Any, V]]):
 
 
 class _Stage:
-    def __init__(self, graph: "Graph", function: Callable[..., Any], dirty: set[Any]) -> None:
+    def __init__(self, graph: "Graph", function: Callable[..., Any]) -> None:
         self.graph = graph
         self.function = function
-        self.dirty = dirty
-        self.runs: dict[Hashable, _Run] = {}
+        self.dirty: dict[Any, None] = {}  # In order, since neighbours share more and lie closer in memory.
+        self.reads: dict[Hashable, _Reads] = {}
+        self._recent: dict[tuple[_Read, ...], _Reads] = {}
+
+    def follow(self, source: Table[Any, Any]) -> None:
+        self.source = source
+        self.dirty.update(dict.fromkeys(source._values))
+        source._dirty_keys.append(self.dirty)
 
     def refresh(self, key: Any) -> None:
         raise NotImplementedError
@@ -222,67 +269,77 @@ class _Stage:
     def fail(self, key: Any) -> None:
         """Marks the key's result as failed, after `refresh` has raised."""
 
+    def keys(self) -> Collection[Hashable]:
+        """Those of which something is remembered."""
+        return self.reads
+
+    def groups_of(self, key: Hashable) -> Sequence[Hashable]:
+        return ()
+
+    def reads_own_key(self, table: Table[Any, Any], key: Hashable) -> bool:
+        return key in self.reads and table in self.reads[key].by_own_key
+
     def remember(self, key: Hashable) -> None:
-        """Logs how to restore the key's run to its present state."""
-        run = self.runs.get(key)
-        reads, groups = (run.reads, run.groups) if run else ((), ())
-
-        def restore() -> None:
-            if self.runs.get(key) is not run:
-                self.forget(key)
-            if run:
-                self.runs[key], run.groups = run, groups
-                self.record(run, reads)
-
+        """Logs how to restore what is remembered of the key."""
         if self.graph.undo is not None:
-            self.graph.undo.append(restore)
+            self.graph.undo.append(partial(self.record, key, self.reads.get(key)))
 
     def call(self, key: Hashable, *arguments: Any) -> Any:
         graph = self.graph
         graph.calls += 1
-        reads: dict[tuple[Table[Any, Any], Hashable], None] = {}
-        outer, graph.reads = graph.reads, reads
+        reads: dict[_Read, None] = {}
+        outer_reads, outer_key = graph.reads, graph.key
+        graph.reads, graph.key = reads, key
         try:
             return self.function(key, *arguments)
         finally:
-            graph.reads = outer
-            if reads or key in self.runs:
-                self.record(self.run_of(key), tuple(chain.from_iterable(map(graph.intern, reads))))
+            graph.reads, graph.key = outer_reads, outer_key
+            if reads:
+                self.record(key, self._shared(tuple(reads)))
+            elif self.reads:
+                self.record(key, None)
 
-    def run_of(self, key: Hashable) -> _Run:
-        run = self.runs.get(key)
-        if run is None:
-            run = self.runs[key] = _Run(self, key)
-        return run
-
-    def record(self, run: _Run, reads: tuple[Any, ...]) -> None:
-        if reads == run.reads:
+    def record(self, key: Hashable, reads: _Reads | None) -> None:
+        old = self.reads.get(key)
+        if old is reads or (
+            old and reads and (old.others, old.by_own_key) == (reads.others, reads.by_own_key)
+        ):
             return
-        old, run.reads = run.reads, reads
-        for position in range(0, len(old), 2):
-            old[position]._drop_reader(old[position + 1], run)
-        for position in range(0, len(reads), 2):
-            reads[position]._add_reader(reads[position + 1], run)
+        if reads:
+            self.reads[key] = reads
+            reads.add(key)
+        else:
+            del self.reads[key]
+        if old:
+            old.remove(key)
 
-    def forget(self, key: Hashable) -> None:
-        if run := self.runs.pop(key, None):
-            self.record(run, ())
+    def _shared(self, reads: tuple[_Read, ...]) -> _Reads:
+        if len(reads) > _FEW_READS:
+            return _Reads(self, reads)
+        if (found := self._recent.get(reads)) is None:
+            if len(self._recent) >= _RECENT_READS:
+                self._recent.clear()
+            found = self._recent[reads] = _Reads(self, reads)
+        return found
 
 
 class _Map(_Stage):
     def __init__(self, source: Table[Any, Any], function: Callable[..., Any], into: Table[Any, Any]) -> None:
-        super().__init__(source._graph, function, source.journal())
-        self.source, self.into = source, into
+        super().__init__(source._graph, function)
+        self.follow(source)
+        self.into = into
 
     def refresh(self, key: Any) -> None:
-        value = self.source._as_source(key)
-        if value is None:
-            self.forget(key)
-            self.into.put(key, None)
+        source, into = self.source, self.into
+        if source._failed and key in source._failed:
+            raise _FailedInputError(key)
+        if (value := source._values.get(key)) is None:
+            self.record(key, None)
+            into.put(key, None)
         else:
-            self.into.put(key, self.call(key, value))
-        if self.into._failed and (self, key) in self.graph.failed:  # Other stages may share the table.
-            self.into._set_failed(key, False)
+            into.put(key, self.call(key, value))
+        if into._failed and (self, key) in self.graph.failed:  # Other stages may share the table.
+            into._set_failed(key, False)
 
     def fail(self, key: Any) -> None:
         self.into._set_failed(key, True)
@@ -290,36 +347,56 @@ class _Map(_Stage):
 
 class _Group(_Stage):
     def __init__(self, source: Table[Any, Any], function: Callable[..., Any], into: Index[Any, Any]) -> None:
-        super().__init__(source._graph, lambda key, value: dict(function(key, value)), source.journal())
-        self.source, self.into = source, into
+        super().__init__(source._graph, lambda key, value: dict(function(key, value)))
+        self.follow(source)
+        self.into = into
+        self._groups: dict[Hashable, Any] = {}
+        """The group that each key last joined, or a list of several."""
+
+    def keys(self) -> Collection[Hashable]:
+        return self.reads.keys() | self._groups.keys()
+
+    def groups_of(self, key: Hashable) -> Sequence[Hashable]:
+        if (groups := self._groups.get(key, _NO_KEY)) is _NO_KEY:
+            return ()
+        return groups if type(groups) is list else (groups,)
+
+    def remember(self, key: Hashable) -> None:
+        super().remember(key)
+        self.graph.remember(self._groups, key)
 
     def refresh(self, key: Any) -> None:
-        value = self.source._as_source(key)
+        source = self.source
+        if source._failed and key in source._failed:
+            raise _FailedInputError(key)
+        if (value := source._values.get(key)) is None:
+            self.record(key, None)
         entries = {} if value is None else self.call(key, value)
-        if entries or key in self.runs:
-            run = self.run_of(key)
-            for group in run.groups:
+        if key in self._groups:
+            for group in self.groups_of(key):
                 if group not in entries:
                     self.into._leave(group, key)
+            if not entries:
+                del self._groups[key]
+        if entries:
             for group, entry in entries.items():
                 self.into._join(group, key, entry)
-            run.groups = tuple(entries)
-        if value is None:
-            self.forget(key)
+            self._groups[key] = group if len(entries) == 1 else list(entries)
 
 
 class _Memo(_Stage, Table[Any, Any]):
     """A table whose keys exist for as long as something reads them."""
 
     def __init__(self, graph: "Graph", function: Callable[..., Any]) -> None:
-        _Stage.__init__(self, graph, function, set())
+        _Stage.__init__(self, graph, function)
         Table.__init__(self, graph)
+        self._lists_every_reader = True
 
     def __call__(self, key: Hashable) -> Any:
         if self.graph.reads is None:
             return self.function(key)
         value = self.get(key)
-        if value is None and key not in self.runs:
+        if value is None and key not in self._values:
             if self.graph.undo is not None:
                 self.remember(key)
             try:
@@ -327,8 +404,10 @@ class _Memo(_Stage, Table[Any, Any]):
             except Exception as error:
                 self.graph.fail(self, key, error)
                 raise _FailedInputError(key) from None
-            self.run_of(key)
         return value
+
+    def keys(self) -> Collection[Hashable]:
+        return self.reads.keys() | self._values.keys()
 
     def remember(self, key: Hashable) -> None:
         super().remember(key)
@@ -336,9 +415,9 @@ class _Memo(_Stage, Table[Any, Any]):
 
     def refresh(self, key: Any) -> None:
         if key not in self._readers:
-            self.forget(key)
+            self.record(key, None)
             self._values.pop(key, None)
-        elif (value := self.call(key)) != self._values.get(key):
+        elif (value := self.call(key)) != self._values.get(key, _NO_KEY):
             self._values[key] = value
             self._changed(key)
         self._set_failed(key, False)
@@ -346,8 +425,8 @@ class _Memo(_Stage, Table[Any, Any]):
     def fail(self, key: Any) -> None:
         self._set_failed(key, True)
 
-    def _drop_reader(self, key: Any, run: _Run) -> None:
-        super()._drop_reader(key, run)
+    def _drop_reader(self, key: Any, reads: _Reads) -> None:
+        super()._drop_reader(key, reads)
         if key not in self._readers:
             self.graph.unread.append((self, key))
 
@@ -356,11 +435,13 @@ class Graph:
     def __init__(self, on_error: Callable[[Hashable, Exception], None] | None = None) -> None:
         """With `on_error`, a function that raises fails its key, and runs again with each change."""
         self.calls = 0
-        self.reads: dict[tuple[Table[Any, Any], Hashable], None] | None = None
+        self.reads: dict[_Read, None] | None = None
+        self.key: Hashable = None
+        """Of the function that is running, which has made `reads` so far."""
         self.unread: list[tuple[_Memo, Hashable]] = []
         self.undo: list[Callable[[], object]] | None = None
         self.intern: Callable[[Any], Any] = lru_cache(maxsize=256)(lambda read: read)
-        """Lets the many runs that make the same read share one key object."""
+        """Lets the many keys that make the same read share one key object."""
         self.failed: dict[tuple[_Stage, Hashable], bool] = {}
         """True if the key's own function raised, and False if it only read a failed key."""
         self._stages: list[_Stage] = []
@@ -393,14 +474,12 @@ class Graph:
     @property
     def size(self) -> int:
         """How many keys the stages remember. With no input left it is 0."""
-        return sum(len(stage.runs) for stage in self._stages)
+        return sum(len(stage.keys()) for stage in self._stages)
 
     def failures(self) -> Iterator[Failure]:
         for stage, key in self.failed:
-            run = stage.runs.get(key)
-            yield Failure(
-                self._stages.index(stage), key, isinstance(stage, _Group), run.groups if run else ()
-            )
+            groups = tuple(stage.groups_of(key))
+            yield Failure(self._stages.index(stage), key, isinstance(stage, _Group), groups)
 
     def settle(self) -> None:
         """Bring every table up to date with the writes so far."""
@@ -412,14 +491,14 @@ class Graph:
         if self.failed and not self.is_settled:
             for (stage, key), is_cause in self.failed.items():
                 if is_cause:  # It may have raised before reading what has changed.
-                    stage.dirty.add(key)
+                    stage.dirty[key] = None
         while not self.is_settled:
             for stage in self._stages:
                 if stage.dirty:
                     while stage.dirty:
-                        self._refresh(stage, stage.dirty.pop())
+                        self._refresh(stage, stage.dirty.popitem()[0])
                         yield
-                    stage.dirty.clear()  # Popping never shrinks a set.
+                    stage.dirty.clear()  # Popping never shrinks a dict.
         while self.unread:
             memo, key = self.unread.pop()
             if key not in memo._readers:
@@ -449,8 +528,8 @@ class Graph:
             budgets = dict.fromkeys(self._stages[:depth], breadth)
             while due := [stage for stage in budgets if stage.dirty]:
                 stage = due[0]
-                others = (stage.dirty.pop() for _ in range(min(len(stage.dirty), budgets[stage])))
-                keys = {key} & stage.dirty | set(others)
+                others = (stage.dirty.popitem()[0] for _ in range(min(len(stage.dirty), budgets[stage])))
+                keys = {key} & stage.dirty.keys() | set(others)
                 stage.dirty.clear()
                 budgets[stage] -= len(keys - {key})
                 for each in keys:

@@ -97,3 +97,19 @@ def test_no_reader_gets_a_value_from_a_memo_that_raised(at_first):
     for key in ("first", "second", "third"):
         calls_after(graph, words, key, None)
     assert (list(graph.failures()), graph.size) == ([], 0)
+
+
+def test_keys_that_share_their_reads_still_rerun_alone(graph):
+    rate, rebates, prices = filled(graph, tax=2), filled(graph), filled(graph, tea=1, jam=2, tax=3)
+    totals = graph.map(prices, lambda key, price: price * rate.get("tax") - (rebates.get(key) or 0))
+    assert calls_after(graph, rebates, "jam", 1) == 1
+    assert calls_after(graph, rebates, "rye", 1) == 0
+    assert calls_after(graph, prices, "tea", None) == 0
+    assert [rebates.is_read(key) for key in ("tea", "jam", "rye")] == [False, True, False]
+    assert calls_after(graph, rate, "tax", 10) == 2
+    assert dict(totals.items()) == {"jam": 19, "tax": 30}
+    for key in "jam", "tax":
+        calls_after(graph, prices, key, None)
+    assert (graph.size, rate.is_read("tax")) == (0, False)
+    calls_after(graph, prices, "tea", 1)
+    assert calls_after(graph, rate, "tax", 3) == 1
