@@ -507,6 +507,65 @@ spec:
                     cidr:
                       description: A network, or one address.
                       type: string
+              apiKeyPolicy:
+                description: Requires one of a Secret's API keys.
+                type: object
+                required:
+                - secretName
+                properties:
+                  secretName:
+                    description: A Secret of the same namespace. Each entry has a client's name, and its keys, one
+                      on each line.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                    pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                  header:
+                    description: The request header that carries the key. In Authorization, it may follow "Bearer
+                      ".
+                    type: string
+                    minLength: 1
+                    maxLength: 256
+                    pattern: ^(?:[-_A-Za-z0-9]+)$
+                    default: x-api-key
+                  clientHeader:
+                    description: A request header to set to the client's name. The client's own copies are removed.
+                    type: string
+                    minLength: 1
+                    maxLength: 256
+                    pattern: ^(?:[-_A-Za-z0-9]+)$
+                  forwardKey:
+                    description: Pass the key on to the backend.
+                    type: boolean
+              basicAuthPolicy:
+                description: Requires a user's name and password, by HTTP basic authentication.
+                type: object
+                required:
+                - secretName
+                properties:
+                  secretName:
+                    description: A Secret of the same namespace, whose entry auth is an htpasswd file with bcrypt,
+                      apr1 or SHA-1.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                    pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                  realm:
+                    description: The name under which browsers remember the password.
+                    type: string
+                    minLength: 1
+                    maxLength: 256
+                    pattern: ^(?:[ !#-\[\]-~]+)$
+                    default: Restricted
+                  userHeader:
+                    description: A request header to set to the user's name. The client's own copies are removed.
+                    type: string
+                    minLength: 1
+                    maxLength: 256
+                    pattern: ^(?:[-_A-Za-z0-9]+)$
+                  forwardPassword:
+                    description: Pass the Authorization header on to the backend.
+                    type: boolean
               jwtProviders:
                 description: Issuers of tokens. A lone one is required without being named.
                 type: array

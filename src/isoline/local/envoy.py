@@ -8,11 +8,13 @@ import logging
 import os
 import shutil
 import signal
+import socket
 import sys
 import time
 from pathlib import Path
 
 from isoline.identity import Ref
+from isoline.provision import verifier_socket
 from isoline.render.bootstrap.bootstrap import bootstrap
 
 log = logging.getLogger(__name__)
@@ -48,9 +50,33 @@ def find_envoy(named: str | None = None) -> Path:
 
 
 async def supervise(binary: Path, gateway: Ref, xds_socket: Path, folder: Path) -> None:
-    """Run a Gateway's Envoy until cancelled, restarting it if it dies."""
-    config = folder / "bootstrap.json"
-    config.write_text(json.dumps(bootstrap(gateway, str(xds_socket), str(folder / "admin.sock"))))
+    """Run a Gateway's Envoy and its password verifier until cancelled, restarting either if it dies."""
+    config, admin_socket = folder / "bootstrap.json", str(folder / "admin.sock")
+    config.write_text(json.dumps(bootstrap(gateway, str(xds_socket), admin_socket)))
+    with verifier_socket.listen(admin_socket) as listener:
+        verifier = asyncio.create_task(_verify_on_demand(listener))
+        try:
+            await _keep_running(binary, gateway, config)
+        finally:
+            verifier.cancel()
+            await asyncio.wait([verifier])
+
+
+async def _verify_on_demand(listener: socket.socket) -> None:
+    loop = asyncio.get_running_loop()
+    while True:
+        called = asyncio.Event()
+        loop.add_reader(listener, called.set)
+        try:
+            await called.wait()
+        finally:
+            loop.remove_reader(listener)
+        status = await _run(list(verifier_socket.COMMAND), listener.fileno())
+        await asyncio.sleep(verifier_socket.RESTART_PAUSE)
+        log.warning("The password verifier exited with status %d", status)
+
+
+async def _keep_running(binary: Path, gateway: Ref, config: Path) -> None:
     quick_exits = 0
     while True:
         started = time.monotonic()
@@ -62,10 +88,10 @@ async def supervise(binary: Path, gateway: Ref, xds_socket: Path, folder: Path) 
         log.warning("The Envoy of %s exited with status %d; restarting it", gateway, status)
 
 
-async def _run(command: list[str]) -> int:
+async def _run(command: list[str], stdin: int = asyncio.subprocess.DEVNULL) -> int:
     wrapper = (*_DIE_WITH_PARENT, str(os.getpid())) if sys.platform == "linux" else ()
     try:
-        process = await asyncio.create_subprocess_exec(*wrapper, *command, stdin=asyncio.subprocess.DEVNULL)
+        process = await asyncio.create_subprocess_exec(*wrapper, *command, stdin=stdin)
     except OSError as error:
         raise CannotServe(f"{command[0]} cannot be run: {error.strerror}") from None
     try:

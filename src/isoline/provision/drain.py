@@ -2,6 +2,7 @@
 
 Envoy is the pod's sidecar, so the kubelet stops it only after this has ended. No hook and no port is
 involved: nothing on the network can start a drain. Imports are few, since every pod pays for them.
+Until then it also holds the password verifier's socket.
 
 Arguments: the admin socket, the seconds to go on serving, and the most seconds to wait after that.
 """
@@ -10,7 +11,10 @@ import re
 import signal
 import socket
 import sys
+import threading
 import time
+
+from isoline.provision import verifier_socket
 
 _POLL_SECONDS = 0.25
 _CONNECTIONS = "/stats?usedonly&type=Gauges&filter=^listener.*downstream_cx_active$"
@@ -19,6 +23,8 @@ _OPEN_CLIENT_CONNECTIONS = re.compile(r"^listener\.(?!admin\.|isoline-).*: [1-9]
 
 def main(admin_socket: str, delay: float, timeout: float) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    listener = verifier_socket.listen(admin_socket)
+    threading.Thread(target=verifier_socket.run_on_demand, args=[listener], daemon=True).start()
     # If only this container was restarted, its last run left Envoy draining.
     _ask(admin_socket, "POST /healthcheck/ok")
     print("Waiting for the pod to stop.", flush=True)

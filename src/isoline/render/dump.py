@@ -9,8 +9,10 @@ from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 from google.protobuf.json_format import MessageToDict
 
 from isoline.model.matching.hostnames import broader
+from isoline.render.listeners.internal_listeners import CREDENTIALS_PREFIX
 from isoline.render.output import Kind, Part, Resource, RouteTable, Update, assemble
 from isoline.render.protos import Fields
+from isoline.render.state.credentials import SECRET_FIELD
 
 REDACTED = "[redacted]"
 
@@ -42,7 +44,11 @@ def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Fields]]:
     sections: dict[str, list[Fields]] = {title: [] for title in _SECTIONS.values()}
     for kind, resource in sorted([*resources, *_routing(parts)], key=lambda each: each[1].name):
         packed = DeltaDiscoveryResponse.FromString(resource.wire).resources[0].resource
-        sections[_SECTIONS[kind]].append(_redacted(MessageToDict(packed, preserving_proto_field_name=True)))
+        fields = MessageToDict(packed, preserving_proto_field_name=True)
+        if kind is Kind.TABLE and resource.name.startswith(CREDENTIALS_PREFIX):
+            for settings in fields["virtual_hosts"][0]["typed_per_filter_config"].values():
+                settings[SECRET_FIELD] = REDACTED
+        sections[_SECTIONS[kind]].append(_redacted(fields))
     return sections
 
 

@@ -11,19 +11,17 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Host, HostKey, Port, PortKey, Stream, Transport
 from isoline.model.matching.hostnames import ANY_HOST
-from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.tables import Model, UpstreamKey
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.upstreams import Upstream
 from isoline.render import clusters, runtime
 from isoline.render.listeners import listeners, streams
-from isoline.render.listeners.internal_listeners import LIMITS
+from isoline.render.listeners.internal_listeners import listener_of
 from isoline.render.names import host_name, listener_name
 from isoline.render.output import Kind, Part, Resource, Update, Updates
 from isoline.render.routes.hosts import host_part
 from isoline.render.settings import RenderSettings
-from isoline.render.state.buckets import bucket_part
-from isoline.render.state.state import LISTENERS, state_of
+from isoline.render.state.state import LISTENERS, State, part_of, state_of
 from isoline.render.tls.certificates import Certificates
 
 Locate = Callable[[Any], tuple[Ref, str]]
@@ -56,8 +54,8 @@ class Renderer:
         output(Kind.RUNTIME, limits, lambda key: (key, runtime.NO_LIMITS.name))
         for kind in Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER:
             output(kind, graph.map(state, functools.partial(_internal, kind)))
-        self._buckets = graph.map(state, _bucket)
-        self._changed_buckets = self._buckets.journal()
+        self._state_parts = graph.map(state, _state_part)
+        self._changed_state = self._state_parts.journal()
         self._parts = graph.map(model.hosts, self._part)
         self._changed_parts = self._parts.journal()
         self._changed_suspensions = model.suspended.journal()
@@ -73,9 +71,9 @@ class Renderer:
         for key in self._changed_parts:
             updates[key.port.gateway].parts[listener_name(key.port), key.hostname] = self._parts.get(key)
         self._changed_parts.clear()
-        for gateway, name in self._changed_buckets:
-            updates[gateway].parts[LIMITS, name] = self._buckets.get((gateway, name))
-        self._changed_buckets.clear()
+        for gateway, name in self._changed_state:
+            updates[gateway].parts[listener_of(name), name] = self._state_parts.get((gateway, name))
+        self._changed_state.clear()
         for gateway in {*updates, *self._changed_suspensions}:
             updates[gateway].exists = self._model.proxies.get(gateway) is not None
             updates[gateway].suspended = self._model.suspended.get(gateway) is not None
@@ -112,14 +110,14 @@ class Renderer:
         return listeners.udp_listener(key, port, stream, self._settings) if stream else None
 
 
-def _state(key: HostKey, host: Host) -> Iterator[tuple[tuple[Ref, str], LocalRateLimit | str]]:
-    return (((key.port.gateway, name), limit or name) for name, limit in state_of(host.rules).items())
+def _state(key: HostKey, host: Host) -> Iterator[tuple[tuple[Ref, str], State | str]]:
+    return (((key.port.gateway, name), state or name) for name, state in state_of(host.rules).items())
 
 
 def _internal(kind: Kind, key: tuple[Ref, str], _: object) -> Resource | None:
     return LISTENERS[key[1]][kind] if key[1] in LISTENERS else None
 
 
-def _bucket(_: object, by_host: Mapping[HostKey, LocalRateLimit | str]) -> Part | None:
-    limit = next(iter(by_host.values()))
-    return bucket_part(limit) if isinstance(limit, LocalRateLimit) else None
+def _state_part(_: object, by_host: Mapping[HostKey, State | str]) -> Part | None:
+    state = next(iter(by_host.values()))
+    return None if isinstance(state, str) else part_of(state)

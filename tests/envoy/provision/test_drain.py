@@ -1,18 +1,23 @@
 """A real Envoy as in a pod: the drain program beside it, and its connection limit."""
 
 import http.client
+import os
+import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import deepcopy
 from datetime import UTC, datetime
 
 import pytest
 
 from isoline.identity import Ref
+from isoline.render.bootstrap.bootstrap import VERIFIER_CLUSTER
 from isoline.trust import authority
+from tests.support.client import exchange
 from tests.support.cluster import eventually
+from tests.support.credentials import APR1_PEAR
 from tests.support.pod_envoy import PodEnvoy, fetch
 
 
@@ -33,12 +38,13 @@ def envoy():
 @contextmanager
 def drain_program(admin_socket, delay=0, timeout=200):
     command = [sys.executable, "-m", "isoline.provision.drain", admin_socket, str(delay), str(timeout)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as process:
         try:
             assert "Waiting" in process.stdout.readline()
             yield process
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # As when its container ends.
 
 
 def connect(envoy, listener):
@@ -100,3 +106,17 @@ def test_at_its_connection_limit_envoy_refuses_clients_and_stays_ready(envoy):
         assert fetch(envoy.port("web"), "/") is None
         assert envoy.is_ready()
         assert fetch(envoy.port("isoline-metrics"), "/stats/prometheus")[0] == 200
+
+
+def test_it_starts_the_verifier_for_envoys_first_password(envoy):
+    (cluster,) = (
+        each for each in envoy.config["static_resources"]["clusters"] if each["name"] == VERIFIER_CLUSTER
+    )
+    (endpoint,) = cluster["load_assignment"]["endpoints"][0]["lb_endpoints"]
+    with drain_program(envoy.admin_socket) as drain, socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(60)
+        connection.connect(endpoint["endpoint"]["address"]["pipe"]["path"])
+        question = {"hash": APR1_PEAR, "password": "cGVhcg==", "queues": "shop users bob"}
+        assert exchange(connection, "verifier", headers=question).status == 200
+        drain.terminate()
+        assert drain.wait(60) == 0

@@ -16,7 +16,7 @@ from isoline.analyze.simulate.arrival import Rejection, arrive
 from isoline.analyze.simulate.features import Feature
 from isoline.analyze.simulate.matching import is_grpc, matches, passes, values_of
 from isoline.analyze.simulate.requests import Request
-from isoline.analyze.simulate.rewriting import forwarded, location, past_jwt_authns
+from isoline.analyze.simulate.rewriting import forwarded, location, past_checks
 from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, Router, is_placeholder
 from isoline.analyze.simulate.targets import Target, ready_endpoints, targets
 from isoline.identity import Ref
@@ -26,7 +26,6 @@ from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.matching.matches import ValueMatch
 from isoline.model.policies.address_filter import REFUSED_CLIENT_FIX
 from isoline.model.policies.base import LocalReply, Policy
-from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.rules import Forward, Redirect, Respond, Rule
@@ -237,7 +236,7 @@ class _Outcomes:
             if isinstance(feature.value, Policy) and (reply := local_reply(feature.value, rule, now)):
                 yield Outcome(steps=steps, status=reply.status, cause=Cause(reply.reason, reply.fix))
                 return
-        request = past_jwt_authns(now.request, rule)
+        request = past_checks(now.request, rule)
         own_answer = (*steps, *features.header_changes(rule, None))
         match rule.action:
             case Redirect(status) as redirect:
@@ -293,5 +292,5 @@ def _reweighted(outcomes: list[Outcome]) -> list[Outcome]:
 
 def local_reply(policy: Policy, rule: Rule, now: Circumstances) -> LocalReply | None:
     """The answer, if the policy is sure to give one itself."""
-    request = past_jwt_authns(now.request, rule) if policy.position > JwtAuthn.position else now.request
+    request = past_checks(now.request, rule, policy)
     return policy.local_reply(now._replace(request=request, rule_forwards=isinstance(rule.action, Forward)))

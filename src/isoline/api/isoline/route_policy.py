@@ -23,6 +23,7 @@ from isoline.api.contour.shared import Text
 from isoline.api.contour.status import Condition
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
+from isoline.api.isoline.credentials import APIKeyPolicy, BasicAuthPolicy
 from isoline.api.isoline.request_body import RequestBodyPolicy
 from isoline.api.schema.declarations import Length, Pattern, Range, Record, RefersTo, Unique, Violation
 from isoline.api.schema.names import DNSName, PortNumber
@@ -160,6 +161,8 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     """The only clients let in."""
     ip_deny_policy: tuple[IPFilterPolicy, ...] = ()
     """Clients to keep out."""
+    api_key_policy: APIKeyPolicy | None = None
+    basic_auth_policy: BasicAuthPolicy | None = None
     jwt_providers: tuple[JWTProvider, ...] = ()
     """Issuers of tokens. A lone one is required without being named."""
     jwt_verification_policy: JWTVerificationPolicy | None = None

@@ -10,6 +10,7 @@ KINDS = (  # In the order in which a request meets them.
     "cors",
     "local_rate_limit",
     "cookie_rewrite",
+    "credentials",
     "jwt_authn",
     "authorization",
     "global_rate_limit",

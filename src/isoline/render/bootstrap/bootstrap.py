@@ -10,6 +10,7 @@ ADMIN_SOCKET = "/var/run/isoline/admin/envoy.sock"
 CREDENTIALS_FOLDER = "/var/run/isoline/credentials"
 TOKEN_FILE = "token"
 RUNTIME_LAYER = "limits"
+VERIFIER_CLUSTER = "isoline-verifier"
 GATEWAY_METADATA = "isoline-gateway"
 """Names the Gateway in a stream's headers, so that a server can refuse it before reading anything."""
 
@@ -20,8 +21,8 @@ _MAX_REGEX_PROGRAM_SIZE = 1 << 20
 _EXCLUDED_STATS = (
     r"cluster\.[^.]+\.(assignment_|circuit_breakers\.high\.|lb_(local|recalculate|subsets|zone)_"
     r"|max_host_weight|membership_(degraded|excluded)|update_(duration|time)|version).*"
-    r"|cluster\.[^.]+\.ext_authz\.local_limit\..*|http\..*\.rds\.bucket-.*"
-    r"|cluster\.isoline-(limits|key-sets)\.(upstream|membership)_.*"
+    r"|cluster\.[^.]+\.ext_authz\.(local_limit|credentials)\..*|http\..*\.rds\.(bucket|credentials)-.*"
+    r"|cluster\.isoline-(limits|key-sets|credentials)\.(upstream|membership)_.*"
 )
 """Envoy would hold these statistics for every backend or bucket.
 
@@ -61,7 +62,7 @@ def bootstrap(
         "node": {"id": gateway.name, "cluster": name},
         "admin": {"address": {"pipe": {"path": admin_socket, "mode": 0o600}}},
         "dynamic_resources": {"ads_config": _ads(name), "cds_config": from_ads, "lds_config": dict(from_ads)},
-        "static_resources": {"clusters": [cluster]},
+        "static_resources": {"clusters": [cluster, _verifier_cluster(admin_socket)]},
         "bootstrap_extensions": [named("internal", "bootstrap.internal_listener.v3.InternalListener")],
         "cluster_manager": {"enable_deferred_cluster_creation": True},
         "deferred_stat_options": {"enable_deferred_creation_stats": True},
@@ -123,6 +124,13 @@ def _ads(gateway: str) -> Json:
 
 def _local_cluster(socket_path: str) -> Json:
     return static_cluster(_XDS_CLUSTER, {"pipe": {"path": socket_path}}) | _http2()
+
+
+def _verifier_cluster(admin_socket: str) -> Json:
+    """Leads to provision/verifier_socket.py. The limits keep that program within its container's memory."""
+    address = {"pipe": {"path": f"{admin_socket.rpartition('/')[0]}/verify.sock"}}
+    limits = {"max_connections": 2048, "max_pending_requests": 2048, "max_retries": 2048}
+    return static_cluster(VERIFIER_CLUSTER, address) | {"circuit_breakers": {"thresholds": [limits]}}
 
 
 def _remote_cluster(server: RemoteServer) -> Json:

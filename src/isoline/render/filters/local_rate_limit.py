@@ -9,13 +9,12 @@ from functools import partial
 from envoy.extensions.filters.http.local_ratelimit.v3 import local_rate_limit_pb2
 from envoy.type.matcher.v3.http_inputs_pb2 import HttpRequestHeaderMatchInput
 from envoy.type.v3.http_status_pb2 import StatusCode
-from xds.type.v3.typed_struct_pb2 import TypedStruct
 
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import Rule, closed_answer
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.composite import choice, slot
-from isoline.render.listeners.internal_listeners import LIMITS
+from isoline.render.listeners.internal_listeners import LIMITS, internal_call
 from isoline.render.protos import Fields, duration, extension
 from isoline.render.routes.headers import headers_to_add
 from isoline.render.state.buckets import EMPTY_HEADER, ENFORCED, bucket_name
@@ -32,22 +31,15 @@ def _limits(late: bool, rule: Rule) -> list[LocalRateLimit]:
 def _take_tokens(late: bool, rule: Rule) -> Fields | None:
     if not (limits := _limits(late, rule)):
         return None
+    path = "".join(f"/{bucket_name(each)}" for each in limits)
     service = {
-        "server_uri": {"uri": f"http://{LIMITS}", "cluster": LIMITS, "timeout": "10s"},
-        "path_override": "".join(f"/{bucket_name(each)}" for each in limits),
-        "authorization_response": {"allowed_upstream_headers": {"patterns": [{"exact": EMPTY_HEADER}]}},
+        "authorization_response": {"allowed_upstream_headers": {"patterns": [{"exact": EMPTY_HEADER}]}}
     }
-    fields = {
+    settings = {
         "stat_prefix": "local_limit",
-        "status_on_error": {"code": closed_answer(rule.match.grpc_only).status},
         "disallowed_headers": {"patterns": [{"exact": "authorization"}]},
-        "emit_client_span": False,
-        "http_service": service,
     }
-    # Our protobuf package lacks `path_override`.
-    settings = TypedStruct(type_url="type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz")
-    settings.value.update(fields)
-    return extension("envoy.filters.http.ext_authz", settings)
+    return internal_call(LIMITS, path, 10, closed_answer(rule.match.grpc_only).status, service, settings)
 
 
 def _refusals(late: bool, rule: Rule) -> list[tuple[Fields, Fields]]:

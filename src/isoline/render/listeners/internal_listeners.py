@@ -6,30 +6,91 @@ They have no socket. Only a filter that names one's cluster can reach it.
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 from envoy.config.listener.v3.listener_pb2 import Listener
+from envoy.config.route.v3.route_components_pb2 import VirtualHost
+from envoy.config.route.v3.route_pb2 import RouteConfiguration
+from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 from envoy.extensions.filters.network.http_connection_manager.v3.http_connection_manager_pb2 import (
     HttpConnectionManager,
 )
 from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpProtocolOptions
 
-from isoline.render.output import Kind, Resource, resource
-from isoline.render.protos import ADS, Fields, duration, extension, pack, serialize
+from isoline.model.matching.matches import MAX_HEADERS
+from isoline.render.output import Kind, Part, Resource, RouteTable, resource
+from isoline.render.protos import (
+    ADS,
+    Fields,
+    duration,
+    encode_routes,
+    extension,
+    limit,
+    pack,
+    serialize,
+    typed_struct,
+)
 
-LIMITS, KEY_SETS = "isoline-limits", "isoline-key-sets"
-INTERNAL = (LIMITS, KEY_SETS)
+LIMITS, KEY_SETS, CREDENTIALS = "isoline-limits", "isoline-key-sets", "isoline-credentials"
+INTERNAL = (LIMITS, KEY_SETS, CREDENTIALS)
 """Each names a listener and the cluster that leads to it."""
+CREDENTIALS_PREFIX = "credentials-"
+"""Starts the name of each route table of that listener."""
 
 # All teams share these clusters, so one's load must not get another's requests refused.
 _UNLIMITED = {name: {"value": 2**31} for name in ("max_connections", "max_pending_requests", "max_requests")}
 
 
-def internal_listener(name: str, http_filter: Fields, **routing: object) -> dict[Kind, Resource]:
+def listener_of(table: str) -> str:
+    """The internal listener that a table of this name is behind."""
+    return CREDENTIALS if table.startswith(CREDENTIALS_PREFIX) else LIMITS
+
+
+def state_part(name: str, host: VirtualHost, routes: list[Fields]) -> Part:
+    """A route table of its own, which a path that starts with `/NAME` selects.
+
+    The name has no slash, so no host's scope has it.
+    """
+    table = RouteTable(name, listener_of(name), serialize(RouteConfiguration(name=name)))
+    scope = ScopedRouteConfiguration(
+        name=name, route_configuration_name=name, key={"fragments": [{"string_key": name}]}
+    )
+    scope_resource = resource(Kind.SCOPE, name, serialize(scope))
+    return Part(table, name, serialize(host), encode_routes(*routes), (), scope_resource)
+
+
+def internal_call(
+    listener: str, path: str, seconds: int, on_error: int, service: Fields, settings: Fields
+) -> Fields:
+    """An ext_authz filter that asks the listener. `service` and `settings` are further fields, as JSON."""
+    uri = {"uri": f"http://{listener}", "cluster": listener, "timeout": f"{seconds}s"}
+    fields = settings | {
+        "status_on_error": {"code": on_error},
+        "emit_client_span": False,
+        "http_service": service | {"server_uri": uri, "path_override": path},
+    }
+    return extension(
+        "envoy.filters.http.ext_authz", typed_struct("filters.http.ext_authz.v3.ExtAuthz", fields)
+    )
+
+
+def instead_of(status: int, answer: int) -> Fields:
+    """Changes the status of Envoy's own replies."""
+    wanted = {"op": "EQ", "value": {"default_value": status, "runtime_key": "isoline.unset"}}
+    return {"filter": {"status_code_filter": {"comparison": wanted}}, "status_code": {"value": answer}}
+
+
+def internal_listener(name: str, *http_filters: Fields, **routing: object) -> dict[Kind, Resource]:
     manager = HttpConnectionManager(
         stat_prefix=name,
         codec_type="HTTP2",
         generate_request_id={"value": False},
-        common_http_protocol_options={"idle_timeout": duration(0)},
-        http_filters=[http_filter, extension("envoy.filters.http.router", Router())],
+        # Calls carry clients' headers, and share a connection that no client's request may break.
+        max_request_headers_kb=limit(1024),
+        common_http_protocol_options={
+            "idle_timeout": duration(0),
+            "max_headers_count": limit(2 * MAX_HEADERS),
+        },
+        stream_error_on_invalid_http_message={"value": True},
+        http_filters=[*http_filters, extension("envoy.filters.http.router", Router())],
         **routing,
     )
     listener = Listener(

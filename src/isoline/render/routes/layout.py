@@ -25,10 +25,18 @@ from isoline.render.names import host_name, listener_name
 from isoline.render.output import Kind, Resource, RouteTable, resource
 from isoline.render.protos import extension, scoped_routes, serialize
 from isoline.render.settings import RenderSettings
+from isoline.render.state.credentials import CLIENTS_HEADER
 
 SCOPE_HEADER = "x-isoline-scope"
 REDIRECT_HEADER = "x-isoline-redirect"
-_INTERNAL_HEADERS = SCOPE_HEADER, CHAIN_HEADER, SERVER_NAME_HEADER, MARKS_HEADER, REDIRECT_HEADER
+_INTERNAL_HEADERS = (
+    SCOPE_HEADER,
+    CHAIN_HEADER,
+    SERVER_NAME_HEADER,
+    MARKS_HEADER,
+    REDIRECT_HEADER,
+    CLIENTS_HEADER,
+)
 _TABLES_PER_PORT = 256
 
 _FALL_THROUGH_SCRIPT = f"""\

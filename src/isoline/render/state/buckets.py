@@ -10,15 +10,13 @@ import functools
 import hashlib
 
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
-from envoy.config.route.v3.route_pb2 import RouteConfiguration
-from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
 from envoy.extensions.filters.http.local_ratelimit.v3 import local_rate_limit_pb2
 
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import WHOLE
-from isoline.render.listeners.internal_listeners import LIMITS, internal_listener
-from isoline.render.output import Kind, Part, RouteTable, resource
-from isoline.render.protos import Fields, duration, extension, millionths, pack, scoped_routes, serialize
+from isoline.render.listeners.internal_listeners import LIMITS, instead_of, internal_listener, state_part
+from isoline.render.output import Part
+from isoline.render.protos import Fields, duration, extension, millionths, pack, scoped_routes
 from isoline.render.routes.headers import headers_to_add
 
 EMPTY_HEADER = "x-isoline-empty-bucket"
@@ -28,22 +26,17 @@ _FILTER = "bucket"
 _STAT_PREFIX = "local"
 
 
-def _instead_of(status: int, answer: int) -> Fields:
-    wanted = {"op": "EQ", "value": {"default_value": status, "runtime_key": "isoline.unset"}}
-    return {"filter": {"status_code_filter": {"comparison": wanted}}, "status_code": {"value": answer}}
-
-
 LISTENER = internal_listener(
     LIMITS,
     extension(_FILTER, local_rate_limit_pb2.LocalRateLimit(stat_prefix=_STAT_PREFIX)),
     scoped_routes=scoped_routes(":path", "/", 1),
-    local_reply_config={"mappers": [_instead_of(429, 200), _instead_of(404, 500)]},
+    local_reply_config={"mappers": [instead_of(429, 200), instead_of(404, 500)]},
 )
 
 
 @functools.lru_cache(maxsize=1024)
 def bucket_name(limit: LocalRateLimit) -> str:
-    """Changing the limit's numbers makes a new bucket. The name has no slash, so no host's scope has it."""
+    """Changing the limit's numbers makes a new bucket."""
     identity = f"{limit.owner} {limit.requests} {limit.period} {limit.burst}"
     return f"bucket-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
 
@@ -63,10 +56,4 @@ def bucket_part(limit: LocalRateLimit) -> Part:
     host = VirtualHost(name="bucket", domains=["*"], typed_per_filter_config={_FILTER: pack(bucket)})
     last = {"match": {"path": f"/{name}"}, "direct_response": {"status": 200}}
     onward = {"match": {"prefix": f"/{name}/"}, "route": {"cluster": LIMITS, "prefix_rewrite": "/"}}
-    routes = VirtualHost(routes=[last, onward])
-    table = RouteTable(name, LIMITS, serialize(RouteConfiguration(name=name)))
-    scope = ScopedRouteConfiguration(
-        name=name, route_configuration_name=name, key={"fragments": [{"string_key": name}]}
-    )
-    scope_resource = resource(Kind.SCOPE, name, serialize(scope))
-    return Part(table, name, serialize(host), serialize(routes), (), scope_resource)
+    return state_part(name, host, [last, onward])

@@ -2,23 +2,37 @@
 
 from collections.abc import Iterable, Iterator
 
+from isoline.model.policies.credentials import Credentials
 from isoline.model.policies.jwt_authn import JwtAuthn, RemoteKeys
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import Rule
-from isoline.render.listeners.internal_listeners import KEY_SETS, LIMITS
-from isoline.render.state import buckets, key_sets
+from isoline.render.listeners.internal_listeners import CREDENTIALS, KEY_SETS, LIMITS
+from isoline.render.output import Part
+from isoline.render.state import buckets, credentials, key_sets
 
-LISTENERS = {LIMITS: buckets.LISTENER, KEY_SETS: key_sets.LISTENER}
+LISTENERS = {LIMITS: buckets.LISTENER, KEY_SETS: key_sets.LISTENER, CREDENTIALS: credentials.LISTENER}
+
+State = LocalRateLimit | tuple[Credentials, ...]
+"""What one route table of an internal listener holds."""
 
 
-def state_of(rules: Iterable[Rule]) -> dict[str, LocalRateLimit | None]:
-    """The names of the buckets, each with its limit, and of the internal listeners, each with None."""
+def state_of(rules: Iterable[Rule]) -> dict[str, State | None]:
+    """The names of those tables, each with its content, and of the internal listeners, each with None."""
     return dict(each for rule in rules if rule.policies for each in _state_of(rule))
 
 
-def _state_of(rule: Rule) -> Iterator[tuple[str, LocalRateLimit | None]]:
+def part_of(state: State) -> Part:
+    if isinstance(state, LocalRateLimit):
+        return buckets.bucket_part(state)
+    return credentials.credentials_part(state)
+
+
+def _state_of(rule: Rule) -> Iterator[tuple[str, State | None]]:
     for limit in rule.policies.of(LocalRateLimit):
         yield LIMITS, None
         yield buckets.bucket_name(limit), limit
+    if checks := rule.policies.of(Credentials):
+        yield CREDENTIALS, None
+        yield credentials.table_name(checks), checks
     if any(isinstance(each.keys, RemoteKeys) for each in rule.policies.of(JwtAuthn)):
         yield KEY_SETS, None

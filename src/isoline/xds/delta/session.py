@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from isoline.identity import Ref
-from isoline.render.listeners.internal_listeners import INTERNAL, LIMITS
+from isoline.render.listeners.internal_listeners import INTERNAL, listener_of
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.routes.nacks import owner, refers_to
 from isoline.xds.delta.buckets import Buckets
@@ -302,7 +302,7 @@ class Session:
 
     def _is_state_ready(self, name: str) -> bool:
         """Whether routes may use this rate-limit bucket or internal listener. True for other names."""
-        listeners, bucket = self._subscriptions[Kind.LISTENER], (LIMITS, name)
+        listeners, bucket = self._subscriptions[Kind.LISTENER], (listener_of(name), name)
         is_starting = listeners.opened and not listeners.answered  # It serves nothing until all is loaded.
         if name in INTERNAL and name in self._snapshot.resources[Kind.LISTENER]:
             # If it is NACKed, only its own requests fail. An Envoy with older routes keeps those instead.

@@ -18,6 +18,7 @@ from isoline.model.policies.kinds import KINDS
 from isoline.model.upstreams import Upstream
 from isoline.render.filters.base import filters_of
 from isoline.render.filters.chain import LISTENER_FILTERS
+from tests.support.credentials import secret, sha1
 from tests.support.documents import backend, gateway, route
 from tests.support.httpproxy import extension
 from tests.support.library import config_map, transcoding
@@ -29,6 +30,8 @@ PROVIDER = {"name": "main", "remoteJWKS": {"uri": "https://keys.example.com/jwks
 EXAMPLES = [  # Each is a spec. Its first field is the one under test, and has at most one kind of policy.
     {"ipAllowPolicy": addresses("10.0.0.0/8")},
     {"ipDenyPolicy": addresses("10.0.0.0/8")},
+    {"apiKeyPolicy": {"secretName": "keys"}},
+    {"basicAuthPolicy": {"secretName": "users"}},
     {"jwtProviders": [PROVIDER]},
     {"jwtVerificationPolicy": {"disabled": True}, "jwtProviders": [PROVIDER]},
     {"authorization": {"extensionRef": {"name": "server"}}},
@@ -55,7 +58,8 @@ LIMITS = ContourSettings(rate_limit_service=RateLimitService(extension=ref_of("E
 @functools.cache
 def surroundings():
     """The objects that the examples name."""
-    return [gateway(), backend("app", 8080), extension("server", 8081), config_map()]
+    secrets = secret("keys", ann="key"), secret("users", auth=f"ann:{sha1('apple')}")
+    return [gateway(), backend("app", 8080), extension("server", 8081), config_map(), secrets]
 
 
 def world(spec):

@@ -1,0 +1,35 @@
+"""RoutePolicy's API keys and passwords. The docstrings are the CRD's descriptions."""
+
+from typing import Annotated
+
+from isoline.api.schema.declarations import Length, Pattern, Record, RefersTo
+from isoline.api.schema.names import DNSName
+
+HeaderName = Annotated[str, Length(1, 256), Pattern("[-_A-Za-z0-9]+", "letters, digits, '-' and '_'")]
+_Realm = Annotated[str, Length(1, 256), Pattern(r"[ !#-\[\]-~]+", 'printable ASCII, without " and \\')]
+
+
+class APIKeyPolicy(Record, frozen=True, kw_only=True):
+    """Requires one of a Secret's API keys."""
+
+    secret_name: Annotated[DNSName, RefersTo("Secret")]
+    """A Secret of the same namespace. Each entry has a client's name, and its keys, one on each line."""
+    header: HeaderName = "x-api-key"
+    """The request header that carries the key. In Authorization, it may follow "Bearer "."""
+    client_header: HeaderName | None = None
+    """A request header to set to the client's name. The client's own copies are removed."""
+    forward_key: bool = False
+    """Pass the key on to the backend."""
+
+
+class BasicAuthPolicy(Record, frozen=True, kw_only=True):
+    """Requires a user's name and password, by HTTP basic authentication."""
+
+    secret_name: Annotated[DNSName, RefersTo("Secret")]
+    """A Secret of the same namespace, whose entry auth is an htpasswd file with bcrypt, apr1 or SHA-1."""
+    realm: _Realm = "Restricted"
+    """The name under which browsers remember the password."""
+    user_header: HeaderName | None = None
+    """A request header to set to the user's name. The client's own copies are removed."""
+    forward_password: bool = False
+    """Pass the Authorization header on to the backend."""

@@ -1,0 +1,176 @@
+"""The API keys and password hashes that requests are checked against.
+
+They are in a route table of their own behind an internal listener, one for each combination of policies that
+a rule has. So thousands of routes share one copy, and a change to a Secret changes that table and no route.
+A constant script answers for all tables, and only its 200 lets a request in.
+
+Hashing a password would stall an Envoy worker, so the script asks provision/verifier.py, and each worker
+remembers the passwords that were right.
+"""
+
+import functools
+import hashlib
+
+from envoy.config.route.v3.route_components_pb2 import VirtualHost
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
+
+from isoline.model.policies.credentials import (
+    CHECK_SECONDS,
+    Credentials,
+    name_headers,
+    vouched_names,
+    withheld_headers,
+)
+from isoline.model.vouched_headers import hyphenated
+from isoline.render.bootstrap.bootstrap import VERIFIER_CLUSTER
+from isoline.render.listeners.internal_listeners import (
+    CREDENTIALS,
+    CREDENTIALS_PREFIX,
+    instead_of,
+    internal_listener,
+    state_part,
+)
+from isoline.render.output import Part
+from isoline.render.protos import Fields, extension, pack, scoped_routes
+
+CLIENTS_HEADER = "x-isoline-clients"
+"""On a request that has passed: the table's name, and then ` NAMESPACE/SECRET=NAME` for each check."""
+ADDRESS_HEADER = "x-isoline-address"
+CLIENT_ADDRESS = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT(64)%"
+"""An IPv4 address, or an IPv6 /64, since one client can use all of that."""
+SECRET_FIELD = "filter_context"
+"""Where in such a table the keys and hashes are."""
+
+_FILTER = "check"
+_LONGEST_AUTHORIZATION = 2048
+_REMEMBERED_PASSWORDS = 10_000
+
+_SCRIPT = f"""\
+local sextets = {{}}
+for value, digit in ("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"):gmatch("()(.)") do
+  sextets[digit] = value - 1
+end
+
+local function from_base64(text)
+  local bytes, held, bits = {{}}, 0, 0
+  for digit in text:gmatch(".") do
+    held, bits = held % 256 * 64 + sextets[digit], bits + 6
+    if bits >= 8 then
+      bits = bits - 8
+      bytes[#bytes + 1] = string.char(bit.rshift(held, bits) % 256)
+    end
+  end
+  return table.concat(bytes)
+end
+
+local function escaped(name)
+  return (name:gsub("%W", function(byte) return ("%%%02x"):format(byte:byte()) end))
+end
+
+local function client_of(handle, check, given)
+  local context = handle:filterContext()
+  local bearer = check.header == "authorization" and given:sub(1, 7):lower() == "bearer "
+  local client = context:get(check.prefix .. given) or (bearer and context:get(check.prefix .. given:sub(8)))
+  return client or handle:respond({{[":status"] = "401"}}, "A valid API key is required.")
+end
+
+local right, remembered = {{}}, 0
+
+local function verify(handle, check, user, hash, password)
+  local client = escaped(user) .. "@" .. (handle:headers():get("{ADDRESS_HEADER}") or "")
+  local request = {{
+    [":method"] = "GET", [":authority"] = "verifier", [":path"] = "/",
+    ["hash"] = hash, ["password"] = handle:base64Escape(password),
+    ["queues"] = check.secret:gsub("/", " ") .. " " .. client,
+    -- The verifier's container may be starting.
+    ["x-envoy-retry-on"] = "reset", ["x-envoy-max-retries"] = "12",
+  }}
+  local status = handle:httpCall("{VERIFIER_CLUSTER}", request, nil, {(CHECK_SECONDS - 1) * 1000})[":status"]
+  if status == "200" then
+    if remembered == {_REMEMBERED_PASSWORDS} then right, remembered = {{}}, 0 end
+    right[hash], remembered = password, remembered + 1
+  elseif status == "429" then
+    handle:respond({{[":status"] = "429", ["retry-after"] = "1"}}, "Too many passwords wait to be checked.")
+  elseif status ~= "401" then
+    handle:respond({{[":status"] = "500"}}, "")
+  end
+  return status == "200"
+end
+
+local function user_of(handle, check, given)
+  local encoded = #given <= {_LONGEST_AUTHORIZATION} and given:match("^[Bb][Aa][Ss][Ii][Cc] +([%w+/]+)=*$")
+  local decoded = encoded and #encoded % 4 ~= 1 and from_base64(encoded) or ""
+  local user, password = decoded:match("^([^:%c]+):(.*)$")
+  local hash = user and handle:filterContext():get(check.prefix .. user)
+  if hash and (right[hash] == password or verify(handle, check, user, hash, password)) then
+    return user
+  end
+  local challenge = 'Basic realm="' .. check.realm .. '"'
+  handle:respond({{[":status"] = "401", ["www-authenticate"] = challenge}}, "A valid password is required.")
+end
+
+function envoy_on_request(handle)
+  local settings = handle:filterContext():get("settings")
+  local answer, clients = {{[":status"] = "200"}}, settings.table
+  for _, check in ipairs(settings.checks) do
+    local given = handle:headers():get(check.header) or ""
+    local name = (check.realm and user_of or client_of)(handle, check, given)
+    clients = clients .. " " .. check.secret .. "=" .. escaped(name)
+    if check.sets then answer[check.sets] = name end
+  end
+  local removed = {{}}
+  for name in pairs(handle:headers()) do
+    local is_copy = settings.vouched[name:gsub("[^a-z0-9]", "-")]
+    if (is_copy or settings.withheld[name]) and not settings.kept[name] then removed[#removed + 1] = name end
+  end
+  answer["{CLIENTS_HEADER}"], answer["x-envoy-auth-headers-to-remove"] = clients, table.concat(removed, ",")
+  handle:respond(answer, "")
+end
+"""
+
+LISTENER = internal_listener(
+    CREDENTIALS,
+    extension(_FILTER, Lua(source_codes={_FILTER: {"inline_string": _SCRIPT}})),
+    scoped_routes=scoped_routes(":path", "/", 1),
+    local_reply_config={"mappers": [instead_of(404, 500)]},
+)
+
+
+def label_of(check: Credentials) -> str:
+    """What stands before the client's name in CLIENTS_HEADER."""
+    return f"{check.secret.namespace}/{check.secret.name}"
+
+
+@functools.lru_cache(maxsize=256)
+def table_name(checks: tuple[Credentials, ...]) -> str:
+    """It depends on all but what the Secrets hold, so a route never meets a table with other settings."""
+    identity = repr(checks)  # Which leaves that out.
+    return CREDENTIALS_PREFIX + hashlib.sha256(identity.encode()).hexdigest()[:32]
+
+
+def credentials_part(checks: tuple[Credentials, ...]) -> Part:
+    name, vouched = table_name(checks), vouched_names(checks)
+    settings = {
+        "table": name,
+        "checks": [_settings(position, checks) for position in range(len(checks))],
+        "withheld": dict.fromkeys(withheld_headers(checks), True),
+        "vouched": dict.fromkeys(map(hyphenated, vouched), True),
+        "kept": dict.fromkeys(vouched, True),
+    }
+    # Entries at the top level are looked up one by one. A nested map would be copied for each request.
+    context: Fields = {
+        f"{position} {key}": value
+        for position, each in enumerate(checks)
+        for key, value in each.clients.read().items()
+    }
+    script = LuaPerRoute(name=_FILTER, **{SECRET_FIELD: context | {"settings": settings}})
+    host = VirtualHost(name="credentials", domains=["*"], typed_per_filter_config={_FILTER: pack(script)})
+    if_the_script_fails = {"match": {"prefix": "/"}, "direct_response": {"status": 500}}
+    return state_part(name, host, [if_the_script_fails])
+
+
+def _settings(position: int, checks: tuple[Credentials, ...]) -> Fields:
+    check = checks[position]
+    settings = {"prefix": f"{position} ", "secret": label_of(check), "header": check.header}
+    sets = check.name_header if name_headers(checks).get(check.name_header or "") == check else None
+    return settings | {key: value for key, value in (("realm", check.realm), ("sets", sets)) if value}

@@ -1,0 +1,90 @@
+"""The hashes that the verifier knows, and the order in which it takes questions."""
+
+import asyncio
+import threading
+
+import pytest
+
+from isoline.provision import verifier
+from isoline.provision.password_hashes import is_password
+from tests.support.credentials import bcrypted, sha1
+
+APR1 = {  # From `openssl passwd -apr1`.
+    "": "$apr1$abc$BfqKdn9xFDWJPa3kcp/PH0",
+    "a": "$apr1$x$16j9.5e7KiXmuYFAYpPJM/",
+    "sixteen letters.": "$apr1$12345678$A8sZlSfDJpWDjoX0KGxWZ.",
+    "pæra " * 9: "$apr1$r31./Zz$UQm1JVN74DDSPion7TjGx/",
+}
+
+
+@pytest.mark.parametrize(
+    ("password", "hashed"),
+    [
+        *APR1.items(),
+        ("apple", sha1("apple")),
+        *(("apple", prefix + bcrypted("apple")[3:]) for prefix in ("$2a", "$2b", "$2y")),
+        ("x" * 100, bcrypted("x" * 100)),
+    ],
+    ids=lambda each: each[:5],
+)
+def test_a_hash_has_its_password_and_no_other(password, hashed):
+    assert is_password(password.encode(), hashed.encode())
+    assert not is_password(f"y{password}".encode(), hashed.encode())
+
+
+def test_a_malformed_salt_has_no_password():
+    assert not is_password(b"apple", b"$2y$04$" + b"z" * 53)
+
+
+def ask(*questions, abandoned=False):
+    """Each is a password and its queues. All wait before the first is hashed. Returns answers and order."""
+    hashed, all_wait = [], threading.Event()
+
+    def check(password, _):
+        all_wait.wait()
+        hashed.append(password.decode())
+        return password.startswith(b"right")
+
+    async def run():
+        one = verifier.Verifier(check)
+        answers = asyncio.gather(
+            *(
+                one.answer(word.encode(), b"hash", names.encode().split(), lambda: abandoned)
+                for word, names in questions
+            )
+        )
+        await asyncio.sleep(0)
+        all_wait.set()
+        return await answers, one
+
+    answers, one = asyncio.run(run())
+    assert not (one._waiting or one._turns)
+    return answers, hashed
+
+
+@pytest.mark.parametrize("guesser", ["shop users eve", "shop others eve{}", "blog users{} eve"])
+def test_a_login_waits_for_one_guess_however_many_came_first(guesser):
+    answers, hashed = ask(
+        *((f"guess {n}", guesser.format(n)) for n in range(50)), ("right", "shop users ann")
+    )
+    assert answers == [401] * 50 + [200]
+    assert hashed.index("right") == 1
+
+
+def test_one_password_is_hashed_once():
+    questions = [("right", "shop users ann"), ("wrong", "shop users ann")]
+    assert ask(*questions * 20) == ([200, 401] * 20, ["right", "wrong"])
+
+
+def test_a_full_queue_refuses_only_its_own_client():
+    answers, _ = ask(*((f"guess {n}", "shop users eve") for n in range(130)), ("right", "shop users ann"))
+    assert answers == [401] * 128 + [429, 429, 200]
+
+
+def test_a_question_that_waits_too_long_is_refused(monkeypatch):
+    monkeypatch.setattr(verifier, "_LONGEST_WAIT", 0)
+    assert ask(("one", "shop users ann"), ("two", "shop users ann")) == ([401, 429], ["one"])
+
+
+def test_nothing_is_hashed_for_a_client_that_has_left():
+    assert ask(("right", "shop users ann"), abandoned=True) == ([429], [])
