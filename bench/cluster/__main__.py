@@ -47,6 +47,8 @@ class Run:
     results: Results
     isoline: controllers.Isoline | None
     peers: list[controllers.Peer]
+    backend: int
+    """The process that answers for every Service."""
 
     def wants(self, scenario, size):
         return size in self.plan.get(scenario, ())
@@ -125,7 +127,8 @@ def main(plan, output, keep, seconds, peers, no_peer, peers_only, show):
         traefik = controllers.TRAEFIK, controllers.TRAEFIK_CONTROLLER, controllers.traefik_command(logs)
         others = [] if no_peer else [controllers.Peer(logs, *each) for each in peers or [traefik]]
         own, default = (None, _OF_PEERS) if peers_only else (controllers.Isoline(logs), SIZES)
-        completed = _measure(Run(plan or default, seconds, logs, results, own, others))
+        with machine.backends(logs / "backends.log") as backend:
+            completed = _measure(Run(plan or default, seconds, logs, results, own, others, backend.pid))
     if not results.figures:
         raise click.ClickException(f"{output} has no results")
     (output / "latency.svg").write_text(plot.latency(results))
@@ -140,7 +143,7 @@ def main(plan, output, keep, seconds, peers, no_peer, peers_only, show):
 def _measure(run):
     """Whether every scenario ran to its end. Ctrl-C keeps what has been measured."""
     failed = False
-    with machine.backends(run.logs / "backends.log"), contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt):
         for name, step in run.steps():
             announce(f"Measuring {name}")
             try:

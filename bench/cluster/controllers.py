@@ -24,8 +24,9 @@ from tests.support.documents import document
 from tests.support.pki import Certificate
 
 XDS_PORT = 8001
-_PEER_PAUSE = 0.45
-"""client-go allows five writes a second by default, and a new route takes two."""
+_PEER_PAUSE = 0.5
+"""client-go allows five writes a second by default, and a new route takes two. Contour holds back a change
+that comes within 0.5 s of the last."""
 TRAEFIK, TRAEFIK_CONTROLLER = "traefik", "traefik.io/gateway-controller"
 
 

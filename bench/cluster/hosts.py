@@ -105,7 +105,7 @@ def _serving(run, api, controller, size):
             record("cold start to all routes serving (s)", statistics.median(times), len(times))
         rest([*started.pids, api.pid], window=0.3)
         if run.wants("throughput", size):
-            throughput.measure(api, started, record, run.logs)
+            throughput.measure(run, api, started, record)
             rest([*started.pids, api.pid], window=0.3)
         yield started
 

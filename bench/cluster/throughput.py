@@ -1,15 +1,18 @@
 """A proxy's request rate, as a share of that of an Envoy with one route and one cluster.
 
-The machine's speed drifts from second to second. So rounds are short, and each is divided by the minimal
-Envoy's round next to it.
+The machine's speed drifts within a second, and so does the way in which threads share cores. So the proxies
+take turns of a few milliseconds, with the client and the backend on the same core as they.
 """
 
+import contextlib
 import math
+import os
 import re
 import signal
 import statistics
 import subprocess
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from bench.cluster import machine, manifests
@@ -19,10 +22,9 @@ from tests.support import documents
 
 HOSTS = {"exact host": hostname(0), "wildcard": "any.example.com"}
 _MINIMAL_PORT = 8090
-_FEWEST_PAIRS, _MOST_PAIRS = 20, 60
-_NARROW_ENOUGH = 0.04
-_INTERRUPT_AFTER = 0.15
-"""wrk takes only whole seconds. Interrupted, it reports at its next tick, so a round takes 0.2 s."""
+_FEWEST_ROUNDS, _MOST_ROUNDS = 16, 40
+_NARROW_ENOUGH = 0.03
+_TURNS, _TURN_SECONDS, _LEAD_IN_SECONDS = 6, 0.03, 0.005
 
 
 class Round(NamedTuple):
@@ -30,17 +32,21 @@ class Round(NamedTuple):
     cpu: float
 
 
-def measure(api, started, record, logs):
+def measure(run, api, started, record):
     wildcard = manifests.route("team-0/wildcard", "*.example.com", to=documents.backend_ref("host-0"))
     api.create(wildcard)
-    with machine.envoy(_minimal(), logs / "minimal.log") as minimal:
+    with machine.envoy(_minimal(), run.logs / "minimal.log") as minimal:
         cases = {name: (manifests.HTTP_PORT, host) for name, host in HOSTS.items()}
         cases["minimal Envoy"] = _MINIMAL_PORT, hostname(0)
         for port, host in cases.values():
             Probe(port=port).until(200, host)
         machine.rest([*started.pids, api.pid], window=0.3)
-        pids = dict.fromkeys(HOSTS, started.envoy or started.controller) | {"minimal Envoy": minimal.pid}
-        rounds = alternate(lambda name: _load(pids[name], *cases[name]))
+        proxy = started.envoy or started.controller
+        pids = dict.fromkeys(HOSTS, proxy) | {"minimal Envoy": minimal.pid}
+        with _on_one_core(proxy, minimal.pid, run.backend) as core:
+            rounds = alternate(
+                lambda names: _round({name: (pids[name], *cases[name]) for name in names}, core)
+            )
     api.delete(wildcard)
     Probe().until(404, HOSTS["wildcard"])  # Or it would answer for the next new host.
     for name, figures in rounds.items():
@@ -52,16 +58,15 @@ def measure(api, started, record, logs):
         record(f"{name} / minimal Envoy", statistics.median(shares), len(shares), median_interval(shares))
 
 
-def alternate(load):
-    """Rounds by name. The minimal Envoy's is between the other two, which take turns to go first."""
+def alternate(run_round):
+    """Rounds by name. The minimal Envoy's turn is between the other two, whose order alternates."""
     first, last = HOSTS
     rounds = {first: [], "minimal Envoy": [], last: []}
-    for name in rounds:
-        load(name)  # Warms up.
-    for pair in range(1, _MOST_PAIRS + 1):
-        for name in rounds if pair % 2 else reversed(rounds):
-            rounds[name].append(load(name))
-        if pair >= _FEWEST_PAIRS and pair % 2 == 0:
+    run_round(rounds)  # Warms up.
+    for number in range(1, _MOST_ROUNDS + 1):
+        for name, figures in run_round(rounds if number % 2 else reversed(rounds)).items():
+            rounds[name].append(figures)
+        if number >= _FEWEST_ROUNDS and number % 2 == 0:
             intervals = (median_interval(_shares(rounds, name)) for name in HOSTS)
             if all(high - low <= _NARROW_ENOUGH for low, high in intervals):
                 break
@@ -81,20 +86,81 @@ def _shares(rounds, name):
     return [own.rate / beside.rate for own, beside in zip(rounds[name], rounds["minimal Envoy"], strict=True)]
 
 
-def _load(pid, port, host):
-    options = ["--threads=1", "--connections=32", "--duration=1s", f"--header=Host: {host}"]
-    command = [machine.installed("wrk"), *options, f"http://127.0.0.1:{port}/"]
-    before = machine.cpu_seconds(pid)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
-        time.sleep(_INTERRUPT_AFTER)
-        wrk.send_signal(signal.SIGINT)
-        output = wrk.stdout.read()
-    cpu = machine.cpu_seconds(pid) - before
-    if wrk.returncode or "Non-2xx" in output or "Socket errors" in output:
-        raise RuntimeError(f"requests for {host} failed:\n{output}")
-    rate, count = re.search(r"Requests/sec:\s*(\S+)", output)[1], re.search(r"(\d+) requests in", output)[1]
-    # A proxy that stalls for a whole round has a rate of 0.
-    return Round(max(float(rate), 1), cpu * 1e6 / max(int(count), 1))
+@contextlib.contextmanager
+def _on_one_core(*pids):
+    def allow(cores):
+        for thread in (each for pid in pids for each in Path(f"/proc/{pid}/task").iterdir()):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), cores)
+
+    every = os.sched_getaffinity(0)
+    allow({max(every)})
+    try:
+        yield max(every)
+    finally:
+        allow(every)
+
+
+def _round(cases, core):
+    """Each round has new connections, since chance spreads them over a proxy's workers."""
+    with contextlib.ExitStack() as stack:
+        loads = {name: stack.enter_context(_Load(*case, core)) for name, case in cases.items()}
+        for load in [*loads.values()] * _TURNS:
+            load.take_turn()
+        for load in loads.values():
+            load.interrupt()
+        return {name: load.result() for name, load in loads.items()}
+
+
+class _Load(contextlib.AbstractContextManager):
+    """A wrk that is stopped between its turns."""
+
+    def __init__(self, proxy, port, host, core):
+        self._proxy, self._host, self._turns = proxy, host, []
+        options = ["--threads=1", "--connections=32", "--duration=60s", f"--header=Host: {host}"]
+        command = [
+            "taskset",
+            "-c",
+            str(core),
+            machine.installed("wrk"),
+            *options,
+            f"http://127.0.0.1:{port}/",
+        ]
+        self._wrk = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        time.sleep(_TURN_SECONDS)
+        self._wrk.send_signal(signal.SIGSTOP)
+
+    def __exit__(self, *_):
+        with self._wrk:
+            self._wrk.kill()
+
+    def take_turn(self):
+        self._wrk.send_signal(signal.SIGCONT)
+        time.sleep(_LEAD_IN_SECONDS)  # The requests of the last turn end meanwhile.
+        before = self._counters()
+        time.sleep(_TURN_SECONDS)
+        self._turns.append([now - then for now, then in zip(self._counters(), before, strict=True)])
+        self._wrk.send_signal(signal.SIGSTOP)
+
+    def interrupt(self):
+        self._wrk.send_signal(signal.SIGCONT)
+        self._wrk.send_signal(signal.SIGINT)
+
+    def result(self):
+        while self._wrk.poll() is None:  # It ends only if the signal meets its main thread.
+            time.sleep(0.005)
+            self._wrk.send_signal(signal.SIGINT)
+        output = self._wrk.stdout.read()
+        if self._wrk.returncode or "Non-2xx" in output or "Socket errors" in output:
+            raise RuntimeError(f"requests for {self._host} failed:\n{output}")
+        requests, seconds, cpu = map(sum, zip(*self._turns, strict=True))
+        requests = max(requests, 1)  # A proxy may stall for a whole round.
+        return Round(requests / seconds, cpu * 1e6 / requests)
+
+    def _counters(self):
+        """wrk reports only at its end, but it makes one write for each request, and Linux counts those."""
+        writes = re.search(r"syscw: (\d+)", Path(f"/proc/{self._wrk.pid}/io").read_text())[1]
+        return int(writes), time.perf_counter(), machine.cpu_seconds(self._proxy)
 
 
 def _minimal():

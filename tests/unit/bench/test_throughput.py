@@ -17,12 +17,12 @@ def test_the_interval_has_the_ranks_of_the_sign_test(count, ranks):
 def test_pairs_tell_close_shares_apart_while_the_speed_drifts():
     chance, speed = random.Random(1), 20_000
 
-    def load(name):
+    def run_round(names):
         nonlocal speed
-        speed *= 0.99
-        return Round(speed * SHARES[name] * chance.gauss(1, 0.03), 0)
+        speed *= chance.uniform(0.7, 1.4)
+        return {name: Round(speed * SHARES[name] * chance.gauss(1, 0.03), 0) for name in names}
 
-    rounds = alternate(load)
+    rounds = alternate(run_round)
     exact, wildcard = (
         median_interval(
             [own.rate / other.rate for own, other in zip(rounds[name], rounds["minimal Envoy"], strict=True)]
@@ -32,7 +32,8 @@ def test_pairs_tell_close_shares_apart_while_the_speed_drifts():
     assert wildcard[0] < 0.9 < wildcard[1] < exact[0] < 0.95 < exact[1]
 
 
-@pytest.mark.parametrize(("noise", "pairs"), [(0, 20), (0.2, 60)])
-def test_noise_brings_more_pairs_up_to_a_limit(noise, pairs):
+@pytest.mark.parametrize(("noise", "count"), [(0, 16), (0.2, 40)])
+def test_noise_brings_more_rounds_up_to_a_limit(noise, count):
     chance = random.Random(1)
-    assert len(alternate(lambda _: Round(chance.gauss(1, noise), 0))["wildcard"]) == pairs
+    rounds = alternate(lambda names: {name: Round(chance.gauss(1, noise), 0) for name in names})
+    assert len(rounds["wildcard"]) == count
