@@ -44,9 +44,17 @@ class Run:
         return client.request(self.address, port + self.offset, host, path, **options)
 
     def children(self):
-        """On Linux."""
-        statuses = Path("/proc").glob("[0-9]*/status")
-        return [int(each.parent.name) for each in statuses if f"PPid:\t{self.process.pid}\n" in _read(each)]
+        return children_of(self.process.pid)
+
+
+def children_of(pid):
+    """On Linux."""
+    statuses = Path("/proc").glob("[0-9]*/status")
+    return [int(each.parent.name) for each in statuses if f"PPid:\t{pid}\n" in _read(each)]
+
+
+def command_of(pid):
+    return _read(Path(f"/proc/{pid}/cmdline"))
 
 
 def is_alive(pid):

@@ -835,6 +835,32 @@ spec:
                               description: Its value, which may hold variables such as %REQ(x-id)%.
                               type: string
                               minLength: 1
+                      per:
+                        description: Gives each client a limit of its own. Set exactly one. A request that lacks
+                          it counts by address.
+                        type: object
+                        properties:
+                          clientAddress:
+                            description: A bucket for each IPv4 address or IPv6 /64. It honours PROXY protocol and
+                              trusted hops.
+                            type: object
+                            properties: {}
+                          header:
+                            description: A bucket for each value of a request header, as the client sent it.
+                            type: object
+                            required:
+                            - name
+                            properties:
+                              name:
+                                description: The header's name.
+                                type: string
+                                minLength: 1
+                                maxLength: 256
+                                pattern: ^(?:[-_A-Za-z0-9]+)$
+                          credential:
+                            description: A bucket for each API key's client, basic auth user, or token's subject.
+                            type: object
+                            properties: {}
                   global:
                     description: A limit that the rate-limit service counts across all Envoys.
                     type: object

@@ -17,6 +17,7 @@ from tests.support.policies import policy
 LIKE_A_REFERENCE = re.compile(r"(?i:secret|configmap|service)(Name)?s?$|^name$|Refs?$")
 
 NOT_REFERENCES = {
+    "PerHeader.name",
     # Names of headers, cookies, parameters, ports and parts of the object itself.
     *("BackendPort.name", "EndpointPort.name", "ServiceBackendPort.name", "ServicePort.name"),
     *("CookieRewritePolicy.name", "HeaderCondition.name", "HeaderValue.name", "QueryCondition.name"),

@@ -17,13 +17,13 @@ from isoline.api.contour.security import (
     IPFilterPolicy,
     JWTProvider,
     JWTVerificationPolicy,
-    RateLimitPolicy,
 )
 from isoline.api.contour.shared import Text
 from isoline.api.contour.status import Condition
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
 from isoline.api.isoline.credentials import APIKeyPolicy, BasicAuthPolicy
+from isoline.api.isoline.rate_limits import RateLimitPolicy
 from isoline.api.isoline.request_body import RequestBodyPolicy
 from isoline.api.schema.declarations import Length, Pattern, Range, Record, RefersTo, Unique, Violation
 from isoline.api.schema.names import DNSName, PortNumber

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from isoline.api.contour import security as api
+from isoline.api.isoline.rate_limits import RateLimitPolicy
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.policies.base import INVALID, Context, ConvertedRoute, PolicyCompiler
@@ -110,7 +111,7 @@ def _convert(_: tuple[GlobalRateLimit, ...], source: ConvertedRoute) -> RoutePol
     service = source.settings.rate_limit_service
     own = (each.global_ for each in source.rate_limit_policies if each.global_ and each.global_.descriptors)
     policy = next(own, service.default_policy if service else None)
-    return RoutePolicySpec(rate_limit_policy=api.RateLimitPolicy(global_=policy))
+    return RoutePolicySpec(rate_limit_policy=RateLimitPolicy(global_=policy))
 
 
 COMPILER = PolicyCompiler(_validate, _convert, _for_gateway)

@@ -3,15 +3,18 @@
 import hashlib
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from isoline.api.contour import security as api
+from isoline.api.isoline.rate_limits import LocalRateLimitPolicy, RateLimitPer, RateLimitPolicy
 from isoline.api.isoline.route_policy import RoutePolicySpec
+from isoline.api.kubernetes.core import Secret
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.policies.base import Context, ConvertedRoute, PolicyCompiler
 from isoline.compile.policies.headers import set_headers
+from isoline.identity import Ref
 from isoline.model.policies.base import Policies
-from isoline.model.policies.local_rate_limit import LocalRateLimit
+from isoline.model.policies.local_rate_limit import LocalRateLimit, Per
 from isoline.model.record import Origin
 
 BAD_ROUTE_LIMIT = "RouteError/RateLimitPolicyNotValid"
@@ -52,12 +55,25 @@ def with_own_buckets(policies: Policies, rule: object) -> Policies:
 
 def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> tuple[LocalRateLimit, ...]:
     policy = spec.rate_limit_policy.local if spec.rate_limit_policy else None
-    return local_limits(origin.at("rateLimitPolicy", "local"), policy, context.findings)
+    limits = local_limits(origin.at("rateLimitPolicy", "local"), policy, context.findings)
+    if policy is None or policy.per is None:
+        return limits
+    return tuple(replace(each, per=_per(origin, policy.per, spec)) for each in limits)
+
+
+def _per(origin: Origin, per: RateLimitPer, spec: RoutePolicySpec) -> Per:
+    if per.credential is None:
+        return Per(header=per.header.name.lower() if per.header else None)
+    names = (each.secret_name for each in (spec.api_key_policy, spec.basic_auth_policy) if each)
+    secrets = tuple(Ref(Secret.kind, origin.ref.namespace, name) for name in names)
+    is_disabled = spec.jwt_verification_policy and spec.jwt_verification_policy.disabled
+    return Per(credential=True, secrets=secrets, token=bool(spec.jwt_providers and not is_disabled))
 
 
 def _convert(_: tuple[LocalRateLimit, ...], source: ConvertedRoute) -> RoutePolicySpec:
     local = next((each.local for each in source.rate_limit_policies if each.local), None)
-    return RoutePolicySpec(rate_limit_policy=api.RateLimitPolicy(local=local))
+    written = LocalRateLimitPolicy(**asdict(local)) if local else None
+    return RoutePolicySpec(rate_limit_policy=RateLimitPolicy(local=written))
 
 
 COMPILER = PolicyCompiler(_compile, _convert)

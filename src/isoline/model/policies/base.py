@@ -70,6 +70,11 @@ class Policy(Record, frozen=True):
             raise TypeError(f"add {kind!r} to KINDS in model/policies/kinds.py")
         cls.position = KINDS.index(kind)
 
+    @property
+    def order(self) -> float:
+        """Where a request meets the policy, on the scale of `position`."""
+        return self.position
+
     @abstractmethod
     def describe(self) -> str:
         """What `explain` and `diff` print after the label. It must hold no secret."""
@@ -104,7 +109,7 @@ def policy_kinds() -> dict[str, type[Policy]]:
 
 
 P = TypeVar("P", bound=Policy)
-_POSITION = attrgetter("position")
+_ORDER = attrgetter("order")
 
 
 class Policies(tuple[Policy, ...]):
@@ -113,7 +118,7 @@ class Policies(tuple[Policy, ...]):
     __slots__ = ()
 
     def __new__(cls, policies: Iterable[Policy | None]) -> "Policies":
-        ordered = sorted(filter(None, policies), key=_POSITION)
+        ordered = sorted(filter(None, policies), key=_ORDER)
         return super().__new__(cls, ordered) if ordered else NO_POLICIES
 
     def of(self, kind: type[P]) -> tuple[P, ...]:

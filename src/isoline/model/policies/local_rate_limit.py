@@ -2,8 +2,34 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from isoline.identity import Ref
 from isoline.model.policies.base import Policy, Role, SimulatedRequest
+from isoline.model.policies.kinds import KINDS
+from isoline.model.record import Record
 from isoline.model.rules import HeaderValue
+
+MAX_CLIENTS = 10_000
+"""How many clients' buckets a limit keeps. The one that has been unused for longest makes room."""
+_AFTER_AUTHORIZATION = KINDS.index("authorization") + 0.5
+
+
+class Per(Record, frozen=True):
+    """What tells a limit's clients apart. A request that lacks it is told by its address."""
+
+    header: str | None = None
+    credential: bool = False
+    secrets: tuple[Ref, ...] = ()
+    token: bool = False
+    """The last two are the checks of the limit's own policy. If it has any, only their credentials count."""
+
+    def __str__(self) -> str:
+        return (
+            "credential"
+            if self.credential
+            else f"value of {self.header}"
+            if self.header
+            else "client address"
+        )
 
 
 class LocalRateLimit(Policy, frozen=True):
@@ -21,15 +47,27 @@ class LocalRateLimit(Policy, frozen=True):
     """Identifies the rule or host that has the bucket. Edits to other rules leave it unchanged."""
     after_rerouting: bool = False
     """The token is taken once a listener's authorization server has settled which rule matches."""
+    per: Per | None = None
+    """Gives each client a bucket of its own."""
+
+    @property
+    def by_credential(self) -> bool:
+        return bool(self.per and self.per.credential)
+
+    @property
+    def order(self) -> float:
+        return _AFTER_AUTHORIZATION if self.by_credential else self.position
 
     @classmethod
     def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
-        """The smallest bucket goes first, so that the requests it refuses do not empty a larger one."""
-        return tuple(sorted(dict.fromkeys(outer + inner), key=lambda each: each.requests + each.burst))
+        """A client's own bucket goes first, then the smallest, so that what it refuses empties no other."""
+        limits = dict.fromkeys(outer + inner)
+        return tuple(sorted(limits, key=lambda each: (each.per is None, each.requests + each.burst)))
 
     def describe(self) -> str:
         burst = f" and a burst of {self.burst}" if self.burst else ""
-        return f"{self.requests} requests in {self.period}s{burst} for each proxy, then {self.status}"
+        whose = f"{self.per} on each proxy" if self.per else "proxy"
+        return f"{self.requests} requests in {self.period}s{burst} for each {whose}, then {self.status}"
 
     def local_reply(self, request: SimulatedRequest) -> None:
         return None  # It depends on the other traffic.

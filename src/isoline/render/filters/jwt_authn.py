@@ -11,6 +11,9 @@ from isoline.render.filters.composite import slot
 from isoline.render.protos import Fields, extension
 from isoline.render.state.key_sets import remote_jwks
 
+METADATA = "envoy.filters.http.jwt_authn"
+"""The namespace that has each verified token's claims, under the position of its check."""
+
 
 def _verification(rule: Rule) -> Fields | None:
     if not (checks := rule.policies.of(JwtAuthn)):
@@ -18,6 +21,7 @@ def _verification(rule: Rule) -> Fields | None:
     # A check that removes the token would hide it from those after it, so only the last may.
     forwards = [*[True] * (len(checks) - 1), all(check.forward for check in checks)]
     providers = {str(position): _provider(check, forwards[position]) for position, check in enumerate(checks)}
+    providers = {name: each | {"payload_in_metadata": name} for name, each in providers.items()}
     each = [{"provider_name": name} for name in providers]
     requirement = {"requires_all": {"requirements": each}} if len(each) > 1 else each[0]
     rules = [{"match": {"prefix": ""}, "requires": requirement}]

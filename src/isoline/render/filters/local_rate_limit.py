@@ -4,50 +4,82 @@ The first slot takes a token from each of the rule's buckets, by an ext_authz ca
 second refuses the request. It uses a rate limit with no tokens, so that the reply and the log are as usual.
 """
 
+import enum
 from functools import partial
 
 from envoy.extensions.filters.http.local_ratelimit.v3 import local_rate_limit_pb2
-from envoy.type.matcher.v3.http_inputs_pb2 import HttpRequestHeaderMatchInput
 from envoy.type.v3.http_status_pb2 import StatusCode
 
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import Rule, closed_answer
+from isoline.render.filters import jwt_authn
 from isoline.render.filters.base import HttpFilter
-from isoline.render.filters.composite import choice, slot
-from isoline.render.listeners.internal_listeners import LIMITS, internal_call
+from isoline.render.filters.composite import choice, has_header, slot
+from isoline.render.listeners.internal_listeners import LIMITS, exact_names, internal_call
 from isoline.render.protos import Fields, duration, extension
 from isoline.render.routes.headers import headers_to_add
-from isoline.render.state.buckets import EMPTY_HEADER, ENFORCED, bucket_name
+from isoline.render.state.buckets import ENFORCED, bucket_name
+from isoline.render.state.client_buckets import EMPTY_HEADER, QUOTA_HEADERS, SUBJECT_HEADER, value_header
+from isoline.render.state.credentials import ADDRESS_HEADER, CLIENT_ADDRESS, CLIENTS_HEADER
 
 _KNOWN_STATUSES = frozenset(StatusCode.values())
-# A client that sends this header can get only itself refused: an empty bucket's name replaces its value.
-_EMPTY_BUCKET = extension("empty_bucket", HttpRequestHeaderMatchInput(header_name=EMPTY_HEADER))
 
 
-def _limits(late: bool, rule: Rule) -> list[LocalRateLimit]:
-    return [each for each in rule.policies.of(LocalRateLimit) if each.after_rerouting == late]
+class _Step(enum.Enum):
+    """When a limit's token is taken. The value names the slots."""
+
+    FIRST = "local_limit"
+    AFTER_REROUTING = "late_local_limit"
+    BY_CREDENTIAL = "credential_limit"
 
 
-def _take_tokens(late: bool, rule: Rule) -> Fields | None:
-    if not (limits := _limits(late, rule)):
+def _step_of(limit: LocalRateLimit) -> _Step:
+    if limit.by_credential:
+        return _Step.BY_CREDENTIAL
+    return _Step.AFTER_REROUTING if limit.after_rerouting else _Step.FIRST
+
+
+def _limits(step: _Step, rule: Rule) -> list[LocalRateLimit]:
+    return [each for each in rule.policies.of(LocalRateLimit) if _step_of(each) is step]
+
+
+def _take_tokens(step: _Step, rule: Rule) -> Fields | None:
+    if not (limits := _limits(step, rule)):
         return None
     path = "".join(f"/{bucket_name(each)}" for each in limits)
-    service = {
-        "authorization_response": {"allowed_upstream_headers": {"patterns": [{"exact": EMPTY_HEADER}]}}
-    }
-    settings = {
-        "stat_prefix": "local_limit",
-        "disallowed_headers": {"patterns": [{"exact": "authorization"}]},
-    }
+    service: Fields = {"authorization_response": {"allowed_upstream_headers": exact_names(EMPTY_HEADER)}}
+    settings = {"stat_prefix": "local_limit", "disallowed_headers": exact_names("authorization")}
+    if any(each.per for each in limits):
+        settings["allowed_headers"] = exact_names(CLIENTS_HEADER)
+        service["authorization_request"] = {"headers_to_add": _clients_traits(limits)}
+        if told := _told_to_the_client(step, rule):
+            service["authorization_response"]["allowed_client_headers_on_success"] = exact_names(*told)
     return internal_call(LIMITS, path, 10, closed_answer(rule.match.grpc_only).status, service, settings)
 
 
-def _refusals(late: bool, rule: Rule) -> list[tuple[Fields, Fields]]:
-    return [(_was_empty(each), _refusal(each)) for each in _limits(late, rule)]
+def _clients_traits(limits: list[LocalRateLimit]) -> list[Fields]:
+    values = (
+        {"key": value_header(bucket_name(each)), "value": f"%REQ({each.per.header})%"}
+        for each in limits
+        if each.per and each.per.header
+    )
+    subject = {"key": SUBJECT_HEADER, "value": f"%DYNAMIC_METADATA({jwt_authn.METADATA}:0:sub)%"}
+    return [{"key": ADDRESS_HEADER, "value": CLIENT_ADDRESS}, subject, *values]
 
 
-def _was_empty(limit: LocalRateLimit) -> Fields:
-    return {"single_predicate": {"input": _EMPTY_BUCKET, "value_match": {"exact": bucket_name(limit)}}}
+def _told_to_the_client(step: _Step, rule: Rule) -> set[str]:
+    """Envoy appends these, so only the last step gives figures, and the policy's own headers win."""
+    limits = rule.policies.of(LocalRateLimit)
+    last = max((_step_of(each) for each in limits if each.per), key=list(_Step).index)
+    own = {name for each in _limits(step, rule) for name, _ in each.headers}
+    return {"retry-after", *(QUOTA_HEADERS if step is last else ())} - own
+
+
+def _refusals(step: _Step, rule: Rule) -> list[tuple[Fields, Fields]]:
+    return [
+        (has_header(EMPTY_HEADER, {"exact": bucket_name(each)}), _refusal(each))
+        for each in _limits(step, rule)
+    ]
 
 
 def _refusal(limit: LocalRateLimit) -> Fields:
@@ -61,11 +93,9 @@ def _refusal(limit: LocalRateLimit) -> Fields:
     return extension("envoy.filters.http.local_ratelimit", refusal)
 
 
-def _slots(name: str, late: bool) -> tuple[HttpFilter, HttpFilter]:
-    return slot(f"{name}.ask", partial(_take_tokens, late)), choice(
-        f"{name}.refuse", partial(_refusals, late)
-    )
+def _slots(step: _Step) -> tuple[HttpFilter, HttpFilter]:
+    ask = slot(f"{step.value}.ask", partial(_take_tokens, step))
+    return ask, choice(f"{step.value}.refuse", partial(_refusals, step))
 
 
-FILTERS = _slots("local_limit", late=False)
-AFTER_REROUTING = _slots("late_local_limit", late=True)
+FILTERS, AFTER_REROUTING, BY_CREDENTIAL = map(_slots, _Step)

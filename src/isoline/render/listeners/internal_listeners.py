@@ -72,6 +72,11 @@ def internal_call(
     )
 
 
+def exact_names(*names: str) -> Fields:
+    """A list of headers, for such a filter."""
+    return {"patterns": [{"exact": name} for name in sorted(set(names))]}
+
+
 def instead_of(status: int, answer: int) -> Fields:
     """Changes the status of Envoy's own replies."""
     wanted = {"op": "EQ", "value": {"default_value": status, "runtime_key": "isoline.unset"}}

@@ -18,8 +18,9 @@ from isoline.render.listeners.internal_listeners import LIMITS, instead_of, inte
 from isoline.render.output import Part
 from isoline.render.protos import Fields, duration, extension, millionths, pack, scoped_routes
 from isoline.render.routes.headers import headers_to_add
+from isoline.render.state import client_buckets
+from isoline.render.state.client_buckets import EMPTY_HEADER
 
-EMPTY_HEADER = "x-isoline-empty-bucket"
 ENFORCED: Fields = {"filter_enabled": millionths(WHOLE), "filter_enforced": millionths(WHOLE)}
 
 _FILTER = "bucket"
@@ -28,6 +29,7 @@ _STAT_PREFIX = "local"
 
 LISTENER = internal_listener(
     LIMITS,
+    client_buckets.FILTER,
     extension(_FILTER, local_rate_limit_pb2.LocalRateLimit(stat_prefix=_STAT_PREFIX)),
     scoped_routes=scoped_routes(":path", "/", 1),
     local_reply_config={"mappers": [instead_of(429, 200), instead_of(404, 500)]},
@@ -37,23 +39,28 @@ LISTENER = internal_listener(
 @functools.lru_cache(maxsize=1024)
 def bucket_name(limit: LocalRateLimit) -> str:
     """Changing the limit's numbers makes a new bucket."""
-    identity = f"{limit.owner} {limit.requests} {limit.period} {limit.burst}"
+    identity = f"{limit.owner} {limit.requests} {limit.period} {limit.burst}" + (
+        f" {limit.per!r}" if limit.per else ""
+    )
     return f"bucket-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
 
 
 def bucket_part(limit: LocalRateLimit) -> Part:
     name = bucket_name(limit)
+    tokens = {
+        "max_tokens": limit.requests + limit.burst,
+        "tokens_per_fill": {"value": limit.requests},
+        "fill_interval": duration(limit.period),
+    }
     bucket = local_rate_limit_pb2.LocalRateLimit(
         stat_prefix=_STAT_PREFIX,
-        token_bucket={
-            "max_tokens": limit.requests + limit.burst,
-            "tokens_per_fill": {"value": limit.requests},
-            "fill_interval": duration(limit.period),
-        },
+        token_bucket=tokens,
         response_headers_to_add=headers_to_add([(EMPTY_HEADER, name)]),
         **ENFORCED,
+        **(client_buckets.limiter_settings(tokens) if limit.per else {}),
     )
-    host = VirtualHost(name="bucket", domains=["*"], typed_per_filter_config={_FILTER: pack(bucket)})
+    filters = {_FILTER: pack(bucket)} | (client_buckets.script_settings(name, limit.per) if limit.per else {})
+    host = VirtualHost(name="bucket", domains=["*"], typed_per_filter_config=filters)
     last = {"match": {"path": f"/{name}"}, "direct_response": {"status": 200}}
     onward = {"match": {"prefix": f"/{name}/"}, "route": {"cluster": LIMITS, "prefix_rewrite": "/"}}
     return state_part(name, host, [last, onward])

@@ -14,6 +14,7 @@ import hashlib
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
 
+from isoline.identity import Ref
 from isoline.model.policies.credentials import (
     CHECK_SECONDS,
     Credentials,
@@ -36,8 +37,14 @@ from isoline.render.protos import Fields, extension, pack, scoped_routes
 CLIENTS_HEADER = "x-isoline-clients"
 """On a request that has passed: the table's name, and then ` NAMESPACE/SECRET=NAME` for each check."""
 ADDRESS_HEADER = "x-isoline-address"
-CLIENT_ADDRESS = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT(64)%"
-"""An IPv4 address, or an IPv6 /64, since one client can use all of that."""
+CLIENT_ADDRESS = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%,%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT(64)%"
+ADDRESS_FUNCTION = f"""\
+local function address(headers)
+  local both = headers:get("{ADDRESS_HEADER}") or ""
+  return both:match("(%d+%.[%d.]+),") or both:match("[^,]*$")
+end
+"""
+"""Lua that reads the client's IPv4 address, however it is written, or else the /64 that it can use all of."""
 SECRET_FIELD = "filter_context"
 """Where in such a table the keys and hashes are."""
 
@@ -46,6 +53,7 @@ _LONGEST_AUTHORIZATION = 2048
 _REMEMBERED_PASSWORDS = 10_000
 
 _SCRIPT = f"""\
+{ADDRESS_FUNCTION}
 local sextets = {{}}
 for value, digit in ("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"):gmatch("()(.)") do
   sextets[digit] = value - 1
@@ -77,7 +85,7 @@ end
 local right, remembered = {{}}, 0
 
 local function verify(handle, check, user, hash, password)
-  local client = escaped(user) .. "@" .. (handle:headers():get("{ADDRESS_HEADER}") or "")
+  local client = escaped(user) .. "@" .. address(handle:headers())
   local request = {{
     [":method"] = "GET", [":authority"] = "verifier", [":path"] = "/",
     ["hash"] = hash, ["password"] = handle:base64Escape(password),
@@ -136,9 +144,9 @@ LISTENER = internal_listener(
 )
 
 
-def label_of(check: Credentials) -> str:
+def label_of(secret: Ref) -> str:
     """What stands before the client's name in CLIENTS_HEADER."""
-    return f"{check.secret.namespace}/{check.secret.name}"
+    return f"{secret.namespace}/{secret.name}"
 
 
 @functools.lru_cache(maxsize=256)
@@ -171,6 +179,6 @@ def credentials_part(checks: tuple[Credentials, ...]) -> Part:
 
 def _settings(position: int, checks: tuple[Credentials, ...]) -> Fields:
     check = checks[position]
-    settings = {"prefix": f"{position} ", "secret": label_of(check), "header": check.header}
+    settings = {"prefix": f"{position} ", "secret": label_of(check.secret), "header": check.header}
     sets = check.name_header if name_headers(checks).get(check.name_header or "") == check else None
     return settings | {key: value for key, value in (("realm", check.realm), ("sets", sets)) if value}

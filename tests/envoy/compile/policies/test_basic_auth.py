@@ -4,7 +4,6 @@ import itertools
 import os
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -16,6 +15,7 @@ from tests.support.documents import gateway, route, rule
 from tests.support.live import Live
 from tests.support.load import Load
 from tests.support.policies import policy, ruled
+from tests.support.run import children_of, command_of
 
 LONG = "long " * 20
 PASSWORDS = {"ann": "apple", "bob": "pear", "cy": "a:b c", "zoë m": "pæra", "dee": LONG, "eve": ""}
@@ -117,12 +117,7 @@ def test_guessing_keeps_nobody_else_out(live):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_verifier_runs_only_when_needed_and_without_it_nobody_new_gets_in():
     def verifiers():
-        own = (
-            pid
-            for task in Path("/proc/self/task").iterdir()
-            for pid in (task / "children").read_text().split()
-        )
-        return {int(pid) for pid in own if b"provision.verifier" in Path(f"/proc/{pid}/cmdline").read_bytes()}
+        return {pid for pid in children_of(os.getpid()) if "provision.verifier" in command_of(pid)}
 
     others = verifiers()
     with Live() as live:

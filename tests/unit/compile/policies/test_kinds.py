@@ -36,6 +36,7 @@ EXAMPLES = [  # Each is a spec. Its first field is the one under test, and has a
     {"jwtVerificationPolicy": {"disabled": True}, "jwtProviders": [PROVIDER]},
     {"authorization": {"extensionRef": {"name": "server"}}},
     {"rateLimitPolicy": {"local": {"requests": 1, "unit": "hour"}}},
+    {"rateLimitPolicy": {"local": {"requests": 1, "unit": "hour", "per": {"credential": {}}}}},
     {"rateLimitPolicy": {"global": {"descriptors": [{"entries": [{"remoteAddress": {}}]}]}}},
     {"requestBodyPolicy": {"maxBytes": 1024}},
     {"corsPolicy": {"allowOrigin": ["*"], "allowMethods": ["GET"]}},

@@ -118,7 +118,7 @@ def _misplaced(earlier: Policies, effects: Effects) -> str | None:
         [each for each in policies if each.role is not Role.SETTING]
         for policies in (earlier, effects.policies)
     )
-    if before and own and own[0].position < before[-1].position:
+    if before and own and own[0].order < before[-1].order:
         return f"its {own[0].label} must come before the {before[-1].label} of an earlier filter"
     later_servers = (*earlier.of(Authorization), *effects.policies.of(Authorization))[1:]
     if any(each.grpc or each.response_headers or each.response_patterns for each in later_servers):

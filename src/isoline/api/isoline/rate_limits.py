@@ -1,0 +1,46 @@
+"""RoutePolicy's rate limits, which add `per` to HTTPProxy's. The docstrings are the CRD's descriptions."""
+
+from collections.abc import Iterator
+
+from isoline.api.contour import security
+from isoline.api.isoline.credentials import HeaderName
+from isoline.api.schema.declarations import Record, Violation
+
+
+class PerClientAddress(Record, frozen=True, kw_only=True):
+    """A bucket for each IPv4 address or IPv6 /64. It honours PROXY protocol and trusted hops."""
+
+
+class PerHeader(Record, frozen=True, kw_only=True):
+    """A bucket for each value of a request header, as the client sent it."""
+
+    name: HeaderName
+    """The header's name."""
+
+
+class PerCredential(Record, frozen=True, kw_only=True):
+    """A bucket for each API key's client, basic auth user, or token's subject."""
+
+
+class RateLimitPer(Record, frozen=True, kw_only=True):
+    """Gives each client a limit of its own. Set exactly one. A request that lacks it counts by address."""
+
+    client_address: PerClientAddress | None = None
+    header: PerHeader | None = None
+    credential: PerCredential | None = None
+
+    def check(self) -> Iterator[Violation]:
+        if [self.client_address, self.header, self.credential].count(None) != 2:
+            yield (), "must have exactly one of clientAddress, header and credential"
+
+
+class LocalRateLimitPolicy(security.LocalRateLimitPolicy, frozen=True, kw_only=True):
+    """A limit that each Envoy counts by itself."""
+
+    per: RateLimitPer | None = None
+
+
+class RateLimitPolicy(security.RateLimitPolicy, frozen=True, kw_only=True):
+    """Limits on the rate of requests."""
+
+    local: LocalRateLimitPolicy | None = None

@@ -1,0 +1,91 @@
+"""What makes a bucket of buckets.py into one for each client.
+
+A constant script names the client in a header, and Envoy's limiter keeps a bucket for each recent name.
+"""
+
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
+
+from isoline.model.policies.local_rate_limit import MAX_CLIENTS, Per
+from isoline.render.protos import Fields, extension, limit, pack
+from isoline.render.state.credentials import ADDRESS_FUNCTION, CLIENTS_HEADER, label_of
+
+EMPTY_HEADER = "x-isoline-empty-bucket"
+SUBJECT_HEADER = "x-isoline-subject"
+"""Carries the `sub` claim of the request's token."""
+QUOTA_HEADERS = "x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset"
+
+_NAME = "client"
+_KEY_HEADER = "x-isoline-client-key"
+
+_SCRIPT = f"""\
+{ADDRESS_FUNCTION}
+local function credential(headers, own)
+  local names = {{}}
+  for label, name in (headers:get("{CLIENTS_HEADER}") or ""):gmatch(" ([^= ]+)=(%S*)") do
+    if own == nil or own[label] then names[#names + 1] = label .. "=" .. name end
+  end
+  if own == nil or own.token then names[#names + 1] = headers:get("{SUBJECT_HEADER}") end
+  return table.concat(names, " ")
+end
+
+-- Clients choose the length of a name, so a long one is hashed. The products stay below 2^53.
+local function short(name)
+  if #name <= 96 then return "=" .. name end
+  local hash = 0
+  for position = 1, #name do
+    hash = (hash * 263 + name:byte(position)) % 17592186044399
+  end
+  return ("#%.0f"):format(hash)
+end
+
+function envoy_on_request(handle)
+  local headers, context = handle:headers(), handle:filterContext()
+  local header, name = context:get("header"), ""
+  if header then name = headers:get(header) or "" end
+  if context:get("credential") then name = credential(headers, context:get("own")) end
+  headers:replace("{_KEY_HEADER}", name ~= "" and short(name) or "@" .. address(headers))
+end
+
+-- Each bucket on the way has added its figures. The client gets those of the one with the least left.
+function envoy_on_response(handle)
+  local headers, least, fewest = handle:headers(), nil, math.huge
+  for index = 0, headers:getNumValues("{QUOTA_HEADERS[1]}") - 1 do
+    local left = tonumber(headers:getAtIndex("{QUOTA_HEADERS[1]}", index))
+    if left < fewest then least, fewest = index, left end
+  end
+  for _, name in ipairs(least and {{{", ".join(f'"{each}"' for each in QUOTA_HEADERS)}}} or {{}}) do
+    headers:replace(name, headers:getAtIndex(name, least))
+  end
+  if headers:get("{EMPTY_HEADER}") == handle:filterContext():get("bucket") then
+    headers:replace("retry-after", math.max(1, tonumber(headers:get("{QUOTA_HEADERS[2]}"))))
+  end
+end
+"""
+
+_LUA = Lua(source_codes={_NAME: {"inline_string": _SCRIPT}}, clear_route_cache={"value": False})
+FILTER = extension(_NAME, _LUA) | {"disabled": True}
+
+
+def value_header(bucket: str) -> str:
+    """Carries the value of the header that this bucket is divided by."""
+    return f"x-isoline-{bucket}"
+
+
+def script_settings(bucket: str, per: Per) -> Fields:
+    """The part of `typed_per_filter_config` that turns the script on."""
+    own = dict.fromkeys([*map(label_of, per.secrets), *["token"] * per.token], True)
+    context = {"bucket": bucket, "header": per.header and value_header(bucket), "credential": per.credential}
+    given = {key: value for key, value in (context | {"own": own}).items() if value}
+    return {_NAME: pack(LuaPerRoute(name=_NAME, filter_context=given))}
+
+
+def limiter_settings(token_bucket: Fields) -> Fields:
+    """The limiter's own bucket is used only if the script fails."""
+    by_key = {"request_headers": {"header_name": _KEY_HEADER, "descriptor_key": _NAME}}
+    return {
+        "rate_limits": [{"actions": [by_key]}],
+        "descriptors": [{"entries": [{"key": _NAME}], "token_bucket": token_bucket}],
+        "max_dynamic_descriptors": limit(MAX_CLIENTS),
+        "always_consume_default_token_bucket": {"value": False},
+        "enable_x_ratelimit_headers": "DRAFT_VERSION_03",
+    }
