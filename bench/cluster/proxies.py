@@ -1,112 +1,146 @@
-"""A hundred more proxies. They only speak xDS: as many Envoys would measure the machine instead."""
+"""One more proxy, then a hundred. They only speak xDS: as many Envoys would measure the machine instead."""
 
-import asyncio
+import contextlib
 import json
+import queue
+import selectors
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
-import grpc
 from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
-from envoy.service.discovery.v3.ads_pb2_grpc import AggregatedDiscoveryServiceStub
-from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest
+from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
 
 from bench.cluster import manifests
 from bench.cluster.controllers import XDS_PORT
+from bench.cluster.grpc_stream import GrpcStream
 from bench.cluster.machine import rest
-from bench.cluster.probe import Series, until
+from bench.cluster.probe import Series
 from bench.site import hostname
 from bench.timing import resident_megabytes
 from isoline.render.bootstrap.bootstrap import GATEWAY_METADATA, TOKEN_FILE
 from isoline.render.output import Kind
 from isoline.trust.authority import SERVER_NAME
+from isoline.xds.delta.server import ADS_SERVICE
+from isoline.xds.delta.session import CLUSTER_LINGER
 
 PROXIES = 100
 _CHANGES = 20
-_OPTIONS = [
-    ("grpc.ssl_target_name_override", SERVER_NAME),
-    ("grpc.use_local_subchannel_pool", 1),  # A connection for each proxy.
-    ("grpc.max_receive_message_length", -1),
-]
+_DEADLINE = 300
+_PAUSE = 0.1
+"""Routes that come faster wait for the API server's cache, which would hide what the proxies cost."""
 
 
 def measure(api, started, volume, size, record, seconds):
-    fleet, stop = [_Proxy(f"proxy-{number}", volume) for number in range(PROXIES)], threading.Event()
+    for count, title in (1, "1 proxy"), (PROXIES, f"{PROXIES} proxies"):
+        with _fleet(count, volume) as fleet:
 
-    async def run_fleet():
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(proxy.run()) for proxy in fleet]
-            while not stop.is_set():
-                await asyncio.sleep(0.2)
-            for task in tasks:
-                task.cancel()
+            def add(number, fleet=fleet):
+                fleet.expect(hostname(number))
+                api.create(manifests.host_route(number))
+                return fleet.finished()
 
-    def until_all(check):
-        done = until(lambda: not thread.is_alive() or all(map(check, fleet)), "every proxy")
-        if not thread.is_alive():
-            raise RuntimeError("a simulated proxy failed")
-        return done
-
-    def add(number):
-        api.create(manifests.host_route(number))
-        return until_all(lambda proxy: hostname(number) in proxy.hosts)
-
-    thread = threading.Thread(target=asyncio.run, args=[run_fleet()])
-    start = time.perf_counter()
-    thread.start()
-    try:
-        whole = until_all(lambda proxy: proxy.is_whole)
-        record(f"{PROXIES} proxies: all configured (s)", whole - start)
+            record(f"{title}: all configured (s)", fleet.finished() - fleet.since)
+            rest(started.pids, window=0.3)
+            series = Series(replace(started, pause=_PAUSE), range(size, size + _CHANGES), add, seconds)
+            record(f"{title}: new route on all (ms)", series.median, len(series.done))
+            record(f"{title}: controller CPU per new route (ms)", series.cpu, len(series.done))
+            record(f"{title}: controller memory (MB)", resident_megabytes(started.controller))
+        api.each(api.delete, map(manifests.host_route, series.done))
+        # The next series must not find these routes' clusters still warm.
+        time.sleep(CLUSTER_LINGER)
         rest(started.pids, window=0.3)
-        series = Series(started, range(size, size + _CHANGES), add, seconds)
-        record(f"{PROXIES} proxies: new route on all (ms)", series.median, len(series.done))
-        record(f"{PROXIES} proxies: controller CPU per new route (ms)", series.cpu, len(series.done))
-        record(f"{PROXIES} proxies: controller memory (MB)", resident_megabytes(started.controller))
-    finally:
-        stop.set()
-        thread.join()
-    api.each(api.delete, map(manifests.host_route, series.done))
+
+
+@contextlib.contextmanager
+def _fleet(count, volume):
+    fleet, stop = _Fleet(), threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(fleet.run, [_Proxy(f"proxy-{number}", volume) for number in range(count)], stop)
+        running.add_done_callback(lambda _: fleet.times.put(None))
+        try:
+            yield fleet
+        finally:
+            stop.set()
+            running.result()
+
+
+class _Fleet:
+    """Runs the proxies, and notes when the last of them has its first configuration, or an expected host."""
+
+    def __init__(self):
+        self.since, self.times = time.perf_counter(), queue.SimpleQueue()
+
+    def expect(self, host):
+        for proxy in self._proxies:
+            proxy.expect(host)
+        self._waiting = set(self._proxies)
+
+    def finished(self):
+        if (at := self.times.get(timeout=_DEADLINE)) is None:
+            raise RuntimeError("a simulated proxy failed")
+        return at
+
+    def run(self, proxies, stop):
+        self._proxies, self._waiting = proxies, set(proxies)
+        with selectors.DefaultSelector() as selector, contextlib.ExitStack() as sockets:
+            for proxy in proxies:
+                selector.register(sockets.enter_context(proxy.stream.socket), selectors.EVENT_READ, proxy)
+            while not stop.is_set():
+                for key, _ in selector.select(0.2):
+                    key.data.take_responses()
+                    if key.data in self._waiting and key.data.has_all:
+                        self._waiting.remove(key.data)
+                        if not self._waiting:
+                            self.times.put(time.perf_counter())
 
 
 class _Proxy:
     """Acknowledges everything, and asks for the endpoints of clusters and the tables of scopes."""
 
     def __init__(self, name, volume):
-        self._name, self._volume = name, volume
-        self._tables, self._awaited, self._listens = set(), set(), False
-        self.hosts = set()
-
-    @property
-    def is_whole(self):
-        return self._listens and self._tables and not self._awaited
-
-    async def run(self):
-        trusted = json.loads((self._volume / "xds-authority.json").read_text())["resources"][0]
-        bundle = trusted["validation_context"]["trusted_ca"]["inline_string"].encode()
+        trusted = json.loads((volume / "xds-authority.json").read_text())["resources"][0]
         metadata = [
             (GATEWAY_METADATA, f"default/{manifests.GATEWAY}"),
-            ("authorization", f"Bearer {(self._volume / TOKEN_FILE).read_text()}"),
+            ("authorization", f"Bearer {(volume / TOKEN_FILE).read_text()}"),
         ]
-        credentials = grpc.ssl_channel_credentials(bundle)
-        async with grpc.aio.secure_channel(f"127.0.0.1:{XDS_PORT}", credentials, _OPTIONS) as channel:
-            stream = AggregatedDiscoveryServiceStub(channel).DeltaAggregatedResources(metadata=metadata)
-            for kind in Kind.CLUSTER, Kind.LISTENER, Kind.SCOPE:
-                await stream.write(DeltaDiscoveryRequest(type_url=kind, node={"id": self._name}))
-            async for response in stream:
-                for request in self._answers(response):
-                    await stream.write(request)
+        bundle = trusted["validation_context"]["trusted_ca"]["inline_string"]
+        method = f"/{ADS_SERVICE}/DeltaAggregatedResources"
+        self.stream = GrpcStream(("127.0.0.1", XDS_PORT), SERVER_NAME, bundle, method, metadata)
+        self._tables, self._awaited = set(), set()
+        self._host, self._lacking = b"", {Kind.LISTENER, Kind.TABLE}
+        """The kinds of response that have yet to name the host."""
+        kinds = Kind.CLUSTER, Kind.LISTENER, Kind.SCOPE
+        self.stream.write(_request(kind, node={"id": name}) for kind in kinds)
 
-    def _answers(self, response):
-        names = {each.name for each in response.resources}
-        if response.type_url == Kind.CLUSTER and names:
-            yield DeltaDiscoveryRequest(type_url=Kind.ENDPOINTS, resource_names_subscribe=names)
-        elif response.type_url == Kind.SCOPE:
+    @property
+    def has_all(self):
+        return not (self._lacking or self._awaited)
+
+    def expect(self, host):
+        self._host, self._lacking = host.encode(), {Kind.TABLE, Kind.SCOPE}
+
+    def take_responses(self):
+        self.stream.write(request for message in self.stream.read() for request in self._answers(message))
+
+    def _answers(self, message):
+        response = DeltaDiscoveryResponse.FromString(message)
+        kind, names = response.type_url, {each.name for each in response.resources}
+        if self._host in message:
+            self._lacking.discard(kind)
+        if kind == Kind.CLUSTER and names:
+            yield _request(Kind.ENDPOINTS, resource_names_subscribe=names)
+        elif kind == Kind.SCOPE:
             scopes = (ScopedRouteConfiguration.FromString(each.resource.value) for each in response.resources)
             if new := {scope.route_configuration_name for scope in scopes} - self._tables:
                 self._awaited |= new
                 self._tables |= new
-                yield DeltaDiscoveryRequest(type_url=Kind.TABLE, resource_names_subscribe=new)
-            self.hosts.update(name.partition("/")[2] for name in names)
-        elif response.type_url == Kind.TABLE:
+                yield _request(Kind.TABLE, resource_names_subscribe=new)
+        elif kind == Kind.TABLE:
             self._awaited -= names
-        self._listens |= response.type_url == Kind.LISTENER
-        yield DeltaDiscoveryRequest(type_url=response.type_url, response_nonce=response.nonce)
+        yield _request(kind, response_nonce=response.nonce)
+
+
+def _request(kind, **fields):
+    return DeltaDiscoveryRequest(type_url=kind, **fields).SerializeToString()
