@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
 from isoline.api.schema.resource import Resource
@@ -39,6 +39,15 @@ class Changes:
     proxies: dict[Ref, Proxy | None]
     closed: frozenset[Ref] = frozenset()
     """All the objects on hosts that now answer 500 because of a bug."""
+
+    def then(self, later: "Changes") -> "Changes":
+        """These and the later ones, as if they had been one batch."""
+        updates = self.updates | later.updates
+        for gateway in self.updates.keys() & later.updates.keys():
+            first, last = self.updates[gateway], later.updates[gateway]
+            resources, parts = first.resources | last.resources, first.parts | last.parts
+            updates[gateway] = replace(last, resources=resources, parts=parts)
+        return Changes(updates, self.reports | later.reports, self.proxies | later.proxies, later.closed)
 
 
 class Pipeline:

@@ -5,6 +5,7 @@ import gc
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from isoline.api.isoline.effective_parameters import effective
 from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
@@ -15,7 +16,7 @@ from isoline.controller.envoys.self_managed import SelfManagedEnvoys
 from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
 from isoline.controller.ingest.intake import Batch, Intake
-from isoline.controller.ingest.ordering import Ordering
+from isoline.controller.ingest.ordering import Ordering, Records
 from isoline.controller.observe.metrics import Metrics, ModelMetrics
 from isoline.controller.observe.notices import Notice
 from isoline.controller.readiness.readiness import Readiness
@@ -29,6 +30,14 @@ from isoline.pipeline import Changes, Pipeline
 from isoline.xds.delta.server import DiscoveryServer
 
 _TURN_SECONDS = 0.02
+
+
+class _Prepared(NamedTuple):
+    """A batch that is compiled, but must not be served until its lookups have ended."""
+
+    replaced: Records
+    changes: Changes
+    seconds: float
 
 
 @dataclass(eq=False)
@@ -54,6 +63,7 @@ class Reconciler:
         self.compiling = asyncio.Lock()
         """Held during a compile, which pauses now and then. Take it to read a settled pipeline."""
         self._parameters: dict[Ref | None, ParametersSpec] = {}
+        self._prepared: _Prepared | None = None
 
     async def compile_first(self) -> None:
         """Most of what this builds is long-lived, so the garbage collector is paused and then skips it."""
@@ -66,21 +76,44 @@ class Reconciler:
             gc.enable()
 
     async def run(self) -> None:
+        # gRPC clients are served straight from the pipeline, so they would see a prepared batch too early.
+        prepare = None if self._pipeline.client_catalog else self._prepare
         while True:
-            await self._serve(await self._ordering.next_batch(self._serve))
+            await self._serve(await self._ordering.next_batch(self._serve_endpoints, prepare))
+
+    async def _prepare(self, batch: Batch) -> None:
+        """Let the proxies warm the batch's new clusters meanwhile. No request can reach those yet."""
+        async with self.compiling:
+            started = time.perf_counter()
+            replaced = {ref: self._pipeline.objects.find(ref) for ref in batch.records}
+            changes = await self._changes_from(batch.records)
+            self._prepared = _Prepared(replaced, changes, time.perf_counter() - started)
+            self._xds.publish_new_clusters(changes.updates)
+
+    async def _serve_endpoints(self, batch: Batch) -> None:
+        """They go ahead of a prepared batch, so that is taken back."""
+        replaced = self._prepared.replaced if self._prepared else {}
+        await self._serve(batch._replace(records={**replaced, **batch.records}))
 
     async def _serve(self, batch: Batch) -> None:
         async with self.compiling:
             await self._compile(batch)
 
     async def _compile(self, batch: Batch) -> None:
-        with self._metrics.compile_seconds.time():
-            self._pipeline.objects.set_unserved(self._intake.unserved)
-            self._pipeline.objects.apply(batch.records)
+        started = time.perf_counter()
+        changes = await self._changes_from(batch.records)
+        prepared, self._prepared = self._prepared, None
+        self._distribute(batch, prepared.changes.then(changes) if prepared else changes)
+        earlier = prepared.seconds if prepared else 0
+        self._metrics.compile_seconds.observe(earlier + time.perf_counter() - started)
+
+    async def _changes_from(self, records: Records) -> Changes:
+        self._pipeline.objects.set_unserved(self._intake.unserved)
+        self._pipeline.objects.apply(records)
+        await self._settle()
+        while await self._contents.complete(records):
             await self._settle()
-            while await self._contents.complete(batch.records):
-                await self._settle()
-            self._distribute(batch, self._pipeline.take_changes())
+        return self._pipeline.take_changes()
 
     async def _settle(self) -> None:
         """Pause regularly, so that probes, watches, xDS streams and Lease renewals keep running."""

@@ -12,8 +12,9 @@ K = TypeVar("K", bound=Hashable)
 class WorkQueue(Generic[K]):
     """A key is queued at most once, and only one worker has it at a time. Only the leader's queues run."""
 
-    def __init__(self, workers: int) -> None:
-        self._workers = workers
+    def __init__(self, workers: int, delay: float = 0) -> None:
+        """An idle worker starts `delay` seconds after it is woken. A busy one goes straight on."""
+        self._workers, self._delay = workers, delay
         self._is_running = False
         self._fresh: OrderedDict[K, None] = OrderedDict()
         self._backlog: OrderedDict[K, None] = OrderedDict()
@@ -44,6 +45,7 @@ class WorkQueue(Generic[K]):
         """The caller must pass the key to `done`."""
         while not (keys := self._fresh or (not self._backlog_is_paused and self._backlog)):
             await self._wakeups.get()
+            await asyncio.sleep(self._delay)
         key, _ = keys.popitem(last=False)
         self._in_flight[key] = False
         return key

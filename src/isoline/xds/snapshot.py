@@ -1,6 +1,6 @@
 from typing import NamedTuple
 
-from isoline.render.output import Kind, Part, PartKey, Resource, Update
+from isoline.render.output import Kind, Part, PartKey, Resource, Update, Warming
 from isoline.render.routes.nacks import with_replacements
 from isoline.render.runtime import NO_LIMITS
 
@@ -41,6 +41,16 @@ class Snapshot:
                 self.parts[key] = part
             self.record_nacked_routes(key, self.nacked_routes.pop(key, {}))
         self.live, self.suspended = not update.suspended, update.suspended
+
+    def new_clusters(self, update: Update) -> Update:
+        """The clusters and endpoints that the update adds for its hosts, if they contact nobody to warm."""
+        added: dict[tuple[Kind, str], Resource | None] = {}
+        for name in {name for part in update.parts.values() if part for name in part.clusters}:
+            cluster = update.resources.get((Kind.CLUSTER, name))
+            if cluster and cluster.warming is Warming.ENDPOINTS and name not in self.resources[Kind.CLUSTER]:
+                keys = (Kind.CLUSTER, name), (Kind.ENDPOINTS, name)
+                added |= {key: update.resources[key] for key in keys if key in update.resources}
+        return Update(added)
 
     def record_nacked_routes(self, key: PartKey, nacked_routes: dict[bytes, NackedRoute]) -> None:
         """Remember the NACKed routes that the host still has."""

@@ -7,6 +7,9 @@ objects that might attach to the change: see `attachments`.
 
 The whole batch waits for the lookups. If only the new route did, the deletion of the route that it replaces
 could overtake it. Only EndpointSlices go ahead of a batch that waits for long.
+
+A list must be current, so the API server first brings its cache of that kind up to date. It does so at once,
+but only every 100 ms, and has no list of a namespace that avoids the cache. So start all lists together.
 """
 
 import asyncio
@@ -28,12 +31,14 @@ from isoline.kube.retries import Backoff
 from isoline.kube.source import ClusterSource
 
 Records = Mapping[Ref, Resource | None]
+Consumer = Callable[[Batch], Awaitable[None]]
 
 # Limits on what a flood of broken references, or a slow API server, can cost all other changes.
 _NEWEST_CHANGES = 200
 MAX_LOOKUPS = 16
 _MAX_SCOPES = 4
 LOOKUP_SECONDS = 2.0
+_TURNS_TO_SEND = 2  # Of the event loop: a list is a task that starts a task for each watch.
 
 
 class Ordering:
@@ -41,8 +46,11 @@ class Ordering:
         self._source, self._intake, self._objects = source, intake, objects
         self._attachments = Attachments(graph, objects)
 
-    async def next_batch(self, serve_endpoints: Callable[[Batch], Awaitable[None]]) -> Batch:
-        """The waiting changes, plus earlier writes that they refer to or that apply to them."""
+    async def next_batch(self, serve_endpoints: Consumer, prepare: Consumer | None = None) -> Batch:
+        """The waiting changes, plus earlier writes that they refer to or that apply to them.
+
+        `prepare` gets a batch that will probably stay as it is, while the lists that confirm that are made.
+        """
         await self._intake.filled()
         await self._source.caught_up()
         batch = self._intake.take()
@@ -57,6 +65,11 @@ class Ordering:
                 *map(self._list, scopes), *(self._catch_up(each, batch.records) for each in missing)
             )
             try:
+                if prepare and not missing:
+                    for _ in range(_TURNS_TO_SEND):
+                        await asyncio.sleep(0)
+                    await prepare(batch)
+                prepare = None
                 while not (await asyncio.wait([lookups], timeout=2 * LOOKUP_SECONDS))[0]:
                     await serve_endpoints(self._take_endpoints(batch))
                 lookups.result()

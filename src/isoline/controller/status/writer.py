@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 HOLD_SECONDS = 0.9
 """How long a Pending status is held back for Ready. The write must fit in the rest of a second."""
 
+_GIVE_WAY_SECONDS = 0.02  # A change reaches the proxies first, and its status then needs working out once.
 _HEAD_START_PER_OBJECT, _LONGEST_HEAD_START, _HEAD_START_POLL = 0.001, 10, 0.05
 _CONCURRENT_WRITES = 8
 _UNPROCESSABLE = 422
@@ -79,7 +80,7 @@ class StatusWriter:
         self._metrics = metrics
         self._observed: dict[Ref, Observed] = {}
         self._superseded: set[Ref] = set()
-        self._queue: WorkQueue[Ref] = WorkQueue(_CONCURRENT_WRITES)
+        self._queue: WorkQueue[Ref] = WorkQueue(_CONCURRENT_WRITES, _GIVE_WAY_SECONDS)
         self._held: dict[Ref, asyncio.TimerHandle] = {}
         self._overdue: set[Ref] = set()
         metrics.status_pending.set_function(lambda: len(self._queue) + len(self._held))

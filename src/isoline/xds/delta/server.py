@@ -81,6 +81,12 @@ class DiscoveryServer:
             if not (update.exists or update.suspended or streams):
                 del self._snapshots[gateway]
 
+    def publish_new_clusters(self, updates: Updates) -> None:
+        """Start on updates that `publish` will bring, or undo, later."""
+        snapshots = ((gateway, self._snapshots[gateway]) for gateway in updates.keys() & self._streams.keys())
+        early = {gateway: each.new_clusters(updates[gateway]) for gateway, each in snapshots if each.live}
+        self.publish({gateway: update for gateway, update in early.items() if update.resources})
+
     def check_permits(self, gateway: Ref) -> None:
         """Disconnect the Envoys whose permit for this Gateway is no longer valid."""
         for session in self.sessions_of(gateway):
