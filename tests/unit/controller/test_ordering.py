@@ -13,6 +13,7 @@ from isoline.compile.objects import Objects
 from isoline.controller.ingest import ordering
 from isoline.controller.ingest.intake import Intake, watched_kinds
 from isoline.controller.observe.metrics import Metrics
+from isoline.identity import GATEWAY_CONTROLLER
 from isoline.incremental import Graph
 from isoline.kube import source
 from isoline.kube.client import Client
@@ -68,7 +69,7 @@ async def scene(*documents, without=(), namespaces=(), compiled=False):
         for kind in (each for each in KINDS if each.kind not in without):
             server.served.setdefault(kind.group_version(), set()).add(kind.plural)
         made = Scene(server, client, namespaces, compiled)
-        made.write(documents)
+        made.write(d.gateway(), documents)
         async with running(made.source.run()):
             await made.source.synced()
             made.objects.apply(made.intake.take().records)
@@ -214,6 +215,17 @@ NAMESPACE = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "defa
 APP = d.backend("app", 8000)
 
 
+def gateway_class(name, controller):
+    document = d.gateway_api("GatewayClass", name, controllerName=controller)
+    return document | {"metadata": document["metadata"] | {"namespace": ""}}
+
+
+THEIR_CLASS = gateway_class("theirs", "example.com/theirs")
+THEIR_GATEWAY = d.gateway() | {"spec": d.gateway()["spec"] | {"gatewayClassName": "theirs"}}
+THEIRS = [APP, THEIR_CLASS, THEIR_GATEWAY]
+ORPHAN = d.route("web", d.rule("app"), parentRefs=[{"name": "later"}])
+
+
 def names(*documents):
     return {f"{each['kind']}/{each['metadata']['name']}" for each in d.flatten(documents)}
 
@@ -223,6 +235,9 @@ ATTACHMENTS = {
     "a new backend": ([APP, d.route("web", d.rule())], [TLS_POLICY], ROUTE),
     "a new parent": ([APP, d.route("web", d.rule("app"), parentRefs=[])], [TLS_POLICY], ROUTE),
     "a new listener": ([APP, ROUTE, d.gateway(d.listener(port=81))], [TLS_POLICY], d.gateway()),
+    "a late Gateway": ([APP, ORPHAN], [TLS_POLICY], d.gateway(name="later")),
+    "a Gateway's class": ([THEIRS, ROUTE], [TLS_POLICY], d.gateway()),
+    "a class made anew": ([THEIRS, ROUTE], [TLS_POLICY], gateway_class("theirs", GATEWAY_CONTROLLER)),
     "a policy's authority": ([APP], [d.document("v1", "ConfigMap", "ca"), f.tls_policy()], ROUTE),
     "a route after its grant": ([FAR_BACKEND], [FAR_POLICY, GRANT], FAR_ROUTE),
     "a grant after its route": ([FAR_BACKEND, FAR_ROUTE], [FAR_POLICY], GRANT),
@@ -310,8 +325,10 @@ async def test_no_flood_hides_a_policy(gates):
         ([APP, d.gateway()], ROUTE, ["backendtlspolicies"]),
         ([FAR_BACKEND, GRANT], FAR_ROUTE, ["backendtlspolicies"]),
         ([FAR_BACKEND], FAR_ROUTE, ["backendtlspolicies", "referencegrants"]),
+        (THEIRS, ROUTE, []),
+        ([APP], ORPHAN, []),
     ],
-    ids=["edit", "endpoints", "delegated", "new route", "granted", "refused"],
+    ids=["edit", "endpoints", "delegated", "new route", "granted", "refused", "theirs", "orphan"],
 )
 @in_event_loop
 async def test_only_a_new_backend_or_a_refusal_costs_a_call(before, change, asked):

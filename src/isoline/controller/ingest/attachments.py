@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from isoline.api.contour.delegation import TLSCertificateDelegation
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackend
-from isoline.api.gateway.gateway import Gateway, ListenerSet
+from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute
@@ -22,7 +22,7 @@ from isoline.api.schema.resource import Resource
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.certificate_delegations import Delegations
 from isoline.compile.resolve.reference_grants import Grants
-from isoline.identity import Ref
+from isoline.identity import GATEWAY_CONTROLLER, Ref
 from isoline.incremental import Graph
 
 ROUTES_WITH_TLS = (HTTPRoute.kind, GRPCRoute.kind, TLSRoute.kind, TCPRoute.kind)
@@ -52,13 +52,26 @@ class Attachments:
             former = self._objects.find(ref)
             if isinstance(former, BackendTLSPolicy) and _attached_to(former).keys() - _attached_to(record):
                 yield from self._of_users(ref.namespace)
-            if record is not None and record != former:
+            if record is not None and record != former and not self._is_foreign_route(record, changes):
                 yield from self._of_references(ref, record, former)
                 yield from self._of_parents(ref, record, former)
                 yield from self._of_bundles(record)
                 if self._opens_backends(ref, record, former, ref in named):
                     is_local = isinstance(record, Service | XBackend | ReferenceGrant)
                     yield Scope(BackendTLSPolicy.kind, ref.namespace if is_local else "")
+
+    def _is_foreign_route(self, record: Resource, changes: Collection[Ref]) -> bool:
+        """It serves only after a change to a Gateway or a class, and that change has its own lookups."""
+        parents = _attached_to(record).values() if record.kind in ROUTES_WITH_TLS else ()
+        return bool(parents) and all(each not in changes and self._is_foreign(each) for each in parents)
+
+    def _is_foreign(self, parent: Ref) -> bool:
+        if parent.kind != Gateway.kind:
+            return False
+        if not isinstance(gateway := self._objects.find(parent), Gateway):
+            return True
+        found = self._objects.find(Ref(GatewayClass.kind, "", gateway.spec.gateway_class_name))
+        return isinstance(found, GatewayClass) and found.spec.controller_name != GATEWAY_CONTROLLER
 
     def _of_users(self, namespace: str) -> Iterator[Scope]:
         """A backend must keep its policy until the earlier removal of its routes has arrived."""
@@ -107,6 +120,14 @@ class Attachments:
                 return is_used and any(port not in old for port in record.spec.ports)
             case XBackend() | ReferenceGrant():
                 return record.spec != getattr(former, "spec", None)
+            case GatewayClass():
+                return record.spec.controller_name == GATEWAY_CONTROLLER and (
+                    not isinstance(former, GatewayClass) or former.spec.controller_name != GATEWAY_CONTROLLER
+                )
+            case Gateway() if isinstance(former, Gateway) and (
+                record.spec.gateway_class_name != former.spec.gateway_class_name
+            ):
+                return True
             case Gateway() | ListenerSet():
                 old_listeners = former.spec.listeners if isinstance(former, Gateway | ListenerSet) else None
                 return record.spec.listeners != old_listeners
