@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from isoline.api.gateway.gateway import RouteNamespaces
+from isoline.compile.objects import Seniority
 from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import ClientAddress, Conflict, HostKey, PortKey, Proxy, Stream, Termination
@@ -47,7 +48,7 @@ class HostSemantics(Record, frozen=True, kw_only=True):
 
 
 class PolicyLayer(Record, frozen=True):
-    """Policies for every rule of a listener, Gateway, port or host, whichever object the rule comes from."""
+    """Policies for every rule of a listener, Gateway or port, or for one namespace's rules on a host."""
 
     origin: Origin
     policies: Policies = NO_POLICIES
@@ -96,6 +97,8 @@ class ListenerClaim(Record, frozen=True):
     """A listener that cannot serve still keeps its hostname from broader listeners."""
     excluded: frozenset[str] = frozenset()
     """If there are any, the claim only keeps the hostname from these namespaces' wildcards."""
+    seniority: Seniority = ("", "")
+    """Of an implicit listener's object."""
 
 
 class Admission(Record, frozen=True):
@@ -121,6 +124,8 @@ class RuleClaim(Record, frozen=True):
     """Connections that got the fallback certificate may reach this host too."""
     excluded: tuple[Conflict, ...] = ()
     """If there are any, the claim only keeps the host from the wildcards of the losers' namespaces."""
+    seniority: Seniority | None = None
+    """Of a route that is attached to a listener, and not to another route."""
 
 
 class StreamClaim(Record, frozen=True):
@@ -129,6 +134,7 @@ class StreamClaim(Record, frozen=True):
     listener_hostname: str
     rank: Rank
     stream: Stream
+    seniority: Seniority
 
 
 def grouped(pairs: Iterable[tuple[K, V]]) -> Iterable[tuple[K, tuple[V, ...]]]:

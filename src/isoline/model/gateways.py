@@ -156,6 +156,7 @@ class ConflictKind(enum.Enum):
     TLS = "loses this host's TLS connections to {}"
     CLIENT_VALIDATION = "answers 500 over TLS, because {} validates clients in another way"
     PROTECTIONS = "is covered by the host-wide policies of {}"
+    OTHER_NAMESPACE = "is not covered by the host-wide protections of {}, which is in another namespace"
     REGEX_LIMIT = "is refused: its namespace is over the limit on regular expressions for this host"
     CLOSED_LISTENER = "is closed, because {} has a protection that cannot be enforced"
     TOO_MANY_AUTHORIZATIONS = "is closed, because it and {} have more authorization servers than fit"

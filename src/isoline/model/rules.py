@@ -228,7 +228,12 @@ class Rule(Record, frozen=True):
     delegates: bool = False
     """Child routes may take some of this rule's requests."""
     leads_to_protected: bool = False
-    """The rule redirects to HTTPS, where the same requests have an access control."""
+    """The rule redirects to HTTPS or solves ACME challenges, and is spared an access control for that."""
+
+    @property
+    def namespace(self) -> str:
+        """A child's rule counts as its parent's."""
+        return (self.within or self).origin.ref.namespace
 
     @property
     def access_controls(self) -> frozenset[Policy]:

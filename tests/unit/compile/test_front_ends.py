@@ -41,7 +41,7 @@ class Dialect:
         inputs.default_gateway.attach(self.ours, lambda claim: [claim])
         graph.group(self.ours, lambda ref, _: [(PORT, denying(ref, OF_PORT))], into=layers)
         graph.group(self.ours, lambda ref, _: [(GATEWAY, denying(ref, OF_GATEWAY))], into=layers)
-        inputs.default_gateway.add_plain_layer(lambda: denying(GATEWAY, BY_DEFAULT, is_default=True))
+        inputs.default_gateway.add_layer(lambda: denying(GATEWAY, BY_DEFAULT, is_default=True))
 
     def claim(self, ref, resource):
         if resource.spec.ingress_class_name != "dialect":

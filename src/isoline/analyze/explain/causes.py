@@ -70,7 +70,8 @@ def of_answer(model: Model, rule: Rule, winner: Candidate, status: int) -> Cause
     """For a rule that answers by itself."""
     findings = _errors_near(model, rule.origin, anywhere=False)
     assert winner.host
-    conflicts = [each for each in winner.host.conflicts if each.kind is not ConflictKind.MATCH]
+    unrelated = (ConflictKind.MATCH, ConflictKind.OTHER_NAMESPACE)
+    conflicts = [each for each in winner.host.conflicts if each.kind not in unrelated]
     if status >= 500 and not findings:
         # A host-wide protection that cannot be built makes valid rules fail closed too.
         owners = [each.winner.ref for each in conflicts if each.loser == rule.origin]

@@ -63,6 +63,8 @@ class HostClaim(Record, frozen=True):
     host_layer: PolicyLayer | None = None
     wants_tls: bool = False
     """If this is set but there is no termination or stream, the host's certificate cannot be used."""
+    certified_by_wildcard: bool = False
+    """The termination is meant for a wildcard, so one of the same API for this very name outranks it."""
 
 
 class Ports(NamedTuple):
@@ -122,12 +124,12 @@ class DefaultGateway:
         graph.group(table, lambda _, each: _needs(claims_of(each)), into=self._wanted)
         graph.group(table, lambda _, each: _wildcards(claims_of(each)), into=self._allowed.wildcards)
 
-    def add_plain_layer(self, make_layer: Callable[[], PolicyLayer | None]) -> None:
-        """Adds a policy layer to the plain HTTP port. `make_layer` runs as a stage."""
+    def add_layer(self, make_layer: Callable[[], PolicyLayer | None]) -> None:
+        """Adds a policy layer to the HTTP port and the TLS port. `make_layer` runs as a stage."""
 
         def by_port(*_: object) -> Iterator[tuple[Ref | PortKey, PolicyLayer]]:
-            if (port := self.ports().plain) and (layer := make_layer()):
-                yield port, layer
+            if layer := make_layer():
+                yield from ((port, layer) for port in self.ports() if port)
 
         gateway: Table[Ref, bool] = Table(self._graph)
         gateway.put(self.ref, True)
@@ -186,7 +188,8 @@ class DefaultGateway:
                     http=not each.stream,
                     termination=each.termination,
                     implicit=True,
-                    rank=(each.semantics.rank, *each.seniority),
+                    rank=(each.semantics.rank, each.certified_by_wildcard, *each.seniority),
+                    seniority=each.seniority,
                     stream=each.stream,
                     serving=serving,
                 )

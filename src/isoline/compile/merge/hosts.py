@@ -1,6 +1,6 @@
 """Merges the rules that all APIs have for one host.
 
-`excluded` names namespaces that `allowedRoutes` refuses. Only their routes that a listener admits count.
+`excluded` names namespaces whose wildcards have no effect on the host. Only their attached routes count.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -38,8 +38,8 @@ class Hosts:
 
     def _host(self, key: HostKey, members: _Members) -> Host | None:
         claims = [claim for each in members.values() for claim in each]
-        if exclusions := next((claim.excluded for claim in claims if claim.excluded), ()):
-            return self._host_with_exclusions(key, exclusions)
+        if exclusions := [each for claim in claims for each in claim.excluded]:
+            return self._host_with_exclusions(key, tuple(sorted(exclusions, key=repr)))
         return self._merge(key, claims, ())
 
     def _host_with_exclusions(self, key: HostKey, exclusions: tuple[Conflict, ...]) -> Host | None:
@@ -115,10 +115,10 @@ class Hosts:
         self, key: HostKey, claims: list[RuleClaim], exact: ResolvedListener | None, excluded: Collection[str]
     ) -> list[RuleClaim]:
         """What is left of the claims on a TLS port, where some need the host's own certificate."""
-        if exact and any(each.kind is ConflictKind.CLIENT_VALIDATION for each in exact.conflicts):
-            return list(map(_closed, claims))
         if exact and exact.has_implicit:
-            return claims
+            unmet = (each for each in exact.conflicts if each.kind is ConflictKind.CLIENT_VALIDATION)
+            namespaces = {each.loser.ref.namespace for each in unmet}
+            return [_closed(each) if _namespace(each) in namespaces else each for each in claims]
         if self._listeners.lacks_certificate(key, excluded):
             # Dropping these rules would send their requests to a wildcard.
             return [_closed(each) if each.semantics.needs_own_certificate else each for each in claims]
@@ -180,6 +180,13 @@ class Hosts:
 def _admitted(claims: list[RuleClaim], listeners: HostListeners) -> list[RuleClaim]:
     """Without the routes that are attached to a listener other than the host's owner."""
     return [claim for claim in claims if claim.listener_hostname in (listeners.owner_hostname, None)]
+
+
+def _namespace(claim: RuleClaim) -> str | None:
+    """A root's claim may have rules of the namespaces that it includes."""
+    if claim.host_layer:
+        return claim.host_layer.origin.ref.namespace
+    return claim.rules[0].namespace if claim.rules else None
 
 
 def _closed(claim: RuleClaim) -> RuleClaim:

@@ -20,7 +20,7 @@ _ACME_CHALLENGES = "/.well-known/acme-challenge"
 def with_layers(
     claims: Sequence[RuleClaim], outer: Sequence[PolicyLayer], tls: bool, conflicts: list[Conflict]
 ) -> Iterator[tuple[RuleClaim, Rule]]:
-    """Every rule of the claims. `conflicts` gains the rules that another object's host layer changes.
+    """Every rule of the claims. `conflicts` gains the rules that another object's host layer bears on.
 
     `outer` has the Gateway's layers and then the port's. The policies of an outer layer come first.
     """
@@ -29,14 +29,19 @@ def with_layers(
     for claim in claims:
         applied = claim.semantics.applies_host_layer
         inner = [layer for source, layer in host_layers if not (applied and source == claim.semantics)]
-        enclosing = [layer for layer in outer if not (layer.is_default and (applied or host_layers))]
         for rule in claim.rules:
+            has_host_layer = applied
             for layer in reversed(inner):
-                before, rule = rule, _within(layer, rule, tls)
-                if rule != before:
-                    conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.PROTECTIONS))
-            for layer in reversed(enclosing):
-                rule = _within(layer, rule, tls)
+                covered = _within(layer, rule, tls)
+                if layer.origin.ref.namespace == rule.namespace:
+                    if (covered.action, covered.policies) != (rule.action, rule.policies):
+                        conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.PROTECTIONS))
+                    rule, has_host_layer = covered, True
+                elif (covered.action, covered.access_controls) != (rule.action, rule.access_controls):
+                    conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.OTHER_NAMESPACE))
+            for layer in reversed(outer):
+                if not (layer.is_default and has_host_layer):
+                    rule = _within(layer, rule, tls)
             yield claim, rule
 
 
@@ -74,12 +79,22 @@ def solves_challenges(rule: Rule) -> bool:
     return match.path_kind is not PathKind.REGEX and path.startswith(f"{_ACME_CHALLENGES}/")
 
 
+def for_challenges_only(rule: Rule) -> Rule:
+    """Its backend may serve protected paths too, which a hidden `..` in a challenge would reach."""
+    return replace(rule, leads_to_protected=True)
+
+
 def _within(layer: PolicyLayer, rule: Rule, tls: bool) -> Rule:
     """The rule keeps its own protections, and a request must also pass the layer's."""
     policies = layer.policies
     if not tls and (rule.action == TO_HTTPS or solves_challenges(rule)):
         # A certificate authority has no credentials, and a client should not send any in the clear.
         policies = policies.only(AddressFilter)
+        is_spared = (
+            layer.broken or layer.needs_tls or policies.access_controls != layer.policies.access_controls
+        )
+        if is_spared and rule.action != TO_HTTPS:
+            rule = for_challenges_only(rule)
     elif layer.broken:
         return replace(rule, action=Respond(500))
     elif layer.needs_tls and not tls:

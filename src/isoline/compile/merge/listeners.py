@@ -3,17 +3,18 @@
 A declared listener is a Gateway's. The narrowest one that matches a host owns the host: only routes that are
 attached to the owner count there. An implicit listener is a host's own TLS settings, and owns nothing.
 
-`excluded` names namespaces whose implicit listeners are left out, because `allowedRoutes` refuses them.
+`excluded` names namespaces whose implicit listeners are left out, since the host is not theirs.
 """
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from isoline.compile.claims import Claims, ListenerClaim, PolicyLayer, Socket
+from isoline.compile.claims import Claims, ListenerClaim, PolicyLayer, RuleClaim, Socket
+from isoline.compile.merge.tls_precedence import AttachedRoute, overruled
 from isoline.incremental import Graph, Table
-from isoline.model.gateways import Conflict, ConflictKind, HostKey, PortKey, Stream
+from isoline.model.gateways import ClientValidation, Conflict, ConflictKind, HostKey, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST, broader
 from isoline.model.record import Origin, Record
 
@@ -37,6 +38,13 @@ class ResolvedListener(Record, frozen=True):
     """For the hosts that a declared listener owns, outermost first."""
 
 
+class _Exclusion(NamedTuple):
+    """A key that no other writer of the claims has."""
+
+    host: HostKey
+    conflicts: tuple[Conflict, ...]
+
+
 class HostListeners:
     """The listeners that match one host, by hostname, from the narrowest to the owner."""
 
@@ -55,6 +63,9 @@ class ResolvedListeners:
     def __init__(self, graph: Graph, claims: Claims, ports: Table[PortKey, ResolvedPort]) -> None:
         self._claims, self._ports = claims, ports
         self._declared = graph.map(claims.listener_claims, self._choose_declared)
+        exclusions = graph.group(claims.rules, self._foreign_wildcards)
+        graph.group(exclusions, _excluding_rules, into=claims.rules)
+        graph.group(exclusions, _excluding_listener, into=claims.listener_claims)
         self.all = graph.map(claims.listener_claims, self._resolve)
 
     def of_host(self, key: HostKey, excluded: Collection[str] = ()) -> HostListeners:
@@ -102,6 +113,41 @@ class ResolvedListeners:
         fitting = (each for each in declared if (tls if each.termination or not each.http else plain))
         return min(fitting, key=lambda each: each.rank, default=None)
 
+    def _foreign_wildcards(self, key: HostKey, _: object) -> list[tuple[_Exclusion, bool]]:
+        """The implicit listeners of wildcards that would take the connections of other namespaces' routes."""
+        if (port := self._ports.get(key.port)) is None or not port.socket.tls:
+            return []
+        hostname, owner = self._owner(key)
+        if owner is None or not owner.http or hostname == key.hostname or self._serving_implicit(key):
+            return []
+        conflicts = []
+        for wildcard in broader(key.hostname):
+            for claim in self._serving_implicit(HostKey(key.port, wildcard)):
+                if wildcard != hostname or _validation(claim):  # The owner overrules all but that.
+                    namespace = claim.origin.ref.namespace
+                    foreign = [each for each in self._routes(key) if each.ref.namespace != namespace]
+                    conflicts += (
+                        [Conflict(claim.origin, min(foreign).origin, ConflictKind.TLS)] if foreign else []
+                    )
+            if wildcard == hostname:
+                break
+        return [(_Exclusion(key, tuple(sorted(conflicts, key=repr))), True)] if conflicts else []
+
+    def _serving_implicit(self, key: HostKey) -> list[ListenerClaim]:
+        return [each for each in _implicit(self._claims.listener_claims.members(key), ()) if each.serving]
+
+    def _routes(self, key: HostKey) -> Iterator[AttachedRoute]:
+        """The routes that the host's owner serves under this very hostname."""
+        hostname, owner = self._owner(key)
+        if owner and owner.serving and owner.http:
+            for claim in (each for some in self._claims.rules.members(key) for each in some):
+                if claim.seniority and claim.listener_hostname == hostname:
+                    yield AttachedRoute(claim.seniority, claim.rules[0].origin.ref)
+        elif owner and owner.serving:
+            for stream in (each for some in self._claims.streams.members(key) for each in some):
+                if stream.listener_hostname == hostname:
+                    yield AttachedRoute(stream.seniority, stream.stream.origin.ref)
+
     def _resolve(self, key: HostKey, members: Mapping[Any, ListenerClaim]) -> ResolvedListener | None:
         return self._combine(key, _implicit(members.values(), ())) or self._shield(key, members.values())
 
@@ -125,20 +171,28 @@ class ResolvedListeners:
     def _winner(
         self, key: HostKey, declared: ListenerClaim | None, implicit: list[ListenerClaim]
     ) -> tuple[ListenerClaim, tuple[Conflict, ...]]:
-        first = implicit[0]
+        losers = overruled(implicit, self._routes(key))
+        _, owner = self._owner(key)
+        first = next((each for each in implicit if each.origin not in losers), None)
         winner = declared or self._tls_route(key) or first
+        if winner is None:
+            assert owner  # They all lost to its routes.
+            winner = replace(owner, origin=losers[implicit[0].origin])
         conflicts = tuple(
             Conflict(each.origin, winner.origin, ConflictKind.TLS)
             for each in implicit
             if (each.termination, each.stream) != (winner.termination, winner.stream)
         )
-        _, owner = self._owner(key)
-        if owner is None or winner.termination is None:
+        conflicts += tuple(
+            Conflict(each.origin, losers[each.origin], ConflictKind.CLIENT_VALIDATION)
+            for each in implicit
+            if each.origin in losers and _validation(each) not in (None, _validation(winner))
+        )
+        if owner is None or first is None or winner.termination is None:
             return winner, conflicts
 
         # A certificate can be overruled, but neither side's demand for client certificates can.
-        of_owner = owner.termination and owner.termination.client_validation
-        of_host = first.termination and first.termination.client_validation
+        of_owner, of_host = _validation(owner), _validation(first)
         if of_owner and not of_owner.authorities and not declared:
             return _closed(winner), (*conflicts, Conflict(winner.origin, owner.origin, ConflictKind.TLS))
         kept = of_owner if of_owner and (of_owner.required or not of_host) else of_host
@@ -150,10 +204,12 @@ class ResolvedListeners:
 
     def _shield(self, key: HostKey, claims: Iterable[ListenerClaim]) -> ResolvedListener | None:
         """A filter chain for a hostname that no listener serves, if a broader chain must not take it."""
-        for claim in sorted((each for each in claims if each.implicit), key=lambda each: each.rank):
+        implicit = sorted((each for each in claims if each.implicit), key=lambda each: each.rank)
+        excluded = {namespace for each in implicit for namespace in each.excluded}
+        for claim in implicit:
             wider = self._broader(key, ())
             closed = ResolvedListener(_closed(claim), declared=False)
-            if claim.excluded and wider != (allowed := self._broader(key, claim.excluded)):
+            if claim.excluded and wider != (allowed := self._broader(key, excluded)):
                 return replace(allowed, declared=False, conflicts=()) if allowed else closed
             if not claim.serving and wider and not wider.claim.http:
                 return None if self._tls_route(key) else closed
@@ -187,6 +243,20 @@ def _implicit(claims: Iterable[ListenerClaim], excluded: Collection[str]) -> lis
         for each in claims
         if each.implicit and not each.excluded and each.origin.ref.namespace not in excluded
     ]
+
+
+def _validation(claim: ListenerClaim) -> ClientValidation | None:
+    return claim.termination.client_validation if claim.termination else None
+
+
+def _excluding_rules(exclusion: _Exclusion, _: object) -> Iterator[tuple[HostKey, tuple[RuleClaim, ...]]]:
+    yield exclusion.host, (RuleClaim(None, 0, (), excluded=exclusion.conflicts),)
+
+
+def _excluding_listener(exclusion: _Exclusion, _: object) -> Iterator[tuple[HostKey, ListenerClaim]]:
+    key, conflicts = exclusion
+    namespaces = frozenset(each.loser.ref.namespace for each in conflicts)
+    yield key, ListenerClaim(conflicts[0].winner, True, implicit=True, rank=(-1,), excluded=namespaces)
 
 
 def _closed(claim: ListenerClaim) -> ListenerClaim:

@@ -58,7 +58,7 @@ class HTTPProxyFrontEnd:
         self._root_findings = graph.group(trees, lambda _, tree: tree.root_findings)
         self._gateway.attach(trees, lambda tree: tree.claims)
         if self._gateway.active and self._settings.contour.global_authorization:
-            self._gateway.add_plain_layer(lambda: global_layer(inputs.resolvers))
+            self._gateway.add_layer(lambda: global_layer(inputs.resolvers))
 
     def after_merge(self, merge: Merge) -> Reporters:
         self._conflicts = merge.conflicts

@@ -128,7 +128,7 @@ def read_protections(
 
 
 def global_layer(resolvers: Resolvers) -> PolicyLayer | None:
-    """`globalExtAuth`, for the plain-HTTP hosts that have no root."""
+    """`globalExtAuth`, for the rules that no root covers."""
     server, origin = resolvers.settings.global_authorization, Origin(resolvers.settings.default_gateway)
     if server is None or (server.auth_policy and server.auth_policy.disabled):
         return None

@@ -21,7 +21,7 @@ from isoline.compile.fail_closed import closed, meant_hostnames, meant_path
 from isoline.compile.findings import is_under
 from isoline.compile.frontends.ingress.annotations import Annotations, annotations_of
 from isoline.compile.frontends.ingress.foreign import NGINX, is_host_wide, is_true, restricts_access
-from isoline.compile.merge.layers import solves_challenges
+from isoline.compile.merge.layers import for_challenges_only, solves_challenges
 from isoline.compile.objects import seniority
 from isoline.compile.policies.headers import global_changes, service_variables
 from isoline.compile.regexes import regex_error, widened
@@ -89,18 +89,20 @@ class IngressHosts:
             served = over_http = (*rules[hostname], *fallback)
             if served and not self.is_closed and (protection := self._protection_of(hostname)):
                 self.findings.errors.append(_closed_by(origins.get(hostname, origin), protection))
-                over_http = tuple(each if solves_challenges(each) else closed(each) for each in served)
+                over_http = tuple(
+                    for_challenges_only(each) if solves_challenges(each) else closed(each) for each in served
+                )
                 served = tuple(map(closed, served))
             yield HostClaim(
                 origin,
                 _SEMANTICS,
-                # A TLS entry for the exact name, in any Ingress, outranks a wildcard entry.
-                self._seniority if listed == hostname else (_LAST, " ".join(self._seniority)),
+                self._seniority,
                 hostname,
                 plain=self._over_plain_http(over_http) if hostname in origins else (),
                 secure=served if hostname != ANY_HOST else (),
                 termination=termination,
                 wants_tls=not wanted.isdisjoint((hostname, listed)),
+                certified_by_wildcard=listed != hostname,
             )
 
     def _protection_of(self, hostname: str) -> Origin | None:

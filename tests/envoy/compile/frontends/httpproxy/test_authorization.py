@@ -20,7 +20,7 @@ from tests.support.httpproxy import (
     secure,
     to,
 )
-from tests.support.ingress import host, ingress, path
+from tests.support.ingress import host, ingress, path, tls
 from tests.support.servers import GrpcAuthServer, HttpServer, Reply
 
 ALICE = {"authorization": "alice"}
@@ -183,7 +183,30 @@ def test_adding_it_to_one_of_the_plain_hosts_changes_no_listener(site, auth, pol
     assert (reasons(site), reasons(site, kind="warnings")) == ([], ["AuthError/AuthNotPermitted"])
 
 
-def test_the_configured_server_covers_roots_and_the_plain_port(auth):
+def test_the_configured_server_covers_https_and_another_namespaces_root_does_not_lift_it(auth):
+    with Site(**compiling("globalExtAuth: {extensionService: default/auth}")) as site:
+        exempt = {"authPolicy": {"disabled": True}}
+        site.serve(
+            extension("auth", auth.port),
+            ingress("site", host(HOST, path("a")), tls=tls("tls", HOST)),
+            root(answer(200, "/guest"), name="team/guest", authorization=exempt),
+        )
+        for over_tls in False, True:
+            assert site.fates("/", tls=over_tls) == [401]
+        assert site.fates("/guest") == [200]
+
+
+@pytest.mark.parametrize("solver", ["/.well-known/acme-challenge", "/.well-known/acme-challenge/token"])
+def test_the_exemption_for_acme_leads_to_no_other_path(auth, solver):
+    with Site(**compiling("globalExtAuth: {extensionService: default/auth}")) as site:
+        annotations = {"kubernetes.io/ingress.allow-http": "false"}
+        rules = host(HOST, path("a"), path("a", solver))
+        site.serve(extension("auth", auth.port), ingress("site", rules, annotations=annotations))
+        token = "/.well-known/acme-challenge/token"
+        assert site.fates(token, f"{token}/..%2f..%2f..%2fadmin") == ["a", 400]
+
+
+def test_the_configured_server_covers_roots_and_ingresses(auth):
     text = "globalExtAuth: {extensionService: default/auth, authPolicy: {context: {k: v}}}"
     with Site(**compiling(text)) as site:
         site.serve(

@@ -211,7 +211,8 @@ def _rule_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[Rul
         if build.is_delegated and isinstance(built.route, HTTPRoute | GRPCRoute):
             rules, parent = on_host(rules, built.route.spec.hostnames, key.hostname), build.attachment
         if rules:
-            claim = RuleClaim(binding.listener_hostname, specificity, rules)
+            age = None if build.is_delegated else seniority(built.route)
+            claim = RuleClaim(binding.listener_hostname, specificity, rules, seniority=age)
             claims[key][binding.listener_hostname, parent] = claim
     return ((key, tuple(by_listener.values())) for key, by_listener in claims.items())
 
@@ -221,8 +222,8 @@ def _stream_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[S
     for build, binding, key, specificity in _served_hosts(built):
         stream = build.passthrough_stream if binding.passthrough else build.stream
         if stream and binding.serving:
-            rank = (-specificity, *seniority(built.route))
-            claims[key][binding.listener_hostname] = StreamClaim(binding.listener_hostname, rank, stream)
+            hostname, age = binding.listener_hostname, seniority(built.route)
+            claims[key][hostname] = StreamClaim(hostname, (-specificity, *age), stream, age)
     return ((key, tuple(by_listener.values())) for key, by_listener in claims.items())
 
 

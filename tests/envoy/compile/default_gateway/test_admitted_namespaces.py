@@ -1,0 +1,133 @@
+"""Namespaces that a listener admits share a host by precedence, and affect each other in no other way."""
+
+import ssl
+
+import pytest
+
+from tests.support import httpproxy as h
+from tests.support.documents import gateway, https, listener, route, rule
+from tests.support.fates import fate
+from tests.support.ingress import extension_service, host, ingress, path, tls
+from tests.support.pki import Certificate
+from tests.support.tls import handshake
+
+HOST, WILDCARD, FREE = "shop.example.com", "*.example.com", "blog.example.com"
+OURS, THEIRS, CLIENTS = Certificate(HOST), Certificate(WILDCARD), Certificate("clients", is_authority=True)
+OLD, NEW = 2020, 2021
+EVERYONE = {"allowedRoutes": {"namespaces": {"from": "All"}}}
+NOBODY = h.networks("192.0.2.1")
+VALIDATES = {"secretName": "tls", "clientValidation": {"caSecret": "ca"}}
+
+
+def shop_route(created):
+    return route("shop", rule("shop", "/cart"), hostnames=[HOST], created=created)
+
+
+def shop_ingress(created):
+    return ingress("shop", host(HOST, path("shop", "/cart")), tls=tls("tls", HOST), created=created)
+
+
+def shop_wildcard_entry(created):
+    return ingress("shop", host(HOST, path("shop", "/cart")), tls=tls("tls", WILDCARD), created=created)
+
+
+SHOPS = {
+    "a route": (shop_route, https(**EVERYONE)),
+    "a route of a named listener": (shop_route, https(hostname=HOST, **EVERYONE)),
+    "a route of a wildcard listener": (shop_route, https(hostname=WILDCARD, **EVERYONE)),
+    "an Ingress": (shop_ingress, listener("https", 443, "projectcontour.io/https", **EVERYONE)),
+    "an Ingress with a wildcard entry": (shop_wildcard_entry, https(**EVERYONE)),
+}
+
+
+def guest_root(fqdn, created=NEW, **fields):
+    return h.root(h.to("guest", "/guest"), name="team/guest", fqdn=fqdn, created=created, **fields)
+
+
+def guest_ingress(hostname):
+    annotations = {"tls-minimum-protocol-version": "1.3", "ingress.kubernetes.io/force-ssl-redirect": "true"}
+    rules = host(hostname, path("guest", "/guest"))
+    return ingress("team/guest", rules, tls=tls("tls", hostname), annotations=annotations, created=NEW)
+
+
+POLICIES = {
+    "an address list": {"ipAllowPolicy": NOBODY},
+    "a bad cidr": {"ipAllowPolicy": h.networks("?")},
+    "an authorization server": {"authorization": {"extensionRef": {"name": "auth"}}},
+}
+CONNECTIONS = {
+    "client validation": lambda fqdn: guest_root(fqdn, tls=VALIDATES),
+    "a tcpproxy": lambda fqdn: guest_root(
+        fqdn, tls={"passthrough": True}, tcpproxy={"services": [h.service("guest")]}
+    ),
+    "TLS versions": lambda fqdn: guest_root(fqdn, tls={"secretName": "tls", "minimumProtocolVersion": "1.3"}),
+    "an Ingress": guest_ingress,
+}
+
+
+def serve(live, shop, guest, created=OLD):
+    make, secure = SHOPS[shop]
+    live.become(
+        gateway(listener(**EVERYONE), secure),
+        OURS.secret(),
+        THEIRS.secret("team/tls"),
+        h.opaque("team/ca", "ca.crt", CLIENTS.pem),
+        live.backends("shop", "team/guest"),
+        extension_service("team/auth", "absent"),
+        make(created),
+        guest,
+    )
+
+
+def answers(live, where="/cart", hostname=HOST):
+    return [fate(live, hostname, where, tls=secure) for secure in (False, True)]
+
+
+def assert_needs_a_certificate(live, hostname):
+    with pytest.raises(OSError):
+        live.get(hostname, "/guest", tls=True, sni=hostname)
+    known = CLIENTS.issue("client")
+    assert live.get(hostname, "/guest", tls=True, sni=hostname, certificate=known).fate == "guest"
+
+
+@pytest.mark.parametrize("created", [2019, NEW])
+@pytest.mark.parametrize("policies", POLICIES)
+@pytest.mark.parametrize(("shop", "kind"), [("a route", "HTTPRoute"), ("an Ingress", "Ingress")])
+def test_a_roots_policies_cover_its_own_namespace_alone(live, shop, kind, policies, created):
+    own = ingress("team/own", host(HOST, path("guest", "/own")))
+    serve(live, shop, [guest_root(HOST, created, **POLICIES[policies]), own])
+    assert answers(live) == ["shop", "shop"]
+    assert {fate(live, HOST, "/guest"), fate(live, HOST, "/own")} <= {403, 500}
+    assert any("is not covered by" in each for each in live.findings(f"{kind}/shop"))
+
+
+@pytest.mark.parametrize("hostname", [HOST, WILDCARD])
+@pytest.mark.parametrize("guest", CONNECTIONS)
+@pytest.mark.parametrize("shop", SHOPS)
+def test_a_newcomer_does_not_change_the_hosts_connections(live, shop, guest, hostname):
+    serve(live, shop, CONNECTIONS[guest](hostname))
+    assert answers(live) == ["shop", "shop"]
+    assert handshake(live, HOST, ssl.TLSVersion.TLSv1_2).certificate == OURS.der
+    if hostname == HOST:
+        kind = "Ingress" if guest == "an Ingress" else "HTTPProxy"
+        assert any("loses this host's TLS" in each for each in live.findings(f"{kind}/team/guest"))
+
+
+@pytest.mark.parametrize("shop", SHOPS)
+def test_a_newcomer_is_not_served_without_the_client_validation_that_it_wants(live, shop):
+    serve(live, shop, guest_root(HOST, tls=VALIDATES))
+    assert answers(live, "/guest") == [301, 500]
+
+
+@pytest.mark.parametrize("shop", ["a route", "a route of a wildcard listener"])
+def test_a_wildcard_keeps_its_client_validation_where_no_route_names_the_host(live, shop):
+    serve(live, shop, guest_root(WILDCARD, tls=VALIDATES))
+    assert fate(live, HOST, "/guest", tls=True) == 404
+    assert_needs_a_certificate(live, FREE)
+    assert any("loses this host's TLS" in each for each in live.findings("HTTPProxy/team/guest"))
+
+
+@pytest.mark.parametrize("shop", SHOPS)
+def test_a_newcomer_does_not_lift_an_older_roots_client_validation(live, shop):
+    serve(live, shop, guest_root(HOST, OLD, tls=VALIDATES), created=NEW)
+    assert_needs_a_certificate(live, HOST)
