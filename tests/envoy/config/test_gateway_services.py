@@ -40,7 +40,9 @@ def paths(collector):
 
 
 def spans_of(collector, path):
-    return [span for span in collector.spans if span[2].get("http.url", "").endswith(path)]
+    """The spans of clients' requests, without those of the tries at a backend."""
+    incoming = (span for span in collector.spans if "http.method" in span[2])
+    return [span for span in incoming if span[2]["http.url"].endswith(path)]
 
 
 def test_a_gateway_has_its_own_services_or_else_the_configured_ones():
@@ -78,6 +80,19 @@ def test_a_gateway_has_its_own_services_or_else_the_configured_ones():
         ((service, trace, attributes),) = eventually(lambda: spans_of(shared, "/80"), "the spans")
         assert (service, trace, attributes["zone"], attributes["tier"]) == ("contour", TRACE, "north", "gold")
         assert not spans_of(own, "/80") + spans_of(shared, "/81")
+
+
+def test_no_span_has_the_query():
+    with Collector() as collector, configured(CONFIG) as live:
+        live.become(
+            gateway(), extension("shared", collector.port), live.backends("app"), route("web", rule("app"))
+        )
+        for where in "/cart", "/" + "a" * 300:
+            assert live.get(APP, f"{where}?access_token=hunter2").fate == "app"
+        eventually(lambda: len(collector.spans) == 4, "two spans for each request")
+        urls = {attributes["http.url"] for _, _, attributes in collector.spans if "http.url" in attributes}
+        assert urls == {f"http://{APP}/cart", f"http://{APP}/{'a' * 255}"}
+        assert "hunter2" not in repr(collector.spans)
 
 
 @pytest.mark.parametrize(("samples", "traced"), [(0, ["00", "00", "00"]), (1_000_000, ["01", "01", "00"])])

@@ -86,13 +86,16 @@ def tracing_fields(gateway: Ref, collector: Collector, tracing: Tracing) -> Fiel
         {"tag": "podName", "environment": {"name": "HOSTNAME"}},
         {"tag": "podNamespace", "literal": {"value": gateway.namespace}},
     ]
+    # This replaces Envoy's own tag, whose query may hold a token.
+    url = f"%REQ(X-FORWARDED-PROTO)%://%REQ(:AUTHORITY)%%PATH(NQ:ORIG_OR_PATH):{tracing.max_path_length}%"
+    own_tags = [{"tag": "http.url", "value": url}, *(pod_tags if tracing.pod_tags else ())]
     return {
         "provider": extension("envoy.tracers.opentelemetry", provider),
         "overall_sampling": {"value": tracing.overall_share},
         "client_sampling": {"value": tracing.client_share},
         "random_sampling": {"value": tracing.random_share},
         "max_path_tag_length": {"value": tracing.max_path_length},
-        "custom_tags": [*(pod_tags if tracing.pod_tags else ()), *map(_tag, tracing.tags)],
+        "custom_tags": [*own_tags, *map(_tag, tracing.tags)],
         "spawn_upstream_span": {"value": True},
         "operation": literal(tracing.span_name),
     }
