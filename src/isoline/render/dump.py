@@ -28,8 +28,12 @@ _SECTIONS = {
 }
 _PUBLIC_BYTES = ("certificate_chain", "trusted_ca", "crl")
 """Any other inline bytes are withheld, so that a new use of a Secret is redacted by default."""
-_CREDENTIAL_NAME = re.compile("authorization|cookie|credential|key|passw|secret|signature|token", re.I)
-_USER_IN_URL = re.compile("(?<=://)[^/]*@")
+_NAMED_VALUES = ("header", "headers", "initial_metadata", "query_parameters")
+_PUBLIC_NAME = re.compile(
+    ":.+|host|content-type|origin|upgrade|vary|access-control-.+|x-request-start|x-isoline-.+", re.I
+)
+"""Any other header or query parameter may hold a credential."""
+_QUERY = re.compile(r"(?<=\?).+")
 
 
 def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Fields]]:
@@ -65,13 +69,14 @@ def _redacted(value: Any, field: str = "") -> Any:
     if isinstance(value, list):
         return [_redacted(each, field) for each in value]
     if field == "uri" and isinstance(value, str):
-        return _USER_IN_URL.sub(f"{REDACTED}@", value)
+        return _QUERY.sub(REDACTED, value)
     if not isinstance(value, dict):
         return value
     if "inline_bytes" in value and field not in _PUBLIC_BYTES:
         return {"inline_bytes": REDACTED}
-    # A header that is set or matched, or a query parameter.
-    if _CREDENTIAL_NAME.search(str(value.get("key") or value.get("name") or "")):
+    if field == "context_extensions":
+        return dict.fromkeys(sorted(value), REDACTED)
+    if field in _NAMED_VALUES and not _PUBLIC_NAME.fullmatch(value.get("key") or value.get("name") or ""):
         value = value | {each: REDACTED for each in ("value", "string_match") if each in value}
     # Protobuf yields a map's entries in another order on every run.
     names = sorted(value, key=lambda name: (name not in ("@type", "name"), name))

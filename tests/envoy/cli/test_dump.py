@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from isoline.cli.main import main
 from isoline.render.dump import REDACTED, dump
+from tests.support import httpproxy as h
 from tests.support.api_server import ApiServer, in_event_loop
 from tests.support.controller import ISOLINE, write_kubeconfig
 from tests.support.documents import backend, document, flatten, gateway, https, listener, route, rule
@@ -21,13 +22,13 @@ KEY_SET = json.dumps(
     {"keys": [{"kty": "oct", "alg": "HS256", "k": "aHVudGVyMmh1bnRlcjJodW50ZXIyaHVudGVyMmh1bnQ"}]}
 )
 PROVIDER = {"name": "own", "localJWKS": {"secretName": "keys", "key": "jwks"}}
-HEADERS = [{"name": "Authorization", "value": "Bearer hunter2"}, {"name": "x-team", "value": "carts"}]
+HEADERS = [{"name": "Authorization", "value": "Bearer hunter2"}, {"name": "x-team", "value": "hunter2"}]
 PROTECTED = rule(
     "shop",
     matches=[
         {
-            "headers": [{"name": "X-Api-Key", "value": "hunter2"}],
-            "queryParams": [{"name": "token", "value": "hunter2"}],
+            "headers": [{"name": "X-Api-Key", "value": "hunter2"}, {"name": "origin", "value": "carts"}],
+            "queryParams": [{"name": "sig", "value": "hunter2"}],
         }
     ],
     filters=[
@@ -103,6 +104,18 @@ def test_no_key_or_credential_is_shown(output):
         "HTTPRoute/default/shop/rules[0]",
     } <= shown
     assert "local_jwks" in text
+
+
+def test_nor_is_one_that_an_httpproxy_holds():
+    headers = h.setting(x_team="hunter2")
+    keys = {"name": "main", "default": True, "remoteJWKS": {"uri": "https://keys.test/?sig=hunter2"}}
+    server = {"extensionRef": {"name": "auth"}, "authPolicy": {"context": {"tenant": "hunter2"}}}
+    target = h.service("shop", requestHeadersPolicy=headers)
+    rules = h.to([target, "blog"], h.header("x-pin", contains="hunter2"), responseHeadersPolicy=headers)
+    root = h.secure(rules, jwtProviders=[keys], authorization=server)
+    text = isoline_dump("-", documents=[*SITE, root, *flatten(h.extension("auth", 1))]).stdout
+    assert "hunter2" not in text
+    assert all(each in text for each in ("x-pin", "tenant", f"/?{REDACTED}"))
 
 
 def test_a_host_narrows_it_to_what_that_host_can_reach():
