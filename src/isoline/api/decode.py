@@ -1,7 +1,7 @@
 """Documents to records. Bad content never raises: it ends up in the record's `problems`."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -57,16 +57,16 @@ def _read(cls: type[R], document: dict[str, Any], version: str, rules: str, prob
     kept = replace(
         resource.metadata,
         namespace=resource.metadata.namespace if cls.namespaced else "",
-        labels=_keep(resource.metadata.labels, cls.kept_labels),
-        annotations=_keep(resource.metadata.annotations, cls.kept_annotations),
+        labels=_keep(resource.metadata.labels, cls.keeps_label),
+        annotations=_keep(resource.metadata.annotations, cls.keeps_annotation),
     )
     return replace(resource, metadata=kept, problems=tuple(problems))
 
 
-def _keep(entries: FrozenMap[str], prefixes: tuple[str, ...]) -> FrozenMap[str]:
-    if not entries or not prefixes:
+def _keep(entries: FrozenMap[str], keeps: Callable[[str], bool]) -> FrozenMap[str]:
+    if not entries:
         return EMPTY
-    return FrozenMap({key: value for key, value in entries.items() if key.startswith(prefixes)}) or EMPTY
+    return FrozenMap({key: value for key, value in entries.items() if keeps(key)}) or EMPTY
 
 
 @functools.cache

@@ -37,6 +37,26 @@ def test_a_snippet_is_harmless_only_if_all_of_it_is_understood(site, snippet, ha
 
 
 @pytest.mark.parametrize(
+    ("key", "closes"),
+    [
+        ("k8s.apisix.apache.org/auth-type", True),
+        ("k8s.apisix.apache.org/blocklist-source-range", True),
+        ("haproxy.router.openshift.io/ip_whitelist", True),
+        ("ingress.pomerium.io/allowed_users", True),
+        ("zalando.org/skipper-filter", True),
+        ("gate.example.com/require-oidc", True),
+        ("example.com/author", False),
+        ("auth.example.com/team", False),
+        ("cert-manager.io/cluster-issuer", False),
+    ],
+)
+def test_an_unknown_controllers_protection_is_known_by_its_name(site, key, closes):
+    site.serve(OPEN, ingress("web", host(HOST, path("b", "/admin")), annotations={key: "staff"}))
+    assert site.fates("/admin", "/") == [500 if closes else "b", "a"]
+    assert [key in each for each in site.findings("Ingress/web")] == [True] * closes
+
+
+@pytest.mark.parametrize(
     "annotation", [{"auth-tls-secret": "default/ca"}, {"server-snippet": "deny all;"}], ids=str
 )
 def test_a_host_wide_protection_closes_the_other_ingresses_of_that_host(site, annotation):

@@ -1,5 +1,6 @@
 """Ingress and IngressClass."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -20,9 +21,19 @@ FOREIGN_ANNOTATIONS = (
     "konghq.com/",
 )
 """The annotation prefixes of other Ingress controllers. Some of those annotations restrict access."""
+_ACCESS_CONTROL = re.compile(
+    r"[^/]+/(.*[-_.])?(o?auth2?|oidc|jwt|(allow|white|deny|black|block)[-_]?list)([-_.].*)?"
+    r"|ingress\.pomerium\.io/(policy|allowed_.+|allow_any_authenticated_user)"
+    r"|zalando\.org/skipper-(filter|predicate)|k8s\.ngrok\.com/(traffic-policy|modules)"
+)
 DEFAULT_CLASS_ANNOTATION = "ingressclass.kubernetes.io/is-default-class"
 
 Host = Annotated[str, Length(0, 253), Pattern(rf"(?:(?:\*\.)?{SUBDOMAIN})?", WILDCARD_DNS_NAME.meaning)]
+
+
+def is_foreign(key: str) -> bool:
+    """Whether an annotation is of a controller that we know, or its name speaks of access control."""
+    return key.startswith(FOREIGN_ANNOTATIONS) or bool(_ACCESS_CONTROL.fullmatch(key))
 
 
 class ServiceBackendPort(Record, frozen=True, kw_only=True):
@@ -104,9 +115,13 @@ class Ingress(Resource, frozen=True, kw_only=True):
     group = "networking.k8s.io"
     versions = ("v1",)
     plural = "ingresses"
-    kept_annotations = ("projectcontour.io/", "kubernetes.io/ingress.", *FOREIGN_ANNOTATIONS)
+    kept_annotations = ("projectcontour.io/", "kubernetes.io/ingress.")
 
     spec: IngressSpec
+
+    @classmethod
+    def keeps_annotation(cls, key: str) -> bool:
+        return key.startswith(cls.kept_annotations) or is_foreign(key)
 
     @property
     def secret_namespace(self) -> str:

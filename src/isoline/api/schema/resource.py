@@ -85,6 +85,14 @@ class Resource(Record, frozen=True, kw_only=True):
     def __init_subclass__(cls) -> None:
         cls.kind = cls.__name__
 
+    @classmethod
+    def keeps_annotation(cls, key: str) -> bool:
+        return key.startswith(cls.kept_annotations)
+
+    @classmethod
+    def keeps_label(cls, key: str) -> bool:
+        return key.startswith(cls.kept_labels)
+
     def with_status(self, status: bytes) -> Self:
         """Add what a cluster's `status`, as JSON, decides. In most kinds it decides nothing."""
         return self

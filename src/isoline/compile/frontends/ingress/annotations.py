@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from isoline.api.contour.policies import RETRY_CONDITIONS
-from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS, Ingress
+from isoline.api.kubernetes.ingress import Ingress, is_foreign
 from isoline.api.schema.spelling import hint, nearest
 from isoline.compile.findings import Findings, is_within_item
 from isoline.compile.frontends.ingress.foreign import NGINX, is_true, restricts_access
@@ -27,7 +27,7 @@ def annotations_of(ingress: Ingress) -> Mapping[str, str]:
     annotations = ingress.metadata.annotations
     fields = (each.field for each in ingress.problems)
     invalid = (str(field[2]) for field in fields if is_within_item(field, ("metadata", "annotations")))
-    unread = [key for key in invalid if key.startswith(FOREIGN_ANNOTATIONS) and annotations.get(key) == ""]
+    unread = [key for key in invalid if is_foreign(key) and annotations.get(key) == ""]
     return annotations | dict.fromkeys(unread, "true") if unread else annotations
 
 
@@ -110,7 +110,7 @@ class Annotations:
             if key.startswith(_PREFIX) and (name := key.removeprefix(_PREFIX)) not in _KNOWN:
                 meant = nearest(name, _KNOWN)
                 self._warn(name, f"is not an annotation of Ingresses{hint(meant and _PREFIX + meant)}")
-            elif key.startswith(FOREIGN_ANNOTATIONS) and key != _REDIRECT:
+            elif is_foreign(key) and key != _REDIRECT:
                 self._report_foreign(key)
 
     def _report_foreign(self, key: str) -> None:

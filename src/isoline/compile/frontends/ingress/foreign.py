@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS
+
 NGINX = "nginx.ingress.kubernetes.io/"
 
 _ALLOW_LIST = re.compile(r"(white|allow)-?list(-source-range)?|inbound-cidrs")
@@ -43,7 +45,8 @@ def restricts_access(key: str, annotations: Mapping[str, str]) -> bool:
         return not is_harmless(value)
     if name == "auth-tls-secret":
         return annotations.get(f"{prefix}/auth-tls-verify-client") != "off"
-    return bool(_RESTRICTION.fullmatch(name))
+    # Of an unknown controller, only the annotations that speak of access control are kept.
+    return bool(_RESTRICTION.fullmatch(name)) or not key.startswith(FOREIGN_ANNOTATIONS)
 
 
 def is_host_wide(key: str) -> bool:
