@@ -259,8 +259,8 @@ spec:
                     minimum: 1
                     maximum: 2147483647
                   maxHeap:
-                    description: Near this, new requests get 503. The default is 80% of the memory limit, if there
-                      is one.
+                    description: Near this, new requests get 503. The default is 80% of the memory limit, or else
+                      of the node.
                     type: string
                     pattern: ^(?:[1-9][0-9]{0,8}(?:\.[0-9]{1,3})?(?:k|M|G|Ki|Mi|Gi))$
               drainPolicy:
@@ -426,7 +426,8 @@ spec:
                       - Exposure
                     x-kubernetes-list-type: set
                   metadataDomains:
-                    description: Domains whose keys in a Gateway's spec.infrastructure also reach its pods and ServiceAccount.
+                    description: Domains whose labels and annotations a Gateway's owner may put on its pods and
+                      ServiceAccount, and on its Service even if a load balancer or a DNS controller acts on them.
                     type: array
                     items:
                       type: string

@@ -73,6 +73,8 @@ class Proxy(Record, frozen=True):
     built_in: bool = False
     """There is no Gateway object behind it, and isoline does not provision its Envoy."""
     class_name: str = ""
+    service_refusal: str = ""
+    """Why its Service must be left as it is, if it must."""
 
 
 class KeyPair(Record, frozen=True):

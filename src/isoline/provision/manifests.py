@@ -37,7 +37,7 @@ def manifests(
     }
     scaling = parameters.scaling_policy or ScalingPolicy()
     bodies |= _daemon_set(pods) if scaling.every_node else _deployment(proxy, pods, scaling)
-    if proxy.ports:  # A Service cannot be without one.
+    if proxy.ports and not proxy.service_refusal:  # A Service cannot be without a port.
         policy = _service_policy(proxy, parameters.service_policy or ServicePolicy())
         annotations = metadata["annotations"] | (policy.annotations or {})
         spec = _service(proxy, policy)

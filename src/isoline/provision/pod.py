@@ -107,6 +107,8 @@ def _envoy(gateway: Ref, parameters: ParametersSpec, installation: Installation)
         "env": [
             {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
             {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+            # With no limit, this is the node's allocatable memory.
+            {"name": "MEMORY_LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}},
         ],
         "ports": [
             {"name": "readiness", "containerPort": READINESS_PORT, "protocol": "TCP"},
@@ -140,12 +142,12 @@ def _workers(resources: Resources) -> int:
 def _limits(parameters: ParametersSpec) -> bootstrap.Limits:
     overload = parameters.overload_policy or OverloadPolicy()
     limits = (parameters.resources or Resources()).limits
-    heap = None
+    connections = overload.max_connections or bootstrap.Limits().max_connections
     if overload.max_heap:
-        heap = size_in_bytes(overload.max_heap)
-    elif limits and limits.memory:
-        heap = int(size_in_bytes(limits.memory) * _HEAP_SHARE_OF_MEMORY_LIMIT)
-    return bootstrap.Limits(overload.max_connections or bootstrap.Limits().max_connections, heap)
+        return bootstrap.Limits(connections, size_in_bytes(overload.max_heap))
+    if limits and limits.memory:
+        return bootstrap.Limits(connections, int(size_in_bytes(limits.memory) * _HEAP_SHARE_OF_MEMORY_LIMIT))
+    return bootstrap.Limits(connections, "$(MEMORY_LIMIT)", _HEAP_SHARE_OF_MEMORY_LIMIT)
 
 
 def _drain(image: str, delay: int, timeout: int, envoy_resources: Resources) -> Json:

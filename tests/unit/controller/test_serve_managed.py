@@ -85,6 +85,24 @@ async def test_a_gateway_that_becomes_internal_loses_its_load_balancer(tmp_path)
         await until(lambda: services(server, "uid-of-gateway")[0]["spec"]["type"] == "ClusterIP")
 
 
+def condition(section, type_):
+    return next((each for each in section.get("conditions", ()) if each["type"] == type_), {})
+
+
+@in_event_loop
+async def test_a_service_stays_as_it_is_while_it_would_claim_a_name(tmp_path):
+    key = "external-dns.alpha.kubernetes.io/hostname"
+    async with serving(tmp_path) as server:
+        put(server, "gateways", gateway())
+        (service,) = await until(lambda: services(server, "uid-of-gateway"))
+        put(server, "gateways", gateway(infrastructure={"annotations": {key: "bank.example.com"}}))
+        await until(lambda: key in str(server.objects["deployments", "default", "isoline-gateway"]))
+        await until(lambda: key in str(condition(status(server, "gateways", "gateway"), "Programmed")))
+        found = reasons(status(server, "gateways", "gateway"))
+        assert (found["Accepted"], found["Programmed"]) == ("Accepted", "NoResources")
+    assert services(server, "uid-of-gateway") == [service]
+
+
 @in_event_loop
 async def test_trust_bundles_work_from_when_the_cluster_serves_them(tmp_path):
     async with serving(tmp_path) as server:

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from isoline.api.schema.names import SUBDOMAIN
-from isoline.identity import Ref
+from isoline.identity import GATEWAY_CONTROLLER, Ref
 from isoline.model.gateways import Proxy, ProxyPort, Transport
 from isoline.provision import writes
 from isoline.provision.manifests import manifests
 from isoline.provision.metadata import WORKLOAD_LABEL, owning_gateway, withheld_keys, workload_name
 from isoline.provision.pod import Installation
-from tests.support.documents import gateway
+from tests.support.documents import document, gateway, gateway_api
 from tests.support.parameters import spec
 from tests.support.world import World
 
@@ -93,6 +93,56 @@ def test_keys_that_can_grant_something_reach_pods_only_from_listed_domains():
     assert withheld == ["azure.workload.identity/use", "eks.amazonaws.com/role-arn"]
 
 
+def of_a_tenant(place, key, **of_class):
+    """The Gateway's findings and its objects, if its owner sets `key` in `place`."""
+    reference = {"group": "isoline.dev", "kind": "GatewayParameters"}
+    own = {"servicePolicy": {"annotations": {key: "x"}}} if place == "parameters" else {}
+    infrastructure = {"parametersRef": reference | {"name": "own"}} if own else {place: {key: "x"}}
+    world = World(
+        gateway(infrastructure=infrastructure),
+        document("isoline.dev/v1alpha1", "GatewayParameters", "own", spec=own),
+        document("isoline.dev/v1alpha1", "GatewayParameters", "class", spec=of_class),
+        gateway_api(
+            "GatewayClass",
+            "isoline",
+            controllerName=GATEWAY_CONTROLLER,
+            parametersRef=reference | {"name": "class", "namespace": "default"},
+        ),
+    )
+    ((_, proxy),) = world.model.proxies.items()
+    return world.findings("Gateway/gateway"), manifests(proxy, spec(json.dumps(own)), INSTALLATION, "PEM")
+
+
+@pytest.mark.parametrize("place", ["labels", "annotations", "parameters"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "external-dns.alpha.kubernetes.io/hostname",
+        "service.beta.kubernetes.io/aws-load-balancer-eip-allocations",
+        "service.kubernetes.io/service-proxy-name",
+        "metallb.universe.tf/allow-shared-ip",
+        "lbipam.cilium.io/ips",
+        "cloud.example/loadBalancerIP",
+    ],
+)
+def test_a_key_that_claims_an_address_or_a_name_needs_the_classs_permission(place, key):
+    (told,), built = of_a_tenant(place, key)
+    assert key in told
+    assert "Service" not in built and "Deployment" in built
+    live = {"Service": objects()["Service"]}
+    assert writes.obsolete(live, built) == []
+
+    told, built = of_a_tenant(place, key, tenantPolicy={"metadataDomains": [key.partition("/")[0]]})
+    assert told == [] and key in json.dumps(built["Service"])
+
+
+@pytest.mark.parametrize("place", ["labels", "annotations", "parameters"])
+@pytest.mark.parametrize("key", ["dns", "example.com/team", "app.kubernetes.io/name", "prometheus.io/port"])
+def test_other_keys_reach_the_service(place, key):
+    told, built = of_a_tenant(place, key)
+    assert told == [] and f'"{key}": "x"' in json.dumps(built["Service"])
+
+
 def test_a_gateway_cannot_label_its_pods_into_anothers_service():
     built = objects(
         "tenantPolicy: {metadataDomains: [isoline.dev]}", labels=((WORKLOAD_LABEL, "isoline-bank"),)
@@ -108,7 +158,6 @@ def test_the_classs_service_annotations_outrank_the_gateways():
 @pytest.mark.parametrize(
     ("parameters", "heap"),
     [
-        ("", None),
         ("resources: {limits: {memory: 100M}}", "80000000"),
         ("{resources: {limits: {memory: 100M}}, overloadPolicy: {maxHeap: 50M}}", "50000000"),
     ],
@@ -116,7 +165,19 @@ def test_the_classs_service_annotations_outrank_the_gateways():
 def test_the_heap_limit_follows_the_memory_limit(parameters, heap):
     config = pod(objects(parameters))["spec"]["initContainers"][0]["args"][-1]
     found = re.search(r'"max_heap_size_bytes":(\d+)', config)
-    assert (found and found[1]) == heap
+    assert found[1] == heap
+
+
+def test_without_a_memory_limit_the_heap_limit_is_what_the_kubelet_allows():
+    envoy = pod(objects())["spec"]["initContainers"][0]
+    (name,) = (
+        each["name"]
+        for each in envoy["env"]
+        if each["valueFrom"] == {"resourceFieldRef": {"resource": "limits.memory"}}
+    )
+    manager = json.loads(envoy["args"][-1])["overload_manager"]
+    assert manager["resource_monitors"][1]["typed_config"]["max_heap_size_bytes"] == f"$({name})"
+    assert [each["triggers"][0]["threshold"]["value"] for each in manager["actions"]] == [0.72, 0.784]
 
 
 @pytest.mark.parametrize(

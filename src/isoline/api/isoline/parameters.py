@@ -172,7 +172,7 @@ class OverloadPolicy(Record, frozen=True, kw_only=True):
     max_connections: Annotated[int, Range(1)] | None = None
     """The most client connections of one pod. The default is 1000000."""
     max_heap: Size | None = None
-    """Near this, new requests get 503. The default is 80% of the memory limit, if there is one."""
+    """Near this, new requests get 503. The default is 80% of the memory limit, or else of the node."""
 
 
 class DrainPolicy(Record, frozen=True, kw_only=True):
@@ -193,7 +193,8 @@ class TenantPolicy(Record, frozen=True, kw_only=True):
     """Image is imagePolicy. Scheduling is tolerations, priorityClassName and replacing the class's
     nodeSelector. Exposure is replacing the class's Service type, loadBalancerClass or sourceRanges."""
     metadata_domains: Annotated[tuple[DNSName, ...], Length(0, 64)] = ()
-    """Domains whose keys in a Gateway's spec.infrastructure also reach its pods and ServiceAccount."""
+    """Domains whose labels and annotations a Gateway's owner may put on its pods and ServiceAccount, and
+    on its Service even if a load balancer or a DNS controller acts on them."""
 
 
 class ParametersSpec(Record, frozen=True, kw_only=True):

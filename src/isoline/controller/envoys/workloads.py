@@ -149,7 +149,9 @@ class Workloads:
         if workload is None or not self.synced.is_set():
             return
         owned = self._owned(workload.proxy)
-        state = workload_state(workload.proxy.addresses, owned, workload.failure)
+        refusal = workload.proxy.service_refusal
+        failure = workload.failure or refusal[:1].upper() + refusal[1:]
+        state = workload_state(workload.proxy.addresses, owned, failure)
         state = with_assignment(state, workload.proxy.address_requests, owned.get("Service"))
         if withheld := withheld_keys(workload.proxy, workload.parameters):
             note = f" Pods lack {', '.join(withheld)}: see the class's tenantPolicy.metadataDomains."

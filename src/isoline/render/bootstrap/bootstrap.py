@@ -44,7 +44,10 @@ class Limits(NamedTuple):
     """The load at which Envoy turns new work away."""
 
     max_connections: int = 1_000_000
-    max_heap_bytes: int | None = None
+    max_heap_bytes: int | str | None = None
+    """A string is a variable for the kubelet to fill in."""
+    heap_share: float = 1
+    """How much of `max_heap_bytes` counts, for a variable that cannot be multiplied here."""
 
 
 _NO_LIMITS = Limits()
@@ -206,6 +209,6 @@ def _overload_manager(limits: Limits) -> Json:
     )
     actions = []
     for action, share in ("shrink_heap", 0.9), ("stop_accepting_requests", 0.98):
-        trigger = {"name": monitor, "threshold": {"value": share}}
+        trigger = {"name": monitor, "threshold": {"value": round(share * limits.heap_share, 3)}}
         actions.append({"name": f"envoy.overload_actions.{action}", "triggers": [trigger]})
     return {"refresh_interval": "0.25s", "resource_monitors": [connections, heap], "actions": actions}

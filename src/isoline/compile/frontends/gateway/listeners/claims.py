@@ -74,6 +74,7 @@ class ListenerClaims:
             class_parameters=gateway.class_parameters,
             parameters=gateway.parameters,
             class_name=spec.gateway_class_name,
+            service_refusal=gateway.service_refusal.message if gateway.service_refusal else "",
         )
 
     def _default_ports(self, ref: Ref, owners: GatewayListeners) -> DefaultPorts | None:

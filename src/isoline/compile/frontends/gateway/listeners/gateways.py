@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from isoline.api.gateway.gateway import Gateway, GatewayClass
+from isoline.api.gateway.gateway import Gateway, GatewayClass, GatewayInfrastructure
 from isoline.api.gateway.shared import LocalObjectReference
 from isoline.api.isoline.effective_parameters import effective, refused_fields
 from isoline.api.isoline.parameters import ClientAddressPolicy, GatewayParameters, ParametersSpec
+from isoline.api.isoline.service_keys import refused_keys
 from isoline.compile.findings import blockers, is_within_item
 from isoline.compile.front_end import Inputs
 from isoline.compile.resolve.reference_grants import kind_name
@@ -31,6 +32,8 @@ class OurGateway(Record, frozen=True):
     client_address: ClientAddress
     ipv6: bool
     client_certificate: Ref | Finding | None
+    service_refusal: Finding | None
+    """Why its Service is not written. The Gateway is accepted all the same, so its routing goes on."""
 
 
 class Gateways:
@@ -71,8 +74,10 @@ class Gateways:
         client_address = _client_address(policy, settings.contour.client_address)
         ipv6 = spec.serves_ipv6 or any(":" in (each.value or "") for each in gateway.spec.addresses)
         certificate = self._client_certificate(gateway)
+        is_managed = gateway_class and not is_foreign and settings.only_gateway is None
+        refusal = _service_refusal(gateway, inherited, own) if is_managed and not rejections else None
         return OurGateway(
-            gateway, tuple(rejections), inherited.ref, own.ref, client_address, ipv6, certificate
+            gateway, tuple(rejections), inherited.ref, own.ref, client_address, ipv6, certificate, refusal
         )
 
     def _own_parameters(self, gateway: Gateway, inherited: Parameters) -> Parameters:
@@ -120,6 +125,20 @@ class Gateways:
         origin = Origin(gateway.ref, ("spec", "tls", "backend", "clientCertificateRef"))
         reference = tls.backend.client_certificate_ref
         return self._references.key_pair(origin, reference, "InvalidClientCertificateRef", for_backend=True)
+
+
+def _service_refusal(gateway: Gateway, inherited: Parameters, own: Parameters) -> Finding | None:
+    """Leaving such a key out will not do: it may be what keeps the load balancer private."""
+    infrastructure = gateway.spec.infrastructure or GatewayInfrastructure()
+    policy = own.spec and own.spec.service_policy
+    keys = *infrastructure.labels, *infrastructure.annotations, *((policy and policy.annotations) or ())
+    if not (refused := refused_keys(keys, inherited.spec)):
+        return None
+    message = (
+        f"the Service is neither created nor changed, since {', '.join(refused)} could claim an address or "
+        "a DNS name; list the domain in the class's tenantPolicy.metadataDomains"
+    )
+    return Finding(Origin(gateway.ref, ("spec", "infrastructure")), "NoResources", message)
 
 
 def _client_address(policy: ClientAddressPolicy, configured: ClientAddress) -> ClientAddress:

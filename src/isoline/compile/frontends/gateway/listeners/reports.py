@@ -85,6 +85,7 @@ class GatewayReporter:
         listeners = self._listeners(ref)
         serving_sets = 0 if gateway.rejections else self._serving_sets.get(ref) or 0
         certificate = [gateway.client_certificate] if isinstance(gateway.client_certificate, Finding) else []
+        refusal = [gateway.service_refusal] if gateway.service_refusal else []
         accepted = _gateway_accepted(gateway, listeners, serving_sets)
         conditions = (
             accepted,
@@ -96,7 +97,7 @@ class GatewayReporter:
         return GatewayReport(
             generation=resource.metadata.generation,
             findings=_findings(
-                resource, [*gateway.rejections, *certificate, *self._closed.errors(ref)], listeners
+                resource, [*gateway.rejections, *certificate, *refusal, *self._closed.errors(ref)], listeners
             ),
             gateway=ref,
             conditions=conditions,
