@@ -286,3 +286,16 @@ async def test_a_cluster_gives_only_what_is_new_or_changed(tmp_path):
         ("Service", "a", "default"),
     }, result.stderr
     assert "Delete these once the output is applied:\n  HTTPProxy/default/root\n" in result.stderr
+
+
+@pytest.mark.parametrize("conditions", [("/blog",), ()])
+def test_a_namespace_that_may_have_no_root_is_admitted_to_no_listener(conditions):
+    result = convert(
+        root(to("a", "/a"), includes=[include("team/blog", *conditions)]),
+        proxy("team/blog", to("b")),
+        root(to("b"), name="team/own", fqdn="own.org"),
+        options=["--root-namespaces", "default"],
+    )
+    assert result.kept == ["team/own"]
+    listeners = result.of("Gateway")["default/isoline"]["spec"]["listeners"]
+    assert listeners and not any("allowedRoutes" in each for each in listeners)

@@ -84,6 +84,9 @@ def test_the_gateway_shows_its_client_certificate(live):
     with HttpServer("app", certificate=SERVER, clients=AUTHORITY) as server:
         live.become(SITE, backend("app", server.port), tls_policy(), CLIENT.secret("client"))
         assert live.get().fate == 503
+        live.put(gateway(tls={"backend": {"clientCertificateRef": {"name": "absent"}}}))
+        assert live.get().fate == 503
+        assert live.conditions("Gateway/gateway")["ResolvedRefs"]["status"] == "False"
         live.put(gateway(tls={"backend": {"clientCertificateRef": {"name": "client"}}}))
         assert live.get().fate == "app"
     assert server.requests[-1].peer_certificate == CLIENT.der
