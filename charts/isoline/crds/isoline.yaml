@@ -658,6 +658,30 @@ spec:
                     forwardJWT:
                       description: Pass the token on to the backend.
                       type: boolean
+                    claimHeaders:
+                      description: Claims to pass on to the backend.
+                      type: array
+                      items:
+                        description: A request header that tells the backend a claim. The client's own copies are
+                          removed.
+                        type: object
+                        required:
+                        - claim
+                        - header
+                        properties:
+                          claim:
+                            description: The claim's name. Dots lead into objects, unless the name has a slash.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                            pattern: ^(?:[!-~]*/[!-~]*|[!-\-0-~]+(?:\.[!-\-0-~]+)*)$
+                          header:
+                            description: The header's name.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                            pattern: ^(?:[-_A-Za-z0-9]+)$
+                      maxItems: 32
               jwtVerificationPolicy:
                 description: Which token a route needs, in place of the default provider's.
                 type: object
@@ -782,6 +806,81 @@ spec:
                       packAsBytes:
                         description: Send it as bytes rather than text.
                         type: boolean
+              accessPolicy:
+                description: Allows requests by their method, and by the token that jwtProviders has verified.
+                type: object
+                required:
+                - allow
+                properties:
+                  allow:
+                    description: A request that meets none of these gets 403.
+                    type: array
+                    items:
+                      description: Requests that meet all that is set here.
+                      type: object
+                      properties:
+                        methods:
+                          description: The request has one of these methods.
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 32
+                            pattern: ^(?:[A-Z][-A-Z]*)$
+                          maxItems: 16
+                          x-kubernetes-list-type: set
+                        scopes:
+                          description: The token has all of these, in its claim scope or scp.
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                            pattern: ^(?:[!-~]+)$
+                          maxItems: 16
+                          x-kubernetes-list-type: set
+                        claims:
+                          description: The token has all of these.
+                          type: array
+                          items:
+                            description: A claim that must be one of some values, or be a list that has one.
+                            type: object
+                            required:
+                            - claim
+                            - values
+                            properties:
+                              claim:
+                                description: The claim's name. Dots lead into objects, unless the name has a slash.
+                                type: string
+                                minLength: 1
+                                maxLength: 256
+                                pattern: ^(?:[!-~]*/[!-~]*|[!-\-0-~]+(?:\.[!-\-0-~]+)*)$
+                              values:
+                                description: Write a whole number, true or false in quotes.
+                                type: array
+                                items:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 1024
+                                minItems: 1
+                                maxItems: 64
+                          maxItems: 16
+                    minItems: 1
+                    maxItems: 32
+              csrfPolicy:
+                description: Refuses POST, PUT, PATCH and DELETE requests that a page of another origin makes.
+                type: object
+                properties:
+                  additionalOrigins:
+                    description: Other origins whose pages may make them.
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 300
+                      pattern: ^(?:https?://[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*(?::[0-9]{1,5})?)$
+                    maxItems: 64
+                    x-kubernetes-list-type: set
               rateLimitPolicy:
                 description: Limits on the rate of requests.
                 type: object

@@ -13,10 +13,11 @@ from isoline.analyze.explain.causes import Cause
 from isoline.analyze.explain.near_misses import NearMiss, near_misses
 from isoline.analyze.simulate import features
 from isoline.analyze.simulate.arrival import Rejection, arrive
+from isoline.analyze.simulate.checks import past_checks, token_of
 from isoline.analyze.simulate.features import Feature
 from isoline.analyze.simulate.matching import is_grpc, matches, passes, values_of
 from isoline.analyze.simulate.requests import Request
-from isoline.analyze.simulate.rewriting import forwarded, location, past_checks
+from isoline.analyze.simulate.rewriting import forwarded, location
 from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, Router, is_placeholder
 from isoline.analyze.simulate.targets import Target, ready_endpoints, targets
 from isoline.identity import Ref
@@ -30,6 +31,7 @@ from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.rules import Forward, Redirect, Respond, Rule
 from isoline.model.tables import Model
+from isoline.model.token_claims import Claims
 from isoline.model.upstreams import Endpoint, Upstream
 
 NO_GATEWAY = Ref("Gateway", "", "")
@@ -45,6 +47,7 @@ class Circumstances(NamedTuple):
     request: Request
     """As rules see it."""
     rule_forwards: bool = False
+    token: Claims | None = None
 
     def values(self, name: str) -> list[str]:
         return values_of(name, self.request)
@@ -292,5 +295,5 @@ def _reweighted(outcomes: list[Outcome]) -> list[Outcome]:
 
 def local_reply(policy: Policy, rule: Rule, now: Circumstances) -> LocalReply | None:
     """The answer, if the policy is sure to give one itself."""
-    request = past_checks(now.request, rule, policy)
-    return policy.local_reply(now._replace(request=request, rule_forwards=isinstance(rule.action, Forward)))
+    now = now._replace(request=past_checks(now.request, rule, policy), token=token_of(now.request, rule))
+    return policy.local_reply(now._replace(rule_forwards=isinstance(rule.action, Forward)))

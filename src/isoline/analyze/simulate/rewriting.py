@@ -2,19 +2,15 @@
 
 import re
 from collections.abc import Callable
-from urllib.parse import unquote
 
 from msgspec.structs import replace
 
 from isoline.analyze.simulate.arrival import GENERATED
-from isoline.analyze.simulate.matching import QUERY, passes, values_of
+from isoline.analyze.simulate.matching import passes, values_of
 from isoline.analyze.simulate.requests import Headers, Request, without_port
 from isoline.model.matching.hostnames import DEFAULT_PORTS, is_wildcard
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.policies.authorization import Authorization
-from isoline.model.policies.base import Policy
-from isoline.model.policies.credentials import Credentials, name_headers, vouched_names, withheld_headers
-from isoline.model.policies.jwt_authn import TOKEN_PARAMETER, JwtAuthn
 from isoline.model.rules import Backend, Forward, HeaderChanges, HeaderValue, PathChange, Redirect, Rule
 from isoline.model.vouched_headers import (
     PROXY_HEADERS,
@@ -26,46 +22,6 @@ from isoline.model.vouched_headers import (
 )
 
 _HEADER_VARIABLE = re.compile(r"REQ\(([^?)]+)(?:\?([^)]+))?\)(?::([0-9]+))?")
-
-
-def past_checks(request: Request, rule: Rule, before: Policy | None = None) -> Request:
-    """The request once the rule's checks have taken their credentials: all, or those `before` a policy."""
-    for kind, past in (Credentials, _past_credentials), (JwtAuthn, _past_jwt_authns):
-        if before is None or before.position > kind.position:
-            request = past(request, rule)
-    return request
-
-
-def _past_credentials(request: Request, rule: Rule) -> Request:
-    if not (checks := rule.policies.of(Credentials)):
-        return request
-    names = {
-        header: each.name_in(request.values(each.header)) or ""
-        for header, each in name_headers(checks).items()
-    }
-    removed, vouched = withheld_headers(checks) | names.keys(), vouched_names(checks)
-    spellings = set(map(hyphenated, vouched))
-    kept = (
-        (name, value)
-        for name, value in request.headers
-        if name not in removed and (name in vouched or hyphenated(name) not in spellings)
-    )
-    return replace(request, headers=(*kept, *names.items()))
-
-
-def _past_jwt_authns(request: Request, rule: Rule) -> Request:
-    if all(check.forward for check in rule.policies.of(JwtAuthn)):
-        return request
-    headers = tuple(
-        each for each in request.headers if each[0] != "authorization" or "Bearer " not in each[1]
-    )
-    if not values_of(QUERY + TOKEN_PARAMETER, request):
-        return replace(request, headers=headers)
-    # Envoy writes the other parameters anew: decoded, and sorted by name.
-    parts = (parameter.partition("=") for parameter in request.query[1:].split("&"))
-    pairs = sorted(((unquote(name), unquote(value)) for name, _, value in parts), key=lambda each: each[0])
-    query = "&".join(f"{name}={value}" for name, value in pairs if name != TOKEN_PARAMETER)
-    return replace(request, headers=headers, target=request.path + (query and f"?{query}"))
 
 
 def changed_path(path: str, change: PathChange | None, match: Match) -> str:

@@ -15,13 +15,13 @@ from isoline.api.contour.security import (
     AuthorizationServer,
     CORSPolicy,
     IPFilterPolicy,
-    JWTProvider,
     JWTVerificationPolicy,
 )
 from isoline.api.contour.shared import Text
 from isoline.api.contour.status import Condition
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
+from isoline.api.isoline.access import AccessPolicy, CSRFPolicy, JWTProvider
 from isoline.api.isoline.credentials import APIKeyPolicy, BasicAuthPolicy
 from isoline.api.isoline.rate_limits import RateLimitPolicy
 from isoline.api.isoline.request_body import RequestBodyPolicy
@@ -167,6 +167,8 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     """Issuers of tokens. A lone one is required without being named."""
     jwt_verification_policy: JWTVerificationPolicy | None = None
     authorization: AuthorizationServer | None = None
+    access_policy: AccessPolicy | None = None
+    csrf_policy: CSRFPolicy | None = None
     rate_limit_policy: RateLimitPolicy | None = None
     request_body_policy: RequestBodyPolicy | None = None
     cors_policy: CORSPolicy | None = None

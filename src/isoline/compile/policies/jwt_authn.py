@@ -2,16 +2,19 @@
 
 import ipaddress
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from isoline.api.contour.security import JWTProvider, LocalJWKS, RemoteJWKS
+from isoline.api.isoline import access
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.core import Secret
+from isoline.api.schema.declarations import repeats
 from isoline.compile.findings import PolicyError
 from isoline.compile.policies.base import INVALID, Context, ConvertedRoute, PolicyCompiler
+from isoline.compile.policies.credentials import own_header
 from isoline.compile.policies.key_sets import usable_keys
 from isoline.compile.policies.timeouts import timeout
 from isoline.compile.resolve.certificate_delegations import verified
@@ -20,7 +23,9 @@ from isoline.identity import Ref
 from isoline.model.policies.jwt_authn import JwtAuthn, LocalKeys, RemoteKeys
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
+from isoline.model.token_claims import ClaimPath, claim_path
 from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
+from isoline.model.vouched_headers import hyphenated
 
 _JWT = "JWTVerificationError/"
 _URL = re.compile(
@@ -112,7 +117,9 @@ def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterato
         if (each.name == required if required else each.default or len(providers) == 1)
     ]
     if len(chosen) == 1:
-        yield jwt_authn(origin.at("jwtProviders", chosen[0]), providers[chosen[0]], context.resolvers)
+        here, provider = origin.at("jwtProviders", chosen[0]), providers[chosen[0]]
+        headers = _claim_headers(here.at("claimHeaders"), provider.claim_headers)
+        yield replace(jwt_authn(here, provider, context.resolvers), claim_headers=headers)
     elif required:
         raise PolicyError(here.at("require"), INVALID, "must name exactly one of jwtProviders")
     elif providers:
@@ -120,11 +127,22 @@ def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterato
         raise PolicyError(origin.at("jwtProviders"), INVALID, message)
 
 
+def _claim_headers(
+    origin: Origin, written: Sequence[access.ClaimHeader]
+) -> tuple[tuple[str, ClaimPath], ...]:
+    for position, _ in repeats(hyphenated(each.header) for each in written):
+        raise PolicyError(origin.at(position, "header"), INVALID, "names an earlier entry's header again")
+    names = (own_header(origin.at(position, "header"), each.header) for position, each in enumerate(written))
+    return tuple(sorted(zip(names, (claim_path(each.claim) for each in written), strict=True)))
+
+
 def _convert(_: tuple[JwtAuthn, ...], source: ConvertedRoute) -> RoutePolicySpec:
     name = source.route.jwt_verification_policy and source.route.jwt_verification_policy.require
     providers = source.host.jwt_providers if source.host else ()
     required = (each for each in providers if (each.name == name if name else each.default))
-    return RoutePolicySpec(jwt_providers=tuple(replace(each, default=False) for each in required))
+    return RoutePolicySpec(
+        jwt_providers=tuple(access.JWTProvider(**asdict(replace(each, default=False))) for each in required)
+    )
 
 
 COMPILER = PolicyCompiler(_compile, _convert)

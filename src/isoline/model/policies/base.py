@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self, TypeVar
 from isoline.model.matching.matches import ValueMatch
 from isoline.model.policies.kinds import KINDS
 from isoline.model.record import Record
+from isoline.model.token_claims import Claims
 from isoline.model.upstreams import Upstream
 
 
@@ -28,6 +29,10 @@ class SimulatedRequest(Protocol):
     @property
     def rule_forwards(self) -> bool:
         """Whether the rule forwards requests, as opposed to redirecting or answering them."""
+
+    @property
+    def token(self) -> Claims | None:
+        """The claims of the request's JSON Web Token. None if the rule verifies none."""
 
     def values(self, name: str) -> list[str]:
         """The values of a header in lower case, a pseudo-header such as `:method`, or `?parameter`."""

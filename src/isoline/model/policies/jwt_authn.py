@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from msgspec.structs import replace
@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from isoline.identity import Ref
 from isoline.model.policies.base import LocalReply, Policy, Role, SimulatedRequest
 from isoline.model.record import Record, sorted_set
+from isoline.model.token_claims import ClaimPath
 from isoline.model.upstreams import Upstream
 
 TOKEN_PARAMETER = "access_token"
@@ -37,12 +38,17 @@ class JwtAuthn(Policy, frozen=True):
     audiences: tuple[str, ...] = ()
     forward: bool = False
     """Whether the backend gets the token."""
+    claim_headers: tuple[tuple[str, ClaimPath], ...] = ()
+    """Vouched headers, each with its claim."""
 
     def describe(self) -> str:
         issuer = f" from {self.issuer}" if self.issuer else ""
         audiences = f" for {', '.join(self.audiences)}" if self.audiences else ""
         keys = f"the keys at {self.keys.uri}" if isinstance(self.keys, RemoteKeys) else "local keys"
-        return f"needs a token{issuer}{audiences}, signed with {keys}"
+        headers = ", ".join(f"{name} to {'.'.join(path)}" for name, path in self.claim_headers)
+        return f"needs a token{issuer}{audiences}, signed with {keys}" + f", and sets {headers}" * bool(
+            headers
+        )
 
     def local_reply(self, request: SimulatedRequest) -> LocalReply | None:
         bearers = [value.partition("Bearer ")[2] for value in request.values("authorization")]
@@ -59,3 +65,9 @@ class JwtAuthn(Policy, frozen=True):
         if isinstance(keys, RemoteKeys):  # The upstream is named for the object that has the policy.
             keys = replace(keys, upstream=replace(keys.upstream, service=Ref("", "", "")))
         return replace(self, keys=keys, audiences=sorted_set(self.audiences))
+
+
+def claim_headers(checks: Sequence[JwtAuthn]) -> dict[str, tuple[int, ClaimPath]]:
+    """Each header, with the position of the outermost check that sets it, and the claim."""
+    innermost_first = reversed(list(enumerate(checks)))
+    return {name: (position, path) for position, each in innermost_first for name, path in each.claim_headers}

@@ -13,6 +13,8 @@ KINDS = (  # In the order in which a request meets them.
     "credentials",
     "jwt_authn",
     "authorization",
+    "access_rules",
+    "csrf",
     "global_rate_limit",
     "body_limit",
     "fault_injection",

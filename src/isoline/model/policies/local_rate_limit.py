@@ -10,7 +10,7 @@ from isoline.model.rules import HeaderValue
 
 MAX_CLIENTS = 10_000
 """How many clients' buckets a limit keeps. The one that has been unused for longest makes room."""
-_AFTER_AUTHORIZATION = KINDS.index("authorization") + 0.5
+_AFTER_CHECKS = KINDS.index("global_rate_limit") - 0.5
 
 
 class Per(Record, frozen=True):
@@ -56,7 +56,7 @@ class LocalRateLimit(Policy, frozen=True):
 
     @property
     def order(self) -> float:
-        return _AFTER_AUTHORIZATION if self.by_credential else self.position
+        return _AFTER_CHECKS if self.by_credential else self.position
 
     @classmethod
     def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:

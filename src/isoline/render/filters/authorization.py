@@ -188,11 +188,4 @@ def _step(position: int) -> tuple[HttpFilter, HttpFilter]:
 
 
 _LATER = (each for position in range(_FIRST + 1, MAX_AUTHORIZATIONS) for each in _step(position))
-FILTERS = (
-    *_step(_FIRST),
-    *SECOND_ROUND,
-    MARKS_AGAIN,
-    *local_rate_limit.AFTER_REROUTING,
-    *_LATER,
-    *local_rate_limit.BY_CREDENTIAL,
-)
+FILTERS = (*_step(_FIRST), *SECOND_ROUND, MARKS_AGAIN, *local_rate_limit.AFTER_REROUTING, *_LATER)

@@ -26,6 +26,7 @@ MARKS_FILTER = HttpFilter("marks", header_mutation_pb2.HeaderMutation(), lambda 
 """The filter that writes the marks header, replacing any that the client sent."""
 MARKS_AGAIN = HttpFilter("marks.again", header_mutation_pb2.HeaderMutation(), lambda _: None)
 """Replaces the marks with those of the rule that matches after an authorization server's changes."""
+ANY_VALUE = {"safe_regex": {"google_re2": {}, "regex": r"\C+"}}
 
 
 def slot(

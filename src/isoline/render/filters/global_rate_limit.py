@@ -4,6 +4,7 @@ from envoy.extensions.filters.http.ratelimit.v3.rate_limit_pb2 import RateLimit
 
 from isoline.model.policies.global_rate_limit import DescriptorEntry, EntryKind, GlobalRateLimit
 from isoline.model.rules import Rule
+from isoline.render.filters import local_rate_limit
 from isoline.render.filters.composite import slot
 from isoline.render.protos import Fields, call_timeout, extension, grpc_server
 from isoline.render.routes.matches import header_match
@@ -42,4 +43,4 @@ def _action(entry: DescriptorEntry) -> Fields:
             return {"header_value_match": test}
 
 
-FILTERS = (slot("global_limit", _service_call),)
+FILTERS = (*local_rate_limit.BY_CREDENTIAL, slot("global_limit", _service_call))

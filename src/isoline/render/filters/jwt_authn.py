@@ -7,12 +7,10 @@ from envoy.extensions.filters.http.jwt_authn.v3.config_pb2 import JwtAuthenticat
 
 from isoline.model.policies.jwt_authn import JwtAuthn, LocalKeys
 from isoline.model.rules import Rule
+from isoline.render.filters import claim_headers
 from isoline.render.filters.composite import slot
 from isoline.render.protos import Fields, extension
 from isoline.render.state.key_sets import remote_jwks
-
-METADATA = "envoy.filters.http.jwt_authn"
-"""The namespace that has each verified token's claims, under the position of its check."""
 
 
 def _verification(rule: Rule) -> Fields | None:
@@ -45,4 +43,7 @@ def _digest(check: Fields) -> str:
 
 
 _UNLESS_VERIFIED = slot("tokens.again", _verification, unless_marked=_digest)
-FILTERS = (dataclasses.replace(slot("tokens", _verification), after_rerouting=_UNLESS_VERIFIED),)
+FILTERS = (
+    dataclasses.replace(slot("tokens", _verification), after_rerouting=_UNLESS_VERIFIED),
+    claim_headers.FILTER,
+)

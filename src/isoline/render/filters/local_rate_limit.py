@@ -12,8 +12,8 @@ from envoy.type.v3.http_status_pb2 import StatusCode
 
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import Rule, closed_answer
-from isoline.render.filters import jwt_authn
 from isoline.render.filters.base import HttpFilter
+from isoline.render.filters.claim_headers import METADATA
 from isoline.render.filters.composite import choice, has_header, slot
 from isoline.render.listeners.internal_listeners import LIMITS, exact_names, internal_call
 from isoline.render.protos import Fields, duration, extension
@@ -63,7 +63,7 @@ def _clients_traits(limits: list[LocalRateLimit]) -> list[Fields]:
         for each in limits
         if each.per and each.per.header
     )
-    subject = {"key": SUBJECT_HEADER, "value": f"%DYNAMIC_METADATA({jwt_authn.METADATA}:0:sub)%"}
+    subject = {"key": SUBJECT_HEADER, "value": f"%DYNAMIC_METADATA({METADATA}:0:sub)%"}
     return [{"key": ADDRESS_HEADER, "value": CLIENT_ADDRESS}, subject, *values]
 
 
