@@ -54,14 +54,14 @@ class Run:
         return size in self.plan.get(scenario, ())
 
     @contextlib.contextmanager
-    def cluster(self, with_peer, gateway=None, settings=None):
+    def cluster(self, with_peer, gateway=None):
         """With one Gateway, which is isoline's, and one namespace for routes."""
         with fresh_cluster(self.logs) as api:
             api.each(api.create, [manifests.gateway(), manifests.namespace("team-0")])
             for peer in self.peers if with_peer else ():
                 peer.prepare(api)
             if self.isoline:
-                self.isoline.prepare(api, settings or {})
+                self.isoline.prepare(api)
             api.update(gateway or manifests.gateway())
             yield api
 

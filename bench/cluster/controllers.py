@@ -64,9 +64,8 @@ class Isoline:
     def __init__(self, logs: Path):
         self._logs = logs
 
-    def prepare(self, api, settings):
+    def prepare(self, api):
         """Let it provision the empty Gateway, and make the volume that the pod would get."""
-        self._settings = settings
         api.create(manifests.gateway_class(self.name, self.controller_name))
         api.update(manifests.gateway() | {"spec": {"gatewayClassName": self.name}})
         workload = workload_name(Ref("Gateway", "default", manifests.GATEWAY))
@@ -94,7 +93,7 @@ class Isoline:
     def _serve(self, api):
         config = api.state / "isoline.yaml"
         # The peer and the hand-written Envoy write no access log either.
-        keys = {"accesslog-level": "disabled", "xds": {"port": XDS_PORT}, **self._settings}
+        keys = {"accesslog-level": "disabled", "xds": {"port": XDS_PORT}}
         config.write_text(json.dumps(keys))
         command = [
             sys.executable,

@@ -1,6 +1,8 @@
 """Sites of other shapes. Each is built to a size, and then timed as it grows by one more."""
 
+import contextlib
 import functools
+import http.client
 import os
 import signal
 
@@ -9,9 +11,10 @@ from bench.cluster.machine import rest
 from bench.cluster.probe import Probe, Series, served_with, until
 from bench.site import hostname
 from bench.timing import resident_megabytes
-from tests.support import documents, ingress
+from tests.support import client, documents, ingress
 from tests.support.documents import document
 from tests.support.pki import Certificate
+from tests.support.tls import resumes
 
 _CHANGES = 15
 _BACKEND = documents.backend_ref("backend")
@@ -22,6 +25,27 @@ def _certificate(number):
     return Certificate(hostname(number))
 
 
+def _is_served(number):
+    return served_with(_certificate(number), hostname(number))
+
+
+def _is_served_in_capitals(number):
+    return served_with(_certificate(number), hostname(number).title())
+
+
+def _is_resumed(number):
+    with contextlib.suppress(OSError, http.client.HTTPException):
+        return resumes(lambda: client.connect("127.0.0.1", manifests.HTTPS_PORT), hostname(number))
+    return False
+
+
+_HANDSHAKES = {
+    "first handshakes with no controller": _is_served,  # So it comes first.
+    "resumed handshakes": _is_resumed,
+    "handshakes with a capitalised name": _is_served_in_capitals,
+}
+
+
 class Shape:
     """`member` gives a member's manifests. The last is the one whose creation is timed."""
 
@@ -29,7 +53,6 @@ class Shape:
     gateway = manifests.gateway()
     has_peer = False
     has_certificates = False
-    settings = None
 
     def __init__(self):
         self._probe = Probe()
@@ -38,7 +61,7 @@ class Shape:
         return []
 
     def serves(self, number):
-        return served_with(_certificate(number), hostname(number))
+        return _is_served(number)
 
 
 class Paths(Shape):
@@ -78,10 +101,6 @@ class Certificates(Shape):
         return [_certificate(number).secret(f"team-0/{name}"), site]
 
 
-class SharedChain(Certificates):
-    title, settings = "The same on a shared chain", {"tlsChains": "shared"}
-
-
 class ListenerSets(Shape):
     title, has_certificates = "ListenerSets with a certificate each", True
     gateway = manifests.gateway(allowedListeners={"namespaces": {"from": "All"}})
@@ -118,7 +137,7 @@ class Gateways(Shape):
 def measure(shape_class, run, sizes):
     shape, built = shape_class(), 0
     existing = getattr(shape, "existing", shape.member)
-    with run.cluster(shape.has_peer, shape.gateway, shape.settings) as api:
+    with run.cluster(shape.has_peer, shape.gateway) as api:
         api.each(api.create, manifests.backend("team-0/backend"))
         for size in sizes:
             foundation = shape.foundation(size + _CHANGES)
@@ -152,7 +171,7 @@ def _grow(run, api, shape, controller, size):
             record(f"{shape.title}: Envoy memory (MB)", resident_megabytes(started.envoy))
             os.kill(started.controller, signal.SIGTERM)
             os.waitid(os.P_PID, started.controller, os.WEXITED | os.WNOWAIT)
-            unvisited = range(1, size, max(size // 50, 1))
-            share = sum(map(shape.serves, unvisited)) / len(unvisited)
-            record(f"{shape.title}: first handshakes with no controller (%)", 100 * share, len(unvisited))
+            hosts = range(1, size, max(size // 50, 1))
+            for name, check in _HANDSHAKES.items():
+                record(f"{shape.title}: {name} (%)", 100 * sum(map(check, hosts)) / len(hosts), len(hosts))
     api.each(api.delete, [*prepared, *(members[number][-1] for number in series.done)])

@@ -3,6 +3,7 @@
 import ssl
 from typing import NamedTuple
 
+from tests.support import client
 from tests.support.pki import client_context
 
 
@@ -31,3 +32,15 @@ def handshake(live, server_name, version=None, ciphers=None, curve=None):
             )
     except (ssl.SSLError, ConnectionResetError):
         return None
+
+
+def resumes(connect, server_name, then=None, version=None):
+    """Whether the session of one connection is resumed on the next, which is to `then` if that is given."""
+    context, session = client_context(), None
+    if version:
+        context.minimum_version = context.maximum_version = version
+    for name in server_name, then or server_name:
+        with connect() as plain, context.wrap_socket(plain, server_hostname=name, session=session) as secure:
+            client.exchange(secure, name)  # In TLS 1.3, the ticket comes after the handshake.
+            session, is_resumed = secure.session, secure.session_reused
+    return is_resumed

@@ -30,7 +30,6 @@ _FROM_STATUS = {"error": 300, "critical": 500}
 def render_settings(config: Config) -> RenderSettings:
     keys, cluster = config.traffic, config.traffic.cluster
     return RenderSettings(
-        share_tls_chains=config.tls_chains == "shared",
         route_metrics=RouteMetrics(config.route_metrics),
         access_log=keys.accesslog_level != "disabled",
         timeouts=_timeouts(keys.timeouts),

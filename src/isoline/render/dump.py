@@ -18,6 +18,7 @@ REDACTED = "[redacted]"
 
 _SECTIONS = {
     Kind.LISTENER: "listeners",
+    Kind.CHAIN: "filterChains",
     Kind.FILTER: "filters",
     Kind.SCOPE: "scopes",
     Kind.TABLE: "routeTables",

@@ -1,14 +1,10 @@
 """Names of xDS resources and routes. A resource's comes from an identity, never from a position."""
 
 import functools
-import zlib
 
 from isoline.identity import Ref, format_field
 from isoline.model.gateways import HostKey, PortKey
 from isoline.model.rules import Rule
-
-_HOLDERS = 256
-"""There are many, since Envoy rebuilds a holder with all its certificates when it gains or loses one."""
 
 
 @functools.lru_cache(maxsize=1024)  # Every host of a port holds this name.
@@ -27,11 +23,6 @@ def route_name(rule: Rule) -> str:
 
 def secret_name(secret: Ref) -> str:
     return f"{secret.namespace}/{secret.name}"
-
-
-def holder_of(secret: str) -> str:
-    """The cluster that keeps an on-demand secret, named after a hostname, loaded. Empty for other secrets."""
-    return "" if "/" in secret else f"certificates-{zlib.crc32(secret.encode()) % _HOLDERS}"
 
 
 def stat_name(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import enum
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from isoline.identity import Ref
@@ -16,6 +16,7 @@ class Kind(enum.StrEnum):
     FILTER = "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig"
     TABLE = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration"
     SCOPE = "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration"
+    CHAIN = "type.googleapis.com/envoy.config.listener.v3.FilterChain"
     LISTENER = "type.googleapis.com/envoy.config.listener.v3.Listener"
     RUNTIME = "type.googleapis.com/envoy.service.runtime.v3.Runtime"
 
@@ -25,7 +26,6 @@ class Warming(enum.Enum):
 
     ENDPOINTS = "Envoy has ACKed its endpoints"
     CLUSTER = "Envoy has ACKed the cluster, which also waits for DNS, a health check or a secret"
-    NONE = "it takes no traffic, so nothing waits for it"
 
 
 class Resource(Record, frozen=True):
@@ -37,6 +37,10 @@ class Resource(Record, frozen=True):
     """These must be warm before this resource is sent, and must outlive it."""
     warming: Warming = Warming.ENDPOINTS
     parts: tuple["Part", ...] = ()
+    chains: Mapping[str, "Resource"] | None = None
+    """The filter chains that a listener has Envoy discover, by name. None if it cannot have any."""
+    secrets: tuple[str, ...] = ()
+    """Those of a filter chain."""
 
     def __repr__(self) -> str:
         return f"Resource({self.name!r}, {self.version!r})"  # The bytes may hold a private key.
@@ -81,11 +85,12 @@ Updates = dict[Ref, Update]
 
 def embed(number: int, body: bytes) -> bytes:
     """Protobuf's encoding of a length-delimited field, so that finished messages nest without a parse."""
-    head, size = bytearray([number << 3 | 2]), len(body)
-    while size >= 0x80:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    head.append(size)
+    head = bytearray()
+    for value in number << 3 | 2, len(body):
+        while value >= 0x80:
+            head.append(value & 0x7F | 0x80)
+            value >>= 7
+        head.append(value)
     return bytes(head) + body
 
 

@@ -9,20 +9,21 @@ from msgspec.structs import replace
 
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
-from isoline.model.gateways import Host, HostKey, Port, PortKey, Stream, Transport
+from isoline.model.gateways import Chain, Host, HostKey, KeyPair, Port, PortKey, Stream, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.tables import Model, UpstreamKey
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.upstreams import Upstream
 from isoline.render import clusters, runtime
-from isoline.render.listeners import listeners, streams
+from isoline.render.listeners import filter_chains, listeners, streams
+from isoline.render.listeners.filter_chains import DiscoveredChain, PortFilters
 from isoline.render.listeners.internal_listeners import listener_of
-from isoline.render.names import host_name, listener_name
+from isoline.render.names import host_name, listener_name, secret_name
 from isoline.render.output import Kind, Part, Resource, Update, Updates
 from isoline.render.routes.hosts import host_part
 from isoline.render.settings import RenderSettings
 from isoline.render.state.state import LISTENERS, State, part_of, state_of
-from isoline.render.tls.certificates import Certificates
+from isoline.render.tls import transport_sockets
 
 Locate = Callable[[Any], tuple[Ref, str]]
 """From a table's key to the Gateway and the resource's name."""
@@ -31,7 +32,6 @@ Locate = Callable[[Any], tuple[Ref, str]]
 class Renderer:
     def __init__(self, graph: Graph, model: Model, settings: RenderSettings) -> None:
         self._model, self._settings = model, settings
-        self._certificates = certificates = Certificates(graph, model, settings.share_tls_chains)
         anchor = listeners.scope_anchor()
         state = graph.group(model.hosts, _state)
         self._outputs: list[tuple[Kind, Table[Any, Resource], set[Any], Locate]] = []
@@ -41,13 +41,17 @@ class Renderer:
 
         output(Kind.CLUSTER, graph.map(model.upstreams, self._cluster))
         output(Kind.ENDPOINTS, graph.map(model.endpoints, lambda key, row: clusters.assignment(key[1], row)))
-        output(Kind.SECRET, certificates.secrets)
-        output(Kind.CLUSTER, certificates.holders)
+        secrets = graph.map(model.key_pairs, _secret)
+        output(Kind.SECRET, secrets, lambda key: (key[0], secret_name(key[1])))
         tcp_filters = graph.map(model.streams, self._stream)
         output(Kind.FILTER, tcp_filters, lambda key: (key.port.gateway, host_name(key)))
-        http_filters = graph.group(certificates.ports, self._shared_filters)
-        output(Kind.FILTER, graph.map(http_filters, lambda _, by_port: next(iter(by_port.values()))))
-        by_port = graph.map(certificates.ports, self._listener)
+        ports = graph.map(model.ports, filter_chains.without_discovered)
+        self._filters = graph.map(ports, self._port_filters)
+        output(Kind.FILTER, graph.map(graph.group(self._filters, _filters_by_name), _only))
+        chains = graph.map(model.terminations, self._discovered_chain)
+        output(Kind.CHAIN, graph.map(graph.group(chains, _chain_by_name), _only))
+        self._discovered = graph.group(chains, lambda key, chain: [(key.port, chain)])
+        by_port = graph.map(ports, self._listener)
         output(Kind.LISTENER, by_port, lambda key: (key.gateway, listener_name(key)))
         output(Kind.LISTENER, graph.map(model.proxies, lambda *_: anchor), lambda key: (key, anchor.name))
         limits = graph.map(model.proxies, lambda _, proxy: runtime.runtime_limits(proxy, settings))
@@ -98,16 +102,36 @@ class Renderer:
             return None
         return streams.tcp_filter_settings(key, stream, self._settings, self._telemetry(key.port))
 
-    def _shared_filters(self, key: PortKey, port: Port) -> list[tuple[tuple[Ref, str], Resource]]:
-        shared = listeners.shared_filters(key, port, self._settings, self._telemetry(key)) if port.tls else []
-        return [((key.gateway, each.name), each) for each in shared]
+    def _port_filters(self, key: PortKey, port: Port) -> PortFilters:
+        return filter_chains.port_filters(key, port, self._settings, self._telemetry(key))
+
+    def _discovered_chain(self, key: HostKey, chain: Chain) -> DiscoveredChain | None:
+        if filter_chains.is_discovered(chain) and (filters := self._filters.get(key.port)):
+            return filter_chains.discovered_chain(key, chain, filters, self._settings)
+        return None
 
     def _listener(self, key: PortKey, port: Port) -> Resource | None:
-        if key.transport is Transport.TCP:
-            sharing = self._certificates.sharing(key)
-            return listeners.tcp_listener(key, port, sharing, self._settings, self._telemetry(key))
+        if key.transport is Transport.TCP and (filters := self._filters.get(key)):
+            chains, telemetry = self._discovered.members(key), self._telemetry(key)
+            return listeners.tcp_listener(key, port, filters, chains, self._settings, telemetry)
         stream = self._model.streams.get(HostKey(key, ANY_HOST))
         return listeners.udp_listener(key, port, stream, self._settings) if stream else None
+
+
+def _secret(key: tuple[Ref, Ref], pair: KeyPair) -> Resource:
+    return transport_sockets.secret(secret_name(key[1]), pair)
+
+
+def _chain_by_name(key: HostKey, chain: DiscoveredChain) -> Iterator[tuple[tuple[Ref, str], Resource]]:
+    yield (key.port.gateway, chain.resource.name), chain.resource
+
+
+def _filters_by_name(key: PortKey, filters: PortFilters) -> Iterator[tuple[tuple[Ref, str], Resource]]:
+    return (((key.gateway, each.name), each) for each in filters.resources)
+
+
+def _only(_: object, group: Mapping[Any, Resource]) -> Resource:
+    return next(iter(group.values()))
 
 
 def _state(key: HostKey, host: Host) -> Iterator[tuple[tuple[Ref, str], State | str]]:

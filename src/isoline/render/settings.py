@@ -91,7 +91,6 @@ class LogSettings(Record, frozen=True, kw_only=True):
 
 
 class RenderSettings(Record, frozen=True, cache_hash=True):
-    share_tls_chains: bool = False
     route_metrics: RouteMetrics = RouteMetrics.NAMED
     bind_address: str | None = None
     """None means every address."""

@@ -189,8 +189,6 @@ def is_warm(cluster: Resource, subscriptions: Mapping[Kind, Subscription]) -> bo
     name, clusters, endpoints = cluster.name, subscriptions[Kind.CLUSTER], subscriptions[Kind.ENDPOINTS]
     if name in clusters.nacks:
         return True  # A NACKed cluster never warms, so do not wait. Only its own requests fail.
-    if cluster.warming is Warming.NONE:
-        return True
     if cluster.warming is Warming.CLUSTER:
         return name in clusters.held and name not in clusters.in_flight
     return name in endpoints.held or name in endpoints.nacks

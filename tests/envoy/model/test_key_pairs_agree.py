@@ -4,8 +4,6 @@ import http.client
 import ssl
 from datetime import UTC, datetime
 
-import pytest
-
 from isoline.analyze.lint.certificates import certificate_warnings
 from isoline.identity import Ref
 from tests.support import client
@@ -57,8 +55,7 @@ def disagreement(loaded, accepted, verified, warnings):
     return None
 
 
-@pytest.mark.parametrize("share_tls_chains", [False, True])
-def test_towards_clients(share_tls_chains):
+def test_towards_clients():
     anyone, verifier = client_context(), ssl.create_default_context(cadata=ROOT.pem)
     verifier.hostname_checks_common_name = False
     contexts = [key_pair(each.chain, each.key) for each in PAIRS]
@@ -66,7 +63,7 @@ def test_towards_clients(share_tls_chains):
         loaded = [works(connect, position, anyone) for position in range(len(PAIRS))]
     assert 0 < sum(loaded) < len(PAIRS)
 
-    with Live(render={"share_tls_chains": share_tls_chains}) as live:
+    with Live() as live:
         hosts = [
             secure(to("app"), name=f"n{n}", fqdn=f"n{n}.example.com", tls={"secretName": f"n{n}"})
             for n in range(len(PAIRS))

@@ -19,8 +19,8 @@ FIRST, RENEWED, OTHER, BAD = (Certificate("*.example.com") for _ in range(4))
 TOO_SHORT = Certificate("*.example.com", key=rsa.generate_private_key(65537, 1024))
 
 
-@pytest.fixture(params=[False, True], ids=["own chains", "shared chain"])
-def live(request, monkeypatch):
+@pytest.fixture
+def live(monkeypatch):
     """BAD passes the compiler, and reaches Envoy with a key that is too short for it."""
     render = transport_sockets.secret
 
@@ -29,7 +29,7 @@ def live(request, monkeypatch):
         return render(name, KeyPair(TOO_SHORT.pem.encode(), TOO_SHORT.key_pem.encode()) if is_bad else pair)
 
     monkeypatch.setattr(transport_sockets, "secret", spoil)
-    with Live(render={"share_tls_chains": request.param}) as instance:
+    with Live() as instance:
         instance.expect_refusals = True
         yield instance
 

@@ -6,7 +6,6 @@ import pytest
 
 from isoline.api.decode import decode
 from isoline.render.output import Kind
-from isoline.render.settings import RenderSettings
 from tests.support.documents import backend, endpoint_slice, gateway, https, route, rule
 from tests.support.generate_proxy import ON_THE_GATEWAY, ProxyGenerator
 from tests.support.outputs import Outputs
@@ -18,9 +17,8 @@ from tests.support.world import World
 def test_any_sequence_of_edits_ends_byte_equal_to_a_fresh_compile(seed):
     chance = random.Random(seed)
     generate = ProxyGenerator(chance, hostility=0.02 * (seed % 2))
-    render = RenderSettings(share_tls_chains=seed % 3 == 0)
     present = {decode(each).ref: each for each in generate.basics()}
-    world = World(*present.values(), render=render, contour=ON_THE_GATEWAY)
+    world = World(*present.values(), contour=ON_THE_GATEWAY)
     outputs = Outputs(world.first_changes)
     for step in range(1, 81):
         for _ in range(chance.choice([1, 1, 4])):
@@ -31,9 +29,7 @@ def test_any_sequence_of_edits_ends_byte_equal_to_a_fresh_compile(seed):
                 present[decode(document).ref] = document
         outputs.follow(world.become(*present.values()))
         if step % 8 == 0:
-            fresh = World(
-                *chance.sample(list(present.values()), len(present)), render=render, contour=ON_THE_GATEWAY
-            )
+            fresh = World(*chance.sample(list(present.values()), len(present)), contour=ON_THE_GATEWAY)
             assert outputs.everything == Outputs(fresh.first_changes).everything
     assert outputs.follow(world.become()).everything == {}
     assert world.pipeline.graph.size == 0
@@ -74,15 +70,15 @@ def test_a_change_costs_the_same_at_any_size_and_sends_only_what_it_touches(docu
     assert calls[0] == calls[1]
 
 
-def test_a_host_with_its_own_certificate_adds_no_http_filter_to_the_listener():
+def test_a_host_with_its_own_certificate_adds_only_a_name_to_the_listener():
     def with_listeners(count):
         return gateway(*(https(f"l{n}", hostname=f"h{n}.example.com") for n in range(count)))
 
     world = World(with_listeners(20), Certificate("any").secret())
     (update,) = world.put(with_listeners(21)).updates.values()
-    ((key, listener),) = update.resources.items()
-    assert key == (Kind.LISTENER, "tcp-443")
-    assert b"envoy.filters.http.router" not in listener.wire
+    assert sorted(kind.name for kind, _ in update.resources) == ["CHAIN", "LISTENER"]
+    assert b"DownstreamTlsContext" not in update.resources[Kind.LISTENER, "tcp-443"].wire
+    assert not any(b"envoy.filters.http.router" in each.wire for each in update.resources.values())
 
 
 @pytest.mark.parametrize("steps", [1, 20, 100])

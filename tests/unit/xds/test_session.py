@@ -5,7 +5,6 @@ import random
 import pytest
 
 from isoline.render.output import Kind, Resource, Update, Warming
-from isoline.render.settings import RenderSettings
 from isoline.xds.delta.session import CLUSTER_LINGER, Request, Session
 from isoline.xds.progress import PendingChange, condensed
 from isoline.xds.snapshot import Snapshot
@@ -79,7 +78,9 @@ class Conversation:
                 self._subscribe(Kind.ENDPOINTS, name)
             elif response.kind is Kind.SCOPE:
                 self._subscribe(Kind.TABLE, next(self._tables_of(resource)))
-            elif response.kind is Kind.LISTENER:
+            elif response.kind in (Kind.LISTENER, Kind.CHAIN):
+                for chain in resource.chains or ():
+                    self._subscribe(Kind.CHAIN, chain)
                 for secret in self.snapshot.resources[Kind.SECRET]:
                     self._subscribe(Kind.SECRET, secret)
                 for shared in self.snapshot.resources[Kind.FILTER]:
@@ -309,12 +310,32 @@ def test_a_rule_that_left_a_wildcard_during_an_absence_loads_at_its_new_host_fir
     assert conversation.session.settled
 
 
-def test_a_host_on_the_shared_chain_waits_for_its_secret_and_for_no_slow_cluster():
+def test_a_new_host_is_pending_until_envoy_has_its_chain_and_its_secret():
     secret, first = Certificate(HOST).secret(), https(hostname=HOST)
-    proxy = Conversation(gateway(first), secret, render=RenderSettings(share_tls_chains=True))
-    proxy.silent = {Kind.CLUSTER, Kind.SECRET}
-    proxy.become(gateway(first, https("new", hostname="new.example.com")), secret)
-    assert proxy.lags() == ["is taking secret new.example.com"]
-    proxy.silent = {Kind.CLUSTER}
+    proxy = Conversation(gateway(first), secret)
+    proxy.silent = {Kind.CHAIN, Kind.SECRET}
+    proxy.become(
+        gateway(first, https("new", "new", hostname="new.org")), secret, Certificate("x").secret("new")
+    )
+    chain, other = sorted(proxy.lags())
+    assert chain.startswith("is taking chain tcp-443/new.org/")
+    assert other == "is taking secret default/new"
+    proxy.silent = set()
     proxy.talk()
     assert proxy.lags() == []
+
+
+def test_after_a_burst_of_changes_to_a_large_listener_the_next_go_together(monkeypatch):
+    def hosts(count):
+        return gateway(*(https(f"l{n}", hostname=f"h{n}.example.com") for n in range(count))), secret
+
+    monkeypatch.setattr("isoline.xds.delta.chains._NAMES_PER_SECOND", 0.1)
+    secret = Certificate(HOST).secret()
+    proxy = Conversation(hosts(10))
+    listeners = [kinds(proxy.become(hosts(count))).count(Kind.LISTENER) for count in range(11, 16)]
+    assert listeners == [1, 1, 0, 0, 0]
+    assert "is taking listener tcp-443" in proxy.lags()
+    proxy.now = proxy.session.next_deadline
+    sent = kinds(proxy.talk())
+    assert (proxy.now, sent.count(Kind.LISTENER), sent.count(Kind.CHAIN)) == (30, 1, 3)
+    assert (proxy.lags(), proxy.session.next_deadline) == ([], None)

@@ -132,8 +132,9 @@ class Merge:
     def _port(self, key: PortKey, port: ResolvedPort) -> Port | None:
         if self._claims.suspended.get(key.gateway):
             return None
-        chains = {*self._http_chains.members(key), *self._stream_chains.members(key)}
-        ordered = tuple(sorted(chains, key=lambda chain: chain.server_name))
+        members = (*self._http_chains.members(key), *self._stream_chains.members(key))
+        chains = {chain.server_name: chain for chain in members}
+        ordered = tuple(map(chains.__getitem__, sorted(chains)))
         socket = port.socket
         return Port(socket.bound, socket.tls, ordered, socket.client_address, socket.ipv6) if chains else None
 

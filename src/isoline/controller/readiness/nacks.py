@@ -28,8 +28,8 @@ def owners_of(pipeline: Pipeline, gateway: Ref, refusal: RefusalReport) -> NackO
     """Scans the whole model, which is acceptable because NACKs are rare."""
     model, owners = pipeline.model, set(refusal.owners)
     kind, name = refusal.resource or (None, "")
-    if kind is Kind.SECRET:
-        return _owners_of_secret(pipeline, gateway, name)
+    if kind in (Kind.SECRET, Kind.CHAIN):
+        return _owners_of_tls(pipeline, gateway, name)
     if kind in (Kind.FILTER, Kind.CLUSTER):
         owners |= {
             stream.origin.ref
@@ -46,13 +46,14 @@ def owners_of(pipeline: Pipeline, gateway: Ref, refusal: RefusalReport) -> NackO
     return NackOwners(frozenset({(gateway, ""), *_listeners_on(pipeline, gateway, ports)}), frozenset(routes))
 
 
-def _owners_of_secret(pipeline: Pipeline, gateway: Ref, name: str) -> NackOwners:
+def _owners_of_tls(pipeline: Pipeline, gateway: Ref, name: str) -> NackOwners:
+    """`name` is a secret's or a discovered filter chain's."""
     model = pipeline.model
     chains = {
         key: chain.origin
         for key, chain in model.terminations.items()
         if key.port.gateway == gateway and chain.termination and chain.origin
-        if name in (key.hostname, *map(secret_name, chain.termination.certificates))
+        if name in map(secret_name, chain.termination.certificates) or name.startswith(f"{host_name(key)}/")
     }
     origins = set(chains.values())
     upstreams = {

@@ -28,6 +28,8 @@ _EXCLUDED_STATS = (
 
 They concern features that are never on, its xDS client, or its requests to internal listeners.
 """
+_OF_EACH_CHAIN = "filter_chain.", "filter_chain_manager."
+"""Prefixes, since Envoy remembers each name that a regex has excluded."""
 
 
 class RemoteServer(NamedTuple):
@@ -61,6 +63,7 @@ def bootstrap(
     from_ads = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
     name = f"{gateway.namespace}/{gateway.name}"
     cluster = _local_cluster(server) if isinstance(server, str) else _remote_cluster(server)
+    excluded = [{"safe_regex": {"regex": _EXCLUDED_STATS}}, *({"prefix": each} for each in _OF_EACH_CHAIN)]
     return {
         "node": {"id": gateway.name, "cluster": name},
         "admin": {"address": {"pipe": {"path": admin_socket, "mode": 0o600}}},
@@ -70,9 +73,7 @@ def bootstrap(
         "cluster_manager": {"enable_deferred_cluster_creation": True},
         "deferred_stat_options": {"enable_deferred_creation_stats": True},
         "stats_flush_on_admin": True,
-        "stats_config": {
-            "stats_matcher": {"exclusion_list": {"patterns": [{"safe_regex": {"regex": _EXCLUDED_STATS}}]}}
-        },
+        "stats_config": {"stats_matcher": {"exclusion_list": {"patterns": excluded}}},
         "layered_runtime": {
             "layers": [
                 {"name": "isoline", "static_layer": _runtime()},

@@ -19,6 +19,7 @@ _OF_THE_PROXY = (
     r"local\.http_local_rate_limit",
     "overload",
     "server",
+    "ssl",
     "tcp",
     "udp",
     "vhost",

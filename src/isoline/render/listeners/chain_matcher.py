@@ -4,8 +4,9 @@ Envoy's RBAC filter waits for the client's first bytes, by when a backend that s
 So a stream's address lists are tested here, which also leaves the chain itself unchanged when they change.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
+from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.matching.common_inputs.network.v3.network_inputs_pb2 import (
     DirectSourceIPInput,
     ServerNameInput,
@@ -14,47 +15,58 @@ from envoy.extensions.matching.common_inputs.network.v3.network_inputs_pb2 impor
 from envoy.extensions.matching.input_matchers.ip.v3.ip_pb2 import Ip
 from google.protobuf.wrappers_pb2 import StringValue
 from xds.type.matcher.v3.domain_pb2 import ServerNameMatcher
+from xds.type.matcher.v3.matcher_pb2 import Matcher
 
 from isoline.model.gateways import Chain
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.policies.address_filter import AddressFilter, Network
-from isoline.render.protos import Fields, extension
-from isoline.render.tls.certificates import SHARED
+from isoline.render.output import embed
+from isoline.render.protos import Fields, extension, serialize
 
-_NO_CHAIN = "(refused)"
-"""No chain has this name, so the connection is closed and does not go on to a wildcard."""
+REFUSED = "(refused)"
+"""A chain with no filters, so the connection is closed and does not go on to a wildcard."""
+
+_SERVER_NAME = extension("server_name", ServerNameInput())
 
 
-def chain_matcher(chains: Collection[Chain], sharing: Collection[str]) -> Fields:
-    """Selects a chain by its server name. The names in `sharing` get the shared chain."""
-    names = {chain.server_name: [chain.server_name] for chain in chains}
-    if sharing:
-        names[SHARED.server_name] = sorted(sharing)
-    lists = {chain.server_name: chain.address_filters for chain in chains if chain.address_filters}
-    matchers = [
-        {"domains": domains, "on_match": _choose_for(name, lists.get(name, ()))}
-        for name, domains in names.items()
-        if name != ANY_HOST
-    ]
-    by_name = ServerNameMatcher(domain_matchers=matchers)
-    return {
-        "matcher_tree": {
-            "input": extension("server_name", ServerNameInput()),
-            "custom_match": extension("envoy.matching.custom_matchers.domain_matcher", by_name),
-        },
-        "on_no_match": _choose(ANY_HOST) if ANY_HOST in names else None,
-    }
+def chain_matcher(chains: Collection[Chain]) -> Fields:
+    """Selects among the listener's own chains, for a server name that no `server_name_entry` takes."""
+    lists = {chain.server_name: chain.address_filters for chain in chains}
+    rest = _choose_for(ANY_HOST, lists.pop(ANY_HOST)) if ANY_HOST in lists else None
+    if lists:
+        matchers = [{"domains": [name], "on_match": _choose_for(name, each)} for name, each in lists.items()]
+        by_name = ServerNameMatcher(domain_matchers=matchers)
+        domains = extension("envoy.matching.custom_matchers.domain_matcher", by_name)
+        tree = {"input": _SERVER_NAME, "custom_match": domains}
+        rest = {"matcher": {"matcher_tree": tree, "on_no_match": rest}}
+    exact = {"map": {unreachable(REFUSED): _choose(REFUSED)}}  # Envoy takes no empty map.
+    return {"matcher_tree": {"input": _SERVER_NAME, "exact_match_map": exact}, "on_no_match": rest}
+
+
+def server_name_entry(server_name: str, chain: str) -> bytes:
+    return serialize(Matcher.MatcherTree.MatchMap(map={server_name: _choose(chain)}))
+
+
+def with_entries(entries: Iterable[bytes]) -> bytes:
+    """A piece of a listener, which protobuf merges into its `chain_matcher`."""
+    exact = embed(Matcher.MatcherTree.EXACT_MATCH_MAP_FIELD_NUMBER, b"".join(entries))
+    return embed(Listener.FILTER_CHAIN_MATCHER_FIELD_NUMBER, embed(Matcher.MATCHER_TREE_FIELD_NUMBER, exact))
+
+
+def unreachable(chain: str) -> str:
+    """A server name that no connection has, since Envoy turns them to lower case."""
+    return f"NONE {chain}"
 
 
 def _choose_for(chain: str, lists: tuple[AddressFilter, ...]) -> Fields:
     if not lists:
         return _choose(chain)
     admitted = {"predicate": _joined("and_matcher", [*map(_passes, lists)]), "on_match": _choose(chain)}
-    return {"matcher": {"matcher_list": {"matchers": [admitted]}, "on_no_match": _choose(_NO_CHAIN)}}
+    return {"matcher": {"matcher_list": {"matchers": [admitted]}, "on_no_match": _choose(REFUSED)}}
 
 
 def _choose(chain: str) -> Fields:
-    return {"action": extension(chain, StringValue(value=chain))}
+    return {"action": extension("chain", StringValue(value=chain))}
 
 
 def _passes(address_filter: AddressFilter) -> Fields:

@@ -1,31 +1,31 @@
 """A port as an Envoy listener."""
 
-import functools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable
+from operator import attrgetter
 
-from envoy.config.core.v3.extension_pb2 import TypedExtensionConfig
 from envoy.config.listener.v3.listener_components_pb2 import FilterChain
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.filters.listener.proxy_protocol.v3.proxy_protocol_pb2 import ProxyProtocol
 from envoy.extensions.filters.listener.tls_inspector.v3.tls_inspector_pb2 import TlsInspector
+from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
+from msgspec.structs import replace
 
-from isoline.model.gateways import Chain, HostKey, Port, PortKey, Stream
-from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.gateways import Port, PortKey, Stream
 from isoline.model.telemetry import Telemetry
-from isoline.render.listeners.chain_matcher import chain_matcher
-from isoline.render.listeners.connection_manager import (
-    ManagerVariant,
-    http_filter,
-    scope_subscriber,
-    variant_of,
+from isoline.render.listeners.chain_matcher import (
+    REFUSED,
+    chain_matcher,
+    server_name_entry,
+    unreachable,
+    with_entries,
 )
-from isoline.render.listeners.streams import UDP_SOCKET, clusters_of, tcp_filter, udp_filter
+from isoline.render.listeners.connection_manager import scope_subscriber
+from isoline.render.listeners.filter_chains import DiscoveredChain, PortFilters, own_chains, rendered_chains
+from isoline.render.listeners.streams import UDP_SOCKET, clusters_of, udp_filter
 from isoline.render.names import listener_name
-from isoline.render.output import Kind, Resource, digest, embed, resource
-from isoline.render.protos import Fields, discovered, extension, limit, serialize, socket_address
+from isoline.render.output import Kind, Resource, embed, resource
+from isoline.render.protos import ADS, Fields, extension, limit, serialize, socket_address
 from isoline.render.settings import ListenerSettings, RenderSettings
-from isoline.render.tls.certificates import SHARED
-from isoline.render.tls.transport_sockets import downstream_socket
 
 _CHAINS_FIELD = Listener.FILTER_CHAINS_FIELD_NUMBER
 _PROXY_PROTOCOL = extension("envoy.filters.listener.proxy_protocol", ProxyProtocol())
@@ -41,37 +41,46 @@ _TYPE_OF_SERVICE, _TRAFFIC_CLASS = (0, 1), (41, 67)
 
 
 def tcp_listener(
-    key: PortKey, port: Port, sharing: Collection[str], settings: RenderSettings, telemetry: Telemetry
+    key: PortKey,
+    port: Port,
+    filters: PortFilters,
+    discovered: Iterable[DiscoveredChain],
+    settings: RenderSettings,
+    telemetry: Telemetry,
 ) -> Resource:
-    """`sharing` holds the server names that use the shared filter chain."""
     name, tuning = listener_name(key), settings.listener
-    filters = [_PROXY_PROTOCOL] if port.client_address.proxy_protocol else []
-    has_lists = any(chain.address_filters for chain in port.chains)
+    first = [_PROXY_PROTOCOL] if port.client_address.proxy_protocol else []
+    has_matcher = port.tls or any(chain.address_filters for chain in port.chains)
     head = Listener(
-        listener_filters=[*filters, _tls_inspector(tuning)] if port.tls else filters,
+        listener_filters=[*first, _tls_inspector(tuning)] if port.tls else first,
         per_connection_buffer_limit_bytes=limit(tuning.buffer_bytes),
         max_connections_to_accept_per_socket_event=limit(tuning.max_accepts_per_event),
         connection_balance_config={"exact_balance": {}} if tuning.balance_exactly else None,
         socket_options=_socket_options(tuning, ":" in _address(port, settings)) if settings.on_linux else (),
-        filter_chain_matcher=chain_matcher(port.chains, sharing) if sharing or has_lists else None,
+        filter_chain_matcher=chain_matcher(own_chains(port)) if has_matcher else None,
+        # Envoy would drain every connection to add discovery, or to change a listener that has no chain.
+        fcds_config={"config_source": ADS} if port.tls else None,
+        filter_chains=[{"name": REFUSED}] if has_matcher else (),
         **_socket(name, port, "TCP", settings),
     )
-    http_filters = {
-        variant: serialize(FilterChain(filters=[held]))
-        for variant, held, _ in _http_filters(key, port, settings, telemetry)
-    }
-    chains = (
-        embed(_CHAINS_FIELD, _chain_head(chain, settings) + _chain_filters(key, chain, http_filters))
-        for chain in port.chains
-    )
+    own = (embed(_CHAINS_FIELD, each) for each in rendered_chains(key, port, filters, settings))
+    ordered = sorted(discovered, key=attrgetter("resource.name"))
+    entries = with_entries([each.entry for each in ordered]) if ordered else b""
     clusters = (upstream.name for upstream in telemetry.upstreams())
-    return resource(Kind.LISTENER, name, b"".join([serialize(head), *chains]), clusters)
+    listener = resource(Kind.LISTENER, name, b"".join([serialize(head), *own, entries]), clusters)
+    chains = {each.resource.name: each.resource for each in ordered}
+    return replace(listener, chains=chains) if port.tls else listener
 
 
-def shared_filters(
-    key: PortKey, port: Port, settings: RenderSettings, telemetry: Telemetry
-) -> list[Resource]:
-    return [shared for _, _, shared in _http_filters(key, port, settings, telemetry) if shared]
+def in_transition(listener: Resource, loading: Collection[Resource], replaced: Collection[str]) -> Resource:
+    """The listener, made to ask for the secrets of some chains and to name others. It serves the same."""
+    if not (loading or replaced):
+        return listener
+    response = DeltaDiscoveryResponse.FromString(listener.wire)
+    loaders = b"".join(embed(_CHAINS_FIELD, _loader(chain)) for chain in loading)
+    names = with_entries(server_name_entry(unreachable(name), name) for name in replaced)
+    response.resources[0].resource.value += loaders + names
+    return replace(listener, wire=response.SerializeToString())
 
 
 def udp_listener(key: PortKey, port: Port, stream: Stream, settings: RenderSettings) -> Resource:
@@ -130,37 +139,6 @@ def _socket(name: str, port: Port, protocol: str, settings: RenderSettings) -> F
     return fields
 
 
-def _http_filters(
-    key: PortKey, port: Port, settings: RenderSettings, telemetry: Telemetry
-) -> Iterator[tuple[ManagerVariant, Fields, Resource | None]]:
-    """For each variant of connection manager: its entry in a filter chain, and its ECDS resource, if any.
-
-    Envoy reads a whole listener again for a change to one chain, and this filter is most of a chain's size.
-    So chains that terminate TLS get it over ECDS. Its name has a hash, so new settings drain them too.
-    """
-    for variant in {variant_of(chain) for chain in port.chains if chain.http}:
-        whole = http_filter(key, variant, port.client_address, telemetry, settings)
-        if variant.tls:
-            packed = whole["typed_config"]
-            name = f"{listener_name(key)}/http_{digest(packed['value'])}"
-            body = serialize(TypedExtensionConfig(name=name, typed_config=packed))
-            needed = (upstream.name for upstream in telemetry.upstreams())
-            yield variant, discovered(name, packed["type_url"]), resource(Kind.FILTER, name, body, needed)
-        else:
-            yield variant, whole, None
-
-
-def _chain_filters(key: PortKey, chain: Chain, http_filters: Mapping[ManagerVariant, bytes]) -> bytes:
-    if chain.http:
-        return http_filters[variant_of(chain)]
-    return serialize(FilterChain(filters=[tcp_filter(HostKey(key, chain.server_name))]))
-
-
-@functools.lru_cache(maxsize=8192)  # A port with many chains is rendered again for a change to any one.
-def _chain_head(chain: Chain, settings: RenderSettings) -> bytes:
-    fields: Fields = {"name": chain.server_name}
-    if chain.server_name not in (ANY_HOST, SHARED.server_name):
-        fields["filter_chain_match"] = {"server_names": [chain.server_name]}
-    if chain.termination:
-        fields["transport_socket"] = downstream_socket(chain.termination, chain.http, settings)
-    return serialize(FilterChain(**fields))
+def _loader(chain: Resource) -> bytes:
+    whole = FilterChain.FromString(DeltaDiscoveryResponse.FromString(chain.wire).resources[0].resource.value)
+    return serialize(FilterChain(name=f"(loads {chain.name})", transport_socket=whole.transport_socket))

@@ -42,7 +42,7 @@ def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: R
     checks_again = reroutes and len({rule.access_controls for _, level in levels for rule in level.rules}) > 1
 
     def context(name: str, level: Host) -> HostContext:
-        within = redirect_scope(name, level, scope, settings.share_tls_chains)
+        within = redirect_scope(name, level, scope)
         return HostContext(url, checks_again, within, settings.route_metrics, settings.timeouts)
 
     routes = b"".join(

@@ -46,10 +46,9 @@ class RedirectScope(NamedTuple):
     route_names: tuple[str, ...]
     lookup_name: str | None
     """The name of the host's routes for the lookup, if it has them."""
-    may_share_chain: bool
 
 
-def redirect_scope(hostname: str, host: Host, scope: str, may_share_chain: bool) -> RedirectScope | None:
+def redirect_scope(hostname: str, host: Host, scope: str) -> RedirectScope | None:
     handlings = (rule.action.handling for rule in host.rules if isinstance(rule.action, Forward))
     policies = [each.internal_redirects for each in handlings if each.internal_redirects]
     if not policies:
@@ -58,7 +57,7 @@ def redirect_scope(hostname: str, host: Host, scope: str, may_share_chain: bool)
     lookup_name = f"redirect to {hostname}" if revisiting > _FEW_LISTS else None
     needs_names = not lookup_name or revisiting < len(policies)
     names = tuple(sorted(set(map(route_name, host.rules)))) if needs_names else ()
-    return RedirectScope(scope, host.tls, names, lookup_name, may_share_chain)
+    return RedirectScope(scope, host.tls, names, lookup_name)
 
 
 def lookup_route(name: str, match: Fields) -> Fields:
@@ -86,7 +85,7 @@ def follow_redirects(route: Fields, redirects: InternalRedirects, within: Redire
     kept: dict[str, HeaderValue | None] = {
         SCOPE_HEADER: within.scope,
         CHAIN_HEADER: _OWN_CHAIN if within.tls else None,
-        SERVER_NAME_HEADER: _OWN_SERVER_NAME if within.tls and within.may_share_chain else None,
+        SERVER_NAME_HEADER: _OWN_SERVER_NAME if within.tls else None,
         REDIRECT_HEADER: "1" if lookup_name else None,
     }
     needed = {name: value for name, value in kept.items() if value}

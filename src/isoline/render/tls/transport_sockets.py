@@ -41,10 +41,6 @@ def downstream_socket(termination: Termination, http: bool, settings: RenderSett
     alpn = [*settings.http.versions] if http else []
     common = _common(termination.certificates, alpn, settings.tls, termination.versions)
     fields: Fields = {"common_tls_context": common}
-    if not termination.certificates:
-        common["custom_tls_certificate_selector"] = certificate_selector("sni.v3.SNI")
-        # Envoy insists: it could not tell which certificate a session began with.
-        fields |= {"disable_stateless_session_resumption": True, "disable_stateful_session_resumption": True}
     if validation := termination.client_validation:
         common["validation_context"] = _client_validation(validation)
         fields["require_client_certificate"] = {"value": validation.required and not validation.optional}
@@ -68,16 +64,6 @@ def _naming_no_authorities(context: DownstreamTlsContext) -> TypedStruct:
     typed = TypedStruct(type_url=f"{_EXTENSIONS}.v3.DownstreamTlsContext")
     typed.value.update(fields)
     return typed
-
-
-def certificate_selector(mapper: str, preloaded: Iterable[str] = ()) -> Fields:
-    """Finds a secret by the name that `mapper` gives a handshake. Our protobuf package lacks these types."""
-    mapping = {"@type": f"{_EXTENSIONS}.cert_mappers.{mapper}", "default_value": "none"}
-    selector = TypedStruct(type_url=f"{_EXTENSIONS}.cert_selectors.on_demand_secret.v3.Config")
-    selector.value["config_source"] = ADS | {"initial_fetch_timeout": "0s"}
-    selector.value["certificate_mapper"] = {"name": "mapper", "typed_config": mapping}
-    selector.value["prefetch_secret_names"] = [*preloaded]
-    return extension("envoy.tls.certificate_selectors.on_demand_secret", selector)
 
 
 def forwarded_certificate(forwarded: tuple[str, ...] | None) -> Fields:

@@ -1,21 +1,22 @@
 """Changed resources that one Envoy has not confirmed yet. `hosts.py` tracks route tables and scopes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 from isoline.render.listeners.internal_listeners import INTERNAL
 from isoline.render.output import Kind
 from isoline.render.routes.nacks import refers_to
+from isoline.xds.delta.chains import discovered_secrets
 from isoline.xds.progress import PendingChange
 from isoline.xds.snapshot import Snapshot
 from isoline.xds.subscription import Subscription
 
-_TRACKED = (Kind.LISTENER, Kind.FILTER, Kind.SECRET, Kind.CLUSTER, Kind.ENDPOINTS)
+_TRACKED = (Kind.LISTENER, Kind.CHAIN, Kind.FILTER, Kind.SECRET, Kind.CLUSTER, Kind.ENDPOINTS)
 # These can take seconds but do not block later changes: a change that needs one is pending by itself.
 _SELF_CONTAINED = (Kind.FILTER, Kind.CLUSTER)
 
 
 class PendingAcks:
-    """Envoy ACKs a listener before it warms, so its secrets and filters are tracked as well."""
+    """Envoy ACKs a listener before it warms, so its chains, secrets and filters are tracked as well."""
 
     def __init__(
         self, snapshot: Snapshot, subscriptions: Mapping[Kind, Subscription], is_warm: Callable[[str], bool]
@@ -36,8 +37,11 @@ class PendingAcks:
         self._awaited = {key: span for key, span in self._awaited.items() if not self._is_confirmed(*key)}
 
     def pending_changes(self) -> Iterator[PendingChange]:
+        blocked = discovered_secrets(
+            each.resource for each in self._subscriptions[Kind.LISTENER].nacks.values()
+        )
         for (kind, name), (first, last) in self._awaited.items():
-            if not self._is_blocked_by_nack(kind, name):
+            if not self._is_blocked_by_nack(kind, name, blocked):
                 yield PendingChange(
                     first, last if kind in _SELF_CONTAINED else None, f"is taking {kind.name.lower()} {name}"
                 )
@@ -57,10 +61,14 @@ class PendingAcks:
             return is_current and self._is_warm(name)
         return not sent and name in subscription.held and not subscription.lacks(name, wanted)
 
-    def _is_blocked_by_nack(self, kind: Kind, name: str) -> bool:
+    def _is_blocked_by_nack(self, kind: Kind, name: str, blocked_secrets: Container[str]) -> bool:
         """Whether Envoy does not ask for this because it NACKed the listener or cluster that names it."""
-        if kind not in (Kind.SECRET, Kind.FILTER) or self._subscriptions[kind].wants(name):
+        if kind not in (Kind.SECRET, Kind.FILTER, Kind.CHAIN) or self._subscriptions[kind].wants(name):
             return False
+        if kind is not Kind.SECRET:
+            return name.partition("/")[0] in self._subscriptions[Kind.LISTENER].nacks
+        if name in blocked_secrets:
+            return True
         refusals = (
             each for by in (Kind.LISTENER, Kind.CLUSTER) for each in self._subscriptions[by].nacks.values()
         )

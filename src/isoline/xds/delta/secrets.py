@@ -6,7 +6,7 @@ that loads, and then sent again one at a time. A secret that is NACKed then is a
 is restored.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 
 from isoline.render.output import Resource
 from isoline.render.tls.reloads import placeholder
@@ -18,10 +18,9 @@ _Steps = Generator[Response, str | None, None]
 
 
 class SecretRepair:
-    def __init__(
-        self, snapshot: Snapshot, subscription: Subscription, wanted: Callable[[str], Resource | None]
-    ) -> None:
-        self._snapshot, self._subscription, self._wanted = snapshot, subscription, wanted
+    def __init__(self, snapshot: Snapshot, subscription: Subscription) -> None:
+        self._snapshot, self._subscription = snapshot, subscription
+        self._wanted = snapshot.resources[subscription.kind].get
         self._suspects: set[str] = set()
         self._steps: _Steps | None = None
         self._awaited_nonce: str | None = None

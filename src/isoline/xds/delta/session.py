@@ -18,9 +18,9 @@ from isoline.render.listeners.internal_listeners import INTERNAL, listener_of
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.routes.nacks import owner, refers_to
 from isoline.xds.delta.buckets import Buckets
+from isoline.xds.delta.chains import ChainRollout, discovered_secrets
 from isoline.xds.delta.hosts import HostRollout
 from isoline.xds.delta.pending_acks import PendingAcks
-from isoline.xds.delta.secret_removal import SecretRemovals
 from isoline.xds.delta.secrets import SecretRepair
 from isoline.xds.progress import PendingChange, RefusalReport
 from isoline.xds.snapshot import Snapshot
@@ -30,7 +30,7 @@ CLUSTER_LINGER = 10.0
 """Seconds. As long as a request may wait for an authorization server."""
 LISTENER_RETRY = 1.0
 """Seconds. A listener is usually refused because its port is taken, which may pass."""
-_ROUTING = Kind.LISTENER, Kind.FILTER, Kind.TABLE, Kind.SCOPE
+_ROUTING = Kind.LISTENER, Kind.CHAIN, Kind.FILTER, Kind.TABLE, Kind.SCOPE
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class Session:
         self._opening_change = 0
         """The latest change when Envoy subscribed to LDS. The first listeners wait for hosts up to it."""
         self._retire_at: dict[str, float] = {}
-        self._removals = SecretRemovals(snapshot, self._subscriptions, self._retire_at, 2 * CLUSTER_LINGER)
-        self._secrets = SecretRepair(snapshot, self._subscriptions[Kind.SECRET], self._removals.secret)
+        self._chains = ChainRollout(snapshot, self._subscriptions)
+        self._secrets = SecretRepair(snapshot, self._subscriptions[Kind.SECRET])
         self._retry_listeners_at: float | None = None
         self._inherited = False
         """Envoy has routes from an earlier stream. We cannot read them, so any cluster may be in use."""
@@ -87,7 +87,7 @@ class Session:
         deadlines = [
             *self._retire_at.values(),
             *self._buckets.deadlines.values(),
-            *self._removals.deadlines.values(),
+            self._chains.deadline,
             self._retry_listeners_at,
         ]
         return min(filter(None, deadlines), default=None) if self._snapshot.live else None
@@ -126,12 +126,13 @@ class Session:
             self._pending_acks.changed(kind, name, change)
             if kind is Kind.LISTENER:
                 self._listener_changes[name] = change
+                self._chains.changed(name)
             elif kind is Kind.SECRET:
-                self._removals.schedule(name)
                 self._secrets.changed(name)
 
     def receive(self, request: Request) -> None:
         subscription = self._subscriptions[request.kind]
+        self._chains.has_answered |= bool(request.nonce)
         nack = subscription.answer(request.nonce, request.error)
         if nack and request.kind is Kind.TABLE:
             del subscription.nacks[nack.resource.name]  # The bisector decides what is sent next.
@@ -152,10 +153,7 @@ class Session:
 
     def _take_over(self, kind: Kind, names: Iterable[str]) -> None:
         """Some of what Envoy already holds may have been removed while it was disconnected."""
-        if kind is Kind.SECRET:
-            for name in names:
-                self._removals.schedule(name)
-        elif kind is Kind.LISTENER:
+        if kind is Kind.LISTENER:
             self._pending_acks.inherit(kind, names)
         elif kind is Kind.SCOPE:
             self._hosts.inherit(names)
@@ -173,8 +171,9 @@ class Session:
             *self._send_gone(Kind.ENDPOINTS),
             *self._send(Kind.FILTER, may_send=self._clusters_are_warm),
             *self._send_hosts(now),
+            *self._send(Kind.CHAIN),
+            *self._chains.finish(now),
             *self._send_listeners(now),
-            *self._remove_secrets(now),
         ]
         if self._inherited and self._routing_settled() and not self._keeps_opaque_routing():
             self._inherited = False
@@ -206,6 +205,7 @@ class Session:
         self._secrets.has_ended = False
         clusters.retry_nacked()
         self._subscriptions[Kind.LISTENER].retry_nacked()
+        self._subscriptions[Kind.CHAIN].retry_nacked()
         return self._send_clusters(now)
 
     def _send_gone(self, kind: Kind) -> list[Response]:
@@ -218,15 +218,9 @@ class Session:
             listeners = self._subscriptions[Kind.LISTENER]
             sent = (response.changes[name] for name, response in listeners.in_flight.items())
             known = [each for each in (*listeners.held.values(), *sent) if each]
+            gone -= discovered_secrets(known)
             gone = {name for name in gone if not any(refers_to(each, name) for each in known)}
-            gone = set(filter(self._removals.is_released, gone))
         return self._dispatch(kind, dict.fromkeys(gone))
-
-    def _remove_secrets(self, now: float) -> list[Response]:
-        listeners = self._subscriptions[Kind.LISTENER]
-        are_current = not (self._inherited or listeners.stale or listeners.in_flight or listeners.nacks)
-        due = self._removals.due(now, are_current)
-        return self._dispatch(Kind.SECRET, dict.fromkeys(due))
 
     def _send_clusters(self, now: float) -> list[Response]:
         subscription, wanted = self._subscriptions[Kind.CLUSTER], self._snapshot.resources[Kind.CLUSTER]
@@ -273,10 +267,15 @@ class Session:
         elif self._retry_listeners_at is None and subscription.nacks:
             self._retry_listeners_at = now + LISTENER_RETRY
         due = self._due(Kind.LISTENER, self._listener)
-        ready = {name: listener for name, listener in due.items() if not listener or self._can_open(listener)}
+        ready = {
+            name: listener for name, listener in due.items() if not listener or self._can_open(listener, now)
+        }
         if len(ready) < len(due) and not subscription.answered:
             return []  # Envoy turns ready on its first LDS response, so that must be complete.
-        return self._dispatch(Kind.LISTENER, ready)
+        is_starting = not subscription.answered
+        return [
+            self._chains.completed(each, now, is_starting) for each in self._dispatch(Kind.LISTENER, ready)
+        ]
 
     def _listener(self, name: str) -> Resource | None:
         """Internal listeners are never removed: running requests may need them, and idle ones are free."""
@@ -286,9 +285,10 @@ class Session:
     def _may_be_used(self, name: str) -> bool:
         return name in self._cluster_uses or self._inherited
 
-    def _can_open(self, listener: Resource) -> bool:
+    def _can_open(self, listener: Resource, now: float) -> bool:
         change = max(self._listener_changes.get(listener.name, 0), self._opening_change)
-        return self._clusters_are_warm(listener) and self._hosts.ready_for(listener.name, change)
+        is_ready = self._clusters_are_warm(listener) and self._hosts.ready_for(listener.name, change)
+        return is_ready and self._chains.may_send(listener, now)
 
     def _clusters_are_warm(self, resource: Resource) -> bool:
         return all(map(self._is_warm, resource.clusters))

@@ -53,12 +53,11 @@ def attached(document):
     return document
 
 
-@pytest.mark.parametrize("shared_chains", [False, True], ids=["separate", "shared"])
-def test_spent_buckets_and_fetched_keys_outlive_other_edits(shared_chains):
+def test_spent_buckets_and_fetched_keys_outlive_other_edits():
     tls = {"tls": {"secretName": "tls"}, "fqdn": "proxy.org"}
     guests = listener("guests", 443, "projectcontour.io/https", **ANYONE)
     with (
-        Live(render={"share_tls_chains": shared_chains}) as live,
+        Live() as live,
         HttpServer("keys", lambda _: KEY_SET) as keys,
     ):
 

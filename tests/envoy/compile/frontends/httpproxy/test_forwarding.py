@@ -5,7 +5,6 @@ import re
 import pytest
 
 from tests.support.client import exchange
-from tests.support.contour_site import Site
 from tests.support.documents import backend
 from tests.support.httpproxy import answer, opaque, root, secure, service, setting, to
 from tests.support.live import eventually
@@ -299,13 +298,6 @@ def test_internal_redirects(site, app, fqdn, policy, path, fate):
         backend("app", app.port), secure(to("app", internalRedirectPolicy=policy), to("b", "/b"), fqdn=fqdn)
     )
     assert site.get("a.example.com", path, tls=True).fate == fate
-
-
-def test_an_internal_redirect_on_a_shared_chain(app):
-    app.behaviour = redirecting
-    with Site(render={"share_tls_chains": True}) as site:
-        site.serve(backend("app", app.port), secure(to("app", internalRedirectPolicy={}), to("b", "/b")))
-        assert site.fates("/302?https://example.com/b", tls=True) == ["b"]
 
 
 def test_an_internal_redirect_reaches_nothing_that_the_client_could_not(site, app):

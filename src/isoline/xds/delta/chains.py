@@ -1,0 +1,128 @@
+"""Brings one Envoy's discovered filter chains up to the snapshot, around two faults of Envoy 1.40.
+
+A chain that arrives after Envoy has started never asks for its secrets. So the listener that introduces it
+also has an unused chain with the same secrets. That one asks, and the listener waits for the answer.
+
+A chain that no listener names any more is freed under its open connections, and Envoy crashes. A chain that
+is removed is drained. So a listener goes on naming the chains that it has replaced, until they are removed.
+
+Envoy also keeps each replaced listener for its drain time, usually ten minutes, at 1 KB for each name. So
+after a burst of changes to a large listener, the next ones wait and go together.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from isoline.render.listeners.listeners import in_transition
+from isoline.render.output import Kind, Resource
+from isoline.xds.snapshot import Snapshot
+from isoline.xds.subscription import Response, Subscription
+
+_Chains = Mapping[str, Resource]
+
+_FEW_LOADERS = 32
+"""Up to here, a listener is not sent again just to free the unused chains."""
+_NAMES_PER_SECOND = 400
+_BURST = 300
+"""Seconds' worth of names."""
+
+
+class ChainRollout:
+    def __init__(self, snapshot: Snapshot, subscriptions: Mapping[Kind, Subscription]) -> None:
+        self._wanted = snapshot.resources
+        self._listeners, self._chains = subscriptions[Kind.LISTENER], subscriptions[Kind.CHAIN]
+        self._secrets, self._filters = subscriptions[Kind.SECRET], subscriptions[Kind.FILTER]
+        self._changing = {
+            name for name, each in self._wanted[Kind.LISTENER].items() if each.chains is not None
+        }
+        """The listeners that may have left something to remove or to load."""
+        self._loading: dict[str, set[str]] = {}
+        """By listener, the chains whose secrets it was last sent to ask for."""
+        self._rested_at = 0.0
+        self.deadline: float | None = None
+        """When a listener that waits after a burst may go."""
+        self._has_asked_for_an_answer = False
+        self.has_answered = False
+        """An Envoy that reconnects says what it holds, type by type, before it answers anything."""
+
+    def changed(self, listener: str) -> None:
+        if (wanted := self._wanted[Kind.LISTENER].get(listener)) and wanted.chains is not None:
+            self._changing.add(listener)
+
+    def may_send(self, listener: Resource, now: float) -> bool:
+        if listener.chains is None or not self._listeners.answered:
+            return True
+        if now < self._rested_at - _BURST:
+            self.deadline = self._rested_at - _BURST
+            return False
+        return self.has_answered and not self._chains.in_flight  # So we know which chains Envoy has.
+
+    def completed(self, response: Response, now: float, is_starting: bool = False) -> Response:
+        """Adds to each listener what this Envoy needs on the way to it."""
+        changes = dict(response.changes)
+        for name, listener in response.changes.items():
+            if listener and (chains := listener.chains) is not None:
+                self._changing.add(name)
+                self._rested_at = max(self._rested_at, now) + len(chains) / _NAMES_PER_SECOND
+                self._loading[name] = set() if is_starting else self._unloaded(chains)
+                loading = [chains[each] for each in sorted(self._loading[name])]
+                changes[name] = in_transition(listener, loading, self._replaced(name, chains))
+        return response._replace(changes=changes)
+
+    def finish(self, now: float) -> list[Response]:
+        """What is due once a listener has taken the place of the last one. Call it before `may_send`."""
+        self.deadline = None
+        if not (self._changing and self._listeners.answered):
+            return []
+        if not self.has_answered:
+            asks, self._has_asked_for_an_answer = not self._has_asked_for_an_answer, True
+            return self._listeners.send({}) if asks else []
+        responses = []
+        for name in self._changing - self._listeners.in_flight.keys():
+            listener = self._listeners.held.get(name)
+            if listener is None or listener.chains is None:
+                self._changing.remove(name)
+            elif self._is_warm(listener.chains):
+                self._changing.remove(name)
+                responses += self._finish(listener, listener.chains, now)
+        return responses
+
+    def _finish(self, listener: Resource, chains: _Chains, now: float) -> list[Response]:
+        responses = []
+        replaced = self._replaced(listener.name, chains)
+        if gone := [name for name in replaced if name not in self._wanted[Kind.CHAIN]]:
+            responses += self._chains.send(dict.fromkeys(gone))
+        # An Envoy that had no listener looks as if it were starting, though it may have been running.
+        unloaded, loading = self._unloaded(chains), self._loading.pop(listener.name, set())
+        if unloaded - loading or len(loading - unloaded) > _FEW_LOADERS:
+            responses += (
+                self.completed(each, now) for each in self._listeners.send({listener.name: listener})
+            )
+        return responses
+
+    def _is_warm(self, chains: _Chains) -> bool:
+        """Envoy ACKs a listener at once, but serves with the last one until this one has all its parts."""
+        secrets, filters = self._secrets, self._filters
+        if self._chains.in_flight or secrets.in_flight or secrets.awaited or secrets.maybe_applied:
+            return False
+        if filters.in_flight or not self._wanted[Kind.FILTER].keys().isdisjoint(filters.awaited):
+            return False
+        return chains.keys() - self._chains.held.keys() <= self._chains.nacks.keys()
+
+    def _unloaded(self, chains: _Chains) -> set[str]:
+        """The chains that Envoy lacks, or whose secrets it lacks."""
+        unloaded = chains.keys() - self._chains.held.keys()
+        if lacking := self._wanted[Kind.SECRET].keys() - self._secrets.subscribed | self._secrets.awaited:
+            unloaded.update([name for name, each in chains.items() if not lacking.isdisjoint(each.secrets)])
+        return unloaded
+
+    def _replaced(self, listener: str, chains: _Chains) -> list[str]:
+        """The port's chains that Envoy may have, but that the listener does not lead to."""
+        known, port = self._chains, f"{listener}/"
+        names = known.held.keys() - chains.keys() | (known.awaited | known.maybe_applied.keys())
+        return sorted(name for name in names if name.startswith(port) and name not in chains)
+
+
+def discovered_secrets(listeners: Iterable[Resource]) -> set[str]:
+    """The secrets that the listeners need, though they do not name them."""
+    chains = (chain for each in listeners if each.chains for chain in each.chains.values())
+    return {secret for chain in chains for secret in chain.secrets}
