@@ -2,11 +2,13 @@
 
 from collections import deque
 
+from isoline.render.filters import fall_through
+from isoline.render.names import COPY
 from isoline.render.output import Kind
 from isoline.xds.delta.session import Request
 
-OPENING_ORDER = Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER, Kind.SCOPE, Kind.TABLE
-NAMED = Kind.ENDPOINTS, Kind.TABLE
+OPENING_ORDER = Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER, Kind.FILTER, Kind.SCOPE, Kind.TABLE
+NAMED = Kind.ENDPOINTS, Kind.FILTER, Kind.TABLE
 
 
 class DistantProxy:
@@ -17,6 +19,8 @@ class DistantProxy:
         self._objection = objection
         self.held = {kind: {} for kind in Kind}
         self.tables_of_scopes = {}
+        self.started = False
+        """Envoy opens no port until it has all that its first listeners need."""
         self._subscribed = {kind: set() for kind in NAMED}
         self.inbox, self.outbox = deque(), deque()
 
@@ -39,12 +43,16 @@ class DistantProxy:
                 self.held[kind][name] = resource
         scoped = {self.tables_of_scopes[name] for name in self.held[Kind.SCOPE]}
         self._follow(Kind.ENDPOINTS, set(self.held[Kind.CLUSTER]))
+        self._follow(Kind.FILTER, {fall_through.NAME} if self.held[Kind.LISTENER] else set())
         self._follow(Kind.TABLE, scoped)
         self.outbox.append(Request(kind, nonce=nonce, error=error))
+        self.started |= bool(scoped and self.held[Kind.FILTER] and scoped <= self.held[Kind.TABLE].keys())
 
     def serves(self, key):
         port, hostname = key
         scope = f"{port}/{'*' if '*' in hostname else hostname}"
+        if hostname.startswith(COPY):
+            scope = hostname
         if port not in self.held[Kind.LISTENER] or scope not in self.held[Kind.SCOPE]:
             return None
         table = self.held[Kind.TABLE].get(self.tables_of_scopes[scope])

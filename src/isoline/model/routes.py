@@ -51,10 +51,10 @@ class Route(Record, frozen=True):
         return _other_spellings(self.rule) if self.kind is RouteKind.OTHER_SPELLING else self.rule.match
 
 
-_AUTHORITY = r"(?:[-\w.]*[-\w]|\[[0-9a-fA-F:.]+\])(?::[^:\]]*)?"
+AUTHORITY = r"(?:[-\w.]*[-\w]|\[[0-9a-fA-F:.]+\])(?::[^:\]]*)?"
 MALFORMED_HOST = Route(
     RouteKind.MALFORMED_HOST,
-    base_match=Match(headers=(ValueMatch("host", ValueKind.REGEX, _AUTHORITY, negated=True),)),
+    base_match=Match(headers=(ValueMatch("host", ValueKind.REGEX, AUTHORITY, negated=True),)),
 )
 """A wildcard would take `example.com..` or `x@example.com`, which a backend may read as `example.com`."""
 

@@ -40,9 +40,11 @@ def _other_spellings(pattern: str) -> str:
     )
 
 
-NEVER_FROM_CLIENTS = "|".join(
+_RESERVED = "|".join(
     (f"{INTERNAL_PREFIX}.*", *map(_other_spellings, (*_FORWARDED, "x-envoy-.*", "x-envoy-.*-.*")))
 )
+# With the common letter in front, RE2 dismisses most names without starting its automaton.
+NEVER_FROM_CLIENTS = f"^x(?:{_RESERVED[1:].replace('|x', '|')})"
 """A regex for header names that are always removed. Envoy itself sanitizes the usual spellings."""
 
 

@@ -9,6 +9,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 from google.protobuf.json_format import MessageToDict
 
 from isoline.model.matching.hostnames import broader
+from isoline.render.filters import fall_through
 from isoline.render.listeners.internal_listeners import CREDENTIALS_PREFIX
 from isoline.render.output import Kind, Part, Resource, RouteTable, Update, assemble
 from isoline.render.protos import Fields
@@ -40,8 +41,14 @@ _QUERY = re.compile(r"(?<=\?).+")
 def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Fields]]:
     """`whole` is a Gateway's first update. With `hostname`, only its routes and backends are kept."""
     hostnames = {hostname, *broader(hostname)} if hostname else None
-    parts = [each for each in whole.parts.values() if each and (not hostnames or each.hostname in hostnames)]
-    resources = [(kind, each) for (kind, _), each in whole.resources.items() if each]
+    parts = [each for each in whole.parts.values() if each]
+    used = frozenset(name for part in parts for name in part.clusters)
+    parts = [each for each in parts if not hostnames or each.hostname.rpartition("/")[2] in hostnames]
+    resources = [
+        (kind, fall_through.narrowed(each, used) if name == fall_through.NAME else each)
+        for (kind, name), each in whole.resources.items()
+        if each
+    ]
     if hostname:
         clusters = {name for part in parts for name in part.clusters}
         backends = (Kind.CLUSTER, Kind.ENDPOINTS)

@@ -6,6 +6,8 @@ from isoline.identity import Ref, format_field
 from isoline.model.gateways import HostKey, PortKey
 from isoline.model.rules import Rule
 
+COPY = "copy of "
+
 
 @functools.lru_cache(maxsize=1024)  # Every host of a port holds this name.
 def listener_name(port: PortKey) -> str:
@@ -15,6 +17,17 @@ def listener_name(port: PortKey) -> str:
 def host_name(key: HostKey) -> str:
     """Names a host's routing scope, or a stream's TCP proxy filter."""
     return f"{listener_name(key.port)}/{key.hostname}"
+
+
+def copy_name(key: HostKey) -> str:
+    """For the copy of a wildcard's rules that narrower wildcards share."""
+    return f"{COPY}{host_name(key)}"
+
+
+def copied_host(name: str) -> tuple[str, str]:
+    """The listener and the hostname in a copy's name."""
+    listener, _, hostname = name.removeprefix(COPY).partition("/")
+    return listener, hostname
 
 
 def route_name(rule: Rule) -> str:

@@ -60,10 +60,12 @@ class Part(Record, frozen=True):
     head: bytes
     routes: bytes
     clusters: tuple[str, ...]
-    """The clusters and rate-limit buckets that the routes need."""
+    """What the routes need: clusters, rate-limit buckets, filters and a broader wildcard's copy."""
     scope: Resource | None
     users: tuple[tuple[str, Ref], ...] = ()
     """Each cluster, with each object whose rules use it."""
+    last_route: bytes = b""
+    """The end of `routes`, if it hands all other requests to a broader wildcard's copy."""
 
 
 PartKey = tuple[str, str]
@@ -123,5 +125,6 @@ def assemble(table: RouteTable, parts: Iterable[Part]) -> Resource:
 
 def bridge(new: Part, old: Part) -> Part:
     """A transitional virtual host with the routes of `new`, followed by those of `old`."""
-    routes, clusters = new.routes + old.routes, new.clusters + old.clusters
-    return Part(new.table, new.hostname, new.head, routes, clusters, new.scope)
+    routes = b"".join(each.routes.removesuffix(each.last_route) for each in (new, old)) + new.last_route
+    clusters = new.clusters + old.clusters
+    return Part(new.table, new.hostname, new.head, routes, clusters, new.scope, last_route=new.last_route)

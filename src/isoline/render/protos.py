@@ -48,7 +48,7 @@ def typed_struct(message: str, fields: Fields) -> Message:
 
 
 def discovered(name: str, type_url: str) -> Fields:
-    """A network filter whose settings arrive over ECDS."""
+    """A filter whose settings arrive over ECDS."""
     return {"name": name, "config_discovery": {"config_source": ADS, "type_urls": [type_url]}}
 
 

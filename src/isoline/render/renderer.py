@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from msgspec.structs import replace
-
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Chain, Host, HostKey, KeyPair, Port, PortKey, Stream, Transport
@@ -15,12 +13,16 @@ from isoline.model.tables import Model, UpstreamKey
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.upstreams import Upstream
 from isoline.render import clusters, runtime
+from isoline.render.filters.chain import IDLE_FILTERS
+from isoline.render.filters.compression import with_algorithm
+from isoline.render.filters.fall_through import filter_chain
 from isoline.render.listeners import filter_chains, listeners, streams
 from isoline.render.listeners.filter_chains import DiscoveredChain, PortFilters
 from isoline.render.listeners.internal_listeners import listener_of
-from isoline.render.names import host_name, listener_name, secret_name
+from isoline.render.names import copy_name, host_name, listener_name, secret_name
 from isoline.render.output import Kind, Part, Resource, Update, Updates
-from isoline.render.routes.hosts import host_part
+from isoline.render.routes.fall_through import SCRIPTS
+from isoline.render.routes.hosts import VirtualHosts
 from isoline.render.settings import RenderSettings
 from isoline.render.state.state import LISTENERS, State, part_of, state_of
 from isoline.render.tls import transport_sockets
@@ -54,14 +56,17 @@ class Renderer:
         by_port = graph.map(ports, self._listener)
         output(Kind.LISTENER, by_port, lambda key: (key.gateway, listener_name(key)))
         output(Kind.LISTENER, graph.map(model.proxies, lambda *_: anchor), lambda key: (key, anchor.name))
+        chain = filter_chain([*SCRIPTS, *with_algorithm(IDLE_FILTERS, settings.http.compression)])
+        output(Kind.FILTER, graph.map(model.proxies, lambda *_: chain), lambda key: (key, chain.name))
         limits = graph.map(model.proxies, lambda _, proxy: runtime.runtime_limits(proxy, settings))
         output(Kind.RUNTIME, limits, lambda key: (key, runtime.NO_LIMITS.name))
         for kind in Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER:
             output(kind, graph.map(state, functools.partial(_internal, kind)))
         self._state_parts = graph.map(state, _state_part)
         self._changed_state = self._state_parts.journal()
-        self._parts = graph.map(model.hosts, self._part)
-        self._changed_parts = self._parts.journal()
+        hosts = VirtualHosts(graph, model.hosts, settings)
+        self._parts, self._changed_parts = hosts.parts, hosts.parts.journal()
+        self._copies, self._changed_copies = hosts.copies, hosts.copies.journal()
         self._changed_suspensions = model.suspended.journal()
 
     def drain(self) -> Updates:
@@ -78,6 +83,10 @@ class Renderer:
         for gateway, name in self._changed_state:
             updates[gateway].parts[listener_of(name), name] = self._state_parts.get((gateway, name))
         self._changed_state.clear()
+        for key in self._changed_copies:
+            copy = listener_name(key.port), copy_name(key)
+            updates[key.port.gateway].parts[copy] = self._copies.get(key)
+        self._changed_copies.clear()
         for gateway in {*updates, *self._changed_suspensions}:
             updates[gateway].exists = self._model.proxies.get(gateway) is not None
             updates[gateway].suspended = self._model.suspended.get(gateway) is not None
@@ -86,10 +95,6 @@ class Renderer:
 
     def part(self, key: HostKey) -> Part | None:
         return self._parts.get(key)
-
-    def _part(self, key: HostKey, host: Host) -> Part:
-        users = {(upstream.name, rule.origin.ref) for rule in host.rules for upstream in rule.upstreams()}
-        return replace(host_part(key, host, self._model.hosts, self._settings), users=tuple(sorted(users)))
 
     def _cluster(self, key: UpstreamKey, upstream: Upstream) -> Resource:
         return clusters.cluster(key[1], upstream, self._settings)

@@ -1,5 +1,7 @@
+from collections import Counter
 from typing import NamedTuple
 
+from isoline.render.filters.fall_through import is_filter
 from isoline.render.output import Kind, Part, PartKey, Resource, Update, Warming
 from isoline.render.routes.nacks import with_replacements
 from isoline.render.runtime import NO_LIMITS
@@ -17,6 +19,8 @@ class Snapshot:
         self.resources: dict[Kind, dict[str, Resource]] = {kind: {} for kind in Kind}
         self.resources[Kind.RUNTIME][NO_LIMITS.name] = NO_LIMITS
         self.parts: dict[PartKey, Part] = {}
+        self.filters: Counter[str] = Counter()
+        """How many parts use each HTTP filter."""
         self.nacked_routes: dict[PartKey, dict[bytes, NackedRoute]] = {}
         """By host, the routes that an Envoy has NACKed. No Envoy is sent them again."""
         self.earlier_secrets: dict[str, Resource] = {}
@@ -35,10 +39,11 @@ class Snapshot:
             else:
                 self.resources[kind][name] = resource
         for key, part in update.parts.items():
-            if part is None:
-                self.parts.pop(key, None)
-            else:
+            if old := self.parts.pop(key, None):
+                self.filters -= Counter(filter(is_filter, old.clusters))
+            if part:
                 self.parts[key] = part
+                self.filters.update(filter(is_filter, part.clusters))
             self.record_nacked_routes(key, self.nacked_routes.pop(key, {}))
         self.live, self.suspended = not update.suspended, update.suspended
 

@@ -171,6 +171,9 @@ class Subscription:
             if not self._cluster_uses[cluster]:
                 del self._cluster_uses[cluster]
 
+    def is_used(self, name: str) -> bool:
+        return name in self._cluster_uses
+
     def _forget(self, name: str) -> None:
         self.use(self.held.pop(name, None), -1)
         self.use(self.maybe_applied.pop(name, None), -1)

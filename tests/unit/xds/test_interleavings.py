@@ -5,15 +5,26 @@ import random
 
 import pytest
 
+from isoline.render.filters.fall_through import NAME, is_filter
+from isoline.render.names import COPY, copied_host
 from isoline.render.output import Kind
+from isoline.render.routes import hosts
+from isoline.render.routes.nacks import refers_to
 from isoline.xds.delta.session import CLUSTER_LINGER, Session
 from isoline.xds.snapshot import Snapshot
 from tests.support.distant_proxy import DistantProxy
 from tests.support.documents import backend, gateway, listener, route, rule
+from tests.support.policies import addresses, policy, ruled
 from tests.support.world import World
 
 HOSTS = ["a.shop.test", "b.shop.test", "*.shop.test", "*.test"]
 BACKENDS = ["red", "green", "blue"]
+POLICIES = {
+    "red": {"ipAllowPolicy": addresses("192.0.2.0/24")},
+    "blue": {"requestBodyPolicy": {"maxBytes": 1}},
+}
+RULES = {"red": [ruled("red", by="red"), rule("red", "/more")], "green": [rule("green")]}
+RULES["blue"] = [ruled("blue", by="blue"), rule("blue", "/more")]
 PROBE_PASSED = "Duplicate entry of domain isoline-probe.invalid"
 
 
@@ -43,7 +54,7 @@ class Story:
         self.world, self.snapshot = World(), Snapshot()
         self.proxy, self.session, self.now = DistantProxy(refused), None, 0.0
         self.routes, self.ports, self.number = {}, {80}, 0
-        self.host_changes, self.listener_changes = {}, {}
+        self.host_changes, self.listener_changes, self.refused_copies = {}, {}, set()
         self.change()
         self.connect()
 
@@ -56,7 +67,8 @@ class Story:
         documents = [
             gateway(*(listener(f"p{port}", port=port) for port in sorted(self.ports))),
             [backend(name, 8080) for name in BACKENDS],
-            [route(f"r{HOSTS.index(h)}", rule(to), hostnames=[h]) for h, to in self.routes.items() if to],
+            [policy(name, **spec) for name, spec in POLICIES.items()],
+            [route(f"r{HOSTS.index(h)}", *RULES[to], hostnames=[h]) for h, to in self.routes.items() if to],
         ]
         self.number += 1
         for update in self.world.become(*documents).updates.values():
@@ -98,17 +110,31 @@ class Story:
     def check(self):
         lags = list(self.session.pending_changes())
         refused = [each.resource for each in self.session.refusals() if each.resource]
-        stranded = {name.partition("/")[0] for _, name in refused}
+        stranded = {name.removeprefix(COPY).partition("/")[0] for _, name in refused}
+        self.refused_copies |= {name for _, name in refused}
 
         def confirmed(changes):
             return [key for key, n in changes.items() if not any(lag.blocks(n, n) for lag in lags)]
 
         for part in filter(None, map(self.proxy.serves, self.host_changes)):
-            assert self.proxy.held[Kind.ENDPOINTS].keys() >= set(part.clusters), part.hostname
+            for name in part.clusters:
+                assert self.holds(name), (part.hostname, name)
         for key in confirmed(self.host_changes):
+            if key[1].startswith(COPY) and key not in self.snapshot.parts:
+                continue  # It lingers.
             assert key[0] in stranded or self.proxy.serves(key) == self.snapshot.acceptable_part(key), key
         for name in set(confirmed(self.listener_changes)) - stranded:
             assert self.proxy.held[Kind.LISTENER].get(name) == self.listeners.get(name)
+
+    def holds(self, name):
+        if not self.proxy.started and not name.endswith("/http"):
+            return True
+        if is_filter(name):
+            return refers_to(self.proxy.held[Kind.FILTER][NAME], name.partition("/")[2])
+        if name.startswith(COPY):
+            port, _ = copied_host(name)
+            return self.proxy.serves((port, name)) or name in self.refused_copies
+        return name in self.proxy.held[Kind.ENDPOINTS]
 
     @property
     def listeners(self):
@@ -129,7 +155,8 @@ class Story:
 
 @pytest.mark.parametrize("refused", [nothing, a_port, a_rule, a_whole_table])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("INTERLEAVINGS", "20"))))
-def test_what_no_lag_holds_back_is_served(seed, refused):
+def test_what_no_lag_holds_back_is_served(seed, refused, monkeypatch):
+    monkeypatch.setattr(hosts, "_MOST_RULES_TO_COPY", 1)
     story = Story(seed, refused)
     steps = {story.deliver: 40, story.change: 8, story.finish: 2, story.wait: 1, story.be_away: 1}
     for step in story.chance.choices(list(steps), list(steps.values()), k=300):

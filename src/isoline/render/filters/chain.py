@@ -18,13 +18,9 @@ _ONE_ROUND = tuple(each for each in _FILTERS if each not in rerouting.SECOND_ROU
 DISABLED = pack(FilterConfig(disabled=True))
 _ENABLED = pack(FilterConfig(config={}))
 
-# Filters are on in the listener and off in the tables, never the reverse: Envoy picks a request's filters
-# by its first route, and a request that falls through to a wildcard starts with none.
-LISTENER_FILTERS = [
-    *(extension(each.name, each.idle) for each in _FILTERS),
-    extension("envoy.filters.http.router", Router(upstream_http_filters=UPSTREAM_FILTERS)),
-]
-TABLE_DEFAULTS = {each.name: DISABLED for each in _FILTERS}
+IDLE_FILTERS = [extension(each.name, each.idle) for each in _FILTERS]
+"""Off in the listener, until a request's first route turns one on. See also fall_through.py."""
+ROUTER = extension("envoy.filters.http.router", Router(upstream_http_filters=UPSTREAM_FILTERS))
 
 
 def rule_filters(rule: Rule, checks_again: bool) -> Fields:

@@ -14,13 +14,15 @@ from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS
 from isoline.model.routes import connection_headers
 from isoline.model.telemetry import Telemetry
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
-from isoline.render.filters.chain import LISTENER_FILTERS
+from isoline.render.filters import fall_through
+from isoline.render.filters.chain import IDLE_FILTERS, ROUTER
 from isoline.render.filters.compression import with_algorithm
 from isoline.render.listeners.server_header import server_header_mappers
 from isoline.render.listeners.telemetry import access_logs, tracing_fields
 from isoline.render.names import listener_name
 from isoline.render.protos import Fields, duration, extension, http2_windows, limit
-from isoline.render.routes.layout import FALL_THROUGH, SCOPE_HEADER, SCOPED_ROUTES
+from isoline.render.routes.fall_through import to_wildcards
+from isoline.render.routes.layout import SCOPE_HEADER, SCOPED_ROUTES
 from isoline.render.routes.retries import TOO_LARGE_TO_RETRY
 from isoline.render.settings import HttpSettings, RenderSettings, Timeouts
 from isoline.render.tls.transport_sockets import forwarded_certificate
@@ -52,7 +54,7 @@ def http_filter(
     settings: RenderSettings,
 ) -> Fields:
     listener = listener_name(port)
-    filters = with_algorithm(LISTENER_FILTERS, settings.http.compression)
+    filters = (each | {"disabled": True} for each in with_algorithm(IDLE_FILTERS, settings.http.compression))
     internal_headers = (
         connection_headers("%FILTER_CHAIN_NAME%", "%REQUESTED_SERVER_NAME%") if variant.tls else {}
     )
@@ -65,7 +67,7 @@ def http_filter(
         tracing=tracing_fields(port.gateway, *telemetry.tracing) if telemetry.tracing else None,
         early_header_mutation_extensions=[_own_headers(internal_headers)],
         scoped_routes=SCOPED_ROUTES,
-        http_filters=[FALL_THROUGH, *filters],
+        http_filters=[to_wildcards(listener), fall_through.FILTER, *filters, ROUTER],
         **forwarded_certificate(variant.forwarded),
         **_requests(settings.http, settings.timeouts),
         **_connections(settings.http, settings.timeouts),
@@ -74,9 +76,9 @@ def http_filter(
 
 
 def scope_subscriber() -> Fields:
-    """A filter that does nothing but hold the subscription to scopes."""
+    """A filter that does nothing but hold the subscriptions that all ports share."""
     manager = HttpConnectionManager(
-        stat_prefix="scopes", scoped_routes=SCOPED_ROUTES, http_filters=LISTENER_FILTERS[-1:]
+        stat_prefix="scopes", scoped_routes=SCOPED_ROUTES, http_filters=[fall_through.FILTER, ROUTER]
     )
     return extension(_NAME, manager)
 

@@ -1,21 +1,24 @@
-"""One host as an Envoy virtual host."""
+"""Hosts as Envoy virtual hosts."""
 
 from collections.abc import Container, Iterator
 
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
+from msgspec.structs import replace
 
-from isoline.incremental import Table
+from isoline.incremental import Graph, Table
 from isoline.model.gateways import Host, HostKey
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.policies.authorization import Authorization
-from isoline.model.routes import ENTRY_CHECKS, REFUSALS, entry_checks, host_routes
-from isoline.model.rules import RouteKind
-from isoline.render.filters.chain import host_filters
-from isoline.render.names import host_name, stat_name
+from isoline.model.routes import ENTRY_CHECKS, MALFORMED_HOST, REFUSALS, entry_checks, host_routes
+from isoline.model.rules import Forward, RouteKind
+from isoline.render.filters.chain import IDLE_FILTERS, host_filters
+from isoline.render.filters.fall_through import FilterFinder
+from isoline.render.names import copy_name, host_name, stat_name
 from isoline.render.output import Part
-from isoline.render.protos import serialize
+from isoline.render.protos import encode_routes, serialize
+from isoline.render.routes.fall_through import HOST_CHECKS, SCRIPTS, to_broader
 from isoline.render.routes.internal_redirects import redirect_scope
-from isoline.render.routes.layout import scope_of, table_of
+from isoline.render.routes.layout import place_of_copy, scope_of, table_of
 from isoline.render.routes.redirects import BaseUrl
 from isoline.render.routes.retries import AFTER_LOST_CONNECTION
 from isoline.render.routes.routes import HostContext, refusal, refusal_route, rule_routes
@@ -23,41 +26,119 @@ from isoline.render.settings import RenderSettings
 from isoline.render.state.state import state_of
 
 _FEW_RULES = 8
+_MOST_RULES_TO_COPY = 16
+_filters_in = FilterFinder(each["name"] for each in (*SCRIPTS, *IDLE_FILTERS))
+
+_Levels = list[tuple[str, Host]]
+"""A host, and the broader ones whose rules its virtual host also holds."""
 
 
-def host_part(key: HostKey, host: Host, hosts: Table[HostKey, Host], settings: RenderSettings) -> Part:
-    table = table_of(key, settings)
-    exact = not is_wildcard(key.hostname)
-    # In its own scope a host falls through at run time, so a change to a wildcard leaves it alone.
-    # But a request that is matched again stays in its table, which must then have all the rules.
-    levels = [
-        (key.hostname, host),
-        *(() if exact and not _reroutes(host) else _broader_hosts(key, host, hosts)),
-    ]
-    url = BaseUrl("https" if host.tls else "http", key.hostname if exact else None, key.port.number)
-    scope = host_name(key if exact else HostKey(key.port, ANY_HOST))
-    # Envoy answers 404 by itself, except that a request would first fall through out of its own scope.
-    skipped = ENTRY_CHECKS if exact else (*ENTRY_CHECKS, RouteKind.NOT_FOUND)
-    reroutes = any(_reroutes(level) for _, level in levels)
-    checks_again = reroutes and len({rule.access_controls for _, level in levels for rule in level.rules}) > 1
+class VirtualHosts:
+    def __init__(self, graph: Graph, hosts: Table[HostKey, Host], settings: RenderSettings) -> None:
+        self._hosts, self._settings = hosts, settings
+        self._large = graph.map(hosts, self._is_large)
+        self.parts = graph.map(hosts, self._part)
+        self.copies = graph.map(graph.group(hosts, self._copies_used), self._copy)
+        """The rules of each large wildcard, for the narrower wildcards that fall through to it."""
 
-    def context(name: str, level: Host) -> HostContext:
-        within = redirect_scope(name, level, scope)
-        return HostContext(url, checks_again, within, settings.route_metrics, settings.timeouts)
+    def _part(self, key: HostKey, host: Host) -> Part:
+        table, levels, last_route = table_of(key, self._settings), [(key.hostname, host)], b""
+        checks = (each for each in entry_checks(key.hostname, host) if each != MALFORMED_HOST)
+        needs: set[str] = set()
+        if is_wildcard(key.hostname):
+            wider, large = self._until_large(key, host)
+            levels += wider
+            if large:
+                needs.add(scope := copy_name(large))
+                last_route = to_broader(scope)
+        elif _reroutes(host):
+            # A request that is matched again stays in its table, which must then have all the rules.
+            # Any other falls through at run time, so a change to a wildcard leaves this host alone.
+            levels += self._broader_hosts(key, host)
+        first = HOST_CHECKS if is_wildcard(key.hostname) else b""
+        first += b"".join(encode_routes(refusal(each)) for each in checks)
+        head = _head(key, levels) + first
+        routes = self._routes(key, levels) + last_route
+        needs |= _needs(levels) | _filters_in(first + routes)
+        users = {(upstream.name, rule.origin.ref) for rule in host.rules for upstream in rule.upstreams()}
+        part = Part(table, key.hostname, head, routes, tuple(sorted(needs)), scope_of(key, table))
+        return replace(part, users=tuple(sorted(users)), last_route=last_route)
 
-    routes = b"".join(
-        route for name, level in levels for route in _routes(name, level, skipped, context(name, level))
-    )
+    def _copy(self, key: HostKey, _: object) -> Part | None:
+        if (host := self._hosts.get(key)) is None:
+            return None
+        levels = [(key.hostname, host), *self._broader_hosts(key, host)]
+        routes, (table, scope) = self._routes(key, levels), place_of_copy(key, self._settings)
+        needs = _needs(levels) | _filters_in(routes)
+        return Part(table, scope.name, _head(key, levels), routes, tuple(sorted(needs)), scope)
+
+    def _is_large(self, key: HostKey, host: Host) -> bool | None:
+        if not is_wildcard(key.hostname) or len(host.rules) <= _MOST_RULES_TO_COPY:
+            return None
+        levels = (host, *(level for _, level in self._broader_hosts(key, host)))
+        return not any(map(_is_matched_again, levels)) or None
+
+    def _copies_used(self, key: HostKey, host: Host) -> list[tuple[HostKey, bool]]:
+        large = self._until_large(key, host)[1] if is_wildcard(key.hostname) else None
+        return [(large, True)] if large else []
+
+    def _until_large(self, key: HostKey, host: Host) -> tuple[_Levels, HostKey | None]:
+        """The wildcards that this one falls through to: those to copy, then one with a shared copy."""
+        levels: _Levels = []
+        may_leave = not _is_matched_again(host)
+        for wildcard in broader(key.hostname):
+            if not host.falls_through:
+                break
+            wider = HostKey(key.port, wildcard)
+            if may_leave and self._large.get(wider):
+                return levels, wider
+            if found := self._hosts.get(wider):
+                host, may_leave = found, may_leave and not _is_matched_again(found)
+                levels.append((wildcard, host))
+        return levels, None
+
+    def _broader_hosts(self, key: HostKey, host: Host) -> Iterator[tuple[str, Host]]:
+        for wildcard in broader(key.hostname):
+            if not host.falls_through:
+                return
+            if wider := self._hosts.get(HostKey(key.port, wildcard)):
+                host = wider
+                yield wildcard, host
+
+    def _routes(self, key: HostKey, levels: _Levels) -> bytes:
+        exact, settings = not is_wildcard(key.hostname), self._settings
+        scheme = "https" if levels[0][1].tls else "http"
+        url = BaseUrl(scheme, key.hostname if exact else None, key.port.number)
+        scope = host_name(key if exact else HostKey(key.port, ANY_HOST))
+        # Envoy answers 404 by itself, except that a request would first fall through out of its own scope.
+        skipped = ENTRY_CHECKS if exact else (*ENTRY_CHECKS, RouteKind.NOT_FOUND)
+        checks_again = (
+            any(_reroutes(level) for _, level in levels)
+            and len({rule.access_controls for _, level in levels for rule in level.rules}) > 1
+        )
+
+        def context(name: str, level: Host) -> HostContext:
+            within = redirect_scope(name, level, scope)
+            return HostContext(url, checks_again, within, settings.route_metrics, settings.timeouts)
+
+        return b"".join(
+            route for name, level in levels for route in _routes(name, level, skipped, context(name, level))
+        )
+
+
+def _head(key: HostKey, levels: _Levels) -> bytes:
     head = VirtualHost(
         name=stat_name(key.hostname),
         domains=[key.hostname],
-        routes=[*map(refusal, entry_checks(key.hostname, host))],
-        typed_per_filter_config=host_filters(reroutes),
+        typed_per_filter_config=host_filters(any(_reroutes(level) for _, level in levels)),
         retry_policy=AFTER_LOST_CONNECTION,
     )
+    return serialize(head)
+
+
+def _needs(levels: _Levels) -> set[str]:
     clusters = {upstream.name for _, level in levels for rule in level.rules for upstream in rule.upstreams()}
-    clusters.update(*(state_of(level.rules) for _, level in levels))
-    return Part(table, key.hostname, serialize(head), routes, tuple(sorted(clusters)), scope_of(key, table))
+    return clusters.union(*(state_of(level.rules) for _, level in levels))
 
 
 def _routes(
@@ -75,10 +156,7 @@ def _reroutes(host: Host) -> bool:
     return any(each.reroutes for rule in host.rules for each in rule.policies.of(Authorization))
 
 
-def _broader_hosts(key: HostKey, host: Host, hosts: Table[HostKey, Host]) -> Iterator[tuple[str, Host]]:
-    for wildcard in broader(key.hostname):
-        if not host.falls_through:
-            return
-        if wider := hosts.get(HostKey(key.port, wildcard)):
-            host = wider
-            yield wildcard, host
+def _is_matched_again(host: Host) -> bool:
+    """Whether Envoy may look a request's route up a second time, and then only in the same table."""
+    forwards = (rule.action for rule in host.rules if isinstance(rule.action, Forward))
+    return _reroutes(host) or any(each.handling.internal_redirects for each in forwards)

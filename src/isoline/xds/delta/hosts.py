@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
+from isoline.render.names import COPY, copied_host
 from isoline.render.output import Part, PartKey, Resource, RouteTable, bridge
 from isoline.xds.delta.tables import StagedTables
 from isoline.xds.progress import PendingChange
@@ -57,6 +58,10 @@ class HostRollout:
 
     def has_arrived(self, key: PartKey) -> bool:
         return key not in self._updates or self._arrived(key, self._updates[key])
+
+    def has_copy(self, name: str) -> bool:
+        """Whether a wildcard may name this copy. One that is in use changes after the wildcard."""
+        return self._is_in_use(name) or self.has_arrived((copied_host(name)[0], name))
 
     def inherit(self, scopes: Iterable[str]) -> None:
         """Envoy has these scopes from an earlier stream. Some may belong to deleted hosts."""
@@ -165,7 +170,16 @@ class HostRollout:
         widest = self.staged.parts.get((listener, ANY_HOST))
         if listener not in self._listeners.held or not widest or widest.table.name not in self._tables.held:
             return []  # The port serves no HTTP yet, so the order does not matter.
-        return [(listener, wider) for wider in broader(hostname) if (listener, wider) in self._updates]
+        wider = [] if hostname.startswith(COPY) else [*broader(hostname)]
+        copies = (f"{COPY}{listener}/{each}" for each in wider)
+        keys = ((listener, each) for each in (*wider, *filter(self._is_in_use, copies)))
+        return [each for each in keys if each in self._updates]
+
+    def _is_in_use(self, copy: str) -> bool:
+        """Whether some wildcard that Envoy has, or is being sent, may fall through to this copy."""
+        update = self._updates.get((copied_host(copy)[0], copy)) if copy in self._tables.opaque else None
+        is_inherited = update is not None and not update.first_change and copy in self._scopes.held
+        return is_inherited or self._tables.is_used(copy)
 
     def _stage(self, key: PartKey, update: _HostUpdate, part: Part | None) -> None:
         old = self.staged.parts.get(key)
@@ -173,6 +187,8 @@ class HostRollout:
             part, update.bridged = bridge(part, old) if part else old, True
         else:
             update.bridged = False
+        if part is None and self._tables.is_used(key[1]):
+            part = old  # `SharedParts` removes it later.
         update.staged = True
         update.table = part.table if part else old.table if old else update.table
         self.staged.set(key, part)

@@ -14,14 +14,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from isoline.identity import Ref
+from isoline.render.filters import fall_through
 from isoline.render.listeners.internal_listeners import INTERNAL, listener_of
+from isoline.render.names import COPY
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.routes.nacks import owner, refers_to
-from isoline.xds.delta.buckets import Buckets
 from isoline.xds.delta.chains import ChainRollout, discovered_secrets
+from isoline.xds.delta.fall_through import FallThroughFilters
 from isoline.xds.delta.hosts import HostRollout
 from isoline.xds.delta.pending_acks import PendingAcks
 from isoline.xds.delta.secrets import SecretRepair
+from isoline.xds.delta.shared_parts import SharedParts
 from isoline.xds.progress import PendingChange, RefusalReport
 from isoline.xds.snapshot import Snapshot
 from isoline.xds.subscription import Nack, Response, Subscription, is_warm
@@ -55,7 +58,8 @@ class Session:
             self._subscriptions[Kind.SCOPE],
             self._subscriptions[Kind.LISTENER],
         )
-        self._buckets = Buckets(snapshot.parts, self._hosts, CLUSTER_LINGER)
+        self._shared_parts = SharedParts(snapshot.parts, self._hosts, CLUSTER_LINGER)
+        self._fall_through = FallThroughFilters(snapshot, self._subscriptions[Kind.FILTER])
         self._listener_changes: dict[str, int] = {}
         self._latest_change = 0
         self._opening_change = 0
@@ -86,7 +90,7 @@ class Session:
         """When `flush` must be called even if no request or change arrives."""
         deadlines = [
             *self._retire_at.values(),
-            *self._buckets.deadlines.values(),
+            *self._shared_parts.deadlines.values(),
             self._chains.deadline,
             self._retry_listeners_at,
         ]
@@ -119,7 +123,7 @@ class Session:
     def changed(self, update: Update, change: int) -> None:
         """`change` numbers the updates from 1. What existed when Envoy connected is change 0."""
         self._latest_change = change
-        self._hosts.changed(self._buckets.to_roll_out(update.parts), change)
+        self._hosts.changed(self._shared_parts.to_roll_out(update.parts), change)
         for kind, name in update.resources:
             self._subscriptions[kind].stale.add(name)
             self._subscriptions[kind].nacks.pop(name, None)
@@ -169,7 +173,7 @@ class Session:
             *self._send(Kind.ENDPOINTS),
             *self._send_gone(Kind.SECRET),
             *self._send_gone(Kind.ENDPOINTS),
-            *self._send(Kind.FILTER, may_send=self._clusters_are_warm),
+            *self._send_filters(),
             *self._send_hosts(now),
             *self._send(Kind.CHAIN),
             *self._chains.finish(now),
@@ -177,6 +181,7 @@ class Session:
         ]
         if self._inherited and self._routing_settled() and not self._keeps_opaque_routing():
             self._inherited = False
+            responses += self._send_filters()
         self._pending_acks.drop_confirmed()
         return responses
 
@@ -192,10 +197,19 @@ class Session:
         subscription.stale -= changes.keys()
         return subscription.send(changes)
 
-    def _send(self, kind: Kind, may_send: Callable[[Resource], bool] = lambda _: True) -> list[Response]:
-        return self._dispatch(
-            kind, {name: due for name, due in self._due(kind).items() if due and may_send(due)}
-        )
+    def _send(self, kind: Kind) -> list[Response]:
+        return self._dispatch(kind, {name: due for name, due in self._due(kind).items() if due})
+
+    def _send_filters(self) -> list[Response]:
+        self._fall_through.update(self._cluster_uses.__contains__, self._inherited)
+        due = self._due(Kind.FILTER, self._filter).items()
+        ready = ((name, each) for name, each in due if each and self._clusters_are_warm(each))
+        return self._dispatch(Kind.FILTER, dict(ready))
+
+    def _filter(self, name: str) -> Resource | None:
+        if name == fall_through.NAME:
+            return self._fall_through.resource()
+        return self._snapshot.resources[Kind.FILTER].get(name)
 
     def _retry_after_repair(self, now: float) -> list[Response]:
         """Retry the clusters and listeners that Envoy may have NACKed because of a secret, now repaired."""
@@ -246,7 +260,7 @@ class Session:
 
     def _send_hosts(self, now: float) -> list[Response]:
         # Use the next change number, so that no object that is Ready becomes pending again.
-        self._buckets.retire(now, self._may_be_used, self._latest_change + 1)
+        self._shared_parts.retire(now, self._may_be_used, self._latest_change + 1)
         self._hosts.advance(self._is_warm)
         tables = self._due(Kind.TABLE, self._hosts.staged.to_send)
         scopes = self._due(Kind.SCOPE, self._hosts.staged.scopes.get)
@@ -301,9 +315,13 @@ class Session:
         return cluster is None or is_warm(cluster, self._subscriptions)
 
     def _is_state_ready(self, name: str) -> bool:
-        """Whether routes may use this rate-limit bucket or internal listener. True for other names."""
+        """Whether routes may use this filter, copy, bucket or internal listener. True for other names."""
         listeners, bucket = self._subscriptions[Kind.LISTENER], (listener_of(name), name)
         is_starting = listeners.opened and not listeners.answered  # It serves nothing until all is loaded.
+        if fall_through.is_filter(name):
+            return is_starting or self._fall_through.has(name)
+        if name.startswith(COPY):
+            return is_starting or self._hosts.has_copy(name)
         if name in INTERNAL and name in self._snapshot.resources[Kind.LISTENER]:
             # If it is NACKed, only its own requests fail. An Envoy with older routes keeps those instead.
             return is_starting or name in listeners.held or (name in listeners.nacks and not self._inherited)

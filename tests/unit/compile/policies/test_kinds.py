@@ -17,7 +17,7 @@ from isoline.model.policies.base import NO_POLICIES, Policies, Policy, Role, pol
 from isoline.model.policies.kinds import KINDS
 from isoline.model.upstreams import Upstream
 from isoline.render.filters.base import filters_of
-from isoline.render.filters.chain import LISTENER_FILTERS
+from isoline.render.filters.chain import IDLE_FILTERS
 from tests.support.credentials import secret, sha1
 from tests.support.documents import backend, gateway, route
 from tests.support.httpproxy import extension
@@ -122,7 +122,7 @@ class TestKind:
 
     def test_turns_on_a_filter_that_every_listener_has(self, kind):
         rule, plain = explanation(example_of(kind)[0]).rule, explanation({}).rule
-        filters, names = filters_of(kind), [each["name"] for each in LISTENER_FILTERS]
+        filters, names = filters_of(kind), [each["name"] for each in IDLE_FILTERS]
         assert any(each.for_rule(rule) is not None for each in filters), f"{kind} has no effect on a route"
         assert all(each.for_rule(plain) is None for each in filters), f"{kind} affects rules that lack it"
         assert all(names.count(each.name) == 1 for each in filters)

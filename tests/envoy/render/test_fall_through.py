@@ -1,0 +1,111 @@
+"""A request that starts with no route meets its final rule's filters, whichever way leads it there."""
+
+import json
+import random
+
+import pytest
+
+from isoline.render.names import COPY
+from isoline.render.routes import hosts
+from tests.support.documents import gateway, route, rule
+from tests.support.generate import SERVICES
+from tests.support.generate_proxy import ProxyGenerator
+from tests.support.live import eventually
+from tests.support.load import http_load
+from tests.support.policies import addresses, policy, ruled
+
+NOBODY = policy(ipAllowPolicy=addresses("192.0.2.0/24"))
+
+
+def paths(count, backend="a", **spec):
+    rules = [rule(backend, f"/p{number}") for number in range(count)]
+    return [route(f"paths-{at}", *rules[at : at + 10], **spec) for at in range(0, count, 10)]
+
+
+def filters_of_a_miss(live):
+    (config,) = json.loads(live.admin("/config_dump?resource=ecds_filters"))["configs"]
+    return [each["name"] for each in config["ecds_filter"]["typed_config"]["default_filter_chain"]["filters"]]
+
+
+def test_it_meets_only_the_filters_that_some_route_uses(live):
+    site = gateway(), live.backends("a"), route("wild", rule("a"), hostnames=["*.example.com"])
+    live.become(site)
+    before = filters_of_a_miss(live)
+    live.become(site, NOBODY, route("closed", ruled("a"), hostnames=["*.example.org"]))
+    assert filters_of_a_miss(live) == [*before, "addresses"]
+    assert len(before) == 1
+    live.become(site)
+    eventually(lambda: filters_of_a_miss(live) == before)
+
+
+@pytest.mark.parametrize("broad", [3, 40], ids=["copied", "shared"])
+def test_a_host_in_any_case_gets_its_own_rule_and_protections(live, broad):
+    names = "own.a.example.com", "*.a.example.com", "*.example.com"
+    live.become(
+        gateway(),
+        live.backends("a", "b"),
+        NOBODY,
+        [
+            route(f"level-{at}", rule("b", f"/open{at}"), ruled("b", f"/closed{at}"), hostnames=[name])
+            for at, name in enumerate(names)
+        ],
+        route("hostless", ruled("a", "/closed3")),
+        paths(broad),
+    )
+    for host in "own.a.example.com", "OWN.a.Example.com:80":
+        assert [live.get(host, f"/open{at}").fate for at in range(4)] == ["b", "b", "b", 404]
+        assert [live.get(host, f"/closed{at}").fate for at in range(4)] == [403] * 4
+        assert live.get(host, "/p1").seen["headers"]["host"] == host
+    for host in "x.a.example.com", "X.A.EXAMPLE.COM":
+        assert [live.get(host, path).fate for path in ("/open0", "/open1", "/p2")] == [404, "b", "a"]
+        assert live.get(host, "/closed3").fate == 403
+
+
+@pytest.mark.parametrize("host", ["*", "*:80", "*:lowered", "*.example.com", "A.example.com..", "x@a.org"])
+def test_a_host_header_cannot_pick_a_scope(live, host):
+    live.become(gateway(), live.backends("a"), paths(40), route("w", rule("a", "/w"), hostnames=["*.a.org"]))
+    assert live.get("any.org", "/p1").fate == "a"
+    assert live.get(host, "/p1").fate == 400
+
+
+def test_a_rule_is_never_served_before_its_first_filter_or_after_its_last(live):
+    site = gateway(), live.backends("a"), NOBODY, route("open", rule("a", "/open"))
+    closed = route("closed", ruled("a", "/closed"), hostnames=["*.example.com"])
+    live.become(site)
+    with http_load(live.connect, "x.example.com", "/closed") as load:
+        for n in range(1, 21):
+            live.become(site, [closed] * (n % 2))
+            load.let_run()
+    assert set(load.fates) == {403, 404}
+
+
+def test_no_request_fails_while_a_shared_copy_comes_and_goes_and_a_rule_moves(live):
+    def step(n):
+        shop = route("shop", rule("b", "/shop"), hostnames=["*.example.com"] * (n % 2))
+        narrow = [route("narrow", rule("a", "/narrow"), hostnames=["*.example.com"])] * (n % 5 > 0)
+        live.become(gateway(), live.backends("a", "b"), shop, narrow, paths(40 if n % 7 < 4 else 3))
+
+    step(0)
+    with http_load(live.connect, "x.example.com", "/shop") as load:
+        for n in range(1, 36):
+            step(n)
+            load.let_run()
+    assert set(load.fates) == {"b"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_shared_copy_answers_as_each_wildcards_own_does(live, seed, monkeypatch):
+    chance = random.Random(seed)
+    generate = ProxyGenerator(chance, {name: live.echo_port(name) for name in SERVICES})
+    site = [generate.basics(), [generate.http_route(generate.plain_rule) for _ in range(16)]]
+    site += [generate.ingress() for _ in range(seed % 3 * 2)]
+    requests = [generate.request() for _ in range(100)]
+    outcomes = []
+    for most in 0, 1000:
+        monkeypatch.setattr(hosts, "_MOST_RULES_TO_COPY", most)
+        live.become(gateway())
+        (update,) = live.become(site).updates.values()
+        assert any(name.startswith(COPY) for _, name in update.parts) == (most == 0)
+        outcomes.append([live.get(**request).fate for request in requests])
+    assert outcomes[0] == outcomes[1]
+    assert len(set(outcomes[0])) > 1
