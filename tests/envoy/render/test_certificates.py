@@ -63,14 +63,14 @@ def session_of(live):
 
 
 def reconnect(live, monkeypatch, meanwhile=lambda: None):
-    """Returns the names that Envoy is sent on its new stream."""
+    """Returns the names of the resources that Envoy is sent on its new stream."""
     first, flush, sent = live.on_loop(session_of, live), Session.flush, []
 
     def hang_up_or_record(session, now):
         if session is first:
             raise ConnectionAbortedError
         responses = flush(session, now)
-        sent.extend(name for response in responses for name in response.changes)
+        sent.extend(name for response in responses for name, each in response.changes.items() if each)
         return responses
 
     def has_reconnected():
@@ -188,6 +188,19 @@ def test_a_host_that_goes_is_drained_and_never_freed_under_its_connections(live,
         assert leaving.recv(1) == b""
     listen(live, "a", "b")
     eventually(lambda: presented(live, "b.example.com") == "b")
+
+
+def test_a_listener_serves_only_after_its_new_chain_has_been_acked(live, monkeypatch):
+    """If the chain itself let the listener go, a handshake could come between the two."""
+    listen(live, "wild")
+    with monkeypatch.context() as patch:
+        patch.setattr(ChainRollout, "finish", lambda *_: [])
+        listen(live, "wild", "a")
+        assert presented(live, "a.example.com") == "wild"
+        lags = live.on_loop(lambda: [each.activity for each in session_of(live).pending_changes()])
+        assert lags == ["is taking listener tcp-443"]
+    live.on_loop(live.fleet.discovery.publish, {GATEWAY: Update()})
+    eventually(lambda: presented(live, "a.example.com") == "a")
 
 
 def test_a_proxy_that_reconnects_is_sent_nothing(live, monkeypatch):

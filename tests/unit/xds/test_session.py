@@ -317,9 +317,9 @@ def test_a_new_host_is_pending_until_envoy_has_its_chain_and_its_secret():
     proxy.become(
         gateway(first, https("new", "new", hostname="new.org")), secret, Certificate("x").secret("new")
     )
-    chain, other = sorted(proxy.lags())
+    chain, *others = sorted(proxy.lags())
     assert chain.startswith("is taking chain tcp-443/new.org/")
-    assert other == "is taking secret default/new"
+    assert others == ["is taking listener tcp-443", "is taking secret default/new"]
     proxy.silent = set()
     proxy.talk()
     assert proxy.lags() == []

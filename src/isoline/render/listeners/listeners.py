@@ -72,13 +72,13 @@ def tcp_listener(
     return replace(listener, chains=chains) if port.tls else listener
 
 
-def in_transition(listener: Resource, loading: Collection[Resource], replaced: Collection[str]) -> Resource:
+def in_transition(listener: Resource, loading: Collection[Resource], others: Collection[str]) -> Resource:
     """The listener, made to ask for the secrets of some chains and to name others. It serves the same."""
-    if not (loading or replaced):
+    if not (loading or others):
         return listener
     response = DeltaDiscoveryResponse.FromString(listener.wire)
     loaders = b"".join(embed(_CHAINS_FIELD, _loader(chain)) for chain in loading)
-    names = with_entries(server_name_entry(unreachable(name), name) for name in replaced)
+    names = with_entries(server_name_entry(unreachable(name), name) for name in others)
     response.resources[0].resource.value += loaders + names
     return replace(listener, wire=response.SerializeToString())
 

@@ -1,7 +1,10 @@
-"""Brings one Envoy's discovered filter chains up to the snapshot, around two faults of Envoy 1.40.
+"""Brings one Envoy's discovered filter chains up to the snapshot, around three faults of Envoy 1.40.
 
 A chain that arrives after Envoy has started never asks for its secrets. So the listener that introduces it
 also has an unused chain with the same secrets. That one asks, and the listener waits for the answer.
+
+A listener that waits for a chain reaches the workers just before that chain does, and handshakes fail in
+between. So it also names a chain that does not exist. We say so, and let it go, once the others have arrived.
 
 A chain that no listener names any more is freed under its open connections, and Envoy crashes. A chain that
 is removed is drained. So a listener goes on naming the chains that it has replaced, until they are removed.
@@ -10,6 +13,7 @@ Envoy also keeps each replaced listener for its drain time, usually ten minutes,
 after a burst of changes to a large listener, the next ones wait and go together.
 """
 
+import uuid
 from collections.abc import Iterable, Mapping
 
 from isoline.render.listeners.listeners import in_transition
@@ -65,11 +69,12 @@ class ChainRollout:
                 self._rested_at = max(self._rested_at, now) + len(chains) / _NAMES_PER_SECOND
                 self._loading[name] = set() if is_starting else self._unloaded(chains)
                 loading = [chains[each] for each in sorted(self._loading[name])]
-                changes[name] = in_transition(listener, loading, self._replaced(name, chains))
+                last = [f"{name}/{uuid.uuid4().hex}"] if loading else []
+                changes[name] = in_transition(listener, loading, [*self._others(name, chains), *last])
         return response._replace(changes=changes)
 
     def finish(self, now: float) -> list[Response]:
-        """What is due once a listener has taken the place of the last one. Call it before `may_send`."""
+        """What is due once Envoy has a listener's chains. Call it before `may_send`."""
         self.deadline = None
         if not (self._changing and self._listeners.answered):
             return []
@@ -81,16 +86,19 @@ class ChainRollout:
             listener = self._listeners.held.get(name)
             if listener is None or listener.chains is None:
                 self._changing.remove(name)
-            elif self._is_warm(listener.chains):
-                self._changing.remove(name)
+            elif self._has_chains(name, listener.chains):
                 responses += self._finish(listener, listener.chains, now)
         return responses
 
     def _finish(self, listener: Resource, chains: _Chains, now: float) -> list[Response]:
-        responses = []
-        replaced = self._replaced(listener.name, chains)
-        if gone := [name for name in replaced if name not in self._wanted[Kind.CHAIN]]:
-            responses += self._chains.send(dict.fromkeys(gone))
+        """Envoy ACKs a listener at once, but serves with the last one until this one has all its parts."""
+        gone = [name for name in self._others(listener.name, chains) if name not in self._wanted[Kind.CHAIN]]
+        if awaited := self._chains.awaited.intersection(gone):
+            return self._chains.send(dict.fromkeys(awaited))
+        if self._secrets.in_flight or self._secrets.awaited or self._secrets.maybe_applied:
+            return []
+        self._changing.remove(listener.name)
+        responses = self._chains.send(dict.fromkeys(gone)) if gone else []
         # An Envoy that had no listener looks as if it were starting, though it may have been running.
         unloaded, loading = self._unloaded(chains), self._loading.pop(listener.name, set())
         if unloaded - loading or len(loading - unloaded) > _FEW_LOADERS:
@@ -99,12 +107,9 @@ class ChainRollout:
             )
         return responses
 
-    def _is_warm(self, chains: _Chains) -> bool:
-        """Envoy ACKs a listener at once, but serves with the last one until this one has all its parts."""
-        secrets, filters = self._secrets, self._filters
-        if self._chains.in_flight or secrets.in_flight or secrets.awaited or secrets.maybe_applied:
-            return False
-        if filters.in_flight or not self._wanted[Kind.FILTER].keys().isdisjoint(filters.awaited):
+    def _has_chains(self, listener: str, chains: _Chains) -> bool:
+        filters = self._wanted[Kind.FILTER].keys() & self._filters.awaited
+        if self._chains.in_flight or self._filters.in_flight or _of(listener, filters):
             return False
         return chains.keys() - self._chains.held.keys() <= self._chains.nacks.keys()
 
@@ -115,14 +120,22 @@ class ChainRollout:
             unloaded.update([name for name, each in chains.items() if not lacking.isdisjoint(each.secrets)])
         return unloaded
 
-    def _replaced(self, listener: str, chains: _Chains) -> list[str]:
-        """The port's chains that Envoy may have, but that the listener does not lead to."""
-        known, port = self._chains, f"{listener}/"
+    def _others(self, listener: str, chains: _Chains) -> list[str]:
+        """The port's chains that Envoy may have or wait for, but that the listener does not lead to."""
+        known = self._chains
         names = known.held.keys() - chains.keys() | (known.awaited | known.maybe_applied.keys())
-        return sorted(name for name in names if name.startswith(port) and name not in chains)
+        return sorted(name for name in _of(listener, names) if name not in chains)
+
+
+def waits_for_chains(listener: str, chains: Subscription) -> bool:
+    return bool(_of(listener, (*chains.awaited, *chains.in_flight)))
 
 
 def discovered_secrets(listeners: Iterable[Resource]) -> set[str]:
     """The secrets that the listeners need, though they do not name them."""
     chains = (chain for each in listeners if each.chains for chain in each.chains.values())
     return {secret for chain in chains for secret in chain.secrets}
+
+
+def _of(listener: str, names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.partition("/")[0] == listener]

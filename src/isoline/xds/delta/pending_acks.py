@@ -6,7 +6,7 @@ from isoline.render.filters import fall_through
 from isoline.render.listeners.internal_listeners import INTERNAL
 from isoline.render.output import Kind
 from isoline.render.routes.nacks import refers_to
-from isoline.xds.delta.chains import discovered_secrets
+from isoline.xds.delta.chains import discovered_secrets, waits_for_chains
 from isoline.xds.progress import PendingChange
 from isoline.xds.snapshot import Snapshot
 from isoline.xds.subscription import Subscription
@@ -58,6 +58,8 @@ class PendingAcks:
             kind is Kind.ENDPOINTS and name in self._subscriptions[Kind.CLUSTER].nacks
         ):
             return True  # Reported as a refusal instead.
+        if wanted.chains is not None and waits_for_chains(name, self._subscriptions[Kind.CHAIN]):
+            return False
         sent = subscription.in_flight.get(name)
         if kind is Kind.CLUSTER:  # Envoy delays CDS ACKs while any cluster warms.
             is_current = sent.changes[name] == wanted if sent else not subscription.lacks(name, wanted)
