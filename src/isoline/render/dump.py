@@ -13,7 +13,6 @@ from isoline.render.filters import fall_through
 from isoline.render.listeners.internal_listeners import CREDENTIALS_PREFIX
 from isoline.render.output import Kind, Part, Resource, RouteTable, Update, assemble
 from isoline.render.protos import Fields
-from isoline.render.state.credentials import SECRET_FIELD
 
 REDACTED = "[redacted]"
 
@@ -58,8 +57,7 @@ def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Fields]]:
         packed = DeltaDiscoveryResponse.FromString(resource.wire).resources[0].resource
         fields = MessageToDict(packed, preserving_proto_field_name=True)
         if kind is Kind.TABLE and resource.name.startswith(CREDENTIALS_PREFIX):
-            for settings in fields["virtual_hosts"][0]["typed_per_filter_config"].values():
-                settings[SECRET_FIELD] = REDACTED
+            fields["virtual_hosts"] = REDACTED
         sections[_SECTIONS[kind]].append(_redacted(fields))
     return sections
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from isoline.model.policies.credentials import CHECK_SECONDS, Credentials, name_headers, vouched_names
+from isoline.model.policies.credentials import CHECK_SECONDS, checks_to_run, name_headers, vouched_names
 from isoline.model.rules import Rule, closed_answer
 from isoline.model.vouched_headers import hyphenated
 from isoline.render.filters.composite import choice, has_header, slot
@@ -12,7 +12,7 @@ from isoline.render.state.credentials import ADDRESS_HEADER, CLIENT_ADDRESS, CLI
 
 
 def _check(rule: Rule) -> Fields | None:
-    if not (checks := rule.policies.of(Credentials)):
+    if not (checks := checks_to_run(rule.policies)):
         return None
     spellings = sorted({hyphenated(name).replace("-", "[^a-z0-9]") for name in vouched_names(checks)})
     sent = exact_names(*(each.header for each in checks))
@@ -33,7 +33,7 @@ def _unless_passed(rule: Rule) -> list[tuple[Fields, Fields]]:
     """The first round may have removed the credentials."""
     if (check := _check(rule)) is None:
         return []
-    passed = has_header(CLIENTS_HEADER, {"prefix": table_name(rule.policies.of(Credentials))})
+    passed = has_header(CLIENTS_HEADER, {"prefix": table_name(checks_to_run(rule.policies))})
     return [({"not_matcher": passed}, check)]
 
 

@@ -4,6 +4,7 @@ import functools
 from typing import NamedTuple
 
 from isoline.model.policies.cors import Cors
+from isoline.model.policies.credentials import counted_headers
 from isoline.model.routes import REFUSALS, Route
 from isoline.model.rules import WHOLE, Forward, Redirect, Respond, Rule
 from isoline.render.filters import cors, session
@@ -70,6 +71,8 @@ def rule_routes(rule: Rule, context: HostContext) -> bytes:
         | (session.over_https(rule) if https else {}),
         **header_changes(rule.request_headers, rule.response_headers),
     }
+    if rule.policies and (counted := counted_headers(rule.policies)):
+        shared["request_headers_to_remove"] = [*shared.get("request_headers_to_remove", ()), *counted]
     if rule.edge_features and isinstance(rule.action, Forward):
         shared["request_headers_to_add"] = [*shared.get("request_headers_to_add", ()), _REQUEST_START]
     added = shared.get(_ADDED, ())

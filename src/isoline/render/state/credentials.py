@@ -8,11 +8,11 @@ Hashing a password would stall an Envoy worker, so the script asks provision/ver
 remembers the passwords that were right.
 """
 
-import functools
 import hashlib
 
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
+from google.protobuf.struct_pb2 import Struct
 
 from isoline.identity import Ref
 from isoline.model.policies.credentials import (
@@ -31,7 +31,7 @@ from isoline.render.listeners.internal_listeners import (
     internal_listener,
     state_part,
 )
-from isoline.render.output import Part
+from isoline.render.output import Part, digest
 from isoline.render.protos import Fields, extension, pack, scoped_routes
 
 CLIENTS_HEADER = "x-isoline-clients"
@@ -45,8 +45,6 @@ local function address(headers)
 end
 """
 """Lua that reads the client's IPv4 address, however it is written, or else the /64 that it can use all of."""
-SECRET_FIELD = "filter_context"
-"""Where in such a table the keys and hashes are."""
 
 _FILTER = "check"
 _LONGEST_AUTHORIZATION = 2048
@@ -76,9 +74,8 @@ local function escaped(name)
 end
 
 local function client_of(handle, check, given)
-  local context = handle:filterContext()
   local bearer = check.header == "authorization" and given:sub(1, 7):lower() == "bearer "
-  local client = context:get(check.prefix .. given) or (bearer and context:get(check.prefix .. given:sub(8)))
+  local client = check.clients[given] or (bearer and check.clients[given:sub(8)])
   return client or handle:respond({{[":status"] = "401"}}, "A valid API key is required.")
 end
 
@@ -109,7 +106,7 @@ local function user_of(handle, check, given)
   local encoded = #given <= {_LONGEST_AUTHORIZATION} and given:match("^[Bb][Aa][Ss][Ii][Cc] +([%w+/]+)=*$")
   local decoded = encoded and #encoded % 4 ~= 1 and from_base64(encoded) or ""
   local user, password = decoded:match("^([^:%c]+):(.*)$")
-  local hash = user and handle:filterContext():get(check.prefix .. user)
+  local hash = user and check.clients[user]
   if hash and (right[hash] == password or verify(handle, check, user, hash, password)) then
     return user
   end
@@ -117,9 +114,26 @@ local function user_of(handle, check, given)
   handle:respond({{[":status"] = "401", ["www-authenticate"] = challenge}}, "A valid password is required.")
 end
 
+local loaded = {{}}
+
+-- Envoy copies the whole context each time that it is asked for it, so each worker asks once.
+local function settings_of(handle)
+  local metadata = handle:metadata()
+  local name, version = metadata:get("table"), metadata:get("version")
+  if loaded[name] == nil or loaded[name].version ~= version then
+    local now = handle:timestamp()
+    for other, each in pairs(loaded) do
+      if each.expiry < now then loaded[other] = nil end
+    end
+    local settings = handle:filterContext():get("settings")
+    loaded[name] = {{version = version, expiry = now + 600000, settings = settings}}
+  end
+  return name, loaded[name].settings
+end
+
 function envoy_on_request(handle)
-  local settings = handle:filterContext():get("settings")
-  local answer, clients = {{[":status"] = "200"}}, settings.table
+  local clients, settings = settings_of(handle)
+  local answer = {{[":status"] = "200"}}
   for _, check in ipairs(settings.checks) do
     local given = handle:headers():get(check.header) or ""
     local name = (check.realm and user_of or client_of)(handle, check, given)
@@ -149,7 +163,6 @@ def label_of(secret: Ref) -> str:
     return f"{secret.namespace}/{secret.name}"
 
 
-@functools.lru_cache(maxsize=256)
 def table_name(checks: tuple[Credentials, ...]) -> str:
     """It depends on all but what the Secrets hold, so a route never meets a table with other settings."""
     identity = repr(checks)  # Which leaves that out.
@@ -159,26 +172,24 @@ def table_name(checks: tuple[Credentials, ...]) -> str:
 def credentials_part(checks: tuple[Credentials, ...]) -> Part:
     name, vouched = table_name(checks), vouched_names(checks)
     settings = {
-        "table": name,
-        "checks": [_settings(position, checks) for position in range(len(checks))],
+        "checks": [_settings(each, checks) for each in checks],
         "withheld": dict.fromkeys(withheld_headers(checks), True),
         "vouched": dict.fromkeys(map(hyphenated, vouched), True),
         "kept": dict.fromkeys(vouched, True),
     }
-    # Entries at the top level are looked up one by one. A nested map would be copied for each request.
-    context: Fields = {
-        f"{position} {key}": value
-        for position, each in enumerate(checks)
-        for key, value in each.clients.read().items()
+    script = pack(LuaPerRoute(name=_FILTER, filter_context={"settings": settings}))
+    metadata = Struct()
+    metadata.update({"table": name, "version": digest(script["value"])})
+    route = {
+        "match": {"prefix": "/"},
+        "metadata": {"filter_metadata": {_FILTER: metadata}},
+        "typed_per_filter_config": {_FILTER: script},
+        "direct_response": {"status": 500},  # If the script fails.
     }
-    script = LuaPerRoute(name=_FILTER, **{SECRET_FIELD: context | {"settings": settings}})
-    host = VirtualHost(name="credentials", domains=["*"], typed_per_filter_config={_FILTER: pack(script)})
-    if_the_script_fails = {"match": {"prefix": "/"}, "direct_response": {"status": 500}}
-    return state_part(name, host, [if_the_script_fails])
+    return state_part(name, VirtualHost(name="credentials", domains=["*"]), [route])
 
 
-def _settings(position: int, checks: tuple[Credentials, ...]) -> Fields:
-    check = checks[position]
-    settings = {"prefix": f"{position} ", "secret": label_of(check.secret), "header": check.header}
+def _settings(check: Credentials, checks: tuple[Credentials, ...]) -> Fields:
+    settings = {"secret": label_of(check.secret), "header": check.header, "clients": check.clients.read()}
     sets = check.name_header if name_headers(checks).get(check.name_header or "") == check else None
     return settings | {key: value for key, value in (("realm", check.realm), ("sets", sets)) if value}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from isoline.model.policies.credentials import Credentials
+from isoline.model.policies.credentials import Credentials, checks_to_run
 from isoline.model.policies.jwt_authn import JwtAuthn, RemoteKeys
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import Rule
@@ -31,7 +31,7 @@ def _state_of(rule: Rule) -> Iterator[tuple[str, State | None]]:
     for limit in rule.policies.of(LocalRateLimit):
         yield LIMITS, None
         yield buckets.bucket_name(limit), limit
-    if checks := rule.policies.of(Credentials):
+    if checks := checks_to_run(rule.policies):
         yield CREDENTIALS, None
         yield credentials.table_name(checks), checks
     if any(isinstance(each.keys, RemoteKeys) for each in rule.policies.of(JwtAuthn)):

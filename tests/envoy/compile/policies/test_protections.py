@@ -7,6 +7,7 @@ import pytest
 
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.requests import parse_request
+from tests.support.credentials import secret
 from tests.support.documents import backend, backend_ref, document, gateway, route, rule
 from tests.support.features import external_auth, grant, pairs
 from tests.support.httpproxy import Issuer, extension, provider
@@ -276,6 +277,26 @@ def test_a_childs_token_check_cannot_hide_the_header_that_the_parent_counts_by(l
         limited_parent(live, limits, entry, KEYS, own, child("child", ruled("app", by="own")))
         first, second = (live.get(headers=MAIN.bearer()) for _ in range(2))
     assert ("authorization" in first.seen["headers"], second.fate) == (False, 429)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"apiKeyPolicy": {"secretName": "clients", "header": "x-user"}},
+        {"apiKeyPolicy": {"secretName": "clients", "header": "x_user", "forwardKey": True}},
+        {"apiKeyPolicy": {"secretName": "clients", "clientHeader": "x_user"}},
+        {"jwtProviders": [provider(claimHeaders=[{"claim": "sub", "header": "x-user"}])]},
+    ],
+    ids=["key", "spelling", "name", "claim"],
+)
+def test_a_childs_credentials_cannot_change_what_the_parent_counts_by(live, spec):
+    headers = dict.fromkeys(("x-user", "x_user", "x-api-key"), "apple") | MAIN.bearer(sub="bob")
+    with RateLimitServer() as limits:
+        own = policy("own", **spec), secret("clients", ann="apple"), child("child", ruled("app", by="own"))
+        limited_parent(live, limits, BY_USER, KEYS, *own)
+        seen = live.get(headers=headers).seen["headers"]
+    assert [descriptors for _, descriptors in limits.requests] == [[[("u", "apple")]]]
+    assert ("x-user" in seen) == ("forwardKey" in spec.get("apiKeyPolicy", ()))
 
 
 def test_a_later_policy_cannot_loosen_an_earlier_one(live):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.compile.claims import SHARED_RANK
 from isoline.compile.fail_closed import closed
+from isoline.compile.frontends.gateway.delegation.counted_headers import keeping_headers
 from isoline.compile.frontends.gateway.delegation.narrowing import (
     Mismatch,
     narrowed,
@@ -33,13 +34,11 @@ from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.policies.cors import Cors
 from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.policies.grpc_web import GrpcWeb
-from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
-from isoline.model.rules import WHOLE, Forward, HeaderChanges, ParentMatch, Rank, Redirect, Respond, Rule
+from isoline.model.rules import WHOLE, Forward, ParentMatch, Rank, Redirect, Respond, Rule
 
-_TOKEN_HEADER = "authorization"
 _PARENT_WINS = Cors, CookieRewrite
 """As with headers, the parent's policies of these kinds go last and so override the child's."""
 _HOST_RANK = 11
@@ -149,7 +148,7 @@ def _placed(
 ) -> Rule:
     effects = parent_rule.effects
     if limit := effects.policies.get(GlobalRateLimit):
-        rule = _keeping_headers(rule, limit.headers)
+        rule = keeping_headers(rule, limit.headers)
     placed = replace(
         rule,
         match=match,
@@ -179,20 +178,6 @@ def _policies(parent: Effects, own: Policies, grpc: bool) -> Policies:
     servers = (replace(each, withheld_headers=_removed_headers(parent)) for each in own.of(Authorization))
     own = own.replacing(Authorization, servers)
     return outer.without(*_PARENT_WINS).then(own).then(outer.only(*_PARENT_WINS))
-
-
-def _keeping_headers(rule: Rule, counted: tuple[str, ...]) -> Rule:
-    """Stops the child's checks from changing the headers that the parent's rate limit, run later, counts."""
-    servers = (replace(each, fixed_headers=counted) for each in rule.policies.of(Authorization))
-    rule = replace(rule, policies=rule.policies.replacing(Authorization, servers))
-    checks = rule.policies.of(JwtAuthn)
-    if _TOKEN_HEADER not in counted or all(each.forward for each in checks):
-        return rule
-    return replace(
-        rule,
-        policies=rule.policies.replacing(JwtAuthn, (replace(each, forward=True) for each in checks)),
-        request_headers=HeaderChanges(remove=(_TOKEN_HEADER,)).then(rule.request_headers),
-    )
 
 
 def _action(rule: Rule, match: Match, parent: Match, effects: Effects) -> Forward | Redirect | Respond:
