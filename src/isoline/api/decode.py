@@ -2,21 +2,24 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from isoline.api.kinds import BY_KIND, KINDS
 from isoline.api.schema.declarations import EMPTY, FrozenMap
-from isoline.api.schema.reading import ADMITTED, record_reader
-from isoline.api.schema.resource import Problem, Resource
+from isoline.api.schema.reading import ADMITTED, fields_of, record_reader
+from isoline.api.schema.resource import ObjectMeta, Problem, Resource
 from isoline.api.schema.spelling import nearest
 
 R = TypeVar("R", bound=Resource)
 
 _split_json = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _parse_json = msgspec.json.Decoder().decode
+_READ_METADATA = {field.key: Any for field in fields_of(ObjectMeta, ADMITTED)}
+_parse_metadata = msgspec.json.Decoder(TypedDict("Metadata", _READ_METADATA, total=False)).decode  # type: ignore[operator]
+"""Skips the other fields, such as `managedFields`, which is most of a small object."""
 
 
 def decode(document: object, found: Iterable[Problem] = ()) -> Resource | None:
@@ -39,12 +42,15 @@ def decode_json(cls: type[R], raw: bytes | msgspec.Raw) -> R:
     """Decode an object from an API server. The items of a list need no `apiVersion` or `kind`."""
     try:
         parts = _split_json(raw)
-        document = {key: _parse_json(part) for key, part in parts.items() if key != "status"}
+        status, metadata = parts.pop("status", None), parts.pop("metadata", None)
+        document = {} if metadata is None else {"metadata": _parse_metadata(metadata)}
+        for key, part in parts.items():
+            document[key] = _parse_json(part)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return _read(cls, {}, cls.versions[0], ADMITTED, [Problem((), "must be a JSON object")])
     version = str(document.get("apiVersion")).rpartition("/")[2]
     resource = _read(cls, document, version if version in cls.versions else cls.versions[0], ADMITTED, [])
-    return resource.with_status(bytes(parts["status"])) if "status" in parts else resource
+    return resource if status is None else resource.with_status(bytes(status))
 
 
 def _read(cls: type[R], document: dict[str, Any], version: str, rules: str, problems: list[Problem]) -> R:
@@ -54,12 +60,14 @@ def _read(cls: type[R], document: dict[str, Any], version: str, rules: str, prob
         # Helm charts write an empty namespace, or one on a cluster-scoped object. kubectl ignores both.
         document["metadata"] = {**metadata, "namespace": None}
     resource: R = record_reader(cls, rules)(document, (), problems)
-    kept = replace(
-        resource.metadata,
-        namespace=resource.metadata.namespace if cls.namespaced else "",
-        labels=_keep(resource.metadata.labels, cls.keeps_label),
-        annotations=_keep(resource.metadata.annotations, cls.keeps_annotation),
-    )
+    kept = resource.metadata
+    if kept.labels is not EMPTY or kept.annotations is not EMPTY or not cls.namespaced:
+        kept = replace(
+            kept,
+            namespace=kept.namespace if cls.namespaced else "",
+            labels=_keep(kept.labels, cls.keeps_label),
+            annotations=_keep(kept.annotations, cls.keeps_annotation),
+        )
     return replace(resource, metadata=kept, problems=tuple(problems))
 
 

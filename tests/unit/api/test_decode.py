@@ -11,8 +11,10 @@ from isoline.api.gateway.l4routes import TLSRoute
 from isoline.api.kinds import BY_KIND, KINDS, WATCHED_KINDS
 from isoline.api.kubernetes.core import EndpointSlice, Service
 from isoline.api.schema.declarations import ProblemKind
+from isoline.api.schema.names import ip_version
 from isoline.api.schema.reading import fields_of
 from isoline.identity import Ref, format_field
+from isoline.model.matching.hostnames import is_address
 
 GATEWAY_V1 = "gateway.networking.k8s.io/v1"
 BACKEND = {"name": "shop", "port": 80}
@@ -227,3 +229,22 @@ def test_any_content_gives_a_hashable_record_equal_to_the_next(kind, data):
     resource = decode(document)
     assert isinstance(resource, kind)
     assert {resource} == {decode(copy.deepcopy(document))}
+
+
+def test_a_list_that_repeats_is_shared_but_a_fault_in_it_is_reported_each_time():
+    def service(port):
+        return decode(manifest("Service", spec={"ports": [{"port": port}]}))
+
+    assert service(1).spec.ports is service(1).spec.ports
+    for port in True, True, 0, 0, 2**70:
+        assert list(messages(service(port))) == ["spec.ports[0].port"]
+
+
+def test_metadata_that_a_newer_api_server_adds_is_no_problem():
+    stored = {"metadata": {"name": "a", "managedFields": [{}], "novelty": 1}}
+    assert decode_json(Service, json.dumps(stored).encode()).problems == ()
+
+
+@pytest.mark.parametrize("text", ["0.0.0.0", "255.249.199.10", "256.0.0.1", "01.2.3.4", "1.2.3", "1.2.3.4\n"])
+def test_an_ipv4_address_is_read_as_the_standard_library_reads_it(text):
+    assert (ip_version(text) == 4) == is_address(text)

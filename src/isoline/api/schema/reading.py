@@ -8,7 +8,7 @@ import base64
 import functools
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -25,7 +25,8 @@ ADMITTED = "admitted"
 
 UNREADABLE: Any = object()
 
-_RECENT_VALUES, _SHORT_TEXT, _SHORT_LIST = 64, 63, 4
+_RECENT_VALUES, _SHORT_TEXT, _SHORT_LIST, _SHORT_PACKED = 64, 63, 4, 1024
+_pack = msgspec.msgpack.Encoder().encode
 
 _TYPE_NAMES = {
     str: "a string",
@@ -113,11 +114,12 @@ def record_reader(record: type[Record], version: str) -> Reader:
         start = len(problems)
         values = zeros.copy()
         for key, item in value.items():
-            if (entry := readers.get(key)) is None:
-                if key not in ignored:
-                    problems.append(_unknown_field(str(key), path, [*readers, *ignored]))
-            elif item is not None and (item := entry[1](item, (*path, key), problems)) is not UNREADABLE:
-                values[entry[0]] = item
+            if key in readers:
+                attribute, read_item = readers[key]
+                if item is not None and (item := read_item(item, (*path, key), problems)) is not UNREADABLE:
+                    values[attribute] = item
+            elif key not in ignored:
+                problems.append(_unknown_field(str(key), path, [*readers, *ignored]))
         for field in read_despite_errors if len(problems) > start else ():
             if field.attribute not in values:
                 item = _read_despite_error(field, readers[field.key][1], value, path, problems, start)
@@ -154,7 +156,7 @@ def _reader(bare: Any, constraints: tuple[Constraint, ...], version: str) -> Rea
     checks = [compile_check(constraint) for constraint in constraints]
     origin = typing.get_origin(bare)
     if origin is tuple:
-        return _checked(_list_reader(typing.get_args(bare)[0], version), checks)
+        return _remembering(_checked(_list_reader(typing.get_args(bare)[0], version), checks))
     if origin is not None and issubclass(origin, FrozenMap):
         return _checked(_map_reader(origin, typing.get_args(bare)[0], version), checks)
     if issubclass(bare, Record):
@@ -182,19 +184,40 @@ def _checked(read: Reader, checks: list[Check]) -> Reader:
     return read_and_check if checks else read
 
 
-def _remember(recent: dict[Any, Any], value: Any) -> Any:
-    """Saves memory by reusing an equal value from a recent object. Manifests repeat most values."""
+def _remember(recent: dict[Any, Any], key: Hashable, value: Any) -> None:
+    """Manifests repeat most values. Reusing a recent one saves both its checks and its memory."""
     if len(recent) > _RECENT_VALUES:
         recent.clear()
-    return recent.setdefault(value, value)
+    recent[key] = value
+
+
+def _remembering(read: Reader) -> Reader:
+    """For lists. One that had no problem is not read again."""
+    valid: dict[bytes, Any] = {}
+
+    def read_once(value: Any, path: FieldPath, problems: list[Problem]) -> Any:
+        if type(value) is not list or len(value) > _SHORT_LIST:
+            return read(value, path, problems)
+        try:
+            key = _pack(value)  # Unlike equality, this tells 1 from 1.0 and True.
+        except (TypeError, ValueError, OverflowError, RecursionError):
+            return read(value, path, problems)
+        if (items := valid.get(key)) is None:
+            start = len(problems)
+            items = read(value, path, problems)
+            if len(problems) == start and len(key) <= _SHORT_PACKED:
+                _remember(valid, key, items)
+        return items
+
+    return read_once
 
 
 def _scalar_reader(expected: type, checks: list[Check]) -> Reader:
     valid: dict[str, str] = {}
 
     def read(value: Any, path: FieldPath, problems: list[Problem]) -> Any:
-        if type(value) is str and (known := valid.get(value)):
-            return known
+        if type(value) is str and value in valid:
+            return valid[value]
         if type(value) is not expected:
             if expected is int and type(value) is float and value.is_integer():
                 value = int(value)
@@ -205,7 +228,9 @@ def _scalar_reader(expected: type, checks: list[Check]) -> Reader:
             check(value, path, problems, start)
             if len(problems) > start:
                 return value
-        return _remember(valid, value) if expected is str and len(value) <= _SHORT_TEXT else value
+        if expected is str and len(value) <= _SHORT_TEXT:
+            _remember(valid, value, value)
+        return value
 
     return read
 
@@ -213,7 +238,6 @@ def _scalar_reader(expected: type, checks: list[Check]) -> Reader:
 def _list_reader(item_annotation: Any, version: str) -> Reader:
     bare, constraints, _ = unwrap(item_annotation, version)
     read_item, blank = _reader(bare, constraints, version), zero(bare)
-    recent: dict[Any, Any] = {}
 
     def read(value: Any, path: FieldPath, problems: list[Problem]) -> Any:
         if type(value) is not list:
@@ -222,7 +246,7 @@ def _list_reader(item_annotation: Any, version: str) -> Reader:
         for position, item in enumerate(value):
             item = read_item(item, (*path, position), problems)
             items.append(blank if item is UNREADABLE else item)
-        return _remember(recent, tuple(items)) if len(items) <= _SHORT_LIST else tuple(items)
+        return tuple(items)
 
     return read
 
