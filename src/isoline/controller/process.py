@@ -179,6 +179,8 @@ class Controller:
             tasks.create_task(fleet.run())
         credentials = await self._certificate.load()
         tasks.create_task(self._certificate.run())
+        # Connections queue until the server starts, which saves an Envoy its pause between two attempts.
+        server, port = self._bind(credentials)
         await self._source.synced()
         await self._reconciler.compile_first()
         tasks.create_task(self._reconciler.run())
@@ -187,11 +189,11 @@ class Controller:
             tasks.create_task(self._webhook.serve())
         for fleet in self._fleets:
             await fleet.synced.wait()  # Authentication needs their ServiceAccounts.
-        tasks.create_task(self._serve_all(credentials))
+        tasks.create_task(self._serve_all(server, port))
 
-    async def _serve_all(self, credentials: grpc.ServerCredentials) -> None:
+    async def _serve_all(self, server: grpc.aio.Server, port: int) -> None:
         if self._client_catalog is None:
-            return await self._serve(credentials)
+            return await self._serve(server, port)
         from isoline.xds.sotw.server import CannotListenError, serve_clients
 
         keys, compiling = self._config.proxyless, self._reconciler.compiling
@@ -199,19 +201,21 @@ class Controller:
         try:
             async with serve_clients(
                 self._client_catalog, keys.address or "::", keys.port, compiling
-            ) as port:
-                log.info("Serving gRPC clients on port %d.", port)
-                await self._serve(credentials)
+            ) as clients_port:
+                log.info("Serving gRPC clients on port %d.", clients_port)
+                await self._serve(server, port)
         except CannotListenError as error:
             raise ConfigError(str(error)) from None
 
-    async def _serve(self, credentials: grpc.ServerCredentials) -> None:
+    def _bind(self, credentials: grpc.ServerCredentials) -> tuple[grpc.aio.Server, int]:
         # By default gRPC would share its port with another controller, and split the proxies between them.
         server = grpc.aio.server(options=[*GRPC_OPTIONS, ("grpc.so_reuseport", 0)])
         self._xds.add_to(server)
         self._followers.add_to(server)
         self._proxy_listing.add_to(server)
-        port = _listen(server, self._config.xds.address or "::", self._config.xds.port, credentials)
+        return server, _listen(server, self._config.xds.address or "::", self._config.xds.port, credentials)
+
+    async def _serve(self, server: grpc.aio.Server, port: int) -> None:
         await server.start()
         try:
             self._why_not_ready = ""

@@ -45,6 +45,11 @@ async def get(controller, path):
     return await asyncio.to_thread(controller.get, path)
 
 
+def takes_connections(address):
+    with socket.socket() as client:
+        return client.connect_ex(address) == 0
+
+
 def gateway_status(server):
     return server.objects["gateways", "default", "edge"].get("status", {})
 
@@ -210,8 +215,11 @@ async def test_nothing_is_served_until_every_kind_may_be_read(tmp_path):
         server.put("gatewayclasses", "isoline", "", spec=CLASS)
         server.put("gateways", "edge", spec=GATEWAY)
         server.intercept = lambda request: refuse(403) if request.path.endswith("/referencegrants") else None
-        async with serving(server.url, tmp_path) as controller:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            xds = free.getsockname()
+        async with serving(server.url, tmp_path, xds={"address": xds[0], "port": xds[1]}) as controller:
             await until(controller.complaints)
+            await until(lambda: takes_connections(xds))  # An Envoy waits there, not in its back-off.
             assert [(await get(controller, path))[0] for path in ("/healthz", "/readyz")] == [200, 503]
             assert (controller.port("xDS"), server.calls("PATCH")) == (None, [])
             server.intercept = lambda request: None

@@ -259,6 +259,8 @@ class Session:
         return self._dispatch(Kind.CLUSTER, changes)
 
     def _send_hosts(self, now: float) -> list[Response]:
+        if not any(self._subscriptions[kind].opened for kind in _ROUTING):
+            return []  # A starting Envoy loads its clusters first. Going through every host would delay them.
         # Use the next change number, so that no object that is Ready becomes pending again.
         self._shared_parts.retire(now, self._may_be_used, self._latest_change + 1)
         self._hosts.advance(self._is_warm)
