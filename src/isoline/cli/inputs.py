@@ -2,9 +2,8 @@
 
 import contextlib
 import dataclasses
-import gc
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -210,14 +209,3 @@ def load(manifests: Manifests) -> Changes:
                 bar.update(done - bar.pos)
 
         return manifests.load(show if sys.stderr.isatty() else None)
-
-
-@contextlib.contextmanager
-def gc_paused() -> Iterator[None]:
-    """Pause the garbage collector while long-lived objects are built, and have it skip them afterwards."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

@@ -1,5 +1,8 @@
+import contextlib
+import gc
 import importlib
 import pkgutil
+from collections.abc import Iterator
 
 import click
 from click.shell_completion import CompletionItem
@@ -7,6 +10,17 @@ from click.shell_completion import CompletionItem
 from isoline.cli import commands
 
 _COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+
+@contextlib.contextmanager
+def gc_paused() -> Iterator[None]:
+    """Pause the garbage collector while long-lived objects are built, and have it skip them afterwards."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class _LazyGroup(click.Group):
@@ -18,7 +32,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = importlib.import_module(f"isoline.cli.commands.{cmd_name}")
+        with gc_paused():
+            module = importlib.import_module(f"isoline.cli.commands.{cmd_name}")
         command: click.Command = getattr(module, cmd_name)
         return command
 

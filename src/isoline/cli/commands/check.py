@@ -14,7 +14,7 @@ from isoline.analyze.lint.rules import unreachable_rules
 from isoline.api.gateway.gateway import Gateway, GatewayClass
 from isoline.api.schema.resource import Resource
 from isoline.cli import inputs, options
-from isoline.cli.main import InputError
+from isoline.cli.main import InputError, gc_paused
 from isoline.compile.compiler import compile_model
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
@@ -50,7 +50,7 @@ def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: 
     if crds and not paths:
         raise click.UsageError("--crds validates files: give a PATH.")
     crd_check = CrdCheck(crds) if crds else None
-    with inputs.gc_paused():
+    with gc_paused():
         given = inputs.Input(inputs.read_base(**source), paths, crd_check.inspect if crd_check else None)
         graph = Graph()
         objects = Objects(graph)

@@ -11,6 +11,7 @@ from isoline.api.kinds import BY_KIND
 from isoline.cli import inputs, options
 from isoline.cli.analysis import stop_if_unreadable
 from isoline.cli.differences import as_text
+from isoline.cli.main import gc_paused
 from isoline.convert import converter
 from isoline.convert.converter import Conversion
 from isoline.convert.manifests import Document
@@ -48,7 +49,7 @@ def convert(paths: tuple[str, ...], **source: Any) -> None:
             resource = decode(document.value)
             in_files.append((resource.ref if resource else None, document.value))
 
-    with inputs.gc_paused():
+    with gc_paused():
         base = inputs.read_base(**source)
         given = inputs.Input(base, paths, collect)
     given.print_file_errors()

@@ -9,7 +9,7 @@ from isoline.analyze.documents import difference_document
 from isoline.cli import inputs, options
 from isoline.cli.analysis import Compiled, stop_if_unreadable
 from isoline.cli.differences import as_markdown, as_text
-from isoline.cli.main import InputError
+from isoline.cli.main import InputError, gc_paused
 from isoline.identity import Ref
 from isoline.local.output.terminal import few, warn
 from isoline.model.tables import Model
@@ -30,7 +30,7 @@ def diff(paths: tuple[str, ...], gateway: Ref | None, output: str, **source: Any
         raise click.UsageError("Give OLD and NEW, or --cluster and NEW.")
     if paths == ("-", "-"):
         raise click.UsageError("Only one of OLD and NEW can be standard input.")
-    with inputs.gc_paused():
+    with gc_paused():
         base = inputs.read_base(**source)
         before, after = inputs.Input(base, paths[:-1]), inputs.Input(base, paths[-1:])
         deleted = before.from_files.keys() - after.from_files.keys()

@@ -8,7 +8,7 @@ import yaml
 
 from isoline.cli import inputs, options
 from isoline.cli.analysis import stop_if_unreadable
-from isoline.cli.main import InputError
+from isoline.cli.main import InputError, gc_paused
 from isoline.identity import Ref
 from isoline.pipeline import Pipeline
 from isoline.render import dump as rendering
@@ -25,7 +25,7 @@ def dump(paths: tuple[str, ...], gateway: Ref | None, host: str | None, output: 
 
     PATH is a file, a folder or - for standard input.
     """
-    with inputs.gc_paused():
+    with gc_paused():
         given = inputs.Input(inputs.read_base(**source), paths)
         given.print_file_errors()
         stop_if_unreadable(given)

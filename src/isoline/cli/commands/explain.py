@@ -9,7 +9,7 @@ from isoline.analyze.explain import explain as analysis
 from isoline.analyze.simulate.requests import LOOPBACK, Request, parse_request
 from isoline.cli import inputs, options
 from isoline.cli.analysis import Compiled, cite, stop_if_unreadable
-from isoline.cli.main import InputError
+from isoline.cli.main import InputError, gc_paused
 from isoline.identity import Ref
 from isoline.local.output.terminal import printable
 from isoline.model.tables import Model
@@ -59,7 +59,7 @@ def explain(
         request = parse_request(url, method, headers, client)
     except ValueError as error:
         raise click.UsageError(printable(str(error))) from None
-    with inputs.gc_paused():
+    with gc_paused():
         given = inputs.Input(inputs.read_base(**source), paths)
         compiled = Compiled(given)
     stop_if_unreadable(given)

@@ -16,7 +16,7 @@ import click
 from msgspec.structs import replace
 
 from isoline.cli import inputs, options
-from isoline.cli.main import InputError
+from isoline.cli.main import InputError, gc_paused
 from isoline.files.manifests import Manifests
 from isoline.files.watch import Watcher
 from isoline.identity import UI_PORT, Ref
@@ -140,7 +140,7 @@ async def _follow(
     console: Console,
     once_compiled: Callable[[], Awaitable[None]],
 ) -> None:
-    with inputs.gc_paused():
+    with gc_paused():
         changes = pipeline.apply(inputs.load(manifests))
     await once_compiled()
     while True:

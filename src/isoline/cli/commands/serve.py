@@ -10,7 +10,7 @@ import click
 from msgspec.structs import replace
 
 from isoline.cli import options
-from isoline.cli.main import InputError
+from isoline.cli.main import InputError, gc_paused
 from isoline.config.file import ConfigError
 from isoline.config.keys import load_config
 from isoline.controller.observe.logs import start_logging
@@ -41,7 +41,8 @@ def serve(
     """Run the controller in, or against, a Kubernetes cluster."""
     # gRPC reads this as it loads. Otherwise it writes lines of its own, in neither of our formats.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    from isoline.controller.process import serve_until_signalled
+    with gc_paused():
+        from isoline.controller.process import serve_until_signalled
 
     try:
         config = load_config(config_file, gateway, None, **lists)
