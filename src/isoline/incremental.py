@@ -218,7 +218,7 @@ class Index(Table[G, Mapping[Any, V]]):
     """
 
     def members(self, group: G) -> Iterable[V]:
-        return (self.get(group) or {}).values()
+        return () if (members := self.get(group)) is None else members.values()
 
     def _join(self, group: G, member: Hashable, value: V) -> None:
         if self._graph.undo is not None:

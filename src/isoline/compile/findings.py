@@ -96,11 +96,12 @@ def summary(parts: Iterable[object]) -> str:
 
 
 def errors(*groups: Iterable[Finding]) -> tuple[Finding, ...]:
-    return distinct(chain(*groups))
+    return distinct(chain(*groups)) if any(groups) else ()
 
 
 def warnings(*groups: Iterable[Finding]) -> tuple[Finding, ...]:
-    return distinct(replace(each, severity=Severity.WARNING) for each in chain(*groups))
+    found = [replace(each, severity=Severity.WARNING) for each in chain(*groups)]
+    return distinct(found) if found else ()
 
 
 def is_under(path: FieldPath, prefix: FieldPath) -> bool:

@@ -1,11 +1,14 @@
 """Clusters and their endpoints, load balancing, health checks, outlier detection and circuit breakers."""
 
+import functools
 from collections.abc import Sequence
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpProtocolOptions
+from msgspec.structs import replace
 
+from isoline.identity import Ref
 from isoline.model.matching.matches import MAX_HEADERS
 from isoline.model.upstreams import (
     UNTUNED,
@@ -56,19 +59,27 @@ _POLICIES = {
 _MAX_STREAMS = 16_384
 # A WebSocket or an event stream is a request for as long as it is open, so Envoy's 1024 is soon used up.
 _MAX_REQUESTS = 1_000_000
+_ANY_SERVICE = Ref("", "", "")
 
 
 def cluster(name: str, upstream: Upstream, settings: RenderSettings) -> Resource:
+    own = Cluster(name=name, alt_stat_name=stat_name(name) if "." in name else "")
+    if upstream.address:
+        own.MergeFrom(Cluster(load_assignment=_assignment(name, [upstream.address])))
+    common, warming = _common_fields(replace(upstream, service=_ANY_SERVICE, port=0), settings)
+    return resource(Kind.CLUSTER, name, serialize(own) + common, warming=warming)
+
+
+@functools.lru_cache(maxsize=64)  # Most clusters differ only in name.
+def _common_fields(upstream: Upstream, settings: RenderSettings) -> tuple[bytes, Warming]:
     tuning = upstream.tuning or UNTUNED
     fields: Fields = {
-        "name": name,
-        "alt_stat_name": stat_name(name) if "." in name else "",
         "connect_timeout": call_timeout(settings.timeouts.connect),
         "per_connection_buffer_limit_bytes": limit(settings.upstream.buffer_bytes),
         "circuit_breakers": circuit_breakers(tuning, upstream.protocol, _retry_limit(upstream)),
         "typed_extension_protocol_options": _protocol_options(upstream.protocol, tuning, settings.upstream),
         **balancing_fields(tuning, upstream.protocol),
-        **_discovery(name, upstream, settings.upstream.dns_family),
+        **_discovery(upstream, settings.upstream.dns_family),
     }
     if upstream.tls:
         fields["transport_socket"] = upstream_socket(upstream.tls, upstream.protocol, settings)
@@ -82,8 +93,7 @@ def cluster(name: str, upstream: Upstream, settings: RenderSettings) -> Resource
             "healthy_panic_threshold": {"value": 0},
         }
     slow = bool(upstream.address or tuning.health_check or (upstream.tls and upstream.tls.client_certificate))
-    warming = Warming.CLUSTER if slow else Warming.ENDPOINTS
-    return resource(Kind.CLUSTER, name, serialize(Cluster(**fields)), warming=warming)
+    return serialize(Cluster(**fields)), Warming.CLUSTER if slow else Warming.ENDPOINTS
 
 
 def assignment(name: str, endpoints: Sequence[Endpoint]) -> Resource:
@@ -117,15 +127,14 @@ def _retry_limit(upstream: Upstream) -> Fields:
     return {"retry_budget": fields}
 
 
-def _discovery(name: str, upstream: Upstream, dns_family: str | None) -> Fields:
+def _discovery(upstream: Upstream, dns_family: str | None) -> Fields:
     if upstream.address is None:
         return {"type": "EDS", "eds_cluster_config": {"eds_config": ADS}}
-    fixed = {"load_assignment": _assignment(name, [upstream.address])}
     if upstream.address.needs_dns:
         version = (upstream.tuning or UNTUNED).ip_version
         family = _DNS_FAMILIES[f"v{version}" if version else dns_family]
-        return {"type": "STRICT_DNS", "dns_lookup_family": family, **fixed}
-    return {"type": "STATIC", **fixed}
+        return {"type": "STRICT_DNS", "dns_lookup_family": family}
+    return {"type": "STATIC"}
 
 
 def _assignment(name: str, endpoints: Sequence[Endpoint]) -> Fields:

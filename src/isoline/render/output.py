@@ -1,12 +1,13 @@
 """What rendering hands to the xDS server: serialized resources, and the clusters that each depends on."""
 
 import enum
+import functools
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from isoline.identity import Ref
-from isoline.model.record import Record
+from isoline.model.record import Record, sorted_set
 
 
 class Kind(enum.StrEnum):
@@ -87,13 +88,21 @@ Updates = dict[Ref, Update]
 
 def embed(number: int, body: bytes) -> bytes:
     """Protobuf's encoding of a length-delimited field, so that finished messages nest without a parse."""
+    return _field_head(number, len(body)) + body
+
+
+@functools.lru_cache(maxsize=1024)
+def _field_head(number: int, size: int) -> bytes:
     head = bytearray()
-    for value in number << 3 | 2, len(body):
+    for value in number << 3 | 2, size:
         while value >= 0x80:
             head.append(value & 0x7F | 0x80)
             value >>= 7
         head.append(value)
-    return bytes(head) + body
+    return bytes(head)
+
+
+_TYPE_URLS = {kind: embed(1, kind.encode()) for kind in Kind}
 
 
 def digest(content: bytes) -> str:
@@ -111,9 +120,9 @@ def resource(
     parts: tuple[Part, ...] = (),
 ) -> Resource:
     version = digest(body)
-    packed = embed(1, kind.encode()) + embed(2, body)
+    packed = _TYPE_URLS[kind] + embed(2, body)
     wire = embed(2, embed(1, version.encode()) + embed(2, packed) + embed(3, name.encode()))
-    return Resource(name, version, wire, tuple(sorted(set(clusters))), warming, parts)
+    return Resource(name, version, wire, sorted_set(clusters) if clusters else (), warming, parts)
 
 
 def assemble(table: RouteTable, parts: Iterable[Part]) -> Resource:

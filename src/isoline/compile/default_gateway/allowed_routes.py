@@ -9,7 +9,10 @@ from isoline.compile.resolve.reference_grants import admits
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import Conflict, ConflictKind, PortKey
 from isoline.model.matching.hostnames import ANY_HOST, broader
-from isoline.model.record import Origin
+from isoline.model.record import Origin, shared
+
+_Pair = tuple[str, Admission]
+"""A wildcard, and an admission for a hostname under it."""
 
 
 class AllowedRoutes:
@@ -17,7 +20,8 @@ class AllowedRoutes:
         self._graph, self._objects = graph, objects
         self._admissions = graph.map(claims.admissions, _distinct)
         # Deduplicated first, so that one more hostname on a listener does not change the index.
-        pairs = graph.map(graph.group(self._admissions, _with_each_wildcard), lambda *_: True)
+        siblings = graph.map(graph.group(self._admissions, _with_narrowest_wildcard), lambda *_: True)
+        pairs = graph.map(graph.group(siblings, _with_each_wildcard), lambda *_: True)
         self._by_wildcard = graph.group(pairs, lambda pair, _: [pair])
         self.wildcards: Index[str, Origin] = Index(graph)
         """By wildcard hostname: the HTTPProxies and Ingresses that serve it."""
@@ -64,13 +68,18 @@ class AllowedRoutes:
 
 def _distinct(_: str, members: Mapping[Any, tuple[Admission, ...]]) -> tuple[Admission, ...]:
     by_listener = {each.listener: each for some in members.values() for each in some}
-    return tuple(by_listener[each] for each in sorted(by_listener, key=repr))
+    ordered = sorted(by_listener, key=repr) if len(by_listener) > 1 else by_listener
+    return shared(tuple([by_listener[each] for each in ordered]))
 
 
-def _with_each_wildcard(
-    hostname: str, admissions: tuple[Admission, ...]
-) -> Iterator[tuple[tuple[str, Admission], bool]]:
-    return (((wildcard, each), True) for wildcard in broader(hostname) for each in admissions)
+def _with_narrowest_wildcard(hostname: str, admissions: tuple[Admission, ...]) -> list[tuple[_Pair, bool]]:
+    wildcard = next(broader(hostname), None)
+    return [(shared((wildcard, each)), True) for each in admissions] if wildcard else []
+
+
+def _with_each_wildcard(pair: _Pair, _: bool) -> Iterator[tuple[_Pair, bool]]:
+    narrowest, admission = pair
+    return (((wildcard, admission), True) for wildcard in (narrowest, *broader(narrowest)))
 
 
 def _first_of_each_namespace(_: str, members: Mapping[Any, Origin]) -> tuple[Origin, ...]:

@@ -199,6 +199,8 @@ def _is_wildcard_with_listener_routes(key: HostKey, members: _Members) -> bool |
 
 
 def _is_protected_wildcard(key: HostKey, host: Host) -> bool | None:
+    if key.hostname == ANY_HOST:  # False would hide no broader host, but would merge every host again.
+        return refuses_hidden_dots(host) or None
     return refuses_hidden_dots(host) if is_wildcard(key.hostname) else None
 
 

@@ -4,6 +4,7 @@ Envoy decodes unreserved characters, but passes other escapes on in the case tha
 path with such an escape is matched by a regex.
 """
 
+import functools
 import re
 import string
 from urllib.parse import quote
@@ -23,6 +24,7 @@ _IN_A_REGEX = re.compile(
 _ENDINGS = {PathKind.EXACT: "", PathKind.PREFIX: ".*", PathKind.SEGMENTS: "(?:/.*)?"}
 
 
+@functools.lru_cache(maxsize=64)  # Most rules have one of a few paths.
 def normal_spelling(path: str) -> str:
     """Normalizes a rule's exact path or prefix, so that equivalent ones compare and rank as equal."""
     escaped = with_plain_unreserved(quote(path, string.punctuation, errors="replace"))

@@ -15,6 +15,7 @@ from isoline.render.protos import Fields, extension, pack
 _BEFORE = {"grpc_web": [compression.FILTER], "jwt_authn": [MARKS_FILTER], "transcoding": [session.FILTER]}
 _FILTERS = tuple(each for kind in KINDS for each in (*_BEFORE.get(kind, ()), *filters_of(kind)))
 _ONE_ROUND = tuple(each for each in _FILTERS if each not in rerouting.SECOND_ROUND)
+_OF_NO_POLICY = tuple(each for some in _BEFORE.values() for each in some)
 DISABLED = pack(FilterConfig(disabled=True))
 _ENABLED = pack(FilterConfig(config={}))
 
@@ -25,7 +26,8 @@ ROUTER = extension("envoy.filters.http.router", Router(upstream_http_filters=UPS
 
 def rule_filters(rule: Rule, checks_again: bool) -> Fields:
     """The route's `typed_per_filter_config`. `checks_again` adds the second round of rerouting.py."""
-    filters = _FILTERS if checks_again else _ONE_ROUND
+    is_plain = not (rule.policies or rule.edge_features)
+    filters = _FILTERS if checks_again else _OF_NO_POLICY if is_plain else _ONE_ROUND
     settings = {each.name: pack(config) for each in filters if (config := each.for_rule(rule)) is not None}
     if marked := [*authorization.marks(rule), *([jwt_authn.mark(rule)] if checks_again else [])]:
         settings[MARKS_FILTER.name] = pack(marks_config(marked))

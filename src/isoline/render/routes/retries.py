@@ -1,5 +1,6 @@
 """Retries. A request that a backend may have acted on is sent again only if its method is idempotent."""
 
+from envoy.config.route.v3.route_components_pb2 import RetryPolicy
 from envoy.extensions.access_loggers.filters.cel.v3.cel_pb2 import ExpressionFilter
 from envoy.extensions.retry.host.previous_hosts.v3.previous_hosts_pb2 import PreviousHostsPredicate
 
@@ -13,12 +14,10 @@ _UNPROCESSED = "connect-failure,refused-stream,reset-before-request,retriable-st
 _OTHER_ENDPOINT = extension("envoy.retry_host_predicates.previous_hosts", PreviousHostsPredicate())
 _DEFAULT_BASE_INTERVAL = 0.025
 
-AFTER_LOST_CONNECTION: Fields = {
-    "retry_on": "reset",
-    "retriable_request_headers": [
-        {"name": ":method", "string_match": {"exact": method}} for method in _IDEMPOTENT
-    ],
-}
+AFTER_LOST_CONNECTION = RetryPolicy(
+    retry_on="reset",
+    retriable_request_headers=[{"name": ":method", "string_match": {"exact": each}} for each in _IDEMPOTENT],
+)
 """The virtual host's default policy: a backend may close an idle connection just as Envoy reuses it."""
 
 _OVERFLOWED = ExpressionFilter(

@@ -64,6 +64,8 @@ NO_EFFECTS = Effects()
 
 def incompatibility(policies: Policies, path: PathChange | None) -> str | None:
     """Why these policies and this path rewrite cannot apply to one request, if they cannot."""
+    if not policies:
+        return None
     checks = policies.of(Authorization)
     if len(checks) > _MAX_SERVERS:
         return f"a request can meet at most {_MAX_SERVERS} ExternalAuth filters or authorization policies"
