@@ -10,6 +10,25 @@ def policy(name="policy", **spec):
     return document("isoline.dev/v1alpha1", "RoutePolicy", name, spec=spec)
 
 
+def target(name="gateway", kind="Gateway", section=None):
+    return {"group": GROUP, "kind": kind, "name": name} | ({"sectionName": section} if section else {})
+
+
+def attached(name="baseline", *targets, created=None, **spec):
+    """A policy on these targets, or on the Gateway."""
+    spec["targetRefs"] = list(targets or [target()])
+    return document("isoline.dev/v1alpha1", "RoutePolicy", name, created=created, spec=spec)
+
+
+def setting(**headers):
+    """A headers policy. None removes a header."""
+    named = {name.replace("_", "-"): value for name, value in headers.items()}
+    return {
+        "set": [{"name": name, "value": value} for name, value in named.items() if value is not None],
+        "remove": [name for name, value in named.items() if value is None],
+    }
+
+
 def uses(name="policy"):
     return filter_("ExtensionRef", group="isoline.dev", kind="RoutePolicy", name=name)
 

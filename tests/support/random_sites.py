@@ -1,5 +1,7 @@
 """Random sites in all three APIs, and requests that probe their corners."""
 
+from random import Random
+
 from isoline.analyze.simulate.requests import Request
 from tests.support import documents as d
 from tests.support import policies as p
@@ -42,6 +44,7 @@ _ODD_PATHS = [
     ),
 ]
 _QUERIES = ["", "", "", "?q=1", "?q=2", "?q=3&q=1", "?x&q=12", "?q", "?", "?Q=1", "?q=%31"]
+_EXCEPTED_KINDS = ("HTTPRoute", "GRPCRoute", "TLSRoute", "HTTPProxy", "Ingress")
 _ISSUER = Issuer()
 _BEARER = _ISSUER.bearer()["authorization"]
 _LIMIT_SERVICES = {
@@ -90,7 +93,44 @@ class Sites(IngressGenerator):
             *self.some(self.route_policy, 3, least=2),
         ]
         objects += self.family() if self.random.random() < 0.3 else []
-        return [*objects, *(self.pick(makers)() for _ in range(self.random.randint(3, 12)))]
+        objects += [self.pick(makers)() for _ in range(self.random.randint(3, 12))]
+        return [*objects[:-1], *self.attached_policies(objects), objects[-1]]
+
+    def attached_policies(self, objects):
+        """For some sites, policies at every layer. Their draws leave the rest of the site alone."""
+        outer, self.random = self.random, Random(repr(objects))
+        routes = [each for each in objects if each["kind"] in _EXCEPTED_KINDS]
+        count = self.pick([0, 0, 2, 4, 6])
+        policies = [self.attached_policy(f"attached-{each}", routes) for each in range(count)]
+        self.random = outer
+        return policies
+
+    def attached_policy(self, name, routes):
+        def section(route):
+            names = (
+                [each.get("name") for each in route["spec"]["rules"]] if route["kind"] == "HTTPRoute" else []
+            )
+            return self.pick([None, *names])
+
+        def exception(route):
+            named = {"kind": route["kind"], **{key: route["metadata"][key] for key in ("namespace", "name")}}
+            return named | ({"sectionName": part} if (part := section(route)) else {})
+
+        namespace, target = "default", p.target(section=self.pick([None, None, "http", "https", "x"]))
+        if (route := self.pick(routes))["kind"] in ("HTTPRoute", "GRPCRoute"):
+            namespace = route["metadata"]["namespace"]
+            target = p.target(route["metadata"]["name"], route["kind"], section(route))
+        makers = [self.address_policy, self.token_policy, self.cors_policy, *[self.settings_policy] * 4]
+        exceptions = self.some(lambda: exception(self.pick(routes)), 4)
+        spec = self.pick(makers)() | self.maybe(0.03, ipDenyPolicy=p.addresses("typo"))
+        return p.attached(f"{namespace}/{name}", target, created=self.age(), exceptions=exceptions, **spec)
+
+    def settings_policy(self):
+        headers = {self.pick(["x_tier", "x_layer"]): self.pick([None, "1", "2", "%REQ(x-tier)%"])}
+        headers |= self.maybe(0.1, host="inner.example.com")
+        return {"requestHeadersPolicy": p.setting(**headers)} | self.maybe(
+            0.3, timeoutPolicy={"response": "10s"}, retryPolicy={"count": 2}
+        )
 
     def edited(self, site):
         """With a few objects added, removed or changed."""

@@ -455,7 +455,8 @@ spec:
     storage: true
     schema:
       openAPIV3Schema:
-        description: Settings for the HTTPRoute and GRPCRoute rules that name it in an ExtensionRef filter.
+        description: Protections and settings for its targets, and for the rules that name it in an ExtensionRef
+          filter.
         type: object
         properties:
           apiVersion:
@@ -465,9 +466,86 @@ spec:
           metadata:
             type: object
           spec:
-            description: What happens to the requests of each rule that names this policy.
+            description: What happens to the requests of the policy's targets, and of each rule that names it.
             type: object
             properties:
+              targetRefs:
+                description: The Gateways, ListenerSets, listeners, routes and rules that the policy covers.
+                type: array
+                items:
+                  description: An object of the policy's namespace.
+                  type: object
+                  required:
+                  - kind
+                  - name
+                  properties:
+                    group:
+                      description: The object's API group.
+                      type: string
+                      enum:
+                      - gateway.networking.k8s.io
+                      default: gateway.networking.k8s.io
+                    kind:
+                      description: The object's kind.
+                      type: string
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                    name:
+                      description: The object's name.
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                    sectionName:
+                      description: One of its listeners or rules. The default is all.
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                maxItems: 16
+              exceptions:
+                description: The parts of its targets that it does not cover.
+                type: array
+                items:
+                  description: A part of a target that the policy does not cover.
+                  type: object
+                  required:
+                  - kind
+                  - name
+                  properties:
+                    kind:
+                      description: The object's kind.
+                      type: string
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - TLSRoute
+                      - TCPRoute
+                      - UDPRoute
+                      - HTTPProxy
+                      - Ingress
+                    namespace:
+                      description: The object's namespace. The default is the policy's.
+                      type: string
+                      minLength: 1
+                      maxLength: 63
+                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                    name:
+                      description: The object's name.
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                    sectionName:
+                      description: One of its listeners or rules. The default is all.
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                maxItems: 1024
               ipAllowPolicy:
                 description: The only clients let in.
                 type: array
@@ -1549,12 +1627,126 @@ spec:
                   refuseWebsockets:
                     description: Answer 403 to WebSocket upgrades.
                     type: boolean
+              requestHeadersPolicy:
+                description: Changes to headers.
+                type: object
+                properties:
+                  set:
+                    description: Headers to add or overwrite.
+                    type: array
+                    items:
+                      description: A header to set.
+                      type: object
+                      required:
+                      - name
+                      - value
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                          minLength: 1
+                        value:
+                          description: Its value, which may hold variables such as %REQ(x-id)%.
+                          type: string
+                          minLength: 1
+                  remove:
+                    description: Names of headers to remove.
+                    type: array
+                    items:
+                      type: string
+              responseHeadersPolicy:
+                description: Changes to headers.
+                type: object
+                properties:
+                  set:
+                    description: Headers to add or overwrite.
+                    type: array
+                    items:
+                      description: A header to set.
+                      type: object
+                      required:
+                      - name
+                      - value
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                          minLength: 1
+                        value:
+                          description: Its value, which may hold variables such as %REQ(x-id)%.
+                          type: string
+                          minLength: 1
+                  remove:
+                    description: Names of headers to remove.
+                    type: array
+                    items:
+                      type: string
+              timeoutPolicy:
+                description: Time limits. In each, zero means the default and infinity none.
+                type: object
+                properties:
+                  response:
+                    description: From the end of the request to the end of the response. The default is 15s.
+                    type: string
+                    pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
+                  idle:
+                    description: How long a request may go without any data.
+                    type: string
+                    pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
+                  idleConnection:
+                    description: How long an unused connection to a backend is kept. The default is 1h.
+                    type: string
+                    pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
+              retryPolicy:
+                description: When a failed request is sent again. A field that is not set comes from an outer layer.
+                type: object
+                properties:
+                  count:
+                    description: The most retries. The default is 1, 0 means 1, and -1 none.
+                    type: integer
+                    format: int64
+                    minimum: -1
+                    maximum: 4294967295
+                  perTryTimeout:
+                    description: The time limit of each try.
+                    type: string
+                    pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
+                  retryOn:
+                    description: The kinds of failure to retry. The default is 5xx.
+                    type: array
+                    items:
+                      type: string
+                      enum:
+                      - 5xx
+                      - gateway-error
+                      - reset
+                      - reset-before-request
+                      - connect-failure
+                      - envoy-ratelimited
+                      - retriable-4xx
+                      - refused-stream
+                      - retriable-status-codes
+                      - retriable-headers
+                      - http3-post-connect-failure
+                      - cancelled
+                      - deadline-exceeded
+                      - internal
+                      - resource-exhausted
+                      - unavailable
+                  retriableStatusCodes:
+                    description: The statuses that retriable-status-codes stands for.
+                    type: array
+                    items:
+                      type: integer
+                      format: int32
+                      minimum: 0
+                      maximum: 2147483647
           status:
             description: Whether the policy can be used. A rule that names an unusable policy answers 500.
             type: object
             properties:
               conditions:
-                description: Accepted and ResolvedRefs.
+                description: Accepted, ResolvedRefs and isoline.dev/Ready, for the policy as a whole.
                 type: array
                 items:
                   description: One aspect of the object's state.
@@ -1598,12 +1790,96 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
+              ancestors:
+                description: Its state on each Gateway where it has an effect.
+                type: array
+                items:
+                  description: The policy's state on one Gateway.
+                  type: object
+                  required:
+                  - ancestorRef
+                  - controllerName
+                  properties:
+                    ancestorRef:
+                      description: A Gateway, or a target that leads to none.
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        group:
+                          description: The object's API group.
+                          type: string
+                          default: gateway.networking.k8s.io
+                        kind:
+                          description: The object's kind.
+                          type: string
+                          default: Gateway
+                        namespace:
+                          description: The object's namespace.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                    controllerName:
+                      description: The controller that wrote this entry.
+                      type: string
+                    conditions:
+                      description: Accepted, ResolvedRefs, isoline.dev/Ready, and Conflicted if an older policy
+                        overrules it.
+                      type: array
+                      items:
+                        description: One aspect of the object's state.
+                        type: object
+                        required:
+                        - type
+                        - status
+                        - reason
+                        - message
+                        - lastTransitionTime
+                        properties:
+                          type:
+                            description: What it is about.
+                            type: string
+                            maxLength: 316
+                          status:
+                            description: Whether it holds.
+                            type: string
+                            enum:
+                            - 'True'
+                            - 'False'
+                            - Unknown
+                          reason:
+                            description: The cause, for programs.
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          message:
+                            description: The cause, for people.
+                            type: string
+                            maxLength: 32768
+                          lastTransitionTime:
+                            description: When its status last changed.
+                            type: string
+                          observedGeneration:
+                            description: The generation that it is about.
+                            type: integer
+                            format: int64
+                            minimum: 0
+                            maximum: 9007199254740992
+                      maxItems: 8
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys:
+                      - type
+                maxItems: 16
     subresources:
       status: {}
     additionalPrinterColumns:
     - name: Accepted
       type: string
       jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="isoline.dev/Ready")].status
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Accepted")].message

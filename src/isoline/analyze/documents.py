@@ -6,14 +6,14 @@ from typing import Any
 from isoline.analyze.diff.differences import Difference, Side
 from isoline.analyze.explain.causes import Cause
 from isoline.analyze.explain.explain import Explanation, Outcome
-from isoline.analyze.simulate.features import PROTECTIONS
+from isoline.analyze.simulate.features import PROTECTIONS, Feature
 from isoline.analyze.simulate.matching import describe_match
 from isoline.analyze.simulate.requests import Request
 from isoline.identity import FieldPath, Ref, format_field
 from isoline.model.gateways import Chain, Stream
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
-from isoline.model.rules import Rule
+from isoline.model.rules import AppliedPolicy, Rule
 
 Document = dict[str, Any]
 
@@ -134,15 +134,29 @@ def _backend(outcome: Outcome) -> Document:
 def _outcome(outcome: Outcome, sources: Sources) -> Document:
     return {
         "share": float(outcome.share),
-        "steps": [
-            {"name": each.name, "protection": each.name in PROTECTIONS, "detail": each.text}
-            for each in outcome.steps
-        ],
+        "policies": [_policy(each, sources) for each in outcome.policies],
+        "steps": [*map(_step, outcome.steps)],
         "status": outcome.status,
         "location": outcome.location,
         "backend": _backend(outcome) if outcome.upstream else None,
         "backendRequest": _http_fields(outcome.sent) if outcome.sent else None,
         "cause": _cause(outcome.cause, sources) if outcome.cause else None,
+    }
+
+
+def _policy(applied: AppliedPolicy, sources: Sources) -> Document:
+    place = {"layer": applied.layer.value, "target": applied.target or None}
+    return sources.origin(applied.origin) | place | {"excepted": applied.excepted}
+
+
+def _step(step: Feature) -> Document:
+    source = step.source
+    return {
+        "name": step.name,
+        "protection": step.name in PROTECTIONS,
+        "detail": step.text,
+        "policy": str(source.origin.ref) if source else None,
+        "layer": source.layer.value if source else None,
     }
 
 

@@ -39,6 +39,7 @@ _PROXY_COLUMNS = {
 }
 _POLICY_COLUMNS = {
     "Accepted": '.status.conditions[?(@.type=="Accepted")].status',
+    "Ready": '.status.conditions[?(@.type=="isoline.dev/Ready")].status',
     "Message": '.status.conditions[?(@.type=="Accepted")].message',
 }
 _COLUMNS: dict[type[Resource], dict[str, str]] = {HTTPProxy: _PROXY_COLUMNS, RoutePolicy: _POLICY_COLUMNS}

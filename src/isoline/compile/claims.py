@@ -12,7 +12,7 @@ from isoline.model.gateways import ClientAddress, Conflict, HostKey, PortKey, Pr
 from isoline.model.policies.base import NO_POLICIES, Policies
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Report
-from isoline.model.rules import Rank, Rule
+from isoline.model.rules import AppliedPolicy, Rank, Rule
 from isoline.model.tables import Directory, UpstreamKey
 from isoline.model.telemetry import Telemetry
 from isoline.model.upstreams import Upstream
@@ -58,6 +58,26 @@ class PolicyLayer(Record, frozen=True):
     """A protection was asked for and cannot be built, so the rules answer 500."""
     is_default: bool = False
     """For a Gateway's or a port's layer: a host's layer replaces it instead of adding to it."""
+    applied: tuple[AppliedPolicy, ...] = ()
+    """The RoutePolicies that a listener's filters name."""
+
+
+Section = tuple[Ref, str | None]
+"""An object, and one of its listeners or rules. None stands for all."""
+
+
+class AttachedPolicy(Record, frozen=True, cache_hash=True):
+    """A RoutePolicy on one of its targets."""
+
+    applied: AppliedPolicy
+    exceptions: frozenset[Section] = frozenset()
+
+    def on(self, sections: Iterable[Section]) -> AppliedPolicy:
+        """What it does to a listener or a rule that lies within all these."""
+        applied, excepted = self.applied, self.exceptions
+        if excepted and any((ref, None) in excepted or (ref, name) in excepted for ref, name in sections):
+            return AppliedPolicy(applied.origin, applied.layer, applied.target, excepted=True)
+        return applied
 
 
 class DefaultPorts(Record, frozen=True):
@@ -161,6 +181,8 @@ class Claims:
         """By Gateway or port. A host's layer comes with its `RuleClaim`."""
         self.listener_layers: Index[HostKey, PolicyLayer] = Index(graph)
         """By the listener's hostname. This layer comes before all others, and spares no request."""
+        self.attached: Index[Origin | PortKey | Ref, tuple[AttachedPolicy, ...]] = Index(graph)
+        """Outermost first, by listener. A host with no listener gets its port's, or else its Gateway's."""
         self.closed_listeners: Index[HostKey, Origin] = Index(graph)
         """Listeners with a protection that cannot be enforced. `*` also covers hosts with no listener."""
         self.sockets: Index[PortKey, Socket] = Index(graph)

@@ -22,7 +22,16 @@ def closed(rule: Rule) -> Rule:
     refusal = closed_answer(rule.match.grpc_only)
     if rule.match.grpc_only:
         refusal = replace(refusal, services=tuple(rule.services()))
-    return Rule(rule.origin, rule.match, refusal, rule.rank, rule.name, up_to=rule.up_to, within=rule.within)
+    return Rule(
+        rule.origin,
+        rule.match,
+        refusal,
+        rule.rank,
+        rule.name,
+        up_to=rule.up_to,
+        within=rule.within,
+        applied=rule.applied,
+    )
 
 
 def meant_hostnames(written: Iterable[str]) -> tuple[str, ...]:

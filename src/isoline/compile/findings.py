@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from isoline.api.schema.resource import Problem, ProblemKind, Resource
 from isoline.api.schema.spelling import hint
 from isoline.identity import FieldPath, Ref
+from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.record import Origin
 from isoline.model.reports import (
+    AFFECTED,
     UNSUPPORTED,
     Condition,
     Detail,
@@ -88,6 +90,14 @@ def condition_of(type_: str, findings: Sequence[Finding], otherwise: str) -> Con
 
 def resolved_refs(unresolved: Sequence[Finding]) -> Condition:
     return condition_of("ResolvedRefs", unresolved, "All references are resolved")
+
+
+def affected(conflicts: Iterable[Conflict]) -> tuple[Condition, ...]:
+    """The condition that names the attached policies. It has only names, so most edits leave it alone."""
+    names = sorted({str(each.winner.ref) for each in conflicts if each.kind is ConflictKind.ATTACHED_POLICY})
+    return (
+        (Condition(AFFECTED, True, "Affected", summary([f"Covered by {', '.join(names)}"])),) if names else ()
+    )
 
 
 def summary(parts: Iterable[object]) -> str:

@@ -52,7 +52,7 @@ class Unused:
         match resource:
             case ReferenceGrant() if not self._is_grant_used(resource):
                 yield origin, "no object in `from` refers to one in `to`"
-            case RoutePolicy() if resource.ref not in self._users:
+            case RoutePolicy() if resource.ref not in self._users and not resource.spec.target_refs:
                 yield origin, "no rule names it in an ExtensionRef filter"
             case BackendTLSPolicy() | XBackendTrafficPolicy():
                 for each in attachments(resource):

@@ -54,7 +54,7 @@ def plan(hostname: str, sources: Sources, merge_reason: str | None) -> HostPlan:
     primary = root.ref if root else sources.objects_of[hostname][0]
     writer, vhosts = RuleWriter(sources, primary, root, merge_reason), []
     for key, port in sources.ports:
-        host = sources.model.hosts.get(HostKey(key, hostname))
+        host = sources.own_model.hosts.get(HostKey(key, hostname))
         rules = [rule for rule in host.rules if rule.origin.ref.kind in KINDS] if host else []
         if not port.tls:
             if host and rules:
@@ -62,7 +62,7 @@ def plan(hostname: str, sources: Sources, merge_reason: str | None) -> HostPlan:
                 vhost.drafts = writer.drafts(rules, tls=False)
                 vhosts.append(_isolated(vhost, key, host, sources))
         elif hostname != ANY_HOST and (chain := sources.chains.get(HostKey(key, hostname))):
-            stream = sources.model.streams.get(HostKey(key, hostname))
+            stream = sources.own_model.streams.get(HostKey(key, hostname))
             if stream and stream.origin.ref.kind not in KINDS:
                 continue
             vhost = _over_tls(hostname, key, primary, chain, root)
@@ -83,7 +83,7 @@ def _isolated(vhost: VirtualHostPlan, key: PortKey, host: Host, sources: Sources
     )
     is_shared = is_wildcard(vhost.hostname) or any(rule.origin.ref.kind not in KINDS for rule in host.rules)
     vhost.needs_listener = not (host.falls_through or is_shared) and (answers_itself or not matches_all)
-    others = (sources.model.hosts.get(HostKey(key, name)) for name in broader(vhost.hostname))
+    others = (sources.own_model.hosts.get(HostKey(key, name)) for name in broader(vhost.hostname))
     has_broader = any(each and each.rules for each in others)
     if has_broader and not (host.falls_through or vhost.needs_listener or matches_all):
         vhost.drafts.append(RuleDraft(vhost.primary, policy=direct_response(404)))

@@ -14,6 +14,7 @@ from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.httpproxy import HTTPProxy, Route
 from isoline.api.decode import decode
 from isoline.api.gateway.backends import BackendTLSPolicy
+from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.kubernetes.core import Secret
 from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS, Ingress
 from isoline.api.references import references
@@ -54,6 +55,9 @@ class Sources:
             self.assumed |= {ref: secret(ref) for ref in absent}
             self.model = compiled({**resources, **self.assumed}, settings)
         self.resources = {**resources, **self.assumed}
+        own = {ref: each for ref, each in self.resources.items() if not _is_attached_policy(each)}
+        self.own_model = self.model if len(own) == len(self.resources) else compiled(own, settings)
+        """Without attached RoutePolicies. They go on covering the new routes, so nothing copies them."""
         self.ports = [
             (key, port)
             for key, port in sorted(self.model.ports.items())
@@ -152,6 +156,10 @@ class Sources:
             names = [rule.host or ANY_HOST for rule in spec.rules] + [ANY_HOST] * bool(spec.default_backend)
             names += (name for each in spec.tls for name in each.hosts)
             yield from ((name, ref) for name in dict.fromkeys(names))
+
+
+def _is_attached_policy(resource: Resource) -> bool:
+    return isinstance(resource, RoutePolicy) and bool(resource.spec.target_refs)
 
 
 def _may_protect(key: str) -> bool:

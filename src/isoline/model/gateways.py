@@ -6,7 +6,7 @@ from typing import NamedTuple
 from isoline.identity import Ref, format_field
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.record import Origin, Record
-from isoline.model.rules import Rule
+from isoline.model.rules import NO_CHANGES, AppliedPolicy, HeaderChanges, Rule
 from isoline.model.upstreams import Share
 
 READINESS_PORT = 19001
@@ -123,6 +123,7 @@ class Stream(Record, frozen=True):
     idle_timeout: float | None = None
     listener: Origin | None = None
     address_filters: tuple[AddressFilter, ...] = ()
+    applied: tuple[AppliedPolicy, ...] = ()
 
 
 class Chain(Record, frozen=True):
@@ -164,6 +165,11 @@ class ConflictKind(enum.Enum):
     TOO_MANY_AUTHORIZATIONS = "is closed, because it and {} have more authorization servers than fit"
     CALLS = "refuses calls of {}, which protects them on the same Service"
     NOT_ALLOWED = "has no effect on the hosts of {}, whose allowedRoutes does not admit this namespace"
+    CLOSED_BY_POLICY = "is closed, because {} has a protection that cannot be enforced here"
+    ATTACHED_POLICY = "is covered by {}"
+    """No finding, but a condition. It goes with the conflicts so that a report reads one table, not two."""
+    NAMED_POLICY = "names {}"
+    """Only for the policy's status."""
 
 
 class Conflict(Record, frozen=True):
@@ -178,6 +184,7 @@ class Conflict(Record, frozen=True):
         return self.kind in (
             ConflictKind.REGEX_LIMIT,
             ConflictKind.CLOSED_LISTENER,
+            ConflictKind.CLOSED_BY_POLICY,
             ConflictKind.TOO_MANY_AUTHORIZATIONS,
         )
 
@@ -200,3 +207,5 @@ class Host(Record, frozen=True):
     conflicts: tuple[Conflict, ...] = ()
     before_protected: bool = False
     """Whether it falls through to a protected rule."""
+    response_headers: HeaderChanges = NO_CHANGES
+    """For the refusals that belong to no rule."""

@@ -123,6 +123,7 @@ def _answer(rule: Rule, match: Match, cors: Cors) -> Rule:
         response_headers=rule.response_headers,
         policies=Policies((*rule.policies.of(AddressFilter), cors)),
         within=rule.within,
+        applied=rule.applied,
     )
 
 

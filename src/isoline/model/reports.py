@@ -8,6 +8,7 @@ from isoline.model.record import Origin, Record
 
 READY = "isoline.dev/Ready"
 UNSUPPORTED = "isoline.dev/Unsupported"
+AFFECTED = "isoline.dev/RoutePolicyAffected"
 
 
 class Severity(enum.StrEnum):
@@ -72,12 +73,6 @@ class ClassReport(Report, frozen=True):
     features: tuple[str, ...]
 
 
-class ConditionsReport(Report, frozen=True):
-    """For a RoutePolicy, which is the same on every Gateway."""
-
-    conditions: tuple[Condition, ...]
-
-
 class ListenerReport(Record, frozen=True):
     name: str
     kinds: tuple[str, ...]
@@ -122,6 +117,14 @@ class PolicyReport(Report, frozen=True):
     ancestors: tuple[ParentReport, ...]
 
 
+class RoutePolicyReport(Report, frozen=True):
+    conditions: tuple[Condition, ...]
+    """Those that are the same on every Gateway."""
+    ancestors: tuple[ParentReport, ...]
+    closes_listeners: bool = False
+    """It targets a Gateway or a ListenerSet of ours, and has a protection that cannot be built there."""
+
+
 class IngressReport(Report, frozen=True):
     gateway: Ref
 
@@ -138,7 +141,8 @@ class ValidityReport(Report, frozen=True):
     gateway: Ref
     errors: tuple[Detail, ...] = ()
     warnings: tuple[Detail, ...] = ()
-    unsupported: tuple[Condition, ...] = ()
+    others: tuple[Condition, ...] = ()
+    """The conditions besides `Valid`."""
 
 
 class ExtensionReport(ValidityReport, frozen=True):

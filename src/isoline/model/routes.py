@@ -13,7 +13,7 @@ from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatc
 from isoline.model.matching.spellings import SEPARATOR, spellings
 from isoline.model.preflights import with_preflights, with_weighted_groups
 from isoline.model.record import Record
-from isoline.model.rules import Forward, Respond, RouteKind, Rule
+from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Respond, RouteKind, Rule
 
 CHAIN_HEADER = "x-isoline-chain"
 SERVER_NAME_HEADER = "x-isoline-sni"
@@ -42,6 +42,8 @@ class Route(Record, frozen=True):
     """For a route without a rule."""
     headers: tuple[ValueMatch, ...] = ()
     """Conditions in addition to `match`."""
+    response_headers: HeaderChanges = NO_CHANGES
+    """For a refusal."""
 
     @property
     def match(self) -> Match:
@@ -69,7 +71,18 @@ _IS_UPGRADE = (ValueMatch("upgrade", ValueKind.PRESENT, ""),)
 
 def host_routes(hostname: str, host: Host) -> Iterator[Route]:
     """In the order in which Envoy tries them."""
-    yield from entry_checks(hostname, host)
+    return _with_headers(_host_routes(hostname, host), host)
+
+
+def _with_headers(routes: Iterator[Route], host: Host) -> Iterator[Route]:
+    if (headers := host.response_headers) is NO_CHANGES:
+        return routes
+    kinds = REFUSALS.keys() - {RouteKind.MALFORMED_HOST}  # Such a request has reached no host.
+    return (replace(each, response_headers=headers) if each.kind in kinds else each for each in routes)
+
+
+def _host_routes(hostname: str, host: Host) -> Iterator[Route]:
+    yield from _entry_checks(hostname, host)
     if is_protected := refuses_hidden_dots(host):
         yield _HIDDEN_DOT_SEGMENT
     # Envoy's own per-route upgrade setting would not do: it is read before a request has fallen through.
@@ -88,6 +101,10 @@ def host_routes(hostname: str, host: Host) -> Iterator[Route]:
 
 def entry_checks(hostname: str, host: Host) -> Iterator[Route]:
     """The first of `host_routes`, without the cost of looking at any rule."""
+    return _with_headers(_entry_checks(hostname, host), host)
+
+
+def _entry_checks(hostname: str, host: Host) -> Iterator[Route]:
     if is_wildcard(hostname):
         yield MALFORMED_HOST
     if host.chains:

@@ -3,12 +3,14 @@
 import enum
 from collections.abc import Iterator
 
+from msgspec.structs import astuple, replace
+
 from isoline.identity import Ref
 from isoline.model.matching.matches import Match
 from isoline.model.policies.base import NO_POLICIES, Policies, Policy, Role
 from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.record import Origin, Record
-from isoline.model.upstreams import Upstream
+from isoline.model.upstreams import Limits, OutlierDetection, Upstream
 
 WHOLE = 1_000_000
 """Shares of traffic are in millionths."""
@@ -126,6 +128,9 @@ class Handling(Record, frozen=True):
     host_from_header: str | None = None
     hash_keys: tuple[HashKey, ...] = ()
     internal_redirects: InternalRedirects | None = None
+    has_default_timeout: bool = False
+    has_default_retry_on: bool = False
+    """The rule's API filled these in, so an outer layer's policy may replace them."""
 
 
 class Forward(Record, frozen=True):
@@ -195,6 +200,70 @@ def closed_answer(grpc: bool = False) -> Respond:
     return Respond(503 if grpc else 500, closed=True)
 
 
+class RuleSettings(Record, frozen=True):
+    """What a RoutePolicy sets on a rule without a filter. None leaves a field to other layers."""
+
+    request_headers: HeaderChanges = NO_CHANGES
+    response_headers: HeaderChanges = NO_CHANGES
+    host: str | None = None
+    host_from_header: str | None = None
+    timeout: float | None = None
+    idle_timeout: float | None = None
+    idle_connection: float | None = None
+    retries: bool = False
+    attempts: int | None = None
+    try_timeout: float | None = None
+    retry_on: tuple[str, ...] | None = None
+    retry_statuses: tuple[int, ...] | None = None
+    answer: Respond | None = None
+    limits: Limits | None = None
+    outlier_detection: OutlierDetection | None = None
+
+    def then(self, inner: "RuleSettings") -> "RuleSettings":
+        if NO_SETTINGS in (self, inner):
+            return self if inner == NO_SETTINGS else inner
+        pairs = zip(astuple(self), astuple(inner), strict=True)
+        hosts = inner if inner.host or inner.host_from_header else self
+        return replace(
+            RuleSettings(*(outer if own is None else own for outer, own in pairs)),
+            request_headers=self.request_headers.then(inner.request_headers),
+            response_headers=self.response_headers.then(inner.response_headers),
+            host=hosts.host,
+            host_from_header=hosts.host_from_header,
+            retries=self.retries or inner.retries,
+        )
+
+
+NO_SETTINGS = RuleSettings()
+
+
+class Layer(enum.StrEnum):
+    """Where a RoutePolicy applies, outermost first."""
+
+    GATEWAY = "Gateway"
+    LISTENER_SET = "ListenerSet"
+    LISTENER = "listener"
+    PARENT_ROUTE = "parent route"
+    ROUTE = "route"
+    RULE = "rule"
+    BACKEND = "backend"
+
+
+class AppliedPolicy(Record, frozen=True, cache_hash=True):
+    """One RoutePolicy at one layer."""
+
+    origin: Origin
+    layer: Layer
+    target: str = ""
+    """What the policy attaches to. Empty where a filter names it."""
+    policies: Policies = NO_POLICIES
+    settings: RuleSettings = NO_SETTINGS
+    closes: bool = False
+    """It has a protection that cannot be enforced here."""
+    excepted: bool = False
+    """One of its exceptions applies, so it does nothing here."""
+
+
 Rank = tuple[int | str, ...]
 
 
@@ -203,6 +272,7 @@ class ParentMatch(Record, frozen=True):
 
     origin: Origin
     match: Match
+    name: str | None = None
 
 
 class Rule(Record, frozen=True):
@@ -229,6 +299,8 @@ class Rule(Record, frozen=True):
     """Child routes may take some of this rule's requests."""
     leads_to_protected: bool = False
     """The rule redirects to HTTPS or solves ACME challenges, and is spared an access control for that."""
+    applied: tuple[AppliedPolicy, ...] = ()
+    """The RoutePolicies that cover the rule, outermost first. Where two set one thing, the later wins."""
 
     @property
     def namespace(self) -> str:

@@ -8,7 +8,6 @@ from isoline.identity import GATEWAY_CONTROLLER
 from isoline.model.reports import (
     ClassReport,
     Condition,
-    ConditionsReport,
     Detail,
     ExtensionReport,
     GatewayReport,
@@ -18,6 +17,7 @@ from isoline.model.reports import (
     ParentReport,
     PolicyReport,
     Report,
+    RoutePolicyReport,
     RouteReport,
     ValidityReport,
 )
@@ -34,8 +34,9 @@ def status_of(report: Report) -> Document | None:
         case ClassReport():
             features = [{"name": name} for name in report.features]
             return {"conditions": conditions_of(report.conditions, generation), "supportedFeatures": features}
-        case ConditionsReport():
-            return {"conditions": conditions_of(report.conditions, generation)}
+        case RoutePolicyReport():
+            ancestors = [_parent("ancestorRef", each, generation) for each in report.ancestors]
+            return {"conditions": conditions_of(report.conditions, generation), "ancestors": ancestors}
         case GatewayReport():
             sets = {} if report.attached_sets is None else {"attachedListenerSets": report.attached_sets}
             listeners = [_listener(each, generation) for each in report.listeners]
@@ -65,7 +66,7 @@ def _proxy(report: HTTPProxyReport) -> Document:
 def _validity(report: ValidityReport, kind: str) -> list[Document]:
     valid = _ERRORS_PRESENT if report.errors else Condition("Valid", True, "Valid", f"Valid {kind}")
     details = {"errors": report.errors, "warnings": report.warnings}
-    conditions = conditions_of([valid, *report.unsupported], report.generation)
+    conditions = conditions_of([valid, *report.others], report.generation)
     conditions[0] |= {key: [_detail(each) for each in found] for key, found in details.items() if found}
     return conditions
 

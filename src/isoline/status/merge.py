@@ -5,6 +5,7 @@ from typing import Any
 
 from isoline.api.gateway.backends import MAX_ANCESTORS, XBackend
 from isoline.identity import GATEWAY_CONTROLLER, Ref
+from isoline.status.policy_readiness import with_overall_readiness
 
 Json = dict[str, Any]
 _Identity = tuple[Ref, str, str | None, int | None]
@@ -61,6 +62,8 @@ def status_patch(
         merged[field] = entries.merge(held, limit, now)
     if wanted is not None and wanted.keys() - _SHARED_LISTS.keys():
         ours += [current, *current.get("listeners", ())]
+        if "ancestors" in wanted:
+            wanted = with_overall_readiness(wanted, merged["ancestors"])
         merged |= _merge_own_fields(current, wanted, now)
     if any(observed > generation for observed in _observed_generations(ours)):
         return {}
@@ -78,13 +81,12 @@ def _adds_only_routability(patch: Json, current: Json) -> bool:
 
 def counterparts(current: Json, wanted: Json, namespace: str) -> Iterator[tuple[Json, Json]]:
     """Each part of `wanted` that has conditions, and the same part of `current`, which may be empty."""
-    if "parents" in wanted:
-        ours = (
-            each for each in current.get("parents", ()) if each.get("controllerName") == GATEWAY_CONTROLLER
-        )
-        held = {_identity(each["parentRef"], namespace): each for each in ours}
-        for entry in wanted["parents"]:
-            yield entry, held.get(_identity(entry["parentRef"], namespace), {})
+    if field := next((each for each in _SHARED_LISTS if each in wanted), None):
+        key, _ = _SHARED_LISTS[field]
+        ours = (each for each in current.get(field, ()) if each.get("controllerName") == GATEWAY_CONTROLLER)
+        held = {_identity(each[key], namespace): each for each in ours}
+        for entry in wanted[field]:
+            yield entry, held.get(_identity(entry[key], namespace), {})
     else:
         yield wanted, current
         listeners = {each["name"]: each for each in current.get("listeners", ())}
@@ -140,7 +142,9 @@ class _Entries:
         if entry.get("controllerName") != GATEWAY_CONTROLLER:
             return False
         identity = self._identity(entry)
-        return identity in self.wanted or self._owns_parent(identity[0])
+        # A route is an ancestor only while it is missing, and every installation sees that alike.
+        is_absent_target = self._key == "ancestorRef" and identity[0].kind.endswith("Route")
+        return identity in self.wanted or is_absent_target or self._owns_parent(identity[0])
 
     def merge(self, held: Sequence[Json], limit: int, now: str) -> list[Json]:
         """Entries keep their places, so two controllers never take turns reordering them."""

@@ -14,6 +14,7 @@ from isoline.model.reports import (
     HTTPProxyReport,
     ParentReport,
     Report,
+    RoutePolicyReport,
     RouteReport,
 )
 from isoline.status.merge import Json
@@ -30,7 +31,7 @@ _BLOCKERS = {
 
 
 class ReadyTarget(NamedTuple):
-    """What gets a Ready condition: an object, one of its listeners, or a route on one parent."""
+    """What gets a Ready condition: an object, one of its listeners, or a route or a policy on one Gateway."""
 
     gateway: Ref
     blocker: Condition | None
@@ -67,6 +68,8 @@ def ready_targets(report: Report | None) -> list[ReadyTarget]:
                 )
                 for each in report.parents
             ]
+        case RoutePolicyReport():
+            return [ReadyTarget(each.gateway, _blocker(each.conditions)) for each in report.ancestors]
         case HTTPProxyReport():
             invalid = not_ready("NotValid", report.errors[0].message) if report.errors else None
             return [ReadyTarget(report.gateway, invalid)]

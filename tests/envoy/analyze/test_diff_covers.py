@@ -94,6 +94,8 @@ def _sides(difference):
 def _names(side, answer, found):
     if found.rule:
         return side.origin == found.rule.origin
+    if found.likeliest.policies:  # An address list may refuse the request before its 404.
+        return side.origin is None and answer in (None, Refusal.NOT_FOUND.text)
     return side.origin is None and answer in (
         None,
         *(each.text for each in Refusal if each.status == found.status),

@@ -36,6 +36,8 @@ def compare(live, limits, seeds, edge=None):
                     print(wrong[-1], flush=True)  # A long run shows it at once.
                 seen["forwarded" if observed.backend else observed.status] += 1
                 seen[explanation.rule and explanation.rule.origin.ref.kind] += bool(explanation.rule)
+                for each in explanation.likeliest.policies:
+                    seen["exception" if each.excepted else f"{each.layer} layer"] += 1
                 if observed.backend:
                     seen.update(
                         f"past {each.name}"
@@ -53,6 +55,7 @@ def test_with_the_default_settings(live, limits):
     assert {"HTTPRoute", "GRPCRoute", "TLSRoute", "HTTPProxy", "Ingress"} <= seen.keys()
     assert {"forwarded", 301, 302, 400, 403, 404, 421, 500, 503} <= seen.keys()
     assert {401, "past JWT", "past global rate limit"} <= seen.keys()
+    assert {"Gateway layer", "listener layer", "route layer", "rule layer", "exception"} <= seen.keys()
     assert limits.requests
 
 

@@ -8,16 +8,18 @@ from isoline.model.matching import matches
 KNOWN = {
     matches.Match: "path_kind path method headers query grpc_only one_label_of under also",
     matches.ValueMatch: "name kind value ignore_case negated absent_is_empty",
-    gateways.Host: "rules listener falls_through tls chains verifies_clients conflicts before_protected",
-    gateways.Stream: "origin shares idle_timeout listener address_filters",
+    gateways.Host: "rules listener falls_through tls chains verifies_clients conflicts before_protected"
+    " response_headers",
+    gateways.Stream: "origin shares idle_timeout listener address_filters applied",
     gateways.Termination: "certificates client_validation versions",
     rules.Backend: "upstream weight request_headers response_headers host cookies",
     rules.Forward: "backends host path mirrors timeout try_timeout retry session handling",
-    rules.Handling: "websockets idle_timeout host_from_header hash_keys internal_redirects",
+    rules.Handling: "websockets idle_timeout host_from_header hash_keys internal_redirects"
+    " has_default_timeout has_default_retry_on",
     rules.Redirect: "status scheme host port path as_requested",
     rules.Respond: "status body closed services kind",
     rules.Rule: "origin match action rank name request_headers response_headers up_to"
-    " policies edge_features within delegates leads_to_protected",
+    " policies edge_features within delegates leads_to_protected applied",
     upstreams.Upstream: "service port protocol tls retry_budget address blend fixed_name tuning",
 }
 

@@ -17,6 +17,8 @@ from tests.support.policies import policy
 LIKE_A_REFERENCE = re.compile(r"(?i:secret|configmap|service)(Name)?s?$|^name$|Refs?$")
 
 NOT_REFERENCES = {
+    "PerHeader.name",
+    "PolicyException.name",  # The policy neither needs nor uses that object.
     # Names of headers, cookies, parameters, ports and parts of the object itself.
     *("BackendPort.name", "EndpointPort.name", "ServiceBackendPort.name", "ServicePort.name"),
     *("CookieRewritePolicy.name", "HeaderCondition.name", "HeaderValue.name", "QueryCondition.name"),
@@ -30,7 +32,6 @@ NOT_REFERENCES = {
     ),
     *("GRPCRouteRule.name", "HTTPRouteRule.name", "L4RouteRule.name", "Listener.name"),
     *("JWTProvider.name", "ObjectMeta.name", "TracingPolicy.serviceName", "TracingTag.name"),
-    "PerHeader.name",
     # gRPC services.
     *("GRPCHealthCheck.service", "GRPCMethodMatch.service", "TranscodingPolicy.services"),
     # Secrets that isoline does not read for the object that names them.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from isoline.analyze.simulate import features
-from isoline.analyze.simulate.features import PROTECTIONS, UNORDERED, Feature
+from isoline.analyze.simulate.features import POLICY, PROTECTIONS, UNORDERED, Feature
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import changed_path, location
 from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal
@@ -50,6 +50,7 @@ class Branch(NamedTuple):
     status: int | None = None
     """Set if Envoy answers by itself."""
     location: str = ""
+    policies: tuple[Feature, ...] = ()
 
 
 def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Request) -> list[Branch]:
@@ -61,9 +62,10 @@ def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Reques
         steps = tuple(map(features.of_policy, action.address_filters))
         if action.idle_timeout:
             steps += (Feature("timeouts", f"{action.idle_timeout:g}s idle", action.idle_timeout),)
-        return [_to(each, None, steps) for each in targets(model, gateway, action.shares)]
+        policies, shares = tuple(features.of_attached(action.applied)), targets(model, gateway, action.shares)
+        return [_to(each, None, steps)._replace(policies=policies) for each in shares]
     return [
-        branch._replace(share=branch.share * share)
+        branch._replace(share=branch.share * share, policies=tuple(features.of_attached(rule.applied)))
         for share, rule in candidate.shares()
         for branch in _of_rule(model, gateway, rule, candidate, request)
     ]
@@ -97,6 +99,10 @@ def changes(old: list[Branch], new: list[Branch]) -> tuple[Change, ...]:
             one, other = _aspect(name, old), _aspect(name, new)
             if (one and one.value) != (other and other.value):
                 found.append(_change(name, one, other))
+    if found or exposes:
+        had, has = ({one.text: None for each in side for one in each.policies} for side in (old, new))
+        found += (Change(POLICY, each, None) for each in had if each not in has and exposes)
+        found += (Change(POLICY, None, each) for each in has if each not in had)
     return tuple(found)
 
 
@@ -111,7 +117,8 @@ def _of_rule(
             answer = Feature(ANSWER, f"{status} to {target}", (status, target))
             yield Branch(Fraction(1), answer, own, status=status, location=target)
         case Respond(status, body):
-            answer = Feature(ANSWER, f"{status}{' with a body' * bool(body)}", (status, body))
+            text = Refusal.NOT_FOUND.text if rule.is_listener_miss else str(status)
+            answer = Feature(ANSWER, f"{text}{' with a body' * bool(body)}", (status, body))
             yield Branch(Fraction(1), answer, own, refuses=status >= 400 and not body, status=status)
         case Forward(backends) as forward:
             for each in targets(model, gateway, backends):

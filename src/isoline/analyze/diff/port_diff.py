@@ -73,7 +73,7 @@ class IndexedModel:
             return candidate.match, action
         if isinstance(action, Stream):
             upstreams = [share.upstream for share in action.shares]
-            behaviour: Hashable = action.shares, action.idle_timeout, action.address_filters
+            behaviour: Hashable = action.shares, action.idle_timeout, action.address_filters, action.applied
         else:
             upstreams = [each for rule in action for each in rule.upstreams()]
             rules = tuple(replace(rule, origin=_NO_ORIGIN, rank=(), name=None) for rule in action)
@@ -247,7 +247,16 @@ def _client_address(source: ClientAddress) -> str:
 
 def _side(candidate: Candidate) -> Side:
     owner = candidate.action if isinstance(candidate.action, Stream) else candidate.rule
-    return Side(candidate.match, owner.origin if owner else None, candidate.action in _GUARDS)
+    return Side(
+        candidate.match,
+        owner.origin if owner and not _is_miss(candidate) else None,
+        candidate.action in _GUARDS,
+    )
+
+
+def _is_miss(candidate: Candidate) -> bool:
+    """No user wrote the rule that takes a 404 through a listener's policies."""
+    return bool(candidate.rule and candidate.rule.is_listener_miss)
 
 
 def _sides(old: Candidate, new: Candidate) -> tuple[Side, Side]:
@@ -274,8 +283,8 @@ def _reply(lookup: Lookup) -> str:
 
 
 def _only_a_guard_differs(old: Candidate, new: Candidate) -> bool:
-    actions = old.action, new.action
-    return all(isinstance(each, Refusal) for each in actions) and any(each in _GUARDS for each in actions)
+    both_refuse = all(isinstance(each.action, Refusal) or _is_miss(each) for each in (old, new))
+    return both_refuse and any(each.action in _GUARDS for each in (old, new))
 
 
 def _changed(old: list[Hashable], new: list[Hashable]) -> int:

@@ -68,6 +68,8 @@ def of_refusal(
 
 def of_answer(model: Model, rule: Rule, winner: Candidate, status: int) -> Cause:
     """For a rule that answers by itself."""
+    if cause := _closing_policy(model, rule):
+        return cause
     findings = _errors_near(model, rule.origin, anywhere=False)
     assert winner.host
     unrelated = (ConflictKind.MATCH, ConflictKind.OTHER_NAMESPACE)
@@ -97,11 +99,23 @@ def of_backend(model: Model, owner: Rule | Stream, upstream: Upstream | None) ->
     if upstream:
         fix = "Check its selector and its pods' readiness. Files need its EndpointSlice, or --cluster."
         return Cause(f"{upstream.label} has no ready endpoint", fix)
+    if cause := _closing_policy(model, owner):
+        return cause
     if isinstance(owner, Stream) and not owner.shares and (cause := _closed_name(model, owner)):
         return cause
     if findings := _errors_near(model, owner.origin, anywhere=True):
         return Cause("a backend cannot be used", "Correct the error below.", findings)
     return Cause("the rule has no backend with a weight", "Give it one, with a weight above 0.")
+
+
+def _closing_policy(model: Model, owner: Rule | Stream) -> Cause | None:
+    if (policy := next((each.origin.ref for each in owner.applied if each.closes), None)) is None:
+        return None
+    if errors := errors_of(model, policy):
+        text = f"{policy} has a protection that cannot be built, so what it covers is closed"
+        return Cause(text, "Correct the error below.", tuple(errors[:_SHOWN]))
+    text = f"{policy} has a protection that cannot be enforced on this route, so the route is closed"
+    return Cause(text, "Add the route to the policy's exceptions, or attach the policy to other listeners.")
 
 
 def _closed_name(model: Model, stream: Stream) -> Cause | None:
@@ -221,10 +235,12 @@ def _misdirected(lookup: Lookup, winner: Candidate, request: Request) -> Cause:
 
 def _not_found(router: Router, key: PortKey, lookup: Lookup, request: Request) -> Cause:
     elsewhere = "".join(f"; port {number} has a rule for it" for number in _other_ports(router, key, request))
-    if served := [hostname for hostname, host in lookup.hosts if host.rules]:
+    if served := [hostname for hostname, host in lookup.hosts if _has_rules(host)]:
         text = f"no rule of {' or '.join(served)} matches {request.method} {request.target}{elsewhere}"
         return Cause(text, "Add a rule for it, or widen one that nearly matches.")
-    names = [each.hostname for each, host in router.model.hosts.items() if each.port == key and host.rules]
+    names = [
+        each.hostname for each, host in router.model.hosts.items() if each.port == key and _has_rules(host)
+    ]
     where = f"{request.hostname} on port {key.number}{_hint(request.hostname, names)}{elsewhere}"
     if listener := next((host.listener for _, host in lookup.hosts if host.listener), None):
         return _faulty_listener(router.model, listener) or Cause(
@@ -234,6 +250,10 @@ def _not_found(router: Router, key: PortKey, lookup: Lookup, request: Request) -
     return Cause(f"no listener or route serves {where}", fix, _gateway_errors(router.model, key.gateway))
 
 
+def _has_rules(host: Host) -> bool:
+    return not all(rule.is_listener_miss for rule in host.rules)
+
+
 def _other_ports(router: Router, key: PortKey, request: Request) -> Iterator[int]:
     for other, port in sorted(router.model.ports.items()):
         if other != key and other.gateway == key.gateway:
@@ -241,7 +261,8 @@ def _other_ports(router: Router, key: PortKey, request: Request) -> Iterator[int
             stream = lookup.last.action
             has_route = isinstance(stream, Stream) and not is_placeholder(stream.origin)
             by_name = has_route and lookup.last.hostname != ANY_HOST
-            if by_name or any(each.rule and matches(each.match, request) for each in lookup.candidates()):
+            written = (each for each in lookup.candidates() if each.rule and not each.rule.is_listener_miss)
+            if by_name or any(matches(each.match, request) for each in written):
                 yield other.number
 
 

@@ -29,7 +29,7 @@ from isoline.model.policies.address_filter import REFUSED_CLIENT_FIX
 from isoline.model.policies.base import LocalReply, Policy
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
-from isoline.model.rules import Forward, Redirect, Respond, Rule
+from isoline.model.rules import AppliedPolicy, Forward, Redirect, Respond, Rule
 from isoline.model.tables import Model
 from isoline.model.token_claims import Claims
 from isoline.model.upstreams import Endpoint, Upstream
@@ -68,6 +68,8 @@ class Outcome(Record, frozen=True, kw_only=True):
     share: Fraction = Fraction(1)
     steps: tuple[Feature, ...] = ()
     """Protections and filters, in order, as far as the request gets."""
+    policies: tuple[AppliedPolicy, ...] = ()
+    """The RoutePolicies that cover it, outermost first."""
     status: int | None = None
     """Envoy's own answer."""
     location: str | None = None
@@ -219,14 +221,16 @@ class _Outcomes:
             )
             return (Outcome(steps=self._handshake, status=action.status, cause=cause),)
         if isinstance(action, Stream):
-            steps = (*map(features.of_policy, action.address_filters), *self._handshake)
+            lists = (features.of_policy(each, action.applied) for each in action.address_filters)
+            steps = (*lists, *self._handshake)
             if not _admits(action, now.request.client):
                 reason = f"the address filter keeps out {now.request.client}, so the connection is closed"
-                return (Outcome(steps=steps, cause=Cause(reason, REFUSED_CLIENT_FIX)),)
+                cause = Cause(reason, REFUSED_CLIENT_FIX)
+                return (Outcome(steps=steps, policies=action.applied, cause=cause),)
             backends = targets(now.model, now.gateway, action.shares)
-            return tuple(self._to(each, action, steps) for each in backends)
+            return tuple(replace(self._to(each, action, steps), policies=action.applied) for each in backends)
         outcomes = [
-            replace(each, share=each.share * share)
+            replace(each, share=each.share * share, policies=rule.applied)
             for share, rule in self._winner.shares()
             for each in self._of_rule(rule)
         ]
@@ -234,7 +238,7 @@ class _Outcomes:
 
     def _of_rule(self, rule: Rule) -> Iterator[Outcome]:
         now, steps = self._now, self._handshake
-        for feature in features.filters(rule):
+        for feature in features.filters(rule, rule.applied):
             steps += (feature,)
             if isinstance(feature.value, Policy) and (reply := local_reply(feature.value, rule, now)):
                 yield Outcome(steps=steps, status=reply.status, cause=Cause(reply.reason, reply.fix))
@@ -248,7 +252,7 @@ class _Outcomes:
             case Respond(status) if rule.is_listener_miss:
                 miss = Refusal.NOT_FOUND
                 cause = causes.of_refusal(miss, self._router, self._key, self._lookup, self._winner, request)
-                yield Outcome(steps=steps, status=status, cause=cause)
+                yield Outcome(steps=own_answer, status=status, cause=cause)
             case Respond(status):
                 cause = causes.of_answer(now.model, rule, self._winner, status)
                 yield Outcome(steps=own_answer, status=status, cause=cause)

@@ -1,6 +1,6 @@
 """What a rule does besides choosing a backend, in words and in a form that can be compared."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from isoline.model.gateways import ClientValidation
 from isoline.model.policies.base import Policy, Role, policy_kinds
 from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.record import sorted_set
-from isoline.model.rules import WHOLE, Backend, Forward, HeaderChanges, Retry, Rule
+from isoline.model.rules import WHOLE, AppliedPolicy, Backend, Forward, HeaderChanges, Retry, Rule
 from isoline.model.upstreams import UNTUNED, Protocol, Upstream
 
 _KINDS = policy_kinds().values()
@@ -19,6 +19,7 @@ PROTECTIONS = frozenset(
     {"client certificate", *(each.label for each in _KINDS if each.role is not Role.SETTING)}
 )
 UNORDERED = frozenset(each.label for each in _KINDS if not each.order_matters)
+POLICY = "policy"
 _PROTOCOLS = {Protocol.HTTP1: "HTTP/1.1", Protocol.HTTP2: "HTTP/2", Protocol.TCP: "TCP", Protocol.UDP: "UDP"}
 
 
@@ -27,11 +28,23 @@ class Feature(NamedTuple):
     text: str
     value: Hashable
     """Equal for two spellings of one behaviour."""
+    source: AppliedPolicy | None = None
+    """Only `explain` fills this in."""
 
 
-def of_policy(policy: Policy) -> Feature:
+def of_policy(policy: Policy, sources: Sequence[AppliedPolicy] = ()) -> Feature:
     normalized = policy.normalized()
-    return Feature(policy.label, normalized.describe(), normalized)
+    same = (each for each in sources if policy in each.policies)
+    # A limit that a filter names gets its bucket later, so it is only alike.
+    alike = (each for each in reversed(sources) if normalized in (one.normalized() for one in each.policies))
+    return Feature(policy.label, normalized.describe(), normalized, next(same, None) or next(alike, None))
+
+
+def of_attached(applied: Iterable[AppliedPolicy]) -> Iterator[Feature]:
+    """The policies that attach by `targetRefs`. One that a filter names is a part of its rule."""
+    for each in applied:
+        if each.target and not each.excepted:
+            yield Feature(POLICY, f"{each.origin.ref} on {each.target}", (each.origin.ref, each.target))
 
 
 def client_certificate(validation: ClientValidation) -> Feature:
@@ -40,13 +53,13 @@ def client_certificate(validation: ClientValidation) -> Feature:
     return Feature("client certificate", f"{demand}, {checked}", validation)
 
 
-def filters(rule: Rule) -> Iterator[Feature]:
+def filters(rule: Rule, sources: Sequence[AppliedPolicy] = ()) -> Iterator[Feature]:
     """Those before the rule's action, in the order in which a request meets them."""
     if rule.edge_features and isinstance(rule.action, Forward):
         yield Feature("edge features", "compression, gRPC-Web and x-request-start", True)
     for policy in rule.policies.without(CookieRewrite):  # Those go with the response's headers.
         if not policy.needs_backend or _has_backend(rule):
-            yield of_policy(policy)
+            yield of_policy(policy, sources)
 
 
 def forwarding(forward: Forward) -> Iterator[Feature]:

@@ -7,9 +7,12 @@ from isoline.api.contour.policies import (
     CircuitBreakerPolicy,
     CookieRewritePolicy,
     DirectResponsePolicy,
+    HeadersPolicy,
     HTTPHealthCheckPolicy,
     LoadBalancerPolicy,
+    RetryPolicy,
     SlowStartPolicy,
+    TimeoutPolicy,
 )
 from isoline.api.contour.security import (
     AuthorizationServer,
@@ -23,9 +26,24 @@ from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
 from isoline.api.isoline.access import AccessPolicy, CSRFPolicy, JWTProvider
 from isoline.api.isoline.credentials import APIKeyPolicy, BasicAuthPolicy
+from isoline.api.isoline.policy_attachment import (
+    LISTENER_OWNERS,
+    AncestorStatus,
+    PolicyException,
+    TargetReference,
+)
 from isoline.api.isoline.rate_limits import RateLimitPolicy
 from isoline.api.isoline.request_body import RequestBodyPolicy
-from isoline.api.schema.declarations import Length, Pattern, Range, Record, RefersTo, Unique, Violation
+from isoline.api.schema.declarations import (
+    AttachesTo,
+    Length,
+    Pattern,
+    Range,
+    Record,
+    RefersTo,
+    Unique,
+    Violation,
+)
 from isoline.api.schema.names import DNSName, PortNumber
 from isoline.api.schema.resource import Resource
 
@@ -154,9 +172,22 @@ class FaultInjectionPolicy(Record, frozen=True, kw_only=True):
             yield (), "must have delay or abort"
 
 
-class RoutePolicySpec(Record, frozen=True, kw_only=True):
-    """What happens to the requests of each rule that names this policy."""
+class LayeredRetryPolicy(RetryPolicy, frozen=True, kw_only=True):
+    """When a failed request is sent again. A field that is not set comes from an outer layer."""
 
+    count: Annotated[int, Range(-1, 2**32 - 1)] | None = None  # type: ignore[assignment]
+    """The most retries. The default is 1, 0 means 1, and -1 none."""
+
+
+class RoutePolicySpec(Record, frozen=True, kw_only=True):
+    """What happens to the requests of the policy's targets, and of each rule that names it."""
+
+    read_despite_errors = frozenset({"targetRefs"})
+
+    target_refs: Annotated[tuple[TargetReference, ...], Length(0, 16), AttachesTo()] = ()
+    """The Gateways, ListenerSets, listeners, routes and rules that the policy covers."""
+    exceptions: Annotated[tuple[PolicyException, ...], Length(0, 1024)] = ()
+    """The parts of its targets that it does not cover."""
     ip_allow_policy: tuple[IPFilterPolicy, ...] = ()
     """The only clients let in."""
     ip_deny_policy: tuple[IPFilterPolicy, ...] = ()
@@ -184,17 +215,39 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     delegation_policy: DelegationPolicy | None = None
     grpc_policy: GRPCPolicy | None = None
     compatibility_policy: CompatibilityPolicy | None = None
+    request_headers_policy: HeadersPolicy | None = None
+    response_headers_policy: HeadersPolicy | None = None
+    timeout_policy: TimeoutPolicy | None = None
+    """Time limits. In each, zero or nothing leaves it to an outer layer, and infinity means none."""
+    retry_policy: LayeredRetryPolicy | None = None
+
+    def check(self) -> Iterator[Violation]:
+        if self.exceptions and not self.target_refs:
+            yield ("exceptions",), "needs targetRefs"
+        for_routes = {
+            "loadBalancerPolicy": self.load_balancer_policy,
+            "slowStartPolicy": self.slow_start_policy,
+            "healthCheckPolicy": self.health_check_policy,
+            "delegationPolicy": self.delegation_policy,
+            "grpcPolicy": self.grpc_policy,
+            "compatibilityPolicy": self.compatibility_policy,
+        }
+        if any(each.kind in LISTENER_OWNERS for each in self.target_refs):
+            for key in filter(for_routes.get, for_routes):
+                yield (key,), "is only for routes, and the policy targets a Gateway or a ListenerSet"
 
 
 class RoutePolicyStatus(Record, frozen=True, kw_only=True):
     """Whether the policy can be used. A rule that names an unusable policy answers 500."""
 
     conditions: Annotated[tuple[Condition, ...], Unique("type")] = ()
-    """Accepted and ResolvedRefs."""
+    """Accepted, ResolvedRefs and isoline.dev/Ready, for the policy as a whole."""
+    ancestors: Annotated[tuple[AncestorStatus, ...], Length(0, 16)] = ()
+    """Its state on each Gateway where it has an effect."""
 
 
 class RoutePolicy(Resource, frozen=True, kw_only=True):
-    """Settings for the HTTPRoute and GRPCRoute rules that name it in an ExtensionRef filter."""
+    """Protections and settings for its targets, and for the rules that name it in an ExtensionRef filter."""
 
     group = "isoline.dev"
     versions = ("v1alpha1",)

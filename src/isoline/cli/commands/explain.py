@@ -145,8 +145,16 @@ def _route(document: Document) -> _Rows:
 
 
 def _outcome(outcome: Document) -> _Rows:
+    for position, policy in enumerate(outcome["policies"]):
+        how = f"on {policy['target']}" if policy["target"] else "named by a filter"
+        lifted = ", lifted by an exception" * policy["excepted"]
+        yield (
+            "Policies" * (position == 0),
+            f"{policy['layer']}: {cite(policy | {'field': None})}, {how}{lifted}",
+        )
     for number, step in enumerate(outcome["steps"], 1):
-        yield "Steps" * (number == 1), f"{number}. {step['name']}: {step['detail']}"
+        source = f" ({step['policy']})" if step["policy"] else ""
+        yield "Steps" * (number == 1), f"{number}. {step['name']}: {step['detail']}{source}"
     if backend := outcome["backend"]:
         ready = backend["readyEndpoints"]
         count = f"{len(ready)} ready{' in the pool' * backend['pooled']}"

@@ -23,7 +23,8 @@ from isoline.kube.watch import Watch
 from isoline.local.output.terminal import printable
 from isoline.status.obstacles import obstacles_in
 
-_KINDS = ("Gateway", "ListenerSet", "HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute", "HTTPProxy")
+_ROUTES = ("HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute")
+_KINDS = ("Gateway", "ListenerSet", *_ROUTES, "HTTPProxy", "RoutePolicy")
 _FIRST_ANSWER_SECONDS = 30
 
 
@@ -77,7 +78,7 @@ def wait(
     context: str | None,
     output: str,
 ) -> None:
-    """Wait until every proxy serves the current generation of a route, Gateway or HTTPProxy."""
+    """Wait until every proxy serves the current generation of a route, Gateway, HTTPProxy or RoutePolicy."""
     logging.basicConfig(format="%(message)s")
     if namespace and target.namespace not in ("", namespace):
         raise click.UsageError(f"{target} is not in the namespace {namespace}")

@@ -4,26 +4,30 @@
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
 
 from isoline.compile.claims import SHARED_RANK, Claims, FallThrough, PolicyLayer, RuleClaim
 from isoline.compile.fail_closed import closed
+from isoline.compile.merge.attached_policies import Attached, with_attached, with_attached_refusals
 from isoline.compile.merge.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.merge.grpc_translation import with_translated_rules
 from isoline.compile.merge.layers import with_layers, with_listener_layer
 from isoline.compile.merge.listeners import HostListeners, ResolvedListener, ResolvedListeners, ResolvedPort
 from isoline.compile.merge.regex_limits import within_regex_limits
+from isoline.compile.merge.settings import with_settings
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Conflict, ConflictKind, Host, HostKey, PortKey
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.record import Origin
 from isoline.model.routes import refuses_hidden_dots
-from isoline.model.rules import WHOLE, Forward, Respond, RouteKind, Rule, closed_answer
+from isoline.model.rules import NO_CHANGES, WHOLE, Forward, Respond, RouteKind, Rule, closed_answer
 
 _Members = Mapping[Any, tuple[RuleClaim, ...]]
+_APPLIED = attrgetter("applied")
 
 
 class Hosts:
@@ -89,15 +93,22 @@ class Hosts:
             return None
 
         conflicts: list[Conflict] = []
-        rules = _ordered_rules(claims, layers, tls, conflicts)
+        attached = self._listeners.attached(key.port, listeners)
+        rules = _ordered_rules(claims, layers, attached, tls, conflicts)
         rules = self._under_listeners(key, rules, listeners, conflicts)
         rules, falls_through = self._with_fall_through(key, rules, claims, listeners)
         if any(map(protects_calls, rules)):
             wider = self._wildcard_rules(key, listeners, layers, tls, excluded) if falls_through else ()
             rules, bypasses = without_bypasses(rules, wider)
             conflicts += bypasses
+        headers = NO_CHANGES
+        if attached:
+            listener = listeners.owner_origin or Origin(key.port.gateway)
+            rules, headers = with_attached_refusals(rules, attached, listener, falls_through)
         if layer := self._listeners.own_layer(key.port, listeners):
             rules = with_listener_layer(layer, rules, falls_through, conflicts)
+        if any(map(_APPLIED, rules)):
+            rules = tuple(map(with_settings, rules))
         has_fallback = not listeners.verifies_clients and any(claim.fallback for claim in claims)
         chains = (listeners.chain, ANY_HOST) if has_fallback else (listeners.chain,)
         return Host(
@@ -109,6 +120,7 @@ class Hosts:
             verifies_clients=listeners.verifies_clients,
             conflicts=tuple(dict.fromkeys(conflicts)),
             before_protected=falls_through and not excluded and self._is_before_protected(key),
+            response_headers=headers,
         )
 
     def _over_tls(
@@ -165,12 +177,14 @@ class Hosts:
         excluded: Collection[str],
     ) -> Iterator[Rule]:
         """The rules that a host falls through to, without their host layers, which are another team's."""
+        attached = self._listeners.attached(key.port, listeners)
         for hostname in broader(key.hostname):
             claims = _admitted(self._claims_on(HostKey(key.port, hostname), excluded), listeners)
             if any(claim.host_layer for claim in claims):
-                yield from (rule for claim in claims for rule in claim.rules)
+                pairs = ((claim, rule) for claim in claims for rule in claim.rules)
+                yield from (with_attached(rule, claim, attached, tls, []) for claim, rule in pairs)
             else:
-                yield from _ordered_rules(claims, layers, tls, [])
+                yield from _ordered_rules(claims, layers, attached, tls, [])
 
     def _is_before_protected(self, key: HostKey) -> bool:
         wider = (self._protected_wildcards.get(HostKey(key.port, each)) for each in broader(key.hostname))
@@ -213,12 +227,18 @@ def _with_404_for_one_label(rules: tuple[Rule, ...], wildcard: str) -> tuple[Rul
 
 
 def _ordered_rules(
-    claims: list[RuleClaim], layers: Sequence[PolicyLayer], tls: bool, conflicts: list[Conflict]
+    claims: list[RuleClaim],
+    layers: Sequence[PolicyLayer],
+    attached: Attached,
+    tls: bool,
+    conflicts: list[Conflict],
 ) -> tuple[Rule, ...]:
     """The claims' rules in order of precedence. `conflicts` gains those that do not apply as written."""
     claims, over_limit = within_regex_limits(claims)
     altered = list(over_limit)
     ranked = sorted(with_layers(claims, layers, tls, altered), key=lambda pair: _precedence(*pair))
+    if attached:
+        ranked = [(claim, with_attached(rule, claim, attached, tls, altered)) for claim, rule in ranked]
     rules = _without_duplicates((rule for _, rule in ranked), conflicts)
     conflicts += sorted(altered, key=repr)
     if any(isinstance(rule.action, Forward) for rule in rules):

@@ -12,9 +12,10 @@ from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.authorization import MAX_AUTHORIZATIONS, Authorization
 from isoline.model.policies.base import Policies, Policy
 from isoline.model.policies.local_rate_limit import LocalRateLimit
-from isoline.model.rules import TO_HTTPS, WHOLE, Respond, RouteKind, Rule
+from isoline.model.rules import TO_HTTPS, WHOLE, Layer, Respond, RouteKind, Rule
 
 _ACME_CHALLENGES = "/.well-known/acme-challenge"
+_UP_TO_LISTENER = (Layer.GATEWAY, Layer.LISTENER_SET, Layer.LISTENER)
 
 
 def with_layers(
@@ -57,12 +58,18 @@ def with_listener_layer(
         policies = layer.policies.then(
             Policies(map(_after_rerouting, rule.policies)) if reroutes else rule.policies
         )
-        later = [each for each in policies.of(Authorization) if not each.reroutes]
-        if len(later) >= MAX_AUTHORIZATIONS or sum(bool(each.context) for each in later) > 1:
+        if not has_room_for_servers(policies):
             conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.TOO_MANY_AUTHORIZATIONS))
             rule, policies = closed(rule), layer.policies
-        layered.append(replace(rule, policies=policies))
+        outer = sum(each.layer in _UP_TO_LISTENER for each in rule.applied)
+        applied = (*rule.applied[:outer], *layer.applied, *rule.applied[outer:])
+        layered.append(replace(rule, policies=policies, applied=applied))
     return tuple(layered)
+
+
+def has_room_for_servers(policies: Policies) -> bool:
+    later = [each for each in policies.of(Authorization) if not each.reroutes]
+    return len(later) < MAX_AUTHORIZATIONS and sum(bool(each.context) for each in later) <= 1
 
 
 def _after_rerouting(policy: Policy) -> Policy:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from isoline.compile.claims import Claims, ListenerClaim, PolicyLayer, RuleClaim, Socket
+from isoline.compile.claims import AttachedPolicy, Claims, ListenerClaim, PolicyLayer, RuleClaim, Socket
 from isoline.compile.merge.tls_precedence import AttachedRoute, overruled
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import ClientValidation, Conflict, ConflictKind, HostKey, PortKey, Stream
@@ -23,6 +23,8 @@ class ResolvedPort(Record, frozen=True):
     socket: Socket
     layers: tuple[PolicyLayer, ...]
     """The Gateway's and then the port's."""
+    attached: tuple[AttachedPolicy, ...] = ()
+    """For the hosts that no declared listener owns."""
 
 
 class ResolvedListener(Record, frozen=True):
@@ -35,7 +37,8 @@ class ResolvedListener(Record, frozen=True):
     conflicts: tuple[Conflict, ...] = ()
     verifies_clients: bool = False
     layers: tuple[PolicyLayer, ...] = ()
-    """For the hosts that a declared listener owns, outermost first."""
+    attached: tuple[AttachedPolicy, ...] = ()
+    """Both are for the hosts that a declared listener owns, outermost first."""
 
 
 class _Exclusion(NamedTuple):
@@ -91,10 +94,15 @@ class ResolvedListeners:
         owned = (each for each in layers if listeners.owner_origin in (None, each.origin))
         return min(owned, key=lambda each: repr(each.origin), default=None)
 
+    def attached(self, port: PortKey, listeners: HostListeners) -> tuple[AttachedPolicy, ...]:
+        """The RoutePolicies that cover all routes of a host."""
+        holder = listeners.owner or self._ports.get(port)
+        return holder.attached if holder else ()
+
     def closing_streams(self, port: PortKey, listeners: HostListeners) -> Origin | None:
         """Like `closing_listener`. A stream has no requests, so it would get around a listener's layer."""
         layer = self.own_layer(port, listeners)
-        return layer.origin if layer else self.closing_listener(port, listeners)
+        return layer.origin if layer and layer.policies else self.closing_listener(port, listeners)
 
     def lacks_certificate(self, key: HostKey, excluded: Collection[str]) -> bool:
         """Whether an implicit listener for this host names a certificate that cannot be used."""
@@ -166,7 +174,11 @@ class ResolvedListeners:
             winner = replace(winner, http=False, termination=None)  # With no stream, connections are closed.
         port = self._ports.get(key.port) if declared else None
         layers = port.layers if port else ()
-        return ResolvedListener(winner, bool(declared), bool(implicit), conflicts, verifies_clients, layers)
+        own = self._claims.attached.members(declared.origin) if declared else ()
+        attached = next(iter(own), port.attached if port else ())
+        return ResolvedListener(
+            winner, bool(declared), bool(implicit), conflicts, verifies_clients, layers, attached
+        )
 
     def _winner(
         self, key: HostKey, declared: ListenerClaim | None, implicit: list[ListenerClaim]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from isoline.compile.claims import Claims, PolicyLayer, Socket, StreamClaim, grouped
+from isoline.compile.merge.attached_policies import policies_met, stream_with_attached
 from isoline.compile.merge.hosts import Hosts
 from isoline.compile.merge.listeners import HostListeners, ResolvedListener, ResolvedListeners, ResolvedPort
 from isoline.compile.resolve.certificates import Certificates
@@ -67,11 +68,17 @@ class Merge:
         secrets = graph.group(listeners, _listener_secrets)
         graph.group(upstreams, _upstream_secrets, into=secrets)
 
-        conflicts = graph.group(hosts, lambda key, host: _conflicts(key, "rules", host.conflicts))
+        conflicts = graph.group(hosts, _host_conflicts)
+        graph.group(
+            streams, lambda key, each: _conflicts(key, "policies", (*policies_met(each),)), into=conflicts
+        )
         graph.group(listeners, lambda key, each: _conflicts(key, "listeners", each.conflicts), into=conflicts)
         graph.group(claims.streams, self._stream_conflicts, into=conflicts)
         self.conflicts: Index[Ref, tuple[Conflict, ...]] = graph.group(conflicts, _by_loser)
         """By object: the conflicts that it lost."""
+        by_gateway = graph.group(conflicts, _named_policies)
+        self.named_on: Index[Ref, Ref] = graph.group(by_gateway, lambda pair, _: [pair])
+        """By RoutePolicy: the Gateways that serve a rule with a filter that names it."""
         self.model = Model(
             proxies=_proxies(graph, claims),
             suspended=claims.suspended,
@@ -97,7 +104,9 @@ class Merge:
         layers: list[PolicyLayer] = []
         for scope in key.gateway, key:
             layers += sorted(self._claims.layers.members(scope), key=lambda layer: repr(layer.origin))
-        return ResolvedPort(socket, tuple(layers))
+        by_owner = self._claims.attached.get(key) or self._claims.attached.get(key.gateway) or {}
+        attached = dict.fromkeys(each for owner in sorted(by_owner) for each in by_owner[owner])
+        return ResolvedPort(socket, tuple(layers), tuple(attached))
 
     def _listener_host(self, key: HostKey, _: ResolvedListener) -> Iterator[tuple[HostKey, tuple[()]]]:
         if (port := self._ports.get(key.port)) and port.socket.http:
@@ -110,6 +119,8 @@ class Merge:
         stream = replace(streams[0], listener=listeners.owner_origin)
         if self._listeners.closing_streams(key.port, listeners):
             stream = replace(stream, shares=())
+        if stream.shares and (attached := self._listeners.attached(key.port, listeners)):
+            stream = stream_with_attached(stream, attached, key.port.transport)
         return _as_one_upstream(key.port, stream) if key.port.transport is Transport.UDP else stream
 
     def _stream_conflicts(
@@ -204,10 +215,26 @@ def _conflicts(
         yield _ConflictKey(*key, subject), conflicts
 
 
+def _host_conflicts(key: HostKey, host: Host) -> Iterator[tuple[_ConflictKey, tuple[Conflict, ...]]]:
+    met = {each: None for rule in host.rules if rule.applied for each in policies_met(rule)}
+    return _conflicts(key, "rules", (*host.conflicts, *met))
+
+
+def _named_policies(
+    key: _ConflictKey, members: Mapping[Any, tuple[Conflict, ...]]
+) -> Iterator[tuple[tuple[Ref, Ref], bool]]:
+    named = (each for each in _any(members) if each.kind is ConflictKind.NAMED_POLICY)
+    return (((each.winner.ref, key.port.gateway), True) for each in named)
+
+
 def _by_loser(
     _: _ConflictKey, members: Mapping[Any, tuple[Conflict, ...]]
 ) -> Iterable[tuple[Ref, tuple[Conflict, ...]]]:
-    return grouped((conflict.loser.ref, conflict) for conflict in _any(members))
+    return grouped(
+        (conflict.loser.ref, conflict)
+        for conflict in _any(members)
+        if conflict.kind is not ConflictKind.NAMED_POLICY
+    )
 
 
 def _as_one_upstream(port: PortKey, stream: Stream) -> Stream:

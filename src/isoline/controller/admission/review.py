@@ -17,7 +17,7 @@ from isoline.compile.findings import is_under
 from isoline.compile.settings import CompileSettings
 from isoline.controller.admission.malformed import malformed_values
 from isoline.identity import FieldPath, Ref, format_field
-from isoline.model.reports import Finding, PolicyReport, Report, RouteReport, Severity
+from isoline.model.reports import Finding, PolicyReport, Report, RoutePolicyReport, RouteReport, Severity
 from isoline.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ class Reviewer:
         report = self._pipeline.dry_run(resource)
         if report is None or not report.findings:
             return Decision()
-        findings, malformed = report.findings, []
+        findings, malformed, is_outage = report.findings, [], False
         if not _is_ours(resource, report):
             # While its parent is missing, the object may be ours or another controller's, so only warn.
             parents = {
@@ -98,12 +98,24 @@ class Reviewer:
                 return Decision()
         elif any(each.severity is Severity.ERROR for each in findings):
             malformed = malformed_values(resource, self._settings)
+            if is_outage := not malformed and self._closes_listeners(resource, report):
+                malformed = [each for each in findings if each.severity is Severity.ERROR]
         refused = {each.key for each in malformed}
         disclosure = Disclosure(resource, self._settings.contour.default_gateway)
         return Decision(
-            [(each.origin.field, each.message) for each in malformed],
+            [disclosure.of(each) if is_outage else (each.origin.field, each.message) for each in malformed],
             [disclosure.of(each) for each in findings if each.key not in refused],
         )
+
+    def _closes_listeners(self, resource: Resource, report: Report) -> bool:
+        """Whether an edit breaks a working policy of a Gateway or a ListenerSet. The stored one then stays.
+
+        A new policy is let in: what it names may come next, and without it the routes would be open.
+        """
+        stored = self._pipeline.model.reports.get(resource.ref)
+        if not (isinstance(stored, RoutePolicyReport) and isinstance(report, RoutePolicyReport)):
+            return False
+        return report.closes_listeners and not stored.closes_listeners
 
     def _candidate(self, request: _Request) -> Resource | None:
         kind = BY_KIND.get(request.kind.kind)

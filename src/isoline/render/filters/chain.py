@@ -4,7 +4,7 @@ from envoy.config.route.v3.route_components_pb2 import FilterConfig
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 
 from isoline.model.policies.kinds import KINDS
-from isoline.model.rules import Rule
+from isoline.model.rules import NO_CHANGES, Forward, HeaderValue, Rule
 from isoline.render.filters import authorization, compression, jwt_authn, rerouting, session
 from isoline.render.filters.base import filters_of
 from isoline.render.filters.composite import MARKS_AGAIN, MARKS_FILTER, marks_config
@@ -29,11 +29,18 @@ def rule_filters(rule: Rule, checks_again: bool) -> Fields:
     is_plain = not (rule.policies or rule.edge_features)
     filters = _FILTERS if checks_again else _OF_NO_POLICY if is_plain else _ONE_ROUND
     settings = {each.name: pack(config) for each in filters if (config := each.for_rule(rule)) is not None}
-    if marked := [*authorization.marks(rule), *([jwt_authn.mark(rule)] if checks_again else [])]:
-        settings[MARKS_FILTER.name] = pack(marks_config(marked))
+    marked = [*authorization.marks(rule), *([jwt_authn.mark(rule)] if checks_again else [])]
+    if (response := _for_refusals(rule) if rule.policies else ()) or marked:
+        settings[MARKS_FILTER.name] = pack(marks_config(marked, response))
     if checks_again:  # Envoy would skip an empty value, and the first rule's marks would stand.
         settings[MARKS_AGAIN.name] = pack(marks_config(authorization.marks(rule) or ["none"]))
     return settings
+
+
+def _for_refusals(rule: Rule) -> list[tuple[str, HeaderValue]]:
+    """Envoy gives a filter's refusal the route's response headers only if the route forwards."""
+    changes = NO_CHANGES if isinstance(rule.action, Forward) else rule.response_headers
+    return [header for header in changes.set if header[0] not in dict(changes.add)]
 
 
 def host_filters(reroutes: bool) -> Fields:

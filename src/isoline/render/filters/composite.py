@@ -4,7 +4,7 @@ A slot holds one filter, never a chain: Envoy skips the rest of a chain once a f
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from envoy.extensions.common.matching.v3.extension_matcher_pb2 import (
     ExtensionWithMatcher,
@@ -15,7 +15,7 @@ from envoy.extensions.filters.http.header_mutation.v3 import header_mutation_pb2
 from envoy.type.matcher.v3.http_inputs_pb2 import HttpRequestHeaderMatchInput
 from google.protobuf.message import Message
 
-from isoline.model.rules import Rule
+from isoline.model.rules import HeaderValue, Rule
 from isoline.render.filters.base import HttpFilter
 from isoline.render.protos import Fields, extension
 from isoline.render.routes.headers import headers_to_add
@@ -73,10 +73,13 @@ def has_header(name: str, value_match: Fields) -> Fields:
     return {"single_predicate": {"input": header, "value_match": value_match}}
 
 
-def marks_config(marks: list[str]) -> Message:
-    """A route's settings for MARKS_FILTER."""
-    mutations = [{"append": each} for each in headers_to_add([(MARKS_HEADER, ",".join(marks))])]
-    settings: Message = header_mutation_pb2.HeaderMutationPerRoute(mutations={"request_mutations": mutations})
+def marks_config(marks: list[str], response: Sequence[tuple[str, HeaderValue]] = ()) -> Message:
+    """A route's settings for MARKS_FILTER, which can set response headers too."""
+    sides = {"request": [(MARKS_HEADER, ",".join(marks))] if marks else [], "response": response}
+    mutations = {
+        f"{side}_mutations": [{"append": each} for each in headers_to_add(sides[side])] for side in sides
+    }
+    settings: Message = header_mutation_pb2.HeaderMutationPerRoute(mutations=mutations)
     return settings
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from isoline.model.policies.cors import Cors
 from isoline.model.policies.credentials import counted_headers
 from isoline.model.routes import REFUSALS, Route
-from isoline.model.rules import WHOLE, Forward, Redirect, Respond, Rule
+from isoline.model.rules import NO_CHANGES, WHOLE, Forward, Redirect, Respond, Rule
 from isoline.render.filters import cors, session
 from isoline.render.filters.chain import rule_filters
 from isoline.render.names import route_name, stat_name
@@ -44,7 +44,9 @@ def _counted_as(rule: Rule, metrics: RouteMetrics) -> str:
 def refusal(route: Route) -> Fields:
     match = route_match(route.match, route.rule.up_to if route.rule else WHOLE)
     match = with_header(match, *map(header_match, route.headers))
-    return direct_response(route.kind.value, match, REFUSALS[route.kind])
+    answer = direct_response(route.kind.value, match, REFUSALS[route.kind])
+    headers = route.response_headers
+    return answer if headers is NO_CHANGES else answer | header_changes(NO_CHANGES, headers)
 
 
 @functools.lru_cache(maxsize=4096)  # Twice the size of the rules' cache, since a rule has up to two.

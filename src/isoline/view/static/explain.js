@@ -54,6 +54,7 @@ function described(answer) {
   const share = (each) => (taken.length > 1 ? `${Number((each.share * 100).toFixed(1))}% ` : "");
   const grpc = answer.grpcStatus && element("div", `gRPC status ${answer.grpcStatus}`);
   const ofEach = (lines) => [...new Set(taken.flatMap(lines))];
+  const policies = new Map(taken.flatMap((each) => each.policies).map((each) => [each.object + layerOf(each), each]));
   return [
     element(`div.result.${status}`, taken.map((each) => element("div", share(each) + summaryOf(each))), grpc),
     facts([
@@ -62,7 +63,8 @@ function described(answer) {
       ["Listener", listener ? cited(listener) : answer.gateway],
       ["TLS", tls && (tls.terminated ? `ends here, with ${tls.certificates.join(", ")}` : "passed through")],
       ["Rule", rule && cited(rule, rule.match)],
-      ["Steps", ofEach((each) => each.steps.map((step) => `${step.name}: ${step.detail}`))],
+      ["Policies", [...policies.values()].map((each) => cited(each, layerOf(each)))],
+      ["Steps", ofEach((each) => each.steps.map((step) => `${step.name}: ${step.detail}${step.policy ? ` (${step.policy})` : ""}`))],
       ["It sees", ofEach(({ backendRequest: sent }) => sent && `${sent.method} ${sent.headers.host}${sent.path}`)],
       ["Lost", few(answer.nearMisses, (each) => cited(each, each.reason))],
       ["Left out", few(answer.leftOut, finding)],
@@ -75,6 +77,10 @@ function summaryOf({ status, location, backend, cause }) {
   if (status) return `${status} from the proxy`;
   if (!backend || cause) return "the connection fails";
   return `forwarded to ${backend.namespace}/${backend.name}:${backend.port}`;
+}
+
+function layerOf({ layer, target, excepted }) {
+  return `${layer}: ${target ? `on ${target}` : "named by a filter"}${excepted ? ", lifted by an exception" : ""}`;
 }
 
 function cited(source, comment) {

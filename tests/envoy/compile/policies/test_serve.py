@@ -2,14 +2,16 @@
 
 import asyncio
 
+from isoline.model.reports import AFFECTED
+from isoline.status.obstacles import obstacles_in
 from tests.envoy.controller.test_ready import redirect, target_of
 from tests.support.api_server import in_event_loop, until
 from tests.support.credentials import secret
 from tests.support.documents import gateway, route
 from tests.support.httpproxy import Issuer, provider
 from tests.support.library import config_map, transcoding
-from tests.support.policies import child, policy, ruled
-from tests.support.replicas import ask, fleet
+from tests.support.policies import attached, child, policy, ruled, setting, target
+from tests.support.replicas import ask, fleet, ready_of
 from tests.support.servers import free_ports
 
 
@@ -66,3 +68,40 @@ async def test_keys_are_read_once_a_policy_names_their_secret_and_follow_its_edi
             while await status("fig") != 202:
                 await asyncio.sleep(0.01)
         assert await status("apple") == 401
+
+
+@in_event_loop
+async def test_a_policy_is_ready_once_served_and_an_edit_writes_to_no_route(tmp_path):
+    def baseline(value):
+        return attached(responseHeadersPolicy=setting(x_edge=value))
+
+    def affected():
+        (parent,) = f.stored("HTTPRoute/web")["status"]["parents"]
+        return [each["message"] for each in parent["conditions"] if each["type"] == AFFECTED]
+
+    async with fleet(tmp_path) as f:
+        f.apply(gateway(), route("web", redirect("web", "/")), baseline("0"), policy("unused"))
+        f.apply(attached("lost", target("absent", "HTTPRoute")))
+        replica = await f.start_replica(free_ports(80))
+        await f.becomes("RoutePolicy/baseline", "NoProxies", "Gateway/default/gateway")
+        f.set_roster("envoy")
+        await f.start_envoy("envoy", replica)
+        await f.becomes("HTTPRoute/web", "Ready")
+        await f.becomes("RoutePolicy/unused", "Unused")
+        await f.becomes("RoutePolicy/lost", "NotAccepted", "does not exist")
+        assert affected() == ["Covered by RoutePolicy/default/baseline"]
+
+        before = f.writes("HTTPRoute/web")
+        for value in "12":
+            f.apply(baseline(value))
+            await f.becomes("RoutePolicy/baseline", "Ready")
+            assert (await ask(replica, "/")).headers["x-edge"] == value
+        stored = f.stored("RoutePolicy/baseline")
+        (ancestor,) = stored["status"]["ancestors"]
+        assert (ancestor["ancestorRef"]["name"], ready_of(ancestor)["status"]) == ("gateway", "True")
+        assert obstacles_in(stored) == []
+        assert f.writes("HTTPRoute/web") == before
+
+        f.apply(route("absent", redirect("absent", "/absent")))
+        await f.becomes("RoutePolicy/lost", "Ready")
+        assert len(f.stored("RoutePolicy/lost")["status"]["ancestors"]) == 1

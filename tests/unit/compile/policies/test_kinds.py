@@ -22,7 +22,7 @@ from tests.support.credentials import secret, sha1
 from tests.support.documents import backend, gateway, route
 from tests.support.httpproxy import extension
 from tests.support.library import config_map, transcoding
-from tests.support.policies import EVERYONE, addresses, policy, ruled, uses
+from tests.support.policies import EVERYONE, addresses, policy, ruled, target, uses
 from tests.support.world import World, ref_of
 
 PROVIDER = {"name": "main", "remoteJWKS": {"uri": "https://keys.example.com/jwks"}}
@@ -54,6 +54,16 @@ EXAMPLES = [  # Each is a spec. Its first field is the one under test, and has a
     {"grpcPolicy": {"web": True}},
     {"grpcPolicy": transcoding()},
     {"compatibilityPolicy": {"edgeFeatures": True}},
+    {"requestHeadersPolicy": {"remove": ["x-debug"]}},
+    {"responseHeadersPolicy": {"remove": ["x-debug"]}},
+    {"timeoutPolicy": {"response": "1s"}},
+    {"retryPolicy": {}},
+    {"targetRefs": [target()], "ipDenyPolicy": addresses("10.0.0.0/8")},
+    {
+        "exceptions": [{"kind": "HTTPRoute", "name": "web"}],
+        "targetRefs": [target()],
+        "ipDenyPolicy": addresses("10.0.0.0/8"),
+    },
 ]
 LIMITS = ContourSettings(rate_limit_service=RateLimitService(extension=ref_of("ExtensionService/server")))
 

@@ -14,6 +14,8 @@ from isoline.api.isoline.parameters import GatewayParameters
 from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.schema.resource import Resource
 from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
+from isoline.compile.frontends.gateway.attached_policies.reports import RoutePolicyReporter
+from isoline.compile.frontends.gateway.attached_policies.targets import PolicyTargets
 from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.backends.reports import BackendReporter
 from isoline.compile.frontends.gateway.foreign_policies import ForeignPolicies
@@ -58,8 +60,11 @@ class GatewayFrontEnd:
         self._foreign = ForeignPolicies(inputs)
         self._backends = Backends(inputs, gateways)
         self._route_policies = RoutePolicies(inputs)
+        self._targets = PolicyTargets(inputs, listeners, self._route_policies)
         attacher = Attacher(self._listeners, inputs.references)
-        self._routes = Routes(inputs, attacher, self._backends, self._route_policies, self._foreign)
+        self._routes = Routes(
+            inputs, attacher, self._backends, self._route_policies, self._foreign, self._targets
+        )
         self._filters = ListenerFilters(
             inputs, listeners, self._backends, self._route_policies, self._routes.users
         )
@@ -85,13 +90,16 @@ class GatewayFrontEnd:
         backends = BackendReporter(
             objects, self._backends.policies, self._backends.xbackends, self._routes.users
         )
+        policies = RoutePolicyReporter(
+            objects, self._route_policies, self._targets, self._listeners.listeners, self._routes.built, merge
+        )
         return {
             objects.of(GatewayClass): gateways.of_class,
             objects.of(GatewayParameters): self._gateway_services.report,
             objects.of(Gateway): gateways.of_gateway,
             objects.of(ListenerSet): gateways.of_set,
             self._routes.built: partial(self._report_route, RouteReporter(objects, merge.conflicts)),
-            objects.of(RoutePolicy): self._route_policies.report,
+            objects.of(RoutePolicy): policies.report,
             objects.of(BackendTLSPolicy): backends.of_tls_policy,
             objects.of(XBackendTrafficPolicy): backends.of_traffic_policy,
             self._backends.xbackends.all: backends.of_xbackend,

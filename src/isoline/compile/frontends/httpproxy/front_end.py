@@ -16,7 +16,7 @@ from isoline.api.schema.resource import Resource
 from isoline.compile.claims import grouped
 from isoline.compile.default_gateway.attachment import DEFAULT_CLASS, HostClaim, class_of
 from isoline.compile.fail_closed import closed, meant_hostnames
-from isoline.compile.findings import Findings, syntax_report, validity
+from isoline.compile.findings import Findings, affected, syntax_report, validity
 from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
 from isoline.compile.frontends.httpproxy.parsing import ParsedProxy, parse_proxy
 from isoline.compile.frontends.httpproxy.protections import global_layer
@@ -139,7 +139,8 @@ class HTTPProxyFrontEnd:
         for finding in _in_order(finding for each in root_findings for finding in each):
             (findings.errors if finding.severity is Severity.ERROR else findings.warnings).append(finding)
         conflicts = [each for some in self._conflicts.members(ref) for each in some]
-        findings.warnings += _in_order(_overruled(each) for each in conflicts if not each.is_error)
+        lost = (each for each in conflicts if each.kind is not ConflictKind.ATTACHED_POLICY)
+        findings.warnings += _in_order(_overruled(each) for each in lost if not each.is_error)
         findings.errors += _in_order(
             Finding(each.loser, "RouteError/Refused", each.message) for each in conflicts if each.is_error
         )
@@ -147,7 +148,7 @@ class HTTPProxyFrontEnd:
             message = "no root that is served includes it"
             findings.errors.insert(0, Finding(Origin(ref), "Orphaned/Orphaned", message))
         report = validity(HTTPProxyReport, proxy, self._gateway.ref, findings)
-        return replace(report, orphaned=orphaned)
+        return replace(report, orphaned=orphaned, others=report.others + affected(conflicts))
 
 
 def _oldest(_: str, priorities: Mapping[Any, _Priority]) -> Ref:

@@ -37,7 +37,7 @@ from isoline.model.rules import (
 )
 from isoline.model.upstreams import Upstream
 
-_DEFAULT_HANDLING = Handling(websockets=False)
+_DEFAULT_HANDLING = Handling(websockets=False, has_default_timeout=True)
 
 
 class ParsedRoute(Record, frozen=True):
@@ -160,6 +160,8 @@ class _Forwarding:
             self._request.host_from_header,
             self._hash_keys,
             internal_redirects(spec.internal_redirect_policy),
+            has_default_timeout=limits.response is None,
+            has_default_retry_on=bool(spec.retry_policy and not spec.retry_policy.retry_on),
         )
         return Forward(
             backends,

@@ -45,6 +45,7 @@ class Annotations:
         timeout = self._timeout("response-timeout" if self._get("response-timeout") else "request-timeout")
         self.timeout = RESPONSE_TIMEOUT if timeout is None else timeout
         """0 means none."""
+        self.has_default_timeout = timeout is None
         self.retry = self._retry()
         self.try_timeout = self._timeout("per-try-timeout") or None if self.retry else None
         self.versions = TLSVersions(

@@ -106,6 +106,8 @@ class IngressFrontEnd:
 
 
 def _is_reported(conflict: Conflict) -> bool:
-    """A default backend is meant to give way to a rule."""
+    """A default backend is meant to give way to a rule, and an Ingress has no condition for policies."""
+    if conflict.kind is ConflictKind.ATTACHED_POLICY:
+        return False
     is_default = conflict.kind is ConflictKind.MATCH and conflict.loser.field == DEFAULT_BACKEND
     return not is_default or conflict.winner.field == DEFAULT_BACKEND

@@ -32,7 +32,7 @@ from isoline.model.gateways import Termination
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.matching.path_escapes import normal_spelling
-from isoline.model.record import Origin
+from isoline.model.record import Origin, shared
 from isoline.model.reports import Finding
 from isoline.model.rules import TO_HTTPS, Backend, Forward, Handling, Respond, Rule, closed_answer
 from isoline.model.upstreams import Upstream
@@ -41,7 +41,6 @@ DEFAULT_BACKEND = ("spec", "defaultBackend")
 
 _SEMANTICS = HostSemantics(rank=2, fall_through=FallThrough.TO_LISTENER_ROUTES, needs_own_certificate=True)
 _UNAVAILABLE = Respond(503)
-_HANDLING = {allowed: Handling(websockets=allowed) for allowed in (False, True)}
 _LAST = "~~"
 """Sorts after any seniority."""
 
@@ -175,7 +174,11 @@ class IngressHosts:
             timeout=annotations.timeout,
             try_timeout=annotations.try_timeout,
             retry=annotations.retry,
-            handling=_HANDLING[path in annotations.websocket_paths],
+            handling=shared(
+                Handling(
+                    path in annotations.websocket_paths, has_default_timeout=annotations.has_default_timeout
+                )
+            ),
         )
 
     def _upstream(self, origin: Origin, spec: IngressBackend) -> Upstream | Finding:

@@ -23,7 +23,12 @@ from isoline.compile.frontends.gateway.delegation.narrowing import (
 )
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.attachment import Binding
-from isoline.compile.frontends.gateway.routes.effects import Effects, incompatibility
+from isoline.compile.frontends.gateway.routes.effects import (
+    Effects,
+    RulePolicy,
+    incompatibility,
+    under_policies,
+)
 from isoline.compile.regexes import literal_start
 from isoline.model.matching import hostnames
 from isoline.model.matching.hostnames import intersection
@@ -37,7 +42,7 @@ from isoline.model.policies.grpc_web import GrpcWeb
 from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
-from isoline.model.rules import WHOLE, Forward, ParentMatch, Rank, Redirect, Respond, Rule
+from isoline.model.rules import WHOLE, Forward, Layer, ParentMatch, Rank, Redirect, Respond, Rule
 
 _PARENT_WINS = Cors, CookieRewrite
 """As with headers, the parent's policies of these kinds go last and so override the child's."""
@@ -57,8 +62,10 @@ class DelegatingRule(Record, frozen=True):
     name: str | None
     namespaces: RouteNamespaces
     effects: Effects
+    """Those of its filters."""
     matches: tuple[tuple[ParentMatch, Rank], ...]
     """Each of the rule's matches, with its rank."""
+    attached: tuple[RulePolicy, ...] = ()
 
 
 def inherited(
@@ -147,6 +154,9 @@ def _placed(
     findings: RouteFindings,
 ) -> Rule:
     effects = parent_rule.effects
+    if parent_rule.attached:
+        sections = (parent.origin.ref, parent.name), (rule.origin.ref, rule.name)
+        effects = under_policies(parent_rule.attached, sections, effects)
     if limit := effects.policies.get(GlobalRateLimit):
         rule = keeping_headers(rule, limit.headers)
     placed = replace(
@@ -160,6 +170,7 @@ def _placed(
         delegates=False,
         edge_features=effects.edge_features,  # It admits gRPC-Web, so only the parent may set it.
         within=parent,
+        applied=effects.at(Layer.PARENT_ROUTE).applied + rule.applied,
     )
     for what in _overruled(rule, placed, effects):
         message = f"its {what} has no effect, because the parent rule decides that"

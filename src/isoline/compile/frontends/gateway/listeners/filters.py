@@ -24,6 +24,7 @@ from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import NO_POLICIES, Policies, Role
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
+from isoline.model.rules import AppliedPolicy, Layer
 from isoline.model.upstreams import Protocol
 
 _INVALID, _ORDER, _REFERENCE = (
@@ -42,6 +43,7 @@ class Filters(Record, frozen=True):
     unresolved: tuple[Finding, ...] = ()
     warnings: tuple[Finding, ...] = ()
     uses: tuple[tuple[Ref, bool], ...] = ()
+    applied: tuple[AppliedPolicy, ...] = ()
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -84,10 +86,12 @@ class ListenerFilters:
         origin = listener.origin.at("filters", "requests")
         findings = RouteFindings(gateway=listener.port.gateway)
         reader = FilterReader(self._backends, self._policies, Protocol.HTTP1, findings)
-        policies = NO_POLICIES
+        policies, applied = NO_POLICIES, list[AppliedPolicy]()
         for position, spec in enumerate(specs):
             effects = reader.read_listener_filter(origin.at(position), spec)
-            if effects.needs_grpc or replace(effects, policies=NO_POLICIES, closed=False) != NO_EFFECTS:
+            applied += effects.at(Layer.LISTENER).applied
+            others = replace(effects, policies=NO_POLICIES, closed=False, applied=())
+            if effects.needs_grpc or others != NO_EFFECTS:
                 message = "names a RoutePolicy that changes a rule's action or its backends"
                 findings.reject(origin.at(position), message)
             if disorder := _misplaced(policies, effects):
@@ -109,6 +113,7 @@ class ListenerFilters:
             ),
             (*findings.warnings, *findings.ignored),
             tuple(findings.uses.items()),
+            tuple(applied),
         )
 
 
@@ -129,8 +134,8 @@ def _misplaced(earlier: Policies, effects: Effects) -> str | None:
 
 def _layers(_: Ref, by_listener: dict[Origin, Filters]) -> Iterator[tuple[HostKey, PolicyLayer]]:
     for origin, each in by_listener.items():
-        if each.policies and not each.errors:
-            yield each.host, PolicyLayer(origin, each.policies)
+        if (each.policies or each.applied) and not each.errors:
+            yield each.host, PolicyLayer(origin, each.policies, applied=each.applied)
 
 
 def _by_used_object(

@@ -1,12 +1,27 @@
 """What the filters of a rule or a backend add up to."""
 
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
 from isoline.api.gateway.gateway import RouteNamespaces
+from isoline.compile.claims import AttachedPolicy, Section
 from isoline.model.policies.authorization import MAX_AUTHORIZATIONS, Authorization
 from isoline.model.policies.base import NO_POLICIES, Policies
 from isoline.model.policies.grpc_web import GrpcWeb
 from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Record
-from isoline.model.rules import NO_CHANGES, HashKey, HeaderChanges, Mirror, PathChange, Redirect, Respond
+from isoline.model.rules import (
+    NO_CHANGES,
+    AppliedPolicy,
+    HashKey,
+    HeaderChanges,
+    Layer,
+    Mirror,
+    PathChange,
+    Redirect,
+    Respond,
+)
 from isoline.model.upstreams import HealthCheck
 
 _MAX_SERVERS = MAX_AUTHORIZATIONS - 1  # One slot is kept for the host's server.
@@ -30,6 +45,7 @@ class Effects(Record, frozen=True):
     """The namespaces whose routes may attach to the rule as children."""
     edge_features: bool = False
     websockets: bool = True
+    applied: tuple[AppliedPolicy, ...] = ()
 
     @property
     def needs_grpc(self) -> bool:
@@ -56,10 +72,40 @@ class Effects(Record, frozen=True):
             later.children or self.children,
             self.edge_features or later.edge_features,
             self.websockets and later.websockets,
+            self.applied + later.applied,
         )
+
+    def at(self, layer: Layer) -> "Effects":
+        """With its policies listed under another layer."""
+        return replace(self, applied=tuple(replace(each, layer=layer) for each in self.applied))
 
 
 NO_EFFECTS = Effects()
+
+
+class RulePolicy(Record, frozen=True):
+    """A RoutePolicy that is attached to a route, or to one of its rules."""
+
+    attached: AttachedPolicy
+    effects: Effects
+    section: str | None
+    protects: bool
+
+
+def under_policies(policies: Sequence[RulePolicy], sections: Iterable[Section], own: Effects) -> Effects:
+    """A rule's own effects, inside those of the policies that cover it. `sections` are what it lies in."""
+    outer, sections = NO_EFFECTS, list(sections)
+    for policy in policies:
+        applied = policy.attached.on(sections)
+        outer = _inside(
+            outer, replace(NO_EFFECTS if applied.excepted else policy.effects, applied=(applied,))
+        )
+    return _inside(outer, own)
+
+
+def _inside(outer: Effects, inner: Effects) -> Effects:
+    """Among filters the first answer counts, but among layers the innermost."""
+    return (replace(outer, answer=None) if inner.answer else outer).then(inner)
 
 
 def incompatibility(policies: Policies, path: PathChange | None) -> str | None:

@@ -13,20 +13,28 @@ from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.delegation.inheritance import DelegatingRule
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes import sessions
-from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects, incompatibility
+from isoline.compile.frontends.gateway.routes.effects import (
+    NO_EFFECTS,
+    Effects,
+    RulePolicy,
+    incompatibility,
+    under_policies,
+)
 from isoline.compile.frontends.gateway.routes.filters import FilterReader, may_be_protected
 from isoline.compile.frontends.gateway.routes.matches import REFLECTION, grpc_match, http_match
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.objects import seniority
 from isoline.compile.policies.local_rate_limit import with_own_buckets
 from isoline.model.matching.matches import Match, PathKind
-from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.record import Origin, shared
 from isoline.model.rules import (
+    NO_SETTINGS,
     WHOLE,
+    AppliedPolicy,
     Backend,
     Forward,
     Handling,
+    Layer,
     ParentMatch,
     Rank,
     Redirect,
@@ -57,7 +65,9 @@ class HttpRules:
         backends: Backends,
         policies: RoutePolicies,
         findings: RouteFindings,
+        attached: Sequence[RulePolicy] = (),
     ) -> None:
+        self._attached = attached
         self._route, self._backends, self._findings = route, backends, findings
         self._grpc = isinstance(route, GRPCRoute)
         self._protocol = Protocol.HTTP2 if self._grpc else Protocol.HTTP1
@@ -72,24 +82,24 @@ class HttpRules:
     def _rules(self, position: int, spec: RuleSpec, invalid: bool) -> Iterator[Rule]:
         origin = Origin(self._route.ref, shared(("spec", "rules", position)))
         matches = self._matches(origin, spec)
-        effects, action_rules = NO_EFFECTS, []
+        name = None if self._findings.is_invalid(origin.at("name")) else spec.name
+        attached = [each for each in self._attached if each.section in (None, spec.name)]
+        effects, of_filters, action_rules = NO_EFFECTS, NO_EFFECTS, []
         if not self._findings.is_invalid(origin):
-            effects = self._filters.read(origin, spec.filters)
+            effects = of_filters = _with_buckets(
+                self._filters.read(origin, spec.filters), origin, spec, matches
+            )
+            if attached:
+                effects = under_policies(attached, [(origin.ref, name)], of_filters)
             action_rules = self._action_rules(origin, spec, effects, matches)
         if invalid or self._findings.is_invalid(origin):
-            if not (may_be_protected(self._route, origin, spec) or origin in self._findings.protected):
+            protected = origin in self._findings.protected or any(
+                each.protects and not each.attached.on([(origin.ref, name)]).excepted for each in attached
+            )
+            if not (protected or may_be_protected(self._route, origin, spec)):
                 return
             # Dropping the rule would send its requests to a broader one.
             effects, action_rules = NO_EFFECTS, [self._closed(origin, spec)]
-        name = None if self._findings.is_invalid(origin.at("name")) else spec.name
-        if effects.policies.of(LocalRateLimit) or any(
-            each.policies.of(LocalRateLimit) for each in action_rules
-        ):
-            identity = origin.ref, name or sorted({repr(match) for match, _ in matches})
-            effects = replace(effects, policies=with_own_buckets(effects.policies, identity))
-            action_rules = [
-                replace(each, policies=with_own_buckets(each.policies, identity)) for each in action_rules
-            ]
         origins = [origin.at("matches", i) for i in range(len(matches))] if len(matches) > 1 else [origin]
         if effects.reflection:
             matches += REFLECTION
@@ -100,8 +110,10 @@ class HttpRules:
         ]
         if effects.children and not effects.closed:
             own = ranked[: len(spec.matches) or 1]
-            parents = tuple((ParentMatch(at, match), rank) for at, match, rank in own)
-            self.parent_rules.append(DelegatingRule(name, effects.children, effects, parents))
+            parents = tuple((ParentMatch(at, match, name), rank) for at, match, rank in own)
+            self.parent_rules.append(
+                DelegatingRule(name, effects.children, of_filters, parents, tuple(attached))
+            )
         for (at, match, rank), action_rule in itertools.product(ranked, action_rules):
             yield replace(
                 action_rule, origin=at, match=shared(match), rank=(*rank, action_rule.up_to), name=name
@@ -119,14 +131,16 @@ class HttpRules:
     ) -> list[Rule]:
         """Rules with no match yet: one, or one for each backend if the backends need different actions."""
         references: Sequence[HTTPBackendRef | GRPCBackendRef] = spec.backend_refs
-        backend_refs = [
-            self._backend_ref(origin.at("backendRefs", i), each, effects) for i, each in enumerate(references)
-        ]
+        backend_refs = []
+        for position, reference in enumerate(references):
+            here = origin.at("backendRefs", position)
+            own = _with_buckets(self._filters.read(here, reference.filters), origin, spec, matches)
+            backend_refs.append(self._backend_ref(here, reference, effects, own))
         self._check_combination(
             origin, [effects, *(backend_ref.effects for backend_ref in backend_refs)], matches
         )
 
-        if len({_shared_part(backend_ref.effects) for backend_ref in backend_refs}) < 2:
+        if len(backend_refs) < 2 or len({_shared_part(each.effects) for each in backend_refs}) < 2:
             return [
                 self._action_rule(
                     origin, spec, backend_refs[0].effects if backend_refs else effects, backend_refs
@@ -135,14 +149,13 @@ class HttpRules:
         return list(self._split(origin, spec, backend_refs)) or [self._closed(origin, spec)]
 
     def _backend_ref(
-        self, origin: Origin, reference: HTTPBackendRef | GRPCBackendRef, of_rule: Effects
+        self, origin: Origin, reference: HTTPBackendRef | GRPCBackendRef, of_rule: Effects, own: Effects
     ) -> _BackendRef:
-        own = self._filters.read(origin, reference.filters)
         if own.reflection or own.children:
             message = "delegation and reflection are ignored here: name the policy in the rule's filters"
             self._findings.ignore(origin.at("filters"), message)
             own = replace(own, reflection=False, children=None)
-        effects = of_rule.then(own)
+        effects = of_rule.then(own.at(Layer.BACKEND) if own.applied else own)
         protocol = Protocol.HTTP2 if effects.needs_grpc else self._protocol
         upstream = self._backends.resolve(origin, reference, protocol, self._findings)
         if upstream and effects.tuning:
@@ -199,7 +212,7 @@ class HttpRules:
         self, origin: Origin, spec: RuleSpec, effects: Effects, backend_refs: list[_BackendRef]
     ) -> Rule:
         if effects.closed:
-            return self._closed(origin, spec)
+            return replace(self._closed(origin, spec), applied=effects.applied)
         if alike := all(backend_ref.effects == effects for backend_ref in backend_refs):
             backends = tuple(
                 Backend(backend_ref.upstream, backend_ref.weight) for backend_ref in backend_refs
@@ -208,6 +221,12 @@ class HttpRules:
             backends = tuple(
                 Backend(upstream, weight, own.request_headers, own.response_headers, own.host)
                 for upstream, weight, own in backend_refs
+            )
+        applied = effects.applied
+        if not alike:  # A policy that only some backends name is not the rule's.
+            lists = [backend_ref.effects.applied for backend_ref in backend_refs]
+            applied = tuple(
+                one for one in applied if _shapes_route(one) or all(one in each for each in lists)
             )
         answer = effects.answer or (Respond(404) if effects.children and not backend_refs else None)
         common = effects if alike or answer else NO_EFFECTS
@@ -224,6 +243,7 @@ class HttpRules:
             policies=effects.policies,
             delegates=bool(effects.children),
             edge_features=effects.edge_features,
+            applied=applied,
         )
 
     def _forward(self, origin: Origin, spec: RuleSpec, forward: Forward) -> Forward:
@@ -254,14 +274,30 @@ class HttpRules:
         )
 
 
-def _shared_part(effects: Effects) -> Effects:
-    """What Envoy cannot vary between the backends of one route."""
-    if effects.answer:
+def _with_buckets(
+    effects: Effects, rule: Origin, spec: RuleSpec, matches: list[tuple[Match, Rank]]
+) -> Effects:
+    """The limits that a rule's filters name are the rule's own."""
+    if not effects.policies:
         return effects
+    identity = rule.ref, spec.name or sorted({repr(match) for match, _ in matches})
+    return replace(effects, policies=with_own_buckets(effects.policies, identity))
+
+
+def _shapes_route(applied: AppliedPolicy) -> bool:
+    return bool(applied.policies) or applied.settings != NO_SETTINGS
+
+
+def _shared_part(effects: Effects) -> object:
+    """What Envoy cannot vary between the backends of one route."""
+    settings = tuple(each.settings for each in effects.applied if each.settings != NO_SETTINGS)
+    if effects.answer:
+        return replace(effects, applied=()), settings
     return replace(
         effects,
         request_headers=NO_EFFECTS.request_headers,
         response_headers=NO_EFFECTS.response_headers,
         host=None,
         tuning=(),
-    )
+        applied=(),
+    ), settings

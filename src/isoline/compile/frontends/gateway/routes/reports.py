@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from isoline.compile.findings import (
+    affected,
     errors,
     failed,
     passed,
@@ -25,9 +26,9 @@ from isoline.compile.frontends.gateway.routes.routes import Build, BuiltRoute
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.incremental import Index
-from isoline.model.gateways import Conflict
+from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.record import shared
-from isoline.model.reports import Condition, Finding, Parent, ParentReport, RouteReport, distinct
+from isoline.model.reports import AFFECTED, Condition, Finding, Parent, ParentReport, RouteReport, distinct
 
 _SHADOWED = "Shadowed"
 _ACCEPTED = passed("Accepted", "The route is accepted")
@@ -41,10 +42,12 @@ class RouteReporter:
 
     def report(self, ref: Ref, built: BuiltRoute) -> RouteReport:
         route = built.route
+        by_host = self._conflicts.get(ref) or {}
         lost = {
             (key.port.gateway, _finding(each))
-            for key, conflicts in (self._conflicts.get(ref) or {}).items()
+            for key, conflicts in by_host.items()
             for each in conflicts
+            if each.kind is not ConflictKind.ATTACHED_POLICY
         }
         shadowed: dict[Ref, list[Finding]] = {}
         refused: dict[Ref, list[Finding]] = {}
@@ -57,6 +60,9 @@ class RouteReporter:
                 invalid = refused.get(each.gateway)
                 with_errors = replace(build, invalid=(*build.invalid, *invalid)) if invalid else build
                 conditions = _conditions(route, with_errors, each, shadowed.get(each.gateway, []))
+                if by_host:
+                    hosts = {(one.port, name) for one in each.bindings for name, _ in one.hosts}
+                    conditions += affected(one for key in by_host if key[:2] in hosts for one in by_host[key])
                 report = ParentReport(each.parent, each.gateway, conditions, _idle_listeners(each))
                 first = parents.get(each.parent)
                 parents[each.parent] = _joined(first, report) if first else report
@@ -90,10 +96,14 @@ def _joined(first: ParentReport, other: ParentReport) -> ParentReport:
     """A parent route gets one status entry, with the conditions of the first Gateway that has a problem."""
     return replace(
         first,
-        conditions=other.conditions if first.conditions == _HEALTHY else first.conditions,
+        conditions=other.conditions if _is_healthy(first) else first.conditions,
         idle_listeners=first.idle_listeners + other.idle_listeners,
         other_gateways=(*first.other_gateways, other.gateway),
     )
+
+
+def _is_healthy(report: ParentReport) -> bool:
+    return tuple(each for each in report.conditions if each.type != AFFECTED) == _HEALTHY
 
 
 def _finding(conflict: Conflict) -> Finding:

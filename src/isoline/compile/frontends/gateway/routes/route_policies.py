@@ -1,4 +1,7 @@
-"""What each RoutePolicy does to the rules that name it, and its status. Any error makes it unusable."""
+"""What each RoutePolicy does to the rules that name it, and to its targets.
+
+Any error closes the rules that name it. On its targets, only an error in a protection does.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -12,40 +15,43 @@ from isoline.api.isoline.route_policy import (
     RoutePolicy,
     RoutePolicySpec,
 )
-from isoline.api.references import references
-from isoline.compile.findings import (
-    Findings,
-    PolicyError,
-    condition_of,
-    errors,
-    is_under,
-    resolved_refs,
-    schema_errors,
-    summary,
-    syntax_findings,
-    unsupported,
-    warnings,
-)
+from isoline.compile.claims import Section
+from isoline.compile.findings import Findings, PolicyError, schema_errors
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
-from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects
+from isoline.compile.frontends.gateway.routes.effects import Effects
 from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.balancing import health_check, request_balancing, slow_start
 from isoline.compile.policies.base import INVALID, Context, policy_compilers
+from isoline.compile.policies.rule_settings import rule_settings
+from isoline.compile.policies.spec_fields import protects, valid_exceptions, without_errors
 from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import Ref
 from isoline.model.policies.base import Policies, Policy
-from isoline.model.record import Origin
-from isoline.model.reports import ConditionsReport, Finding
+from isoline.model.record import Origin, shared
+from isoline.model.reports import Finding
+from isoline.model.rules import NO_SETTINGS, AppliedPolicy, Layer, RuleSettings
 from isoline.model.upstreams import Limits, OutlierDetection
 
 _CLOSED = Effects(closed=True)
 
 
-class _Compiled(NamedTuple):
-    effects: Effects
+class Usable(NamedTuple):
+    """A policy without the settings that have errors."""
+
     spec: RoutePolicySpec | None
-    """None if the spec does not match its schema."""
+    """None if a protection has an error."""
+    effects: Effects = _CLOSED
+    settings: RuleSettings = NO_SETTINGS
+    exceptions: frozenset[Section] = frozenset()
+
+    @property
+    def protects(self) -> bool:
+        return self.spec is None or protects(self.spec)
+
+
+class _Compiled(NamedTuple):
+    usable: Usable
     errors: tuple[Finding, ...]
     warnings: tuple[Finding, ...]
 
@@ -64,41 +70,57 @@ class RoutePolicies:
         if (compiled := self._compiled.get(ref)) is None:
             findings.unresolved.append(Finding(origin, "PolicyNotFound", f"{ref} does not exist", ref))
             return _CLOSED
-        effects, own = compiled.effects, Findings(list(compiled.errors))
-        if compiled.spec and findings.gateway:
-            for bind in filter(None, (each.for_gateway for each in policy_compilers())):
-                with own.catching():
-                    bound = bind(Origin(ref, ("spec",)), compiled.spec, self._context(own), findings.gateway)
-                    if policies := Policies(bound):
-                        effects = effects.then(Effects(policies=policies))
+        own = Findings(list(compiled.errors))
+        _, effects, settings, _ = self._on(ref, compiled.usable, findings.gateway, own)
         findings.warnings += (Finding(origin, "InvalidPolicy", f"{ref} {each}") for each in own.warnings)
         if own.errors:
             message = f"{ref} cannot be used, so requests fail: {own.errors[0]}"
             findings.unresolved.append(Finding(origin, "InvalidPolicy", message))
             return _CLOSED
-        return effects
+        applied = AppliedPolicy(Origin(ref, ("spec",)), Layer.RULE, "", effects.policies, settings)
+        return replace(effects, applied=shared((applied,)))
 
-    def report(self, ref: Ref, policy: RoutePolicy) -> ConditionsReport | None:
-        if (compiled := self._compiled.get(ref)) is None:
-            return None
-        # The shared compilers give HTTPProxy's `Type/Reason`, but a condition's reason is one word.
-        invalid = [replace(each, reason=each.code) for each in compiled.errors]
-        unresolved = [each for each in invalid if each.code != INVALID and _is_in_a_reference(each, policy)]
-        caveats = f", but {summary(compiled.warnings)}" if compiled.warnings else ""
-        findings = syntax_findings(policy) + errors(invalid) + warnings(compiled.warnings)
-        rejections = [replace(each, reason=INVALID) for each in invalid]
-        accepted = condition_of("Accepted", rejections, f"The policy is accepted{caveats}")
-        return ConditionsReport(
-            generation=policy.metadata.generation,
-            findings=tuple({(each.origin, each.message): each for each in findings}.values()),
-            conditions=(accepted, resolved_refs(unresolved), *unsupported(policy)),
-        )
+    def attached(self, ref: Ref, gateway: Ref | None, findings: Findings) -> Usable:
+        """What the policy does to its targets on a Gateway. `findings` gains only what is due to that."""
+        compiled = self._compiled.get(ref)
+        return self._on(ref, compiled.usable, gateway, findings) if compiled else Usable(None)
+
+    def usable_spec(self, ref: Ref) -> RoutePolicySpec | None:
+        compiled = self._compiled.get(ref)
+        return compiled.usable.spec if compiled else None
+
+    def findings(self, ref: Ref) -> Findings:
+        compiled = self._compiled.get(ref)
+        return Findings(list(compiled.errors), list(compiled.warnings)) if compiled else Findings()
+
+    def _on(self, ref: Ref, usable: Usable, gateway: Ref | None, findings: Findings) -> Usable:
+        effects, before = usable.effects, len(findings.errors)
+        if usable.spec and gateway:
+            for bind in filter(None, (each.for_gateway for each in policy_compilers())):
+                with findings.catching():
+                    bound = bind(Origin(ref, ("spec",)), usable.spec, self._context(findings), gateway)
+                    if policies := Policies(bound):
+                        effects = effects.then(Effects(policies=policies))
+        return usable._replace(effects=_CLOSED if findings.errors[before:] else effects)
 
     def _compile(self, ref: Ref, policy: RoutePolicy) -> _Compiled:
-        findings = Findings(schema_errors(policy, INVALID))
-        if findings.errors:
-            return _Compiled(NO_EFFECTS, None, tuple(findings.errors), ())
-        origin, spec = Origin(ref, ("spec",)), policy.spec
+        origin, found = Origin(ref, ("spec",)), schema_errors(policy, INVALID)
+        exceptions = valid_exceptions(policy, found)
+        spec, all_errors = policy.spec, list(found)
+        while (rest := without_errors(policy, spec, found)) is not None:
+            findings = Findings()
+            effects = self._effects(origin, rest, findings)
+            settings = rule_settings(origin, rest, findings)
+            if not findings.errors:
+                usable = Usable(rest, effects, settings, exceptions)
+                return _Compiled(usable, tuple(all_errors), tuple(findings.warnings))
+            spec, found = rest, [each for each in findings.errors if each not in all_errors]
+            if not found:  # Dropping a field has not cured its error.
+                break
+            all_errors += found
+        return _Compiled(Usable(None, exceptions=exceptions), tuple(all_errors), ())
+
+    def _effects(self, origin: Origin, spec: RoutePolicySpec, findings: Findings) -> Effects:
         policies: list[Policy | None] = []
         for compiler in policy_compilers():
             with findings.catching():
@@ -107,11 +129,7 @@ class RoutePolicies:
         for part in (_routing, _endpoints):
             with findings.catching():
                 effects = effects.then(part(origin, spec, findings))
-        return _Compiled(effects, spec, tuple(findings.errors), tuple(findings.warnings))
-
-
-def _is_in_a_reference(finding: Finding, policy: RoutePolicy) -> bool:
-    return any(is_under(finding.origin.field, each.field) for each in references(policy))
+        return effects
 
 
 def _routing(origin: Origin, spec: RoutePolicySpec, _: Findings) -> Effects:

@@ -6,8 +6,15 @@ from collections.abc import Iterator, Sequence
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
+from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.compile.claims import RuleClaim, StreamClaim
 from isoline.compile.front_end import Inputs
+from isoline.compile.frontends.gateway.attached_policies.targets import (
+    PolicyTargets,
+    Target,
+    by_target,
+    in_order,
+)
 from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.delegation.inheritance import (
     MAX_DELEGATED,
@@ -36,7 +43,7 @@ from isoline.compile.frontends.gateway.routes.http_rules import HttpRules
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.objects import seniority
 from isoline.identity import Ref
-from isoline.incremental import Table
+from isoline.incremental import Index, Table
 from isoline.model.gateways import HostKey, Stream
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
@@ -84,15 +91,20 @@ class Routes:
         backends: Backends,
         policies: RoutePolicies,
         foreign: ForeignPolicies,
+        targets: PolicyTargets,
     ) -> None:
         graph, claims = inputs.graph, inputs.claims
-        self._backends, self._policies = backends, policies
+        self._backends, self._policies, self._targets = backends, policies, targets
         self._attached: Table[Ref, Attached] = Table(graph)
         for kind in ROUTE_TYPES:
             graph.map(inputs.objects.of(kind), attacher.attach, into=self._attached)
         self._policy_targets = graph.map(
             self._attached, lambda _, each: foreign.targeting(each.route) or None
         )
+        self._targeting: Index[Ref, tuple[PolicyTarget | Target, ...]] = Index(graph)
+        """By route: another product's policies and ours. In one index, since each read costs memory."""
+        graph.group(self._policy_targets, lambda ref, each: [(ref, each)], into=self._targeting)
+        graph.group(inputs.objects.of(RoutePolicy), by_target, into=self._targeting)
         self._child_attacher = ChildAttacher(graph.memo(self._as_parent), inputs.references)
         self.built = graph.map(self._attached, self._build_all)
         graph.group(self.built, _rule_claims, into=claims.rules)
@@ -110,13 +122,6 @@ class Routes:
         if built and any(each.attachment and each.attachment.bindings for each in built.builds):
             names = (None, *(rule.name for rule in built.route.spec.rules))
             yield from by_policy(tuple(each for each in policy_targets if each.section in names))
-
-    def _unenforced(self, route: Route) -> Iterator[Finding]:
-        """An error for each rule that is the target of another product's protection."""
-        for policy_target in self._policy_targets.get(route.ref) or ():
-            for position, name in enumerate(rule.name for rule in route.spec.rules):
-                if policy_target.protects and policy_target.section in (None, name):
-                    yield policy_target.finding(Origin(route.ref, (*RULES, position)))
 
     def _build_all(self, _: Ref, attached: Attached) -> BuiltRoute:
         route = attached.route
@@ -151,7 +156,9 @@ class Routes:
         gateway = attachment.gateway if attachment else NO_GATEWAY
         findings = RouteFindings(gateway=None if gateway == NO_GATEWAY else gateway)
         rejections = findings.read_schema_errors(route)
-        unenforced = [*self._unenforced(route)] if attachment and attachment.bindings else []
+        policies = self._targeting.members(route.ref) if attachment and attachment.bindings else ()
+        targeting = [each for some in policies for each in some]
+        unenforced = [*_unenforced(route, targeting)] if targeting else []
         findings.errors += unenforced
         findings.protected = {finding.origin for finding in unenforced}
         rules: tuple[Rule, ...] = ()
@@ -159,7 +166,9 @@ class Routes:
         size = 0
         streams: dict[bool, Stream | None] = {}
         if isinstance(route, HTTPRoute | GRPCRoute):
-            reader = HttpRules(route, self._backends, self._policies, findings)
+            ours = in_order(each for each in targeting if isinstance(each, Target)) if targeting else ()
+            attached = [self._targets.resolve(each, gateway) for each in ours]
+            reader = HttpRules(route, self._backends, self._policies, findings, attached)
             rules, parent_rules = reader.build(all_invalid=bool(rejections)), reader.parent_rules
             if within and attachment:
                 size = delegated_size(rules, within, attachment.bindings, route.spec.hostnames)
@@ -194,6 +203,14 @@ class Routes:
             parent_rules=tuple(parent_rules),
             delegated_size=size,
         )
+
+
+def _unenforced(route: Route, targeting: Sequence[PolicyTarget | Target]) -> Iterator[Finding]:
+    """An error for each rule that is the target of another product's protection."""
+    for policy_target in (each for each in targeting if isinstance(each, PolicyTarget)):
+        for position, name in enumerate(rule.name for rule in route.spec.rules):
+            if policy_target.protects and policy_target.section in (None, name):
+                yield policy_target.finding(Origin(route.ref, (*RULES, position)))
 
 
 def _served_hosts(built: BuiltRoute) -> Iterator[tuple[Build, Binding, HostKey, int]]:

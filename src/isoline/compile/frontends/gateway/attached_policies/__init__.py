@@ -1,0 +1,1 @@
+"""RoutePolicies that attach to their targets by `targetRefs`."""
