@@ -2,7 +2,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from isoline.render.filters.fall_through import is_filter
-from isoline.render.output import Kind, Part, PartKey, Resource, Update, Warming
+from isoline.render.output import Kind, Part, PartKey, Resource, RouteTable, Update, Warming, assemble
 from isoline.render.routes.nacks import with_replacements
 from isoline.render.runtime import NO_LIMITS
 
@@ -25,6 +25,8 @@ class Snapshot:
         """By host, the routes that an Envoy has NACKed. No Envoy is sent them again."""
         self.earlier_secrets: dict[str, Resource] = {}
         """The previous version of each secret, which is sent again if Envoy NACKs the new one."""
+        self._tables: dict[str, tuple[RouteTable, dict[str, Part], Resource]] = {}
+        """The route tables that were last assembled from current parts."""
         self.live = False
         """False until the Gateway is known and accepted. Meanwhile Envoys keep their routing."""
         self.suspended = False
@@ -41,11 +43,22 @@ class Snapshot:
         for key, part in update.parts.items():
             if old := self.parts.pop(key, None):
                 self.filters -= Counter(filter(is_filter, old.clusters))
+                self._tables.pop(old.table.name, None)
             if part:
                 self.parts[key] = part
                 self.filters.update(filter(is_filter, part.clusters))
             self.record_nacked_routes(key, self.nacked_routes.pop(key, {}))
         self.live, self.suspended = not update.suspended, update.suspended
+
+    def assemble(self, table: RouteTable, parts: dict[str, Part]) -> Resource:
+        """Envoys that are ready for the same hosts share one table, which is assembled once."""
+        known = self._tables.get(table.name)
+        if known and known[:2] == (table, parts):
+            return known[2]
+        assembled = assemble(table, parts.values())
+        if parts and all(self.parts.get((table.listener, host)) is part for host, part in parts.items()):
+            self._tables[table.name] = table, dict(parts), assembled
+        return assembled
 
     def new_clusters(self, update: Update) -> Update:
         """The clusters and endpoints that the update adds for its hosts, if they contact nobody to warm."""

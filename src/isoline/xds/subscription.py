@@ -1,5 +1,6 @@
 """What one client has subscribed to, been sent and ACKed, for one resource type."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -65,7 +66,7 @@ class Subscription:
         self.awaited -= versions.keys()
 
     def subscribe(self, names: Iterable[str]) -> None:
-        for name in names:
+        for name in map(sys.intern, names):  # One copy for all proxies.
             self.subscribed.add(name)
             self.awaited.add(name)
             self.resend(name)
@@ -78,7 +79,8 @@ class Subscription:
 
     def resend(self, name: str) -> None:
         """Forget what the client holds under this name, so that it is sent again."""
-        self._forget(name)
+        if name in self.held or name in self.maybe_applied:
+            self._forget(name)
         if response := self.in_flight.pop(name, None):
             self.use(response.changes[name], -1)
         self.nacks.pop(name, None)
@@ -90,8 +92,7 @@ class Subscription:
 
     def adopt(self, resource: Resource) -> None:
         self.use(resource, +1)
-        self._forget(resource.name)
-        self.held[resource.name] = resource
+        self._hold(resource)
 
     def wants(self, name: str) -> bool:
         return self.opened and (self.wildcard or name in self.subscribed)
@@ -125,7 +126,7 @@ class Subscription:
             # Only wildcard types get removals. For the others, the client unsubscribes.
             if (resource or self.wildcard) and self.lacks(name, resource):
                 due[name] = resource
-            elif resource and name in self.held and self.held[name].version == resource.version:
+            elif resource and (held := self.held.get(name)) is not resource and _is_same(held, resource):
                 self.adopt(resource)
         self.stale = set(due)
         return due
@@ -133,6 +134,8 @@ class Subscription:
     def send(self, changes: dict[str, Resource | None]) -> list[Response]:
         self.answered = True
         self.awaited.difference_update(changes)
+        if not (self.maybe_applied or self._retrying):
+            return [self._dispatch(changes)]
         alone = (self.maybe_applied.keys() | self._retrying) & changes.keys()
         self._retrying -= alone
         batches = [{name: changes.pop(name)} for name in sorted(alone)]
@@ -151,28 +154,36 @@ class Subscription:
                 continue
             del self.in_flight[name]
             self.stale.add(name)
+            # A resource that Envoy has, or may have, keeps its clusters in use.
             if error is not None and len(response.changes) > 1:
                 self.maybe_applied[name] = resource
-                self.use(resource, +1)
             elif resource is None:
                 self._forget(name)
             elif error is None:
                 self.nacks.pop(name, None)
-                self.adopt(resource)
+                self._hold(resource)
             else:
                 nack = self.nacks[name] = Nack(resource, error)
-            self.use(resource, -1)
+                self.use(resource, -1)
+        if not self.in_flight:
+            self.in_flight.clear()  # Frees the room of the largest response.
         return nack
 
     def use(self, resource: Resource | Part | None, change: int) -> None:
         """Adjust the use counts of the clusters that the resource names. Used clusters are not removed."""
         for cluster in resource.clusters if resource else ():
-            self._cluster_uses[cluster] += change
-            if not self._cluster_uses[cluster]:
+            if count := self._cluster_uses.get(cluster, 0) + change:
+                self._cluster_uses[cluster] = count
+            else:
                 del self._cluster_uses[cluster]
 
     def is_used(self, name: str) -> bool:
         return name in self._cluster_uses
+
+    def _hold(self, resource: Resource) -> None:
+        if resource.name in self.held or resource.name in self.maybe_applied:
+            self._forget(resource.name)
+        self.held[resource.name] = resource
 
     def _forget(self, name: str) -> None:
         self.use(self.held.pop(name, None), -1)
@@ -184,8 +195,13 @@ class Subscription:
         response = self._responses[str(self._count)] = Response(self.kind, str(self._count), changes)
         for name, resource in changes.items():
             self.in_flight[name] = response
-            self.use(resource, +1)
+            if resource and resource.clusters:
+                self.use(resource, +1)
         return response
+
+
+def _is_same(held: Resource | None, resource: Resource) -> bool:
+    return held is not None and held.version == resource.version
 
 
 def is_warm(cluster: Resource, subscriptions: Mapping[Kind, Subscription]) -> bool:

@@ -1,5 +1,6 @@
 """The order of the conversation, against a proxy that answers only when told to."""
 
+import copy
 import random
 
 import pytest
@@ -339,3 +340,31 @@ def test_after_a_burst_of_changes_to_a_large_listener_the_next_go_together(monke
     sent = kinds(proxy.talk())
     assert (proxy.now, sent.count(Kind.LISTENER), sent.count(Kind.CHAIN)) == (30, 1, 3)
     assert (proxy.lags(), proxy.session.next_deadline) == ([], None)
+
+
+def test_proxies_share_a_table_until_one_falls_behind():
+    def site(*names):
+        rules = [rule(name, prefix=f"/{name}") for name in names]
+        return gateway(), [backend(name, 8080) for name in names], route("web", *rules, hostnames=[HOST])
+
+    quick = Conversation(*site("old"))
+    slow = copy.copy(quick)
+    slow.held = {kind: {} for kind in Kind}
+    slow.connect()
+
+    def table_of(proxy):
+        held = proxy.session._subscriptions[Kind.TABLE].held.values()
+        return next(each for each in held if any(part.hostname == HOST for part in each.parts))
+
+    assert table_of(slow) is table_of(quick)
+    slow.silent = {Kind.ENDPOINTS}
+    for update in quick.world.become(*site("old", "new")).updates.values():
+        quick.snapshot.apply(update)
+        quick.session.changed(update, 2)
+        slow.session.changed(update, 2)
+    slow.talk()
+    quick.talk()
+    assert (b"/new" in table_of(quick).wire, b"/new" in table_of(slow).wire) == (True, False)
+    slow.silent = set()
+    slow.talk()
+    assert table_of(slow) is table_of(quick)

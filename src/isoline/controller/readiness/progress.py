@@ -23,7 +23,7 @@ Span = tuple[int, int]
 """The object's first change that some Envoy may still lack, and its last change."""
 
 _NEGLIGIBLE_SECONDS = 0.001
-_REST_PER_WORK = 4
+_REST_PER_WORK = 9
 _LONGEST_REST = 0.2
 
 

@@ -1,7 +1,6 @@
 """Delta ADS over gRPC."""
 
 import asyncio
-import contextlib
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -42,6 +41,9 @@ Authenticate = Callable[[Context, str], Awaitable[Permit | None]]
 ADS_SERVICE = "envoy.service.discovery.v3.AggregatedDiscoveryService"
 GRPC_OPTIONS = (
     ("grpc.max_receive_message_length", 256 << 20),  # A proxy that reconnects lists all that it holds.
+    # To size the window, gRPC would follow almost every ACK with a ping.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 1 << 20),
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
@@ -90,8 +92,7 @@ class DiscoveryServer:
     def check_permits(self, gateway: Ref) -> None:
         """Disconnect the Envoys whose permit for this Gateway is no longer valid."""
         for session in self.sessions_of(gateway):
-            if not self._permits[session].is_valid():
-                self._disconnect(gateway, session)
+            self._check_permit(gateway, session)
 
     def sessions(self) -> dict[Ref, list[Session]]:
         """The connected proxies, by Gateway."""
@@ -130,7 +131,7 @@ class DiscoveryServer:
         reading = asyncio.create_task(_read(first, requests, session, wake))
         reading.add_done_callback(lambda _: wake.set())
         try:
-            while self._is_permitted(session) and not reading.done():
+            while session in self._permits and not reading.done():
                 await self._write(gateway, session, wake, context)
             if reading.done():
                 reading.result()
@@ -139,18 +140,24 @@ class DiscoveryServer:
             if session in self._permits:
                 self._disconnect(gateway, session)
 
-    def _is_permitted(self, session: Session) -> bool:
-        return session in self._permits and self._permits[session].is_valid()
+    def _check_permit(self, gateway: Ref, session: Session) -> bool:
+        if session in self._permits and not self._permits[session].is_valid():
+            self._disconnect(gateway, session)
+        return session in self._permits
 
     async def _write(self, gateway: Ref, session: Session, wake: asyncio.Event, context: Context) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout_at(session.next_deadline):
-                await wake.wait()
+        loop, deadline = asyncio.get_running_loop(), session.next_deadline
+        timer = None if deadline is None else loop.call_at(deadline, wake.set)
+        try:
+            await wake.wait()
+        finally:
+            if timer:
+                timer.cancel()
         wake.clear()
-        for response in session.flush(asyncio.get_running_loop().time()):
-            if self._is_permitted(session):
+        for response in session.flush(loop.time()):
+            if self._check_permit(gateway, session):
                 await context.write(_encode(response))
-        if self._is_permitted(session):
+        if session in self._permits:
             self._log_refusals(gateway, session)
             self.on_progress(gateway)
 

@@ -11,7 +11,7 @@ warming: if a resource that it subscribes to is gone, Envoy is sent the removal.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from isoline.identity import Ref
 from isoline.render.filters import fall_through
@@ -36,12 +36,11 @@ LISTENER_RETRY = 1.0
 _ROUTING = Kind.LISTENER, Kind.CHAIN, Kind.FILTER, Kind.TABLE, Kind.SCOPE
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     kind: Kind
     subscribe: Sequence[str] = ()
     unsubscribe: Sequence[str] = ()
-    versions: Mapping[str, str] = field(default_factory=dict)
+    versions: Mapping[str, str] = {}
     nonce: str = ""
     error: str | None = None
 
@@ -68,6 +67,7 @@ class Session:
         self._chains = ChainRollout(snapshot, self._subscriptions)
         self._secrets = SecretRepair(snapshot, self._subscriptions[Kind.SECRET])
         self._retry_listeners_at: float | None = None
+        self._has_nacked = False
         self._inherited = False
         """Envoy has routes from an earlier stream. We cannot read them, so any cluster may be in use."""
         self._hosts.changed(snapshot.parts, 0)
@@ -98,7 +98,7 @@ class Session:
 
     def refusals(self) -> Iterator[RefusalReport]:
         """What Envoy has refused of the current snapshot."""
-        for kind in Kind:
+        for kind in Kind if self._has_nacked else ():
             for nack in self._nacks_of(kind):
                 name = nack.resource.name
                 users = self._users_of(name) if kind is Kind.CLUSTER else ()
@@ -137,6 +137,7 @@ class Session:
     def receive(self, request: Request) -> None:
         subscription = self._subscriptions[request.kind]
         self._chains.has_answered |= bool(request.nonce)
+        self._has_nacked |= request.error is not None
         nack = subscription.answer(request.nonce, request.error)
         if nack and request.kind is Kind.TABLE:
             del subscription.nacks[nack.resource.name]  # The bisector decides what is sent next.
@@ -198,6 +199,8 @@ class Session:
         return subscription.send(changes)
 
     def _send(self, kind: Kind) -> list[Response]:
+        if not self._subscriptions[kind].stale:
+            return []
         return self._dispatch(kind, {name: due for name, due in self._due(kind).items() if due})
 
     def _send_filters(self) -> list[Response]:
@@ -224,10 +227,9 @@ class Session:
 
     def _send_gone(self, kind: Kind) -> list[Response]:
         """Send removals for subscribed names that do not exist, so that Envoy stops waiting for them."""
-        gone = {
-            name for name in self._subscriptions[kind].awaited if name not in self._snapshot.resources[kind]
-        }
-        if gone and kind is Kind.SECRET:
+        if not (gone := self._subscriptions[kind].awaited.difference(self._snapshot.resources[kind])):
+            return []
+        if kind is Kind.SECRET:
             # A listener must keep warming until it is replaced, and not serve without its certificate.
             listeners = self._subscriptions[Kind.LISTENER]
             sent = (response.changes[name] for name, response in listeners.in_flight.items())

@@ -3,7 +3,7 @@
 When Envoy NACKs a table, a bisector finds the routes at fault, and the table is sent with those replaced.
 """
 
-from isoline.render.output import Part, PartKey, Resource, RouteTable, assemble
+from isoline.render.output import Part, PartKey, Resource, RouteTable
 from isoline.render.routes import nacks
 from isoline.xds.snapshot import NackedRoute, Snapshot
 from isoline.xds.subscription import Nack, Subscription
@@ -41,7 +41,7 @@ class StagedTables:
     def assembled(self, name: str) -> Resource | None:
         if name not in self._assembled and name in self.by_table:
             table, parts = self.by_table[name]
-            self._assembled[name] = assemble(table, parts.values())
+            self._assembled[name] = self._snapshot.assemble(table, parts)
         return self._assembled.get(name)
 
     def to_send(self, name: str) -> Resource | None:
