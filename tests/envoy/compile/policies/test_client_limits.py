@@ -11,7 +11,7 @@ from tests.support.credentials import basic, htpasswd, secret, sha1
 from tests.support.documents import backend, document, gateway, route, rule
 from tests.support.features import external_auth, pairs
 from tests.support.httpproxy import Issuer, provider
-from tests.support.policies import policy, uses
+from tests.support.policies import attached, policy, uses
 from tests.support.servers import HttpServer, Reply
 
 ISSUER = Issuer()
@@ -185,3 +185,13 @@ def test_a_bad_per_closes_the_rule(live, per):
     serve(live, limit(1, per))
     assert statuses(live, {}) == [500]
     assert "spec.rateLimitPolicy.local.per" in live.findings("RoutePolicy/policy-0")[0]
+
+
+def test_a_gateways_keys_and_limit_cover_all_its_routes_together(live):
+    routes = [route(name, rule("app"), hostnames=[f"{name}.org"]) for name in "ab"]
+    baseline = attached(f"baseline-{next(_serial)}", **API_KEYS, **limit(1, CREDENTIAL))
+    live.become(gateway(), live.backends("app"), SECRETS, routes, baseline)
+    asked = ("a.org", {}), ("a.org", ANN), ("b.org", ANN), ("b.org", BOB)
+    assert [live.get(host, headers=each).status for host, each in asked] == [401, 200, 429, 200]
+    (update,) = live.put(secret("clients", ann="fig")).updates.values()
+    assert [name.partition("-")[0] for _, name in update.parts] == ["credentials"]
