@@ -1,6 +1,7 @@
 """A certificate for each host."""
 
 import json
+import re
 import ssl
 
 import pytest
@@ -124,7 +125,7 @@ def test_one_more_host_adds_no_lua_vm_and_no_statistics_for_its_chain(live):
     listen(live, "a", "b", "wild")
     eventually(lambda: presented(live, "b.example.com") == "b")
     assert statistic(live, "lua.lua_vm_count") == before > 0
-    assert "b.example.com" not in live.admin("/stats")
+    assert not re.search(r"tcp-443/b\.example|sds\.default/b", live.admin("/stats"))
     assert "envoy_ssl_handshake{" in live.admin(f"/stats/prometheus{USUAL_QUERY}")
 
 

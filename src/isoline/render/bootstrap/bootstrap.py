@@ -28,7 +28,7 @@ _EXCLUDED_STATS = (
 
 They concern features that are never on, its xDS client, or its requests to internal listeners.
 """
-_OF_EACH_CHAIN = "filter_chain.", "filter_chain_manager."
+_OF_EACH_TLS_HOST = "filter_chain.", "filter_chain_manager.", "sds."
 """Prefixes, since Envoy remembers each name that a regex has excluded."""
 
 
@@ -63,7 +63,7 @@ def bootstrap(
     from_ads = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
     name = f"{gateway.namespace}/{gateway.name}"
     cluster = _local_cluster(server) if isinstance(server, str) else _remote_cluster(server)
-    excluded = [{"safe_regex": {"regex": _EXCLUDED_STATS}}, *({"prefix": each} for each in _OF_EACH_CHAIN)]
+    excluded = [{"safe_regex": {"regex": _EXCLUDED_STATS}}, *({"prefix": each} for each in _OF_EACH_TLS_HOST)]
     return {
         "node": {"id": gateway.name, "cluster": name},
         "admin": {"address": {"pipe": {"path": admin_socket, "mode": 0o600}}},

@@ -20,7 +20,7 @@ DISABLED = pack(FilterConfig(disabled=True))
 _ENABLED = pack(FilterConfig(config={}))
 
 IDLE_FILTERS = [extension(each.name, each.idle) for each in _FILTERS]
-"""Off in the listener, until a request's first route turns one on. See also fall_through.py."""
+"""Off in the tables, until a request's first route turns one on. See also fall_through.py."""
 ROUTER = extension("envoy.filters.http.router", Router(upstream_http_filters=UPSTREAM_FILTERS))
 
 

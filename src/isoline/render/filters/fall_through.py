@@ -1,8 +1,8 @@
-"""The filters of a request that starts with no route, and falls through to a wildcard.
+"""The one list of filters, which holds only those that some route uses.
 
-Envoy picks a request's filters by its first route. Without one it takes those that are on by default, and
-each costs time even if the final route leaves it idle. So a single filter is on by default. It arrives over
-ECDS, which drains no connection, and holds a copy of only those filters that some route uses.
+Envoy picks a request's filters by its first route. One that falls through to a wildcard starts with none and
+meets the whole list, where each costs time even if the final route leaves it idle. Each TLS host also has a
+copy of the list in memory. It arrives over ECDS, which drains no connection.
 """
 
 import functools

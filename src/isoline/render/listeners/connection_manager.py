@@ -15,8 +15,7 @@ from isoline.model.routes import connection_headers
 from isoline.model.telemetry import Telemetry
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
 from isoline.render.filters import fall_through
-from isoline.render.filters.chain import IDLE_FILTERS, ROUTER
-from isoline.render.filters.compression import with_algorithm
+from isoline.render.filters.chain import ROUTER
 from isoline.render.listeners.server_header import server_header_mappers
 from isoline.render.listeners.telemetry import access_logs, tracing_fields
 from isoline.render.names import listener_name
@@ -54,7 +53,6 @@ def http_filter(
     settings: RenderSettings,
 ) -> Fields:
     listener = listener_name(port)
-    filters = (each | {"disabled": True} for each in with_algorithm(IDLE_FILTERS, settings.http.compression))
     internal_headers = (
         connection_headers("%FILTER_CHAIN_NAME%", "%REQUESTED_SERVER_NAME%") if variant.tls else {}
     )
@@ -67,7 +65,7 @@ def http_filter(
         tracing=tracing_fields(port.gateway, *telemetry.tracing) if telemetry.tracing else None,
         early_header_mutation_extensions=[_own_headers(internal_headers)],
         scoped_routes=SCOPED_ROUTES,
-        http_filters=[to_wildcards(listener), fall_through.FILTER, *filters, ROUTER],
+        http_filters=[to_wildcards(listener), fall_through.FILTER, ROUTER],
         **forwarded_certificate(variant.forwarded),
         **_requests(settings.http, settings.timeouts),
         **_connections(settings.http, settings.timeouts),

@@ -15,8 +15,7 @@ from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
 from isoline.model.gateways import HostKey
 from isoline.model.matching.hostnames import ANY_HOST, is_wildcard
 from isoline.model.routes import CHAIN_HEADER, SERVER_NAME_HEADER
-from isoline.render.filters import fall_through
-from isoline.render.filters.chain import DISABLED
+from isoline.render.filters.chain import DISABLED, IDLE_FILTERS
 from isoline.render.filters.composite import MARKS_HEADER
 from isoline.render.listeners.server_header import server_headers
 from isoline.render.names import copy_name, host_name, listener_name
@@ -39,6 +38,11 @@ _TABLES_PER_PORT = 256
 
 FALL_THROUGH = "isoline.fall_through"
 """The filter that gives a request without a route the wildcards' scope. See fall_through.py."""
+LOWER_CASE, BROADER = "isoline.lower_case", "isoline.broader"
+"""Its scripts."""
+_FILTERS_OFF = dict.fromkeys(
+    (FALL_THROUGH, LOWER_CASE, BROADER, *(each["name"] for each in IDLE_FILTERS)), DISABLED
+)
 
 # Cutting at the colon drops the port from the key and leaves Host as it came.
 SCOPED_ROUTES = scoped_routes(SCOPE_HEADER, ":", 0)
@@ -81,6 +85,6 @@ def _table(name: str, listener: str, server_header: str) -> RouteTable:
         request_headers_to_remove=_INTERNAL_HEADERS,
         response_headers_to_add=server_headers(server_header),
         most_specific_header_mutations_wins=True,  # So that a route can set its own `server`.
-        typed_per_filter_config=dict.fromkeys((FALL_THROUGH, fall_through.NAME), DISABLED),
+        typed_per_filter_config=_FILTERS_OFF,
     )
     return RouteTable(name, listener, serialize(head))

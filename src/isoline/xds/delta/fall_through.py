@@ -1,4 +1,4 @@
-"""One Envoy's filters for requests that fall through. Each comes before its routes, and goes after them."""
+"""One Envoy's list of HTTP filters. Each comes before its routes, and goes after them."""
 
 from collections.abc import Callable
 
