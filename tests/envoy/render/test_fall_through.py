@@ -7,11 +7,12 @@ import pytest
 
 from isoline.render.names import COPY
 from isoline.render.routes import hosts
-from tests.support.documents import gateway, route, rule
+from tests.support.documents import gateway, https, route, rule
 from tests.support.generate import SERVICES
 from tests.support.generate_proxy import ProxyGenerator
 from tests.support.live import eventually
 from tests.support.load import http_load
+from tests.support.pki import Certificate
 from tests.support.policies import addresses, policy, ruled
 
 NOBODY = policy(ipAllowPolicy=addresses("192.0.2.0/24"))
@@ -109,3 +110,13 @@ def test_a_shared_copy_answers_as_each_wildcards_own_does(live, seed, monkeypatc
         outcomes.append([live.get(**request).fate for request in requests])
     assert outcomes[0] == outcomes[1]
     assert len(set(outcomes[0])) > 1
+
+
+def test_a_late_tls_host_falls_through_with_its_filters(live):
+    certificate = Certificate("*.example.com").secret()
+    site = [certificate, live.backends("a"), NOBODY, route("all", rule("a"), ruled("a", "/closed"))]
+    listeners = [https(hostname="*.example.com")]
+    for late in [], [https("late", hostname="late.example.com")]:
+        live.become(gateway(*listeners, *late), site)
+        for host in "late.example.com", "LATE.example.com":
+            assert [live.get(host, path, tls=True).fate for path in ("/", "/closed")] == ["a", 403]
