@@ -122,7 +122,7 @@ class ResolvedListeners:
         return min(fitting, key=lambda each: each.rank, default=None)
 
     def _foreign_wildcards(self, key: HostKey, _: object) -> list[tuple[_Exclusion, bool]]:
-        """The implicit listeners of wildcards that would take the connections of other namespaces' routes."""
+        """The wildcards of other namespaces that would take the connections of the host's oldest route."""
         if (port := self._ports.get(key.port)) is None or not port.socket.tls:
             return []
         hostname, owner = self._owner(key)
@@ -131,12 +131,11 @@ class ResolvedListeners:
         conflicts = []
         for wildcard in broader(key.hostname):
             for claim in self._serving_implicit(HostKey(key.port, wildcard)):
-                if wildcard != hostname or _validation(claim):  # The owner overrules all but that.
-                    namespace = claim.origin.ref.namespace
-                    foreign = [each for each in self._routes(key) if each.ref.namespace != namespace]
-                    conflicts += (
-                        [Conflict(claim.origin, min(foreign).origin, ConflictKind.TLS)] if foreign else []
-                    )
+                if wildcard == hostname and not _validation(claim):
+                    continue  # The owner overrules all else.
+                oldest = min(self._routes(key), default=None)
+                if oldest and oldest.ref.namespace != claim.origin.ref.namespace:
+                    conflicts.append(Conflict(claim.origin, oldest.origin, ConflictKind.TLS))
             if wildcard == hostname:
                 break
         return [(_Exclusion(key, tuple(sorted(conflicts, key=repr))), True)] if conflicts else []
@@ -186,10 +185,7 @@ class ResolvedListeners:
         losers = overruled(implicit, self._routes(key))
         _, owner = self._owner(key)
         first = next((each for each in implicit if each.origin not in losers), None)
-        winner = declared or self._tls_route(key) or first
-        if winner is None:
-            assert owner  # They all lost to its routes.
-            winner = replace(owner, origin=losers[implicit[0].origin])
+        winner = declared or self._tls_route(key) or first or self._of_oldest_route(key)
         conflicts = tuple(
             Conflict(each.origin, winner.origin, ConflictKind.TLS)
             for each in implicit
@@ -213,6 +209,15 @@ class ResolvedListeners:
             conflicts += (Conflict(first.origin, owner.origin, ConflictKind.CLIENT_VALIDATION),)
             winner = replace(winner, stream=winner.stream and replace(winner.stream, shares=()))
         return winner, conflicts
+
+    def _of_oldest_route(self, key: HostKey) -> ListenerClaim:
+        """The claim that would take the host's connections but for its implicit listeners, which all lost."""
+        oldest = min(self._routes(key))
+        wildcards = (self._serving_implicit(HostKey(key.port, each)) for each in broader(key.hostname))
+        foreign = {each.origin.ref.namespace for some in wildcards for each in some} - {oldest.ref.namespace}
+        wider = self._broader(key, foreign)
+        assert wider  # The route's own listener, if no other.
+        return replace(wider.claim, origin=oldest.origin)
 
     def _shield(self, key: HostKey, claims: Iterable[ListenerClaim]) -> ResolvedListener | None:
         """A filter chain for a hostname that no listener serves, if a broader chain must not take it."""

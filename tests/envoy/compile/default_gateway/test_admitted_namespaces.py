@@ -131,3 +131,11 @@ def test_a_wildcard_keeps_its_client_validation_where_no_route_names_the_host(li
 def test_a_newcomer_does_not_lift_an_older_roots_client_validation(live, shop):
     serve(live, shop, guest_root(HOST, OLD, tls=VALIDATES), created=NEW)
     assert_needs_a_certificate(live, HOST)
+
+
+@pytest.mark.parametrize("shop", ["a route", "an Ingress with a wildcard entry"])
+def test_a_newcomer_does_not_lift_a_wildcards_client_validation_from_its_namespaces_route(live, shop):
+    parents = [{"name": "gateway", "namespace": "default"}]
+    own = route("team/own", rule("guest", "/guest"), hostnames=[HOST], parentRefs=parents, created=OLD)
+    serve(live, shop, [guest_root(WILDCARD, OLD, tls=VALIDATES), own], created=NEW)
+    assert_needs_a_certificate(live, HOST)
