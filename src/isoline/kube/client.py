@@ -24,7 +24,7 @@ FIELD_MANAGER = "isoline"
 PAGE_SIZE = 500
 
 # One Secret can be a megabyte, so pages start small and then follow the size of the objects.
-_FIRST_PAGE_SIZE = 20
+FIRST_PAGE_SIZE = 20
 _PAGE_BYTES = 4 << 20
 _TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)  # The server gives up after 60 s.
 _IDLE_SECONDS = 60
@@ -113,7 +113,7 @@ class Client:
 
     async def pages(self, resource: ApiResource, selection: Selection = EVERYTHING) -> AsyncIterator[Page]:
         """One consistent list, a page at a time. Raises `GoneError` if it expires on the way."""
-        query = selection.query() | {"limit": str(min(_FIRST_PAGE_SIZE, PAGE_SIZE))}
+        query = selection.query() | {"limit": str(min(FIRST_PAGE_SIZE, PAGE_SIZE))}
         while True:
             call = _Call(f"list {resource}", "GET", resource.path(selection.namespace), query)
             async with self._respond(call) as response:

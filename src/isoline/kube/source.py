@@ -82,6 +82,7 @@ class ClusterSource:
         self._client = client
         self._kinds = {watched: _KindWatches() for watched in kinds}
         self._namespaces = namespaces
+        self.watches_all_namespaces = not namespaces
         self._on_change = on_change
         self._on_absent = on_absent
         self._absent: frozenset[str] | None = None

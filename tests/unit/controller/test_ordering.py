@@ -338,6 +338,18 @@ async def test_only_a_new_backend_or_a_refusal_costs_a_call(before, change, aske
         assert sorted(s.questions()) == asked
 
 
+@pytest.mark.parametrize(("policies", "lists"), [(0, 1), (30, 2)])
+@in_event_loop
+async def test_two_namespaces_cost_one_list_while_the_policies_are_few(gates, policies, lists):
+    others = [f.tls_policy(f"third/p{n}", wellKnownCACertificates="System") for n in range(policies)]
+    both = d.route("web", d.rule("app"), *FAR_ROUTE["spec"]["rules"])
+    async with scene(APP, FAR_BACKEND, GRANT, others) as s:
+        gates["BackendTLSPolicy"] = asyncio.Event()
+        s.write(FAR_POLICY, both)
+        assert await s.batch() == names(FAR_POLICY, both)
+        assert s.questions().count("backendtlspolicies") == lists
+
+
 @in_event_loop
 async def test_a_watch_that_lags_does_not_undo_what_was_listed(gates):
     async with scene(APP) as s:

@@ -17,6 +17,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator,
 from contextlib import suppress
 from itertools import islice
 
+from isoline.api.kinds import BY_KIND
 from isoline.api.kubernetes.core import SERVICE_NAME_LABEL, EndpointSlice, Service
 from isoline.api.references import Dependency, dependencies
 from isoline.api.schema.resource import Resource
@@ -25,7 +26,7 @@ from isoline.controller.ingest.attachments import ROUTES_WITH_TLS, Attachments, 
 from isoline.controller.ingest.intake import Batch, Intake
 from isoline.identity import Ref
 from isoline.incremental import Graph
-from isoline.kube.client import Selection
+from isoline.kube.client import FIRST_PAGE_SIZE, Selection
 from isoline.kube.errors import KubeError, NotFoundError
 from isoline.kube.retries import Backoff
 from isoline.kube.source import ClusterSource
@@ -98,8 +99,16 @@ class Ordering:
                 by_kind.setdefault(scope.kind, set()).add(scope)
         scopes: set[Scope] = set()
         for kind, some in by_kind.items():
-            scopes |= {Scope(kind)} if len(some) > _MAX_SCOPES or Scope(kind) in some else some
+            is_whole = len(some) > self._most_scopes(kind) or Scope(kind) in some
+            scopes |= {Scope(kind)} if is_whole else some
         return scopes
+
+    def _most_scopes(self, kind: str) -> int:
+        """While all of a kind fit in one answer, one list costs less than two, and waits less often."""
+        known = islice(self._objects.of(BY_KIND[kind]).items(), FIRST_PAGE_SIZE)
+        return (
+            1 if self._source.watches_all_namespaces and len(list(known)) < FIRST_PAGE_SIZE else _MAX_SCOPES
+        )
 
     async def _list(self, scope: Scope) -> None:
         """Retries until it succeeds: a missed BackendTLSPolicy would send plain text to a backend."""
