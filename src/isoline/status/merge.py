@@ -71,6 +71,16 @@ def status_patch(
     return {} if _adds_only_routability(patch, current) else patch
 
 
+def only_counts_routes(patch: Json, current: Json) -> bool:
+    """Whether the patch changes nothing but the `attachedRoutes` of listeners."""
+    if patch.keys() != {"listeners"}:
+        return False
+    new, old = (
+        [each | {"attachedRoutes": 0} for each in side.get("listeners") or ()] for side in (patch, current)
+    )
+    return not _differ(new, old)
+
+
 def _adds_only_routability(patch: Json, current: Json) -> bool:
     """Most CRDs lack this field and drop it, so its absence alone is no reason to write again."""
     if patch.keys() != {"addresses"} or not patch["addresses"]:

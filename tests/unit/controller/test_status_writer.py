@@ -3,6 +3,7 @@ import json
 from contextlib import asynccontextmanager
 
 from isoline.controller.observe.metrics import Metrics
+from isoline.controller.status import writer
 from isoline.controller.status.writer import Observed, StatusWriter
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 from isoline.kube.resource import ApiResource
@@ -67,6 +68,33 @@ async def test_a_status_is_written_once_and_a_new_leader_writes_nothing():
                 s.want("a", "edge")
                 await s.settled("a", entry("edge"))
         assert s.writes() == ["a"]
+
+
+@in_event_loop
+async def test_only_a_count_that_follows_another_is_held_back(monkeypatch):
+    def want(*listeners):
+        wanted = [{"name": name, "attachedRoutes": count, "conditions": []} for name, count in listeners]
+        s.wanted[ref] = {"listeners": wanted}
+        s.writer.reconsider(ref)
+
+    def stored():
+        return [each["attachedRoutes"] for each in s.seen["a"].get("status", {}).get("listeners", ())]
+
+    ref = Ref("Route", "default", "a")
+    monkeypatch.setattr(writer, "HOLD_SECONDS", 3600)
+    async with scene("a") as s, running(s.writer.write_for_ever()):
+        for count in 0, 1:
+            want(("http", count))
+            await until(lambda count=count: stored() == [count])
+        want(("http", 2))
+        await until(lambda: ref in s.writer._held)
+        want(("http", 3), ("https", 0))
+        await until(lambda: stored() == [3, 0])
+        assert len(s.writes()) == 3
+
+        monkeypatch.setattr(writer, "HOLD_SECONDS", 0.01)
+        want(("http", 4), ("https", 0))
+        await until(lambda: stored() == [4, 0])
 
 
 @in_event_loop

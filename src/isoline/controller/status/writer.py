@@ -16,7 +16,7 @@ from isoline.kube.client import Client, Json
 from isoline.kube.errors import ApiError, ConflictError, KubeError, NotFoundError
 from isoline.kube.resource import ApiResource, timestamp
 from isoline.kube.retries import Backoff
-from isoline.status.merge import status_patch
+from isoline.status.merge import only_counts_routes, status_patch
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +83,8 @@ class StatusWriter:
         self._queue: WorkQueue[Ref] = WorkQueue(_CONCURRENT_WRITES, _GIVE_WAY_SECONDS)
         self._held: dict[Ref, asyncio.TimerHandle] = {}
         self._overdue: set[Ref] = set()
+        self._next_count_at: dict[Ref, float] = {}
+        """A Gateway's status is costly to write, so a run of new routes shares the writes of their count."""
         metrics.status_pending.set_function(lambda: len(self._queue) + len(self._held))
 
     def exists(self, ref: Ref) -> bool:
@@ -92,6 +94,7 @@ class StatusWriter:
         self._superseded.discard(ref)
         if observed is None:
             self._observed.pop(ref, None)
+            self._next_count_at.pop(ref, None)
             self._release(ref)
         else:
             self._observed[ref] = observed
@@ -152,12 +155,17 @@ class StatusWriter:
             owns_parent=self._owns_parent,
             kind=ref.kind,
         )
+        is_count = only_counts_routes(patch, current)
+        is_early = is_count and time.monotonic() < self._next_count_at.get(ref, 0)
         if not patch:
             self._release(ref)
-        elif may_improve and ref not in self._overdue:
+        elif (may_improve or is_early) and ref not in self._overdue:
             self._hold(ref)
-        elif await self._write(resource, ref, observed, patch) and self._observed.get(ref) is observed:
-            self._superseded.add(ref)
+        else:
+            if is_count:
+                self._next_count_at[ref] = time.monotonic() + HOLD_SECONDS
+            if await self._write(resource, ref, observed, patch) and self._observed.get(ref) is observed:
+                self._superseded.add(ref)
 
     def _hold(self, ref: Ref) -> None:
         if ref not in self._held:
