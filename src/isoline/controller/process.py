@@ -114,7 +114,7 @@ class Controller:
         notices = _notices(config, default_gateway)
         self._reconciler = Reconciler(
             intake,
-            Ordering(self._source, intake, pipeline.graph, pipeline.objects),
+            Ordering(self._source, intake, pipeline.graph, pipeline.objects, default_gateway),
             pipeline,
             contents,
             self._xds,

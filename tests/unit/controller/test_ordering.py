@@ -13,17 +13,20 @@ from isoline.compile.objects import Objects
 from isoline.controller.ingest import ordering
 from isoline.controller.ingest.intake import Intake, watched_kinds
 from isoline.controller.observe.metrics import Metrics
-from isoline.identity import GATEWAY_CONTROLLER
+from isoline.identity import GATEWAY_CONTROLLER, Ref
 from isoline.incremental import Graph
 from isoline.kube import source
 from isoline.kube.client import Client
 from isoline.kube.watch import Watch
 from tests.support import documents as d
 from tests.support import features as f
+from tests.support import httpproxy as h
+from tests.support import policies as p
 from tests.support.api_server import ApiServer, in_event_loop, refuse, running, until
 from tests.support.world import World
 
 ROUTE = d.route("web", d.rule("app"))
+DEFAULT = Ref("Gateway", "default", "gateway")
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +45,7 @@ class Scene:
         self.source = source.ClusterSource(
             client, watched_kinds(), namespaces, self.intake.put, lambda _: None
         )
-        self.ordering = ordering.Ordering(self.source, self.intake, self.graph, self.objects)
+        self.ordering = ordering.Ordering(self.source, self.intake, self.graph, self.objects, DEFAULT)
 
     def write(self, *documents):
         for each in d.flatten(documents):
@@ -152,7 +155,7 @@ async def test_a_later_change_neither_passes_a_waiting_route_nor_joins_it_unchec
 )
 @in_event_loop
 async def test_with_a_known_service_and_no_crd_for_policies_a_route_goes_on_without_yielding(known):
-    async with scene(known, without=["BackendTLSPolicy"]) as s:
+    async with scene(known, without=["BackendTLSPolicy", "RoutePolicy"]) as s:
         s.write(ROUTE)
         await s.intake.filled()
         with pytest.raises(StopIteration) as done:
@@ -166,7 +169,7 @@ async def test_a_missing_service_is_asked_for_once():
         for route in ROUTE, ROUTE, d.route("web", d.rule("app", "/edited")):
             s.write(route)
             assert await s.batch() == {"HTTPRoute/web"}
-        assert sorted(s.questions()) == ["backendtlspolicies", "services"]
+        assert sorted(s.questions()) == ["backendtlspolicies", "routepolicies", "services"]
 
 
 @in_event_loop
@@ -175,13 +178,13 @@ async def test_a_flood_of_broken_references_costs_few_questions():
         s.write([d.route(f"r{n}", d.rule(f"missing-{n}")) for n in range(100)])
         await until(lambda: len(s.intake.waiting) == 100)
         assert len(await s.batch()) == 100
-        assert s.questions().count("services") == ordering.MAX_LOOKUPS == len(s.questions()) - 1
+        assert s.questions().count("services") == ordering.MAX_LOOKUPS == len(s.questions()) - 2
 
 
 @pytest.mark.parametrize("fault", ["refused", "stalled"])
 @in_event_loop
 async def test_a_question_without_an_answer_holds_nothing_for_ever(gates, monkeypatch, fault):
-    async with scene(without=["BackendTLSPolicy"]) as s:
+    async with scene(without=["BackendTLSPolicy", "RoutePolicy"]) as s:
         if fault == "refused":
             s.server.intercept = lambda request: refuse(403) if "limit" in request.query else None
         else:
@@ -230,7 +233,33 @@ def names(*documents):
     return {f"{each['kind']}/{each['metadata']['name']}" for each in d.flatten(documents)}
 
 
+DENY = {"ipDenyPolicy": p.addresses("10.0.0.0/8")}
+BASELINE = p.attached(**DENY)
+ON_FAR_ROUTE = p.attached("far/own", p.target("web", "HTTPRoute"), **DENY)
+IN_SET = [{"kind": "ListenerSet", "name": "set"}]
+
 ATTACHMENTS = {
+    "a baseline": ([], [BASELINE, ON_FAR_ROUTE], d.route("far/web", d.rule())),
+    "a baseline's ListenerSet": (
+        [f.listener_set("far/set")],
+        [BASELINE],
+        d.route("far/web", parentRefs=IN_SET),
+    ),
+    "a baseline's child": ([d.route("parent")], [BASELINE], p.child("far/child")),
+    "a baseline's Ingress": (
+        [],
+        [BASELINE],
+        d.document("networking.k8s.io/v1", "Ingress", "far/web", spec={}),
+    ),
+    "a baseline's HTTPProxy": ([], [BASELINE], h.root(h.answer(200), name="far/web")),
+    "a moving route": ([d.route("web")], [BASELINE], d.route("web", hostnames=["admin.test"])),
+    "a new rule's name": ([d.route("far/web")], [ON_FAR_ROUTE], d.route("far/web", d.rule(name="admin"))),
+    "a filter that gives way": (
+        [p.policy(), d.route("web", p.ruled())],
+        [BASELINE],
+        d.route("web", d.rule()),
+    ),
+    "a route's late Gateway": ([], [ON_FAR_ROUTE], d.gateway(name="later")),
     "a new route": ([APP], [TLS_POLICY], ROUTE),
     "a new backend": ([APP, d.route("web", d.rule())], [TLS_POLICY], ROUTE),
     "a new parent": ([APP, d.route("web", d.rule("app"), parentRefs=[])], [TLS_POLICY], ROUTE),
@@ -306,6 +335,28 @@ async def test_a_policy_does_not_go_before_the_route_that_left_its_backend(gates
         assert await s.batch() == {"HTTPRoute/last"}
 
 
+@pytest.mark.parametrize(
+    ("policy", "edited"),
+    [
+        (BASELINE, None),
+        (ON_FAR_ROUTE, None),
+        (BASELINE, p.attached(retryPolicy={})),
+        (BASELINE, p.attached(exceptions=[{"kind": "HTTPRoute", "namespace": "far", "name": "web"}], **DENY)),
+    ],
+    ids=["baseline", "own", "weaker", "exception"],
+)
+@in_event_loop
+async def test_a_protection_does_not_go_before_the_route_that_it_covered(gates, policy, edited):
+    async with scene(policy, d.route("far/web")) as s:
+        gates["HTTPRoute"] = asyncio.Event()
+        s.server.remove("httproutes", "web", "far")
+        if edited:
+            s.write(edited)
+        else:
+            s.server.remove("routepolicies", policy["metadata"]["name"], policy["metadata"]["namespace"])
+        assert await s.batch() == {"HTTPRoute/web", *names(policy)}
+
+
 @in_event_loop
 async def test_no_flood_hides_a_policy(gates):
     async with scene(APP) as s:
@@ -321,17 +372,18 @@ async def test_no_flood_hides_a_policy(gates):
     [
         ([APP, ROUTE], d.route("web", d.rule("app", "/edited")), []),
         ([APP, ROUTE], d.endpoint_slice("app", 8001), []),
-        ([FAR_SECRET, DELEGATION], INGRESS, []),
-        ([APP, d.gateway()], ROUTE, ["backendtlspolicies"]),
-        ([FAR_BACKEND, GRANT], FAR_ROUTE, ["backendtlspolicies"]),
-        ([FAR_BACKEND], FAR_ROUTE, ["backendtlspolicies", "referencegrants"]),
+        ([FAR_SECRET, DELEGATION], INGRESS, ["routepolicies"]),
+        ([BASELINE], p.attached(ipDenyPolicy=p.addresses("192.0.2.0/24")), []),
+        ([APP, d.gateway()], ROUTE, ["backendtlspolicies", "routepolicies"]),
+        ([FAR_BACKEND, GRANT], FAR_ROUTE, ["backendtlspolicies", "routepolicies"]),
+        ([FAR_BACKEND], FAR_ROUTE, ["backendtlspolicies", "referencegrants", "routepolicies"]),
         (THEIRS, ROUTE, []),
         ([APP], ORPHAN, []),
     ],
-    ids=["edit", "endpoints", "delegated", "new route", "granted", "refused", "theirs", "orphan"],
+    ids=["edit", "endpoints", "delegated", "baseline", "new route", "granted", "refused", "theirs", "orphan"],
 )
 @in_event_loop
-async def test_only_a_new_backend_or_a_refusal_costs_a_call(before, change, asked):
+async def test_only_a_new_route_or_backend_or_a_refusal_costs_a_call(before, change, asked):
     async with scene(before) as s:
         s.write(change)
         assert await s.batch() == names(change)

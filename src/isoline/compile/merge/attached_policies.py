@@ -9,11 +9,13 @@ from isoline.compile.claims import AttachedPolicy, RuleClaim, Section
 from isoline.compile.fail_closed import closed
 from isoline.compile.merge.layers import has_room_for_servers
 from isoline.compile.merge.settings import around_the_rule
+from isoline.compile.policies.counted_headers import keeping_headers
 from isoline.model.gateways import Conflict, ConflictKind, Stream, Transport
 from isoline.model.matching.matches import Match
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import NO_POLICIES, Policies
+from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.record import Origin, shared
 from isoline.model.rules import (
     NO_CHANGES,
@@ -44,6 +46,13 @@ def with_attached(
     applied = shared(tuple(each.on(sections) for each in attached))
     if not tls and _only_redirects_to_https(rule):  # A client should send no credentials in the clear.
         applied = _without_credentials(applied)
+    limit = _combined(applied).get(GlobalRateLimit) if rule.policies else None
+    if limit and limit.headers:
+        rule = keeping_headers(rule, limit.headers)
+        if any(each.context for each in rule.policies.of(Authorization)):  # Envoy cannot restrict these.
+            applied = tuple(
+                replace(each, closes=True) if each.policies.of(GlobalRateLimit) else each for each in applied
+            )
     rule = replace(rule, applied=applied + rule.applied)
     if any(each.closes for each in applied):
         return closed(rule)

@@ -24,8 +24,8 @@ _SETTINGS = {*_REPLACED, "cookieRewritePolicies", "grpcPolicy", "compatibilityPo
 """Any other field counts as a protection, so a new one fails closed."""
 
 
-def protects(spec: RoutePolicySpec) -> bool:
-    return any(key not in _SETTINGS for key, _ in _written(spec))
+def protections(spec: RoutePolicySpec) -> set[str]:
+    return {key for key, _ in _written(spec)} - _SETTINGS
 
 
 def without_errors(

@@ -22,6 +22,7 @@ from isoline.api.schema.resource import Resource
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.certificate_delegations import Delegations
 from isoline.compile.resolve.reference_grants import Grants
+from isoline.controller.ingest.route_policies import PolicyLookups, uncovered
 from isoline.identity import GATEWAY_CONTROLLER, Ref
 from isoline.incremental import Graph
 
@@ -42,8 +43,8 @@ class Scope(NamedTuple):
 
 
 class Attachments:
-    def __init__(self, graph: Graph, objects: Objects) -> None:
-        self._objects = objects
+    def __init__(self, graph: Graph, objects: Objects, default_gateway: Ref) -> None:
+        self._objects, self._policies = objects, PolicyLookups(objects, default_gateway)
         self._grants, self._delegations = Grants(graph, objects), Delegations(graph, objects)
 
     def scopes(self, changes: Mapping[Ref, Resource | None], named: Collection[Ref]) -> Iterator[Scope]:
@@ -52,13 +53,19 @@ class Attachments:
             former = self._objects.find(ref)
             if isinstance(former, BackendTLSPolicy) and _attached_to(former).keys() - _attached_to(record):
                 yield from self._of_users(ref.namespace)
+            if isinstance(former, RoutePolicy):
+                yield from (Scope(*each) for each in uncovered(former, record))
             if record is not None and record != former and not self._is_foreign_route(record, changes):
                 yield from self._of_references(ref, record, former)
                 yield from self._of_parents(ref, record, former)
                 yield from self._of_bundles(record)
+                for namespace in self._policies.namespaces(record, former, changes):
+                    yield Scope(RoutePolicy.kind, namespace)
                 if self._opens_backends(ref, record, former, ref in named):
                     is_local = isinstance(record, Service | XBackend | ReferenceGrant)
                     yield Scope(BackendTLSPolicy.kind, ref.namespace if is_local else "")
+                    if not is_local:  # Routes of any namespace may attach now.
+                        yield Scope(RoutePolicy.kind)
 
     def _is_foreign_route(self, record: Resource, changes: Collection[Ref]) -> bool:
         """It serves only after a change to a Gateway or a class, and that change has its own lookups."""

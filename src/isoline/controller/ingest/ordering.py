@@ -22,8 +22,9 @@ from isoline.api.kubernetes.core import SERVICE_NAME_LABEL, EndpointSlice, Servi
 from isoline.api.references import Dependency, dependencies
 from isoline.api.schema.resource import Resource
 from isoline.compile.objects import Objects
-from isoline.controller.ingest.attachments import ROUTES_WITH_TLS, Attachments, Scope
+from isoline.controller.ingest.attachments import Attachments, Scope
 from isoline.controller.ingest.intake import Batch, Intake
+from isoline.controller.ingest.route_policies import COVERED_KINDS
 from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.kube.client import FIRST_PAGE_SIZE, Selection
@@ -43,9 +44,11 @@ _TURNS_TO_SEND = 2  # Of the event loop: a list is a task that starts a task for
 
 
 class Ordering:
-    def __init__(self, source: ClusterSource, intake: Intake, graph: Graph, objects: Objects) -> None:
+    def __init__(
+        self, source: ClusterSource, intake: Intake, graph: Graph, objects: Objects, default_gateway: Ref
+    ) -> None:
         self._source, self._intake, self._objects = source, intake, objects
-        self._attachments = Attachments(graph, objects)
+        self._attachments = Attachments(graph, objects, default_gateway)
 
     async def next_batch(self, serve_endpoints: Consumer, prepare: Consumer | None = None) -> Batch:
         """The waiting changes, plus earlier writes that they refer to or that apply to them.
@@ -116,7 +119,7 @@ class Ordering:
         backoff = Backoff(longest=LOOKUP_SECONDS)
         while True:
             try:
-                await self._source.catch_up(scope.kind, part, deletions=scope.kind in ROUTES_WITH_TLS)
+                await self._source.catch_up(scope.kind, part, deletions=scope.kind in COVERED_KINDS)
                 return
             except NotFoundError:  # Its CRD has gone.
                 return

@@ -1,11 +1,16 @@
 """The status of attached RoutePolicies, what the tools say of them, and what they cost."""
 
+import random
+
 import pytest
 
 from isoline.analyze.diff.diff import diff
 from isoline.analyze.documents import Sources, explanation_document
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.requests import parse_request
+from isoline.compile.settings import ContourSettings, RateLimitService
+from isoline.model.policies.authorization import Authorization
+from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.reports import AFFECTED
 from tests.support import httpproxy as h
 from tests.support import ingress as i
@@ -14,6 +19,7 @@ from tests.support.documents import backend, document, gateway, listener, route,
 from tests.support.features import external_auth, section
 from tests.support.generate_ingress import ON_THE_GATEWAY
 from tests.support.policies import addresses, attached, policy, ruled, setting, target
+from tests.support.random_sites import Sites
 from tests.support.world import World, ref_of
 
 DENY = {"ipDenyPolicy": addresses("10.0.0.0/8")}
@@ -139,6 +145,24 @@ def test_too_many_authorizations_close_the_rule():
     assert "more authorization servers than fit" in site.findings("HTTPRoute/web")[0]
 
 
+def test_a_route_cannot_hide_the_header_that_a_baseline_counts():
+    entry = {"requestHeader": {"headerName": "authorization", "descriptorKey": "token"}}
+    baseline = attached(rateLimitPolicy={"global": {"descriptors": [{"entries": [entry]}]}})
+    service = RateLimitService(extension=ref_of("ExtensionService/server"))
+    others = SITE, baseline, h.extension("server", 8081), h.Issuer().secret(), route("web", ruled("app"))
+
+    def served(**spec):
+        site = World(others, policy(**spec), contour=ContourSettings(rate_limit_service=service))
+        return explain(site.model, parse_request("example.com")).rule
+
+    checked = served(jwtProviders=[h.provider()])
+    assert checked.policies.get(JwtAuthn).forward
+    assert checked.request_headers.remove == ("authorization",)
+    server = {"extensionRef": {"name": "server"}}
+    assert served(authorization=server).policies.get(Authorization).fixed_headers == ("authorization",)
+    assert served(authorization=server | {"authPolicy": {"context": {"a": "b"}}}).action.closed
+
+
 def test_a_route_names_its_policies_on_each_parent_and_an_edit_changes_no_route():
     two = gateway(listener(), listener("other", 81))
     web = route("web", rule("app"), parentRefs=section("http") + section("other"))
@@ -222,3 +246,20 @@ def test_the_webhook_keeps_the_last_good_baseline():
     assert "Secret/default/typo" in cluster.review(login("typo"), **edit)["status"]["message"]
     assert cluster.review(login("typo", WEB), **edit)["allowed"]
     assert cluster.review(login("keys", target(), target(section="soon")), **edit)["allowed"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_edits_of_policies_end_as_a_fresh_compile_does(seed):
+    def tables(model):
+        return [dict(each.items()) for each in (model.hosts, model.streams, model.ports, model.reports)]
+
+    sites = Sites(random.Random(seed))
+    fixtures, objects, edited = list(sites.fixtures()), sites.site(), World(contour=ON_THE_GATEWAY)
+    for _ in range(6):
+        routes = [each for each in objects if each["kind"].endswith(("Route", "Proxy", "Ingress"))]
+        policies = [sites.attached_policy(f"attached-{sites.pick(range(5))}", routes) for _ in range(4)]
+        objects = sites.edited(objects) + policies
+        edited.become(fixtures, objects)
+        assert tables(edited.model) == tables(World(fixtures, objects, contour=ON_THE_GATEWAY).model)
+    edited.become()
+    assert edited.pipeline.graph.size == World(contour=ON_THE_GATEWAY).pipeline.graph.size

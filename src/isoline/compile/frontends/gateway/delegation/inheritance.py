@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.compile.claims import SHARED_RANK
 from isoline.compile.fail_closed import closed
-from isoline.compile.frontends.gateway.delegation.counted_headers import keeping_headers
 from isoline.compile.frontends.gateway.delegation.narrowing import (
     Mismatch,
     narrowed,
@@ -29,6 +28,7 @@ from isoline.compile.frontends.gateway.routes.effects import (
     incompatibility,
     under_policies,
 )
+from isoline.compile.policies.counted_headers import keeping_headers
 from isoline.compile.regexes import literal_start
 from isoline.model.matching import hostnames
 from isoline.model.matching.hostnames import intersection

@@ -24,7 +24,7 @@ from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.balancing import health_check, request_balancing, slow_start
 from isoline.compile.policies.base import INVALID, Context, policy_compilers
 from isoline.compile.policies.rule_settings import rule_settings
-from isoline.compile.policies.spec_fields import protects, valid_exceptions, without_errors
+from isoline.compile.policies.spec_fields import protections, valid_exceptions, without_errors
 from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import Ref
 from isoline.model.policies.base import Policies, Policy
@@ -47,7 +47,7 @@ class Usable(NamedTuple):
 
     @property
     def protects(self) -> bool:
-        return self.spec is None or protects(self.spec)
+        return self.spec is None or bool(protections(self.spec))
 
 
 class _Compiled(NamedTuple):

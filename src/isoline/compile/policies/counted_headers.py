@@ -1,4 +1,4 @@
-"""Stops a child's checks from changing the headers that its parent's rate limit, run later, counts."""
+"""Stops a rule's checks from changing the headers that an outer layer's rate limit, run later, counts."""
 
 from msgspec.structs import replace
 
