@@ -193,7 +193,8 @@ async def _read(first: Any, requests: AsyncIterator[Any], session: Session, wake
                 error=reason_in(message.error_detail.message) if message.HasField("error_detail") else None,
             )
             session.receive(request)
-            wake.set()
+            if not session.is_one_of_many(request):
+                wake.set()
         message = await anext(requests, None)
 
 

@@ -156,6 +156,11 @@ class Session:
             if request.kind is Kind.LISTENER and not request.versions:
                 self._opening_change = self._latest_change
 
+    def is_one_of_many(self, request: Request) -> bool:
+        """A starting Envoy asks for each chain's secret separately, before it ACKs those chains."""
+        is_subscription = request.kind is Kind.SECRET and not request.nonce
+        return is_subscription and bool(self._subscriptions[Kind.CHAIN].in_flight)
+
     def _take_over(self, kind: Kind, names: Iterable[str]) -> None:
         """Some of what Envoy already holds may have been removed while it was disconnected."""
         if kind is Kind.LISTENER:
