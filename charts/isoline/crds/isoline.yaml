@@ -1277,6 +1277,86 @@ spec:
                   body:
                     description: Up to 4096 bytes.
                     type: string
+              errorPagePolicy:
+                description: Replaces the bodies of error responses, the backend's and the proxy's own. The status
+                  stays.
+                type: object
+                required:
+                - pages
+                properties:
+                  pages:
+                    description: A status may have one page.
+                    type: array
+                    items:
+                      description: The body for some statuses. Set exactly one of configMap and service.
+                      type: object
+                      required:
+                      - statuses
+                      properties:
+                        statuses:
+                          description: The statuses of the responses that get the page.
+                          type: array
+                          items:
+                            type: integer
+                            format: int32
+                            minimum: 400
+                            maximum: 599
+                          minItems: 1
+                          maxItems: 200
+                        configMap:
+                          description: A page in a ConfigMap of the same namespace.
+                          type: object
+                          required:
+                          - name
+                          - key
+                          properties:
+                            name:
+                              description: The ConfigMap's name.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                              pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                            key:
+                              description: 'The entry that holds the page: text of up to 256 KiB, which is sent
+                                as it is.'
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                        service:
+                          description: A page that a Service of the same namespace serves over plain HTTP. It is
+                            fetched for each error.
+                          type: object
+                          required:
+                          - name
+                          - port
+                          properties:
+                            name:
+                              description: The Service's name.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                              pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                            port:
+                              description: The Service's port.
+                              type: integer
+                              format: int32
+                              minimum: 1
+                              maximum: 65535
+                            path:
+                              description: The path to ask for.
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                              pattern: ^(?:/[!"$-~]*)$
+                              default: /
+                        contentType:
+                          description: The default is the Service's own, or else HTML in UTF-8.
+                          type: string
+                          minLength: 1
+                          maxLength: 256
+                          pattern: ^(?:[-+.A-Za-z0-9]+/[-+.A-Za-z0-9]+(;[ -~]*[!-~])?)$
+                    minItems: 1
+                    maxItems: 16
               faultInjectionPolicy:
                 description: Slows or fails requests on purpose, to test their clients. Set delay, abort or both.
                 type: object

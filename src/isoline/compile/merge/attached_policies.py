@@ -15,6 +15,7 @@ from isoline.model.matching.matches import Match
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import NO_POLICIES, Policies
+from isoline.model.policies.error_pages import ErrorPages
 from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.record import Origin, shared
 from isoline.model.rules import (
@@ -55,7 +56,7 @@ def with_attached(
             )
     rule = replace(rule, applied=applied + rule.applied)
     if any(each.closes for each in applied):
-        return closed(rule)
+        return replace(closed(rule), policies=_combined(applied).only(ErrorPages))
     policies = _combined(applied).then(rule.policies)
     if not has_room_for_servers(policies):
         winner = max(applied, key=lambda each: len(each.policies.of(Authorization))).origin
@@ -67,7 +68,7 @@ def with_attached(
 def with_attached_refusals(
     rules: tuple[Rule, ...], attached: Attached, listener: Origin, falls_through: bool
 ) -> tuple[tuple[Rule, ...], HeaderChanges]:
-    """Gives the host's own refusals and its 404 the address lists and the response headers.
+    """Gives the host's own refusals and its 404 the address lists, error pages and response headers.
 
     Returns those headers too. A request for no route is asked for no credentials, and spends no limit.
     """
@@ -118,7 +119,7 @@ def _only_redirects_to_https(rule: Rule) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _without_credentials(applied: tuple[AppliedPolicy, ...]) -> tuple[AppliedPolicy, ...]:
-    return tuple(replace(each, policies=each.policies.only(AddressFilter)) for each in applied)
+    return tuple(replace(each, policies=each.policies.only(AddressFilter, ErrorPages)) for each in applied)
 
 
 @functools.lru_cache(maxsize=256)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import fields, replace
 
 from isoline.api.contour.policies import HeadersPolicy, TimeoutPolicy
+from isoline.api.isoline.error_pages import ErrorPagePolicy
 from isoline.api.isoline.route_policy import LayeredRetryPolicy, RoutePolicy, RoutePolicySpec
 from isoline.compile.claims import Section
 from isoline.identity import FieldPath, Ref
@@ -16,6 +17,7 @@ _REPLACED = (
     *("requestHeadersPolicy", "responseHeadersPolicy", "timeoutPolicy", "retryPolicy", "corsPolicy"),
     *("directResponsePolicy", "faultInjectionPolicy", "loadBalancerPolicy", "slowStartPolicy"),
     *("healthCheckPolicy", "outlierDetectionPolicy", "circuitBreakerPolicy", "delegationPolicy"),
+    "errorPagePolicy",
 )
 """Of two policies' values, only one can apply."""
 _SETTINGS = {*_REPLACED, "cookieRewritePolicies", "grpcPolicy", "compatibilityPolicy"} - {
@@ -66,7 +68,7 @@ def overruled_fields(
             has_effect |= bool(winners[key][1].exceptions)
         else:
             has_effect = True
-    return lost, has_effect or not lost
+    return list(dict.fromkeys(lost)), has_effect or not lost
 
 
 def _written(spec: RoutePolicySpec) -> Iterator[tuple[str, object]]:
@@ -86,5 +88,9 @@ def _values(spec: RoutePolicySpec) -> Iterator[tuple[object, FieldPath, object]]
             for each in fields(value):
                 if (part := getattr(value, each.name)) != each.default:
                     yield (key, each.name), (key, each.encode_name), part
+        elif isinstance(value, ErrorPagePolicy):
+            for position, page in enumerate(value.pages):
+                for status in page.statuses:
+                    yield (key, status), (key, "pages", position), replace(page, statuses=())
         elif key in _REPLACED:
             yield key, (key,), value

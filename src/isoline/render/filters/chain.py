@@ -12,7 +12,7 @@ from isoline.render.filters.redirect_headers import UPSTREAM_FILTERS
 from isoline.render.protos import Fields, extension, pack
 
 # The filters that belong to no policy, by the kind that each goes before.
-_BEFORE = {"grpc_web": [compression.FILTER], "jwt_authn": [MARKS_FILTER], "transcoding": [session.FILTER]}
+_BEFORE = {"error_pages": [compression.FILTER], "jwt_authn": [MARKS_FILTER], "transcoding": [session.FILTER]}
 _FILTERS = tuple(each for kind in KINDS for each in (*_BEFORE.get(kind, ()), *filters_of(kind)))
 _ONE_ROUND = tuple(each for each in _FILTERS if each not in rerouting.SECOND_ROUND)
 _OF_NO_POLICY = tuple(each for some in _BEFORE.values() for each in some)

@@ -30,10 +30,11 @@ from isoline.render.protos import (
 )
 
 LIMITS, KEY_SETS, CREDENTIALS = "isoline-limits", "isoline-key-sets", "isoline-credentials"
-INTERNAL = (LIMITS, KEY_SETS, CREDENTIALS)
+PAGES = "isoline-pages"
+INTERNAL = (LIMITS, KEY_SETS, CREDENTIALS, PAGES)
 """Each names a listener and the cluster that leads to it."""
-CREDENTIALS_PREFIX = "credentials-"
-"""Starts the name of each route table of that listener."""
+CREDENTIALS_PREFIX, PAGE_PREFIX = "credentials-", "page-"
+"""Each starts the names of the route tables of its listener."""
 
 # All teams share these clusters, so one's load must not get another's requests refused.
 _UNLIMITED = {name: {"value": 2**31} for name in ("max_connections", "max_pending_requests", "max_requests")}
@@ -41,15 +42,17 @@ _UNLIMITED = {name: {"value": 2**31} for name in ("max_connections", "max_pendin
 
 def listener_of(table: str) -> str:
     """The internal listener that a table of this name is behind."""
+    if table.startswith(PAGE_PREFIX):
+        return PAGES
     return CREDENTIALS if table.startswith(CREDENTIALS_PREFIX) else LIMITS
 
 
-def state_part(name: str, host: VirtualHost, routes: list[Fields]) -> Part:
+def state_part(name: str, host: VirtualHost, routes: list[Fields], **settings: object) -> Part:
     """A route table of its own, which a path that starts with `/NAME` selects.
 
     The name has no slash, so no host's scope has it.
     """
-    table = RouteTable(name, listener_of(name), serialize(RouteConfiguration(name=name)))
+    table = RouteTable(name, listener_of(name), serialize(RouteConfiguration(name=name, **settings)))
     scope = ScopedRouteConfiguration(
         name=name, route_configuration_name=name, key={"fragments": [{"string_key": name}]}
     )

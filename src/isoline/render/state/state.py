@@ -3,16 +3,22 @@
 from collections.abc import Iterable, Iterator
 
 from isoline.model.policies.credentials import Credentials, checks_to_run
+from isoline.model.policies.error_pages import ErrorPages, StoredPage
 from isoline.model.policies.jwt_authn import JwtAuthn, RemoteKeys
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import Rule
-from isoline.render.listeners.internal_listeners import CREDENTIALS, KEY_SETS, LIMITS
+from isoline.render.listeners.internal_listeners import CREDENTIALS, KEY_SETS, LIMITS, PAGES
 from isoline.render.output import Part
-from isoline.render.state import buckets, credentials, key_sets
+from isoline.render.state import buckets, credentials, key_sets, pages
 
-LISTENERS = {LIMITS: buckets.LISTENER, KEY_SETS: key_sets.LISTENER, CREDENTIALS: credentials.LISTENER}
+LISTENERS = {
+    LIMITS: buckets.LISTENER,
+    KEY_SETS: key_sets.LISTENER,
+    CREDENTIALS: credentials.LISTENER,
+    PAGES: pages.LISTENER,
+}
 
-State = LocalRateLimit | tuple[Credentials, ...]
+State = LocalRateLimit | StoredPage | tuple[Credentials, ...]
 """What one route table of an internal listener holds."""
 
 
@@ -24,6 +30,8 @@ def state_of(rules: Iterable[Rule]) -> dict[str, State | None]:
 def part_of(state: State) -> Part:
     if isinstance(state, LocalRateLimit):
         return buckets.bucket_part(state)
+    if isinstance(state, StoredPage):
+        return pages.page_part(state)
     return credentials.credentials_part(state)
 
 
@@ -36,3 +44,7 @@ def _state_of(rule: Rule) -> Iterator[tuple[str, State | None]]:
         yield credentials.table_name(checks), checks
     if any(isinstance(each.keys, RemoteKeys) for each in rule.policies.of(JwtAuthn)):
         yield KEY_SETS, None
+    for page in (page for each in rule.policies.of(ErrorPages) for page in each.pages):
+        if isinstance(page.source, StoredPage):
+            yield PAGES, None
+            yield pages.table_name(page.source), page.source

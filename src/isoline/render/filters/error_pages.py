@@ -1,0 +1,121 @@
+"""Error pages. Two constant scripts change only a response's body, and the headers that describe it.
+
+Envoy's custom_response filter would drop headers such as `www-authenticate`, or send the client's request on
+to the page's server. One script would not do: after a call it can replace only a body that it has buffered,
+and a large one would then turn the status into 500.
+"""
+
+import functools
+
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
+from google.protobuf.message import Message
+
+from isoline.model.policies.error_pages import (
+    FETCH_SECONDS,
+    MAX_PAGE_BYTES,
+    ErrorPage,
+    ErrorPages,
+    ServedPage,
+)
+from isoline.model.rules import Rule
+from isoline.render.filters.base import HttpFilter
+from isoline.render.filters.lua import shared_vm
+from isoline.render.listeners.internal_listeners import PAGES
+from isoline.render.protos import Fields
+from isoline.render.state.pages import table_name
+
+_HTML = "text/html; charset=utf-8"
+_NOTES = "isoline.error_pages"
+"""The scripts' namespace of dynamic metadata."""
+
+_FETCH = f"""\
+function envoy_on_request(handle)
+  local headers = handle:headers()
+  local is_grpc = (headers:get("content-type") or ""):lower():find("^application/grpc")
+  if headers:get(":method") ~= "HEAD" and not is_grpc then
+    handle:streamInfo():dynamicMetadata():set("{_NOTES}", "wanted", true)
+  end
+end
+
+local function page_for(handle, status)
+  for _, page in ipairs(handle:filterContext():get("pages")) do
+    if page.statuses:find(status, 1, true) then return page end
+  end
+end
+
+function envoy_on_response(handle)
+  local status = handle:headers():get(":status")
+  if status < "400" or not handle:streamInfo():dynamicMetadata():get("{_NOTES}") then return end
+  local page = page_for(handle, status)
+  if not page then return end
+  local request = {{[":method"] = "GET", [":authority"] = page.host, [":path"] = page.path}}
+  request["x-status-code"] = status
+  local options = {{timeout_ms = {FETCH_SECONDS * 1000}, send_xff = false, trace_sampled = false}}
+  local answer, text = handle:httpCall(page.cluster, request, nil, options)
+  if answer[":status"] ~= "200" or answer["content-encoding"] or not text then return end
+  if #text > {MAX_PAGE_BYTES} or text:find("\\0", 1, true) then return end -- Metadata would cut it there.
+  local notes = handle:streamInfo():dynamicMetadata()
+  notes:set("{_NOTES}", "type", page.type or answer["content-type"] or "{_HTML}")
+  notes:set("{_NOTES}", "text", text)
+end
+"""
+_REPLACE = f"""\
+local of_the_old_body = {{
+  "content-encoding", "content-language", "content-disposition", "content-location", "content-md5",
+  "content-digest", "repr-digest", "digest", "etag", "last-modified", "transfer-encoding",
+}}
+
+function envoy_on_response(handle)
+  local headers = handle:headers()
+  if headers:get(":status") < "400" then return end
+  local page = handle:streamInfo():dynamicMetadata():get("{_NOTES}")
+  if not (page and page.text) then return end
+  for _, name in ipairs(of_the_old_body) do headers:remove(name) end
+  headers:replace("content-type", page.type)
+  headers:replace("content-length", #page.text)
+  local unsent = page.text
+  for chunk in handle:bodyChunks() do
+    chunk:setBytes(unsent)
+    unsent = ""
+  end
+  if unsent ~= "" then handle:body(true):setBytes(unsent) end
+end
+"""
+_REPLACING = LuaPerRoute(name="replace")
+
+
+def _fetching(rule: Rule) -> Message | None:
+    return _settings(pages) if (pages := rule.policies.get(ErrorPages)) else None
+
+
+@functools.lru_cache(maxsize=64)  # All the routes under a Gateway's policy share them.
+def _settings(pages: ErrorPages) -> Message:
+    settings: Message = LuaPerRoute(name="fetch", filter_context={"pages": list(map(_page, pages.pages))})
+    return settings
+
+
+def _page(page: ErrorPage) -> Fields:
+    source, content_type = page.source, page.content_type
+    if isinstance(source, ServedPage):
+        place = {"cluster": source.upstream.name, "host": source.upstream.service.name, "path": source.path}
+    else:
+        place = {"cluster": PAGES, "host": PAGES, "path": f"/{table_name(source)}"}
+        content_type = content_type or _HTML
+    statuses = " ".join(map(str, page.statuses))
+    return place | {"statuses": statuses} | ({"type": content_type} if content_type else {})
+
+
+def _idle(name: str, script: str) -> Message:
+    lua = Lua(source_codes={name: {"inline_string": script}}, clear_route_cache={"value": False})
+    idle: Message = shared_vm(lua)
+    return idle
+
+
+FILTERS = (  # A response meets them from last to first.
+    HttpFilter(
+        "error_pages.replace",
+        _idle("replace", _REPLACE),
+        lambda rule: _REPLACING if rule.policies.of(ErrorPages) else None,
+    ),
+    HttpFilter("error_pages.fetch", _idle("fetch", _FETCH), _fetching),
+)
