@@ -79,7 +79,7 @@ class HostRollout:
         self._drop_finished()
         held_back = {
             wider
-            for key, update in self._updates.items()
+            for key, update in (self._updates.items() if self._tables.held else ())
             if not (self._arrived(key, update) or self._goes_with_broader_hosts(key, update))
             for wider in self._broader_updates(key)
             if update.first_change <= self._updates[wider].last_change

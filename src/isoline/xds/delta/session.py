@@ -188,7 +188,8 @@ class Session:
         if self._inherited and self._routing_settled() and not self._keeps_opaque_routing():
             self._inherited = False
             responses += self._send_filters()
-        self._pending_acks.drop_confirmed()
+        if self._subscriptions[Kind.LISTENER].answered:  # Until then, they are not reported one by one.
+            self._pending_acks.drop_confirmed()
         return responses
 
     def _due(
