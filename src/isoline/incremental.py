@@ -93,7 +93,8 @@ class Table(Generic[K, V]):
     def __init__(self, graph: "Graph") -> None:
         self._graph = graph
         self._values: dict[K, V] = {}
-        self._readers: dict[K, _Reads | dict[_Reads, None]] = {}  # Most keys have one. A set is larger.
+        self._readers: dict[K, _Reads | tuple[_Reads, _Reads] | dict[_Reads, None]] = {}
+        """Most keys have one or two, and a dict is four times the size of a pair."""
         self._own_key_readers: dict[_Stage, None] = {}
         self._lists_every_reader = False
         """Whether `_readers` also has the reads under a stage's own key."""
@@ -173,8 +174,10 @@ class Table(Generic[K, V]):
         readers = self._readers.setdefault(key, reads)
         if isinstance(readers, dict):
             readers[reads] = None
+        elif isinstance(readers, tuple):
+            self._readers[key] = dict.fromkeys((*readers, reads))
         elif readers is not reads:
-            self._readers[key] = {readers: None, reads: None}
+            self._readers[key] = readers, reads
         elif self._reader_journal is not None:
             self._reader_journal.add(key)
 
@@ -182,6 +185,8 @@ class Table(Generic[K, V]):
         readers = self._readers[key]
         if isinstance(readers, dict) and len(readers) > 1:
             del readers[reads]
+        elif isinstance(readers, tuple):
+            self._readers[key] = readers[1] if readers[0] is reads else readers[0]
         else:
             del self._readers[key]
             if self._reader_journal is not None:

@@ -1,6 +1,7 @@
 """The controller's parts, the order in which they start, and how they stop."""
 
 import asyncio
+import ctypes
 import logging
 import os
 import signal
@@ -53,8 +54,11 @@ from isoline.xds.delta.server import GRPC_OPTIONS, DiscoveryServer
 
 log = logging.getLogger(__name__)
 
+_M_MMAP_THRESHOLD = -3
+
 
 async def serve_until_signalled(config: Config, access: Access) -> None:
+    _return_large_blocks()
     async with Client(access) as client:
         running = asyncio.create_task(Controller(config, client).run())
 
@@ -67,6 +71,12 @@ async def serve_until_signalled(config: Config, access: Access) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop)
         with suppress(asyncio.CancelledError):
             await running
+
+
+def _return_large_blocks() -> None:
+    """Left alone, glibc soon puts them on its heap, where each table that grows leaves a hole for good."""
+    with suppress(AttributeError):  # Another C library.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 64 << 10)
 
 
 class Controller:

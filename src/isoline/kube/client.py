@@ -147,6 +147,7 @@ class Client:
                         yield event
                     unfinished.clear()
                 unfinished.append(rest)
+                del chunk, lines  # Or each quiet watch would hold the end of its list.
 
     async def create(self, resource: ApiResource, manifest: Json) -> Json:
         path = resource.path(manifest["metadata"].get("namespace", ""))

@@ -96,6 +96,7 @@ class Intake:
     def _kept(self, ref: Ref, record: Resource) -> Resource:
         if isinstance(record, Service | EndpointSlice):  # To save memory: their UID and age never matter.
             return _without_identity(ref, record)
+        record = replace(record, metadata=replace(record.metadata, name=ref.name))  # One copy of it.
         return trimmed(record) if isinstance(record, Secret | ConfigMap) and not self.is_read(ref) else record
 
     @property

@@ -60,8 +60,9 @@ class VirtualHosts:
         head = _head(key, levels) + first
         routes = self._routes(key, levels) + last_route
         needs |= _needs(levels) | _filters_in(first + routes)
-        users = {(upstream.name, rule.origin.ref) for rule in host.rules for upstream in rule.upstreams()}
-        part = Part(table, key.hostname, head, routes, tuple(sorted(needs)), scope_of(key, table))
+        names = {name: name for name in sorted(needs)}  # To keep one copy of each.
+        users = {(names[each.name], rule.origin.ref) for rule in host.rules for each in rule.upstreams()}
+        part = Part(table, key.hostname, head, routes, tuple(names), scope_of(key, table))
         return replace(part, users=tuple(sorted(users)), last_route=last_route)
 
     def _copy(self, key: HostKey, _: object) -> Part | None:

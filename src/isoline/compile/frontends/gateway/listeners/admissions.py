@@ -7,6 +7,7 @@ from isoline.compile.frontends.gateway.listeners.listeners import Listener
 from isoline.compile.frontends.gateway.routes.routes import BuiltRoute
 from isoline.identity import Ref
 from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.record import shared
 
 Admissions = Iterable[tuple[str, tuple[Admission, ...]]]
 
@@ -21,7 +22,7 @@ def of_listeners(gateway: Ref, _: Ref, listeners: tuple[Listener, ...]) -> Admis
 
 def of_route(gateway: Ref, _: Ref, built: BuiltRoute) -> Admissions:
     """A listener with no hostname restricts the hostnames that its routes name."""
-    return grouped(
+    by_hostname = grouped(
         (hostname, Admission(each.origin, each.port, each.namespaces, by_route=True))
         for build in built.builds
         for each in build.bindings
@@ -30,3 +31,4 @@ def of_route(gateway: Ref, _: Ref, built: BuiltRoute) -> Admissions:
         and each.namespaces.from_ != "All"
         for hostname, _ in each.hosts
     )
+    return ((hostname, shared(admissions)) for hostname, admissions in by_hostname)

@@ -45,7 +45,7 @@ from isoline.compile.objects import seniority
 from isoline.identity import Ref
 from isoline.incremental import Index, Table
 from isoline.model.gateways import HostKey, Stream
-from isoline.model.record import Origin, Record
+from isoline.model.record import Origin, Record, shared
 from isoline.model.reports import Finding
 from isoline.model.rules import Rule
 from isoline.model.upstreams import Protocol, Share
@@ -247,7 +247,7 @@ def _stream_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[S
 def _by_listener(_: Ref, built: BuiltRoute) -> Iterator[tuple[tuple[Ref, str], bool]]:
     for build in built.builds:
         for binding in () if build.rejections or build.is_delegated else build.bindings:
-            yield (binding.origin.ref, binding.listener), True
+            yield shared((binding.origin.ref, binding.listener)), True
 
 
 def _by_used_object(_: Ref, built: BuiltRoute) -> Iterator[tuple[Ref, frozenset[tuple[Ref, bool]]]]:
