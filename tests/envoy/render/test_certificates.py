@@ -129,7 +129,7 @@ def test_one_more_host_adds_no_lua_vm_and_no_statistics_for_its_chain(live):
     assert "envoy_ssl_handshake{" in live.admin(f"/stats/prometheus{USUAL_QUERY}")
 
 
-def test_a_starting_proxy_gets_all_its_secrets_in_one_response(live, monkeypatch):
+def test_a_starting_proxy_gets_its_secrets_together(live, monkeypatch):
     flush, sizes = Session.flush, []
 
     def record(session, now):
@@ -138,10 +138,11 @@ def test_a_starting_proxy_gets_all_its_secrets_in_one_response(live, monkeypatch
         return responses
 
     monkeypatch.setattr(Session, "flush", record)
-    names = [f"h{number}" for number in range(30)]
+    names = [f"h{number}" for number in range(60)]
     listeners = (https(name, name, hostname=f"{name}.example.com") for name in names)
     live.become(gateway(*listeners), [CERTIFICATES["a"].secret(name) for name in names])
-    assert sizes == [30]
+    assert sum(sizes) == 60
+    assert len(sizes) < 8  # Its ACKs of other types may come in between.
 
 
 def test_a_first_handshake_needs_no_controller(live, monkeypatch):
