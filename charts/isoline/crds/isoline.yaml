@@ -1277,6 +1277,20 @@ spec:
                   body:
                     description: Up to 4096 bytes.
                     type: string
+              compressionPolicy:
+                description: Compresses responses of text, for the clients that accept it.
+                type: object
+                properties:
+                  algorithm:
+                    description: With disabled, nothing is compressed, whatever an outer layer or the route's API
+                      says.
+                    type: string
+                    enum:
+                    - gzip
+                    - brotli
+                    - zstd
+                    - disabled
+                    default: gzip
               errorPagePolicy:
                 description: Replaces the bodies of error responses, the backend's and the proxy's own. The status
                   stays.

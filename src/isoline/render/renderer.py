@@ -14,7 +14,6 @@ from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.upstreams import Upstream
 from isoline.render import clusters, runtime
 from isoline.render.filters.chain import IDLE_FILTERS
-from isoline.render.filters.compression import with_algorithm
 from isoline.render.filters.fall_through import filter_chain
 from isoline.render.listeners import filter_chains, listeners, streams
 from isoline.render.listeners.filter_chains import DiscoveredChain, PortFilters
@@ -56,7 +55,7 @@ class Renderer:
         by_port = graph.map(ports, self._listener)
         output(Kind.LISTENER, by_port, lambda key: (key.gateway, listener_name(key)))
         output(Kind.LISTENER, graph.map(model.proxies, lambda *_: anchor), lambda key: (key, anchor.name))
-        chain = filter_chain([*SCRIPTS, *with_algorithm(IDLE_FILTERS, settings.http.compression)])
+        chain = filter_chain([*SCRIPTS, *IDLE_FILTERS])
         output(Kind.FILTER, graph.map(model.proxies, lambda *_: chain), lambda key: (key, chain.name))
         limits = graph.map(model.proxies, lambda _, proxy: runtime.runtime_limits(proxy, settings))
         output(Kind.RUNTIME, limits, lambda key: (key, runtime.NO_LIMITS.name))

@@ -9,6 +9,7 @@ from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import header_text
 from isoline.model.gateways import ClientValidation
 from isoline.model.policies.base import Policy, Role, policy_kinds
+from isoline.model.policies.compression import Compression
 from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.record import sorted_set
 from isoline.model.rules import WHOLE, AppliedPolicy, Backend, Forward, HeaderChanges, Retry, Rule
@@ -56,7 +57,8 @@ def client_certificate(validation: ClientValidation) -> Feature:
 def filters(rule: Rule, sources: Sequence[AppliedPolicy] = ()) -> Iterator[Feature]:
     """Those before the rule's action, in the order in which a request meets them."""
     if rule.edge_features and isinstance(rule.action, Forward):
-        yield Feature("edge features", "compression, gRPC-Web and x-request-start", True)
+        by_default = "compression, " * (not rule.policies.of(Compression))
+        yield Feature("edge features", f"{by_default}gRPC-Web and x-request-start", True)
     for policy in rule.policies.without(CookieRewrite):  # Those go with the response's headers.
         if not policy.needs_backend or _has_backend(rule):
             yield of_policy(policy, sources)

@@ -25,6 +25,7 @@ from isoline.api.contour.status import Condition
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
 from isoline.api.isoline.access import AccessPolicy, CSRFPolicy, JWTProvider
+from isoline.api.isoline.compression import CompressionPolicy
 from isoline.api.isoline.credentials import APIKeyPolicy, BasicAuthPolicy
 from isoline.api.isoline.error_pages import ErrorPagePolicy
 from isoline.api.isoline.policy_attachment import (
@@ -207,6 +208,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     cookie_rewrite_policies: tuple[CookieRewritePolicy, ...] = ()
     """Changes to cookies that responses set."""
     direct_response_policy: DirectResponsePolicy | None = None
+    compression_policy: CompressionPolicy | None = None
     error_page_policy: ErrorPagePolicy | None = None
     fault_injection_policy: FaultInjectionPolicy | None = None
     load_balancer_policy: LoadBalancerPolicy | None = None

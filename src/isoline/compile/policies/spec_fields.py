@@ -17,7 +17,7 @@ _REPLACED = (
     *("requestHeadersPolicy", "responseHeadersPolicy", "timeoutPolicy", "retryPolicy", "corsPolicy"),
     *("directResponsePolicy", "faultInjectionPolicy", "loadBalancerPolicy", "slowStartPolicy"),
     *("healthCheckPolicy", "outlierDetectionPolicy", "circuitBreakerPolicy", "delegationPolicy"),
-    "errorPagePolicy",
+    *("errorPagePolicy", "compressionPolicy"),
 )
 """Of two policies' values, only one can apply."""
 _SETTINGS = {*_REPLACED, "cookieRewritePolicies", "grpcPolicy", "compatibilityPolicy"} - {

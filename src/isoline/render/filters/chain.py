@@ -5,14 +5,14 @@ from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 
 from isoline.model.policies.kinds import KINDS
 from isoline.model.rules import NO_CHANGES, Forward, HeaderValue, Rule
-from isoline.render.filters import authorization, compression, jwt_authn, rerouting, session
+from isoline.render.filters import authorization, jwt_authn, rerouting, session
 from isoline.render.filters.base import filters_of
 from isoline.render.filters.composite import MARKS_AGAIN, MARKS_FILTER, marks_config
 from isoline.render.filters.redirect_headers import UPSTREAM_FILTERS
 from isoline.render.protos import Fields, extension, pack
 
 # The filters that belong to no policy, by the kind that each goes before.
-_BEFORE = {"error_pages": [compression.FILTER], "jwt_authn": [MARKS_FILTER], "transcoding": [session.FILTER]}
+_BEFORE = {"jwt_authn": [MARKS_FILTER], "transcoding": [session.FILTER]}
 _FILTERS = tuple(each for kind in KINDS for each in (*_BEFORE.get(kind, ()), *filters_of(kind)))
 _ONE_ROUND = tuple(each for each in _FILTERS if each not in rerouting.SECOND_ROUND)
 _OF_NO_POLICY = tuple(each for some in _BEFORE.values() for each in some)

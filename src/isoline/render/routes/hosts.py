@@ -120,7 +120,14 @@ class VirtualHosts:
 
         def context(name: str, level: Host) -> HostContext:
             within = redirect_scope(name, level, scope)
-            return HostContext(url, checks_again, within, settings.route_metrics, settings.timeouts)
+            return HostContext(
+                url,
+                checks_again,
+                within,
+                settings.route_metrics,
+                settings.timeouts,
+                settings.http.compression,
+            )
 
         return b"".join(
             route for name, level in levels for route in _routes(name, level, skipped, context(name, level))
