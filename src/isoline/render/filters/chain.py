@@ -26,7 +26,7 @@ ROUTER = extension("envoy.filters.http.router", Router(upstream_http_filters=UPS
 
 def rule_filters(rule: Rule, checks_again: bool) -> Fields:
     """The route's `typed_per_filter_config`. `checks_again` adds the second round of rerouting.py."""
-    is_plain = not (rule.policies or rule.edge_features)
+    is_plain = not (rule.policies or rule.edge_features or _changes_request_headers(rule))
     filters = _FILTERS if checks_again else _OF_NO_POLICY if is_plain else _ONE_ROUND
     settings = {each.name: pack(config) for each in filters if (config := each.for_rule(rule)) is not None}
     marked = [*authorization.marks(rule), *([jwt_authn.mark(rule)] if checks_again else [])]
@@ -35,6 +35,14 @@ def rule_filters(rule: Rule, checks_again: bool) -> Fields:
     if checks_again:  # Envoy would skip an empty value, and the first rule's marks would stand.
         settings[MARKS_AGAIN.name] = pack(marks_config(authorization.marks(rule) or ["none"]))
     return settings
+
+
+def _changes_request_headers(rule: Rule) -> bool:
+    """A filter then removes the client's other spellings of those headers."""
+    for backend in rule.action.backends if isinstance(rule.action, Forward) else ():
+        if backend.request_headers != NO_CHANGES:
+            return True
+    return rule.request_headers != NO_CHANGES
 
 
 def _for_refusals(rule: Rule) -> list[tuple[str, HeaderValue]]:
