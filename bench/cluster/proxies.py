@@ -33,7 +33,8 @@ _PAUSE = 0.1
 
 
 def measure(api, started, volume, size, record, seconds):
-    for count, title in (1, "1 proxy"), (PROXIES, f"{PROXIES} proxies"):
+    time.sleep(CLUSTER_LINGER)  # No proxy may still hold the clusters of an earlier series' routes.
+    for count, title, first in (1, "1 proxy", size), (PROXIES, f"{PROXIES} proxies", size + _CHANGES):
         with _fleet(count, volume) as fleet:
 
             def add(number, fleet=fleet):
@@ -43,13 +44,11 @@ def measure(api, started, volume, size, record, seconds):
 
             record(f"{title}: all configured (s)", fleet.finished() - fleet.since)
             rest(started.pids, window=0.3)
-            series = Series(replace(started, pause=_PAUSE), range(size, size + _CHANGES), add, seconds)
+            series = Series(replace(started, pause=_PAUSE), range(first, first + _CHANGES), add, seconds)
             record(f"{title}: new route on all (ms)", series.median, len(series.done))
             record(f"{title}: controller CPU per new route (ms)", series.cpu, len(series.done))
             record(f"{title}: controller memory (MB)", resident_megabytes(started.controller))
         api.each(api.delete, map(manifests.host_route, series.done))
-        # The next series must not find these routes' clusters still warm.
-        time.sleep(CLUSTER_LINGER)
         rest(started.pids, window=0.3)
 
 
