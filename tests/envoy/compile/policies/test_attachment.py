@@ -1,11 +1,17 @@
 """RoutePolicies that attach by `targetRefs`, through a real Envoy."""
 
+import os
+import random
+import threading
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support import httpproxy as h
 from tests.support import ingress as i
+from tests.support.client import exchange
 from tests.support.documents import backend, backend_ref, gateway, https, listener, route, rule
 from tests.support.features import filter_, listener_set, pairs, section
 from tests.support.generate_ingress import ON_THE_GATEWAY
@@ -24,6 +30,7 @@ from tests.support.policies import (
 )
 from tests.support.servers import HttpServer, Reply, stream_fate
 
+EDITS = int(os.environ.get("ISOLINE_TEST_EDITS", "60"))
 ISSUER = h.Issuer()
 CERTIFICATE = Certificate("example.com").secret()
 DENY = {"ipDenyPolicy": addresses("127.0.0.0/8")}
@@ -313,3 +320,38 @@ def test_a_gateway_can_answer_in_place_of_its_backends(live):
     lifted = [{"kind": "Ingress", "name": "web"}]
     site(live, attached(exceptions=lifted, directResponsePolicy={"statusCode": 503, "body": "Back soon"}))
     assert (fates(live), live.get("route.test").body) == ([503, "app", 503], b"Back soon")
+
+
+@pytest.mark.timeout(120 + EDITS)
+def test_no_request_fails_or_slips_through_while_policies_move_between_layers(live):
+    draw, done, token = random.Random(1), threading.Event(), ISSUER.bearer()
+    layers = [
+        target(),
+        target(section="http"),
+        *(target("web", "HTTPRoute", each) for each in (None, "open")),
+    ]
+    extras = [HSTS, limit(10**6), {"requestHeadersPolicy": setting(x_edge="1")}, {"retryPolicy": {}}]
+    extras += [{"ipDenyPolicy": addresses("192.0.2.0/24")}, {"timeoutPolicy": {"idleConnection": "1m"}}]
+
+    def ask():
+        seen = Counter()
+        with live.connect() as connection:
+            while not done.is_set():
+                for headers in {}, token:
+                    seen[
+                        bool(headers), exchange(connection, "route.test", "/open", headers=headers).fate
+                    ] += 1
+        return seen
+
+    site(live, attached("login-0", **LOGIN))
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(ask)
+        try:
+            for number in range(1, EDITS // 3 + 1):
+                live.put(attached(f"login-{number}", draw.choice(layers), **LOGIN, **draw.choice(extras)))
+                live.delete(f"RoutePolicy/login-{number - 1}")
+                live.put(attached(f"extra-{number % 3}", draw.choice(layers), **draw.choice(extras)))
+        finally:
+            done.set()
+    print(f"{EDITS} edits: {asking.result()}")
+    assert asking.result().keys() == {(False, 401), (True, "app")}
