@@ -1176,6 +1176,50 @@ spec:
                     format: int64
                     minimum: 1
                     maximum: 9007199254740991
+              externalProcessingPolicy:
+                description: Sends each request to a server that may refuse or change it. If it fails, so does the
+                  request.
+                type: object
+                required:
+                - extensionRef
+                properties:
+                  extensionRef:
+                    description: An ExtensionService that speaks Envoy's ext_proc protocol. Its response timeout
+                      is for each message.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        description: Its name.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                      namespace:
+                        description: The default is the policy's. Another one needs a ReferenceGrant.
+                        type: string
+                        minLength: 1
+                        maxLength: 63
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                  request:
+                    description: 'What the server gets of a request: its headers, or after them the body too, whole
+                      or in pieces.'
+                    type: string
+                    enum:
+                    - Headers
+                    - BufferedBody
+                    - StreamedBody
+                    default: Headers
+                  response:
+                    description: What the server gets of a response.
+                    type: string
+                    enum:
+                    - None
+                    - Headers
+                    - BufferedBody
+                    - StreamedBody
+                    default: None
               corsPolicy:
                 description: Lets pages of other origins call this host.
                 type: object

@@ -162,7 +162,9 @@ class ConflictKind(enum.Enum):
     OTHER_NAMESPACE = "is not covered by the host-wide protections of {}, which is in another namespace"
     REGEX_LIMIT = "is refused: its namespace is over the limit on regular expressions for this host"
     CLOSED_LISTENER = "is closed, because {} has a protection that cannot be enforced"
-    TOO_MANY_AUTHORIZATIONS = "is closed, because it and {} have more authorization servers than fit"
+    TOO_MANY_AUTHORIZATIONS = (
+        "is closed, because it and {} have more processors or authorization servers than fit"
+    )
     CALLS = "refuses calls of {}, which protects them on the same Service"
     NOT_ALLOWED = "has no effect on the hosts of {}, whose allowedRoutes does not admit this namespace"
     CLOSED_BY_POLICY = "is closed, because {} has a protection that cannot be enforced here"

@@ -28,6 +28,7 @@ from isoline.api.isoline.access import AccessPolicy, CSRFPolicy, JWTProvider
 from isoline.api.isoline.compression import CompressionPolicy
 from isoline.api.isoline.credentials import APIKeyPolicy, BasicAuthPolicy
 from isoline.api.isoline.error_pages import ErrorPagePolicy
+from isoline.api.isoline.external_processing import ExternalProcessingPolicy
 from isoline.api.isoline.policy_attachment import (
     LISTENER_OWNERS,
     AncestorStatus,
@@ -204,6 +205,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     csrf_policy: CSRFPolicy | None = None
     rate_limit_policy: RateLimitPolicy | None = None
     request_body_policy: RequestBodyPolicy | None = None
+    external_processing_policy: ExternalProcessingPolicy | None = None
     cors_policy: CORSPolicy | None = None
     cookie_rewrite_policies: tuple[CookieRewritePolicy, ...] = ()
     """Changes to cookies that responses set."""

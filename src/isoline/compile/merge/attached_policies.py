@@ -16,6 +16,7 @@ from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import NO_POLICIES, Policies
 from isoline.model.policies.error_pages import ErrorPages
+from isoline.model.policies.external_processing import ExternalProcessing
 from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.record import Origin, shared
 from isoline.model.rules import (
@@ -59,7 +60,9 @@ def with_attached(
         return replace(closed(rule), policies=_combined(applied).only(ErrorPages))
     policies = _combined(applied).then(rule.policies)
     if not has_room_for_servers(policies):
-        winner = max(applied, key=lambda each: len(each.policies.of(Authorization))).origin
+        winner = max(
+            applied, key=lambda each: len(each.policies.only(Authorization, ExternalProcessing))
+        ).origin
         conflicts.append(Conflict(rule.origin, winner, ConflictKind.TOO_MANY_AUTHORIZATIONS))
         return closed(rule)
     return replace(rule, policies=policies)

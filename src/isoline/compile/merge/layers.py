@@ -11,6 +11,7 @@ from isoline.model.matching.matches import Match, PathKind
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.authorization import MAX_AUTHORIZATIONS, Authorization
 from isoline.model.policies.base import Policies, Policy
+from isoline.model.policies.external_processing import MAX_PROCESSORS, ExternalProcessing
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import TO_HTTPS, WHOLE, Layer, Respond, RouteKind, Rule
 
@@ -68,6 +69,8 @@ def with_listener_layer(
 
 
 def has_room_for_servers(policies: Policies) -> bool:
+    if len(policies.of(ExternalProcessing)) > MAX_PROCESSORS:
+        return False
     later = [each for each in policies.of(Authorization) if not each.reroutes]
     return len(later) < MAX_AUTHORIZATIONS and sum(bool(each.context) for each in later) <= 1
 

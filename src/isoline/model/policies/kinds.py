@@ -19,6 +19,7 @@ KINDS = (  # In the order in which a request meets them.
     "csrf",
     "global_rate_limit",
     "body_limit",
+    "external_processing",
     "fault_injection",
     "transcoding",
 )

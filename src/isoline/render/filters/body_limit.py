@@ -2,12 +2,10 @@
 
 from isoline.model.policies.body_limit import BodyLimit
 from isoline.model.rules import Rule
-from isoline.render.filters.composite import ANY_VALUE, choice, has_header
+from isoline.render.filters.composite import IS_UPGRADE, choice
 from isoline.render.protos import Fields, extension, typed_struct
 
-# The filter would count a WebSocket's messages. Envoy sends a backend nothing but the headers until it has
-# accepted the upgrade, and removes this header from any other request.
-_IS_NO_UPGRADE = {"not_matcher": has_header("upgrade", ANY_VALUE)}
+_IS_NO_UPGRADE = {"not_matcher": IS_UPGRADE}  # The filter would count a WebSocket's messages.
 
 
 def _limit(rule: Rule) -> list[tuple[Fields, Fields]]:

@@ -73,6 +73,11 @@ def has_header(name: str, value_match: Fields) -> Fields:
     return {"single_predicate": {"input": header, "value_match": value_match}}
 
 
+IS_UPGRADE = has_header("upgrade", ANY_VALUE)
+"""Envoy removes this header from any other request. It sends a backend nothing but the headers until that has
+accepted the upgrade, so a filter that skips an upgrade's data lets no body pass."""
+
+
 def marks_config(marks: list[str], response: Sequence[tuple[str, HeaderValue]] = ()) -> Message:
     """A route's settings for MARKS_FILTER, which can set response headers too."""
     sides = {"request": [(MARKS_HEADER, ",".join(marks))] if marks else [], "response": response}

@@ -2,6 +2,7 @@
 
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.matching.path_escapes import literal_pattern, path_pattern
+from isoline.model.policies.external_processing import ExternalProcessing
 from isoline.model.rules import WHOLE, Backend, Forward, HashKey, HashSource, Mirror, PathChange, Rule
 from isoline.render.filters import cookie_rewrite, session
 from isoline.render.listeners.server_header import backend_server_header
@@ -13,7 +14,7 @@ from isoline.render.settings import Timeouts
 _LONGEST_IDLE = 2**31
 """Envoy refuses a duration that overflows its clock, which many long tries could add up to."""
 _KEPT_BODY_BYTES = 1 << 20
-"""The buffer for retries. Over HTTP/2, Envoy would keep no more than the stream's window."""
+"""The buffer for retries and processors. Over HTTP/2, Envoy would keep no more than the stream's window."""
 
 
 def forward_routes(
@@ -21,7 +22,8 @@ def forward_routes(
 ) -> list[Fields]:
     action = _action(forward, rule, https) | _idle_limit(forward, rule, listener)
     resends = forward.retry or forward.handling.internal_redirects
-    kept = {"request_body_buffer_limit": {"value": _KEPT_BODY_BYTES}} if resends else {}
+    buffers = rule.policies and any(each.buffers for each in rule.policies.of(ExternalProcessing))
+    kept = {"request_body_buffer_limit": {"value": _KEPT_BODY_BYTES}} if resends or buffers else {}
     return [
         {"match": narrowed, "route": action | {"retry_policy": policy}, **kept}
         for narrowed, policy in retry_policies(forward, rule.match.method, match)

@@ -142,7 +142,7 @@ def test_too_many_authorizations_close_the_rule():
     baseline = attached(authorization={"extensionRef": {"name": "server"}})
     site = world(h.extension("server", 8081), baseline, route("web", rule("app", filters=filters)))
     assert explained(site)["status"] == 500
-    assert "more authorization servers than fit" in site.findings("HTTPRoute/web")[0]
+    assert "authorization servers than fit" in site.findings("HTTPRoute/web")[0]
 
 
 def test_a_route_cannot_hide_the_header_that_a_baseline_counts():

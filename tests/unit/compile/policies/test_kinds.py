@@ -39,6 +39,7 @@ EXAMPLES = [  # Each is a spec. Its first field is the one under test, and has a
     {"rateLimitPolicy": {"local": {"requests": 1, "unit": "hour", "per": {"credential": {}}}}},
     {"rateLimitPolicy": {"global": {"descriptors": [{"entries": [{"remoteAddress": {}}]}]}}},
     {"requestBodyPolicy": {"maxBytes": 1024}},
+    {"externalProcessingPolicy": {"extensionRef": {"name": "server"}}},
     {"accessPolicy": {"allow": [{"methods": ["GET"]}]}},
     {"csrfPolicy": {}},
     {"corsPolicy": {"allowOrigin": ["*"], "allowMethods": ["GET"]}},

@@ -129,7 +129,7 @@ def test_a_rule_with_more_servers_than_fit_is_closed(live, auth):
     rules = rule("a", "/one", filters=[plain]), rule("a", "/two", filters=[plain, plain])
     serve(live, auth.port, edge(CHECK, plain), app(*rules))
     assert [live.get(path=path, headers=ALICE).fate for path in ("/one", "/two")] == ["a", 500]
-    assert "more authorization servers than fit" in live.findings("HTTPRoute/app")[0]
+    assert "authorization servers than fit" in live.findings("HTTPRoute/app")[0]
 
 
 def test_a_tcpproxy_is_no_way_around_the_filters(live, auth):

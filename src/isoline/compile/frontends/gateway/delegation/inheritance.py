@@ -37,6 +37,7 @@ from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import Policies
 from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.policies.cors import Cors
+from isoline.model.policies.external_processing import ExternalProcessing
 from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.policies.grpc_web import GrpcWeb
 from isoline.model.policies.transcoding import Transcoding
@@ -185,9 +186,13 @@ def _policies(parent: Effects, own: Policies, grpc: bool) -> Policies:
         own = own.without(Cors, GrpcWeb, Transcoding)
     else:
         outer = outer.without(GrpcWeb, Transcoding)
-    # Authorization comes before header changes, so the child's server would see what the parent removes.
-    servers = (replace(each, withheld_headers=_removed_headers(parent)) for each in own.of(Authorization))
-    own = own.replacing(Authorization, servers)
+    # These come before header changes, so the child's servers would see what the parent removes.
+    own = Policies(
+        replace(each, withheld_headers=_removed_headers(parent))
+        if isinstance(each, Authorization | ExternalProcessing)
+        else each
+        for each in own
+    )
     return outer.without(*_PARENT_WINS).then(own).then(outer.only(*_PARENT_WINS))
 
 

@@ -8,6 +8,7 @@ from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.compile.claims import AttachedPolicy, Section
 from isoline.model.policies.authorization import MAX_AUTHORIZATIONS, Authorization
 from isoline.model.policies.base import NO_POLICIES, Policies
+from isoline.model.policies.external_processing import MAX_PROCESSORS, ExternalProcessing
 from isoline.model.policies.grpc_web import GrpcWeb
 from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Record
@@ -121,6 +122,8 @@ def incompatibility(policies: Policies, path: PathChange | None) -> str | None:
         return "an authorization cannot have a context where the parent removes or sets a request header"
     if any(each.context and each.fixed_headers for each in checks):
         return "an authorization cannot have a context where the parent's rate limit counts by a header"
+    if len(policies.of(ExternalProcessing)) > MAX_PROCESSORS:
+        return f"a request can meet at most {MAX_PROCESSORS} external processors"
     if path and policies.of(Transcoding):
         return "a request cannot be transcoded and have its path rewritten"
     return None
