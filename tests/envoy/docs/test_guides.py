@@ -75,6 +75,7 @@ def test_a_guide_works_as_written(guide, tmp_path, monkeypatch):
     if not shutil.which("curl") and not os.environ.get("CI"):
         pytest.skip("the guides use curl")
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(DOCS.parent / "examples")
     with Reader(tmp_path) as reader:
         for language, text in re.findall(r"^```(yaml|console)\n(.*?)^```", guide.read_text(), re.M | re.S):
             if language == "yaml":
