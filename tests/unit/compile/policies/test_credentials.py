@@ -51,7 +51,7 @@ def test_a_bad_key_keeps_out_only_its_own_client(entries, fault):
         (f":{APR1_PEAR}", "has no usable name"),
         (f"bob:{sha1('x')}", "repeats a user"),
     ],
-    ids=lambda each: each[:12],
+    ids=lambda each: each[:10],
 )
 def test_a_bad_line_keeps_out_only_its_own_user(line, fault):
     site = world(USERS, auth=f"# Staff\r\n\r\nbob:{APR1_PEAR}:Bob Smith\r\n{line}")
