@@ -33,18 +33,17 @@ def hyphenated(name: str) -> str:
     return re.sub(_PUNCTUATION, "-", name.lower())
 
 
-def _other_spellings(pattern: str) -> str:
-    words = pattern.split("-")
-    return "|".join(
-        "-".join(words[:cut]) + _NOT_A_HYPHEN + _PUNCTUATION.join(words[cut:]) for cut in range(1, len(words))
-    )
+def _misspelt(word: str) -> str:
+    """`-word-`, with other punctuation on at least one side."""
+    return f"(?:{_NOT_A_HYPHEN}{word}{_PUNCTUATION}|-{word}{_NOT_A_HYPHEN})"
 
 
-_RESERVED = "|".join(
-    (f"{INTERNAL_PREFIX}.*", *map(_other_spellings, (*_FORWARDED, "x-envoy-.*", "x-envoy-.*-.*")))
-)
 # With the common letter in front, RE2 dismisses most names without starting its automaton.
-NEVER_FROM_CLIENTS = f"^x(?:{_RESERVED[1:].replace('|x', '|')})"
+# Each TLS host has a copy of this in Envoy, so it is kept short.
+NEVER_FROM_CLIENTS = (
+    f"^x(?:{INTERNAL_PREFIX[1:]}.*|{_misspelt('envoy')}.*|-envoy-.*{_NOT_A_HYPHEN}.*"
+    f"|{_misspelt('forwarded')}(?:for|proto|client{_PUNCTUATION}cert)|-forwarded-client{_NOT_A_HYPHEN}cert)"
+)
 """A regex for header names that are always removed. Envoy itself sanitizes the usual spellings."""
 
 

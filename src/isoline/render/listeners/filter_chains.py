@@ -46,7 +46,7 @@ class PortFilters(Record, frozen=True):
 
 def is_discovered(chain: Chain) -> bool:
     termination = chain.termination
-    if termination is None or termination.client_validation:
+    if termination is None or termination.client_validation is not None:
         return False
     return chain.http and not is_wildcard(chain.server_name)
 
