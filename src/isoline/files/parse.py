@@ -1,7 +1,6 @@
 """Bytes to documents: text encodings, YAML as kubectl reads it, and streams of JSON."""
 
 import base64
-import functools
 import json
 import re
 from collections.abc import Iterator
@@ -23,7 +22,6 @@ from isoline.files.scalars import resolve
 
 MAX_BYTES = 64 * 2**20
 
-_SHORT_TEXT = 64
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _JSON_START = re.compile(r"\s*[{\[]")
 _JSON_SPACE = re.compile(r"[ \t\n]*")
@@ -81,9 +79,12 @@ def _parse_yaml(text: str) -> Iterator[Document]:
         for event in iter(parser.get_event, None):
             kind = type(event)
             if kind is ScalarEvent:
-                value = event.value
-                is_plain = event.tag is None and not event.style and len(value) < _SHORT_TEXT
-                value = _plain(value) if is_plain else _yaml_scalar(event)
+                if event.tag is not None:
+                    value = _tagged(event)
+                elif event.style:
+                    value = event.value
+                else:
+                    value = MERGE if event.value == "<<" else resolve(event.value)
                 builder.add(value, event.start_mark.line + 1, event.anchor)
             elif kind is MappingStartEvent or kind is SequenceStartEvent:
                 builder.open(kind is MappingStartEvent, event.start_mark.line + 1, event.anchor)
@@ -101,15 +102,8 @@ def _parse_yaml(text: str) -> Iterator[Document]:
         raise ParseError(1, "not YAML: a tag has an escape that is not UTF-8") from None
 
 
-@functools.lru_cache(maxsize=1024)  # Keys and most values repeat.
-def _plain(text: str) -> Any:
-    return MERGE if text == "<<" else resolve(text)
-
-
-def _yaml_scalar(event: Any) -> Any:
+def _tagged(event: Any) -> Any:
     text: str = event.value
-    if event.tag is None:
-        return text if event.style else resolve(text)
     if event.tag == "tag:yaml.org,2002:binary":
         try:
             return base64.b64decode("".join(text.split()), validate=True).decode(errors="replace")
@@ -144,7 +138,7 @@ def _parse_json(text: str) -> Iterator[Document]:
         elif token in ("}", "]"):
             builder.close()
         elif token[0] != '"':
-            builder.add(_plain(token) if len(token) < _SHORT_TEXT else resolve(token), line)
+            builder.add(resolve(token), line)
         elif "\\" in token:
             builder.add(_LONE_SURROGATE.sub("\ufffd", json.loads(token)), line)
         else:

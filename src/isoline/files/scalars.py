@@ -27,7 +27,11 @@ _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 def resolve(text: str) -> Scalar:
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in "0123456789+-." or text.startswith("._"):
+    if (first := text[0]) not in "0123456789+-.":
+        return text
+    if first != "0" and len(text) < 19 and text.isascii() and text.isdigit():  # Most numbers.
+        return int(text)
+    if text.startswith("._"):
         return text
     digits = text.replace("_", "")
     for pattern, base in ((_DECIMAL, 10), (_OCTAL, 8), (_PREFIXED_INTEGER, 0)):
