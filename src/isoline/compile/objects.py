@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from isoline.api.gateway.backends import XBackend
 from isoline.api.kinds import WATCHED_KINDS
-from isoline.api.kubernetes.core import UNREAD_SECRET_TYPES, XBACKEND_LABEL, EndpointSlice, Secret, Service
+from isoline.api.kubernetes.core import UNREAD_SECRET_TYPES, EndpointSlice, Secret, Service
 from isoline.api.schema.resource import Resource
 from isoline.compile.findings import blockers, is_within_item
 from isoline.identity import Ref
@@ -54,7 +54,7 @@ def _by_service(ref: Ref, endpoint_slice: EndpointSlice) -> Iterator[tuple[Ref, 
         return
     if endpoint_slice.service_name:
         yield Ref(Service.kind, ref.namespace, endpoint_slice.service_name), endpoint_slice
-    if backend := endpoint_slice.metadata.labels.get(XBACKEND_LABEL):
+    if backend := endpoint_slice.xbackend:
         yield Ref(XBackend.kind, ref.namespace, backend), endpoint_slice
 
 

@@ -54,11 +54,11 @@ from isoline.xds.delta.server import GRPC_OPTIONS, DiscoveryServer
 
 log = logging.getLogger(__name__)
 
-_M_MMAP_THRESHOLD = -3
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 
 async def serve_until_signalled(config: Config, access: Access) -> None:
-    _return_large_blocks()
+    _keep_heap_small()
     async with Client(access) as client:
         running = asyncio.create_task(Controller(config, client).run())
 
@@ -73,10 +73,12 @@ async def serve_until_signalled(config: Config, access: Access) -> None:
             await running
 
 
-def _return_large_blocks() -> None:
-    """Left alone, glibc soon puts them on its heap, where each table that grows leaves a hole for good."""
+def _keep_heap_small() -> None:
+    """By default glibc gives each thread a heap, and each large table that grows leaves a hole in one."""
     with suppress(AttributeError):  # Another C library.
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 64 << 10)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 64 << 10)
+        mallopt(_M_ARENA_MAX, 1)
 
 
 class Controller:

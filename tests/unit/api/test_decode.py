@@ -182,7 +182,7 @@ def test_endpoint_addresses_must_fit_their_type():
     assert isinstance(resource, EndpointSlice)
     assert messages(resource) == {"endpoints[1].addresses[0]": "must be an IPv4 address"}
     assert resource.endpoints[0].conditions.ready
-    assert (resource.service_name, len(resource.metadata.labels)) == ("shop", 1)
+    assert (resource.service_name, resource.metadata.labels) == ("shop", {})
 
 
 def test_a_secret_is_merged_and_never_shown():

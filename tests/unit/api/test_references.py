@@ -45,7 +45,7 @@ def string_fields(record):
         bare, marks = marks_of(field.type)
         while typing.get_origin(bare):
             bare, _ = marks_of(typing.get_args(bare)[0])
-        if bare is str:
+        if bare is str and field.name not in record.derived:
             yield record.__name__, field.encode_name, marks
         elif issubclass(bare, Record):
             yield from string_fields(bare)

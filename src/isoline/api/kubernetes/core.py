@@ -167,15 +167,18 @@ class EndpointSlice(Resource, frozen=True, kw_only=True):
     group = "discovery.k8s.io"
     versions = ("v1",)
     plural = "endpointslices"
-    kept_labels = (SERVICE_NAME_LABEL, XBACKEND_LABEL)
+    derived = Resource.derived | {"service_name", "xbackend"}
 
     address_type: Annotated[str, OneOf("IPv4", "IPv6", "FQDN")]
     endpoints: tuple[Endpoint, ...] = ()
     ports: Annotated[tuple[EndpointPort, ...], Unique("name")] = ()
+    service_name: str | None = None
+    xbackend: str | None = None
+    """The values of two labels. A map of them would be the largest part of most slices."""
 
-    @property
-    def service_name(self) -> str | None:
-        return self.metadata.labels.get(SERVICE_NAME_LABEL)
+    def normalized(self) -> Self:
+        labels = self.metadata.labels
+        return replace(self, service_name=labels.get(SERVICE_NAME_LABEL), xbackend=labels.get(XBACKEND_LABEL))
 
     def check(self) -> Iterator[Violation]:
         for i, endpoint in enumerate(self.endpoints):

@@ -24,6 +24,7 @@ from isoline.controller.status.writer import Observed
 from isoline.identity import Ref
 from isoline.kube.resource import ApiResource
 from isoline.kube.source import WatchedKind
+from isoline.model.record import shared
 
 _LABELS = {"EndpointSlice": SERVICE_NAME_LABEL}
 _FIELDS = {"Secret": ",".join(f"type!={name}" for name in UNREAD_SECRET_TYPES)}
@@ -94,6 +95,8 @@ class Intake:
         self._filled.set()
 
     def _kept(self, ref: Ref, record: Resource) -> Resource:
+        if isinstance(record, Service):  # Nothing reads its address, and without that most specs are equal.
+            record = replace(record, spec=shared(replace(record.spec, cluster_ip="")))
         if isinstance(record, Service | EndpointSlice):  # To save memory: their UID and age never matter.
             return _without_identity(ref, record)
         record = replace(record, metadata=replace(record.metadata, name=ref.name))  # One copy of it.
