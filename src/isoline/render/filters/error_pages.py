@@ -1,8 +1,8 @@
-"""Error pages. Two constant scripts change only a response's body, and the headers that describe it.
+"""Error pages. Constant scripts change only a response's body, and the headers that describe it.
 
 Envoy's custom_response filter would drop headers such as `www-authenticate`, or send the client's request on
-to the page's server. One script would not do: after a call it can replace only a body that it has buffered,
-and a large one would then turn the status into 500.
+to the page's server. Each step is a filter of its own so that the body streams: if a script buffered the old
+body or the page, a large one would turn the status into 500.
 """
 
 import functools
@@ -28,6 +28,14 @@ _HTML = "text/html; charset=utf-8"
 _NOTES = "isoline.error_pages"
 """The scripts' namespace of dynamic metadata."""
 
+_ADD_BODY = f"""\
+function envoy_on_response(handle)
+  if handle:headers():get(":status") < "400" then return end
+  if not handle:streamInfo():dynamicMetadata():get("{_NOTES}") then return end
+  for _ in handle:bodyChunks() do return end
+  handle:body(true):setBytes("") -- An empty chunk, for the page to replace.
+end
+"""
 _FETCH = f"""\
 function envoy_on_request(handle)
   local headers = handle:headers()
@@ -78,10 +86,8 @@ function envoy_on_response(handle)
     chunk:setBytes(unsent)
     unsent = ""
   end
-  if unsent ~= "" then handle:body(true):setBytes(unsent) end
 end
 """
-_REPLACING = LuaPerRoute(name="replace")
 
 
 def _fetching(rule: Rule) -> Message | None:
@@ -111,11 +117,16 @@ def _idle(name: str, script: str) -> Message:
     return idle
 
 
+def _step(name: str, script: str) -> HttpFilter:
+    """One that needs no settings."""
+    on = LuaPerRoute(name=name)
+    return HttpFilter(
+        f"error_pages.{name}", _idle(name, script), lambda rule: on if rule.policies.of(ErrorPages) else None
+    )
+
+
 FILTERS = (  # A response meets them from last to first.
-    HttpFilter(
-        "error_pages.replace",
-        _idle("replace", _REPLACE),
-        lambda rule: _REPLACING if rule.policies.of(ErrorPages) else None,
-    ),
+    _step("replace", _REPLACE),
     HttpFilter("error_pages.fetch", _idle("fetch", _FETCH), _fetching),
+    _step("add_body", _ADD_BODY),
 )

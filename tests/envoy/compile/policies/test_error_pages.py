@@ -1,11 +1,14 @@
 """Error pages, as clients see them."""
 
 import http.client
+import shutil
 import socket
+import subprocess
 import threading
 
 import pytest
 
+from isoline.model.policies.error_pages import MAX_PAGE_BYTES
 from tests.support.client import exchange
 from tests.support.credentials import secret
 from tests.support.documents import backend, document, gateway, route, rule, service
@@ -122,6 +125,14 @@ def test_a_page_that_cannot_be_fetched_changes_nothing(live, reply):
         done.set()
 
 
+def test_an_error_with_no_body_stays_empty_without_its_page(live):
+    with HttpServer("pages", lambda _: Reply(500)) as server:
+        for spec in pages(404, source=SERVED), pages(503, source=SERVED):
+            live.become(gateway(), backend("pages", server.port), attached(**spec))
+            with live.connect() as connection:
+                assert [seen(exchange(connection, "example.com")) for _ in range(2)] == [(404, b"")] * 2
+
+
 def test_a_refused_upload_does_not_go_on_while_its_page_is_fetched(live):
     with HttpServer("app") as app, HttpServer("pages", lambda _: Reply(body=PAGE)) as server:
         spec = pages(413, source=SERVED) | {"requestBodyPolicy": {"maxBytes": 10}}
@@ -190,3 +201,15 @@ def test_an_idle_request_gets_the_page(live):
         web = route("web", ruled("silent"))
         live.become(gateway(), backend("silent", silent.getsockname()[1]), web, stored(), policy(**spec))
         assert seen(live.get()) == (504, PAGE)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@pytest.mark.parametrize(("path", "status"), [("/other", 404), ("/empty", 503), ("/500/1000000", 500)])
+def test_the_largest_page_outgrows_a_streams_window_over_http2(live, app, path, status):
+    text = "x" * MAX_PAGE_BYTES
+    web = route("web", rule("empty", prefix="/empty"), rule("app", prefix="/500"))
+    live.become(gateway(), web, app, service("empty"), stored(sorry=text), attached(**pages(status)))
+    url = f"http://{live.address}:{80 + live.offset}{path}"
+    command = ["curl", "-s", "--noproxy", "*", "--http2-prior-knowledge", "-w", "%{http_code}", url]
+    output = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    assert (len(output), output[-3:]) == (len(text) + 3, str(status))
