@@ -645,6 +645,107 @@ spec:
                   forwardPassword:
                     description: Pass the Authorization header on to the backend.
                     type: boolean
+              oidcPolicy:
+                description: Requires users to log in at an OpenID Connect provider. Register https://HOST/.isoline/login/NAMESPACE/POLICY/callback
+                  there as the redirect URI.
+                type: object
+                required:
+                - issuer
+                - clientID
+                - secretName
+                properties:
+                  issuer:
+                    description: The provider's URL, exactly as its tokens have it. Envoy discovers the endpoints
+                      from it.
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    pattern: ^(?:https?://[!"$->@-~]+)$
+                  clientID:
+                    description: The ID that the provider has given this application.
+                    type: string
+                    minLength: 1
+                    maxLength: 256
+                    pattern: ^(?:[!-~]+)$
+                  secretName:
+                    description: A Secret of the same namespace, whose entry client-secret has the application's
+                      secret.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                    pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                  scopes:
+                    description: The scopes to ask for, besides openid.
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 256
+                      pattern: ^(?:[!-~]+)$
+                    maxItems: 32
+                    x-kubernetes-list-type: set
+                  claimHeaders:
+                    description: Claims to pass on to the backend.
+                    type: array
+                    items:
+                      description: A request header that tells the backend a claim. The client's own copies are
+                        removed.
+                      type: object
+                      required:
+                      - claim
+                      - header
+                      properties:
+                        claim:
+                          description: The claim's name. Dots lead into objects, unless the name has a slash.
+                          type: string
+                          minLength: 1
+                          maxLength: 256
+                          pattern: ^(?:[!-~]*/[!-~]*|[!-\-0-~]+(?:\.[!-\-0-~]+)*)$
+                        header:
+                          description: The header's name.
+                          type: string
+                          minLength: 1
+                          maxLength: 256
+                          pattern: ^(?:[-_A-Za-z0-9]+)$
+                    maxItems: 32
+                  forwardAccessToken:
+                    description: Pass the access token on to the backend, in the Authorization header.
+                    type: boolean
+                  additionalOrigins:
+                    description: Where the provider's token and UserInfo endpoints are, if not at the issuer's host
+                      and port.
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 300
+                      pattern: ^(?:https?://[!"$-.0->@-~]+)$
+                    maxItems: 4
+                    x-kubernetes-list-type: set
+                  validation:
+                    description: How a server's certificate is verified.
+                    type: object
+                    required:
+                    - caSecret
+                    - subjectName
+                    properties:
+                      caSecret:
+                        description: The Secret whose ca.crt holds the authorities, as name or namespace/name.
+                        type: string
+                        minLength: 1
+                        maxLength: 317
+                      subjectName:
+                        description: A DNS name that the certificate must have.
+                        type: string
+                        minLength: 1
+                        maxLength: 250
+                      subjectNames:
+                        description: Names of which the certificate must have one. The first must equal subjectName.
+                        type: array
+                        items:
+                          type: string
+                        minItems: 1
+                        maxItems: 8
               jwtProviders:
                 description: Issuers of tokens. A lone one is required without being named.
                 type: array
@@ -885,7 +986,8 @@ spec:
                         description: Send it as bytes rather than text.
                         type: boolean
               accessPolicy:
-                description: Allows requests by their method, and by the token that jwtProviders has verified.
+                description: Allows requests by their method, and by the token that jwtProviders or oidcPolicy has
+                  verified.
                 type: object
                 required:
                 - allow

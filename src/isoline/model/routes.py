@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from isoline.model.gateways import Host
+from isoline.model.login_paths import login_rules
 from isoline.model.matching.hostnames import is_wildcard
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.matching.spellings import SEPARATOR, spellings
@@ -85,6 +86,7 @@ def _host_routes(hostname: str, host: Host) -> Iterator[Route]:
     yield from _entry_checks(hostname, host)
     if is_protected := refuses_hidden_dots(host):
         yield _HIDDEN_DOT_SEGMENT
+        yield from (Route(RouteKind.LOGIN, rule, (rule,)) for rule in login_rules(host))
     # Envoy's own per-route upgrade setting would not do: it is read before a request has fallen through.
     if no_upgrades := refuses_all_upgrades(host):
         yield Route(RouteKind.NO_UPGRADES, headers=_IS_UPGRADE)

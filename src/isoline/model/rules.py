@@ -170,6 +170,7 @@ class RouteKind(enum.Enum):
 
     RULE = "rule"
     PREFLIGHT = "preflight"
+    LOGIN = "login"
     LISTENER_MISS = "listener-miss"
     """No rule matches, but the request must first pass the listener's filters."""
     WILDCARD_MISS = "wildcard-miss"

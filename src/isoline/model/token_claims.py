@@ -5,6 +5,8 @@ from collections.abc import Mapping
 Claims = Mapping[str, object]
 ClaimPath = tuple[str, ...]
 """A claim's name, and the names of the members that lead from it to a nested value."""
+UNKNOWN_CLAIMS: Claims = {}
+"""Stands for those of a login, whose cookies are encrypted. Compare by identity."""
 
 
 def claim_path(name: str) -> ClaimPath:

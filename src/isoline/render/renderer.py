@@ -9,6 +9,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Chain, Host, HostKey, KeyPair, Port, PortKey, Stream, Transport
 from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.policies.login import Login
 from isoline.model.tables import Model, UpstreamKey
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.upstreams import Upstream
@@ -23,6 +24,7 @@ from isoline.render.output import Kind, Part, Resource, Update, Updates
 from isoline.render.routes.fall_through import SCRIPTS
 from isoline.render.routes.hosts import VirtualHosts
 from isoline.render.settings import RenderSettings
+from isoline.render.state import logins
 from isoline.render.state.state import LISTENERS, State, part_of, state_of
 from isoline.render.tls import transport_sockets
 
@@ -61,6 +63,7 @@ class Renderer:
         output(Kind.RUNTIME, limits, lambda key: (key, runtime.NO_LIMITS.name))
         for kind in Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER:
             output(kind, graph.map(state, functools.partial(_internal, kind)))
+        output(Kind.SECRET, graph.map(graph.group(graph.map(state, _login), _login_secrets), _only))
         self._state_parts = graph.map(state, _state_part)
         self._changed_state = self._state_parts.journal()
         hosts = VirtualHosts(graph, model.hosts, settings)
@@ -144,6 +147,15 @@ def _state(key: HostKey, host: Host) -> Iterator[tuple[tuple[Ref, str], State | 
 
 def _internal(kind: Kind, key: tuple[Ref, str], _: object) -> Resource | None:
     return LISTENERS[key[1]][kind] if key[1] in LISTENERS else None
+
+
+def _login(_: object, by_host: Mapping[HostKey, State | str]) -> Login | None:
+    state = next(iter(by_host.values()))
+    return state if isinstance(state, Login) else None
+
+
+def _login_secrets(key: tuple[Ref, str], login: Login) -> Iterator[tuple[tuple[Ref, str], Resource]]:
+    return (((key[0], each.name), each) for each in logins.secrets(login))
 
 
 def _state_part(_: object, by_host: Mapping[HostKey, State | str]) -> Part | None:

@@ -12,8 +12,9 @@ from isoline.analyze.simulate.requests import Request
 from isoline.model.policies.base import Policy
 from isoline.model.policies.credentials import Credentials, name_headers, vouched_names, withheld_headers
 from isoline.model.policies.jwt_authn import TOKEN_PARAMETER, JwtAuthn, claim_headers
+from isoline.model.policies.login import Login, token_checks
 from isoline.model.rules import Rule
-from isoline.model.token_claims import Claims, texts_of
+from isoline.model.token_claims import UNKNOWN_CLAIMS, Claims, texts_of
 from isoline.model.vouched_headers import hyphenated
 
 _FITS_A_HEADER = re.compile(r"(?! )[^\x00-\x1f\x7f]+(?<! )")
@@ -62,7 +63,7 @@ def _without_token(request: Request, rule: Rule) -> Request:
 def token_of(request: Request, rule: Rule) -> Claims | None:
     """The claims of the request's token. None if the rule verifies none."""
     if not rule.policies.of(JwtAuthn):
-        return None
+        return UNKNOWN_CLAIMS if rule.policies.of(Login) else None
     bearers = [value.partition("Bearer ")[2] for value in request.values("authorization")]
     token = next(filter(None, bearers + values_of(QUERY + TOKEN_PARAMETER, request)), "")
     try:
@@ -73,7 +74,7 @@ def token_of(request: Request, rule: Rule) -> Claims | None:
 
 
 def _past_jwt_authns(request: Request, rule: Rule) -> Request:
-    token, headers = token_of(request, rule) or {}, claim_headers(rule.policies.of(JwtAuthn))
+    token, headers = token_of(request, rule) or {}, claim_headers(token_checks(rule.policies))
     request, vouched = _without_token(request, rule), set(map(hyphenated, headers))
     kept = (each for each in request.headers if hyphenated(each[0]) not in vouched)
     written = ((name, ",".join(texts_of(token, path))) for name, (_, path) in headers.items())

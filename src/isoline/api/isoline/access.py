@@ -65,7 +65,7 @@ class AccessRule(Record, frozen=True, kw_only=True):
 
 
 class AccessPolicy(Record, frozen=True, kw_only=True):
-    """Allows requests by their method, and by the token that jwtProviders has verified."""
+    """Allows requests by their method, and by the token that jwtProviders or oidcPolicy has verified."""
 
     allow: Annotated[tuple[AccessRule, ...], Length(1, 32)]
     """A request that meets none of these gets 403."""

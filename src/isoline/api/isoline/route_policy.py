@@ -29,6 +29,7 @@ from isoline.api.isoline.compression import CompressionPolicy
 from isoline.api.isoline.credentials import APIKeyPolicy, BasicAuthPolicy
 from isoline.api.isoline.error_pages import ErrorPagePolicy
 from isoline.api.isoline.external_processing import ExternalProcessingPolicy
+from isoline.api.isoline.login import OIDCPolicy
 from isoline.api.isoline.policy_attachment import (
     LISTENER_OWNERS,
     AncestorStatus,
@@ -197,6 +198,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     """Clients to keep out."""
     api_key_policy: APIKeyPolicy | None = None
     basic_auth_policy: BasicAuthPolicy | None = None
+    oidc_policy: OIDCPolicy | None = None
     jwt_providers: tuple[JWTProvider, ...] = ()
     """Issuers of tokens. A lone one is required without being named."""
     jwt_verification_policy: JWTVerificationPolicy | None = None

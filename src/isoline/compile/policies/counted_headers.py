@@ -6,6 +6,7 @@ from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import Policies, Policy
 from isoline.model.policies.credentials import AUTHORIZATION, Credentials
 from isoline.model.policies.jwt_authn import JwtAuthn, claim_headers
+from isoline.model.policies.login import Login, token_checks
 from isoline.model.rules import HeaderChanges, Rule
 from isoline.model.vouched_headers import hyphenated
 
@@ -14,12 +15,13 @@ def keeping_headers(rule: Rule, counted: tuple[str, ...]) -> Rule:
     """The backend gets none of those that a check would have removed or set."""
     tokens, names = rule.policies.of(JwtAuthn), set(map(hyphenated, counted))
     vouched = [
-        *claim_headers(tokens),
+        *claim_headers(token_checks(rule.policies)),
         *filter(None, (each.name_header for each in rule.policies.of(Credentials))),
     ]
     contested = names.intersection(map(hyphenated, vouched))
     removed = {name for name in (*vouched, *counted) if hyphenated(name) in contested}
-    if AUTHORIZATION in counted and not all(each.forward for each in tokens):
+    sets_token = any(each.forward for each in rule.policies.of(Login))
+    if AUTHORIZATION in counted and (sets_token or not all(each.forward for each in tokens)):
         removed.add(AUTHORIZATION)
     changes = HeaderChanges(remove=tuple(sorted(removed))).then(rule.request_headers)
     policies = Policies(_keeping(each, counted, removed) for each in rule.policies)
@@ -33,6 +35,10 @@ def _keeping(policy: Policy, counted: tuple[str, ...], removed: set[str]) -> Pol
         case JwtAuthn():
             headers = tuple(each for each in policy.claim_headers if each[0] not in removed)
             return replace(policy, forward=policy.forward or AUTHORIZATION in counted, claim_headers=headers)
+        case Login():
+            headers = tuple(each for each in policy.claim_headers if each[0] not in removed)
+            forward = policy.forward and AUTHORIZATION not in counted
+            return replace(policy, forward=forward, claim_headers=headers)
         case Credentials():
             # Forwarding a key removes the other spellings of its header.
             is_alike = hyphenated(policy.header) in (

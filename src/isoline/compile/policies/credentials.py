@@ -40,7 +40,7 @@ def _api_keys(origin: Origin, policy: APIKeyPolicy, context: Context) -> Credent
     header = own_header(origin.at("header"), policy.header)
     name_header = _name_header(origin.at("clientHeader"), policy.client_header, header)
     here, faults = origin.at("secretName"), list[str]()
-    secret = _secret(here, policy.secret_name, context)
+    secret = own_secret(here, policy.secret_name, context)
     clients = _usable(here, secret.ref, _keys(secret.data, faults), faults, "API key", context)
     return Credentials(secret.ref, clients, header, None, name_header, policy.forward_key, str(origin.ref))
 
@@ -49,7 +49,7 @@ def _passwords(origin: Origin, policy: BasicAuthPolicy, context: Context) -> Cre
     header = "authorization"
     name_header = _name_header(origin.at("userHeader"), policy.user_header, header)
     here, faults = origin.at("secretName"), list[str]()
-    secret = _secret(here, policy.secret_name, context)
+    secret = own_secret(here, policy.secret_name, context)
     if _PASSWORD_FILE not in secret.data:
         raise PolicyError(here, BAD_SECRET, f"{secret.ref} has no {_PASSWORD_FILE}")
     users = _usable(here, secret.ref, _users(secret.data[_PASSWORD_FILE], faults), faults, "user", context)
@@ -71,7 +71,7 @@ def _name_header(origin: Origin, name: str | None, credential: str) -> str | Non
     return name and own_header(origin, name)
 
 
-def _secret(origin: Origin, name: str, context: Context) -> Secret:
+def own_secret(origin: Origin, name: str, context: Context) -> Secret:
     ref = Ref(Secret.kind, origin.ref.namespace, name)
     if (secret := context.objects.of(Secret).get(ref)) is None:
         raise PolicyError(origin, BAD_SECRET, f"{ref} does not exist", ref)

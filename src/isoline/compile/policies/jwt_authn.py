@@ -61,16 +61,21 @@ def _local_keys(origin: Origin, spec: LocalJWKS, resolvers: Resolvers) -> LocalK
     return LocalKeys(key_set)
 
 
-def _remote_keys(origin: Origin, spec: RemoteJWKS, resolvers: Resolvers) -> RemoteKeys:
-    address, secure = _key_server(origin.at("uri"), spec.uri)
+def server_at(origin: Origin, uri: str, resolvers: Resolvers) -> Upstream:
+    """The server that a URL names, if Envoy may call it."""
+    address, secure = _key_server(origin, uri)
     if error := resolvers.services.destination_error(address.address):
-        raise PolicyError(origin.at("uri"), f"{_JWT}RemoteJWKSURIInvalid", error)
+        raise PolicyError(origin, f"{_JWT}RemoteJWKSURIInvalid", error)
     name = address.address.rstrip(".") if address.needs_dns else ""
     tls = UpstreamTLS(name, None, (name or address.address,)) if secure else None
-    upstream = Upstream(origin.ref, address.port, Protocol.HTTP1, tls, address=address)
+    return Upstream(origin.ref, address.port, Protocol.HTTP1, tls, address=address)
+
+
+def _remote_keys(origin: Origin, spec: RemoteJWKS, resolvers: Resolvers) -> RemoteKeys:
+    upstream = server_at(origin.at("uri"), spec.uri, resolvers)
     if spec.validation:
         here, invalid = origin.at("validation"), f"{_JWT}RemoteJWKSUpstreamValidationInvalid"
-        if not secure:
+        if not upstream.tls:
             raise PolicyError(here, invalid, "needs an https URI")
         not_delegated = f"{_JWT}RemoteJWKSCACertificateNotDelegated"
         upstream = verified(upstream, here, spec.validation, resolvers.secrets, invalid, not_delegated)
@@ -118,7 +123,7 @@ def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterato
     ]
     if len(chosen) == 1:
         here, provider = origin.at("jwtProviders", chosen[0]), providers[chosen[0]]
-        headers = _claim_headers(here.at("claimHeaders"), provider.claim_headers)
+        headers = claim_headers(here.at("claimHeaders"), provider.claim_headers)
         yield replace(jwt_authn(here, provider, context.resolvers), claim_headers=headers)
     elif required:
         raise PolicyError(here.at("require"), INVALID, "must name exactly one of jwtProviders")
@@ -127,9 +132,7 @@ def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterato
         raise PolicyError(origin.at("jwtProviders"), INVALID, message)
 
 
-def _claim_headers(
-    origin: Origin, written: Sequence[access.ClaimHeader]
-) -> tuple[tuple[str, ClaimPath], ...]:
+def claim_headers(origin: Origin, written: Sequence[access.ClaimHeader]) -> tuple[tuple[str, ClaimPath], ...]:
     for position, _ in repeats(hyphenated(each.header) for each in written):
         raise PolicyError(origin.at(position, "header"), INVALID, "names an earlier entry's header again")
     names = (own_header(origin.at(position, "header"), each.header) for position, each in enumerate(written))

@@ -2,7 +2,7 @@ from typing import Self
 
 from isoline.model.policies.base import LocalReply, Policy, Role, SimulatedRequest
 from isoline.model.record import Record, sorted_set
-from isoline.model.token_claims import ClaimPath, Claims, texts_of
+from isoline.model.token_claims import UNKNOWN_CLAIMS, ClaimPath, Claims, texts_of
 
 SCOPE_CLAIMS = ("scope",), ("scp",)
 """Each may be a list, or a string with spaces between its scopes."""
@@ -49,8 +49,10 @@ class AccessRules(Policy, frozen=True):
         (method,), token = request.values(":method"), request.token
         if any(each.allows(method, token or {}) for each in self.rules):
             return None
+        if token is UNKNOWN_CLAIMS and any(method in (each.methods or [method]) for each in self.rules):
+            return None
         if token is None and any(each.scopes or each.claims for each in self.rules):
-            fix = "Add jwtProviders, since scopes and claims come from a token that the rule verifies."
+            fix = "Add jwtProviders or oidcPolicy, since scopes and claims come from a verified token."
             return LocalReply(403, f"no access rule allows {method} without a verified token", fix)
         return LocalReply(403, f"no access rule allows {method}{' with this token' * bool(token)}")
 

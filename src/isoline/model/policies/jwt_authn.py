@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Protocol, Self
 
 from msgspec.structs import replace
 
@@ -67,7 +67,12 @@ class JwtAuthn(Policy, frozen=True):
         return replace(self, keys=keys, audiences=sorted_set(self.audiences))
 
 
-def claim_headers(checks: Sequence[JwtAuthn]) -> dict[str, tuple[int, ClaimPath]]:
+class _SetsHeaders(Protocol):
+    @property
+    def claim_headers(self) -> tuple[tuple[str, ClaimPath], ...]: ...
+
+
+def claim_headers(checks: Sequence[_SetsHeaders]) -> dict[str, tuple[int, ClaimPath]]:
     """Each header, with the position of the outermost check that sets it, and the claim."""
     innermost_first = reversed(list(enumerate(checks)))
     return {name: (position, path) for position, each in innermost_first for name, path in each.claim_headers}

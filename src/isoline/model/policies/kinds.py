@@ -13,6 +13,7 @@ KINDS = (  # In the order in which a request meets them.
     "local_rate_limit",
     "cookie_rewrite",
     "credentials",
+    "login",
     "jwt_authn",
     "authorization",
     "access_rules",

@@ -7,7 +7,7 @@ from envoy.extensions.filters.http.rbac.v3.rbac_pb2 import RBAC, RBACPerRoute
 from google.protobuf.message import Message
 
 from isoline.model.policies.access_rules import SCOPE_CLAIMS, AccessRule, AccessRules
-from isoline.model.policies.jwt_authn import JwtAuthn
+from isoline.model.policies.login import token_checks
 from isoline.model.rules import Rule
 from isoline.model.token_claims import ClaimPath
 from isoline.render.filters.base import HttpFilter
@@ -21,7 +21,7 @@ _WHOLE_NUMBER = re.compile("0|-?[1-9][0-9]{0,15}")
 def _for_rule(rule: Rule) -> Message | None:
     if not (policies := rule.policies.of(AccessRules)):
         return None
-    tokens = len(rule.policies.of(JwtAuthn))
+    tokens = len(token_checks(rule.policies))
     allowed = _all(_any(_meets(one, tokens) for one in each.rules) for each in policies)
     policy = {"permissions": [{"any": True}], "principals": [allowed]}
     settings: Message = RBACPerRoute(rbac={"rules": {"action": "ALLOW", "policies": {"access": policy}}})

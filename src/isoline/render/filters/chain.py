@@ -5,7 +5,7 @@ from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 
 from isoline.model.policies.kinds import KINDS
 from isoline.model.rules import NO_CHANGES, Forward, HeaderValue, Rule
-from isoline.render.filters import authorization, jwt_authn, rerouting, session
+from isoline.render.filters import authorization, jwt_authn, login, rerouting, session
 from isoline.render.filters.base import filters_of
 from isoline.render.filters.composite import MARKS_AGAIN, MARKS_FILTER, marks_config
 from isoline.render.filters.redirect_headers import UPSTREAM_FILTERS
@@ -13,7 +13,10 @@ from isoline.render.protos import Fields, extension, pack
 
 # The filters that belong to no policy, by the kind that each goes before.
 _BEFORE = {"jwt_authn": [MARKS_FILTER], "transcoding": [session.FILTER]}
-_FILTERS = tuple(each for kind in KINDS for each in (*_BEFORE.get(kind, ()), *filters_of(kind)))
+_AFTER = {"authorization": [login.HAND_OVER]}
+_FILTERS = tuple(
+    each for kind in KINDS for each in (*_BEFORE.get(kind, ()), *filters_of(kind), *_AFTER.get(kind, ()))
+)
 _ONE_ROUND = tuple(each for each in _FILTERS if each not in rerouting.SECOND_ROUND)
 _OF_NO_POLICY = tuple(each for some in _BEFORE.values() for each in some)
 DISABLED = pack(FilterConfig(disabled=True))
@@ -29,7 +32,10 @@ def rule_filters(rule: Rule, checks_again: bool) -> Fields:
     is_plain = not (rule.policies or rule.edge_features or _changes_request_headers(rule))
     filters = _FILTERS if checks_again else _OF_NO_POLICY if is_plain else _ONE_ROUND
     settings = {each.name: pack(config) for each in filters if (config := each.for_rule(rule)) is not None}
-    marked = [*authorization.marks(rule), *([jwt_authn.mark(rule)] if checks_again else [])]
+    marked = [
+        *authorization.marks(rule),
+        *([jwt_authn.mark(rule), *login.marks(rule)] if checks_again else []),
+    ]
     if (response := _for_refusals(rule) if rule.policies else ()) or marked:
         settings[MARKS_FILTER.name] = pack(marks_config(marked, response))
     if checks_again:  # Envoy would skip an empty value, and the first rule's marks would stand.

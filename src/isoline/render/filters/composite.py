@@ -48,11 +48,15 @@ def slot(
             return None
         matcher: Fields = {"on_no_match": run(inner_filter)}
         if unless_marked:
-            matcher = _first_of([({"not_matcher": _marked(unless_marked(inner_filter))}, run(inner_filter))])
+            matcher = _first_of(
+                [({"not_matcher": is_marked(unless_marked(inner_filter))}, run(inner_filter))]
+            )
         filled: Message = ExtensionWithMatcherPerRoute(xds_matcher=matcher)
         return filled
 
-    by_mark = _first_of([(_marked(mark), run(each)) for mark, each in defaults.items()]) if defaults else None
+    by_mark = (
+        _first_of([(is_marked(mark), run(each)) for mark, each in defaults.items()]) if defaults else None
+    )
     idle = ExtensionWithMatcher(extension_config=extension(name, Composite()), xds_matcher=by_mark)
     return HttpFilter(name, idle, for_rule)
 
@@ -92,7 +96,7 @@ def _run(name: str, inner_filter: Fields) -> Fields:
     return {"action": extension(name, ExecuteFilterAction(typed_config=inner_filter))}
 
 
-def _marked(mark: str) -> Fields:
+def is_marked(mark: str) -> Fields:
     return has_header(MARKS_HEADER, {"contains": mark})
 
 

@@ -30,10 +30,10 @@ from isoline.render.protos import (
 )
 
 LIMITS, KEY_SETS, CREDENTIALS = "isoline-limits", "isoline-key-sets", "isoline-credentials"
-PAGES = "isoline-pages"
-INTERNAL = (LIMITS, KEY_SETS, CREDENTIALS, PAGES)
+PAGES, LOGINS = "isoline-pages", "isoline-logins"
+INTERNAL = (LIMITS, KEY_SETS, CREDENTIALS, PAGES, LOGINS)
 """Each names a listener and the cluster that leads to it."""
-CREDENTIALS_PREFIX, PAGE_PREFIX = "credentials-", "page-"
+CREDENTIALS_PREFIX, PAGE_PREFIX, LOGINS_PREFIX = "credentials-", "page-", "login-"
 """Each starts the names of the route tables of its listener."""
 
 # All teams share these clusters, so one's load must not get another's requests refused.
@@ -44,6 +44,8 @@ def listener_of(table: str) -> str:
     """The internal listener that a table of this name is behind."""
     if table.startswith(PAGE_PREFIX):
         return PAGES
+    if table.startswith(LOGINS_PREFIX):
+        return LOGINS
     return CREDENTIALS if table.startswith(CREDENTIALS_PREFIX) else LIMITS
 
 

@@ -6,19 +6,21 @@ from isoline.model.policies.credentials import Credentials, checks_to_run
 from isoline.model.policies.error_pages import ErrorPages, StoredPage
 from isoline.model.policies.jwt_authn import JwtAuthn, RemoteKeys
 from isoline.model.policies.local_rate_limit import LocalRateLimit
+from isoline.model.policies.login import Login
 from isoline.model.rules import Rule
-from isoline.render.listeners.internal_listeners import CREDENTIALS, KEY_SETS, LIMITS, PAGES
+from isoline.render.listeners.internal_listeners import CREDENTIALS, KEY_SETS, LIMITS, LOGINS, PAGES
 from isoline.render.output import Part
-from isoline.render.state import buckets, credentials, key_sets, pages
+from isoline.render.state import buckets, credentials, key_sets, logins, pages
 
 LISTENERS = {
     LIMITS: buckets.LISTENER,
     KEY_SETS: key_sets.LISTENER,
     CREDENTIALS: credentials.LISTENER,
     PAGES: pages.LISTENER,
+    LOGINS: logins.LISTENER,
 }
 
-State = LocalRateLimit | StoredPage | tuple[Credentials, ...]
+State = LocalRateLimit | StoredPage | Login | tuple[Credentials, ...]
 """What one route table of an internal listener holds."""
 
 
@@ -32,6 +34,8 @@ def part_of(state: State) -> Part:
         return buckets.bucket_part(state)
     if isinstance(state, StoredPage):
         return pages.page_part(state)
+    if isinstance(state, Login):
+        return logins.login_part(state)
     return credentials.credentials_part(state)
 
 
@@ -42,6 +46,9 @@ def _state_of(rule: Rule) -> Iterator[tuple[str, State | None]]:
     if checks := checks_to_run(rule.policies):
         yield CREDENTIALS, None
         yield credentials.table_name(checks), checks
+    for login in rule.policies.of(Login):
+        yield LOGINS, None
+        yield logins.table_name(login), login
     if any(isinstance(each.keys, RemoteKeys) for each in rule.policies.of(JwtAuthn)):
         yield KEY_SETS, None
     for page in (page for each in rule.policies.of(ErrorPages) for page in each.pages):

@@ -21,6 +21,8 @@ def salted(secret: Resource) -> Resource:
     Our keys are not encrypted, so a password changes nothing but that comparison.
     """
     response = DeltaDiscoveryResponse.FromString(secret.wire)
+    if Secret.FromString(response.resources[0].resource.value).HasField("generic_secret"):
+        return secret  # The salt would make it a certificate.
     salt = Secret(tls_certificate={"password": {"inline_string": secrets.token_hex(8)}})
     response.resources[0].resource.value += serialize(salt)
     return replace(secret, wire=response.SerializeToString())

@@ -32,6 +32,7 @@ EXAMPLES = [  # Each is a spec. Its first field is the one under test, and has a
     {"ipDenyPolicy": addresses("10.0.0.0/8")},
     {"apiKeyPolicy": {"secretName": "keys"}},
     {"basicAuthPolicy": {"secretName": "users"}},
+    {"oidcPolicy": {"issuer": "https://login.example.com", "clientID": "app", "secretName": "client"}},
     {"jwtProviders": [PROVIDER]},
     {"jwtVerificationPolicy": {"disabled": True}, "jwtProviders": [PROVIDER]},
     {"authorization": {"extensionRef": {"name": "server"}}},
@@ -75,7 +76,8 @@ LIMITS = ContourSettings(rate_limit_service=RateLimitService(extension=ref_of("E
 def surroundings():
     """The objects that the examples name."""
     secrets = secret("keys", ann="key"), secret("users", auth=f"ann:{sha1('apple')}")
-    return [gateway(), backend("app", 8080), extension("server", 8081), config_map(), secrets]
+    client = secret("client", **{"client-secret": "a-long-enough-secret"})
+    return [gateway(), backend("app", 8080), extension("server", 8081), config_map(), secrets, client]
 
 
 def world(spec):

@@ -1,0 +1,118 @@
+"""OpenID Connect login. One ext_authz call checks a rule's sessions: see render/state/logins.py."""
+
+import dataclasses
+import hashlib
+
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
+from google.protobuf.message import Message
+
+from isoline.model.policies.jwt_authn import JwtAuthn
+from isoline.model.policies.login import CHECK_SECONDS, COOKIE_PREFIX, logins_of
+from isoline.model.rules import Rule, closed_answer
+from isoline.render.filters.base import HttpFilter
+from isoline.render.filters.claim_headers import METADATA
+from isoline.render.filters.composite import choice, is_marked, slot
+from isoline.render.filters.lua import shared_vm
+from isoline.render.listeners.internal_listeners import LOGINS, exact_names, internal_call
+from isoline.render.lua_json import JSON_FUNCTIONS
+from isoline.render.protos import Fields
+from isoline.render.state.login_provider import PATH_HEADER, SCHEME_HEADER
+from isoline.render.state.logins import SESSIONS_HEADER, table_name
+
+_ACCESS_TOKENS = "isoline.login"
+
+_CLAIMS_SCRIPT = f"""\
+{JSON_FUNCTIONS}
+function envoy_on_request(handle)
+  local sessions = handle:headers():get("{SESSIONS_HEADER}")
+  if not sessions then return end
+  handle:headers():remove("{SESSIONS_HEADER}")
+  local metadata, tokens = handle:streamInfo():dynamicMetadata(), sessions:gmatch("%S+")
+  for _, login in ipairs(handle:filterContext():get("logins")) do
+    metadata:set("{METADATA}", login.position, claims_of(tokens()) or {{}})
+    metadata:set("{_ACCESS_TOKENS}", login.name, tokens())
+  end
+end
+"""
+
+_HAND_OVER_SCRIPT = f"""\
+function envoy_on_request(handle)
+  local headers, kept = handle:headers(), {{}}
+  for index = 0, headers:getNumValues("cookie") - 1 do
+    for cookie in headers:getAtIndex("cookie", index):gmatch("[^; ][^;]*") do
+      if cookie:sub(1, {len(COOKIE_PREFIX)}) ~= "{COOKIE_PREFIX}" then kept[#kept + 1] = cookie end
+    end
+  end
+  headers:remove("cookie")
+  if #kept > 0 then headers:add("cookie", table.concat(kept, "; ")) end
+  local name = handle:filterContext():get("forward")
+  if name then
+    local token = handle:streamInfo():dynamicMetadata():get("{_ACCESS_TOKENS}")[name]
+    headers:replace("authorization", "Bearer " .. token)
+  end
+end
+"""
+
+
+def _idle(script: str) -> Message:
+    # If Envoy matched the request again here, it could pick a rule whose access controls have not run.
+    lua = Lua(source_codes={"run": {"inline_string": script}}, clear_route_cache={"value": False})
+    idle: Message = shared_vm(lua)
+    return idle
+
+
+def _check(rule: Rule) -> Fields | None:
+    if not (logins := logins_of(rule.policies)):
+        return None
+    sent = {PATH_HEADER: "%REQ(:path)%", SCHEME_HEADER: "%REQ(x-forwarded-proto)%"}
+    service = {
+        "authorization_request": {"headers_to_add": [{"key": key, "value": sent[key]} for key in sent]},
+        "authorization_response": {
+            "allowed_upstream_headers": exact_names(SESSIONS_HEADER),
+            "allowed_client_headers": exact_names("location", "set-cookie"),
+            "allowed_client_headers_on_success": exact_names("set-cookie"),
+        },
+    }
+    path = "".join(f"/{table_name(each)}" for each in logins)
+    fields = {"stat_prefix": "login", "allowed_headers": exact_names("cookie", "sec-fetch-mode")}
+    on_error = closed_answer(rule.match.grpc_only).status
+    return internal_call(LOGINS, path, CHECK_SECONDS, on_error, service, fields)
+
+
+def _positions(rule: Rule) -> list[Fields]:
+    """Where the claims of each login go, by `token_checks`."""
+    numbered = enumerate(logins_of(rule.policies), len(rule.policies.of(JwtAuthn)))
+    return [{"name": table_name(each), "position": str(position)} for position, each in numbered]
+
+
+def marks(rule: Rule) -> list[str]:
+    """Records on a request which logins it has met, since a refresh token may work only once."""
+    logins = _positions(rule)
+    return [hashlib.sha256(repr(logins).encode()).hexdigest()[:32]] if logins else []
+
+
+def _unless_passed(rule: Rule) -> list[tuple[Fields, Fields]]:
+    check = _check(rule)
+    return [({"not_matcher": is_marked(*marks(rule))}, check)] if check else []
+
+
+def _claims(rule: Rule) -> Message | None:
+    logins = _positions(rule)
+    return LuaPerRoute(name="run", filter_context={"logins": logins}) if logins else None
+
+
+def _hand_over(rule: Rule) -> Message | None:
+    if not (logins := logins_of(rule.policies)):
+        return None
+    forwarded = [table_name(each) for each in logins if each.forward]
+    context = {"forward": forwarded[-1]} if forwarded else {}
+    settings: Message = LuaPerRoute(name="run", filter_context=context)
+    return settings
+
+
+FILTERS = (
+    dataclasses.replace(slot("login", _check), after_rerouting=choice("login.again", _unless_passed)),
+    HttpFilter("login_claims", _idle(_CLAIMS_SCRIPT), _claims),
+)
+HAND_OVER = HttpFilter("login_hand_over", _idle(_HAND_OVER_SCRIPT), _hand_over)
+"""Removes the sessions' cookies, and sets the access token. It waits until no login can need them again."""

@@ -1,0 +1,82 @@
+"""What is said about a login, and what never is."""
+
+import base64
+import json
+
+import pytest
+
+from isoline.analyze.diff.diff import diff
+from isoline.analyze.explain.explain import explain
+from isoline.analyze.simulate.requests import parse_request
+from isoline.identity import GATEWAY_CONTROLLER
+from isoline.model.policies.login import Login
+from isoline.render.dump import REDACTED, dump
+from tests.support.credentials import secret
+from tests.support.documents import backend, gateway, gateway_api, route
+from tests.support.policies import policy, ruled
+from tests.support.world import World
+
+SPEC = {"issuer": "https://login.example.com/", "clientID": "app", "secretName": "client"}
+CLASS = gateway_api("GatewayClass", "isoline", controllerName=GATEWAY_CONTROLLER)
+SITE = CLASS, gateway(), backend("app", 8080), route("web", ruled("app", "/app"))
+SECRET = "hunter2-hunter2-hunter2"
+
+
+def world(text=SECRET, others=None, **fields):
+    client = secret("client", **{"client-secret": text} if text else {})
+    return World(SITE, policy(oidcPolicy=SPEC | fields, **others or {}), client, from_files=False)
+
+
+def explained(site, path, *headers, method="GET"):
+    return explain(site.model, parse_request(f"example.com{path}", method=method, headers=headers))
+
+
+@pytest.mark.parametrize(
+    ("fields", "finding"),
+    [
+        ({"issuer": "http://localhost:8080"}, "issuer: localhost would reach the proxy's own pod or node"),
+        ({"additionalOrigins": ["https://[fe80::1]"]}, "additionalOrigins[0]: fe80::1 would reach"),
+        ({"additionalOrigins": ["http://a.example.com"]}, "must start with https://, since the issuer does"),
+        ({"additionalOrigins": ["https://a.example.com/token"]}, "a URL without a path"),
+        ({"issuer": "https://user@example.com"}, "without a user or a fragment"),
+        ({"claimHeaders": [{"claim": "sub", "header": "host"}]}, "the proxy keeps for itself"),
+        ({"secretName": "absent"}, "secretName: Secret/default/absent does not exist"),
+        ({"text": None}, "Secret/default/client has no client-secret"),
+        ({"text": "hunter2"}, "must have 16 to 1024 characters"),
+    ],
+)
+def test_an_error_closes_the_rule(fields, finding):
+    site = world(**fields)
+    (found,) = site.findings("RoutePolicy/policy")
+    assert finding in found
+    assert site.conditions("RoutePolicy/policy")["Accepted"]["status"] == "False"
+    assert explained(site, "/app").rule.action.closed
+
+
+def test_explain_follows_a_login():
+    admins = {"allow": [{"methods": ["GET"], "claims": [{"claim": "groups", "values": ["admin"]}]}]}
+    site = world(others={"accessPolicy": admins})
+    login = explained(site, "/app").rule.policies.get(Login)
+    cookie = f"Cookie: {login.cookie('hmac')}=any"
+
+    def status(*request, **options):
+        return explained(site, *request, **options).likeliest.status
+
+    assert (status("/app"), status("/app", "Sec-Fetch-Mode: cors")) == (302, 401)
+    assert (status("/app", cookie), status("/app", cookie, method="PUT")) == (None, 403)
+    assert status(login.logout_path) == status(f"{login.callback_path}?code=a&state=b") == 302
+    assert (status(login.callback_path), status("/.isoline/login")) == (401, 404)
+
+
+def test_no_output_shows_the_secret():
+    site = world()
+    (update,) = site.first_changes.updates.values()
+    dumped = dump(update)
+    assert [each["generic_secret"]["secret"] for each in dumped["secrets"]] == [
+        {"inline_bytes": REDACTED}
+    ] * 2
+    changes = diff(world("another-long-secret").model, site.model)
+    assert changes
+    for text in json.dumps(dumped), repr(changes), repr(explained(site, "/app")):
+        assert "hunter2" not in text
+        assert base64.b64encode(SECRET.encode()).decode() not in text
