@@ -154,7 +154,10 @@ class DiscoveryServer:
             if timer:
                 timer.cancel()
         wake.clear()
-        for response in session.flush(loop.time()):
+        responses = session.flush(loop.time())
+        if responses:
+            await asyncio.sleep(0)  # All streams flush, then all write: each runs faster from a warm cache.
+        for response in responses:
             if self._check_permit(gateway, session):
                 await context.write(_encode(response))
         if session in self._permits:
