@@ -62,7 +62,7 @@ def test_a_host_in_any_case_gets_its_own_rule_and_protections(live, broad):
         assert live.get(host, "/closed3").fate == 403
 
 
-@pytest.mark.parametrize("host", ["*", "*:80", "*:lowered", "*.example.com", "A.example.com..", "x@a.org"])
+@pytest.mark.parametrize("host", ["*", "*:80", "*:as_sent", "*.example.com", "A.example.com..", "x@a.org"])
 def test_a_host_header_cannot_pick_a_scope(live, host):
     live.become(gateway(), live.backends("a"), paths(40), route("w", rule("a", "/w"), hostnames=["*.a.org"]))
     assert live.get("any.org", "/p1").fate == "a"

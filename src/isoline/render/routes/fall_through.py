@@ -20,18 +20,21 @@ from isoline.render.protos import Fields, direct_response, encode_routes, extens
 from isoline.render.routes.layout import BROADER, FALL_THROUGH, LOWER_CASE, SCOPE_HEADER
 from isoline.render.routes.matches import EVERYTHING, header_match, with_header
 
-_LOWERED = ":lowered"
-"""Ends the scope header once the script has run. A scope's key stops at the colon."""
+_AS_SENT = ":as_sent"
+"""Ends the scope header while the Host may yet be looked up in lower case. A scope's key stops at the colon.
+
+A request that comes to the wildcards in another way, such as an internal redirect, does not get the script.
+"""
 
 _LOWER_CASE_SCRIPT = f"""\
 function envoy_on_request(handle)
   local headers = handle:headers()
-  local wildcards = headers:get("{SCOPE_HEADER}")
+  local wildcards = headers:get("{SCOPE_HEADER}"):match("^[^:]*")
   headers:replace("{SCOPE_HEADER}", wildcards:match("^[^/]*/") .. headers:get(":authority"):lower())
   handle:clearRouteCache()
   handle:metadata() -- Makes Envoy look the route up.
   if handle:streamInfo():routeName() == "" then
-    headers:replace("{SCOPE_HEADER}", wildcards .. "{_LOWERED}")
+    headers:replace("{SCOPE_HEADER}", wildcards)
     handle:clearRouteCache()
   end
 end
@@ -53,7 +56,7 @@ def to_wildcards(listener: str) -> Fields:
     everyone = [{"address_prefix": each, "prefix_len": {"value": 0}} for each in ("0.0.0.0", "::")]
     tagging = IPTagging(
         ip_tag_header={"header": SCOPE_HEADER, "action": "SANITIZE"},
-        ip_tags=[{"ip_tag_name": f"{listener}/{ANY_HOST}", "ip_list": everyone}],
+        ip_tags=[{"ip_tag_name": f"{listener}/{ANY_HOST}{_AS_SENT}", "ip_list": everyone}],
     )
     return extension(FALL_THROUGH, tagging)
 
@@ -66,15 +69,15 @@ def _script_route(name: str, match: Fields, status: int, **context: str) -> Fiel
 
 def _host_checks() -> list[Fields]:
     """Most requests take one regex, which shows the Host to be both well formed and in lower case."""
-    lowered = {"name": SCOPE_HEADER, "string_match": {"suffix": _LOWERED}}
-    not_lowered = lowered | {"invert_match": True}
+    as_sent = {"name": SCOPE_HEADER, "string_match": {"suffix": _AS_SENT}}
+    lowered = as_sent | {"invert_match": True}
     in_lower_case = AUTHORITY.replace(r"\w", "a-z0-9_")
     unusual = header_match(ValueMatch("host", ValueKind.REGEX, in_lower_case, negated=True))
     malformed = map(header_match, MALFORMED_HOST.match.headers)
     status = REFUSALS[MALFORMED_HOST.kind]
     return [
         direct_response(MALFORMED_HOST.kind.value, with_header(EVERYTHING, lowered, *malformed), status),
-        _script_route(LOWER_CASE, with_header(EVERYTHING, unusual, not_lowered), status),
+        _script_route(LOWER_CASE, with_header(EVERYTHING, unusual, as_sent), status),
     ]
 
 

@@ -13,6 +13,8 @@ FATES = {
     f"/go?{OWN}/teapot": 418,
     f"/go?{OWN}/private": 403,
     f"/go?{OWN}/unrouted": 302,
+    "/go?https://A.example.com/b": "b",
+    "/go?https://A.example.com/private": 403,
     "/go?https://other.org/": 302,
     "/go?https://a.other.org/": 302,
     "/go?http://a.example.com/b": 302,
