@@ -1,6 +1,7 @@
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import click
@@ -14,9 +15,12 @@ from isoline.cli.differences import as_text
 from isoline.cli.main import gc_paused
 from isoline.convert import converter
 from isoline.convert.converter import Conversion
+from isoline.convert.envoy_gateway import policies
+from isoline.convert.envoy_gateway.policies import PolicyConversion
 from isoline.convert.manifests import Document
 from isoline.files import document as parsed
 from isoline.files.dump import dump
+from isoline.files.objects import line_of
 from isoline.identity import FieldPath, Ref, format_field
 from isoline.local.output.diagnostics import Diagnostic
 from isoline.local.output.terminal import printable
@@ -24,7 +28,17 @@ from isoline.model.reports import Finding
 
 _APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _WRITTEN = ("name", "namespace", "labels", "ownerReferences", "finalizers")
-_NEEDS_DOCUMENT = ("HTTPProxy", "Ingress", "Gateway", "Service", "RoutePolicy")
+_NEEDS_DOCUMENT = (
+    "HTTPProxy",
+    "Ingress",
+    "Gateway",
+    "GatewayParameters",
+    "Service",
+    "RoutePolicy",
+    *policies.KINDS,
+)
+
+_Locate = Callable[[Ref, FieldPath], tuple[str, int]]
 
 
 @click.command()
@@ -37,15 +51,21 @@ _NEEDS_DOCUMENT = ("HTTPProxy", "Ingress", "Gateway", "Service", "RoutePolicy")
 @options.ingress_class_names
 @options.root_namespaces
 def convert(paths: tuple[str, ...], **source: Any) -> None:
-    """Write HTTPProxies and Ingresses as Gateway API, with the files' other objects passed through.
+    """Write HTTPProxies and Ingresses as Gateway API, and Envoy Gateway's policies as RoutePolicies.
 
-    A host that cannot be converted safely stays as it is. Standard error says why, and lists every request
-    whose outcome differs. Exits with 1 if it lists anything of either kind.
+    The files' other objects are passed through. A host or a policy that cannot be converted safely stays as
+    it is. Standard error says why, and lists every request whose outcome differs and every field that is
+    lost. Exits with 1 if it lists anything.
     """
     in_files: list[tuple[Ref | None, Document]] = []
 
-    def collect(_: str, document: parsed.Document) -> None:
-        if "kind" in document.value:
+    places: dict[Ref, tuple[str, parsed.Outline]] = {}
+
+    def collect(file: str, document: parsed.Document) -> None:
+        if ref := policies.policy_ref(document.value):
+            places[ref] = file, document.outline
+            in_files.append((ref, document.value))
+        elif "kind" in document.value:
             resource = decode(document.value)
             in_files.append((resource.ref if resource else None, document.value))
 
@@ -58,11 +78,25 @@ def convert(paths: tuple[str, ...], **source: Any) -> None:
         ref: _as_manifest(ref, raw) for ref, raw in base.documents.items() if ref.kind in _NEEDS_DOCUMENT
     }
     documents |= {ref: document for ref, document in in_files if ref}
-    result = converter.convert(given.resources, documents, base.settings, base.edge)
-    click.echo(dump(_output(in_files, documents, result)), nl=False)
-    for line in _report(result, given):
+    carried = policies.convert(given.resources, documents, base.settings)
+    resources = carried.applied_to(given.resources)
+    result = converter.convert(resources, documents | carried.documents, base.settings, base.edge)
+    new = carried.documents | result.documents
+    click.echo(dump(_output(in_files, documents, {*carried.replaced, *result.replaced}, new)), nl=False)
+
+    def locate(ref: Ref, field: FieldPath) -> tuple[str, int]:
+        if ref in places:
+            return places[ref][0], line_of(places[ref][1], field)
+        return given.locate(ref, field) if ref in given.resources else ("", 0)
+
+    has_policies = bool(carried.replaced or carried.kept)
+    lines = [*_policy_report(carried, base, locate)] if has_policies else []
+    if result.replaced or result.kept or not has_policies:
+        lines += _report(result, base, locate)
+    for line in lines:
         click.echo(line, err=True)
-    sys.exit(1 if result.kept or result.warnings or result.differences else 0)
+    is_listed = result.kept or result.warnings or result.differences or carried.kept or carried.warnings
+    sys.exit(1 if is_listed else 0)
 
 
 def _as_manifest(ref: Ref, raw: bytes) -> Document:
@@ -77,23 +111,39 @@ def _as_manifest(ref: Ref, raw: bytes) -> Document:
 
 
 def _output(
-    in_files: list[tuple[Ref | None, Document]], documents: dict[Ref, Document], result: Conversion
+    in_files: list[tuple[Ref | None, Document]],
+    documents: dict[Ref, Document],
+    replaced: set[Ref],
+    new: dict[Ref, Document],
 ) -> Iterator[Document]:
     """Namespaces and the like come first, as they did. Of two definitions of an object, the one that wins."""
-    gone = {*result.replaced, *result.documents}
+    gone = {*replaced, *new}
     yield from (each for ref, each in in_files if ref is None or (ref not in gone and documents[ref] is each))
-    yield from result.documents.values()
+    yield from new.values()
 
 
-def _report(result: Conversion, given: inputs.Input) -> Iterator[str]:
-    def locate(ref: Ref, field: FieldPath) -> tuple[str, int]:
-        return given.locate(ref, field) if ref in given.resources else ("", 0)
+def _styled(locate: _Locate, finding: Finding) -> str:
+    ref, field = finding.origin.ref, finding.origin.field
+    place = locate(ref, field)
+    return Diagnostic(*place, finding.severity, str(ref), format_field(field), finding.message).styled()
 
-    def styled(finding: Finding) -> str:
-        ref, field = finding.origin.ref, finding.origin.field
-        place = locate(ref, field)
-        return Diagnostic(*place, finding.severity, str(ref), format_field(field), finding.message).styled()
 
+def _policy_report(result: PolicyConversion, base: inputs.Base, locate: _Locate) -> Iterator[str]:
+    styled = partial(_styled, locate)
+    for ref, reasons in result.kept.items():
+        yield from _section(f"{ref} stays as it is:", map(styled, reasons))
+    yield from _section("Not carried over as written:", map(styled, result.warnings))
+    live = (str(ref) for ref in result.replaced if ref in base.resources)
+    yield from _section("Delete these once the output is applied:", live)
+    yield from (printable(f"Note: {each}.") for each in result.notes)
+    if not base.settings.from_files:
+        yield "Note: --cluster reads no BackendTrafficPolicy; give those as files."
+    count = len(result.replaced)
+    yield f"Converted {count} of {count + len(result.kept)} policies of Envoy Gateway."
+
+
+def _report(result: Conversion, base: inputs.Base, locate: _Locate) -> Iterator[str]:
+    styled = partial(_styled, locate)
     assumed = (printable(str(ref)) for ref in result.assumed)
     yield from _section("Not in the input, and assumed to exist with no special settings:", assumed)
     for ref, reasons in result.kept.items():
@@ -104,7 +154,7 @@ def _report(result: Conversion, given: inputs.Input) -> Iterator[str]:
         yield from as_text([difference_document(each, Sources(locate), new) for each in result.differences])
         yield ""
     yield from _section("Delete these in the same step as applying the output:", map(styled, result.overlap))
-    live = (str(ref) for ref in result.replaced if ref in given.base.resources)
+    live = (str(ref) for ref in result.replaced if ref in base.resources)
     yield from _section("Delete these once the output is applied:", live)
     yield from (printable(f"Note: {each}.") for each in result.notes)
     count, total = len(result.replaced), len(result.replaced) + len(result.kept)
