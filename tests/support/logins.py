@@ -36,8 +36,10 @@ def serving(app, **options):
 class Provider:
     """It takes only registered clients, with their secrets and redirect URIs."""
 
+    needs_registration = True
+
     def __init__(self):
-        self.app = oidc_provider_mock.app(require_client_registration=True)
+        self.app = oidc_provider_mock.app(require_client_registration=self.needs_registration)
         self.app.after_request(self._after)
         self.url = None
         self.requests = []

@@ -1,6 +1,7 @@
 """The examples of the manual, as a user runs them."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -12,6 +13,7 @@ from tests.support.documents import backend, endpoint_slice, flatten, gateway, r
 from tests.support.httpproxy import Issuer
 from tests.support.library import EXAMPLES, SERVICE, Library, config_map
 from tests.support.live import accepts, eventually
+from tests.support.logins import Provider, Visitor
 from tests.support.policies import ruled
 from tests.support.prerequisites import fetched
 from tests.support.run import Run
@@ -68,6 +70,23 @@ def test_the_shop_team_has_its_part_of_the_site(tmp_path):
         opened(run)
         fates = [run.get(path=path, port=PORT).fate for path in ("/shop/cart", "/shop/other", "/")]
     assert fates == ["cart", 404, "home"]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_companys_dashboard_logs_users_in(tmp_path):
+    """The rest of its guide is followed in tests/envoy/docs."""
+
+    class ForAnyClient(Provider):
+        needs_registration = False
+
+    ops = shutil.copytree(EXAMPLES / "company", tmp_path / "company") / "ops.yaml"
+    with ForAnyClient.running() as provider:
+        ops.write_text(ops.read_text().replace("http://127.0.0.1:9400", provider.url))
+        with Run(tmp_path, ops.parent, "--echo-backends") as run:
+            eventually(lambda: accepts(run.address, 80 + run.offset), "the port to open")
+            ann = Visitor(run, provider, "ann@example.com", "dashboard.localhost:8080")
+            assert (ann.get(), ann.visit()) == (302, 200)
+    assert ann.seen["headers"]["x-email"] == "ann@example.com"
 
 
 @pytest.mark.timeout(900)  # The first run downloads grpcurl.
