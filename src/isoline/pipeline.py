@@ -85,7 +85,7 @@ class Pipeline:
         impact = impact_of(self._failures(), self.objects, self.model, self._default_gateway)
         suspended = impact.gateways
         if impact.all_gateways:
-            suspended |= {*updates, *(gateway for gateway, _ in self.model.proxies.items())}
+            suspended |= {*updates, *(gateway for gateway, _ in self.model.all_proxies.items())}
         self._overrides.apply(updates, impact.hosts, suspended)
         return Changes(
             updates,

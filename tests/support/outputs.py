@@ -11,7 +11,7 @@ class Outputs:
         for gateway, update in changes.updates.items():
             self._put(gateway, update.resources)
             self._put(gateway, update.parts)
-            self._put("suspended", {gateway: update.suspended or None})
+            self._put("suspended", {gateway: update.suspended or update.unaccepted or None})
         return self
 
     def _put(self, group, changed):

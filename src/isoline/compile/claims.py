@@ -168,6 +168,7 @@ def grouped(pairs: Iterable[tuple[K, V]]) -> Iterable[tuple[K, tuple[V, ...]]]:
 class Claims:
     def __init__(self, graph: Graph) -> None:
         self.proxies: Table[Ref, Proxy] = Table(graph)
+        """Also of the Gateways that are not accepted."""
         self.suspended: Table[Ref, bool] = Table(graph)
         self.built_in: Table[None, Proxy] = Table(graph)
         """The default Gateway's proxy, while no such Gateway exists."""

@@ -119,7 +119,7 @@ class _ImpactFinder:
             self.add(gateway)
             return
         self.impact.objects.add(ref)
-        for key, port in self._model.ports.items():
+        for key, port in self._model.all_ports.items():
             if key.gateway == gateway and (port.tls or any(each.http for each in port.chains)):
                 for hostname in named:
                     self.add(HostKey(key, hostname))

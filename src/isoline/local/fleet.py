@@ -65,9 +65,9 @@ class Fleet:
             updates.setdefault(gateway, Update())
         for gateway, update in updates.items():
             update.suspended |= gateway in self._waiting
-            if not (update.exists or update.suspended):
+            if not (update.exists or update.unaccepted or update.suspended):
                 self._stop(gateway)
-            elif not update.suspended and gateway not in self._envoys:
+            elif update.exists and not update.suspended and gateway not in self._envoys:
                 self._start(gateway)
         self.discovery.publish(updates)
         self._started = True

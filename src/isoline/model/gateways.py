@@ -57,7 +57,7 @@ class AddressRequest(Record, frozen=True):
 
 
 class Proxy(Record, frozen=True):
-    """What is needed to run the Envoy of an accepted Gateway."""
+    """What is needed to run the Envoy of a Gateway."""
 
     gateway: Ref
     uid: str
@@ -75,6 +75,7 @@ class Proxy(Record, frozen=True):
     class_name: str = ""
     service_refusal: str = ""
     """Why its Service must be left as it is, if it must."""
+    has_unreadable_parameters: bool = False
 
 
 class KeyPair(Record, frozen=True):
@@ -142,6 +143,8 @@ class Chain(Record, frozen=True):
 class ClientAddress(Record, frozen=True):
     proxy_protocol: bool = False
     trusted_hops: int = 0
+    is_guess: bool = False
+    """The Gateway or its parameters cannot be read, so each Envoy must keep the listener that it has."""
 
 
 class Port(Record, frozen=True):

@@ -38,10 +38,10 @@ class Directory(Protocol):
 class Model:
     proxies: Table[Ref, Proxy]
     suspended: Table[Ref, bool]
-    """Our Gateways that are not accepted. They have no entry in `proxies` or `ports`.
-
-    The rest is still compiled, so that running Envoys, which keep their routing, get endpoints and keys.
-    """
+    """Our Gateways that are not accepted. They have no entry in `proxies` or `ports`, and so no workload."""
+    all_proxies: Table[Ref, Proxy]
+    all_ports: Table[PortKey, Port]
+    """These two include suspended Gateways, whose running Envoys must still follow every revocation."""
     ports: Table[PortKey, Port]
     terminations: Table[HostKey, Chain]
     """The filter chains that terminate TLS, each under its own key so that one can change alone."""

@@ -42,6 +42,8 @@ class Resource(Record, frozen=True):
     """The filter chains that a listener has Envoy discover, by name. None if it cannot have any."""
     secrets: tuple[str, ...] = ()
     """Those of a filter chain."""
+    is_guess: bool = False
+    """A listener that must not be sent. Envoy keeps the one that it has."""
 
     def __repr__(self) -> str:
         return f"Resource({self.name!r}, {self.version!r})"  # The bytes may hold a private key.
@@ -80,7 +82,10 @@ class Update:
     resources: dict[tuple[Kind, str], Resource | None] = field(default_factory=dict)
     parts: dict[PartKey, Part | None] = field(default_factory=dict)
     exists: bool = True
+    unaccepted: bool = False
+    """The Gateway gets no Envoy, but those that it has go on."""
     suspended: bool = False
+    """Its Envoys must keep their routing."""
 
 
 Updates = dict[Ref, Update]

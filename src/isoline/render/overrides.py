@@ -43,8 +43,8 @@ class Overrides:
         self._closed, self._suspended = closed, suspended
 
     def _update_of(self, updates: Updates, gateway: Ref) -> Update:
-        exists, suspended = self._model.proxies.get(gateway), self._model.suspended.get(gateway)
-        return updates.setdefault(gateway, Update(exists=bool(exists), suspended=bool(suspended)))
+        exists, unaccepted = self._model.proxies.get(gateway), self._model.suspended.get(gateway)
+        return updates.setdefault(gateway, Update(exists=bool(exists), unaccepted=bool(unaccepted)))
 
     def _closed_part(self, key: HostKey) -> Part:
         table = table_of(key, self._settings)

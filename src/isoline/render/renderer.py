@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Chain, Host, HostKey, KeyPair, Port, PortKey, Stream, Transport
@@ -48,7 +50,7 @@ class Renderer:
         output(Kind.SECRET, secrets, lambda key: (key[0], secret_name(key[1])))
         tcp_filters = graph.map(model.streams, self._stream)
         output(Kind.FILTER, tcp_filters, lambda key: (key.port.gateway, host_name(key)))
-        ports = graph.map(model.ports, filter_chains.without_discovered)
+        ports = graph.map(model.all_ports, filter_chains.without_discovered)
         self._filters = graph.map(ports, self._port_filters)
         output(Kind.FILTER, graph.map(graph.group(self._filters, _filters_by_name), _only))
         chains = graph.map(model.terminations, self._discovered_chain)
@@ -56,10 +58,10 @@ class Renderer:
         self._discovered = graph.group(chains, lambda key, chain: [(key.port, chain)])
         by_port = graph.map(ports, self._listener)
         output(Kind.LISTENER, by_port, lambda key: (key.gateway, listener_name(key)))
-        output(Kind.LISTENER, graph.map(model.proxies, lambda *_: anchor), lambda key: (key, anchor.name))
+        output(Kind.LISTENER, graph.map(model.all_proxies, lambda *_: anchor), lambda key: (key, anchor.name))
         chain = filter_chain([*SCRIPTS, *IDLE_FILTERS])
-        output(Kind.FILTER, graph.map(model.proxies, lambda *_: chain), lambda key: (key, chain.name))
-        limits = graph.map(model.proxies, lambda _, proxy: runtime.runtime_limits(proxy, settings))
+        output(Kind.FILTER, graph.map(model.all_proxies, lambda *_: chain), lambda key: (key, chain.name))
+        limits = graph.map(model.all_proxies, lambda _, proxy: runtime.runtime_limits(proxy, settings))
         output(Kind.RUNTIME, limits, lambda key: (key, runtime.NO_LIMITS.name))
         for kind in Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER:
             output(kind, graph.map(state, functools.partial(_internal, kind)))
@@ -91,7 +93,7 @@ class Renderer:
         self._changed_copies.clear()
         for gateway in {*updates, *self._changed_suspensions}:
             updates[gateway].exists = self._model.proxies.get(gateway) is not None
-            updates[gateway].suspended = self._model.suspended.get(gateway) is not None
+            updates[gateway].unaccepted = self._model.suspended.get(gateway) is not None
         self._changed_suspensions.clear()
         return dict(updates)
 
@@ -120,7 +122,8 @@ class Renderer:
     def _listener(self, key: PortKey, port: Port) -> Resource | None:
         if key.transport is Transport.TCP and (filters := self._filters.get(key)):
             chains, telemetry = self._discovered.members(key), self._telemetry(key)
-            return listeners.tcp_listener(key, port, filters, chains, self._settings, telemetry)
+            listener = listeners.tcp_listener(key, port, filters, chains, self._settings, telemetry)
+            return replace(listener, is_guess=port.client_address.is_guess)
         stream = self._model.streams.get(HostKey(key, ANY_HOST))
         return listeners.udp_listener(key, port, stream, self._settings) if stream else None
 

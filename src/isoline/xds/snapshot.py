@@ -28,9 +28,9 @@ class Snapshot:
         self._tables: dict[str, tuple[RouteTable, dict[str, Part], Resource]] = {}
         """The route tables that were last assembled from current parts."""
         self.live = False
-        """False until the Gateway is known and accepted. Meanwhile Envoys keep their routing."""
+        """False until the Gateway is known and compiled. Meanwhile Envoys keep their routing."""
         self.suspended = False
-        """The Gateway exists but is not accepted."""
+        """The Gateway exists but is not compiled."""
 
     def apply(self, update: Update) -> None:
         for (kind, name), resource in update.resources.items():

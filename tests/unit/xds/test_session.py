@@ -172,10 +172,11 @@ def test_a_proxy_that_missed_a_change_gets_it_in_order(conversation):
     assert conversation.talk() == [(Kind.CLUSTER, "-default/old/80/http")]
 
 
-def test_a_gateway_that_turns_invalid_keeps_its_configuration(conversation):
-    assert conversation.become(site("new"), gateway(addresses=[{"type": "NamedAddress", "value": "x"}])) == []
-    conversation.become(site("new"))
+def test_a_gateway_that_turns_invalid_keeps_its_listeners_and_follows_its_routes(conversation):
+    sent = conversation.become(site("new"), gateway(addresses=[{"type": "NamedAddress", "value": "x"}]))
+    assert kinds(sent) == [Kind.CLUSTER, Kind.ENDPOINTS, Kind.TABLE]
     assert conversation.held[Kind.TABLE] == Conversation(site("new")).held[Kind.TABLE]
+    assert conversation.become(site("new")) == []
 
 
 def test_a_change_that_leaves_a_table_as_it_was_needs_no_answer(conversation):

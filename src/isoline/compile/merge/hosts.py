@@ -15,7 +15,13 @@ from isoline.compile.merge.attached_policies import Attached, with_attached, wit
 from isoline.compile.merge.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.merge.grpc_translation import with_translated_rules
 from isoline.compile.merge.layers import with_layers, with_listener_layer
-from isoline.compile.merge.listeners import HostListeners, ResolvedListener, ResolvedListeners, ResolvedPort
+from isoline.compile.merge.listeners import (
+    HostListeners,
+    ResolvedListener,
+    ResolvedListeners,
+    ResolvedPort,
+    is_kept,
+)
 from isoline.compile.merge.regex_limits import within_regex_limits
 from isoline.compile.merge.settings import with_settings
 from isoline.incremental import Graph, Table
@@ -144,7 +150,10 @@ class Hosts:
         self, key: HostKey, rules: tuple[Rule, ...], listeners: HostListeners, conflicts: list[Conflict]
     ) -> tuple[Rule, ...]:
         """Closes the rules of a closed listener, and reports those whose connections go to a stream."""
-        if closing := self._listeners.closing_listener(key.port, listeners):
+        closing = self._listeners.closing_listener(key.port, listeners)
+        if not closing and listeners.verifies_clients and is_kept(self._ports.get(key.port)):
+            closing = Origin(key.port.gateway, ("spec",))
+        if closing:
             conflicts += (Conflict(rule.origin, closing, ConflictKind.CLOSED_LISTENER) for rule in rules)
             rules = tuple(map(closed, rules))
         if (exact := listeners.exact) and exact.claim.implicit and not exact.claim.http:

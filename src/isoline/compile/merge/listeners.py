@@ -279,3 +279,8 @@ def _excluding_listener(exclusion: _Exclusion, _: object) -> Iterator[tuple[Host
 def _closed(claim: ListenerClaim) -> ListenerClaim:
     """A claim that closes every connection."""
     return ListenerClaim(claim.origin, http=False, implicit=claim.implicit, stream=Stream(claim.origin))
+
+
+def is_kept(port: ResolvedPort | None) -> bool:
+    """Whether Envoys keep an older listener, which may lack today's client validation and address lists."""
+    return port is not None and port.socket.client_address.is_guess

@@ -8,7 +8,13 @@ from msgspec.structs import replace
 from isoline.compile.claims import Claims, PolicyLayer, Socket, StreamClaim, grouped
 from isoline.compile.merge.attached_policies import policies_met, stream_with_attached
 from isoline.compile.merge.hosts import Hosts
-from isoline.compile.merge.listeners import HostListeners, ResolvedListener, ResolvedListeners, ResolvedPort
+from isoline.compile.merge.listeners import (
+    HostListeners,
+    ResolvedListener,
+    ResolvedListeners,
+    ResolvedPort,
+    is_kept,
+)
 from isoline.compile.resolve.certificates import Certificates
 from isoline.compile.resolve.services import Endpoints
 from isoline.identity import Ref
@@ -79,10 +85,13 @@ class Merge:
         by_gateway = graph.group(conflicts, _named_policies)
         self.named_on: Index[Ref, Ref] = graph.group(by_gateway, lambda pair, _: [pair])
         """By RoutePolicy: the Gateways that serve a rule with a filter that names it."""
+        proxies = _proxies(graph, claims)
         self.model = Model(
-            proxies=_proxies(graph, claims),
+            proxies=graph.map(proxies, lambda ref, proxy: None if claims.suspended.get(ref) else proxy),
             suspended=claims.suspended,
-            ports=ports,
+            all_proxies=proxies,
+            all_ports=ports,
+            ports=graph.map(ports, lambda key, port: None if claims.suspended.get(key.gateway) else port),
             terminations=graph.map(listeners, _termination),
             hosts=hosts,
             streams=streams,
@@ -121,6 +130,8 @@ class Merge:
             stream = replace(stream, shares=())
         if stream.shares and (attached := self._listeners.attached(key.port, listeners)):
             stream = stream_with_attached(stream, attached, key.port.transport)
+        if (stream.address_filters or listeners.verifies_clients) and is_kept(self._ports.get(key.port)):
+            stream = replace(stream, shares=())
         return _as_one_upstream(key.port, stream) if key.port.transport is Transport.UDP else stream
 
     def _stream_conflicts(
@@ -141,8 +152,6 @@ class Merge:
             yield key.port, Chain(key.hostname, termination, False, address_filters=stream.address_filters)
 
     def _port(self, key: PortKey, port: ResolvedPort) -> Port | None:
-        if self._claims.suspended.get(key.gateway):
-            return None
         members = (*self._http_chains.members(key), *self._stream_chains.members(key))
         chains = {chain.server_name: chain for chain in members}
         ordered = tuple(map(chains.__getitem__, sorted(chains)))

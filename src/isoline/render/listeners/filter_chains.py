@@ -28,6 +28,7 @@ from isoline.render.protos import Fields, discovered, serialize
 from isoline.render.settings import RenderSettings
 from isoline.render.tls.transport_sockets import downstream_socket
 
+MANAGER_PREFIX = "http_"
 _ANY_DISCOVERED = Chain("", Termination(()))
 
 
@@ -67,7 +68,7 @@ def port_filters(key: PortKey, port: Port, settings: RenderSettings, telemetry: 
         entry = http_filter(key, variant, port.client_address, telemetry, settings)
         if variant.tls:
             packed = entry["typed_config"]
-            name = f"{listener_name(key)}/http_{digest(packed['value'])}"
+            name = f"{listener_name(key)}/{MANAGER_PREFIX}{digest(packed['value'])}"
             body = serialize(TypedExtensionConfig(name=name, typed_config=packed))
             resources.append(resource(Kind.FILTER, name, body, (each.name for each in telemetry.upstreams())))
             entry = discovered(name, packed["type_url"])

@@ -80,7 +80,7 @@ class DiscoveryServer:
             for session, wake in streams.items():
                 session.changed(update, self.change)
                 wake.set()
-            if not (update.exists or update.suspended or streams):
+            if not (update.exists or update.unaccepted or update.suspended or streams):
                 del self._snapshots[gateway]
 
     def publish_new_clusters(self, updates: Updates) -> None:

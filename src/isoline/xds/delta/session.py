@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from isoline.identity import Ref
 from isoline.render.filters import fall_through
+from isoline.render.listeners.filter_chains import MANAGER_PREFIX
 from isoline.render.listeners.internal_listeners import INTERNAL, listener_of
 from isoline.render.names import COPY
 from isoline.render.output import Kind, Resource, Update
@@ -111,9 +112,9 @@ class Session:
     def pending_changes(self) -> Iterator[PendingChange]:
         """What Envoy does not serve yet, including the secrets and filters of listeners that it has ACKed."""
         if not self._snapshot.live:
-            yield PendingChange(
-                0, None, "keeps its last configuration, since its Gateway is not accepted or not compiled"
-            )
+            yield PendingChange(0, None, "keeps its last configuration, since its Gateway is not compiled")
+        elif self._kept_listeners():
+            yield PendingChange(0, None, "keeps its listeners, since its Gateway is not accepted")
         elif not self._subscriptions[Kind.LISTENER].answered:
             yield PendingChange(0, None, "is starting")
         else:
@@ -180,6 +181,7 @@ class Session:
             *self._send_gone(Kind.SECRET),
             *self._send_gone(Kind.ENDPOINTS),
             *self._send_filters(),
+            *self._end_kept_streams(),
             *self._send_hosts(now),
             *self._send(Kind.CHAIN),
             *self._chains.finish(now),
@@ -214,6 +216,21 @@ class Session:
         due = self._due(Kind.FILTER, self._filter).items()
         ready = ((name, each) for name, each in due if each and self._clusters_are_warm(each))
         return self._dispatch(Kind.FILTER, dict(ready))
+
+    def _kept_listeners(self) -> set[str]:
+        wanted, stale = self._snapshot.resources[Kind.LISTENER], self._subscriptions[Kind.LISTENER].stale
+        return {name for name in stale if name in wanted and wanted[name].is_guess}
+
+    def _end_kept_streams(self) -> list[Response]:
+        """A kept listener still has a deleted route's chain. Without its filter, that closes connections."""
+        if not (kept := self._kept_listeners()):
+            return []
+        filters = self._subscriptions[Kind.FILTER]
+        gone = filters.held.keys() - self._snapshot.resources[Kind.FILTER].keys() - filters.in_flight.keys()
+        streams = [
+            name for name in gone if name.partition("/")[0] in kept and f"/{MANAGER_PREFIX}" not in name
+        ]
+        return self._dispatch(Kind.FILTER, dict.fromkeys(streams))
 
     def _filter(self, name: str) -> Resource | None:
         if name == fall_through.NAME:
@@ -310,6 +327,8 @@ class Session:
         return name in self._cluster_uses or self._inherited
 
     def _can_open(self, listener: Resource, now: float) -> bool:
+        if listener.is_guess:
+            return False
         change = max(self._listener_changes.get(listener.name, 0), self._opening_change)
         is_ready = self._clusters_are_warm(listener) and self._hosts.ready_for(listener.name, change)
         return is_ready and self._chains.may_send(listener, now)

@@ -83,7 +83,7 @@ class GatewayFrontEnd:
 
     def after_merge(self, merge: Merge) -> Reporters:
         objects = self._inputs.objects
-        self._gateway_services.add_telemetry(merge.model.proxies)
+        self._gateway_services.add_telemetry(merge.model.all_proxies)
         gateways = GatewayReporter(
             self._inputs, self._listeners, self._routes.by_listener, self._closed, self._filters
         )

@@ -1,6 +1,7 @@
 """The ExtensionServices of a whole Gateway: those that its parameters name, or else the configured ones."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 from isoline.api.contour.extension import ExtensionService
@@ -21,6 +22,8 @@ from isoline.model.upstreams import Upstream
 
 P = TypeVar("P", TracingPolicy, AccessLogPolicy, RateLimitServicePolicy)
 T = TypeVar("T")
+
+_UNKNOWN = "(of the unreadable GatewayParameters)"
 
 
 class GatewayServices:
@@ -45,10 +48,16 @@ class GatewayServices:
         return None
 
     def _rate_limit_service(self, _: Ref, proxy: Proxy) -> RateLimitService | None:
+        configured = self._settings.contour.rate_limit_service
+        if proxy.has_unreadable_parameters:  # They may name a service, and another would let everything pass.
+            unknown = Ref(ExtensionService.kind, proxy.gateway.namespace, _UNKNOWN)
+            return (
+                replace(configured, extension=unknown) if configured else RateLimitService(extension=unknown)
+            )
         found = self._policy(proxy, lambda spec: spec.rate_limit_service_policy)
         if found is None:
             return None
-        (ref, policy), configured = found, self._settings.contour.rate_limit_service
+        ref, policy = found
         return RateLimitService(
             extension=ref,
             domain=policy.domain,

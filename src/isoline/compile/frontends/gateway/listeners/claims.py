@@ -52,7 +52,7 @@ class ListenerClaims:
 
     def _proxy(self, ref: Ref, owners: GatewayListeners) -> Proxy | None:
         gateway = self.gateways.ours.get(ref)
-        if gateway is None or gateway.rejections:
+        if gateway is None:
             return None
         spec = gateway.resource.spec
         infrastructure = spec.infrastructure or GatewayInfrastructure()
@@ -75,6 +75,7 @@ class ListenerClaims:
             parameters=gateway.parameters,
             class_name=spec.gateway_class_name,
             service_refusal=gateway.service_refusal.message if gateway.service_refusal else "",
+            has_unreadable_parameters=gateway.client_address.is_guess,
         )
 
     def _default_ports(self, ref: Ref, owners: GatewayListeners) -> DefaultPorts | None:

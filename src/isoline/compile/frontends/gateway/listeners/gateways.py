@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from isoline.api.gateway.gateway import Gateway, GatewayClass, GatewayInfrastructure
 from isoline.api.gateway.shared import LocalObjectReference
 from isoline.api.isoline.effective_parameters import effective, refused_fields
-from isoline.api.isoline.parameters import ClientAddressPolicy, GatewayParameters, ParametersSpec
+from isoline.api.isoline.parameters import (
+    ClientAddressPolicy,
+    GatewayParameters,
+    ParametersSpec,
+    ServicePolicy,
+)
 from isoline.api.isoline.service_keys import refused_keys
-from isoline.compile.findings import blockers, is_within_item
+from isoline.compile.findings import blockers, is_under, is_within_item
 from isoline.compile.front_end import Inputs
 from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import GATEWAY_CONTROLLER, Ref, format_field
@@ -16,12 +23,25 @@ from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 
 LISTENERS = ("spec", "listeners")
+_OF_THE_WORKLOAD = (
+    ("metadata",),
+    *(("spec", key) for key in ("scalingPolicy", "resources", "placementPolicy", "imagePolicy")),
+    *(("spec", key) for key in ("overloadPolicy", "drainPolicy", "tenantPolicy")),
+    *(("spec", "servicePolicy", key) for key in ("type", "externalTrafficPolicy", "loadBalancerClass")),
+    *(("spec", "servicePolicy", key) for key in ("sourceRanges", "annotations")),
+)
+"""The fields of GatewayParameters that do not bear on what Envoy is sent."""
 
 
 class Parameters(Record, frozen=True):
     ref: Ref | None = None
     spec: ParametersSpec | None = None
     errors: tuple[Finding, ...] = ()
+    """With errors, `ref` and `spec` are set only if the errors concern the workload alone."""
+
+    @property
+    def is_unreadable(self) -> bool:
+        return bool(self.errors) and self.spec is None
 
 
 class OurGateway(Record, frozen=True):
@@ -65,13 +85,14 @@ class Gateways:
         is_foreign = gateway_class and gateway_class.spec.controller_name != GATEWAY_CONTROLLER
         own = Parameters() if is_foreign else self._own_parameters(gateway, inherited)
         rejections = [each for each in blockers(gateway) if not is_within_item(each.origin.field, LISTENERS)]
+        is_guess = bool(rejections) or inherited.is_unreadable or own.is_unreadable
         for each in inherited.errors:
             message = f"{each.origin.ref} is not accepted: {each}"
             rejections.append(Finding(origin.at("gatewayClassName"), each.reason, message))
         rejections += (*own.errors, *self._address_errors(gateway))
         spec = effective(inherited.spec, own.spec)
         policy = spec.client_address_policy or ClientAddressPolicy()
-        client_address = _client_address(policy, settings.contour.client_address)
+        client_address = replace(_client_address(policy, settings.contour.client_address), is_guess=is_guess)
         ipv6 = spec.serves_ipv6 or any(":" in (each.value or "") for each in gateway.spec.addresses)
         certificate = self._client_certificate(gateway)
         is_managed = gateway_class and not is_foreign and settings.only_gateway is None
@@ -89,7 +110,8 @@ class Gateways:
         if own.spec and (refused := refused_fields(inherited.spec, own.spec)):
             fields = ", ".join(map(format_field, refused))
             message = f"{own.ref} sets {fields}, which the class does not allow"
-            return Parameters(errors=(Finding(origin, "InvalidParameters", message),))
+            errors = own.errors or (Finding(origin, "InvalidParameters", message),)
+            return Parameters(own.ref, _for_listeners(own.spec), errors)
         return own
 
     def _parameters(
@@ -107,6 +129,8 @@ class Gateways:
             message, missing = f"{ref} does not exist", ref
         elif errors := blockers(parameters):
             message = f"{ref} is invalid: {errors[0]}"
+            if all(any(is_under(each.origin.field, path) for path in _OF_THE_WORKLOAD) for each in errors):
+                return Parameters(ref, parameters.spec, (Finding(origin, "InvalidParameters", message),))
         else:
             return Parameters(ref, parameters.spec)
         return Parameters(errors=(Finding(origin, "InvalidParameters", message, missing),))
@@ -125,6 +149,12 @@ class Gateways:
         origin = Origin(gateway.ref, ("spec", "tls", "backend", "clientCertificateRef"))
         reference = tls.backend.client_certificate_ref
         return self._references.key_pair(origin, reference, "InvalidClientCertificateRef", for_backend=True)
+
+
+def _for_listeners(spec: ParametersSpec) -> ParametersSpec:
+    """What listeners take from parameters. Every class allows it."""
+    service = ServicePolicy(ip_families=(spec.service_policy or ServicePolicy()).ip_families)
+    return ParametersSpec(client_address_policy=spec.client_address_policy, service_policy=service)
 
 
 def _service_refusal(gateway: Gateway, inherited: Parameters, own: Parameters) -> Finding | None:
