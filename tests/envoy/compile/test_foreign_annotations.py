@@ -3,7 +3,10 @@
 import pytest
 
 from isoline.compile.frontends.ingress.foreign import is_harmless
+from isoline.model.upstreams import Protocol
+from tests.support.documents import backend
 from tests.support.ingress import host, ingress, path, tls
+from tests.support.world import World
 
 HOST, NGINX = "example.com", "nginx.ingress.kubernetes.io/"
 AUTH = {NGINX + "auth-url": "http://auth"}
@@ -120,3 +123,33 @@ def test_a_path_that_nginx_reads_as_a_regex_closes_all_that_it_took_there(site):
     web = ingress("web", host(HOST, *paths), annotations=AUTH | {NGINX + "use-regex": "true"})
     site.serve(OPEN, web, ingress("help", host(HOST, path("c", "/admin/help"))))
     assert site.fates("/ADMIN", "/admins", "/boss/x", "/admin/help", "/") == [500, 500, 500, "c", "a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "fates"),
+    [
+        ("force-ssl-redirect", "true", [301, 301]),
+        ("force-ssl-redirect", "yes", [301, 301]),
+        ("force-ssl-redirect", "false", ["a", "a"]),
+        ("ssl-redirect", "true", [301, "a"]),
+        ("enable-modsecurity", "true", [500, 500]),
+        ("enable-modsecurity", "false", ["a", "a"]),
+        ("proxy-ssl-verify", "on", [500, 500]),
+        ("backend-protocol", "HTTP", ["a", "a"]),
+        ("backend-protocol", "HTTPS2", [500, 500]),
+    ],
+)
+def test_a_protection_of_the_transport_is_honoured_or_closes(site, name, value, fates):
+    hosts = host(HOST, path("a")), host("other.org", path("a"))
+    site.serve(ingress("web", *hosts, tls=tls("tls", HOST), annotations={NGINX + name: value}))
+    assert [site.get(each).fate for each in (HOST, "other.org")] == fates
+
+
+@pytest.mark.parametrize(
+    ("value", "protocol", "has_tls"),
+    [("HTTPS", Protocol.HTTP1, True), ("grpcs", Protocol.HTTP2, True), ("GRPC", Protocol.HTTP2, False)],
+)
+def test_a_backend_protocol_holds(value, protocol, has_tls):
+    web = ingress("web", host(HOST, path("a")), annotations={NGINX + "backend-protocol": value})
+    upstreams = World(backend("a", 1), web).model.upstreams.items()
+    assert [(each.protocol, bool(each.tls)) for _, each in upstreams] == [(protocol, has_tls)]

@@ -1,13 +1,20 @@
-"""Contour's annotations on an Ingress. One that cannot be read is left out, with a warning."""
+"""Contour's annotations on an Ingress. An unreadable one is left out, or strict if it protects."""
 
 import re
 from collections.abc import Mapping
 
 from isoline.api.contour.policies import RETRY_CONDITIONS
-from isoline.api.kubernetes.ingress import Ingress, is_foreign
+from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS, Ingress, is_foreign
 from isoline.api.schema.spelling import hint, nearest
 from isoline.compile.findings import Findings, is_within_item
-from isoline.compile.frontends.ingress.foreign import NGINX, is_true, restricts_access
+from isoline.compile.frontends.ingress.foreign import (
+    NGINX,
+    Redirected,
+    backend_protocol,
+    https_only,
+    is_true,
+    restricts_access,
+)
 from isoline.compile.policies.timeouts import RESPONSE_TIMEOUT, parse_timeout
 from isoline.model.gateways import TLSVersions
 from isoline.model.record import Origin
@@ -15,20 +22,27 @@ from isoline.model.rules import Retry
 
 _PREFIX = "projectcontour.io/"
 _REDIRECT = "ingress.kubernetes.io/force-ssl-redirect"
+_ALLOW_HTTP = "kubernetes.io/ingress.allow-http"
+_MINIMUM = "tls-minimum-protocol-version"
 _KNOWN = (
     *("ingress.class", "websocket-routes", "response-timeout", "request-timeout"),
     *("retry-on", "num-retries", "per-try-timeout"),
-    *("tls-cert-namespace", "tls-minimum-protocol-version", "tls-maximum-protocol-version"),
+    *("tls-cert-namespace", _MINIMUM, "tls-maximum-protocol-version"),
 )
 
 
 def annotations_of(ingress: Ingress) -> Mapping[str, str]:
-    """Reads another controller's non-string value as "true", since it may turn on a protection."""
+    """Reads a value that is no string as the strict one, if it may turn on a protection."""
     annotations = ingress.metadata.annotations
     fields = (each.field for each in ingress.problems)
     invalid = (str(field[2]) for field in fields if is_within_item(field, ("metadata", "annotations")))
-    unread = [key for key in invalid if is_foreign(key) and annotations.get(key) == ""]
-    return annotations | dict.fromkeys(unread, "true") if unread else annotations
+    strict = {_ALLOW_HTTP: "false", _PREFIX + _MINIMUM: "1.3"}
+    unread = {
+        key: strict.get(key, "true")
+        for key in invalid
+        if (key in strict or is_foreign(key)) and annotations.get(key) == ""
+    }
+    return annotations | unread if unread else annotations
 
 
 class Annotations:
@@ -39,8 +53,13 @@ class Annotations:
         self.is_canary = is_true(self._all.get(NGINX + "canary"))
         rewrites = bool(self._all.get(NGINX + "rewrite-target"))
         self.has_nginx_regexes = rewrites or is_true(self._all.get(NGINX + "use-regex"))
-        self.redirects = self._boolean(_REDIRECT, default=False)
-        self.allows_http = self._boolean("kubernetes.io/ingress.allow-http", default=True)
+        foreign = {key: value for key, value in self._all.items() if key.startswith(FOREIGN_ANNOTATIONS)}
+        redirects = {https_only(key, value) for key, value in foreign.items() if key != _REDIRECT}
+        self.redirects = self._boolean(_REDIRECT, strict=True) or Redirected.ALL_HOSTS in redirects
+        self.redirects_tls_hosts = Redirected.TLS_HOSTS in redirects
+        self.allows_http = self._boolean(_ALLOW_HTTP, strict=False)
+        protocols = (backend_protocol(*each) for each in sorted(foreign.items()))
+        self.backend_protocol = min(filter(None, protocols), key=lambda each: each == "h2c", default=None)
         self.websocket_paths = self._list("websocket-routes")
         timeout = self._timeout("response-timeout" if self._get("response-timeout") else "request-timeout")
         self.timeout = RESPONSE_TIMEOUT if timeout is None else timeout
@@ -49,7 +68,7 @@ class Annotations:
         self.retry = self._retry()
         self.try_timeout = self._timeout("per-try-timeout") or None if self.retry else None
         self.versions = TLSVersions(
-            self._version("tls-minimum-protocol-version", TLSVersions().minimum),
+            self._version(_MINIMUM, TLSVersions().minimum),
             self._version("tls-maximum-protocol-version", TLSVersions().maximum),
         )
         self._report_unknown()
@@ -66,14 +85,15 @@ class Annotations:
     def _warn(self, name: str, message: str) -> None:
         self.findings.warn(self.origin(name), "IgnoredAnnotation", message)
 
-    def _boolean(self, key: str, default: bool) -> bool:
+    def _boolean(self, key: str, strict: bool) -> bool:
         text = self._all.get(key, "").lower()
         if text in ("true", "false"):
             return text == "true"
         if text:
             origin = Origin(self._ref, ("metadata", "annotations", key))
-            self.findings.warn(origin, "IgnoredAnnotation", "is ignored: it must be true or false")
-        return default
+            message = f"must be true or false, and is read as {str(strict).lower()}"
+            self.findings.warn(origin, "IgnoredAnnotation", message)
+        return strict if text else not strict
 
     def _timeout(self, name: str) -> float | None:
         try:
@@ -100,11 +120,14 @@ class Annotations:
         return 0 if text == "-1" else int(text) or 1
 
     def _version(self, name: str, default: str) -> str:
-        version = self._get(name) or default
+        version = self._get(name).strip().lower().removeprefix("tls").removeprefix("v") or default
         if version in ("1.2", "1.3"):
             return version
-        self._warn(name, "is ignored: it must be 1.2 or 1.3")
-        return default
+        if name == _MINIMUM and version in ("1.0", "1.1"):
+            self._warn(name, "is ignored: it must be 1.2 or 1.3")
+            return default
+        self._warn(name, "must be 1.2 or 1.3, and is read as 1.3")
+        return "1.3"
 
     def _report_unknown(self) -> None:
         for key in sorted(self._all):
@@ -128,6 +151,6 @@ class Annotations:
                 "remove it to serve them without"
             )
             self.findings.fail(origin, "UnsupportedProtection", message)
-        else:
+        elif not (https_only(key, self._all[key]) or backend_protocol(key, self._all[key])):
             message = "is another controller's, and has no effect here"
             self.findings.warn(origin, "IgnoredAnnotation", message)

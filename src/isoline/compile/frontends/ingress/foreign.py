@@ -1,5 +1,6 @@
-"""Which of other controllers' annotations and nginx snippets decide who may make a request."""
+"""Which of other controllers' annotations and nginx snippets are protections, and which we honour."""
 
+import enum
 import re
 from collections.abc import Mapping
 
@@ -13,11 +14,22 @@ _RESTRICTION = re.compile(
     r"|auth-(url|type|secret|tls-secret)|enable-global-auth|basic-auth-secret|jwt-key|oauth"
     r"|mutual-authentication|client-ca"
     r"|waf|waf(v2)?-acl-(id|arn|name)|waf-policy-for-path|app-protect-enable"
+    r"|enable-modsecurity|enable-owasp-core-rules"
+    r"|(proxy-)?ssl-(verify|secret|services)|secure-(backends|verify-ca-secret|crt-secret)|server-(ssl|ca|crt)"
     r"|router\.middlewares|plugins|policies"  # These name settings that we cannot see.
 )
 _HOST_WIDE = re.compile(r"auth-tls-secret|client-ca|server-snippets?")
 _OFF = ("", "none", "off", "false")
 _EVERYONE = "0.0.0.0/0"
+_BACKEND_PROTOCOLS = {
+    "https": "tls",
+    "h1-ssl": "tls",
+    "grpcs": "h2",
+    "h2-ssl": "h2",
+    "grpc": "h2c",
+    "h2": "h2c",
+}
+_PLAIN_PROTOCOLS = ("http", "h1", "auto_http", "fcgi", "ajp")
 
 _TOKEN = re.compile(
     r"""#[^\n]*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[;{}]|(?:\$\{\w+\}|[^\s;{}])+""", re.DOTALL
@@ -35,12 +47,36 @@ _IDENTITY_VALUE = re.compile(r"""^(""|'')$|\$\{?(ssl_client|remote_user|upstream
 """A header value that clears the client's own header, or tells the backend who the client is."""
 
 
+class Redirected(enum.Enum):
+    ALL_HOSTS = enum.auto()
+    TLS_HOSTS = enum.auto()
+
+
+def https_only(key: str, value: str) -> Redirected | None:
+    """The hosts on which the annotation redirects plain HTTP, if any."""
+    name = key.rpartition("/")[2]
+    if value.strip().lower() in _OFF or value in ("0", "f", "F"):
+        return None
+    if name in ("force-ssl-redirect", "redirect-to-https"):
+        return Redirected.ALL_HOSTS
+    if name == "ssl-redirect":  # An ALB has its certificates elsewhere.
+        return Redirected.ALL_HOSTS if key.startswith("alb.") else Redirected.TLS_HOSTS
+    return None
+
+
+def backend_protocol(key: str, value: str) -> str | None:
+    """In the words of Contour's `upstream-protocol`."""
+    return _BACKEND_PROTOCOLS.get(value.strip().lower()) if key.endswith("/backend-protocol") else None
+
+
 def restricts_access(key: str, annotations: Mapping[str, str]) -> bool:
     (prefix, _, name), value = key.rpartition("/"), annotations[key]
     if value.strip().lower() in _OFF:
         return False
     if _ALLOW_LIST.fullmatch(name):
         return _EVERYONE not in map(str.strip, value.split(","))
+    if name == "backend-protocol":  # An unknown one may mean TLS.
+        return value.strip().lower() not in (*_BACKEND_PROTOCOLS, *_PLAIN_PROTOCOLS)
     if "snippet" in name:
         return not is_harmless(value)
     if name == "auth-tls-secret":

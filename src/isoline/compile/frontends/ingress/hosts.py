@@ -92,15 +92,16 @@ class IngressHosts:
                     for_challenges_only(each) if solves_challenges(each) else closed(each) for each in served
                 )
                 served = tuple(map(closed, served))
+            wants_tls = not wanted.isdisjoint((hostname, listed))
             yield HostClaim(
                 origin,
                 _SEMANTICS,
                 self._seniority,
                 hostname,
-                plain=self._over_plain_http(over_http) if hostname in origins else (),
+                plain=self._over_plain_http(over_http, wants_tls) if hostname in origins else (),
                 secure=served if hostname != ANY_HOST else (),
                 termination=termination,
-                wants_tls=not wanted.isdisjoint((hostname, listed)),
+                wants_tls=wants_tls,
                 certified_by_wildcard=listed != hostname,
             )
 
@@ -113,9 +114,9 @@ class IngressHosts:
             is_under(each, field) and not is_under(each, (*field, but_for)) for each in self._invalid_fields
         )
 
-    def _over_plain_http(self, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    def _over_plain_http(self, rules: tuple[Rule, ...], wants_tls: bool) -> tuple[Rule, ...]:
         """An ACME solver is served over plain HTTP always, since there may be no certificate without it."""
-        if self._annotations.redirects:
+        if self._annotations.redirects or (wants_tls and self._annotations.redirects_tls_hosts):
             return tuple(
                 each if solves_challenges(each) else replace(each, action=TO_HTTPS) for each in rules
             )
@@ -186,7 +187,15 @@ class IngressHosts:
             return Finding(origin.at("resource"), "UnsupportedBackend", "only a Service can be a backend")
         service = Ref("Service", self._ingress.metadata.namespace, spec.service.name)
         port = spec.service.port
-        return self._backends.resolve(origin.at("service"), service, port.name or port.number)
+        here, number, protocol = (
+            origin.at("service"),
+            port.name or port.number,
+            self._annotations.backend_protocol,
+        )
+        if protocol == "h2c":  # It must not turn off the TLS that the Service asks for.
+            own = self._backends.resolve(here, service, number)
+            protocol = "h2" if isinstance(own, Upstream) and own.tls else protocol
+        return self._backends.resolve(here, service, number, protocol)
 
     def _backend(self, upstream: Upstream) -> Backend:
         settings = self._backends.settings

@@ -58,13 +58,22 @@ def test_a_redirect_outranks_the_refusal_of_plain_http(live):
         ("kubernetes.io/ingress.allow-http", "FALSE", 404),
     ],
 )
-def test_plain_http_is_turned_off_in_any_case_and_another_word_gets_a_warning(live, key, value, fate):
+def test_plain_http_is_turned_off_in_any_case_and_by_another_word(live, key, value, fate):
     live.become(secure_ingress(live, {key: value}), ingress("other", host("other.test", path("app"))))
     assert (live.get(APP, "/app").fate, live.findings("Ingress/web")) == (fate, [])
     live.put(secure_ingress(live, {key: "always"}))
+    assert live.get(APP, "/app").fate == fate
     assert live.findings("Ingress/web") == [
-        f"warning: metadata.annotations.{key}: is ignored: it must be true or false"
+        f"warning: metadata.annotations.{key}: must be true or false, and is read as {value.lower()}"
     ]
+
+
+@pytest.mark.parametrize(
+    ("written", "minimum"), [("TLSv1.3", "1.3"), ("TLSv1.2", "1.2"), ("1.1", "1.2"), ("newest", "1.3")]
+)
+def test_an_unreadable_minimum_version_is_the_highest(live, written, minimum):
+    live.become(secure_ingress(live, {"tls-minimum-protocol-version": written}))
+    assert [each.termination.versions.minimum for _, each in live.model.terminations.items()] == [minimum]
 
 
 def test_with_a_bad_secret_plain_http_still_works(live):
