@@ -2,8 +2,8 @@
 
 Its standard input is the listening socket, and it is started at the first connection: see
 `verifier_socket.py`. One thread hashes, at a low priority, so guessing takes no time from Envoy. Namespaces
-take turns at that thread, as do a namespace's Secrets and a Secret's clients, so a client that guesses delays
-another's login by one hash.
+take turns at that thread, as do a namespace's Secrets, a Secret's client addresses and an address's users. So
+a client that guesses, passwords or names, delays another's login by one hash.
 """
 
 import asyncio
@@ -21,8 +21,11 @@ from http import HTTPStatus
 
 from isoline.provision.password_hashes import is_password
 
-_MOST_WAITING = (512, 256, 128)
-"""Requests for one namespace, for one Secret, and for one user from one address."""
+_MOST_WAITING = (512, 256, 192, 128)
+"""Requests for one namespace, for one Secret, from one address, and for one user from there."""
+_ADDRESS = 2
+_RESERVE = 2
+"""An address that has nothing waiting gets this many times the room, so that guessers do not keep it out."""
 _LONGEST_WAIT = 5
 """With a hash of the highest cost, this is still within Envoy's time-out."""
 _REMEMBERED = 4096
@@ -42,12 +45,16 @@ class Verifier:
     async def answer(
         self, password: bytes, hashed: bytes, names: Sequence[bytes], is_abandoned: Callable[[], bool]
     ) -> HTTPStatus:
-        """`names` are those of the namespace, the Secret and the client."""
-        question = hashlib.sha256(hashed + b" " + password).digest()
+        """`names` are those of the namespace, the Secret, the address and the user."""
+        # Unknown users share hashes. If they shared verdicts, the quick answer would give them away.
+        question = hashlib.sha256(b" ".join((names[-1], hashed, password))).digest()
         if known := self._recall(question):
             return known
         queues = [tuple(names[: depth + 1]) for depth in range(len(_MOST_WAITING))]
-        if any(self._waiting[queue] >= most for queue, most in zip(queues, _MOST_WAITING, strict=True)):
+        room = 1 if self._waiting[queues[_ADDRESS]] else _RESERVE
+        if any(
+            self._waiting[queue] >= most * room for queue, most in zip(queues, _MOST_WAITING, strict=True)
+        ):
             return HTTPStatus.TOO_MANY_REQUESTS
         with contextlib.suppress(TimeoutError):
             async with self._turn(queues):

@@ -62,29 +62,51 @@ def ask(*questions, abandoned=False):
     return answers, hashed
 
 
-@pytest.mark.parametrize("guesser", ["shop users eve", "shop others eve{}", "blog users{} eve"])
+@pytest.mark.parametrize(
+    "guesser",
+    [
+        "shop users away eve",
+        "shop users away eve{}",
+        "shop users home eve",
+        "shop others away eve{}",
+        "blog users{} away eve",
+    ],
+)
 def test_a_login_waits_for_one_guess_however_many_came_first(guesser):
     answers, hashed = ask(
-        *((f"guess {n}", guesser.format(n)) for n in range(50)), ("right", "shop users ann")
+        *((f"guess {n}", guesser.format(n)) for n in range(50)), ("right", "shop users home ann")
     )
     assert answers == [401] * 50 + [200]
     assert hashed.index("right") == 1
 
 
 def test_one_password_is_hashed_once():
-    questions = [("right", "shop users ann"), ("wrong", "shop users ann")]
+    questions = [("right", "shop users home ann"), ("wrong", "shop users home ann")]
     assert ask(*questions * 20) == ([200, 401] * 20, ["right", "wrong"])
 
 
 def test_a_full_queue_refuses_only_its_own_client():
-    answers, _ = ask(*((f"guess {n}", "shop users eve") for n in range(130)), ("right", "shop users ann"))
+    answers, _ = ask(
+        *((f"guess {n}", "shop users away eve") for n in range(130)), ("right", "shop users home ann")
+    )
     assert answers == [401] * 128 + [429, 429, 200]
 
 
 def test_a_question_that_waits_too_long_is_refused(monkeypatch):
     monkeypatch.setattr(verifier, "_LONGEST_WAIT", 0)
-    assert ask(("one", "shop users ann"), ("two", "shop users ann")) == ([401, 429], ["one"])
+    assert ask(("one", "shop users home ann"), ("two", "shop users home ann")) == ([401, 429], ["one"])
 
 
 def test_nothing_is_hashed_for_a_client_that_has_left():
-    assert ask(("right", "shop users ann"), abandoned=True) == ([429], [])
+    assert ask(("right", "shop users home ann"), abandoned=True) == ([429], [])
+
+
+def test_guessers_of_names_leave_room_for_another_address():
+    guesses = [("guess", f"shop users away{n % 3} name{n}") for n in range(300)]
+    answers, hashed = ask(*guesses, ("right", "shop users home ann"))
+    assert answers == [401] * 256 + [429] * 44 + [200]
+    assert hashed.index("right") <= 3
+
+
+def test_no_user_gets_anothers_quick_verdict():
+    assert ask(("guess", "shop users away x"), ("guess", "shop users away y")) == ([401, 401], ["guess"] * 2)

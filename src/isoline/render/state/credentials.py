@@ -82,7 +82,7 @@ end
 local right, remembered = {{}}, 0
 
 local function verify(handle, check, user, hash, password)
-  local client = escaped(user) .. "@" .. address(handle:headers())
+  local client = "@" .. address(handle:headers()) .. " " .. escaped(user)
   local request = {{
     [":method"] = "GET", [":authority"] = "verifier", [":path"] = "/",
     ["hash"] = hash, ["password"] = handle:base64Escape(password),
@@ -102,13 +102,29 @@ local function verify(handle, check, user, hash, password)
   return status == "200"
 end
 
+-- For an unknown user: a hash as slow as some user's, which no password has. The hashes decide whose,
+-- so that a client cannot work out how long an unknown name would take.
+local function decoy(check, user)
+  if not check.hashes then
+    check.hashes = {{}}
+    for _, hash in pairs(check.clients) do check.hashes[#check.hashes + 1] = hash end
+    table.sort(check.hashes)
+  end
+  local mixed = 0
+  for byte in (user .. check.hashes[1]):gmatch(".") do
+    mixed = (mixed + byte:byte()) ^ 2 % 67108859
+  end
+  return check.hashes[mixed % #check.hashes + 1]:sub(1, -13) .. ("."):rep(12)
+end
+
 local function user_of(handle, check, given)
   local encoded = #given <= {_LONGEST_AUTHORIZATION} and given:match("^[Bb][Aa][Ss][Ii][Cc] +([%w+/]+)=*$")
   local decoded = encoded and #encoded % 4 ~= 1 and from_base64(encoded) or ""
   local user, password = decoded:match("^([^:%c]+):(.*)$")
-  local hash = user and check.clients[user]
-  if hash and (right[hash] == password or verify(handle, check, user, hash, password)) then
-    return user
+  if user then
+    local hash, other = check.clients[user], decoy(check, user)
+    if hash and right[hash] == password then return user end
+    if verify(handle, check, user, hash or other, password) and hash then return user end
   end
   local challenge = 'Basic realm="' .. check.realm .. '"'
   handle:respond({{[":status"] = "401", ["www-authenticate"] = challenge}}, "A valid password is required.")

@@ -86,6 +86,14 @@ def test_the_backend_gets_the_name_and_the_password_only_if_the_policy_asks(live
     assert seen() == ({"authorization", "x-user"}, "ann")
 
 
+@pytest.mark.parametrize(
+    "hashed", [sha1("pear"), APR1_PEAR, bcrypted("pear")], ids=["sha1", "apr1", "bcrypt"]
+)
+def test_an_unknown_user_does_not_get_in_with_a_known_users_password(live, hashed):
+    serve(live, htpasswd(bob=hashed))
+    assert [live.get(headers=basic(user, "pear")).fate for user in ("x", "bob", "x")] == [401, "app", 401]
+
+
 def test_a_changed_password_is_not_remembered(live):
     serve(live)
     assert {live.get(headers=basic("ann", "apple")).fate for _ in range(10)} == {"app"}
@@ -131,5 +139,6 @@ def test_the_verifier_runs_only_when_needed_and_without_it_nobody_new_gets_in():
             assert live.get(headers=basic("bob", "pear")).fate == "app"
             verifier_socket(live).unlink()
             assert live.get(headers=basic("cy", "a:b c")).fate == 500
+            assert live.get(headers=basic("nobody", "a:b c")).fate == 500  # It is verified like any user.
             assert exchange(client, "example.com", headers=basic("ann", "apple")).fate == "app"
     assert verifiers() == others
