@@ -9,7 +9,7 @@ KNOWN = {
     matches.Match: "path_kind path method headers query grpc_only one_label_of under also",
     matches.ValueMatch: "name kind value ignore_case negated absent_is_empty",
     gateways.Host: "rules listener falls_through tls chains verifies_clients conflicts before_protected"
-    " response_headers",
+    " response_headers copies",
     gateways.Stream: "origin shares idle_timeout listener address_filters applied",
     gateways.Termination: "certificates client_validation versions",
     rules.Backend: "upstream weight request_headers response_headers host cookies",

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from isoline.compile.claims import SHARED_RANK, Claims, FallThrough, PolicyLayer, RuleClaim
 from isoline.compile.fail_closed import closed
 from isoline.compile.merge.attached_policies import Attached, with_attached, with_attached_refusals
+from isoline.compile.merge.copy_limits import CopyLimits
 from isoline.compile.merge.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.merge.grpc_translation import with_translated_rules
 from isoline.compile.merge.layers import with_layers, with_listener_layer
@@ -43,14 +44,18 @@ class Hosts:
         self._claims, self._listeners, self._ports = claims.rules, listeners, ports
         self._routed_wildcards = graph.map(claims.rules, _is_wildcard_with_listener_routes)
         self._protected_wildcards: Table[HostKey, bool] = Table(graph)
+        self._copy_limits = CopyLimits(graph)
         self.all = graph.map(claims.rules, self._host)
+        self._copy_limits.count(self.all)
         graph.map(self.all, _is_protected_wildcard, into=self._protected_wildcards)
 
     def _host(self, key: HostKey, members: _Members) -> Host | None:
         claims = [claim for each in members.values() for claim in each]
         if exclusions := [each for claim in claims for each in claim.excluded]:
-            return self._host_with_exclusions(key, tuple(sorted(exclusions, key=repr)))
-        return self._merge(key, claims, ())
+            host = self._host_with_exclusions(key, tuple(sorted(exclusions, key=repr)))
+        else:
+            host = self._merge(key, claims, ())
+        return host and self._copy_limits.applied_to(key, host)
 
     def _host_with_exclusions(self, key: HostKey, exclusions: tuple[Conflict, ...]) -> Host | None:
         """A host cannot fall through to only some wildcard rules, so it gets a copy of the allowed ones."""

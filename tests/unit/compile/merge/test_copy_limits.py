@@ -1,0 +1,56 @@
+"""What Envoy holds for each route is limited for each namespace."""
+
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+
+from isoline.model.rules import Forward
+from tests.support import httpproxy as h
+from tests.support.documents import backend, gateway, listener, route
+from tests.support.library import config_map, descriptor_set, transcoding
+from tests.support.policies import EVERYONE, policy, ruled
+from tests.support.world import World
+
+PARENT = [{"name": "gateway", "namespace": "default"}]
+
+
+def forwarding(world):
+    hosts = world.model.hosts.items()
+    return {
+        key.hostname for key, host in hosts if any(isinstance(each.action, Forward) for each in host.rules)
+    }
+
+
+def team(namespace, hosts):
+    descriptors = FileDescriptorSet.FromString(descriptor_set())
+    descriptors.file[-1].source_code_info.location.add(leading_comments="x" * (900 << 10))
+    return [
+        backend(f"{namespace}/app", 1),
+        config_map(descriptors.SerializeToString(), f"{namespace}/library"),
+        policy(f"{namespace}/policy", grpcPolicy=transcoding()),
+        [
+            route(f"{namespace}/r{n:02}", ruled("app"), hostnames=[f"{n}.{namespace}.org"], parentRefs=PARENT)
+            for n in range(hosts)
+        ],
+    ]
+
+
+def test_descriptor_sets_add_up_over_hosts_and_close_only_the_excess():
+    world = World(gateway(listener(**EVERYONE)), team("big", 80), team("small", 2))
+    served = forwarding(world)
+    assert {"0.small.org", "1.small.org", "0.big.org"} <= served
+    assert 64 + 2 <= len(served) <= 72 + 2
+    assert "79.big.org" not in served
+    assert "over the limit on descriptor sets" in world.findings("HTTPRoute/big/r79")[0]
+    world.delete(*(f"HTTPRoute/big/r{n:02}" for n in range(20)))
+    assert len(forwarding(world)) == 60 + 2
+    assert world.findings("HTTPRoute/big/r79") == []
+
+
+def test_a_host_of_too_many_routes_that_deny_repeats_is_closed_alone():
+    def root(name, routes):
+        once = {"denyRepeatedRouteRedirect": True}
+        own = (h.to("app", f"/{n}", internalRedirectPolicy=once) for n in range(routes))
+        return h.root(*own, name=name, fqdn=f"{name}.org")
+
+    world = World(backend("app", 1), root("big", 1100), root("small", 100))
+    assert forwarding(world) == {"small.org"}
+    assert "redirect lists" in world.findings("HTTPProxy/big")[0]
