@@ -30,7 +30,7 @@ _VARIABLE = re.compile(f"%({'|'.join(_VARIABLES)})%", re.ASCII)
 _ONE_HEADER = re.compile(r"%REQ\(([-\w]+)\)%", re.ASCII)
 _HOST = re.compile(r"[-\w.:\[\]]{1,255}", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_LONGEST_NAME, _LONGEST_VALUE, _MAX_HEADERS = 256, 8000, 400
+_LONGEST_NAME, _LONGEST_VALUE, MAX_HEADERS = 256, 8000, 400
 """Each is below Envoy's own limit, to leave room for escaping and for the configuration file's policy."""
 
 
@@ -113,8 +113,8 @@ def _name(origin: Origin, name: str, earlier: Mapping[str, object], reason: str)
         raise PolicyError(origin, reason, "is a name that the proxy keeps for itself")
     if name.lower() in earlier:
         raise PolicyError(origin, reason, f"names {name} again")
-    if len(earlier) == _MAX_HEADERS:
-        raise PolicyError(origin, reason, f"is past the limit of {_MAX_HEADERS} headers")
+    if len(earlier) == MAX_HEADERS:
+        raise PolicyError(origin, reason, f"is past the limit of {MAX_HEADERS} headers")
     return name.lower()
 
 

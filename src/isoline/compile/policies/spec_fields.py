@@ -13,6 +13,7 @@ from isoline.model.reports import Finding
 
 _FIELDS = {each.encode_name: each for each in fields(RoutePolicySpec)}
 _ATTACHMENT = ("targetRefs", "exceptions")
+_HEADERS = ("requestHeadersPolicy", "responseHeadersPolicy")
 _REPLACED = (
     *("requestHeadersPolicy", "responseHeadersPolicy", "timeoutPolicy", "retryPolicy", "corsPolicy"),
     *("directResponsePolicy", "faultInjectionPolicy", "loadBalancerPolicy", "slowStartPolicy"),
@@ -37,6 +38,8 @@ def without_errors(
     meant = {each.field: each.suggestion for each in policy.problems if each.suggestion}
     for path in (each.origin.field for each in errors):
         key = meant.get(path[:2], path[1]) if path[:1] == ("spec",) and path[1:] else None
+        if key in _HEADERS:
+            continue  # `header_entries.py` has left out the entry.
         if key in _SETTINGS:
             spec = replace(spec, **{_FIELDS[key].name: _FIELDS[key].default})
         elif key not in _ATTACHMENT and path[:1] != ("metadata",):

@@ -206,6 +206,18 @@ def test_a_broken_protection_closes_and_a_broken_setting_does_not(live):
     assert [live.get("route.test", path).fate for path in ("/open", "/")] == [500, "app"]
 
 
+def test_a_bad_header_entry_spoils_no_other(live):
+    bad = [{"name": "bad name", "value": "1"}, {"name": "x-role", "value": "a\nb"}, {"name": "x-team"}]
+    headers = {"remove": ["host", "x-user", "x-user"], "set": [*bad, {"name": "x-edge", "value": "1"}]}
+    site(live, attached(requestHeadersPolicy=headers))
+    forged = dict.fromkeys(("x-user", "x-role", "x-team", "x-edge"), "admin")
+    for host in HOSTS:
+        seen = live.get(host, headers=forged).seen["headers"]
+        assert {name: seen[name] for name in forged if name in seen} == {"x-edge": "1"}
+    found = " ".join(live.findings("RoutePolicy/baseline"))
+    assert all(each in found for each in ("remove[0]", "remove[2]", "set[0].name", "set[1].value", "set[2]"))
+
+
 def test_response_headers_cover_redirects_and_refusals(live):
     elsewhere = filter_("RequestRedirect", hostname="elsewhere.test")
     rules = [

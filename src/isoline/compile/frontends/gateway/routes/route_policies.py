@@ -23,6 +23,7 @@ from isoline.compile.frontends.gateway.routes.effects import Effects
 from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.balancing import health_check, request_balancing, slow_start
 from isoline.compile.policies.base import INVALID, Context, policy_compilers
+from isoline.compile.policies.header_entries import with_usable_headers
 from isoline.compile.policies.rule_settings import rule_settings
 from isoline.compile.policies.spec_fields import protections, valid_exceptions, without_errors
 from isoline.compile.resolve.reference_grants import kind_name
@@ -106,7 +107,8 @@ class RoutePolicies:
     def _compile(self, ref: Ref, policy: RoutePolicy) -> _Compiled:
         origin, found = Origin(ref, ("spec",)), schema_errors(policy, INVALID)
         exceptions = valid_exceptions(policy, found)
-        spec, all_errors = policy.spec, list(found)
+        spec, of_headers = with_usable_headers(origin, policy.spec, found)
+        all_errors = [*found, *of_headers]
         while (rest := without_errors(policy, spec, found)) is not None:
             findings = Findings()
             effects = self._effects(origin, rest, findings)
