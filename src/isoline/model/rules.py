@@ -79,6 +79,8 @@ class Retry(Record, frozen=True):
     backoff: float | None = None
     conditions: tuple[str, ...] = ()
     """Envoy's `retry_on` conditions, such as `5xx`. If there are any, they replace that default."""
+    server_errors: bool = False
+    """Without `conditions`: any 5xx is retried too, but it and `statuses` only for idempotent methods."""
 
 
 class Session(Record, frozen=True):

@@ -146,6 +146,9 @@ def _retry(retry: Retry) -> Feature:
     )
     usual = "failures to connect", "lost tries of idempotent methods"
     causes = _listed((*(retry.conditions or usual), *retry.statuses))
+    if retry.server_errors:
+        answers = _listed(("lost tries", "5xx", *retry.statuses))
+        causes = f"failures to connect, and for idempotent methods {answers}"
     return Feature("retries", f"up to {retry.attempts} on {causes}", retry)
 
 

@@ -22,8 +22,6 @@ from isoline.model.rules import (
 )
 from isoline.model.upstreams import UNTUNED
 
-_DEFAULT_RETRY_ON = ("5xx",)
-
 
 def with_settings(rule: Rule) -> Rule:
     outer, inner = around_the_rule(rule.applied)
@@ -86,13 +84,16 @@ def _own_settings(forward: Forward) -> RuleSettings:
 def _forward(forward: Forward, settings: RuleSettings) -> Forward:
     retry, handling = forward.retry, forward.handling
     if settings.retries:
-        retry = retry or Retry(1, conditions=_DEFAULT_RETRY_ON)
+        retry = retry or Retry(1, server_errors=True)
         retry = replace(
             retry,
             attempts=retry.attempts if settings.attempts is None else settings.attempts,
             conditions=retry.conditions if settings.retry_on is None else settings.retry_on,
             statuses=settings.retry_statuses or (),
+            server_errors=retry.server_errors or settings.retry_statuses not in (None, retry.statuses),
         )
+        if retry.conditions:
+            retry = replace(retry, server_errors=False)
     wanted = settings.idle_timeout, settings.host_from_header
     if wanted != (handling.idle_timeout, handling.host_from_header):
         handling = replace(handling, idle_timeout=wanted[0], host_from_header=wanted[1])

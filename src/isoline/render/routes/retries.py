@@ -10,7 +10,7 @@ from isoline.render.routes.matches import with_header
 
 _IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRACE")
 _IS_IDEMPOTENT = {"name": ":method", "string_match": {"safe_regex": {"regex": "|".join(_IDEMPOTENT)}}}
-_UNPROCESSED = "connect-failure,refused-stream,reset-before-request,retriable-status-codes"
+_UNPROCESSED = "connect-failure,refused-stream,reset-before-request"
 _OTHER_ENDPOINT = extension("envoy.retry_host_predicates.previous_hosts", PreviousHostsPredicate())
 _DEFAULT_BASE_INTERVAL = 0.025
 
@@ -37,7 +37,9 @@ def retry_policies(forward: Forward, method: str | None, match: Fields) -> list[
         return [(match, {"num_retries": {"value": 0}} if forward.session else None)]
     if retry.conditions or not retry.attempts:  # A policy with no retries still replaces the host's default.
         return [(match, _policy(forward, retry, ",".join(retry.conditions)))]
-    careful, eager = _policy(forward, retry, _UNPROCESSED), _policy(forward, retry, f"{_UNPROCESSED},reset")
+    listed = f"{_UNPROCESSED},retriable-status-codes"
+    careful = _policy(forward, retry, _UNPROCESSED if retry.server_errors else listed)
+    eager = _policy(forward, retry, f"{listed},reset,5xx" if retry.server_errors else f"{listed},reset")
     if method:
         return [(match, eager if method in _IDEMPOTENT else careful)]
     return [(with_header(match, _IS_IDEMPOTENT), eager), (match, careful)]

@@ -305,9 +305,9 @@ def test_time_limits_and_retries_are_inherited_field_by_field(live):
         time.sleep(0.5 * ("slow" in request.path))
         return Reply(503 if "failing" in request.path else 200)
 
-    def tries(host):
+    def tries(host, method="GET"):
         server.requests.clear()
-        live.get(host, "/failing")
+        live.get(host, "/failing", method=method)
         return len(server.requests)
 
     with HttpServer("app", behaviour) as server:
@@ -324,6 +324,9 @@ def test_time_limits_and_retries_are_inherited_field_by_field(live):
         inner = attached("inner", target("web", "HTTPRoute"), retryPolicy={"perTryTimeout": "5s"})
         live.put(attached(retryPolicy={"count": 2}), inner)
         assert [tries(host) for host in (*HOSTS, "own.test")] == [3, 3, 3, 4]
+        assert [tries(host, "POST") for host in (*HOSTS, "own.test")] == [1, 1, 1, 4]
+        live.put(attached(retryPolicy={"count": 2, "retryOn": ["5xx"]}))
+        assert [tries(host, "POST") for host in HOSTS] == [3] * 3
         live.put(attached(retryPolicy={"count": 2, "retryOn": ["reset"]}))
         assert [tries(host) for host in (*HOSTS, "own.test")] == [1] * 4
 
