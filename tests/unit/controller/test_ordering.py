@@ -166,7 +166,7 @@ async def test_with_a_known_service_and_no_crd_for_policies_a_route_goes_on_with
 @in_event_loop
 async def test_a_missing_service_is_asked_for_once():
     async with scene() as s:
-        for route in ROUTE, ROUTE, d.route("web", d.rule("app", "/edited")):
+        for route in ROUTE, ROUTE, d.route("web", d.rule("app", timeouts={"request": "1s"})):
             s.write(route)
             assert await s.batch() == {"HTTPRoute/web"}
         assert sorted(s.questions()) == ["backendtlspolicies", "routepolicies", "services"]
@@ -357,6 +357,33 @@ async def test_a_protection_does_not_go_before_the_route_that_it_covered(gates, 
         assert await s.batch() == {"HTTPRoute/web", *names(policy)}
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (ROUTE, d.route("web", d.rule("app"), d.rule("app", "/admin"))),
+        (h.root(h.to("app")), h.root(h.to("app"), h.to("app", "/admin"))),
+    ],
+    ids=["HTTPRoute", "HTTPProxy"],
+)
+@in_event_loop
+async def test_a_new_rule_of_an_old_route_waits_for_an_earlier_policy(gates, before, after):
+    async with scene(APP, d.gateway(), before) as s:
+        gates["RoutePolicy"] = asyncio.Event()
+        s.write(BASELINE, after)
+        assert await s.batch() == names(BASELINE, after)
+
+
+@in_event_loop
+async def test_an_ingress_waits_for_the_policy_of_a_listener_set_in_any_namespace(gates):
+    on_set = p.attached("far/policy", p.target("set", "ListenerSet"), **DENY)
+    async with scene(
+        FAR_SECRET, DELEGATION, d.gateway(allowedListeners={"namespaces": {"from": "All"}})
+    ) as s:
+        gates["RoutePolicy"] = asyncio.Event()
+        s.write(on_set, INGRESS)
+        assert await s.batch() == names(on_set, INGRESS)
+
+
 @in_event_loop
 async def test_no_flood_hides_a_policy(gates):
     async with scene(APP) as s:
@@ -370,7 +397,7 @@ async def test_no_flood_hides_a_policy(gates):
 @pytest.mark.parametrize(
     ("before", "change", "asked"),
     [
-        ([APP, ROUTE], d.route("web", d.rule("app", "/edited")), []),
+        ([APP, ROUTE], d.route("web", d.rule("app", timeouts={"request": "1s"})), []),
         ([APP, ROUTE], d.endpoint_slice("app", 8001), []),
         ([FAR_SECRET, DELEGATION], INGRESS, ["routepolicies"]),
         ([BASELINE], p.attached(ipDenyPolicy=p.addresses("192.0.2.0/24")), []),

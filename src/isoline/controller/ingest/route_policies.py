@@ -7,6 +7,7 @@ lets go show whether the earlier deletion of what it covered has arrived.
 from collections.abc import Iterator, Mapping
 
 from isoline.api.contour.httpproxy import HTTPProxy
+from isoline.api.gateway.gateway import Gateway
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
@@ -32,12 +33,15 @@ class PolicyLookups:
     def namespaces(
         self, record: Resource, former: Resource | None, changes: Mapping[Ref, Resource | None]
     ) -> set[str]:
-        """Those whose policies may cover a route that is new or has moved. An empty name means all."""
+        """Those whose policies may cover a route that takes new requests. An empty name means all."""
         place = _place(record)
-        if place is None or (former and place == _place(former)):
+        # A route may also stop naming a policy because an attached one has taken over.
+        if place is None or (former and (place, _named(record)) == (_place(former), _named(former))):
             return set()
         if not isinstance(record, _ROUTES):
-            return {self._default_gateway.namespace}
+            gateway = changes.get(self._default_gateway) or self._objects.find(self._default_gateway)
+            has_sets = isinstance(gateway, Gateway) and gateway.spec.allowed_listeners is not None
+            return {_EVERYWHERE if has_sets else self._default_gateway.namespace}
         if record.spec.use_default_gateways == "All" or self._delegates(record, changes):
             return {_EVERYWHERE}  # Its Gateways, or its children, may be in any namespace.
         found, waiting = {record.ref}, list[Resource]([record])
@@ -49,7 +53,8 @@ class PolicyLookups:
         return {each.namespace for each in found if each.kind in TARGET_KINDS}
 
     def _delegates(self, route: Resource, changes: Mapping[Ref, Resource | None]) -> bool:
-        policies = (changes.get(each) or self._objects.find(each) for each in _named_policies(route))
+        named = (each for each in _named(route) if each.kind == RoutePolicy.kind)
+        policies = (changes.get(each) or self._objects.find(each) for each in named)
         return any(isinstance(each, RoutePolicy) and each.spec.delegation_policy for each in policies)
 
 
@@ -68,26 +73,24 @@ def uncovered(former: RoutePolicy, record: Resource | None) -> Iterator[tuple[st
 
 
 def _place(record: Resource) -> object:
-    """All that decides which policies cover an object's requests. None for a kind that has no requests."""
+    """What decides an object's requests, and the policies that cover them. None for other kinds."""
     match record:
         case HTTPRoute(spec=spec) | GRPCRoute(spec=spec):
-            names = {rule.name for rule in spec.rules}
-            # A route may stop naming a policy because an attached one has taken over.
-            return spec.parent_refs, spec.use_default_gateways, spec.hostnames, names, _named_policies(record)
+            rules = [(rule.name, rule.matches) for rule in spec.rules]
+            return spec.parent_refs, spec.use_default_gateways, spec.hostnames, rules
         case TLSRoute() | TCPRoute() | UDPRoute():
             hostnames = record.spec.hostnames if isinstance(record, TLSRoute) else ()
             return record.spec.parent_refs, record.spec.use_default_gateways, hostnames
         case HTTPProxy():
             name = class_of(record.metadata, record.spec.ingress_class_name)
-            return name, record.spec.virtualhost, record.spec.includes, record.spec.tcpproxy is None
+            conditions = [route.conditions for route in record.spec.routes]
+            return name, record.spec.virtualhost, record.spec.includes, conditions, not record.spec.tcpproxy
         case Ingress():
-            name = class_of(record.metadata, record.spec.ingress_class_name)
-            hosts = {rule.host for rule in record.spec.rules}
-            return name, hosts, record.spec.tls, record.spec.default_backend is None
+            return class_of(record.metadata, record.spec.ingress_class_name), record.spec
         case IngressClass():
             return record.spec.controller, record.is_default
     return None
 
 
-def _named_policies(route: Resource) -> set[Ref]:
-    return {each.ref for each in references(route) if each.ref.kind == RoutePolicy.kind}
+def _named(route: Resource) -> set[Ref]:
+    return {each.ref for each in references(route)}
