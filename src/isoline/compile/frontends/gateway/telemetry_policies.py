@@ -61,7 +61,9 @@ class TelemetryPolicies:
         self._gateways, self._backends = gateways, backends
         self._candidates = graph.group(self._objects.of(XTelemetryPolicy), _by_gateway)
         self.applied = graph.map(gateways.ours, lambda gateway, _: self._apply(gateway))
-        graph.group(self.applied, _by_used_object, into=users)
+        # A Gateway's listener filters are in `users` under the Gateway's own key, so these need another.
+        uses = graph.group(self.applied, _by_use)
+        graph.group(uses, lambda use, _: [(use[0], frozenset({use[1:]}))], into=users)
 
     def _apply(self, gateway: Ref) -> Applied | None:
         winner = min(self._candidates.members(gateway), default=None)
@@ -147,8 +149,8 @@ def _by_gateway(ref: Ref, policy: XTelemetryPolicy) -> Iterator[tuple[Ref, tuple
         yield gateway, (seniority(policy), ref)
 
 
-def _by_used_object(gateway: Ref, applied: Applied) -> Iterator[tuple[Ref, frozenset[tuple[Ref, bool]]]]:
-    return ((used, frozenset({(gateway, takes_effect)})) for used, takes_effect in applied.uses)
+def _by_use(gateway: Ref, applied: Applied) -> Iterator[tuple[tuple[Ref, Ref, bool], bool]]:
+    return (((used, gateway, takes_effect), True) for used, takes_effect in applied.uses)
 
 
 def _errors(policy: XTelemetryPolicy) -> list[Finding]:
