@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from isoline.render.filters import fall_through
+from isoline.render.filters import filter_list
 from isoline.render.names import COPY
 from isoline.render.output import Kind
 from isoline.xds.delta.session import Request
@@ -43,7 +43,7 @@ class DistantProxy:
                 self.held[kind][name] = resource
         scoped = {self.tables_of_scopes[name] for name in self.held[Kind.SCOPE]}
         self._follow(Kind.ENDPOINTS, set(self.held[Kind.CLUSTER]))
-        self._follow(Kind.FILTER, {fall_through.NAME} if self.held[Kind.LISTENER] else set())
+        self._follow(Kind.FILTER, {filter_list.NAME} if self.held[Kind.LISTENER] else set())
         self._follow(Kind.TABLE, scoped)
         self.outbox.append(Request(kind, nonce=nonce, error=error))
         self.started |= bool(scoped and self.held[Kind.FILTER] and scoped <= self.held[Kind.TABLE].keys())

@@ -9,7 +9,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 from google.protobuf.json_format import MessageToDict
 
 from isoline.model.matching.hostnames import broader
-from isoline.render.filters import fall_through
+from isoline.render.filters import filter_list
 from isoline.render.listeners.internal_listeners import CREDENTIALS_PREFIX
 from isoline.render.output import Kind, Part, Resource, RouteTable, Update, assemble
 from isoline.render.protos import Fields
@@ -44,7 +44,7 @@ def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Fields]]:
     used = frozenset(name for part in parts for name in part.clusters)
     parts = [each for each in parts if not hostnames or each.hostname.rpartition("/")[2] in hostnames]
     resources = [
-        (kind, fall_through.narrowed(each, used) if name == fall_through.NAME else each)
+        (kind, filter_list.narrowed(each, used) if name == filter_list.NAME else each)
         for (kind, name), each in whole.resources.items()
         if each
     ]

@@ -123,8 +123,9 @@ def resource(
     *,
     warming: Warming = Warming.ENDPOINTS,
     parts: tuple[Part, ...] = (),
+    version: str = "",
 ) -> Resource:
-    version = digest(body)
+    version = version or digest(body)
     packed = _TYPE_URLS[kind] + embed(2, body)
     wire = embed(2, embed(1, version.encode()) + embed(2, packed) + embed(3, name.encode()))
     return Resource(name, version, wire, sorted_set(clusters) if clusters else (), warming, parts)

@@ -17,7 +17,7 @@ from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.upstreams import Upstream
 from isoline.render import clusters, runtime
 from isoline.render.filters.chain import IDLE_FILTERS
-from isoline.render.filters.fall_through import filter_chain
+from isoline.render.filters.filter_list import filter_chain
 from isoline.render.listeners import filter_chains, listeners, streams
 from isoline.render.listeners.filter_chains import DiscoveredChain, PortFilters
 from isoline.render.listeners.internal_listeners import listener_of

@@ -1,7 +1,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from isoline.render.filters.fall_through import is_filter
+from isoline.render.filters.filter_list import is_filter
 from isoline.render.output import Kind, Part, PartKey, Resource, RouteTable, Update, Warming, assemble
 from isoline.render.routes.nacks import with_replacements
 from isoline.render.runtime import NO_LIMITS

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from isoline.render.filters.fall_through import NAME, is_filter
+from isoline.render.filters.filter_list import NAME, is_filter
 from isoline.render.names import COPY, copied_host
 from isoline.render.output import Kind
 from isoline.render.routes import hosts

@@ -1,6 +1,5 @@
 """The filters, in the order in which a request meets them."""
 
-from envoy.config.route.v3.route_components_pb2 import FilterConfig
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 
 from isoline.model.policies.kinds import KINDS
@@ -19,11 +18,9 @@ _FILTERS = tuple(
 )
 _ONE_ROUND = tuple(each for each in _FILTERS if each not in rerouting.SECOND_ROUND)
 _OF_NO_POLICY = tuple(each for some in _BEFORE.values() for each in some)
-DISABLED = pack(FilterConfig(disabled=True))
-_ENABLED = pack(FilterConfig(config={}))
 
 IDLE_FILTERS = [extension(each.name, each.idle) for each in _FILTERS]
-"""Off in the tables, until a request's first route turns one on. See also fall_through.py."""
+"""Each does nothing until a route configures it. Envoy gets those in use: see filter_list.py."""
 ROUTER = extension("envoy.filters.http.router", Router(upstream_http_filters=UPSTREAM_FILTERS))
 
 
@@ -55,8 +52,3 @@ def _for_refusals(rule: Rule) -> list[tuple[str, HeaderValue]]:
     """Envoy gives a filter's refusal the route's response headers only if the route forwards."""
     changes = NO_CHANGES if isinstance(rule.action, Forward) else rule.response_headers
     return [header for header in changes.set if header[0] not in dict(changes.add)]
-
-
-def host_filters(reroutes: bool) -> Fields:
-    """If authorization can reroute a request, every filter is enabled, since the new route may need it."""
-    return {each.name: _ENABLED for each in _FILTERS} if reroutes else {}

@@ -14,7 +14,7 @@ from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS
 from isoline.model.routes import connection_headers
 from isoline.model.telemetry import Telemetry
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
-from isoline.render.filters import fall_through
+from isoline.render.filters import filter_list
 from isoline.render.filters.chain import ROUTER
 from isoline.render.listeners.server_header import server_header_mappers
 from isoline.render.listeners.telemetry import access_logs, tracing_fields
@@ -65,7 +65,7 @@ def http_filter(
         tracing=tracing_fields(port.gateway, *telemetry.tracing) if telemetry.tracing else None,
         early_header_mutation_extensions=[_own_headers(internal_headers)],
         scoped_routes=SCOPED_ROUTES,
-        http_filters=[to_wildcards(listener), fall_through.FILTER, ROUTER],
+        http_filters=[to_wildcards(listener), filter_list.FILTER, ROUTER],
         **forwarded_certificate(variant.forwarded),
         **_requests(settings.http, settings.timeouts),
         **_connections(settings.http, settings.timeouts),
@@ -76,7 +76,7 @@ def http_filter(
 def scope_subscriber() -> Fields:
     """A filter that does nothing but hold the subscriptions that all ports share."""
     manager = HttpConnectionManager(
-        stat_prefix="scopes", scoped_routes=SCOPED_ROUTES, http_filters=[fall_through.FILTER, ROUTER]
+        stat_prefix="scopes", scoped_routes=SCOPED_ROUTES, http_filters=[filter_list.FILTER, ROUTER]
     )
     return extension(_NAME, manager)
 

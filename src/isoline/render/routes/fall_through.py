@@ -17,7 +17,7 @@ from isoline.model.routes import AUTHORITY, MALFORMED_HOST, REFUSALS
 from isoline.model.rules import RouteKind
 from isoline.render.filters.lua import shared_vm
 from isoline.render.protos import Fields, direct_response, encode_routes, extension, pack
-from isoline.render.routes.layout import BROADER, FALL_THROUGH, LOWER_CASE, SCOPE_HEADER
+from isoline.render.routes.layout import FALL_THROUGH, SCOPE_HEADER
 from isoline.render.routes.matches import EVERYTHING, header_match, with_header
 
 _AS_SENT = ":as_sent"
@@ -25,6 +25,7 @@ _AS_SENT = ":as_sent"
 
 A request that comes to the wildcards in another way, such as an internal redirect, does not get the script.
 """
+_LOWER_CASE, _BROADER = "isoline.lower_case", "isoline.broader"
 
 _LOWER_CASE_SCRIPT = f"""\
 function envoy_on_request(handle)
@@ -47,7 +48,7 @@ end
 """
 SCRIPTS = [
     extension(name, shared_vm(Lua(source_codes={name: {"inline_string": script}})))
-    for name, script in ((LOWER_CASE, _LOWER_CASE_SCRIPT), (BROADER, _BROADER_SCRIPT))
+    for name, script in ((_LOWER_CASE, _LOWER_CASE_SCRIPT), (_BROADER, _BROADER_SCRIPT))
 ]
 
 
@@ -77,7 +78,7 @@ def _host_checks() -> list[Fields]:
     status = REFUSALS[MALFORMED_HOST.kind]
     return [
         direct_response(MALFORMED_HOST.kind.value, with_header(EVERYTHING, lowered, *malformed), status),
-        _script_route(LOWER_CASE, with_header(EVERYTHING, unusual, as_sent), status),
+        _script_route(_LOWER_CASE, with_header(EVERYTHING, unusual, as_sent), status),
     ]
 
 
@@ -87,4 +88,4 @@ HOST_CHECKS = encode_routes(*_host_checks())
 
 def to_broader(scope: str) -> bytes:
     """A wildcard's last route."""
-    return encode_routes(_script_route(BROADER, EVERYTHING, REFUSALS[RouteKind.NOT_FOUND], scope=scope))
+    return encode_routes(_script_route(_BROADER, EVERYTHING, REFUSALS[RouteKind.NOT_FOUND], scope=scope))

@@ -11,8 +11,8 @@ from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.policies.authorization import Authorization
 from isoline.model.routes import ENTRY_CHECKS, MALFORMED_HOST, REFUSALS, entry_checks, host_routes
 from isoline.model.rules import Forward, RouteKind
-from isoline.render.filters.chain import IDLE_FILTERS, host_filters
-from isoline.render.filters.fall_through import FilterFinder
+from isoline.render.filters.chain import IDLE_FILTERS
+from isoline.render.filters.filter_list import FilterFinder, with_filters_on
 from isoline.render.names import copy_name, host_name, stat_name
 from isoline.render.output import Part
 from isoline.render.protos import encode_routes, serialize
@@ -57,7 +57,7 @@ class VirtualHosts:
             levels += self._broader_hosts(key, host)
         first = HOST_CHECKS if is_wildcard(key.hostname) else b""
         first += b"".join(encode_routes(refusal(each)) for each in checks)
-        head = _head(key, levels) + first
+        head = _head(key) + first
         routes = self._routes(key, levels) + last_route
         needs |= _needs(levels) | _filters_in(first + routes)
         names = {name: name for name in sorted(needs)}  # To keep one copy of each.
@@ -71,7 +71,7 @@ class VirtualHosts:
         levels = [(key.hostname, host), *self._broader_hosts(key, host)]
         routes, (table, scope) = self._routes(key, levels), place_of_copy(key, self._settings)
         needs = _needs(levels) | _filters_in(routes)
-        return Part(table, scope.name, _head(key, levels), routes, tuple(sorted(needs)), scope)
+        return Part(table, scope.name, _head(key), routes, tuple(sorted(needs)), scope)
 
     def _is_large(self, key: HostKey, host: Host) -> bool | None:
         if not is_wildcard(key.hostname) or len(host.rules) <= _MOST_RULES_TO_COPY:
@@ -129,16 +129,16 @@ class VirtualHosts:
                 settings.http.compression,
             )
 
-        return b"".join(
+        routes = (
             route for name, level in levels for route in _routes(name, level, skipped, context(name, level))
         )
+        return b"".join(with_filters_on(each) if _filters_in(each) else each for each in routes)
 
 
-def _head(key: HostKey, levels: _Levels) -> bytes:
+def _head(key: HostKey) -> bytes:
     head = VirtualHost(
         name=stat_name(key.hostname),
         domains=[key.hostname],
-        typed_per_filter_config=host_filters(any(_reroutes(level) for _, level in levels)),
         retry_policy=AFTER_LOST_CONNECTION,
     )
     return serialize(head)

@@ -9,18 +9,19 @@ one for the wildcards.
 import functools
 import zlib
 
+from envoy.config.route.v3.route_components_pb2 import FilterConfig
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
 
 from isoline.model.gateways import HostKey
 from isoline.model.matching.hostnames import ANY_HOST, is_wildcard
 from isoline.model.routes import CHAIN_HEADER, SERVER_NAME_HEADER
-from isoline.render.filters.chain import DISABLED, IDLE_FILTERS
+from isoline.render.filters import filter_list
 from isoline.render.filters.composite import MARKS_HEADER
 from isoline.render.listeners.server_header import server_headers
 from isoline.render.names import copy_name, host_name, listener_name
 from isoline.render.output import Kind, Resource, RouteTable, resource
-from isoline.render.protos import scoped_routes, serialize
+from isoline.render.protos import pack, scoped_routes, serialize
 from isoline.render.settings import RenderSettings
 from isoline.render.state.credentials import CLIENTS_HEADER
 
@@ -38,11 +39,7 @@ _TABLES_PER_PORT = 256
 
 FALL_THROUGH = "isoline.fall_through"
 """The filter that gives a request without a route the wildcards' scope. See fall_through.py."""
-LOWER_CASE, BROADER = "isoline.lower_case", "isoline.broader"
-"""Its scripts."""
-_FILTERS_OFF = dict.fromkeys(
-    (FALL_THROUGH, LOWER_CASE, BROADER, *(each["name"] for each in IDLE_FILTERS)), DISABLED
-)
+_FILTERS_OFF = dict.fromkeys((FALL_THROUGH, filter_list.NAME), pack(FilterConfig(disabled=True)))
 
 # Cutting at the colon drops the port from the key and leaves Host as it came.
 SCOPED_ROUTES = scoped_routes(SCOPE_HEADER, ":", 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
-from isoline.render.filters import fall_through
+from isoline.render.filters import filter_list
 from isoline.render.listeners.internal_listeners import INTERNAL
 from isoline.render.output import Kind
 from isoline.render.routes.nacks import refers_to
@@ -48,7 +48,7 @@ class PendingAcks:
                 )
 
     def _is_confirmed(self, kind: Kind, name: str) -> bool:
-        if name == fall_through.NAME:
+        if name == filter_list.NAME:
             return True  # The hosts that need a filter wait for it.
         subscription, wanted = self._subscriptions[kind], self._snapshot.resources[kind].get(name)
         if wanted is None:

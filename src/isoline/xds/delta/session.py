@@ -14,14 +14,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from isoline.identity import Ref
-from isoline.render.filters import fall_through
+from isoline.render.filters import filter_list
 from isoline.render.listeners.filter_chains import MANAGER_PREFIX
 from isoline.render.listeners.internal_listeners import INTERNAL, listener_of
 from isoline.render.names import COPY
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.routes.nacks import owner, refers_to
 from isoline.xds.delta.chains import ChainRollout, discovered_secrets
-from isoline.xds.delta.fall_through import FallThroughFilters
+from isoline.xds.delta.filter_list import FilterList
 from isoline.xds.delta.hosts import HostRollout
 from isoline.xds.delta.pending_acks import PendingAcks
 from isoline.xds.delta.secrets import SecretRepair
@@ -59,7 +59,7 @@ class Session:
             self._subscriptions[Kind.LISTENER],
         )
         self._shared_parts = SharedParts(snapshot.parts, self._hosts, CLUSTER_LINGER)
-        self._fall_through = FallThroughFilters(snapshot, self._subscriptions[Kind.FILTER])
+        self._filter_list = FilterList(snapshot, self._subscriptions[Kind.FILTER])
         self._listener_changes: dict[str, int] = {}
         self._latest_change = 0
         self._opening_change = 0
@@ -212,7 +212,7 @@ class Session:
         return self._dispatch(kind, {name: due for name, due in self._due(kind).items() if due})
 
     def _send_filters(self) -> list[Response]:
-        self._fall_through.update(self._cluster_uses.__contains__, self._inherited)
+        self._filter_list.update(self._may_be_used)
         due = self._due(Kind.FILTER, self._filter).items()
         ready = ((name, each) for name, each in due if each and self._clusters_are_warm(each))
         return self._dispatch(Kind.FILTER, dict(ready))
@@ -233,8 +233,8 @@ class Session:
         return self._dispatch(Kind.FILTER, dict.fromkeys(streams))
 
     def _filter(self, name: str) -> Resource | None:
-        if name == fall_through.NAME:
-            return self._fall_through.resource()
+        if name == filter_list.NAME:
+            return self._filter_list.resource()
         return self._snapshot.resources[Kind.FILTER].get(name)
 
     def _retry_after_repair(self, now: float) -> list[Response]:
@@ -347,8 +347,8 @@ class Session:
         """Whether routes may use this filter, copy, bucket or internal listener. True for other names."""
         listeners, bucket = self._subscriptions[Kind.LISTENER], (listener_of(name), name)
         is_starting = listeners.opened and not listeners.answered  # It serves nothing until all is loaded.
-        if fall_through.is_filter(name):
-            return is_starting or self._fall_through.has(name)
+        if filter_list.is_filter(name):
+            return is_starting or self._filter_list.has(name)
         if name.startswith(COPY):
             return is_starting or self._hosts.has_copy(name)
         if name in INTERNAL and name in self._snapshot.resources[Kind.LISTENER]:

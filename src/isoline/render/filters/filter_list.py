@@ -1,8 +1,8 @@
-"""The one list of filters, which holds only those that some route uses.
+"""A Gateway's one list of HTTP filters, which holds only those that some route uses.
 
-Envoy picks a request's filters by its first route. One that falls through to a wildcard starts with none and
-meets the whole list, where each costs time even if the final route leaves it idle. Each TLS host also has a
-copy of the list in memory. It arrives over ECDS, which drains no connection.
+It arrives over ECDS, which drains no connection, and each TLS host has a copy in memory. Envoy runs the whole
+list or none of it, as a request's first route says. So a route without a filter pays nothing. A request that
+falls through to a wildcard starts with no route, and always meets the list.
 """
 
 import functools
@@ -11,11 +11,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from envoy.config.core.v3.extension_pb2 import TypedExtensionConfig
+from envoy.config.route.v3.route_components_pb2 import FilterConfig, VirtualHost
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from isoline.render.output import Kind, Resource, embed, resource
+from isoline.render.output import Kind, Resource, digest, embed, resource
 from isoline.render.protos import Fields, discovered, extension, serialize
 
 NAME = "isoline.filters"
@@ -51,7 +52,22 @@ FILTER = discovered(NAME, f"type.googleapis.com/{_PACKAGE}.FilterChainConfig")
 def filter_chain(filters: Iterable[Fields | TypedExtensionConfig]) -> Resource:
     listed = list(filters)  # Envoy refuses an empty list.
     config = _FilterChainConfig(default_filter_chain={"filters": listed} if listed else None)
-    return resource(Kind.FILTER, NAME, serialize(TypedExtensionConfig(**extension(NAME, config))))
+    body = serialize(TypedExtensionConfig(**extension(NAME, config)))
+    names = (each.name for each in config.default_filter_chain.filters)
+    return resource(Kind.FILTER, NAME, body, version=",".join([digest(body), *names]))
+
+
+def filters_of(chain: Resource) -> set[str]:
+    """Named as `FilterFinder` does. They are in the version, which is all that Envoy tells a new stream."""
+    return {_PREFIX + name for name in chain.version.split(",")[1:]}
+
+
+@functools.lru_cache(maxsize=2048)  # A host with many rules is rendered again for a change to any one.
+def with_filters_on(routes: bytes) -> bytes:
+    host = VirtualHost.FromString(routes)
+    for route in host.routes:
+        route.typed_per_filter_config[NAME].Pack(FilterConfig(config={}))
+    return serialize(host)
 
 
 @functools.lru_cache(maxsize=64)
