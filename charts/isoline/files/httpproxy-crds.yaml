@@ -902,7 +902,8 @@ spec:
                           type: string
                           pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
                         retryOn:
-                          description: The kinds of failure to retry. The default is 5xx.
+                          description: The kinds of failure to retry. The default is 5xx, in a RoutePolicy only
+                            for idempotent methods.
                           type: array
                           items:
                             type: string

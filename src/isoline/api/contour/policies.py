@@ -38,7 +38,7 @@ class RetryPolicy(Record, frozen=True, kw_only=True):
     per_try_timeout: Timeout = ""
     """The time limit of each try."""
     retry_on: tuple[Annotated[str, OneOf(*RETRY_CONDITIONS)], ...] = ()
-    """The kinds of failure to retry. The default is 5xx."""
+    """The kinds of failure to retry. The default is 5xx, in a RoutePolicy only for idempotent methods."""
     retriable_status_codes: tuple[Count, ...] = ()
     """The statuses that retriable-status-codes stands for."""
 
