@@ -165,6 +165,9 @@ class ConflictKind(enum.Enum):
     OTHER_NAMESPACE = "is not covered by the host-wide protections of {}, which is in another namespace"
     REGEX_LIMIT = "is refused: its namespace is over the limit on regular expressions for this host"
     COPY_LIMIT = "is closed: its namespace is over the limit on descriptor sets and redirect lists"
+    INCLUDED_COPY_LIMIT = (
+        "includes {}, which is closed here: this namespace's roots are over the limit on redirect lists"
+    )
     CLOSED_LISTENER = "is closed, because {} has a protection that cannot be enforced"
     TOO_MANY_AUTHORIZATIONS = (
         "is closed, because it and {} have more processors or authorization servers than fit"
@@ -190,6 +193,7 @@ class Conflict(Record, frozen=True):
         return self.kind in (
             ConflictKind.REGEX_LIMIT,
             ConflictKind.COPY_LIMIT,
+            ConflictKind.INCLUDED_COPY_LIMIT,
             ConflictKind.CLOSED_LISTENER,
             ConflictKind.CLOSED_BY_POLICY,
             ConflictKind.TOO_MANY_AUTHORIZATIONS,
@@ -216,5 +220,5 @@ class Host(Record, frozen=True):
     """Whether it falls through to a protected rule."""
     response_headers: HeaderChanges = NO_CHANGES
     """For the refusals that belong to no rule."""
-    copies: tuple[tuple[Ref, int], ...] = ()
-    """By object, the bytes that its rules ask Envoy to hold for each route, even if they are refused."""
+    copies: tuple[tuple[tuple[str, Ref], int], ...] = ()
+    """By root namespace and object, the bytes that rules want held for each route, even if refused."""

@@ -5,22 +5,25 @@ the host's routes. So a few small objects could multiply into all of Envoy's mem
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from isoline.compile.claims import RuleClaim
 from isoline.compile.fail_closed import closed
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.gateways import Conflict, ConflictKind, Host, HostKey
 from isoline.model.policies.transcoding import Transcoding
+from isoline.model.record import Origin
 from isoline.model.rules import Forward, Rule
 
 _MOST_BYTES = 64 << 20
 _BYTES_FOR_A_NAME = 64
 
-_Team = tuple[Ref, str]
-"""A Gateway and a namespace."""
+_Team = tuple[Ref, str, str]
+"""A Gateway, the namespace of a root or parent route, and that of the rules. So including another namespace's
+rules spends nothing that it needs for its own hosts."""
 _Copies = tuple[tuple[Ref, int], ...]
 
 
@@ -33,19 +36,38 @@ class CopyLimits:
         """A host's `copies` do not depend on what is refused, so this loop ends after one turn."""
         self._graph.map(self._graph.group(hosts, _by_team), _refused, into=self._refused)
 
-    def applied_to(self, key: HostKey, host: Host) -> Host:
+    def applied_to(self, key: HostKey, host: Host, claims: Iterable[RuleClaim]) -> Host:
         sizes = {at: size for at, rule in enumerate(host.rules) if (size := _size(rule, len(host.rules)))}
         if not sizes:
             return host
-        copies, rules, conflicts = Counter[Ref](), list(host.rules), []
+        copies, rules, conflicts = Counter[tuple[str, Ref]](), list(host.rules), []
+        roots = _roots_elsewhere(claims)
         for position, size in sizes.items():
             origin = rules[position].origin
-            copies[origin.ref] += size
-            if (key, origin.ref) in (self._refused.get((key.port.gateway, origin.ref.namespace)) or ()):
+            root = roots.get(origin.ref)
+            namespace = root.ref.namespace if root else rules[position].namespace
+            copies[namespace, origin.ref] += size
+            team = key.port.gateway, namespace, origin.ref.namespace
+            if (key, origin.ref) in (self._refused.get(team) or ()):
                 rules[position] = closed(rules[position])
-                conflicts.append(Conflict(origin, origin, ConflictKind.COPY_LIMIT))
+                conflicts.append(
+                    Conflict(root, Origin(origin.ref, ("spec", "routes")), ConflictKind.INCLUDED_COPY_LIMIT)
+                    if root
+                    else Conflict(origin, origin, ConflictKind.COPY_LIMIT)
+                )
         reported = (*host.conflicts, *dict.fromkeys(conflicts))
         return replace(host, rules=tuple(rules), conflicts=reported, copies=tuple(copies.items()))
+
+
+def _roots_elsewhere(claims: Iterable[RuleClaim]) -> dict[Ref, Origin]:
+    """For each HTTPProxy that a root of another namespace includes, that root."""
+    roots = [(each.host_layer.origin.ref, each.rules) for each in claims if each.host_layer]
+    return {
+        rule.origin.ref: Origin(root, ("spec", "includes"))
+        for root, rules in sorted(roots, key=lambda pair: pair[0])
+        for rule in rules
+        if rule.namespace != root.namespace and rule.origin.ref.kind == root.kind
+    }
 
 
 def _size(rule: Rule, rules_of_host: int) -> int:
@@ -58,10 +80,10 @@ def _size(rule: Rule, rules_of_host: int) -> int:
 
 
 def _by_team(key: HostKey, host: Host) -> Iterator[tuple[_Team, _Copies]]:
-    by_namespace: dict[str, list[tuple[Ref, int]]] = {}
-    for ref, size in host.copies:
-        by_namespace.setdefault(ref.namespace, []).append((ref, size))
-    return (((key.port.gateway, namespace), tuple(each)) for namespace, each in by_namespace.items())
+    by_team: dict[_Team, list[tuple[Ref, int]]] = {}
+    for (root_namespace, ref), size in host.copies:
+        by_team.setdefault((key.port.gateway, root_namespace, ref.namespace), []).append((ref, size))
+    return ((team, tuple(each)) for team, each in by_team.items())
 
 
 def _refused(_: _Team, by_host: Mapping[HostKey, _Copies]) -> frozenset[tuple[HostKey, Ref]] | None:

@@ -55,7 +55,7 @@ class Hosts:
             host = self._host_with_exclusions(key, tuple(sorted(exclusions, key=repr)))
         else:
             host = self._merge(key, claims, ())
-        return host and self._copy_limits.applied_to(key, host)
+        return host and self._copy_limits.applied_to(key, host, claims)
 
     def _host_with_exclusions(self, key: HostKey, exclusions: tuple[Conflict, ...]) -> Host | None:
         """A host cannot fall through to only some wildcard rules, so it gets a copy of the allowed ones."""

@@ -54,3 +54,15 @@ def test_a_host_of_too_many_routes_that_deny_repeats_is_closed_alone():
     world = World(backend("app", 1), root("big", 1100), root("small", 100))
     assert forwarding(world) == {"small.org"}
     assert "redirect lists" in world.findings("HTTPProxy/big")[0]
+
+
+def test_roots_that_include_another_teams_child_spend_only_their_own_budget():
+    once = {"denyRepeatedRouteRedirect": True}
+    child = h.proxy("a/child", *(h.to("app", f"/{n}/", internalRedirectPolicy=once) for n in range(300)))
+    includes = [h.include("a/child")]
+    own = h.root(name="a/root", fqdn="z.org", includes=includes)
+    others = [h.root(name=f"b/r{n:02}", fqdn=f"b{n:02}.org", includes=includes) for n in range(13)]
+    world = World(backend("a/app", 1), child, own, others)
+    assert forwarding(world) == {"z.org", *(f"b{n:02}.org" for n in range(11))}
+    assert world.findings("HTTPProxy/a/child") == world.findings("HTTPProxy/a/root") == []
+    assert "includes HTTPProxy/a/child" in world.findings("HTTPProxy/b/r12")[0]
