@@ -8,6 +8,7 @@ import re
 
 from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.policies.authorization import Authorization
+from isoline.model.policies.external_processing import ExternalProcessing
 from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.record import Record
 from isoline.model.rules import Forward, HeaderChanges, HeaderValue, Rule
@@ -72,6 +73,10 @@ def vouched_by(server: Authorization | None, rule: Rule | None = None) -> Vouche
         ValueMatch("", each.kind, hyphenated(each.value)) for each in (*named, *server.response_patterns)
     )
     return Vouched(tuple(copied), server.grpc, server.fixed_headers, modified, spared)
+
+
+def vouched_by_processors(rule: Rule) -> Vouched:
+    return Vouched(undeclared=bool(rule.policies.of(ExternalProcessing)))
 
 
 def _modified(rule: Rule) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -19,6 +19,7 @@ from isoline.model.vouched_headers import (
     hyphenated,
     maybe_empty,
     vouched_by,
+    vouched_by_processors,
 )
 
 _HEADER_VARIABLE = re.compile(r"REQ\(([^?)]+)(?:\?([^)]+))?\)(?::([0-9]+))?")
@@ -116,8 +117,9 @@ def _variable(variable: str, request: Request) -> str:
 
 
 def _without_client_copies(headers: Headers, rule: Rule) -> Headers:
-    """Removes the client's copies of vouched headers. Authorization servers are assumed to send none."""
-    for vouched in *map(vouched_by, rule.policies.of(Authorization)), vouched_by(None, rule):
+    """Removes the client's copies of vouched headers. External servers are assumed to send none."""
+    by_servers = map(vouched_by, rule.policies.of(Authorization))
+    for vouched in *by_servers, vouched_by(None, rule), vouched_by_processors(rule):
         last = {hyphenated(name): name for name, _ in headers}
         headers = tuple(each for each in headers if not _is_removed(each[0], vouched, last))
     return headers

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from isoline.model.policies.credentials import counted_headers
 from isoline.model.policies.external_processing import MAX_PROCESSORS, ExternalProcessing, Sent
 from isoline.model.rules import Rule
-from isoline.model.vouched_headers import FRAMING_HEADERS, INTERNAL_PREFIX
+from isoline.model.vouched_headers import FRAMING_HEADERS, INTERNAL_PREFIX, vouched_by_processors
 from isoline.render.filters.composite import ANY_VALUE, IS_UPGRADE, choice, has_header
+from isoline.render.filters.vouched_headers import removal
 from isoline.render.protos import Fields, extension, grpc_server, typed_struct
 
 _ALWAYS = has_header(":method", ANY_VALUE)
@@ -62,7 +63,8 @@ def _filter(processor: ExternalProcessing, withheld: tuple[str, ...]) -> Fields:
     return extension("envoy.filters.http.ext_proc", settings)
 
 
-FILTERS = tuple(
+_SLOTS = tuple(
     choice(f"processor.{position}", functools.partial(_choices, position))
     for position in range(MAX_PROCESSORS)
 )
+FILTERS = (*_SLOTS, removal("vouched_headers.processors", vouched_by_processors, reroutes=False))

@@ -1,4 +1,4 @@
-"""Removes the client's copies of the headers that an authorization server or a rule vouches for.
+"""Removes the client's copies of the headers that an external server or a rule vouches for.
 
 The filter runs after the server, which may need the client's copy: it may read `authorization` and set it.
 The script is a constant of the listener, and gets the names as data.

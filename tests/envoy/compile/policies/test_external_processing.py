@@ -134,6 +134,22 @@ def test_it_changes_a_response(live):
         assert live.get().headers["x-checked"] == "yes"
 
 
+@pytest.mark.parametrize(
+    ("mode", "side"),
+    [("Headers", "request_headers"), ("StreamedBody", "request_headers"), ("BufferedBody", "request_body")],
+)
+def test_a_header_that_it_sets_replaces_the_clients_other_spellings(live, mode, side):
+    with Processor(setting("x-user", "ann", side)) as server:
+        serve(live, server, request=mode)
+        for names in ["x_user"], ["x-user", "x_user", "x.user"], ["x_user", "x-user"]:
+            sent = dict.fromkeys([*names, "x_other"], "eve")
+            seen = live.get(method="POST", headers=sent, body=b"x").seen["headers"]
+            assert {name: seen[name] for name in seen if name.endswith("user")} == {"x-user": "ann"}
+            assert seen["x_other"] == "eve"
+    request = parse_request("example.com", headers=["x_user: eve", "x-user: ann"])
+    assert "x_user" not in repr(explain(live.model, request).outcomes)
+
+
 def test_a_header_that_it_sets_selects_no_other_rule(live):
     admin = {
         "matches": [{"headers": [{"name": "x-admin", "value": "yes"}]}],
