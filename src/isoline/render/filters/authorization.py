@@ -25,6 +25,7 @@ from isoline.model.vouched_headers import (
 from isoline.render.filters import local_rate_limit
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.composite import MARKS_AGAIN, slot
+from isoline.render.filters.login import COOKIE_REMOVAL_AGAIN
 from isoline.render.filters.rerouting import SECOND_ROUND
 from isoline.render.filters.vouched_headers import removal
 from isoline.render.protos import NO_CLUSTER, Fields, call_timeout, duration, extension, grpc_server
@@ -188,4 +189,11 @@ def _step(position: int) -> tuple[HttpFilter, HttpFilter]:
 
 
 _LATER = (each for position in range(_FIRST + 1, MAX_AUTHORIZATIONS) for each in _step(position))
-FILTERS = (*_step(_FIRST), *SECOND_ROUND, MARKS_AGAIN, *local_rate_limit.AFTER_REROUTING, *_LATER)
+FILTERS = (
+    *_step(_FIRST),
+    *SECOND_ROUND,
+    COOKIE_REMOVAL_AGAIN,
+    MARKS_AGAIN,
+    *local_rate_limit.AFTER_REROUTING,
+    *_LATER,
+)

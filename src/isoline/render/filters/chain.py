@@ -12,7 +12,7 @@ from isoline.render.protos import Fields, extension, pack
 
 # The filters that belong to no policy, by the kind that each goes before.
 _BEFORE = {"jwt_authn": [MARKS_FILTER], "transcoding": [session.FILTER]}
-_AFTER = {"authorization": [login.HAND_OVER]}
+_AFTER = {"login": [login.COOKIE_REMOVAL], "authorization": [login.HAND_OVER]}
 _FILTERS = tuple(
     each for kind in KINDS for each in (*_BEFORE.get(kind, ()), *filters_of(kind), *_AFTER.get(kind, ()))
 )

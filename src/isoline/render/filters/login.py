@@ -6,6 +6,7 @@ import hashlib
 from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
 from google.protobuf.message import Message
 
+from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.policies.login import CHECK_SECONDS, COOKIE_PREFIX, logins_of
 from isoline.model.rules import Rule, closed_answer
@@ -15,7 +16,7 @@ from isoline.render.filters.composite import choice, is_marked, slot
 from isoline.render.filters.lua import shared_vm
 from isoline.render.listeners.internal_listeners import LOGINS, exact_names, internal_call
 from isoline.render.lua_json import JSON_FUNCTIONS
-from isoline.render.protos import Fields
+from isoline.render.protos import Fields, pack
 from isoline.render.state.login_provider import PATH_HEADER, SCHEME_HEADER
 from isoline.render.state.logins import SESSIONS_HEADER, table_name
 
@@ -37,14 +38,15 @@ end
 
 _HAND_OVER_SCRIPT = f"""\
 function envoy_on_request(handle)
-  local headers, kept = handle:headers(), {{}}
+  local headers, kept, found = handle:headers(), {{}}, false
   for index = 0, headers:getNumValues("cookie") - 1 do
     for cookie in headers:getAtIndex("cookie", index):gmatch("[^; ][^;]*") do
-      if cookie:sub(1, {len(COOKIE_PREFIX)}) ~= "{COOKIE_PREFIX}" then kept[#kept + 1] = cookie end
+      if cookie:sub(1, {len(COOKIE_PREFIX)}) == "{COOKIE_PREFIX}" then found = true
+      else kept[#kept + 1] = cookie end
     end
   end
-  headers:remove("cookie")
-  if #kept > 0 then headers:add("cookie", table.concat(kept, "; ")) end
+  if found then headers:remove("cookie") end
+  if found and #kept > 0 then headers:add("cookie", table.concat(kept, "; ")) end
   local name = handle:filterContext():get("forward")
   if name then
     local token = handle:streamInfo():dynamicMetadata():get("{_ACCESS_TOKENS}")[name]
@@ -110,9 +112,28 @@ def _hand_over(rule: Rule) -> Message | None:
     return settings
 
 
+def without_cookies(rule: Rule, checks_again: bool) -> Fields:
+    """Per-route settings for any rule that may get a login's cookies, since a server could replay them."""
+    if not any(rule.upstreams()):
+        return {}
+    servers, has_login = rule.policies.of(Authorization), bool(logins_of(rule.policies))
+    # The rule that a server selects may have a login, which needs the cookies.
+    must_wait = checks_again and any(each.reroutes for each in servers)
+    filters = [COOKIE_REMOVAL] if servers and not must_wait else []
+    if servers and checks_again:
+        filters.append(COOKIE_REMOVAL_AGAIN)
+    if not has_login:  # A login's rule has it already.
+        filters.append(HAND_OVER)
+    return {each.name: pack(LuaPerRoute(name="run")) for each in filters}
+
+
 FILTERS = (
     dataclasses.replace(slot("login", _check), after_rerouting=choice("login.again", _unless_passed)),
     HttpFilter("login_claims", _idle(_CLAIMS_SCRIPT), _claims),
 )
+COOKIE_REMOVAL = HttpFilter("login_cookies", _idle(_HAND_OVER_SCRIPT), lambda _: None)
+"""Removes the sessions' cookies before an authorization server is asked."""
+COOKIE_REMOVAL_AGAIN = dataclasses.replace(COOKIE_REMOVAL, name="login_cookies.again")
+"""The same for the servers that come after rerouting."""
 HAND_OVER = HttpFilter("login_hand_over", _idle(_HAND_OVER_SCRIPT), _hand_over)
 """Removes the sessions' cookies, and sets the access token. It waits until no login can need them again."""

@@ -19,6 +19,7 @@ from isoline.render.protos import encode_routes, serialize
 from isoline.render.routes.fall_through import HOST_CHECKS, SCRIPTS, to_broader
 from isoline.render.routes.internal_redirects import redirect_scope
 from isoline.render.routes.layout import place_of_copy, scope_of, table_of
+from isoline.render.routes.login_hosts import hosts_with_login_cookies
 from isoline.render.routes.redirects import BaseUrl
 from isoline.render.routes.retries import AFTER_LOST_CONNECTION
 from isoline.render.routes.routes import HostContext, refusal, refusal_route, rule_routes
@@ -37,6 +38,7 @@ class VirtualHosts:
     def __init__(self, graph: Graph, hosts: Table[HostKey, Host], settings: RenderSettings) -> None:
         self._hosts, self._settings = hosts, settings
         self._large = graph.map(hosts, self._is_large)
+        self._with_login_cookies = hosts_with_login_cookies(graph, hosts)
         self.parts = graph.map(hosts, self._part)
         self.copies = graph.map(graph.group(hosts, self._copies_used), self._copy)
         """The rules of each large wildcard, for the narrower wildcards that fall through to it."""
@@ -117,12 +119,14 @@ class VirtualHosts:
             any(_reroutes(level) for _, level in levels)
             and len({rule.access_controls for _, level in levels for rule in level.rules}) > 1
         )
+        has_login_cookies = bool(self._with_login_cookies.get(key))
 
         def context(name: str, level: Host) -> HostContext:
             within = redirect_scope(name, level, scope)
             return HostContext(
                 url,
                 checks_again,
+                has_login_cookies,
                 within,
                 settings.route_metrics,
                 settings.timeouts,

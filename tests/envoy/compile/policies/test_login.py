@@ -11,7 +11,7 @@ import pytest
 from tests.support.browser import Browser
 from tests.support.credentials import secret
 from tests.support.documents import backend, gateway, listener, route, rule
-from tests.support.features import external_auth
+from tests.support.features import external_auth, filter_
 from tests.support.httpproxy import Issuer, opaque
 from tests.support.live import Live, eventually
 from tests.support.load import Load
@@ -62,6 +62,37 @@ def test_a_login_leads_back_to_the_page_and_the_backend_gets_claims_but_no_token
     asked = dict(provider.requests)
     digest = hashlib.sha256(asked[TOKEN]["code_verifier"].encode()).digest()
     assert asked["/oauth2/authorize"]["code_challenge"] == base64.urlsafe_b64encode(digest).decode()[:-1]
+
+
+@pytest.mark.parametrize(
+    ("of_login", "of_other"),
+    [
+        ("a.example.com", "a.example.com"),
+        ("a.example.com", "*.example.com"),
+        ("*.example.com", "a.example.com"),
+        ("*.com", "*.example.com"),
+        ("*.example.com", "*.com"),
+    ],
+)
+def test_no_other_server_on_a_logins_host_gets_its_cookies(live, provider, of_login, of_other):
+    spec, client = provider.client("http://a.example.com")
+    with HttpServer("mirror") as mirror, HttpServer("auth") as auth:
+        copy = filter_("RequestMirror", backendRef={"name": "mirror", "port": 80})
+        check = external_auth(allowedHeaders=["cookie"])
+        others = rule("app", "/open", filters=[copy]), rule("app", "/checked", filters=[check])
+        live.become(
+            [gateway(), live.backends("app"), backend("mirror", mirror.port), backend("auth", auth.port)],
+            [client, policy(oidcPolicy=spec), route("web", ruled("app", "/app"), hostnames=[of_login])],
+            route("other", *others, hostnames=[of_other]),
+        )
+        ann = Visitor(live, provider, host="a.example.com")
+        ann.cookies["theme"] = "dark"
+        for path in "/app", "/open", "/checked":
+            assert (ann.visit(path), ann.seen["headers"]["cookie"]) == (200, "theme=dark")
+        eventually(lambda: mirror.requests)
+        for seen in repr(mirror.requests), repr(auth.requests):
+            assert "theme=dark" in seen
+            assert "__Host-" not in seen
 
 
 def test_the_backend_gets_the_access_token_if_the_policy_asks(live, provider):

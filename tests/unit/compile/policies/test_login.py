@@ -12,7 +12,7 @@ from isoline.identity import GATEWAY_CONTROLLER
 from isoline.model.policies.login import Login
 from isoline.render.dump import REDACTED, dump
 from tests.support.credentials import secret
-from tests.support.documents import backend, gateway, gateway_api, route
+from tests.support.documents import backend, gateway, gateway_api, route, rule
 from tests.support.policies import policy, ruled
 from tests.support.world import World
 
@@ -80,3 +80,23 @@ def test_no_output_shows_the_secret():
     for text in json.dumps(dumped), repr(changes), repr(explained(site, "/app")):
         assert "hunter2" not in text
         assert base64.b64encode(SECRET.encode()).decode() not in text
+
+
+def test_only_hosts_that_can_get_a_logins_cookies_pay_for_removing_them():
+    def removing():
+        return {
+            key.hostname for key, _ in site.model.hosts.items() if removes(site.pipeline._renderer.part(key))
+        }
+
+    def removes(part):
+        return "filters/login_hand_over" in part.clusters
+
+    names = "a.example.com", "b.example.com", "*.example.com", "*.example.org"
+    others = [route(f"r{n}", rule("app"), hostnames=[name]) for n, name in enumerate(names)]
+    client = secret("client", **{"client-secret": SECRET})
+    site = World(SITE[:3], others, client, policy(oidcPolicy=SPEC))
+    assert removing() == set()
+    site.put(route("web", ruled("app", "/app"), hostnames=["a.example.com"]))
+    assert removing() == {"a.example.com", "*.example.com"}
+    site.delete("HTTPRoute/web")
+    assert removing() == set()
