@@ -5,7 +5,7 @@ the host's routes. So a few small objects could multiply into all of Envoy's mem
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -36,16 +36,21 @@ class CopyLimits:
         """A host's `copies` do not depend on what is refused, so this loop ends after one turn."""
         self._graph.map(self._graph.group(hosts, _by_team), _refused, into=self._refused)
 
-    def applied_to(self, key: HostKey, host: Host, claims: Iterable[RuleClaim]) -> Host:
+    def applied_to(self, key: HostKey, host: Host, claims: Collection[RuleClaim]) -> Host:
         sizes = {at: size for at, rule in enumerate(host.rules) if (size := _size(rule, len(host.rules)))}
         if not sizes:
             return host
         copies, rules, conflicts = Counter[tuple[str, Ref]](), list(host.rules), []
         roots = _roots_elsewhere(claims)
+        # An object that `allowedRoutes` refuses makes its host copy the wildcards' rules, and pays for them.
+        guest = min((each.loser.ref.namespace for claim in claims for each in claim.excluded), default="")
+        own = {rule.origin.ref for claim in claims for rule in claim.rules}
         for position, size in sizes.items():
             origin = rules[position].origin
             root = roots.get(origin.ref)
             namespace = root.ref.namespace if root else rules[position].namespace
+            if guest and origin.ref not in own:
+                namespace = guest
             copies[namespace, origin.ref] += size
             team = key.port.gateway, namespace, origin.ref.namespace
             if (key, origin.ref) in (self._refused.get(team) or ()):
