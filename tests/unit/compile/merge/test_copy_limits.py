@@ -5,7 +5,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from isoline.model.rules import Forward
 from tests.support import httpproxy as h
 from tests.support import ingress as i
-from tests.support.documents import backend, gateway, listener, route
+from tests.support.documents import backend, gateway, listener, route, rule
 from tests.support.generate_ingress import ON_THE_GATEWAY
 from tests.support.library import config_map, descriptor_set, transcoding
 from tests.support.policies import EVERYONE, policy, ruled
@@ -70,8 +70,10 @@ def test_roots_that_include_another_teams_child_spend_only_their_own_budget():
     assert "includes HTTPProxy/a/child" in world.findings("HTTPProxy/b/r12")[0]
 
 
-def test_refused_ingresses_spend_nothing_of_the_wildcard_that_they_name():
-    wildcard = route("wild", ruled("app"), hostnames=["*.z.org"])
-    refused = [i.ingress(f"guest/i{n}", i.host(f"{n}.z.org", i.path("app"))) for n in range(80)]
-    world = World(gateway(), team("default", 5), wildcard, refused, contour=ON_THE_GATEWAY)
-    assert {"*.z.org", "0.z.org", *(f"{n}.default.org" for n in range(5))} <= forwarding(world)
+def test_a_refused_wildcard_ingress_spends_nothing_of_the_hosts_that_it_covers():
+    wildcard = route("a", ruled("app"), hostnames=["*.z.org"])
+    exact = [route(f"e{n}", rule("app", "/e"), hostnames=[f"{n}.z.org"]) for n in range(80)]
+    refused = i.ingress("guest/wide", i.host("*.org", i.path("app")))
+    world = World(gateway(), team("default", 5), wildcard, exact, refused, contour=ON_THE_GATEWAY)
+    assert sum(bool(host.copies) for _, host in world.model.hosts.items()) > 80
+    assert {"*.z.org", *(f"{n}.default.org" for n in range(5))} <= forwarding(world)
