@@ -299,5 +299,7 @@ def _reweighted(outcomes: list[Outcome]) -> list[Outcome]:
 
 def local_reply(policy: Policy, rule: Rule, now: Circumstances) -> LocalReply | None:
     """The answer, if the policy is sure to give one itself."""
-    now = now._replace(request=past_checks(now.request, rule, policy), token=token_of(now.request, rule))
+    now = now._replace(
+        request=past_checks(now.request, rule, policy), token=token_of(now.request, rule, policy)
+    )
     return policy.local_reply(now._replace(rule_forwards=isinstance(rule.action, Forward)))

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from isoline.analyze.simulate.matching import QUERY, values_of
 from isoline.analyze.simulate.requests import Request
+from isoline.model.policies.access_rules import AccessRules
 from isoline.model.policies.base import Policy
 from isoline.model.policies.credentials import Credentials, name_headers, vouched_names, withheld_headers
 from isoline.model.policies.jwt_authn import TOKEN_PARAMETER, JwtAuthn, claim_headers
-from isoline.model.policies.login import Login, token_checks
+from isoline.model.policies.login import token_checks
 from isoline.model.rules import Rule
 from isoline.model.token_claims import UNKNOWN_CLAIMS, Claims, texts_of
+from isoline.model.trusted_tokens import outermost_first, trusted_checks
 from isoline.model.vouched_headers import hyphenated
 
 _FITS_A_HEADER = re.compile(r"(?! )[^\x00-\x1f\x7f]+(?<! )")
@@ -60,10 +62,13 @@ def _without_token(request: Request, rule: Rule) -> Request:
     return replace(request, headers=headers, target=request.path + (query and f"?{query}"))
 
 
-def token_of(request: Request, rule: Rule) -> Claims | None:
-    """The claims of the request's token. None if the rule verifies none."""
-    if not rule.policies.of(JwtAuthn):
-        return UNKNOWN_CLAIMS if rule.policies.of(Login) else None
+def token_of(request: Request, rule: Rule, reader: Policy | None = None) -> Claims | None:
+    """The claims of the request's token. None if the rule verifies none that counts for `reader`."""
+    checks = token_checks(rule.policies)
+    if isinstance(reader, AccessRules):
+        checks = tuple(trusted_checks(rule, reader).values())
+    if not any(isinstance(each, JwtAuthn) for each in checks):
+        return UNKNOWN_CLAIMS if checks else None
     bearers = [value.partition("Bearer ")[2] for value in request.values("authorization")]
     token = next(filter(None, bearers + values_of(QUERY + TOKEN_PARAMETER, request)), "")
     try:
@@ -74,7 +79,7 @@ def token_of(request: Request, rule: Rule) -> Claims | None:
 
 
 def _past_jwt_authns(request: Request, rule: Rule) -> Request:
-    token, headers = token_of(request, rule) or {}, claim_headers(token_checks(rule.policies))
+    token, headers = token_of(request, rule) or {}, claim_headers(outermost_first(rule))
     request, vouched = _without_token(request, rule), set(map(hyphenated, headers))
     kept = (each for each in request.headers if hyphenated(each[0]) not in vouched)
     written = ((name, ",".join(texts_of(token, path))) for name, (_, path) in headers.items())

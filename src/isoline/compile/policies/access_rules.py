@@ -12,7 +12,7 @@ from isoline.model.token_claims import claim_path
 
 def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterator[AccessRules]:
     if spec.access_policy:
-        yield AccessRules(tuple(map(_rule, spec.access_policy.allow)))
+        yield AccessRules(tuple(map(_rule, spec.access_policy.allow)), origin.ref.namespace)
 
 
 def _rule(rule: api.AccessRule) -> AccessRule:

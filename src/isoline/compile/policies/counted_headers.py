@@ -6,8 +6,9 @@ from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import Policies, Policy
 from isoline.model.policies.credentials import AUTHORIZATION, Credentials
 from isoline.model.policies.jwt_authn import JwtAuthn, claim_headers
-from isoline.model.policies.login import Login, token_checks
+from isoline.model.policies.login import Login
 from isoline.model.rules import HeaderChanges, Rule
+from isoline.model.trusted_tokens import outermost_first
 from isoline.model.vouched_headers import hyphenated
 
 
@@ -15,7 +16,7 @@ def keeping_headers(rule: Rule, counted: tuple[str, ...]) -> Rule:
     """The backend gets none of those that a check would have removed or set."""
     tokens, names = rule.policies.of(JwtAuthn), set(map(hyphenated, counted))
     vouched = [
-        *claim_headers(token_checks(rule.policies)),
+        *claim_headers(outermost_first(rule)),
         *filter(None, (each.name_header for each in rule.policies.of(Credentials))),
     ]
     contested = names.intersection(map(hyphenated, vouched))

@@ -48,7 +48,9 @@ def jwt_authn(origin: Origin, provider: JWTProvider, resolvers: Resolvers) -> Jw
         keys = _local_keys(origin.at("localJWKS"), local, resolvers)
     else:
         raise PolicyError(origin, f"{_JWT}JWKSSourceMissing", "must have remoteJWKS or localJWKS")
-    return JwtAuthn(keys, provider.issuer, provider.audiences, provider.forward_jwt)
+    return JwtAuthn(
+        keys, provider.issuer, provider.audiences, provider.forward_jwt, namespace=origin.ref.namespace
+    )
 
 
 def _local_keys(origin: Origin, spec: LocalJWKS, resolvers: Resolvers) -> LocalKeys:

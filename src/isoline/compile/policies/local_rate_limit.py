@@ -67,8 +67,9 @@ def _per(origin: Origin, per: RateLimitPer, spec: RoutePolicySpec) -> Per:
     names = (each.secret_name for each in (spec.api_key_policy, spec.basic_auth_policy) if each)
     secrets = tuple(Ref(Secret.kind, origin.ref.namespace, name) for name in names)
     is_disabled = spec.jwt_verification_policy and spec.jwt_verification_policy.disabled
-    has_token = bool(spec.oidc_policy or (spec.jwt_providers and not is_disabled))
-    return Per(credential=True, secrets=secrets, token=has_token)
+    checks = (*(() if is_disabled else spec.jwt_providers), spec.oidc_policy)
+    issuers = sorted({(origin.ref.namespace, each.issuer) for each in checks if each})
+    return Per(credential=True, secrets=secrets, issuers=tuple(issuers))
 
 
 def _convert(_: tuple[LocalRateLimit, ...], source: ConvertedRoute) -> RoutePolicySpec:

@@ -41,6 +41,8 @@ class AccessRules(Policy, frozen=True):
     order_matters = False
 
     rules: tuple[AccessRule, ...]
+    namespace: str = ""
+    """Of the policy. It decides whose tokens count: see model/trusted_tokens.py."""
 
     def describe(self) -> str:
         return f"allows {'; or '.join(map(str, self.rules))}"
@@ -52,7 +54,7 @@ class AccessRules(Policy, frozen=True):
         if token is UNKNOWN_CLAIMS and any(method in (each.methods or [method]) for each in self.rules):
             return None
         if token is None and any(each.scopes or each.claims for each in self.rules):
-            fix = "Add jwtProviders or oidcPolicy, since scopes and claims come from a verified token."
+            fix = "Add jwtProviders or oidcPolicy, in the access policy's namespace or in an outer layer."
             return LocalReply(403, f"no access rule allows {method} without a verified token", fix)
         return LocalReply(403, f"no access rule allows {method}{' with this token' * bool(token)}")
 
@@ -65,4 +67,4 @@ class AccessRules(Policy, frozen=True):
             )
             for each in self.rules
         )
-        return type(self)(tuple(sorted(set(rules))))
+        return type(self)(tuple(sorted(set(rules))), self.namespace)

@@ -35,6 +35,8 @@ class Authorization(Policy, frozen=True):
     """For a gRPC server. Among a rule's servers that do not reroute, only one may have a context."""
     reroutes: bool = False
     """Envoy matches the request again after the server's changes. Only a host-wide server may do that."""
+    of_listener: bool = False
+    """Whether the server that reroutes is the listener's, and so stands outside all its routes."""
     withheld_headers: tuple[str, ...] = ()
     """Headers that the server never sees. Cannot be combined with `context`."""
     fixed_headers: tuple[str, ...] = ()

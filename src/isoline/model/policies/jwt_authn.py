@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Protocol, Self
 
 from msgspec.structs import replace
@@ -40,6 +40,8 @@ class JwtAuthn(Policy, frozen=True):
     """Whether the backend gets the token."""
     claim_headers: tuple[tuple[str, ClaimPath], ...] = ()
     """Vouched headers, each with its claim."""
+    namespace: str = ""
+    """Of the object that chose the keys."""
 
     def describe(self) -> str:
         issuer = f" from {self.issuer}" if self.issuer else ""
@@ -64,7 +66,7 @@ class JwtAuthn(Policy, frozen=True):
         keys = self.keys
         if isinstance(keys, RemoteKeys):  # The upstream is named for the object that has the policy.
             keys = replace(keys, upstream=replace(keys.upstream, service=Ref("", "", "")))
-        return replace(self, keys=keys, audiences=sorted_set(self.audiences))
+        return replace(self, keys=keys, audiences=sorted_set(self.audiences), namespace="")
 
 
 class _SetsHeaders(Protocol):
@@ -72,7 +74,7 @@ class _SetsHeaders(Protocol):
     def claim_headers(self) -> tuple[tuple[str, ClaimPath], ...]: ...
 
 
-def claim_headers(checks: Sequence[_SetsHeaders]) -> dict[str, tuple[int, ClaimPath]]:
+def claim_headers(checks: Mapping[int, _SetsHeaders]) -> dict[str, tuple[int, ClaimPath]]:
     """Each header, with the position of the outermost check that sets it, and the claim."""
-    innermost_first = reversed(list(enumerate(checks)))
+    innermost_first = reversed(list(checks.items()))
     return {name: (position, path) for position, each in innermost_first for name, path in each.claim_headers}

@@ -19,8 +19,11 @@ class Per(Record, frozen=True):
     header: str | None = None
     credential: bool = False
     secrets: tuple[Ref, ...] = ()
-    token: bool = False
-    """The last two are the checks of the limit's own policy. If it has any, only their credentials count."""
+    issuers: tuple[tuple[str, str], ...] = ()
+    """The last two are the checks of the limit's own policy. If it has any, only their credentials count.
+
+    An issuer comes after the namespace that names it.
+    """
 
     def __str__(self) -> str:
         return (

@@ -45,6 +45,10 @@ class Login(Policy, frozen=True):
     """Whether the backend gets the access token."""
 
     @property
+    def namespace(self) -> str:
+        return self.owner.namespace
+
+    @property
     def identity(self) -> str:
         """A session holds for as long as this and the secret stay the same."""
         return hashlib.sha256(f"{self.owner} {self.issuer} {self.client_id}".encode()).hexdigest()[:32]

@@ -1,15 +1,15 @@
 """Rules on a request's method, and on its token's scopes and claims."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from envoy.extensions.filters.http.rbac.v3.rbac_pb2 import RBAC, RBACPerRoute
 from google.protobuf.message import Message
 
 from isoline.model.policies.access_rules import SCOPE_CLAIMS, AccessRule, AccessRules
-from isoline.model.policies.login import token_checks
 from isoline.model.rules import Rule
 from isoline.model.token_claims import ClaimPath
+from isoline.model.trusted_tokens import trusted_checks
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.claim_headers import METADATA
 from isoline.render.protos import Fields
@@ -21,19 +21,19 @@ _WHOLE_NUMBER = re.compile("0|-?[1-9][0-9]{0,15}")
 def _for_rule(rule: Rule) -> Message | None:
     if not (policies := rule.policies.of(AccessRules)):
         return None
-    tokens = len(token_checks(rule.policies))
-    allowed = _all(_any(_meets(one, tokens) for one in each.rules) for each in policies)
+    trusted = ((each.rules, trusted_checks(rule, each)) for each in policies)
+    allowed = _all(_any(_meets(one, tokens) for one in rules) for rules, tokens in trusted)
     policy = {"permissions": [{"any": True}], "principals": [allowed]}
     settings: Message = RBACPerRoute(rbac={"rules": {"action": "ALLOW", "policies": {"access": policy}}})
     return settings
 
 
-def _meets(rule: AccessRule, tokens: int) -> Fields:
+def _meets(rule: AccessRule, tokens: Collection[int]) -> Fields:
     """Each check records the claims that it has verified. All must agree, so none vouches for another."""
     if (rule.scopes or rule.claims) and not tokens:
         return _NOBODY
     methods = [{"header": {"name": ":method", "string_match": {"exact": each}}} for each in rule.methods]
-    claims = (test for token in range(tokens) for test in _claim_tests(rule, str(token)))
+    claims = (test for token in tokens for test in _claim_tests(rule, str(token)))
     return _all([*([_any(methods)] if methods else []), *claims])
 
 

@@ -7,8 +7,8 @@ from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
 from google.protobuf.message import Message
 
 from isoline.model.policies.jwt_authn import claim_headers
-from isoline.model.policies.login import token_checks
 from isoline.model.rules import Rule
+from isoline.model.trusted_tokens import outermost_first
 from isoline.model.vouched_headers import hyphenated
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.lua import shared_vm
@@ -52,7 +52,7 @@ _IDLE = shared_vm(Lua(source_codes={"set": {"inline_string": _SCRIPT}}, clear_ro
 
 
 def _for_rule(rule: Rule) -> Message | None:
-    if not (headers := claim_headers(token_checks(rule.policies))):
+    if not (headers := claim_headers(outermost_first(rule))):
         return None
     context = {
         "vouched": dict.fromkeys(map(hyphenated, headers), True),

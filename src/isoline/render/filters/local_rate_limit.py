@@ -5,13 +5,18 @@ second refuses the request. It uses a rate limit with no tokens, so that the rep
 """
 
 import enum
+import hashlib
 from functools import partial
 
 from envoy.extensions.filters.http.local_ratelimit.v3 import local_rate_limit_pb2
 from envoy.type.v3.http_status_pb2 import StatusCode
 
-from isoline.model.policies.local_rate_limit import LocalRateLimit
+from isoline.model.policies.credentials import Credentials
+from isoline.model.policies.jwt_authn import JwtAuthn
+from isoline.model.policies.local_rate_limit import LocalRateLimit, Per
+from isoline.model.policies.login import Login
 from isoline.model.rules import Rule, closed_answer
+from isoline.model.trusted_tokens import outermost_first
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.claim_headers import METADATA
 from isoline.render.filters.composite import choice, has_header, slot
@@ -19,7 +24,7 @@ from isoline.render.listeners.internal_listeners import LIMITS, exact_names, int
 from isoline.render.protos import Fields, duration, extension
 from isoline.render.routes.headers import headers_to_add
 from isoline.render.state.buckets import ENFORCED, bucket_name
-from isoline.render.state.client_buckets import EMPTY_HEADER, QUOTA_HEADERS, SUBJECT_HEADER, value_header
+from isoline.render.state.client_buckets import EMPTY_HEADER, QUOTA_HEADERS, value_header
 from isoline.render.state.credentials import ADDRESS_HEADER, CLIENT_ADDRESS, CLIENTS_HEADER
 
 _KNOWN_STATUSES = frozenset(StatusCode.values())
@@ -51,20 +56,35 @@ def _take_tokens(step: _Step, rule: Rule) -> Fields | None:
     settings = {"stat_prefix": "local_limit", "disallowed_headers": exact_names("authorization")}
     if any(each.per for each in limits):
         settings["allowed_headers"] = exact_names(CLIENTS_HEADER)
-        service["authorization_request"] = {"headers_to_add": _clients_traits(limits)}
+        service["authorization_request"] = {"headers_to_add": _clients_traits(limits, rule)}
         if told := _told_to_the_client(step, rule):
             service["authorization_response"]["allowed_client_headers_on_success"] = exact_names(*told)
     return internal_call(LIMITS, path, 10, closed_answer(rule.match.grpc_only).status, service, settings)
 
 
-def _clients_traits(limits: list[LocalRateLimit]) -> list[Fields]:
+def _clients_traits(limits: list[LocalRateLimit], rule: Rule) -> list[Fields]:
     values = (
-        {"key": value_header(bucket_name(each)), "value": f"%REQ({each.per.header})%"}
+        {"key": value_header(bucket_name(each)), "value": value}
         for each in limits
-        if each.per and each.per.header
+        if each.per and (value := _value(each.per, rule))
     )
-    subject = {"key": SUBJECT_HEADER, "value": f"%DYNAMIC_METADATA({METADATA}:0:sub)%"}
-    return [{"key": ADDRESS_HEADER, "value": CLIENT_ADDRESS}, subject, *values]
+    return [{"key": ADDRESS_HEADER, "value": CLIENT_ADDRESS}, *values]
+
+
+def _value(per: Per, rule: Rule) -> str | None:
+    if not per.credential:
+        return per.header and f"%REQ({per.header})%"
+    # Were an inner layer's credentials to count too, its team could make any number of buckets.
+    checking = (each for each in rule.applied if each.policies.only(Credentials, JwtAuthn, Login))
+    outermost = next((each.origin.ref.namespace for each in checking), None)
+    has_own = per.issuers or per.secrets
+    for position, check in outermost_first(rule).items():
+        issuer = check.namespace, check.issuer
+        if issuer in per.issuers if has_own else outermost in (None, check.namespace):
+            # Any team can sign any subject, so it comes after who vouches for it.
+            label = hashlib.sha256(" ".join(issuer).encode()).hexdigest()[:32]
+            return f"{outermost or ''}/{label}=%DYNAMIC_METADATA({METADATA}:{position}:sub)%"
+    return outermost and f"{outermost}/"
 
 
 def _told_to_the_client(step: _Step, rule: Rule) -> set[str]:

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.jwt_authn import JwtAuthn
-from isoline.model.policies.login import CHECK_SECONDS, COOKIE_PREFIX, logins_of
+from isoline.model.policies.login import CHECK_SECONDS, COOKIE_PREFIX, Login, logins_of
 from isoline.model.rules import Rule, closed_answer
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.claim_headers import METADATA
@@ -39,9 +39,11 @@ end
 _HAND_OVER_SCRIPT = f"""\
 function envoy_on_request(handle)
   local headers, kept, found = handle:headers(), {{}}, false
+  local spared = handle:filterContext():get("spared") or {{}}
   for index = 0, headers:getNumValues("cookie") - 1 do
     for cookie in headers:getAtIndex("cookie", index):gmatch("[^; ][^;]*") do
-      if cookie:sub(1, {len(COOKIE_PREFIX)}) == "{COOKIE_PREFIX}" then found = true
+      local is_login = cookie:sub(1, {len(COOKIE_PREFIX)}) == "{COOKIE_PREFIX}"
+      if is_login and not spared[cookie:match("^%x+%-", {len(COOKIE_PREFIX) + 1}) or ""] then found = true
       else kept[#kept + 1] = cookie end
     end
   end
@@ -112,19 +114,25 @@ def _hand_over(rule: Rule) -> Message | None:
     return settings
 
 
-def without_cookies(rule: Rule, checks_again: bool) -> Fields:
-    """Per-route settings for any rule that may get a login's cookies, since a server could replay them."""
+def without_cookies(rule: Rule, checks_again: bool, logins: tuple[Login, ...]) -> Fields:
+    """Per-route settings for any rule that may get a login's cookies, since a server could replay them.
+
+    `logins` are those of the rules that an authorization server may select, which need their cookies.
+    """
     if not any(rule.upstreams()):
         return {}
     servers, has_login = rule.policies.of(Authorization), bool(logins_of(rule.policies))
-    # The rule that a server selects may have a login, which needs the cookies.
-    must_wait = checks_again and any(each.reroutes for each in servers)
-    filters = [COOKIE_REMOVAL] if servers and not must_wait else []
-    if servers and checks_again:
-        filters.append(COOKIE_REMOVAL_AGAIN)
+    first = next((each for each in servers if each.reroutes), None) if logins else None
+    settings = {}
+    if servers and not (first and first.of_listener):
+        own = (each for each in logins if first and each.namespace == first.upstream.service.namespace)
+        spared = {each.cookie("").removeprefix(COOKIE_PREFIX): True for each in own}
+        context = {"spared": spared} if spared else {}
+        settings[COOKIE_REMOVAL.name] = pack(LuaPerRoute(name="run", filter_context=context))
+    filters = [COOKIE_REMOVAL_AGAIN] if servers and checks_again else []
     if not has_login:  # A login's rule has it already.
         filters.append(HAND_OVER)
-    return {each.name: pack(LuaPerRoute(name="run")) for each in filters}
+    return settings | {each.name: pack(LuaPerRoute(name="run")) for each in filters}
 
 
 FILTERS = (

@@ -9,6 +9,7 @@ from isoline.incremental import Graph, Table
 from isoline.model.gateways import Host, HostKey
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.policies.authorization import Authorization
+from isoline.model.policies.login import Login
 from isoline.model.routes import ENTRY_CHECKS, MALFORMED_HOST, REFUSALS, entry_checks, host_routes
 from isoline.model.rules import Forward, RouteKind
 from isoline.render.filters.chain import IDLE_FILTERS
@@ -120,6 +121,7 @@ class VirtualHosts:
             and len({rule.access_controls for _, level in levels for rule in level.rules}) > 1
         )
         has_login_cookies = bool(self._with_login_cookies.get(key))
+        logins = _logins(levels) if checks_again and has_login_cookies else ()
 
         def context(name: str, level: Host) -> HostContext:
             within = redirect_scope(name, level, scope)
@@ -127,6 +129,7 @@ class VirtualHosts:
                 url,
                 checks_again,
                 has_login_cookies,
+                logins,
                 within,
                 settings.route_metrics,
                 settings.timeouts,
@@ -162,6 +165,11 @@ def _routes(
             yield (rule_routes if is_worth_caching else rule_routes.__wrapped__)(route.rule, context)
         elif route.kind not in skipped:
             yield (refusal_route if is_worth_caching or not route.rule else refusal_route.__wrapped__)(route)
+
+
+def _logins(levels: _Levels) -> tuple[Login, ...]:
+    found = (each for _, level in levels for rule in level.rules for each in rule.policies.of(Login))
+    return tuple({each.owner: each for each in found}.values())
 
 
 def _reroutes(host: Host) -> bool:

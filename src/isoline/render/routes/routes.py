@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from isoline.model.policies.cors import Cors
 from isoline.model.policies.credentials import counted_headers
+from isoline.model.policies.login import Login
 from isoline.model.routes import REFUSALS, Route
 from isoline.model.rules import NO_CHANGES, WHOLE, Forward, Redirect, Respond, Rule
 from isoline.render.filters import compression, cors, login, session
@@ -28,6 +29,7 @@ class HostContext(NamedTuple):
     url: BaseUrl
     checks_again: bool
     has_login_cookies: bool
+    logins_after_rerouting: tuple[Login, ...]
     redirect_scope: RedirectScope | None
     metrics: RouteMetrics
     timeouts: Timeouts
@@ -78,7 +80,8 @@ def rule_routes(rule: Rule, context: HostContext) -> bytes:
     if rule.policies and (counted := counted_headers(rule.policies)):
         shared["request_headers_to_remove"] = [*shared.get("request_headers_to_remove", ()), *counted]
     if context.has_login_cookies:
-        shared["typed_per_filter_config"] |= login.without_cookies(rule, context.checks_again)
+        logins = context.logins_after_rerouting
+        shared["typed_per_filter_config"] |= login.without_cookies(rule, context.checks_again, logins)
     if rule.edge_features:
         shared["typed_per_filter_config"] |= compression.by_default(rule, context.compression)
     if rule.edge_features and isinstance(rule.action, Forward):

@@ -10,8 +10,6 @@ from isoline.render.protos import Fields, extension, limit, pack
 from isoline.render.state.credentials import ADDRESS_FUNCTION, CLIENTS_HEADER, label_of
 
 EMPTY_HEADER = "x-isoline-empty-bucket"
-SUBJECT_HEADER = "x-isoline-subject"
-"""Carries the `sub` claim of the request's token."""
 QUOTA_HEADERS = "x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset"
 
 _NAME = "client"
@@ -19,15 +17,6 @@ _KEY_HEADER = "x-isoline-client-key"
 
 _SCRIPT = f"""\
 {ADDRESS_FUNCTION}
-local function credential(headers, own)
-  local names = {{}}
-  for label, name in (headers:get("{CLIENTS_HEADER}") or ""):gmatch(" ([^= ]+)=(%S*)") do
-    if own == nil or own[label] then names[#names + 1] = label .. "=" .. name end
-  end
-  if own == nil or own.token then names[#names + 1] = headers:get("{SUBJECT_HEADER}") end
-  return table.concat(names, " ")
-end
-
 -- Clients choose the length of a name, so a long one is hashed. The products stay below 2^53.
 local function short(name)
   if #name <= 96 then return "=" .. name end
@@ -38,12 +27,25 @@ local function short(name)
   return ("#%.0f"):format(hash)
 end
 
+-- Labels stay out of the hash, or one team could choose a name that collides with another's.
+local function credential(headers, own, subject)
+  local names, namespace = {{}}, subject:match("^[^/]*/")
+  for label, name in (headers:get("{CLIENTS_HEADER}") or ""):gmatch(" ([^= ]+)=(%S*)") do
+    local counts = label:match("^[^/]*/") == namespace
+    if own then counts = own[label] end
+    if counts then names[#names + 1] = label .. short(name) end
+  end
+  local label, name = subject:match("^[^/]*/(%x+)=(.+)$")
+  if label then names[#names + 1] = label .. short(name) end
+  return table.concat(names, " ")
+end
+
 function envoy_on_request(handle)
   local headers, context = handle:headers(), handle:filterContext()
-  local header, name = context:get("header"), ""
-  if header then name = headers:get(header) or "" end
-  if context:get("credential") then name = credential(headers, context:get("own")) end
-  headers:replace("{_KEY_HEADER}", name ~= "" and short(name) or "@" .. address(headers))
+  local name = headers:get(context:get("header")) or ""
+  if context:get("credential") then name = credential(headers, context:get("own"), name)
+  elseif name ~= "" then name = short(name) end
+  headers:replace("{_KEY_HEADER}", name ~= "" and name or "@" .. address(headers))
 end
 
 -- Each bucket on the way has added its figures. The client gets those of the one with the least left.
@@ -67,14 +69,17 @@ FILTER = extension(_NAME, _LUA) | {"disabled": True}
 
 
 def value_header(bucket: str) -> str:
-    """Carries the value of the header that this bucket is divided by."""
+    """Carries what this bucket is divided by: a header's value, or `NAMESPACE/ISSUER=SUBJECT`.
+
+    The namespace is the outermost that checks credentials. The rest is absent if no token counts.
+    """
     return f"x-isoline-{bucket}"
 
 
 def script_settings(bucket: str, per: Per) -> Fields:
     """The part of `typed_per_filter_config` that turns the script on."""
-    own = dict.fromkeys([*map(label_of, per.secrets), *["token"] * per.token], True)
-    context = {"bucket": bucket, "header": per.header and value_header(bucket), "credential": per.credential}
+    own = dict.fromkeys([*map(label_of, per.secrets), *["token"] * bool(per.issuers)], True)
+    context = {"bucket": bucket, "header": value_header(bucket), "credential": per.credential}
     given = {key: value for key, value in (context | {"own": own}).items() if value}
     return {_NAME: pack(LuaPerRoute(name=_NAME, filter_context=given))}
 

@@ -85,7 +85,7 @@ def test_the_longest_header_is_counted_by_several_limits(live):
 def test_a_request_that_lacks_it_counts_by_address(live, per):
     serve(live, limit(1, per))
     one, other = coming_from("192.0.2.1", "192.0.2.2")
-    forged = {"x-tenant": "", "x-isoline-subject": "a", "x-isoline-clients": "a b=c"}
+    forged = {"x-tenant": "", "x-isoline-clients": "a b=c"}
     assert statuses(live, one, other, one, one | forged) == [200, 200, 429, 429]
 
 

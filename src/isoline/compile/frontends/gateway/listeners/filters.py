@@ -100,7 +100,8 @@ class ListenerFilters:
         if clash := incompatibility(policies, None):
             findings.reject(origin, clash)
         if servers := policies.of(Authorization):
-            policies = policies.replacing(Authorization, (replace(servers[0], reroutes=True), *servers[1:]))
+            first = replace(servers[0], reroutes=True, of_listener=True)
+            policies = policies.replacing(Authorization, (first, *servers[1:]))
         return Filters(
             HostKey(listener.port, listener.hostname),
             with_own_buckets(policies, (origin.ref, listener.name)),
