@@ -145,9 +145,13 @@ def test_fault(play, fault):
 
 
 async def updates_taken(envoy):
-    """Envoy's own count of the xDS responses that it has applied."""
+    """Envoy's own count of the xDS responses that it has applied.
+
+    A new stream to an Envoy with TLS hosts starts with an empty LDS response, so listeners count one by one.
+    """
     metrics = await faults.fetch(f"http://{envoy.address}:{METRICS_PORT}/stats/prometheus?usedonly")
-    counters = dict(re.findall(r"^(\S+_update_success\S*) (\d+)$", metrics, re.M))
+    counted = r"(?<!_lds)_update_success|_manager_listener_(?:added|modified|removed|in_place_updated)"
+    counters = dict(re.findall(rf"^(\S+(?:{counted})\S*) (\d+)$", metrics, re.M))
     return {
         name: count for name, count in counters.items() if "isoline-xds" not in name and "xds-" not in name
     }
