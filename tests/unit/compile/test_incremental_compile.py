@@ -70,6 +70,17 @@ def test_a_change_costs_the_same_at_any_size_and_sends_only_what_it_touches(docu
     assert calls[0] == calls[1]
 
 
+def test_a_new_wildcard_host_costs_the_same_above_any_number_of_hosts():
+    calls = []
+    for size in 5, 200:
+        world = site(size)
+        world.put(gateway())
+        before = world.pipeline.graph.calls
+        world.put(route("wild", rule("s1"), hostnames=["*.example.com"]))
+        calls.append(world.pipeline.graph.calls - before)
+    assert calls[0] == calls[1]
+
+
 def test_a_host_with_its_own_certificate_adds_only_a_name_to_the_listener():
     def with_listeners(count):
         return gateway(*(https(f"l{n}", hostname=f"h{n}.example.com") for n in range(count)))

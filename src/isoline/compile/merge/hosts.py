@@ -229,7 +229,10 @@ def _is_wildcard_with_listener_routes(key: HostKey, members: _Members) -> bool |
 def _is_protected_wildcard(key: HostKey, host: Host) -> bool | None:
     if key.hostname == ANY_HOST:  # False would hide no broader host, but would merge every host again.
         return refuses_hidden_dots(host) or None
-    return refuses_hidden_dots(host) if is_wildcard(key.hostname) else None
+    """Every host under a wildcard reads this, so an open one that falls through leaves no entry."""
+    if not is_wildcard(key.hostname):
+        return None
+    return refuses_hidden_dots(host) or (None if host.falls_through else False)
 
 
 def _with_404_for_one_label(rules: tuple[Rule, ...], wildcard: str) -> tuple[Rule, ...]:

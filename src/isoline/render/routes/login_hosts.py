@@ -19,12 +19,15 @@ def hosts_with_login_cookies(graph: Graph, hosts: Table[HostKey, Host]) -> Table
     """A table of its own, so that a new login renders only the hosts whose answer changes."""
     logins = graph.map(hosts, _has_login)
     ports, narrower = graph.group(logins, _by_name), graph.group(logins, _by_wildcard)
+    gateways = graph.map(graph.group(logins, lambda key, _: [(key.port.gateway, True)]), lambda *_: True)
 
     def falls_through(key: HostKey) -> bool:
         return (host := hosts.get(key)) is None or host.falls_through
 
     def gets_cookies(key: HostKey, _: Host) -> bool | None:
         gateway, name = key.port.gateway, key.hostname
+        if not gateways.get(gateway):  # Saves recording the other reads for each host.
+            return None
         if ports.get((gateway, name)) or (is_wildcard(name) and narrower.get((gateway, name))):
             return True
         of_wildcards = (port for each in broader(name) for port in ports.members((gateway, each)))
