@@ -2412,11 +2412,11 @@ rules:
     resources: [leases]
     resourceNames: ["isoline"]
     verbs: [get, update]
-  # The built-in Envoys' address, and the ConfigMap from which they learn whom to trust.
+  # The built-in Envoys' address and source ranges, and the ConfigMap from which they learn whom to trust.
   - apiGroups: [""]
     resources: [services]
     resourceNames: [isoline-built-in]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [isoline-built-in]

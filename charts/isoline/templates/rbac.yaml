@@ -176,11 +176,11 @@ rules:
     resourceNames: [{{ quote $config.leaderElection.leaseName }}]
     verbs: [get, update]
   {{- if $config.builtInEnvoy }}
-  # The built-in Envoys' address, and the ConfigMap from which they learn whom to trust.
+  # The built-in Envoys' address and source ranges, and the ConfigMap from which they learn whom to trust.
   - apiGroups: [""]
     resources: [services]
     resourceNames: [isoline-built-in]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [isoline-built-in]

@@ -17,8 +17,9 @@ from isoline.config.traffic_keys import comma_list
 from isoline.controller.admission.review import Reviewer
 from isoline.controller.admission.webhook import Webhook
 from isoline.controller.backend_services import BackendServices
+from isoline.controller.envoys.built_in import BuiltInEnvoys
 from isoline.controller.envoys.credentials import ProxyAuthenticator, ServerCertificate
-from isoline.controller.envoys.self_managed import BuiltInEnvoys, SelfManagedEnvoys
+from isoline.controller.envoys.self_managed import SelfManagedEnvoys
 from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
 from isoline.controller.ingest.intake import Intake, watched_kinds
@@ -103,11 +104,11 @@ class Controller:
         self._backend_services = BackendServices(client, config.watch_namespaces)
         self._events = EventWriter(client)
         envoys = self._envoys_for(wanted)
-        self._fleets = [envoys]
+        self._fleets, built_in = [envoys], None
         if config.built_in_envoy:
-            self._fleets.append(
-                BuiltInEnvoys(client, self._namespace, default_gateway, addresses.set_built_in_addresses)
-            )
+            on_addresses = addresses.set_built_in_addresses
+            built_in = BuiltInEnvoys(client, self._namespace, default_gateway, on_addresses)
+            self._fleets.append(built_in)
         self._certificate = ServerCertificate(client, self._namespace, self._trust)
         self._xds = DiscoveryServer(ProxyAuthenticator(client, *(each.account_of for each in self._fleets)))
         rendering = render_settings(config)
@@ -131,6 +132,7 @@ class Controller:
             contents,
             self._xds,
             envoys,
+            built_in,
             self._backend_services,
             readiness,
             wanted,

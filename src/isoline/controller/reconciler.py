@@ -12,6 +12,7 @@ from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.api.schema.resource import Resource
 from isoline.controller.backend_services import BackendServices
+from isoline.controller.envoys.built_in import BuiltInEnvoys
 from isoline.controller.envoys.self_managed import SelfManagedEnvoys
 from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
@@ -48,6 +49,7 @@ class Reconciler:
     _contents: Contents
     _xds: DiscoveryServer
     _envoys: Workloads | SelfManagedEnvoys
+    _built_in: BuiltInEnvoys | None
     _backend_services: BackendServices
     _readiness: Readiness
     _wanted: DesiredStatus
@@ -154,13 +156,17 @@ class Reconciler:
                     changed.setdefault(gateway, user)
         for gateway, proxy in changed.items():
             self._wanted.set_proxy(gateway, proxy)
+            parameters = ParametersSpec()
             if proxy is None or proxy.built_in:
                 self._proxies.pop(gateway, None)
-                self._envoys.set(gateway, None, ParametersSpec())
+                self._envoys.set(gateway, None, parameters)
             else:
                 self._proxies[gateway] = proxy
                 of_class = self._parameters.get(proxy.class_parameters)
-                self._envoys.set(gateway, proxy, effective(of_class, self._parameters.get(proxy.parameters)))
+                parameters = effective(of_class, self._parameters.get(proxy.parameters))
+                self._envoys.set(gateway, proxy, parameters)
+            if proxy and self._built_in:
+                self._built_in.follow(proxy, parameters)
             self._xds.check_permits(gateway)  # A recreated Gateway must not keep the old one's Envoys.
 
     def _update_parameters(self, records: Mapping[Ref, Resource | None]) -> set[Ref]:

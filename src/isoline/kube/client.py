@@ -158,9 +158,11 @@ class Client:
         path = _path_of(resource, manifest)
         return await self._json(_Call(f"update {resource}", "PUT", path, body=msgspec.json.encode(manifest)))
 
-    async def apply(self, resource: ApiResource, manifest: Json, field_manager: str = FIELD_MANAGER) -> Json:
-        """Server-side apply, taking the fields over from any other manager."""
-        query = {"fieldManager": field_manager, "force": "true"}
+    async def apply(
+        self, resource: ApiResource, manifest: Json, field_manager: str = FIELD_MANAGER, force: bool = True
+    ) -> Json:
+        """Server-side apply. Without `force`, a change to another manager's field raises `ConflictError`."""
+        query = {"fieldManager": field_manager, "force": "true" if force else "false"}
         path, body = _path_of(resource, manifest), msgspec.json.encode(manifest)
         call = _Call(f"patch {resource}", "PATCH", path, query, body, "application/apply-patch+yaml")
         return await self._json(call)

@@ -38,7 +38,7 @@ def manifests(
     scaling = parameters.scaling_policy or ScalingPolicy()
     bodies |= _daemon_set(pods) if scaling.every_node else _deployment(proxy, pods, scaling)
     if proxy.ports and not proxy.service_refusal:  # A Service cannot be without a port.
-        policy = _service_policy(proxy, parameters.service_policy or ServicePolicy())
+        policy = service_policy(proxy, parameters)
         annotations = metadata["annotations"] | (policy.annotations or {})
         spec = _service(proxy, policy)
         bodies["Service"] = {"metadata": metadata | {"annotations": annotations}, "spec": spec}
@@ -83,9 +83,9 @@ def _autoscaler(proxy: Proxy, autoscaling: Autoscaling) -> Json:
     }
 
 
-def _service_policy(proxy: Proxy, policy: ServicePolicy) -> ServicePolicy:
+def service_policy(proxy: Proxy, parameters: ParametersSpec) -> ServicePolicy:
     """A Gateway that restricts the routability of every address gets no load balancer and no node port."""
-    requests = proxy.address_requests
+    requests, policy = proxy.address_requests, parameters.service_policy or ServicePolicy()
     if not requests or any(each.is_unrestricted for each in requests) or policy.type == "ClusterIP":
         return policy
     # The annotations go too: some controllers make a load balancer for them, whatever the Service's type.

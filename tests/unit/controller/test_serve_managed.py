@@ -9,13 +9,13 @@ from isoline.controller.envoys.workloads import RESOURCES
 from isoline.identity import GATEWAY_CONTROLLER
 from tests.support.api_server import ApiServer, in_event_loop, until
 from tests.support.controller import Controller, write_kubeconfig
-from tests.support.documents import gateway, route, rule
+from tests.support.documents import document, gateway, route, rule
 from tests.support.features import selector_backend, tls_policy, trust_bundle_ref, xbackend_ref
 from tests.support.pki import Certificate
 
 
 @asynccontextmanager
-async def serving(folder):
+async def serving(folder, **config):
     async with ApiServer() as server:
         for kind in KINDS:
             if kind.group != "certificates.k8s.io":
@@ -26,7 +26,7 @@ async def serving(folder):
         kubeconfig = write_kubeconfig(folder / "kubeconfig", {"server": server.url}, {"token": "token"})
         with socket.create_server(("127.0.0.1", 0)) as free:
             xds = {"address": "127.0.0.1", "port": free.getsockname()[1]}
-        controller = Controller(folder, kubeconfig, xds=xds).start()
+        controller = Controller(folder, kubeconfig, xds=xds, **config).start()
         try:
             await until(lambda: controller.port("xDS") or controller.process.poll() is not None)
             assert controller.process.poll() is None
@@ -83,6 +83,44 @@ async def test_a_gateway_that_becomes_internal_loses_its_load_balancer(tmp_path)
         assert service["spec"]["type"] == "LoadBalancer"
         put(server, "gateways", gateway(addresses=[{"routability": "Cluster"}]))
         await until(lambda: services(server, "uid-of-gateway")[0]["spec"]["type"] == "ClusterIP")
+
+
+@in_event_loop
+async def test_the_built_in_load_balancer_admits_only_the_default_gateways_clients(tmp_path):
+    chart = {"type": "LoadBalancer", "ipFamilies": ["IPv4", "IPv6"]}
+    nobody, proxies = ["192.0.2.0/32", "2001:db8::/128"], ["198.51.100.0/24"]
+    reference = {"parametersRef": {"group": "isoline.dev", "kind": "GatewayParameters", "name": "own"}}
+    async with serving(tmp_path, builtInEnvoy=True) as server:
+
+        def expose(**policy):
+            spec = {"servicePolicy": policy, "clientAddressPolicy": {"trustedHops": 1}}
+            own = document("isoline.dev/v1alpha1", "GatewayParameters", "own", spec=spec)
+            put(server, "gatewayparameters", own)
+
+        async def admits(ranges):
+            spec = chart | ({"loadBalancerSourceRanges": ranges} if ranges else {})
+            await until(lambda: server.objects["services", "default", "isoline-built-in"]["spec"] == spec, 20)
+
+        server.put("services", "isoline-built-in", spec=chart)
+        expose(sourceRanges=proxies)
+        put(server, "gateways", gateway(name="isoline", infrastructure=reference))
+        await admits(proxies)
+        expose(type="ClusterIP", sourceRanges=proxies)
+        await admits(nobody)
+        expose()
+        await admits(None)
+        put(server, "gateways", gateway(name="isoline", addresses=[{"routability": "Cluster"}]))
+        await admits(nobody)
+        server.put("services", "isoline-built-in", spec=chart)
+        await admits(nobody)
+        server.remove("gateways", "isoline")
+        await admits(None)
+
+        server.put("services", "isoline-built-in", spec=chart | {"loadBalancerSourceRanges": ["10.0.0.0/8"]})
+        expose(sourceRanges=proxies)
+        put(server, "gateways", gateway(name="isoline", infrastructure=reference))
+        await until(lambda: "of its own" in (tmp_path / "isoline.log").read_text(), 20)
+        await admits(["10.0.0.0/8"])
 
 
 def condition(section, type_):

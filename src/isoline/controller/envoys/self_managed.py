@@ -1,4 +1,4 @@
-"""Envoys that the controller does not deploy: those that the user runs, and those of the chart."""
+"""Envoys that the controller does not deploy."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,11 +15,11 @@ from isoline.kube.watch import Watch
 from isoline.model.gateways import Proxy
 from isoline.provision.addresses import with_assignment
 from isoline.provision.manifests import trust_data
-from isoline.provision.metadata import BUILT_IN, WORKLOAD_LABEL, selector, workload_name
+from isoline.provision.metadata import WORKLOAD_LABEL, selector, workload_name
 from isoline.provision.state import WorkloadState, load_balancer_addresses
 from isoline.trust.tokens import Account
 
-_SERVICES = ApiResource("v1", "Service", "services")
+SERVICES = ApiResource("v1", "Service", "services")
 _CONFIG_MAPS = ApiResource("v1", "ConfigMap", "configmaps")
 
 
@@ -59,7 +59,7 @@ class SelfManagedEnvoys:
         async with asyncio.TaskGroup() as tasks:
             if self._settings.service:
                 selection = _named(*self._settings.service.split("/"))
-                watch = Watch(self._client, _SERVICES, self._observe, selection)
+                watch = Watch(self._client, SERVICES, self._observe, selection)
                 tasks.create_task(watch.run())
                 await watch.synced.wait()
             self.synced.set()
@@ -85,7 +85,7 @@ class SelfManagedEnvoys:
             manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
             await self._client.apply(_CONFIG_MAPS, manifest | {"data": self._trust_data})
 
-    def _observe(self, _: Ref, raw: bytes | None) -> None:
+    def _observe(self, ref: Ref, raw: bytes | None) -> None:
         self._service = msgspec.json.decode(raw) if raw else None
         self._report()
 
@@ -115,23 +115,3 @@ def _addresses_of(service: Json) -> tuple[str, ...]:
         return load_balancer_addresses(service)
     found = spec.get("externalIPs") or spec.get("clusterIPs", ())
     return tuple(dict.fromkeys(address for address in found if address != "None"))
-
-
-class BuiltInEnvoys(SelfManagedEnvoys):
-    """The chart's Envoys, for the default Gateway. Their objects are named like a managed Gateway's."""
-
-    def __init__(
-        self,
-        client: Client,
-        namespace: str,
-        default_gateway: Ref,
-        on_addresses: Callable[[tuple[str, ...]], None],
-    ) -> None:
-        own = Ref("Gateway", namespace, BUILT_IN)
-        settings = SelfManaged(service=f"{namespace}/{workload_name(own)}")
-        super().__init__(client, own, settings, lambda _, state: on_addresses(state.addresses))
-        self._default_gateway = default_gateway
-        self.set(own, Proxy(own, "", ()), ParametersSpec())
-
-    def account_of(self, gateway: Ref) -> Account | None:
-        return super().account_of(self._gateway) if gateway == self._default_gateway else None
