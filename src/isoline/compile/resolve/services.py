@@ -115,6 +115,7 @@ class Target(Record, frozen=True):
 class Services:
     def __init__(self, objects: Objects, endpoints: Endpoints, settings: CompileSettings) -> None:
         self._services, self._endpoints, self._settings = objects.of(Service), endpoints, settings
+        self.allows_external_names = settings.external_names
 
     def resolve(self, origin: Origin, ref: Ref, number: int, protocol: Protocol) -> Target | Finding:
         """`protocol` is what the route implies; for HTTP/1 the port's `appProtocol` can say otherwise."""

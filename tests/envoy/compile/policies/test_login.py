@@ -337,3 +337,14 @@ def test_a_browser_logs_in_refreshes_and_logs_out_across_two_envoys(live, provid
         browser.shows("button", "End session")
         browser.open(f"{origin}/app/page")
         browser.shows("button", "Authorize")
+
+
+def test_without_external_names_a_provider_is_called_through_its_service(provider):
+    port = int(provider.url.rpartition(":")[2])
+    spec, client = provider.client(ORIGIN)
+    login = policy(oidcPolicy=spec | {"issuer": "http://login.default.svc"})
+    with Live(external_names=False) as live:
+        live.become(site(live, client, login, backend("login", port)))
+        answer = live.get(path="/app")
+    assert answer.status == 302
+    assert answer.headers["location"].startswith("http://login.default.svc/oauth2/authorize?")

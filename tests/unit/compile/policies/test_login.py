@@ -8,12 +8,17 @@ import pytest
 from isoline.analyze.diff.diff import diff
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.requests import parse_request
+from isoline.compile.settings import ContourSettings
+from isoline.compile.unused import Unused
 from isoline.identity import GATEWAY_CONTROLLER
 from isoline.model.policies.login import Login
 from isoline.render.dump import REDACTED, dump
 from tests.support.credentials import secret
-from tests.support.documents import backend, gateway, gateway_api, route, rule
-from tests.support.policies import policy, ruled
+from tests.support.documents import backend, gateway, gateway_api, listener, route, rule, service
+from tests.support.features import grant
+from tests.support.httpproxy import opaque
+from tests.support.pki import Certificate
+from tests.support.policies import EVERYONE, attached, policy, ruled, target
 from tests.support.world import World
 
 SPEC = {"issuer": "https://login.example.com/", "clientID": "app", "secretName": "client"}
@@ -51,6 +56,65 @@ def test_an_error_closes_the_rule(fields, finding):
     assert finding in found
     assert site.conditions("RoutePolicy/policy")["Accepted"]["status"] == "False"
     assert explained(site, "/app").rule.action.closed
+
+
+PRIVATE = {"validation": {"caSecret": "ca", "subjectName": "login.example.com"}}
+GRANT = grant("other", "RoutePolicy", "Service", "team", name="granted")
+GRANT["spec"]["from"][0]["group"] = "isoline.dev"
+
+
+@pytest.mark.parametrize("is_attached", [False, True], ids=["named", "attached"])
+@pytest.mark.parametrize(
+    ("namespace", "fields", "called"),
+    [
+        ("team", {}, "login.example.com"),
+        ("team", {"issuer": "http://own.team.svc"}, "Service/team/own"),
+        ("team", {"issuer": "http://own.team.svc.example.com:80/realm"}, "Service/team/own"),
+        ("team", {"issuer": "http://granted.other.svc.cluster.local"}, "Service/other/granted"),
+        ("team", {"issuer": "https://own.team.svc:80"} | PRIVATE, "Service/team/own"),
+        ("default", PRIVATE, "login.example.com"),
+        ("team", PRIVATE, None),
+        ("team", {"issuer": "https://private.other.svc:80"} | PRIVATE, None),
+        ("team", {"issuer": "http://alias.team.svc"}, None),
+        ("team", {"issuer": "http://own.team.svc", "additionalOrigins": ["http://private.other.svc"]}, None),
+        ("team", {"issuer": "http://own.team.svc", "additionalOrigins": ["http://private.other"]}, None),
+        ("team", {"issuer": "http://192.0.2.1"}, None),
+        ("default", {"issuer": "http://login.example.com"}, None),
+    ],
+)
+def test_without_external_names_a_login_calls_only_public_or_permitted_servers(
+    namespace, fields, called, is_attached
+):
+    name, spec = f"{namespace}/policy", {"oidcPolicy": SPEC | fields}
+    site = World(
+        [CLASS, gateway(listener(**EVERYONE)), GRANT, backend(f"{namespace}/app", 8080)],
+        [backend(each, 8080) for each in ("team/own", "other/granted", "other/private")],
+        service("team/alias", type="ExternalName", externalName="private.other.svc"),
+        opaque(f"{namespace}/ca", "ca.crt", Certificate("authority").pem),
+        secret(f"{namespace}/client", **{"client-secret": SECRET}),
+        attached(name, target("web", "HTTPRoute"), **spec) if is_attached else policy(name, **spec),
+        route(f"{namespace}/web", rule("app") if is_attached else ruled("app")),
+        from_files=False,
+        external_names=False,
+    )
+    served = explained(site, "/").rule
+    if called:
+        (server,) = served.policies.get(Login).upstreams()
+        assert (server.address.address if server.address else str(server.service)) == called
+        assert bool(server.tls) == spec["oidcPolicy"]["issuer"].startswith("https:")
+    else:
+        assert served.action.closed
+        assert "oidcPolicy" in str(
+            [site.status(f"RoutePolicy/{name}"), site.status(f"HTTPRoute/{namespace}/web")]
+        )
+
+
+def test_a_grant_for_a_logins_service_is_in_use():
+    site = World(GRANT, policy("team/policy", oidcPolicy=SPEC | {"issuer": "http://granted.other.svc"}))
+    resources = {ref: site.pipeline.objects.find(ref) for ref in site._refs}
+    unused = Unused(resources, ContourSettings())
+    found = unused.findings(site.pipeline.graph, site.pipeline.objects, site.model)
+    assert "ReferenceGrant" not in {each.origin.ref.kind for each in found}
 
 
 def test_explain_follows_a_login():
