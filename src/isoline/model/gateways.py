@@ -169,6 +169,7 @@ class ConflictKind(enum.Enum):
         "includes {}, which is closed here: this namespace's roots are over the limit on redirect lists"
     )
     CLOSED_LISTENER = "is closed, because {} has a protection that cannot be enforced"
+    COUNTED_HEADER = "is closed, because its authorization has a context and {} counts requests by a header"
     TOO_MANY_AUTHORIZATIONS = (
         "is closed, because it and {} have more processors or authorization servers than fit"
     )
@@ -196,6 +197,7 @@ class Conflict(Record, frozen=True):
             ConflictKind.INCLUDED_COPY_LIMIT,
             ConflictKind.CLOSED_LISTENER,
             ConflictKind.CLOSED_BY_POLICY,
+            ConflictKind.COUNTED_HEADER,
             ConflictKind.TOO_MANY_AUTHORIZATIONS,
         )
 

@@ -15,7 +15,7 @@ from isoline.compile.merge.attached_policies import Attached, with_attached, wit
 from isoline.compile.merge.copy_limits import CopyLimits
 from isoline.compile.merge.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.merge.grpc_translation import with_translated_rules
-from isoline.compile.merge.layers import with_layers, with_listener_layer
+from isoline.compile.merge.layers import under_listener_limit, with_layers, with_listener_layer
 from isoline.compile.merge.listeners import (
     HostListeners,
     ResolvedListener,
@@ -105,7 +105,8 @@ class Hosts:
 
         conflicts: list[Conflict] = []
         attached = self._listeners.attached(key.port, listeners)
-        rules = _ordered_rules(claims, layers, attached, tls, conflicts)
+        layer = self._listeners.own_layer(key.port, listeners)
+        rules = _ordered_rules(claims, layers, layer, attached, tls, conflicts)
         rules = self._under_listeners(key, rules, listeners, conflicts)
         rules, falls_through = self._with_fall_through(key, rules, claims, listeners)
         if any(map(protects_calls, rules)):
@@ -116,7 +117,7 @@ class Hosts:
         if attached:
             listener = listeners.owner_origin or Origin(key.port.gateway)
             rules, headers = with_attached_refusals(rules, attached, listener, falls_through)
-        if layer := self._listeners.own_layer(key.port, listeners):
+        if layer:
             rules = with_listener_layer(layer, rules, falls_through, conflicts)
         if any(map(_APPLIED, rules)):
             rules = tuple(map(with_settings, rules))
@@ -192,13 +193,16 @@ class Hosts:
     ) -> Iterator[Rule]:
         """The rules that a host falls through to, without their host layers, which are another team's."""
         attached = self._listeners.attached(key.port, listeners)
+        layer = self._listeners.own_layer(key.port, listeners)
         for hostname in broader(key.hostname):
             claims = _admitted(self._claims_on(HostKey(key.port, hostname), excluded), listeners)
             if any(claim.host_layer for claim in claims):
-                pairs = ((claim, rule) for claim in claims for rule in claim.rules)
+                pairs = (
+                    (claim, under_listener_limit(layer, rule, [])) for claim in claims for rule in claim.rules
+                )
                 yield from (with_attached(rule, claim, attached, tls, []) for claim, rule in pairs)
             else:
-                yield from _ordered_rules(claims, layers, attached, tls, [])
+                yield from _ordered_rules(claims, layers, layer, attached, tls, [])
 
     def _is_before_protected(self, key: HostKey) -> bool:
         wider = (self._protected_wildcards.get(HostKey(key.port, each)) for each in broader(key.hostname))
@@ -246,6 +250,7 @@ def _with_404_for_one_label(rules: tuple[Rule, ...], wildcard: str) -> tuple[Rul
 def _ordered_rules(
     claims: list[RuleClaim],
     layers: Sequence[PolicyLayer],
+    of_listener: PolicyLayer | None,
     attached: Attached,
     tls: bool,
     conflicts: list[Conflict],
@@ -254,6 +259,8 @@ def _ordered_rules(
     claims, over_limit = within_regex_limits(claims)
     altered = list(over_limit)
     ranked = sorted(with_layers(claims, layers, tls, altered), key=lambda pair: _precedence(*pair))
+    if of_listener:
+        ranked = [(claim, under_listener_limit(of_listener, rule, altered)) for claim, rule in ranked]
     if attached:
         ranked = [(claim, with_attached(rule, claim, attached, tls, altered)) for claim, rule in ranked]
     rules = _without_duplicates((rule for _, rule in ranked), conflicts)

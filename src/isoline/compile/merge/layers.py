@@ -6,12 +6,14 @@ from msgspec.structs import replace
 
 from isoline.compile.claims import PolicyLayer, RuleClaim
 from isoline.compile.fail_closed import closed
+from isoline.compile.policies.counted_headers import keeping_headers
 from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.authorization import MAX_AUTHORIZATIONS, Authorization
 from isoline.model.policies.base import Policies, Policy
 from isoline.model.policies.external_processing import MAX_PROCESSORS, ExternalProcessing
+from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import TO_HTTPS, WHOLE, Layer, Respond, RouteKind, Rule
 
@@ -66,6 +68,17 @@ def with_listener_layer(
         applied = (*rule.applied[:outer], *layer.applied, *rule.applied[outer:])
         layered.append(replace(rule, policies=policies, applied=applied))
     return tuple(layered)
+
+
+def under_listener_limit(layer: PolicyLayer | None, rule: Rule, conflicts: list[Conflict]) -> Rule:
+    """The rule's own checks must leave alone the headers that the listener's global limit counts."""
+    limit = layer.policies.get(GlobalRateLimit) if layer and rule.policies else None
+    if not (layer and limit and limit.headers):
+        return rule
+    if any(each.context for each in rule.policies.of(Authorization)):  # Envoy cannot restrict these.
+        conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.COUNTED_HEADER))
+        return closed(rule)
+    return keeping_headers(rule, limit.headers)
 
 
 def has_room_for_servers(policies: Policies) -> bool:

@@ -5,24 +5,25 @@ from msgspec.structs import replace
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import Policies, Policy
 from isoline.model.policies.credentials import AUTHORIZATION, Credentials
+from isoline.model.policies.external_processing import ExternalProcessing
 from isoline.model.policies.jwt_authn import JwtAuthn, claim_headers
 from isoline.model.policies.login import Login
+from isoline.model.record import sorted_set
 from isoline.model.rules import HeaderChanges, Rule
 from isoline.model.trusted_tokens import outermost_first
 from isoline.model.vouched_headers import hyphenated
 
 
 def keeping_headers(rule: Rule, counted: tuple[str, ...]) -> Rule:
-    """The backend gets none of those that a check would have removed or set."""
-    tokens, names = rule.policies.of(JwtAuthn), set(map(hyphenated, counted))
+    """Neither the backend nor the rule's servers get one of those that a check would have set."""
+    names = set(map(hyphenated, counted))
     vouched = [
         *claim_headers(outermost_first(rule)),
         *filter(None, (each.name_header for each in rule.policies.of(Credentials))),
     ]
     contested = names.intersection(map(hyphenated, vouched))
     removed = {name for name in (*vouched, *counted) if hyphenated(name) in contested}
-    sets_token = any(each.forward for each in rule.policies.of(Login))
-    if AUTHORIZATION in counted and (sets_token or not all(each.forward for each in tokens)):
+    if AUTHORIZATION in counted and any(each.forward for each in rule.policies.of(Login)):
         removed.add(AUTHORIZATION)
     changes = HeaderChanges(remove=tuple(sorted(removed))).then(rule.request_headers)
     policies = Policies(_keeping(each, counted, removed) for each in rule.policies)
@@ -32,10 +33,15 @@ def keeping_headers(rule: Rule, counted: tuple[str, ...]) -> Rule:
 def _keeping(policy: Policy, counted: tuple[str, ...], removed: set[str]) -> Policy:
     match policy:
         case Authorization():
-            return replace(policy, fixed_headers=counted)
+            withheld = sorted_set((*policy.withheld_headers, *removed))
+            fixed = sorted_set((*policy.fixed_headers, *counted))
+            return replace(policy, fixed_headers=fixed, withheld_headers=withheld)
+        case ExternalProcessing():
+            return replace(policy, withheld_headers=sorted_set((*policy.withheld_headers, *removed)))
         case JwtAuthn():
             headers = tuple(each for each in policy.claim_headers if each[0] not in removed)
-            return replace(policy, forward=policy.forward or AUTHORIZATION in counted, claim_headers=headers)
+            is_counted = policy.is_counted or AUTHORIZATION in counted
+            return replace(policy, is_counted=is_counted, claim_headers=headers)
         case Login():
             headers = tuple(each for each in policy.claim_headers if each[0] not in removed)
             forward = policy.forward and AUTHORIZATION not in counted

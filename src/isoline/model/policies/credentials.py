@@ -7,9 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from isoline.identity import Ref
-from isoline.model.policies.base import LocalReply, Policies, Policy, Role, SimulatedRequest
-from isoline.model.policies.global_rate_limit import GlobalRateLimit
-from isoline.model.record import Record, sorted_set
+from isoline.model.policies.base import LocalReply, Policy, Role, SimulatedRequest
+from isoline.model.record import Record
 
 AUTHORIZATION = "authorization"
 CHECK_SECONDS = 10
@@ -89,21 +88,6 @@ class Credentials(Policy, frozen=True):
 def withheld_headers(checks: Sequence[Credentials]) -> set[str]:
     """A header goes on only if every check that reads it says so."""
     return {each.header for each in checks if not each.forward}
-
-
-def counted_headers(policies: Policies) -> tuple[str, ...]:
-    """The withheld headers that a global rate limit counts. They stay until the request leaves Envoy."""
-    if not (checks := policies.of(Credentials)):
-        return ()
-    counted = {name for limit in policies.of(GlobalRateLimit) for name in limit.headers}
-    return sorted_set(counted & withheld_headers(checks))
-
-
-def checks_to_run(policies: Policies) -> tuple[Credentials, ...]:
-    counted = counted_headers(policies)
-    return tuple(
-        replace(each, forward=True) if each.header in counted else each for each in policies.of(Credentials)
-    )
 
 
 def name_headers(checks: Sequence[Credentials]) -> dict[str, Credentials]:

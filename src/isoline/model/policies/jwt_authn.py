@@ -42,6 +42,8 @@ class JwtAuthn(Policy, frozen=True):
     """Vouched headers, each with its claim."""
     namespace: str = ""
     """Of the object that chose the keys."""
+    is_counted: bool = False
+    """Whether an outer layer's global rate limit counts by the token's header."""
 
     def describe(self) -> str:
         issuer = f" from {self.issuer}" if self.issuer else ""

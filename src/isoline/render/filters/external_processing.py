@@ -5,7 +5,6 @@ import re
 
 from msgspec.structs import replace
 
-from isoline.model.policies.credentials import counted_headers
 from isoline.model.policies.external_processing import MAX_PROCESSORS, ExternalProcessing, Sent
 from isoline.model.rules import Rule
 from isoline.model.vouched_headers import FRAMING_HEADERS, INTERNAL_PREFIX, vouched_by_processors
@@ -30,26 +29,23 @@ def _choices(position: int, rule: Rule) -> list[tuple[Fields, Fields]]:
     assert len(processors) <= MAX_PROCESSORS
     if position >= len(processors):
         return []
-    processor, keys = processors[position], tuple(counted_headers(rule.policies))
+    processor = processors[position]
     if processor.request is Sent.HEADERS:
-        return [(_ALWAYS, _filter(processor, keys))]
+        return [(_ALWAYS, _filter(processor))]
     # A client's WebSocket messages are no body. The response is not spared: it may be an ordinary one.
     for_upgrades = replace(processor, request=Sent.HEADERS)
-    return [(IS_UPGRADE, _filter(for_upgrades, keys)), (_ALWAYS, _filter(processor, keys))]
+    return [(IS_UPGRADE, _filter(for_upgrades)), (_ALWAYS, _filter(processor))]
 
 
 @functools.lru_cache(maxsize=64)  # All the routes under a Gateway's policy share it.
-def _filter(processor: ExternalProcessing, withheld: tuple[str, ...]) -> Fields:
+def _filter(processor: ExternalProcessing) -> Fields:
     mode = {}
     for side, sent in ("request", processor.request), ("response", processor.response):
         mode[f"{side}_header_mode"] = "SKIP" if sent is Sent.NOTHING else "SEND"
         if sent in _BODY_MODES:
             # Without the trailers, the server could not tell that a body which has them has ended.
             mode |= {f"{side}_body_mode": _BODY_MODES[sent], f"{side}_trailer_mode": "SEND"}
-    hidden = [
-        {"prefix": INTERNAL_PREFIX},
-        *({"exact": name} for name in withheld + processor.withheld_headers),
-    ]
+    hidden = [{"prefix": INTERNAL_PREFIX}, *({"exact": name} for name in processor.withheld_headers)]
     fields = {
         "grpc_service": grpc_server(processor.upstream),
         "processing_mode": mode,

@@ -4,7 +4,6 @@ import functools
 from typing import NamedTuple
 
 from isoline.model.policies.cors import Cors
-from isoline.model.policies.credentials import counted_headers
 from isoline.model.policies.login import Login
 from isoline.model.routes import REFUSALS, Route
 from isoline.model.rules import NO_CHANGES, WHOLE, Forward, Redirect, Respond, Rule
@@ -77,8 +76,6 @@ def rule_routes(rule: Rule, context: HostContext) -> bytes:
         | (session.over_https(rule) if https else {}),
         **header_changes(rule.request_headers, rule.response_headers),
     }
-    if rule.policies and (counted := counted_headers(rule.policies)):
-        shared["request_headers_to_remove"] = [*shared.get("request_headers_to_remove", ()), *counted]
     if context.has_login_cookies:
         logins = context.logins_after_rerouting
         shared["typed_per_filter_config"] |= login.without_cookies(rule, context.checks_again, logins)

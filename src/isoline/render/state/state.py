@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from isoline.model.policies.credentials import Credentials, checks_to_run
+from isoline.model.policies.credentials import Credentials
 from isoline.model.policies.error_pages import ErrorPages, StoredPage
 from isoline.model.policies.jwt_authn import JwtAuthn, RemoteKeys
 from isoline.model.policies.local_rate_limit import LocalRateLimit
@@ -43,7 +43,7 @@ def _state_of(rule: Rule) -> Iterator[tuple[str, State | None]]:
     for limit in rule.policies.of(LocalRateLimit):
         yield LIMITS, None
         yield buckets.bucket_name(limit), limit
-    if checks := checks_to_run(rule.policies):
+    if checks := rule.policies.of(Credentials):
         yield CREDENTIALS, None
         yield credentials.table_name(checks), checks
     for login in rule.policies.of(Login):

@@ -5,11 +5,12 @@ import pytest
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.requests import parse_request
 from tests.support.credentials import secret
-from tests.support.documents import backend_ref, gateway, listener, route, rule
+from tests.support.documents import backend_ref, document, gateway, listener, route, rule
 from tests.support.httpproxy import Issuer, extension, provider, root, to
 from tests.support.logins import Provider, Visitor
-from tests.support.policies import EVERYONE, attached, child, parent_ref, policy, ruled, uses
-from tests.support.servers import HttpServer, Reply
+from tests.support.policies import EVERYONE, attached, child, parent_ref, policy, ruled, setting, target, uses
+from tests.support.rate_limits import RateLimitServer
+from tests.support.servers import GrpcAuthServer, HttpServer, Reply
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -126,3 +127,138 @@ def test_only_its_own_namespaces_server_gets_a_logins_cookies(live, login, names
         assert ann.get("/b/staff") == (200 if is_own else 302)
         assert "theme=dark" in repr(server.requests)
         assert ("__Host-" in repr(server.requests)) == is_own
+
+
+def counting(header):
+    entry = {"requestHeader": {"headerName": header, "descriptorKey": "key"}}
+    return {"rateLimitPolicy": {"global": {"descriptors": [{"entries": [entry]}]}}}
+
+
+def counted_by(limits, name="gateway", **of_listener):
+    service = {"rateLimitServicePolicy": {"extensionService": "limits"}}
+    reference = {"group": "isoline.dev", "kind": "GatewayParameters", "name": "own"}
+    return [
+        document("isoline.dev/v1alpha1", "GatewayParameters", "own", spec=service),
+        gateway(listener(**EVERYONE, **of_listener), name=name, infrastructure={"parametersRef": reference}),
+        extension("limits", limits.port),
+    ]
+
+
+KEYS = {"apiKeyPolicy": {"secretName": "clients"}}
+SERVER = {"extensionRef": {"name": "auth"}}
+HTTP_SERVER = {
+    "serviceType": "http",
+    "httpSettings": {
+        "allowedAuthorizationHeaders": [{"prefix": "x-"}],
+        "allowedUpstreamHeaders": [{"exact": "x-user"}],
+    },
+}
+TOKEN = THEIRS.bearer(iss="company")
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "headers"),
+    [
+        (KEYS, counting("x-api-key"), {"x-api-key": "apple"}),
+        (
+            KEYS,
+            counting("x-api-key") | {"authorization": SERVER | {"authPolicy": {"context": {"a": "b"}}}},
+            {"x-api-key": "apple"},
+        ),
+        (KEYS | counting("x-api-key"), {}, {"x-api-key": "apple"}),
+        (counting("authorization"), TOKENS, TOKEN),
+    ],
+    ids=["team's limit", "context", "Gateway's limit", "token"],
+)
+def test_only_the_rate_limit_service_gets_a_credential_that_a_limit_counts(live, outer, inner, headers):
+    ((name, value),) = headers.items()
+    copying = setting(x_one=f"%REQ({name})%", x_two=f"%REQ(x-isoline-counted-{name})%")
+    web = route("b/web", ruled(backendRefs=[backend_ref("app", filters=[uses("copying")])]))
+    with GrpcAuthServer(lambda _: Reply()) as auth, RateLimitServer() as limits:
+        live.become(
+            [counted_by(limits), live.backends("b/app"), web, extension("b/auth", auth.port)],
+            [attached(**outer), secret("clients", ann="apple"), THEIRS.secret("b/keys")],
+            policy("b/policy", **{"authorization": SERVER} | inner),
+            policy("b/copying", requestHeadersPolicy=copying),
+        )
+        seen = live.get(headers=headers).seen["headers"]
+    assert [descriptors for _, descriptors in limits.requests] == [[[("key", value)]]]
+    (asked,) = auth.requests
+    assert value not in repr([asked.headers, seen])
+
+
+@pytest.mark.parametrize("is_counted", [True, False], ids=["stays", "leaves"])
+def test_a_counted_key_reaches_nobody_when_a_server_reroutes(live, is_counted):
+    moved = [{"headers": [{"name": "x-user", "value": "staff"}]}]
+    rules = ruled("app"), (ruled if is_counted else rule)("app", matches=moved)
+    web = route(
+        "b/web", *rules, hostnames=["example.com"], parentRefs=[{"name": "isoline", "namespace": "default"}]
+    )
+    proxy = root(to("app", "/other"), name="b/root", fqdn="example.com", authorization=SERVER | HTTP_SERVER)
+    with (
+        HttpServer("auth", lambda _: Reply(headers={"x-user": "staff"})) as auth,
+        RateLimitServer() as limits,
+    ):
+        live.become(
+            [counted_by(limits, "isoline"), live.backends("b/app"), web, proxy],
+            [attached("baseline", target("isoline"), **KEYS), secret("clients", ann="apple")],
+            [
+                policy("b/policy", **counting("x-api-key")),
+                extension("b/auth", auth.port, protocol="http/1.1"),
+            ],
+        )
+        seen = live.get(headers={"x-api-key": "apple"}).seen["headers"]
+    assert [descriptors for _, descriptors in limits.requests] == [[[("key", "apple")]]] * is_counted
+    assert seen["x-user"] == "staff"
+    assert "apple" not in repr([auth.requests[0].headers, seen])
+
+
+def test_a_server_does_not_take_a_counted_header_for_a_claim(live):
+    claims = {"jwtProviders": [provider(claimHeaders=[{"claim": "sub", "header": "x-user"}])]}
+    with GrpcAuthServer(lambda _: Reply()) as auth, RateLimitServer() as limits:
+        live.become(
+            [counted_by(limits), live.backends("b/app"), route("b/web", ruled("app"))],
+            [attached(**counting("x-user")), THEIRS.secret("b/keys"), extension("b/auth", auth.port)],
+            policy("b/policy", authorization=SERVER, **claims),
+        )
+        assert live.get(headers={"x-user": "admin"} | THEIRS.bearer(sub="bob")).status == 200
+    assert "x-user" not in auth.requests[0].headers
+
+
+def test_a_teams_server_cannot_change_what_a_listeners_filter_counts_by(live):
+    with GrpcAuthServer(lambda _: Reply(headers={"x-user": "bob"})) as auth, RateLimitServer() as limits:
+        live.become(
+            [counted_by(limits, filters={"requests": [uses()]}), policy(**counting("x-user"))],
+            [live.backends("b/app"), route("b/web", ruled("app")), extension("b/auth", auth.port)],
+            policy("b/policy", authorization=SERVER),
+        )
+        assert live.get(headers={"x-user": "ann"}).status == 200
+        live.put(policy("b/policy", authorization=SERVER | {"authPolicy": {"context": {"a": "b"}}}))
+        assert live.get(headers={"x-user": "ann"}).status == 500
+    assert limits.requests[0][1] == [[("key", "ann")]]
+    assert "counts requests by a header" in str(live.findings("HTTPRoute/b/web"))
+
+
+@pytest.mark.parametrize(("is_grpc", "user"), [(True, "ann"), (False, "ann"), (False, None)])
+def test_a_teams_key_does_not_count_for_a_header_that_the_gateways_server_sets(live, is_grpc, user):
+    def naming(_):
+        return Reply(headers={"x-user": user} if user else {})
+
+    check, protocol = (SERVER, "h2c") if is_grpc else (SERVER | HTTP_SERVER, "http/1.1")
+    with (
+        GrpcAuthServer(naming) if is_grpc else HttpServer("auth", naming) as auth,
+        RateLimitServer() as limits,
+    ):
+        live.become(
+            [counted_by(limits), live.backends("b/app"), route("b/web", ruled("app"))],
+            [
+                attached(authorization=check, **counting("x-user")),
+                extension("auth", auth.port, protocol=protocol),
+            ],
+            [
+                policy("b/policy", apiKeyPolicy={"secretName": "own", "header": "x-user"}),
+                secret("b/own", a="bob"),
+            ],
+        )
+        assert live.get(headers={"x-user": "bob"}).status == 200
+    assert [descriptors for _, descriptors in limits.requests] == ([[[("key", user)]]] if user else [])

@@ -9,6 +9,7 @@ from isoline.analyze.documents import Sources, explanation_document
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.requests import parse_request
 from isoline.compile.settings import ContourSettings, RateLimitService
+from isoline.model.counted_credentials import counted_headers
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.reports import AFFECTED
@@ -156,8 +157,8 @@ def test_a_route_cannot_hide_the_header_that_a_baseline_counts():
         return explain(site.model, parse_request("example.com")).rule
 
     checked = served(jwtProviders=[h.provider()])
-    assert checked.policies.get(JwtAuthn).forward
-    assert checked.request_headers.remove == ("authorization",)
+    assert not checked.policies.get(JwtAuthn).forward
+    assert counted_headers(checked.policies) == ("authorization",)
     server = {"extensionRef": {"name": "server"}}
     assert served(authorization=server).policies.get(Authorization).fixed_headers == ("authorization",)
     assert served(authorization=server | {"authPolicy": {"context": {"a": "b"}}}).action.closed

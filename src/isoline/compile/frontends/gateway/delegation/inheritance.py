@@ -188,7 +188,7 @@ def _policies(parent: Effects, own: Policies, grpc: bool) -> Policies:
         outer = outer.without(GrpcWeb, Transcoding)
     # These come before header changes, so the child's servers would see what the parent removes.
     own = Policies(
-        replace(each, withheld_headers=_removed_headers(parent))
+        replace(each, withheld_headers=each.withheld_headers + _removed_headers(parent))
         if isinstance(each, Authorization | ExternalProcessing)
         else each
         for each in own
