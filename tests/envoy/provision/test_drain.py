@@ -116,7 +116,7 @@ def test_it_starts_the_verifier_for_envoys_first_password(envoy):
     with drain_program(envoy.admin_socket) as drain, socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(60)
         connection.connect(endpoint["endpoint"]["address"]["pipe"]["path"])
-        question = {"hash": APR1_PEAR, "password": "cGVhcg==", "queues": "shop users bob"}
+        question = {"hash": APR1_PEAR, "password": "cGVhcg==", "queues": "shop users 127.0.0.1 bob"}
         assert exchange(connection, "verifier", headers=question).status == 200
         drain.terminate()
         assert drain.wait(60) == 0
