@@ -63,6 +63,11 @@ class Proxyless(_Section, frozen=True):
     port: ListeningPort = DEFAULT_PORT
 
 
+class Mesh(_Section, frozen=True):
+    enabled: bool = False
+    ipv6: bool = False
+
+
 class Admission(_Section, frozen=True):
     enabled: bool = False
     address: str = ""
@@ -100,6 +105,7 @@ class ControllerKeys(_Section, frozen=True):
     ui: Ui = Ui()
     xds: Xds = Xds()
     proxyless: Proxyless = Proxyless()
+    mesh: Mesh = Mesh()
     admission: Admission = Admission()
     envoy: Envoy = Envoy()
     self_managed: SelfManaged = msgspec.field(default_factory=SelfManaged)

@@ -6,6 +6,8 @@ from isoline.identity import Ref
 
 AUDIENCE = "isoline.dev/xds"
 """xDS accepts only tokens for this audience, and the API server does not accept them."""
+SIDECAR_AUDIENCE = "isoline.dev/sidecar"
+"""A sidecar's token proves only its namespace, even if a Gateway's Envoys run as the same account."""
 
 
 class Account(NamedTuple):

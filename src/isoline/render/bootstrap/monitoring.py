@@ -39,14 +39,16 @@ USUAL_QUERY = f"?filter={quote(_KEPT, safe='')}"
 FULL_QUERY = "?usedonly"
 
 
-def with_monitoring(config: Json, address: str) -> Json:
+def with_monitoring(
+    config: Json, address: str, readiness_port: int = READINESS_PORT, metrics_port: int = METRICS_PORT
+) -> Json:
     """Adds the two listeners. Like all listeners, they open only once Envoy has its whole configuration."""
     # A worker answers the probe, so neither a busy main thread nor overload takes a pod out of service.
     probe = _only_get(READINESS_PATH)
     check = named(
         "readiness", "filters.http.health_check.v3.HealthCheck", pass_through_mode=False, headers=probe
     )
-    readiness = _listener("isoline-readiness", address, READINESS_PORT, [check], [])
+    readiness = _listener("isoline-readiness", address, readiness_port, [check], [])
     readiness |= {"ignore_global_conn_limit": True, "bypass_overload_manager": True}
     scrapes = [
         {
@@ -55,7 +57,7 @@ def with_monitoring(config: Json, address: str) -> Json:
         }
         for asked, added in (("", USUAL_QUERY), (FULL_QUERY, ""))
     ]
-    metrics = _listener("isoline-metrics", address, METRICS_PORT, [], scrapes)
+    metrics = _listener("isoline-metrics", address, metrics_port, [], scrapes)
     metrics["bypass_overload_manager"] = True
     admin = static_cluster(_ADMIN_CLUSTER, {"pipe": {"path": config["admin"]["address"]["pipe"]["path"]}})
     clusters = [*config["static_resources"]["clusters"], admin]
