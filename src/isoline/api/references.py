@@ -1,6 +1,6 @@
 """The objects and hostnames that an object names, read without compiling it.
 
-Objects are found by the `RefersTo` marks of its schema, and in a login's URLs.
+Objects are found by the `RefersTo` marks of its schema, and in a RoutePolicy's URLs.
 """
 
 import enum
@@ -15,8 +15,8 @@ from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TLSRoute
-from isoline.api.isoline.login import service_at
-from isoline.api.isoline.route_policy import RoutePolicy
+from isoline.api.isoline.route_policy import RoutePolicy, RoutePolicySpec
+from isoline.api.isoline.servers import service_at
 from isoline.api.kinds import BY_KIND
 from isoline.api.kubernetes.certificates import ClusterTrustBundle
 from isoline.api.kubernetes.core import Secret, Service
@@ -61,10 +61,17 @@ class Dependency(NamedTuple):
 def references(resource: Resource) -> Iterator[Reference]:
     """In the order of the schema's fields, and whether or not the object is valid or ours."""
     yield from _walk(resource, resource, (), Role.DEPENDENCY)
-    if isinstance(resource, RoutePolicy) and (login := resource.spec.oidc_policy):
-        for field, url in login.urls():
-            if service := service_at(url):
-                yield Reference(service, Role.DEPENDENCY, ("spec", "oidcPolicy", *field), login)
+    for field, url, holder in _urls(resource.spec) if isinstance(resource, RoutePolicy) else ():
+        if service := service_at(url):
+            yield Reference(service, Role.DEPENDENCY, ("spec", *field), holder)
+
+
+def _urls(spec: RoutePolicySpec) -> Iterator[tuple[FieldPath, str, Record]]:
+    if login := spec.oidc_policy:
+        yield from ((("oidcPolicy", *field), url, login) for field, url in login.urls())
+    for position, provider in enumerate(spec.jwt_providers):
+        if keys := provider.remote_jwks:
+            yield ("jwtProviders", position, "remoteJWKS", "uri"), keys.uri, keys
 
 
 def dependencies(resource: Resource) -> set[Dependency]:

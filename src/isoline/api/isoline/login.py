@@ -1,6 +1,5 @@
 """RoutePolicy's OpenID Connect login. The docstrings are the CRD's descriptions."""
 
-import re
 from typing import Annotated
 
 import msgspec
@@ -9,9 +8,8 @@ from isoline.api.contour.shared import UpstreamValidation
 from isoline.api.isoline.access import ClaimHeader
 from isoline.api.schema.declarations import Length, Pattern, Record, RefersTo, Unique
 from isoline.api.schema.names import DNSName
-from isoline.identity import FieldPath, Ref
+from isoline.identity import FieldPath
 
-_SERVICE_URL = re.compile(r"https?://([-a-z0-9]+)\.([-a-z0-9]+)\.svc(?:[.:/]|$)")
 _Issuer = Annotated[str, Length(1, 1024), Pattern('https?://[!"$->@-~]+', "a URL without a query")]
 _Origin = Annotated[str, Length(1, 300), Pattern('https?://[!"$-.0->@-~]+', "a URL without a path")]
 _ClientID = Annotated[str, Length(1, 256), Pattern("[!-~]+", "printable ASCII, without spaces")]
@@ -45,9 +43,3 @@ class OIDCPolicy(Record, frozen=True, kw_only=True):
         """All that Envoy may call, each with its field."""
         others = ((("additionalOrigins", n), url) for n, url in enumerate(self.additional_origins))
         return [(("issuer",), self.issuer), *others]
-
-
-def service_at(url: str) -> Ref | None:
-    """The Service that a URL names as NAME.NAMESPACE.svc, in any cluster domain."""
-    found = _SERVICE_URL.match(url.lower())
-    return Ref("Service", found[2], found[1]) if found else None

@@ -1,9 +1,6 @@
 """Verification of JSON Web Tokens."""
 
-import ipaddress
-import re
 from collections.abc import Iterator, Sequence
-from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
 
@@ -16,6 +13,7 @@ from isoline.compile.findings import PolicyError
 from isoline.compile.policies.base import INVALID, Context, ConvertedRoute, PolicyCompiler
 from isoline.compile.policies.credentials import own_header
 from isoline.compile.policies.key_sets import usable_keys
+from isoline.compile.policies.servers import check_private_authority, permitted_server, server_at
 from isoline.compile.policies.timeouts import timeout
 from isoline.compile.resolve.certificate_delegations import verified
 from isoline.compile.resolve.resolvers import Resolvers
@@ -24,26 +22,23 @@ from isoline.model.policies.jwt_authn import JwtAuthn, LocalKeys, RemoteKeys
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.token_claims import ClaimPath, claim_path
-from isoline.model.upstreams import Endpoint, Protocol, Upstream, UpstreamTLS
 from isoline.model.vouched_headers import hyphenated
 
 _JWT = "JWTVerificationError/"
-_URL = re.compile(
-    r"\w+://(?:[-\w]{1,63}(?:\.[-\w]{1,63}){0,20}\.?|\[[0-9a-fA-F:.]+\])(?::[0-9]+)?(?:/[!-\"$-~]*)?",
-    re.ASCII,
-)
-_PORTS = {"http": 80, "https": 443}
 _IP_VERSIONS = {"v4": 4, "v6": 6}
 _LONGEST_WAIT = 86_400 * 100
 
 
-def jwt_authn(origin: Origin, provider: JWTProvider, resolvers: Resolvers) -> JwtAuthn:
+def jwt_authn(
+    origin: Origin, provider: JWTProvider, resolvers: Resolvers, policy: Context | None = None
+) -> JwtAuthn:
+    """A RoutePolicy gives its context. An HTTPProxy may name any server, as its API defines."""
     remote, local = provider.remote_jwks, provider.local_jwks
     keys: RemoteKeys | LocalKeys
     if remote and local:
         raise PolicyError(origin, f"{_JWT}JWKSSourceConflict", "cannot have both remoteJWKS and localJWKS")
     if remote:
-        keys = _remote_keys(origin.at("remoteJWKS"), remote, resolvers)
+        keys = _remote_keys(origin.at("remoteJWKS"), remote, resolvers, policy)
     elif local:
         keys = _local_keys(origin.at("localJWKS"), local, resolvers)
     else:
@@ -63,18 +58,13 @@ def _local_keys(origin: Origin, spec: LocalJWKS, resolvers: Resolvers) -> LocalK
     return LocalKeys(key_set)
 
 
-def server_at(origin: Origin, uri: str, resolvers: Resolvers) -> Upstream:
-    """The server that a URL names, if Envoy may call it."""
-    address, secure = _key_server(origin, uri)
-    if error := resolvers.services.destination_error(address.address):
-        raise PolicyError(origin, f"{_JWT}RemoteJWKSURIInvalid", error)
-    name = address.address.rstrip(".") if address.needs_dns else ""
-    tls = UpstreamTLS(name, None, (name or address.address,)) if secure else None
-    return Upstream(origin.ref, address.port, Protocol.HTTP1, tls, address=address)
-
-
-def _remote_keys(origin: Origin, spec: RemoteJWKS, resolvers: Resolvers) -> RemoteKeys:
-    upstream = server_at(origin.at("uri"), spec.uri, resolvers)
+def _remote_keys(
+    origin: Origin, spec: RemoteJWKS, resolvers: Resolvers, policy: Context | None
+) -> RemoteKeys:
+    if policy:
+        upstream = permitted_server(origin.at("uri"), spec.uri, bool(spec.validation), policy)
+    else:
+        upstream = server_at(origin.at("uri"), spec.uri, resolvers)
     if spec.validation:
         here, invalid = origin.at("validation"), f"{_JWT}RemoteJWKSUpstreamValidationInvalid"
         if not upstream.tls:
@@ -88,50 +78,39 @@ def _remote_keys(origin: Origin, spec: RemoteJWKS, resolvers: Resolvers) -> Remo
     return RemoteKeys(spec.uri, upstream, min(wait, _LONGEST_WAIT), lifetime and min(lifetime, _LONGEST_WAIT))
 
 
-def _key_server(origin: Origin, uri: str) -> tuple[Endpoint, bool]:
-    """The server's address, and whether it speaks TLS."""
-    scheme = uri.partition("://")[0]
-    if scheme not in _PORTS:
-        raise PolicyError(origin, f"{_JWT}RemoteJWKSSchemeInvalid", "must start with http:// or https://")
-    try:
-        url = urlsplit(uri if _URL.fullmatch(uri) else "")
-        host = url.hostname or ""
-        if ":" in host or not host:
-            address = ipaddress.IPv6Address(host)
-            host = str(address.ipv4_mapped or address)
-    except ValueError:
-        message = "must be a URL with a host, and without a user or a fragment"
-        raise PolicyError(origin, f"{_JWT}RemoteJWKSURIInvalid", message) from None
-    try:
-        port = url.port
-    except ValueError:
-        port = 0
-    if port == 0:
-        raise PolicyError(origin, f"{_JWT}RemoteJWKSPortInvalid", "must have a port between 1 and 65535")
-    return Endpoint(host, port or _PORTS[scheme]), scheme == "https"
-
-
-def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterator[JwtAuthn]:
+def _required(origin: Origin, spec: RoutePolicySpec) -> tuple[Origin, access.JWTProvider] | None:
     providers, policy = spec.jwt_providers, spec.jwt_verification_policy
     here, required = origin.at("jwtVerificationPolicy"), policy.require if policy else ""
     if policy and policy.disabled:
         if required:
             raise PolicyError(here, INVALID, "cannot have both require and disabled")
-        return
+        return None
     chosen = [
         position
         for position, each in enumerate(providers)
         if (each.name == required if required else each.default or len(providers) == 1)
     ]
     if len(chosen) == 1:
-        here, provider = origin.at("jwtProviders", chosen[0]), providers[chosen[0]]
-        headers = claim_headers(here.at("claimHeaders"), provider.claim_headers)
-        yield replace(jwt_authn(here, provider, context.resolvers), claim_headers=headers)
-    elif required:
+        return origin.at("jwtProviders", chosen[0]), providers[chosen[0]]
+    if required:
         raise PolicyError(here.at("require"), INVALID, "must name exactly one of jwtProviders")
-    elif providers:
+    if providers:
         message = "must have exactly one default, unless jwtVerificationPolicy requires one"
         raise PolicyError(origin.at("jwtProviders"), INVALID, message)
+    return None
+
+
+def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterator[JwtAuthn]:
+    if required := _required(origin, spec):
+        here, provider = required
+        headers = claim_headers(here.at("claimHeaders"), provider.claim_headers)
+        yield replace(jwt_authn(here, provider, context.resolvers, context), claim_headers=headers)
+
+
+def _for_gateway(origin: Origin, spec: RoutePolicySpec, context: Context, gateway: Ref) -> tuple[()]:
+    if (required := _required(origin, spec)) and (keys := required[1].remote_jwks) and keys.validation:
+        check_private_authority(required[0].at("remoteJWKS", "uri"), keys.uri, context, gateway)
+    return ()
 
 
 def claim_headers(origin: Origin, written: Sequence[access.ClaimHeader]) -> tuple[tuple[str, ClaimPath], ...]:
@@ -150,4 +129,4 @@ def _convert(_: tuple[JwtAuthn, ...], source: ConvertedRoute) -> RoutePolicySpec
     )
 
 
-COMPILER = PolicyCompiler(_compile, _convert)
+COMPILER = PolicyCompiler(_compile, _convert, _for_gateway)

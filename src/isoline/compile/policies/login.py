@@ -2,21 +2,19 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
-from isoline.api.isoline.login import OIDCPolicy, service_at
+from isoline.api.isoline.login import OIDCPolicy
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.compile.findings import PolicyError
 from isoline.compile.policies.base import INVALID, Context, PolicyCompiler
 from isoline.compile.policies.credentials import own_secret
-from isoline.compile.policies.jwt_authn import claim_headers, server_at
+from isoline.compile.policies.jwt_authn import claim_headers
+from isoline.compile.policies.servers import check_private_authority, permitted_server, server_at
 from isoline.compile.resolve.certificate_delegations import INVALID as BAD_SECRET
 from isoline.compile.resolve.certificate_delegations import verified
 from isoline.identity import Ref
 from isoline.model.policies.login import ClientSecret, Login
 from isoline.model.record import Origin
-from isoline.model.reports import Finding
-from isoline.model.upstreams import Protocol, Upstream
+from isoline.model.upstreams import Upstream
 
 _ENTRY = "client-secret"
 _SHORTEST_SECRET, _LONGEST_SECRET = 16, 1024
@@ -59,12 +57,7 @@ def _servers(origin: Origin, policy: OIDCPolicy, context: Context) -> Iterator[t
         if not upstream.tls and (policy.validation or policy.issuer.startswith("https:")):
             cause = "validation is set" if policy.validation else "the issuer does"
             raise PolicyError(here, INVALID, f"must start with https://, since {cause}")
-        port = upstream.port
-        if (policy.validation or not upstream.tls) and not context.resolvers.services.allows_external_names:
-            if isinstance(service := _service(here, url, port, context), Upstream):
-                upstream = replace(service, tls=upstream.tls)
-            elif not upstream.tls:
-                raise PolicyError.of(service, service.reason)
+        port, upstream = upstream.port, permitted_server(here, url, bool(policy.validation), context)
         if policy.validation:
             secrets = context.resolvers.secrets
             upstream = verified(upstream, origin.at("validation"), policy.validation, secrets, INVALID)
@@ -73,31 +66,10 @@ def _servers(origin: Origin, policy: OIDCPolicy, context: Context) -> Iterator[t
         yield f"{scheme}//{host.rpartition(':')[0] if has_port else host}:{port}", upstream
 
 
-def _service(origin: Origin, url: str, port: int, context: Context) -> Upstream | Finding:
-    """The Service that a URL names, reached by its endpoints, since DNS could lead anywhere.
-
-    A provider chooses the paths that Envoy calls, and reads the answers as claims. So a server that no public
-    certificate vouches for must be one that the policy's namespace could use as a backend.
-    """
-    if (ref := service_at(url)) is None:
-        message = (
-            "must be https:// with a public certificate, or name a Service as NAME.NAMESPACE.svc, "
-            "since enableExternalNameService is off"
-        )
-        return Finding(origin, "RefNotPermitted", message)
-    found = context.references.refusal(origin, ref)
-    target = found or context.resolvers.services.resolve(origin, ref, port, Protocol.HTTP1)
-    return replace(target, origin=origin) if isinstance(target, Finding) else target.upstream
-
-
 def _for_gateway(origin: Origin, spec: RoutePolicySpec, context: Context, gateway: Ref) -> tuple[()]:
-    """Only the Gateway's own namespace may trust a private authority for a server that is not a Service."""
-    policy, resolvers = spec.oidc_policy, context.resolvers
-    is_free = resolvers.services.allows_external_names or origin.ref.namespace == gateway.namespace
-    for field, url in policy.urls() if policy and policy.validation and not is_free else ():
-        here = origin.at("oidcPolicy", *field)
-        if isinstance(found := _service(here, url, server_at(here, url, resolvers).port, context), Finding):
-            raise PolicyError.of(found, found.reason)
+    policy = spec.oidc_policy
+    for field, url in policy.urls() if policy and policy.validation else ():
+        check_private_authority(origin.at("oidcPolicy", *field), url, context, gateway)
     return ()
 
 

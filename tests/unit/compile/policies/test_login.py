@@ -109,6 +109,34 @@ def test_without_external_names_a_login_calls_only_public_or_permitted_servers(
         )
 
 
+@pytest.mark.parametrize(
+    ("keys", "called"),
+    [
+        ({"uri": "https://login.example.com/keys"}, "login.example.com"),
+        ({"uri": "http://granted.other.svc/keys"}, "Service/other/granted"),
+        ({"uri": "http://private.other.svc/keys"}, None),
+        ({"uri": "http://192.0.2.1/keys"}, None),
+        ({"uri": "https://private.other.svc:80/keys"} | PRIVATE, None),
+    ],
+)
+def test_a_key_server_must_be_public_or_permitted_too(keys, called):
+    site = World(
+        [CLASS, gateway(listener(**EVERYONE)), GRANT],
+        [backend(each, 8080) for each in ("team/app", "other/granted", "other/private")],
+        opaque("team/ca", "ca.crt", Certificate("authority").pem),
+        policy("team/policy", jwtProviders=[{"name": "keys", "remoteJWKS": keys}]),
+        route("team/web", ruled("app")),
+        from_files=False,
+        external_names=False,
+    )
+    served = explained(site, "/").rule
+    servers = [each for policy in served.policies for each in policy.upstreams()]
+    assert [each.address.address if each.address else str(each.service) for each in servers] == [
+        called
+    ] * bool(called)
+    assert called or served.action.closed
+
+
 def test_a_grant_for_a_logins_service_is_in_use():
     site = World(GRANT, policy("team/policy", oidcPolicy=SPEC | {"issuer": "http://granted.other.svc"}))
     resources = {ref: site.pipeline.objects.find(ref) for ref in site._refs}
