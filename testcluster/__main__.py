@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from testcluster import addresses, release
+from testcluster import addresses, last_release, release
 from testcluster.cache import locked
 from testcluster.commands import CHECKOUT, ClusterError, announce
 from testcluster.conformance import gateway_tests, run_conformance
@@ -123,9 +123,10 @@ def conformance(
 @main.command()
 @click.pass_obj
 def test(named: Instance) -> None:
-    """Run the CRD upgrade, the cluster tests, conformance and the short fault suite on a new cluster."""
+    """Run the upgrades, the cluster tests, conformance and the short fault suite on a new cluster."""
     instance = Instance(f"{named.name}-test")
     stages: Stages = {
+        "the upgrade from the last release": lambda: _test_upgrade(instance),
         "the CRD upgrade": lambda: _test_crd_upgrade(instance),
         "the cluster tests": lambda: _pytest(instance, "tests/cluster", _WITHOUT_FAULT_SUITE),
         "the conformance suite": lambda: run_conformance(
@@ -145,11 +146,25 @@ def chaos(named: Instance, minutes: int, seed: int) -> None:
     """Run the long form of the fault suite on a new cluster."""
     instance = Instance(f"{named.name}-chaos")
     os.environ.update(CHAOS_MINUTES=str(minutes), CHAOS_SEED=str(seed))
-    _run_on_new_cluster(instance, {"the fault suite": lambda: _pytest(instance, *_FAULT_SUITE)})
+
+    def faults() -> bool:
+        release.deploy(instance)
+        return _pytest(instance, *_FAULT_SUITE)
+
+    _run_on_new_cluster(instance, {"the fault suite": faults})
 
 
 def _pytest(instance: Instance, path: str, *options: str) -> bool:
     return subprocess.call(instance.command(sys.executable, "-m", "pytest", CHECKOUT / path, *options)) == 0
+
+
+def _test_upgrade(instance: Instance) -> bool:
+    """Ends with this checkout installed afresh."""
+    release.build_and_load(instance, last_release.checkout(), last_release.IMAGE)
+    release.build_and_load(instance)
+    passed = _pytest(instance, "tests/cluster/test_upgrade.py")
+    release.deploy(instance)
+    return passed
 
 
 def _test_crd_upgrade(instance: Instance) -> bool:
@@ -163,7 +178,6 @@ def _run_on_new_cluster(instance: Instance, stages: Stages, *, previous_crds: bo
     with locked(f"cluster-{instance.name}"):
         try:
             start_cluster(instance, outlive_caller=False, previous_crds=previous_crds)
-            release.deploy(instance)
             failed = _failed_stages(instance, stages)
         finally:
             instance.remove()

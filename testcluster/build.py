@@ -8,10 +8,9 @@ from pathlib import Path
 
 from testcluster import programs
 from testcluster.cache import cached, locked
-from testcluster.commands import CHECKOUT, ClusterError, announce, run
+from testcluster.commands import CHECKOUT, announce, run
 
-_PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
-VERSION = _PROJECT["project"]["version"]
+VERSION = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
 IMAGE = f"docker.io/library/isoline:{VERSION}"
 
 _BASE_IMAGE = "localhost/python-base"
@@ -20,21 +19,19 @@ _BASE_PYTHON = "3.11"
 _BASE_PACKAGES = "ca-certificates,libstdc++6,python-is-python3,python3-pip,python3-venv"
 
 
-def build_image(archive: Path) -> None:
-    if not (CHECKOUT / "Dockerfile").exists():
-        raise ClusterError(f"{CHECKOUT} has no Dockerfile")
+def build_image(archive: Path, checkout: Path = CHECKOUT, image: str = IMAGE) -> None:
     # The storage keeps each step's layer, so a source change does not install dependencies again.
     buildah = _buildah(cached("python-base", (_BASE_RELEASE, _BASE_PACKAGES), _make_base))
-    wheels = _wheels()
-    announce(f"Building {IMAGE}")
+    wheels = _wheels(checkout)
+    announce(f"Building {image}")
     with locked("build"), tempfile.TemporaryDirectory() as scratch:
         context = Path(scratch, "context")
-        shutil.copytree(CHECKOUT, context, ignore=shutil.ignore_patterns(".*cache*", ".git", ".venv"))
+        shutil.copytree(checkout, context, ignore=shutil.ignore_patterns(".*cache*", ".git", ".venv"))
         shutil.copytree(wheels, context / "wheels", dirs_exist_ok=True)
         options = ("--isolation=chroot", "--pull-never", "--layers", f"--build-arg=BASE={_BASE_IMAGE}")
         # Without a network, a dependency that is missing from wheels/ fails the build at once.
-        run("unshare", "--net", *buildah, "build", *options, f"--tag={IMAGE}", context)
-        run(*buildah, "push", IMAGE, f"docker-archive:{archive}:{IMAGE}")
+        run("unshare", "--net", *buildah, "build", *options, f"--tag={image}", context)
+        run(*buildah, "push", image, f"docker-archive:{archive}:{image}")
 
 
 def _buildah(storage: Path) -> tuple[str, ...]:
@@ -64,9 +61,10 @@ def _make_base(storage: Path) -> None:
     root.unlink()
 
 
-def _wheels() -> Path:
-    requirements = [*_PROJECT["project"]["dependencies"], *_PROJECT["build-system"]["requires"]]
-    constraints = CHECKOUT / "constraints.txt"
+def _wheels(checkout: Path) -> Path:
+    project = tomllib.loads((checkout / "pyproject.toml").read_text())
+    requirements = [*project["project"]["dependencies"], *project["build-system"]["requires"]]
+    constraints = checkout / "constraints.txt"
 
     def download(folder: Path) -> None:
         options = (f"--python-version={_BASE_PYTHON}", "--only-binary=:all:", f"--constraint={constraints}")

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from testcluster.build import build_image
+from testcluster.build import IMAGE, build_image
 from testcluster.commands import CHECKOUT, ClusterError, announce
 from testcluster.instance import Instance
 from testcluster.startup import load_image
@@ -24,13 +24,17 @@ _OPTIONAL_FEATURES = "--set=proxyless.enabled=true,httpProxyCRDs.install=true"
 _OWN_CPU_REQUEST = "--set-string=podLabels.testcluster/keeps-cpu-request=true"
 
 
+def build_and_load(instance: Instance, checkout: Path = CHECKOUT, image: str = IMAGE) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        build_image(Path(scratch, "image.tar"), checkout, image)
+        load_image(instance, Path(scratch, "image.tar"))
+
+
 def deploy(instance: Instance, helm_arguments: Sequence[str] = ()) -> None:
     """Build the image, install the chart as the README says, and turn on what the tests need beyond that."""
     helm_arguments = (_OPTIONAL_FEATURES, _OWN_CPU_REQUEST, *helm_arguments)
     installed = RELEASE in instance.run(*_HELM, "list", "--short").split()
-    with tempfile.TemporaryDirectory() as scratch:
-        build_image(Path(scratch, "image.tar"))
-        load_image(instance, Path(scratch, "image.tar"))
+    build_and_load(instance)
     announce("Installing the chart")
     try:
         if installed:

@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.cluster import Cluster
 
-# It needs a cluster that still has the previous CRDs, so it runs only when it is named.
-collect_ignore = ["test_crd_upgrade.py"]
+# These need a cluster with no release, or with the previous CRDs, so they run only when they are named.
+collect_ignore = ["test_upgrade.py", "test_crd_upgrade.py"]
 
 
 @pytest.fixture(scope="session")

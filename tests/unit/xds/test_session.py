@@ -27,8 +27,8 @@ class Conversation:
         self.publish(documents)
         self.first = self.connect()
 
-    def connect(self):
-        self.session, self.subscribed = Session(self.snapshot, "envoy"), set()
+    def connect(self, **options):
+        self.session, self.subscribed = Session(self.snapshot, "envoy", **options), set()
         for kind, held in self.held.items():
             if held or kind in (Kind.CLUSTER, Kind.LISTENER, Kind.SCOPE):
                 self.subscribed |= {(kind, name) for name in held}
@@ -170,6 +170,16 @@ def test_a_proxy_that_missed_a_change_gets_it_in_order(conversation):
     assert kinds(conversation.connect()) == [Kind.CLUSTER, Kind.ENDPOINTS, Kind.TABLE]
     conversation.now += CLUSTER_LINGER
     assert conversation.talk() == [(Kind.CLUSTER, "-default/old/80/http")]
+
+
+def test_a_running_proxy_of_another_release_gets_only_endpoints(conversation):
+    assert conversation.connect(is_of_other_release=True) == []
+    sent = conversation.become(site("old"), site("new", "new.example.com"), backend("old", 9090))
+    assert sent == [(Kind.ENDPOINTS, "default/old/80/http")]
+    assert conversation.lags() == ["keeps its routes until it restarts with this release's bootstrap"]
+
+    conversation.held = {kind: {} for kind in Kind}
+    assert Kind.LISTENER in kinds(conversation.connect(is_of_other_release=True))
 
 
 def test_a_gateway_that_turns_invalid_keeps_its_listeners_and_follows_its_routes(conversation):

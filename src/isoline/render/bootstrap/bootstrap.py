@@ -11,8 +11,13 @@ CREDENTIALS_FOLDER = "/var/run/isoline/credentials"
 TOKEN_FILE = "token"
 RUNTIME_LAYER = "limits"
 VERIFIER_CLUSTER = "isoline-verifier"
-GATEWAY_METADATA = "isoline-gateway"
-"""Names the Gateway in a stream's headers, so that a server can refuse it before reading anything."""
+GATEWAY_METADATA_PREFIX = "isoline-gateway"
+GATEWAY_METADATA = f"{GATEWAY_METADATA_PREFIX}-2"
+"""Names the Gateway in a stream's headers, so that a server can refuse it before reading anything.
+
+Raise the number when a running Envoy cannot change from the last release's configuration to this one's
+without failing requests. Envoys of the other release then keep their routing until they are replaced.
+"""
 
 _TOKEN_SECRET = "xds-token"
 _AUTHORITY_SECRET = "xds-authority"

@@ -11,7 +11,7 @@ import grpc
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
 
 from isoline.identity import Ref
-from isoline.render.bootstrap.bootstrap import GATEWAY_METADATA
+from isoline.render.bootstrap.bootstrap import GATEWAY_METADATA, GATEWAY_METADATA_PREFIX
 from isoline.render.output import Kind, Updates
 from isoline.render.routes.nacks import reason_in
 from isoline.render.tls.reloads import salted
@@ -103,7 +103,10 @@ class DiscoveryServer:
 
     async def _serve(self, requests: AsyncIterator[Any], context: Context) -> None:
         # Authenticate before reading the first message, which may be huge.
-        claimed = dict(tuple(context.invocation_metadata() or ())).get(GATEWAY_METADATA, "")
+        headers = dict(tuple(context.invocation_metadata() or ()))
+        claimed = next(
+            (value for key, value in headers.items() if key.startswith(GATEWAY_METADATA_PREFIX)), ""
+        )
         permit = await self._authenticate(context, str(claimed))
         if permit is None:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "not a proxy of that Gateway")
@@ -111,7 +114,7 @@ class DiscoveryServer:
         expiry.add_done_callback(lambda _: self.check_permits(permit.gateway))
         unexpired = permit._replace(is_valid=lambda: not expiry.done() and permit.is_valid())
         try:
-            await self._run_stream(unexpired, requests, context)
+            await self._run_stream(unexpired, requests, context, GATEWAY_METADATA not in headers)
             is_revoked = not unexpired.is_valid()
         finally:
             expiry.cancel()
@@ -119,13 +122,16 @@ class DiscoveryServer:
             # Envoy keeps its configuration, and connects again with the token that it has now.
             await context.abort(grpc.StatusCode.UNAVAILABLE, "this stream's token is no longer valid")
 
-    async def _run_stream(self, permit: Permit, requests: AsyncIterator[Any], context: Context) -> None:
+    async def _run_stream(
+        self, permit: Permit, requests: AsyncIterator[Any], context: Context, is_of_other_release: bool
+    ) -> None:
         first = await anext(requests, None)
         if first is None:
             return
         gateway = permit.gateway
         snapshot = self._snapshots.setdefault(gateway, Snapshot())
-        session, wake = Session(snapshot, first.node.id, _address_of(context.peer())), asyncio.Event()
+        session = Session(snapshot, first.node.id, _address_of(context.peer()), is_of_other_release)
+        wake = asyncio.Event()
         self._streams[gateway][session], self._permits[session] = wake, permit
         log.info("Envoy %s of %s connected", session.proxy, gateway)
         reading = asyncio.create_task(_read(first, requests, session, wake))

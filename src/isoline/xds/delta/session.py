@@ -47,8 +47,10 @@ class Request(NamedTuple):
 
 
 class Session:
-    def __init__(self, snapshot: Snapshot, proxy: str, address: str = "") -> None:
-        self.proxy, self.address = proxy, address
+    def __init__(
+        self, snapshot: Snapshot, proxy: str, address: str = "", is_of_other_release: bool = False
+    ) -> None:
+        self.proxy, self.address, self._is_of_other_release = proxy, address, is_of_other_release
         self._snapshot = snapshot
         self._cluster_uses: Counter[str] = Counter()
         self._subscriptions = {kind: Subscription(kind, self._cluster_uses) for kind in Kind}
@@ -87,6 +89,10 @@ class Session:
         return self._subscriptions[Kind.LISTENER].opened or self._inherited
 
     @property
+    def _keeps_routing(self) -> bool:
+        return not self._snapshot.live or (self._is_of_other_release and self._inherited)
+
+    @property
     def next_deadline(self) -> float | None:
         """When `flush` must be called even if no request or change arrives."""
         deadlines = [
@@ -95,7 +101,7 @@ class Session:
             self._chains.deadline,
             self._retry_listeners_at,
         ]
-        return min(filter(None, deadlines), default=None) if self._snapshot.live else None
+        return None if self._keeps_routing else min(filter(None, deadlines), default=None)
 
     def refusals(self) -> Iterator[RefusalReport]:
         """What Envoy has refused of the current snapshot."""
@@ -113,6 +119,8 @@ class Session:
         """What Envoy does not serve yet, including the secrets and filters of listeners that it has ACKed."""
         if not self._snapshot.live:
             yield PendingChange(0, None, "keeps its last configuration, since its Gateway is not compiled")
+        elif self._keeps_routing:
+            yield PendingChange(0, None, "keeps its routes until it restarts with this release's bootstrap")
         elif self._kept_listeners():
             yield PendingChange(0, None, "keeps its listeners, since its Gateway is not accepted")
         elif not self._subscriptions[Kind.LISTENER].answered:
@@ -170,7 +178,7 @@ class Session:
             self._hosts.inherit(names)
 
     def flush(self, now: float) -> list[Response]:
-        if not self._snapshot.live:  # Pods still move and certificates still expire.
+        if self._keeps_routing:  # Pods still move and certificates still expire.
             return [*self._secrets.flush(), *self._send(Kind.ENDPOINTS)]
         responses = [
             *self._send(Kind.RUNTIME),
