@@ -48,8 +48,8 @@ def built_in_pod() -> str:
     return _GENERATED + yaml.safe_dump(json.loads(json.dumps(pod)), sort_keys=False, width=sys.maxsize)
 
 
-def plain_manifests() -> str:
-    command = ["helm", "template", "isoline", str(CHART), "--namespace=isoline-system", "--include-crds"]
+def plain_manifests(chart: Path = CHART) -> str:
+    command = ["helm", "template", "isoline", str(chart), "--namespace=isoline-system", "--include-crds"]
     command += ["--kube-version=1.34.0", "--api-versions=gateway.networking.k8s.io/v1/GatewayClass"]
     rendered = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     lines = (line for line in rendered.splitlines(keepends=True) if line.strip() and not line.startswith("#"))

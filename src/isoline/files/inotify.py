@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from inotify_simple import INotify, flags  # type: ignore[import-untyped]
+from inotify_simple import INotify, flags
 
 from isoline.files.events import Event, Events
 from isoline.files.tree import Entry, PathSet, Tree, is_manifest_name, is_visible
