@@ -45,10 +45,13 @@ pins:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
-.PHONY: test-cluster chaos cluster-up cluster-down
+.PHONY: test-cluster test-kind chaos cluster-up cluster-down
 
 test-cluster: $(INSTALLED)
 	$(BIN)/python -m testcluster test
+
+test-kind: $(INSTALLED)
+	$(BIN)/python -m testcluster test --kind
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m testcluster chaos

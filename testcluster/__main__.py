@@ -15,6 +15,7 @@ from testcluster.cache import locked
 from testcluster.commands import CHECKOUT, ClusterError, announce
 from testcluster.conformance import gateway_tests, run_conformance
 from testcluster.instance import Instance
+from testcluster.kind import KindCluster
 from testcluster.startup import load_image, start_cluster, upgrade_crds
 
 Stages = dict[str, Callable[[], bool]]
@@ -121,10 +122,11 @@ def conformance(
 
 
 @main.command()
+@click.option("--kind", "on_kind", is_flag=True, help="Use kind and Docker, and leave out the fault suite.")
 @click.pass_obj
-def test(named: Instance) -> None:
+def test(named: Instance, on_kind: bool) -> None:
     """Run the upgrades, the cluster tests, conformance and the short fault suite on a new cluster."""
-    instance = Instance(f"{named.name}-test")
+    instance = KindCluster(f"{named.name}-kind") if on_kind else Instance(f"{named.name}-test")
     stages: Stages = {
         "the upgrade from the last release": lambda: _test_upgrade(instance),
         "the CRD upgrade": lambda: _test_crd_upgrade(instance),
@@ -135,6 +137,8 @@ def test(named: Instance) -> None:
         # Last, since it leaves the release upgraded.
         "the fault suite": lambda: _pytest(instance, *_FAULT_SUITE),
     }
+    if on_kind:
+        del stages["the fault suite"]
     _run_on_new_cluster(instance, stages, previous_crds=True)
 
 
@@ -177,7 +181,10 @@ def _test_crd_upgrade(instance: Instance) -> bool:
 def _run_on_new_cluster(instance: Instance, stages: Stages, *, previous_crds: bool = False) -> None:
     with locked(f"cluster-{instance.name}"):
         try:
-            start_cluster(instance, outlive_caller=False, previous_crds=previous_crds)
+            if isinstance(instance, KindCluster):
+                instance.create(previous_crds=previous_crds)
+            else:
+                start_cluster(instance, outlive_caller=False, previous_crds=previous_crds)
             failed = _failed_stages(instance, stages)
         finally:
             instance.remove()

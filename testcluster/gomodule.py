@@ -1,4 +1,4 @@
-"""What comes from Go modules: the conformance suite, its echo backend, the CRDs and our test programs."""
+"""What comes from Go modules: the conformance suite, its echo backends, the CRDs and our test programs."""
 
 import json
 import os
@@ -13,6 +13,7 @@ PREVIOUS_GATEWAY_API = "v1.6.1"
 
 _GATEWAY_API = "sigs.k8s.io/gateway-api"
 _MODULE = CHECKOUT / "conformance"
+_ECHO_ADVANCED = _MODULE / "echo-advanced"
 _XDS_CLIENT = CHECKOUT / "tests/cluster/xds-client"
 _TRAFFIC = CHECKOUT / "tests/cluster/chaos/traffic"
 # Go fetches this release itself, as a module.
@@ -42,6 +43,15 @@ def echo_basic() -> Path:
         _go("build", *_BUILD_FLAGS, "-o", folder, "sigs.k8s.io/gateway-api-conformance-images/echo-basic")
 
     return cached("echo-basic", _contents("go.*"), build) / "echo-basic"
+
+
+def echo_advanced() -> Path:
+    """The folder of Istio's test application: `server` and `client`."""
+
+    def build(folder: Path) -> None:
+        _go("build", *_BUILD_FLAGS, "-o", folder, "tool", module=_ECHO_ADVANCED)
+
+    return cached("echo-advanced", _contents("go.*", _ECHO_ADVANCED), build)
 
 
 def suite() -> Path:

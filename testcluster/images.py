@@ -12,6 +12,7 @@ from testcluster.daemons import PAUSE_IMAGE
 from testcluster.oci import write_image
 
 TRAFFIC_IMAGE = "localhost/traffic:test"
+ECHO_ADVANCED_IMAGE = "registry.k8s.io/gateway-api/conformance/echo-advanced:v0.1.0"
 
 # The suite names both. Only the source of the later one is published as a module.
 _ECHO_TAGS = ("v0.1.0", "v0.2.0")
@@ -20,7 +21,7 @@ _NONROOT = "65532:65532"
 
 
 def upstream_images() -> list[Path]:
-    return [_pause(), _envoy(), _echo_basic()]
+    return [_pause(), _envoy(), _echo_basic(), _echo_advanced()]
 
 
 def traffic_image() -> Path:
@@ -45,6 +46,17 @@ def _envoy() -> Path:
 def _echo_basic() -> Path:
     names = [f"registry.k8s.io/gateway-api/conformance/echo-basic:{tag}" for tag in _ECHO_TAGS]
     return _image("echo-basic", names, {"/echo-basic": gomodule.echo_basic()}, ["/echo-basic"])
+
+
+def _echo_advanced() -> Path:
+    def certify(folder: Path) -> None:
+        request = ("openssl", "req", "-x509", "-days", "3650", "-noenc", "-subj", "/CN=echo")
+        run(*request, "-keyout", "cert.key", "-out", "cert.crt", cwd=folder)
+
+    programs, key_pair = gomodule.echo_advanced(), cached("echo-key-pair", (), certify)
+    files = {f"/usr/local/bin/{name}": programs / name for name in ("server", "client")}
+    files |= {f"/{name}": key_pair / name for name in ("cert.crt", "cert.key")}
+    return _image("echo-advanced", [ECHO_ADVANCED_IMAGE], files, ["/usr/local/bin/server"])
 
 
 def _with_libraries(path: str, program: Path) -> dict[str, Path]:

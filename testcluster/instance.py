@@ -16,7 +16,7 @@ from testcluster.commands import CHECKOUT, ClusterError, retry, run
 from testcluster.credentials import write_credentials
 
 _SHARED_NAMESPACES = ("--mount", "--net", "--uts", "--ipc")
-_UNSHARE = ("unshare", *_SHARED_NAMESPACES, "--pid", "--cgroup", "--fork", "--kill-child", "--mount-proc")
+_UNSHARE = ("unshare", *_SHARED_NAMESPACES, "--pid", "--fork", "--kill-child", "--mount-proc")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,6 @@ class Instance:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                preexec_fn=partial(cgroups.join, own_cgroups),
             )
         (self.state / "process").write_text(f"{process.pid} {_start_time(process.pid)}")
         retry(partial(run, "test", "-e", self.state / "isolated"), "the node's namespaces", seconds=60)
@@ -67,12 +66,17 @@ class Instance:
             f"--target={pid}",
             *_SHARED_NAMESPACES,
             f"--pid=/proc/{pid}/ns/pid_for_children",
+            *self.environment(),
+            *command,
+        )
+
+    def environment(self) -> tuple[str, ...]:
+        return (
             "env",
             f"--chdir={Path.cwd()}",
             f"KUBECONFIG={self.state}/kubeconfig",
             f"KUBECACHEDIR={self.state}/kubectl-cache",
             f"PATH={programs.kubernetes_bin()}:{os.environ['PATH']}",
-            *command,
         )
 
     def run(self, *command: str | Path) -> str:

@@ -1,5 +1,6 @@
 """Furnishes an instance's fresh namespaces, so that nothing in them changes or reaches the machine."""
 
+import json
 import socket
 from pathlib import Path
 
@@ -29,13 +30,25 @@ _NETWORK_SYSCTLS = (
 
 def isolate(state: Path) -> None:
     socket.sethostname(NODE_NAME)
-    _mount_cgroups()
+    cgroups.join([Path(each) for each in json.loads((state / "cgroups.json").read_text())])
+    cgroups.unshare()
+    (_mount_cgroups_2 if cgroups.is_version_2() else _mount_cgroups_1)()
     _mount_private_files(state)
     run("mount", "--make-rshared", "/")
     _make_network()
 
 
-def _mount_cgroups() -> None:
+def _mount_cgroups_2() -> None:
+    run("mount", "-t", "sysfs", "sysfs", "/sys")
+    run("mount", "-t", "cgroup2", "cgroup2", cgroups.ROOT)
+    # A cgroup that holds a process can give no controller to the pods' cgroups.
+    daemons = cgroups.ROOT / "daemons"
+    daemons.mkdir()
+    cgroups.join([daemons])
+    cgroups.delegate(cgroups.ROOT)
+
+
+def _mount_cgroups_1() -> None:
     """Mounted again from inside the cgroup namespace, each hierarchy shows only our subtree."""
     mounted = [each for each in cgroups.hierarchies() if cgroups.mount_point(each).is_dir()]
     run("mount", "-t", "sysfs", "sysfs", "/sys")

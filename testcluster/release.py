@@ -9,6 +9,7 @@ from pathlib import Path
 from testcluster.build import IMAGE, build_image
 from testcluster.commands import CHECKOUT, ClusterError, announce
 from testcluster.instance import Instance
+from testcluster.kind import KindCluster
 from testcluster.startup import load_image
 
 RELEASE = "isoline"
@@ -25,6 +26,8 @@ _OWN_CPU_REQUEST = "--set-string=podLabels.testcluster/keeps-cpu-request=true"
 
 
 def build_and_load(instance: Instance, checkout: Path = CHECKOUT, image: str = IMAGE) -> None:
+    if isinstance(instance, KindCluster):
+        return instance.build_and_load(checkout, image)
     with tempfile.TemporaryDirectory() as scratch:
         build_image(Path(scratch, "image.tar"), checkout, image)
         load_image(instance, Path(scratch, "image.tar"))

@@ -14,23 +14,31 @@ def start_cluster(instance: Instance, *, outlive_caller: bool, previous_crds: bo
     """Leaves nothing behind if it fails or is interrupted."""
     programs.install_debian_packages()
     images = [*upstream_images(), traffic_image()]
-    gomodule.xds_client()  # The tests that use it run where nothing can be downloaded.
-    gomodule.source("sigs.k8s.io/gateway-api/conformance")
-    gomodule.source("sigs.k8s.io/gateway-api")
-    programs.opa()
-    programs.prometheus()
-    crds = gomodule.previous_gateway_api_crds() if previous_crds else gomodule.gateway_api_crds()
-    manifests = [*crds, Path(__file__).with_name("small-cpu-requests.yaml")]
+    fetch_test_programs()
     announce(f"Starting the cluster '{instance.name}'")
     try:
         instance.start(outlive_caller=outlive_caller)
-        _furnish(instance, images, manifests)
+        _furnish(instance, images, previous_crds)
     except BaseException as error:
         if isinstance(error, ClusterError):
             announce(f"The cluster did not start. Its logs end with:\n{instance.daemon_logs(lines=10)}")
         instance.remove()
         raise
     announce("The node is ready")
+
+
+def fetch_test_programs() -> None:
+    """The tests that use these run where nothing can be downloaded."""
+    gomodule.xds_client()
+    gomodule.source("sigs.k8s.io/gateway-api/conformance")
+    gomodule.source("sigs.k8s.io/gateway-api")
+    programs.opa()
+    programs.prometheus()
+
+
+def apply_manifests(instance: Instance, *, previous_crds: bool) -> None:
+    crds = gomodule.previous_gateway_api_crds() if previous_crds else gomodule.gateway_api_crds()
+    _apply(instance, [*crds, Path(__file__).with_name("small-cpu-requests.yaml")])
 
 
 def load_image(instance: Instance, archive: Path) -> None:
@@ -48,7 +56,7 @@ def _apply(instance: Instance, manifests: list[Path]) -> None:
     retry(partial(instance.run, *established), "the CRDs")
 
 
-def _furnish(instance: Instance, images: list[Path], manifests: list[Path]) -> None:
+def _furnish(instance: Instance, images: list[Path], previous_crds: bool) -> None:
     def await_success(goal: str, *command: str) -> None:
         retry(partial(instance.run, *command), goal)
 
@@ -56,6 +64,6 @@ def _furnish(instance: Instance, images: list[Path], manifests: list[Path]) -> N
     for image in images:
         load_image(instance, image)
     await_success("the API server", "kubectl", "get", "--raw=/readyz")
-    _apply(instance, manifests)
+    apply_manifests(instance, previous_crds=previous_crds)
     await_success("the controllers", "kubectl", "get", "serviceaccount", "default")
     await_success("the node", "kubectl", "wait", "--for=condition=Ready", f"node/{NODE_NAME}")
