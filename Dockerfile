@@ -21,6 +21,9 @@ RUN pip wheel --no-deps --wheel-dir dist . \
     && pip --python /opt/isoline/bin/python install --no-deps dist/*.whl
 
 FROM ${BASE}
+# For the init container that redirects a pod's calls to its sidecar.
+RUN command -v iptables || { apt-get update && apt-get install --yes --no-install-recommends iptables \
+    && rm -r /var/lib/apt/lists/*; }
 # Two layers, so that a new release of isoline alone is a small pull.
 COPY --from=build /opt/isoline /opt/isoline
 COPY --from=package /opt/isoline /opt/isoline

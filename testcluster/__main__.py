@@ -13,7 +13,7 @@ import click
 from testcluster import addresses, last_release, release
 from testcluster.cache import locked
 from testcluster.commands import CHECKOUT, ClusterError, announce
-from testcluster.conformance import gateway_tests, run_conformance
+from testcluster.conformance import all_tests, run_conformance
 from testcluster.instance import Instance
 from testcluster.kind import KindCluster
 from testcluster.startup import load_image, start_cluster, upgrade_crds
@@ -88,7 +88,13 @@ def load(instance: Instance, archive: Path) -> None:
 
 
 @main.command()
-@click.option("--run", "selected", multiple=True, metavar="TEST", help="Run just this test. May be repeated.")
+@click.option(
+    "--run",
+    "selected",
+    multiple=True,
+    metavar="TEST",
+    help="Run just this test, or those that match, as in 'Mesh*'. May be repeated.",
+)
 @click.option("--list", "list_only", is_flag=True, help="Name the tests and stop.")
 @click.option(
     "--kubeconfig",
@@ -110,7 +116,7 @@ def conformance(
         return ("env", f"KUBECONFIG={kubeconfig}", *command)
 
     if list_only:
-        print("\n".join(gateway_tests()))
+        print("\n".join(all_tests()))
         return
     if kubeconfig:
         passed = run_conformance(instance.name, reach_by_kubeconfig, selected, suite_flags)

@@ -16,7 +16,7 @@ IMAGE = f"docker.io/library/isoline:{VERSION}"
 _BASE_IMAGE = "localhost/python-base"
 _BASE_RELEASE = "bookworm"
 _BASE_PYTHON = "3.11"
-_BASE_PACKAGES = "ca-certificates,libstdc++6,python-is-python3,python3-pip,python3-venv"
+_BASE_PACKAGES = "ca-certificates,iptables,libstdc++6,python-is-python3,python3-pip,python3-venv"
 
 
 def build_image(archive: Path, checkout: Path = CHECKOUT, image: str = IMAGE) -> None:

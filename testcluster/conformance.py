@@ -1,5 +1,6 @@
 """Runs the official Gateway API conformance suite against a cluster."""
 
+import fnmatch
 import json
 import os
 import signal
@@ -17,22 +18,22 @@ from testcluster.verdict import SUITE, Verdict
 Reach = Callable[..., Sequence[str | Path]]
 
 _NAMESPACE_PREFIX = "namespace/gateway-conformance-"
-_GATEWAY_TESTS = 147
+_TESTS = 147 + 23  # Of gateways, and of meshes.
 
 
-def gateway_tests() -> list[str]:
-    names = run(gomodule.suite(), "-list-gateway-tests").split()
-    if len(set(names)) != _GATEWAY_TESTS:
-        raise ClusterError(f"the suite lists {len(set(names))} gateway tests, not {_GATEWAY_TESTS}")
+def all_tests() -> list[str]:
+    names = run(gomodule.suite(), "-list-tests").split()
+    if len(set(names)) != _TESTS:
+        raise ClusterError(f"the suite lists {len(set(names))} tests, not {_TESTS}")
     return names
 
 
 def run_conformance(name: str, reach: Reach, selected: Sequence[str], suite_flags: Sequence[str]) -> bool:
-    """Whether every selected test ran and passed. With no selection, that is every gateway test."""
-    suite, test2json = gomodule.suite(), gomodule.test2json()
-    if unknown := sorted(set(selected) - set(gateway_tests())):
-        raise ClusterError(f"no gateway test is named {', '.join(unknown)}; `conformance --list` names them")
-    expected = list(selected or gateway_tests())
+    """Whether every test that a selected pattern matches ran and passed. With no selection, every test."""
+    suite, test2json, names = gomodule.suite(), gomodule.test2json(), all_tests()
+    if unknown := [pattern for pattern in selected if not fnmatch.filter(names, pattern)]:
+        raise ClusterError(f"no test is named {', '.join(unknown)}; `conformance --list` names them")
+    expected = [test for test in names if any(fnmatch.fnmatch(test, each) for each in selected or ["*"])]
     log = CACHE / f"conformance-{name}.log"
     written = log.with_suffix(".yaml")
     flags = (

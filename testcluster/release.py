@@ -20,14 +20,15 @@ CHART = CHECKOUT / "charts/isoline"
 _KUBECTL = ("kubectl", f"--namespace={NAMESPACE}")
 _HELM = ("helm", f"--namespace={NAMESPACE}")
 _TIMEOUT = "--timeout=300s"
-_OPTIONAL_FEATURES = "--set=proxyless.enabled=true,httpProxyCRDs.install=true"
+_OPTIONAL_FEATURES = "--set=proxyless.enabled=true,mesh.enabled=true,httpProxyCRDs.install=true"
 # With the test cluster's tiny CPU request, a busy node starves the controller until it loses its Lease.
 _OWN_CPU_REQUEST = "--set-string=podLabels.testcluster/keeps-cpu-request=true"
 
 
 def build_and_load(instance: Instance, checkout: Path = CHECKOUT, image: str = IMAGE) -> None:
     if isinstance(instance, KindCluster):
-        return instance.build_and_load(checkout, image)
+        instance.build_and_load(checkout, image)
+        return
     with tempfile.TemporaryDirectory() as scratch:
         build_image(Path(scratch, "image.tar"), checkout, image)
         load_image(instance, Path(scratch, "image.tar"))

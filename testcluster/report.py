@@ -7,7 +7,15 @@ import yaml
 
 from testcluster.build import VERSION
 
-PROFILES = ("GATEWAY-HTTP", "GATEWAY-GRPC", "GATEWAY-TLS", "GATEWAY-TCP", "GATEWAY-UDP")
+PROFILES = (
+    "GATEWAY-HTTP",
+    "GATEWAY-GRPC",
+    "GATEWAY-TLS",
+    "GATEWAY-TCP",
+    "GATEWAY-UDP",
+    "MESH-HTTP",
+    "MESH-GRPC",
+)
 
 _HOME = "https://isoline.dev"
 
@@ -24,7 +32,7 @@ def flags(output: Path) -> tuple[str, ...]:
 
 
 def faults(path: Path) -> list[str]:
-    """What keeps the report from showing success in every gateway profile."""
+    """What keeps the report from showing success in every profile."""
     if not path.exists():
         return [f"the suite wrote no report to {path}"]
     profiles = {each["name"]: each for each in yaml.safe_load(path.read_text())["profiles"] or ()}

@@ -58,6 +58,15 @@ httpProxyCRDs:
 proxyless:
   enabled: false
 
+# Routes the calls of pods in namespaces labelled isoline.dev/mesh=enabled: see docs/mesh.md.
+mesh:
+  enabled: false
+  # Of each sidecar.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 48Mi
+
 # Refuses malformed objects as they are applied: see docs/admission.md. Off with config.shadow.
 admission:
   enabled: true

@@ -19,6 +19,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- $defaults := dict
   "xds" (dict "host" (printf "isoline.%s.svc" .Release.Namespace) "port" 8001)
   "proxyless" (dict "enabled" .Values.proxyless.enabled "port" 8002)
+  "mesh" (.Values.mesh | default dict | deepCopy)
   "admission" (dict "enabled" (and .Values.admission.enabled (not .Values.config.shadow)) "port" 8443)
   "health" (dict "port" 8000)
   "envoy" (dict "drainImage" (include "isoline.image" .))

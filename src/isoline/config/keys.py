@@ -66,6 +66,7 @@ class Proxyless(_Section, frozen=True):
 class Mesh(_Section, frozen=True):
     enabled: bool = False
     ipv6: bool = False
+    resources: dict[Literal["requests", "limits"], dict[str, str | float]] = {}
 
 
 class Admission(_Section, frozen=True):
@@ -105,7 +106,7 @@ class ControllerKeys(_Section, frozen=True):
     ui: Ui = Ui()
     xds: Xds = Xds()
     proxyless: Proxyless = Proxyless()
-    mesh: Mesh = Mesh()
+    mesh: Mesh = msgspec.field(default_factory=Mesh)
     admission: Admission = Admission()
     envoy: Envoy = Envoy()
     self_managed: SelfManaged = msgspec.field(default_factory=SelfManaged)

@@ -8,18 +8,21 @@ import signal
 from contextlib import suppress
 
 import grpc
+from msgspec.structs import replace
 
 from isoline.config.compiling import cluster_settings, named_extensions
 from isoline.config.file import ConfigError
 from isoline.config.keys import Config
 from isoline.config.rendering import render_settings
 from isoline.config.traffic_keys import comma_list
+from isoline.controller.admission.injector import Injector
 from isoline.controller.admission.review import Reviewer
 from isoline.controller.admission.webhook import Webhook
 from isoline.controller.backend_services import BackendServices
 from isoline.controller.envoys.built_in import BuiltInEnvoys
 from isoline.controller.envoys.credentials import ProxyAuthenticator, ServerCertificate
 from isoline.controller.envoys.self_managed import SelfManagedEnvoys
+from isoline.controller.envoys.sidecar_trust import SidecarTrust
 from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
 from isoline.controller.ingest.intake import Intake, watched_kinds
@@ -60,6 +63,8 @@ _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 async def serve_until_signalled(config: Config, access: Access) -> None:
     _keep_heap_small()
+    if ":" in os.environ.get("POD_IPS", ""):  # The cluster has IPv6.
+        config = replace(config, mesh=replace(config.mesh, ipv6=True))
     async with Client(access) as client:
         running = asyncio.create_task(Controller(config, client).run())
 
@@ -141,11 +146,15 @@ class Controller:
             notices,
             metrics,
         )
-        self._webhook = None
+        self._webhook = self._injector = self._sidecar_trust = None
         if config.admission.enabled and not config.shadow:
             reviewer = Reviewer(pipeline, settings, config.watches)
+            if config.mesh.enabled:
+                self._injector = Injector(client, self._installation(), config.mesh)
+                self._sidecar_trust = SidecarTrust(client, config)
+            compiling = self._reconciler.compiling
             self._webhook = Webhook(
-                client, self._namespace, config.admission, reviewer, contents, self._reconciler.compiling
+                client, self._namespace, config.admission, reviewer, contents, compiling, self._injector
             )
             self._certificate.on_renewal = self._webhook.renew
         self._view = ClusterViewSource(
@@ -191,6 +200,8 @@ class Controller:
         tasks.create_task(self._source.run())
         for fleet in self._fleets:
             tasks.create_task(fleet.run())
+        if self._injector:
+            tasks.create_task(self._injector.run())
         credentials = await self._certificate.load()
         tasks.create_task(self._certificate.run())
         # Connections queue until the server starts, which saves an Envoy its pause between two attempts.
@@ -256,10 +267,14 @@ class Controller:
                     tasks.create_task(fleet.lead())
                 if self._webhook:
                     tasks.create_task(self._webhook.lead())
+                if self._sidecar_trust:
+                    tasks.create_task(self._sidecar_trust.lead())
 
     def _trust(self, bundle: str) -> None:
         for fleet in self._fleets:
             fleet.trust(bundle)
+        if self._sidecar_trust:
+            self._sidecar_trust.trust(bundle)
 
     def _owns_parent(self, parent: Ref) -> bool:
         """Whether our controller name's status entries for this parent belong to this installation."""
@@ -276,9 +291,12 @@ class Controller:
         config = self._config
         if gateway := config.only_gateway:
             return SelfManagedEnvoys(self._client, gateway, config.self_managed, wanted.set_state)
+        return Workloads(self._client, self._installation(), config.watch_namespaces, wanted.set_state)
+
+    def _installation(self) -> Installation:
+        config = self._config
         host = config.xds.host or f"isoline.{self._namespace}.svc"
-        installation = Installation(host, config.xds.port, config.envoy.image, config.envoy.drain_image)
-        return Workloads(self._client, installation, config.watch_namespaces, wanted.set_state)
+        return Installation(host, config.xds.port, config.envoy.image, config.envoy.drain_image)
 
 
 def _notices(config: Config, default_gateway: Ref) -> list[Notice]:

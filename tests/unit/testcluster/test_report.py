@@ -33,8 +33,8 @@ def test_an_absent_report_is_a_fault(tmp_path):
 
 
 def test_a_missing_profile_is_a_fault(tmp_path):
-    assert report.faults(write(tmp_path, successes()[:-1])) == ["the report lacks the profile GATEWAY-UDP"]
-    assert len(report.faults(write(tmp_path, None))) == 5
+    assert report.faults(write(tmp_path, successes()[:-1])) == ["the report lacks the profile MESH-GRPC"]
+    assert len(report.faults(write(tmp_path, None))) == 7
 
 
 @pytest.mark.parametrize("level", ["core", "extended"])

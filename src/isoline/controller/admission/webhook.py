@@ -1,4 +1,4 @@
-"""The admission webhook's server, and its entry in the cluster's ValidatingWebhookConfiguration."""
+"""The admission webhook's server, and its entries in the cluster's webhook configurations."""
 
 import asyncio
 import base64
@@ -16,6 +16,7 @@ from aiohttp import web
 
 from isoline.config.file import ConfigError
 from isoline.config.keys import Admission
+from isoline.controller.admission.injector import Injector
 from isoline.controller.admission.review import Reviewer
 from isoline.controller.ingest.contents import Contents
 from isoline.kube.client import Client
@@ -27,14 +28,13 @@ from isoline.trust.authority import KeyPair
 log = logging.getLogger(__name__)
 
 NAME = "isoline"
-"""The name of both the Service and the ValidatingWebhookConfiguration."""
+"""The name of the Service and of both webhook configurations."""
 
-_CONFIGURATIONS = ApiResource(
-    "admissionregistration.k8s.io/v1",
-    "ValidatingWebhookConfiguration",
-    "validatingwebhookconfigurations",
-    namespaced=False,
+_VALIDATING, _MUTATING = (
+    ApiResource("admissionregistration.k8s.io/v1", kind, f"{kind.lower()}s", namespaced=False)
+    for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
 )
+_PODS = "/pods"
 _LARGEST_REVIEW = 8 << 20  # An object and its old version, of up to 3 MB each.
 _RECHECK_SECONDS = 30
 
@@ -49,6 +49,7 @@ class Webhook:
     _reviewer: Reviewer
     _contents: Contents
     _compiling: asyncio.Lock
+    _injector: Injector | None = None
 
     def __post_init__(self) -> None:
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -92,25 +93,32 @@ class Webhook:
                 await asyncio.wait_for(self._renewed.wait(), _RECHECK_SECONDS)
 
     async def register(self) -> None:
-        """Write the CA bundle and the secret path into the ValidatingWebhookConfiguration."""
-        configuration = await self._client.get(_CONFIGURATIONS, "", NAME)
+        """Write the CA bundle and the secret path into the webhook configurations."""
+        await self._register(_VALIDATING, self._path)
+        if self._injector:
+            await self._register(_MUTATING, self._path + _PODS)
+
+    async def _register(self, resource: ApiResource, path: str) -> None:
+        configuration = await self._client.get(resource, "", NAME)
         if configuration is None:
-            raise NotFoundError(
-                404, f"{_CONFIGURATIONS.kind} {NAME} does not exist", f"get {_CONFIGURATIONS}"
-            )
+            raise NotFoundError(404, f"{resource.kind} {NAME} does not exist", f"get {resource}")
         before = msgspec.json.encode(configuration)
         for webhook in configuration.get("webhooks") or ():
             if service := webhook["clientConfig"].get("service"):
-                webhook["clientConfig"]["caBundle"], service["path"] = self._bundle, self._path
+                webhook["clientConfig"]["caBundle"], service["path"] = self._bundle, path
         if msgspec.json.encode(configuration) != before:
-            await self._client.update(_CONFIGURATIONS, configuration)
+            await self._client.update(resource, configuration)
 
     async def _review(self, request: web.Request) -> web.Response:
-        asked = request.path.encode(errors="replace")
+        asked = request.path.removesuffix(_PODS).encode(errors="replace")
         if not any(hmac.compare_digest(asked, path.encode()) for path in self._paths):
             raise web.HTTPNotFound
         body = await request.read()
         try:
+            if request.path.endswith(_PODS):
+                if self._injector is None:  # Another replica has the mesh on.
+                    raise web.HTTPNotFound
+                return web.json_response(self._injector.answer(body))
             async with self._compiling:
                 answer = await self._contents.for_dry_run(lambda: self._reviewer.answer(body))
                 return web.json_response(answer)

@@ -1,0 +1,95 @@
+"""Keeps the xDS trust bundle in a ConfigMap of each namespace that has sidecars."""
+
+import asyncio
+from functools import partial
+
+import msgspec
+
+from isoline.config.keys import Config
+from isoline.controller.work_queue import WorkQueue
+from isoline.identity import Ref
+from isoline.kube.client import Client, Json, Selection
+from isoline.kube.errors import KubeError, NotFoundError
+from isoline.kube.resource import ApiResource
+from isoline.kube.watch import Watch
+from isoline.provision.manifests import trust_data
+from isoline.provision.sidecar import MESH_LABEL, TRUST_CONFIG_MAP
+
+_NAMESPACES = ApiResource("v1", "Namespace", "namespaces", namespaced=False)
+_CONFIG_MAPS = ApiResource("v1", "ConfigMap", "configmaps")
+_NAMESPACE_GOING = "because it is being terminated"
+_WRITERS = 4
+_RETRY_SECONDS = 5
+
+
+class SidecarTrust:
+    """A namespace that loses its label still gets updates, since its pods keep their sidecars."""
+
+    def __init__(self, client: Client, config: Config) -> None:
+        self._client, self._config = client, config
+        self._data: dict[str, str] = {}
+        self._labelled: set[str] = set()
+        self._live: dict[str, Json] = {}
+        """The data of each ConfigMap, by its namespace."""
+        self._queue: WorkQueue[str] = WorkQueue(_WRITERS)
+
+    def trust(self, bundle: str) -> None:
+        self._data = trust_data(bundle)
+        self._reconsider_all()
+
+    async def lead(self) -> None:
+        self._labelled, self._live = set(), {}
+        labelled, named = Selection(labels=f"{MESH_LABEL}=enabled"), f"metadata.name={TRUST_CONFIG_MAP}"
+        watches = [Watch(self._client, _NAMESPACES, self._observe_namespace, labelled)] + [
+            Watch(self._client, _CONFIG_MAPS, self._observe_config_map, Selection(namespace, fields=named))
+            for namespace in self._config.watch_namespaces or [""]
+        ]
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for watch in watches:
+                    tasks.create_task(watch.run())
+                for watch in watches:
+                    await watch.synced.wait()
+                async with self._queue.running(self._work_off_queue):
+                    self._reconsider_all()
+        finally:
+            self._client.problems.clear_all(self)
+
+    def _reconsider_all(self) -> None:
+        for namespace in self._labelled | self._live.keys():
+            self._queue.add(namespace)
+
+    def _observe_namespace(self, ref: Ref, raw: bytes | None) -> None:
+        if raw and self._config.watches(ref.name):
+            self._labelled.add(ref.name)
+            self._queue.add(ref.name)
+        else:
+            self._labelled.discard(ref.name)
+
+    def _observe_config_map(self, ref: Ref, raw: bytes | None) -> None:
+        if raw is None:
+            del self._live[ref.namespace]
+        else:
+            self._live[ref.namespace] = msgspec.json.decode(raw).get("data", {})
+        self._queue.add(ref.namespace)
+
+    async def _work_off_queue(self) -> None:
+        while True:
+            namespace = await self._queue.get()
+            try:
+                await self._publish(namespace)
+            except KubeError as error:
+                if not (isinstance(error, NotFoundError) or _NAMESPACE_GOING in str(error)):
+                    self._client.problems.report((self, namespace), error)
+                asyncio.get_running_loop().call_later(_RETRY_SECONDS, partial(self._queue.add, namespace))
+            else:
+                self._client.problems.clear((self, namespace))
+            self._queue.done(namespace)
+
+    async def _publish(self, namespace: str) -> None:
+        is_needed = namespace in self._labelled or namespace in self._live
+        if is_needed and not self._data.items() <= self._live.get(namespace, {}).items():
+            labels = {"app.kubernetes.io/managed-by": "isoline"}
+            metadata = {"namespace": namespace, "name": TRUST_CONFIG_MAP, "labels": labels}
+            manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": self._data}
+            await self._client.apply(_CONFIG_MAPS, manifest)
