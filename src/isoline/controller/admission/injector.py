@@ -57,7 +57,8 @@ class Injector:
         services = sorted({network for each in self._ranges.values() for network in each}, key=str)
         if not (services and self._watch.synced.is_set()):
             return _refusal(503, "isoline has not read the cluster's ServiceCIDRs. Its log says why")
-        patch = sidecar.injection(pod.spec, namespace, services, self._installation, self._settings.resources)
+        resources = msgspec.to_builtins(self._settings.resources)
+        patch = sidecar.injection(pod.spec, namespace, services, self._installation, resources)
         encoded = base64.b64encode(msgspec.json.encode(patch)).decode()
         return {"allowed": True, "patchType": "JSONPatch", "patch": encoded}
 
