@@ -62,11 +62,15 @@ cluster-up: $(INSTALLED)
 cluster-down: $(INSTALLED)
 	$(BIN)/python -m testcluster down
 
-.PHONY: manifests release
+.PHONY: manifests site release
 
 # Run after a change to the chart or to a record of ours.
 manifests: $(INSTALLED)
 	$(BIN)/python -m deploy.generate
+
+site: $(INSTALLED)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . dist/site
+	@echo 'Open dist/site/README.html'
 
 release: $(RUNNABLE)
 	$(BIN)/python -m deploy.release --image '$(IMAGE)' $(if $(TAG),--tag '$(TAG)')

@@ -1,4 +1,4 @@
-"""Writes the chart's generated files and the plain manifests. Needs `helm`. Run it as `make manifests`."""
+"""Writes all that is generated from the source. Needs `helm`. Run it as `make manifests`."""
 
 import json
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from deploy import field_reference
 from isoline.api import crd
 from isoline.api.isoline.parameters import ParametersSpec
 from isoline.config.keys import Envoy
@@ -48,6 +49,14 @@ def built_in_pod() -> str:
     return _GENERATED + yaml.safe_dump(json.loads(json.dumps(pod)), sort_keys=False, width=sys.maxsize)
 
 
+def field_references() -> dict[Path, str]:
+    folder = ROOT / "docs/fields"
+    return {
+        folder / f"{each['spec']['names']['singular']}.md": field_reference.page(each)
+        for each in crd.definitions()
+    }
+
+
 def plain_manifests(chart: Path = CHART) -> str:
     command = ["helm", "template", "isoline", str(chart), "--namespace=isoline-system", "--include-crds"]
     command += ["--kube-version=1.34.0", "--api-versions=gateway.networking.k8s.io/v1/GatewayClass"]
@@ -60,4 +69,6 @@ if __name__ == "__main__":
     CRDS.write_text(crd.as_yaml())
     HTTPPROXY_CRDS.write_text(crd.as_yaml(crd.HTTPPROXY_GROUP))
     BUILT_IN_POD.write_text(built_in_pod())
+    for file, text in field_references().items():
+        file.write_text(text)
     MANIFESTS.write_text(plain_manifests())

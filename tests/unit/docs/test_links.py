@@ -1,9 +1,8 @@
 import re
 
-from tests.support.docs import DOCS
+from tests.support.docs import DOCS, PAGES
 
 ROOT = DOCS.parent
-PAGES = sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")])
 
 
 def prose(page):
