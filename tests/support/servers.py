@@ -2,7 +2,9 @@
 
 import contextlib
 import http.server
+import itertools
 import json
+import secrets
 import socket
 import ssl
 import threading
@@ -198,10 +200,20 @@ def _echo_name(greeting):
     return greeting.partition("/")[2].partition(":")[0]
 
 
+def _unused_ports():
+    """Below the range that the kernel hands out, so that no connection takes one before Envoy binds it."""
+    ports = range(20_000, 32_000)
+    for port in itertools.islice(itertools.cycle(ports), secrets.randbelow(len(ports)), None):
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        yield port
+
+
+_PORTS = _unused_ports()
+
+
 def free_ports(*numbers):
     """A different one for each of these."""
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in numbers]
-    ports = {number: each.getsockname()[1] for number, each in zip(numbers, sockets, strict=True)}
-    for each in sockets:
-        each.close()
-    return ports
+    return {number: next(_PORTS) for number in numbers}
