@@ -14,6 +14,7 @@ from isoline.compile.front_end import FrontEnd, Inputs, Reporter
 from isoline.compile.frontends.gateway.front_end import GatewayFrontEnd
 from isoline.compile.frontends.httpproxy.front_end import HTTPProxyFrontEnd
 from isoline.compile.frontends.ingress.front_end import IngressFrontEnd
+from isoline.compile.frontends.ingress_nginx.front_end import IngressNginxFrontEnd
 from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.services import slice_report
@@ -23,7 +24,7 @@ from isoline.incremental import Graph, Table
 from isoline.model.reports import Report
 from isoline.model.tables import Model
 
-FRONT_ENDS: list[type[FrontEnd]] = [GatewayFrontEnd, HTTPProxyFrontEnd, IngressFrontEnd]
+FRONT_ENDS: list[type[FrontEnd]] = [GatewayFrontEnd, HTTPProxyFrontEnd, IngressNginxFrontEnd, IngressFrontEnd]
 """Gateway API goes first, because the others attach to its listeners."""
 
 

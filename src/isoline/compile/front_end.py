@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from isoline.api.schema.resource import Resource
 from isoline.compile.claims import Claims
 from isoline.compile.default_gateway.attachment import DefaultGateway
+from isoline.compile.default_gateway.ingress_classes import IngressClasses
 from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.annotated_services import Backends
@@ -41,6 +42,7 @@ class Inputs:
         extensions = Extensions(graph, objects, self.backends, settings, self.claims.reports)
         self.resolvers = Resolvers(services, secrets, extensions, settings.contour)
         self.references = References(graph, objects, self.certificates)
+        self.ingress_classes = IngressClasses(graph, objects, settings)
 
     @cached_property
     def default_gateway(self) -> DefaultGateway:

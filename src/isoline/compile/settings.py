@@ -62,6 +62,14 @@ class ContourSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class IngressNginxSettings:
+    """What ingress-nginx takes from its flags."""
+
+    config_map: Ref | None = None
+    default_certificate: Ref | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class CompileSettings:
     from_files: bool = False
     """A Gateway with no GatewayClass is then ours, backends may be local, and ports stay as declared."""
@@ -74,6 +82,7 @@ class CompileSettings:
     port_map: Mapping[int, int] = field(default_factory=dict)
     stand_ins: StandIns | None = None
     contour: ContourSettings = field(default_factory=ContourSettings)
+    ingress_nginx: IngressNginxSettings = field(default_factory=IngressNginxSettings)
     tracing: tuple[Ref, Tracing] | None = None
     access_log_service: tuple[Ref, LogStream] | None = None
     """Each with its ExtensionService, for the Gateways whose parameters name none."""

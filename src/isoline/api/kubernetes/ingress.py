@@ -27,6 +27,8 @@ _ACCESS_CONTROL = re.compile(
     r"|zalando\.org/skipper-(filter|predicate)|k8s\.ngrok\.com/(traffic-policy|modules)"
 )
 DEFAULT_CLASS_ANNOTATION = "ingressclass.kubernetes.io/is-default-class"
+NGINX_CONTROLLER = "k8s.io/ingress-nginx"
+DEFAULT_BACKEND = ("spec", "defaultBackend")
 
 Host = Annotated[str, Length(0, 253), Pattern(rf"(?:(?:\*\.)?{SUBDOMAIN})?", WILDCARD_DNS_NAME.meaning)]
 

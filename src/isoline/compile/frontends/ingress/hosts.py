@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from isoline.api.kubernetes.ingress import (
+    DEFAULT_BACKEND,
     FOREIGN_ANNOTATIONS,
     Ingress,
     IngressBackend,
@@ -36,8 +37,6 @@ from isoline.model.record import Origin, shared
 from isoline.model.reports import Finding
 from isoline.model.rules import TO_HTTPS, Backend, Forward, Handling, Respond, Rule, closed_answer
 from isoline.model.upstreams import Upstream
-
-DEFAULT_BACKEND = ("spec", "defaultBackend")
 
 _SEMANTICS = HostSemantics(rank=2, fall_through=FallThrough.TO_LISTENER_ROUTES, needs_own_certificate=True)
 _UNAVAILABLE = Respond(503)

@@ -13,9 +13,9 @@ from isoline.compile.claims import AttachedPolicy, Section, grouped
 from isoline.compile.findings import Findings
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.listeners.listeners import Listener
-from isoline.compile.frontends.gateway.routes.effects import Effects, RulePolicy
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.objects import Seniority, seniority
+from isoline.compile.policies.effects import Effects, RulePolicy
 from isoline.compile.policies.local_rate_limit import with_own_buckets
 from isoline.identity import Ref
 from isoline.incremental import Table

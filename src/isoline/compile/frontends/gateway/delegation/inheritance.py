@@ -22,13 +22,13 @@ from isoline.compile.frontends.gateway.delegation.narrowing import (
 )
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.frontends.gateway.routes.attachment import Binding
-from isoline.compile.frontends.gateway.routes.effects import (
+from isoline.compile.policies.counted_headers import keeping_headers
+from isoline.compile.policies.effects import (
     Effects,
     RulePolicy,
     incompatibility,
     under_policies,
 )
-from isoline.compile.policies.counted_headers import keeping_headers
 from isoline.compile.regexes import literal_start
 from isoline.model.matching import hostnames
 from isoline.model.matching.hostnames import intersection

@@ -13,9 +13,9 @@ from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.listeners.listeners import Listener, is_in_filters
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
-from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects, incompatibility
 from isoline.compile.frontends.gateway.routes.filters import FilterReader
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
+from isoline.compile.policies.effects import NO_EFFECTS, Effects, incompatibility
 from isoline.compile.policies.local_rate_limit import with_own_buckets
 from isoline.identity import Ref
 from isoline.incremental import Index, Table

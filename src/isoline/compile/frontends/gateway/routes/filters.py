@@ -13,9 +13,9 @@ from isoline.api.schema.resource import Resource
 from isoline.compile.findings import is_under
 from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
-from isoline.compile.frontends.gateway.routes.effects import NO_EFFECTS, Effects
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.http_text import as_path, is_token
+from isoline.compile.policies.effects import NO_EFFECTS, Effects
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import Policies
 from isoline.model.policies.cors import Cors

@@ -1,0 +1,42 @@
+"""Which Ingresses are ours, and which of those mean what they meant to ingress-nginx."""
+
+from collections.abc import Iterator
+
+from isoline.api.kubernetes.ingress import NGINX_CONTROLLER, Ingress, IngressClass
+from isoline.compile.default_gateway.attachment import DEFAULT_CLASS, class_of
+from isoline.compile.objects import Objects
+from isoline.compile.settings import CompileSettings
+from isoline.identity import INGRESS_CONTROLLER, Ref
+from isoline.incremental import Graph
+
+_UNCLASSED = ""
+
+
+class IngressClasses:
+    def __init__(self, graph: Graph, objects: Objects, settings: CompileSettings) -> None:
+        self._settings = settings
+        self._names = {DEFAULT_CLASS, *settings.contour.class_names}
+        self._taken = graph.group(objects.of(IngressClass), self._names_taken_by)
+        """By class name: whether each IngressClass that takes it is ingress-nginx's."""
+
+    def is_nginx(self, ingress: Ingress) -> bool:
+        """Unlike Contour, ingress-nginx lets the field outrank the annotation."""
+        name = ingress.spec.ingress_class_name or class_of(ingress.metadata, None) or _UNCLASSED
+        return any(self._taken.members(name))
+
+    def is_plain(self, ingress: Ingress) -> bool:
+        settings = self._settings
+        if self.is_nginx(ingress):
+            return False
+        name = class_of(ingress.metadata, ingress.spec.ingress_class_name) or _UNCLASSED
+        if (taken := self._taken.get(name)) is not None:
+            return not any(taken.values())
+        return settings.all_classes or name in self._names or (name == _UNCLASSED and settings.from_files)
+
+    def _names_taken_by(self, ref: Ref, ingress_class: IngressClass) -> Iterator[tuple[str, bool]]:
+        controller = ingress_class.spec.controller
+        is_nginx = controller == NGINX_CONTROLLER
+        if controller == INGRESS_CONTROLLER or ref.name in self._names or self._settings.all_classes:
+            yield ref.name, is_nginx
+            if ingress_class.is_default:
+                yield _UNCLASSED, is_nginx

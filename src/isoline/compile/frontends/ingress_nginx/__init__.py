@@ -1,0 +1,1 @@
+"""Ingresses as ingress-nginx read them."""

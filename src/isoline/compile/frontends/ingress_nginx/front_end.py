@@ -1,0 +1,70 @@
+"""The stages for the Ingresses of ingress-nginx's class."""
+
+from typing import ClassVar
+
+from isoline.api.kubernetes.core import ConfigMap
+from isoline.api.kubernetes.ingress import Ingress, IngressClass
+from isoline.api.schema.resource import Resource
+from isoline.compile.default_gateway.attachment import HostClaim
+from isoline.compile.default_gateway.ingress_reports import ingress_report
+from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
+from isoline.compile.frontends.ingress_nginx.annotations import ControllerSettings
+from isoline.compile.frontends.ingress_nginx.hosts import IngressHosts
+from isoline.compile.frontends.ingress_nginx.locations import Source
+from isoline.compile.frontends.ingress_nginx.rules import Specs
+from isoline.compile.frontends.ingress_nginx.servers import Servers
+from isoline.compile.merge.merge import Merge
+from isoline.compile.objects import Objects
+from isoline.identity import Ref
+from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding, Report, distinct
+
+_DEFAULTS = Origin(Ref(IngressClass.kind, "", "nginx"), ("spec", "controller"))
+
+
+class _Built(Record, frozen=True):
+    claims: tuple[HostClaim, ...]
+    findings: tuple[Finding, ...]
+
+
+class IngressNginxFrontEnd:
+    kinds: ClassVar[Kinds] = (Ingress,)
+
+    def __init__(self, inputs: Inputs) -> None:
+        graph, self._inputs, self._gateway = inputs.graph, inputs, inputs.default_gateway
+        self._ingresses = inputs.objects.of(Ingress)
+        self._settings = graph.memo(self._read_settings)
+        self._specs = Specs(inputs)
+        self._servers = Servers(inputs)
+        self._built = graph.map(self._ingresses, self._build)
+        self._gateway.attach(self._built, lambda built: built.claims)
+
+    def after_merge(self, merge: Merge) -> Reporters:
+        self._conflicts = merge.conflicts
+        return {self._ingresses: self._report}
+
+    @staticmethod
+    def targets(resource: Resource, objects: Objects, default_gateway: Ref) -> list[Target]:
+        assert isinstance(resource, Ingress)
+        return [Target(default_gateway, [rule.host for rule in resource.spec.rules])]
+
+    def hosts(self, ingress: Ingress) -> tuple[Source, IngressHosts]:
+        source = Source(ingress, self._settings(self._inputs.settings.ingress_nginx.config_map), self._inputs)
+        return source, IngressHosts(source, self._servers, self._specs)
+
+    def _read_settings(self, ref: Ref | None) -> ControllerSettings:
+        if ref and (config_map := self._inputs.objects.of(ConfigMap).get(ref)):
+            entries = {key: value.decode(errors="replace") for key, value in config_map.entries().items()}
+            return ControllerSettings(Origin(ref, ("data",)), entries)
+        return ControllerSettings(_DEFAULTS, {})
+
+    def _build(self, _: Ref, ingress: Ingress) -> _Built | None:
+        if not (self._gateway.active and self._inputs.ingress_classes.is_nginx(ingress)):
+            return None
+        source, hosts = self.hosts(ingress)
+        return _Built(tuple(hosts.claims()), distinct(source.findings.errors + source.findings.warnings))
+
+    def _report(self, ref: Ref, ingress: Ingress) -> Report | None:
+        if (built := self._built.get(ref)) is None:
+            return None
+        return ingress_report(ingress, built.claims, built.findings, self._conflicts, self._gateway)
