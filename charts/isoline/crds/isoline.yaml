@@ -248,6 +248,16 @@ spec:
                     format: int32
                     minimum: 0
                     maximum: 16
+                  trustedNetworks:
+                    description: The networks of those proxies. If there are any, trustedHops is not used.
+                    type: array
+                    items:
+                      type: string
+                    maxItems: 256
+                  header:
+                    description: The header in which they name the client. It then replaces X-Forwarded-For.
+                    type: string
+                    pattern: ^(?:[-A-Za-z0-9]{1,256})$
               overloadPolicy:
                 description: When an Envoy turns work away rather than fail.
                 type: object
@@ -1594,8 +1604,24 @@ spec:
                               description: The parameter's name, which is read in lower case.
                               type: string
                               minLength: 1
+                            keepCase:
+                              description: Read the name as it is written.
+                              type: boolean
                         hashSourceIP:
                           description: Hash the client's address.
+                          type: boolean
+                        cookieHashOptions:
+                          description: Hash a cookie that the client already has.
+                          type: object
+                          required:
+                          - cookieName
+                          properties:
+                            cookieName:
+                              description: The cookie's name.
+                              type: string
+                              minLength: 1
+                        hashPath:
+                          description: Hash the path, without the query.
                           type: boolean
               slowStartPolicy:
                 description: Brings a new endpoint up to its full share gradually.
@@ -1895,7 +1921,7 @@ spec:
                     items:
                       type: string
               responseHeadersPolicy:
-                description: Changes to headers.
+                description: Changes to the headers of responses, in the order remove, set, add.
                 type: object
                 properties:
                   set:
@@ -1921,6 +1947,87 @@ spec:
                     type: array
                     items:
                       type: string
+                  add:
+                    description: Headers to send beside the backend's own.
+                    type: array
+                    items:
+                      description: A header to send beside any of the same name.
+                      type: object
+                      required:
+                      - name
+                      - value
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                          minLength: 1
+                        value:
+                          description: Its value, which may hold variables such as %REQ(x-id)%.
+                          type: string
+                          minLength: 1
+                        exceptErrors:
+                          description: Leave it off responses with a status of 400 or more. The value can then hold
+                            no variables.
+                          type: boolean
+                    maxItems: 64
+              responseRewritePolicy:
+                description: Corrects the URLs and cookies of a backend that does not know its public address.
+                type: object
+                properties:
+                  location:
+                    description: One text for another.
+                    type: object
+                    required:
+                    - match
+                    - replacement
+                    properties:
+                      match:
+                        description: What the backend wrote.
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        pattern: ^(?:[ -~]*)$
+                      replacement:
+                        description: What the client gets in its place.
+                        type: string
+                        maxLength: 1024
+                        pattern: ^(?:[ -~]*)$
+                  cookieDomain:
+                    description: One text for another.
+                    type: object
+                    required:
+                    - match
+                    - replacement
+                    properties:
+                      match:
+                        description: What the backend wrote.
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        pattern: ^(?:[ -~]*)$
+                      replacement:
+                        description: What the client gets in its place.
+                        type: string
+                        maxLength: 1024
+                        pattern: ^(?:[ -~]*)$
+                  cookiePath:
+                    description: One text for another.
+                    type: object
+                    required:
+                    - match
+                    - replacement
+                    properties:
+                      match:
+                        description: What the backend wrote.
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        pattern: ^(?:[ -~]*)$
+                      replacement:
+                        description: What the client gets in its place.
+                        type: string
+                        maxLength: 1024
+                        pattern: ^(?:[ -~]*)$
               timeoutPolicy:
                 description: Time limits. In each, zero means the default and infinity none.
                 type: object

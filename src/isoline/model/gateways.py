@@ -1,6 +1,7 @@
 """One Gateway's Envoy: its ports, their filter chains, and the virtual hosts behind them."""
 
 import enum
+import ipaddress
 from typing import NamedTuple
 
 from isoline.identity import Ref, format_field
@@ -145,6 +146,13 @@ class ClientAddress(Record, frozen=True):
     trusted_hops: int = 0
     is_guess: bool = False
     """The Gateway or its parameters cannot be read, so each Envoy must keep the listener that it has."""
+    trusted_networks: tuple[str, ...] = ()
+    """Proxies are trusted by these CIDRs, in place of `trusted_hops`."""
+    header: str = ""
+    """Takes the place of X-Forwarded-For."""
+
+    def networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+        return [ipaddress.ip_network(each, strict=False) for each in self.trusted_networks]
 
 
 class Port(Record, frozen=True):

@@ -21,6 +21,8 @@ class Template(Record, frozen=True):
 
     parts: tuple[str, ...]
     """Plain text and the names of variables in turn, starting with text."""
+    except_errors: bool = False
+    """The value is one text, and empty for a status of 400 or more."""
 
 
 HeaderValue = str | Template
@@ -31,7 +33,7 @@ class HeaderChanges(Record, frozen=True):
 
     remove: tuple[str, ...] = ()
     set: tuple[tuple[str, HeaderValue], ...] = ()
-    add: tuple[tuple[str, str], ...] = ()
+    add: tuple[tuple[str, HeaderValue], ...] = ()
 
     def then(self, later: "HeaderChanges") -> "HeaderChanges":
         replaced = {*later.remove, *(name for name, _ in later.set)}
@@ -96,6 +98,8 @@ class HashSource(enum.Enum):
     QUERY = "query"
     COOKIE = "cookie"
     """Envoy sets the cookie if a request lacks it."""
+    EXISTING_COOKIE = "existing cookie"
+    PATH = "path"
     CLIENT_ADDRESS = "client address"
 
 

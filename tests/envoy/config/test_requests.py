@@ -8,6 +8,7 @@ import pytest
 from isoline.analyze.simulate.arrival import Rejection, arrive
 from isoline.analyze.simulate.requests import parse_request
 from isoline.model.edge import Edge
+from isoline.model.gateways import ClientAddress
 from tests.support.configured import configured
 from tests.support.documents import backend, gateway, route, rule
 from tests.support.edge import APP, raw, serve, serving
@@ -71,7 +72,7 @@ def test_a_header_with_an_underscore_is_kept_dropped_or_refused_as_explain_says(
     with serving(setting) as live:
         answer = live.get(APP, headers=dict(request.headers))
     assert (answer.seen["headers"].get("x_user") if answer.status == 200 else answer.status) == seen
-    arrived = arrive(request, Edge(underscores=setting.partition(" ")[2] or "keep"), 0)
+    arrived = arrive(request, Edge(underscores=setting.partition(" ")[2] or "keep"), ClientAddress())
     assert (arrived.status if isinstance(arrived, Rejection) else dict(arrived.headers).get("x_user")) == seen
 
 

@@ -242,7 +242,9 @@ class PortDiff:
 
 
 def _client_address(source: ClientAddress) -> str:
-    return f"{source.trusted_hops} trusted hops{', PROXY protocol' * source.proxy_protocol}"
+    networks = ", ".join(source.trusted_networks)
+    trusted = f"trusted networks {networks}" if networks else f"{source.trusted_hops} trusted hops"
+    return trusted + f" in {source.header}" * bool(source.header) + ", PROXY protocol" * source.proxy_protocol
 
 
 def _side(candidate: Candidate) -> Side:

@@ -12,7 +12,7 @@ from isoline.analyze.explain import causes
 from isoline.analyze.explain.causes import Cause
 from isoline.analyze.explain.near_misses import NearMiss, near_misses
 from isoline.analyze.simulate import features
-from isoline.analyze.simulate.arrival import Rejection, arrive
+from isoline.analyze.simulate.arrival import Rejection, arrive, remote_address
 from isoline.analyze.simulate.checks import past_checks, token_of
 from isoline.analyze.simulate.features import Feature
 from isoline.analyze.simulate.matching import is_grpc, matches, passes, values_of
@@ -22,7 +22,7 @@ from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, Router,
 from isoline.analyze.simulate.targets import Target, ready_endpoints, targets
 from isoline.identity import Ref
 from isoline.model.edge import Edge
-from isoline.model.gateways import Chain, PortKey, Stream
+from isoline.model.gateways import Chain, ClientAddress, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.matching.matches import ValueMatch
 from isoline.model.policies.address_filter import REFUSED_CLIENT_FIX
@@ -46,6 +46,8 @@ class Circumstances(NamedTuple):
     gateway: Ref
     request: Request
     """As rules see it."""
+    client: str
+    """According to the trusted proxies."""
     rule_forwards: bool = False
     token: Claims | None = None
 
@@ -56,7 +58,7 @@ class Circumstances(NamedTuple):
         return passes(test, self.values(test.name))
 
     def client_address(self, peer: bool) -> str:
-        return self.request.client if peer else self.values("x-envoy-external-address")[0]
+        return self.request.client if peer else self.client
 
     def is_down(self, upstream: Upstream) -> bool:
         return not ready_endpoints(self.model, self.gateway, upstream)
@@ -132,7 +134,8 @@ def explain(
     gateway = gateway or next(iter(gateways_on_port(model, request)), NO_GATEWAY)
     key = PortKey(gateway, request.port, request.transport)
     router, port = Router(model), model.ports.get(key)
-    arrived = arrive(request, edge or Edge(), port.client_address.trusted_hops if port else 0)
+    source = port.client_address if port else ClientAddress()
+    arrived = arrive(request, edge or Edge(), source)
     seen = arrived if isinstance(arrived, Request) else request
     lookup = router.lookup(key, request.is_tls, request.server_name, seen.hostname)
     speaks_http = bool(lookup.chain and lookup.chain.http)
@@ -148,7 +151,7 @@ def explain(
         outcome = Outcome(status=arrived.status, location=arrived.location, cause=Cause(arrived.reason))
         return replace(known, outcomes=(outcome,))
     winner = next(each for each in lookup.candidates() if matches(each.match, seen))
-    now = Circumstances(model, key.gateway, seen)
+    now = Circumstances(model, key.gateway, seen, remote_address(request, source))
     outcomes = _Outcomes(now, router, key, lookup, winner, handshake).all()
     is_refused = False
     if winner.rule and winner.rule.is_listener_miss:  # No user wrote that rule.

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from isoline.analyze.simulate.matching import is_grpc, matches
 from isoline.analyze.simulate.requests import Request
 from isoline.model.edge import Edge
+from isoline.model.gateways import ClientAddress
 from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS, with_plain_unreserved
 from isoline.model.record import Record
 from isoline.model.routes import MALFORMED_HOST, REFUSALS
@@ -37,7 +38,7 @@ class Rejection(Record, frozen=True):
     location: str | None = None
 
 
-def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejection:
+def arrive(request: Request, edge: Edge, source: ClientAddress) -> Request | Rejection:
     """The normalized request that routes are matched against, or Envoy's immediate answer."""
     sent = (("host", request.authority), *request.headers)
     if len(sent) > MAX_HEADERS:
@@ -66,7 +67,7 @@ def arrive(request: Request, edge: Edge, trusted_hops: int) -> Request | Rejecti
         return Rejection(
             REFUSALS[MALFORMED_HOST.kind], "the Host header is neither a DNS name nor an address"
         )
-    headers = tuple(_headers(request, trusted_hops))
+    headers = tuple(_headers(request, source))
     if sum(name == "upgrade" for name, _ in headers) > 2:
         return Rejection(403, "the Upgrade header has more than two offers that Envoy takes")
     return replace(request, target=normal_path(path, edge) + request.query, headers=headers)
@@ -89,13 +90,22 @@ def normal_path(path: str, edge: Edge) -> str:
     return (re.sub("/+", "/", path) if path.strip("/") else path[:2]) if edge.merge_slashes else path
 
 
-def remote_address(request: Request, trusted_hops: int) -> str:
-    """The client's address, according to the trusted hops of X-Forwarded-For."""
-    hops = ",".join(request.values("x-forwarded-for")).split(",")
+def remote_address(request: Request, source: ClientAddress) -> str:
+    """The client's address, according to the trusted proxies."""
+    hops = [*filter(None, ",".join(_forwarded_for(request, source)).split(",")), request.client]
+    networks = source.networks()
     try:
-        return str(ipaddress.ip_address(hops[-trusted_hops].strip() if trusted_hops else request.client))
+        if not networks:
+            return str(ipaddress.ip_address(hops[-1 - source.trusted_hops].strip()))
+        addresses = (ipaddress.ip_address(hop.strip()) for hop in reversed(hops))
+        untrusted = (each for each in addresses if not any(each in network for network in networks))
+        return str(next(untrusted, hops[0].strip()))
     except (IndexError, ValueError):
         return request.client
+
+
+def _forwarded_for(request: Request, source: ClientAddress) -> list[str]:
+    return request.values(source.header or "x-forwarded-for")
 
 
 def _without_ignored_upgrades(request: Request, edge: Edge) -> Request:
@@ -104,20 +114,24 @@ def _without_ignored_upgrades(request: Request, edge: Edge) -> Request:
     return replace(request, headers=(*(each for each in request.headers if each[0] != "upgrade"), *taken))
 
 
-def _headers(request: Request, trusted_hops: int) -> list[tuple[str, str]]:
+def _headers(request: Request, source: ClientAddress) -> list[tuple[str, str]]:
     nominated = {name.strip().lower() for value in request.values("connection") for name in value.split(",")}
     upgrades = "upgrade" in nominated and request.values("upgrade")
     dropped = {*_HOP_BY_HOP, *nominated} - ({"connection", "upgrade"} if upgrades else set())
     if [value.lower() for value in request.values("expect")] == ["100-continue"]:
         dropped.add("expect")  # Envoy answers it.
     peer = OWN_ADDRESS if ipaddress.ip_address(request.client).is_loopback else request.client
-    claimed_scheme = request.values("x-forwarded-proto") if trusted_hops else []
+    claimed_scheme = (
+        request.values("x-forwarded-proto") if source.trusted_hops or source.trusted_networks else []
+    )
     written = {
-        "x-forwarded-for": ",".join([*request.values("x-forwarded-for"), peer]),
+        "x-forwarded-for": ",".join([*_forwarded_for(request, source), peer]),
         "x-forwarded-proto": ",".join(claimed_scheme) or request.scheme,
-        "x-envoy-external-address": remote_address(request, trusted_hops),
+        "x-envoy-external-address": remote_address(request, source),
         "x-request-id": ",".join(request.values("x-request-id")) or GENERATED,
     }
+    if source.trusted_networks:
+        del written["x-envoy-external-address"]
     kept = [
         (name, value)
         for name, value in request.headers

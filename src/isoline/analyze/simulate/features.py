@@ -154,15 +154,22 @@ def _retry(retry: Retry) -> Feature:
 
 def _headers(name: str, changes: HeaderChanges) -> Iterator[Feature]:
     written = {header: header_text(value) for header, value in changes.set}
-    for header, value in changes.add:
+    additions = [
+        (
+            header,
+            header_text(value) + " (not on errors)" * (not isinstance(value, str) and value.except_errors),
+        )
+        for header, value in changes.add
+    ]
+    for header, value in additions:
         if header in written or header in changes.remove:
             written[header] = ",".join(filter(None, (written.get(header), value)))
-    added = sorted((each for each in changes.add if each[0] not in written), key=lambda each: each[0])
+    added = sorted((each for each in additions if each[0] not in written), key=lambda each: each[0])
     parts = [
         *(f"remove {header}" for header in sorted(set(changes.remove) - written.keys())),
         *(f"set {header}: {value}" for header, value in sorted(written.items())),
         *(f"add {header}: {value}" for header, value in added),
     ]
-    variables = frozenset(header for header, value in changes.set if not isinstance(value, str))
+    variables = frozenset(header for header, value in changes.set + changes.add if not isinstance(value, str))
     if parts:
         yield Feature(name, "; ".join(parts), (tuple(parts), variables))

@@ -104,7 +104,7 @@ def _changed_headers(request: Request, changes: HeaderChanges) -> Headers:
     )
     written = {name: text for name, text in filled if text or name in emptied}
     kept = (header for header in request.headers if header[0] not in written)
-    return *kept, *written.items(), *(header for header in changes.add if header[1])
+    return *kept, *written.items(), *((name, header_text(value)) for name, value in changes.add if value)
 
 
 def _variable(variable: str, request: Request) -> str:

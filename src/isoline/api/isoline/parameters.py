@@ -164,6 +164,12 @@ class ClientAddressPolicy(Record, frozen=True, kw_only=True):
     """Require a PROXY protocol header on every TCP connection."""
     trusted_hops: Annotated[int, Range(0, 16)] | None = None
     """How many proxies in front of Envoy append to X-Forwarded-For."""
+    trusted_networks: Annotated[tuple[Annotated[str, Rule(_check_network)], ...], Length(0, 256)] | None = (
+        None
+    )
+    """The networks of those proxies. If there are any, trustedHops is not used."""
+    header: Annotated[str, Pattern("[-A-Za-z0-9]{1,256}", "the name of a header")] | None = None
+    """The header in which they name the client. It then replaces X-Forwarded-For."""
 
 
 class OverloadPolicy(Record, frozen=True, kw_only=True):

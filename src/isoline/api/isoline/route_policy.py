@@ -9,7 +9,6 @@ from isoline.api.contour.policies import (
     DirectResponsePolicy,
     HeadersPolicy,
     HTTPHealthCheckPolicy,
-    LoadBalancerPolicy,
     RetryPolicy,
     SlowStartPolicy,
     TimeoutPolicy,
@@ -25,10 +24,12 @@ from isoline.api.contour.status import Condition
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
 from isoline.api.isoline.access import AccessPolicy, CSRFPolicy, JWTProvider
+from isoline.api.isoline.balancing import LoadBalancerPolicy
 from isoline.api.isoline.compression import CompressionPolicy
 from isoline.api.isoline.credentials import APIKeyPolicy, BasicAuthPolicy
 from isoline.api.isoline.error_pages import ErrorPagePolicy
 from isoline.api.isoline.external_processing import ExternalProcessingPolicy
+from isoline.api.isoline.headers import ResponseHeadersPolicy, ResponseRewritePolicy
 from isoline.api.isoline.login import OIDCPolicy
 from isoline.api.isoline.policy_attachment import (
     LISTENER_OWNERS,
@@ -224,7 +225,8 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     grpc_policy: GRPCPolicy | None = None
     compatibility_policy: CompatibilityPolicy | None = None
     request_headers_policy: HeadersPolicy | None = None
-    response_headers_policy: HeadersPolicy | None = None
+    response_headers_policy: ResponseHeadersPolicy | None = None
+    response_rewrite_policy: ResponseRewritePolicy | None = None
     timeout_policy: TimeoutPolicy | None = None
     """Time limits. In each, zero or nothing leaves it to an outer layer, and infinity means none."""
     retry_policy: LayeredRetryPolicy | None = None

@@ -136,13 +136,14 @@ def _names(changes: Iterable[HeaderChanges]) -> set[str]:
 
 
 def _split(changes: HeaderChanges, names: Container[str]) -> tuple[HeaderChanges, HeaderChanges]:
-    """The changes to these headers, and the others. A policy only sets and removes."""
+    """The changes to these headers, and the others."""
     if not names:
         return NO_CHANGES, changes
     named, others = (
         HeaderChanges(
             tuple(name for name in changes.remove if (name in names) == wanted),
             tuple(header for header in changes.set if (header[0] in names) == wanted),
+            tuple(header for header in changes.add if (header[0] in names) == wanted),
         )
         for wanted in (True, False)
     )

@@ -9,6 +9,7 @@ from isoline.api.contour.policies import (
     SlowStartPolicy,
     TCPHealthCheckPolicy,
 )
+from isoline.api.isoline import balancing as balancing_api
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
 from isoline.compile.http_text import as_path, is_token
 from isoline.compile.policies.timeouts import timeout
@@ -61,13 +62,20 @@ def connection_balancing(
 
 def _hash_key(policy: RequestHashPolicy) -> HashKey | None:
     header, query = policy.header_hash_options, policy.query_parameter_hash_options
-    if sum(map(bool, (header, query, policy.hash_source_ip))) != 1:
+    own = policy if isinstance(policy, balancing_api.RequestHashPolicy) else balancing_api.RequestHashPolicy()
+    if sum(map(bool, (header, query, policy.hash_source_ip, own.cookie_hash_options, own.hash_path))) != 1:
         return None
+    if own.cookie_hash_options:
+        name = own.cookie_hash_options.cookie_name
+        return HashKey(HashSource.EXISTING_COOKIE, name, policy.terminal) if is_token(name) else None
+    if own.hash_path:
+        return HashKey(HashSource.PATH, terminal=policy.terminal)
     if header:
         name = header.header_name.lower()
         return HashKey(HashSource.HEADER, name, policy.terminal) if is_token(name.removeprefix(":")) else None
     if query:
-        name = query.parameter_name.lower()
+        keeps_case = own.query_parameter_hash_options and own.query_parameter_hash_options.keep_case
+        name = query.parameter_name if keeps_case else query.parameter_name.lower()
         return HashKey(HashSource.QUERY, name, policy.terminal) if name else None
     return HashKey(HashSource.CLIENT_ADDRESS, terminal=policy.terminal)
 

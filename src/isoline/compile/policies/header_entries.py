@@ -1,10 +1,12 @@
 """Leaves a RoutePolicy's bad header entries out one by one, since the others may protect a backend."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from isoline.api.contour.policies import HeadersPolicy, HeaderValue
+from isoline.api.isoline.headers import ResponseHeadersPolicy
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.compile.findings import Findings
 from isoline.compile.policies.base import INVALID
@@ -13,6 +15,8 @@ from isoline.model.record import Origin
 from isoline.model.reports import Finding
 
 _REQUEST, _RESPONSE = "requestHeadersPolicy", "responseHeadersPolicy"
+
+P = TypeVar("P", bound=HeadersPolicy)
 
 
 def with_usable_headers(
@@ -25,16 +29,17 @@ def with_usable_headers(
     return replace(spec, request_headers_policy=request, response_headers_policy=response), findings.errors
 
 
-def _usable(
-    origin: Origin, policy: HeadersPolicy, errors: Sequence[Finding], findings: Findings
-) -> HeadersPolicy:
+def _usable(origin: Origin, policy: P, errors: Sequence[Finding], findings: Findings) -> P:
     """A request header that cannot be set is removed, so that the backend does not get the client's."""
     removed: dict[str, str] = {}
     values: dict[str, HeaderValue] = {}
     faulty = {each.origin.field[:4] for each in errors}
 
     def admits(key: str, position: int, name: str, alone: HeadersPolicy) -> bool:
-        here, earlier = origin.at(key, position), removed if key == "remove" else values
+        here, earlier = (
+            origin.at(key, position),
+            removed if key == "remove" else values if key == "set" else (),
+        )
         if here.field in faulty:
             return False
         if error := _error(origin, alone):
@@ -56,7 +61,15 @@ def _usable(
             values[name] = header
         elif origin.field[-1] == _REQUEST and name not in values and len(removed) < MAX_HEADERS:
             removed |= {} if _error(origin, HeadersPolicy(remove=(name,))) else {name: name}
-    return HeadersPolicy(set=tuple(values.values()), remove=tuple(removed.values()))
+    usable = replace(policy, set=tuple(values.values()), remove=tuple(removed.values()))
+    if not isinstance(policy, ResponseHeadersPolicy):
+        return usable
+    added = (
+        each
+        for position, each in enumerate(policy.add)
+        if admits("add", position, each.name, ResponseHeadersPolicy(add=(each,)))
+    )
+    return replace(usable, add=tuple(added))
 
 
 def _error(origin: Origin, policy: HeadersPolicy) -> Finding | None:

@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from isoline.api.contour import policies as api
 from isoline.api.contour.httpproxy import QueryCondition
 from isoline.api.contour.security import HeaderNameMatch
 from isoline.api.contour.shared import HeaderCondition
+from isoline.api.isoline.headers import AddedHeader, ResponseHeadersPolicy
 from isoline.compile.findings import PolicyError
 from isoline.compile.http_text import is_token
 from isoline.compile.regexes import regex_error
@@ -66,7 +69,25 @@ def response_changes(
     changes = request_changes(origin, policy, variables, reason)
     if changes.host or changes.host_from_header:
         raise PolicyError(origin.at("set"), reason, "cannot set Host on a response")
+    if isinstance(policy, ResponseHeadersPolicy) and policy.add:
+        added = (_added(origin.at("add", position), each, reason) for position, each in enumerate(policy.add))
+        return replace(changes.headers, add=tuple(added))
     return changes.headers
+
+
+def _added(origin: Origin, header: AddedHeader, reason: str) -> tuple[str, HeaderValue]:
+    name, value = _name(origin.at("name"), header.name, {}, reason), _value(origin, header.value, reason)
+    if name == "host":
+        raise PolicyError(origin.at("name"), reason, "cannot be Host on a response")
+    if not header.except_errors:
+        return name, value
+    if not isinstance(value, str):
+        raise PolicyError(origin.at("value"), reason, "can hold no variables with exceptErrors")
+    return name, Template((value,), except_errors=True)
+
+
+def has_variables(text: str) -> bool:
+    return _VARIABLE.search(text) is not None
 
 
 def global_changes(policy: api.HeadersPolicy | None, variables: Mapping[str, str]) -> HeaderChanges:
@@ -88,13 +109,16 @@ def set_headers(
     values: dict[str, HeaderValue] = {}
     for position, header in enumerate(headers):
         name = _name(origin.at(position, "name"), header.name, values, reason)
-        text = _substituted(header.value, variables)
-        if _CONTROL.search(text) or len(text.encode(errors="replace")) > _LONGEST_VALUE:
-            message = f"must have no control characters, and at most {_LONGEST_VALUE} bytes"
-            raise PolicyError(origin.at(position, "value"), reason, message)
-        parts = _VARIABLE.split(text)
-        values[name] = Template(tuple(parts)) if len(parts) > 1 else text
+        values[name] = _value(origin.at(position), _substituted(header.value, variables), reason)
     return tuple(values.items())
+
+
+def _value(origin: Origin, text: str, reason: str) -> HeaderValue:
+    if _CONTROL.search(text) or len(text.encode(errors="replace")) > _LONGEST_VALUE:
+        message = f"must have no control characters, and at most {_LONGEST_VALUE} bytes"
+        raise PolicyError(origin.at("value"), reason, message)
+    parts = _VARIABLE.split(text)
+    return Template(tuple(parts)) if len(parts) > 1 else text
 
 
 def _removed(origin: Origin, policy: api.HeadersPolicy, reason: str) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ _REPLACED = (
     *("requestHeadersPolicy", "responseHeadersPolicy", "timeoutPolicy", "retryPolicy", "corsPolicy"),
     *("directResponsePolicy", "faultInjectionPolicy", "loadBalancerPolicy", "slowStartPolicy"),
     *("healthCheckPolicy", "outlierDetectionPolicy", "circuitBreakerPolicy", "delegationPolicy"),
-    *("errorPagePolicy", "compressionPolicy"),
+    *("errorPagePolicy", "compressionPolicy", "responseRewritePolicy"),
 )
 """Of two policies' values, only one can apply."""
 _SETTINGS = {*_REPLACED, "cookieRewritePolicies", "grpcPolicy", "compatibilityPolicy"} - {
@@ -65,6 +65,7 @@ def overruled_fields(
         return [], True
     winners = {key: (ref, each, value) for ref, each in reversed(older) for key, _, value in _values(each)}
     lost, has_effect = [], any(key not in _REPLACED for key, _ in _written(spec))
+    has_effect |= bool(spec.response_headers_policy and spec.response_headers_policy.add)
     for key, path, value in _values(spec):
         if key in winners and winners[key][2] != value:
             lost.append((path, winners[key][0]))

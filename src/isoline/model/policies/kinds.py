@@ -23,4 +23,5 @@ KINDS = (  # In the order in which a request meets them.
     "external_processing",
     "fault_injection",
     "transcoding",
+    "response_rewrite",
 )

@@ -16,6 +16,7 @@ from isoline.model.telemetry import Telemetry
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
 from isoline.render.filters import filter_list
 from isoline.render.filters.chain import ROUTER
+from isoline.render.listeners.client_address import detection, early_mutations
 from isoline.render.listeners.server_header import server_header_mappers
 from isoline.render.listeners.telemetry import access_logs, tracing_fields
 from isoline.render.names import listener_name
@@ -59,13 +60,12 @@ def http_filter(
     internal_headers[SCOPE_HEADER] = f"{listener}/%REQ(:AUTHORITY)%"
     manager = HttpConnectionManager(
         stat_prefix=listener,
-        use_remote_address={"value": True},
-        xff_num_trusted_hops=client_address.trusted_hops,
         access_log=access_logs(settings, http=True, telemetry=telemetry),
         tracing=tracing_fields(port.gateway, *telemetry.tracing) if telemetry.tracing else None,
-        early_header_mutation_extensions=[_own_headers(internal_headers)],
+        early_header_mutation_extensions=[_own_headers(internal_headers, client_address)],
         scoped_routes=SCOPED_ROUTES,
         http_filters=[to_wildcards(listener), filter_list.FILTER, ROUTER],
+        **detection(client_address),
         **forwarded_certificate(variant.forwarded),
         **_requests(settings.http, settings.timeouts),
         **_connections(settings.http, settings.timeouts),
@@ -123,9 +123,12 @@ def _connections(http: HttpSettings, timeouts: Timeouts) -> Fields:
     }
 
 
-def _own_headers(headers: dict[str, str]) -> Fields:
+def _own_headers(headers: dict[str, str], client_address: ClientAddress) -> Fields:
     reserved = {"safe_regex": {"regex": NEVER_FROM_CLIENTS}}
-    mutations: list[Fields] = [{"remove_on_match": {"key_matcher": reserved}}]
+    mutations: list[Fields] = [
+        {"remove_on_match": {"key_matcher": reserved}},
+        *early_mutations(client_address),
+    ]
     mutations += [
         {"append": {"header": {"key": name, "value": value}, "append_action": "OVERWRITE_IF_EXISTS_OR_ADD"}}
         for name, value in headers.items()

@@ -82,6 +82,8 @@ def _hash_policy(key: HashKey, https: bool) -> Fields:
         HashSource.HEADER: {"header": {"header_name": key.name}},
         HashSource.QUERY: {"query_parameter": {"name": key.name}},
         HashSource.COOKIE: {"cookie": cookie},
+        HashSource.EXISTING_COOKIE: {"cookie": {"name": key.name}},
+        HashSource.PATH: {"header": {"header_name": ":path", **_substitute(r"\?.*", "")}},
         HashSource.CLIENT_ADDRESS: {"connection_properties": {"source_ip": True}},
     }
     return {**sources[key.source], "terminal": key.terminal}

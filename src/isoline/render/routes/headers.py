@@ -35,6 +35,9 @@ def headers_to_add(
 def _format(value: HeaderValue) -> str:
     if isinstance(value, str):
         return literal(value)
+    if value.except_errors:  # Escapes keep the text from ending CEL's string or Envoy's command.
+        text = "".join(each if each.isalnum() else f"\\U{ord(each):08x}" for each in value.parts[0])
+        return f"%CEL(response.code < 400 ? '{text}' : '')%"
     return "".join(
         f"%{part}%" if position % 2 else literal(part) for position, part in enumerate(value.parts)
     )

@@ -47,6 +47,7 @@ EXAMPLES = [  # Each is a spec. Its first field is the one under test, and has a
     {"cookieRewritePolicies": [{"name": "session", "secure": True}]},
     {"directResponsePolicy": {"statusCode": 418}},
     {"compressionPolicy": {}},
+    {"responseRewritePolicy": {"cookiePath": {"match": "/", "replacement": "/shop/"}}},
     {"errorPagePolicy": {"pages": [{"statuses": [503], "service": {"name": "app", "port": 80}}]}},
     {"faultInjectionPolicy": {"delay": {"duration": "1s", "percentage": 10}}},
     {"loadBalancerPolicy": {"strategy": "Random"}},

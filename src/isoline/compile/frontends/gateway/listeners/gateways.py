@@ -175,6 +175,8 @@ def _client_address(policy: ClientAddressPolicy, configured: ClientAddress) -> C
     return ClientAddress(
         configured.proxy_protocol if policy.proxy_protocol is None else policy.proxy_protocol,
         configured.trusted_hops if policy.trusted_hops is None else policy.trusted_hops,
+        trusted_networks=policy.trusted_networks or (),
+        header=(policy.header or "").lower(),
     )
 
 
