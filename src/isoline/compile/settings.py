@@ -67,6 +67,9 @@ class IngressNginxSettings:
 
     config_map: Ref | None = None
     default_certificate: Ref | None = None
+    tcp_services: Ref | None = None
+    udp_services: Ref | None = None
+    ssl_passthrough: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,18 @@ from msgspec.structs import astuple
 
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.security import AuthorizationServer, ExtensionReference
-from isoline.compile.settings import CompileSettings, ContourSettings, RateLimitService, log_stream
+from isoline.compile.settings import (
+    CompileSettings,
+    ContourSettings,
+    IngressNginxSettings,
+    RateLimitService,
+    log_stream,
+)
 from isoline.config.edge_keys import ObjectName
 from isoline.config.keys import Config
 from isoline.config.traffic_keys import (
     GlobalAuthorizationKeys,
+    IngressNginxKeys,
     RateLimitServiceKeys,
     TracingKeys,
     TrafficKeys,
@@ -44,6 +51,7 @@ def compile_settings(keys: TrafficKeys, own_namespace: str, built_in_envoy: bool
     tracing, log = keys.tracing, keys.access_log_service
     return CompileSettings(
         contour=contour,
+        ingress_nginx=_ingress_nginx(keys.ingress_nginx),
         tracing=(_extension(tracing.extension_service), _tracing(tracing)) if tracing else None,
         access_log_service=(_extension(log.extension_service), log_stream(log)) if log else None,
     )
@@ -82,6 +90,19 @@ def _extension(qualified_name: str) -> Ref:
 
 def _secret(name: ObjectName) -> Ref | None:
     return Ref("Secret", name.namespace, name.name) if name.name else None
+
+
+def _ingress_nginx(keys: IngressNginxKeys) -> IngressNginxSettings:
+    def named(kind: str, qualified_name: str) -> Ref | None:
+        return _ref(kind, qualified_name) if qualified_name else None
+
+    return IngressNginxSettings(
+        config_map=named("ConfigMap", keys.config_map),
+        default_certificate=named("Secret", keys.default_certificate),
+        tcp_services=named("ConfigMap", keys.tcp_services),
+        udp_services=named("ConfigMap", keys.udp_services),
+        ssl_passthrough=keys.ssl_passthrough,
+    )
 
 
 def _tracing(keys: TracingKeys) -> Tracing:

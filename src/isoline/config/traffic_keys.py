@@ -130,9 +130,18 @@ class GlobalAuthorizationKeys(Record, frozen=True, kw_only=True):
     with_request_body: AuthorizationBody | None = None
 
 
+class IngressNginxKeys(Record, frozen=True, kw_only=True):
+    config_map: QualifiedName = ""
+    default_certificate: QualifiedName = ""
+    tcp_services: QualifiedName = ""
+    udp_services: QualifiedName = ""
+    ssl_passthrough: bool = True
+
+
 class TrafficKeys(Record, frozen=True, kw_only=True):
     default_gateway: QualifiedName = ""
     ingress_class_names: tuple[DNSName, ...] = ()
+    ingress_nginx: IngressNginxKeys = IngressNginxKeys()
     root_namespaces: tuple[DNSLabel, ...] = ()
     ingress_status_address: Annotated[str, Rule(_check_addresses)] = msgspec.field(
         default="", name="ingress-status-address"

@@ -24,6 +24,7 @@ NOT_REFERENCES = {
     *("CookieRewritePolicy.name", "HeaderCondition.name", "HeaderValue.name", "QueryCondition.name"),
     *("GRPCHeaderMatch.name", "HTTPHeader.name", "HTTPHeaderMatch.name", "HTTPQueryParamMatch.name"),
     *(
+        "AddedHeader.name",
         "Attribute.name",
         "BundleMeta.name",
         "CookieConfig.name",
