@@ -596,6 +596,55 @@ spec:
                     cidr:
                       description: A network, or one address.
                       type: string
+              clientCertificatePolicy:
+                description: Answers 400 to a client without a certificate that the listener's authorities have
+                  verified.
+                type: object
+                properties:
+                  optional:
+                    description: Let such a client in, and only set the headers.
+                    type: boolean
+                  subjectPattern:
+                    description: An RE2 expression that the whole subject must match, as in RFC 2253. Other clients
+                      get 403.
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                  redirectURL:
+                    description: Where to redirect the client in place of the 400.
+                    type: string
+                    minLength: 1
+                    maxLength: 2048
+                    pattern: ^(?:[!-~]+)$
+                  headers:
+                    description: Request headers that describe the client's certificate. The client's own copies
+                      are removed.
+                    type: object
+                    properties:
+                      verification:
+                        description: Gets SUCCESS, NONE, or a text that starts with FAILED.
+                        type: string
+                        minLength: 1
+                        maxLength: 256
+                        pattern: ^(?:[-_A-Za-z0-9]+)$
+                      subject:
+                        description: Gets the subject, as in RFC 2253.
+                        type: string
+                        minLength: 1
+                        maxLength: 256
+                        pattern: ^(?:[-_A-Za-z0-9]+)$
+                      issuer:
+                        description: Gets the issuer, as in RFC 2253.
+                        type: string
+                        minLength: 1
+                        maxLength: 256
+                        pattern: ^(?:[-_A-Za-z0-9]+)$
+                      certificate:
+                        description: Gets the certificate, as percent-encoded PEM.
+                        type: string
+                        minLength: 1
+                        maxLength: 256
+                        pattern: ^(?:[-_A-Za-z0-9]+)$
               apiKeyPolicy:
                 description: Requires one of a Secret's API keys.
                 type: object
@@ -639,12 +688,14 @@ spec:
                     minLength: 1
                     maxLength: 253
                     pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                  entryPerUser:
+                    description: The Secret has an entry for each user, which holds the hash, in place of that file.
+                    type: boolean
                   realm:
                     description: The name under which browsers remember the password.
                     type: string
-                    minLength: 1
                     maxLength: 256
-                    pattern: ^(?:[ !#-\[\]-~]+)$
+                    pattern: ^(?:[ !#-\[\]-~]*)$
                     default: Restricted
                   userHeader:
                     description: A request header to set to the user's name. The client's own copies are removed.
@@ -655,6 +706,14 @@ spec:
                   forwardPassword:
                     description: Pass the Authorization header on to the backend.
                     type: boolean
+                  exemptClients:
+                    description: Addresses and networks that need no password.
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 64
+                    maxItems: 1024
               oidcPolicy:
                 description: Requires users to log in at an OpenID Connect provider. Register https://HOST/.isoline/login/NAMESPACE/POLICY/callback
                   there as the redirect URI.
@@ -995,6 +1054,116 @@ spec:
                       packAsBytes:
                         description: Send it as bytes rather than text.
                         type: boolean
+              forwardAuthPolicy:
+                description: Asks a server such as oauth2-proxy or Authelia about each request, with its headers
+                  and no body. A 2xx answer lets the request in. The client gets a 401 or a 403 as it is, and 500
+                  for anything else. The variables are ${scheme}, ${host}, ${hostname}, ${path} (with the query),
+                  ${escapedPath}, ${method}, ${clientAddress} and ${header.NAME}.
+                type: object
+                required:
+                - url
+                properties:
+                  url:
+                    description: What to ask for. Its path and query may hold variables. Write a Service as NAME.NAMESPACE.svc.
+                    type: string
+                    minLength: 1
+                    maxLength: 2048
+                    pattern: ^(?:https?://[!"$-~]+)$
+                  method:
+                    description: The method to ask with.
+                    type: string
+                    enum:
+                    - GET
+                    - HEAD
+                    - POST
+                    - PUT
+                    - PATCH
+                    - DELETE
+                    - OPTIONS
+                    default: GET
+                  signInURL:
+                    description: Where to redirect the client in place of a 401. It may hold variables.
+                    type: string
+                    minLength: 1
+                    maxLength: 2048
+                    pattern: ^(?:[!-~]+)$
+                  requestHeaders:
+                    description: Headers for the server, in place of the client's and of those that describe the
+                      request.
+                    type: array
+                    items:
+                      description: A header for a server that the proxy calls.
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                          minLength: 1
+                          maxLength: 256
+                          pattern: ^(?:[-_A-Za-z0-9]+)$
+                        value:
+                          description: Its value, which may hold variables such as ${host}. If it is empty, the
+                            header is not sent.
+                          type: string
+                          maxLength: 4096
+                          pattern: ^(?:[ -~]*)$
+                    maxItems: 64
+                  identityHeaders:
+                    description: Headers of the server's answer that the backend gets. The client's own copies are
+                      removed.
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 256
+                      pattern: ^(?:[-_A-Za-z0-9]+)$
+                    maxItems: 64
+                  cookiesOnErrors:
+                    description: Whether the cookies that the server sets also go with responses of 400 and above.
+                    type: boolean
+                    default: true
+                  exemptClients:
+                    description: Addresses and networks that get in without the server being asked.
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 64
+                    maxItems: 1024
+                  timeout:
+                    description: How long to wait for the server.
+                    type: string
+                    pattern: ^(?:(?:[0-9]{1,5}(?:h|ms|m|s)){1,4})$
+                    default: 10s
+                  validation:
+                    description: How a server's certificate is verified.
+                    type: object
+                    required:
+                    - caSecret
+                    - subjectName
+                    properties:
+                      caSecret:
+                        description: The Secret whose ca.crt holds the authorities, as name or namespace/name.
+                        type: string
+                        minLength: 1
+                        maxLength: 317
+                      subjectName:
+                        description: A DNS name that the certificate must have.
+                        type: string
+                        minLength: 1
+                        maxLength: 250
+                      subjectNames:
+                        description: Names of which the certificate must have one. The first must equal subjectName.
+                        type: array
+                        items:
+                          type: string
+                        minItems: 1
+                        maxItems: 8
+                  skipVerification:
+                    description: Accept any certificate. Only for a Service.
+                    type: boolean
               accessPolicy:
                 description: Allows requests by their method, and by the token that jwtProviders or oidcPolicy has
                   verified.
@@ -1134,7 +1303,15 @@ spec:
                             description: A bucket for each IPv4 address or IPv6 /64. It honours PROXY protocol and
                               trusted hops.
                             type: object
-                            properties: {}
+                            properties:
+                              exemptClients:
+                                description: Addresses and networks that have no limit.
+                                type: array
+                                items:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 64
+                                maxItems: 1024
                           header:
                             description: A bucket for each value of a request header, as the client sent it.
                             type: object
@@ -1343,21 +1520,21 @@ spec:
                     type: array
                     items:
                       type: string
-                      pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+)$
+                      pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+(?:[, ]+[-a-zA-Z0-9!#$%&'*+.^_`|~]+)*)$
                     minItems: 1
                   allowHeaders:
                     description: The request headers that they may send.
                     type: array
                     items:
                       type: string
-                      pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+)$
+                      pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+(?:[, ]+[-a-zA-Z0-9!#$%&'*+.^_`|~]+)*)$
                     minItems: 1
                   exposeHeaders:
                     description: The response headers that they may read.
                     type: array
                     items:
                       type: string
-                      pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+)$
+                      pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+(?:[, ]+[-a-zA-Z0-9!#$%&'*+.^_`|~]+)*)$
                     minItems: 1
                   allowCredentials:
                     description: Whether they may send cookies and other credentials.
@@ -1369,6 +1546,11 @@ spec:
                     description: How long a browser may keep a preflight's answer.
                     type: string
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|0)$"
+                  everyResponse:
+                    description: Put all the headers on every response to an allowed origin, and answer its every
+                      OPTIONS with 204. An allowed origin of * is then sent as it is, also for a request that has
+                      no Origin.
+                    type: boolean
               cookieRewritePolicies:
                 description: Changes to cookies that responses set.
                 type: array
@@ -1448,8 +1630,7 @@ spec:
                     - disabled
                     default: gzip
               errorPagePolicy:
-                description: Replaces the bodies of error responses, the backend's and the proxy's own. The status
-                  stays.
+                description: Replaces the bodies of error responses, the backend's and the proxy's own.
                 type: object
                 required:
                 - pages
@@ -1519,6 +1700,33 @@ spec:
                               maxLength: 1024
                               pattern: ^(?:/[!"$-~]*)$
                               default: /
+                            requestHeaders:
+                              description: Headers to send it. Besides those of forwardAuthPolicy, there is the
+                                variable ${status}.
+                              type: array
+                              items:
+                                description: A header for a server that the proxy calls.
+                                type: object
+                                required:
+                                - name
+                                properties:
+                                  name:
+                                    description: Its name.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 256
+                                    pattern: ^(?:[-_A-Za-z0-9]+)$
+                                  value:
+                                    description: Its value, which may hold variables such as ${host}. If it is empty,
+                                      the header is not sent.
+                                    type: string
+                                    maxLength: 4096
+                                    pattern: ^(?:[ -~]*)$
+                              maxItems: 64
+                            setsStatus:
+                              description: The client gets the status of the Service's answer. Otherwise an answer
+                                other than 200 is ignored.
+                              type: boolean
                         contentType:
                           description: The default is the Service's own, or else HTML in UTF-8.
                           type: string

@@ -69,6 +69,8 @@ def references(resource: Resource) -> Iterator[Reference]:
 def _urls(spec: RoutePolicySpec) -> Iterator[tuple[FieldPath, str, Record]]:
     if login := spec.oidc_policy:
         yield from ((("oidcPolicy", *field), url, login) for field, url in login.urls())
+    if server := spec.forward_auth_policy:
+        yield ("forwardAuthPolicy", "url"), server.url, server
     for position, provider in enumerate(spec.jwt_providers):
         if keys := provider.remote_jwks:
             yield ("jwtProviders", position, "remoteJWKS", "uri"), keys.uri, keys

@@ -6,6 +6,7 @@ from isoline.model.matching.matches import ValueKind
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import Policies
 from isoline.model.policies.credentials import AUTHORIZATION, Credentials, name_headers, withheld_headers
+from isoline.model.policies.forward_auth import ForwardAuth
 from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.policies.login import token_checks
@@ -31,7 +32,8 @@ def counted_headers(policies: Policies) -> tuple[str, ...]:
 
 def _is_vouched(name: str, policies: Policies) -> bool:
     claimed = (header for each in token_checks(policies) for header, _ in each.claim_headers)
-    if name in (*claimed, *name_headers(policies.of(Credentials))):
+    identities = (header for each in policies.of(ForwardAuth) for header in each.identity_headers)
+    if name in (*claimed, *identities, *name_headers(policies.of(Credentials))):
         return True
     servers = (each for each in policies.of(Authorization) if name not in each.fixed_headers)
     tests = (test for each in servers for test in vouched_by(each).copied)

@@ -144,6 +144,8 @@ class Upstream(Record, frozen=True, omit_defaults=True):
         """The name that people read."""
         if self.blend:
             return " + ".join(share.upstream.label for share in self.blend if share.upstream)
+        if not self.service.namespace:  # A server that a URL names.
+            return f"{self.service.name}:{self.port}"
         kind = "" if self.service.kind == "Service" else f"{self.service.kind} "
         return f"{kind}{self.service.namespace}/{self.service.name}:{self.port}"
 

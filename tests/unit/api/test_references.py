@@ -18,6 +18,7 @@ LIKE_A_REFERENCE = re.compile(r"(?i:secret|configmap|service)(Name)?s?$|^name$|R
 
 NOT_REFERENCES = {
     "PerHeader.name",
+    "SentHeader.name",
     "PolicyException.name",  # The policy neither needs nor uses that object.
     # Names of headers, cookies, parameters, ports and parts of the object itself.
     *("BackendPort.name", "EndpointPort.name", "ServiceBackendPort.name", "ServicePort.name"),

@@ -11,6 +11,8 @@ from isoline.analyze.simulate.requests import Headers, Request, without_port
 from isoline.model.matching.hostnames import DEFAULT_PORTS, is_wildcard
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.policies.authorization import Authorization
+from isoline.model.policies.client_certificate import ClientCertificate
+from isoline.model.policies.forward_auth import ForwardAuth
 from isoline.model.rules import Backend, Forward, HeaderChanges, HeaderValue, PathChange, Redirect, Rule
 from isoline.model.vouched_headers import (
     PROXY_HEADERS,
@@ -118,6 +120,13 @@ def _variable(variable: str, request: Request) -> str:
 
 def _without_client_copies(headers: Headers, rule: Rule) -> Headers:
     """Removes the client's copies of vouched headers. External servers are assumed to send none."""
+    identities = {
+        hyphenated(name) for each in rule.policies.of(ForwardAuth) for name in each.identity_headers
+    }
+    identities.update(
+        hyphenated(name) for each in rule.policies.of(ClientCertificate) for name, _ in each.headers
+    )
+    headers = tuple(each for each in headers if hyphenated(each[0]) not in identities)
     by_servers = map(vouched_by, rule.policies.of(Authorization))
     for vouched in *by_servers, vouched_by(None, rule), vouched_by_processors(rule):
         last = {hyphenated(name): name for name, _ in headers}

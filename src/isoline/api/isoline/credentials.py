@@ -6,7 +6,8 @@ from isoline.api.schema.declarations import Length, Pattern, Record, RefersTo
 from isoline.api.schema.names import DNSName
 
 HeaderName = Annotated[str, Length(1, 256), Pattern("[-_A-Za-z0-9]+", "letters, digits, '-' and '_'")]
-_Realm = Annotated[str, Length(1, 256), Pattern(r"[ !#-\[\]-~]+", 'printable ASCII, without " and \\')]
+Networks = Annotated[tuple[Annotated[str, Length(1, 64)], ...], Length(0, 1024)]
+_Realm = Annotated[str, Length(0, 256), Pattern(r"[ !#-\[\]-~]*", 'printable ASCII, without " and \\')]
 
 
 class APIKeyPolicy(Record, frozen=True, kw_only=True):
@@ -27,9 +28,13 @@ class BasicAuthPolicy(Record, frozen=True, kw_only=True):
 
     secret_name: Annotated[DNSName, RefersTo("Secret")]
     """A Secret of the same namespace, whose entry auth is an htpasswd file with bcrypt, apr1 or SHA-1."""
+    entry_per_user: bool = False
+    """The Secret has an entry for each user, which holds the hash, in place of that file."""
     realm: _Realm = "Restricted"
     """The name under which browsers remember the password."""
     user_header: HeaderName | None = None
     """A request header to set to the user's name. The client's own copies are removed."""
     forward_password: bool = False
     """Pass the Authorization header on to the backend."""
+    exempt_clients: Networks = ()
+    """Addresses and networks that need no password."""

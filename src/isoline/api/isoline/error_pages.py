@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
+from isoline.api.isoline.forward_auth import SentHeaders
 from isoline.api.schema.declarations import Length, Pattern, Range, Record, RefersTo, Violation, repeats
 from isoline.api.schema.names import DNSName, PortNumber
 
@@ -30,6 +31,10 @@ class ServicePage(Record, frozen=True, kw_only=True):
     """The Service's port."""
     path: _Path = "/"
     """The path to ask for."""
+    request_headers: SentHeaders = ()
+    """Headers to send it. Besides those of forwardAuthPolicy, there is the variable ${status}."""
+    sets_status: bool = False
+    """The client gets the status of the Service's answer. Otherwise an answer other than 200 is ignored."""
 
 
 class ErrorPage(Record, frozen=True, kw_only=True):
@@ -48,7 +53,7 @@ class ErrorPage(Record, frozen=True, kw_only=True):
 
 
 class ErrorPagePolicy(Record, frozen=True, kw_only=True):
-    """Replaces the bodies of error responses, the backend's and the proxy's own. The status stays."""
+    """Replaces the bodies of error responses, the backend's and the proxy's own."""
 
     pages: Annotated[tuple[ErrorPage, ...], Length(1, 16)]
     """A status may have one page."""

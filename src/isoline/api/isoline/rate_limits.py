@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from isoline.api.contour import security
-from isoline.api.isoline.credentials import HeaderName
+from isoline.api.isoline.credentials import HeaderName, Networks
 from isoline.api.schema.declarations import Record, Violation
 
 
 class PerClientAddress(Record, frozen=True, kw_only=True):
     """A bucket for each IPv4 address or IPv6 /64. It honours PROXY protocol and trusted hops."""
+
+    exempt_clients: Networks = ()
+    """Addresses and networks that have no limit."""
 
 
 class PerHeader(Record, frozen=True, kw_only=True):

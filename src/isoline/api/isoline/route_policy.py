@@ -15,7 +15,6 @@ from isoline.api.contour.policies import (
 )
 from isoline.api.contour.security import (
     AuthorizationServer,
-    CORSPolicy,
     IPFilterPolicy,
     JWTVerificationPolicy,
 )
@@ -25,10 +24,13 @@ from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
 from isoline.api.isoline.access import AccessPolicy, CSRFPolicy, JWTProvider
 from isoline.api.isoline.balancing import LoadBalancerPolicy
+from isoline.api.isoline.client_certificate import ClientCertificatePolicy
 from isoline.api.isoline.compression import CompressionPolicy
+from isoline.api.isoline.cors import CORSPolicy
 from isoline.api.isoline.credentials import APIKeyPolicy, BasicAuthPolicy
 from isoline.api.isoline.error_pages import ErrorPagePolicy
 from isoline.api.isoline.external_processing import ExternalProcessingPolicy
+from isoline.api.isoline.forward_auth import ForwardAuthPolicy
 from isoline.api.isoline.headers import ResponseHeadersPolicy, ResponseRewritePolicy
 from isoline.api.isoline.login import OIDCPolicy
 from isoline.api.isoline.policy_attachment import (
@@ -197,6 +199,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     """The only clients let in."""
     ip_deny_policy: tuple[IPFilterPolicy, ...] = ()
     """Clients to keep out."""
+    client_certificate_policy: ClientCertificatePolicy | None = None
     api_key_policy: APIKeyPolicy | None = None
     basic_auth_policy: BasicAuthPolicy | None = None
     oidc_policy: OIDCPolicy | None = None
@@ -204,6 +207,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     """Issuers of tokens. A lone one is required without being named."""
     jwt_verification_policy: JWTVerificationPolicy | None = None
     authorization: AuthorizationServer | None = None
+    forward_auth_policy: ForwardAuthPolicy | None = None
     access_policy: AccessPolicy | None = None
     csrf_policy: CSRFPolicy | None = None
     rate_limit_policy: RateLimitPolicy | None = None

@@ -4,7 +4,7 @@ import re
 
 from isoline.identity import Ref
 
-_SERVICE_URL = re.compile(r"https?://([-a-z0-9]+)\.([-a-z0-9]+)\.svc(?:[.:/]|$)")
+_SERVICE_URL = re.compile(r"https?://([-a-z0-9]+)\.([-a-z0-9]+)\.svc(?:[.:/?]|$)")
 
 
 def service_at(url: str) -> Ref | None:

@@ -29,6 +29,12 @@ def address_filters(
     return (AddressFilter(bool(allow), tuple(networks)),)
 
 
+def client_networks(origin: Origin, cidrs: Sequence[str]) -> tuple[Network, ...]:
+    """They honour PROXY protocol and trusted hops."""
+    ranges = (IPFilterPolicy(source="Remote", cidr=each) for each in cidrs)
+    return tuple(sorted({_network(origin.at(position), each) for position, each in enumerate(ranges)}))
+
+
 def _network(origin: Origin, policy: IPFilterPolicy) -> Network:
     try:
         network = ipaddress.ip_network(policy.cidr if _CIDR.fullmatch(policy.cidr) else "", strict=False)

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from isoline.api.contour.security import CORSPolicy
+from msgspec.structs import asdict, replace
+
+from isoline.api.contour import security
+from isoline.api.isoline.cors import CORSPolicy
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.schema.duration import parse_duration
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
@@ -17,7 +20,7 @@ _URL = re.compile(r"[a-z][-+.a-z0-9]*://(?:[-\w.~!$&'()*+,;=]+|\[[0-9a-fA-F:.]+\
 """An `allowOrigin` entry that is a URL with no path is matched exactly. Any other is a regex."""
 
 
-def cors(origin: Origin, policy: CORSPolicy | None, findings: Findings) -> Cors | None:
+def cors(origin: Origin, policy: security.CORSPolicy | None, findings: Findings) -> Cors | None:
     if policy is None:
         return None
     exact, patterns = [], []
@@ -49,12 +52,14 @@ def cors(origin: Origin, policy: CORSPolicy | None, findings: Findings) -> Cors 
     )
 
 
-def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterator[Cors | None]:
-    yield cors(origin.at("corsPolicy"), spec.cors_policy, context.findings)
+def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterator[Cors]:
+    if (policy := spec.cors_policy) and (built := cors(origin.at("corsPolicy"), policy, context.findings)):
+        yield replace(built, every_response=policy.every_response)
 
 
 def _convert(_: tuple[Cors, ...], source: ConvertedRoute) -> RoutePolicySpec:
-    return RoutePolicySpec(cors_policy=source.host.cors_policy if source.host else None)
+    policy = source.host.cors_policy if source.host else None
+    return RoutePolicySpec(cors_policy=CORSPolicy(**asdict(policy)) if policy else None)
 
 
 COMPILER = PolicyCompiler(_compile, _convert)

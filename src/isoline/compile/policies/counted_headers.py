@@ -4,8 +4,10 @@ from msgspec.structs import replace
 
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.base import Policies, Policy
+from isoline.model.policies.client_certificate import ClientCertificate
 from isoline.model.policies.credentials import AUTHORIZATION, Credentials
 from isoline.model.policies.external_processing import ExternalProcessing
+from isoline.model.policies.forward_auth import ForwardAuth
 from isoline.model.policies.jwt_authn import JwtAuthn, claim_headers
 from isoline.model.policies.login import Login
 from isoline.model.record import sorted_set
@@ -20,6 +22,8 @@ def keeping_headers(rule: Rule, counted: tuple[str, ...]) -> Rule:
     vouched = [
         *claim_headers(outermost_first(rule)),
         *filter(None, (each.name_header for each in rule.policies.of(Credentials))),
+        *(name for each in rule.policies.of(ForwardAuth) for name in each.identity_headers),
+        *(name for each in rule.policies.of(ClientCertificate) for name, _ in each.headers),
     ]
     contested = names.intersection(map(hyphenated, vouched))
     removed = {name for name in (*vouched, *counted) if hyphenated(name) in contested}
@@ -38,6 +42,12 @@ def _keeping(policy: Policy, counted: tuple[str, ...], removed: set[str]) -> Pol
             return replace(policy, fixed_headers=fixed, withheld_headers=withheld)
         case ExternalProcessing():
             return replace(policy, withheld_headers=sorted_set((*policy.withheld_headers, *removed)))
+        case ClientCertificate():
+            return replace(policy, headers=tuple(each for each in policy.headers if each[0] not in removed))
+        case ForwardAuth():
+            identity = tuple(each for each in policy.identity_headers if each not in removed)
+            withheld = sorted_set((*policy.withheld_headers, *removed))
+            return replace(policy, identity_headers=identity, withheld_headers=withheld)
         case JwtAuthn():
             headers = tuple(each for each in policy.claim_headers if each[0] not in removed)
             is_counted = policy.is_counted or AUTHORIZATION in counted

@@ -10,6 +10,7 @@ from isoline.api.isoline.credentials import APIKeyPolicy, BasicAuthPolicy
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.core import Secret
 from isoline.compile.findings import PolicyError, blockers
+from isoline.compile.policies.address_filter import client_networks
 from isoline.compile.policies.base import INVALID, Context, PolicyCompiler
 from isoline.compile.resolve.certificate_delegations import INVALID as BAD_SECRET
 from isoline.identity import Ref
@@ -50,11 +51,17 @@ def _passwords(origin: Origin, policy: BasicAuthPolicy, context: Context) -> Cre
     name_header = _name_header(origin.at("userHeader"), policy.user_header, header)
     here, faults = origin.at("secretName"), list[str]()
     secret = own_secret(here, policy.secret_name, context)
-    if _PASSWORD_FILE not in secret.data:
+    if policy.entry_per_user:
+        entries = sorted(secret.data.items())
+        file = b"\n".join(b"%s:%s" % (user.encode(), b"".join(hashed.split())) for user, hashed in entries)
+    elif _PASSWORD_FILE in secret.data:
+        file = secret.data[_PASSWORD_FILE]
+    else:
         raise PolicyError(here, BAD_SECRET, f"{secret.ref} has no {_PASSWORD_FILE}")
-    users = _usable(here, secret.ref, _users(secret.data[_PASSWORD_FILE], faults), faults, "user", context)
-    forward = policy.forward_password
-    return Credentials(secret.ref, users, header, policy.realm, name_header, forward, str(origin.ref))
+    users = _usable(here, secret.ref, _users(file, faults), faults, "user", context)
+    forward, owner = policy.forward_password, str(origin.ref)
+    exempt = client_networks(origin.at("exemptClients"), policy.exempt_clients)
+    return Credentials(secret.ref, users, header, policy.realm, name_header, forward, owner, exempt)
 
 
 def own_header(origin: Origin, name: str) -> str:

@@ -7,10 +7,12 @@ from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.core import ConfigMap, Service
 from isoline.compile.findings import PolicyError
 from isoline.compile.policies.base import Context, PolicyCompiler
+from isoline.compile.policies.sent_headers import sent_headers
 from isoline.identity import Ref
 from isoline.model.policies.error_pages import MAX_PAGE_BYTES, ErrorPage, ErrorPages, ServedPage, StoredPage
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
+from isoline.model.request_variables import STATUS
 from isoline.model.upstreams import Protocol
 
 _REASON = "PageNotFound"
@@ -54,7 +56,8 @@ def _served(origin: Origin, page: ServicePage, context: Context) -> ServedPage:
     target = context.resolvers.services.resolve(origin, ref, page.port, Protocol.HTTP1)
     if isinstance(target, Finding):
         raise PolicyError.of(target, _REASON)
-    return ServedPage(target.upstream, page.path)
+    headers = sent_headers(origin.at("requestHeaders"), page.request_headers, STATUS)
+    return ServedPage(target.upstream, page.path, tuple(sorted(headers.items())), page.sets_status)
 
 
 COMPILER = PolicyCompiler(_compile, convert=None)

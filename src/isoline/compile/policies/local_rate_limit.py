@@ -10,6 +10,7 @@ from isoline.api.isoline.rate_limits import LocalRateLimitPolicy, RateLimitPer, 
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.core import Secret
 from isoline.compile.findings import IGNORED_FIELD, Findings, PolicyError
+from isoline.compile.policies.address_filter import client_networks
 from isoline.compile.policies.base import Context, ConvertedRoute, PolicyCompiler
 from isoline.compile.policies.headers import set_headers
 from isoline.identity import Ref
@@ -62,8 +63,11 @@ def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> tuple[L
 
 
 def _per(origin: Origin, per: RateLimitPer, spec: RoutePolicySpec) -> Per:
-    if per.credential is None:
-        return Per(header=per.header.name.lower() if per.header else None)
+    if per.header:
+        return Per(header=per.header.name.lower())
+    if per.client_address:
+        here = origin.at("rateLimitPolicy", "local", "per", "clientAddress", "exemptClients")
+        return Per(exempt=client_networks(here, per.client_address.exempt_clients))
     names = (each.secret_name for each in (spec.api_key_policy, spec.basic_auth_policy) if each)
     secrets = tuple(Ref(Secret.kind, origin.ref.namespace, name) for name in names)
     is_disabled = spec.jwt_verification_policy and spec.jwt_verification_policy.disabled

@@ -117,6 +117,10 @@ class Services:
         self._services, self._endpoints, self._settings = objects.of(Service), endpoints, settings
         self.allows_external_names = settings.external_names
 
+    @property
+    def allows_local_addresses(self) -> bool:
+        return self._settings.from_files
+
     def resolve(self, origin: Origin, ref: Ref, number: int, protocol: Protocol) -> Target | Finding:
         """`protocol` is what the route implies; for HTTP/1 the port's `appProtocol` can say otherwise."""
         service = self._services.get(ref)
@@ -148,7 +152,7 @@ class Services:
 
     def destination_error(self, host: str) -> str | None:
         """Why Envoy must not be pointed at this name or address."""
-        if self._settings.from_files:
+        if self.allows_local_addresses:
             return None
         name = host.rstrip(".")
         try:

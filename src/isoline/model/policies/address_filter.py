@@ -23,6 +23,15 @@ class Network(Record, frozen=True, order=True):
         return ipaddress.ip_address(address) in ipaddress.ip_network(self.cidr, strict=False)
 
 
+def is_among(request: SimulatedRequest, networks: tuple[Network, ...]) -> bool:
+    return any(each.contains(request.client_address(each.peer)) for each in networks)
+
+
+def exemption(networks: tuple[Network, ...]) -> str:
+    """The end of the description of a policy that spares these clients."""
+    return f", except for {', '.join(each.cidr for each in networks)}" if networks else ""
+
+
 class AddressFilter(Policy, frozen=True):
     """An allow list or a deny list of client addresses."""
 
@@ -38,7 +47,7 @@ class AddressFilter(Policy, frozen=True):
         return f"{'allows only' if self.allow else 'denies'} {names}"
 
     def local_reply(self, request: SimulatedRequest) -> LocalReply | None:
-        if self.allow == any(each.contains(request.client_address(each.peer)) for each in self.networks):
+        if self.allow == is_among(request, self.networks):
             return None
         clients = dict.fromkeys(request.client_address(each.peer) for each in self.networks)
         return LocalReply(403, f"the address filter keeps out {' and '.join(clients)}", REFUSED_CLIENT_FIX)

@@ -23,6 +23,8 @@ class Cors(Policy, frozen=True):
     private_network: bool = False
     forwards_other_preflights: bool = False
     """Whether the backend answers a preflight from an origin that is not allowed."""
+    every_response: bool = False
+    """An allowed origin gets all headers on every response, and 204 for any OPTIONS. `*` is not echoed."""
 
     @classmethod
     def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
@@ -31,15 +33,18 @@ class Cors(Policy, frozen=True):
 
     def describe(self) -> str:
         origins = ", ".join(self.origins + self.origin_patterns) or "no origin"
-        return f"allows {origins}{' with credentials' * self.credentials}"
+        notes = " with credentials" * self.credentials + ", on every response" * self.every_response
+        return f"allows {origins}{notes}"
 
     def local_reply(self, request: SimulatedRequest) -> LocalReply | None:
         asks = all(any(request.values(name)) for name in ("origin", "access-control-request-method"))
-        if request.values(":method") != ["OPTIONS"] or not asks:
+        if request.values(":method") != ["OPTIONS"] or not (asks or self.every_response):
             return None
         patterns = (*(f"(?i){origin_regex(each)}" for each in self.origins), *self.origin_patterns)
         tests = (ValueMatch("origin", ValueKind.REGEX, pattern) for pattern in patterns)
         is_allowed = "*" in self.origins or any(map(request.matches, tests))
+        if self.every_response:
+            return LocalReply(204, "the proxy answers OPTIONS itself for this origin") if is_allowed else None
         if not is_allowed and self.forwards_other_preflights and request.rule_forwards:
             return None
         allows = "allows" if is_allowed else "does not allow"

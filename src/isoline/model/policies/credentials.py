@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from isoline.identity import Ref
+from isoline.model.policies.address_filter import Network, exemption, is_among
 from isoline.model.policies.base import LocalReply, Policy, Role, SimulatedRequest
 from isoline.model.record import Record
 
@@ -52,14 +53,16 @@ class Credentials(Policy, frozen=True):
     """Whether the backend gets `header`."""
     owner: str = ""
     """The object that has the policy."""
+    exempt: tuple[Network, ...] = ()
 
     def describe(self) -> str:
         what = f"an API key in {self.header}" if self.realm is None else "a password by basic auth"
         notes = f", and sets {self.name_header} to the name" if self.name_header else ""
+        notes += exemption(self.exempt)
         return f"needs {what}, from {self.secret}{', which the backend gets too' * self.forward}{notes}"
 
     def local_reply(self, request: SimulatedRequest) -> LocalReply | None:
-        if self.name_in(request.values(self.header)) is not None:
+        if is_among(request, self.exempt) or self.name_in(request.values(self.header)) is not None:
             return None  # Only the verifier knows whether a password is right.
         if self.realm is None:
             fix = f"Send one: -H '{self.header}: KEY'."

@@ -25,9 +25,12 @@ class StoredPage(Record, frozen=True):
 class ServedPage(Record, frozen=True):
     upstream: Upstream
     path: str
+    headers: tuple[tuple[str, str], ...] = ()
+    """Their values may hold the variables of model/request_variables.py."""
+    sets_status: bool = False
 
     def __str__(self) -> str:
-        return f"{self.path} of {self.upstream.label}"
+        return f"{self.path} of {self.upstream.label}{', with its status' * self.sets_status}"
 
 
 class ErrorPage(Record, frozen=True):

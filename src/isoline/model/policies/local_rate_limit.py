@@ -3,6 +3,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from isoline.identity import Ref
+from isoline.model.policies.address_filter import Network, exemption
 from isoline.model.policies.base import Policy, Role, SimulatedRequest
 from isoline.model.policies.kinds import KINDS
 from isoline.model.record import Record
@@ -24,6 +25,7 @@ class Per(Record, frozen=True):
 
     An issuer comes after the namespace that names it.
     """
+    exempt: tuple[Network, ...] = ()
 
     def __str__(self) -> str:
         return (
@@ -70,7 +72,8 @@ class LocalRateLimit(Policy, frozen=True):
     def describe(self) -> str:
         burst = f" and a burst of {self.burst}" if self.burst else ""
         whose = f"{self.per} on each proxy" if self.per else "proxy"
-        return f"{self.requests} requests in {self.period}s{burst} for each {whose}, then {self.status}"
+        then = f"{self.status}{exemption(self.per.exempt if self.per else ())}"
+        return f"{self.requests} requests in {self.period}s{burst} for each {whose}, then {then}"
 
     def local_reply(self, request: SimulatedRequest) -> None:
         return None  # It depends on the other traffic.

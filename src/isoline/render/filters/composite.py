@@ -26,7 +26,14 @@ MARKS_FILTER = HttpFilter("marks", header_mutation_pb2.HeaderMutation(), lambda 
 """The filter that writes the marks header, replacing any that the client sent."""
 MARKS_AGAIN = HttpFilter("marks.again", header_mutation_pb2.HeaderMutation(), lambda _: None)
 """Replaces the marks with those of the rule that matches after an authorization server's changes."""
-ANY_VALUE = {"safe_regex": {"google_re2": {}, "regex": r"\C+"}}
+
+
+def matching(regex: str) -> Fields:
+    """A test of a value, for a predicate."""
+    return {"safe_regex": {"google_re2": {}, "regex": regex}}
+
+
+ANY_VALUE = matching(r"\C+")
 
 
 def slot(

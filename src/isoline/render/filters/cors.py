@@ -5,6 +5,7 @@ from google.protobuf.message import Message
 
 from isoline.model.policies.cors import Cors, origin_regex
 from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Rule
+from isoline.render.filters import cors_everywhere
 from isoline.render.filters.base import HttpFilter
 from isoline.render.protos import NO_CLUSTER, Fields
 from isoline.render.routes.headers import header_changes
@@ -44,7 +45,7 @@ def local_reply_routes(cors: Cors, routes: list[Fields]) -> Iterator[Fields]:
 
 
 def _policy(rule: Rule) -> Message | None:
-    if (cors := rule.policies.get(Cors)) is None:
+    if (cors := rule.policies.get(Cors)) is None or cors.every_response:
         return None
     forwards = cors.forwards_other_preflights and isinstance(rule.action, Forward)
     policy: Message = cors_pb2.CorsPolicy(
@@ -70,4 +71,4 @@ def _origin(origin: str) -> Fields:
     return {"safe_regex": {"regex": f"(?i){origin_regex(origin)}"}}
 
 
-FILTERS = (HttpFilter("envoy.filters.http.cors", cors_pb2.Cors(), _policy),)
+FILTERS = (HttpFilter("envoy.filters.http.cors", cors_pb2.Cors(), _policy), *cors_everywhere.FILTERS)

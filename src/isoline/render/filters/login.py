@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 
-from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import LuaPerRoute
 from google.protobuf.message import Message
 
 from isoline.model.policies.authorization import Authorization
@@ -13,7 +13,7 @@ from isoline.model.rules import Rule, closed_answer
 from isoline.render.filters.base import HttpFilter
 from isoline.render.filters.claim_headers import METADATA
 from isoline.render.filters.composite import choice, is_marked, slot
-from isoline.render.filters.lua import shared_vm
+from isoline.render.filters.lua import idle_script
 from isoline.render.listeners.internal_listeners import LOGINS, exact_names, internal_call
 from isoline.render.lua_json import JSON_FUNCTIONS
 from isoline.render.protos import Fields, pack
@@ -56,13 +56,6 @@ function envoy_on_request(handle)
   end
 end
 """
-
-
-def _idle(script: str) -> Message:
-    # If Envoy matched the request again here, it could pick a rule whose access controls have not run.
-    lua = Lua(source_codes={"run": {"inline_string": script}}, clear_route_cache={"value": False})
-    idle: Message = shared_vm(lua)
-    return idle
 
 
 def _check(rule: Rule) -> Fields | None:
@@ -137,11 +130,11 @@ def without_cookies(rule: Rule, checks_again: bool, logins: tuple[Login, ...]) -
 
 FILTERS = (
     dataclasses.replace(slot("login", _check), after_rerouting=choice("login.again", _unless_passed)),
-    HttpFilter("login_claims", _idle(_CLAIMS_SCRIPT), _claims),
+    HttpFilter("login_claims", idle_script(_CLAIMS_SCRIPT), _claims),
 )
-COOKIE_REMOVAL = HttpFilter("login_cookies", _idle(_HAND_OVER_SCRIPT), lambda _: None)
+COOKIE_REMOVAL = HttpFilter("login_cookies", idle_script(_HAND_OVER_SCRIPT), lambda _: None)
 """Removes the sessions' cookies before an authorization server is asked."""
 COOKIE_REMOVAL_AGAIN = dataclasses.replace(COOKIE_REMOVAL, name="login_cookies.again")
 """The same for the servers that come after rerouting."""
-HAND_OVER = HttpFilter("login_hand_over", _idle(_HAND_OVER_SCRIPT), _hand_over)
+HAND_OVER = HttpFilter("login_hand_over", idle_script(_HAND_OVER_SCRIPT), _hand_over)
 """Removes the sessions' cookies, and sets the access token. It waits until no login can need them again."""

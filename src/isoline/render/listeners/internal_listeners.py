@@ -30,8 +30,8 @@ from isoline.render.protos import (
 )
 
 LIMITS, KEY_SETS, CREDENTIALS = "isoline-limits", "isoline-key-sets", "isoline-credentials"
-PAGES, LOGINS = "isoline-pages", "isoline-logins"
-INTERNAL = (LIMITS, KEY_SETS, CREDENTIALS, PAGES, LOGINS)
+PAGES, LOGINS, RELAY = "isoline-pages", "isoline-logins", "isoline-relay"
+INTERNAL = (LIMITS, KEY_SETS, CREDENTIALS, PAGES, LOGINS, RELAY)
 """Each names a listener and the cluster that leads to it."""
 CREDENTIALS_PREFIX, PAGE_PREFIX, LOGINS_PREFIX = "credentials-", "page-", "login-"
 """Each starts the names of the route tables of its listener."""
@@ -88,7 +88,9 @@ def instead_of(status: int, answer: int) -> Fields:
     return {"filter": {"status_code_filter": {"comparison": wanted}}, "status_code": {"value": answer}}
 
 
-def internal_listener(name: str, *http_filters: Fields, **routing: object) -> dict[Kind, Resource]:
+def internal_listener(
+    name: str, *http_filters: Fields, router: Router | None = None, **routing: object
+) -> dict[Kind, Resource]:
     manager = HttpConnectionManager(
         stat_prefix=name,
         codec_type="HTTP2",
@@ -100,7 +102,7 @@ def internal_listener(name: str, *http_filters: Fields, **routing: object) -> di
             "max_headers_count": limit(2 * MAX_HEADERS),
         },
         stream_error_on_invalid_http_message={"value": True},
-        http_filters=[*http_filters, extension("envoy.filters.http.router", Router())],
+        http_filters=[*http_filters, extension("envoy.filters.http.router", router or Router())],
         **routing,
     )
     listener = Listener(

@@ -89,7 +89,7 @@ def rule_routes(rule: Rule, context: HostContext) -> bytes:
         redirects = rule.action.handling.internal_redirects
         if redirects and context.redirect_scope:
             routes = [follow_redirects(route, redirects, context.redirect_scope) for route in routes]
-    elif policy := rule.policies.get(Cors):
+    elif (policy := rule.policies.get(Cors)) and not policy.every_response:
         routes = [*cors.local_reply_routes(policy, routes), *routes]
     if context.redirect_scope and (lookup_name := context.redirect_scope.lookup_name):
         routes = [lookup_route(lookup_name, match), *routes]

@@ -57,7 +57,7 @@ def bucket_part(limit: LocalRateLimit) -> Part:
         token_bucket=tokens,
         response_headers_to_add=headers_to_add([(EMPTY_HEADER, name)]),
         **ENFORCED,
-        **(client_buckets.limiter_settings(tokens) if limit.per else {}),
+        **(client_buckets.limiter_settings(tokens, limit.per) if limit.per else {}),
     )
     filters = {_FILTER: pack(bucket)} | (client_buckets.script_settings(name, limit.per) if limit.per else {})
     host = VirtualHost(name="bucket", domains=["*"], typed_per_filter_config=filters)

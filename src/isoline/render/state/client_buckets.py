@@ -6,6 +6,7 @@ A constant script names the client in a header, and Envoy's limiter keeps a buck
 from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
 
 from isoline.model.policies.local_rate_limit import MAX_CLIENTS, Per
+from isoline.render.lua_requests import prefixes
 from isoline.render.protos import Fields, extension, limit, pack
 from isoline.render.state.credentials import ADDRESS_FUNCTION, CLIENTS_HEADER, label_of
 
@@ -14,6 +15,9 @@ QUOTA_HEADERS = "x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset
 
 _NAME = "client"
 _KEY_HEADER = "x-isoline-client-key"
+_EXEMPT = "exempt"
+"""The name that exempt clients share. Its bucket never runs out."""
+_ENDLESS = {"max_tokens": 2**31, "tokens_per_fill": {"value": 2**31}}
 
 _SCRIPT = f"""\
 {ADDRESS_FUNCTION}
@@ -45,6 +49,7 @@ function envoy_on_request(handle)
   local name = headers:get(context:get("header")) or ""
   if context:get("credential") then name = credential(headers, context:get("own"), name)
   elseif name ~= "" then name = short(name) end
+  if is_exempt(headers, context:get("exempt")) then name = "{_EXEMPT}" end
   headers:replace("{_KEY_HEADER}", name ~= "" and name or "@" .. address(headers))
 end
 
@@ -80,16 +85,22 @@ def script_settings(bucket: str, per: Per) -> Fields:
     """The part of `typed_per_filter_config` that turns the script on."""
     own = dict.fromkeys([*map(label_of, per.secrets), *["token"] * bool(per.issuers)], True)
     context = {"bucket": bucket, "header": value_header(bucket), "credential": per.credential}
-    given = {key: value for key, value in (context | {"own": own}).items() if value}
+    given = {
+        key: value for key, value in (context | {"own": own, "exempt": prefixes(per.exempt)}).items() if value
+    }
     return {_NAME: pack(LuaPerRoute(name=_NAME, filter_context=given))}
 
 
-def limiter_settings(token_bucket: Fields) -> Fields:
+def limiter_settings(token_bucket: Fields, per: Per) -> Fields:
     """The limiter's own bucket is used only if the script fails."""
     by_key = {"request_headers": {"header_name": _KEY_HEADER, "descriptor_key": _NAME}}
+    exempt = {"entries": [{"key": _NAME, "value": _EXEMPT}], "token_bucket": token_bucket | _ENDLESS}
     return {
         "rate_limits": [{"actions": [by_key]}],
-        "descriptors": [{"entries": [{"key": _NAME}], "token_bucket": token_bucket}],
+        "descriptors": [
+            {"entries": [{"key": _NAME}], "token_bucket": token_bucket},
+            *[exempt] * bool(per.exempt),
+        ],
         "max_dynamic_descriptors": limit(MAX_CLIENTS),
         "always_consume_default_token_bucket": {"value": False},
         "enable_x_ratelimit_headers": "DRAFT_VERSION_03",

@@ -31,6 +31,7 @@ from isoline.render.listeners.internal_listeners import (
     internal_listener,
     state_part,
 )
+from isoline.render.lua_requests import IS_WITHIN, prefixes
 from isoline.render.output import Part, digest
 from isoline.render.protos import Fields, extension, pack, scoped_routes
 
@@ -39,6 +40,11 @@ CLIENTS_HEADER = "x-isoline-clients"
 ADDRESS_HEADER = "x-isoline-address"
 CLIENT_ADDRESS = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%,%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT(64)%"
 ADDRESS_FUNCTION = f"""\
+{IS_WITHIN}
+local function is_exempt(headers, prefixes)
+  return prefixes and is_within(headers:get("{ADDRESS_HEADER}"):match("^[^,]*"), prefixes)
+end
+
 local function address(headers)
   local both = headers:get("{ADDRESS_HEADER}") or ""
   return both:match("(%d+%.[%d.]+),") or both:match("[^,]*$")
@@ -149,14 +155,17 @@ end
 
 function envoy_on_request(handle)
   local clients, settings = settings_of(handle)
-  local answer = {{[":status"] = "200"}}
+  local answer, removed = {{[":status"] = "200"}}, {{}}
   for _, check in ipairs(settings.checks) do
-    local given = handle:headers():get(check.header) or ""
-    local name = (check.realm and user_of or client_of)(handle, check, given)
-    clients = clients .. " " .. check.secret .. "=" .. escaped(name)
-    if check.sets then answer[check.sets] = name end
+    if is_exempt(handle:headers(), check.exempt) then
+      removed[#removed + 1] = check.sets
+    else
+      local given = handle:headers():get(check.header) or ""
+      local name = (check.realm and user_of or client_of)(handle, check, given)
+      clients = clients .. " " .. check.secret .. "=" .. escaped(name)
+      if check.sets then answer[check.sets] = name end
+    end
   end
-  local removed = {{}}
   for name in pairs(handle:headers()) do
     local is_copy = settings.vouched[name:gsub("[^a-z0-9]", "-")]
     if (is_copy or settings.withheld[name]) and not settings.kept[name] then removed[#removed + 1] = name end
@@ -208,4 +217,5 @@ def credentials_part(checks: tuple[Credentials, ...]) -> Part:
 def _settings(check: Credentials, checks: tuple[Credentials, ...]) -> Fields:
     settings = {"secret": label_of(check.secret), "header": check.header, "clients": check.clients.read()}
     sets = check.name_header if name_headers(checks).get(check.name_header or "") == check else None
-    return settings | {key: value for key, value in (("realm", check.realm), ("sets", sets)) if value}
+    optional = {"realm": check.realm, "sets": sets, "exempt": prefixes(check.exempt) or None}
+    return settings | {key: value for key, value in optional.items() if value is not None}

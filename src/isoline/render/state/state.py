@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from isoline.model.policies.credentials import Credentials
 from isoline.model.policies.error_pages import ErrorPages, StoredPage
+from isoline.model.policies.forward_auth import ForwardAuth
 from isoline.model.policies.jwt_authn import JwtAuthn, RemoteKeys
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.policies.login import Login
 from isoline.model.rules import Rule
-from isoline.render.listeners.internal_listeners import CREDENTIALS, KEY_SETS, LIMITS, LOGINS, PAGES
+from isoline.render.listeners import relay
+from isoline.render.listeners.internal_listeners import CREDENTIALS, KEY_SETS, LIMITS, LOGINS, PAGES, RELAY
 from isoline.render.output import Part
 from isoline.render.state import buckets, credentials, key_sets, logins, pages
 
@@ -18,6 +20,7 @@ LISTENERS = {
     CREDENTIALS: credentials.LISTENER,
     PAGES: pages.LISTENER,
     LOGINS: logins.LISTENER,
+    RELAY: relay.listener(),
 }
 
 State = LocalRateLimit | StoredPage | Login | tuple[Credentials, ...]
@@ -51,6 +54,8 @@ def _state_of(rule: Rule) -> Iterator[tuple[str, State | None]]:
         yield logins.table_name(login), login
     if any(isinstance(each.keys, RemoteKeys) for each in rule.policies.of(JwtAuthn)):
         yield KEY_SETS, None
+    if any(each.remote_only for each in rule.policies.of(ForwardAuth)):
+        yield RELAY, None
     for page in (page for each in rule.policies.of(ErrorPages) for page in each.pages):
         if isinstance(page.source, StoredPage):
             yield PAGES, None

@@ -44,6 +44,8 @@ def downstream_socket(termination: Termination, http: bool, settings: RenderSett
     if validation := termination.client_validation:
         common["validation_context"] = _client_validation(validation)
         fields["require_client_certificate"] = {"value": validation.required and not validation.optional}
+        # On a resumed session, Envoy neither verifies the certificate nor remembers that it did.
+        fields["disable_stateless_session_resumption"] = fields["disable_stateful_session_resumption"] = True
         common["tls_params"]["signature_algorithms"] = _SIGNATURES
         if _has_too_many_names(validation.authorities):
             return extension(TLS_SOCKET, _naming_no_authorities(DownstreamTlsContext(**fields)))

@@ -213,3 +213,22 @@ def test_the_largest_page_outgrows_a_streams_window_over_http2(live, app, path, 
     command = ["curl", "-s", "--noproxy", "*", "--http2-prior-knowledge", "-w", "%{http_code}", url]
     output = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
     assert (len(output), output[-3:]) == (len(text) + 3, str(status))
+
+
+def test_a_service_can_be_told_about_the_request_and_choose_the_status(live, app):
+    headers = [
+        {"name": "x-about", "value": "${status} ${path} ${header.accept}"},
+        {"name": "host", "value": "${host}"},
+    ]
+    source = {"service": SERVED["service"] | {"requestHeaders": headers, "setsStatus": True}}
+
+    def page(request):
+        return Reply(410, {}, f"{request.headers['x-about']} {request.headers['host']}".encode())
+
+    with HttpServer("pages", page) as server:
+        web = route("web", ruled("app"))
+        live.become(gateway(), app, backend("pages", server.port), web, policy(**pages(404, source=source)))
+        answer = live.get(path="/404/3", headers={"accept": "a/${status}"})
+        assert seen(answer) == (410, b"404 /404/3 a/${status} example.com")
+    live.put(service("pages"), backend("pages", server.port)[1] | {"endpoints": []})
+    assert seen(live.get(path="/404/3")) == (404, b"xxx")

@@ -36,6 +36,8 @@ EXAMPLES = [  # Each is a spec. Its first field is the one under test, and has a
     {"jwtProviders": [PROVIDER]},
     {"jwtVerificationPolicy": {"disabled": True}, "jwtProviders": [PROVIDER]},
     {"authorization": {"extensionRef": {"name": "server"}}},
+    {"forwardAuthPolicy": {"url": "https://login.example.com/auth"}},
+    {"clientCertificatePolicy": {"subjectPattern": "CN=.*"}},
     {"rateLimitPolicy": {"local": {"requests": 1, "unit": "hour"}}},
     {"rateLimitPolicy": {"local": {"requests": 1, "unit": "hour", "per": {"credential": {}}}}},
     {"rateLimitPolicy": {"global": {"descriptors": [{"entries": [{"remoteAddress": {}}]}]}}},

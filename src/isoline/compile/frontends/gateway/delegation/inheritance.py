@@ -38,6 +38,7 @@ from isoline.model.policies.base import Policies
 from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.policies.cors import Cors
 from isoline.model.policies.external_processing import ExternalProcessing
+from isoline.model.policies.forward_auth import ForwardAuth
 from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.policies.grpc_web import GrpcWeb
 from isoline.model.policies.transcoding import Transcoding
@@ -189,7 +190,7 @@ def _policies(parent: Effects, own: Policies, grpc: bool) -> Policies:
     # These come before header changes, so the child's servers would see what the parent removes.
     own = Policies(
         replace(each, withheld_headers=each.withheld_headers + _removed_headers(parent))
-        if isinstance(each, Authorization | ExternalProcessing)
+        if isinstance(each, Authorization | ExternalProcessing | ForwardAuth)
         else each
         for each in own
     )
