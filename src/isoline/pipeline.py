@@ -18,6 +18,7 @@ from isoline.render.output import Updates
 from isoline.render.overrides import Overrides
 from isoline.render.renderer import Renderer
 from isoline.render.settings import RenderSettings
+from isoline.render.sidecars import SidecarRenderer
 
 if TYPE_CHECKING:
     from isoline.render.proxyless.catalog import Catalog
@@ -60,6 +61,11 @@ class Pipeline:
         self.model = compile_model(self.graph, self.objects, compile_settings)
         self._compiler_depth = self.graph.depth
         self._renderer = Renderer(self.graph, self.model, render_settings)
+        self._sidecars = None
+        if compile_settings.mesh:
+            self._sidecars = SidecarRenderer(
+                self.graph, self.model, render_settings, compile_settings.mesh_ipv6
+            )
         self._renderer_depth = self.graph.depth
         self._default_gateway = compile_settings.contour.default_gateway
         self._overrides = Overrides(self.model, render_settings, self._renderer.part)
@@ -82,6 +88,8 @@ class Pipeline:
         if self.client_catalog:
             self.client_catalog.notify_subscribers()
         updates = self._renderer.drain()
+        if self._sidecars:
+            self._sidecars.drain(updates)
         impact = impact_of(self._failures(), self.objects, self.model, self._default_gateway)
         suspended = impact.gateways
         if impact.all_gateways:

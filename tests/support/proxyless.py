@@ -51,11 +51,11 @@ def printed_bootstrap(*options):
 class Caller:
     """A client process. `replies` has what each call came to: the reply as text, or the error."""
 
-    def __init__(self, command, bootstrap, target=TARGET, method="/shop.Orders/Get"):
+    def __init__(self, command, bootstrap, target=TARGET, method="/shop.Orders/Get", scheme="xds:///"):
         environment = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
         self.replies, self.failures = [], []
         self._process = subprocess.Popen(
-            [*command, f"xds:///{target}", method],
+            [*command, scheme + target, method],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -96,9 +96,9 @@ class Caller:
 class Pod(GrpcServer, grpc.GenericRpcHandler):
     """A gRPC server that answers every method with its name."""
 
-    def __init__(self, name):
+    def __init__(self, name, address="127.0.0.1"):
         self.name = name
-        super().__init__([self])
+        super().__init__([self], address=address)
 
     def service(self, _):
         return grpc.unary_unary_rpc_method_handler(

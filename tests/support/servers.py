@@ -102,13 +102,13 @@ class HttpServer(http.server.ThreadingHTTPServer):
 class GrpcServer:
     """On a free port of loopback."""
 
-    def __init__(self, handlers, threads=2, certificate=None):
+    def __init__(self, handlers, threads=2, certificate=None, address="127.0.0.1"):
         self._server = grpc.server(ThreadPoolExecutor(threads), handlers)
         if certificate:
             pair = certificate.key_pem.encode(), certificate.pem.encode()
-            self.port = self._server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials([pair]))
+            self.port = self._server.add_secure_port(f"{address}:0", grpc.ssl_server_credentials([pair]))
         else:
-            self.port = self._server.add_insecure_port("127.0.0.1:0")
+            self.port = self._server.add_insecure_port(f"{address}:0")
         self._server.start()
 
     def __enter__(self):

@@ -14,6 +14,7 @@ from isoline.model.gateways import Chain, Stream
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.rules import AppliedPolicy, Rule
+from isoline.model.sidecars import MESH, ancestor_of
 
 Document = dict[str, Any]
 
@@ -69,7 +70,9 @@ def explanation_document(explanation: Explanation, sources: Sources) -> Document
 
 
 def difference_document(difference: Difference, old: Sources, new: Sources) -> Document:
-    example = difference.example
+    example, (first, hostname), caller = difference.example, difference.places[0], ""
+    if first.gateway.kind == MESH:
+        caller = f" --from {first.gateway.namespace or ancestor_of(first, hostname).namespace}"
     return {
         "hosts": [
             {"gateway": str(port.gateway), "port": port.number, "protocol": port.transport, "host": hostname}
@@ -82,7 +85,7 @@ def difference_document(difference: Difference, old: Sources, new: Sources) -> D
             for each in difference.changes
         ],
         "taken": difference.taken,
-        "example": {**_request(example), "arguments": example.arguments()} if example else None,
+        "example": {**_request(example), "arguments": example.arguments() + caller} if example else None,
     }
 
 
@@ -138,6 +141,7 @@ def _outcome(outcome: Outcome, sources: Sources) -> Document:
         "steps": [*map(_step, outcome.steps)],
         "status": outcome.status,
         "location": outcome.location,
+        "passedThrough": outcome.passed_through,
         "backend": _backend(outcome) if outcome.upstream else None,
         "backendRequest": _http_fields(outcome.sent) if outcome.sent else None,
         "cause": _cause(outcome.cause, sources) if outcome.cause else None,

@@ -130,7 +130,11 @@ def read_base(
 
             settings = dataclasses.replace(settings, stand_ins=OfflineStandIns())
         # Like a Gateway with no class, a Service parent is ours unless a configuration file says otherwise.
-        return Base(config, dataclasses.replace(settings, proxyless=settings.proxyless or not config_file))
+        if config and config_file:
+            settings = dataclasses.replace(settings, mesh=config.mesh.enabled, mesh_ipv6=config.mesh.ipv6)
+        else:
+            settings = dataclasses.replace(settings, proxyless=True, mesh=True, mesh_ipv6=True)
+        return Base(config, settings)
     from isoline.cli.cluster import read_cluster
     from isoline.config.compiling import cluster_settings
 

@@ -189,6 +189,9 @@ class Claims:
         self.sockets: Index[PortKey, Socket] = Index(graph)
         self.listener_claims: Index[HostKey, ListenerClaim] = Index(graph)
         self.rules: Index[HostKey, tuple[RuleClaim, ...]] = Index(graph)
+        self.service_rules: Index[HostKey, RuleClaim] = Index(graph)
+        """For sidecars. A route that is not accepted has only closed rules, and falls through."""
+        self.cluster_ips: Table[HostKey, tuple[str, ...]] = Table(graph)
         self.streams: Index[HostKey, tuple[StreamClaim, ...]] = Index(graph)
         self.reports: Table[Ref, Report] = Table(graph)
         self.proxyless: Directory | None = None

@@ -16,6 +16,7 @@ from isoline.compile.compiler import FRONT_ENDS
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.incremental import Failure
+from isoline.model import sidecars
 from isoline.model.gateways import HostKey, PortKey
 from isoline.model.matching.hostnames import ANY_HOST, broader
 from isoline.model.tables import Model
@@ -57,6 +58,8 @@ class _ImpactFinder:
             return
         self._seen.add(key)
         match key:
+            case Ref(kind=sidecars.MESH) | (Ref(kind=sidecars.MESH) | PortKey(Ref(kind=sidecars.MESH)), *_):
+                pass  # The Service keeps its last routing. To suspend all sidecars would stop every new pod.
             case HostKey(port, hostname):
                 self._add_host(port, hostname)
             case Ref(kind=Gateway.kind):

@@ -80,7 +80,9 @@ class CompileSettings:
     only_gateway: Ref | None = None
     external_names: bool = False
     proxyless: bool = False
-    """Otherwise a Service parent is another controller's."""
+    mesh: bool = False
+    """With neither, a Service parent is another controller's."""
+    mesh_ipv6: bool = False
     port_offset: int = 0
     port_map: Mapping[int, int] = field(default_factory=dict)
     stand_ins: StandIns | None = None

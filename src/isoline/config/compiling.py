@@ -64,6 +64,8 @@ def cluster_settings(config: Config, namespace: str) -> CompileSettings:
         only_gateway=config.only_gateway,
         external_names=config.enable_external_name_service,
         proxyless=config.proxyless.enabled,
+        mesh=config.mesh.enabled,
+        mesh_ipv6=config.mesh.ipv6,
         port_map=config.self_managed.ports,
     )
 

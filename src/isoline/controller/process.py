@@ -23,6 +23,7 @@ from isoline.controller.envoys.built_in import BuiltInEnvoys
 from isoline.controller.envoys.credentials import ProxyAuthenticator, ServerCertificate
 from isoline.controller.envoys.self_managed import SelfManagedEnvoys
 from isoline.controller.envoys.sidecar_trust import SidecarTrust
+from isoline.controller.envoys.sidecar_tokens import SidecarAuthenticator
 from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
 from isoline.controller.ingest.intake import Intake, watched_kinds
@@ -115,10 +116,14 @@ class Controller:
             built_in = BuiltInEnvoys(client, self._namespace, default_gateway, on_addresses)
             self._fleets.append(built_in)
         self._certificate = ServerCertificate(client, self._namespace, self._trust)
-        self._xds = DiscoveryServer(ProxyAuthenticator(client, *(each.account_of for each in self._fleets)))
+        of_gateways = ProxyAuthenticator(client, *(each.account_of for each in self._fleets))
+        self._xds = DiscoveryServer(
+            SidecarAuthenticator(client, of_gateways) if config.mesh.enabled else of_gateways
+        )
         rendering = render_settings(config)
         pipeline = Pipeline(settings, rendering, survive_bugs=True)
         contents = Contents(client, pipeline.graph, pipeline.objects)
+        intake.keeps_cluster_ips = config.mesh.enabled
         intake.is_read = contents.is_read
         self._client_catalog = pipeline.client_catalog
         self._readiness = readiness = self._follow_proxies(pipeline, intake, default_gateway)
@@ -283,7 +288,7 @@ class Controller:
         if self._config.only_gateway in (None, parent):
             return True
         if parent.kind == "Service":
-            return self._config.proxyless.enabled
+            return self._config.proxyless.enabled or self._config.mesh.enabled
         is_ours_or_gone = self._wanted.of(parent) is not None or not self._writer.exists(parent)
         return parent.kind == "ListenerSet" and is_ours_or_gone
 

@@ -167,6 +167,7 @@ class Port(Record, frozen=True):
 class ConflictKind(enum.Enum):
     MATCH = "loses to an identical match in {}"
     REFLECTION = "has no effect: this host's reflection goes to {}"
+    ROUTE_KIND = "has no effect on a port that has {}, since GRPCRoute outranks HTTPRoute"
     TLS = "loses this host's TLS connections to {}"
     CLIENT_VALIDATION = "answers 500 over TLS, because {} validates clients in another way"
     PROTECTIONS = "is covered by the host-wide policies of {}"
@@ -211,7 +212,7 @@ class Conflict(Record, frozen=True):
 
     @property
     def message(self) -> str:
-        return self.kind.value.format(f"{self.winner.ref} {format_field(self.winner.field)}")
+        return self.kind.value.format(f"{self.winner.ref} {format_field(self.winner.field)}".rstrip())
 
 
 class Host(Record, frozen=True):

@@ -54,5 +54,9 @@ class Model:
     telemetry: Table[Ref, Telemetry]
     """Only for the Gateways that configure any."""
     reports: Table[Ref, Report]
+    service_hosts: Table[HostKey, Host]
+    """The Service ports that sidecars route: see `sidecars.py`. A host's `listener` is its Service."""
+    cluster_ips: Table[HostKey, tuple[str, ...]]
+    """Of each of `service_hosts`. A Service in a file may have none."""
     proxyless: Directory | None = None
     """None unless proxyless gRPC is enabled."""

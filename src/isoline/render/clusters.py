@@ -59,6 +59,7 @@ _POLICIES = {
 _MAX_STREAMS = 16_384
 # A WebSocket or an event stream is a request for as long as it is open, so Envoy's 1024 is soon used up.
 _MAX_REQUESTS = 1_000_000
+_KERNEL_CONNECT_SECONDS = 127
 _ANY_SERVICE = Ref("", "", "")
 
 
@@ -94,6 +95,31 @@ def _common_fields(upstream: Upstream, settings: RenderSettings) -> tuple[bytes,
         }
     slow = bool(upstream.address or tuning.health_check or (upstream.tls and upstream.tls.client_certificate))
     return serialize(Cluster(**fields)), Warming.CLUSTER if slow else Warming.ENDPOINTS
+
+
+def original_destination(name: str, is_http: bool, settings: RenderSettings) -> Resource:
+    """Leads to the address that a sidecar's pod has dialled, and leaves all limits to the two ends."""
+    unlimited = dict.fromkeys(
+        ("max_connections", "max_pending_requests", "max_requests"), limit(_MAX_REQUESTS)
+    )
+    as_received = HttpProtocolOptions(
+        use_downstream_protocol_config={
+            "http_protocol_options": {"allow_chunked_length": True},
+            "http2_protocol_options": http2_windows(settings.upstream.windows),
+        },
+        common_http_protocol_options={"max_headers_count": limit(MAX_HEADERS)},
+    )
+    options = {HttpProtocolOptions.DESCRIPTOR.full_name: pack(as_received)}
+    own = Cluster(
+        name=name,
+        type="ORIGINAL_DST",
+        lb_policy="CLUSTER_PROVIDED",
+        connect_timeout=duration(_KERNEL_CONNECT_SECONDS),
+        circuit_breakers={"thresholds": [unlimited]},
+        typed_extension_protocol_options=options if is_http else None,
+        upstream_connection_options={"tcp_keepalive": _KEEPALIVE},
+    )
+    return resource(Kind.CLUSTER, name, serialize(own), warming=Warming.CLUSTER)
 
 
 def assignment(name: str, endpoints: Sequence[Endpoint]) -> Resource:

@@ -37,8 +37,9 @@ def obstacles_in(manifest: Json | None) -> list[Obstacle]:
 
 
 def _obstacle(parent: str | None, section: Json, generation: int) -> Obstacle | None:
-    has_proxies = section.get("parentRef", {}).get("kind") != "Service"
-    ready = condition_in(section, READY if has_proxies else "Accepted")
+    ready = condition_in(section, READY)
+    if not ready and section.get("parentRef", {}).get("kind") == "Service":  # It has only proxyless clients.
+        ready = condition_in(section, "Accepted")
     if not ready:
         return Obstacle(parent, "NotObserved", _UNCLAIMED)
     if (observed := ready.get("observedGeneration")) != generation:

@@ -12,6 +12,7 @@ from isoline.analyze.explain.explain import explain, gateways_on_port, gateways_
 from isoline.analyze.simulate.requests import Request, parse_request
 from isoline.api.references import hostnames_with_parents
 from isoline.identity import Ref
+from isoline.model.sidecars import named_service, service_hostname, sidecars_in
 from isoline.model.tables import Model
 from isoline.view.builder import Refusals, TopologyBuilder
 from isoline.view.overview import overview
@@ -86,14 +87,32 @@ def explanation(
     request = _as_declared(model, parse_request(url.strip(), method or None, headers))
     on_port = gateways_on_port(model, request)
     candidates = gateways_serving(model, request, on_port) or on_port
+    service = named_service(parse_request(url.strip()).hostname)
+    callers = _callers(model, service, request.port) if service else []
+    candidates = callers or candidates
     chosen = next((each for each in candidates if str(each) == gateway), next(iter(candidates), None))
 
     def hostnames_of(ref: Ref) -> Iterator[str]:
         return hostnames_with_parents(ref, source.pipeline.objects.find)
 
-    found = explain(model, request, chosen, source.render_settings.http, hostnames_of)
+    found = explain(
+        model,
+        request,
+        chosen,
+        source.render_settings.http,
+        hostnames_of,
+        service=service if callers else None,
+    )
     document = explanation_document(found, Sources(source.locate))
     return document | {"port": request.port, "candidates": [*map(str, candidates)]}
+
+
+def _callers(model: Model, service: Ref, port: int) -> list[Ref]:
+    """If sidecars route this port: those of the Service's namespace, then those with consumer routes."""
+    wanted = service_hostname(service), port
+    keys = (key for key, _ in model.service_hosts.items() if (key.hostname, key.port.number) == wanted)
+    found = sorted(key.port.gateway for key in keys)
+    return found and [sidecars_in(service.namespace), *(each for each in found if each.namespace)]
 
 
 def _as_declared(model: Model, request: Request) -> Request:

@@ -28,6 +28,7 @@ from isoline.model.reports import (
     distinct,
 )
 from isoline.model.rules import Forward, Rule
+from isoline.model.sidecars import ancestor_of
 from isoline.model.upstreams import Upstream
 from isoline.view.source import Problem, ViewSource
 from isoline.view.topology import BackendNode, Health, ListenerNode, Node, RouteNode, Topology
@@ -64,6 +65,9 @@ class TopologyBuilder:
         self._add_built_in_listeners()
         for key, host in hosts.items():
             self._add_host(key, host)
+            yield
+        for key, host in list(model.service_hosts.items()):
+            self._add_service_port(key, host)
             yield
         for key, stream in streams.items():
             self._add_stream(key, stream)
@@ -151,6 +155,22 @@ class TopologyBuilder:
         for ref, rules in by_owner.items():
             if route := self._attach(ref, key, host.listener):
                 self._add_rules(route, key.port.gateway, tuple(rules))
+
+    def _add_service_port(self, key: HostKey, host: Host) -> None:
+        """It takes a listener's place, under a node for the sidecars that follow its routes."""
+        sidecars, port, service = key.port.gateway, key.port.number, ancestor_of(*key)
+        self.topology.gateways.setdefault(sidecars, Node(str(sidecars), sidecars))
+        node = self._first_on_port[key.port] = ListenerNode(
+            f"{sidecars}#{key.hostname}:{port}",
+            service,
+            gateway=sidecars,
+            name=service.name,
+            protocol="HTTP",
+            port=port,
+            hostname=key.hostname,
+        )
+        self.topology.listeners.append(node)
+        self._add_host(key, host)
 
     def _add_rules(self, route: RouteNode, gateway: Ref, rules: tuple[Rule, ...]) -> None:
         if rules in route.rules:

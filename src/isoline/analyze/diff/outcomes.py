@@ -57,7 +57,9 @@ def outcome_of(model: Model, gateway: Ref, candidate: Candidate, request: Reques
     action = candidate.action
     if isinstance(action, Refusal):
         answer = Feature(ANSWER, action.text, (action.status or action, ""))
-        return [Branch(Fraction(1), answer, refuses=True, status=action.status)]
+        return [
+            Branch(Fraction(1), answer, refuses=action is not Refusal.PASSED_THROUGH, status=action.status)
+        ]
     if isinstance(action, Stream):
         steps = tuple(map(features.of_policy, action.address_filters))
         if action.idle_timeout:
@@ -113,7 +115,7 @@ def _of_rule(
     own = (*filters, *features.header_changes(rule, None))
     match rule.action:
         case Redirect(status) as redirect:
-            target = location(redirect, rule.match, request, candidate.hostname)
+            target = location(redirect, rule.match, request, candidate.known_hostname)
             answer = Feature(ANSWER, f"{status} to {target}", (status, target))
             yield Branch(Fraction(1), answer, own, status=status, location=target)
         case Respond(status, body):

@@ -29,6 +29,7 @@ from isoline.model.gateways import ClientAddress, Host, HostKey, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin
 from isoline.model.rules import Forward, Redirect
+from isoline.model.sidecars import MESH
 from isoline.model.tables import Model
 
 _NO_ORIGIN = Origin(Ref("", "", ""))
@@ -50,7 +51,9 @@ class IndexedModel:
         }
         for key, _ in model.hosts.items():
             self.hostnames.get(key.port, set()).add(key.hostname)
-        self._fingerprints: dict[tuple[PortKey, str], tuple[Hashable, ...]] = {}
+        for key, _ in model.service_hosts.items():
+            self.hostnames.setdefault(key.port, set()).add(key.hostname)
+        self._fingerprints: dict[tuple[PortKey, str, int], tuple[Hashable, ...]] = {}
 
     def chains_reaching(self, key: PortKey, name: str) -> list[str]:
         return [*dict.fromkeys(each for _, host in self.router.hosts_over(key, name) for each in host.chains)]
@@ -61,11 +64,12 @@ class IndexedModel:
         return [*(self._of_host(key, *each) for each in lookup.hosts), (last,)]
 
     def _of_host(self, key: PortKey, hostname: str, host: Host) -> tuple[Hashable, ...]:
-        if (key, hostname) not in self._fingerprints:
-            self._fingerprints[key, hostname] = tuple(
+        place = key, hostname, id(host)  # A Service has one host for consumers and one for producers.
+        if place not in self._fingerprints:
+            self._fingerprints[place] = tuple(
                 self._fingerprint(key.gateway, each) for each in candidates_of(hostname, host)
             )
-        return self._fingerprints[key, hostname]
+        return self._fingerprints[place]
 
     def _fingerprint(self, gateway: Ref, candidate: Candidate) -> Hashable:
         action = candidate.action
@@ -96,7 +100,7 @@ class PortDiff:
 
     def differences(self) -> Iterator[Difference]:
         ports = self._old.model.ports.get(self._old_key), self._new.model.ports.get(self._key)
-        for tls in sorted({port.tls for port in ports if port}):
+        for tls in sorted({port.tls for port in ports if port}) or [False]:  # A sidecar has no ports.
             for hostname in self._hostnames:
                 yield from self._of_host(HostKey(self._key, hostname), tls)
         if ports[0] and ports[1] and ports[0].client_address != ports[1].client_address:
@@ -227,6 +231,8 @@ class PortDiff:
         loser, winner = _side(old).origin, _side(new).origin
         if not loser or not winner or loser.ref.namespace == winner.ref.namespace:
             return False
+        if self._key.gateway.kind == MESH:
+            return False  # A consumer route steers only its own namespace's calls.
         if is_placeholder(loser) or is_placeholder(winner):
             return False
         if new.rule and new.rule.within and new.rule.within.origin.ref == loser.ref:

@@ -11,7 +11,7 @@ from isoline.identity import Ref, format_field
 from isoline.model.gateways import ConflictKind, Host, PortKey, Stream
 from isoline.model.matching.hostnames import ANY_HOST, covers
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Finding, GatewayReport, Severity, warning
+from isoline.model.reports import Finding, GatewayReport, RouteReport, Severity, warning
 from isoline.model.rules import Rule
 from isoline.model.tables import Model
 from isoline.model.upstreams import Upstream
@@ -42,6 +42,8 @@ def of_refusal(
     match refusal:
         case Refusal.CLOSED_PORT:
             return _closed_port(router.model, key)
+        case Refusal.PASSED_THROUGH:
+            return Cause(f"no route applies to {port} of this Service")
         case Refusal.NEEDS_TLS:
             return Cause(f"{port} expects TLS", "Use https:// in the URL.")
         case Refusal.NO_TLS:
@@ -163,6 +165,21 @@ def left_out(
         for ref in sorted(ref for ref in others if _asks_for(hostname, hostnames_of(ref)))
     )
     return tuple(itertools.islice(itertools.chain(found, foreign), _SHOWN))
+
+
+def refused_on(model: Model, service: Ref | None) -> tuple[Finding, ...]:
+    """The errors of the routes that name this Service as a parent."""
+    found = (
+        finding
+        for ref, report in sorted(each for each in model.reports.items() if each[1].findings)
+        if isinstance(report, RouteReport)
+        if any(
+            Ref(p.kind, p.namespace or ref.namespace, p.name) == service
+            for p in (each.parent for each in report.parents)
+        )
+        for finding in errors_of(model, ref)
+    )
+    return tuple(itertools.islice(found, _SHOWN))
 
 
 def of_absence(hostname: str, findings: Iterable[Finding], hostnames_of: Hostnames) -> Cause | None:

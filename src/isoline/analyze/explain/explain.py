@@ -30,6 +30,7 @@ from isoline.model.policies.base import LocalReply, Policy
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 from isoline.model.rules import AppliedPolicy, Forward, Redirect, Respond, Rule
+from isoline.model.sidecars import service_hostname
 from isoline.model.tables import Model
 from isoline.model.token_claims import Claims
 from isoline.model.upstreams import Endpoint, Upstream
@@ -83,6 +84,11 @@ class Outcome(Record, frozen=True, kw_only=True):
     """The endpoints are those of several backends together."""
     sent: Request | None = None
     """The HTTP request as the backend gets it."""
+    passed_through: bool = False
+    """A sidecar leaves it to the Service."""
+
+
+_PASSED = Outcome(passed_through=True)
 
 
 class Explanation(Record, frozen=True, kw_only=True):
@@ -101,7 +107,7 @@ class Explanation(Record, frozen=True, kw_only=True):
 
     @property
     def forwards(self) -> bool:
-        return any(each.share and each.endpoints for each in self.outcomes)
+        return any(each.share and (each.endpoints or each.passed_through) for each in self.outcomes)
 
     @property
     def likeliest(self) -> Outcome:
@@ -129,22 +135,33 @@ def explain(
     edge: Edge | None = None,
     hostnames_of: causes.Hostnames = lambda _: (),
     others: Iterable[Ref] = (),
+    service: Ref | None = None,
 ) -> Explanation:
-    """`gateway` defaults to the first of `gateways_on_port`. `others` are other controllers' objects."""
+    """`gateway` defaults to the first of `gateways_on_port`. `others` are other controllers' objects.
+
+    If `gateway` stands for sidecars, `service` is the one whose address is dialled.
+    """
     gateway = gateway or next(iter(gateways_on_port(model, request)), NO_GATEWAY)
     key = PortKey(gateway, request.port, request.transport)
     router, port = Router(model), model.ports.get(key)
     source = port.client_address if port else ClientAddress()
-    arrived = arrive(request, edge or Edge(), source)
+    arrived = arrive(request, edge or Edge(), None if service else source)
     seen = arrived if isinstance(arrived, Request) else request
-    lookup = router.lookup(key, request.is_tls, request.server_name, seen.hostname)
+    dialled = service_hostname(service) if service else seen.hostname
+    lookup = router.lookup(key, request.is_tls, request.server_name, dialled)
+    if lookup.last.action is Refusal.PASSED_THROUGH and not lookup.hosts:
+        left_out = causes.refused_on(model, service)
+        return Explanation(request=request, gateway=gateway, outcomes=(_PASSED,), left_out=left_out)
     speaks_http = bool(lookup.chain and lookup.chain.http)
     termination = lookup.chain and lookup.chain.termination
     validation = termination and termination.client_validation
     handshake = (features.client_certificate(validation),) if validation else ()
-    hosts = dict(router.hosts_over(key, seen.hostname))
-    left_out = causes.left_out(model, seen.hostname, hosts.values(), hostnames_of, others)
-    serving = key.gateway if port else None
+    if service:
+        hosts, left_out = dict(lookup.hosts), causes.refused_on(model, service)
+    else:
+        hosts = dict(router.hosts_over(key, seen.hostname))
+        left_out = causes.left_out(model, seen.hostname, hosts.values(), hostnames_of, others)
+    serving = key.gateway if port or service else None
     known = Explanation(request=request, gateway=serving, chain=lookup.chain, outcomes=(), left_out=left_out)
 
     if speaks_http and isinstance(arrived, Rejection):
@@ -218,6 +235,8 @@ class _Outcomes:
 
     def all(self) -> tuple[Outcome, ...]:
         action, now = self._winner.action, self._now
+        if action is Refusal.PASSED_THROUGH:
+            return (_PASSED,)
         if isinstance(action, Refusal):
             cause = causes.of_refusal(
                 action, self._router, self._key, self._lookup, self._winner, now.request
@@ -250,7 +269,7 @@ class _Outcomes:
         own_answer = (*steps, *features.header_changes(rule, None))
         match rule.action:
             case Redirect(status) as redirect:
-                target = location(redirect, rule.match, request, self._winner.hostname)
+                target = location(redirect, rule.match, request, self._winner.known_hostname)
                 yield Outcome(steps=own_answer, status=status, location=target)
             case Respond(status) if rule.is_listener_miss:
                 miss = Refusal.NOT_FOUND

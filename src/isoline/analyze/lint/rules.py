@@ -25,7 +25,7 @@ _LOOKS_AHEAD = re.compile(r"[|$]|\\[bBzQ]|\\$")
 def unreachable_rules(model: Model) -> Iterator[Finding]:
     """A rule on several hosts is reported only if it is unreachable on all of them."""
     causes: dict[Origin, str | None] = {}
-    for _, host in sorted(model.hosts.items(), key=lambda pair: pair[0]):
+    for _, host in sorted([*model.hosts.items(), *model.service_hosts.items()], key=lambda pair: pair[0]):
         for rule, cause in _with_causes(host.rules):
             if _may_be_shadowed(rule):
                 cause = None

@@ -25,6 +25,7 @@ _AUTHORITY = re.compile(r"[-\w.~!$&'()*+,;=:@%\[\]]*", re.ASCII)
 _FINAL_DOT = re.compile(r"\.(?=(:[^.]*)?$)")
 _KEPT_IN_PATHS = "!$%&'()*+,/:;=@[]"
 _HOP_BY_HOP = ("connection", "upgrade", "keep-alive", "proxy-connection", "transfer-encoding", "te")
+_PASSED_BY_SIDECARS = ("x-forwarded-for", "x-forwarded-client-cert", "x-envoy-external-address")
 _ONLY_FROM_PROXIES = re.compile(
     rf"{NEVER_FROM_CLIENTS}|x-forwarded-client-cert|x-envoy-(internal|external-address"
     r"|original-(path|host|url)|retr(y|iable)-.*|max-retries|upstream-(rq|alt|stream)-.*|force-trace|ip-tags"
@@ -38,8 +39,11 @@ class Rejection(Record, frozen=True):
     location: str | None = None
 
 
-def arrive(request: Request, edge: Edge, source: ClientAddress) -> Request | Rejection:
-    """The normalized request that routes are matched against, or Envoy's immediate answer."""
+def arrive(request: Request, edge: Edge, source: ClientAddress | None) -> Request | Rejection:
+    """The normalized request that routes are matched against, or Envoy's immediate answer.
+
+    A sidecar has no `source`: it is no hop, and leaves the forwarding headers as they are.
+    """
     sent = (("host", request.authority), *request.headers)
     if len(sent) > MAX_HEADERS:
         return Rejection(431, f"the request has more than {MAX_HEADERS} headers")
@@ -63,11 +67,12 @@ def arrive(request: Request, edge: Edge, source: ClientAddress) -> Request | Rej
             return Rejection(400, reason)
         return Rejection(307, reason, normal_path(_ESCAPED_SLASH.sub("/", path), edge) + request.query)
     request = replace(request, authority=_FINAL_DOT.sub("", request.authority))
-    if matches(MALFORMED_HOST.match, request):  # Only wildcard hosts get these, and all refuse them.
+    # Only wildcard hosts get these, and all refuse them.
+    if source and matches(MALFORMED_HOST.match, request):
         return Rejection(
             REFUSALS[MALFORMED_HOST.kind], "the Host header is neither a DNS name nor an address"
         )
-    headers = tuple(_headers(request, source))
+    headers = tuple(_headers(request, source) if source else _in_sidecar(request))
     if sum(name == "upgrade" for name, _ in headers) > 2:
         return Rejection(403, "the Upgrade header has more than two offers that Envoy takes")
     return replace(request, target=normal_path(path, edge) + request.query, headers=headers)
@@ -112,6 +117,14 @@ def _without_ignored_upgrades(request: Request, edge: Edge) -> Request:
     offers = (offer.strip() for value in request.values("upgrade") for offer in value.split(","))
     taken = [("upgrade", offer) for offer in offers if offer.lower() in edge.upgrades]
     return replace(request, headers=(*(each for each in request.headers if each[0] != "upgrade"), *taken))
+
+
+def _in_sidecar(request: Request) -> list[tuple[str, str]]:
+    headers = _headers(request, ClientAddress(trusted_hops=1))
+    return [
+        *(each for each in headers if each[0] not in _PASSED_BY_SIDECARS),
+        *(each for each in request.headers if each[0] in _PASSED_BY_SIDECARS),
+    ]
 
 
 def _headers(request: Request, source: ClientAddress) -> list[tuple[str, str]]:

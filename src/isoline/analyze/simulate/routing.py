@@ -14,6 +14,7 @@ from isoline.model.matching.matches import Match
 from isoline.model.record import Origin
 from isoline.model.routes import ENTRY_CHECKS, REFUSALS, connection_headers, entry_checks, host_routes
 from isoline.model.rules import WHOLE, RouteKind, Rule
+from isoline.model.sidecars import MESH, hosts_reached
 from isoline.model.tables import Model
 
 
@@ -29,6 +30,8 @@ class Refusal(enum.Enum):
     HIDDEN_DOT_SEGMENT = RouteKind.HIDDEN_DOT_SEGMENT, "hidden dot segment"
     OTHER_SPELLING = RouteKind.OTHER_SPELLING, "another spelling of a protected path"
     NO_UPGRADES = RouteKind.NO_UPGRADES, "no WebSockets"
+    PASSED_THROUGH = None, "passed through to the Service"
+    """No route takes it, so a sidecar leaves it to Kubernetes."""
 
     def __init__(self, kind: RouteKind | None, reason: str) -> None:
         self.kind, self.status = kind, REFUSALS[kind] if kind else None
@@ -50,6 +53,12 @@ class Candidate(NamedTuple):
     @property
     def rule(self) -> Rule | None:
         return self.action[0] if isinstance(self.action, tuple) else None
+
+    @property
+    def known_hostname(self) -> str:
+        """What the request's Host must be. A sidecar selects by address, so there it may be anything."""
+        listener = self.host and self.host.listener
+        return ANY_HOST if listener and listener.ref.kind == "Service" else self.hostname
 
     def shares(self) -> Iterator[tuple[Fraction, Rule]]:
         low = 0
@@ -83,6 +92,8 @@ class Router:
         self._chains = functools.cache(self._chains_by_name)
 
     def lookup(self, key: PortKey, tls: bool, server_name: str, hostname: str) -> Lookup:
+        if key.gateway.kind == MESH:
+            return self._in_sidecar(HostKey(key, hostname), tls)
         port = self.model.ports.get(key)
         if port is None:
             return _refused(None, Refusal.CLOSED_PORT)
@@ -109,6 +120,15 @@ class Router:
             if not host.falls_through:
                 break
         return Lookup(port, chain, tuple(reached), last)
+
+    def _in_sidecar(self, key: HostKey, tls: bool) -> Lookup:
+        hosts = list(hosts_reached(self.model.service_hosts, key))
+        if hosts and tls:
+            return _refused(None, Refusal.NO_TLS)
+        last = Refusal.NOT_FOUND if hosts and not hosts[-1].falls_through else Refusal.PASSED_THROUGH
+        return Lookup(
+            None, Chain(ANY_HOST), tuple((key.hostname, each) for each in hosts), Candidate(Match(), last)
+        )
 
     def hosts_over(self, key: PortKey, hostname: str) -> Iterator[tuple[str, Host]]:
         for name in dict.fromkeys((hostname, *broader(hostname))):

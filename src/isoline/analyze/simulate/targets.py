@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from isoline.identity import Ref
 from isoline.model.rules import Backend
+from isoline.model.sidecars import ALL_SIDECARS, MESH
 from isoline.model.tables import Model
 from isoline.model.upstreams import Endpoint, Share, Upstream
 
@@ -26,9 +27,10 @@ def ready_endpoints(model: Model, gateway: Ref, upstream: Upstream | None) -> tu
         return ()
     if upstream.address:
         return (upstream.address,)
-    return tuple(
-        each for each in model.endpoints.get((gateway, upstream.name)) or () if each.weight and each.port
-    )
+    endpoints = model.endpoints.get((gateway, upstream.name))
+    if endpoints is None and gateway.kind == MESH:
+        endpoints = model.endpoints.get((ALL_SIDECARS, upstream.name))
+    return tuple(each for each in endpoints or () if each.weight and each.port)
 
 
 def targets(model: Model, gateway: Ref, backends: Sequence[Backend | Share]) -> list[Target]:

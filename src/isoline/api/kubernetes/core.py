@@ -110,12 +110,13 @@ class ServicePort(Record, frozen=True, kw_only=True):
 class ServiceSpec(Record, frozen=True, kw_only=True):
     type: Annotated[str, OneOf("ClusterIP", "NodePort", "LoadBalancer", "ExternalName")] = "ClusterIP"
     cluster_ip: str = msgspec.field(default="", name="clusterIP")
+    cluster_ips: tuple[str, ...] = msgspec.field(default=(), name="clusterIPs")
     external_name: Annotated[str, Length(0, 254), Pattern(rf"(?:{SUBDOMAIN}\.?)?", DNS_NAME.meaning)] = ""
     ports: Annotated[tuple[ServicePort, ...], Unique("name"), Unique("port", "protocol")] = ()
     ip_families: tuple[Annotated[str, OneOf("IPv4", "IPv6")], ...] = ()
 
     ignored = frozenset(
-        {"selector", "clusterIPs", "externalIPs", "ipFamilyPolicy", "publishNotReadyAddresses"}
+        {"selector", "externalIPs", "ipFamilyPolicy", "publishNotReadyAddresses"}
         | {"sessionAffinity", "sessionAffinityConfig", "trafficDistribution", "healthCheckNodePort"}
         | {"externalTrafficPolicy", "internalTrafficPolicy", "allocateLoadBalancerNodePorts"}
         | {"loadBalancerIP", "loadBalancerClass", "loadBalancerSourceRanges"}
@@ -127,6 +128,9 @@ class ServiceSpec(Record, frozen=True, kw_only=True):
             yield ("externalName",), "is required when type is ExternalName"
         if self.cluster_ip not in ("", "None") and ip_version(self.cluster_ip) is None:
             yield ("clusterIP",), "must be an IP address or None"
+        for position, address in enumerate(self.cluster_ips):
+            if address != "None" and ip_version(address) is None:
+                yield ("clusterIPs", position), "must be an IP address or None"
 
 
 class Service(Resource, frozen=True, kw_only=True):

@@ -12,6 +12,8 @@ from isoline.cli.analysis import Compiled, cite, stop_if_unreadable
 from isoline.cli.main import InputError, gc_paused
 from isoline.identity import Ref
 from isoline.local.output.terminal import printable
+from isoline.model.gateways import Transport
+from isoline.model.sidecars import MESH, named_service, sidecars_in
 from isoline.model.tables import Model
 
 _SHOWN = 10
@@ -36,6 +38,9 @@ _Rows = Iterator[tuple[str, str]]
     "--client", metavar="ADDR", default=LOOPBACK, show_default=True, help="The client's IP address."
 )
 @options.gateway("The Gateway that gets it.")
+@click.option(
+    "--from", "caller", metavar="NAMESPACE", help="A pod with a sidecar calls the Service that the URL names."
+)
 @inputs.base_options
 @options.output()
 def explain(
@@ -45,6 +50,7 @@ def explain(
     headers: tuple[str, ...],
     client: str,
     gateway: Ref | None,
+    caller: str | None,
     output: str,
     **source: Any,
 ) -> None:
@@ -55,6 +61,8 @@ def explain(
     """
     if any("://" in path for path in paths):
         raise click.UsageError("The URL comes first, and then the PATHs.")
+    if caller and gateway:
+        raise click.UsageError("Give either --from or --gateway.")
     try:
         request = parse_request(url, method, headers, client)
     except ValueError as error:
@@ -65,9 +73,11 @@ def explain(
     stop_if_unreadable(given)
     if gateway and not compiled.model.proxies.get(gateway):
         raise InputError(f"{gateway} does not exist, is not ours or is not accepted")
+    service = _dialled(url, request, caller, given) if caller else None
+    gateway = sidecars_in(caller) if caller else gateway
     gateway = gateway or _only_gateway(compiled.model, request, given.base.settings.from_files)
     explanation = analysis.explain(
-        compiled.model, request, gateway, given.base.edge, compiled.hostnames_of, compiled.others()
+        compiled.model, request, gateway, given.base.edge, compiled.hostnames_of, compiled.others(), service
     )
     document = explanation_document(explanation, compiled.sources)
     if output == "json":
@@ -75,6 +85,20 @@ def explain(
         return
     for label, text in _rows(document):
         click.echo(f"{click.style(label.ljust(_LABEL_WIDTH), bold=True)}{printable(text)}" if text else "")
+
+
+def _dialled(url: str, request: Request, caller: str, given: inputs.Input) -> Ref:
+    """The URL decides, since a sidecar goes by the address and not by the Host header."""
+    if not given.base.settings.mesh:
+        raise InputError("there are no sidecars: the configuration leaves mesh.enabled off")
+    if request.transport is Transport.UDP:
+        raise InputError("sidecars leave UDP alone")
+    hostname = parse_request(url).hostname
+    if (ref := named_service(hostname, caller)) is None:
+        raise InputError(f"{hostname} names no Service: write NAME, NAME.NAMESPACE or NAME.NAMESPACE.svc")
+    if ref not in given.resources and not given.base.settings.stand_ins:
+        raise InputError(f"{ref} does not exist")
+    return ref
 
 
 def _only_gateway(model: Model, request: Request, from_files: bool) -> Ref | None:
@@ -115,6 +139,8 @@ def _result(document: Document) -> str:
 
 
 def _summary(outcome: Document) -> str:
+    if outcome["passedThrough"]:
+        return "passed through to the Service, since no route applies"
     if outcome["location"]:
         return f"{outcome['status']} to {outcome['location']}"
     if outcome["status"]:
@@ -128,7 +154,9 @@ def _name(backend: Document) -> str:
 
 
 def _route(document: Document) -> _Rows:
-    if document["gateway"]:
+    if (document["gateway"] or "").startswith(f"{MESH}/"):
+        yield "Sidecar", f"in namespace {document['gateway'].split('/')[1]}"
+    elif document["gateway"]:
         yield "Listener", cite(document["listener"]) if document["listener"] else document["gateway"]
     if tls := document["tls"]:
         handling = (

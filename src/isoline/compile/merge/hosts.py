@@ -106,7 +106,7 @@ class Hosts:
         conflicts: list[Conflict] = []
         attached = self._listeners.attached(key.port, listeners)
         layer = self._listeners.own_layer(key.port, listeners)
-        rules = _ordered_rules(claims, layers, layer, attached, tls, conflicts)
+        rules = ordered_rules(claims, layers, layer, attached, tls, conflicts)
         rules = self._under_listeners(key, rules, listeners, conflicts)
         rules, falls_through = self._with_fall_through(key, rules, claims, listeners)
         if any(map(protects_calls, rules)):
@@ -202,7 +202,7 @@ class Hosts:
                 )
                 yield from (with_attached(rule, claim, attached, tls, []) for claim, rule in pairs)
             else:
-                yield from _ordered_rules(claims, layers, layer, attached, tls, [])
+                yield from ordered_rules(claims, layers, layer, attached, tls, [])
 
     def _is_before_protected(self, key: HostKey) -> bool:
         wider = (self._protected_wildcards.get(HostKey(key.port, each)) for each in broader(key.hostname))
@@ -247,7 +247,7 @@ def _with_404_for_one_label(rules: tuple[Rule, ...], wildcard: str) -> tuple[Rul
     return (*rules, Rule(Origin(last.origin.ref, ("spec", "rules")), every_path, miss, last.rank))
 
 
-def _ordered_rules(
+def ordered_rules(
     claims: list[RuleClaim],
     layers: Sequence[PolicyLayer],
     of_listener: PolicyLayer | None,

@@ -15,6 +15,7 @@ from isoline.compile.merge.listeners import (
     ResolvedPort,
     is_kept,
 )
+from isoline.compile.merge.service_hosts import service_host
 from isoline.compile.resolve.certificates import Certificates
 from isoline.compile.resolve.services import Endpoints
 from isoline.identity import Ref
@@ -33,6 +34,7 @@ from isoline.model.gateways import (
     Transport,
 )
 from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.sidecars import ancestor_of
 from isoline.model.tables import Model, UpstreamKey
 from isoline.model.upstreams import Endpoint, Protocol, Share, Upstream
 
@@ -63,18 +65,21 @@ class Merge:
         graph.group(listeners, _listener_stream, into=claims.streams)
         hosts = Hosts(graph, claims, self._listeners, self._ports).all
         streams = graph.map(claims.streams, self._stream)
+        service_hosts = graph.map(claims.service_rules, service_host)
 
         self._http_chains = graph.group(listeners, _http_chain)
         self._stream_chains = graph.group(streams, self._stream_chain)
         ports = graph.map(self._ports, self._port)
 
         uses = graph.group(hosts, _host_upstreams, into=claims.upstreams)
+        graph.group(service_hosts, _host_upstreams, into=uses)
         graph.group(streams, _stream_upstreams, into=uses)
         upstreams = graph.map(uses, lambda _, users: _any(users))
         secrets = graph.group(listeners, _listener_secrets)
         graph.group(upstreams, _upstream_secrets, into=secrets)
 
         conflicts = graph.group(hosts, _host_conflicts)
+        graph.group(service_hosts, _host_conflicts, into=conflicts)
         graph.group(
             streams, lambda key, each: _conflicts(key, "policies", (*policies_met(each),)), into=conflicts
         )
@@ -84,7 +89,7 @@ class Merge:
         """By object: the conflicts that it lost."""
         by_gateway = graph.group(conflicts, _named_policies)
         self.named_on: Index[Ref, Ref] = graph.group(by_gateway, lambda pair, _: [pair])
-        """By RoutePolicy: the Gateways that serve a rule with a filter that names it."""
+        """By RoutePolicy: the Gateways and Services that have a rule with a filter that names it."""
         proxies = _proxies(graph, claims)
         self.model = Model(
             proxies=graph.map(proxies, lambda ref, proxy: None if claims.suspended.get(ref) else proxy),
@@ -100,6 +105,8 @@ class Merge:
             key_pairs=graph.map(secrets, self._key_pair),
             telemetry=claims.telemetry,
             reports=claims.reports,
+            service_hosts=service_hosts,
+            cluster_ips=claims.cluster_ips,
             proxyless=claims.proxyless,
         )
 
@@ -233,7 +240,7 @@ def _named_policies(
     key: _ConflictKey, members: Mapping[Any, tuple[Conflict, ...]]
 ) -> Iterator[tuple[tuple[Ref, Ref], bool]]:
     named = (each for each in _any(members) if each.kind is ConflictKind.NAMED_POLICY)
-    return (((each.winner.ref, key.port.gateway), True) for each in named)
+    return (((each.winner.ref, ancestor_of(key.port, key.hostname)), True) for each in named)
 
 
 def _by_loser(

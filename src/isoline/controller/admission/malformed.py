@@ -42,7 +42,7 @@ def malformed_values(resource: Resource, live: CompileSettings) -> list[Finding]
     """Compiles the object alone, so these findings reveal nothing about other objects."""
     found = _errors_in_isolation(resource, live)
     # An error counts only if it arises with and without the configuration file, which can cause or cure one.
-    plain = CompileSettings(proxyless=live.proxyless)
+    plain = CompileSettings(proxyless=live.proxyless, mesh=live.mesh)
     unconfigured = {each.key for each in found and _errors_in_isolation(resource, plain)}
     return [each for each in found if each.key in unconfigured]
 

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 AUTHORITY_SECRET = "isoline-xds-authority"
 _SECRET_KEY = "authorities.pem"
 _SECRETS = ApiResource("v1", "Secret", "secrets")
-_TOKEN_REVIEWS = ApiResource("authentication.k8s.io/v1", "TokenReview", "tokenreviews", namespaced=False)
+TOKEN_REVIEWS = ApiResource("authentication.k8s.io/v1", "TokenReview", "tokenreviews", namespaced=False)
 
 REVIEW_SECONDS = 30
 """The longest pause between two reviews of an open stream's token."""
@@ -160,7 +160,7 @@ class ProxyAuthenticator:
         if not token:
             return "it sent no token"
         async with self._reviews:
-            review = await self._client.create(_TOKEN_REVIEWS, tokens.review_request(token))
+            review = await self._client.create(TOKEN_REVIEWS, tokens.review_request(token))
         self._client.problems.clear(self)
         found = [tokens.why_rejected(review, account) or account for account in accounts]
         return next((each for each in found if isinstance(each, Account)), found[0])

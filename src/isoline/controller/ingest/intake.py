@@ -78,6 +78,8 @@ class Intake:
         """Called with each EndpointSlice's Service name and raw JSON."""
         self.is_read: Callable[[Ref], bool] = lambda ref: False
         """Whether the compiler reads this Secret or ConfigMap."""
+        self.keeps_cluster_ips = False
+        """Only sidecars need them."""
         self.unserved: frozenset[str] = frozenset()
 
     def set_unserved(self, kinds: frozenset[str]) -> None:
@@ -95,8 +97,10 @@ class Intake:
         self._filled.set()
 
     def _kept(self, ref: Ref, record: Resource) -> Resource:
-        if isinstance(record, Service):  # Nothing reads its address, and without that most specs are equal.
-            record = replace(record, spec=shared(replace(record.spec, cluster_ip="")))
+        if isinstance(record, Service) and self.keeps_cluster_ips:
+            record = replace(record, spec=replace(record.spec, ports=shared(record.spec.ports)))
+        elif isinstance(record, Service):  # Without their addresses, most specs are equal.
+            record = replace(record, spec=shared(replace(record.spec, cluster_ip="", cluster_ips=())))
         if isinstance(record, Service | EndpointSlice):  # To save memory: their UID and age never matter.
             return _without_identity(ref, record)
         record = replace(record, metadata=replace(record.metadata, name=ref.name))  # One copy of it.

@@ -8,6 +8,7 @@ from isoline.identity import Ref
 from isoline.model.gateways import HostKey, PortKey, Transport
 from isoline.model.record import Origin
 from isoline.model.reports import GatewayReport
+from isoline.model.sidecars import MESH
 from isoline.pipeline import Pipeline
 from isoline.render.listeners.streams import clusters_of
 from isoline.render.names import host_name, listener_name, secret_name
@@ -38,6 +39,9 @@ def owners_of(pipeline: Pipeline, gateway: Ref, refusal: RefusalReport) -> NackO
         }
     if owners:
         return NackOwners(frozenset((owner, "") for owner in owners))
+    if gateway.kind == MESH:
+        rules = (rule for _, host in model.service_hosts.items() for rule in host.rules)
+        return NackOwners(frozenset({(gateway, "")}), frozenset(rule.origin.ref for rule in rules))
     ports = {key for key, _ in model.ports.items() if key.gateway == gateway and _uses(key, kind, name)}
     routes = {
         rule.origin.ref for key, host in model.hosts.items() if key.port in ports for rule in host.rules

@@ -7,7 +7,7 @@ replicas, so spans are keyed by the object's fingerprint, which is the same on a
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +15,7 @@ import msgspec
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.model.reports import Report
+from isoline.model.sidecars import ALL_SIDECARS, MESH
 from isoline.status.readiness import fingerprint, ready_targets
 from isoline.xds.delta.server import DiscoveryServer
 from isoline.xds.progress import PendingChange, RefusalReport, condensed
@@ -55,6 +56,9 @@ class RemoteReplica:
     def proxies(self, gateway: Ref) -> tuple[ProxyProgress, ...]:
         return self.by_gateway.get(gateway, ())
 
+    def gateways(self) -> Iterable[Ref]:
+        return self.by_gateway
+
     def apply(self, update: ProgressUpdate) -> None:
         for key, span in update.spans.items():
             if span is None:
@@ -92,6 +96,9 @@ class LocalReplica:
             )
         return self._proxies.get(gateway, ())
 
+    def gateways(self) -> Iterable[Ref]:
+        return self._xds.sessions()
+
     def count_lagging(self) -> int:
         return sum(bool(each.pending) for gateway in self._xds.sessions() for each in self.proxies(gateway))
 
@@ -102,6 +109,8 @@ class LocalReplica:
     def published(self, updated: Iterable[Ref], reports: Mapping[Ref, Report | None]) -> None:
         """Call this right after the xDS server has got the same batch."""
         gateways = set(updated)
+        if ALL_SIDECARS in gateways:
+            gateways.update(sidecar_namespaces(self))
         for gateway in gateways:
             self._proxies.pop(gateway, None)
         now = (self._xds.change, self._xds.change)
@@ -145,7 +154,7 @@ class LocalReplica:
         if old is not None:
             del self.fingerprints[ref]
             earlier = self.spans.pop(old)
-            if any(each.pending_for(earlier) for gateway in gateways for each in self.proxies(gateway)):
+            if any(each.pending_for(earlier) for gateway in gateways for each in serving(self, gateway)):
                 now = (earlier[0], now[1])
         if new is not None:
             self.fingerprints[ref], self.spans[new] = new, now
@@ -166,6 +175,16 @@ class LocalReplica:
 
 
 Replica = LocalReplica | RemoteReplica
+
+
+def sidecar_namespaces(replica: Replica) -> list[Ref]:
+    return [each for each in replica.gateways() if each.kind == MESH]
+
+
+def serving(replica: Replica, gateway: Ref) -> Iterator[ProxyProgress]:
+    """Sidecars connect by namespace, and all of them serve the producer routes."""
+    for each in sidecar_namespaces(replica) if gateway == ALL_SIDECARS else (gateway,):
+        yield from replica.proxies(each)
 
 
 async def rest_after(work_seconds: float) -> None:

@@ -8,7 +8,7 @@ import grpc
 import msgspec
 
 from isoline.controller.readiness.expected_proxies import ExpectedProxies
-from isoline.controller.readiness.progress import LocalReplica, Replica
+from isoline.controller.readiness.progress import LocalReplica, Replica, sidecar_namespaces
 from isoline.controller.readiness.readiness import absent_members
 from isoline.controller.readiness.replicas import Followers, LeaderLink
 from isoline.model.tables import Model
@@ -51,6 +51,10 @@ class ProxyListing:
 
     def _known(self) -> Iterator[ProxyState]:
         replicas: list[Replica] = [self._local, *self._followers.replicas]
+        for replica in replicas:
+            for sidecars in sidecar_namespaces(replica):
+                for each in replica.proxies(sidecars):
+                    yield connected(sidecars, each.name, each.address, iter(each.pending), each.refusals)
         for table in self._model.proxies, self._model.suspended:
             for gateway, _ in table.items():
                 proxies = [each for replica in replicas for each in replica.proxies(gateway)]

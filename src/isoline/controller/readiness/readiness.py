@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from isoline.controller.readiness.expected_proxies import ExpectedProxies
 from isoline.controller.readiness.nacks import NackOwners, StatusTarget, owners_of
-from isoline.controller.readiness.progress import LocalReplica, ProxyProgress, Replica, rest_after
+from isoline.controller.readiness.progress import LocalReplica, ProxyProgress, Replica, rest_after, serving
 from isoline.controller.readiness.replicas import Followers
 from isoline.identity import Ref
 from isoline.kube.client import Json
 from isoline.model.record import Origin
 from isoline.model.reports import Condition, Finding, Report
+from isoline.model.sidecars import ALL_SIDECARS, MESH
 from isoline.pipeline import Changes, Pipeline
 from isoline.status.document import conditions_of
 from isoline.status.merge import counterparts
@@ -33,6 +34,7 @@ from isoline.xds.progress import RefusalReport
 
 _PENDING, _REFUSED = "Pending", "Refused"
 _NO_PROXIES = not_ready("NoProxies", "No proxy takes traffic for the Gateway")
+_NO_SIDECARS = not_ready("NoProxies", "No sidecar that would follow the route is connected")
 _FAILED_CLOSED = not_ready(
     "NotProgrammed", "A host answers 500 because of a bug in isoline: see the controller's log"
 )
@@ -114,7 +116,7 @@ class Readiness:
         is_pending = False
         sections = counterparts(current, wanted, ref.namespace)
         for ready_target, (section, held) in zip(targets, sections, strict=True):
-            if ready_target.gateway.kind == "Gateway":  # We cannot know the clients of a Service.
+            if ready_target.gateway.kind != "Service":  # We cannot know its proxyless clients.
                 served = served_by(self._uids.get(each, "") for each in ready_target.gateways)
                 is_latched = was_ready(held, report.generation, served)
                 conditions = [
@@ -169,7 +171,7 @@ class Readiness:
         if refusals := sorted(set(self._refusals(gateway, target))):
             return not_ready(_REFUSED, _listed(refusals))
         if not (proxies.connected or proxies.absent):
-            return _NO_PROXIES
+            return _NO_SIDECARS if gateway.kind == MESH else _NO_PROXIES
         if behind := sorted({*self._behind(gateway, target[0], proxies)}):
             return not_ready(_PENDING, _listed(behind))
         return SERVED
@@ -218,10 +220,12 @@ class Readiness:
     def _proxies(self, gateway: Ref) -> list[tuple[Replica, ProxyProgress]]:
         replicas: list[Replica] = [self._local, *self._followers.replicas]
         return [
-            (each, proxy) for each in replicas for proxy in each.proxies(gateway) if proxy.may_take_traffic
+            (each, proxy) for each in replicas for proxy in serving(each, gateway) if proxy.may_take_traffic
         ]
 
     def _gateway_changed(self, gateway: Ref) -> None:
+        if gateway.kind == MESH and gateway != ALL_SIDECARS:
+            self._gateway_changed(ALL_SIDECARS)
         self._by_gateway.pop(gateway, None)
         if self._changed is not None:
             self._changed.add(gateway)

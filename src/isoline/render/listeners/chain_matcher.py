@@ -39,12 +39,12 @@ def chain_matcher(chains: Collection[Chain]) -> Fields:
         domains = extension("envoy.matching.custom_matchers.domain_matcher", by_name)
         tree = {"input": _SERVER_NAME, "custom_match": domains}
         rest = {"matcher": {"matcher_tree": tree, "on_no_match": rest}}
-    exact = {"map": {unreachable(REFUSED): _choose(REFUSED)}}  # Envoy takes no empty map.
+    exact = {"map": {unreachable(REFUSED): choose(REFUSED)}}  # Envoy takes no empty map.
     return {"matcher_tree": {"input": _SERVER_NAME, "exact_match_map": exact}, "on_no_match": rest}
 
 
 def server_name_entry(server_name: str, chain: str) -> bytes:
-    return serialize(Matcher.MatcherTree.MatchMap(map={server_name: _choose(chain)}))
+    return serialize(Matcher.MatcherTree.MatchMap(map={server_name: choose(chain)}))
 
 
 def with_entries(entries: Iterable[bytes]) -> bytes:
@@ -60,12 +60,12 @@ def unreachable(chain: str) -> str:
 
 def _choose_for(chain: str, lists: tuple[AddressFilter, ...]) -> Fields:
     if not lists:
-        return _choose(chain)
-    admitted = {"predicate": _joined("and_matcher", [*map(_passes, lists)]), "on_match": _choose(chain)}
-    return {"matcher": {"matcher_list": {"matchers": [admitted]}, "on_no_match": _choose(REFUSED)}}
+        return choose(chain)
+    admitted = {"predicate": _joined("and_matcher", [*map(_passes, lists)]), "on_match": choose(chain)}
+    return {"matcher": {"matcher_list": {"matchers": [admitted]}, "on_no_match": choose(REFUSED)}}
 
 
-def _choose(chain: str) -> Fields:
+def choose(chain: str) -> Fields:
     return {"action": extension("chain", StringValue(value=chain))}
 
 

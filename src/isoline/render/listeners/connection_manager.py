@@ -10,9 +10,10 @@ from envoy.extensions.filters.network.http_connection_manager.v3.http_connection
 from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutation_pb2 import HeaderMutation
 
 from isoline.model.gateways import Chain, ClientAddress, PortKey
+from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS
 from isoline.model.routes import connection_headers
-from isoline.model.telemetry import Telemetry
+from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
 from isoline.render.filters import filter_list
 from isoline.render.filters.chain import ROUTER
@@ -20,8 +21,8 @@ from isoline.render.listeners.client_address import detection, early_mutations
 from isoline.render.listeners.server_header import server_header_mappers
 from isoline.render.listeners.telemetry import access_logs, tracing_fields
 from isoline.render.names import listener_name
-from isoline.render.protos import Fields, duration, extension, http2_windows, limit
-from isoline.render.routes.fall_through import to_wildcards
+from isoline.render.protos import Fields, duration, extension, http2_windows, limit, scoped_routes
+from isoline.render.routes.fall_through import to_scope, to_wildcards
 from isoline.render.routes.layout import SCOPE_HEADER, SCOPED_ROUTES
 from isoline.render.routes.retries import TOO_LARGE_TO_RETRY
 from isoline.render.settings import HttpSettings, RenderSettings, Timeouts
@@ -67,6 +68,23 @@ def http_filter(
         http_filters=[to_wildcards(listener), filter_list.FILTER, ROUTER],
         **detection(client_address),
         **forwarded_certificate(variant.forwarded),
+        **_requests(settings.http, settings.timeouts),
+        **_connections(settings.http, settings.timeouts),
+    )
+    return extension(_NAME, manager)
+
+
+def sidecar_http_filter(listener: str, settings: RenderSettings) -> Fields:
+    """The scope is the address that the pod dialled. The pod's own headers pass, since it is no stranger."""
+    manager = HttpConnectionManager(
+        stat_prefix=listener,
+        forward_client_cert_details="ALWAYS_FORWARD_ONLY",
+        access_log=access_logs(settings, http=True, telemetry=NO_TELEMETRY),
+        early_header_mutation_extensions=[
+            _own_headers({SCOPE_HEADER: f"{listener}/%DOWNSTREAM_LOCAL_ADDRESS%"})
+        ],
+        scoped_routes=scoped_routes(SCOPE_HEADER, ";", 0),  # The whole header, since an address has colons.
+        http_filters=[to_scope(f"{listener}/{ANY_HOST}"), filter_list.FILTER, ROUTER],
         **_requests(settings.http, settings.timeouts),
         **_connections(settings.http, settings.timeouts),
     )

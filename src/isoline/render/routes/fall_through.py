@@ -53,11 +53,15 @@ SCRIPTS = [
 
 
 def to_wildcards(listener: str) -> Fields:
+    return to_scope(f"{listener}/{ANY_HOST}{_AS_SENT}")
+
+
+def to_scope(value: str) -> Fields:
     """The filter. It tags every client."""
     everyone = [{"address_prefix": each, "prefix_len": {"value": 0}} for each in ("0.0.0.0", "::")]
     tagging = IPTagging(
         ip_tag_header={"header": SCOPE_HEADER, "action": "SANITIZE"},
-        ip_tags=[{"ip_tag_name": f"{listener}/{ANY_HOST}{_AS_SENT}", "ip_list": everyone}],
+        ip_tags=[{"ip_tag_name": value, "ip_list": everyone}],
     )
     return extension(FALL_THROUGH, tagging)
 

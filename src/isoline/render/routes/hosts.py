@@ -29,7 +29,7 @@ from isoline.render.state.state import state_of
 
 _FEW_RULES = 8
 _MOST_RULES_TO_COPY = 16
-_filters_in = FilterFinder(each["name"] for each in (*SCRIPTS, *IDLE_FILTERS))
+filters_in = FilterFinder(each["name"] for each in (*SCRIPTS, *IDLE_FILTERS))
 
 _Levels = list[tuple[str, Host]]
 """A host, and the broader ones whose rules its virtual host also holds."""
@@ -62,7 +62,7 @@ class VirtualHosts:
         first += b"".join(encode_routes(refusal(each)) for each in checks)
         head = _head(key) + first
         routes = self._routes(key, levels) + last_route
-        needs |= _needs(levels) | _filters_in(first + routes)
+        needs |= _needs(levels) | filters_in(first + routes)
         names = {name: name for name in sorted(needs)}  # To keep one copy of each.
         users = {(names[each.name], rule.origin.ref) for rule in host.rules for each in rule.upstreams()}
         part = Part(table, key.hostname, head, routes, tuple(names), scope_of(key, table))
@@ -73,7 +73,7 @@ class VirtualHosts:
             return None
         levels = [(key.hostname, host), *self._broader_hosts(key, host)]
         routes, (table, scope) = self._routes(key, levels), place_of_copy(key, self._settings)
-        needs = _needs(levels) | _filters_in(routes)
+        needs = _needs(levels) | filters_in(routes)
         return Part(table, scope.name, _head(key), routes, tuple(sorted(needs)), scope)
 
     def _is_large(self, key: HostKey, host: Host) -> bool | None:
@@ -136,10 +136,12 @@ class VirtualHosts:
                 settings.http.compression,
             )
 
-        routes = (
-            route for name, level in levels for route in _routes(name, level, skipped, context(name, level))
-        )
-        return b"".join(with_filters_on(each) if _filters_in(each) else each for each in routes)
+        return b"".join(rendered_routes(name, level, skipped, context(name, level)) for name, level in levels)
+
+
+def rendered_routes(hostname: str, host: Host, skipped: Container[RouteKind], context: HostContext) -> bytes:
+    routes = _routes(hostname, host, skipped, context)
+    return b"".join(with_filters_on(each) if filters_in(each) else each for each in routes)
 
 
 def _head(key: HostKey) -> bytes:

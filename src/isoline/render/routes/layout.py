@@ -50,32 +50,32 @@ def table_of(key: HostKey, settings: RenderSettings) -> RouteTable:
     bucket = (
         "wildcards" if is_wildcard(key.hostname) else zlib.crc32(key.hostname.encode()) % _TABLES_PER_PORT
     )
-    return _table(f"{listener}/{bucket}", listener, server_header)
+    return route_table(f"{listener}/{bucket}", listener, server_header)
 
 
 def scope_of(key: HostKey, table: RouteTable) -> Resource | None:
     """Every port has the host `*`, whose scope serves all wildcards."""
     if is_wildcard(key.hostname) and key.hostname != ANY_HOST:
         return None
-    return _scope(host_name(key), table)
+    return scope(host_name(key), table)
 
 
 def place_of_copy(key: HostKey, settings: RenderSettings) -> tuple[RouteTable, Resource]:
     """The table and the scope of a wildcard's shared copy. No Host header can select that scope."""
     name = copy_name(key)
-    table = _table(name, listener_name(key.port), settings.http.server_header)
-    return table, _scope(name, table)
+    table = route_table(name, listener_name(key.port), settings.http.server_header)
+    return table, scope(name, table)
 
 
-def _scope(name: str, table: RouteTable) -> Resource:
-    scope = ScopedRouteConfiguration(
+def scope(name: str, table: RouteTable) -> Resource:
+    message = ScopedRouteConfiguration(
         name=name, route_configuration_name=table.name, key={"fragments": [{"string_key": name}]}
     )
-    return resource(Kind.SCOPE, name, serialize(scope))
+    return resource(Kind.SCOPE, name, serialize(message))
 
 
 @functools.lru_cache(maxsize=4096)
-def _table(name: str, listener: str, server_header: str) -> RouteTable:
+def route_table(name: str, listener: str, server_header: str) -> RouteTable:
     head = RouteConfiguration(
         name=name,
         ignore_port_in_host_matching=True,

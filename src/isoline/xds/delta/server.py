@@ -11,12 +11,14 @@ import grpc
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
 
 from isoline.identity import Ref
+from isoline.model.sidecars import MESH
 from isoline.render.bootstrap.bootstrap import GATEWAY_METADATA, GATEWAY_METADATA_PREFIX
 from isoline.render.output import Kind, Updates
 from isoline.render.routes.nacks import reason_in
 from isoline.render.tls.reloads import salted
 from isoline.xds.delta.session import Request, Session
 from isoline.xds.progress import RefusalReport
+from isoline.xds.sidecars import SidecarLayers
 from isoline.xds.snapshot import Snapshot
 from isoline.xds.subscription import Response
 
@@ -58,6 +60,7 @@ class DiscoveryServer:
     def __init__(self, authenticate: Authenticate) -> None:
         self._authenticate = authenticate
         self._snapshots: dict[Ref, Snapshot] = {}
+        self._sidecars = SidecarLayers()
         self._streams: dict[Ref, dict[Session, asyncio.Event]] = defaultdict(dict)
         self._permits: dict[Session, Permit] = {}
         self.change = 0
@@ -74,7 +77,7 @@ class DiscoveryServer:
 
     def publish(self, updates: Updates) -> None:
         self.change += 1
-        for gateway, update in updates.items():
+        for gateway, update in self._sidecars.apply(updates, self._streams.keys()).items():
             self._snapshots.setdefault(gateway, Snapshot()).apply(update)
             streams = self._streams.get(gateway, {})
             for session, wake in streams.items():
@@ -130,6 +133,8 @@ class DiscoveryServer:
             return
         gateway = permit.gateway
         snapshot = self._snapshots.setdefault(gateway, Snapshot())
+        if gateway.kind == MESH and not snapshot.live:
+            snapshot.apply(self._sidecars.whole(gateway))
         session = Session(snapshot, first.node.id, _address_of(context.peer()), is_of_other_release)
         wake = asyncio.Event()
         self._streams[gateway][session], self._permits[session] = wake, permit
@@ -184,7 +189,7 @@ class DiscoveryServer:
         if not self._streams[gateway]:
             del self._streams[gateway]
             snapshot = self._snapshots[gateway]
-            if not (snapshot.suspended or snapshot.resources[Kind.LISTENER]):
+            if gateway.kind == MESH or not (snapshot.suspended or snapshot.resources[Kind.LISTENER]):
                 del self._snapshots[gateway]
         self.on_progress(gateway)
 

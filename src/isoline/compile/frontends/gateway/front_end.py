@@ -3,6 +3,8 @@
 from functools import partial
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from isoline.api.foreign_policies import FOREIGN_POLICIES
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackend, XBackendTrafficPolicy
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
@@ -30,6 +32,7 @@ from isoline.compile.frontends.gateway.routes.attachment import PARENT_ROUTE_KIN
 from isoline.compile.frontends.gateway.routes.reports import RouteReporter
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.frontends.gateway.routes.routes import BuiltRoute, Routes
+from isoline.compile.frontends.gateway.routes.service_parents import wrong_group_warnings
 from isoline.compile.frontends.gateway.telemetry_policies import TelemetryPolicies
 from isoline.compile.merge.merge import Merge
 from isoline.compile.objects import Objects
@@ -108,7 +111,11 @@ class GatewayFrontEnd:
         }
 
     def _report_route(self, reporter: RouteReporter, ref: Ref, built: BuiltRoute) -> RouteReport:
-        report = reporter.report(ref, built)
+        report, route, settings = reporter.report(ref, built), built.route, self._inputs.settings
+        takes_services = settings.mesh or (settings.proxyless and isinstance(route, GRPCRoute))
+        if takes_services and isinstance(route, HTTPRoute | GRPCRoute):
+            mistakes = wrong_group_warnings(route)
+            report = replace(report, findings=report.findings + mistakes) if mistakes else report
         return self._proxyless.amend(ref, report) if self._proxyless else report
 
     @staticmethod

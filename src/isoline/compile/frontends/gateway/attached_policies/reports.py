@@ -10,6 +10,7 @@ from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.isoline.policy_attachment import LISTENER_OWNERS
 from isoline.api.isoline.route_policy import RoutePolicy
+from isoline.api.kubernetes.core import Service
 from isoline.api.references import references
 from isoline.api.schema.spelling import hint, nearest
 from isoline.compile.findings import (
@@ -37,6 +38,7 @@ from isoline.identity import Ref
 from isoline.incremental import Table
 from isoline.model.record import Origin
 from isoline.model.reports import Condition, Finding, Parent, ParentReport, RoutePolicyReport
+from isoline.model.sidecars import sidecars_for
 
 _NOT_FOUND, _CONFLICTED = "TargetNotFound", "Conflicted"
 
@@ -75,6 +77,8 @@ class RoutePolicyReporter:
         reports, closes_listeners = [], False
         for ancestor, state in sorted(ancestors.items()):
             gateway = ancestor if ancestor.kind == Gateway.kind else NO_GATEWAY
+            if ancestor.kind == Service.kind:
+                gateway = sidecars_for(ancestor, ref.namespace)
             here = Findings(list(own.errors), list(own.warnings))
             closes = state.has_target and self._policies.attached(ref, gateway, here).effects.closed
             closes_listeners |= closes and state.has_listeners
@@ -111,7 +115,8 @@ class RoutePolicyReporter:
         if target.kind in LISTENER_OWNERS:
             return {each.port.gateway for each in self._listeners.get(target) or ()}
         built = self._routes.get(target)
-        return {each.port.gateway for build in (built.builds if built else ()) for each in build.bindings}
+        attachments = (build.attachment for build in (built.builds if built else ()))
+        return {each.ancestor for each in attachments if each and each.bindings}
 
     def _absence(self, target: Target) -> Finding | None:
         found, sections, what = self._objects.find(target.ref), list[str](), "listener"

@@ -15,6 +15,7 @@ from isoline.compile.resolve.reference_grants import kind_name
 from isoline.compile.resolve.services import Target
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
+from isoline.model.sidecars import MESH
 from isoline.model.upstreams import Protocol, RetryBudget, Upstream
 
 _OVER_TLS = ("kubernetes.io/wss", "wss", "https", "grpcs", "tls")
@@ -87,7 +88,11 @@ class Backends:
             message = f"must name a Service or an XBackend, not {kind_name(reference.group, reference.kind)}"
             return Finding(origin.at("kind"), "InvalidKind", message)
         ref = reference.target(origin.ref)
-        if refusal := self._references.refusal(origin, ref):
+        if findings.gateway and findings.gateway.kind == MESH:
+            # No ReferenceGrant is needed, since the pod could dial that Service itself.
+            if ref.kind == XBackend.kind:  # It may have a client certificate.
+                return Finding(origin.at("kind"), "InvalidKind", "sidecars cannot reach an XBackend")
+        elif refusal := self._references.refusal(origin, ref):
             return refusal
         if ref.kind == XBackend.kind:
             return self.xbackends.resolve(origin, ref, reference.port, protocol, findings)

@@ -6,23 +6,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from isoline.api.gateway.grpcroute import GRPCRoute
-from isoline.api.gateway.shared import GROUP
-from isoline.api.kubernetes.core import Service
 from isoline.compile.findings import condition_of, errors, resolved_refs, summary, unsupported, warnings
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
 from isoline.compile.frontends.gateway.proxyless import names
 from isoline.compile.frontends.gateway.proxyless.routes import (
     RankedRule,
-    ServiceParent,
     ServiceRoute,
     ServiceRoutes,
 )
 from isoline.compile.frontends.gateway.routes.reports import partially_invalid
+from isoline.compile.frontends.gateway.routes.service_parents import ServiceParent
 from isoline.identity import Ref, format_field
 from isoline.model.matching.matches import Match
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Condition, Finding, ParentReport, RouteReport, distinct
+from isoline.model.reports import UNSUPPORTED, Condition, Finding, ParentReport, RouteReport, distinct
+from isoline.model.sidecars import MESH
 from isoline.model.tables import CallRule
 from isoline.model.upstreams import Endpoint, Protocol
 
@@ -44,20 +43,15 @@ class _Claim(Record, frozen=True):
 
 class ProxylessFrontEnd:
     def __init__(self, inputs: Inputs, policies: BackendPolicies) -> None:
-        graph, self._objects = inputs.graph, inputs.objects
+        graph = inputs.graph
         self._services, self._endpoints = inputs.resolvers.services, inputs.endpoints
-        self._built = graph.map(self._objects.of(GRPCRoute), ServiceRoutes(inputs, policies).build)
+        self._built = graph.map(inputs.objects.of(GRPCRoute), ServiceRoutes(inputs, policies).build)
         self._claims = graph.group(self._built, _by_scope)
         self._shadowed = graph.group(self._claims, _by_loser)
 
     def amend(self, ref: Ref, report: RouteReport) -> RouteReport:
-        """Adds the Service parents to the report of the route's Gateway parents."""
-        route = self._objects.of(GRPCRoute).get(ref) if ref.kind == GRPCRoute.kind else None
-        if route is None:
-            return report
-        if mistakes := wrong_group_warnings(route):
-            report = replace(report, findings=report.findings + mistakes)
-        if (built := self._built.get(ref)) is None:
+        """Adds the Service parents to the report for Gateways and sidecars."""
+        if ref.kind != GRPCRoute.kind or (built := self._built.get(ref)) is None:
             return report
         shadowed = [each for group in self._shadowed.members(ref) for each in group]
         return with_service_parents(report, built, sorted(shadowed, key=lambda each: str(each[1])))
@@ -112,23 +106,41 @@ def _by_loser(scope: _Scope, claims: Mapping[Ref, _Claim]) -> Iterator[tuple[Ref
 def with_service_parents(
     report: RouteReport, built: ServiceRoute, shadowed: Sequence[Shadowed]
 ) -> RouteReport:
-    parents = tuple(
-        ParentReport(each.parent, each.service, tuple(_conditions(built, each, shadowed)))
-        for each in built.parents
-    )
+    if any(each.gateway.kind == MESH for each in report.parents):
+        return _beside_sidecars(report, built, shadowed)
+    parents = tuple(_parent_report(built, each, shadowed) for each in built.parents)
     refusals = (each.refusal for each in built.parents if each.refusal)
     findings = errors(built.rejections, refusals, built.invalid, built.unresolved)
     findings += warnings(built.ignored, (finding for _, finding in shadowed))
     return replace(report, parents=report.parents + parents, findings=distinct(report.findings + findings))
 
 
-def wrong_group_warnings(route: GRPCRoute) -> tuple[Finding, ...]:
-    """A parent's group defaults to Gateway API's, which has no Services."""
-    return warnings(
-        Finding(Origin(route.ref, ("spec", "parentRefs", position, "group")), "", 'must be "" for a Service')
-        for position, each in enumerate(route.spec.parent_refs)
-        if (each.group, each.kind) == (GROUP, Service.kind)
-    )
+def _parent_report(built: ServiceRoute, parent: ServiceParent, shadowed: Sequence[Shadowed]) -> ParentReport:
+    return ParentReport(parent.parent, parent.service, tuple(_conditions(built, parent, shadowed)))
+
+
+def _beside_sidecars(report: RouteReport, built: ServiceRoute, shadowed: Sequence[Shadowed]) -> RouteReport:
+    """A parent has one status entry. It is the sidecars', unless only gRPC clients accept the route."""
+    parents, findings = {each.parent: each for each in report.parents}, report.findings
+    for each in (each for each in built.parents if not each.refusal):
+        entry, lost = parents[each.parent], (*built.rejections, *built.ignored)
+        if not (accepted := entry.conditions[0]).status:
+            if built.rejections:
+                continue
+            entry = _parent_report(built, each, shadowed)
+            lost = (Finding(each.origin, accepted.reason, f"sidecars refuse the route: {accepted.message}"),)
+            findings = tuple(warnings([one])[0] if one.origin == each.origin else one for one in findings)
+        else:
+            findings += warnings(lost)
+        parents[each.parent] = _with_unsupported(entry, lost) if lost else entry
+    return replace(report, parents=tuple(parents.values()), findings=distinct(findings))
+
+
+def _with_unsupported(entry: ParentReport, lost: Sequence[Finding]) -> ParentReport:
+    earlier = [each.message for each in entry.conditions if each.type == UNSUPPORTED]
+    others = (each for each in entry.conditions if each.type != UNSUPPORTED)
+    condition = Condition(UNSUPPORTED, True, "UnsupportedValue", summary([*earlier, *lost]))
+    return replace(entry, conditions=(*others, condition))
 
 
 def _conditions(built: ServiceRoute, parent: ServiceParent, lost: Sequence[Shadowed]) -> Iterator[Condition]:

@@ -8,11 +8,10 @@ import re2
 from isoline.api.gateway.backends import XBackend
 from isoline.api.gateway.filters import RouteFilter
 from isoline.api.gateway.grpcroute import GRPCRoute, GRPCRouteMatch, GRPCRouteRule
-from isoline.api.kubernetes.core import Service
-from isoline.compile.frontends.gateway.routes.attachment import named_parents
+from isoline.compile.frontends.gateway.routes.service_parents import service_parents
 from isoline.compile.regexes import regex_error
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, Parent
+from isoline.model.reports import Finding
 
 # The transport adds these after the client has chosen a route.
 _LATE_HEADERS = frozenset(
@@ -21,10 +20,6 @@ _LATE_HEADERS = frozenset(
 _ANY_BYTE = re.compile(r"(?<!\\)(?:\\\\)*\\C")
 _UTF8 = re2.Options()
 _UTF8.log_errors = False
-
-
-def service_parents(route: GRPCRoute) -> dict[Parent, Origin]:
-    return named_parents(route, (Service.kind,), Service.group)
 
 
 def unsupported_fields(route: GRPCRoute) -> list[Finding]:

@@ -8,15 +8,16 @@ from isoline.api.kubernetes.core import Service
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.backends.policies import BackendPolicies
 from isoline.compile.frontends.gateway.proxyless import names
-from isoline.compile.frontends.gateway.proxyless.limits import service_parents, unsupported_fields
+from isoline.compile.frontends.gateway.proxyless.limits import unsupported_fields
 from isoline.compile.frontends.gateway.route_findings import RULES, RouteFindings
 from isoline.compile.frontends.gateway.routes.filters import may_be_protected
 from isoline.compile.frontends.gateway.routes.matches import grpc_match
+from isoline.compile.frontends.gateway.routes.service_parents import ServiceParent, attach_to_services
 from isoline.compile.objects import seniority
 from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import Ref
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Finding, Parent
+from isoline.model.reports import Finding
 from isoline.model.rules import Rank
 from isoline.model.tables import CallRule
 from isoline.model.upstreams import Protocol
@@ -26,14 +27,6 @@ class RankedRule(Record, frozen=True):
     origin: Origin
     rank: Rank
     rule: CallRule
-
-
-class ServiceParent(Record, frozen=True):
-    parent: Parent
-    service: Ref
-    port: int | None = None
-    """None means every port of the Service."""
-    refusal: Finding | None = None
 
 
 class ServiceRoute(Record, frozen=True, kw_only=True):
@@ -49,11 +42,10 @@ class ServiceRoute(Record, frozen=True, kw_only=True):
 
 class ServiceRoutes:
     def __init__(self, inputs: Inputs, policies: BackendPolicies) -> None:
-        self._objects, self._services, self._policies = inputs.objects, inputs.resolvers.services, policies
-        self._has_stand_ins = inputs.settings.stand_ins is not None
+        self._inputs, self._services, self._policies = inputs, inputs.resolvers.services, policies
 
     def build(self, ref: Ref, route: GRPCRoute) -> ServiceRoute | None:
-        parents = service_parents(route)
+        parents = tuple(attach_to_services(self._inputs, route))
         if not parents:
             return None
         findings = RouteFindings()
@@ -67,36 +59,13 @@ class ServiceRoutes:
             rejections += findings.errors
         return ServiceRoute(
             route=route,
-            parents=tuple(self._attach(origin, parent) for parent, origin in parents.items()),
+            parents=parents,
             rules=tuple(rules),
             rejections=tuple(rejections),
             invalid=tuple(findings.errors),
             unresolved=tuple(findings.unresolved),
             ignored=tuple(findings.ignored),
         )
-
-    def _attach(self, origin: Origin, parent: Parent) -> ServiceParent:
-        ref = Ref(Service.kind, parent.namespace or origin.ref.namespace, parent.name)
-        port = self._port(origin, parent, ref)
-        if isinstance(port, Finding):
-            return ServiceParent(parent, ref, refusal=port)
-        return ServiceParent(parent, ref, port)
-
-    def _port(self, origin: Origin, parent: Parent, ref: Ref) -> int | Finding | None:
-        service = self._objects.of(Service).get(ref)
-        if service is None and not self._has_stand_ins:
-            return Finding(origin.at("name"), "NoMatchingParent", f"{ref} does not exist", ref)
-        if service is None or not (parent.section or parent.port):
-            return parent.port
-        ports = [each for each in service.spec.ports if each.protocol == "TCP"]
-        for each in ports:
-            if parent.section in (None, each.name) and parent.port in (None, each.port):
-                return each.port
-        if service.spec.type == "ExternalName" and not parent.section:
-            return parent.port  # Such a Service need not list its ports.
-        has = ", ".join(f"{each.name} ({each.port})" if each.name else str(each.port) for each in ports)
-        field = origin.at("sectionName" if parent.section else "port")
-        return Finding(field, "NoMatchingParent", f"{ref} has no such TCP port; it has {has or 'none'}")
 
     def _rules(
         self, route: GRPCRoute, position: int, findings: RouteFindings, rejected: bool
@@ -136,8 +105,8 @@ class ServiceRoutes:
             findings.unresolved.append(target)
         else:
             if policy := self._policies.tls_policy(ref, target.port_name, findings):
-                message = f"{policy} binds Gateways only; a gRPC client uses its own credentials"
+                message = f"{policy} binds proxies only; a gRPC client uses its own credentials"
                 findings.ignore(origin, message)
             if traffic := self._policies.traffic_policy(ref, findings):
-                findings.ignore(origin, f"{traffic.ref} binds Gateways only, not gRPC clients")
+                findings.ignore(origin, f"{traffic.ref} binds proxies only, not gRPC clients")
         return names.destination(ref, port or 0)  # An invalid backend has no endpoints, so its calls fail.

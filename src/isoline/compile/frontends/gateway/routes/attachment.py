@@ -48,6 +48,12 @@ class Attachment(Record, frozen=True):
     gateway: Ref
     bindings: tuple[Binding, ...] = ()
     refusal: Finding | None = None
+    service: Ref | None = None
+    """A Service parent. Each binding is then one of its ports, and `gateway` stands for sidecars."""
+
+    @property
+    def ancestor(self) -> Ref:
+        return self.service or self.gateway
 
 
 class Attached(Record, frozen=True):

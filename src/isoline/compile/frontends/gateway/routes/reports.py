@@ -1,6 +1,7 @@
 """The status and findings of routes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -29,6 +30,7 @@ from isoline.incremental import Index
 from isoline.model.gateways import Conflict, ConflictKind
 from isoline.model.record import shared
 from isoline.model.reports import AFFECTED, Condition, Finding, Parent, ParentReport, RouteReport, distinct
+from isoline.model.sidecars import ancestor_of
 
 _SHADOWED = "Shadowed"
 _ACCEPTED = passed("Accepted", "The route is accepted")
@@ -44,7 +46,7 @@ class RouteReporter:
         route = built.route
         by_host = self._conflicts.get(ref) or {}
         lost = {
-            (key.port.gateway, _finding(each))
+            (ancestor_of(key.port, key.hostname), _finding(each))
             for key, conflicts in by_host.items()
             for each in conflicts
             if each.kind is not ConflictKind.ATTACHED_POLICY
@@ -57,9 +59,11 @@ class RouteReporter:
         parents: dict[Parent, ParentReport] = {}
         for build in built.builds:
             if each := build.attachment:
-                invalid = refused.get(each.gateway)
+                invalid = refused.get(each.ancestor)
                 with_errors = replace(build, invalid=(*build.invalid, *invalid)) if invalid else build
-                conditions = _conditions(route, with_errors, each, shadowed.get(each.gateway, []))
+                if each.service and not build.rejections:
+                    with_errors = replace(with_errors, rejections=_outranked(each, by_host))
+                conditions = _conditions(route, with_errors, each, shadowed.get(each.ancestor, []))
                 if by_host:
                     hosts = {(one.port, name) for one in each.bindings for name, _ in one.hosts}
                     conditions += affected(one for key in by_host if key[:2] in hosts for one in by_host[key])
@@ -90,6 +94,20 @@ class RouteReporter:
             target = parent_ref(ref, parent)
             if self._objects.find(target) is None:
                 yield Finding(origin.at("name"), "NoMatchingParent", f"{target} does not exist", target)
+
+
+def _outranked(attachment: Attachment, by_host: Mapping[Any, tuple[Conflict, ...]]) -> tuple[Finding, ...]:
+    """A rejection, if another kind of route has every port that a Service parent selects."""
+    lost = {
+        (key.port, key.hostname): each
+        for key, conflicts in by_host.items()
+        for each in conflicts
+        if each.kind is ConflictKind.ROUTE_KIND
+    }
+    hosts = [(each.port, hostname) for each in attachment.bindings for hostname, _ in each.hosts]
+    if not all(each in lost for each in hosts):
+        return ()
+    return distinct(Finding(lost[each].loser, "Conflicted", lost[each].message) for each in hosts)
 
 
 def _joined(first: ParentReport, other: ParentReport) -> ParentReport:
@@ -130,7 +148,10 @@ def _idle_listeners(attachment: Attachment) -> tuple[str, ...]:
 def _accepted(build: Build, attachment: Attachment, shadowed: list[Finding]) -> Condition:
     idle = [f"listener {name} is not serving" for name in _idle_listeners(attachment)]
     caveats = [*shadowed, *build.warnings, *idle]
-    return passed("Accepted", f"The route is accepted, but {summary(caveats)}") if caveats else _ACCEPTED
+    message = _ACCEPTED.message
+    if attachment.service and attachment.gateway.namespace:
+        message += f" for the clients in namespace {attachment.gateway.namespace}"
+    return passed("Accepted", f"{message}, but {summary(caveats)}" if caveats else message)
 
 
 def partially_invalid(route: Route, invalid: tuple[Finding, ...]) -> Condition:

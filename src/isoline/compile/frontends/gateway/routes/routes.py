@@ -1,13 +1,13 @@
 """Routes of every kind: attached, built for each of their Gateways, and turned into claims."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from isoline.api.gateway.grpcroute import GRPCRoute
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TCPRoute, TLSRoute, UDPRoute
 from isoline.api.isoline.route_policy import RoutePolicy
-from isoline.compile.claims import RuleClaim, StreamClaim
+from isoline.compile.claims import FallThrough, HostSemantics, RuleClaim, StreamClaim
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.attached_policies.targets import (
     PolicyTargets,
@@ -41,6 +41,7 @@ from isoline.compile.frontends.gateway.routes.attachment import (
 )
 from isoline.compile.frontends.gateway.routes.http_rules import HttpRules
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
+from isoline.compile.frontends.gateway.routes.sidecars import SidecarAttacher, for_sidecars
 from isoline.compile.objects import seniority
 from isoline.identity import Ref
 from isoline.incremental import Index, Table
@@ -49,6 +50,8 @@ from isoline.model.record import Origin, Record, shared
 from isoline.model.reports import Finding
 from isoline.model.rules import Rule
 from isoline.model.upstreams import Protocol, Share
+
+_REPLACES_SERVICE = HostSemantics(fall_through=FallThrough.NEVER)
 
 
 class Build(Record, frozen=True, kw_only=True):
@@ -72,6 +75,10 @@ class Build(Record, frozen=True, kw_only=True):
     @property
     def is_delegated(self) -> bool:
         return self.attachment is not None and self.attachment.parent.kind in PARENT_ROUTE_KINDS
+
+    @property
+    def is_for_sidecars(self) -> bool:
+        return self.attachment is not None and self.attachment.service is not None
 
     @property
     def bindings(self) -> tuple[Binding, ...]:
@@ -106,9 +113,13 @@ class Routes:
         graph.group(self._policy_targets, lambda ref, each: [(ref, each)], into=self._targeting)
         graph.group(inputs.objects.of(RoutePolicy), by_target, into=self._targeting)
         self._child_attacher = ChildAttacher(graph.memo(self._as_parent), inputs.references)
+        self._sidecars = SidecarAttacher(inputs)
         self.built = graph.map(self._attached, self._build_all)
         graph.group(self.built, _rule_claims, into=claims.rules)
         graph.group(self.built, _stream_claims, into=claims.streams)
+        if inputs.settings.mesh:
+            graph.group(self.built, _service_claims, into=claims.service_rules)
+            graph.map(claims.service_rules, self._sidecars.cluster_ips, into=claims.cluster_ips)
         graph.group(self._policy_targets, self._policies_in_use, into=foreign.in_use)
         self.by_listener = graph.group(self.built, _by_listener)
         """By the listener's owner and name: the routes that it accepted."""
@@ -125,7 +136,7 @@ class Routes:
 
     def _build_all(self, _: Ref, attached: Attached) -> BuiltRoute:
         route = attached.route
-        builds = [self._build(route, each) for each in attached.attachments]
+        builds = [self._build(route, each) for each in (*attached.attachments, *self._sidecars.attach(route))]
         room = MAX_DELEGATED
         for each, parent_rules in self._child_attacher.attach(route):
             builds.append(self._build(route, each, parent_rules, room))
@@ -170,6 +181,8 @@ class Routes:
             attached = [self._targets.resolve(each, gateway) for each in ours]
             reader = HttpRules(route, self._backends, self._policies, findings, attached)
             rules, parent_rules = reader.build(all_invalid=bool(rejections)), reader.parent_rules
+            if attachment and attachment.service:
+                rules = tuple(for_sidecars(each, findings) for each in rules)
             if within and attachment:
                 size = delegated_size(rules, within, attachment.bindings, route.spec.hostnames)
                 if size > room:
@@ -216,7 +229,7 @@ def _unenforced(route: Route, targeting: Sequence[PolicyTarget | Target]) -> Ite
 def _served_hosts(built: BuiltRoute) -> Iterator[tuple[Build, Binding, HostKey, int]]:
     """Includes listeners with no certificate, since an HTTPProxy or an Ingress may bring one."""
     for build in built.builds:
-        for binding in build.bindings:
+        for binding in () if build.is_for_sidecars else build.bindings:
             for hostname, specificity in binding.hosts if binding.accepted else ():
                 yield build, binding, HostKey(binding.port, hostname), specificity
 
@@ -234,6 +247,19 @@ def _rule_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[Rul
     return ((key, tuple(by_listener.values())) for key, by_listener in claims.items())
 
 
+def _service_claims(_: Ref, built: BuiltRoute) -> Iterable[tuple[HostKey, RuleClaim]]:
+    claims = {
+        HostKey(binding.port, hostname): RuleClaim(
+            None, 0, build.rules, HostSemantics() if build.rejections else _REPLACES_SERVICE
+        )
+        for build in built.builds
+        if build.is_for_sidecars and (build.rules or not build.rejections)
+        for binding in build.bindings
+        for hostname, _ in binding.hosts
+    }
+    return claims.items()
+
+
 def _stream_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[StreamClaim, ...]]]:
     claims: dict[HostKey, dict[str, StreamClaim]] = defaultdict(dict)
     for build, binding, key, specificity in _served_hosts(built):
@@ -246,7 +272,9 @@ def _stream_claims(_: Ref, built: BuiltRoute) -> Iterator[tuple[HostKey, tuple[S
 
 def _by_listener(_: Ref, built: BuiltRoute) -> Iterator[tuple[tuple[Ref, str], bool]]:
     for build in built.builds:
-        for binding in () if build.rejections or build.is_delegated else build.bindings:
+        for binding in (
+            () if build.rejections or build.is_delegated or build.is_for_sidecars else build.bindings
+        ):
             yield shared((binding.origin.ref, binding.listener)), True
 
 
@@ -255,7 +283,7 @@ def _by_used_object(_: Ref, built: BuiltRoute) -> Iterator[tuple[Ref, frozenset[
     for build in built.builds:
         if build.attachment and not build.rejections:
             for used, takes_effect in build.uses:
-                uses[used].add((build.attachment.gateway, takes_effect))
+                uses[used].add((build.attachment.ancestor, takes_effect))
     return ((used, frozenset(gateways)) for used, gateways in uses.items())
 
 

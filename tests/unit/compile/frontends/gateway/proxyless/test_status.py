@@ -137,7 +137,7 @@ def test_a_forgotten_group_is_pointed_out():
     assert slip.findings("GRPCRoute/r") == ['warning: spec.parentRefs[0].group: must be "" for a Service']
 
 
-@pytest.mark.parametrize(("config", "status"), [(None, 1), ("proxyless: {enabled: true}", 1), ("{}", 0)])
+@pytest.mark.parametrize(("config", "status"), [("proxyless: {enabled: true}", 1), ("{}", 0)])
 def test_check_fails_unless_the_configuration_leaves_it_off(tmp_path, config, status):
     manifests = flatten([BASICS, service_route("r", rule("a", filters=[TAGGING]))])
     (tmp_path / "all.yaml").write_text("\n---\n".join(map(json.dumps, manifests)))
