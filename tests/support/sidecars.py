@@ -65,7 +65,7 @@ def node():
 class Pod(contextlib.ExitStack):
     """Make it on the node. All its TCP is redirected, except to loopback and by the sidecar."""
 
-    def __init__(self, number, ipv6=False):
+    def __init__(self, number, ipv6=False, redirects=True):
         super().__init__()
         self.address, gateway, link = f"10.245.{number}.2", f"10.245.{number}.1", f"pod{number}"
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
@@ -79,7 +79,9 @@ class Pod(contextlib.ExitStack):
         rule += f" -j REDIRECT --to-ports {sidecar.OUTBOUND_PORT}"
         with inside(self.network):
             _run("ip link set lo up", f"ip address add {self.address}/24 dev eth0", "ip link set eth0 up")
-            _run(f"ip route add default via {gateway}", f"iptables {rule}")
+            _run(f"ip route add default via {gateway}")
+            if redirects:
+                _run(f"iptables {rule}")
             if ipv6:
                 _run("ip address add fd00:245::2/64 dev eth0 nodad", "ip -6 route add default dev eth0")
                 _run(f"ip6tables {rule}")

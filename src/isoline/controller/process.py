@@ -22,8 +22,8 @@ from isoline.controller.backend_services import BackendServices
 from isoline.controller.envoys.built_in import BuiltInEnvoys
 from isoline.controller.envoys.credentials import ProxyAuthenticator, ServerCertificate
 from isoline.controller.envoys.self_managed import SelfManagedEnvoys
-from isoline.controller.envoys.sidecar_trust import SidecarTrust
 from isoline.controller.envoys.sidecar_tokens import SidecarAuthenticator
+from isoline.controller.envoys.sidecar_trust import SidecarTrust
 from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
 from isoline.controller.ingest.intake import Intake, watched_kinds

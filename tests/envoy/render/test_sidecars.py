@@ -30,8 +30,8 @@ UNROUTED = "orders-by-kube-proxy"
 
 @pytest.fixture(scope="module")
 def mesh():
-    with node(), Mesh(proxyless=True) as mesh:
-        mesh.home, mesh.other = mesh.pod(), mesh.pod("other")
+    with node(), Mesh(proxyless=True, mesh_ipv6=True) as mesh:
+        mesh.home, mesh.other = mesh.pod(ipv6=True), mesh.pod("other")
         mesh.services = [mesh.service(name) for name in ("orders", "cart", "v1", "v2")]
         mesh.orders, mesh.cart = mesh.cluster_ip("orders"), mesh.cluster_ip("cart")
         yield mesh
@@ -59,6 +59,13 @@ def test_the_address_selects_the_route_and_the_host_header_does_not(mesh):
         ]
         assert pod.get(mesh.cart, "/one", host="orders").fate == "cart-by-kube-proxy"
     assert mesh.home.get(BACKENDS, "/one", mesh.echo("pod"), host="orders").fate == "pod"
+
+
+def test_each_address_of_a_dual_stack_service_is_routed(mesh):
+    addresses = [mesh.orders, "fd00:96:0::1"]
+    mesh.become(mesh.services, on("orders", rule("v1")))
+    mesh.put(service("orders", clusterIP=mesh.orders, clusterIPs=addresses))
+    assert [mesh.home.get(each).fate for each in addresses] == ["v1", "v1"]
 
 
 def test_a_consumer_route_replaces_the_producers_for_its_namespace_alone(mesh):

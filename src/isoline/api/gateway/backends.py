@@ -77,7 +77,9 @@ class Policy(Resource, frozen=True, kw_only=True):
 
     def has_room_for(self, gateway: Ref | None) -> bool:
         """The specification calls a policy unimplementable on a Gateway that its status cannot list."""
-        return gateway is None or self.only_ancestors is None or gateway in self.only_ancestors
+        if gateway is None or gateway.kind != "Gateway" or self.only_ancestors is None:
+            return True
+        return gateway in self.only_ancestors
 
     def with_status(self, status: bytes) -> Self:
         try:

@@ -81,7 +81,7 @@ def sidecar_http_filter(listener: str, settings: RenderSettings) -> Fields:
         forward_client_cert_details="ALWAYS_FORWARD_ONLY",
         access_log=access_logs(settings, http=True, telemetry=NO_TELEMETRY),
         early_header_mutation_extensions=[
-            _own_headers({SCOPE_HEADER: f"{listener}/%DOWNSTREAM_LOCAL_ADDRESS%"})
+            _own_headers({SCOPE_HEADER: f"{listener}/%DOWNSTREAM_LOCAL_ADDRESS%"}, ClientAddress())
         ],
         scoped_routes=scoped_routes(SCOPE_HEADER, ";", 0),  # The whole header, since an address has colons.
         http_filters=[to_scope(f"{listener}/{ANY_HOST}"), filter_list.FILTER, ROUTER],

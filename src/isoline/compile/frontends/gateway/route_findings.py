@@ -6,6 +6,7 @@ from isoline.compile.findings import Findings, blockers, is_under, is_within_ite
 from isoline.identity import Ref
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
+from isoline.model.sidecars import MESH
 
 RULES = ("spec", "rules")
 
@@ -24,6 +25,10 @@ class RouteFindings(Findings):
     """For the Unsupported condition."""
     uses: dict[Ref, bool] = field(default_factory=dict)
     """Policies and XBackends that bear on the route, and whether each takes effect somewhere in it."""
+
+    @property
+    def is_for_sidecars(self) -> bool:
+        return self.gateway is not None and self.gateway.kind == MESH
 
     def read_schema_errors(self, route: Resource) -> list[Finding]:
         """Collects the errors that are inside a rule. Returns the others, which reject the whole route."""

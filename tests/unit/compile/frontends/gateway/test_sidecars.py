@@ -12,7 +12,17 @@ from isoline.cli.commands.explain import explain
 from isoline.model.sidecars import ALL_SIDECARS, sidecars_in
 from isoline.render.output import Kind
 from isoline.xds.sidecars import SidecarLayers
-from tests.support.documents import backend, backend_ref, document, flatten, gateway, route, rule, service
+from tests.support.documents import (
+    backend,
+    backend_ref,
+    document,
+    flatten,
+    gateway,
+    gateway_api,
+    route,
+    rule,
+    service,
+)
 from tests.support.features import filter_, pairs
 from tests.support.policies import EVERYONE, attached, policy, ruled, setting, target
 from tests.support.proxyless import service_parent, service_route
@@ -122,6 +132,20 @@ def test_a_protection_closes_the_rule_for_sidecars_alone(spec):
     assert [each.action.status for each in host.rules] == [500]
     kinds = {kind for kind, _ in world.first_changes.updates[ALL_SIDECARS].resources}
     assert kinds == {Kind.CLUSTER, Kind.FILTER, Kind.LISTENER}
+
+
+def test_a_health_check_is_left_out_so_that_it_delays_no_pod():
+    world = World(BASICS, policy(healthCheckPolicy={"path": "/"}), on_orders(ruled("a")), mesh=True)
+    assert world.verdicts("HTTPRoute/r")["isoline.dev/Unsupported"] == "True/UnsupportedValue"
+    assert [each.tuning for _, each in world.model.upstreams.items()] == [None]
+
+
+def test_a_backend_tls_policy_applies_and_strangers_take_no_place_in_its_status():
+    validation = {"hostname": "a.test", "wellKnownCACertificates": "System"}
+    tls = gateway_api("BackendTLSPolicy", "tls", targetRefs=[service_parent("a")], validation=validation)
+    world = World(BASICS, tls, consumer(to("a")), mesh=True)
+    assert [each.tls.server_name for _, each in world.model.upstreams.items()] == ["a.test"]
+    assert not world.status("BackendTLSPolicy/tls")["ancestors"]
 
 
 def test_a_policy_lists_the_service_as_its_ancestor():

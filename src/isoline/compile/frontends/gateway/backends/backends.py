@@ -15,7 +15,6 @@ from isoline.compile.resolve.reference_grants import kind_name
 from isoline.compile.resolve.services import Target
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
-from isoline.model.sidecars import MESH
 from isoline.model.upstreams import Protocol, RetryBudget, Upstream
 
 _OVER_TLS = ("kubernetes.io/wss", "wss", "https", "grpcs", "tls")
@@ -66,6 +65,9 @@ class Backends:
     ) -> Upstream | None:
         upstream = upstream.tuned(**settings)
         check = upstream.tuning and upstream.tuning.health_check
+        if check and findings.is_for_sidecars:  # No pod would start until the first check had ended.
+            findings.ignore(origin, "sidecars cannot apply a health check, so it is left out there")
+            return upstream.tuned(health_check=None)
         if check and check.port and upstream.service.kind != XBackend.kind:
             found = self._services.resolve(origin, upstream.service, check.port, Protocol.TCP)
             if isinstance(found, Finding):
@@ -88,7 +90,7 @@ class Backends:
             message = f"must name a Service or an XBackend, not {kind_name(reference.group, reference.kind)}"
             return Finding(origin.at("kind"), "InvalidKind", message)
         ref = reference.target(origin.ref)
-        if findings.gateway and findings.gateway.kind == MESH:
+        if findings.is_for_sidecars:
             # No ReferenceGrant is needed, since the pod could dial that Service itself.
             if ref.kind == XBackend.kind:  # It may have a client certificate.
                 return Finding(origin.at("kind"), "InvalidKind", "sidecars cannot reach an XBackend")

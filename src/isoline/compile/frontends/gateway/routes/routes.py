@@ -281,9 +281,10 @@ def _by_listener(_: Ref, built: BuiltRoute) -> Iterator[tuple[tuple[Ref, str], b
 def _by_used_object(_: Ref, built: BuiltRoute) -> Iterator[tuple[Ref, frozenset[tuple[Ref, bool]]]]:
     uses: dict[Ref, set[tuple[Ref, bool]]] = defaultdict(set)
     for build in built.builds:
-        if build.attachment and not build.rejections:
+        # Sidecars need no grant, so a stranger could fill the policy's `status.ancestors` with Services.
+        if build.attachment and not (build.rejections or build.is_for_sidecars):
             for used, takes_effect in build.uses:
-                uses[used].add((build.attachment.ancestor, takes_effect))
+                uses[used].add((build.attachment.gateway, takes_effect))
     return ((used, frozenset(gateways)) for used, gateways in uses.items())
 
 
