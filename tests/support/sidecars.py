@@ -23,7 +23,9 @@ from tests.support import client, documents
 from tests.support.live import Live, accepts, eventually
 from tests.support.pod_envoy import ENVOY
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="network namespaces need root")
+needs_root = pytest.mark.skipif(
+    os.geteuid() != 0 and not os.environ.get("CI"), reason="network namespaces need root"
+)
 
 BACKENDS = "10.244.0.1"
 _CLONE_NEWNET = 0x40000000

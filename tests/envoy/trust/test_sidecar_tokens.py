@@ -15,6 +15,7 @@ from tests.support.features import filter_
 from tests.support.pod_envoy import eventually_off_loop
 from tests.support.proxyless import service_parent
 from tests.support.sidecars import BACKENDS, Pod, needs_root, node
+from tests.support.view import View
 from tests.unit.controller.test_serve import install, serving
 
 ORDERS = "10.96.0.1"
@@ -73,6 +74,11 @@ def start(pod, namespace, token, port, bundle):
     )
 
 
+def replica(server, folder, port):
+    (folder := folder / str(port)).mkdir(exist_ok=True)
+    return serving(server.url, folder, mesh={"enabled": True}, xds={"address": BACKENDS, "port": port})
+
+
 @needs_root
 @in_event_loop
 async def test_a_sidecar_gets_its_namespace_makes_routes_ready_and_outlives_the_controller(tmp_path):
@@ -85,27 +91,40 @@ async def test_a_sidecar_gets_its_namespace_makes_routes_ready_and_outlives_the_
             server.put("services", "orders", **service("orders", clusterIP=ORDERS))
             server.put_route("default", "producer")
             server.put_route("shop", "consumer")
-            config = {"mesh": {"enabled": True}, "xds": {"address": BACKENDS, "port": 8001}}
-            async with serving(server.url, tmp_path, **config) as controller:
+            async with replica(server, tmp_path, 8001) as leader:
                 await until(lambda: server.ready("default") == server.ready("shop") == ("NoProxies", 1))
                 start(liar, "shop", "blog", 8001, server.trust_bundle())
-                await until(lambda: any("as a sidecar in 'shop'" in each for each in controller.complaints()))
-                start(blog, "blog", "blog", 8001, server.trust_bundle())
-                await until(lambda: server.ready("default") == ("Ready", 1))
-                assert server.ready("shop") == ("NoProxies", 1)
-                start(shop, "shop", "shop", 8001, server.trust_bundle())
-                await until(lambda: server.ready("shop") == ("Ready", 1))
-                await eventually_off_loop(lambda: shop.is_ready() and blog.is_ready())
-                assert locations() == ["http://consumer/", "http://producer/"]
+                await until(lambda: any("as a sidecar in 'shop'" in each for each in leader.complaints()))
+                async with replica(server, tmp_path, 8002):
+                    start(blog, "blog", "blog", 8002, server.trust_bundle())
+                    await until(lambda: server.ready("default") == ("Ready", 1))
+                    assert server.ready("shop") == ("NoProxies", 1)
+                    start(shop, "shop", "shop", 8001, server.trust_bundle())
+                    await until(lambda: server.ready("shop") == ("Ready", 1))
+                    await eventually_off_loop(lambda: shop.is_ready() and blog.is_ready())
+                    assert locations() == ["http://consumer/", "http://producer/"]
 
-                blog.envoy.send_signal(signal.SIGSTOP)
-                server.put_route("default", "edited", generation=2)
-                await until(lambda: server.ready("default") == ("Pending", 2))
-                blog.envoy.send_signal(signal.SIGCONT)
-                await until(lambda: server.ready("default") == ("Ready", 2))
-                assert not liar.is_ready()
+                    blog.envoy.send_signal(signal.SIGSTOP)
+                    server.put_route("default", "edited", generation=2)
+                    await until(lambda: server.ready("default") == ("Pending", 2))
+                    blog.envoy.send_signal(signal.SIGCONT)
+                    await until(lambda: server.ready("default") == ("Ready", 2))
+                    check_view(View(leader.port("the live view")))
+                    assert not liar.is_ready()
             assert locations() == ["http://consumer/", "http://edited/"]
 
             server.remove("httproutes", "route", "shop")
-            async with serving(server.url, tmp_path, **config):
+            async with replica(server, tmp_path, 8001):
                 await eventually_off_loop(lambda: locations() == ["http://edited/"] * 2)
+
+
+def check_view(view):
+    shown = view.ask("overview")
+    assert [each["gateway"] for each in shown["proxies"]] == ["Mesh/blog/sidecars", "Mesh/shop/sidecars"]
+    assert {each["id"]: each["listeners"] for each in shown["routes"]} == {
+        "HTTPRoute/default/route": ["Mesh/sidecars#orders.default.svc:80"],
+        "HTTPRoute/shop/route": ["Mesh/shop/sidecars#orders.default.svc:80"],
+    }
+    asked = view.ask("explain", url="http://orders.default/", gateway="Mesh/shop/sidecars")
+    assert asked["location"] == "http://consumer/"
+    assert asked["candidates"] == ["Mesh/default/sidecars", "Mesh/shop/sidecars"]
