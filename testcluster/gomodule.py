@@ -12,6 +12,7 @@ PREVIOUS_GATEWAY_API = "v1.6.1"
 """The release from which the CRD upgrade is tested. conformance/go.mod pins the current one."""
 
 _GATEWAY_API = "sigs.k8s.io/gateway-api"
+_RATE_LIMIT_SERVICE = "github.com/envoyproxy/ratelimit/src/service_cmd@v1.4.1-0.20260122083618-3fb702589d36"
 _MODULE = CHECKOUT / "conformance"
 _ECHO_ADVANCED = _MODULE / "echo-advanced"
 _XDS_CLIENT = CHECKOUT / "tests/cluster/xds-client"
@@ -79,6 +80,15 @@ def traffic() -> Path:
     return _own_program(_TRAFFIC)
 
 
+def rate_limit_service() -> Path:
+    """Envoy's own."""
+
+    def build(folder: Path) -> None:
+        _go("install", *_BUILD_FLAGS, _RATE_LIMIT_SERVICE, GOBIN=str(folder))
+
+    return cached("ratelimit", _RATE_LIMIT_SERVICE, build) / "service_cmd"
+
+
 def _own_program(module: Path) -> Path:
     def build(folder: Path) -> None:
         _go("build", *_BUILD_FLAGS, "-o", folder, module=module)
@@ -90,6 +100,6 @@ def _contents(pattern: str, module: Path = _MODULE) -> list[bytes]:
     return [path.read_bytes() for path in sorted(module.glob(pattern))]
 
 
-def _go(*arguments: str | Path, module: Path = _MODULE) -> str:
-    environment = os.environ | {"CGO_ENABLED": "0", "GOTOOLCHAIN": _TOOLCHAIN}
+def _go(*arguments: str | Path, module: Path = _MODULE, **variables: str) -> str:
+    environment = os.environ | {"CGO_ENABLED": "0", "GOTOOLCHAIN": _TOOLCHAIN} | variables
     return run("nice", programs.go(), *arguments, cwd=module, env=environment)

@@ -93,6 +93,10 @@ def grpcurl() -> Path:
     return _conda_bin("grpcurl", ("grpcurl=1.9.3",)) / "grpcurl"
 
 
+def valkey() -> Path:
+    return _conda_bin("valkey", ("valkey-server=9.1.0",)) / "valkey-server"
+
+
 def etcd() -> Path:
     return cached("etcd", ETCD_RELEASE, _unpack_etcd) / "usr/bin/etcd"
 

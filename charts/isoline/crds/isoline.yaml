@@ -28,8 +28,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: A Gateway's parameters override those of its class field by field; scalingPolicy, resources
-              and the policies that name an ExtensionService are replaced whole.
+            description: A Gateway's parameters override those of its class field by field; scalingPolicy, resources,
+              logFormatPolicy and the policies that name a server are replaced whole.
             type: object
             properties:
               scalingPolicy:
@@ -258,6 +258,15 @@ spec:
                     description: The header in which they name the client. It then replaces X-Forwarded-For.
                     type: string
                     pattern: ^(?:[-A-Za-z0-9]{1,256})$
+              protocolPolicy:
+                description: What clients may speak beside HTTP/1.1 and HTTP/2.
+                type: object
+                properties:
+                  http3:
+                    description: 'Take QUIC on the UDP port of each HTTPS listener, and offer it in Alt-Svc. Hosts
+                      that validate client certificates stay on TCP. It has no effect behind another proxy: see
+                      clientAddressPolicy.'
+                    type: boolean
               overloadPolicy:
                 description: When an Envoy turns work away rather than fail.
                 type: object
@@ -299,11 +308,29 @@ spec:
               tracingPolicy:
                 description: Send spans to an OpenTelemetry collector.
                 type: object
-                required:
-                - extensionService
                 properties:
+                  service:
+                    description: A Service in the namespace of these parameters that takes gRPC without TLS.
+                    type: object
+                    required:
+                    - name
+                    - port
+                    properties:
+                      name:
+                        description: The Service's name.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                      port:
+                        description: The Service's port.
+                        type: integer
+                        format: int32
+                        minimum: 1
+                        maximum: 65535
                   extensionService:
-                    description: The collector's ExtensionService, in the namespace of these parameters.
+                    description: 'In place of service: an ExtensionService in the namespace of these parameters,
+                      which can set TLS.'
                     type: string
                     minLength: 1
                     maxLength: 253
@@ -350,15 +377,51 @@ spec:
                           maxLength: 256
                           pattern: ^(?::?[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                     maxItems: 64
+              logFormatPolicy:
+                description: The access log's lines on Envoy's standard output. Set one field at most; with none,
+                  the log is JSON with the usual fields.
+                type: object
+                properties:
+                  text:
+                    description: A line in Envoy's %OPERATOR% syntax.
+                    type: string
+                    minLength: 1
+                    maxLength: 4096
+                  jsonFields:
+                    description: Each is a known field, an operator in lower case, or NAME=FORMAT.
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 512
+                    maxItems: 128
               accessLogPolicy:
                 description: Send an entry for each request and TCP connection to a server of Envoy's access-log
                   protocol.
                 type: object
-                required:
-                - extensionService
                 properties:
+                  service:
+                    description: A Service in the namespace of these parameters that takes gRPC without TLS.
+                    type: object
+                    required:
+                    - name
+                    - port
+                    properties:
+                      name:
+                        description: The Service's name.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                      port:
+                        description: The Service's port.
+                        type: integer
+                        format: int32
+                        minimum: 1
+                        maximum: 65535
                   extensionService:
-                    description: The server's ExtensionService, in the namespace of these parameters.
+                    description: 'In place of service: an ExtensionService in the namespace of these parameters,
+                      which can set TLS.'
                     type: string
                     minLength: 1
                     maxLength: 253
@@ -393,11 +456,29 @@ spec:
               rateLimitServicePolicy:
                 description: The server that decides global rate limits.
                 type: object
-                required:
-                - extensionService
                 properties:
+                  service:
+                    description: A Service in the namespace of these parameters that takes gRPC without TLS.
+                    type: object
+                    required:
+                    - name
+                    - port
+                    properties:
+                      name:
+                        description: The Service's name.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                      port:
+                        description: The Service's port.
+                        type: integer
+                        format: int32
+                        minimum: 1
+                        maximum: 65535
                   extensionService:
-                    description: The server's ExtensionService, in the namespace of these parameters.
+                    description: 'In place of service: an ExtensionService in the namespace of these parameters,
+                      which can set TLS.'
                     type: string
                     minLength: 1
                     maxLength: 253

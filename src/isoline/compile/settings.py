@@ -6,7 +6,6 @@ from typing import Protocol
 
 from isoline.api.contour.policies import HeadersPolicy
 from isoline.api.contour.security import AuthorizationServer, GlobalRateLimitPolicy
-from isoline.api.isoline.extension_policies import AccessLogPolicy
 from isoline.identity import Ref
 from isoline.model import upstreams
 from isoline.model.gateways import METRICS_PORT, READINESS_PORT, ClientAddress, KeyPair
@@ -24,9 +23,20 @@ class StandIns(Protocol):
     def key_pair(self, secret: Ref) -> KeyPair: ...
 
 
+@dataclass(frozen=True)
+class PlainServer:
+    """A port of a Service that takes gRPC, in place of an ExtensionService."""
+
+    service: Ref
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.service} port {self.port}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class RateLimitService:
-    extension: Ref
+    extension: Ref | PlainServer
     domain: str = "contour"
     fail_open: bool = False
     limit_headers: bool = False
@@ -101,9 +111,3 @@ class CompileSettings:
         shift = _LAST_PORT + 1 - _PRIVILEGED_PORTS if declared < _PRIVILEGED_PORTS else 0
         bound = self.port_map.get(declared, declared + shift)
         return None if bound in (READINESS_PORT, METRICS_PORT) else bound
-
-
-def log_stream(policy: AccessLogPolicy) -> LogStream:
-    return LogStream(
-        name=policy.log_name, request_headers=policy.request_headers, response_headers=policy.response_headers
-    )

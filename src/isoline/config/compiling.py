@@ -12,11 +12,11 @@ from isoline.compile.settings import (
     ContourSettings,
     IngressNginxSettings,
     RateLimitService,
-    log_stream,
 )
 from isoline.config.edge_keys import ObjectName
 from isoline.config.keys import Config
 from isoline.config.traffic_keys import (
+    AccessLogServiceKeys,
     GlobalAuthorizationKeys,
     IngressNginxKeys,
     RateLimitServiceKeys,
@@ -25,7 +25,7 @@ from isoline.config.traffic_keys import (
 )
 from isoline.identity import Ref
 from isoline.model.gateways import ClientAddress
-from isoline.model.telemetry import SpanTag, Tracing
+from isoline.model.telemetry import LogStream, SpanTag, Tracing
 from isoline.model.upstreams import Limits
 
 
@@ -53,7 +53,7 @@ def compile_settings(keys: TrafficKeys, own_namespace: str, built_in_envoy: bool
         contour=contour,
         ingress_nginx=_ingress_nginx(keys.ingress_nginx),
         tracing=(_extension(tracing.extension_service), _tracing(tracing)) if tracing else None,
-        access_log_service=(_extension(log.extension_service), log_stream(log)) if log else None,
+        access_log_service=(_extension(log.extension_service), _log_stream(log)) if log else None,
     )
 
 
@@ -130,6 +130,10 @@ def _authorization(keys: GlobalAuthorizationKeys) -> AuthorizationServer:
         fail_open=keys.fail_open,
         with_request_body=keys.with_request_body,
     )
+
+
+def _log_stream(keys: AccessLogServiceKeys) -> LogStream:
+    return LogStream(keys.log_name, keys.request_headers, keys.response_headers)
 
 
 def _rate_limit_service(keys: RateLimitServiceKeys) -> RateLimitService:

@@ -1,5 +1,6 @@
 """The file's keys as settings for rendering."""
 
+from isoline.api.isoline.log_format import DEFAULT_FIELDS, field_format, line_format
 from isoline.api.schema.duration import parse_duration
 from isoline.config.edge_keys import (
     LARGEST_WINDOW,
@@ -10,7 +11,6 @@ from isoline.config.edge_keys import (
     TimeoutKeys,
 )
 from isoline.config.keys import Config
-from isoline.config.log_format import DEFAULT_FIELDS, field_format
 from isoline.config.traffic_keys import ALPN_NAMES, TrafficKeys
 from isoline.render.settings import (
     Http2Windows,
@@ -118,4 +118,4 @@ def _log(keys: TrafficKeys) -> LogSettings:
         fields = tuple(map(field_format, keys.json_fields or DEFAULT_FIELDS))
         return LogSettings(fields=fields, from_status=from_status)
     text = keys.accesslog_format_string
-    return LogSettings(text=text.removesuffix("\n") + "\n" if text else None, from_status=from_status)
+    return LogSettings(text=line_format(text) if text else None, from_status=from_status)

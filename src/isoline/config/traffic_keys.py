@@ -14,7 +14,8 @@ from isoline.api.contour.security import (
     GlobalRateLimitPolicy,
     HTTPAuthorizationSettings,
 )
-from isoline.api.isoline.extension_policies import AccessLogPolicy, HeaderName, Text
+from isoline.api.isoline.extension_policies import HeaderName, HeaderNames, Text
+from isoline.api.isoline.log_format import check_field, check_format
 from isoline.api.schema.declarations import (
     EMPTY,
     FrozenMap,
@@ -40,7 +41,6 @@ from isoline.config.edge_keys import (
     TlsKeys,
     UpgradeProtocol,
 )
-from isoline.config.log_format import check_field, check_format
 from isoline.identity import FieldPath
 
 ALPN_NAMES = {"http/2": "h2", "http/1.1": "http/1.1"}
@@ -107,8 +107,11 @@ class TracingKeys(Record, frozen=True, kw_only=True):
     custom_tags: tuple[CustomTag, ...] = ()
 
 
-class AccessLogServiceKeys(AccessLogPolicy, frozen=True, kw_only=True):
+class AccessLogServiceKeys(Record, frozen=True, kw_only=True):
     extension_service: QualifiedName
+    log_name: Text = "isoline"
+    request_headers: HeaderNames = ()
+    response_headers: HeaderNames = ()
 
 
 class RateLimitServiceKeys(Record, frozen=True, kw_only=True):

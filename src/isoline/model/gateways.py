@@ -77,6 +77,8 @@ class Proxy(Record, frozen=True):
     service_refusal: str = ""
     """Why its Service must be left as it is, if it must."""
     has_unreadable_parameters: bool = False
+    http3: tuple[int, ...] = ()
+    """The HTTPS ports that also take QUIC. `ports` has a UDP port for each."""
 
 
 class KeyPair(Record, frozen=True):
@@ -162,6 +164,7 @@ class Port(Record, frozen=True):
     client_address: ClientAddress
     ipv6: bool = False
     """As well as IPv4."""
+    http3: bool = False
 
 
 class ConflictKind(enum.Enum):

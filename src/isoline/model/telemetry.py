@@ -71,15 +71,24 @@ class Tracing(Record, frozen=True, kw_only=True):
     """Chooses among the requests that the shares above let through."""
 
 
-class LogStream(Record, frozen=True, kw_only=True):
+class LogStream(Record, frozen=True):
     name: str = "isoline"
     request_headers: tuple[str, ...] = ()
     response_headers: tuple[str, ...] = ()
 
 
+class LogFormat(Record, frozen=True, kw_only=True):
+    text: str | None = None
+    """An Envoy format string that replaces the default."""
+    fields: tuple[tuple[str, str], ...] = ()
+    """Field names and format strings. If there are any, the log is JSON."""
+
+
 class Telemetry(Record, frozen=True):
     tracing: tuple[Collector, Tracing] | None = None
     access_log: tuple[Collector, LogStream] | None = None
+    log_format: LogFormat | None = None
+    """For standard output. None means the configured one."""
 
     def upstreams(self) -> Iterator[Upstream]:
         return (each[0].upstream for each in (self.tracing, self.access_log) if each)

@@ -23,6 +23,8 @@ class Endpoint(Record, frozen=True, order=True):
     weight: int = 1
     """At 0 the endpoint is draining: it keeps its sessions and gets no new ones."""
     health_port: int = 0
+    zone: str = ""
+    """Set only if its upstream prefers an Envoy's own zone."""
 
     @property
     def needs_dns(self) -> bool:
@@ -134,6 +136,13 @@ class Upstream(Record, frozen=True, omit_defaults=True):
     """Other upstreams whose endpoints this one pools, by weight."""
     fixed_name: str = ""
     tuning: Tuning | None = None
+    same_zone: bool = False
+    """Its Service asks that clients use the endpoints of their own zone."""
+
+    @property
+    def prefers_zone(self) -> bool:
+        """A hash must lead to one endpoint from every zone."""
+        return self.same_zone and (self.tuning or UNTUNED).balancing is not Balancing.HASH
 
     def tuned(self, **settings: object) -> "Upstream":
         tuning = msgspec.structs.replace(self.tuning or UNTUNED, **settings)

@@ -25,6 +25,7 @@ from isoline.trust.authority import SERVER_NAME
 from isoline.trust.tokens import AUDIENCE
 
 _USER = 65532
+_ZONE_LABEL = "topology.kubernetes.io/zone"
 _DEFAULT_REQUESTS = {"cpu": "50m", "memory": "64Mi"}
 _DEFAULT_DRAIN_DELAY = 10
 _DEFAULT_DRAIN_TIMEOUT = 60
@@ -89,6 +90,7 @@ def _envoy(gateway: Ref, parameters: ParametersSpec, installation: Installation)
     server = bootstrap.RemoteServer(installation.xds_host, installation.xds_port, SERVER_NAME)
     config = bootstrap.bootstrap(gateway, server, bootstrap.ADMIN_SOCKET, _limits(parameters))
     config = monitoring.with_monitoring(config, "$(POD_IP)")
+    config["node"]["locality"] = {"zone": "$(ZONE)"}
     listener_drain = (parameters.drain_policy or DrainPolicy()).listener_seconds
     container = {
         "name": "envoy",
@@ -107,6 +109,8 @@ def _envoy(gateway: Ref, parameters: ParametersSpec, installation: Installation)
         "env": [
             {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
             {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+            # Since 1.35, Kubernetes copies this label from the node.
+            {"name": "ZONE", "valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['{_ZONE_LABEL}']"}}},
             # With no limit, this is the node's allocatable memory.
             {"name": "MEMORY_LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}},
         ],

@@ -60,6 +60,8 @@ _MAX_STREAMS = 16_384
 # A WebSocket or an event stream is a request for as long as it is open, so Envoy's 1024 is soon used up.
 _MAX_REQUESTS = 1_000_000
 _KERNEL_CONNECT_SECONDS = 127
+_MOST_ZONES = 16
+"""Each takes a copy of the endpoints."""
 _ANY_SERVICE = Ref("", "", "")
 
 
@@ -123,7 +125,22 @@ def original_destination(name: str, is_http: bool, settings: RenderSettings) -> 
 
 
 def assignment(name: str, endpoints: Sequence[Endpoint]) -> Resource:
-    return resource(Kind.ENDPOINTS, name, serialize(ClusterLoadAssignment(**_assignment(name, endpoints))))
+    everywhere, zones = _by_priority(name, endpoints), {each.zone for each in endpoints}
+    if not 1 < len(zones) <= _MOST_ZONES:
+        return everywhere
+    by_zone = {
+        zone: _by_priority(
+            name,
+            [each for each in endpoints if each.zone == zone],
+            [each for each in endpoints if each.zone != zone],
+        )
+        for zone in zones - {""}
+    }
+    return replace(everywhere, by_zone=by_zone)
+
+
+def _by_priority(name: str, *groups: Sequence[Endpoint]) -> Resource:
+    return resource(Kind.ENDPOINTS, name, serialize(ClusterLoadAssignment(**_assignment(name, *groups))))
 
 
 def _protocol_options(protocol: Protocol, tuning: Tuning, settings: UpstreamSettings) -> Fields:
@@ -163,8 +180,10 @@ def _discovery(upstream: Upstream, dns_family: str | None) -> Fields:
     return {"type": "STATIC"}
 
 
-def _assignment(name: str, endpoints: Sequence[Endpoint]) -> Fields:
-    return {"cluster_name": name, "endpoints": [{"lb_endpoints": [_endpoint(each) for each in endpoints]}]}
+def _assignment(name: str, *groups: Sequence[Endpoint]) -> Fields:
+    """Envoy uses a later group as far as the earlier ones are unhealthy."""
+    ranked = [{"priority": i, "lb_endpoints": [*map(_endpoint, group)]} for i, group in enumerate(groups)]
+    return {"cluster_name": name, "endpoints": ranked}
 
 
 def _endpoint(endpoint: Endpoint) -> Fields:

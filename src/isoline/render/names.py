@@ -7,11 +7,21 @@ from isoline.model.gateways import HostKey, PortKey
 from isoline.model.rules import Rule
 
 COPY = "copy of "
+QUIC_SECRET = "quic:"
 
 
 @functools.lru_cache(maxsize=1024)  # Every host of a port holds this name.
 def listener_name(port: PortKey) -> str:
     return f"{port.transport.lower()}-{port.number}"
+
+
+def quic_listener_name(port: PortKey) -> str:
+    return f"quic-{port.number}"
+
+
+def routed_as(listener: str) -> str:
+    """The listener whose route tables this one uses."""
+    return listener.replace("quic-", "tcp-", 1)
 
 
 def host_name(key: HostKey) -> str:

@@ -44,6 +44,11 @@ class Resource(Record, frozen=True):
     """Those of a filter chain."""
     is_guess: bool = False
     """A listener that must not be sent. Envoy keeps the one that it has."""
+    by_zone: Mapping[str, "Resource"] | None = None
+    """For endpoints: what the Envoys of a zone get instead."""
+
+    def for_zone(self, zone: str) -> "Resource":
+        return self.by_zone.get(zone, self) if self.by_zone else self
 
     def __repr__(self) -> str:
         return f"Resource({self.name!r}, {self.version!r})"  # The bytes may hold a private key.

@@ -18,10 +18,12 @@ from isoline.model.upstreams import Upstream
 from isoline.render import clusters, runtime
 from isoline.render.filters.chain import IDLE_FILTERS
 from isoline.render.filters.filter_list import filter_chain
-from isoline.render.listeners import filter_chains, listeners, streams
+from isoline.render.listeners import filter_chains, listeners, quic, streams
+from isoline.render.listeners.connection_manager import quic_variant
 from isoline.render.listeners.filter_chains import DiscoveredChain, PortFilters
 from isoline.render.listeners.internal_listeners import listener_of
-from isoline.render.names import copy_name, host_name, listener_name, secret_name
+from isoline.render.listeners.quic import QuicChain
+from isoline.render.names import copy_name, host_name, listener_name, quic_listener_name, secret_name
 from isoline.render.output import Kind, Part, Resource, Update, Updates
 from isoline.render.routes.fall_through import SCRIPTS
 from isoline.render.routes.hosts import VirtualHosts
@@ -58,6 +60,11 @@ class Renderer:
         self._discovered = graph.group(chains, lambda key, chain: [(key.port, chain)])
         by_port = graph.map(ports, self._listener)
         output(Kind.LISTENER, by_port, lambda key: (key.gateway, listener_name(key)))
+        quic_chains = graph.map(model.terminations, self._quic_chain)
+        output(Kind.SECRET, graph.map(graph.group(quic_chains, _quic_secrets), _only))
+        quic_ports = graph.group(quic_chains, lambda key, chain: [(key.port, chain)])
+        by_port = graph.map(quic_ports, self._quic_listener)
+        output(Kind.LISTENER, by_port, lambda key: (key.gateway, quic_listener_name(key)))
         output(Kind.LISTENER, graph.map(model.all_proxies, lambda *_: anchor), lambda key: (key, anchor.name))
         chain = filter_chain([*SCRIPTS, *IDLE_FILTERS])
         output(Kind.FILTER, graph.map(model.all_proxies, lambda *_: chain), lambda key: (key, chain.name))
@@ -127,6 +134,19 @@ class Renderer:
         stream = self._model.streams.get(HostKey(key, ANY_HOST))
         return listeners.udp_listener(key, port, stream, self._settings) if stream else None
 
+    def _quic_chain(self, key: HostKey, chain: Chain) -> QuicChain | None:
+        filters = self._filters.get(key.port)
+        if not (filters and chain.termination and (manager := filters.by_variant.get(quic_variant(chain)))):
+            return None
+        gateway, pairs = key.port.gateway, self._model.key_pairs
+        certificates = {ref: pairs.get((gateway, ref)) for ref in chain.termination.certificates}
+        return quic.quic_chain(chain, manager, certificates, self._settings)
+
+    def _quic_listener(self, key: PortKey, chains: Mapping[HostKey, QuicChain]) -> Resource | None:
+        if (port := self._model.all_ports.get(key)) is None:
+            return None
+        return quic.quic_listener(key, port, chains.values(), self._settings, self._telemetry(key))
+
 
 def _secret(key: tuple[Ref, Ref], pair: KeyPair) -> Resource:
     return transport_sockets.secret(secret_name(key[1]), pair)
@@ -134,6 +154,10 @@ def _secret(key: tuple[Ref, Ref], pair: KeyPair) -> Resource:
 
 def _chain_by_name(key: HostKey, chain: DiscoveredChain) -> Iterator[tuple[tuple[Ref, str], Resource]]:
     yield (key.port.gateway, chain.resource.name), chain.resource
+
+
+def _quic_secrets(key: HostKey, chain: QuicChain) -> Iterator[tuple[tuple[Ref, str], Resource]]:
+    return (((key.port.gateway, each.name), each) for each in chain.secrets)
 
 
 def _filters_by_name(key: PortKey, filters: PortFilters) -> Iterator[tuple[tuple[Ref, str], Resource]]:

@@ -4,6 +4,7 @@ import enum
 
 from isoline.model.edge import Edge
 from isoline.model.record import Record
+from isoline.model.telemetry import LogFormat
 
 
 class RouteMetrics(enum.StrEnum):
@@ -81,11 +82,7 @@ class UpstreamSettings(Record, frozen=True, kw_only=True):
     max_requests_per_connection: int = 0
 
 
-class LogSettings(Record, frozen=True, kw_only=True):
-    text: str | None = None
-    """An Envoy format string that replaces the default."""
-    fields: tuple[tuple[str, str], ...] = ()
-    """Field names and format strings. If there are any, the log is JSON."""
+class LogSettings(LogFormat, frozen=True, kw_only=True):
     from_status: int = 0
     """Lower statuses are logged only if something went wrong."""
 

@@ -24,8 +24,8 @@ class Nack(NamedTuple):
 class Subscription:
     """A name is in at most one unanswered response. Later changes to it coalesce until the answer."""
 
-    def __init__(self, kind: Kind, cluster_uses: Counter[str]) -> None:
-        self.kind = kind
+    def __init__(self, kind: Kind, cluster_uses: Counter[str], zone: str = "") -> None:
+        self.kind, self._zone = kind, zone
         self.wildcard = kind in _WILDCARD_KINDS
         self.opened = False
         self.answered = False
@@ -108,6 +108,7 @@ class Subscription:
         held = self.held.get(name)
         if resource is None:
             return held is not None or name in self.maybe_applied
+        resource = resource.for_zone(self._zone)
         if name in self.nacks and self.nacks[name].resource.version == resource.version:
             return name in self._retrying
         return held is None or held.version != resource.version or name in self.maybe_applied
@@ -120,7 +121,8 @@ class Subscription:
         for name in self.stale:
             if name in self.in_flight or not self.wants(name):
                 continue  # The ACK or the subscription marks it stale again.
-            resource = wanted(name)
+            if resource := wanted(name):
+                resource = resource.for_zone(self._zone)
             if name in self.nacks and self.nacks[name].resource != resource:
                 del self.nacks[name]  # The NACK is for an older version.
             # Only wildcard types get removals. For the others, the client unsubscribes.

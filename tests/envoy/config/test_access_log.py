@@ -5,12 +5,14 @@ import re
 
 import pytest
 
-from isoline.config.log_format import NAMED_FIELDS, PLAIN_OPERATORS
+from isoline.api.isoline.log_format import NAMED_FIELDS, PLAIN_OPERATORS
+from isoline.render.settings import LogSettings
 from tests.support.client import exchange
-from tests.support.documents import backend
+from tests.support.documents import backend, document, gateway, listener
 from tests.support.edge import APP, serving
-from tests.support.live import eventually
+from tests.support.live import Live, eventually
 from tests.support.servers import HttpServer, Reply
+from tests.support.world import World
 
 
 @pytest.fixture
@@ -99,3 +101,36 @@ def test_a_disabled_log_is_silent(capfd):
     with serving("accesslog-level: disabled", access_log=True) as live:
         assert live.get(APP).fate == "app"
     assert capfd.readouterr().out == ""  # Envoy flushes as it exits.
+
+
+def formatted(name, port, **policy):
+    named = {"parametersRef": {"group": "isoline.dev", "kind": "GatewayParameters", "name": name}}
+    parameters = document("isoline.dev/v1alpha1", "GatewayParameters", name, spec={"logFormatPolicy": policy})
+    return gateway(listener(port=port), name=name, infrastructure=named), parameters
+
+
+def test_each_gateway_has_its_own_format_or_else_the_configured_one(capfd):
+    with Live(render={"access_log": True, "log": LogSettings(text="usual %RESPONSE_CODE%\n")}) as live:
+        live.become(
+            gateway(),
+            formatted("text", 81, text="own %RESPONSE_CODE% 100%%"),
+            formatted("json", 82, jsonFields=["path", "tier=%REQ(x-tier)%"]),
+        )
+        for port in 80, 81, 82:
+            live.get(APP, "/cart?token=1", port, headers={"x-tier": "gold"})
+        lines = set()
+        eventually(lambda: lines.update(capfd.readouterr().out.splitlines()) or len(lines) == 3)
+    assert lines == {"usual 404", "own 404 100%", '{"path":"/cart","tier":"gold"}'}
+
+
+@pytest.mark.parametrize(
+    ("policy", "error"),
+    [
+        ({"text": "%NOPE%"}, "logFormatPolicy.text: has the unknown operator NOPE"),
+        ({"jsonFields": ["nope"]}, "logFormatPolicy.jsonFields[0]: must be a known field"),
+        ({"text": "a", "jsonFields": ["path"]}, "must set only one of text and jsonFields"),
+    ],
+)
+def test_a_format_that_envoy_would_refuse_is_an_error(policy, error):
+    (finding,) = World(formatted("edge", 80, **policy)).findings("GatewayParameters/edge")
+    assert error in finding

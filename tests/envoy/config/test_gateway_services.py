@@ -82,6 +82,21 @@ def test_a_gateway_has_its_own_services_or_else_the_configured_ones():
         assert not spans_of(own, "/80") + spans_of(shared, "/81")
 
 
+def test_a_service_will_do_in_place_of_an_extension_service():
+    server = {"service": {"name": "own", "port": 80}}
+    with Collector() as collector, configured("") as live:
+        edge = gateway_with("gateway", tracingPolicy=server, accessLogPolicy=server)
+        live.become(edge, live.backends("app"), route("web", rule("app")))
+        assert live.get(APP).fate == "app"
+        assert live.findings("GatewayParameters/gateway") == [
+            f"error: spec.{policy}.service.name: Service/default/own does not exist"
+            for policy in ("tracingPolicy", "accessLogPolicy")
+        ]
+        live.put(backend("own", collector.port))
+        eventually(lambda: live.get(APP, "/cart") and spans_of(collector, "/cart"), "a span", pause=0.2)
+        eventually(lambda: ("isoline", "/cart") in paths(collector), "the log")
+
+
 def test_no_span_has_the_query():
     with Collector() as collector, configured(CONFIG) as live:
         live.become(

@@ -20,7 +20,7 @@ KNOWN = {
     rules.Respond: "status body closed services kind",
     rules.Rule: "origin match action rank name request_headers response_headers up_to"
     " policies edge_features within delegates leads_to_protected applied",
-    upstreams.Upstream: "service port protocol tls retry_budget address blend fixed_name tuning",
+    upstreams.Upstream: "service port protocol tls retry_budget address blend fixed_name tuning same_zone",
 }
 
 

@@ -25,7 +25,7 @@ from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal, Router,
 from isoline.analyze.simulate.targets import ready_endpoints
 from isoline.identity import Ref
 from isoline.model.edge import Edge
-from isoline.model.gateways import ClientAddress, Host, HostKey, PortKey, Stream, Transport
+from isoline.model.gateways import ClientAddress, Host, HostKey, Port, PortKey, Stream, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin
 from isoline.model.rules import Forward, Redirect
@@ -103,12 +103,11 @@ class PortDiff:
         for tls in sorted({port.tls for port in ports if port}) or [False]:  # A sidecar has no ports.
             for hostname in self._hostnames:
                 yield from self._of_host(HostKey(self._key, hostname), tls)
-        if ports[0] and ports[1] and ports[0].client_address != ports[1].client_address:
-            texts = (_client_address(port.client_address) for port in ports if port)
+        if ports[0] and ports[1] and (changes := tuple(_port_changes(ports[0], ports[1]))):
             name = self._hostnames[ANY_HOST]
             example = self._request(self._lookups(ports[1].tls, name, name), ports[1].tls, name, name)
             places = tuple(HostKey(self._key, hostname) for hostname in sorted(self._hostnames))
-            yield Difference(places, Side(), Side(), (Change("client address", *texts),), example)
+            yield Difference(places, Side(), Side(), changes, example)
 
     def _lookups(self, tls: bool, server_name: str, name: str) -> _Lookups:
         old = self._old.router.lookup(self._old_key, tls, server_name, name)
@@ -245,6 +244,13 @@ class PortDiff:
             for each in olds
         )
         return self._new.model.reports.get(loser.ref) is not None and not was_waiting
+
+
+def _port_changes(old: Port, new: Port) -> Iterator[Change]:
+    if old.client_address != new.client_address:
+        yield Change("client address", *(_client_address(port.client_address) for port in (old, new)))
+    if old.http3 != new.http3:
+        yield Change("HTTP/3", *("on" if port.http3 else "off" for port in (old, new)))
 
 
 def _client_address(source: ClientAddress) -> str:

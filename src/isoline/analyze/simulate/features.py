@@ -113,7 +113,9 @@ def connection(upstream: Upstream) -> Feature:
         parts.append("with health checks")
     if tuning.outlier_detection:
         parts.append("with outlier detection")
-    value = upstream.protocol, tls, upstream.retry_budget, tuning
+    if upstream.prefers_zone:
+        parts.append("in Envoy's own zone first")
+    value = upstream.protocol, tls, upstream.retry_budget, tuning, upstream.prefers_zone
     return Feature("backend connection", " ".join(parts), value)
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
+from isoline.api.isoline.extension_policies import ServerPolicy
+from isoline.api.isoline.log_format import LogFormatPolicy
 from isoline.api.isoline.parameters import (
     ParametersSpec,
     PlacementPolicy,
@@ -16,7 +17,7 @@ from isoline.api.isoline.parameters import (
 from isoline.api.schema.declarations import FrozenMap, Record
 from isoline.identity import FieldPath
 
-_REPLACED_WHOLE = (ScalingPolicy, Resources, TracingPolicy, AccessLogPolicy, RateLimitServicePolicy)
+_REPLACED_WHOLE = (ScalingPolicy, Resources, LogFormatPolicy, ServerPolicy)
 
 
 def refused_fields(of_class: ParametersSpec | None, of_gateway: ParametersSpec) -> list[FieldPath]:

@@ -1,13 +1,13 @@
-"""The parts of GatewayParameters that name an ExtensionService. The docstrings are the CRD's descriptions.
+"""The parts of GatewayParameters that name a server. The docstrings are the CRD's descriptions.
 
-The ExtensionService is in the namespace of the parameters, so nobody can direct calls to another's.
+The server is in the namespace of the parameters, so nobody can direct calls to another's.
 """
 
 from collections.abc import Iterator
 from typing import Annotated
 
 from isoline.api.schema.declarations import Length, Pattern, Range, Record, RefersTo, Unique, Violation
-from isoline.api.schema.names import DNSName
+from isoline.api.schema.names import DNSName, PortNumber
 
 Text = Annotated[str, Length(1, 253), Pattern(r"[ -~]+", "printable ASCII")]
 HeaderName = Annotated[str, Length(1, 256), Pattern(r":?[-A-Za-z0-9!#$%&'*+.^_`|~]+", "a header's name")]
@@ -27,11 +27,28 @@ class TracingTag(Record, frozen=True, kw_only=True):
             yield (), "must set either literal or requestHeader"
 
 
-class TracingPolicy(Record, frozen=True, kw_only=True):
+class ServiceReference(Record, frozen=True, kw_only=True):
+    """A Service in the namespace of these parameters that takes gRPC without TLS."""
+
+    name: Annotated[DNSName, RefersTo("Service", whole_record=True)]
+    """The Service's name."""
+    port: PortNumber
+    """The Service's port."""
+
+
+class ServerPolicy(Record, frozen=True, kw_only=True):
+    service: ServiceReference | None = None
+    extension_service: Annotated[DNSName, RefersTo("ExtensionService")] | None = None
+    """In place of service: an ExtensionService in the namespace of these parameters, which can set TLS."""
+
+    def check(self) -> Iterator[Violation]:
+        if (self.service is None) == (self.extension_service is None):
+            yield (), "must have exactly one of service and extensionService"
+
+
+class TracingPolicy(ServerPolicy, frozen=True, kw_only=True):
     """Send spans to an OpenTelemetry collector."""
 
-    extension_service: Annotated[DNSName, RefersTo("ExtensionService")]
-    """The collector's ExtensionService, in the namespace of these parameters."""
     service_name: Text = "isoline"
     """The service.name of the spans."""
     samples_per_million: Annotated[int, Range(0, 1_000_000)] = 1_000_000
@@ -40,11 +57,9 @@ class TracingPolicy(Record, frozen=True, kw_only=True):
     """Attributes to add to each span."""
 
 
-class AccessLogPolicy(Record, frozen=True, kw_only=True):
+class AccessLogPolicy(ServerPolicy, frozen=True, kw_only=True):
     """Send an entry for each request and TCP connection to a server of Envoy's access-log protocol."""
 
-    extension_service: Annotated[DNSName, RefersTo("ExtensionService")]
-    """The server's ExtensionService, in the namespace of these parameters."""
     log_name: Text = "isoline"
     """Tells the server which log this is."""
     request_headers: HeaderNames = ()
@@ -53,11 +68,9 @@ class AccessLogPolicy(Record, frozen=True, kw_only=True):
     """Response headers to record beyond the usual ones."""
 
 
-class RateLimitServicePolicy(Record, frozen=True, kw_only=True):
+class RateLimitServicePolicy(ServerPolicy, frozen=True, kw_only=True):
     """The server that decides global rate limits."""
 
-    extension_service: Annotated[DNSName, RefersTo("ExtensionService")]
-    """The server's ExtensionService, in the namespace of these parameters."""
     domain: Text = "contour"
     """The set of limits to ask about."""
     fail_open: bool = False

@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Annotated
 
 from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
+from isoline.api.isoline.log_format import LogFormatPolicy
 from isoline.api.schema.declarations import (
     FrozenMap,
     Length,
@@ -172,6 +173,14 @@ class ClientAddressPolicy(Record, frozen=True, kw_only=True):
     """The header in which they name the client. It then replaces X-Forwarded-For."""
 
 
+class ProtocolPolicy(Record, frozen=True, kw_only=True):
+    """What clients may speak beside HTTP/1.1 and HTTP/2."""
+
+    http3: bool | None = None
+    """Take QUIC on the UDP port of each HTTPS listener, and offer it in Alt-Svc. Hosts that validate client
+    certificates stay on TCP. It has no effect behind another proxy: see clientAddressPolicy."""
+
+
 class OverloadPolicy(Record, frozen=True, kw_only=True):
     """When an Envoy turns work away rather than fail."""
 
@@ -204,8 +213,8 @@ class TenantPolicy(Record, frozen=True, kw_only=True):
 
 
 class ParametersSpec(Record, frozen=True, kw_only=True):
-    """A Gateway's parameters override those of its class field by field; scalingPolicy, resources and
-    the policies that name an ExtensionService are replaced whole."""
+    """A Gateway's parameters override those of its class field by field; scalingPolicy, resources,
+    logFormatPolicy and the policies that name a server are replaced whole."""
 
     scaling_policy: ScalingPolicy | None = None
     resources: Resources | None = None
@@ -213,9 +222,11 @@ class ParametersSpec(Record, frozen=True, kw_only=True):
     image_policy: ImagePolicy | None = None
     service_policy: ServicePolicy | None = None
     client_address_policy: ClientAddressPolicy | None = None
+    protocol_policy: ProtocolPolicy | None = None
     overload_policy: OverloadPolicy | None = None
     drain_policy: DrainPolicy | None = None
     tracing_policy: TracingPolicy | None = None
+    log_format_policy: LogFormatPolicy | None = None
     access_log_policy: AccessLogPolicy | None = None
     rate_limit_service_policy: RateLimitServicePolicy | None = None
     tenant_policy: TenantPolicy | None = None

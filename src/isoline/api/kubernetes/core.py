@@ -114,10 +114,11 @@ class ServiceSpec(Record, frozen=True, kw_only=True):
     external_name: Annotated[str, Length(0, 254), Pattern(rf"(?:{SUBDOMAIN}\.?)?", DNS_NAME.meaning)] = ""
     ports: Annotated[tuple[ServicePort, ...], Unique("name"), Unique("port", "protocol")] = ()
     ip_families: tuple[Annotated[str, OneOf("IPv4", "IPv6")], ...] = ()
+    traffic_distribution: str = ""
 
     ignored = frozenset(
         {"selector", "externalIPs", "ipFamilyPolicy", "publishNotReadyAddresses"}
-        | {"sessionAffinity", "sessionAffinityConfig", "trafficDistribution", "healthCheckNodePort"}
+        | {"sessionAffinity", "sessionAffinityConfig", "healthCheckNodePort"}
         | {"externalTrafficPolicy", "internalTrafficPolicy", "allocateLoadBalancerNodePorts"}
         | {"loadBalancerIP", "loadBalancerClass", "loadBalancerSourceRanges"}
     )
@@ -156,8 +157,9 @@ class EndpointConditions(Record, frozen=True, kw_only=True):
 class Endpoint(Record, frozen=True, kw_only=True):
     addresses: Annotated[tuple[str, ...], Length(1, 100)]
     conditions: EndpointConditions = EndpointConditions()
+    zone: str = ""
 
-    ignored = frozenset({"hostname", "nodeName", "zone", "targetRef", "hints", "deprecatedTopology"})
+    ignored = frozenset({"hostname", "nodeName", "targetRef", "hints", "deprecatedTopology"})
 
 
 class EndpointPort(Record, frozen=True, kw_only=True):

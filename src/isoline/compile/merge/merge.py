@@ -162,8 +162,11 @@ class Merge:
         members = (*self._http_chains.members(key), *self._stream_chains.members(key))
         chains = {chain.server_name: chain for chain in members}
         ordered = tuple(map(chains.__getitem__, sorted(chains)))
-        socket = port.socket
-        return Port(socket.bound, socket.tls, ordered, socket.client_address, socket.ipv6) if chains else None
+        if not chains:
+            return None
+        socket, proxy = port.socket, self._claims.proxies.get(key.gateway)
+        http3 = bool(socket.tls and proxy and key.number in proxy.http3)
+        return Port(socket.bound, socket.tls, ordered, socket.client_address, socket.ipv6, http3)
 
     def _discovered_endpoints(self, _: UpstreamKey, upstream: Upstream) -> tuple[Endpoint, ...] | None:
         if upstream.address:

@@ -10,12 +10,15 @@ from isoline.compile.policies.balancing import connection_balancing
 from isoline.compile.policies.timeouts import timeouts
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.compile.resolve.certificate_delegations import INVALID, verified
-from isoline.compile.settings import CompileSettings, RateLimitService
+from isoline.compile.settings import CompileSettings, PlainServer, RateLimitService
 from isoline.identity import Ref
 from isoline.incremental import Graph, Table
 from isoline.model.record import Origin, Record
 from isoline.model.reports import ExtensionReport, Finding, Report
 from isoline.model.upstreams import Limits, Share, Upstream
+
+_PLAIN_TIMEOUT = 1
+"""Seconds. Envoy's 20 ms for a rate limit would fail requests whenever the server pauses."""
 
 
 class Extension(Record, frozen=True):
@@ -40,11 +43,20 @@ class Extensions:
         self._services, self._backends = objects.of(Service), backends
         self._settings = settings
         results = graph.map(objects.of(ExtensionService), self._read)
-        self.get = graph.map(results, lambda _, pair: pair[0]).get
-        """Returns None for an ExtensionService that is missing or invalid."""
+        self._extensions = graph.map(results, lambda _, pair: pair[0])
         graph.map(results, lambda _, pair: pair[1], into=reports)
         self.rate_limit_services: Table[Ref, RateLimitService] = Table(graph)
         """By Gateway, for those whose parameters name one."""
+
+    def get(self, server: Ref | PlainServer) -> Extension | None:
+        """None if it is missing or invalid."""
+        if not isinstance(server, PlainServer):
+            return self._extensions.get(server)
+        found = self.resolve(Origin(server.service), server)
+        return Extension(found, _PLAIN_TIMEOUT) if isinstance(found, Upstream) else None
+
+    def resolve(self, origin: Origin, server: PlainServer) -> Upstream | Finding:
+        return self._backends.resolve(origin, server.service, server.port, "h2c")
 
     def rate_limit_service(self, gateway: Ref) -> RateLimitService | None:
         return self.rate_limit_services.get(gateway) or self._settings.contour.rate_limit_service

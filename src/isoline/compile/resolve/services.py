@@ -22,6 +22,7 @@ _BLEND_SCALE = 1_000_000
 _NOWHERE = Endpoint("127.0.0.1", 0)
 """Nothing can be sent to port 0, which is how a broken backend's share of datagrams is dropped."""
 
+_SAME_ZONE = ("PreferClose", "PreferSameZone", "PreferSameNode")
 _NUMBER = re.compile("[0-9]+|0x[0-9a-f]*")
 HTTP2_APP_PROTOCOLS = ("kubernetes.io/h2c", "h2c", "http2", "grpc")
 
@@ -53,7 +54,10 @@ class Endpoints:
         slices = list(self._slices.members(upstream.service))
         # A dual-stack Service lists each pod twice.
         slices = [each for each in slices if (each.address_type,) == service.spec.ip_families[:1]] or slices
-        return _usable([pair for each in slices for pair in _endpoints(each, _target_port(each, port))])
+        zones = upstream.prefers_zone
+        return _usable(
+            [pair for each in slices for pair in _endpoints(each, _target_port(each, port), zones)]
+        )
 
     def of_xbackend(self, ref: Ref) -> list[EndpointSlice]:
         return list(self._slices.members(ref._replace(name=xbackend_label(ref.name))))
@@ -91,7 +95,7 @@ def _target_port(endpoint_slice: EndpointSlice, port: ServicePort) -> int:
 
 
 def _endpoints(
-    endpoint_slice: EndpointSlice, number: int
+    endpoint_slice: EndpointSlice, number: int, zones: bool = False
 ) -> Iterator[tuple[Endpoint, core.EndpointConditions]]:
     invalid = {finding.origin.field[1] for finding in blockers(endpoint_slice)}
     for position, endpoint in enumerate(endpoint_slice.endpoints if number else ()):
@@ -99,7 +103,7 @@ def _endpoints(
             address = endpoint.addresses[0]  # Kubernetes gives any others no meaning.
             if ":" in address:
                 address = ipaddress.ip_address(address).compressed
-            yield Endpoint(address, number), endpoint.conditions
+            yield Endpoint(address, number, zone=endpoint.zone if zones else ""), endpoint.conditions
 
 
 class Target(Record, frozen=True):
@@ -138,7 +142,7 @@ class Services:
             return self._external(origin, service, port or ServicePort(port=number), protocol)
         if port is None:
             return _no_such_port(origin.at("port"), service, number)
-        upstream = Upstream(ref, number, protocol)
+        upstream = Upstream(ref, number, protocol, same_zone=service.spec.traffic_distribution in _SAME_ZONE)
         if stand_ins and not self._endpoints.of(upstream):
             return _stand_in(upstream, stand_ins)
         return Target(upstream, port.name, app_protocol=port.app_protocol or "")

@@ -11,7 +11,7 @@ from isoline.model.reports import GatewayReport
 from isoline.model.sidecars import MESH
 from isoline.pipeline import Pipeline
 from isoline.render.listeners.streams import clusters_of
-from isoline.render.names import host_name, listener_name, secret_name
+from isoline.render.names import QUIC_SECRET, host_name, listener_name, routed_as, secret_name
 from isoline.render.output import Kind
 from isoline.xds.progress import RefusalReport
 
@@ -30,7 +30,7 @@ def owners_of(pipeline: Pipeline, gateway: Ref, refusal: RefusalReport) -> NackO
     model, owners = pipeline.model, set(refusal.owners)
     kind, name = refusal.resource or (None, "")
     if kind in (Kind.SECRET, Kind.CHAIN):
-        return _owners_of_tls(pipeline, gateway, name)
+        return _owners_of_tls(pipeline, gateway, name.removeprefix(QUIC_SECRET))
     if kind in (Kind.FILTER, Kind.CLUSTER):
         owners |= {
             stream.origin.ref
@@ -95,7 +95,7 @@ def _targets_of(pipeline: Pipeline, origin: Origin) -> Iterator[StatusTarget]:
 
 def _uses(key: PortKey, kind: Kind | None, name: str) -> bool:
     is_of_a_port = kind in (Kind.LISTENER, Kind.FILTER, Kind.TABLE, Kind.SCOPE)
-    return is_of_a_port and name.partition("/")[0] == listener_name(key)
+    return is_of_a_port and routed_as(name.partition("/")[0]) == listener_name(key)
 
 
 def _listeners_on(pipeline: Pipeline, gateway: Ref, ports: set[PortKey]) -> Iterator[StatusTarget]:

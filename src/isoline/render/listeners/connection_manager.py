@@ -4,15 +4,16 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from envoy.extensions.filters.http.header_mutation.v3 import header_mutation_pb2
 from envoy.extensions.filters.network.http_connection_manager.v3.http_connection_manager_pb2 import (
     HttpConnectionManager,
 )
 from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutation_pb2 import HeaderMutation
 
-from isoline.model.gateways import Chain, ClientAddress, PortKey
-from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.gateways import Chain, ClientAddress, Port, PortKey
+from isoline.model.matching.hostnames import ANY_HOST, is_wildcard
 from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS
-from isoline.model.routes import connection_headers
+from isoline.model.routes import connection_headers, over_quic
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
 from isoline.render.filters import filter_list
@@ -23,6 +24,7 @@ from isoline.render.listeners.telemetry import access_logs, tracing_fields
 from isoline.render.names import listener_name
 from isoline.render.protos import Fields, duration, extension, http2_windows, limit, scoped_routes
 from isoline.render.routes.fall_through import to_scope, to_wildcards
+from isoline.render.routes.headers import headers_to_add
 from isoline.render.routes.layout import SCOPE_HEADER, SCOPED_ROUTES
 from isoline.render.routes.retries import TOO_LARGE_TO_RETRY
 from isoline.render.settings import HttpSettings, RenderSettings, Timeouts
@@ -32,6 +34,7 @@ _NAME = "envoy.filters.network.http_connection_manager"
 _CODECS: dict[tuple[str, ...], str] = {("h2",): "HTTP2", ("http/1.1",): "HTTP1"}
 _ESCAPED_SLASHES = {"keep": "KEEP_UNCHANGED", "reject": "REJECT_REQUEST", "redirect": "UNESCAPE_AND_REDIRECT"}
 _UNDERSCORES = {"keep": "ALLOW", "drop": "DROP_HEADER", "reject": "REJECT_REQUEST"}
+_HTTP3: Fields = {"codec_type": "HTTP3", "http_protocol_options": None, "http2_protocol_options": None}
 _HEADERS_TIMEOUT = duration(60)
 
 
@@ -40,36 +43,47 @@ class ManagerVariant(NamedTuple):
 
     tls: bool
     forwarded: tuple[str, ...] | None
+    validates_clients: bool = False
+    quic_chain: str | None = None
+    """Over QUIC, Envoy does not know a connection's chain, so the manager holds its name."""
+
+
+def quic_variant(chain: Chain) -> ManagerVariant:
+    """Routes know an exact host's connections by their server name, so those chains share one."""
+    name = chain.server_name if is_wildcard(chain.server_name) else "exact"
+    return ManagerVariant(tls=True, forwarded=None, quic_chain=over_quic(name))
 
 
 def variant_of(chain: Chain) -> ManagerVariant:
     validation = chain.termination.client_validation if chain.termination else None
-    return ManagerVariant(chain.termination is not None, validation.forwarded if validation else None)
+    return ManagerVariant(
+        chain.termination is not None, validation.forwarded if validation else None, bool(validation)
+    )
 
 
 def http_filter(
-    port: PortKey,
+    key: PortKey,
+    port: Port,
     variant: ManagerVariant,
-    client_address: ClientAddress,
     telemetry: Telemetry,
     settings: RenderSettings,
 ) -> Fields:
-    listener = listener_name(port)
-    internal_headers = (
-        connection_headers("%FILTER_CHAIN_NAME%", "%REQUESTED_SERVER_NAME%") if variant.tls else {}
-    )
+    listener = listener_name(key)
+    chain = variant.quic_chain or "%FILTER_CHAIN_NAME%"
+    internal_headers = connection_headers(chain, "%REQUESTED_SERVER_NAME%") if variant.tls else {}
+    offer = [_alt_svc(key.number)] if port.http3 and not variant.validates_clients else []
     internal_headers[SCOPE_HEADER] = f"{listener}/%REQ(:AUTHORITY)%"
     manager = HttpConnectionManager(
         stat_prefix=listener,
         access_log=access_logs(settings, http=True, telemetry=telemetry),
-        tracing=tracing_fields(port.gateway, *telemetry.tracing) if telemetry.tracing else None,
-        early_header_mutation_extensions=[_own_headers(internal_headers, client_address)],
+        tracing=tracing_fields(key.gateway, *telemetry.tracing) if telemetry.tracing else None,
+        early_header_mutation_extensions=[_own_headers(internal_headers, port.client_address)],
         scoped_routes=SCOPED_ROUTES,
-        http_filters=[to_wildcards(listener), filter_list.FILTER, ROUTER],
-        **detection(client_address),
+        http_filters=[*offer, to_wildcards(listener), filter_list.FILTER, ROUTER],
+        **detection(port.client_address),
         **forwarded_certificate(variant.forwarded),
         **_requests(settings.http, settings.timeouts),
-        **_connections(settings.http, settings.timeouts),
+        **_connections(settings.http, settings.timeouts) | (_HTTP3 if variant.quic_chain else {}),
     )
     return extension(_NAME, manager)
 
@@ -152,6 +166,13 @@ def _own_headers(headers: dict[str, str], client_address: ClientAddress) -> Fiel
         for name, value in headers.items()
     ]
     return extension("envoy.http.early_header_mutation.header_mutation", HeaderMutation(mutations=mutations))
+
+
+def _alt_svc(number: int) -> Fields:
+    """A backend or a rule may set its own, as in `clear`."""
+    (header,) = headers_to_add([("alt-svc", f'h3=":{number}"; ma=86400')], "ADD_IF_ABSENT")
+    mutation = header_mutation_pb2.HeaderMutation(mutations={"response_mutations": [{"append": header}]})
+    return extension("isoline.alt_svc", mutation)
 
 
 def _upgrade_configs(protocols: Collection[str]) -> list[Fields]:

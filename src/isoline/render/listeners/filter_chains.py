@@ -20,7 +20,7 @@ from isoline.model.matching.hostnames import is_wildcard
 from isoline.model.record import Record
 from isoline.model.telemetry import Telemetry
 from isoline.render.listeners.chain_matcher import server_name_entry
-from isoline.render.listeners.connection_manager import ManagerVariant, http_filter, variant_of
+from isoline.render.listeners.connection_manager import ManagerVariant, http_filter, quic_variant, variant_of
 from isoline.render.listeners.streams import tcp_filter
 from isoline.render.names import host_name, listener_name, secret_name
 from isoline.render.output import Kind, Resource, digest, resource
@@ -65,7 +65,7 @@ def port_filters(key: PortKey, port: Port, settings: RenderSettings, telemetry: 
     """
     by_variant, resources = {}, []
     for variant in dict.fromkeys(variant_of(chain) for chain in port.chains if chain.http):
-        entry = http_filter(key, variant, port.client_address, telemetry, settings)
+        entry = http_filter(key, port, variant, telemetry, settings)
         if variant.tls:
             packed = entry["typed_config"]
             name = f"{listener_name(key)}/{MANAGER_PREFIX}{digest(packed['value'])}"
@@ -73,6 +73,10 @@ def port_filters(key: PortKey, port: Port, settings: RenderSettings, telemetry: 
             resources.append(resource(Kind.FILTER, name, body, (each.name for each in telemetry.upstreams())))
             entry = discovered(name, packed["type_url"])
         by_variant[variant] = serialize(FilterChain(filters=[entry]))
+    for variant in {quic_variant(chain) for chain in port.chains if port.http3}:
+        by_variant[variant] = serialize(
+            FilterChain(filters=[http_filter(key, port, variant, telemetry, settings)])
+        )
     return PortFilters(by_variant, tuple(resources))
 
 

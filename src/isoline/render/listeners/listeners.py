@@ -61,7 +61,7 @@ def tcp_listener(
         # Envoy would drain every connection to add discovery, or to change a listener that has no chain.
         fcds_config={"config_source": ADS} if port.tls else None,
         filter_chains=[{"name": REFUSED}] if has_matcher else (),
-        **_socket(name, port, "TCP", settings),
+        **socket_fields(name, port, "TCP", settings),
     )
     own = (embed(_CHAINS_FIELD, each) for each in rendered_chains(key, port, filters, settings))
     ordered = sorted(discovered, key=attrgetter("resource.name"))
@@ -88,7 +88,7 @@ def udp_listener(key: PortKey, port: Port, stream: Stream, settings: RenderSetti
     listener = Listener(
         listener_filters=[udp_filter(name, stream)],
         udp_listener_config={"downstream_socket_config": UDP_SOCKET},
-        **_socket(name, port, "UDP", settings),
+        **socket_fields(name, port, "UDP", settings),
     )
     return resource(Kind.LISTENER, name, serialize(listener), clusters_of(stream))
 
@@ -127,7 +127,7 @@ def _address(port: Port, settings: RenderSettings) -> str:
     return settings.bind_address or ("::" if port.ipv6 else "0.0.0.0")
 
 
-def _socket(name: str, port: Port, protocol: str, settings: RenderSettings) -> Fields:
+def socket_fields(name: str, port: Port, protocol: str, settings: RenderSettings) -> Fields:
     address = _address(port, settings)
     fields = {
         "name": name,

@@ -15,7 +15,16 @@ from envoy.extensions.tracers.opentelemetry.samplers.v3.trace_id_ratio_based_sam
 )
 
 from isoline.identity import Ref
-from isoline.model.telemetry import ATTRIBUTES, Collector, LogStream, Sampler, SpanTag, Telemetry, Tracing
+from isoline.model.telemetry import (
+    ATTRIBUTES,
+    Collector,
+    LogFormat,
+    LogStream,
+    Sampler,
+    SpanTag,
+    Telemetry,
+    Tracing,
+)
 from isoline.render.protos import Fields, duration, extension, literal
 from isoline.render.settings import LogSettings, RenderSettings
 
@@ -36,14 +45,14 @@ _WITHOUT_QUERY = extension("envoy.formatter.req_without_query", ReqWithoutQuery(
 
 
 def access_logs(settings: RenderSettings, http: bool, telemetry: Telemetry) -> list[Fields]:
-    logs = [_standard_output(settings.log, http)] if settings.access_log else []
+    logs = [_standard_output(settings.log, telemetry.log_format, http)] if settings.access_log else []
     if telemetry.access_log:
         logs.append(_service(*telemetry.access_log, http))
     return logs
 
 
-def _standard_output(settings: LogSettings, http: bool) -> Fields:
-    log = extension("envoy.access_loggers.stdout", StdoutAccessLog(log_format=_format(settings, http)))
+def _standard_output(settings: LogSettings, own: LogFormat | None, http: bool) -> Fields:
+    log = extension("envoy.access_loggers.stdout", StdoutAccessLog(log_format=_format(own or settings, http)))
     if settings.from_status:
         threshold = {"default_value": settings.from_status, "runtime_key": "isoline.log_from_status"}
         high_status = {"status_code_filter": {"comparison": {"op": "GE", "value": threshold}}}
@@ -51,7 +60,7 @@ def _standard_output(settings: LogSettings, http: bool) -> Fields:
     return log
 
 
-def _format(settings: LogSettings, http: bool) -> Fields:
+def _format(settings: LogFormat, http: bool) -> Fields:
     text = settings.text or (_HTTP if http else _STREAM)
     fields: Fields
     if settings.fields:

@@ -3,6 +3,9 @@
 from envoy.config.route.v3.route_components_pb2 import RetryPolicy
 from envoy.extensions.access_loggers.filters.cel.v3.cel_pb2 import ExpressionFilter
 from envoy.extensions.retry.host.previous_hosts.v3.previous_hosts_pb2 import PreviousHostsPredicate
+from envoy.extensions.retry.priority.previous_priorities.v3.previous_priorities_config_pb2 import (
+    PreviousPrioritiesConfig,
+)
 
 from isoline.model.rules import Forward, Retry
 from isoline.render.protos import Fields, duration, extension
@@ -14,11 +17,19 @@ _UNPROCESSED = "connect-failure,refused-stream,reset-before-request"
 _OTHER_ENDPOINT = extension("envoy.retry_host_predicates.previous_hosts", PreviousHostsPredicate())
 _DEFAULT_BASE_INTERVAL = 0.025
 
-AFTER_LOST_CONNECTION = RetryPolicy(
-    retry_on="reset",
-    retriable_request_headers=[{"name": ":method", "string_match": {"exact": each}} for each in _IDEMPOTENT],
-)
+_LOST_CONNECTION: Fields = {
+    "retry_on": "reset",
+    "retriable_request_headers": [
+        {"name": ":method", "string_match": {"exact": each}} for each in _IDEMPOTENT
+    ],
+}
+AFTER_LOST_CONNECTION = RetryPolicy(**_LOST_CONNECTION)
 """The virtual host's default policy: a backend may close an idle connection just as Envoy reuses it."""
+_OTHER_ZONES = extension(
+    "envoy.retry_priorities.previous_priorities", PreviousPrioritiesConfig(update_frequency=1)
+)
+"""A zone may have one endpoint, which a retry would go to again."""
+_IN_ANOTHER_ZONE = _LOST_CONNECTION | {"retry_priority": _OTHER_ZONES}
 
 _OVERFLOWED = ExpressionFilter(
     expression="response.code_details == 'request_payload_exceeded_retry_buffer_limit'"
@@ -34,7 +45,9 @@ def retry_policies(forward: Forward, method: str | None, match: Fields) -> list[
     """A match and a retry policy for each route. Envoy needs two routes to treat methods differently."""
     if (retry := forward.retry) is None:
         # Envoy picks the endpoint of a retry afresh, which would end a session.
-        return [(match, {"num_retries": {"value": 0}} if forward.session else None)]
+        if forward.session:
+            return [(match, {"num_retries": {"value": 0}})]
+        return [(match, _IN_ANOTHER_ZONE if _prefers_zone(forward) else None)]
     if retry.conditions or not retry.attempts:  # A policy with no retries still replaces the host's default.
         return [(match, _policy(forward, retry, ",".join(retry.conditions)))]
     listed = f"{_UNPROCESSED},retriable-status-codes"
@@ -49,6 +62,10 @@ def longest_backoff(retry: Retry) -> float:
     return 10 * (_base_interval(retry) or _DEFAULT_BASE_INTERVAL)
 
 
+def _prefers_zone(forward: Forward) -> bool:
+    return any(each.upstream and each.upstream.prefers_zone for each in forward.backends)
+
+
 def _base_interval(retry: Retry) -> float:
     """Envoy first waits for a random time below this."""
     return 2 * (retry.backoff or 0)
@@ -60,6 +77,7 @@ def _policy(forward: Forward, retry: Retry, conditions: str) -> Fields:
         "num_retries": {"value": retry.attempts},
         "retriable_status_codes": retry.statuses,
         "retry_host_predicate": [_OTHER_ENDPOINT],
+        "retry_priority": _OTHER_ZONES if _prefers_zone(forward) else None,
         "host_selection_retry_max_attempts": 3,
         "retry_back_off": {"base_interval": duration(_base_interval(retry))} if retry.backoff else None,
         "per_try_timeout": duration(forward.try_timeout) if forward.try_timeout else None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from envoy.extensions.transport_sockets.quic.v3.quic_transport_pb2 import QuicDownstreamTransport
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import DownstreamTlsContext, UpstreamTlsContext
 from google.protobuf.json_format import MessageToDict
@@ -50,6 +51,15 @@ def downstream_socket(termination: Termination, http: bool, settings: RenderSett
         if _has_too_many_names(validation.authorities):
             return extension(TLS_SOCKET, _naming_no_authorities(DownstreamTlsContext(**fields)))
     return extension(TLS_SOCKET, DownstreamTlsContext(**fields))
+
+
+def quic_socket(secrets: Iterable[str]) -> Fields:
+    common = {"tls_certificate_sds_secret_configs": [{"name": each, "sds_config": ADS} for each in secrets]}
+    transport = QuicDownstreamTransport(
+        downstream_tls_context={"common_tls_context": common},
+        enable_early_data={"value": False},  # Anybody who sees such a request can send it again.
+    )
+    return extension("envoy.transport_sockets.quic", transport)
 
 
 def _has_too_many_names(authorities: bytes) -> bool:

@@ -135,7 +135,8 @@ class DiscoveryServer:
         snapshot = self._snapshots.setdefault(gateway, Snapshot())
         if gateway.kind == MESH and not snapshot.live:
             snapshot.apply(self._sidecars.whole(gateway))
-        session = Session(snapshot, first.node.id, _address_of(context.peer()), is_of_other_release)
+        node, address = first.node, _address_of(context.peer())
+        session = Session(snapshot, node.id, address, is_of_other_release, node.locality.zone)
         wake = asyncio.Event()
         self._streams[gateway][session], self._permits[session] = wake, permit
         log.info("Envoy %s of %s connected", session.proxy, gateway)

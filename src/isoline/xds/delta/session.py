@@ -17,7 +17,7 @@ from isoline.identity import Ref
 from isoline.render.filters import filter_list
 from isoline.render.listeners.filter_chains import MANAGER_PREFIX
 from isoline.render.listeners.internal_listeners import INTERNAL, listener_of
-from isoline.render.names import COPY
+from isoline.render.names import COPY, routed_as
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.routes.nacks import owner, refers_to
 from isoline.xds.delta.chains import ChainRollout, discovered_secrets
@@ -48,12 +48,17 @@ class Request(NamedTuple):
 
 class Session:
     def __init__(
-        self, snapshot: Snapshot, proxy: str, address: str = "", is_of_other_release: bool = False
+        self,
+        snapshot: Snapshot,
+        proxy: str,
+        address: str = "",
+        is_of_other_release: bool = False,
+        zone: str = "",
     ) -> None:
         self.proxy, self.address, self._is_of_other_release = proxy, address, is_of_other_release
         self._snapshot = snapshot
         self._cluster_uses: Counter[str] = Counter()
-        self._subscriptions = {kind: Subscription(kind, self._cluster_uses) for kind in Kind}
+        self._subscriptions = {kind: Subscription(kind, self._cluster_uses, zone) for kind in Kind}
         self._hosts = HostRollout(
             snapshot,
             self._subscriptions[Kind.TABLE],
@@ -338,7 +343,9 @@ class Session:
         if listener.is_guess:
             return False
         change = max(self._listener_changes.get(listener.name, 0), self._opening_change)
-        is_ready = self._clusters_are_warm(listener) and self._hosts.ready_for(listener.name, change)
+        is_ready = self._clusters_are_warm(listener) and self._hosts.ready_for(
+            routed_as(listener.name), change
+        )
         return is_ready and self._chains.may_send(listener, now)
 
     def _clusters_are_warm(self, resource: Resource) -> bool:

@@ -1,26 +1,27 @@
-"""The ExtensionServices of a whole Gateway: those that its parameters name, or else the configured ones."""
+"""The servers and the log format of a whole Gateway: those of its parameters, or else the configured ones."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
 from isoline.api.contour.extension import ExtensionService
-from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
+from isoline.api.isoline.extension_policies import AccessLogPolicy, ServerPolicy, TracingPolicy
+from isoline.api.isoline.log_format import DEFAULT_FIELDS, LogFormatPolicy, field_format, line_format
 from isoline.api.isoline.parameters import GatewayParameters, ParametersSpec
+from isoline.api.kubernetes.core import Service
 from isoline.compile.findings import errors, syntax_findings
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.gateway.telemetry_policies import Applied
-from isoline.compile.settings import RateLimitService, log_stream
+from isoline.compile.settings import PlainServer, RateLimitService
 from isoline.identity import Ref
 from isoline.incremental import Table
 from isoline.model.gateways import Proxy
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, Report
 from isoline.model.tables import UpstreamKey
-from isoline.model.telemetry import NO_TELEMETRY, Collector, SpanTag, Telemetry, Tracing
+from isoline.model.telemetry import NO_TELEMETRY, Collector, LogFormat, LogStream, SpanTag, Telemetry, Tracing
 from isoline.model.upstreams import Upstream
 
-P = TypeVar("P", TracingPolicy, AccessLogPolicy, RateLimitServicePolicy)
 T = TypeVar("T")
 
 _UNKNOWN = "(of the unreadable GatewayParameters)"
@@ -39,12 +40,12 @@ class GatewayServices:
         self._graph.map(proxies, self._telemetry, into=self._claims.telemetry)
         self._graph.group(self._claims.telemetry, _upstreams, into=self._claims.upstreams)
 
-    def _policy(self, proxy: Proxy, pick: Callable[[ParametersSpec], P | None]) -> tuple[Ref, P] | None:
-        """A Gateway's own policy replaces its class's policy as a whole."""
+    def _policy(self, proxy: Proxy, pick: Callable[[ParametersSpec], T | None]) -> tuple[Ref, T] | None:
+        """With the parameters that have it. A Gateway's own policy replaces its class's as a whole."""
         for ref in filter(None, (proxy.parameters, proxy.class_parameters)):
             parameters = self._objects.of(GatewayParameters).get(ref)
             if parameters and (policy := pick(parameters.spec)):
-                return Ref(ExtensionService.kind, ref.namespace, policy.extension_service), policy
+                return ref, policy
         return None
 
     def _rate_limit_service(self, _: Ref, proxy: Proxy) -> RateLimitService | None:
@@ -59,7 +60,7 @@ class GatewayServices:
             return None
         ref, policy = found
         return RateLimitService(
-            extension=ref,
+            extension=_server(ref, policy),
             domain=policy.domain,
             fail_open=policy.fail_open,
             limit_headers=policy.limit_headers,
@@ -68,17 +69,20 @@ class GatewayServices:
         )
 
     def _telemetry(self, gateway: Ref, proxy: Proxy) -> Telemetry | None:
-        tracing, access_log = self._settings.tracing, self._settings.access_log_service
+        tracing: tuple[Ref | PlainServer, Tracing] | None = self._settings.tracing
+        access_log: tuple[Ref | PlainServer, LogStream] | None = self._settings.access_log_service
         if traced := self._policy(proxy, lambda spec: spec.tracing_policy):
-            tracing = traced[0], _tracing(traced[1])
+            tracing = _server(*traced), _tracing(traced[1])
         if logged := self._policy(proxy, lambda spec: spec.access_log_policy):
-            access_log = logged[0], log_stream(logged[1])
+            access_log = _server(*logged), _log_stream(logged[1])
         applied = self._telemetry_policies.get(gateway)
         chosen = applied.tracing if applied and applied.overrides else self._with_collector(tracing)
-        telemetry = Telemetry(chosen, self._with_collector(access_log))
+        formatted = self._policy(proxy, lambda spec: spec.log_format_policy)
+        log_format = _log_format(formatted[1]) if formatted else None
+        telemetry = Telemetry(chosen, self._with_collector(access_log), log_format)
         return None if telemetry == NO_TELEMETRY else telemetry
 
-    def _with_collector(self, wanted: tuple[Ref, T] | None) -> tuple[Collector, T] | None:
+    def _with_collector(self, wanted: tuple[Ref | PlainServer, T] | None) -> tuple[Collector, T] | None:
         """If the collector is missing or invalid, the Gateway serves without it."""
         if wanted and (extension := self._extensions.get(wanted[0])):
             return Collector(extension.upstream, extension.authority, extension.timeout), wanted[1]
@@ -95,13 +99,33 @@ class GatewayServices:
             ("accessLogPolicy", spec.access_log_policy),
             ("rateLimitServicePolicy", spec.rate_limit_service_policy),
         ):
-            ref = policy and Ref(ExtensionService.kind, parameters.ref.namespace, policy.extension_service)
-            if ref and self._extensions.get(ref) is None:
+            ref = policy and _server(parameters.ref, policy)
+            if isinstance(ref, PlainServer):
+                found = self._extensions.resolve(Origin(parameters.ref, ("spec", key, "service")), ref)
+                if isinstance(found, Finding):
+                    yield found
+            elif ref and self._extensions.get(ref) is None:
                 origin = Origin(parameters.ref, ("spec", key, "extensionService"))
                 if self._objects.of(ExtensionService).get(ref):
                     yield Finding(origin, "ExtensionServiceNotFound", f"{ref} is invalid")
                 else:
                     yield Finding(origin, "ExtensionServiceNotFound", f"{ref} does not exist", ref)
+
+
+def _server(parameters: Ref, policy: ServerPolicy) -> Ref | PlainServer:
+    if policy.service:
+        return PlainServer(Ref(Service.kind, parameters.namespace, policy.service.name), policy.service.port)
+    return Ref(ExtensionService.kind, parameters.namespace, policy.extension_service or "")
+
+
+def _log_stream(policy: AccessLogPolicy) -> LogStream:
+    return LogStream(policy.log_name, policy.request_headers, policy.response_headers)
+
+
+def _log_format(policy: LogFormatPolicy) -> LogFormat:
+    if policy.text:
+        return LogFormat(text=line_format(policy.text))
+    return LogFormat(fields=tuple(map(field_format, policy.json_fields or DEFAULT_FIELDS)))
 
 
 def _tracing(policy: TracingPolicy) -> Tracing:

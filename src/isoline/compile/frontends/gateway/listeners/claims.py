@@ -56,17 +56,16 @@ class ListenerClaims:
             return None
         spec = gateway.resource.spec
         infrastructure = spec.infrastructure or GatewayInfrastructure()
+        accepted = [each for listeners in owners.values() for each in listeners if each.accepted]
         ports = {
-            ProxyPort(each.port.number, each.port.transport, each.bound)
-            for listeners in owners.values()
-            for each in listeners
-            if each.accepted and each.bound
+            ProxyPort(each.port.number, each.port.transport, each.bound) for each in accepted if each.bound
         }
+        quic = _quic_ports(accepted) if gateway.http3 is True else set()
         requests = tuple(AddressRequest(each.value or "", each.routability) for each in spec.addresses)
         return Proxy(
             gateway=ref,
             uid=gateway.resource.metadata.uid,
-            ports=tuple(sorted(ports)),
+            ports=tuple(sorted(ports | quic)),
             addresses=tuple(each.value for each in requests if each.value and each.is_unrestricted),
             address_requests=requests,
             labels=tuple(sorted(infrastructure.labels.items())),
@@ -76,6 +75,7 @@ class ListenerClaims:
             class_name=spec.gateway_class_name,
             service_refusal=gateway.service_refusal.message if gateway.service_refusal else "",
             has_unreadable_parameters=gateway.client_address.is_guess,
+            http3=tuple(sorted(each.number for each in quic)),
         )
 
     def _default_ports(self, ref: Ref, owners: GatewayListeners) -> DefaultPorts | None:
@@ -111,6 +111,16 @@ class ListenerClaims:
                 termination = None if each.protocol == "HTTP" else Termination((), each.client_validation)
                 rank = (not each.accepted, *each.origin.ref)
                 yield key, ListenerClaim(each.origin, http, termination, rank=rank, serving=False)
+
+
+def _quic_ports(listeners: list[Listener]) -> set[ProxyPort]:
+    """A UDP listener keeps its port."""
+    taken = {each.bound for each in listeners if each.port.transport is Transport.UDP}
+    return {
+        ProxyPort(each.port.number, Transport.UDP, each.bound)
+        for each in listeners
+        if each.protocol in ("HTTPS", CONTOUR_HTTPS) and each.bound and each.bound not in taken
+    }
 
 
 def _takes_routes(listener: Listener) -> bool:

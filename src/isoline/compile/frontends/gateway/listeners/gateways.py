@@ -20,7 +20,7 @@ from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import GATEWAY_CONTROLLER, Ref, format_field
 from isoline.model.gateways import ClientAddress
 from isoline.model.record import Origin, Record
-from isoline.model.reports import Finding
+from isoline.model.reports import Finding, warning
 
 LISTENERS = ("spec", "listeners")
 _OF_THE_WORKLOAD = (
@@ -54,6 +54,8 @@ class OurGateway(Record, frozen=True):
     client_certificate: Ref | Finding | None
     service_refusal: Finding | None
     """Why its Service is not written. The Gateway is accepted all the same, so its routing goes on."""
+    http3: bool | Finding
+    """A finding says why it is off though asked for."""
 
 
 class Gateways:
@@ -97,8 +99,17 @@ class Gateways:
         certificate = self._client_certificate(gateway)
         is_managed = gateway_class and not is_foreign and settings.only_gateway is None
         refusal = _service_refusal(gateway, inherited, own) if is_managed and not rejections else None
+        http3 = _http3(origin, spec, client_address)
         return OurGateway(
-            gateway, tuple(rejections), inherited.ref, own.ref, client_address, ipv6, certificate, refusal
+            gateway,
+            tuple(rejections),
+            inherited.ref,
+            own.ref,
+            client_address,
+            ipv6,
+            certificate,
+            refusal,
+            http3,
         )
 
     def _own_parameters(self, gateway: Gateway, inherited: Parameters) -> Parameters:
@@ -154,7 +165,11 @@ class Gateways:
 def _for_listeners(spec: ParametersSpec) -> ParametersSpec:
     """What listeners take from parameters. Every class allows it."""
     service = ServicePolicy(ip_families=(spec.service_policy or ServicePolicy()).ip_families)
-    return ParametersSpec(client_address_policy=spec.client_address_policy, service_policy=service)
+    return ParametersSpec(
+        client_address_policy=spec.client_address_policy,
+        protocol_policy=spec.protocol_policy,
+        service_policy=service,
+    )
 
 
 def _service_refusal(gateway: Gateway, inherited: Parameters, own: Parameters) -> Finding | None:
@@ -178,6 +193,16 @@ def _client_address(policy: ClientAddressPolicy, configured: ClientAddress) -> C
         trusted_networks=policy.trusted_networks or (),
         header=(policy.header or "").lower(),
     )
+
+
+def _http3(origin: Origin, spec: ParametersSpec, client_address: ClientAddress) -> bool | Finding:
+    """QUIC would bypass a proxy in front, or hide the client behind it. Address lists would then not hold."""
+    if client_address.is_guess or not (spec.protocol_policy and spec.protocol_policy.http3):
+        return False
+    if client_address != ClientAddress():
+        message = "HTTP/3 stays off, because QUIC cannot take a client's address from a proxy in front"
+        return warning(origin, message)
+    return True
 
 
 def _usable_client_certificate(_: Ref, gateway: OurGateway) -> Ref | None:

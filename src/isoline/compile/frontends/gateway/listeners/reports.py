@@ -85,7 +85,7 @@ class GatewayReporter:
         listeners = self._listeners(ref)
         serving_sets = 0 if gateway.rejections else self._serving_sets.get(ref) or 0
         certificate = [gateway.client_certificate] if isinstance(gateway.client_certificate, Finding) else []
-        refusal = [gateway.service_refusal] if gateway.service_refusal else []
+        refusal = [each for each in (gateway.service_refusal, gateway.http3) if isinstance(each, Finding)]
         accepted = _gateway_accepted(gateway, listeners, serving_sets)
         conditions = (
             accepted,

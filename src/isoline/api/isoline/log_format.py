@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from typing import Annotated
 
-from isoline.api.schema.declarations import Violation
+from isoline.api.schema.declarations import Length, Record, Rule, Violation
 
 
 def _family(prefix: str, suffixes: str) -> set[str]:
@@ -105,3 +106,21 @@ def check_field(entry: str) -> Iterator[Violation]:
 def field_format(entry: str) -> tuple[str, str]:
     name, _, text = entry.partition("=")
     return name, text or NAMED_FIELDS.get(name, f"%{name.upper()}%")
+
+
+def line_format(text: str) -> str:
+    return text.removesuffix("\n") + "\n"
+
+
+class LogFormatPolicy(Record, frozen=True, kw_only=True):
+    """The access log's lines on Envoy's standard output. Set one field at most; with none, the log is JSON
+    with the usual fields."""
+
+    text: Annotated[str, Length(1, 4096), Rule(check_format)] | None = None
+    """A line in Envoy's %OPERATOR% syntax."""
+    json_fields: Annotated[tuple[Annotated[str, Length(1, 512), Rule(check_field)], ...], Length(0, 128)] = ()
+    """Each is a known field, an operator in lower case, or NAME=FORMAT."""
+
+    def check(self) -> Iterator[Violation]:
+        if self.text and self.json_fields:
+            yield (), "must set only one of text and jsonFields"
