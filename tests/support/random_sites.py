@@ -12,6 +12,8 @@ from tests.support.ingress import extension_service
 
 IDLE = "team/three"
 """It has no endpoints."""
+PAGE = "error page "
+"""How each begins."""
 SERVED = [f"{namespace}/{name}" for namespace in ("default", "team") for name in SERVICES]
 
 _REGEXES = ["/a.*", "/[ab]/b", "/a(/[a-z]+)?", "(?i)/AB?", ".*/b/?", r"/b/\d{1,2}", "/a%C3%a9.*"]
@@ -70,6 +72,9 @@ class Sites(IngressGenerator):
         for namespace in "default", "team":
             yield secret | {"metadata": {"name": "tls", "namespace": namespace}}
             yield _ISSUER.secret(f"{namespace}/keys")
+            yield d.document(
+                "v1", "ConfigMap", f"{namespace}/pages", data={each: PAGE + each for each in "ab"}
+            )
         yield from (
             *extension("limits", self._limits_port),
             d.service("idle"),
@@ -102,10 +107,12 @@ class Sites(IngressGenerator):
         routes = [each for each in objects if each["kind"] in _EXCEPTED_KINDS]
         count = self.pick([0, 0, 2, 4, 6])
         policies = [self.attached_policy(f"attached-{each}", routes) for each in range(count)]
+        makers = [self.page_policy, self.body_policy]
+        policies += [self.attached_policy(f"more-{each}", routes, makers) for each in range(2 * count)]
         self.random = outer
         return policies
 
-    def attached_policy(self, name, routes):
+    def attached_policy(self, name, routes, makers=()):
         def section(route):
             names = (
                 [each.get("name") for each in route["spec"]["rules"]] if route["kind"] == "HTTPRoute" else []
@@ -120,7 +127,12 @@ class Sites(IngressGenerator):
         if (route := self.pick(routes))["kind"] in ("HTTPRoute", "GRPCRoute"):
             namespace = route["metadata"]["namespace"]
             target = p.target(route["metadata"]["name"], route["kind"], section(route))
-        makers = [self.address_policy, self.token_policy, self.cors_policy, *[self.settings_policy] * 4]
+        makers = makers or [
+            self.address_policy,
+            self.token_policy,
+            self.cors_policy,
+            *[self.settings_policy] * 4,
+        ]
         exceptions = self.some(lambda: exception(self.pick(routes)), 4)
         spec = self.pick(makers)() | self.maybe(0.03, ipDenyPolicy=p.addresses("typo"))
         return p.attached(f"{namespace}/{name}", target, created=self.age(), exceptions=exceptions, **spec)
@@ -131,6 +143,14 @@ class Sites(IngressGenerator):
         return {"requestHeadersPolicy": p.setting(**headers)} | self.maybe(
             0.3, timeoutPolicy={"response": "10s"}, retryPolicy={"count": 2}
         )
+
+    def page_policy(self):
+        statuses = self.random.sample([400, 401, 403, 404, 413, 421, 500, 503], 5)
+        page = {"statuses": statuses, "configMap": {"name": "pages", "key": self.pick(["a", "b", "absent"])}}
+        return {"errorPagePolicy": {"pages": [page]}}
+
+    def body_policy(self):
+        return {"requestBodyPolicy": {"maxBytes": self.pick([10, 20])}}
 
     def edited(self, site):
         """With a few objects added, removed or changed."""
@@ -410,6 +430,8 @@ class Sites(IngressGenerator):
                 headers += (("authorization", _BEARER),)
             else:
                 target += f"{'&' if '?' in target else '?'}access_token={_BEARER.removeprefix('Bearer ')}"
+        if method == "POST" and "content-type" not in dict(headers):
+            headers += (("content-length", Random(target + authority).choice(["10", "11", "20", "21"])),)
         return Request(
             "https" if tls else "http", 443 if tls else 80, authority, server_name, target, method, headers
         )

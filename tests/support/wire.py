@@ -13,9 +13,11 @@ from isoline.analyze.explain.explain import Explanation
 from isoline.analyze.simulate.arrival import GENERATED, OWN_ADDRESS
 from isoline.analyze.simulate.matching import is_grpc
 from isoline.model.gateways import Stream
+from isoline.model.policies.error_pages import ErrorPages
 from isoline.model.upstreams import Protocol
 from tests.support.client import Answer
-from tests.support.random_sites import echo_name
+from tests.support.http3 import Http3
+from tests.support.random_sites import PAGE, echo_name
 
 REQUESTS = int(os.environ.get("ISOLINE_TEST_REQUESTS", "3000"))
 """For each differential test."""
@@ -40,6 +42,7 @@ class Observed(NamedTuple):
     backend: str | None = None
     path: str | None = None
     headers: dict | None = None
+    page: bytes | None = None
 
 
 class Wire(contextlib.AbstractContextManager):
@@ -79,9 +82,10 @@ class _Http1:
 
     def exchange(self, request):
         handshake = _HANDSHAKE.items() if request.values("upgrade") == ["websocket"] else ()
-        headers = [("host", request.authority), *request.headers, *handshake, ("content-length", "0")]
+        empty = () if request.values("content-length") else [("content-length", "0")]
+        headers = [("host", request.authority), *request.headers, *handshake, *empty]
         lines = [f"{request.method} {request.target} HTTP/1.1", *map(": ".join, headers)]
-        self.socket.sendall("\r\n".join([*lines, "", ""]).encode(errors="surrogateescape"))
+        self.socket.sendall("\r\n".join([*lines, "", ""]).encode(errors="surrogateescape") + _body(request))
         with http.client.HTTPResponse(self.socket) as response:
             response.begin()
             body = b"" if response.status == 101 else response.read()
@@ -98,7 +102,10 @@ class _Http2:
     def exchange(self, request):
         pseudo = {":method": request.method, ":scheme": request.scheme, ":authority": request.authority}
         headers = [*pseudo.items(), (":path", request.target), *request.headers]
-        self._h2.send_headers(self._h2.get_next_available_stream_id(), headers, end_stream=True)
+        stream, sent = self._h2.get_next_available_stream_id(), _body(request)
+        self._h2.send_headers(stream, headers, end_stream=not sent)
+        if sent:
+            self._h2.send_data(stream, sent, end_stream=True)
         received, body = {}, b""
         while True:
             self.socket.sendall(self._h2.data_to_send())
@@ -117,6 +124,16 @@ class _Http2:
                         raise ConnectionResetError
 
 
+def over_http3(live, request):
+    with Http3(live, request.server_name) as connection:
+        parts = request.authority, request.target, request.method, request.headers, _body(request) or None
+        return _observed(request, connection.request(*parts))
+
+
+def _body(request):
+    return b"x" * int(next(iter(request.values("content-length")), 0))
+
+
 def predictions(explanation):
     """One for each outcome that can happen."""
     return [_prediction(explanation, outcome) for outcome in explanation.outcomes if outcome.share]
@@ -126,7 +143,9 @@ def _prediction(explanation, outcome):
     request = explanation.request
     if outcome.status:
         code = _GRPC_CODES.get(Explanation(request=request, outcomes=(outcome,)).grpc_status)
-        return Observed(f"gRPC {code}" if code else outcome.status, outcome.location)
+        if code:
+            return Observed(f"gRPC {code}", outcome.location)
+        return Observed(outcome.status, outcome.location, page=_page(outcome))
     if not outcome.endpoints:
         return Observed()
     backend = echo_name(f"{outcome.upstream.service.namespace}/{outcome.upstream.service.name}")
@@ -135,8 +154,15 @@ def _prediction(explanation, outcome):
     if is_grpc(request) and outcome.upstream.protocol is Protocol.HTTP2:
         return Observed(backend=backend)  # The echo then shows nothing of the request.
     sent = outcome.sent
-    headers = {"host": sent.authority} | {name: ",".join(sent.values(name)) for name, _ in sent.headers}
+    names = (name for name, _ in sent.headers if name not in _FRAMING)
+    headers = {"host": sent.authority} | {name: ",".join(sent.values(name)) for name in names}
     return Observed(None, None, backend, sent.target, headers)
+
+
+def _page(outcome):
+    steps = (each.value for each in outcome.steps if each.name == ErrorPages.label)
+    pages = (page for each in steps for page in each.pages)
+    return next((each.source.text for each in pages if outcome.status in each.statuses), None)
 
 
 def agrees(observed, predicted, request):
@@ -154,7 +180,8 @@ def _observed(request, answer):
     if echo := answer.headers.get("echo-service"):
         return Observed(backend=echo.partition("/")[2].partition(":")[0])
     code = answer.headers.get("grpc-status")
-    return Observed(f"gRPC {code}" if code else answer.status, answer.headers.get("location"))
+    page = answer.body if answer.body.startswith(PAGE.encode()) else None
+    return Observed(f"gRPC {code}" if code else answer.status, answer.headers.get("location"), page=page)
 
 
 def _steady(headers, request):

@@ -10,12 +10,12 @@ from isoline.analyze.simulate.features import PROTECTIONS
 from isoline.analyze.simulate.requests import parse_request
 from isoline.model.edge import Edge
 from isoline.render.settings import HttpSettings
-from tests.support.documents import gateway
+from tests.support.documents import flatten, gateway
 from tests.support.generate_ingress import ON_THE_GATEWAY
 from tests.support.httpproxy import header, root, to
 from tests.support.live import Live
 from tests.support.random_sites import Sites
-from tests.support.wire import REQUESTS, Wire, agrees, predictions
+from tests.support.wire import REQUESTS, Wire, agrees, over_http3, predictions
 
 FOR_EACH_SITE = 100
 
@@ -35,6 +35,7 @@ def compare(live, limits, seeds, edge=None):
                     wrong.append(f"seed {seed}: {request}\n  Envoy:   {observed}\n  explain: {expected}")
                     print(wrong[-1], flush=True)  # A long run shows it at once.
                 seen["forwarded" if observed.backend else observed.status] += 1
+                seen.update([f"page for {observed.status}"] if observed.page else [])
                 seen[explanation.rule and explanation.rule.origin.ref.kind] += bool(explanation.rule)
                 for each in explanation.likeliest.policies:
                     seen["exception" if each.excepted else f"{each.layer} layer"] += 1
@@ -56,7 +57,31 @@ def test_with_the_default_settings(live, limits):
     assert {"forwarded", 301, 302, 400, 403, 404, 421, 500, 503} <= seen.keys()
     assert {401, "past JWT", "past global rate limit"} <= seen.keys()
     assert {"Gateway layer", "listener layer", "route layer", "rule layer", "exception"} <= seen.keys()
+    assert {413, "past body limit", "page for 404", "page for 500"} <= seen.keys()
     assert limits.requests
+
+
+def test_over_http3(live, limits):
+    seen = Counter()
+    for seed in range(12):
+        sites = Sites(random.Random(seed), live.echo_port, limits_port=limits.port)
+        fixtures, site = list(flatten(sites.fixtures())), sites.site()
+        for each in fixtures:
+            if each["kind"] == "GatewayParameters":
+                each["spec"]["protocolPolicy"] = {"http3": True}
+        live.become(fixtures, site)
+        for request in (sites.probe() for _ in range(FOR_EACH_SITE)):
+            explanation = explain(live.model, request)
+            is_offered = request.is_tls and explanation.arrived and "infrastructure" in site[0]["spec"]
+            if is_offered and request.server_name and not request.values("upgrade"):
+                observed = over_http3(live, request)
+                assert any(agrees(observed, each, request) for each in predictions(explanation)), (
+                    seed,
+                    request,
+                    observed,
+                )
+                seen["forwarded" if observed.backend else observed.status] += 1
+    assert {"forwarded", 400, 403, 404, 421, 500} <= seen.keys()
 
 
 def test_a_condition_on_the_path_header_sees_the_query(live):

@@ -129,7 +129,7 @@ def test_header_conditions_that_exclude_each_other(headers, dead):
 
 def test_no_request_is_won_by_a_rule_that_was_called_dead():
     dead_in_all = 0
-    for seed in range(60):
+    for seed in range(100):
         sites = Sites(random.Random(seed), lambda _: 1)
         model = World(list(sites.fixtures()), sites.site(), contour=ON_THE_GATEWAY).model
         dead = {each.origin for each in unreachable_rules(model)}
