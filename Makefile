@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 RUNNABLE := .venv/.runnable
 PIP_INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench bench-cluster pins
+.PHONY: demo test lint bench bench-policies bench-cluster pins
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
@@ -35,6 +35,9 @@ test: lint
 
 bench: $(INSTALLED)
 	$(BIN)/python -m bench.files
+
+bench-policies: $(INSTALLED)
+	$(BIN)/python -m bench.policies $(ARGS)
 
 # For example: make bench-cluster ARGS="hosts=100,1000 paths"
 bench-cluster: $(INSTALLED)

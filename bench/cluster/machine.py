@@ -44,6 +44,11 @@ def enter_namespaces():
         run("ip", "address", "add", f"{address}/32", "dev", "lo")
 
 
+def use(**found):
+    """In place of `enter_namespaces`, for a benchmark that needs only these programs and loopback."""
+    os.environ[_FOUND] = json.dumps(found, default=str)
+
+
 def installed(name):
     return json.loads(os.environ[_FOUND])[name]
 

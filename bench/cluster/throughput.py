@@ -43,9 +43,9 @@ def measure(run, api, started, record):
         machine.rest([*started.pids, api.pid], window=0.3)
         proxy = started.envoy or started.controller
         pids = dict.fromkeys(HOSTS, proxy) | {"minimal Envoy": minimal.pid}
-        with _on_one_core(proxy, minimal.pid, run.backend) as core:
+        with on_one_core(proxy, minimal.pid, run.backend) as core:
             rounds = alternate(
-                lambda names: _round({name: (pids[name], *cases[name]) for name in names}, core)
+                lambda names: one_round({name: (pids[name], *cases[name]) for name in names}, core)
             )
     api.delete(wildcard)
     Probe().until(404, HOSTS["wildcard"])  # Or it would answer for the next new host.
@@ -87,7 +87,7 @@ def _shares(rounds, name):
 
 
 @contextlib.contextmanager
-def _on_one_core(*pids):
+def on_one_core(*pids):
     def allow(cores):
         for thread in (each for pid in pids for each in Path(f"/proc/{pid}/task").iterdir()):
             with contextlib.suppress(ProcessLookupError):
@@ -101,7 +101,7 @@ def _on_one_core(*pids):
         allow(every)
 
 
-def _round(cases, core):
+def one_round(cases, core):
     """Each round has new connections, since chance spreads them over a proxy's workers."""
     with contextlib.ExitStack() as stack:
         loads = {name: stack.enter_context(_Load(*case, core)) for name, case in cases.items()}
