@@ -77,6 +77,7 @@ class IngressNginxSettings:
 
     config_map: Ref | None = None
     default_certificate: Ref | None = None
+    default_backend: Ref | None = None
     tcp_services: Ref | None = None
     udp_services: Ref | None = None
     ssl_passthrough: bool = True

@@ -101,6 +101,7 @@ def _ingress_nginx(keys: IngressNginxKeys) -> IngressNginxSettings:
     return IngressNginxSettings(
         config_map=named("ConfigMap", keys.config_map),
         default_certificate=named("Secret", keys.default_certificate),
+        default_backend=named("Service", keys.default_backend),
         tcp_services=named("ConfigMap", keys.tcp_services),
         udp_services=named("ConfigMap", keys.udp_services),
         ssl_passthrough=keys.ssl_passthrough,

@@ -136,6 +136,7 @@ class GlobalAuthorizationKeys(Record, frozen=True, kw_only=True):
 class IngressNginxKeys(Record, frozen=True, kw_only=True):
     config_map: QualifiedName = ""
     default_certificate: QualifiedName = ""
+    default_backend: QualifiedName = ""
     tcp_services: QualifiedName = ""
     udp_services: QualifiedName = ""
     ssl_passthrough: bool = True

@@ -104,6 +104,8 @@ class ClientValidation(Record, frozen=True):
     revokes_leaf_only: bool = False
     forwarded: tuple[str, ...] | None = None
     """X-Forwarded-Client-Cert fields: `subject`, `cert`, `chain`, `dns`, `uri`. None omits the header."""
+    intermediates: int | None = None
+    """The most certificates between the client's and an authority."""
 
 
 class TLSVersions(Record, frozen=True):

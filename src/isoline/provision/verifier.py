@@ -19,7 +19,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 
-from isoline.provision.password_hashes import is_password
+from isoline.model.password_hashes import is_password
 
 _MOST_WAITING = (512, 256, 192, 128)
 """Requests for one namespace, for one Secret, from one address, and for one user from there."""

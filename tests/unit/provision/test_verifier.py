@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from isoline.model.password_hashes import is_password
 from isoline.provision import verifier
-from isoline.provision.password_hashes import is_password
 from tests.support.credentials import bcrypted, sha1
 
 APR1 = {  # From `openssl passwd -apr1`.

@@ -49,6 +49,7 @@ class Circumstances(NamedTuple):
     """As rules see it."""
     client: str
     """According to the trusted proxies."""
+    tests_passwords: bool = False
     rule_forwards: bool = False
     token: Claims | None = None
 
@@ -136,10 +137,12 @@ def explain(
     hostnames_of: causes.Hostnames = lambda _: (),
     others: Iterable[Ref] = (),
     service: Ref | None = None,
+    tests_passwords: bool = False,
 ) -> Explanation:
     """`gateway` defaults to the first of `gateways_on_port`. `others` are other controllers' objects.
 
     If `gateway` stands for sidecars, `service` is the one whose address is dialled.
+    A server must not test passwords: hashing would stall it, and let its visitors guess them.
     """
     gateway = gateway or next(iter(gateways_on_port(model, request)), NO_GATEWAY)
     key = PortKey(gateway, request.port, request.transport)
@@ -168,7 +171,7 @@ def explain(
         outcome = Outcome(status=arrived.status, location=arrived.location, cause=Cause(arrived.reason))
         return replace(known, outcomes=(outcome,))
     winner = next(each for each in lookup.candidates() if matches(each.match, seen))
-    now = Circumstances(model, key.gateway, seen, remote_address(request, source))
+    now = Circumstances(model, key.gateway, seen, remote_address(request, source), tests_passwords)
     outcomes = _Outcomes(now, router, key, lookup, winner, handshake).all()
     is_refused = False
     if winner.rule and winner.rule.is_listener_miss:  # No user wrote that rule.

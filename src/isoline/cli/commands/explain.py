@@ -77,7 +77,14 @@ def explain(
     gateway = sidecars_in(caller) if caller else gateway
     gateway = gateway or _only_gateway(compiled.model, request, given.base.settings.from_files)
     explanation = analysis.explain(
-        compiled.model, request, gateway, given.base.edge, compiled.hostnames_of, compiled.others(), service
+        compiled.model,
+        request,
+        gateway,
+        given.base.edge,
+        compiled.hostnames_of,
+        compiled.others(),
+        service,
+        tests_passwords=True,
     )
     document = explanation_document(explanation, compiled.sources)
     if output == "json":

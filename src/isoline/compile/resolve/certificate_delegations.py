@@ -59,8 +59,8 @@ class Secrets:
         found = self._refusal(origin, ref) or self._certificates.authorities(ref)
         return _invalid(origin, found) if isinstance(found, Unusable) else found
 
-    def revocations(self, origin: Origin, ref: Ref) -> bytes | Finding:
-        data = self._entry(origin, ref, "crl.pem")
+    def revocations(self, origin: Origin, ref: Ref, key: str = "crl.pem") -> bytes | Finding:
+        data = self._entry(origin, ref, key)
         if isinstance(data, Finding):
             return data
         try:

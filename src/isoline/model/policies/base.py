@@ -31,6 +31,10 @@ class SimulatedRequest(Protocol):
         """Whether the rule forwards requests, as opposed to redirecting or answering them."""
 
     @property
+    def tests_passwords(self) -> bool:
+        """Otherwise any password of a known user counts as right."""
+
+    @property
     def token(self) -> Claims | None:
         """The claims of the request's JSON Web Token. None if the rule verifies none."""
 

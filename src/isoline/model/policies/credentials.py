@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from isoline.identity import Ref
+from isoline.model.password_hashes import is_password
 from isoline.model.policies.address_filter import Network, exemption, is_among
 from isoline.model.policies.base import LocalReply, Policy, Role, SimulatedRequest
 from isoline.model.record import Record
@@ -62,8 +63,13 @@ class Credentials(Policy, frozen=True):
         return f"needs {what}, from {self.secret}{', which the backend gets too' * self.forward}{notes}"
 
     def local_reply(self, request: SimulatedRequest) -> LocalReply | None:
-        if is_among(request, self.exempt) or self.name_in(request.values(self.header)) is not None:
-            return None  # Only the verifier knows whether a password is right.
+        if is_among(request, self.exempt):
+            return None
+        if (name := self.name_in(values := request.values(self.header))) is not None:
+            if self.realm is None or not request.tests_passwords:
+                return None
+            is_right = is_password(_basic(values).partition(b":")[2], self.clients.read()[name].encode())
+            return None if is_right else LocalReply(401, f"the password is not the one in {self.secret}")
         if self.realm is None:
             fix = f"Send one: -H '{self.header}: KEY'."
             return LocalReply(401, f"the request carries no API key of {self.secret}", fix)
@@ -76,9 +82,7 @@ class Credentials(Policy, frozen=True):
         if self.realm is None:
             is_bearer = self.header == AUTHORIZATION and given[:7].lower() == "bearer "
             return known.get(given) or (known.get(given[7:]) if is_bearer else None)
-        if not (basic := _BASIC.fullmatch(given)) or len(basic[1]) % 4 == 1:
-            return None
-        user, colon, _ = base64.b64decode(basic[1] + "==").decode(errors="surrogateescape").partition(":")
+        user, colon, _ = _basic(values).decode(errors="surrogateescape").partition(":")
         return user if colon and user in known else None
 
     def longest_wait(self) -> float:
@@ -86,6 +90,12 @@ class Credentials(Policy, frozen=True):
 
     def normalized(self) -> Self:
         return replace(self, owner="")
+
+
+def _basic(values: Sequence[str]) -> bytes:
+    """USER:PASSWORD from an Authorization header, or nothing."""
+    basic = _BASIC.fullmatch(",".join(values))
+    return base64.b64decode(basic[1] + "==") if basic and len(basic[1]) % 4 != 1 else b""
 
 
 def withheld_headers(checks: Sequence[Credentials]) -> set[str]:

@@ -91,6 +91,8 @@ def _client_validation(validation: ClientValidation) -> Fields:
     context: Fields = {"trust_chain_verification": "VERIFY_TRUST_CHAIN" if verifies else "ACCEPT_UNTRUSTED"}
     if validation.authorities:
         context["trusted_ca"] = {"inline_bytes": validation.authorities}
+    if validation.intermediates is not None:
+        context["max_verify_depth"] = {"value": validation.intermediates + 1}  # Envoy counts the authority.
     if validation.revocations:
         context["crl"] = {"inline_bytes": validation.revocations}
         context["only_verify_leaf_cert_crl"] = validation.revokes_leaf_only

@@ -1,5 +1,7 @@
 """What is said about Secrets with keys and passwords, and what never is."""
 
+import json
+
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -7,7 +9,7 @@ from click.testing import CliRunner
 from isoline.analyze.diff.diff import diff
 from isoline.cli.main import main
 from isoline.model.policies.credentials import Credentials
-from tests.support.credentials import APR1_PEAR, bcrypted, htpasswd, secret, sha1
+from tests.support.credentials import APR1_PEAR, basic, bcrypted, htpasswd, secret, sha1
 from tests.support.documents import backend, flatten, gateway, route
 from tests.support.policies import policy, ruled
 from tests.support.world import World
@@ -119,3 +121,12 @@ def test_no_command_shows_a_key_or_a_hash(command, output, tmp_path, monkeypatch
     assert ("credentials-" if "dump" in command else "default/keys") in shown
     assert "hunter2" not in shown
     assert APR1_PEAR[-22:] not in shown
+
+
+@pytest.mark.parametrize(("password", "status"), [("pear", None), ("apple", 401)])
+def test_the_explain_command_tests_a_password(password, status, tmp_path):
+    site = flatten([SITE, policy(basicAuthPolicy={"secretName": "users"}), htpasswd(bob=APR1_PEAR)])
+    (tmp_path / "site.yaml").write_text(yaml.safe_dump_all(site))
+    header = f"Authorization: {basic('bob', password)['Authorization']}"
+    shown = CliRunner().invoke(main, ["explain", "example.com", str(tmp_path), "-H", header, "-o", "json"])
+    assert json.loads(shown.output)["status"] == status

@@ -12,15 +12,11 @@ from tests.support.world import World
 PUBLIC, THEIRS = "https://login.example.com/auth", "http://auth.login.svc/auth"
 
 
-def moved(manifest, namespace="login"):
-    return manifest | {"metadata": manifest["metadata"] | {"namespace": namespace}}
-
-
 def in_cluster(*others, **fields):
     ours = document(
         f"{GROUP}/v1", "GatewayClass", "isoline", spec={"controllerName": "isoline.dev/gateway-controller"}
     )
-    site = ours, gateway(), backend("app", 8080), moved(service("auth")), route("web", ruled("app"))
+    site = ours, gateway(), backend("app", 8080), service("login/auth"), route("web", ruled("app"))
     return World(site, policy(forwardAuthPolicy=fields), *others, from_files=False, external_names=False)
 
 
@@ -50,6 +46,6 @@ def test_an_error_closes_the_rule(fields, field, words):
 def test_a_granted_service_is_reached_by_its_endpoints():
     source = {"group": "isoline.dev", "kind": "RoutePolicy", "namespace": "default"}
     spec = {"from": [source], "to": [{"group": "", "kind": "Service"}]}
-    world = in_cluster(moved(document(f"{GROUP}/v1beta1", "ReferenceGrant", "auth", spec=spec)), url=THEIRS)
+    world = in_cluster(document(f"{GROUP}/v1beta1", "ReferenceGrant", "login/auth", spec=spec), url=THEIRS)
     server = explain(world.model, parse_request("example.com")).rule.policies.get(ForwardAuth).upstream
     assert (server.label, server.address) == ("login/auth:80", None)

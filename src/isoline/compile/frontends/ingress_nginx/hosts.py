@@ -23,7 +23,7 @@ from isoline.model.matching.matches import Match, PathKind
 from isoline.model.matching.path_escapes import normal_spelling
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
-from isoline.model.rules import Backend, Forward, Redirect, Respond, Rule, closed_answer
+from isoline.model.rules import Backend, Forward, Redirect, Respond, Rule
 
 _SEMANTICS = HostSemantics(rank=2, fall_through=FallThrough.TO_LISTENER_ROUTES, needs_own_certificate=True)
 _TO_HTTPS = Redirect(308, "https", as_requested=True)
@@ -83,10 +83,10 @@ class IngressHosts:
             cause = f"{finding.origin.ref} {format_field(finding.origin.field)}"
             finding = replace(finding, origin=self._spec, message=f"{cause} {finding.message}")
         self._source.findings.errors.append(
-            replace(finding, message=f"{finding.message}, so paths answer 500")
+            replace(finding, message=f"{finding.message}, so paths answer 503")
         )
         return self._with_rules(
-            server, [replace(one, action=closed_answer()) for one in self._paths(server, ())]
+            server, [replace(one, action=Respond(503, closed=True)) for one in self._paths(server, ())]
         )
 
     def _with_rules(self, server: Server, locations: list[Location]) -> HostClaim:

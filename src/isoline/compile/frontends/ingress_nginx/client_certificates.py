@@ -1,0 +1,104 @@
+"""auth-tls-secret and the annotations that go with it. They cover the whole host.
+
+As in nginx, the handshake takes any certificate, and each request is then refused or let in.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from isoline.api.kubernetes.core import Secret
+from isoline.compile.default_gateway.attachment import HostClaim
+from isoline.compile.findings import PolicyError
+from isoline.compile.frontends.ingress_nginx.annotations import Annotations
+from isoline.compile.frontends.ingress_nginx.locations import Source, Spec
+from isoline.compile.frontends.ingress_nginx.servers import Server
+from isoline.compile.frontends.ingress_nginx.specs import named_object, read_spec
+from isoline.compile.policies.base import INVALID
+from isoline.compile.policies.client_certificate import client_certificate
+from isoline.model.gateways import ClientValidation
+from isoline.model.policies.base import Policies
+from isoline.model.record import Origin
+from isoline.model.reports import Finding
+
+_SECRET, _MODE, _DEPTH = "auth-tls-secret", "auth-tls-verify-client", "auth-tls-verify-depth"
+_PAGE, _SUBJECT = "auth-tls-error-page", "auth-tls-match-cn"
+_PASS_ON = "auth-tls-pass-certificate-to-upstream"
+_REVOCATIONS = "ca.crl"
+_DEEPEST = 100
+_HEADERS = {
+    "verification": "ssl-client-verify",
+    "subject": "ssl-client-subject-dn",
+    "issuer": "ssl-client-issuer-dn",
+}
+
+
+def certificate_check(source: Source, server: Server) -> Iterator[Spec]:
+    names = _SECRET, _MODE, _DEPTH, _PAGE, _SUBJECT, _PASS_ON
+    source.annotations.accept(*names)
+    if (owner := source.host_wide(server, _SECRET)) is None:
+        for name in names:
+            source.annotations.ignore(name, f"{_SECRET} is not set")
+        return
+    owner.accept(*names)
+    if _SECRET in source.annotations and any(
+        source.annotations.text(each) != owner.text(each) for each in names
+    ):
+        source.annotations.ignore(_SECRET, f"{owner.ref} is older, and decides for the host")
+    subject, page = owner.text(_SUBJECT), owner.text(_PAGE)
+    policy = {
+        "optional": (is_optional := _mode(owner) != "on" and not subject),
+        "headers": _HEADERS | ({"certificate": "ssl-client-cert"} if owner.boolean(_PASS_ON) else {}),
+    }
+    if subject:
+        policy["subjectPattern"] = f".*(?:{subject}).*"
+    if page and not is_optional and page.startswith(("http://", "https://")):
+        policy["redirectURL"] = page
+    elif page and not is_optional:
+        owner.warn(_PAGE, "is not a URL, so clients get 400")
+    origin = owner.origin(_SECRET)
+    yield Spec(origin, read_spec(origin, clientCertificatePolicy=policy))
+
+
+def with_client_validation(source: Source, server: Server, claim: HostClaim) -> HostClaim:
+    """Every rule gets the check, even one that redirects, since the handshake keeps nobody out."""
+    if (owner := source.host_wide(server, _SECRET)) is None:
+        return claim
+    (spec,) = certificate_check(source, server)
+    assert spec.spec.client_certificate_policy
+    check = client_certificate(spec.origin, spec.spec.client_certificate_policy)
+    secure = tuple(
+        rule if check in rule.policies else replace(rule, policies=Policies((check, *rule.policies)))
+        for rule in claim.secure
+    )
+    termination = claim.termination
+    if _mode(owner) != "off":
+        validation = _validation(source, owner)
+        termination = termination and replace(termination, client_validation=validation)
+    return replace(claim, secure=secure, termination=termination)
+
+
+def _mode(owner: Annotations) -> str:
+    return mode if (mode := owner.text(_MODE)) in ("off", "optional", "optional_no_ca") else "on"
+
+
+def _validation(source: Source, owner: Annotations) -> ClientValidation:
+    ref, secrets = named_object(source, owner, _SECRET, Secret.kind), source.inputs.resolvers.secrets
+    secret, origin = source.inputs.objects.of(Secret).get(ref), owner.origin(_SECRET)
+    authorities = _pem(origin, secrets.authorities(Origin(ref), ref))
+    has_list = secret and _REVOCATIONS in secret.data
+    revocations = _pem(origin, secrets.revocations(Origin(ref), ref, _REVOCATIONS)) if has_list else b""
+    is_optional = _mode(owner) == "optional"  # A wrong certificate must then fail, and a missing one pass.
+    return ClientValidation(
+        authorities,
+        required=is_optional,
+        optional=is_optional,
+        revocations=revocations,
+        intermediates=min(max(owner.integer(_DEPTH), 1), _DEEPEST),
+    )
+
+
+def _pem(origin: Origin, found: bytes | Finding) -> bytes:
+    if isinstance(found, Finding):
+        raise PolicyError.of(replace(found, origin=origin), INVALID)
+    return found

@@ -1,0 +1,271 @@
+"""ingress-nginx's address lists, CORS, authentication, limits and error pages."""
+
+import ssl
+
+import pytest
+
+from isoline.compile.settings import ContourSettings, IngressNginxSettings
+from isoline.identity import Ref
+from tests.support.credentials import basic, htpasswd, secret, sha1
+from tests.support.documents import backend, document, service
+from tests.support.ingress import host, ingress, ingress_class, path, tls
+from tests.support.live import Live, eventually
+from tests.support.pki import Certificate
+from tests.support.servers import HttpServer, Reply
+
+AUTH_URL = "http://auth.login.svc.cluster.local/check"
+AUTHORITY = Certificate("authority")
+INTERMEDIATE = AUTHORITY.issue("intermediate", is_authority=True)
+USERS = htpasswd(ann=sha1("apple"))
+PASSWORD = {"auth_type": "basic", "auth_secret": "users"}
+
+
+@pytest.fixture(scope="module")
+def live():
+    settings = IngressNginxSettings(
+        config_map=Ref("ConfigMap", "default", "controller"), default_backend=Ref("Service", "edge", "pages")
+    )
+    with Live(contour=ContourSettings(class_names=("nginx",)), ingress_nginx=settings) as instance:
+        yield instance
+
+
+@pytest.fixture
+def auth():
+    """Answers as x-answer says."""
+
+    def answer(request):
+        return Reply(int(request.headers.get("x-answer", 200)), {"x-user": "ann", "set-cookie": "a=1"})
+
+    with HttpServer("auth", answer) as server:
+        server.manifests = backend("login/auth", server.port)
+        yield server
+
+
+def dashed(values, prefix=""):
+    return {prefix + name.replace("_", "-"): value for name, value in values.items()}
+
+
+def app(prefix="/", hostname="example.com", to="app", secure=False, created=None, **annotations):
+    return ingress(
+        prefix.strip("/.").replace("/", "-") or "root",
+        host(hostname, path(to, prefix)),
+        created=created,
+        annotations=dashed(annotations, "nginx.ingress.kubernetes.io/"),
+        ingressClassName="nginx",
+        tls=tls("tls", hostname) if secure else [],
+    )
+
+
+def serve(live, *manifests, **entries):
+    settings = document("v1", "ConfigMap", "controller", data=dashed(entries))
+    live.become(ingress_class("nginx", "k8s.io/ingress-nginx"), settings, live.backends("app"), *manifests)
+
+
+def fates(live, *paths, **options):
+    return [live.get(path=each, **options).fate for each in paths]
+
+
+def test_an_address_list_replaces_the_config_maps_and_a_bad_one_closes(live):
+    serve(
+        live,
+        app(),
+        app("/own", allowlist_source_range="127.0.0.0/8", whitelist_source_range="192.0.2.1"),
+        app("/denied", whitelist_source_range="0.0.0.0/0", denylist_source_range="192.0.2.1, 127.0.0.1"),
+        app("/bad", whitelist_source_range="127.0.0.1, office"),
+        app("/empty", whitelist_source_range=","),
+        whitelist_source_range="192.0.2.0/24",
+    )
+    assert fates(live, "/", "/own", "/denied", "/bad", "/empty") == [403, "app", 403, 503, 503]
+    assert live.findings("Ingress/own") == []
+
+
+def test_a_malformed_cors_origin_allows_nobody(live):
+    serve(
+        live,
+        USERS,
+        app(enable_cors="true", cors_allow_origin="https://a.test/, https://*.b.test", **PASSWORD),
+    )
+    origins = "https://x.b.test", "https://a.test", "https://x.y.b.test", "evil-https://x.b.test"
+    assert [live.get(method="OPTIONS", headers={"origin": each}).status for each in origins] == [
+        204,
+        401,
+        401,
+        401,
+    ]
+    assert live.get(headers={"origin": origins[0]}).headers["access-control-allow-origin"] == origins[0]
+    (finding,) = live.findings("Ingress/root")
+    assert "'https://a.test/', which is no origin" in finding
+
+
+@pytest.mark.parametrize(("allowed", "fate"), [("true", "app"), ("false", 503)])
+def test_another_namespaces_passwords_need_the_config_maps_consent(live, allowed, fate):
+    site = app(auth_type="basic", auth_secret="login/users"), htpasswd("login/users", ann=sha1("apple"))
+    serve(live, site, allow_cross_namespace_resources=allowed)
+    assert live.get(headers=basic("ann", "apple")).fate == fate
+    assert live.get().status in (401, 503)
+
+
+def test_satisfy_any_takes_an_address_or_credentials(live, auth):
+    here, elsewhere = (
+        {"satisfy": "any", "whitelist_source_range": each} for each in ("127.0.0.1", "192.0.2.1")
+    )
+    serve(
+        live,
+        USERS,
+        auth.manifests,
+        app("/a", **here, **PASSWORD),
+        app("/b", **here, auth_url=AUTH_URL),
+        app("/c", **elsewhere, **PASSWORD),
+        app("/d", **elsewhere, auth_url=AUTH_URL),
+        app("/e", **elsewhere),
+        app("/open", **elsewhere, **PASSWORD),
+        no_auth_locations="/open",
+    )
+    paths = "/a", "/b", "/c", "/d", "/e", "/open"
+    assert fates(live, *paths, headers={"x-answer": 401}) == ["app", "app", 401, 401, 403, 403]
+    assert fates(live, *paths, headers=basic("ann", "apple")) == ["app", "app", "app", "app", 403, 403]
+
+
+def test_auth_url_asks_as_nginx_does(live, auth):
+    annotations = {
+        "auth_url": AUTH_URL + "?host=$host",
+        "auth_signin": "https://$host/start?a=b",
+        "auth_response_headers": "X-User, X-Groups",
+        "auth_proxy_set_headers": "default/more",
+        "auth_snippet": "proxy_set_header X-Forwarded-Host $http_host; # For authentik.",
+    }
+    more = document("v1", "ConfigMap", "more", data={"X-Agent": "as $http_user_agent"})
+    serve(live, auth.manifests, more, app(**annotations))
+    answer = live.get(path="/a?b", headers={"x-groups": "admin", "user-agent": "me", "x-forwarded-uri": "/x"})
+    assert (answer.seen["headers"]["x-user"], answer.headers["set-cookie"]) == ("ann", "a=1")
+    assert "x-groups" not in answer.seen["headers"]
+    (asked,) = auth.requests
+    expected = {
+        "host": "auth.login.svc.cluster.local",
+        "x-original-url": "http://example.com/a?b",
+        "x-auth-request-redirect": "/a?b",
+        "x-forwarded-host": "example.com",
+        "x-agent": "as me",
+    }
+    assert asked.path == "/check?host=example.com" and asked.headers.items() >= expected.items()
+    assert "x-forwarded-uri" not in asked.headers
+    location = live.get(path="/a?b", headers={"x-answer": 401}).headers["location"]
+    assert location == "https://example.com/start?a=b&rd=http://example.com%2Fa%3Fb"
+    assert live.findings("Ingress/root") == []
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [
+        {"auth_url": "auth.login.svc/check"},
+        {"auth_url": "https://invalid..example/check"},
+        {"auth_url": AUTH_URL + "?$cookie_id"},
+        {"auth_url": "https://$host/check", "hostname": "*.com"},
+        {"auth_url": AUTH_URL, "auth_method": "ASK"},
+        {"auth_url": AUTH_URL, "auth_snippet": "return 200;"},
+        {"auth_url": AUTH_URL, "auth_proxy_set_headers": "absent"},
+        {"auth_type": "digest", "auth_secret": "users"},
+        {"auth_type": "basic"},
+        {"auth_tls_secret": "default/absent"},
+        {"limit_rps": "ten"},
+    ],
+    ids=str,
+)
+def test_a_protection_that_cannot_be_built_closes_its_paths(live, auth, annotations):
+    serve(live, USERS, auth.manifests, app(**annotations))
+    assert live.get().status == 503
+    assert live.findings("Ingress/root")[0].startswith("error: metadata.annotations")
+
+
+def test_global_auth_covers_all_but_those_who_opt_out_and_challenges(live, auth):
+    challenge = "/.well-known/acme-challenge/token"
+    site = app(), app("/own", enable_global_auth="false"), app(challenge)
+    serve(live, auth.manifests, site, global_auth_url=AUTH_URL, global_auth_signin="/start")
+    assert fates(live, "/", "/own", challenge, headers={"x-answer": 401}) == [302, "app", "app"]
+
+
+def test_a_limit_has_nginxs_burst_and_covers_one_ingress(live):
+    limited = {"limit_rpm": "1", "limit_burst_multiplier": "2"}
+    serve(live, app("/a", **limited), app("/b", **limited), app("/c", **limited, limit_whitelist="127.0.0.1"))
+    for each, last in ("/a", 503), ("/b", 503), ("/c", "app"):
+        assert fates(live, *[each] * 4) == ["app", "app", "app", last]
+
+
+def with_chain(issuer, *above):
+    leaf = issuer.issue("ann")
+    leaf.pem += "".join(each.pem for each in (issuer, *above))
+    return leaf
+
+
+def serve_secure(live, **annotations):
+    serve(
+        live,
+        AUTHORITY.issue("example.com").secret(),
+        secret("ca", **{"ca.crt": AUTHORITY.pem}),
+        app(secure=True, created=2020, auth_tls_secret="default/ca", **annotations),
+        app("/sibling", secure=True, created=2021),
+    )
+
+
+def test_a_client_certificate_is_needed_on_the_whole_host(live):
+    serve_secure(live, auth_tls_match_cn="CN=(ann|eve)", auth_tls_pass_certificate_to_upstream="true")
+    deep = with_chain(INTERMEDIATE.issue("deeper", is_authority=True), INTERMEDIATE)
+    clients = with_chain(INTERMEDIATE), AUTHORITY.issue("bob"), Certificate("other").issue("eve"), deep, None
+    eventually(lambda: live.get(tls=True, certificate=clients[0]).fate == "app")
+    for each in "/", "/sibling":
+        assert [live.get(path=each, tls=True, certificate=one).fate for one in clients] == [
+            "app",
+            403,
+            400,
+            400,
+            400,
+        ]
+    seen = live.get(tls=True, certificate=clients[0]).seen["headers"]
+    assert (seen["ssl-client-verify"], seen["ssl-client-subject-dn"]) == ("SUCCESS", "CN=ann")
+    assert seen["ssl-client-cert"].startswith("-----BEGIN%20CERTIFICATE")
+    assert live.get().status == 308
+
+
+def test_an_optional_certificate_may_be_missing_but_not_wrong(live):
+    def verdict(certificate):
+        try:
+            answer = live.get(tls=True, certificate=certificate, headers={"ssl-client-verify": "SUCCESS"})
+        except (ssl.SSLError, ConnectionError):
+            return None
+        return answer.seen["headers"]["ssl-client-verify"]
+
+    serve_secure(live, auth_tls_verify_client="optional")
+    clients = AUTHORITY.issue("ann"), None, Certificate("other").issue("eve")
+    eventually(lambda: list(map(verdict, clients)) == ["SUCCESS", "NONE", None])
+
+
+def test_the_default_backend_serves_errors_and_stands_in(live):
+    def page(request):
+        told = (
+            request.headers.get(f"x-{name}") for name in ("code", "ingress-name", "service-name", "format")
+        )
+        return Reply(int(request.headers["x-code"]), {}, " ".join((request.path, *told)).encode())
+
+    def seen(target):
+        answer = live.get(path=target, headers={"accept": "a/b"})
+        return answer.status, answer.body.decode()
+
+    with HttpServer("pages", page) as pages, HttpServer("lost", lambda _: Reply(404, {}, b"raw")) as lost:
+        serve(
+            live,
+            backend("lost", lost.port),
+            backend("own", pages.port),
+            backend("edge/pages", pages.port),
+            service("idle"),
+            app("/global", to="lost"),
+            app("/own", to="lost", custom_http_errors="404", default_backend="own"),
+            app("/other", to="lost", custom_http_errors="418"),
+            app("/idle", to="idle", default_backend="own"),
+            custom_http_errors="404",
+        )
+        assert seen("/global") == (404, "/ 404 global lost a/b")
+        assert seen("/own") == (404, "/ 404 own lost a/b")
+        assert seen("/other") == (404, "raw")
+        assert seen("/idle/x") == (503, "/idle/x 503 idle idle a/b")
+        live.put(live.backends("idle"))
+        assert live.get(path="/idle").fate == "idle"
