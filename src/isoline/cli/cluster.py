@@ -13,23 +13,32 @@ from isoline.identity import Ref
 from isoline.kube.client import Client
 from isoline.kube.errors import ForbiddenError, KubeError
 from isoline.kube.kubeconfig import find_access
-from isoline.kube.source import list_once
+from isoline.kube.resource import ApiResource
+from isoline.kube.source import WatchedKind, list_once
 
 _CHART_LABELS = "app.kubernetes.io/name=isoline,app.kubernetes.io/component=controller"
 _CONFIG_KEY = "config.yaml"
+_WORKLOADS = [
+    WatchedKind((ApiResource("apps/v1", kind, f"{kind.lower()}s"),)) for kind in ("Deployment", "DaemonSet")
+]
 _Cluster = tuple[dict[Ref, bytes], Config, str]
 """Each object's JSON, the configuration, and the namespace that isoline runs in."""
 
 
 def read_cluster(
-    kubeconfig: Path | None, context: str | None, config_file: Path | None, **lists: tuple[str, ...]
+    kubeconfig: Path | None,
+    context: str | None,
+    config_file: Path | None,
+    workloads: bool,
+    **lists: tuple[str, ...],
 ) -> _Cluster:
     async def read() -> _Cluster:
         async with Client(find_access(kubeconfig, context=context)) as client:
             installed = await _installed_configs(client)
             config = _config(installed, config_file, lists)
             namespace = next(iter(installed)).namespace if len(installed) == 1 else client.namespace
-            documents = await list_once(client, watched_kinds(), config.watch_namespaces)
+            kinds = watched_kinds() + _WORKLOADS * workloads
+            documents = await list_once(client, kinds, config.watch_namespaces)
             return documents, config, namespace
 
     try:

@@ -68,7 +68,7 @@ class Base:
     settings: CompileSettings
     resources: dict[Ref, Resource] = dataclasses.field(default_factory=dict)
     documents: dict[Ref, bytes] = dataclasses.field(default_factory=dict)
-    """The JSON that each resource was decoded from."""
+    """The JSON that each resource was decoded from, and that of the workloads if they were asked for."""
 
     @property
     def edge(self) -> Edge:
@@ -116,6 +116,7 @@ def read_base(
     config_file: Path | None,
     all_classes: bool,
     echo_backends: bool = False,
+    workloads: bool = False,
     **lists: tuple[str, ...],
 ) -> Base:
     if cluster and echo_backends:
@@ -138,9 +139,11 @@ def read_base(
     from isoline.cli.cluster import read_cluster
     from isoline.config.compiling import cluster_settings
 
-    documents, config, namespace = read_cluster(kubeconfig, context, config_file, **lists)
+    documents, config, namespace = read_cluster(kubeconfig, context, config_file, workloads, **lists)
     settings = dataclasses.replace(cluster_settings(config, namespace), all_classes=all_classes)
-    resources = {ref: decode_json(BY_KIND[ref.kind], raw) for ref, raw in documents.items()}
+    resources = {
+        ref: decode_json(BY_KIND[ref.kind], raw) for ref, raw in documents.items() if ref.kind in BY_KIND
+    }
     return Base(config, settings, resources, documents)
 
 

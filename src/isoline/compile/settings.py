@@ -6,6 +6,7 @@ from typing import Protocol
 
 from isoline.api.contour.policies import HeadersPolicy
 from isoline.api.contour.security import AuthorizationServer, GlobalRateLimitPolicy
+from isoline.api.kubernetes.ingress import NGINX_CONTROLLER
 from isoline.identity import Ref
 from isoline.model import upstreams
 from isoline.model.gateways import METRICS_PORT, READINESS_PORT, ClientAddress, KeyPair
@@ -75,6 +76,7 @@ class ContourSettings:
 class IngressNginxSettings:
     """What ingress-nginx takes from its flags."""
 
+    controller: str = NGINX_CONTROLLER
     config_map: Ref | None = None
     default_certificate: Ref | None = None
     default_backend: Ref | None = None

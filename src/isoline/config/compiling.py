@@ -99,6 +99,7 @@ def _ingress_nginx(keys: IngressNginxKeys) -> IngressNginxSettings:
         return _ref(kind, qualified_name) if qualified_name else None
 
     return IngressNginxSettings(
+        controller=keys.controller,
         config_map=named("ConfigMap", keys.config_map),
         default_certificate=named("Secret", keys.default_certificate),
         default_backend=named("Service", keys.default_backend),

@@ -16,6 +16,7 @@ from isoline.api.contour.security import (
 )
 from isoline.api.isoline.extension_policies import HeaderName, HeaderNames, Text
 from isoline.api.isoline.log_format import check_field, check_format
+from isoline.api.kubernetes.ingress import NGINX_CONTROLLER
 from isoline.api.schema.declarations import (
     EMPTY,
     FrozenMap,
@@ -134,6 +135,7 @@ class GlobalAuthorizationKeys(Record, frozen=True, kw_only=True):
 
 
 class IngressNginxKeys(Record, frozen=True, kw_only=True):
+    controller: str = NGINX_CONTROLLER
     config_map: QualifiedName = ""
     default_certificate: QualifiedName = ""
     default_backend: QualifiedName = ""

@@ -1,6 +1,6 @@
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
@@ -41,8 +41,16 @@ from isoline.status.document import status_of
     multiple=True,
     help="Also validate against the CRDs in this file or folder.",
 )
+@click.option(
+    "--from-ingress-nginx",
+    "from_nginx",
+    is_flag=True,
+    help="Take the ingress-nginx controller's settings, and say which Ingresses would behave as they do.",
+)
 @options.output("github", "sarif")
-def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: Any) -> None:
+def check(
+    paths: tuple[str, ...], crds: tuple[str, ...], from_nginx: bool, output: str, **source: Any
+) -> None:
     """Compile manifests or a cluster's objects, and say what is wrong with them.
 
     PATH is a file, a folder or - for standard input. Exits with 1 if there are errors.
@@ -50,25 +58,41 @@ def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: 
     if crds and not paths:
         raise click.UsageError("--crds validates files: give a PATH.")
     crd_check = CrdCheck(crds) if crds else None
+    in_files: list[dict[str, Any]] = []
+
+    def inspect(file: str, document: Document) -> None:
+        if crd_check:
+            crd_check.inspect(file, document)
+        if from_nginx:
+            in_files.append(document.value)
+
     with gc_paused():
-        given = inputs.Input(inputs.read_base(**source), paths, crd_check.inspect if crd_check else None)
+        base = inputs.read_base(**source, workloads=from_nginx)
+        given, move = inputs.Input(base, paths, inspect if crd_check or from_nginx else None), None
+        if from_nginx:
+            from isoline.cli.ingress_nginx import Move
+
+            move = Move(given, in_files, source["ingress_class_names"])
+        settings = move.settings if move else base.settings
         graph = Graph()
         objects = Objects(graph)
-        model = compile_model(graph, objects, given.base.settings)
+        model = compile_model(graph, objects, settings)
 
         def findings_with(resources: Mapping[Ref, Resource]) -> set[Finding]:
             objects.apply(resources)
             graph.settle()
-            found = set(_findings(model, resources, given.base.settings))
+            found = set(_findings(model, resources, settings))
             if any(model.proxies.items()):  # Files that serve nothing are a part of something larger.
-                found.update(Unused(resources, given.base.settings.contour).findings(graph, objects, model))
+                found.update(Unused(resources, settings.contour).findings(graph, objects, model))
             return {replace(each, reason="") for each in found}  # A changed reason is no new finding.
 
         # Do not blame the files for what is already wrong in the cluster.
-        known = findings_with(given.base.resources) if paths else set()
+        known = findings_with(given.base.resources) if paths and not move else set()
         findings = findings_with(given.resources) - {
             each for each in known if each.origin.ref not in given.from_files
         }
+        if move:
+            move.judge(model, objects)
     unmentioned = given.from_files.keys() - {each.origin.ref for each in findings}
     inputs.warn_of_other_classes(ref for ref in unmentioned if model.reports.get(ref) is None)
     if given.base.config:
@@ -83,16 +107,19 @@ def check(paths: tuple[str, ...], crds: tuple[str, ...], output: str, **source: 
     if output == "json":
         findings_json = [each._asdict() for each in found]
         document = {"objects": list(_statuses(model, objects)), "findings": findings_json}
-        click.echo(json.dumps(document, indent=2))
+        click.echo(json.dumps(document | (move.document() if move else {}), indent=2))
     elif output == "sarif":
         click.echo(json.dumps(ci_formats.sarif(found), indent=2))
     else:
         as_line = ci_formats.github_annotation if output == "github" else Diagnostic.styled
-        _print(found, len(given.resources), as_line)
+        shown = move.others(found) if move and output == "text" else found
+        for line in *map(as_line, shown), *(move.lines() if move else [_totals(found, len(given.resources))]):
+            click.echo(line)
 
     if not given.from_files and any(error.fatal for error in given.manifests.errors):
         sys.exit(2)
-    sys.exit(1 if any(each.severity is Severity.ERROR for each in found) else 0)
+    has_errors = any(each.severity is Severity.ERROR for each in found)
+    sys.exit(1 if has_errors or (move and move.changes_something) else 0)
 
 
 def _findings(
@@ -128,12 +155,10 @@ def _statuses(model: Model, objects: Objects) -> Iterator[dict[str, Any]]:
             yield {"apiVersion": version, "kind": ref.kind, "metadata": metadata, "status": status}
 
 
-def _print(found: list[Diagnostic], objects: int, as_line: Callable[[Diagnostic], str]) -> None:
-    for diagnostic in found:
-        click.echo(as_line(diagnostic))
+def _totals(found: list[Diagnostic], objects: int) -> str:
     errors = sum(each.severity is Severity.ERROR for each in found)
     counts = {"object": objects, "error": errors, "warning": len(found) - errors}
-    click.echo(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
+    return ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
 
 
 class CrdCheck:

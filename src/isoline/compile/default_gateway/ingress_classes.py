@@ -35,7 +35,7 @@ class IngressClasses:
 
     def _names_taken_by(self, ref: Ref, ingress_class: IngressClass) -> Iterator[tuple[str, bool]]:
         controller = ingress_class.spec.controller
-        is_nginx = controller == NGINX_CONTROLLER
+        is_nginx = controller in (NGINX_CONTROLLER, self._settings.ingress_nginx.controller)
         if controller == INGRESS_CONTROLLER or ref.name in self._names or self._settings.all_classes:
             yield ref.name, is_nginx
             if ingress_class.is_default:

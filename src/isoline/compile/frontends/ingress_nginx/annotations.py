@@ -11,6 +11,8 @@ from isoline.model.record import Origin, Record
 PREFIX = "nginx.ingress.kubernetes.io/"
 UNSUPPORTED = "UnsupportedProtection"
 IGNORED = "IgnoredAnnotation"
+"""Only for what ingress-nginx ignored too."""
+DIFFERS = "DiffersFromIngressNginx"
 
 _FIELD = ("metadata", "annotations")
 _BOOLEANS = {
@@ -103,7 +105,7 @@ class Annotations:
 
     def warn(self, name: str, message: str) -> None:
         """Warns of a difference from ingress-nginx."""
-        self._findings.warn(self.origin(name), IGNORED, message)
+        self._findings.warn(self.origin(name), DIFFERS, message)
 
     def unread(self) -> Iterator[tuple[str, str]]:
         return ((name, self._values[name]) for name in sorted(self._values.keys() - self._read))
