@@ -78,7 +78,7 @@ def put_objects(server):
     for plural, each in (
         ("services", service("shop", clusterIP=ROUTED[0], clusterIPs=ROUTED)),
         ("services", service("canary")),
-        ("endpointslices", endpoint_slice("canary", CANARY_PORT, NODE[0])),
+        ("endpointslices", endpoint_slice("canary", CANARY_PORT, {"addresses": [NODE[0]]})),
         ("httproutes", route("shop", rule("canary"), parentRefs=[parent])),
     ):
         server.put(plural, each["metadata"]["name"], **each)
