@@ -4,7 +4,6 @@ import ctypes
 import os
 import shutil
 import subprocess
-import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -17,7 +16,16 @@ NODE = ("10.200.0.1", "fd00:200::1")
 POD = ("10.200.0.2", "fd00:200::2")
 
 _CLONE_NEWNET = 0x40000000
-_OWN = Path("/proc/thread-self/ns/net")
+
+
+needs_root = pytest.mark.skipif(
+    not os.environ.get("CI") and (os.geteuid() != 0 or not shutil.which("iptables")),
+    reason="network namespaces need root on Linux, and iptables",
+)
+
+
+def own_network():
+    return Path("/proc/thread-self/ns/net").open("rb")
 
 
 def _call(function, *arguments):
@@ -28,7 +36,7 @@ def _call(function, *arguments):
 @contextmanager
 def inside(network=None):
     """The sockets, threads and processes that this thread makes are of that network, or of a new one."""
-    with _OWN.open() as before:
+    with own_network() as before:
         if network:
             _call("setns", network.fileno(), _CLONE_NEWNET)
         else:
@@ -37,6 +45,12 @@ def inside(network=None):
             yield
         finally:
             _call("setns", before.fileno(), _CLONE_NEWNET)
+
+
+def new_node():
+    if os.environ.get("CI"):
+        install_debian_packages(("iproute2", "iptables"))
+    return inside()
 
 
 def _ip(*commands):
@@ -52,14 +66,10 @@ def _link(name, addresses):
 @contextmanager
 def on_a_node(cluster_ips):
     """Gives the pod's network. In place of kube-proxy, the node itself has the cluster IPs."""
-    if os.environ.get("CI"):
-        install_debian_packages(("iproute2", "iptables"))
-    elif sys.platform != "linux" or os.geteuid() or not all(map(shutil.which, ("ip", "iptables"))):
-        pytest.skip("needs root on Linux, with iproute2 and iptables")
     with ExitStack() as stack:
+        stack.enter_context(new_node())
         with inside():
-            pod = stack.enter_context(_OWN.open())
-        stack.enter_context(inside())
+            pod = stack.enter_context(own_network())
         _ip(f"link add node type veth peer name pod netns /proc/{os.getpid()}/fd/{pod.fileno()}")
         _link("node", NODE)
         _ip(*(f"address add {each} dev lo" for each in cluster_ips))

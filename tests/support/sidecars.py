@@ -4,15 +4,12 @@ The node has all cluster IPs and backend addresses. A server on a cluster IP its
 """
 
 import contextlib
-import ctypes
 import json
 import os
 import socket
 import subprocess
 import tempfile
 from pathlib import Path
-
-import pytest
 
 from isoline.local.echo import Identity
 from isoline.model.sidecars import sidecars_in
@@ -21,15 +18,10 @@ from isoline.trust.tokens import claimed_gateway, claimed_namespace
 from isoline.xds.delta.server import Permit
 from tests.support import client, documents
 from tests.support.live import Live, accepts, eventually
+from tests.support.networks import inside, new_node, own_network
 from tests.support.pod_envoy import ENVOY
 
-needs_root = pytest.mark.skipif(
-    os.geteuid() != 0 and not os.environ.get("CI"), reason="network namespaces need root"
-)
-
 BACKENDS = "10.244.0.1"
-_CLONE_NEWNET = 0x40000000
-_LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 def _run(*commands, **options):
@@ -37,29 +29,9 @@ def _run(*commands, **options):
         subprocess.run(command.split(), check=True, env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}, **options)
 
 
-def _check(result):
-    if result:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-
-
-def _own_network():
-    return Path("/proc/thread-self/ns/net").open("rb")
-
-
-@contextlib.contextmanager
-def inside(network=None):
-    """Moves this thread, and all that it starts, to that network namespace or to a new one."""
-    with _own_network() as before:
-        _check(_LIBC.setns(network.fileno(), _CLONE_NEWNET) if network else _LIBC.unshare(_CLONE_NEWNET))
-        try:
-            yield
-        finally:
-            _check(_LIBC.setns(before.fileno(), _CLONE_NEWNET))
-
-
 @contextlib.contextmanager
 def node():
-    with inside():
+    with new_node():
         _run("ip link set lo up", "ip address add 10.96.0.0/16 dev lo", f"ip address add {BACKENDS} dev lo")
         yield
 
@@ -72,7 +44,7 @@ class Pod(contextlib.ExitStack):
         self.address, gateway, link = f"10.245.{number}.2", f"10.245.{number}.1", f"pod{number}"
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         with inside():
-            self.network = self.enter_context(_own_network())
+            self.network = self.enter_context(own_network())
         peer = f"peer name eth0 netns /proc/{os.getpid()}/fd/{self.network.fileno()}"
         _run(f"ip link add {link} type veth {peer}", f"ip address add {gateway}/24 dev {link}")
         _run(f"ip link set {link} up")

@@ -113,6 +113,7 @@ def _envoy(namespace: str, installation: Installation) -> Json:
             *("--concurrency", "2"),
             "--disable-hot-restart",
             *("--log-level", "warn"),
+            *("--file-flush-interval-msec", "1000"),
             *("--config-yaml", json.dumps(config, separators=(",", ":"))),
         ],
         "env": [

@@ -15,7 +15,7 @@ from isoline.trust.tokens import SIDECAR_AUDIENCE
 from tests.support.api_server import in_event_loop, until
 from tests.support.documents import endpoint_slice, route, rule, service
 from tests.support.injection import injecting, pod
-from tests.support.networks import NODE, POD, command_of, inside, on_a_node
+from tests.support.networks import NODE, POD, command_of, inside, needs_root, on_a_node
 
 ROUTED, UNROUTED = ("10.96.0.5", "fd00:96::5"), ("10.96.0.6", "fd00:96::6")
 CANARY_PORT = 8080
@@ -106,6 +106,7 @@ def network():
         yield network
 
 
+@needs_root
 @in_event_loop
 async def test_only_calls_to_services_meet_envoy_and_they_outlast_the_controller(network, tmp_path):
     def ways():

@@ -18,9 +18,10 @@ from tests.support import client, proxyless
 from tests.support.documents import backend_ref, document, gateway, route, rule, service
 from tests.support.features import filter_, pairs
 from tests.support.live import eventually
+from tests.support.networks import inside, needs_root
 from tests.support.policies import attached, policy, ruled, setting, target
 from tests.support.proxyless import GRPCIO, Caller, service_parent, service_route, split
-from tests.support.sidecars import BACKENDS, Mesh, inside, needs_root, node
+from tests.support.sidecars import BACKENDS, Mesh, node
 from tests.support.world import ref_of
 
 pytestmark = needs_root

@@ -12,9 +12,10 @@ from isoline.trust import authority, tokens
 from tests.support.api_server import ApiServer, in_event_loop, until
 from tests.support.documents import rule, service
 from tests.support.features import filter_
+from tests.support.networks import needs_root
 from tests.support.pod_envoy import eventually_off_loop
 from tests.support.proxyless import service_parent
-from tests.support.sidecars import BACKENDS, Pod, needs_root, node
+from tests.support.sidecars import BACKENDS, Pod, node
 from tests.support.view import View
 from tests.unit.controller.test_serve import install, serving
 
