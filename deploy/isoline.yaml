@@ -1703,6 +1703,74 @@ spec:
                   body:
                     description: Up to 4096 bytes.
                     type: string
+              redirectPolicy:
+                description: 'Answers with a redirect: to url, or else to the request''s own URL with the parts
+                  that are set here.'
+                type: object
+                properties:
+                  statusCode:
+                    description: Without url, one of 301, 302, 303, 307 and 308.
+                    type: integer
+                    format: int32
+                    minimum: 300
+                    maximum: 308
+                    default: 302
+                  url:
+                    description: Exactly what the Location header holds.
+                    type: string
+                    minLength: 1
+                    maxLength: 4096
+                    pattern: ^(?:[!-~]*)$
+                  scheme:
+                    description: The new scheme. It brings its own default port.
+                    type: string
+                    enum:
+                    - http
+                    - https
+                  hostname:
+                    description: The new host. It replaces the request's port too.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                    pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                  port:
+                    description: The new port.
+                    type: integer
+                    format: int32
+                    minimum: 1
+                    maximum: 65535
+                  path:
+                    description: The new path.
+                    type: string
+                    minLength: 1
+                    maxLength: 4096
+                    pattern: ^(?:[!-~]*)$
+                  removeQuery:
+                    description: Leave out the request's query.
+                    type: boolean
+                  removeTrailingSlash:
+                    description: Leave out a slash that ends the request's URL.
+                    type: boolean
+              pathRewritePolicy:
+                description: Replaces the path that the backend gets, or that of this policy's redirect. The query
+                  stays.
+                type: object
+                required:
+                - regex
+                - replacement
+                properties:
+                  regex:
+                    description: An RE2 expression. A path that it does not match as a whole stays as it is.
+                    type: string
+                    minLength: 1
+                    maxLength: 4096
+                  replacement:
+                    description: The new path, in which $1 to $9 stand for the groups. If it comes out empty, the
+                      old one stays.
+                    type: string
+                    minLength: 1
+                    maxLength: 4096
+                    pattern: ^(?:[!-~]*)$
               compressionPolicy:
                 description: Compresses responses of text, for the clients that accept it.
                 type: object
@@ -2189,6 +2257,9 @@ spec:
                   refuseWebsockets:
                     description: Answer 403 to WebSocket upgrades.
                     type: boolean
+                  dropInvalidHeaders:
+                    description: Drop the request headers whose names have anything but letters, digits and hyphens.
+                    type: boolean
               requestHeadersPolicy:
                 description: Changes to headers.
                 type: object
@@ -2325,7 +2396,8 @@ spec:
                         maxLength: 1024
                         pattern: ^(?:[ -~]*)$
               timeoutPolicy:
-                description: Time limits. In each, zero means the default and infinity none.
+                description: Time limits. In each, zero or nothing leaves it to an outer layer, and infinity means
+                  none.
                 type: object
                 properties:
                   response:
@@ -2338,6 +2410,10 @@ spec:
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
                   idleConnection:
                     description: How long an unused connection to a backend is kept. The default is 1h.
+                    type: string
+                    pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
+                  connect:
+                    description: How long connecting to an endpoint may take. The default is the configuration file's.
                     type: string
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
               retryPolicy:

@@ -1,6 +1,7 @@
 """HTTP rules: which requests, and what happens to them."""
 
 import enum
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import astuple, replace
@@ -14,6 +15,8 @@ from isoline.model.upstreams import Limits, OutlierDetection, Upstream
 
 WHOLE = 1_000_000
 """Shares of traffic are in millionths."""
+
+GROUP = re.compile(r"\$([1-9])")
 
 
 class Template(Record, frozen=True):
@@ -53,6 +56,11 @@ class PathChange(Record, frozen=True):
     """If false, `value` replaces only the matched segments, and has no trailing slash."""
     verbatim: bool = False
     """`value` replaces the matched characters as they are, so a slash may be doubled or lost."""
+    pattern: str = ""
+    """With `whole`: a regex that the path must match to be changed. A GROUP in `value` is one of its own."""
+
+
+WITHOUT_FINAL_SLASH = PathChange("$1", whole=True, pattern="(.+)/")
 
 
 class Backend(Record, frozen=True):
@@ -166,6 +174,15 @@ class Redirect(Record, frozen=True):
     path: PathChange | None = None
     as_requested: bool = False
     """Where `host` or `port` is not set, the request's own is kept."""
+    drops_query: bool = False
+    drops_final_slash: bool = False
+    """Only where the request's URL ends with it."""
+    url: str | None = None
+    """The whole Location, in place of all the above."""
+
+    @property
+    def only_to_https(self) -> bool:
+        return self.scheme == "https" and not (self.host or self.path)
 
 
 TO_HTTPS = Redirect(301, "https", as_requested=True)
@@ -217,6 +234,7 @@ class RuleSettings(Record, frozen=True):
     timeout: float | None = None
     idle_timeout: float | None = None
     idle_connection: float | None = None
+    connect_timeout: float | None = None
     retries: bool = False
     attempts: int | None = None
     try_timeout: float | None = None
@@ -247,12 +265,16 @@ NO_SETTINGS = RuleSettings()
 class Layer(enum.StrEnum):
     """Where a RoutePolicy applies, outermost first."""
 
+    DEFAULT = "default"
+    """Not an object of its own, but what a controller's settings stand for."""
     GATEWAY = "Gateway"
     LISTENER_SET = "ListenerSet"
     LISTENER = "listener"
     PARENT_ROUTE = "parent route"
     ROUTE = "route"
     RULE = "rule"
+    ANNOTATION = "annotation"
+    """Likewise, what an annotation stands for."""
     BACKEND = "backend"
 
 
@@ -269,6 +291,10 @@ class AppliedPolicy(Record, frozen=True, cache_hash=True):
     """It has a protection that cannot be enforced here."""
     excepted: bool = False
     """One of its exceptions applies, so it does nothing here."""
+
+    @property
+    def is_implied(self) -> bool:
+        return self.layer in (Layer.DEFAULT, Layer.ANNOTATION)
 
 
 Rank = tuple[int | str, ...]

@@ -109,6 +109,8 @@ class Tuning(Record, frozen=True, omit_defaults=True):
     ip_version: int | None = None
     """Resolve a DNS name to addresses of this version only."""
     outlier_detection: OutlierDetection | None = None
+    connect_timeout: float | None = None
+    """None leaves it to the configuration file, and 0 means none."""
     mirror: bool = False
     """The upstream gets only mirrored requests, which are abandoned before they delay the real ones."""
 

@@ -10,6 +10,7 @@ from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.external_processing import ExternalProcessing
 from isoline.model.policies.global_rate_limit import GlobalRateLimit
+from isoline.model.policies.invalid_headers import InvalidHeaders
 from isoline.model.record import Record
 from isoline.model.rules import Forward, HeaderChanges, HeaderValue, Rule
 
@@ -86,7 +87,11 @@ def _modified(rule: Rule) -> tuple[tuple[str, ...], tuple[str, ...]]:
     removed = {name for each in changes for name in each.remove}
     written = [header for each in changes for header in each.set]
     named = removed | {name for name, _ in written}
-    if not (modified := {name for name in map(hyphenated, named) if "-" in name}):
+    # With invalid headers dropped, the usual spelling is the only one that a client can send.
+    at_risk = (
+        {each for each in named if each != hyphenated(each)} if rule.policies.of(InvalidHeaders) else named
+    )
+    if not (modified := {name for name in map(hyphenated, at_risk) if "-" in name}):
         return (), ()
     used = {
         *named,

@@ -76,8 +76,9 @@ def cluster(name: str, upstream: Upstream, settings: RenderSettings) -> Resource
 @functools.lru_cache(maxsize=64)  # Most clusters differ only in name.
 def _common_fields(upstream: Upstream, settings: RenderSettings) -> tuple[bytes, Warming]:
     tuning = upstream.tuning or UNTUNED
+    connect = settings.timeouts.connect if tuning.connect_timeout is None else tuning.connect_timeout
     fields: Fields = {
-        "connect_timeout": call_timeout(settings.timeouts.connect),
+        "connect_timeout": call_timeout(connect),
         "per_connection_buffer_limit_bytes": limit(settings.upstream.buffer_bytes),
         "circuit_breakers": circuit_breakers(tuning, upstream.protocol, _retry_limit(upstream)),
         "typed_extension_protocol_options": _protocol_options(upstream.protocol, tuning, settings.upstream),

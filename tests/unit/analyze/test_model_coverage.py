@@ -16,7 +16,7 @@ KNOWN = {
     rules.Forward: "backends host path mirrors timeout try_timeout retry session handling",
     rules.Handling: "websockets idle_timeout host_from_header hash_keys internal_redirects"
     " has_default_timeout has_default_retry_on",
-    rules.Redirect: "status scheme host port path as_requested",
+    rules.Redirect: "status scheme host port path as_requested drops_query drops_final_slash url",
     rules.Respond: "status body closed services kind",
     rules.Rule: "origin match action rank name request_headers response_headers up_to"
     " policies edge_features within delegates leads_to_protected applied",

@@ -13,7 +13,7 @@ from isoline.analyze.simulate.requests import Request, without_port
 from isoline.analyze.simulate.routing import Candidate
 from isoline.model.matching.hostnames import ANY_HOST, DEFAULT_PORTS, broader, is_wildcard
 from isoline.model.matching.matches import ValueMatch
-from isoline.model.rules import PathChange, Respond
+from isoline.model.rules import PathChange, Redirect, Respond
 
 _OTHER_PORT = 8443
 _Value = TypeVar("_Value")
@@ -75,11 +75,17 @@ def special_paths(candidates: Sequence[Candidate]) -> tuple[str, ...]:
         for _, rule in candidate.shares()
         if not isinstance(rule.action, Respond) and rule.action.path
     }
-    wholes = {change.value for _, change in changes if change.whole}
+    wholes = {change.value for _, change in changes if change.whole and not change.pattern}
     paths = wholes | {
         path for prefix, change in changes for path in _special_paths_of(prefix, change, wholes)
     }
-    return tuple(map(re.escape, sorted(paths)))
+    patterns = {change.pattern for _, change in changes if change.pattern}
+    # A group shows its effect only if it holds something, and a short example leaves it empty.
+    patterns |= {re.sub(r"(?<!\\)\.\*", ".+", each) for each in patterns}
+    actions = (rule.action for candidate in candidates for _, rule in candidate.shares())
+    if any(isinstance(each, Redirect) and each.drops_final_slash for each in actions):
+        patterns |= {".+/", ".*[^/]"}
+    return (*map(re.escape, sorted(paths)), *sorted(patterns))
 
 
 def _special_paths_of(prefix: str, change: PathChange, wholes: set[str]) -> Iterator[str]:

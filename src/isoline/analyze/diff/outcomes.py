@@ -116,7 +116,9 @@ def _of_rule(
     match rule.action:
         case Redirect(status) as redirect:
             target = location(redirect, rule.match, request, candidate.known_hostname)
-            answer = Feature(ANSWER, f"{status} to {target}", (status, target))
+            drops_query = bool(redirect.drops_query or redirect.url) and "?" not in target
+            text = f"{status} to {target}{', without the query' * drops_query}"
+            answer = Feature(ANSWER, text, (status, target, drops_query))
             yield Branch(Fraction(1), answer, own, status=status, location=target)
         case Respond(status, body):
             text = Refusal.NOT_FOUND.text if rule.is_listener_miss else str(status)

@@ -12,6 +12,7 @@ from isoline.analyze.simulate.requests import Request
 from isoline.model.policies.access_rules import AccessRules
 from isoline.model.policies.base import Policy
 from isoline.model.policies.credentials import Credentials, name_headers, vouched_names, withheld_headers
+from isoline.model.policies.invalid_headers import INVALID_NAME, InvalidHeaders
 from isoline.model.policies.jwt_authn import TOKEN_PARAMETER, JwtAuthn, claim_headers
 from isoline.model.policies.login import token_checks
 from isoline.model.rules import Rule
@@ -24,10 +25,22 @@ _FITS_A_HEADER = re.compile(r"(?! )[^\x00-\x1f\x7f]+(?<! )")
 
 def past_checks(request: Request, rule: Rule, before: Policy | None = None) -> Request:
     """The request once the rule's checks have taken their credentials: all, or those `before` a policy."""
-    for kind, past in (Credentials, _past_credentials), (JwtAuthn, _past_jwt_authns):
+    steps = (
+        (InvalidHeaders, _with_valid_headers),
+        (Credentials, _past_credentials),
+        (JwtAuthn, _past_jwt_authns),
+    )
+    for kind, past in steps:
         if before is None or before.position > kind.position:
             request = past(request, rule)
     return request
+
+
+def _with_valid_headers(request: Request, rule: Rule) -> Request:
+    if not rule.policies.of(InvalidHeaders):
+        return request
+    kept = (each for each in request.headers if not re.fullmatch(INVALID_NAME, each[0]))
+    return replace(request, headers=tuple(kept))
 
 
 def _past_credentials(request: Request, rule: Rule) -> Request:

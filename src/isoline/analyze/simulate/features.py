@@ -109,6 +109,8 @@ def connection(upstream: Upstream) -> Feature:
         parts.append(f"over TLS {f'verified as {name}' if tls.verified else 'that is not verified'}")
     if tuning.balancing is not UNTUNED.balancing:
         parts.append(f"balanced by {tuning.balancing.value}")
+    if tuning.connect_timeout:
+        parts.append(f"connecting within {tuning.connect_timeout:g}s")
     if tuning.health_check:
         parts.append("with health checks")
     if tuning.outlier_detection:

@@ -3,17 +3,29 @@
 import re
 from collections.abc import Callable
 
+import re2
 from msgspec.structs import replace
 
 from isoline.analyze.simulate.arrival import GENERATED
 from isoline.analyze.simulate.matching import passes, values_of
 from isoline.analyze.simulate.requests import Headers, Request, without_port
 from isoline.model.matching.hostnames import DEFAULT_PORTS, is_wildcard
-from isoline.model.matching.matches import Match, PathKind
+from isoline.model.matching.matches import REGEX_OPTIONS, Match, PathKind
+from isoline.model.matching.path_escapes import whole_path
 from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.client_certificate import ClientCertificate
 from isoline.model.policies.forward_auth import ForwardAuth
-from isoline.model.rules import Backend, Forward, HeaderChanges, HeaderValue, PathChange, Redirect, Rule
+from isoline.model.rules import (
+    GROUP,
+    WITHOUT_FINAL_SLASH,
+    Backend,
+    Forward,
+    HeaderChanges,
+    HeaderValue,
+    PathChange,
+    Redirect,
+    Rule,
+)
 from isoline.model.vouched_headers import (
     PROXY_HEADERS,
     PROXY_PREFIXES,
@@ -24,12 +36,18 @@ from isoline.model.vouched_headers import (
     vouched_by_processors,
 )
 
+_CLIENT = "x-envoy-external-address"
 _HEADER_VARIABLE = re.compile(r"REQ\(([^?)]+)(?:\?([^)]+))?\)(?::([0-9]+))?")
 
 
 def changed_path(path: str, change: PathChange | None, match: Match) -> str:
     if change is None:
         return path
+    if change.pattern:
+        found = re2.match(whole_path(change.pattern).encode(), path.encode(), REGEX_OPTIONS)
+        if found is None:
+            return path
+        return GROUP.sub(lambda each: (found[int(each[1])] or b"").decode(), change.value) or path
     if change.whole:
         return change.value
     is_regex = match.path_kind is PathKind.REGEX
@@ -44,6 +62,8 @@ def changed_path(path: str, change: PathChange | None, match: Match) -> str:
 
 def location(redirect: Redirect, match: Match, request: Request, hostname: str) -> str:
     """`hostname` names the virtual host that has the rule, and may be a wildcard."""
+    if redirect.url:
+        return redirect.url
     asked_over = next(iter(request.values("x-forwarded-proto")), request.scheme)
     scheme = redirect.scheme or asked_over
     port = redirect.port
@@ -56,8 +76,9 @@ def location(redirect: Redirect, match: Match, request: Request, hostname: str) 
     if host is None:
         keeps_port = _keeps_port(request, scheme) and not port
         host = request.authority if keeps_port else without_port(request.authority)
-    path = changed_path(request.path, redirect.path, match)
-    query = "" if "?" in path else request.query
+    trims = redirect.drops_final_slash and request.target.endswith("/")
+    path = changed_path(request.path, WITHOUT_FINAL_SLASH if trims else redirect.path, match)
+    query = "" if "?" in path or redirect.drops_query else request.query
     return f"{scheme}://{host}{f':{port}' if port else ''}{'/' * (path[:1] != '/')}{path}{query}"
 
 
@@ -111,6 +132,8 @@ def _changed_headers(request: Request, changes: HeaderChanges) -> Headers:
 
 def _variable(variable: str, request: Request) -> str:
     """The value of a variable. One that depends on the connection is left as `%NAME%`."""
+    if variable == "DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT" and request.values(_CLIENT):
+        return request.values(_CLIENT)[0]
     if not (reference := _HEADER_VARIABLE.fullmatch(variable)):
         return f"%{variable}%"
     names = (name.lower() for name in reference.group(1, 2) if name)

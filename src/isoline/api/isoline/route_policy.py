@@ -18,7 +18,7 @@ from isoline.api.contour.security import (
     IPFilterPolicy,
     JWTVerificationPolicy,
 )
-from isoline.api.contour.shared import Text
+from isoline.api.contour.shared import Text, Timeout
 from isoline.api.contour.status import Condition
 from isoline.api.gateway.gateway import RouteNamespaces
 from isoline.api.gateway.shared import Duration
@@ -40,6 +40,7 @@ from isoline.api.isoline.policy_attachment import (
     TargetReference,
 )
 from isoline.api.isoline.rate_limits import RateLimitPolicy
+from isoline.api.isoline.redirects import PathRewritePolicy, RedirectPolicy
 from isoline.api.isoline.request_body import RequestBodyPolicy
 from isoline.api.schema.declarations import (
     AttachesTo,
@@ -148,6 +149,8 @@ class CompatibilityPolicy(Record, frozen=True, kw_only=True):
     """Compress responses, translate gRPC-Web, and send backends x-request-start."""
     refuse_websockets: bool = False
     """Answer 403 to WebSocket upgrades."""
+    drop_invalid_headers: bool = False
+    """Drop the request headers whose names have anything but letters, digits and hyphens."""
 
 
 class FaultDelay(Record, frozen=True, kw_only=True):
@@ -186,6 +189,13 @@ class LayeredRetryPolicy(RetryPolicy, frozen=True, kw_only=True):
     """The most retries. The default is 1, 0 means 1, and -1 none."""
 
 
+class LayeredTimeoutPolicy(TimeoutPolicy, frozen=True, kw_only=True):
+    """Time limits. In each, zero or nothing leaves it to an outer layer, and infinity means none."""
+
+    connect: Timeout = ""
+    """How long connecting to an endpoint may take. The default is the configuration file's."""
+
+
 class RoutePolicySpec(Record, frozen=True, kw_only=True):
     """What happens to the requests of the policy's targets, and of each rule that names it."""
 
@@ -217,6 +227,8 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     cookie_rewrite_policies: tuple[CookieRewritePolicy, ...] = ()
     """Changes to cookies that responses set."""
     direct_response_policy: DirectResponsePolicy | None = None
+    redirect_policy: RedirectPolicy | None = None
+    path_rewrite_policy: PathRewritePolicy | None = None
     compression_policy: CompressionPolicy | None = None
     error_page_policy: ErrorPagePolicy | None = None
     fault_injection_policy: FaultInjectionPolicy | None = None
@@ -231,8 +243,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     request_headers_policy: HeadersPolicy | None = None
     response_headers_policy: ResponseHeadersPolicy | None = None
     response_rewrite_policy: ResponseRewritePolicy | None = None
-    timeout_policy: TimeoutPolicy | None = None
-    """Time limits. In each, zero or nothing leaves it to an outer layer, and infinity means none."""
+    timeout_policy: LayeredTimeoutPolicy | None = None
     retry_policy: LayeredRetryPolicy | None = None
 
     def check(self) -> Iterator[Violation]:
@@ -243,6 +254,8 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
             "slowStartPolicy": self.slow_start_policy,
             "healthCheckPolicy": self.health_check_policy,
             "delegationPolicy": self.delegation_policy,
+            "redirectPolicy": self.redirect_policy,
+            "pathRewritePolicy": self.path_rewrite_policy,
             "grpcPolicy": self.grpc_policy,
             "compatibilityPolicy": self.compatibility_policy,
         }

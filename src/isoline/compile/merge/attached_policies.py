@@ -108,7 +108,7 @@ def policies_met(owner: Rule | Stream) -> Iterator[Conflict]:
     if isinstance(owner, Rule) and owner.is_listener_miss:
         return
     for each in owner.applied:
-        if not each.excepted:
+        if not (each.excepted or each.is_implied):
             kind = ConflictKind.ATTACHED_POLICY if each.target else ConflictKind.NAMED_POLICY
             yield Conflict(Origin(owner.origin.ref), each.origin, kind)
         if each.closes:
@@ -116,8 +116,7 @@ def policies_met(owner: Rule | Stream) -> Iterator[Conflict]:
 
 
 def _only_redirects_to_https(rule: Rule) -> bool:
-    action = rule.action
-    return isinstance(action, Redirect) and action.scheme == "https" and not (action.host or action.path)
+    return isinstance(rule.action, Redirect) and rule.action.only_to_https
 
 
 @functools.lru_cache(maxsize=256)

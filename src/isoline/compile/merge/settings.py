@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
+from isoline.model.record import shared
 from isoline.model.rules import (
     NO_CHANGES,
     NO_SETTINGS,
@@ -55,11 +56,14 @@ def with_settings(rule: Rule) -> Rule:
 def around_the_rule(applied: tuple[AppliedPolicy, ...]) -> tuple[RuleSettings, RuleSettings]:
     """The settings of the layers up to the rule's, and those of its backend's."""
     outer = inner = NO_SETTINGS
-    for each in applied:
+    for each in sorted(applied, key=lambda each: each.layer is not Layer.DEFAULT):
         if each.layer is Layer.BACKEND:
             inner = inner.then(each.settings)
         else:
             outer = outer.then(each.settings)
+    headers = shared(outer.request_headers), shared(outer.response_headers)
+    if outer is not NO_SETTINGS:
+        outer = replace(outer, request_headers=headers[0], response_headers=headers[1])
     return outer, inner
 
 
@@ -96,13 +100,13 @@ def _forward(forward: Forward, settings: RuleSettings) -> Forward:
             retry = replace(retry, server_errors=False)
     wanted = settings.idle_timeout, settings.host_from_header
     if wanted != (handling.idle_timeout, handling.host_from_header):
-        handling = replace(handling, idle_timeout=wanted[0], host_from_header=wanted[1])
+        handling = shared(replace(handling, idle_timeout=wanted[0], host_from_header=wanted[1]))
     return replace(
         forward,
         host=settings.host,
         timeout=forward.timeout if settings.timeout is None else settings.timeout,
         try_timeout=settings.try_timeout,
-        retry=retry,
+        retry=shared(retry),
         handling=handling,
     )
 
@@ -114,6 +118,7 @@ def _backend(
         own = upstream.tuning or UNTUNED
         wanted = {
             "idle_timeout": settings.idle_connection,
+            "connect_timeout": settings.connect_timeout,
             "limits": settings.limits,
             "outlier_detection": settings.outlier_detection,
         }

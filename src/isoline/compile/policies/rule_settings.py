@@ -25,6 +25,9 @@ def rule_settings(origin: Origin, spec: RoutePolicySpec, findings: Findings) -> 
         found = replace(
             found, timeout=limits.response, idle_timeout=limits.idle, idle_connection=limits.idle_connection
         )
+        if policy := spec.timeout_policy:
+            connect = timeout(origin.at("timeoutPolicy", "connect"), policy.connect, INVALID)
+            found = replace(found, connect_timeout=connect)
     with findings.catching():
         if retry := spec.retry_policy:
             found = replace(

@@ -13,6 +13,7 @@ from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.balancing import health_check, request_balancing, slow_start
 from isoline.compile.policies.base import INVALID, Context, policy_compilers
 from isoline.compile.policies.effects import Effects
+from isoline.compile.policies.redirects import path_rewrite, policy_redirect
 from isoline.identity import Ref
 from isoline.model.policies.base import Policies, Policy
 from isoline.model.record import Origin
@@ -47,8 +48,11 @@ def _routing(origin: Origin, spec: RoutePolicySpec, _: Findings) -> Effects:
     """The fields that change a rule's action or matches, rather than add a filter."""
     response, delegation = spec.direct_response_policy, spec.delegation_policy
     compatibility = spec.compatibility_policy or CompatibilityPolicy()
+    redirect = policy_redirect(origin, spec)
     return Effects(
-        answer=direct_response(origin.at("directResponsePolicy"), response) if response else None,
+        path=None if redirect else path_rewrite(origin, spec.path_rewrite_policy),
+        answer=redirect
+        or (direct_response(origin.at("directResponsePolicy"), response) if response else None),
         reflection=bool(spec.grpc_policy and spec.grpc_policy.reflection),
         children=delegation.allowed_routes.namespaces if delegation else None,
         edge_features=compatibility.edge_features,

@@ -18,11 +18,14 @@ _REPLACED = (
     *("requestHeadersPolicy", "responseHeadersPolicy", "timeoutPolicy", "retryPolicy", "corsPolicy"),
     *("directResponsePolicy", "faultInjectionPolicy", "loadBalancerPolicy", "slowStartPolicy"),
     *("healthCheckPolicy", "outlierDetectionPolicy", "circuitBreakerPolicy", "delegationPolicy"),
+    *("redirectPolicy", "pathRewritePolicy"),
     *("errorPagePolicy", "compressionPolicy", "responseRewritePolicy"),
 )
 """Of two policies' values, only one can apply."""
 _SETTINGS = {*_REPLACED, "cookieRewritePolicies", "grpcPolicy", "compatibilityPolicy"} - {
-    "directResponsePolicy"
+    "directResponsePolicy",
+    "redirectPolicy",
+    "pathRewritePolicy",
 }
 """Any other field counts as a protection, so a new one fails closed."""
 

@@ -43,6 +43,10 @@ def in_either_case(pattern: str) -> str:
     return _IN_A_REGEX.sub(token, pattern) if "%" in pattern else pattern
 
 
+def whole_path(pattern: str) -> str:
+    return f"^(?:{in_either_case(pattern)})$"
+
+
 def literal_pattern(path: str) -> str:
     return in_either_case(re.escape(path))
 

@@ -5,6 +5,7 @@ its `COMPILER`, and one in `render/filters` with its `FILTERS`.
 """
 
 KINDS = (  # In the order in which a request meets them.
+    "invalid_headers",
     "compression",
     "error_pages",
     "grpc_web",

@@ -1,9 +1,9 @@
 """A route's action when it sends requests on: backends, rewrites, mirrors, time-outs and retries."""
 
 from isoline.model.matching.matches import Match, PathKind
-from isoline.model.matching.path_escapes import literal_pattern, path_pattern
+from isoline.model.matching.path_escapes import literal_pattern, path_pattern, whole_path
 from isoline.model.policies.external_processing import ExternalProcessing
-from isoline.model.rules import WHOLE, Backend, Forward, HashKey, HashSource, Mirror, PathChange, Rule
+from isoline.model.rules import GROUP, WHOLE, Backend, Forward, HashKey, HashSource, Mirror, PathChange, Rule
 from isoline.render.filters import cookie_rewrite, session
 from isoline.render.listeners.server_header import backend_server_header
 from isoline.render.protos import NO_CLUSTER, Fields, duration, millionths
@@ -114,6 +114,9 @@ def _idle_limit(forward: Forward, rule: Rule, listener: Timeouts) -> Fields:
 
 def path_change(change: PathChange, match: Match) -> Fields:
     """For a rewrite or a redirect."""
+    if change.pattern:
+        groups = GROUP.sub(r"\\\1", change.value)
+        return {"regex_rewrite": {"pattern": {"regex": whole_path(change.pattern)}, "substitution": groups}}
     if change.whole:
         return _substitute("^.*$", change.value)
     is_regex = match.path_kind is PathKind.REGEX

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from isoline.model.matching.hostnames import DEFAULT_PORTS
 from isoline.model.matching.matches import Match
-from isoline.model.rules import Redirect
+from isoline.model.rules import WITHOUT_FINAL_SLASH, Redirect
 from isoline.render.protos import Fields
 from isoline.render.routes.forwarding import path_change
+from isoline.render.routes.headers import headers_to_add
 from isoline.render.routes.matches import with_header
 
 _STATUSES = {
@@ -17,6 +20,7 @@ _STATUSES = {
     307: "TEMPORARY_REDIRECT",
     308: "PERMANENT_REDIRECT",
 }
+_ENDS_WITH_SLASH = {"name": ":path", "string_match": {"suffix": "/"}}
 _HOST_HAS_PORT = {"name": ":authority", "string_match": {"safe_regex": {"regex": ".*:[0-9]+"}}}
 _LOCATION_WITHOUT_PORT = {
     "header": {
@@ -39,13 +43,21 @@ class BaseUrl(NamedTuple):
 def redirect_routes(
     redirect: Redirect, match: Match, rendered_match: Fields, url: BaseUrl
 ) -> Iterator[Fields]:
-    action: Fields = {"response_code": _STATUSES[redirect.status]}
+    if redirect.url:
+        answer, location = {"status": redirect.status}, headers_to_add([("location", redirect.url)])
+        yield {"match": rendered_match, "direct_response": answer, "response_headers_to_add": location}
+        return
+    if redirect.drops_final_slash:
+        trimming = replace(redirect, path=WITHOUT_FINAL_SLASH, drops_final_slash=False)
+        yield from redirect_routes(trimming, match, with_header(rendered_match, _ENDS_WITH_SLASH), url)
+    action: Fields = {"response_code": _STATUSES[redirect.status], "strip_query": redirect.drops_query}
     if redirect.scheme:
         action["scheme_redirect"] = redirect.scheme
     if host := redirect.host or (None if redirect.as_requested else url.host):
         action["host_redirect"] = host
     if change := redirect.path:
-        action |= {"path_redirect": change.value} if change.whole else path_change(change, match)
+        is_fixed = change.whole and not change.pattern
+        action |= {"path_redirect": change.value} if is_fixed else path_change(change, match)
 
     scheme = redirect.scheme or url.scheme
     port = redirect.port or (DEFAULT_PORTS[scheme] if redirect.scheme else url.port)
