@@ -2931,7 +2931,7 @@ spec:
   externalTrafficPolicy: Local
   selector:
     isoline.dev/workload: isoline-built-in
-  # Envoy runs without root, so it binds each of these 64512 higher.
+  # Envoy runs without root, so for a port below 1024 it binds one that is 64512 higher.
   ports:
     - name: http
       port: 80

@@ -49,6 +49,9 @@ builtInEnvoy:
     externalTrafficPolicy: Local
     loadBalancerIP: ""
     annotations: {}
+    # More ports, for config.ingressNginx.tcpServices and udpServices.
+    tcpPorts: []
+    udpPorts: []
 
 # HTTPProxy, TLSCertificateDelegation and ExtensionService, for a cluster that lacks Contour's CRDs.
 httpProxyCRDs:

@@ -52,7 +52,7 @@ spec:
   loadBalancerIP: {{ quote . }}
   {{- end }}
   selector: {{- toYaml $selector | nindent 4 }}
-  # Envoy runs without root, so it binds each of these 64512 higher.
+  # Envoy runs without root, so for a port below 1024 it binds one that is 64512 higher.
   ports:
     - name: http
       port: 80
@@ -60,6 +60,14 @@ spec:
     - name: https
       port: 443
       targetPort: 64955
+    {{- range $protocol, $ports := dict "TCP" $values.service.tcpPorts "UDP" $values.service.udpPorts }}
+    {{- range $ports }}
+    - name: {{ lower $protocol }}-{{ int . }}
+      protocol: {{ $protocol }}
+      port: {{ int . }}
+      targetPort: {{ add . (ternary 64512 0 (lt (int .) 1024)) }}
+    {{- end }}
+    {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

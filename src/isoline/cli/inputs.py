@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
-from isoline.api.contour.extension import ExtensionService
 from isoline.api.decode import decode_json
 from isoline.api.gateway.backends import Policy
 from isoline.api.kinds import BY_KIND
@@ -185,7 +184,7 @@ def warn_of_absent_extensions(config: "Config", objects: Objects) -> None:
     from isoline.config.compiling import named_extensions
 
     for key, ref in named_extensions(config.traffic):
-        if objects.of(ExtensionService).get(ref) is None:
+        if objects.find(ref) is None:
             warn(f"{ref}, which {key} names, does not exist")
 
 

@@ -186,6 +186,8 @@ class Claims:
         """Outermost first, by listener. A host with no listener gets its port's, or else its Gateway's."""
         self.closed_listeners: Index[HostKey, Origin] = Index(graph)
         """Listeners with a protection that cannot be enforced. `*` also covers hosts with no listener."""
+        self.client_addresses: Index[PortKey, ClientAddress] = Index(graph)
+        """For a port whose Gateway and configuration do not say."""
         self.sockets: Index[PortKey, Socket] = Index(graph)
         self.listener_claims: Index[HostKey, ListenerClaim] = Index(graph)
         self.rules: Index[HostKey, tuple[RuleClaim, ...]] = Index(graph)

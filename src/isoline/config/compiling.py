@@ -71,7 +71,7 @@ def cluster_settings(config: Config, namespace: str) -> CompileSettings:
 
 
 def named_extensions(keys: TrafficKeys) -> Iterator[tuple[str, Ref]]:
-    """Each key that names an ExtensionService, with that service."""
+    """Each key that names an ExtensionService or a ConfigMap, with that object."""
     for key, section in (
         ("tracing", keys.tracing),
         ("accessLogService", keys.access_log_service),
@@ -80,6 +80,13 @@ def named_extensions(keys: TrafficKeys) -> Iterator[tuple[str, Ref]]:
     ):
         if section:
             yield f"{key}.extensionService", _extension(section.extension_service)
+    nginx = _ingress_nginx(keys.ingress_nginx)
+    named = {
+        "configMap": nginx.config_map,
+        "tcpServices": nginx.tcp_services,
+        "udpServices": nginx.udp_services,
+    }
+    yield from ((f"ingressNginx.{key}", ref) for key, ref in named.items() if ref)
 
 
 def _ref(kind: str, qualified_name: str) -> Ref:

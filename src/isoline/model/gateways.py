@@ -113,6 +113,8 @@ class TLSVersions(Record, frozen=True):
 
     minimum: str = "1.2"
     maximum: str = "1.3"
+    ciphers: tuple[str, ...] = ()
+    """For TLS 1.2. Empty, or with none of the configured ones, it narrows nothing."""
 
 
 class Termination(Record, frozen=True):

@@ -79,6 +79,8 @@ class Mirror(Record, frozen=True):
     share: int = WHOLE
     marks_host: bool = False
     """The copy's Host gets `-shadow` added."""
+    host: str = ""
+    """Replaces the copy's Host."""
 
 
 class Retry(Record, frozen=True):

@@ -111,6 +111,8 @@ class Tuning(Record, frozen=True, omit_defaults=True):
     outlier_detection: OutlierDetection | None = None
     connect_timeout: float | None = None
     """None leaves it to the configuration file, and 0 means none."""
+    proxy_protocol: bool = False
+    """Each connection starts with a PROXY protocol header, of version 1. Only without TLS."""
     mirror: bool = False
     """The upstream gets only mirrored requests, which are abandoned before they delay the real ones."""
 

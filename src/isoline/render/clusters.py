@@ -5,6 +5,10 @@ from collections.abc import Sequence
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
+from envoy.extensions.transport_sockets.proxy_protocol.v3.upstream_proxy_protocol_pb2 import (
+    ProxyProtocolUpstreamTransport,
+)
+from envoy.extensions.transport_sockets.raw_buffer.v3.raw_buffer_pb2 import RawBuffer
 from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpProtocolOptions
 from msgspec.structs import replace
 
@@ -27,6 +31,7 @@ from isoline.render.protos import (
     Fields,
     call_timeout,
     duration,
+    extension,
     http2_windows,
     limit,
     pack,
@@ -62,6 +67,13 @@ _MAX_REQUESTS = 1_000_000
 _KERNEL_CONNECT_SECONDS = 127
 _MOST_ZONES = 16
 """Each takes a copy of the endpoints."""
+_WITH_PROXY_HEADER = extension(
+    "envoy.transport_sockets.upstream_proxy_protocol",
+    ProxyProtocolUpstreamTransport(
+        config={"version": "V1"},
+        transport_socket=extension("envoy.transport_sockets.raw_buffer", RawBuffer()),
+    ),
+)
 _ANY_SERVICE = Ref("", "", "")
 
 
@@ -87,6 +99,8 @@ def _common_fields(upstream: Upstream, settings: RenderSettings) -> tuple[bytes,
     }
     if upstream.tls:
         fields["transport_socket"] = upstream_socket(upstream.tls, upstream.protocol, settings)
+    elif tuning.proxy_protocol:
+        fields["transport_socket"] = _WITH_PROXY_HEADER
     if upstream.protocol is not Protocol.UDP:
         fields["upstream_connection_options"] = {"tcp_keepalive": _KEEPALIVE}
     if tuning.mirror and settings.on_linux:

@@ -79,8 +79,11 @@ def handshake(model: Model, gateway: Ref, lookup: Lookup) -> list[Branch]:
     if termination := lookup.chain and lookup.chain.termination:
         pairs = (model.key_pairs.get((gateway, secret)) for secret in termination.certificates)
         versions, names = termination.versions, ", ".join(map(str, termination.certificates))
+        ciphers = f", ciphers {':'.join(versions.ciphers)}" * bool(versions.ciphers)
         found = [
-            Feature("TLS", f"terminated, versions {versions.minimum} to {versions.maximum}", versions),
+            Feature(
+                "TLS", f"terminated, versions {versions.minimum} to {versions.maximum}{ciphers}", versions
+            ),
             Feature("certificate", names, tuple(each and each.chain for each in pairs)),
         ]
         if termination.client_validation:

@@ -111,6 +111,8 @@ def connection(upstream: Upstream) -> Feature:
         parts.append(f"balanced by {tuning.balancing.value}")
     if tuning.connect_timeout:
         parts.append(f"connecting within {tuning.connect_timeout:g}s")
+    if tuning.proxy_protocol:
+        parts.append("with a PROXY header")
     if tuning.health_check:
         parts.append("with health checks")
     if tuning.outlier_detection:

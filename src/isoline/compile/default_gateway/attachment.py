@@ -14,6 +14,7 @@ from isoline.compile.claims import (
     PolicyLayer,
     RuleClaim,
     Socket,
+    StreamClaim,
 )
 from isoline.compile.default_gateway.allowed_routes import AllowedRoutes
 from isoline.compile.objects import Objects, Seniority
@@ -21,6 +22,7 @@ from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref, format_field
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import (
+    ClientAddress,
     Conflict,
     HostKey,
     PortKey,
@@ -67,6 +69,14 @@ class HostClaim(Record, frozen=True):
     """The termination is meant for a wildcard, so one of the same API for this very name outranks it."""
 
 
+class PortClaim(Record, frozen=True):
+    """All the connections or datagrams of one port of the default Gateway."""
+
+    port: PortKey
+    stream: Stream
+    proxy_protocol: bool = False
+
+
 class Ports(NamedTuple):
     plain: PortKey | None
     secure: PortKey | None
@@ -78,6 +88,8 @@ class _Need(NamedTuple):
     tls: bool
     http: bool
     fallback: bool = False
+    port: PortKey | None = None
+    """A built-in port for a stream."""
 
 
 class DefaultGateway:
@@ -123,6 +135,36 @@ class DefaultGateway:
         )
         graph.group(table, lambda _, each: _needs(claims_of(each)), into=self._wanted)
         graph.group(table, lambda _, each: _wildcards(claims_of(each)), into=self._allowed.wildcards)
+
+    def refuses_stream(self, port: PortKey) -> str | None:
+        """Why a `PortClaim` cannot have the port, if it cannot."""
+        offered = self._default_ports()
+        if port.transport is Transport.TCP and port.number in (*offered.plain, *offered.secure):
+            return f"port {port.number} is for HTTP or TLS"
+        if self._is_built_in():
+            return None if self._settings.bound_port(port.number) else f"port {port.number} is reserved"
+        proxy = self._claims.proxies.get(self.ref)
+        if proxy and any((each.number, each.transport) == port[1:] for each in proxy.ports):
+            return None
+        return f"{self.ref} needs a {port.transport} listener on port {port.number}"
+
+    def attach_streams(self, table: Table[Ref, T], claims_of: Callable[[T], Iterable[PortClaim]]) -> None:
+        """A route that is attached to the port's listener wins."""
+
+        def streams(_: Ref, value: T) -> Iterator[tuple[HostKey, tuple[StreamClaim, ...]]]:
+            for each in claims_of(value):
+                yield HostKey(each.port, ANY_HOST), (StreamClaim(ANY_HOST, (1,), each.stream, ("~", "")),)
+
+        def needs(_: Ref, value: T) -> list[tuple[_Need, bool]]:
+            built_in = claims_of(value) if self._is_built_in() else ()
+            return [(_Need(tls=False, http=False, port=each.port), True) for each in built_in]
+
+        def sources(_: Ref, value: T) -> list[tuple[PortKey, ClientAddress]]:
+            return [(each.port, ClientAddress(True)) for each in claims_of(value) if each.proxy_protocol]
+
+        self._graph.group(table, streams, into=self._claims.streams)
+        self._graph.group(table, needs, into=self._wanted)
+        self._graph.group(table, sources, into=self._claims.client_addresses)
 
     def add_layer(self, make_layer: Callable[[], PolicyLayer | None]) -> None:
         """Adds a policy layer to the HTTP port and the TLS port. `make_layer` runs as a stage."""
@@ -210,7 +252,7 @@ class DefaultGateway:
             yield HostKey(port, hostname), claim
 
     def _socket(self, need: _Need, _: bool) -> Iterator[tuple[PortKey, Socket]]:
-        offered, port = self._default_ports(), self.ports()[need.tls]
+        offered, port = self._default_ports(), need.port or self.ports()[need.tls]
         if port and (bound := self._settings.bound_port(port.number)):
             yield port, Socket(bound, need.tls, need.http, offered.client_address, offered.ipv6, False)
 
@@ -218,7 +260,9 @@ class DefaultGateway:
         """The fallback certificate's chain, or the built-in plain listener."""
         certificate = self._settings.contour.fallback_certificate
         port = self.ports().secure if need.tls else self.ports().plain
-        if port and need.fallback and certificate:
+        if need.port:
+            yield HostKey(need.port, ANY_HOST), ListenerClaim(Origin(self.ref), False)
+        elif port and need.fallback and certificate:
             claim = ListenerClaim(Origin(certificate), True, Termination((certificate,)), implicit=True)
             yield HostKey(port, ANY_HOST), claim
         elif port and not need.tls and self._is_built_in():
@@ -227,9 +271,11 @@ class DefaultGateway:
     def _built_in_proxy(self, _: None, needs: Mapping[Any, _Need]) -> Proxy | None:
         if not self._is_built_in():
             return None
-        numbers = sorted({_HTTPS_PORT if need.tls else _HTTP_PORT for need in needs.values()})
-        bound = {number: self._settings.bound_port(number) for number in numbers}
-        ports = tuple(ProxyPort(number, Transport.TCP, port) for number, port in bound.items() if port)
+        keys = {
+            each.port or PortKey(self.ref, _HTTPS_PORT if each.tls else _HTTP_PORT) for each in needs.values()
+        }
+        bound = {key: self._settings.bound_port(key.number) for key in sorted(keys)}
+        ports = tuple(ProxyPort(key.number, key.transport, port) for key, port in bound.items() if port)
         return Proxy(self.ref, "", ports, built_in=True)
 
 

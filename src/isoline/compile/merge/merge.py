@@ -22,6 +22,7 @@ from isoline.identity import Ref
 from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import (
     Chain,
+    ClientAddress,
     Conflict,
     ConflictKind,
     Host,
@@ -117,6 +118,8 @@ class Merge:
             http=any(each.http for each in sockets),
             has_listeners=any(each.has_listeners for each in sockets),
         )
+        if socket.client_address == ClientAddress() and (wanted := self._claims.client_addresses.get(key)):
+            socket = replace(socket, client_address=_any(wanted))
         layers: list[PolicyLayer] = []
         for scope in key.gateway, key:
             layers += sorted(self._claims.layers.members(scope), key=lambda layer: repr(layer.origin))

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from isoline.api.schema.resource import Resource
 from isoline.identity import GATEWAY_CONTROLLER, Ref
-from isoline.model.reports import ExtensionReport, GatewayReport
+from isoline.model.reports import GatewayReport, Severity
 from isoline.pipeline import Changes
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class NoEnvoyNotice:
 
 
 class ExtensionNotice:
-    """For an ExtensionService that the configuration file names."""
+    """For an ExtensionService or a ConfigMap that the configuration file names."""
 
     def __init__(self, key: str, extension: Ref) -> None:
         self._key, self._extension = key, extension
@@ -68,7 +68,9 @@ class ExtensionNotice:
             self._exists = records[ref] is not None
         if ref in changes.reports:
             report = changes.reports[ref]
-            self._is_invalid = isinstance(report, ExtensionReport) and bool(report.errors)
+            self._is_invalid = (
+                any(each.severity is Severity.ERROR for each in report.findings) if report else False
+            )
         problem = "is invalid" if self._is_invalid else "" if self._exists else "does not exist"
         if problem and problem != self._logged:
             log.warning("%s, which %s names, %s.", ref, self._key, problem)

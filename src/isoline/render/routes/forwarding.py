@@ -93,6 +93,7 @@ def _mirror(mirror: Mirror) -> Fields:
     return {
         "cluster": mirror.upstream.name,
         "disable_shadow_host_suffix_append": not mirror.marks_host,
+        "host_rewrite_literal": mirror.host,
         "runtime_fraction": millionths(mirror.share) if mirror.share < WHOLE else None,
     }
 

@@ -133,11 +133,12 @@ def _name_matcher(kind: str, name: str) -> Fields:
 def _common(certificates: Iterable[Ref], alpn: list[str], allowed: TlsSettings, asked: TLSVersions) -> Fields:
     minimum = min(max(allowed.minimum, asked.minimum), allowed.maximum)
     maximum = max(min(allowed.maximum, asked.maximum), minimum)
+    configured = (name for group in allowed.ciphers for name in group.strip("[] ").split("|"))
     return {
         "tls_params": {
             "tls_minimum_protocol_version": f"TLSv{minimum.replace('.', '_')}",
             "tls_maximum_protocol_version": f"TLSv{maximum.replace('.', '_')}",
-            "cipher_suites": allowed.ciphers,
+            "cipher_suites": [each for each in configured if each in asked.ciphers] or allowed.ciphers,
             "ecdh_curves": allowed.curves or _CURVES,
         },
         "alpn_protocols": alpn,

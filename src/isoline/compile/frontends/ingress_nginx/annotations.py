@@ -1,12 +1,17 @@
 """An Ingress's annotations and the controller's ConfigMap, parsed as ingress-nginx parses them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from isoline.api.isoline.route_policy import RoutePolicySpec
+from isoline.api.kubernetes.core import ConfigMap
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.compile.findings import Findings, is_within_item
+from isoline.compile.frontends.ingress_nginx.snippets.blocks import Block
 from isoline.identity import Ref
+from isoline.model.gateways import ClientAddress
 from isoline.model.record import Origin, Record
+from isoline.model.reports import Finding
 
 PREFIX = "nginx.ingress.kubernetes.io/"
 UNSUPPORTED = "UnsupportedProtection"
@@ -38,6 +43,17 @@ class ControllerSettings(Record, frozen=True):
     origin: Origin
     """The ConfigMap's data, or the IngressClass's controller if there is no ConfigMap."""
     entries: Mapping[str, str]
+    errors: tuple[Finding, ...] = ()
+    """Any of them closes every Ingress."""
+    warnings: tuple[Finding, ...] = ()
+    client_address: ClientAddress = ClientAddress()
+    blocked: RoutePolicySpec | None = None
+    blocks: tuple[tuple[Origin, Block], ...] = ()
+    """The headers and the refusals for every host."""
+
+    @property
+    def is_named(self) -> bool:
+        return self.origin.ref.kind == ConfigMap.kind
 
     def origin_of(self, key: str) -> Origin:
         return self.origin.at(key) if key in self.entries else self.origin
@@ -106,6 +122,10 @@ class Annotations:
     def warn(self, name: str, message: str) -> None:
         """Warns of a difference from ingress-nginx."""
         self._findings.warn(self.origin(name), DIFFERS, message)
+
+    def written(self) -> Iterable[tuple[str, str]]:
+        """This does not count as reading them."""
+        return self._values.items()
 
     def unread(self) -> Iterator[tuple[str, str]]:
         return ((name, self._values[name]) for name in sorted(self._values.keys() - self._read))

@@ -2,13 +2,14 @@
 
 from typing import ClassVar
 
-from isoline.api.kubernetes.core import ConfigMap
 from isoline.api.kubernetes.ingress import Ingress, IngressClass
 from isoline.api.schema.resource import Resource
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.default_gateway.ingress_reports import ingress_report
 from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
 from isoline.compile.frontends.ingress_nginx.annotations import ControllerSettings
+from isoline.compile.frontends.ingress_nginx.config_map import read_config_map
+from isoline.compile.frontends.ingress_nginx.gateway_wide import ConfigMaps
 from isoline.compile.frontends.ingress_nginx.hosts import IngressHosts
 from isoline.compile.frontends.ingress_nginx.locations import Source
 from isoline.compile.frontends.ingress_nginx.rules import Specs
@@ -34,6 +35,7 @@ class IngressNginxFrontEnd:
         graph, self._inputs, self._gateway = inputs.graph, inputs, inputs.default_gateway
         self._ingresses = inputs.objects.of(Ingress)
         self._settings = graph.memo(self._read_settings)
+        self._config_maps = ConfigMaps(inputs, self._settings)
         self._specs = Specs(inputs)
         self._servers = Servers(inputs)
         self._built = graph.map(self._ingresses, self._build)
@@ -41,7 +43,7 @@ class IngressNginxFrontEnd:
 
     def after_merge(self, merge: Merge) -> Reporters:
         self._conflicts = merge.conflicts
-        return {self._ingresses: self._report}
+        return {self._ingresses: self._report, **self._config_maps.reporters()}
 
     @staticmethod
     def targets(resource: Resource, objects: Objects, default_gateway: Ref) -> list[Target]:
@@ -53,10 +55,7 @@ class IngressNginxFrontEnd:
         return source, IngressHosts(source, self._servers, self._specs)
 
     def _read_settings(self, ref: Ref | None) -> ControllerSettings:
-        if ref and (config_map := self._inputs.objects.of(ConfigMap).get(ref)):
-            entries = {key: value.decode(errors="replace") for key, value in config_map.entries().items()}
-            return ControllerSettings(Origin(ref, ("data",)), entries)
-        return ControllerSettings(_DEFAULTS, {})
+        return read_config_map(ref, self._inputs.objects) if ref else ControllerSettings(_DEFAULTS, {})
 
     def _build(self, _: Ref, ingress: Ingress) -> _Built | None:
         if not (self._gateway.active and self._inputs.ingress_classes.is_nginx(ingress)):

@@ -103,7 +103,9 @@ class IngressHosts:
         )
 
     def _redirected(self, server: Server, location: Location) -> Iterator[Location]:
-        if solves_challenges(Rule(location.origin, location.match, location.action, ())):
+        if location.answers_first:
+            yield location
+        elif solves_challenges(Rule(location.origin, location.match, location.action, ())):
             yield replace(location, specs=tuple(each for each in location.specs if each.on_challenges))
         elif self._source.annotations.boolean("ssl-redirect", True) and self._termination(server):
             specs = tuple(each for each in location.specs if each.on_redirects)

@@ -35,6 +35,8 @@ class Location(Record, frozen=True):
     plain: bool = True
     secure: bool = True
     """Whether it is served over HTTP, and over HTTPS."""
+    answers_first: bool = False
+    """Its action comes before the redirect to HTTPS."""
 
 
 class Source:

@@ -13,6 +13,7 @@ from isoline.model.record import Record
 HOST_WIDE = (
     "app-root",
     "auth-tls-secret",
+    "proxy-ssl-secret",
     "server-alias",
     "server-snippet",
     "ssl-ciphers",

@@ -5,22 +5,34 @@ from collections.abc import Callable, Iterable
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.frontends.ingress_nginx import (
     access,
+    backend_tls,
+    balancing,
+    ciphers,
     client_certificates,
     cors,
     error_pages,
     forward_auth,
+    mirrors,
+    permissions,
+    responses,
+    streams,
 )
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.servers import Server
+from isoline.compile.frontends.ingress_nginx.snippets import translation
 
 INGRESS_SPECS: list[Callable[[Source], Iterable[Spec]]] = [
     # Defaults.
     # Protections.
+    permissions.imposed,
     access.address_lists,
     cors.cors,
     access.rate_limits,
     access.basic_auth,
     # Settings.
+    balancing.balancing,
+    responses.custom_headers,
+    responses.rewrites,
 ]
 """The policies for all paths of an Ingress."""
 
@@ -33,13 +45,21 @@ SERVER_SPECS: list[Callable[[Source, Server], Iterable[Spec]]] = [
 LOCATION_STEPS: list[Callable[[Source, Server, Location], Iterable[Location]]] = [
     access.without_authentication,
     error_pages.with_error_pages,
+    backend_tls.with_backend_tls,
+    balancing.to_cluster_address,
+    mirrors.with_mirror,
 ]
 """Each replaces a location with any number. Redirects are made after these."""
 
-SERVER_STEPS: list[Callable[[Source, Server, list[Location]], Iterable[Location]]] = []
+SERVER_STEPS: list[Callable[[Source, Server, list[Location]], Iterable[Location]]] = [
+    balancing.with_affinity,
+    translation.with_snippets,
+]
 """Each replaces all of an Ingress's locations on one host. Only the host's oldest should add to the host."""
 
 CLAIM_STEPS: list[Callable[[Source, Server, HostClaim], HostClaim]] = [
     client_certificates.with_client_validation,
+    ciphers.with_ciphers,
+    streams.with_passthrough,
 ]
 """Each changes the TLS settings or the stream that an Ingress claims for one host."""

@@ -57,6 +57,7 @@ def app(prefix="/", hostname="example.com", to="app", secure=False, created=None
 
 
 def serve(live, *manifests, **entries):
+    entries["allow_snippet_annotations"] = "true"
     settings = document("v1", "ConfigMap", "controller", data=dashed(entries))
     live.become(ingress_class("nginx", "k8s.io/ingress-nginx"), settings, live.backends("app"), *manifests)
 

@@ -21,8 +21,8 @@ from isoline.compile.findings import (
 )
 from isoline.compile.frontends.gateway.backends.policies import BACKEND_KINDS, BackendPolicies, Verification
 from isoline.compile.frontends.gateway.backends.xbackends import CheckedBackend, XBackends
-from isoline.compile.frontends.gateway.routes import sessions
 from isoline.compile.objects import Objects
+from isoline.compile.policies import sessions
 from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import Ref
 from isoline.incremental import Index

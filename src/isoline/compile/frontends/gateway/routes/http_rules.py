@@ -12,11 +12,11 @@ from isoline.api.gateway.shared import seconds
 from isoline.compile.frontends.gateway.backends.backends import Backends
 from isoline.compile.frontends.gateway.delegation.inheritance import DelegatingRule
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
-from isoline.compile.frontends.gateway.routes import sessions
 from isoline.compile.frontends.gateway.routes.filters import FilterReader, may_be_protected
 from isoline.compile.frontends.gateway.routes.matches import REFLECTION, grpc_match, http_match
 from isoline.compile.frontends.gateway.routes.route_policies import RoutePolicies
 from isoline.compile.objects import seniority
+from isoline.compile.policies import sessions
 from isoline.compile.policies.effects import (
     NO_EFFECTS,
     Effects,

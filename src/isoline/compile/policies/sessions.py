@@ -14,7 +14,7 @@ from isoline.model.reports import Finding
 from isoline.model.rules import Backend, Session
 from isoline.model.upstreams import Share, Upstream
 
-_COOKIE_PATH = re.compile("/[!-:<-~]*")
+COOKIE_PATH = re.compile("/[!-:<-~]*")
 
 
 def session(spec: SessionPersistence, rule: str) -> Session:
@@ -23,7 +23,7 @@ def session(spec: SessionPersistence, rule: str) -> Session:
     if not (name and _is_usable(name)):
         name = f"isoline-session-{hashlib.sha256(rule.encode()).hexdigest()[:8]}"
     lifetime = seconds(spec.absolute_timeout) if spec.is_permanent else None
-    path = spec.cookie.path if spec.cookie and _COOKIE_PATH.fullmatch(spec.cookie.path) else "/"
+    path = spec.cookie.path if spec.cookie and COOKIE_PATH.fullmatch(spec.cookie.path) else "/"
     return Session(name, spec.type == "Cookie", lifetime, path)
 
 
@@ -32,7 +32,7 @@ def unsupported_fields(origin: Origin, spec: SessionPersistence) -> Iterator[Fin
     if name and not _is_usable(name):
         message = f"cannot name a {spec.type.lower()}, so a generated name is used"
         yield Finding(origin.at(*field), "UnsupportedValue", message)
-    if spec.cookie and spec.cookie.path and not _COOKIE_PATH.fullmatch(spec.cookie.path):
+    if spec.cookie and spec.cookie.path and not COOKIE_PATH.fullmatch(spec.cookie.path):
         message = "must start with '/' and be printable ASCII without ';' or spaces, so / is used"
         yield Finding(origin.at("cookie", "path"), "UnsupportedValue", message)
     if spec.absolute_timeout and not spec.is_permanent:

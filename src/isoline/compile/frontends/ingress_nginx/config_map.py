@@ -1,0 +1,152 @@
+"""Reads the controller's ConfigMap once for all Ingresses, and finds what in it cannot be honoured."""
+
+import contextlib
+import ipaddress
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from isoline.api.kubernetes.core import ConfigMap
+from isoline.compile.findings import Findings, PolicyError, blockers
+from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, UNSUPPORTED, ControllerSettings
+from isoline.compile.frontends.ingress_nginx.snippets.addresses import address_list
+from isoline.compile.frontends.ingress_nginx.snippets.blocks import Answer, Block, read_block, read_snippet
+from isoline.compile.frontends.ingress_nginx.snippets.conditions import listed
+from isoline.compile.frontends.ingress_nginx.snippets.syntax import SnippetError, parse
+from isoline.compile.frontends.ingress_nginx.snippets.translation import not_understood
+from isoline.compile.frontends.ingress_nginx.snippets.variables import translated
+from isoline.compile.http_text import is_token
+from isoline.compile.objects import Objects
+from isoline.identity import Ref
+from isoline.model.gateways import ClientAddress
+from isoline.model.record import Origin
+
+_CONFIGURED = "set {} in isoline's configuration file"
+_WITHOUT_EFFECT = {
+    "keep-alive": _CONFIGURED.format("timeouts.connection-idle-timeout"),
+    "log-format-upstream": _CONFIGURED.format("accesslog-format-string or json-fields"),
+    "disable-access-log": _CONFIGURED.format("accesslog-level"),
+    "disable-http-access-log": _CONFIGURED.format("accesslog-level"),
+    "otlp-collector-host": _CONFIGURED.format("tracing"),
+    "ssl-ecdh-curve": _CONFIGURED.format("tls.ecdh-curves"),
+    "skip-access-log-urls": "all paths are logged",
+    "enable-syslog": "Envoy logs to its standard output",
+    "enable-ocsp": "no OCSP response is stapled",
+    "ssl-reject-handshake": "an unknown name gets the default certificate",
+    "bind-address": "Envoy listens on every address of its pod",
+    "enable-modsecurity": "without modsecurity-snippet it only logged",
+    "main-snippet": "no snippet is run",
+    "stream-snippet": "no snippet is run",
+}
+"""Entries whose loss an operator would notice. Any other that nothing reads is tuning."""
+_DEFINITIONS = ("map", "geo", "upstream", "proxy_cache_path", "limit_req_zone", "limit_conn_zone")
+"""These do nothing until a snippet uses them, and no such snippet is translated."""
+_ANY_CONSTANTS = dict.fromkeys(("namespace", "ingress_name", "service_name", "service_port"), "")
+
+
+def entries_of(config_map: ConfigMap) -> dict[str, str]:
+    return {key: value.decode(errors="replace") for key, value in sorted(config_map.entries().items())}
+
+
+def read_config_map(ref: Ref, objects: Objects) -> ControllerSettings:
+    config_map, findings = objects.of(ConfigMap).get(ref), Findings()
+    settings = ControllerSettings(Origin(ref, ("data",)), entries_of(config_map) if config_map else {})
+    if config_map is None:
+        message = "is missing, though ingressNginx.configMap names it and it may hold protections"
+        findings.fail(settings.origin, "ConfigMapNotFound", message, ref)
+    else:
+        findings.errors += blockers(config_map)
+    for key, advice in _WITHOUT_EFFECT.items():
+        if settings.text(key).lower() not in ("", "false"):
+            findings.warn(settings.origin_of(key), IGNORED, f"has no effect here: {advice}")
+    if not settings.boolean("use-http2", True):
+        advice = _CONFIGURED.format("default-http-versions")
+        findings.warn(settings.origin_of("use-http2"), IGNORED, f"has no effect here: {advice}")
+    if settings.boolean("enable-modsecurity") and settings.text("modsecurity-snippet"):
+        findings.fail(settings.origin_of("modsecurity-snippet"), UNSUPPORTED, "is not supported")
+    for key in "server-snippet", "location-snippet":
+        with _translating(settings.origin_of(key), findings):
+            read_snippet(settings.text(key))
+    with _translating(settings.origin_of("block-cidrs"), findings):
+        settings = replace(
+            settings, blocked=address_list(("deny", one) for one in settings.items("block-cidrs"))
+        )
+    with findings.catching():
+        settings = replace(settings, client_address=_client_address(settings, findings))
+    blocks = tuple(_blocks(settings, objects, findings))
+    return replace(settings, blocks=blocks, errors=tuple(findings.errors), warnings=tuple(findings.warnings))
+
+
+@contextlib.contextmanager
+def _translating(origin: Origin, findings: Findings) -> Iterator[None]:
+    try:
+        yield
+    except SnippetError as error:
+        findings.errors.append(not_understood(origin, error).finding)
+
+
+def _client_address(settings: ControllerSettings, findings: Findings) -> ClientAddress:
+    source = ClientAddress(settings.boolean("use-proxy-protocol"))
+    keys = ["use-forwarded-headers"] + ["enable-real-ip"] * (not source.proxy_protocol)
+    if not (key := next(filter(settings.boolean, keys), None)):
+        return source
+    header = settings.text("forwarded-for-header").lower()
+    if header and not header.replace("-", "").isalnum():
+        raise PolicyError(settings.origin_of("forwarded-for-header"), UNSUPPORTED, "must name a header")
+    source = replace(source, header="" if header == "x-forwarded-for" else header)
+    try:
+        networks = [ipaddress.ip_network(each, strict=False) for each in settings.items("proxy-real-ip-cidr")]
+    except ValueError:
+        message = "must be networks such as 192.0.2.0/24, with commas"
+        raise PolicyError(settings.origin_of("proxy-real-ip-cidr"), UNSUPPORTED, message) from None
+    if networks:
+        return replace(source, trusted_networks=tuple(map(str, networks)))
+    message = (
+        "would let any client choose its address, so only the nearest proxy is believed; "
+        "list your proxies in proxy-real-ip-cidr"
+    )
+    findings.warn(settings.origin_of(key), IGNORED, message)
+    return replace(source, trusted_hops=1)
+
+
+def _blocks(
+    settings: ControllerSettings, objects: Objects, findings: Findings
+) -> Iterator[tuple[Origin, Block]]:
+    """The entries that nginx's template puts around every server."""
+    for key, variable in ("block-user-agents", "$http_user_agent"), ("block-referers", "$http_referer"):
+        with _translating(settings.origin_of(key), findings):
+            if patterns := settings.items(key):
+                test = listed(variable, (each.strip("\"'") for each in patterns))
+                yield settings.origin_of(key), Block(branches=[(test, Block(answer=Answer(403)))])
+    if hidden := [each.lower() for each in settings.items("hide-headers") if is_token(each)]:
+        yield settings.origin_of("hide-headers"), Block(response=dict.fromkeys(hidden, ""))
+    if headers := _headers(settings, "add-headers", objects, findings):
+        yield settings.origin_of("add-headers"), Block(response=headers)
+    if headers := _headers(settings, "proxy-set-headers", objects, findings):
+        yield settings.origin_of("proxy-set-headers"), Block(request=headers)
+    origin = settings.origin_of("http-snippet")
+    with _translating(origin, findings):
+        directives = [each for each in parse(settings.text("http-snippet")) if each.name not in _DEFINITIONS]
+        if any(each.name == "server" for each in directives):
+            findings.warn(origin, IGNORED, "has a server, which is not served")
+        if (block := read_block(tuple(each for each in directives if each.name != "server"))) != Block():
+            yield origin, block
+
+
+def _headers(settings: ControllerSettings, key: str, objects: Objects, findings: Findings) -> dict[str, str]:
+    """From the ConfigMap that an entry names. One that cannot be set is removed."""
+    if not (name := settings.text(key)):
+        return {}
+    origin, ref = settings.origin_of(key), Ref(ConfigMap.kind, *name.partition("/")[::2])
+    if (config_map := objects.of(ConfigMap).get(ref)) is None:
+        findings.fail(origin, "ConfigMapNotFound", f"names {ref}, which does not exist", ref)
+        return {}
+    headers = {}
+    for header, value in entries_of(config_map).items():
+        try:
+            translated(value, _ANY_CONSTANTS)
+            headers[header.lower()] = value.strip()
+        except SnippetError as error:
+            findings.warn(origin, IGNORED, f"cannot set {header}, so it is removed: {error}")
+            headers[header.lower()] = ""
+    return headers

@@ -1,0 +1,147 @@
+"""Affinity, hashing, backend TLS, passthrough, mirrors, and corrections of responses."""
+
+import contextlib
+
+import pytest
+
+from tests.support.credentials import secret
+from tests.support.documents import backend, endpoint_slice, service
+from tests.support.live import Live, eventually
+from tests.support.nginx_controller import CLASS, UNNAMED, app
+from tests.support.pki import Certificate
+from tests.support.servers import HttpServer, Reply
+
+AUTHORITY = Certificate("authority")
+CLIENT = AUTHORITY.issue("proxy")
+SECRET = secret("own", **{"ca.crt": AUTHORITY.pem, "tls.crt": CLIENT.pem, "tls.key": CLIENT.key_pem})
+
+
+@pytest.fixture(scope="module")
+def live():
+    with Live(**UNNAMED) as instance:
+        yield instance
+
+
+@pytest.fixture(scope="module")
+def pods():
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(HttpServer(f"pod-{number}")) for number in range(3)]
+        slices = [endpoint_slice("app", each.port, suffix=each.name) for each in servers]
+        yield [service("app", {"name": "web", "port": 80}), *slices]
+
+
+def serve(live, *more, **annotations):
+    live.become(CLASS, app(**annotations), *more)
+    assert live.findings("Ingress/web") == []
+
+
+def test_a_cookie_keeps_a_session(live, pods):
+    attributes = {
+        "domain": ".example.com",
+        "samesite": "lax",
+        "secure": "true",
+        "max_age": "60",
+        "name": "route",
+    }
+    named = {f"session_cookie_{key}": value for key, value in attributes.items()}
+    serve(live, pods, prefix="/shop", affinity="cookie", affinity_mode="persistent", **named)
+    first = live.get(path="/shop")
+    cookie, *rest = first.headers["set-cookie"].split("; ")
+    assert cookie.startswith("route=")
+    assert set(rest) == {
+        "Max-Age=60",
+        "Path=/shop",
+        "HttpOnly",
+        "Domain=example.com",
+        "Secure",
+        "SameSite=Lax",
+    }
+    assert {live.get(path="/shop/a", headers={"cookie": cookie}).fate for _ in range(12)} == {first.fate}
+
+
+@pytest.mark.parametrize(
+    ("key", "target", "header"),
+    [
+        ("$request_uri", "/{key}", ""),
+        ("$uri", "/{key}?{noise}", ""),
+        ("$arg_userId", "/{noise}?userId={key}", ""),
+        ("${cookie_user}-text", "/{noise}", "a={noise}; user={key}"),
+        ("$http_cookie$host", "/{noise}", "{key}"),
+    ],
+)
+def test_a_key_is_hashed(live, pods, key, target, header):
+    def fate(**values):
+        return live.get(path=target.format(**values), headers={"cookie": header.format(**values)}).fate
+
+    serve(live, pods, upstream_hash_by=key)
+    assert len({fate(key="a", noise=number) for number in range(12)}) == 1
+    assert len({fate(key=number, noise="a") for number in range(20)}) > 1
+
+
+def test_the_services_own_address(live):
+    with HttpServer("virtual") as virtual:
+        own = service("app", {"name": "web", "port": virtual.port}, clusterIP="127.0.0.1")
+        manifest = app(service_upstream="true")
+        manifest["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"] = {"name": "web"}
+        live.become(CLASS, own, manifest)
+        assert live.get().fate == "virtual"
+
+
+@pytest.mark.parametrize(("name", "fate"), [("app.internal", "app"), ("other.internal", 503)])
+def test_a_backend_is_verified_and_shown_a_certificate(live, name, fate):
+    settings = {"proxy_ssl_secret": "default/own", "proxy_ssl_verify": "on", "proxy_ssl_server_name": "on"}
+    with HttpServer("app", certificate=AUTHORITY.issue("app.internal"), clients=AUTHORITY) as server:
+        reached = backend("app", server.port, appProtocol="https")
+        live.become(CLASS, reached, SECRET, app(backend_protocol="HTTPS", proxy_ssl_name=name, **settings))
+        assert (live.get().fate, server.server_names[0]) == (fate, name)
+    assert [each.peer_certificate for each in server.requests] == [CLIENT.der] * (fate == "app")
+
+
+@pytest.mark.parametrize("name", ["default/absent", "other/own", "own"])
+def test_an_unusable_secret_closes_the_paths(live, name):
+    reached = backend("app", 1, appProtocol="https")
+    live.become(CLASS, reached, SECRET, app(backend_protocol="HTTPS", proxy_ssl_secret=name))
+    assert (live.get().fate, live.get().body) == (503, b"")  # A failure to connect would have a body.
+    assert "proxy-ssl-secret" in live.findings("Ingress/web")[0]
+
+
+def test_passthrough_keeps_to_the_allow_list(live):
+    def fate():
+        with contextlib.suppress(OSError):
+            return live.get(tls=True).fate
+
+    with HttpServer("app", certificate=Certificate("example.com")) as server:
+        sibling = app("older", "/other", created=2020)
+        serve(live, backend("app", server.port), sibling, ssl_passthrough="true")
+        eventually(lambda: fate() == "app")
+        live.put(app(ssl_passthrough="true", server_snippet="allow 192.0.2.1; deny all;"))
+        eventually(lambda: fate() is None)
+
+
+def test_a_mirror(live):
+    with HttpServer("copy") as copy:
+        target = "http://copy.default.svc.cluster.local$request_uri"
+        serve(
+            live, live.backends("app"), backend("copy", copy.port), mirror_target=target, mirror_host="a.test"
+        )
+        assert live.get(path="/a?b", method="POST", body=b"c").fate == "app"
+        (seen,) = eventually(lambda: copy.requests)
+    assert (seen.path, seen.headers["host"], seen.body) == ("/a?b", "a.test", b"c")
+
+
+def test_redirects_and_cookies_are_corrected(live):
+    sent = {"location": "http://app/in", "set-cookie": "a=1; Path=/; Domain=app"}
+    changes = {"proxy_cookie_path": "/ /shop/", "proxy_cookie_domain": "app example.com"}
+    with HttpServer("app", lambda _: Reply(302, sent)) as server:
+        serve(
+            live,
+            backend("app", server.port),
+            proxy_redirect_from="http://app/",
+            proxy_redirect_to="/shop/",
+            **changes,
+        )
+        headers = live.get().headers
+    assert (headers["location"], headers["set-cookie"]) == (
+        "/shop/in",
+        "a=1; Path=/shop/; Domain=example.com",
+    )
