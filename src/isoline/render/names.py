@@ -19,6 +19,10 @@ def quic_listener_name(port: PortKey) -> str:
     return f"quic-{port.number}"
 
 
+def is_quic(listener: str) -> bool:
+    return listener.startswith("quic-")
+
+
 def routed_as(listener: str) -> str:
     """The listener whose route tables this one uses."""
     return listener.replace("quic-", "tcp-", 1)

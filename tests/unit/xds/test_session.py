@@ -9,7 +9,7 @@ from isoline.render.output import Kind, Resource, Update, Warming
 from isoline.xds.delta.session import CLUSTER_LINGER, Request, Session
 from isoline.xds.progress import PendingChange, condensed
 from isoline.xds.snapshot import Snapshot
-from tests.support.documents import backend, gateway, https, route, rule, service
+from tests.support.documents import backend, document, gateway, https, route, rule, service
 from tests.support.pki import Certificate
 from tests.support.world import World
 
@@ -350,6 +350,24 @@ def test_after_a_burst_of_changes_to_a_large_listener_the_next_go_together(monke
     proxy.now = proxy.session.next_deadline
     sent = kinds(proxy.talk())
     assert (proxy.now, sent.count(Kind.LISTENER), sent.count(Kind.CHAIN)) == (30, 1, 3)
+    assert (proxy.lags(), proxy.session.next_deadline) == ([], None)
+
+
+def test_a_large_quic_listener_waits_too_but_holds_back_no_other(monkeypatch):
+    def hosts(count):
+        named = {"parametersRef": {"group": "isoline.dev", "kind": "GatewayParameters", "name": "edge"}}
+        listeners = (https(f"l{n}", hostname=f"h{n}.example.com") for n in range(count))
+        return gateway(*listeners, infrastructure=named), parameters, secret
+
+    monkeypatch.setattr("isoline.xds.delta.chains._NAMES_PER_SECOND", 0.1)
+    spec = {"protocolPolicy": {"http3": True}}
+    parameters = document("isoline.dev/v1alpha1", "GatewayParameters", "edge", spec=spec)
+    secret = Certificate(HOST).secret()
+    proxy = Conversation(hosts(10))
+    proxy.become(hosts(11))
+    assert proxy.lags() == ["is taking listener quic-443"]
+    proxy.now = proxy.session.next_deadline
+    assert kinds(proxy.talk()) == [Kind.LISTENER]
     assert (proxy.lags(), proxy.session.next_deadline) == ([], None)
 
 

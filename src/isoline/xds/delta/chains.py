@@ -17,6 +17,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 
 from isoline.render.listeners.listeners import in_transition
+from isoline.render.names import is_quic
 from isoline.render.output import Kind, Resource
 from isoline.xds.snapshot import Snapshot
 from isoline.xds.subscription import Response, Subscription
@@ -28,6 +29,8 @@ _FEW_LOADERS = 32
 _NAMES_PER_SECOND = 400
 _BURST = 300
 """Seconds' worth of names."""
+_QUIC_BYTES_PER_NAME = 512
+"""A QUIC listener holds its chains whole. So many of its bytes cost Envoy as much as a name."""
 
 
 class ChainRollout:
@@ -41,7 +44,8 @@ class ChainRollout:
         """The listeners that may have left something to remove or to load."""
         self._loading: dict[str, set[str]] = {}
         """By listener, the chains whose secrets it was last sent to ask for."""
-        self._rested_at = 0.0
+        self._rested_at = {False: 0.0, True: 0.0}
+        """By whether it is for QUIC listeners, which must not hold back the others."""
         self.deadline: float | None = None
         """When a listener that waits after a burst may go."""
         self._has_asked_for_an_answer = False
@@ -53,25 +57,31 @@ class ChainRollout:
             self._changing.add(listener)
 
     def may_send(self, listener: Resource, now: float) -> bool:
-        if listener.chains is None or not self._listeners.answered:
+        quic = is_quic(listener.name)
+        if (listener.chains is None and not quic) or not self._listeners.answered:
             return True
-        if now < self._rested_at - _BURST:
-            self.deadline = self._rested_at - _BURST
+        if now < (allowed_at := self._rested_at[quic] - _BURST):
+            self.deadline = min(allowed_at, self.deadline or allowed_at)
             return False
-        return self.has_answered and not self._chains.in_flight  # So we know which chains Envoy has.
+        return quic or (self.has_answered and not self._chains.in_flight)  # So we know Envoy's chains.
 
     def completed(self, response: Response, now: float, is_starting: bool = False) -> Response:
         """Adds to each listener what this Envoy needs on the way to it."""
         changes = dict(response.changes)
         for name, listener in response.changes.items():
-            if listener and (chains := listener.chains) is not None:
+            if listener and is_quic(name):
+                self._spend(True, len(listener.wire) // _QUIC_BYTES_PER_NAME, now)
+            elif listener and (chains := listener.chains) is not None:
                 self._changing.add(name)
-                self._rested_at = max(self._rested_at, now) + len(chains) / _NAMES_PER_SECOND
+                self._spend(False, len(chains), now)
                 self._loading[name] = set() if is_starting else self._unloaded(chains)
                 loading = [chains[each] for each in sorted(self._loading[name])]
                 last = [f"{name}/{uuid.uuid4().hex}"] if loading else []
                 changes[name] = in_transition(listener, loading, [*self._others(name, chains), *last])
         return response._replace(changes=changes)
+
+    def _spend(self, quic: bool, names: int, now: float) -> None:
+        self._rested_at[quic] = max(self._rested_at[quic], now) + names / _NAMES_PER_SECOND
 
     def finish(self, now: float) -> list[Response]:
         """What is due once Envoy has a listener's chains. Call it before `may_send`."""
