@@ -48,13 +48,18 @@ pins:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
-.PHONY: test-cluster test-kind chaos cluster-up cluster-down
+.PHONY: test-cluster test-kind test-ipv6 chaos cluster-up cluster-down
 
 test-cluster: $(INSTALLED)
 	$(BIN)/python -m testcluster test
 
 test-kind: $(INSTALLED)
 	$(BIN)/python -m testcluster test --kind
+
+test-ipv6: $(INSTALLED)
+	TESTCLUSTER_IPV6=1 $(BIN)/python -m testcluster --name ipv6 up
+	$(BIN)/python -m testcluster --name ipv6 exec $(BIN)/pytest tests/cluster/test_platforms.py; \
+	status=$$?; $(BIN)/python -m testcluster --name ipv6 down; exit $$status
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m testcluster chaos

@@ -40,8 +40,8 @@ spec:
             type: object
             properties:
               scalingPolicy:
-                description: How many pods run. Set one field at most; with none, one pod runs until something scales
-                  it.
+                description: How many pods run. Set one field at most; with none, two run until something scales
+                  them.
                 type: object
                 properties:
                   replicas:
@@ -57,12 +57,11 @@ spec:
                     - maxReplicas
                     properties:
                       minReplicas:
-                        description: The fewest pods.
+                        description: The fewest pods. The default is 2, if maxReplicas allows.
                         type: integer
                         format: int32
                         minimum: 1
                         maximum: 1000
-                        default: 1
                       maxReplicas:
                         description: The most pods.
                         type: integer
@@ -120,7 +119,8 @@ spec:
                       maxLength: 63
                       pattern: ^(?:(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$
                   spreadAcross:
-                    description: Node labels over whose values the pods spread if they can. The default is kubernetes.io/hostname.
+                    description: Node labels over whose values the pods spread if they can. The default is nodes
+                      and zones.
                     type: array
                     items:
                       type: string
@@ -294,7 +294,8 @@ spec:
                 type: object
                 properties:
                   delaySeconds:
-                    description: How long it serves as before, while load balancers forget it. The default is 10.
+                    description: How long it serves as before, while load balancers forget it. The default is 65.
+                      A rollout also waits this long for them to notice each new pod, but at most 30.
                     type: integer
                     format: int32
                     minimum: 0
@@ -2607,21 +2608,6 @@ spec:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  labels:
-    app.kubernetes.io/component: envoy
-    app.kubernetes.io/name: isoline
-  name: isoline-built-in
-  namespace: isoline-system
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      isoline.dev/workload: isoline-built-in
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
   name: isoline
   namespace: "isoline-system"
   labels:
@@ -2639,11 +2625,11 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  labels:
-    app.kubernetes.io/component: envoy
-    app.kubernetes.io/name: isoline
   name: isoline-built-in
-  namespace: isoline-system
+  namespace: "isoline-system"
+  labels:
+    app.kubernetes.io/name: isoline
+    app.kubernetes.io/component: envoy
 automountServiceAccountToken: false
 ---
 apiVersion: v1
@@ -2673,6 +2659,7 @@ data:
     builtInEnvoy: true
     envoy:
       drainImage: isoline:0.1.0
+      pullSecrets: []
     health:
       port: 8000
     leaderElection:
@@ -2699,8 +2686,9 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/version: "0.1.0"
 rules:
+  # Nodes are watched only for the addresses of a NodePort Service.
   - apiGroups: [""]
-    resources: [namespaces]
+    resources: [namespaces, nodes]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses]
@@ -2890,15 +2878,18 @@ rules:
     resources: [leases]
     resourceNames: ["isoline"]
     verbs: [get, update]
-  # The built-in Envoys' address and source ranges, and the ConfigMap from which they learn whom to trust.
+  # The built-in Envoys. Strict clusters ask for `delete` from whoever gives an object an owner.
   - apiGroups: [""]
-    resources: [services]
+    resources: [serviceaccounts]
     resourceNames: [isoline-built-in]
-    verbs: [list, watch, patch]
-  - apiGroups: [""]
-    resources: [configmaps]
+    verbs: [list, watch]
+  - apiGroups: ["", apps, autoscaling, policy]
+    resources: [configmaps, services, daemonsets, deployments, horizontalpodautoscalers, poddisruptionbudgets]
     resourceNames: [isoline-built-in]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -2917,28 +2908,6 @@ subjects:
   - kind: ServiceAccount
     name: isoline
     namespace: "isoline-system"
----
-apiVersion: v1
-kind: Service
-metadata:
-  labels:
-    app.kubernetes.io/component: envoy
-    app.kubernetes.io/name: isoline
-  name: isoline-built-in
-  namespace: isoline-system
-spec:
-  type: LoadBalancer
-  externalTrafficPolicy: Local
-  selector:
-    isoline.dev/workload: isoline-built-in
-  # Envoy runs without root, so for a port below 1024 it binds one that is 64512 higher.
-  ports:
-    - name: http
-      port: 80
-      targetPort: 64592
-    - name: https
-      port: 443
-      targetPort: 64955
 ---
 apiVersion: v1
 kind: Service
@@ -2967,159 +2936,6 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  labels:
-    app.kubernetes.io/component: envoy
-    app.kubernetes.io/name: isoline
-  name: isoline-built-in
-  namespace: isoline-system
-spec:
-  replicas: 2
-  selector:
-    matchLabels:
-      isoline.dev/workload: isoline-built-in
-  strategy:
-    rollingUpdate:
-      maxUnavailable: 0
-  template:
-    metadata:
-      annotations:
-        kubectl.kubernetes.io/default-container: envoy
-        prometheus.io/path: /stats/prometheus
-        prometheus.io/port: "19002"
-        prometheus.io/scrape: "true"
-      labels:
-        app.kubernetes.io/component: envoy
-        app.kubernetes.io/name: isoline
-        isoline.dev/workload: isoline-built-in
-    spec:
-      automountServiceAccountToken: false
-      containers:
-      - args:
-        - /var/run/isoline/admin/envoy.sock
-        - "10"
-        - "60"
-        command:
-        - python
-        - -m
-        - isoline.provision.drain
-        image: isoline:0.1.0
-        name: drain
-        resources:
-          limits:
-            memory: 64Mi
-          requests:
-            cpu: 5m
-            memory: 16Mi
-        securityContext:
-          allowPrivilegeEscalation: false
-          capabilities:
-            drop:
-            - ALL
-          readOnlyRootFilesystem: true
-        volumeMounts:
-        - mountPath: /var/run/isoline/admin
-          name: admin
-      enableServiceLinks: false
-      initContainers:
-      - args:
-        - --service-node
-        - $(POD_NAME)
-        - --concurrency
-        - "2"
-        - --disable-hot-restart
-        - --log-level
-        - warn
-        - --file-flush-interval-msec
-        - "1000"
-        - --config-yaml
-        - '{"node":{"id":"built-in","cluster":"isoline-system/isoline","locality":{"zone":"$(ZONE)"}},"admin":{"address":{"pipe":{"path":"/var/run/isoline/admin/envoy.sock","mode":384}}},"dynamic_resources":{"ads_config":{"api_type":"DELTA_GRPC","transport_api_version":"V3","set_node_on_first_message_only":true,"grpc_services":[{"envoy_grpc":{"cluster_name":"isoline-xds","retry_policy":{"retry_back_off":{"base_interval":"0.1s","max_interval":"1s"}}},"initial_metadata":[{"key":"isoline-gateway-2","value":"isoline-system/isoline"}]}]},"cds_config":{"ads":{},"resource_api_version":"V3","initial_fetch_timeout":"0s"},"lds_config":{"ads":{},"resource_api_version":"V3","initial_fetch_timeout":"0s"}},"static_resources":{"clusters":[{"name":"isoline-xds","connect_timeout":"5s","load_assignment":{"cluster_name":"isoline-xds","endpoints":[{"lb_endpoints":[{"endpoint":{"address":{"socket_address":{"address":"isoline.isoline-system.svc","port_value":8001}}}}]}]},"cluster_type":{"name":"envoy.cluster.dns","typed_config":{"@type":"type.googleapis.com/envoy.extensions.clusters.dns.v3.DnsCluster","dns_lookup_family":"V4_PREFERRED","dns_refresh_rate":"30s","dns_failure_refresh_rate":{"base_interval":"0.5s","max_interval":"5s"}}},"typed_extension_protocol_options":{"envoy.extensions.upstreams.http.v3.HttpProtocolOptions":{"@type":"type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions","explicit_http_config":{"http2_protocol_options":{"connection_keepalive":{"interval":"30s","timeout":"20s"}}},"http_filters":[{"name":"token","typed_config":{"@type":"type.googleapis.com/envoy.extensions.filters.http.credential_injector.v3.CredentialInjector","overwrite":true,"credential":{"name":"token","typed_config":{"@type":"type.googleapis.com/envoy.extensions.http.injected_credentials.generic.v3.Generic","credential":{"name":"xds-token","sds_config":{"resource_api_version":"V3","path_config_source":{"path":"/var/run/isoline/credentials/xds-token.json","watched_directory":{"path":"/var/run/isoline/credentials"}}}},"header_value_prefix":"Bearer
-          "}}}},{"name":"codec","typed_config":{"@type":"type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec"}}]}},"transport_socket":{"name":"tls","typed_config":{"@type":"type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext","common_tls_context":{"alpn_protocols":["h2"],"tls_params":{"tls_minimum_protocol_version":"TLSv1_3","tls_maximum_protocol_version":"TLSv1_3"},"combined_validation_context":{"default_validation_context":{"match_typed_subject_alt_names":[{"san_type":"DNS","matcher":{"exact":"xds.isoline.dev"}}]},"validation_context_sds_secret_config":{"name":"xds-authority","sds_config":{"resource_api_version":"V3","path_config_source":{"path":"/var/run/isoline/credentials/xds-authority.json","watched_directory":{"path":"/var/run/isoline/credentials"}}}}}}}}},{"name":"isoline-verifier","connect_timeout":"5s","load_assignment":{"cluster_name":"isoline-verifier","endpoints":[{"lb_endpoints":[{"endpoint":{"address":{"pipe":{"path":"/var/run/isoline/admin/verify.sock"}}}}]}]},"circuit_breakers":{"thresholds":[{"max_connections":2048,"max_pending_requests":2048,"max_retries":2048}]}},{"name":"isoline-admin","connect_timeout":"5s","load_assignment":{"cluster_name":"isoline-admin","endpoints":[{"lb_endpoints":[{"endpoint":{"address":{"pipe":{"path":"/var/run/isoline/admin/envoy.sock"}}}}]}]}}],"listeners":[{"name":"isoline-readiness","stat_prefix":"isoline-readiness","address":{"socket_address":{"address":"$(POD_IP)","port_value":19001}},"filter_chains":[{"filters":[{"name":"http","typed_config":{"@type":"type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager","stat_prefix":"isoline-readiness","http_filters":[{"name":"readiness","typed_config":{"@type":"type.googleapis.com/envoy.extensions.filters.http.health_check.v3.HealthCheck","pass_through_mode":false,"headers":[{"name":":method","string_match":{"exact":"GET"}},{"name":":path","string_match":{"exact":"/ready"}}]}},{"name":"router","typed_config":{"@type":"type.googleapis.com/envoy.extensions.filters.http.router.v3.Router"}}],"route_config":{"virtual_hosts":[{"name":"isoline-readiness","domains":["*"],"routes":[]}]},"request_headers_timeout":"10s","common_http_protocol_options":{"idle_timeout":"120s"}}}]}],"ignore_global_conn_limit":true,"bypass_overload_manager":true},{"name":"isoline-metrics","stat_prefix":"isoline-metrics","address":{"socket_address":{"address":"$(POD_IP)","port_value":19002}},"filter_chains":[{"filters":[{"name":"http","typed_config":{"@type":"type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager","stat_prefix":"isoline-metrics","http_filters":[{"name":"router","typed_config":{"@type":"type.googleapis.com/envoy.extensions.filters.http.router.v3.Router"}}],"route_config":{"virtual_hosts":[{"name":"isoline-metrics","domains":["*"],"routes":[{"match":{"prefix":"/stats/prometheus","headers":[{"name":":method","string_match":{"exact":"GET"}},{"name":":path","string_match":{"exact":"/stats/prometheus"}}]},"route":{"cluster":"isoline-admin","timeout":"60s","prefix_rewrite":"/stats/prometheus?filter=%5E%28cluster_manager%7Ccontrol_plane%7Chttp%5C.tcp-%5Cd%2B%7Clistener%5C.%28tcp%7Cudp%29-%5Cd%2B%7Clistener_manager%7Clocal%5C.http_local_rate_limit%7Coverload%7Cserver%7Cssl%7Ctcp%7Cudp%7Cvhost%29%5C.%7C%5Ecluster%5C.%5B%5E.%5D%2B%5C.%28membership_%28healthy%7Ctotal%29%7Cupstream_cx_%28active%7Cconnect_fail%7Cnone_healthy%7Coverflow%7Ctotal%29%7Cupstream_rq_%28%5Cdxx%7Cactive%7Cpending_overflow%7Cretry%7Ctime%7Ctimeout%7Ctotal%29%7C%28ext_authz%7Cratelimit%29%5C.%5Cw%2B%7Chealth_check%5C.failure%7Coutlier_detection%5C.ejections_active%7Cssl%5C.%28connection_error%7Cfail_verify_error%7Cfail_verify_san%29%29%24"}},{"match":{"prefix":"/stats/prometheus","headers":[{"name":":method","string_match":{"exact":"GET"}},{"name":":path","string_match":{"exact":"/stats/prometheus?usedonly"}}]},"route":{"cluster":"isoline-admin","timeout":"60s","prefix_rewrite":"/stats/prometheus"}}]}]},"request_headers_timeout":"10s","common_http_protocol_options":{"idle_timeout":"120s"}}}]}],"bypass_overload_manager":true}]},"bootstrap_extensions":[{"name":"internal","typed_config":{"@type":"type.googleapis.com/envoy.extensions.bootstrap.internal_listener.v3.InternalListener"}}],"cluster_manager":{"enable_deferred_cluster_creation":true},"deferred_stat_options":{"enable_deferred_creation_stats":true},"stats_flush_on_admin":true,"stats_config":{"stats_matcher":{"exclusion_list":{"patterns":[{"safe_regex":{"regex":"cluster\\.[^.]+\\.(assignment_|circuit_breakers\\.high\\.|lb_(local|recalculate|subsets|zone)_|max_host_weight|membership_(degraded|excluded)|update_(duration|time)|version).*|cluster\\.[^.]+\\.ext_authz\\.(local_limit|credentials)\\..*|http\\..*\\.rds\\.(bucket|credentials)-.*|cluster\\.isoline-(limits|key-sets|credentials)\\.(upstream|membership)_.*"}},{"prefix":"filter_chain."},{"prefix":"filter_chain_manager."},{"prefix":"sds."}]}},"stats_tags":[{"tag_name":"isoline_gateway","fixed_value":"isoline-system/isoline"}]},"layered_runtime":{"layers":[{"name":"isoline","static_layer":{"re2.max_program_size.error_level":1048576,"re2.max_program_size.warn_level":1048576}},{"name":"limits","rtds_layer":{"name":"limits","rtds_config":{"ads":{},"resource_api_version":"V3","initial_fetch_timeout":"0s"}}}]},"overload_manager":{"refresh_interval":"0.25s","resource_monitors":[{"name":"envoy.resource_monitors.global_downstream_max_connections","typed_config":{"@type":"type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig","max_active_downstream_connections":1000000}},{"name":"envoy.resource_monitors.fixed_heap","typed_config":{"@type":"type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig","max_heap_size_bytes":"$(MEMORY_LIMIT)"}}],"actions":[{"name":"envoy.overload_actions.shrink_heap","triggers":[{"name":"envoy.resource_monitors.fixed_heap","threshold":{"value":0.72}}]},{"name":"envoy.overload_actions.stop_accepting_requests","triggers":[{"name":"envoy.resource_monitors.fixed_heap","threshold":{"value":0.784}}]}]}}'
-        command:
-        - /usr/local/bin/envoy
-        env:
-        - name: POD_NAME
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.name
-        - name: POD_IP
-          valueFrom:
-            fieldRef:
-              fieldPath: status.podIP
-        - name: ZONE
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.labels['topology.kubernetes.io/zone']
-        - name: MEMORY_LIMIT
-          valueFrom:
-            resourceFieldRef:
-              resource: limits.memory
-        image: docker.io/envoyproxy/envoy:distroless-v1.40.2
-        name: envoy
-        ports:
-        - containerPort: 19001
-          name: readiness
-          protocol: TCP
-        - containerPort: 19002
-          name: metrics
-          protocol: TCP
-        readinessProbe:
-          failureThreshold: 5
-          httpGet:
-            path: /ready
-            port: 19001
-          periodSeconds: 1
-          timeoutSeconds: 2
-        resources:
-          requests:
-            cpu: 50m
-            memory: 64Mi
-        restartPolicy: Always
-        securityContext:
-          allowPrivilegeEscalation: false
-          capabilities:
-            drop:
-            - ALL
-          readOnlyRootFilesystem: true
-        volumeMounts:
-        - mountPath: /var/run/isoline/admin
-          name: admin
-        - mountPath: /var/run/isoline/credentials
-          name: credentials
-          readOnly: true
-      nodeSelector: {}
-      securityContext:
-        runAsGroup: 65532
-        runAsNonRoot: true
-        runAsUser: 65532
-        seccompProfile:
-          type: RuntimeDefault
-      serviceAccountName: isoline-built-in
-      terminationGracePeriodSeconds: 80
-      tolerations: []
-      topologySpreadConstraints:
-      - labelSelector:
-          matchLabels:
-            isoline.dev/workload: isoline-built-in
-        maxSkew: 1
-        topologyKey: kubernetes.io/hostname
-        whenUnsatisfiable: ScheduleAnyway
-      volumes:
-      - emptyDir:
-          medium: Memory
-        name: admin
-      - name: credentials
-        projected:
-          sources:
-          - configMap:
-              name: isoline-built-in
-          - serviceAccountToken:
-              audience: isoline.dev/xds
-              expirationSeconds: 3600
-              path: token
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
   name: isoline
   namespace: "isoline-system"
   labels:
@@ -3142,7 +2958,7 @@ spec:
         app.kubernetes.io/name: isoline
         app.kubernetes.io/version: 0.1.0
       annotations:
-        isoline.dev/config-checksum: 3f7474cc34389961e9709aa31b14b033a48837d139c9e63a8fa260fbd285ee46
+        isoline.dev/config-checksum: 9178363c7fb4579fb5d28811e510df3b91925be331f1981444276ed3a5278262
         prometheus.io/port: "8000"
         prometheus.io/scrape: "true"
     spec:
@@ -3193,9 +3009,10 @@ spec:
               memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           volumeMounts:
             - name: config
               mountPath: /etc/isoline

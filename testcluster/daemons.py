@@ -81,7 +81,7 @@ def _containerd(state: Path) -> list[str]:
         "ipam": {
             "type": "host-local",
             "ranges": [[{"subnet": str(network)}] for network in addresses.PODS],
-            "routes": [{"dst": "0.0.0.0/0"}, {"dst": "::/0"}],
+            "routes": [{"dst": str(network.supernet(new_prefix=0))} for network in addresses.PODS],
         },
     }
     host_ports = {"type": "portmap", "capabilities": {"portMappings": True}}

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from testcluster import cgroups, programs
+from testcluster.addresses import IPV6_ALONE
 from testcluster.cache import CACHE, locked
 from testcluster.commands import CHECKOUT, ClusterError, retry, run
 from testcluster.credentials import write_credentials
@@ -47,7 +48,7 @@ class Instance:
             process = subprocess.Popen(
                 [*tether, *_UNSHARE, sys.executable, "-m", "testcluster.node", self.state],
                 cwd=CHECKOUT,
-                env={"PATH": path},
+                env={"PATH": path, IPV6_ALONE: os.environ.get(IPV6_ALONE, "")},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

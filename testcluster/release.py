@@ -23,6 +23,9 @@ _TIMEOUT = "--timeout=300s"
 _OPTIONAL_FEATURES = "--set=proxyless.enabled=true,mesh.enabled=true,httpProxyCRDs.install=true"
 # With the test cluster's tiny CPU request, a busy node starves the controller until it loses its Lease.
 _OWN_CPU_REQUEST = "--set-string=podLabels.testcluster/keeps-cpu-request=true"
+# One node holds an Envoy for every Gateway, and its load balancer notices a pod at once.
+_SMALL = '{"scalingPolicy":{"replicas":1},"drainPolicy":{"delaySeconds":5}}'
+_SMALL_ENVOYS = f"--set-json=gatewayClass.parameters={_SMALL},builtInEnvoy.parameters={_SMALL}"
 
 
 def build_and_load(instance: Instance, checkout: Path = CHECKOUT, image: str = IMAGE) -> None:
@@ -36,7 +39,7 @@ def build_and_load(instance: Instance, checkout: Path = CHECKOUT, image: str = I
 
 def deploy(instance: Instance, helm_arguments: Sequence[str] = ()) -> None:
     """Build the image, install the chart as the README says, and turn on what the tests need beyond that."""
-    helm_arguments = (_OPTIONAL_FEATURES, _OWN_CPU_REQUEST, *helm_arguments)
+    helm_arguments = (_OPTIONAL_FEATURES, _OWN_CPU_REQUEST, _SMALL_ENVOYS, *helm_arguments)
     installed = RELEASE in instance.run(*_HELM, "list", "--short").split()
     build_and_load(instance)
     announce("Installing the chart")

@@ -4,7 +4,7 @@ image:
   # The chart's appVersion by default.
   tag: ""
   pullPolicy: IfNotPresent
-  # Names of Secrets in the release's namespace.
+  # Names of Secrets. Envoy pods name them too, so each Gateway's namespace needs a copy.
   pullSecrets: []
 
 # All replicas serve xDS, and one of them writes.
@@ -18,9 +18,30 @@ tolerations: []
 priorityClassName: ""
 podLabels: {}
 podAnnotations: {}
+affinity: {}
+# Laid over the restricted Pod Security Standard.
+podSecurityContext: {}
+securityContext: {}
+# Added to the controller's own.
+env: []
+volumes: []
+volumeMounts: []
+serviceAccount:
+  annotations: {}
+
+# For the Prometheus Operator: a ServiceMonitor for the controller, and a PodMonitor for all Envoys.
+serviceMonitor:
+  enabled: false
+  labels: {}
+
+# Admits only Envoys to the xDS port, and opens what isoline needs where everything is denied by default.
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may scrape. Everybody by default.
+  metricsFrom: []
 
 gatewayClass:
-  # Takes effect only where the Gateway API CRDs are installed.
+  # Left out if the cluster lacks the Gateway API CRDs.
   create: true
   name: isoline
   # The spec of the class's GatewayParameters: see docs/gateway-parameters.md.
@@ -32,26 +53,12 @@ ingressClass:
   # Also take the Ingresses that have no class.
   default: false
 
-# The Envoys for HTTPProxy and Ingress on ports 80 and 443: see docs/ingress.md. Off with config.gateway.
+# The Envoys for HTTPProxy and Ingress without a Gateway: see docs/ingress.md. They and their load balancer
+# appear when an object first needs them. Off with config.gateway.
 builtInEnvoy:
   enabled: true
-  replicas: 2
-  # Envoy's threads.
-  workers: 2
-  resources:
-    requests:
-      cpu: 50m
-      memory: 64Mi
-  nodeSelector: {}
-  tolerations: []
-  service:
-    type: LoadBalancer
-    externalTrafficPolicy: Local
-    loadBalancerIP: ""
-    annotations: {}
-    # More ports, for config.ingressNginx.tcpServices and udpServices.
-    tcpPorts: []
-    udpPorts: []
+  # The spec of a GatewayParameters: see docs/gateway-parameters.md.
+  parameters: {}
 
 # HTTPProxy, TLSCertificateDelegation and ExtensionService, for a cluster that lacks Contour's CRDs.
 httpProxyCRDs:

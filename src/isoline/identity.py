@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 GATEWAY_CONTROLLER = "isoline.dev/gateway-controller"
 INGRESS_CONTROLLER = "isoline.dev/ingress-controller"
+FIELD_MANAGER = "isoline"
 UI_PORT = 8003
 """Where `isoline status` finds a running process."""
 

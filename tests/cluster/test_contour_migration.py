@@ -7,7 +7,7 @@ import pytest
 from deploy.generate import CHART
 from isoline.api import crd
 from tests.support import client
-from tests.support.cluster import eventually
+from tests.support.cluster import PATIENCE, eventually
 from tests.support.docs import examples
 from tests.support.documents import flatten
 from tests.support.ingress import host, ingress, path, simple_proxy
@@ -95,8 +95,8 @@ def test_a_shadow_serves_and_writes_nothing_and_then_takes_over(cluster, namespa
         cluster.kubectl("patch", each, "--subresource=status", "--type=merge", f"--patch={patch}")
     before = [cluster.get(each) for each in SHARED]
 
-    balancer = isoline.cluster.get("service/isoline-built-in")["status"]["loadBalancer"]
-    address = balancer["ingress"][0]["ip"]
+    address = isoline.built_in_address()
+    isoline.cluster.kubectl("rollout", "status", "deployment/isoline-built-in", f"--timeout={PATIENCE}s")
 
     def answers():
         asked = ("proxy.test", "/"), ("ingress.test", "/"), ("ingress.test", "/broken")

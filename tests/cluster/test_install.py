@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from deploy.generate import CHART, MANIFESTS, plain_manifests
 from tests.support.cluster import KubectlError, eventually
@@ -41,14 +42,48 @@ def test_the_chart_refuses_a_bad_value(value):
     assert "schema" in helm("template", CHART, f"--set={value}").stderr
 
 
-def test_the_chart_needs_no_gateway_api():
-    rendered = helm("template", CHART).stdout
+def test_the_class_is_left_out_only_if_the_cluster_is_known_to_lack_gateway_api():
+    assert "kind: GatewayClass" in helm("template", CHART).stdout
+    rendered = helm("template", CHART, "--api-versions=apps/v1/Deployment").stdout
     assert "kind: Deployment" in rendered
     assert "kind: GatewayClass" not in rendered
 
 
+def test_the_usual_values_reach_objects_that_the_api_server_accepts(whole_cluster):
+    values = """
+    image: {pullSecrets: [registry]}
+    affinity: {nodeAffinity: {}}
+    podSecurityContext: {fsGroup: 7}
+    securityContext: {readOnlyRootFilesystem: false}
+    env: [{name: TZ, value: UTC}]
+    volumes: [{name: scratch, emptyDir: {}}]
+    volumeMounts: [{name: scratch, mountPath: /scratch}]
+    serviceAccount: {annotations: {example.com/role: edge}}
+    serviceMonitor: {enabled: true, labels: {release: prometheus}}
+    networkPolicy: {enabled: true, metricsFrom: [{namespaceSelector: {}}]}
+    """
+    rendered = yaml.safe_load_all(helm("template", CHART, "--values=-", stdin=values).stdout)
+    ours = {each["kind"]: each for each in rendered if each and each["metadata"]["name"] == "isoline"}
+    pod = ours["Deployment"]["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    assert (pod["securityContext"]["fsGroup"], pod["securityContext"]["runAsNonRoot"]) == (7, True)
+    assert container["securityContext"]["readOnlyRootFilesystem"] is False
+    added = container["env"][-1], container["volumeMounts"][-1], pod["volumes"][-1]
+    assert [each["name"] for each in added] == ["TZ", "scratch", "scratch"]
+    assert pod["affinity"] == {"nodeAffinity": {}}
+    assert ours["ServiceAccount"]["metadata"]["annotations"] == {"example.com/role": "edge"}
+    assert ours["ServiceMonitor"]["metadata"]["labels"]["release"] == "prometheus"
+    assert yaml.safe_load(ours["ConfigMap"]["data"]["config.yaml"])["envoy"]["pullSecrets"] == ["registry"]
+    checked = yaml.safe_dump_all([ours["Deployment"], ours["NetworkPolicy"]])
+    options = "--server-side", "--force-conflicts", "--dry-run=server", "--filename=-"
+    whole_cluster.kubectl("apply", *options, stdin=checked)
+
+
 def test_self_managed_envoys_serve_under_narrower_roles(cluster, namespace):
-    values = SELF_MANAGED_VALUES.replace("web/", f"{namespace}/") + f"  watchNamespaces: [{namespace}]\n"
+    values = (
+        SELF_MANAGED_VALUES.replace("web/", f"{namespace}/")
+        + f"  watchNamespaces: [{namespace}, isoline-system]\n"
+    )
     command = [Path(sys.executable).with_name("isoline"), "bootstrap", f"--gateway={namespace}/edge"]
     bootstrap = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert can(cluster, "create", "deployments")

@@ -5,6 +5,7 @@ import pytest
 
 from isoline.identity import GATEWAY_CONTROLLER
 from tests.support.cluster import eventually
+from tests.support.documents import document
 from tests.support.site import Installation, ask, gateway, parents_of, route, wait_until_served
 
 THEIR_CONDITION = {
@@ -61,13 +62,22 @@ def test_no_status_is_written_in_a_quiet_minute(cluster, address):
 def test_no_status_is_written_to_routes_when_pods_scale(cluster, address):
     isoline = Installation(cluster)
     eventually(lambda: parents_of(cluster, "httproute/web"))
+    # An empty policy replaces the class's fixed number of pods.
+    reference = {"group": "isoline.dev", "kind": "GatewayParameters", "name": "edge"}
+    parameters = document(
+        "isoline.dev/v1alpha1", reference["kind"], f"{cluster.namespace}/edge", spec={"scalingPolicy": {}}
+    )
+    cluster.apply(json.dumps(parameters))
+    patch = json.dumps({"spec": {"infrastructure": {"parametersRef": reference}}})
+    cluster.kubectl("patch", "gateway/edge", "--type=merge", f"--patch={patch}")
+    eventually(lambda: cluster.get("deployment/isoline-edge")["status"]["readyReplicas"] == 2)
     before = versions(cluster, "httproute/web")
 
     def scale_envoys(replicas):
         cluster.kubectl("scale", "deployment/isoline-edge", f"--replicas={replicas}")
         eventually(lambda: cluster.get("deployment/isoline-edge")["status"]["readyReplicas"] == replicas)
 
-    scale_envoys(2)
+    scale_envoys(3)
     for replicas, answer in ((0, 503), (3, 200)):
         cluster.kubectl("scale", "deployment/echo", f"--replicas={replicas}")
         eventually(lambda answer=answer: ask(address, "/web")[0] == answer)

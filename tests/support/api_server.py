@@ -71,7 +71,6 @@ class ApiServer:
         self.write_gate = asyncio.Event()
         self.write_gate.set()
         self._tls = tls
-        self._applied = {}
         self._version = 0
         self._compacted = 0
         self._history = []
@@ -168,8 +167,6 @@ class ApiServer:
         held = self.objects.get(key)
         if request.method == "POST":
             return refuse(409) if held else web.json_response(self._store(key, body), status=201)
-        if request.query.get("force") == "false":
-            return self._apply_shared(key, body["spec"])
         if request.content_type == "application/apply-patch+yaml":
             body["metadata"].setdefault("uid", "/".join(key))
             return web.json_response(self._store(key, body))
@@ -185,15 +182,6 @@ class ApiServer:
             status = held.get("status", {}) | body["status"]
             body = held | {"status": {field: value for field, value in status.items() if value is not None}}
         return web.json_response(self._store(key, body))
-
-    def _apply_shared(self, key, spec):
-        """Server-side apply to an object whose other fields belong to another manager."""
-        held, owned = self.objects[key], self._applied.get(key, {})
-        others = {name: value for name, value in held["spec"].items() if owned.get(name) != value}
-        if any(others.get(name, value) != value for name, value in spec.items()):
-            return refuse(409)
-        self._applied[key], merged = spec, held | {"spec": others | spec}
-        return web.json_response(held if merged == held else self._store(key, merged))
 
     async def _watch(self, request, selected, items):
         queue = asyncio.Queue()

@@ -91,6 +91,12 @@ class Installation:
     def leader(self):
         return self.cluster.get("lease/isoline")["spec"].get("holderIdentity", "").partition("_")[0]
 
+    def built_in_address(self):
+        def address():
+            return self.cluster.get("service/isoline-built-in")["status"]["loadBalancer"]["ingress"][0]["ip"]
+
+        return eventually(address)
+
     def metric(self, name, **labels):
         """The sum over all replicas."""
         paths = (f"/api/v1/namespaces/isoline-system/pods/{pod}:8000/proxy/metrics" for pod in self.pods())

@@ -33,8 +33,8 @@ spec:
             type: object
             properties:
               scalingPolicy:
-                description: How many pods run. Set one field at most; with none, one pod runs until something scales
-                  it.
+                description: How many pods run. Set one field at most; with none, two run until something scales
+                  them.
                 type: object
                 properties:
                   replicas:
@@ -50,12 +50,11 @@ spec:
                     - maxReplicas
                     properties:
                       minReplicas:
-                        description: The fewest pods.
+                        description: The fewest pods. The default is 2, if maxReplicas allows.
                         type: integer
                         format: int32
                         minimum: 1
                         maximum: 1000
-                        default: 1
                       maxReplicas:
                         description: The most pods.
                         type: integer
@@ -113,7 +112,8 @@ spec:
                       maxLength: 63
                       pattern: ^(?:(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$
                   spreadAcross:
-                    description: Node labels over whose values the pods spread if they can. The default is kubernetes.io/hostname.
+                    description: Node labels over whose values the pods spread if they can. The default is nodes
+                      and zones.
                     type: array
                     items:
                       type: string
@@ -287,7 +287,8 @@ spec:
                 type: object
                 properties:
                   delaySeconds:
-                    description: How long it serves as before, while load balancers forget it. The default is 10.
+                    description: How long it serves as before, while load balancers forget it. The default is 65.
+                      A rollout also waits this long for them to notice each new pod, but at most 30.
                     type: integer
                     format: int32
                     minimum: 0

@@ -1,80 +1,37 @@
-{{- $config := include "isoline.config" . | fromYaml }}
-{{- if $config.builtInEnvoy }}
-{{- $values := .Values.builtInEnvoy }}
-{{- $pod := .Files.Get "files/built-in-pod.yaml"
-  | replace "@GATEWAY@" ($config.defaultGateway | default (printf "%s/isoline" .Release.Namespace))
-  | replace "@XDS_HOST@" $config.xds.host
-  | replace "@XDS_PORT@" (toString $config.xds.port)
-  | replace "@DRAIN_IMAGE@" $config.envoy.drainImage
-  | replace "@WORKERS@" (toString $values.workers)
-  | fromYaml
-}}
-{{- $envoy := first $pod.spec.initContainers }}
-{{- $_ := set $envoy "image" ($config.envoy.image | default $envoy.image) }}
-{{- $_ = set $envoy "resources" $values.resources }}
-{{- $_ = merge $pod.spec (pick $values "nodeSelector" "tolerations") }}
-{{- range .Values.image.pullSecrets }}
-{{- $_ = set $pod.spec "imagePullSecrets" (append ($pod.spec.imagePullSecrets | default list) (dict "name" .)) }}
-{{- end }}
-{{- $selector := $pod.metadata.labels }}
-{{- $labels := dict "app.kubernetes.io/name" "isoline" "app.kubernetes.io/component" "envoy" }}
-{{- $metadata := dict "name" "isoline-built-in" "namespace" .Release.Namespace "labels" $labels }}
-{{- $_ = set $pod.metadata "labels" (merge (dict) $selector $labels) -}}
+{{- if (include "isoline.config" . | fromYaml).builtInEnvoy -}}
+# The controller makes the built-in Envoys' other objects when they are needed. They are deleted with this one.
 apiVersion: v1
 kind: ServiceAccount
-metadata: {{- toYaml $metadata | nindent 2 }}
+metadata:
+  name: isoline-built-in
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: isoline
+    app.kubernetes.io/component: envoy
 automountServiceAccountToken: false
+{{- /*
+Helm deletes what a chart no longer has, unless the live object says to keep it. So objects that an earlier
+chart installed appear once more, as they are and with that annotation. The controller then takes them over.
+*/}}
+{{- $fields := dict
+  "v1 Service" (list "type" "externalTrafficPolicy" "loadBalancerIP" "selector" "ports")
+  "apps/v1 Deployment" (list "replicas" "selector" "strategy" "template")
+  "policy/v1 PodDisruptionBudget" (list "maxUnavailable" "unhealthyPodEvictionPolicy" "selector")
+}}
+{{- range $type, $names := $fields }}
+{{- $live := lookup (splitList " " $type | first) (splitList " " $type | last) $.Release.Namespace "isoline-built-in" }}
+{{- $annotations := dig "metadata" "annotations" dict $live }}
+{{- if and (hasKey $annotations "meta.helm.sh/release-name") (not (hasKey $annotations "helm.sh/resource-policy")) }}
 ---
-apiVersion: apps/v1
-kind: Deployment
-metadata: {{- toYaml $metadata | nindent 2 }}
+apiVersion: {{ $live.apiVersion }}
+kind: {{ $live.kind }}
+metadata: {{- pick $live.metadata "name" "namespace" "labels" | toYaml | nindent 2 }}
+  annotations:
+    {{- set (omit $annotations "deployment.kubernetes.io/revision") "helm.sh/resource-policy" "keep" | toYaml | nindent 4 }}
 spec:
-  replicas: {{ $values.replicas }}
-  selector:
-    matchLabels: {{- toYaml $selector | nindent 6 }}
-  strategy:
-    rollingUpdate:
-      maxUnavailable: 0
-  template: {{- toYaml $pod | nindent 4 }}
----
-apiVersion: v1
-kind: Service
-metadata: {{- toYaml $metadata | nindent 2 }}
-  {{- with $values.service.annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
+  {{- range $name, $value := $live.spec }}
+  {{- if has $name $names }}{{ dict $name $value | toYaml | nindent 2 }}{{ end }}
   {{- end }}
-spec:
-  type: {{ $values.service.type }}
-  {{- if ne $values.service.type "ClusterIP" }}
-  externalTrafficPolicy: {{ $values.service.externalTrafficPolicy }}
-  {{- end }}
-  {{- with $values.service.loadBalancerIP }}
-  loadBalancerIP: {{ quote . }}
-  {{- end }}
-  selector: {{- toYaml $selector | nindent 4 }}
-  # Envoy runs without root, so for a port below 1024 it binds one that is 64512 higher.
-  ports:
-    - name: http
-      port: 80
-      targetPort: 64592
-    - name: https
-      port: 443
-      targetPort: 64955
-    {{- range $protocol, $ports := dict "TCP" $values.service.tcpPorts "UDP" $values.service.udpPorts }}
-    {{- range $ports }}
-    - name: {{ lower $protocol }}-{{ int . }}
-      protocol: {{ $protocol }}
-      port: {{ int . }}
-      targetPort: {{ add . (ternary 64512 0 (lt (int .) 1024)) }}
-    {{- end }}
-    {{- end }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{- toYaml $metadata | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: {{- toYaml $selector | nindent 6 }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -60,10 +60,8 @@ spec:
     spec:
       serviceAccountName: isoline
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+      {{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{- mergeOverwrite $security (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
       containers:
         - name: isoline
           image: {{ include "isoline.image" . | quote }}
@@ -78,6 +76,7 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIPs
+            {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - name: xds
               containerPort: {{ $config.xds.port }}
@@ -106,19 +105,20 @@ spec:
             timeoutSeconds: 30
             failureThreshold: 6
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          {{- $security = dict
+            "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL"))
+          }}
+          securityContext: {{- mergeOverwrite $security (.Values.securityContext | default dict) | toYaml | nindent 12 }}
           volumeMounts:
             - name: config
               mountPath: /etc/isoline
               readOnly: true
+            {{- with .Values.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: config
           configMap:
             name: isoline
+        {{- with .Values.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -133,6 +133,9 @@ spec:
       {{- end }}
       {{- with .Values.nodeSelector }}
       nodeSelector: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- with .Values.tolerations }}
       tolerations: {{- toYaml . | nindent 8 }}

@@ -1,5 +1,5 @@
 {{- $class := .Values.gatewayClass }}
-{{- if and $class.create (.Capabilities.APIVersions.Has "gateway.networking.k8s.io/v1/GatewayClass") -}}
+{{- if and $class.create (include "isoline.hasGatewayAPI" .) -}}
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass
 metadata:

@@ -5,6 +5,9 @@ metadata:
   name: isoline
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "isoline.labels" . | nindent 4 }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -12,8 +15,9 @@ metadata:
   name: isoline-cluster
   labels: {{- include "isoline.labels" . | nindent 4 }}
 rules:
+  # Nodes are watched only for the addresses of a NodePort Service.
   - apiGroups: [""]
-    resources: [namespaces]
+    resources: [namespaces, nodes]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses]
@@ -176,15 +180,18 @@ rules:
     resourceNames: [{{ quote $config.leaderElection.leaseName }}]
     verbs: [get, update]
   {{- if $config.builtInEnvoy }}
-  # The built-in Envoys' address and source ranges, and the ConfigMap from which they learn whom to trust.
+  # The built-in Envoys. Strict clusters ask for `delete` from whoever gives an object an owner.
   - apiGroups: [""]
-    resources: [services]
+    resources: [serviceaccounts]
     resourceNames: [isoline-built-in]
-    verbs: [list, watch, patch]
-  - apiGroups: [""]
-    resources: [configmaps]
+    verbs: [list, watch]
+  - apiGroups: ["", apps, autoscaling, policy]
+    resources: [configmaps, services, daemonsets, deployments, horizontalpodautoscalers, poddisruptionbudgets]
     resourceNames: [isoline-built-in]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
   {{- end }}
 ---
 {{ include "isoline.binding" (list . "Role" "isoline" .Release.Namespace) }}

@@ -56,7 +56,7 @@ class ContourSettings:
     client_address: ClientAddress = field(default_factory=ClientAddress)
     """For the built-in listeners, and the Gateways whose parameters do not say."""
     ipv6: bool = False
-    """For the built-in listeners."""
+    """For the built-in Envoys, and so for the default Gateway."""
     class_names: tuple[str, ...] = ()
     """Ours beside `isoline`."""
     root_namespaces: tuple[str, ...] = ()

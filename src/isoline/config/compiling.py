@@ -59,8 +59,10 @@ def compile_settings(keys: TrafficKeys, own_namespace: str, built_in_envoy: bool
 
 def cluster_settings(config: Config, namespace: str) -> CompileSettings:
     """For the objects of a cluster in which isoline runs in `namespace`."""
+    settings = compile_settings(config.traffic, namespace, config.built_in_envoy)
     return dataclasses.replace(
-        compile_settings(config.traffic, namespace, config.built_in_envoy),
+        settings,
+        contour=dataclasses.replace(settings.contour, ipv6=config.built_in.parameters.serves_ipv6),
         only_gateway=config.only_gateway,
         external_names=config.enable_external_name_service,
         proxyless=config.proxyless.enabled,

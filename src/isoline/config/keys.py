@@ -10,8 +10,10 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
-from isoline.api.schema.declarations import ProblemKind
+from isoline.api.isoline.parameters import ParametersSpec
+from isoline.api.schema.declarations import Problem, ProblemKind
 from isoline.api.schema.names import LABEL, SUBDOMAIN, ip_version
+from isoline.api.schema.reading import record_reader
 from isoline.config.file import ConfigError, ConfigFile
 from isoline.config.traffic_keys import TOP_KEYS, TrafficKeys, read_traffic_keys
 from isoline.identity import UI_PORT, Ref
@@ -30,6 +32,14 @@ ListeningPort = Annotated[int, Meta(ge=0, le=65535, description="a port from 1 t
 PortMap = Annotated[
     dict[Port, Port], Meta(description="a map from listener ports to ports, such as {80: 8080}")
 ]
+_NOT_FOR_BUILT_IN = (
+    "clientAddressPolicy",
+    "protocolPolicy",
+    "tracingPolicy",
+    "accessLogPolicy",
+    "rateLimitServicePolicy",
+    "tenantPolicy",
+)
 
 
 class _Section(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -78,6 +88,14 @@ class Admission(_Section, frozen=True):
 class Envoy(_Section, frozen=True):
     image: Image = "docker.io/envoyproxy/envoy:distroless-v1.40.2"
     drain_image: Image = f"isoline:{version('isoline')}"
+    pull_secrets: tuple[Name, ...] = ()
+
+
+class BuiltIn(_Section, frozen=True):
+    address: str = ""
+    workers: Annotated[int, Meta(ge=0, description="a whole number")] = 0
+    resources: dict[str, Any] | None = None
+    parameters: ParametersSpec = ParametersSpec()
 
 
 class SelfManaged(_Section, frozen=True):
@@ -97,6 +115,7 @@ class ControllerKeys(_Section, frozen=True):
     watch_namespaces: tuple[Namespace, ...] = ()
     enable_external_name_service: bool = False
     built_in_envoy: bool = False
+    built_in: BuiltIn = BuiltIn()
     shadow: bool = False
     route_tables: Literal["scoped", "plain"] = "scoped"  # No effect.
     tls_chains: Literal["separate", "shared"] = "separate"  # No effect.
@@ -163,14 +182,27 @@ def _read(file: ConfigFile) -> Config:
         if key not in known:
             meant = difflib.get_close_matches(key, known, n=1)
             raise file.error([key], f"unknown key; did you mean {meant[0]}?" if meant else "unknown key")
+    built_in = content.get("builtIn")
+    parameters = built_in.pop("parameters", None) if isinstance(built_in, dict) else None
     own = file.decode({key: content[key] for key in content if key not in TOP_KEYS}, ControllerKeys)
     traffic, problems, ignored = read_traffic_keys({key: content[key] for key in content if key in TOP_KEYS})
+    if parameters is not None:
+        own = replace(own, built_in=replace(own.built_in, parameters=_parameters(file, parameters, problems)))
     for problem in problems:
         message = "unknown key" if problem.kind is ProblemKind.UNKNOWN_FIELD else problem.message
         hint = f"; did you mean {problem.suggestion}?" if problem.suggestion else ""
         raise file.error(problem.field, message + hint)
     warnings = tuple(file.located(key, "is ignored, since it has no meaning for isoline") for key in ignored)
     return Config(**asdict(own), traffic=traffic, warnings=warnings)
+
+
+def _parameters(file: ConfigFile, content: Any, problems: list[Problem]) -> ParametersSpec:
+    path = ("builtIn", "parameters")
+    for key in _NOT_FOR_BUILT_IN:
+        if isinstance(content, dict) and key in content:
+            raise file.error([*path, key], "is for Gateways only; create the default Gateway to set it")
+    parameters: ParametersSpec = record_reader(ParametersSpec, "")(content, path, problems)
+    return parameters
 
 
 def _gateway_ref(file: ConfigFile, section: dict[str, Any]) -> str:
@@ -186,6 +218,8 @@ def _faults(config: Config) -> Iterator[tuple[list[str | int], str]]:
     for key in "health", "xds", "proxyless", "admission":
         if (address := getattr(config, key).address) and not ip_version(address):
             yield [key, "address"], "must be an IP address, or empty for all"
+    if config.built_in.address and not ip_version(config.built_in.address):
+        yield ["builtIn", "address"], "must be an IP address"
     gateway, own = config.only_gateway, config.self_managed
     if gateway is None and own != SelfManaged():
         yield ["selfManaged"], "applies to one Gateway only; set gateway or pass --gateway"

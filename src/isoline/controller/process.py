@@ -49,12 +49,13 @@ from isoline.controller.status.desired import DesiredStatus, LoadBalancerStatus
 from isoline.controller.status.events import EventWriter
 from isoline.controller.status.writer import StatusWriter
 from isoline.identity import Ref
-from isoline.kube.client import Client
+from isoline.kube.client import Client, Selection
 from isoline.kube.kubeconfig import Access
 from isoline.kube.lease import Election
 from isoline.kube.source import ClusterSource
 from isoline.pipeline import Pipeline
-from isoline.provision.pod import Installation
+from isoline.provision.metadata import WORKLOAD_LABEL
+from isoline.provision.pod import IMAGE_USER, Installation
 from isoline.xds.delta.server import GRPC_OPTIONS, DiscoveryServer
 
 log = logging.getLogger(__name__)
@@ -113,14 +114,16 @@ class Controller:
         self._fleets, built_in = [envoys], None
         if config.built_in_envoy:
             on_addresses = addresses.set_built_in_addresses
-            built_in = BuiltInEnvoys(client, self._namespace, default_gateway, on_addresses)
+            built_in = BuiltInEnvoys(
+                client, self._installation(), self._namespace, default_gateway, config.built_in, on_addresses
+            )
             self._fleets.append(built_in)
         self._certificate = ServerCertificate(client, self._namespace, self._trust)
         of_gateways = ProxyAuthenticator(client, *(each.account_of for each in self._fleets))
         self._xds = DiscoveryServer(
             SidecarAuthenticator(client, of_gateways) if config.mesh.enabled else of_gateways
         )
-        rendering = render_settings(config)
+        rendering = replace(render_settings(config), bind_address="::" if _runs_on_ipv6() else None)
         pipeline = Pipeline(settings, rendering, survive_bugs=True)
         contents = Contents(client, pipeline.graph, pipeline.objects)
         intake.keeps_cluster_ips = config.mesh.enabled
@@ -296,12 +299,21 @@ class Controller:
         config = self._config
         if gateway := config.only_gateway:
             return SelfManagedEnvoys(self._client, gateway, config.self_managed, wanted.set_state)
-        return Workloads(self._client, self._installation(), config.watch_namespaces, wanted.set_state)
+        selections = [Selection(each, labels=WORKLOAD_LABEL) for each in config.watch_namespaces or [""]]
+        return Workloads(self._client, self._installation(), selections, wanted.set_state)
 
     def _installation(self) -> Installation:
-        config = self._config
-        host = config.xds.host or f"isoline.{self._namespace}.svc"
-        return Installation(host, config.xds.port, config.envoy.image, config.envoy.drain_image)
+        xds, envoy = self._config.xds, self._config.envoy
+        host = xds.host or f"isoline.{self._namespace}.svc"
+        assigns_users = os.getuid() != IMAGE_USER
+        return Installation(host, xds.port, envoy.image, envoy.drain_image, envoy.pull_secrets, assigns_users)
+
+
+def _runs_on_ipv6() -> bool:
+    """Whether a Service or a pod here gets IPv6 first. Elsewhere, the nodes may have it turned off."""
+    return any(
+        ":" in os.environ.get(name, "").split(",")[0] for name in ("KUBERNETES_SERVICE_HOST", "POD_IPS")
+    )
 
 
 def _notices(config: Config, default_gateway: Ref) -> list[Notice]:

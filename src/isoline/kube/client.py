@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import aiohttp
 import msgspec
 
+from isoline.identity import FIELD_MANAGER
 from isoline.kube.credentials import Credentials
 from isoline.kube.errors import NotFoundError, UnreachableError, api_error
 from isoline.kube.kubeconfig import Access
@@ -20,7 +21,6 @@ from isoline.kube.retries import ApiProblems
 
 Json = dict[str, Any]
 
-FIELD_MANAGER = "isoline"
 PAGE_SIZE = 500
 
 # One Secret can be a megabyte, so pages start small and then follow the size of the objects.
@@ -158,11 +158,9 @@ class Client:
         path = _path_of(resource, manifest)
         return await self._json(_Call(f"update {resource}", "PUT", path, body=msgspec.json.encode(manifest)))
 
-    async def apply(
-        self, resource: ApiResource, manifest: Json, field_manager: str = FIELD_MANAGER, force: bool = True
-    ) -> Json:
-        """Server-side apply. Without `force`, a change to another manager's field raises `ConflictError`."""
-        query = {"fieldManager": field_manager, "force": "true" if force else "false"}
+    async def apply(self, resource: ApiResource, manifest: Json, field_manager: str = FIELD_MANAGER) -> Json:
+        """Server-side apply, which takes over other managers' fields."""
+        query = {"fieldManager": field_manager, "force": "true"}
         path, body = _path_of(resource, manifest), msgspec.json.encode(manifest)
         call = _Call(f"patch {resource}", "PATCH", path, query, body, "application/apply-patch+yaml")
         return await self._json(call)

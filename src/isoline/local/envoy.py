@@ -16,9 +16,11 @@ from pathlib import Path
 from isoline.identity import Ref
 from isoline.provision import verifier_socket
 from isoline.render.bootstrap.bootstrap import bootstrap
+from isoline.render.bootstrap.monitoring import with_gateway_label
 
 log = logging.getLogger(__name__)
 
+ADMIN_SOCKET = "admin.sock"
 _ARGUMENTS = (
     *("--disable-hot-restart", "--log-level", "critical", "--file-flush-interval-msec", "200"),
     *("--drain-time-s", "30", "--concurrency", str(min(os.cpu_count() or 1, 2))),
@@ -51,8 +53,8 @@ def find_envoy(named: str | None = None) -> Path:
 
 async def supervise(binary: Path, gateway: Ref, xds_socket: Path, folder: Path) -> None:
     """Run a Gateway's Envoy and its password verifier until cancelled, restarting either if it dies."""
-    config, admin_socket = folder / "bootstrap.json", str(folder / "admin.sock")
-    config.write_text(json.dumps(bootstrap(gateway, str(xds_socket), admin_socket)))
+    config, admin_socket = folder / "bootstrap.json", str(folder / ADMIN_SOCKET)
+    config.write_text(json.dumps(with_gateway_label(bootstrap(gateway, str(xds_socket), admin_socket))))
     with verifier_socket.listen(admin_socket) as listener:
         verifier = asyncio.create_task(_verify_on_demand(listener))
         try:

@@ -10,7 +10,7 @@ from typing import Self
 import grpc
 
 from isoline.identity import Ref
-from isoline.local.envoy import CannotServe, supervise
+from isoline.local.envoy import ADMIN_SOCKET, CannotServe, supervise
 from isoline.local.output.console import Console
 from isoline.model.gateways import Proxy, Transport
 from isoline.pipeline import Changes
@@ -71,6 +71,10 @@ class Fleet:
                 self._start(gateway)
         self.discovery.publish(updates)
         self._started = True
+
+    def admin_sockets(self) -> list[Path]:
+        """Those of Envoys that have stopped are among them."""
+        return sorted(self._folder.glob(f"*/{ADMIN_SOCKET}"))
 
     def why_waiting(self, gateway: Ref) -> str:
         return self._waiting.get(gateway, "")

@@ -72,13 +72,15 @@ class Proxy(Record, frozen=True):
     class_parameters: Ref | None = None
     parameters: Ref | None = None
     built_in: bool = False
-    """There is no Gateway object behind it, and isoline does not provision its Envoy."""
+    """There is no Gateway object behind it."""
     class_name: str = ""
     service_refusal: str = ""
     """Why its Service must be left as it is, if it must."""
     has_unreadable_parameters: bool = False
     http3: tuple[int, ...] = ()
     """The HTTPS ports that also take QUIC. `ports` has a UDP port for each."""
+    is_idle: bool = False
+    """It is built in, and no object needs it."""
 
 
 class KeyPair(Record, frozen=True):

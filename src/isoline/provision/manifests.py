@@ -5,7 +5,7 @@ import json
 from isoline.api.isoline.parameters import Autoscaling, ParametersSpec, ScalingPolicy, ServicePolicy
 from isoline.model.gateways import CLUSTER, Proxy
 from isoline.provision.metadata import Json, guarded_metadata, object_metadata, selector, workload_name
-from isoline.provision.pod import Installation, pod_template, without_unset
+from isoline.provision.pod import Installation, drain_delay, pod_template, without_unset
 from isoline.render.bootstrap.bootstrap import credential_files
 
 API_VERSIONS = {
@@ -17,6 +17,9 @@ API_VERSIONS = {
     "HorizontalPodAutoscaler": "autoscaling/v2",
     "PodDisruptionBudget": "policy/v1",
 }
+DEFAULT_REPLICAS = 2
+_LONGEST_MIN_READY = 30
+"""The slowest default health check, of AWS's Network Load Balancer, must pass 3 times, 10 s apart."""
 
 
 def manifests(
@@ -34,6 +37,7 @@ def manifests(
     pods = {
         "selector": {"matchLabels": selector(proxy.gateway)},
         "template": pod_template(proxy, parameters, installation),
+        "minReadySeconds": min(drain_delay(parameters), _LONGEST_MIN_READY),
     }
     scaling = parameters.scaling_policy or ScalingPolicy()
     bodies |= _daemon_set(pods) if scaling.every_node else _deployment(proxy, pods, scaling)
@@ -61,7 +65,7 @@ def _daemon_set(pods: Json) -> dict[str, Json]:
 
 def _deployment(proxy: Proxy, pods: Json, scaling: ScalingPolicy) -> dict[str, Json]:
     strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}}
-    # Left unset, the number of replicas is for `kubectl scale` or any autoscaler to choose.
+    # Left unset, the number of replicas depends on the live object: see `writes`.
     spec = pods | without_unset(
         {"replicas": scaling.replicas, "strategy": strategy, "revisionHistoryLimit": 2}
     )
@@ -77,7 +81,7 @@ def _autoscaler(proxy: Proxy, autoscaling: Autoscaling) -> Json:
     deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "name": workload_name(proxy.gateway)}
     return {
         "scaleTargetRef": deployment,
-        "minReplicas": autoscaling.min_replicas,
+        "minReplicas": autoscaling.min_replicas or min(DEFAULT_REPLICAS, autoscaling.max_replicas),
         "maxReplicas": autoscaling.max_replicas,
         "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
     }

@@ -16,7 +16,7 @@ WORKLOAD_LABEL = "isoline.dev/workload"
 """On every object that we make. Its value is the objects' name."""
 
 BUILT_IN = "built-in"
-"""In place of a Gateway's name, for the Envoys that the chart runs."""
+"""In place of a Gateway's name, for the Envoys that serve HTTPProxy and Ingress without one."""
 
 _PLAIN_NAME = re.compile(r"[a-z0-9-]{1,55}(?<!-[0-9a-f]{10})")
 _MAX_LABEL_VALUE = 63
@@ -37,17 +37,13 @@ def selector(gateway: Ref) -> dict[str, str]:
 
 
 def object_metadata(proxy: Proxy) -> Json:
-    owner = {
-        "apiVersion": "gateway.networking.k8s.io/v1",
-        "kind": "Gateway",
-        "name": proxy.gateway.name,
-        "uid": proxy.uid,
-        "controller": True,
-    }
+    owner = {"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway", "name": proxy.gateway.name}
+    if proxy.built_in:  # The chart has this, so the rest goes when they are turned off or uninstalled.
+        owner = {"apiVersion": "v1", "kind": "ServiceAccount", "name": workload_name(proxy.gateway)}
     return {
         "namespace": proxy.gateway.namespace,
         "name": workload_name(proxy.gateway),
-        "ownerReferences": [owner],
+        "ownerReferences": [owner | {"uid": proxy.uid, "controller": True}],
         "labels": dict(proxy.labels) | _own_labels(proxy),
         "annotations": dict(proxy.annotations),
     }
@@ -88,11 +84,11 @@ def _is_allowed(key: str, parameters: ParametersSpec) -> bool:
 
 def _own_labels(proxy: Proxy) -> dict[str, str]:
     gateway = proxy.gateway
+    labels = selector(gateway) | {"app.kubernetes.io/managed-by": "isoline"}
+    if proxy.built_in:
+        return labels | {"app.kubernetes.io/name": "isoline", "app.kubernetes.io/component": "envoy"}
     fits = len(gateway.name) <= _MAX_LABEL_VALUE
-    labels = selector(gateway) | {
-        "app.kubernetes.io/managed-by": "isoline",
-        "gateway.networking.k8s.io/gateway-name": gateway.name if fits else workload_name(gateway),
-    }
+    labels["gateway.networking.k8s.io/gateway-name"] = gateway.name if fits else workload_name(gateway)
     if _LABEL_VALUE.fullmatch(proxy.class_name):
         labels["gateway.networking.k8s.io/gateway-class-name"] = proxy.class_name
     return labels

@@ -24,10 +24,12 @@ from isoline.render.bootstrap import bootstrap, monitoring
 from isoline.trust.authority import SERVER_NAME
 from isoline.trust.tokens import AUDIENCE
 
-_USER = 65532
+IMAGE_USER = 65532
+"""Of isoline's image, and of Envoy's distroless one."""
 _ZONE_LABEL = "topology.kubernetes.io/zone"
 _DEFAULT_REQUESTS = {"cpu": "50m", "memory": "64Mi"}
-_DEFAULT_DRAIN_DELAY = 10
+_DEFAULT_DRAIN_DELAY = 65
+"""The slowest default health check, of AWS's Classic Load Balancer, must fail 6 times, 10 s apart."""
 _DEFAULT_DRAIN_TIMEOUT = 60
 _HEAP_SHARE_OF_MEMORY_LIMIT = 0.8
 _ADMIN_MOUNT = {"name": "admin", "mountPath": str(PurePosixPath(bootstrap.ADMIN_SOCKET).parent)}
@@ -38,6 +40,14 @@ _RESTRICTED = {
 }
 
 
+class BuiltInPods(NamedTuple):
+    gateway: Ref
+    """The default Gateway, whose configuration they get."""
+    workers: int = 0
+    resources: Json | None = None
+    """As in a container. Like `workers`, it yields to the parameters' resources."""
+
+
 class Installation(NamedTuple):
     """What the pods of all Gateways have in common."""
 
@@ -45,14 +55,25 @@ class Installation(NamedTuple):
     xds_port: int
     envoy_image: str
     drain_image: str
+    pull_secrets: tuple[str, ...] = ()
+    assigns_users: bool = False
+    """Whether the cluster chooses each pod's user ID, as OpenShift does."""
+    built_in: BuiltInPods | None = None
+
+
+def drain_delay(parameters: ParametersSpec) -> int:
+    delay = (parameters.drain_policy or DrainPolicy()).delay_seconds
+    return _DEFAULT_DRAIN_DELAY if delay is None else delay
 
 
 def pod_template(proxy: Proxy, parameters: ParametersSpec, installation: Installation) -> Json:
     name = workload_name(proxy.gateway)
     drain = parameters.drain_policy or DrainPolicy()
-    delay = _DEFAULT_DRAIN_DELAY if drain.delay_seconds is None else drain.delay_seconds
+    delay = drain_delay(parameters)
     timeout = _DEFAULT_DRAIN_TIMEOUT if drain.timeout_seconds is None else drain.timeout_seconds
-    pull_secrets = (parameters.image_policy or ImagePolicy()).pull_secrets or ()
+    own_secrets = (parameters.image_policy or ImagePolicy()).pull_secrets or ()
+    pull_secrets = dict.fromkeys((*own_secrets, *installation.pull_secrets))
+    envoy = _envoy(proxy.gateway, parameters, installation)
     metadata = guarded_metadata(proxy, parameters)
     metadata["annotations"] = {
         "kubectl.kubernetes.io/default-container": "envoy",
@@ -64,14 +85,9 @@ def pod_template(proxy: Proxy, parameters: ParametersSpec, installation: Install
         "serviceAccountName": name,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": _USER,
-            "runAsGroup": _USER,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": _security_context(envoy["image"], installation),
         # The kubelet stops a sidecar only when the other containers have ended: see `drain`.
-        "initContainers": [_envoy(proxy.gateway, parameters, installation) | {"restartPolicy": "Always"}],
+        "initContainers": [envoy | {"restartPolicy": "Always"}],
         "containers": [_drain(installation.drain_image, delay, timeout, parameters.resources or Resources())],
         "terminationGracePeriodSeconds": delay + timeout + 10,
         "imagePullSecrets": [{"name": secret} for secret in pull_secrets] or None,
@@ -85,9 +101,23 @@ def without_unset(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def _security_context(envoy_image: str, installation: Installation) -> Json:
+    context = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    if installation.assigns_users or "distroless" in envoy_image:
+        return context
+    # Envoy's other images start as root, and both containers need one user to share their sockets.
+    return context | {"runAsUser": IMAGE_USER, "runAsGroup": IMAGE_USER}
+
+
 def _envoy(gateway: Ref, parameters: ParametersSpec, installation: Installation) -> Json:
     image = parameters.image_policy or ImagePolicy()
     server = bootstrap.RemoteServer(installation.xds_host, installation.xds_port, SERVER_NAME)
+    workers = _workers(parameters.resources or Resources())
+    resources = msgspec.to_builtins(parameters.resources or {"requests": _DEFAULT_REQUESTS})
+    if built_in := installation.built_in:
+        gateway = built_in.gateway
+        if not parameters.resources:
+            workers, resources = built_in.workers or workers, built_in.resources or resources
     config = bootstrap.bootstrap(gateway, server, bootstrap.ADMIN_SOCKET, _limits(parameters))
     config = monitoring.with_monitoring(config, "$(POD_IP)")
     config["node"]["locality"] = {"zone": "$(ZONE)"}
@@ -99,7 +129,7 @@ def _envoy(gateway: Ref, parameters: ParametersSpec, installation: Installation)
         "command": ["/usr/local/bin/envoy"],
         "args": [
             *("--service-node", "$(POD_NAME)"),
-            *("--concurrency", str(_workers(parameters.resources or Resources()))),
+            *("--concurrency", str(workers)),
             "--disable-hot-restart",
             *("--log-level", "warn"),
             *("--file-flush-interval-msec", "1000"),
@@ -125,7 +155,7 @@ def _envoy(gateway: Ref, parameters: ParametersSpec, installation: Installation)
             "timeoutSeconds": 2,
             "failureThreshold": 5,
         },
-        "resources": msgspec.to_builtins(parameters.resources or {"requests": _DEFAULT_REQUESTS}),
+        "resources": resources,
         "securityContext": _RESTRICTED,
         "volumeMounts": [
             _ADMIN_MOUNT,
@@ -177,16 +207,22 @@ def _credentials_volume(config_map: str) -> Json:
 
 def _placement(gateway: Ref, placement: PlacementPolicy) -> Json:
     topologies = ("kubernetes.io/hostname",) if placement.spread_across is None else placement.spread_across
+    pods = {"matchLabels": selector(gateway)}
     spread = [
         {
             "topologyKey": topology,
             "maxSkew": 1,
             "whenUnsatisfiable": "ScheduleAnyway",
-            "labelSelector": {"matchLabels": selector(gateway)},
+            "labelSelector": pods,
+            "matchLabelKeys": ["pod-template-hash"],  # Or a rollout could leave the new pods together.
         }
         for topology in dict.fromkeys(topologies)
     ]
+    # Not a second constraint: on nodes with no zone, the scheduler would then ignore the first too.
+    zones = {"topologyKey": _ZONE_LABEL, "labelSelector": pods}
+    apart = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": zones}]}
     return {
+        "affinity": {"podAntiAffinity": apart} if placement.spread_across is None else None,
         "nodeSelector": placement.node_selector,
         "tolerations": msgspec.to_builtins(placement.tolerations),
         "priorityClassName": placement.priority_class_name,

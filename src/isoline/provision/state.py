@@ -27,29 +27,41 @@ class _Obstacle(NamedTuple):
     message: str
 
 
-def workload_state(requested: Sequence[str], objects: Mapping[str, Json], failure: str = "") -> WorkloadState:
-    """`objects` are the Gateway's own, by kind. `failure` says why they could not be written."""
-    addresses = _addresses(objects["Service"]) if "Service" in objects else ()
+def workload_state(
+    requested: Sequence[str], objects: Mapping[str, Json], failure: str = "", nodes: tuple[str, ...] = ()
+) -> WorkloadState:
+    """`objects` are the Gateway's own, by kind. `failure` says why they could not be written.
+
+    `nodes` are the addresses at which its node ports answer.
+    """
+    service = objects.get("Service")
+    addresses = _addresses(service, nodes) if service else ()
+    pods = _pod_obstacle([objects[kind] for kind in ("Deployment", "DaemonSet") if kind in objects])
     obstacle = (
         (_Obstacle("NoResources", failure.removesuffix(".") + ".") if failure else None)
-        or _address_obstacle(requested, addresses, objects.get("Service"))
-        or _pod_obstacle([objects[kind] for kind in ("Deployment", "DaemonSet") if kind in objects])
+        or (pods if has_node_ports(service) else None)  # Its addresses come from its pods.
+        or _address_obstacle(requested, addresses, service)
+        or pods
     )
     if obstacle:
         return WorkloadState(addresses, False, *obstacle)
     return WorkloadState(addresses, True, "Programmed", "Envoy is ready and has an address.")
 
 
-def has_ready_pod(workload: Json) -> bool:
+def has_node_ports(service: Json | None) -> bool:
+    """Whether they are the way in. A load balancer's Service has some too."""
+    return service is not None and service["spec"].get("type") == "NodePort"
+
+
+def _has_ready_pod(workload: Json) -> bool:
     status = workload.get("status", {})
-    return bool(status.get("availableReplicas") or status.get("numberAvailable"))
+    return bool(status.get("readyReplicas") or status.get("numberReady"))
 
 
-def _addresses(service: Json) -> tuple[str, ...]:
-    """The addresses that answer on the listeners' own ports. A node's address does not."""
-    if service["spec"]["type"] != "LoadBalancer":
-        return tuple(service["spec"].get("clusterIPs", ()))
-    return load_balancer_addresses(service)
+def _addresses(service: Json, nodes: tuple[str, ...]) -> tuple[str, ...]:
+    if service["spec"]["type"] == "LoadBalancer":
+        return load_balancer_addresses(service)
+    return nodes if has_node_ports(service) else tuple(service["spec"].get("clusterIPs", ()))
 
 
 def load_balancer_addresses(service: Json) -> tuple[str, ...]:
@@ -72,6 +84,8 @@ def _address_obstacle(
     if len(missing) > 1:
         message = f"{name} has none of {', '.join(missing)}. A Service can ask for the first alone."
         return _Obstacle("AddressNotUsable", message)
+    if not assigned and has_node_ports(service):
+        return _Obstacle("AddressNotAssigned", f"No node has a ready pod of {name} yet.")
     if not assigned:
         wanted = missing[0] if missing else "an address"
         message = (
@@ -90,7 +104,7 @@ def normal(address: str) -> str:
 
 
 def _pod_obstacle(workloads: Sequence[Json]) -> _Obstacle | None:
-    if any(map(has_ready_pod, workloads)):
+    if any(map(_has_ready_pod, workloads)):
         return None
     for workload in workloads:
         name = f"{workload['kind']} {workload['metadata']['name']}"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.controller import ISOLINE
+from tests.support.controller import ISOLINE, total
 from tests.support.documents import flatten, gateway, listener, route, rule
 from tests.support.live import DEADLINE, accepts, eventually, private_address
 from tests.support.run import Run, is_alive
@@ -141,3 +141,16 @@ def test_an_unusable_envoy_is_named(tmp_path, site):
     result = finished(site, "--envoy", binary)
     assert result.returncode == 2
     assert f"{binary} cannot be run" in result.stderr
+
+
+def test_one_port_has_the_metrics_of_every_gateway(tmp_path):
+    file = write(tmp_path / "site.yaml", gateway(), gateway(listener(port=81), name="second"))
+    with Run(tmp_path, file, "--metrics-port=0") as run:
+        run.prints("Metrics on")
+        port = int(re.search(r"Metrics on http://.*:(\d+)/metrics", run.output)[1])
+        eventually(lambda: accepts(run.address, 80 + run.offset) and accepts(run.address, 81 + run.offset))
+        assert [run.get(port=each).status for each in (80, 81, 81)] == [404] * 3
+        text = run.get(path="/metrics", port=port - run.offset).body.decode()
+    name = "envoy_http_downstream_rq_total"
+    assert [total(text, name, isoline_gateway=f"default/{each}") for each in ("gateway", "second")] == [1, 2]
+    assert text.count(f"# TYPE {name} ") == 1

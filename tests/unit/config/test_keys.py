@@ -67,6 +67,16 @@ def test_the_flag_outranks_the_file(load):
         ("watchNamespaces:\n- a\n- B", "3: watchNamespaces[1]: must be a namespace's name"),
         ("watchNamespaces: a", "1: watchNamespaces: expected array, got str"),
         ("enableExternalNameService: 'yes'", "1: enableExternalNameService: expected bool, got str"),
+        (
+            "builtIn:\n  parameters:\n    scalingPolicy: {replicas: -1}",
+            "3: builtIn.parameters.scalingPolicy.replicas: must be",
+        ),
+        (
+            "builtIn:\n  parameters: {tenantPolicy: {}}",
+            "2: builtIn.parameters.tenantPolicy: is for Gateways only",
+        ),
+        ("builtIn:\n  parameters: 3", "2: builtIn.parameters: "),
+        ("builtIn: {address: here}", "1: builtIn.address: must be an IP address"),
         ("gateway: edge", "1: gateway: must be NAMESPACE/NAME"),
         ("gateway: a/b\nwatchNamespaces: [c]", "2: watchNamespaces: must include a, the Gateway's namespace"),
         ("selfManaged: {service: a/b}", "1: selfManaged: applies to one Gateway only"),

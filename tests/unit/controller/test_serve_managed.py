@@ -11,6 +11,7 @@ from tests.support.api_server import ApiServer, in_event_loop, until
 from tests.support.controller import Controller, write_kubeconfig
 from tests.support.documents import document, gateway, route, rule
 from tests.support.features import selector_backend, tls_policy, trust_bundle_ref, xbackend_ref
+from tests.support.ingress import host, ingress, path
 from tests.support.pki import Certificate
 
 
@@ -85,42 +86,93 @@ async def test_a_gateway_that_becomes_internal_loses_its_load_balancer(tmp_path)
         await until(lambda: services(server, "uid-of-gateway")[0]["spec"]["type"] == "ClusterIP")
 
 
+BUILT_IN = "default", "isoline-built-in"
+OWN_PARAMETERS = {"parametersRef": {"group": "isoline.dev", "kind": "GatewayParameters", "name": "own"}}
+
+
+def expose(server, **policy):
+    own = document("isoline.dev/v1alpha1", "GatewayParameters", "own", spec={"servicePolicy": policy})
+    put(server, "gatewayparameters", own)
+
+
 @in_event_loop
-async def test_the_built_in_load_balancer_admits_only_the_default_gateways_clients(tmp_path):
-    chart = {"type": "LoadBalancer", "ipFamilies": ["IPv4", "IPv6"]}
-    nobody, proxies = ["192.0.2.0/32", "2001:db8::/128"], ["198.51.100.0/24"]
-    reference = {"parametersRef": {"group": "isoline.dev", "kind": "GatewayParameters", "name": "own"}}
-    async with serving(tmp_path, builtInEnvoy=True) as server:
+async def test_the_built_in_envoys_start_when_needed_and_admit_only_the_default_gateways_clients(tmp_path):
+    keys = {"workers": 3, "parameters": {"scalingPolicy": {"autoscaling": {"maxReplicas": 5}}}}
+    async with serving(tmp_path, builtInEnvoy=True, builtIn=keys) as server:
 
-        def expose(**policy):
-            spec = {"servicePolicy": policy, "clientAddressPolicy": {"trustedHops": 1}}
-            own = document("isoline.dev/v1alpha1", "GatewayParameters", "own", spec=spec)
-            put(server, "gatewayparameters", own)
+        async def admits(expected):
+            def admitted():
+                spec = server.objects["services", *BUILT_IN]["spec"]
+                is_open = spec["selector"] == {"isoline.dev/workload": "isoline-built-in"}
+                return spec.get("loadBalancerSourceRanges", "everybody") if is_open else "nobody"
 
-        async def admits(ranges):
-            spec = chart | ({"loadBalancerSourceRanges": ranges} if ranges else {})
-            await until(lambda: server.objects["services", "default", "isoline-built-in"]["spec"] == spec, 20)
+            await until(lambda: admitted() == expected, 20)
 
-        server.put("services", "isoline-built-in", spec=chart)
-        expose(sourceRanges=proxies)
-        put(server, "gateways", gateway(name="isoline", infrastructure=reference))
-        await admits(proxies)
-        expose(type="ClusterIP", sourceRanges=proxies)
-        await admits(nobody)
-        expose()
-        await admits(None)
+        server.put("serviceaccounts", "isoline-built-in", metadata={"uid": "uid-of-account"})
+        put(server, "gateways", gateway())
+        await until(lambda: status(server, "gateways", "gateway") and services(server, "uid-of-gateway"))
+        assert [key[0] for key in server.objects if key[1:] == BUILT_IN] == ["serviceaccounts"]
+
+        put(server, "ingresses", ingress("web", host("a.test", path("app")), ingressClassName="isoline"))
+        await until(lambda: ("poddisruptionbudgets", *BUILT_IN) in server.objects)
+        (service,) = services(server, "uid-of-account")
+        assert [(each["name"], each["port"]) for each in service["spec"]["ports"]] == [
+            ("http", 80),
+            ("https", 443),
+        ]
+        assert server.objects["horizontalpodautoscalers", *BUILT_IN]["spec"]["maxReplicas"] == 5
+        pod = server.objects["deployments", *BUILT_IN]["spec"]["template"]["spec"]
+        arguments = pod["initContainers"][0]["args"]
+        assert arguments[arguments.index("--concurrency") + 1] == "3"
+        assert '"cluster":"default/isoline"' in arguments[-1]
+
+        server.remove("ingresses", "web")
+        expose(server, sourceRanges=["198.51.100.0/24"])
+        put(server, "gateways", gateway(name="isoline", infrastructure=OWN_PARAMETERS))
+        await admits(["198.51.100.0/24"])
+        expose(server, loadBalancerClass="example.com/internal")
+        await admits("nobody")
+        expose(server)
+        await admits("everybody")
         put(server, "gateways", gateway(name="isoline", addresses=[{"routability": "Cluster"}]))
-        await admits(nobody)
-        server.put("services", "isoline-built-in", spec=chart)
-        await admits(nobody)
+        await admits("nobody")
         server.remove("gateways", "isoline")
-        await admits(None)
+        await admits("everybody")
 
-        server.put("services", "isoline-built-in", spec=chart | {"loadBalancerSourceRanges": ["10.0.0.0/8"]})
-        expose(sourceRanges=proxies)
-        put(server, "gateways", gateway(name="isoline", infrastructure=reference))
-        await until(lambda: "of its own" in (tmp_path / "isoline.log").read_text(), 20)
-        await admits(["10.0.0.0/8"])
+
+@in_event_loop
+async def test_a_gateway_on_node_ports_has_the_addresses_of_the_nodes_with_a_ready_pod(tmp_path):
+    async with serving(tmp_path) as server:
+
+        def node(name, **addresses):
+            entries = [{"type": kind, "address": address} for kind, address in addresses.items()]
+            server.put("nodes", name, "", status={"addresses": entries})
+
+        def pods(**nodes):
+            endpoints = [{"nodeName": name, "conditions": {"ready": ready}} for name, ready in nodes.items()]
+            labels = {"labels": {"kubernetes.io/service-name": "isoline-gateway"}}
+            server.put("endpointslices", "envoys", metadata=labels, addressType="IPv4", endpoints=endpoints)
+
+        async def has(*expected):
+            def addresses():
+                return tuple(
+                    each["value"] for each in status(server, "gateways", "gateway").get("addresses", ())
+                )
+
+            await until(lambda: addresses() == expected, 20)
+
+        server.served["v1"].add("nodes")
+        node("a", InternalIP="10.0.0.1", Hostname="a")
+        node("b", InternalIP="10.0.0.2")
+        node("idle", InternalIP="10.0.0.3")
+        pods(a=True, b=False)
+        expose(server, type="NodePort")
+        put(server, "gateways", gateway(infrastructure=OWN_PARAMETERS))
+        await has("10.0.0.1")
+        pods(a=True, b=True)
+        await has("10.0.0.1", "10.0.0.2")
+        node("b", InternalIP="10.0.0.2", ExternalIP="203.0.113.2")
+        await has("203.0.113.2")
 
 
 def condition(section, type_):

@@ -4,11 +4,11 @@ from importlib.metadata import version
 
 import yaml
 
-from deploy.generate import BUILT_IN_POD, CHART, CRDS, HTTPPROXY_CRDS, MANIFESTS, built_in_pod
+from deploy.generate import CHART, CRDS, HTTPPROXY_CRDS, MANIFESTS
 from isoline.api import crd
 from isoline.api.kinds import WATCHED_KINDS
-from isoline.compile.settings import CompileSettings
 from isoline.config.keys import load_config
+from isoline.controller.envoys.node_addresses import NODES
 from isoline.controller.envoys.workloads import RESOURCES
 from isoline.controller.status.crd_versions import CRD_NAMES
 from isoline.controller.status.crd_versions import CRDS as DEFINITIONS
@@ -37,11 +37,10 @@ def test_the_crds_are_those_of_the_records():
     assert shipped("CustomResourceDefinition") == crd.definitions(), "run `make manifests`"
 
 
-def test_the_built_in_envoys_are_like_the_managed_ones():
-    assert BUILT_IN_POD.read_text() == built_in_pod(), "run `make manifests`"
-    (service,) = (each for each in shipped("Service") if each["metadata"]["name"] == "isoline-built-in")
-    bound = {port["port"]: port["targetPort"] for port in service["spec"]["ports"]}
-    assert bound == {port: CompileSettings().bound_port(port) for port in (80, 443)}
+def test_nothing_is_shipped_that_costs_a_load_balancer_or_fixes_a_user():
+    assert [each["spec"].get("type") for each in shipped("Service")] == [None]
+    assert "runAsUser" not in str(shipped("Deployment"))
+    assert len(shipped("GatewayClass")) == 1
 
 
 def test_every_field_of_our_crds_is_described():
@@ -59,7 +58,8 @@ def test_every_field_of_our_crds_is_described():
 def test_the_roles_show_exactly_what_the_controller_watches():
     watched = {(kind.group, kind.plural) for kind in WATCHED_KINDS}
     watched |= {
-        (each.api_version.rpartition("/")[0], each.plural) for each in (*RESOURCES.values(), DEFINITIONS)
+        (each.api_version.rpartition("/")[0], each.plural)
+        for each in (*RESOURCES.values(), DEFINITIONS, NODES)
     }
     for needed in ("list", "watch"):
         assert {(group, plural) for group, plural, verb in granted_everywhere() if verb == needed} == watched

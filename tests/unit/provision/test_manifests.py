@@ -225,3 +225,57 @@ def test_an_autoscaler_takes_over_at_the_present_size():
 def test_a_static_ipv6_address_brings_its_family():
     assert objects(addresses=("2001:db8::1",))["Service"]["spec"]["ipFamilyPolicy"] == "PreferDualStack"
     assert "ipFamilyPolicy" not in objects(addresses=("192.0.2.1",))["Service"]["spec"]
+
+
+@pytest.mark.parametrize(("managers", "replicas"), [([], 2), (["isoline"], 2), (["isoline", "kubectl"], 1)])
+def test_two_pods_run_unless_someone_else_has_scaled_them(managers, replicas):
+    live = writes.creation_of(objects()["Deployment"])
+    assert live["spec"]["replicas"] == 2
+    entries = [{"manager": each, "fieldsV1": {"f:spec": {"f:replicas": {}}}} for each in managers]
+    live["metadata"] |= {"uid": "uid-2", "resourceVersion": "5", "managedFields": entries}
+    live["spec"]["replicas"] = 1
+    writes.forget_managers(live)
+    assert writes.update_of(live, objects())["spec"]["replicas"] == replicas
+
+
+@pytest.mark.parametrize(("most", "fewest"), [(1, 1), (9, 2)])
+def test_an_autoscaler_keeps_two_pods_if_it_may(most, fewest):
+    built = objects(f"scalingPolicy: {{autoscaling: {{maxReplicas: {most}}}}}")
+    assert built["HorizontalPodAutoscaler"]["spec"]["minReplicas"] == fewest
+
+
+@pytest.mark.parametrize(("policy", "delay", "wait"), [("{}", 65, 30), ("{delaySeconds: 2}", 2, 2)])
+def test_a_rollout_waits_for_load_balancers(policy, delay, wait):
+    built = objects(f"drainPolicy: {policy}")
+    assert built["Deployment"]["spec"]["minReadySeconds"] == wait
+    assert pod(built)["spec"]["containers"][0]["args"][1:] == [str(delay), "60"]
+    assert pod(built)["spec"]["terminationGracePeriodSeconds"] > delay + 60
+
+
+@pytest.mark.parametrize(
+    ("image", "assigns_users", "user"),
+    [("envoy:distroless-v1", False, None), ("envoy:v1", True, None), ("envoy:v1", False, 65532)],
+)
+def test_a_user_is_named_only_for_an_image_that_would_start_as_root(image, assigns_users, user):
+    installation = INSTALLATION._replace(envoy_image=image, assigns_users=assigns_users)
+    context = pod(manifests(PROXY, spec(""), installation, "PEM"))["spec"]["securityContext"]
+    assert (context.get("runAsUser"), context["runAsNonRoot"]) == (user, True)
+
+
+def test_the_installations_pull_secrets_join_the_gateways():
+    installation = INSTALLATION._replace(pull_secrets=("chart", "both"))
+    built = manifests(PROXY, spec("imagePolicy: {pullSecrets: [both, own]}"), installation, "PEM")
+    assert [each["name"] for each in pod(built)["spec"]["imagePullSecrets"]] == ["both", "own", "chart"]
+
+
+def test_a_takeover_claims_the_installers_fields_and_nobody_elses():
+    def entry(manager, *fields, operation="Update"):
+        owned = {"f:spec": {f"f:{each}": {} for each in fields}}
+        return {"manager": manager, "operation": operation, "fieldsV1": owned}
+
+    others = entry("cloud", "loadBalancerClass"), entry("kubectl-edit", "selector", "externalIPs")
+    managers = [entry("helm", "selector", "type"), *others, entry("isoline", "ports", operation="Apply")]
+    taken = writes.takeover({"metadata": {"resourceVersion": "5", "managedFields": managers}})
+    ours = entry("isoline", "selector", "type", "ports", operation="Apply")
+    assert taken == {"metadata": {"resourceVersion": "5", "managedFields": [ours, *others]}}
+    assert writes.takeover(taken) is None

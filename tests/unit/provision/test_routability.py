@@ -36,7 +36,7 @@ def state_of(proxy, kind):
         "status": {"loadBalancer": {"ingress": [{"ip": PUBLIC}]}},
     }
     state = workload_state(
-        proxy.addresses, {"Service": service, "Deployment": {"status": {"availableReplicas": 1}}}
+        proxy.addresses, {"Service": service, "Deployment": {"status": {"readyReplicas": 1}}}
     )
     return with_assignment(state, proxy.address_requests, service)
 

@@ -16,7 +16,7 @@ def deployment(replicas=1, **status):
     return {"kind": "Deployment", "metadata": metadata, "spec": {"replicas": replicas}, "status": status}
 
 
-READY = deployment(availableReplicas=1)
+READY = deployment(readyReplicas=1)
 ONE = service({"ip": "192.0.2.1"})
 
 
@@ -33,11 +33,12 @@ ONE = service({"ip": "192.0.2.1"})
         (["192.0.2.2"], ONE, "AddressNotUsable", ("192.0.2.1",)),
         (["192.0.2.1", "192.0.2.2"], ONE, "AddressNotUsable", ("192.0.2.1",)),
         (["192.0.2.1", "192.0.2.2"], service(), "AddressNotUsable", ()),
-        (["192.0.2.1"], service(kind="NodePort"), "AddressNotUsable", ("10.96.0.9",)),
+        ([], service(kind="NodePort"), "Programmed", ("203.0.113.5",)),
+        (["192.0.2.1"], service(kind="NodePort"), "AddressNotUsable", ("203.0.113.5",)),
     ],
 )
 def test_addresses(requested, held, reason, addresses):
-    state = workload_state(requested, {"Service": held, "Deployment": READY})
+    state = workload_state(requested, {"Service": held, "Deployment": READY}, nodes=("203.0.113.5",))
     assert (state.reason, state.programmed, state.addresses) == (reason, reason == "Programmed", addresses)
 
 

@@ -59,20 +59,20 @@ def _check_network(text: str) -> Iterator[Violation]:
 class Autoscaling(Record, frozen=True, kw_only=True):
     """Follow the load with a HorizontalPodAutoscaler."""
 
-    min_replicas: Annotated[int, Range(1, 1000)] = 1
-    """The fewest pods."""
+    min_replicas: Annotated[int, Range(1, 1000)] | None = None
+    """The fewest pods. The default is 2, if maxReplicas allows."""
     max_replicas: Annotated[int, Range(1, 1000)]
     """The most pods."""
     cpu_percent: Annotated[int, Range(1, 10_000)] = 80
     """The CPU use to aim for, as a share of the pods' request."""
 
     def check(self) -> Iterator[Violation]:
-        if self.max_replicas < self.min_replicas:
+        if self.max_replicas < (self.min_replicas or 1):
             yield ("maxReplicas",), "must not be less than minReplicas"
 
 
 class ScalingPolicy(Record, frozen=True, kw_only=True):
-    """How many pods run. Set one field at most; with none, one pod runs until something scales it."""
+    """How many pods run. Set one field at most; with none, two run until something scales them."""
 
     replicas: Annotated[int, Range(0, 1000)] | None = None
     """A fixed number of pods."""
@@ -121,7 +121,7 @@ class PlacementPolicy(Record, frozen=True, kw_only=True):
     node_selector: Annotated[FrozenMap[LabelValue], Rule(check_label_keys)] | None = None
     """Labels that a node must have."""
     spread_across: Annotated[tuple[QualifiedName, ...], Length(0, 8), Unique()] | None = None
-    """Node labels over whose values the pods spread if they can. The default is kubernetes.io/hostname."""
+    """Node labels over whose values the pods spread if they can. The default is nodes and zones."""
     tolerations: Annotated[tuple[Toleration, ...], Length(0, 32)] | None = None
     """As in a pod."""
     priority_class_name: DNSName | None = None
@@ -194,7 +194,8 @@ class DrainPolicy(Record, frozen=True, kw_only=True):
     """How a pod stops, and how it gives up a listener."""
 
     delay_seconds: Annotated[int, Range(0, 3600)] | None = None
-    """How long it serves as before, while load balancers forget it. The default is 10."""
+    """How long it serves as before, while load balancers forget it. The default is 65. A rollout also
+    waits this long for them to notice each new pod, but at most 30."""
     timeout_seconds: Annotated[int, Range(0, 86_400)] | None = None
     """How long it then waits for its connections to end. The default is 60."""
     listener_seconds: Annotated[int, Range(1, 86_400)] | None = None

@@ -61,6 +61,12 @@ def _address(_context: click.Context, _parameter: click.Parameter, text: str) ->
 @inputs.all_classes_option
 @click.option("--envoy", metavar="BINARY", help="The Envoy to run, in place of the installed one.")
 @click.option("--access-log", is_flag=True, help="Print a line for each request.")
+@click.option(
+    "--metrics-port",
+    metavar="N",
+    type=click.IntRange(0, 65535),
+    help="Serve Envoy's metrics at /metrics on this port, or 0 for any.",
+)
 @click.option("--route-tables", hidden=True, expose_value=False)  # No effect.
 @click.option("--proxyless", is_flag=True, help="Also serve xDS to gRPC clients that dial xds:///.")
 @click.option("--ui", is_flag=True, help="Serve a live view for the browser and for `isoline status`.")
@@ -82,6 +88,7 @@ def run(
     all_classes: bool,
     envoy: str | None,
     access_log: bool,
+    metrics_port: int | None,
     proxyless: bool,
     ui: bool,
     ui_port: int | None,
@@ -116,6 +123,8 @@ def run(
             console = Console(manifests, pipeline, bind, gateway)
             watcher = stack.enter_context(Watcher(paths))
             fleet = await stack.enter_async_context(Fleet(binary, console))
+            if metrics_port is not None:
+                await _serve_metrics(stack, fleet, bind, metrics_port)
             if ui or ui_port is not None:
                 from isoline.local.view_source import FileViewSource
 
@@ -166,6 +175,16 @@ async def _serve_clients(
     click.echo(f"Serving gRPC clients on {server}")
     command = shlex.join(["isoline", "bootstrap", "--proxyless", "--server", server])
     click.echo(f'  export GRPC_XDS_BOOTSTRAP_CONFIG="$({command})"')
+
+
+async def _serve_metrics(stack: contextlib.AsyncExitStack, fleet: Fleet, bind: str, port: int) -> None:
+    from isoline.local.metrics import serve_metrics
+
+    try:
+        port = await stack.enter_async_context(serve_metrics(fleet.admin_sockets, bind, port))
+    except OSError as error:
+        raise CannotServe(f"cannot serve metrics: {error.strerror}. Try another --metrics-port.") from None
+    click.echo(f"Metrics on http://{reachable_host(bind)}:{port}/metrics")
 
 
 async def _serve_view(stack: contextlib.AsyncExitStack, source: "ViewSource", port: int) -> None:

@@ -90,6 +90,8 @@ class _Need(NamedTuple):
     fallback: bool = False
     port: PortKey | None = None
     """A built-in port for a stream."""
+    is_idle: bool = False
+    """No claim has it. It keeps a port open for built-in Envoys that have nothing to serve."""
 
 
 class DefaultGateway:
@@ -180,7 +182,7 @@ class DefaultGateway:
     def open_ports(self) -> None:
         """Adds the stages that come after every `attach`."""
         graph, claims = self._graph, self._claims
-        graph.group(self._always, lambda *_: [(_Need(tls=False, http=True), True)], into=self._wanted)
+        graph.group(self._always, lambda *_: [(_Need(False, True, is_idle=True), True)], into=self._wanted)
         needs = graph.map(self._wanted, lambda *_: True)
         graph.group(needs, self._socket, into=claims.sockets)
         graph.group(needs, self._catch_all_listener, into=claims.listener_claims)
@@ -276,7 +278,7 @@ class DefaultGateway:
         }
         bound = {key: self._settings.bound_port(key.number) for key in sorted(keys)}
         ports = tuple(ProxyPort(key.number, key.transport, port) for key, port in bound.items() if port)
-        return Proxy(self.ref, "", ports, built_in=True)
+        return Proxy(self.ref, "", ports, built_in=True, is_idle=all(each.is_idle for each in needs.values()))
 
 
 def _one_of(gateway: Ref, numbers: tuple[int, ...], usual: int) -> PortKey | None:

@@ -1,91 +1,108 @@
-"""The chart's Envoys, for the default Gateway. Their objects are named like a managed Gateway's."""
+"""The Envoys for HTTPProxy and Ingress without a Gateway. They are managed like a Gateway's."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from isoline.api.isoline.parameters import ParametersSpec, ServicePolicy
-from isoline.config.keys import SelfManaged
-from isoline.controller.envoys.self_managed import SERVICES, SelfManagedEnvoys
+from isoline.compile.settings import CompileSettings
+from isoline.config.keys import BuiltIn
+from isoline.controller.envoys.workloads import Workloads
 from isoline.identity import Ref
-from isoline.kube.client import Client, Json
-from isoline.kube.errors import ConflictError
-from isoline.model.gateways import Proxy
+from isoline.kube.client import Client, Json, Selection
+from isoline.model.gateways import Proxy, ProxyPort, Transport
+from isoline.provision.built_in import as_built_in, what_makes_private
 from isoline.provision.manifests import service_policy
-from isoline.provision.metadata import BUILT_IN, workload_name
+from isoline.provision.metadata import BUILT_IN, owning_gateway, workload_name
+from isoline.provision.pod import BuiltInPods, Installation
 from isoline.trust.tokens import Account
 
 log = logging.getLogger(__name__)
 
-_RANGES = "loadBalancerSourceRanges"
-_NOBODY = {"IPv4": "192.0.2.0/32", "IPv6": "2001:db8::/128"}
-"""Addresses that no client has. An empty list would admit all, and another type would give up the address."""
+_PORTS = frozenset(ProxyPort(n, Transport.TCP, CompileSettings().bound_port(n) or n) for n in (80, 443))
 
 
-class BuiltInEnvoys(SelfManagedEnvoys):
-    """Their load balancer admits only the clients that the default Gateway's own does."""
+class BuiltInEnvoys(Workloads):
+    """They start when an object first needs them. From then on they stay, and so does their address."""
 
     def __init__(
         self,
         client: Client,
+        installation: Installation,
         namespace: str,
         default_gateway: Ref,
+        settings: BuiltIn,
         on_addresses: Callable[[tuple[str, ...]], None],
     ) -> None:
-        own = Ref("Gateway", namespace, BUILT_IN)
-        settings = SelfManaged(service=f"{namespace}/{workload_name(own)}")
-        super().__init__(client, own, settings, lambda _, state: on_addresses(state.addresses))
-        self._default_gateway = default_gateway
-        self._exposure: ServicePolicy | None = None
-        self._exposure_changed = asyncio.Event()
-        self.set(own, Proxy(own, "", ()), ParametersSpec())
+        self._own = Ref("Gateway", namespace, BUILT_IN)
+        self._name = workload_name(self._own)
+        super().__init__(
+            client,
+            installation._replace(
+                built_in=BuiltInPods(default_gateway, settings.workers, settings.resources)
+            ),
+            [Selection(namespace, fields=f"metadata.name={self._name}")],
+            lambda _, state: on_addresses(state.addresses),
+        )
+        self._default_gateway, self._settings = default_gateway, settings
+        self._followed: tuple[Proxy, ParametersSpec] | None = None
+        self._closed_for: list[str] = []
 
     def account_of(self, gateway: Ref) -> Account | None:
-        return super().account_of(self._gateway) if gateway == self._default_gateway else None
+        return Account(self._own.namespace, self._name) if gateway == self._default_gateway else None
 
     def follow(self, proxy: Proxy, parameters: ParametersSpec) -> None:
-        """A Gateway that is not accepted has no proxy, so the ranges then stay as they are."""
+        """A Gateway that is not accepted has no proxy, so the Service then stays as it is."""
         if proxy.gateway == self._default_gateway:
-            exposure = service_policy(proxy, parameters)
-            if exposure != self._exposure:
-                self._exposure = exposure
-                self._exposure_changed.set()
-
-    async def lead(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(super().lead())
-            while True:
-                self._exposure_changed.clear()
-                await self._client.problems.retry((self, _RANGES), self._restrict)
-                await self._exposure_changed.wait()
-
-    async def _restrict(self) -> None:
-        service = self._service
-        if self._exposure is None or not service or service["spec"].get("type") != "LoadBalancer":
-            return
-        ranges = _source_ranges(self._exposure, service)
-        if ranges == service["spec"].get(_RANGES, []):
-            return
-        metadata = {"namespace": self._gateway.namespace, "name": workload_name(self._gateway)}
-        manifest = {"apiVersion": "v1", "kind": "Service", "metadata": metadata}
-        try:
-            await self._client.apply(
-                SERVICES, manifest | {"spec": {_RANGES: ranges} if ranges else {}}, force=False
-            )
-        except ConflictError:
-            log.warning(
-                "Service %s has %s of its own, so those of %s do not hold there.",
-                self._settings.service,
-                _RANGES,
-                self._default_gateway,
-            )
+            self._followed = proxy, parameters
+            self._update()
 
     def _observe(self, ref: Ref, raw: bytes | None) -> None:
         super()._observe(ref, raw)
-        self._exposure_changed.set()
+        self._update()
 
+    def _update(self) -> None:
+        account, *running = (
+            self._live.get(Ref(kind, self._own.namespace, self._name))
+            for kind in ("ServiceAccount", "Service", "Deployment", "DaemonSet")
+        )
+        served = self._followed[0] if self._followed else None
+        parameters = self._settings.parameters
+        if not account or not (any(running) or (served and served.built_in and not served.is_idle)):
+            self.set(self._own, None, parameters)
+            return
+        ports = _PORTS.union(served.ports if served and served.built_in else ())
+        proxy = Proxy(
+            self._own,
+            account["metadata"]["uid"],
+            tuple(sorted(ports)),
+            addresses=tuple(filter(None, [self._settings.address])),
+            built_in=True,
+            service_refusal="" if served else "the default Gateway is not accepted",
+        )
+        if self._followed:
+            policy = self._restricted(parameters.service_policy or ServicePolicy(), *self._followed)
+            parameters = replace(parameters, service_policy=policy)
+        self.set(self._own, proxy, parameters)
 
-def _source_ranges(exposure: ServicePolicy, service: Json) -> list[str]:
-    if exposure.type in (None, "LoadBalancer"):
-        return list(exposure.source_ranges or ())
-    return [_NOBODY[family] for family in service["spec"].get("ipFamilies", ["IPv4"])]
+    def _restricted(self, own: ServicePolicy, gateway: Proxy, parameters: ParametersSpec) -> ServicePolicy:
+        """They serve the default Gateway's routes, so they admit only the clients that its Service does."""
+        closed_for = what_makes_private(gateway, parameters, own)
+        if closed_for and closed_for != self._closed_for:
+            log.warning(
+                "Service %s serves nobody, since %s may be private (%s). To open it, set "
+                "builtInEnvoy.parameters.servicePolicy.sourceRanges in the chart.",
+                self._name,
+                gateway.gateway,
+                ", ".join(closed_for),
+            )
+        self._closed_for = closed_for
+        ranges = own.source_ranges or service_policy(gateway, parameters).source_ranges
+        return replace(own, source_ranges=ranges)
+
+    def _is_own(self, live: Json, proxy: Proxy) -> bool:
+        return owning_gateway(live) is None
+
+    def _manifests(self, proxy: Proxy, parameters: ParametersSpec) -> dict[str, Json]:
+        return as_built_in(super()._manifests(proxy, parameters), is_closed=bool(self._closed_for))

@@ -7,6 +7,7 @@ import msgspec
 
 from isoline.api.isoline.parameters import ParametersSpec
 from isoline.config.keys import SelfManaged
+from isoline.controller.envoys.node_addresses import SERVICE_NAME, NodeAddresses
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
 from isoline.kube.errors import KubeError
@@ -16,10 +17,10 @@ from isoline.model.gateways import Proxy
 from isoline.provision.addresses import with_assignment
 from isoline.provision.manifests import trust_data
 from isoline.provision.metadata import WORKLOAD_LABEL, selector, workload_name
-from isoline.provision.state import WorkloadState, load_balancer_addresses
+from isoline.provision.state import WorkloadState, has_node_ports, load_balancer_addresses
 from isoline.trust.tokens import Account
 
-SERVICES = ApiResource("v1", "Service", "services")
+_SERVICES = ApiResource("v1", "Service", "services")
 _CONFIG_MAPS = ApiResource("v1", "ConfigMap", "configmaps")
 
 
@@ -42,6 +43,8 @@ class SelfManagedEnvoys:
         self._service: Json | None = None
         self._trust_data: dict[str, str] = {}
         self._trust_changed = asyncio.Event()
+        namespace, _, name = settings.service.partition("/")
+        self._nodes = NodeAddresses(client, [Selection(namespace, f"{SERVICE_NAME}={name}")], self._report)
 
     def set(self, gateway: Ref, proxy: Proxy | None, parameters: ParametersSpec) -> None:
         self._proxy = proxy
@@ -59,9 +62,11 @@ class SelfManagedEnvoys:
         async with asyncio.TaskGroup() as tasks:
             if self._settings.service:
                 selection = _named(*self._settings.service.split("/"))
-                watch = Watch(self._client, SERVICES, self._observe, selection)
+                watch = Watch(self._client, _SERVICES, self._observe, selection)
                 tasks.create_task(watch.run())
+                tasks.create_task(self._nodes.run())
                 await watch.synced.wait()
+                await self._nodes.prepare([self._service])
             self.synced.set()
             self._report()
 
@@ -90,28 +95,31 @@ class SelfManagedEnvoys:
         self._report()
 
     def _report(self) -> None:
-        if self._proxy and self.synced.is_set():
-            state = with_assignment(self._state(self._proxy), self._proxy.address_requests, self._service)
+        if self._proxy and self.synced.is_set() and (state := self._state(self._proxy)):
+            state = with_assignment(state, self._proxy.address_requests, self._service)
             self._on_state(self._gateway, state)
 
-    def _state(self, proxy: Proxy) -> WorkloadState:
+    def _state(self, proxy: Proxy) -> WorkloadState | None:
         addresses = self._settings.addresses or proxy.addresses
         if name := self._settings.service:
-            addresses = _addresses_of(self._service) if self._service else ()
-            if not addresses:
+            found = self._addresses_of(self._service) if self._service else ()
+            if found is None:
+                return None
+            if not (addresses := found):
                 lack = "has no address yet" if self._service else "does not exist"
                 message = f"Service {name}, which selfManaged.service names, {lack}."
                 return WorkloadState((), False, "AddressNotAssigned", message)
         return WorkloadState(addresses, True, "Programmed", "The configuration is served to your Envoys.")
 
+    def _addresses_of(self, service: Json) -> tuple[str, ...] | None:
+        spec = service["spec"]
+        if spec.get("type") == "LoadBalancer":
+            return load_balancer_addresses(service)
+        if has_node_ports(service) and not spec.get("externalIPs"):
+            return self._nodes.of(service)
+        found = spec.get("externalIPs") or spec.get("clusterIPs", ())
+        return tuple(dict.fromkeys(address for address in found if address != "None"))
+
 
 def _named(namespace: str, name: str) -> Selection:
     return Selection(namespace, fields=f"metadata.name={name}")
-
-
-def _addresses_of(service: Json) -> tuple[str, ...]:
-    spec = service["spec"]
-    if spec.get("type") == "LoadBalancer":
-        return load_balancer_addresses(service)
-    found = spec.get("externalIPs") or spec.get("clusterIPs", ())
-    return tuple(dict.fromkeys(address for address in found if address != "None"))

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from isoline.api.isoline.parameters import ParametersSpec
+from isoline.controller.envoys.node_addresses import NodeAddresses
 from isoline.controller.work_queue import WorkQueue
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
@@ -22,7 +23,7 @@ from isoline.provision.addresses import with_assignment
 from isoline.provision.manifests import API_VERSIONS, manifests
 from isoline.provision.metadata import WORKLOAD_LABEL, owning_gateway, withheld_keys, workload_name
 from isoline.provision.pod import Installation
-from isoline.provision.state import WorkloadState, workload_state
+from isoline.provision.state import WorkloadState, has_node_ports, workload_state
 from isoline.trust.tokens import Account
 
 log = logging.getLogger(__name__)
@@ -62,9 +63,10 @@ class Workloads:
         self,
         client: Client,
         installation: Installation,
-        namespaces: Sequence[str],
+        selections: Sequence[Selection],
         on_state: Callable[[Ref, WorkloadState], None],
     ) -> None:
+        """`selections` find the objects."""
         self.synced = asyncio.Event()
         self._client = client
         self._installation = installation
@@ -75,10 +77,14 @@ class Workloads:
         self._live: dict[Ref, Json] = {}
         self._queue: WorkQueue[Ref] = WorkQueue(_WRITERS)
         self._watches = [
-            Watch(client, resource, self._observe, Selection(namespace, labels=WORKLOAD_LABEL))
+            Watch(client, resource, self._observe, selection)
             for resource in RESOURCES.values()
-            for namespace in namespaces or [""]
+            for selection in selections
         ]
+        # An EndpointSlice has the labels of its Service.
+        slices = [Selection(each.namespace, labels=WORKLOAD_LABEL) for each in selections]
+        self._nodes = NodeAddresses(client, slices, self._report_node_ports)
+        self._with_node_ports: dict[Ref, None] = {}
 
     def set(self, gateway: Ref, proxy: Proxy | None, parameters: ParametersSpec) -> None:
         """Set what a Gateway needs. A `proxy` of None means that the Gateway is invalid or deleted."""
@@ -87,6 +93,7 @@ class Workloads:
         if proxy is None:
             self._workloads.pop(gateway, None)
             self._gateways_by_name.pop(key, None)
+            self._with_node_ports.pop(gateway, None)
             self._client.problems.clear((self, gateway))
         elif workload and workload.proxy.uid == proxy.uid:
             workload.proxy, workload.parameters = proxy, parameters
@@ -115,8 +122,10 @@ class Workloads:
         async with asyncio.TaskGroup() as tasks:
             for watch in self._watches:
                 tasks.create_task(watch.run())
+            tasks.create_task(self._nodes.run())
             for watch in self._watches:
                 await watch.synced.wait()
+            await self._nodes.prepare(live for ref, live in self._live.items() if ref.kind == "Service")
             self.synced.set()
             for gateway in list(self._workloads):
                 self._report(gateway)
@@ -135,7 +144,7 @@ class Workloads:
             self._live.pop(ref, None)
         else:
             live = msgspec.json.decode(raw) | {"apiVersion": API_VERSIONS[ref.kind], "kind": ref.kind}
-            live["metadata"].pop("managedFields", None)
+            writes.forget_managers(live)
             self._live[ref] = live
         if gateway := self._gateways_by_name.get((ref.namespace, ref.name)):
             self._changed(gateway)
@@ -151,7 +160,13 @@ class Workloads:
         owned = self._owned(workload.proxy)
         refusal = workload.proxy.service_refusal
         failure = workload.failure or refusal[:1].upper() + refusal[1:]
-        state = workload_state(workload.proxy.addresses, owned, failure)
+        nodes: tuple[str, ...] | None = ()
+        if has_node_ports(owned.get("Service")):
+            self._with_node_ports[gateway] = None
+            nodes = self._nodes.of(owned["Service"])
+        if nodes is None:
+            return
+        state = workload_state(workload.proxy.addresses, owned, failure, nodes)
         state = with_assignment(state, workload.proxy.address_requests, owned.get("Service"))
         if withheld := withheld_keys(workload.proxy, workload.parameters):
             note = f" Pods lack {', '.join(withheld)}: see the class's tenantPolicy.metadataDomains."
@@ -160,11 +175,20 @@ class Workloads:
             workload.reported = state
             self._on_state(gateway, state)
 
+    def _report_node_ports(self) -> None:
+        for gateway in list(self._with_node_ports):
+            self._report(gateway)
+
+    def _is_own(self, live: Json, proxy: Proxy) -> bool:
+        return owning_gateway(live) == (proxy.gateway.name, proxy.uid)
+
+    def _manifests(self, proxy: Proxy, parameters: ParametersSpec) -> dict[str, Json]:
+        return manifests(proxy, parameters, self._installation, self._trust_bundle)
+
     def _owned(self, proxy: Proxy) -> dict[str, Json]:
         namespace, name = proxy.gateway.namespace, workload_name(proxy.gateway)
         found = {kind: self._live.get(Ref(kind, namespace, name)) for kind in RESOURCES}
-        owner = (proxy.gateway.name, proxy.uid)
-        return {kind: live for kind, live in found.items() if live and owning_gateway(live) == owner}
+        return {kind: live for kind, live in found.items() if live and self._is_own(live, proxy)}
 
     async def _work_off_queue(self) -> None:
         while True:
@@ -178,7 +202,7 @@ class Workloads:
     async def _reconcile(self, workload: _Workload) -> KubeError | _NameTakenError | None:
         """Write all that can be written, and return the first failure."""
         proxy, failure = workload.proxy, None
-        wanted = manifests(proxy, workload.parameters, self._installation, self._trust_bundle)
+        wanted = self._manifests(proxy, workload.parameters)
         for kind in wanted:
             try:
                 await self._apply(workload, proxy, kind, wanted)
@@ -202,14 +226,23 @@ class Workloads:
             return
         # The watches show only what has our label.
         live = live or await self._client.get(resource, namespace, name)
-        if live and owning_gateway(live) != (proxy.gateway.name, proxy.uid):
+        if live and not self._is_own(live, proxy):
             raise _NameTakenError(
                 f"{kind} {name} exists and is not this Gateway's. Delete it, or rename either."
             )
+        if live and proxy.built_in:
+            live = await self._take_over(resource, namespace, name)
         if live and (patch := writes.port_repair(live, manifest)):
             await self._client.patch(resource, namespace, name, patch)
-        result = await self._client.apply(resource, writes.update_of(live, wanted) if live else manifest)
+        written = writes.update_of(live, wanted) if live else writes.creation_of(manifest)
+        result = await self._client.apply(resource, written)
         workload.applied[kind] = (manifest, writes.settings_of(result))
+
+    async def _take_over(self, resource: ApiResource, namespace: str, name: str) -> Json | None:
+        """An earlier chart may have installed the object. The watches keep too little of it to tell."""
+        live = await self._client.get(resource, namespace, name)
+        patch = live and writes.takeover(live)
+        return await self._client.patch(resource, namespace, name, patch) if patch else live
 
     def _record_result(
         self, gateway: Ref, workload: _Workload, error: KubeError | _NameTakenError | None

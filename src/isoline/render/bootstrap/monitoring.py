@@ -61,12 +61,14 @@ def with_monitoring(
     metrics["bypass_overload_manager"] = True
     admin = static_cluster(_ADMIN_CLUSTER, {"pipe": {"path": config["admin"]["address"]["pipe"]["path"]}})
     clusters = [*config["static_resources"]["clusters"], admin]
-    # So that queries can tell these Envoys from others, however Prometheus labels its targets.
+    resources = {"clusters": clusters, "listeners": [readiness, metrics]}
+    return with_gateway_label(config) | {"static_resources": resources}
+
+
+def with_gateway_label(config: Json) -> Json:
+    """So that queries can tell these Envoys from others, however Prometheus labels its targets."""
     label = {"tag_name": "isoline_gateway", "fixed_value": config["node"]["cluster"]}
-    return config | {
-        "static_resources": {"clusters": clusters, "listeners": [readiness, metrics]},
-        "stats_config": config["stats_config"] | {"stats_tags": [label]},
-    }
+    return config | {"stats_config": config["stats_config"] | {"stats_tags": [label]}}
 
 
 def _only_get(path: str) -> list[Json]:

@@ -96,6 +96,7 @@ class Gateways:
         policy = spec.client_address_policy or ClientAddressPolicy()
         client_address = replace(_client_address(policy, settings.contour.client_address), is_guess=is_guess)
         ipv6 = spec.serves_ipv6 or any(":" in (each.value or "") for each in gateway.spec.addresses)
+        ipv6 |= settings.contour.ipv6 and ref == settings.contour.default_gateway
         certificate = self._client_certificate(gateway)
         is_managed = gateway_class and not is_foreign and settings.only_gateway is None
         refusal = _service_refusal(gateway, inherited, own) if is_managed and not rejections else None
