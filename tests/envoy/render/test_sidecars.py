@@ -142,6 +142,16 @@ def test_a_bad_route_harms_only_calls_to_its_own_service(mesh):
         assert [mesh.home.get(each).fate for each in (mesh.orders, mesh.cart)] == [fate, "v2"]
 
 
+def test_a_refused_route_closes_only_its_protected_rules(mesh):
+    unbuilt = ruled(prefix="/admin", timeouts={"request": "soon"})
+    mesh.become(mesh.services, consumer(unbuilt))
+    assert mesh.verdicts("HTTPRoute/other/consumer")["Accepted"] == "False/UnsupportedValue"
+    assert [mesh.other.get(mesh.orders, path).fate for path in ("/admin", "/")] == [500, UNROUTED]
+    mesh.put(on("orders", rule("v1")))
+    assert [mesh.other.get(mesh.orders, path).fate for path in ("/admin", "/")] == [500, "v1"]
+    assert mesh.home.get(mesh.orders, "/admin").fate == "v1"
+
+
 def test_settings_apply_and_a_protection_fails_closed_without_its_secret(mesh):
     keys = document("v1", "Secret", "keys", stringData={"shop": "a-very-secret-key-0123456789"})
     mesh.become(

@@ -134,6 +134,12 @@ def test_a_protection_closes_the_rule_for_sidecars_alone(spec):
     assert kinds == {Kind.CLUSTER, Kind.FILTER, Kind.LISTENER}
 
 
+def test_an_attached_protection_that_cannot_be_built_is_reported_on_the_service_parent():
+    keys = attached("keys", target("r", "HTTPRoute"), apiKeyPolicy={"secretName": "absent"})
+    world = World(BASICS, keys, on_orders(rule("a")), mesh=True)
+    assert "is closed" in world.conditions("HTTPRoute/r")["PartiallyInvalid"]["message"]
+
+
 def test_a_health_check_is_left_out_so_that_it_delays_no_pod():
     world = World(BASICS, policy(healthCheckPolicy={"path": "/"}), on_orders(ruled("a")), mesh=True)
     assert world.verdicts("HTTPRoute/r")["isoline.dev/Unsupported"] == "True/UnsupportedValue"
