@@ -2410,6 +2410,16 @@ spec:
                     description: How long connecting to an endpoint may take. The default is the configuration file's.
                     type: string
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
+              telemetryPolicy:
+                description: Keeps requests out of the Gateway's access logs or traces.
+                type: object
+                properties:
+                  disableAccessLog:
+                    description: Write no line for them. Metrics still count them.
+                    type: boolean
+                  disableTracing:
+                    description: Start no trace for them. One that a caller has started goes on.
+                    type: boolean
               retryPolicy:
                 description: When a failed request is sent again. A field that is not set comes from an outer layer.
                 type: object
@@ -2455,6 +2465,10 @@ spec:
                       format: int32
                       minimum: 0
                       maximum: 2147483647
+                  idempotentOnly:
+                    description: 'With retryOn: a POST or a PATCH is sent again only if no backend can have acted
+                      on it.'
+                    type: boolean
           status:
             description: Whether the policy can be used. A rule that names an unusable policy answers 500.
             type: object

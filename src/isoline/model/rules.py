@@ -93,6 +93,8 @@ class Retry(Record, frozen=True):
     """Envoy's `retry_on` conditions, such as `5xx`. If there are any, they replace that default."""
     server_errors: bool = False
     """Without `conditions`: any 5xx is retried too, but it and `statuses` only for idempotent methods."""
+    idempotent_only: bool = False
+    """With `conditions`: they hold only for idempotent methods. Others are retried only if never sent."""
 
 
 class Session(Record, frozen=True):
@@ -242,6 +244,7 @@ class RuleSettings(Record, frozen=True):
     try_timeout: float | None = None
     retry_on: tuple[str, ...] | None = None
     retry_statuses: tuple[int, ...] | None = None
+    idempotent_only: bool | None = None
     answer: Respond | None = None
     limits: Limits | None = None
     outlier_detection: OutlierDetection | None = None

@@ -152,6 +152,8 @@ def _retry(retry: Retry) -> Feature:
     )
     usual = "failures to connect", "lost tries of idempotent methods"
     causes = _listed((*(retry.conditions or usual), *retry.statuses))
+    if retry.idempotent_only:
+        causes = f"failures to connect, and for idempotent methods {causes}"
     if retry.server_errors:
         answers = _listed(("lost tries", "5xx", *retry.statuses))
         causes = f"failures to connect, and for idempotent methods {answers}"

@@ -42,6 +42,7 @@ from isoline.api.isoline.policy_attachment import (
 from isoline.api.isoline.rate_limits import RateLimitPolicy
 from isoline.api.isoline.redirects import PathRewritePolicy, RedirectPolicy
 from isoline.api.isoline.request_body import RequestBodyPolicy
+from isoline.api.isoline.telemetry import TelemetryPolicy
 from isoline.api.schema.declarations import (
     AttachesTo,
     Length,
@@ -187,6 +188,8 @@ class LayeredRetryPolicy(RetryPolicy, frozen=True, kw_only=True):
 
     count: Annotated[int, Range(-1, 2**32 - 1)] | None = None  # type: ignore[assignment]
     """The most retries. The default is 1, 0 means 1, and -1 none."""
+    idempotent_only: bool | None = None
+    """With retryOn: a POST or a PATCH is sent again only if no backend can have acted on it."""
 
 
 class LayeredTimeoutPolicy(TimeoutPolicy, frozen=True, kw_only=True):
@@ -244,6 +247,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     response_headers_policy: ResponseHeadersPolicy | None = None
     response_rewrite_policy: ResponseRewritePolicy | None = None
     timeout_policy: LayeredTimeoutPolicy | None = None
+    telemetry_policy: TelemetryPolicy | None = None
     retry_policy: LayeredRetryPolicy | None = None
 
     def check(self) -> Iterator[Violation]:

@@ -97,7 +97,7 @@ def _forward(forward: Forward, settings: RuleSettings) -> Forward:
             server_errors=retry.server_errors or settings.retry_statuses not in (None, retry.statuses),
         )
         if retry.conditions:
-            retry = replace(retry, server_errors=False)
+            retry = replace(retry, server_errors=False, idempotent_only=bool(settings.idempotent_only))
     wanted = settings.idle_timeout, settings.host_from_header
     if wanted != (handling.idle_timeout, handling.host_from_header):
         handling = shared(replace(handling, idle_timeout=wanted[0], host_from_header=wanted[1]))

@@ -39,5 +39,6 @@ def rule_settings(origin: Origin, spec: RoutePolicySpec, findings: Findings) -> 
                 ),
                 retry_on=retry.retry_on or None,
                 retry_statuses=retry.retriable_status_codes or None,
+                idempotent_only=retry.idempotent_only,
             )
     return found

@@ -19,7 +19,7 @@ _REPLACED = (
     *("directResponsePolicy", "faultInjectionPolicy", "loadBalancerPolicy", "slowStartPolicy"),
     *("healthCheckPolicy", "outlierDetectionPolicy", "circuitBreakerPolicy", "delegationPolicy"),
     *("redirectPolicy", "pathRewritePolicy"),
-    *("errorPagePolicy", "compressionPolicy", "responseRewritePolicy"),
+    *("errorPagePolicy", "compressionPolicy", "responseRewritePolicy", "telemetryPolicy"),
 )
 """Of two policies' values, only one can apply."""
 _SETTINGS = {*_REPLACED, "cookieRewritePolicies", "grpcPolicy", "compatibilityPolicy"} - {

@@ -5,6 +5,7 @@ its `COMPILER`, and one in `render/filters` with its `FILTERS`.
 """
 
 KINDS = (  # In the order in which a request meets them.
+    "telemetry_switches",
     "invalid_headers",
     "compression",
     "error_pages",

@@ -25,6 +25,7 @@ from isoline.model.telemetry import (
     Telemetry,
     Tracing,
 )
+from isoline.render.filters.telemetry_switches import LOGGED
 from isoline.render.protos import Fields, duration, extension, literal
 from isoline.render.settings import LogSettings, RenderSettings
 
@@ -48,6 +49,8 @@ def access_logs(settings: RenderSettings, http: bool, telemetry: Telemetry) -> l
     logs = [_standard_output(settings.log, telemetry.log_format, http)] if settings.access_log else []
     if telemetry.access_log:
         logs.append(_service(*telemetry.access_log, http))
+    for log in logs if http else ():
+        log["filter"] = {"and_filter": {"filters": [LOGGED, log["filter"]]}} if "filter" in log else LOGGED
     return logs
 
 

@@ -48,11 +48,13 @@ def retry_policies(forward: Forward, method: str | None, match: Fields) -> list[
         if forward.session:
             return [(match, {"num_retries": {"value": 0}})]
         return [(match, _IN_ANOTHER_ZONE if _prefers_zone(forward) else None)]
-    if retry.conditions or not retry.attempts:  # A policy with no retries still replaces the host's default.
-        return [(match, _policy(forward, retry, ",".join(retry.conditions)))]
+    conditions = ",".join(retry.conditions)
+    # A policy with no retries still replaces the host's default.
+    if (conditions and not retry.idempotent_only) or not retry.attempts:
+        return [(match, _policy(forward, retry, conditions))]
     listed = f"{_UNPROCESSED},retriable-status-codes"
-    careful = _policy(forward, retry, _UNPROCESSED if retry.server_errors else listed)
-    eager = _policy(forward, retry, f"{listed},reset,5xx" if retry.server_errors else f"{listed},reset")
+    careful = _policy(forward, retry, _UNPROCESSED if retry.server_errors or conditions else listed)
+    eager = _policy(forward, retry, conditions or f"{listed},reset{',5xx' * retry.server_errors}")
     if method:
         return [(match, eager if method in _IDEMPOTENT else careful)]
     return [(with_header(match, _IS_IDEMPOTENT), eager), (match, careful)]

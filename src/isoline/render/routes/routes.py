@@ -7,7 +7,7 @@ from isoline.model.policies.cors import Cors
 from isoline.model.policies.login import Login
 from isoline.model.routes import REFUSALS, Route
 from isoline.model.rules import NO_CHANGES, WHOLE, Forward, Redirect, Respond, Rule
-from isoline.render.filters import compression, cors, login, session
+from isoline.render.filters import compression, cors, login, session, telemetry_switches
 from isoline.render.filters.chain import rule_filters
 from isoline.render.names import route_name, stat_name
 from isoline.render.protos import Fields, direct_response, encode_routes
@@ -75,6 +75,7 @@ def rule_routes(rule: Rule, context: HostContext) -> bytes:
         "typed_per_filter_config": rule_filters(rule, context.checks_again)
         | (session.over_https(rule) if https else {}),
         **header_changes(rule.request_headers, rule.response_headers),
+        **(telemetry_switches.route_fields(rule) if rule.policies else {}),
     }
     if context.has_login_cookies:
         logins = context.logins_after_rerouting

@@ -53,6 +53,7 @@ EXAMPLES = [  # Each is a spec. Its first field is the one under test, and has a
     {"compatibilityPolicy": {"dropInvalidHeaders": True}},
     {"timeoutPolicy": {"connect": "5s"}},
     {"compressionPolicy": {}},
+    {"telemetryPolicy": {"disableAccessLog": True}},
     {"responseRewritePolicy": {"cookiePath": {"match": "/", "replacement": "/shop/"}}},
     {"errorPagePolicy": {"pages": [{"statuses": [503], "service": {"name": "app", "port": 80}}]}},
     {"faultInjectionPolicy": {"delay": {"duration": "1s", "percentage": 10}}},

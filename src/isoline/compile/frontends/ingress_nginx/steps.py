@@ -15,7 +15,9 @@ from isoline.compile.frontends.ingress_nginx import (
     mirrors,
     permissions,
     responses,
+    retries,
     streams,
+    telemetry,
 )
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.servers import Server
@@ -33,6 +35,8 @@ INGRESS_SPECS: list[Callable[[Source], Iterable[Spec]]] = [
     balancing.balancing,
     responses.custom_headers,
     responses.rewrites,
+    retries.next_upstream,
+    telemetry.switches,
 ]
 """The policies for all paths of an Ingress."""
 

@@ -145,3 +145,21 @@ def test_redirects_and_cookies_are_corrected(live):
         "/shop/in",
         "a=1; Path=/shop/; Domain=example.com",
     )
+
+
+@pytest.mark.parametrize(
+    ("conditions", "tries", "gets", "posts"),
+    [
+        ("error http_502", "3", 3, 1),
+        ("error http_502 non_idempotent", "2", 2, 2),
+        ("error http_503", "5", 1, 1),
+        ("http_502 off", "3", 1, 1),
+    ],
+)
+def test_the_next_upstream(live, conditions, tries, gets, posts):
+    with HttpServer("app", lambda _: Reply(502)) as server:
+        serve(
+            live, backend("app", server.port), proxy_next_upstream=conditions, proxy_next_upstream_tries=tries
+        )
+        assert [live.get(method=each).fate for each in ("GET", "POST")] == [502, 502]
+    assert [each.method for each in server.requests] == ["GET"] * gets + ["POST"] * posts
