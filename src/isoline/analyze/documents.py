@@ -135,9 +135,12 @@ def _backend(outcome: Outcome) -> Document:
 
 
 def _outcome(outcome: Outcome, sources: Sources) -> Document:
+    policies = {
+        each.origin if each.is_implied else number: each for number, each in enumerate(outcome.policies)
+    }
     return {
         "share": float(outcome.share),
-        "policies": [_policy(each, sources) for each in outcome.policies],
+        "policies": [_policy(each, sources) for each in policies.values()],
         "steps": [*map(_step, outcome.steps)],
         "status": outcome.status,
         "location": outcome.location,
@@ -160,6 +163,7 @@ def _step(step: Feature) -> Document:
         "protection": step.name in PROTECTIONS,
         "detail": step.text,
         "policy": str(source.origin.ref) if source else None,
+        "field": format_field(source.origin.field) if source and source.is_implied else None,
         "layer": source.layer.value if source else None,
     }
 

@@ -47,10 +47,10 @@ def widened(pattern: str) -> str:
 def literal_start(pattern: str) -> str:
     """Some text that everything it matches starts with."""
     start = _START.match(pattern)
-    return start[1] if start and not _may_start_anew(pattern) else ""
+    return start[1] if start and not may_start_anew(pattern) else ""
 
 
-def _may_start_anew(pattern: str) -> bool:
+def may_start_anew(pattern: str) -> bool:
     """Whether it has an alternative outside every group. In doubt, it has."""
     if "|" not in pattern or r"\Q" in pattern:
         return "|" in pattern

@@ -13,6 +13,9 @@ from isoline.model.upstreams import Share
 READINESS_PORT = 19001
 METRICS_PORT = 19002
 
+SELF_SIGNED = Ref("Secret", "", "self-signed")
+"""Stands for a key pair that the process makes for itself. No Secret can have this name."""
+
 CLUSTER = "Cluster"
 """The routability of a Service's cluster IP."""
 

@@ -296,6 +296,9 @@ class AppliedPolicy(Record, frozen=True, cache_hash=True):
     """It has a protection that cannot be enforced here."""
     excepted: bool = False
     """One of its exceptions applies, so it does nothing here."""
+    rewrites_path: bool = False
+    hashes: bool = False
+    """These are in the rule's action, and here only for `explain` to name an annotation."""
 
     @property
     def is_implied(self) -> bool:

@@ -291,8 +291,12 @@ class _Outcomes:
         if target.backend.upstream is None:
             return replace(self._to(target, rule, steps), status=503 if rule.match.grpc_only else 500)
         sent = forwarded(request, rule, forward, target.backend)
-        steps += tuple(features.rewrites(request, sent))
-        steps += (*features.header_changes(rule, target.backend), *features.forwarding(forward))
+        own = (
+            *features.rewrites(request, sent),
+            *features.header_changes(rule, target.backend),
+            *features.forwarding(forward),
+        )
+        steps += tuple(features.with_source(each, rule.applied) for each in own)
         return replace(self._to(target, rule, steps), status=None if target.endpoints else 503, sent=sent)
 
     def _to(self, target: Target, owner: Rule | Stream, steps: tuple[Feature, ...]) -> Outcome:

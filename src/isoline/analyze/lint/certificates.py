@@ -10,7 +10,7 @@ from cryptography.x509.oid import ExtensionOID
 from isoline.analyze.lint.verification import verification_errors
 from isoline.identity import Ref
 from isoline.model.certificates import x509
-from isoline.model.gateways import HostKey, Termination
+from isoline.model.gateways import SELF_SIGNED, HostKey, Termination
 from isoline.model.matching import hostnames
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, warning
@@ -22,7 +22,8 @@ _MAY_BE_CRITICAL = {ExtensionOID.ISSUING_DISTRIBUTION_POINT, ExtensionOID.AUTHOR
 
 
 def certificate_warnings(model: Model, now: datetime) -> Iterator[Finding]:
-    chains = {secret: x509.certificates(pair.chain) for (_, secret), pair in model.key_pairs.items()}
+    pairs = {secret: pair for (_, secret), pair in model.key_pairs.items() if secret != SELF_SIGNED}
+    chains = {secret: x509.certificates(pair.chain) for secret, pair in pairs.items()}
     leaves = {secret: chain[0] for secret, chain in chains.items()}
     yield from filter(None, (expiry_warning(secret, leaf, now) for secret, leaf in leaves.items()))
 
@@ -70,6 +71,9 @@ def _terminated_hosts(model: Model) -> Iterator[tuple[HostKey, Termination]]:
         for key, port in model.ports.items()
         for chain in port.chains
     }
+    for key, chain in model.terminations.items():
+        if chain.origin and chain.origin.ref.kind == "Secret":  # A default, for hosts that asked for no TLS.
+            chains.pop(key, None)
     entered = [(key, host.chains[0]) for key, host in model.hosts.items() if host.tls and host.chains]
     for key, server_name in (*entered, *((key, key.hostname) for key, _ in model.streams.items())):
         if key.hostname != hostnames.ANY_HOST and (termination := chains.get(HostKey(key.port, server_name))):

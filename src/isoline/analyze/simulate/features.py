@@ -12,7 +12,16 @@ from isoline.model.policies.base import Policy, Role, policy_kinds
 from isoline.model.policies.compression import Compression
 from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.record import sorted_set
-from isoline.model.rules import WHOLE, AppliedPolicy, Backend, Forward, HeaderChanges, Retry, Rule
+from isoline.model.rules import (
+    NO_CHANGES,
+    WHOLE,
+    AppliedPolicy,
+    Backend,
+    Forward,
+    HeaderChanges,
+    Retry,
+    Rule,
+)
 from isoline.model.upstreams import UNTUNED, Protocol, Upstream
 
 _KINDS = policy_kinds().values()
@@ -39,6 +48,26 @@ def of_policy(policy: Policy, sources: Sequence[AppliedPolicy] = ()) -> Feature:
     # A limit that a filter names gets its bucket later, so it is only alike.
     alike = (each for each in reversed(sources) if normalized in (one.normalized() for one in each.policies))
     return Feature(policy.label, normalized.describe(), normalized, next(same, None) or next(alike, None))
+
+
+def with_source(feature: Feature, sources: Sequence[AppliedPolicy]) -> Feature:
+    """Names the innermost annotation or default that has a part in a setting."""
+    implied = (each for each in reversed(sources) if each.is_implied)
+    return feature._replace(source=next((each for each in implied if _sets(each, feature.name)), None))
+
+
+def _sets(applied: AppliedPolicy, name: str) -> bool:
+    settings = applied.settings
+    parts = {
+        "host rewrite": settings.host or settings.host_from_header,
+        "path rewrite": applied.rewrites_path,
+        "hashing": applied.hashes,
+        "request headers": settings.request_headers != NO_CHANGES,
+        "response headers": settings.response_headers != NO_CHANGES,
+        "timeouts": settings.idle_timeout is not None,
+        "retries": settings.retries,
+    }
+    return bool(parts.get(name))
 
 
 def of_attached(applied: Iterable[AppliedPolicy]) -> Iterator[Feature]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from isoline.api.schema.declarations import (
     EMPTY,
     FrozenMap,
+    IntOrString,
     Length,
     OneOf,
     Pattern,
@@ -102,8 +103,9 @@ class ServicePort(Record, frozen=True, kw_only=True):
     port: PortNumber
     protocol: Protocol = "TCP"
     app_protocol: str | None = None
+    target_port: IntOrString = IntOrString()
 
-    ignored = frozenset({"targetPort", "nodePort"})
+    ignored = frozenset({"nodePort"})
     default_if_empty = frozenset({"protocol"})
 
 

@@ -29,6 +29,8 @@ _ACCESS_CONTROL = re.compile(
 DEFAULT_CLASS_ANNOTATION = "ingressclass.kubernetes.io/is-default-class"
 NGINX_CONTROLLER = "k8s.io/ingress-nginx"
 DEFAULT_BACKEND = ("spec", "defaultBackend")
+UNMATCHED_PATHS = ("spec", "rules")
+"""The field behind a rule for the requests that no path of a host takes."""
 
 Host = Annotated[str, Length(0, 253), Pattern(rf"(?:(?:\*\.)?{SUBDOMAIN})?", WILDCARD_DNS_NAME.meaning)]
 

@@ -57,6 +57,12 @@ class Record(msgspec.Struct, frozen=True, gc=False, rename="camel"):
         return self
 
 
+class IntOrString(str):
+    """Kubernetes' type for a number or a name. Either is held as text."""
+
+    __slots__ = ()
+
+
 class FrozenMap(dict[str, Value]):
     """A mapping that is never changed once built, so that a record holding one can be hashed."""
 

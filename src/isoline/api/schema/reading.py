@@ -14,7 +14,16 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from isoline.api.schema.constraints import Check, add_violations, compile_check
-from isoline.api.schema.declarations import Constraint, FrozenMap, Looser, Problem, ProblemKind, Range, Record
+from isoline.api.schema.declarations import (
+    Constraint,
+    FrozenMap,
+    IntOrString,
+    Looser,
+    Problem,
+    ProblemKind,
+    Range,
+    Record,
+)
 from isoline.api.schema.spelling import nearest
 from isoline.identity import FieldPath
 
@@ -163,6 +172,9 @@ def _reader(bare: Any, constraints: tuple[Constraint, ...], version: str) -> Rea
         return _checked(record_reader(bare, version), checks)
     if bare is bytes:
         return _checked(_read_base64, checks)
+    if bare is IntOrString:
+        text = _scalar_reader(str, checks)
+        return lambda value, path, problems: text(str(value) if type(value) is int else value, path, problems)
     if bare not in (str, int, float, bool):
         raise TypeError(f"a record cannot hold {bare!r}")
     return _scalar_reader(bare, checks)

@@ -183,12 +183,11 @@ def _outcome(outcome: Document) -> _Rows:
     for position, policy in enumerate(outcome["policies"]):
         how = f"on {policy['target']}" if policy["target"] else "named by a filter"
         lifted = ", lifted by an exception" * policy["excepted"]
-        yield (
-            "Policies" * (position == 0),
-            f"{policy['layer']}: {cite(policy | {'field': None})}, {how}{lifted}",
-        )
+        is_object = policy["object"].startswith("RoutePolicy/")
+        what = f"{cite(policy | {'field': None})}, {how}{lifted}" if is_object else cite(policy)
+        yield "Policies" * (position == 0), f"{policy['layer']}: {what}"
     for number, step in enumerate(outcome["steps"], 1):
-        source = f" ({step['policy']})" if step["policy"] else ""
+        source = f" ({' '.join(filter(None, (step['policy'], step['field'])))})" if step["policy"] else ""
         yield "Steps" * (number == 1), f"{number}. {step['name']}: {step['detail']}{source}"
     if backend := outcome["backend"]:
         ready = backend["readyEndpoints"]

@@ -42,6 +42,8 @@ _ANNOTATIONS = ("projectcontour.io/ingress.class", "kubernetes.io/ingress.class"
 T = TypeVar("T")
 
 _HTTP_PORT, _HTTPS_PORT = 80, 443
+_LAST = (9,)
+"""Below the rank of every API."""
 
 
 def class_of(metadata: ObjectMeta, in_spec: str | None) -> str | None:
@@ -67,6 +69,8 @@ class HostClaim(Record, frozen=True):
     """If this is set but there is no termination or stream, the host's certificate cannot be used."""
     certified_by_wildcard: bool = False
     """The termination is meant for a wildcard, so one of the same API for this very name outranks it."""
+    default_certificate: Ref | None = None
+    """For the TLS connections that no other listener takes."""
 
 
 class PortClaim(Record, frozen=True):
@@ -92,6 +96,7 @@ class _Need(NamedTuple):
     """A built-in port for a stream."""
     is_idle: bool = False
     """No claim has it. It keeps a port open for built-in Envoys that have nothing to serve."""
+    default_certificate: Ref | None = None
 
 
 class DefaultGateway:
@@ -108,6 +113,9 @@ class DefaultGateway:
 
     def ports(self) -> Ports:
         return self._ports(self.ref)
+
+    def client_address(self) -> ClientAddress:
+        return self._default_ports().client_address
 
     def lacks_port(self, tls: bool) -> str:
         """The error message for a port that `ports` lacks."""
@@ -267,6 +275,9 @@ class DefaultGateway:
         elif port and need.fallback and certificate:
             claim = ListenerClaim(Origin(certificate), True, Termination((certificate,)), implicit=True)
             yield HostKey(port, ANY_HOST), claim
+        elif port and (default := need.default_certificate):
+            claim = ListenerClaim(Origin(default), True, Termination((default,)), implicit=True, rank=_LAST)
+            yield HostKey(port, ANY_HOST), claim
         elif port and not need.tls and self._is_built_in():
             yield HostKey(port, ANY_HOST), ListenerClaim(Origin(self.ref), True)
 
@@ -301,5 +312,7 @@ def _needs(claims: Iterable[HostClaim]) -> Iterator[tuple[_Need, bool]]:
     for claim in claims:
         if claim.plain or (claim.semantics.reserves_host and not claim.stream):
             yield _Need(tls=False, http=True), True
-        if claim.termination or claim.stream:
+        if claim.default_certificate:
+            yield _Need(tls=True, http=True, default_certificate=claim.default_certificate), True
+        elif claim.termination or claim.stream:
             yield _Need(tls=True, http=not claim.stream, fallback=claim.fallback), True

@@ -19,14 +19,14 @@ class IngressClasses:
         self._taken = graph.group(objects.of(IngressClass), self._names_taken_by)
         """By class name: whether each IngressClass that takes it is ingress-nginx's."""
 
-    def is_nginx(self, ingress: Ingress) -> bool:
+    def nginx_class(self, ingress: Ingress) -> Ref | None:
         """Unlike Contour, ingress-nginx lets the field outrank the annotation."""
         name = ingress.spec.ingress_class_name or class_of(ingress.metadata, None) or _UNCLASSED
-        return any(self._taken.members(name))
+        return min((ref for ref, is_nginx in (self._taken.get(name) or {}).items() if is_nginx), default=None)
 
     def is_plain(self, ingress: Ingress) -> bool:
         settings = self._settings
-        if self.is_nginx(ingress):
+        if self.nginx_class(ingress):
             return False
         name = class_of(ingress.metadata, ingress.spec.ingress_class_name) or _UNCLASSED
         if (taken := self._taken.get(name)) is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from isoline.api.kubernetes.ingress import DEFAULT_BACKEND, Ingress
+from isoline.api.kubernetes.ingress import DEFAULT_BACKEND, UNMATCHED_PATHS, Ingress
 from isoline.compile.default_gateway.attachment import DefaultGateway, HostClaim
 from isoline.compile.findings import errors, syntax_findings, warnings
 from isoline.identity import Ref
@@ -43,6 +43,8 @@ def _lacking_ports(claims: Iterable[HostClaim], gateway: DefaultGateway) -> Iter
 def _is_reported(conflict: Conflict) -> bool:
     """A default backend is meant to give way to a rule, and an Ingress has no condition for policies."""
     if conflict.kind is ConflictKind.ATTACHED_POLICY:
+        return False
+    if conflict.kind is ConflictKind.MATCH and conflict.loser.field == UNMATCHED_PATHS:
         return False
     is_default = conflict.kind is ConflictKind.MATCH and conflict.loser.field == DEFAULT_BACKEND
     return not is_default or conflict.winner.field == DEFAULT_BACKEND

@@ -122,7 +122,7 @@ class Hosts:
         if any(map(_APPLIED, rules)):
             rules = tuple(map(with_settings, rules))
         has_fallback = not listeners.verifies_clients and any(claim.fallback for claim in claims)
-        chains = (listeners.chain, ANY_HOST) if has_fallback else (listeners.chain,)
+        chains = tuple(dict.fromkeys((listeners.chain, ANY_HOST))) if has_fallback else (listeners.chain,)
         return Host(
             with_translated_rules(rules),
             listeners.owner_origin,

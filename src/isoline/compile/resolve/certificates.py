@@ -12,7 +12,8 @@ from isoline.compile.settings import CompileSettings, StandIns
 from isoline.identity import Ref
 from isoline.incremental import Graph
 from isoline.model.certificates import x509
-from isoline.model.gateways import KeyPair
+from isoline.model.certificates.self_signed import own_key_pair
+from isoline.model.gateways import SELF_SIGNED, KeyPair
 from isoline.model.record import Record
 
 T = TypeVar("T")
@@ -33,6 +34,8 @@ class Certificates:
         """For stages that only name a key pair, so that a renewal does not rerun them."""
         self.server_error = graph.memo(self._server_error)
         """Like `key_pair_error`, with the extra checks for a server certificate."""
+        self.server_names = graph.memo(self._server_names)
+        """The names that a server certificate is for. None if it is a stand-in, which is for any."""
         self.names_with_capitals = graph.memo(self._names_with_capitals)
         """A certificate's DNS names that have capitals, in lower case. Envoy's SNI lookup misses them."""
         self.authorities = graph.memo(self._authorities)
@@ -40,6 +43,14 @@ class Certificates:
     def _key_pair_error(self, ref: Ref) -> Unusable | None:
         pair = self.key_pair(ref)
         return pair if isinstance(pair, Unusable) else None
+
+    def _server_names(self, ref: Ref) -> tuple[str, ...] | Unusable | None:
+        error, pair = self._server_error(ref), self.key_pair(ref)
+        if error or isinstance(pair, Unusable) or self._stands_in(ref):
+            return error
+        leaf = x509.leaf(pair.chain)
+        names = [each.decode(errors="replace") for each in leaf.alternative_names(x509.DNS_NAME)]
+        return tuple(each.lower() for each in names or [leaf.common_name or ""])
 
     def _server_error(self, ref: Ref) -> Unusable | None:
         pair = self.key_pair(ref)
@@ -59,6 +70,8 @@ class Certificates:
         return tuple(name.lower().decode(errors="replace") for name in names if name != name.lower())
 
     def _key_pair(self, ref: Ref) -> KeyPair | Unusable:
+        if ref == SELF_SIGNED:
+            return own_key_pair()
         if stand_ins := self._stands_in(ref):
             return stand_ins.key_pair(ref)
         return self._read(ref, read_key_pair)

@@ -55,7 +55,7 @@ def verdicts(
             if each.kind is ConflictKind.MATCH and each.winner.ref in served
         }
     for ref, ingress in ingresses.items():
-        is_taken, report = classes.is_nginx(ingress), model.reports.get(ref)
+        is_taken, report = bool(classes.nginx_class(ingress)), model.reports.get(ref)
         if is_taken != (ref in served):
             message = f"isoline would serve it, and {controller.ref} does not" if is_taken else _NOT_TAKEN
             yield ref, Verdict(Outcome.DIFFERENT, (warning(Origin(ref, ("spec",)), message),))

@@ -1,6 +1,7 @@
 """Throwaway certificates, for where a key pair is needed and nobody has to trust it."""
 
-from datetime import datetime
+import functools
+from datetime import UTC, datetime
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -8,6 +9,14 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from isoline.model.gateways import KeyPair
+
+
+@functools.cache
+def own_key_pair() -> KeyPair:
+    """One for each process, since a key that every replica could compute would be no secret."""
+    return self_signed(
+        "isoline default certificate", datetime(2020, 1, 1, tzinfo=UTC), datetime(2099, 1, 1, tzinfo=UTC)
+    )
 
 
 def self_signed(common_name: str, start: datetime, end: datetime, hostname: str = "") -> KeyPair:

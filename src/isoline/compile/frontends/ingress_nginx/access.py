@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from isoline.compile.findings import PolicyError
 from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, Annotations
+from isoline.compile.frontends.ingress_nginx.defaults import CHALLENGES
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.frontends.ingress_nginx.specs import named_object, read_spec
@@ -84,8 +85,8 @@ def basic_auth(source: Source) -> Iterator[Spec]:
 
 
 def without_authentication(source: Source, server: Server, location: Location) -> Iterator[Location]:
-    """For the paths in the ConfigMap's no-auth-locations, where an allow list is all that is left."""
-    if not location.path.startswith(source.settings.items("no-auth-locations")):
+    """For ACME challenges, or the ConfigMap's no-auth-locations, where an allow list is all that is left."""
+    if not location.path.startswith(source.settings.items("no-auth-locations", CHALLENGES)):
         yield location
         return
     specs = [each for each in location.specs if each.on_challenges]
@@ -97,7 +98,8 @@ def without_authentication(source: Source, server: Server, location: Location) -
                 read_spec(origin, ipAllowPolicy=[{"source": "Remote", "cidr": each} for each in allowed]),
             )
         )
-    yield replace(location, specs=tuple(specs))
+    spared = tuple(each for each in location.specs if not each.on_challenges)
+    yield replace(location, specs=tuple(specs), spared=spared)
 
 
 def rate_limits(source: Source) -> Iterator[Spec]:

@@ -68,7 +68,7 @@ class ControllerSettings(Record, frozen=True):
         return int(text) if _INTEGER.fullmatch(text := self.text(key)) else default
 
     def items(self, key: str, default: str = "") -> tuple[str, ...]:
-        return _items(self.text(key, default))
+        return items(self.text(key, default))
 
 
 class Annotations:
@@ -108,7 +108,7 @@ class Annotations:
 
     def items(self, name: str, default: str = "") -> tuple[str, ...]:
         """A list with commas."""
-        return _items(self.text(name, default))
+        return items(self.text(name, default))
 
     def accept(self, *names: str) -> None:
         """For annotations that have no effect beside the others, as in ingress-nginx."""
@@ -145,5 +145,5 @@ def is_true(text: str | None) -> bool:
     return _BOOLEANS.get(text or "", False)
 
 
-def _items(text: str) -> tuple[str, ...]:
+def items(text: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, text.split(","))))

@@ -2,13 +2,17 @@
 
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from isoline.api.kubernetes.ingress import Ingress, IngressClass
 from isoline.api.schema.resource import Resource
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.default_gateway.ingress_reports import ingress_report
 from isoline.compile.front_end import Inputs, Kinds, Reporters, Target
-from isoline.compile.frontends.ingress_nginx.annotations import ControllerSettings
+from isoline.compile.frontends.ingress_nginx.annotations import ControllerSettings, written
+from isoline.compile.frontends.ingress_nginx.canaries import Canaries
 from isoline.compile.frontends.ingress_nginx.config_map import read_config_map
+from isoline.compile.frontends.ingress_nginx.defaults import Defaults, defaults_of
 from isoline.compile.frontends.ingress_nginx.gateway_wide import ConfigMaps
 from isoline.compile.frontends.ingress_nginx.hosts import IngressHosts
 from isoline.compile.frontends.ingress_nginx.locations import Source
@@ -37,7 +41,9 @@ class IngressNginxFrontEnd:
         self._settings = graph.memo(self._read_settings)
         self._config_maps = ConfigMaps(inputs, self._settings)
         self._specs = Specs(inputs)
+        self._defaults = graph.memo(self._defaults_of)
         self._servers = Servers(inputs)
+        self._canaries = Canaries(inputs, self._servers)
         self._built = graph.map(self._ingresses, self._build)
         self._gateway.attach(self._built, lambda built: built.claims)
 
@@ -48,17 +54,29 @@ class IngressNginxFrontEnd:
     @staticmethod
     def targets(resource: Resource, objects: Objects, default_gateway: Ref) -> list[Target]:
         assert isinstance(resource, Ingress)
-        return [Target(default_gateway, [rule.host for rule in resource.spec.rules])]
+        reaches_further = (
+            not written(resource).keys().isdisjoint(("canary", "server-alias", "from-to-www-redirect"))
+        )
+        return [
+            Target(default_gateway, [] if reaches_further else [rule.host for rule in resource.spec.rules])
+        ]
 
     def hosts(self, ingress: Ingress) -> tuple[Source, IngressHosts]:
-        source = Source(ingress, self._settings(self._inputs.settings.ingress_nginx.config_map), self._inputs)
-        return source, IngressHosts(source, self._servers, self._specs)
+        defaults = self._defaults(self._inputs.ingress_classes.nginx_class(ingress))
+        source = Source(ingress, defaults.settings, self._inputs)
+        return source, IngressHosts(source, defaults, self._servers, self._canaries, self._specs)
+
+    def _defaults_of(self, ingress_class: Ref | None) -> Defaults:
+        settings = self._settings(self._inputs.settings.ingress_nginx.config_map)
+        if ingress_class and settings.origin == _DEFAULTS:
+            settings = replace(settings, origin=replace(_DEFAULTS, ref=ingress_class))
+        return defaults_of(settings, self._gateway)
 
     def _read_settings(self, ref: Ref | None) -> ControllerSettings:
         return read_config_map(ref, self._inputs.objects) if ref else ControllerSettings(_DEFAULTS, {})
 
     def _build(self, _: Ref, ingress: Ingress) -> _Built | None:
-        if not (self._gateway.active and self._inputs.ingress_classes.is_nginx(ingress)):
+        if not (self._gateway.active and self._inputs.ingress_classes.nginx_class(ingress)):
             return None
         source, hosts = self.hosts(ingress)
         return _Built(tuple(hosts.claims()), distinct(source.findings.errors + source.findings.warnings))

@@ -4,144 +4,242 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from isoline.api.kubernetes.ingress import IngressBackend, IngressPath
+from isoline.api.isoline.redirects import RedirectPolicy
+from isoline.api.kubernetes.ingress import DEFAULT_BACKEND, UNMATCHED_PATHS
 from isoline.compile.claims import FallThrough, HostSemantics
 from isoline.compile.default_gateway.attachment import HostClaim
-from isoline.compile.default_gateway.precedence import rank, string_prefix
-from isoline.compile.findings import PolicyError, blockers
+from isoline.compile.default_gateway.precedence import rank
+from isoline.compile.findings import Findings, blockers
 from isoline.compile.frontends.ingress_nginx import steps
+from isoline.compile.frontends.ingress_nginx.backends import protocols, upstream_of
+from isoline.compile.frontends.ingress_nginx.canaries import Canaries
+from isoline.compile.frontends.ingress_nginx.certificates import (
+    certificate_findings,
+    covers,
+    default_certificate,
+)
+from isoline.compile.frontends.ingress_nginx.defaults import Defaults
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
+from isoline.compile.frontends.ingress_nginx.paths import Path, match_of, path_error, paths_by_host
+from isoline.compile.frontends.ingress_nginx.redirects import answering, only_redirects
 from isoline.compile.frontends.ingress_nginx.rules import Rules, Specs
-from isoline.compile.frontends.ingress_nginx.servers import Server, Servers
+from isoline.compile.frontends.ingress_nginx.schemes import Schemes
+from isoline.compile.frontends.ingress_nginx.servers import ALIAS, Server, Servers
 from isoline.compile.frontends.ingress_nginx.unread import report_unread, unread_protections
-from isoline.compile.merge.layers import solves_challenges
+from isoline.compile.merge.layers import for_challenges_only, solves_challenges
 from isoline.compile.objects import seniority
-from isoline.identity import Ref, format_field
+from isoline.identity import format_field
 from isoline.model.gateways import Termination
-from isoline.model.matching.hostnames import ANY_HOST
-from isoline.model.matching.matches import Match, PathKind
-from isoline.model.matching.path_escapes import normal_spelling
-from isoline.model.record import Origin
+from isoline.model.matching.hostnames import ANY_HOST, DEFAULT_PORTS
+from isoline.model.matching.matches import Match
+from isoline.model.record import Origin, shared
 from isoline.model.reports import Finding
-from isoline.model.rules import Backend, Forward, Redirect, Respond, Rule
+from isoline.model.rules import Backend, Forward, Respond
 
-_SEMANTICS = HostSemantics(rank=2, fall_through=FallThrough.TO_LISTENER_ROUTES, needs_own_certificate=True)
-_TO_HTTPS = Redirect(308, "https", as_requested=True)
+_SEMANTICS = HostSemantics(rank=2, fall_through=FallThrough.TO_LISTENER_ROUTES)
+_CLOSED = Respond(503, closed=True)
+_UNAVAILABLE, _NOT_FOUND = Respond(503), Respond(404)
+_LAST = ("~~", "")
+"""Sorts after any seniority."""
 
 
 class IngressHosts:
-    def __init__(self, source: Source, servers: Servers, specs: Specs) -> None:
-        self._source, self._servers, self._rules = source, servers, Rules(source, specs)
+    def __init__(
+        self, source: Source, defaults: Defaults, servers: Servers, canaries: Canaries, specs: Specs
+    ) -> None:
+        self._source, self._defaults, self._servers, self._canaries = source, defaults, servers, canaries
+        self._rules, self._schemes = Rules(source, specs), Schemes(source, defaults, servers)
         self._spec, self._seniority = Origin(source.ingress.ref, ("spec",)), seniority(source.ingress)
+        self._default_certificate = default_certificate(source.inputs)
         self.locations: dict[str, list[Location]] = {}
-        """By hostname, once `claims` has run."""
+        """By hostname, once `claims` has run. Each is for one scheme."""
 
     def claims(self) -> list[HostClaim]:
         source = self._source
-        if source.annotations.boolean("canary") or blockers(source.ingress):
+        if source.annotations.boolean("canary"):
+            self._canaries.report(source)
             return []
-        hostnames = dict.fromkeys(rule.host or ANY_HOST for rule in source.ingress.spec.rules)
-        servers = [server for hostname in hostnames if (server := self._servers.get(hostname))]
-        claims = []
-        for server in servers:
-            try:
-                claims.append(self._claim(server))
-            except PolicyError as error:
-                claims.append(self._closed(server, error))
-        own = unread_protections(source.annotations)
-        for position, server in enumerate(servers):
-            unread = list(own.values())
-            for name, _ in server.owners:
-                if (owner := source.host_wide(server, name)) and name in (found := unread_protections(owner)):
-                    unread.append(found[name])
-            for each in unread:
-                claims[position] = self._closed(server, each)
-        report_unread(source.annotations)
-        return claims
+        hosts = list(self._hosts())
+        errors = Findings(blockers(source.ingress))
+        specs: list[Spec] = []
+        for read in steps.INGRESS_SPECS:
+            with errors.catching():
+                specs += read(source)
+        claims, reasons = {}, {server.hostname: list(errors.errors) for server, _ in hosts}
+        for server, paths in hosts if not errors.errors else ():
+            with Findings(reasons[server.hostname]).catching():
+                claims[server.hostname] = self._claim(server, self._locations(server, paths, tuple(specs)))
+        # A step that fails leaves the later ones' annotations unread.
+        if hosts and len(claims) == len(hosts):
+            report_unread(source.annotations)
+        for server, paths in hosts:
+            if found := reasons[server.hostname] or self._unread_protections(server):
+                claims[server.hostname] = self._closed(server, paths, found)
+        served = {server.hostname: server.certificate or self._default_certificate for server, _ in hosts}
+        source.findings.warnings += certificate_findings(source.ingress, served, source.inputs)
+        twins = (self._twin(server) for server, _ in hosts if server.twin)
+        return [*(claims[name] for name in sorted(claims)), *filter(None, twins)]
 
-    def _claim(self, server: Server) -> HostClaim:
-        source = self._source
-        specs = (
-            *(spec for step in steps.SERVER_SPECS for spec in step(source, server)),
-            *(spec for read in steps.INGRESS_SPECS for spec in read(source)),
+    def _hosts(self) -> Iterator[tuple[Server, list[Path]]]:
+        """An alias is a server like the one that it stands for."""
+        source, ref = self._source, self._spec.ref
+        for alias in source.annotations.items("server-alias"):
+            if not ALIAS.fullmatch(alias.lower()):
+                source.annotations.warn("server-alias", "has no effect for names that are no DNS names")
+        source.annotations.boolean("from-to-www-redirect")
+        source.annotations.boolean("use-regex")
+        for hostname, paths in paths_by_host(source.ingress).items():
+            if refusal := source.inputs.default_gateway.refusal(ref.namespace, hostname):
+                source.findings.fail(
+                    paths[0].origin if paths else self._spec, "NotAllowedByListeners", refusal
+                )
+            elif server := self._servers.get(hostname):
+                if server.oldest == ref and not server.has_root and hostname != ANY_HOST:
+                    backend = source.ingress.spec.default_backend
+                    paths.append(
+                        Path(
+                            Origin(ref, DEFAULT_BACKEND if backend else UNMATCHED_PATHS), "/", False, backend
+                        )
+                    )
+                yield server, paths
+                for alias in server.aliases:
+                    if self._servers.has_name(server, alias):
+                        yield self._renamed(server, alias), paths
+
+    def _renamed(self, server: Server, name: str) -> Server:
+        secret = server.certificate or self._default_certificate
+        has_tls = server.has_tls and covers(secret, name, self._source.inputs.certificates)
+        return replace(
+            server, hostname=name, has_tls=has_tls, certificate=secret if has_tls else None, twin=""
         )
-        locations = list(self._paths(server, specs))
+
+    def _locations(self, server: Server, paths: list[Path], own: tuple[Spec, ...]) -> list[Location]:
+        source = self._source
+        specs = (*(spec for step in steps.SERVER_SPECS for spec in step(source, server)), *own)
+        locations: list[Location] = []
+        for number, path in enumerate(paths):
+            location = replace(self._location(server, path, number), specs=specs)
+            if error := path_error(path, server.has_regexes):
+                source.findings.fail(path.origin.at("path"), "InvalidPath", error)
+                # Without a protection, its requests may as well go to a broader path.
+                locations += [replace(location, specs=())] * self._rules.has_access_controls(specs)
+            else:
+                locations += self._with_backends(path, location)
+        broken = [each for each in locations if each.action == _CLOSED]
+        locations = [each for each in locations if each.action != _CLOSED]
         for step in steps.LOCATION_STEPS:
             locations = [new for each in locations for new in step(source, server, each)]
         for whole in steps.SERVER_STEPS:
             locations = list(whole(source, server, locations))
-        claim = self._with_rules(
-            server, [new for each in locations for new in self._redirected(server, each)]
-        )
-        for change in steps.CLAIM_STEPS:
-            claim = change(source, server, claim)
-        return claim
+        return [new for each in locations + broken for new in self._schemes.of(server, each)]
 
-    def _closed(self, server: Server, error: PolicyError) -> HostClaim:
-        finding = error.finding
-        if finding.origin.ref != self._spec.ref:
-            cause = f"{finding.origin.ref} {format_field(finding.origin.field)}"
-            finding = replace(finding, origin=self._spec, message=f"{cause} {finding.message}")
-        self._source.findings.errors.append(
-            replace(finding, message=f"{finding.message}, so paths answer 503")
-        )
-        return self._with_rules(
-            server, [replace(one, action=Respond(503, closed=True)) for one in self._paths(server, ())]
-        )
+    def _location(self, server: Server, path: Path, number: int) -> Location:
+        age = self._seniority
+        if "paths" not in path.origin.field:  # For any host, a default backend outranks a rule for `/`.
+            age = _LAST if self._source.ingress.spec.rules else (f" {age[0]}", age[1])
+        match, precedence = match_of(path, server.has_regexes, *age, number)
+        return Location(path.origin, path.text, match, precedence, _CLOSED)
+
+    def _with_backends(self, path: Path, location: Location) -> Iterator[Location]:
+        source = self._source
+        plain, secure = protocols(source.annotations)
+        if path.backend is None or (only_redirects(source.annotations) and source.ingress.spec.rules):
+            yield replace(location, action=_NOT_FOUND)
+            return
+        for protocol in dict.fromkeys((plain, secure)):
+            upstream = upstream_of(source.inputs, path, protocol)
+            if isinstance(upstream, Finding):
+                source.findings.errors.append(upstream)
+            action = _UNAVAILABLE if isinstance(upstream, Finding) else Forward((Backend(upstream),))
+            main = replace(location, action=action, plain=protocol == plain, secure=protocol == secure)
+            yield from self._canaries.split(source, path, main, protocol)
+
+    def _claim(self, server: Server, locations: list[Location]) -> HostClaim:
+        claim = self._with_rules(server, locations)
+        usual = claim.termination
+        for change in steps.CLAIM_STEPS:
+            claim = change(self._source, server, claim)
+        # A host that asks for nothing of its own is served by the default certificate's filter chain.
+        return claim if server.has_tls or claim.termination != usual else replace(claim, termination=None)
 
     def _with_rules(self, server: Server, locations: list[Location]) -> HostClaim:
         self.locations[server.hostname] = locations
-        rules = [(each, self._rules.of(each)) for each in locations]
         return HostClaim(
             self._spec,
             _SEMANTICS,
             self._seniority,
             server.hostname,
-            plain=tuple(rule for each, rule in rules if each.plain),
-            secure=tuple(rule for each, rule in rules if each.secure),
-            termination=self._termination(server),
+            plain=tuple(self._rules.of(each) for each in locations if each.plain),
+            secure=tuple(self._rules.of(each) for each in locations if each.secure),
+            termination=shared(Termination((server.certificate or self._default_certificate,))),
+            fallback=True,
+            certified_by_wildcard=not server.certificate,
+            default_certificate=self._default_certificate,
         )
 
-    def _redirected(self, server: Server, location: Location) -> Iterator[Location]:
-        if location.answers_first:
-            yield location
-        elif solves_challenges(Rule(location.origin, location.match, location.action, ())):
-            yield replace(location, specs=tuple(each for each in location.specs if each.on_challenges))
-        elif self._source.annotations.boolean("ssl-redirect", True) and self._termination(server):
-            specs = tuple(each for each in location.specs if each.on_redirects)
-            yield replace(location, action=_TO_HTTPS, specs=specs, secure=False)
-            yield replace(location, plain=False)
-        else:
-            yield location
+    def _unread_protections(self, server: Server) -> list[Finding]:
+        found = list(unread_protections(self._source.annotations).values())
+        for name, _ in server.owners:
+            if (owner := self._source.host_wide(server, name)) and name in (
+                unread := unread_protections(owner)
+            ):
+                found.append(unread[name])
+        return [each.finding for each in found]
 
-    def _paths(self, server: Server, specs: tuple[Spec, ...]) -> Iterator[Location]:
-        for number, rule in enumerate(self._source.ingress.spec.rules):
-            if rule.http and (rule.host or ANY_HOST) == server.hostname:
-                for position, path in enumerate(rule.http.paths):
-                    origin, match = self._spec.at("rules", number, "http", "paths", position), _match(path)
-                    precedence = rank(match, *self._seniority, number, position)
-                    action = self._action(origin.at("backend"), path.backend)
-                    yield Location(origin, path.path or "/", match, precedence, action, specs)
+    def _closed(self, server: Server, paths: list[Path], reasons: list[Finding]) -> HostClaim:
+        source, is_own = self._source, False
+        for each in reasons:
+            if each.origin.ref != self._spec.ref:
+                cause = f"{each.origin.ref} {format_field(each.origin.field)}"
+                each = replace(each, origin=self._spec, message=f"{cause} {each.message}")
+            else:
+                is_own = True
+            if each.origin.field not in (problem.field for problem in source.ingress.problems):
+                source.findings.errors.append(replace(each, message=f"{each.message}, so paths answer 503"))
+        locations = [self._location(server, path, number) for number, path in enumerate(paths)]
+        claim = replace(self._with_rules(server, locations), termination=None)
+        with Findings().catching():  # The host's TLS settings must still agree with its other Ingresses'.
+            claim = replace(self._claim(server, locations), stream=None)
+        if is_own:
+            return claim
+        plain = list(claim.plain)
+        for number, path in enumerate(paths):  # Another object's fault must not stop a renewal.
+            match, _ = match_of(path, False)
+            upstream = solves_challenges(rule := replace(plain[number], match=match)) and upstream_of(
+                source.inputs, path, "http/1.1"
+            )
+            if upstream and not isinstance(upstream, Finding):
+                plain[number] = for_challenges_only(replace(rule, action=Forward((Backend(upstream),))))
+        return replace(claim, plain=tuple(plain))
 
-    def _action(self, origin: Origin, backend: IngressBackend) -> Forward | Respond:
-        if service := backend.service:
-            ref, port = Ref("Service", origin.ref.namespace, service.name), service.port
-            found = self._source.inputs.backends.resolve(origin.at("service"), ref, port.name or port.number)
-            if not isinstance(found, Finding):
-                return Forward((Backend(found),))
-            self._source.findings.errors.append(found)
-        return Respond(503)
-
-    def _termination(self, server: Server) -> Termination | None:
-        for each in self._source.ingress.spec.tls:
-            ref = Ref("Secret", self._spec.ref.namespace, each.secret_name)
-            if server.hostname in each.hosts and not self._source.inputs.certificates.server_error(ref):
-                return Termination((ref,))
-        return None
-
-
-def _match(spec: IngressPath) -> Match:
-    path = normal_spelling(spec.path or "/")
-    if spec.path_type == "Prefix":
-        return Match(PathKind.SEGMENTS, path.rstrip("/"))
-    return Match(PathKind.EXACT, path) if spec.path_type == "Exact" else string_prefix(path)
+    def _twin(self, server: Server) -> HostClaim | None:
+        """The name with or without `www.`, unless that has rules or is an alias."""
+        name, annotations = "from-to-www-redirect", self._source.annotations
+        if (
+            server.owner(name) != annotations.ref
+            or server.twin in self.locations
+            or not self._servers.has_name(server, server.twin)
+        ):
+            return None
+        origin, locations = annotations.origin(name), []
+        for scheme, port in zip(DEFAULT_PORTS, self._source.inputs.default_gateway.ports(), strict=True):
+            to = RedirectPolicy(
+                status_code=self._defaults.redirect_status,
+                hostname=server.hostname,
+                port=port.number if port and port.number != DEFAULT_PORTS[scheme] else None,
+                remove_trailing_slash=True,
+            )
+            is_plain = scheme == "http"
+            root = Location(
+                origin,
+                "/",
+                Match(),
+                rank(Match(), *self._seniority, 0),
+                _NOT_FOUND,
+                plain=is_plain,
+                secure=not is_plain,
+            )
+            locations.append(answering(root, origin, to))
+        twin = self._renamed(server, server.twin)
+        claim = self._with_rules(twin, locations)
+        return claim if twin.certificate else replace(claim, termination=None)

@@ -11,7 +11,7 @@ from isoline.model.record import Origin, Record
 from isoline.model.rules import Forward, Rank, Redirect, Respond
 
 
-class Spec(Record, frozen=True):
+class Spec(Record, frozen=True, cache_hash=True):
     """A RoutePolicy that an annotation or a default stands for."""
 
     origin: Origin
@@ -37,6 +37,8 @@ class Location(Record, frozen=True):
     """Whether it is served over HTTP, and over HTTPS."""
     answers_first: bool = False
     """Its action comes before the redirect to HTTPS."""
+    spared: tuple[Spec, ...] = ()
+    """The specs that do not apply here, since this is a redirect or an ACME challenge."""
 
 
 class Source:
@@ -50,7 +52,7 @@ class Source:
 
     def host_wide(self, server: Server, name: str) -> Annotations | None:
         """Those of the Ingress whose `name` covers the host, if any. Only it gets their warnings."""
-        ref = next((ref for each, ref in server.owners if each == name), None)
+        ref = server.owner(name)
         if ref and ref not in self._siblings and (owner := self.inputs.objects.of(Ingress).get(ref)):
             self._siblings[ref] = Annotations(owner, self.settings, Findings())
         return self._siblings.get(ref) if ref else None

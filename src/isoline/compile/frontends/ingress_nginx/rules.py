@@ -1,9 +1,11 @@
 """Locations as the model's rules. Their policies are built by RoutePolicy's compilers."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from isoline.api.kubernetes.ingress import Ingress
 from isoline.compile.findings import Findings, PolicyError
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
@@ -14,77 +16,105 @@ from isoline.compile.policies.rule_settings import rule_settings
 from isoline.compile.policies.spec_effects import on_gateway, spec_effects
 from isoline.model.record import shared
 from isoline.model.reports import Finding
-from isoline.model.rules import AppliedPolicy, Forward, Layer, Rule
+from isoline.model.rules import AppliedPolicy, Forward, Layer, Respond, Rule
 
 
 class _Compiled(NamedTuple):
     effects: Effects
-    error: Finding | None
-    warnings: tuple[Finding, ...]
+    error: Finding | None = None
+    warnings: tuple[Finding, ...] = ()
 
 
 class Specs:
+    """Those of no Ingress are compiled once, and so is each combination of them."""
+
     def __init__(self, inputs: Inputs) -> None:
         self._inputs, self._gateway = inputs, inputs.default_gateway.ref
         self.of_defaults = inputs.graph.memo(self.compile)
-        """For the specs that all Ingresses share."""
+        self.all_of_defaults = inputs.graph.memo(self._all_of_defaults)
 
     def compile(self, spec: Spec) -> _Compiled:
         inputs, origin, findings = self._inputs, spec.origin, Findings()
         context = Context(inputs.objects, inputs.references, inputs.resolvers, findings)
         effects = spec_effects(origin, spec.spec, context)
         effects = on_gateway(effects, origin, spec.spec, context, self._gateway)
-        settings = rule_settings(origin, spec.spec, findings)
+        settings = shared(rule_settings(origin, spec.spec, findings))
         policies = with_own_buckets(effects.policies, origin)
-        applied = AppliedPolicy(origin, Layer.RULE, "", policies, settings)
+        layer = Layer.DEFAULT if _is_default(spec) else Layer.ANNOTATION
+        applied = AppliedPolicy(
+            origin,
+            layer,
+            "",
+            policies,
+            settings,
+            rewrites_path=bool(effects.path),
+            hashes=bool(effects.hash_keys),
+        )
         error = replace(findings.errors[0], origin=origin) if findings.errors else None
         warnings = tuple(replace(each, origin=origin) for each in findings.warnings)
         return _Compiled(replace(effects, policies=policies, applied=(applied,)), error, warnings)
 
+    def _all_of_defaults(self, specs: tuple[Spec, ...]) -> _Compiled:
+        return _together(map(self.compile, specs))
+
+
+def _is_default(spec: Spec) -> bool:
+    return spec.origin.ref.kind != Ingress.kind
+
+
+def _together(parts: Iterable[_Compiled]) -> _Compiled:
+    effects = NO_EFFECTS
+    for each in parts:
+        if each.error:
+            return each
+        effects = effects.then(each.effects)
+    return _Compiled(effects)
+
 
 class Rules:
-    """For one Ingress, whose locations mostly have the same specs."""
+    """For one Ingress, whose locations mostly have the same specs. A policy's error raises PolicyError."""
 
     def __init__(self, source: Source, specs: Specs) -> None:
         self._source, self._specs = source, specs
-        self._compiled: dict[Spec, _Compiled] = {}
-        self._together: dict[tuple[Spec, ...], Effects] = {}
+        self._own: dict[Spec, _Compiled] = {}
+        self._together: dict[tuple[Spec, ...], _Compiled] = {}
 
     def of(self, location: Location) -> Rule:
-        """Raises PolicyError if a policy cannot be built."""
-        effects = self._together.get(location.specs) or self._effects(location)
-        action = effects.answer or location.action
-        if isinstance(action, Forward):
-            action = _forward(action, effects)
+        effects = self._effects(location.specs)
+        if message := incompatibility(effects.policies, None):
+            raise PolicyError(location.origin, "IncompatibleFilters", message)
+        action = effects.answer if isinstance(effects.answer, Respond) else location.action
         return Rule(
             location.origin,
             shared(location.match),
-            action,
+            _forward(action, effects) if isinstance(action, Forward) else action,
             location.rank,
             policies=effects.policies,
-            edge_features=effects.edge_features,
+            leads_to_protected=self.has_access_controls(location.spared),
             applied=effects.applied,
         )
 
-    def _effects(self, location: Location) -> Effects:
-        effects = NO_EFFECTS
-        for spec in location.specs:
-            effects = effects.then(self._one(spec))
-        if message := incompatibility(effects.policies, None):
-            raise PolicyError(location.origin, "IncompatibleFilters", message)
-        effects = self._together[location.specs] = shared(effects)
-        return effects
+    def has_access_controls(self, specs: tuple[Spec, ...]) -> bool:
+        return bool(specs and self._effects(specs).policies.access_controls)
 
-    def _one(self, spec: Spec) -> Effects:
-        if (compiled := self._compiled.get(spec)) is None:
-            is_own = spec.origin.ref == self._source.ingress.ref
-            compiled = self._compiled[spec] = (self._specs.compile if is_own else self._specs.of_defaults)(
-                spec
+    def _effects(self, specs: tuple[Spec, ...]) -> Effects:
+        if (found := self._together.get(specs)) is None:
+            is_shared = all(map(_is_default, specs))
+            found = self._specs.all_of_defaults(specs) if is_shared else _together(map(self._one, specs))
+            self._together[specs] = found
+        if found.error:
+            raise PolicyError.of(found.error, found.error.reason)
+        return found.effects
+
+    def _one(self, spec: Spec) -> _Compiled:
+        if _is_default(spec):
+            return self._specs.of_defaults(spec)
+        if (compiled := self._own.get(spec)) is None:
+            compiled = self._own[spec] = self._specs.compile(spec)
+            self._source.findings.warnings += (
+                compiled.warnings if spec.origin.ref == self._source.ingress.ref else ()
             )
-            self._source.findings.warnings += compiled.warnings if is_own else ()
-        if compiled.error:
-            raise PolicyError.of(compiled.error, compiled.error.reason)
-        return compiled.effects
+        return compiled
 
 
 def _forward(forward: Forward, effects: Effects) -> Forward:
@@ -95,4 +125,4 @@ def _forward(forward: Forward, effects: Effects) -> Forward:
         forward = replace(forward, backends=tuple(backends))
     if effects.hash_keys:
         forward = replace(forward, handling=replace(forward.handling, hash_keys=effects.hash_keys))
-    return forward
+    return replace(forward, path=shared(effects.path)) if effects.path else forward

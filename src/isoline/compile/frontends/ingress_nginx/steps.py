@@ -10,10 +10,12 @@ from isoline.compile.frontends.ingress_nginx import (
     ciphers,
     client_certificates,
     cors,
+    defaults,
     error_pages,
     forward_auth,
     mirrors,
     permissions,
+    redirects,
     responses,
     retries,
     streams,
@@ -25,6 +27,9 @@ from isoline.compile.frontends.ingress_nginx.snippets import translation
 
 INGRESS_SPECS: list[Callable[[Source], Iterable[Spec]]] = [
     # Defaults.
+    defaults.timeouts,
+    defaults.body_limit,
+    redirects.upstream_vhost,
     # Protections.
     permissions.imposed,
     access.address_lists,
@@ -47,17 +52,21 @@ SERVER_SPECS: list[Callable[[Source, Server], Iterable[Spec]]] = [
 """The policies for its paths on one host. They go before the others."""
 
 LOCATION_STEPS: list[Callable[[Source, Server, Location], Iterable[Location]]] = [
+    redirects.fixed_redirect,
+    redirects.rewritten,
     access.without_authentication,
     error_pages.with_error_pages,
     backend_tls.with_backend_tls,
     balancing.to_cluster_address,
     mirrors.with_mirror,
 ]
-"""Each replaces a location with any number. Redirects are made after these."""
+"""Each replaces a location with any number. The redirect to HTTPS is made after these."""
 
 SERVER_STEPS: list[Callable[[Source, Server, list[Location]], Iterable[Location]]] = [
     balancing.with_affinity,
     translation.with_snippets,
+    redirects.with_slash_redirects,
+    redirects.app_root,
 ]
 """Each replaces all of an Ingress's locations on one host. Only the host's oldest should add to the host."""
 

@@ -12,16 +12,17 @@ _PROTECTION = re.compile(
 _TUNING = re.compile(
     r"proxy-(buffer-size|buffers-number|busy-buffers-size|buffering|request-buffering|max-temp-file-size)"
     r"|client-body-buffer-size|proxy-http-version|connection-proxy-header|http2-push-preload"
+    r"|canary-.+|(permanent|temporal)-redirect-code|x-forwarded-prefix|relative-redirects"
     r"|enable-rewrite-log|ssl-prefer-server-ciphers|auth-(keepalive|cache)(-[a-z-]+)?"
 )
 _KNOWN = re.compile(
-    r"affinity(-mode|-canary-behavior)?|app-root|backend-protocol|custom-(headers|http-errors)|default-backend"
+    r"affinity(-mode|-canary-behavior)?|custom-(headers|http-errors)|default-backend"
     r"|auth-(secret(-type)?|realm|method|signin(-redirect-param)?|response-headers|request-redirect)"
-    r"|auth-(proxy-set-headers|always-set-cookie|tls-.+)|(canary|cors|mirror|opentelemetry|session-cookie)-.+"
+    r"|auth-(proxy-set-headers|always-set-cookie|tls-.+)|(cors|mirror|opentelemetry|session-cookie)-.+"
     r"|disable-proxy-intercept-errors|enable-(access-log|cors|global-auth|opentelemetry)|fastcgi-.+"
     r"|limit-(rps|rpm|connections|burst-multiplier|whitelist|allowlist|rate|rate-after)|load-balance"
-    r"|modsecurity-transaction-id|proxy-(cookie|next-upstream|redirect|ssl).*|relative-redirects|satisfy"
-    r"|service-upstream|ssl-ciphers|upstream-(hash-by.*|vhost)|server-alias|rewrite-target|.+-redirect(-code)?"
+    r"|modsecurity-transaction-id|proxy-(cookie|next-upstream|redirect|ssl).*|satisfy"
+    r"|service-upstream|ssl-ciphers|upstream-hash-by.*"
 )
 _OFF = ("false", "off")
 

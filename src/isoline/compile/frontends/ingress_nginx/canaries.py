@@ -1,0 +1,153 @@
+"""A canary takes some of the requests for its main Ingress's backend, under that Ingress's policies."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from isoline.api.isoline.route_policy import RoutePolicySpec
+from isoline.api.kubernetes.ingress import Ingress, IngressBackend
+from isoline.compile.findings import Findings, blockers
+from isoline.compile.front_end import Inputs
+from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, Annotations, is_true, written
+from isoline.compile.frontends.ingress_nginx.backends import upstream_of
+from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
+from isoline.compile.frontends.ingress_nginx.paths import Path, before, paths_by_host
+from isoline.compile.frontends.ingress_nginx.servers import Servers
+from isoline.compile.http_text import is_token
+from isoline.compile.objects import Seniority, seniority
+from isoline.compile.regexes import regex_error
+from isoline.identity import Ref
+from isoline.model.matching.matches import ValueKind, ValueMatch
+from isoline.model.reports import Finding
+from isoline.model.rules import WHOLE, Backend, Forward
+from isoline.model.upstreams import Upstream
+
+_Key = tuple[str, IngressBackend | None]
+"""A main backend, after its namespace. As in ingress-nginx, its canary counts wherever it is used."""
+
+
+class _Canary(NamedTuple):
+    seniority: Seniority
+    path: Path
+
+
+class _Test(NamedTuple):
+    annotation: str
+    header: ValueMatch
+    to_canary: bool
+
+
+class Canaries:
+    def __init__(self, inputs: Inputs, servers: Servers) -> None:
+        graph, self._inputs = inputs.graph, inputs
+        joins = graph.map(servers.ingresses, _joins)
+        self._by_backend = graph.group(joins, lambda _, some: dict(reversed(some)).items())
+        self._joined = graph.group(joins, lambda _, some: {one.path.origin: key for key, one in some}.items())
+        self._is_up: Callable[[Upstream], bool] = graph.memo(lambda each: bool(inputs.endpoints.of(each)))
+
+    def split(self, source: Source, path: Path, main: Location, protocol: str) -> Iterator[Location]:
+        """By header, then by cookie, then by weight. A canary with no endpoint gets nothing."""
+        canary = self._of((source.ingress.ref.namespace, path.backend))
+        ingress = canary and self._inputs.objects.of(Ingress).get(canary.origin.ref)
+        upstream = canary and upstream_of(self._inputs, canary, protocol)
+        action = main.action
+        if not (
+            ingress
+            and isinstance(action, Forward)
+            and isinstance(upstream, Upstream)
+            and self._is_up(upstream)
+        ):
+            yield main
+            return
+        annotations = Annotations(ingress, source.settings, Findings())
+
+        def due_to(name: str, *backends: Backend) -> Location:
+            mark = Spec(annotations.origin(name), RoutePolicySpec())  # For `explain` to name.
+            return replace(main, action=replace(action, backends=backends), specs=(*main.specs, mark))
+
+        for number, (name, header, to_canary) in enumerate(_tests(annotations)):
+            chosen = due_to(name, Backend(upstream) if to_canary else action.backends[0])
+            yield replace(
+                chosen, match=replace(main.match, headers=(header,)), rank=before(main.rank, number)
+            )
+        weight, total = _weights(annotations)
+        shares = replace(action.backends[0], weight=total - weight), Backend(upstream, weight)
+        yield due_to("canary-weight", *(each for each in shares if each.weight)) if weight else main
+
+    def report(self, source: Source) -> None:
+        """For the canary's own Ingress. ingress-nginx reads none of its other annotations."""
+        list(_tests(source.annotations))
+        _weights(source.annotations)
+        for path in (each for some in paths_by_host(source.ingress).values() for each in some):
+            winners = [self._of(key) for key in self._joined.members(path.origin)]
+            if isinstance(found := upstream_of(self._inputs, path, "http/1.1"), Finding):
+                source.findings.errors.append(found)
+            elif not winners:
+                message = "serves nothing: no Ingress of this namespace has this path with another backend"
+                source.findings.warn(path.origin, IGNORED, message)
+            for each in winners:
+                if each and (each.origin.ref, each.backend) != (path.origin.ref, path.backend):
+                    message = f"serves nothing: the main backend's one canary is in {each.origin.ref}"
+                    source.findings.warn(path.origin, "Overruled", message)
+
+    def _of(self, key: _Key) -> Path | None:
+        return min(found.values(), key=_age).path if (found := self._by_backend.get(key)) else None
+
+
+def _age(canary: _Canary) -> tuple[Seniority, str]:
+    return canary.seniority, str(canary.path.origin.field)
+
+
+def _joins(hostname: str, members: Mapping[Ref, Ingress]) -> list[tuple[_Key, _Canary]] | None:
+    """The canaries' paths that a main Ingress of their own namespace has too, oldest first."""
+    canaries = {ref for ref, each in members.items() if is_true(written(each).get("canary"))}
+    if not canaries:
+        return None
+    by_age = sorted(members.values(), key=seniority)
+    main: dict[tuple[str, bool], _Key] = {}
+    for each in by_age:
+        for path in () if each.ref in canaries else paths_by_host(each)[hostname]:
+            main.setdefault((path.text, path.is_exact), (each.ref.namespace, path.backend))
+    return [
+        (key, _Canary(seniority(each), path))
+        for each in by_age
+        if each.ref in canaries and not blockers(each)
+        for path in paths_by_host(each)[hostname]
+        if (key := main.get((path.text, path.is_exact)))
+        and key[0] == each.ref.namespace
+        and key[1] != path.backend
+    ]
+
+
+def _tests(annotations: Annotations) -> Iterator[_Test]:
+    by_header, by_pattern, by_cookie = "canary-by-header", "canary-by-header-pattern", "canary-by-cookie"
+    if name := _name(annotations, by_header).lower().replace("_", "-"):
+        if value := annotations.text(f"{by_header}-value"):
+            yield _Test(by_header, ValueMatch(name, ValueKind.EXACT, value), True)
+        elif pattern := annotations.text(by_pattern):
+            if error := regex_error(pattern) or regex_error(anywhere := f".*(?:{pattern}).*"):
+                annotations.warn(by_pattern, f"has no effect: it {error}")
+            else:
+                yield _Test(by_header, ValueMatch(name, ValueKind.REGEX, anywhere), True)
+        else:
+            for word in "always", "never":
+                yield _Test(by_header, ValueMatch(name, ValueKind.EXACT, word), word == "always")
+    if name := _name(annotations, by_cookie):
+        for word in "always", "never":
+            pattern = f"(?:.*; *)?(?i:{re.escape(name)})={word}(?:;.*)?"
+            yield _Test(by_cookie, ValueMatch("cookie", ValueKind.REGEX, pattern), word == "always")
+
+
+def _name(annotations: Annotations, annotation: str) -> str:
+    if is_token(name := annotations.text(annotation)) and len(name) <= 256:
+        return name
+    annotations.ignore(annotation, "it must be a name")
+    return ""
+
+
+def _weights(annotations: Annotations) -> tuple[int, int]:
+    total = max(annotations.integer("canary-weight-total"), 100)
+    weight = min(max(annotations.integer("canary-weight"), 0), total)
+    return (weight, total) if total <= WHOLE else (weight * WHOLE // total, WHOLE)
