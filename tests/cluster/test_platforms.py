@@ -82,7 +82,8 @@ def test_everything_serves_as_an_assigned_user(cluster, isoline):
     serve_both(cluster)
     for each in (*cluster.get("deployments", ENVOYS), *isoline.cluster.get("deployments")):
         assert "runAsUser" not in json.dumps(each["spec"])
-    assert isoline.cluster.kubectl("exec", "deployment/isoline", "--", "id", "-u").strip() == str(USER)
+    own_user = "python", "-c", "import os; print(os.getuid())"
+    assert isoline.cluster.kubectl("exec", "deployment/isoline", "--", *own_user).strip() == str(USER)
 
     # The drain container reaches Envoy's admin socket, which only their one user may open.
     cluster.kubectl("rollout", "status", "deployment/isoline-edge", f"--timeout={PATIENCE}s")

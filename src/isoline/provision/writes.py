@@ -64,7 +64,9 @@ def takeover(live: Json) -> Json | None:
 
 
 def _is_installer(manager: Json) -> bool:
-    return _sets(manager, "selector") and manager["manager"] not in ("kubectl-edit", "kubectl-patch")
+    """After a rollback, Helm may hold only the fields that it changed."""
+    name = manager["manager"]
+    return name == "helm" or (_sets(manager, "selector") and name not in ("kubectl-edit", "kubectl-patch"))
 
 
 def _union(one: Json, other: Json) -> Json:

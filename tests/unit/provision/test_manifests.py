@@ -268,14 +268,15 @@ def test_the_installations_pull_secrets_join_the_gateways():
     assert [each["name"] for each in pod(built)["spec"]["imagePullSecrets"]] == ["both", "own", "chart"]
 
 
-def test_a_takeover_claims_the_installers_fields_and_nobody_elses():
+@pytest.mark.parametrize(("installer", "field"), [("argocd-controller", "selector"), ("helm", "template")])
+def test_a_takeover_claims_the_installers_fields_and_nobody_elses(installer, field):
     def entry(manager, *fields, operation="Update"):
         owned = {"f:spec": {f"f:{each}": {} for each in fields}}
         return {"manager": manager, "operation": operation, "fieldsV1": owned}
 
     others = entry("cloud", "loadBalancerClass"), entry("kubectl-edit", "selector", "externalIPs")
-    managers = [entry("helm", "selector", "type"), *others, entry("isoline", "ports", operation="Apply")]
+    managers = [entry(installer, field, "type"), *others, entry("isoline", "ports", operation="Apply")]
     taken = writes.takeover({"metadata": {"resourceVersion": "5", "managedFields": managers}})
-    ours = entry("isoline", "selector", "type", "ports", operation="Apply")
+    ours = entry("isoline", field, "type", "ports", operation="Apply")
     assert taken == {"metadata": {"resourceVersion": "5", "managedFields": [ours, *others]}}
     assert writes.takeover(taken) is None
