@@ -67,14 +67,17 @@ def injection(
     own = spec.get("initContainers", ())
     place = next((at for at, each in enumerate(own) if each.get("restartPolicy") == "Always"), len(own))
     containers = [_redirect(services, installation.drain_image), _envoy(namespace, installation)]
+    held = spec.get("imagePullSecrets", ())
+    secrets = [{"name": name} for name in installation.pull_secrets if {"name": name} not in held]
     return [
+        *_insert(spec, "imagePullSecrets", len(held), secrets),
         *_insert(spec, "initContainers", place, [each | {"resources": resources} for each in containers]),
         *_insert(spec, "volumes", len(spec.get("volumes", ())), _volumes()),
     ]
 
 
 def _insert(spec: Json, field: str, place: int, items: list[Json]) -> list[Json]:
-    if field not in spec:
+    if items and field not in spec:
         return [{"op": "add", "path": f"/spec/{field}", "value": items}]
     return [
         {"op": "add", "path": f"/spec/{field}/{at}", "value": each} for at, each in enumerate(items, place)

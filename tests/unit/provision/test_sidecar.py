@@ -11,9 +11,9 @@ OURS = ["isoline-redirect", "isoline-envoy"]
 MIGRATE, LOGS = {"name": "migrate"}, {"name": "logs", "restartPolicy": "Always"}
 
 
-def injected(**spec):
+def injected(installation=INSTALLATION, **spec):
     before = pod(**spec)
-    patch = sidecar.injection(before["spec"], "shop", [ip_network("10.96.0.0/16")], INSTALLATION, {})
+    patch = sidecar.injection(before["spec"], "shop", [ip_network("10.96.0.0/16")], installation, {})
     return patched(before, patch)["spec"]
 
 
@@ -38,6 +38,12 @@ def test_the_pods_own_parts_stay_and_every_mount_has_a_volume():
     spec = injected(volumes=[{"name": "data"}], restartPolicy="Never")
     assert (spec["containers"], spec["restartPolicy"]) == ([{"name": "app"}], "Never")
     assert names(spec["volumes"]) == ["data", *names(spec["initContainers"][1]["volumeMounts"])]
+
+
+def test_the_installations_pull_secrets_follow_the_pods_own():
+    spec = injected(INSTALLATION._replace(pull_secrets=("ours", "both")), imagePullSecrets=[{"name": "both"}])
+    assert names(spec["imagePullSecrets"]) == ["both", "ours"]
+    assert "imagePullSecrets" not in injected()
 
 
 def test_only_the_redirection_has_a_capability_whatever_user_the_pod_asks_for():
