@@ -1,6 +1,6 @@
 """The objects and hostnames that an object names, read without compiling it.
 
-Objects are found by the `RefersTo` marks of its schema, and in a RoutePolicy's URLs.
+Objects are found by the `RefersTo` marks of its schema, in a RoutePolicy's URLs and in annotations.
 """
 
 import enum
@@ -19,7 +19,7 @@ from isoline.api.isoline.route_policy import RoutePolicy, RoutePolicySpec
 from isoline.api.isoline.servers import service_at
 from isoline.api.kinds import BY_KIND
 from isoline.api.kubernetes.certificates import ClusterTrustBundle
-from isoline.api.kubernetes.core import Secret, Service
+from isoline.api.kubernetes.core import ConfigMap, Secret, Service
 from isoline.api.kubernetes.ingress import Ingress, ServiceBackendPort
 from isoline.api.schema.declarations import AttachesTo, Record, RefersTo
 from isoline.api.schema.reading import marks_of
@@ -29,6 +29,12 @@ from isoline.identity import FieldPath, Ref
 _NAMESPACED = frozenset(name for name, kind in BY_KIND.items() if kind.namespaced)
 
 _ANY = "*"
+_NGINX = "nginx.ingress.kubernetes.io/"
+_NAMED_BY_ANNOTATION = {
+    f"{_NGINX}auth-secret": Secret.kind,
+    f"{_NGINX}auth-tls-secret": Secret.kind,
+    f"{_NGINX}auth-proxy-set-headers": ConfigMap.kind,
+}
 
 
 class Role(enum.Enum):
@@ -64,6 +70,18 @@ def references(resource: Resource) -> Iterator[Reference]:
     for field, url, holder in _urls(resource.spec) if isinstance(resource, RoutePolicy) else ():
         if service := service_at(url):
             yield Reference(service, Role.DEPENDENCY, ("spec", *field), holder)
+    if isinstance(resource, Ingress) and resource.metadata.annotations:
+        yield from _in_annotations(resource)
+
+
+def _in_annotations(ingress: Ingress) -> Iterator[Reference]:
+    """What ingress-nginx's protections need."""
+    for key, text in ingress.metadata.annotations.items():
+        namespace, _, name = text.strip().rpartition("/")
+        kind = _NAMED_BY_ANNOTATION.get(key)
+        ref = Ref(kind, namespace or ingress.ref.namespace, name) if kind else None
+        if ref := service_at(text.strip()) if key == f"{_NGINX}auth-url" else ref:
+            yield Reference(ref, Role.DEPENDENCY, ("metadata", "annotations", key), ingress.metadata)
 
 
 def _urls(spec: RoutePolicySpec) -> Iterator[tuple[FieldPath, str, Record]]:

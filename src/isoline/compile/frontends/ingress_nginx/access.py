@@ -11,9 +11,11 @@ from isoline.compile.frontends.ingress_nginx.locations import Location, Source, 
 from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.frontends.ingress_nginx.specs import named_object, read_spec
 from isoline.compile.policies.base import INVALID
+from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.record import Origin
 
 _DENY_LIST = "denylist-source-range"
+_HAS_PASSWORD = ValueMatch("authorization", ValueKind.PREFIX, "basic ", ignore_case=True)
 _LIMITS = {"limit-rps": "second", "limit-rpm": "minute"}
 
 
@@ -22,11 +24,15 @@ def address_lists(source: Source) -> Iterator[Spec]:
     lists = {"ipDenyPolicy": _DENY_LIST, "ipAllowPolicy": _allow_list(annotations)}
     if exempt_clients(annotations) and has_authentication(source):
         del lists["ipAllowPolicy"]
-    for field, name in lists.items():
-        if annotations.text(name):
-            origin = annotations.origin(name)
-            ranges = [{"source": "Remote", "cidr": each} for each in annotations.items(name) or [""]]
-            yield Spec(origin, read_spec(origin, **{field: ranges}))
+    return (
+        _address_list(annotations, field, name) for field, name in lists.items() if annotations.text(name)
+    )
+
+
+def _address_list(annotations: Annotations, field: str, name: str) -> Spec:
+    origin = annotations.origin(name)
+    ranges = [{"source": "Remote", "cidr": each} for each in annotations.items(name) or [""]]
+    return Spec(origin, read_spec(origin, **{field: ranges}))
 
 
 def exempt_clients(annotations: Annotations) -> list[str]:
@@ -69,10 +75,6 @@ def basic_auth(source: Source) -> Iterator[Spec]:
         raise PolicyError(annotations.origin("auth-type"), UNSUPPORTED, "must be basic")
     if layout not in ("auth-file", "auth-map"):
         raise PolicyError(annotations.origin("auth-secret-type"), INVALID, "must be auth-file or auth-map")
-    if annotations.text("satisfy") == "any" and ("auth-url" in annotations or has_global_auth(source)):
-        annotations.warn(
-            "satisfy", "lets an allowed address in, but others need both the password and auth-url"
-        )
     origin, secret = (
         annotations.origin("auth-secret"),
         named_object(source, annotations, "auth-secret", "Secret"),
@@ -89,17 +91,33 @@ def without_authentication(source: Source, server: Server, location: Location) -
     if not location.path.startswith(source.settings.items("no-auth-locations", CHALLENGES)):
         yield location
         return
-    specs = [each for each in location.specs if each.on_challenges]
-    if allowed := exempt_clients(source.annotations):
-        origin = source.annotations.origin(_allow_list(source.annotations))
-        specs.append(
-            Spec(
-                origin,
-                read_spec(origin, ipAllowPolicy=[{"source": "Remote", "cidr": each} for each in allowed]),
-            )
-        )
-    spared = tuple(each for each in location.specs if not each.on_challenges)
-    yield replace(location, specs=tuple(specs), spared=spared)
+    annotations, spared = source.annotations, tuple(each for each in location.specs if not each.on_challenges)
+    specs = _without(location.specs, spared)
+    if spared and exempt_clients(annotations):
+        specs += (_address_list(annotations, "ipAllowPolicy", _allow_list(annotations)),)
+    yield replace(location, specs=specs, spared=spared)
+
+
+def with_either_credential(source: Source, server: Server, location: Location) -> Iterator[Location]:
+    """With `satisfy: any`, a request that has a password is judged by that, and any other by auth-url."""
+    passwords = tuple(each for each in location.specs if each.spec.basic_auth_policy)
+    servers = tuple(each for each in location.specs if each.spec.forward_auth_policy)
+    if not (passwords and servers and source.annotations.text("satisfy") == "any"):
+        yield location
+        return
+    match = replace(location.match, headers=(*location.match.headers, _HAS_PASSWORD))
+    yield replace(location, match=match, rank=(*location.rank, 0), specs=_without(location.specs, servers))
+    yield replace(location, rank=(*location.rank, 1), specs=_without(location.specs, passwords))
+
+
+def _without(specs: tuple[Spec, ...], checks: tuple[Spec, ...]) -> tuple[Spec, ...]:
+    """A client still cannot send the headers in which a server would have said who it is."""
+    kept = [each for each in specs if each not in checks]
+    for each in checks:
+        vouched = each.spec.forward_auth_policy.identity_headers if each.spec.forward_auth_policy else ()
+        if names := sorted({name.lower() for name in vouched} - {"authorization", "cookie"}):
+            kept.insert(0, Spec(each.origin, read_spec(each.origin, requestHeadersPolicy={"remove": names})))
+    return tuple(kept)
 
 
 def rate_limits(source: Source) -> Iterator[Spec]:

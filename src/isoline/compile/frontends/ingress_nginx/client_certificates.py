@@ -71,11 +71,12 @@ def with_client_validation(source: Source, server: Server, claim: HostClaim) -> 
         rule if check in rule.policies else replace(rule, policies=Policies((check, *rule.policies)))
         for rule in claim.secure
     )
-    termination = claim.termination
-    if _mode(owner) != "off":
-        validation = _validation(source, owner)
-        termination = termination and replace(termination, client_validation=validation)
-    return replace(claim, secure=secure, termination=termination)
+    if _mode(owner) == "off" and check.optional:
+        return replace(claim, secure=secure)
+    validation = _validation(source, owner)
+    termination = claim.termination and replace(claim.termination, client_validation=validation)
+    # The default certificate's chain may verify clients by another authority.
+    return replace(claim, secure=secure, termination=termination, fallback=False)
 
 
 def _mode(owner: Annotations) -> str:

@@ -11,7 +11,7 @@ from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.frontends.ingress_nginx.specs import read_spec
 from isoline.identity import Ref
 from isoline.model.record import Origin
-from isoline.model.rules import Backend, Forward
+from isoline.model.rules import Backend, Forward, Respond
 from isoline.model.upstreams import Upstream
 
 _STATUSES, _BACKEND, _OWN_ONLY = "custom-http-errors", "default-backend", "disable-proxy-intercept-errors"
@@ -35,8 +35,7 @@ def with_error_pages(source: Source, server: Server, location: Location) -> Iter
     action = location.action
     upstream = action.backends[0].upstream if isinstance(action, Forward) and action.backends else None
     about = {"x-namespace": annotations.ref.namespace, "x-ingress-name": annotations.ref.name}
-    if upstream:
-        about |= {"x-service-name": upstream.service.name, "x-service-port": str(upstream.port)}
+    about |= _about_the_service(source, location)
     pages: Upstream | None
     if own and _STATUSES in annotations:
         pages, origin = own, annotations.origin(_STATUSES)
@@ -52,12 +51,23 @@ def with_error_pages(source: Source, server: Server, location: Location) -> Iter
         spec = Spec(origin, read_spec(origin, errorPagePolicy={"pages": [page]}))
         location = replace(location, specs=(*location.specs, spec))
     endpoints = source.inputs.endpoints
-    if own and upstream and isinstance(action, Forward) and not endpoints.of(upstream) and endpoints.of(own):
+    if own and (not endpoints.of(upstream) if upstream else action == Respond(503)) and endpoints.of(own):
         origin, headers = annotations.origin(_BACKEND), about | {"x-code": "503", "x-format": "%REQ(accept)%"}
         spec = Spec(origin, read_spec(origin, requestHeadersPolicy={"set": _listed(headers)}))
-        action = replace(action, backends=(Backend(own),))
+        action = replace(action if isinstance(action, Forward) else Forward(()), backends=(Backend(own),))
         location = replace(location, action=action, specs=(*location.specs, spec))
     yield location
+
+
+def _about_the_service(source: Source, location: Location) -> dict[str, str]:
+    spec = source.ingress.spec
+    backend = spec.default_backend
+    match location.origin.field:
+        case "spec", "rules", int(number), "http", "paths", int(position) if http := spec.rules[number].http:
+            backend = http.paths[position].backend
+    if not (service := backend and backend.service):
+        return {}
+    return {"x-service-name": service.name, "x-service-port": service.port.name or str(service.port.number)}
 
 
 def _statuses(source: Source) -> list[int]:

@@ -1,7 +1,7 @@
 """auth-url and the annotations that go with it, or the ConfigMap's global-auth-url."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from urllib.parse import parse_qs
 
 from isoline.api.isoline.servers import service_at
@@ -11,7 +11,9 @@ from isoline.compile.frontends.ingress_nginx.access import exempt_clients, has_g
 from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, is_true
 from isoline.compile.frontends.ingress_nginx.locations import Source, Spec
 from isoline.compile.frontends.ingress_nginx.servers import Server
-from isoline.compile.frontends.ingress_nginx.snippets.syntax import SnippetError, parse
+from isoline.compile.frontends.ingress_nginx.snippets.blocks import Block, read_snippet
+from isoline.compile.frontends.ingress_nginx.snippets.syntax import SnippetError
+from isoline.compile.frontends.ingress_nginx.snippets.variables import VARIABLE
 from isoline.compile.frontends.ingress_nginx.specs import named_object, read_spec
 from isoline.compile.policies.base import INVALID
 from isoline.model.matching.hostnames import is_wildcard
@@ -25,7 +27,6 @@ _NAMES = (
 """The ConfigMap has each of these too, after `global-`."""
 _MORE_HEADERS = "auth-proxy-set-headers"
 _URL = re.compile(r"(https?)://(\[[^]]*\]|[^:/?]*)(.*)", re.DOTALL)
-_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w*))", re.ASCII)
 _VARIABLES = {
     **dict.fromkeys(("scheme", "pass_access_scheme"), "scheme"),
     **dict.fromkeys(("http_host", "best_http_host"), "host"),
@@ -54,6 +55,7 @@ def forward_auth(source: Source, server: Server) -> Iterator[Spec]:
         return
     texts, origin = {name: text for name, (text, _) in values.items()}, values["auth-url"][1]
     url, host = _url(*values["auth-url"], server)
+    snippet = _auth_snippet(*values["auth-snippet"])
     headers = {
         "host": host,
         "x-sent-from": "nginx-ingress-controller",
@@ -62,7 +64,7 @@ def forward_auth(source: Source, server: Server) -> Iterator[Spec]:
         **dict.fromkeys(("x-forwarded-host", "x-forwarded-method", "x-forwarded-uri"), ""),
         **({"x-scheme": "${scheme}"} if texts["auth-method"] else {"x-original-uri": ""}),
         **more,
-        **_snippet_headers(*values["auth-snippet"]),
+        **{name: _translated(value, values["auth-snippet"][1]) for name, value in snippet.proxied.items()},
     }
     policy = {
         "url": url,
@@ -70,14 +72,17 @@ def forward_auth(source: Source, server: Server) -> Iterator[Spec]:
         "requestHeaders": [
             {"name": name, "value": value} for name, value in headers.items() if name not in FRAMING_HEADERS
         ],
-        "identityHeaders": texts["auth-response-headers"].replace(",", " ").split(),
+        "identityHeaders": [
+            *texts["auth-response-headers"].replace(",", " ").split(),
+            *_from_answer(source).values(),
+        ],
         "cookiesOnErrors": is_true(texts["auth-always-set-cookie"]),
         "exemptClients": exempt_clients(annotations),
         "timeout": "60s",
         # No public authority signs for a Service, and nginx verifies nothing.
         "skipVerification": url.startswith("https:") and service_at(url) is not None,
     }
-    if sign_in := _translated(*values["auth-signin"]):
+    if sign_in := _translated(*values["auth-signin"], empty=snippet.from_auth):
         policy["signInURL"] = _with_way_back(sign_in, texts["auth-signin-redirect-param"] or "rd")
     yield Spec(origin, read_spec(origin, forwardAuthPolicy=policy), on_challenges=False)
 
@@ -102,16 +107,18 @@ def _with_way_back(sign_in: str, parameter: str) -> str:
     return f"{sign_in}{'&' if query else '?'}{parameter}=${{scheme}}://${{host}}${{escapedPath}}"
 
 
-def _translated(text: str, origin: Origin) -> str:
-    """With RoutePolicy's variables in place of nginx's."""
+def _translated(text: str, origin: Origin, empty: Container[str] = ()) -> str:
+    """With RoutePolicy's variables in place of nginx's. nginx never fills those that an auth-snippet sets."""
 
     def variable(found: re.Match[str]) -> str:
         name = (found[1] or found[2]).lower()
+        if name in empty:
+            return ""
         if name not in _VARIABLES and not name.startswith("http_"):
             raise PolicyError(origin, UNSUPPORTED, f"has the variable ${name:.40}, which is not supported")
         return f"${{{_VARIABLES.get(name) or 'header.' + name[5:].replace('_', '-')}}}"
 
-    return _VARIABLE.sub(variable, text)
+    return VARIABLE.sub(variable, text)
 
 
 def _listed_headers(source: Source) -> dict[str, str]:
@@ -124,13 +131,24 @@ def _listed_headers(source: Source) -> dict[str, str]:
     return {name.lower(): _translated(value.strip(), origin) for name, value in config_map.data.items()}
 
 
-def _snippet_headers(text: str, origin: Origin) -> dict[str, str]:
-    headers = {}
+def _auth_snippet(text: str, origin: Origin) -> Block:
     try:
-        for each in parse(text):
-            if (each.name, len(each.arguments), each.block) != ("proxy_set_header", 2, None):
-                raise SnippetError(f"it has {each.name:.40}, and only proxy_set_header is understood")
-            headers[each.arguments[0].lower()] = _translated(each.arguments[1], origin)
+        block = read_snippet(text)
+        if block != Block(proxied=block.proxied, from_auth=block.from_auth):
+            raise SnippetError("only proxy_set_header is understood there")
     except SnippetError as error:
         raise PolicyError(origin, UNSUPPORTED, f"cannot be translated: {error}") from None
-    return headers
+    return block
+
+
+def answer_variables(source: Source) -> dict[str, str]:
+    """For each variable that the Ingress's snippet takes from the answer, a header value that gives it."""
+    is_asked = "auth-url" in source.annotations or has_global_auth(source)
+    return {name: f"%REQ({header})%" * is_asked for name, header in _from_answer(source).items()}
+
+
+def _from_answer(source: Source) -> dict[str, str]:
+    try:
+        return read_snippet(source.annotations.text("configuration-snippet")).from_auth
+    except SnippetError:
+        return {}  # Its translation closes the Ingress.

@@ -55,6 +55,7 @@ LOCATION_STEPS: list[Callable[[Source, Server, Location], Iterable[Location]]] =
     redirects.fixed_redirect,
     redirects.rewritten,
     access.without_authentication,
+    access.with_either_credential,
     error_pages.with_error_pages,
     backend_tls.with_backend_tls,
     balancing.to_cluster_address,

@@ -270,3 +270,43 @@ def test_the_default_backend_serves_errors_and_stands_in(live):
         assert seen("/idle/x") == (503, "/idle/x 503 idle idle a/b")
         live.put(live.backends("idle"))
         assert live.get(path="/idle").fate == "idle"
+
+
+def test_a_snippet_can_pass_on_a_header_of_the_answer_but_never_the_clients(live, auth):
+    snippet = "auth_request_set $who $upstream_http_x_user; proxy_set_header X-Who $who;"
+    asking = {"auth_url": AUTH_URL, "configuration_snippet": snippet}
+    site = app(**asking), app("/open", **asking), app("/none", configuration_snippet=snippet)
+    serve(live, auth.manifests, site, no_auth_locations="/open")
+    forged = {"x-user": "eve", "x-who": "eve"}
+    told = [
+        live.get(path=each, headers=forged).seen["headers"].get("x-who") for each in ("/", "/open", "/none")
+    ]
+    assert told == ["ann", None, None]
+
+
+def test_satisfy_any_takes_a_password_in_place_of_auth_url(live, auth):
+    both = PASSWORD | {"auth_url": AUTH_URL, "auth_response_headers": "x-user"}
+    serve(live, USERS, auth.manifests, app("/any", satisfy="any", **both), app("/all", **both))
+    refused, right = {"x-answer": 403}, basic("ann", "apple")
+    assert fates(live, "/any", "/all") == ["app", 401]
+    assert fates(live, "/any", "/all", headers=right | refused) == ["app", 403]
+    assert fates(live, "/any", headers=refused) + fates(live, "/any", headers=basic("ann", "x")) == [403, 401]
+    assert "x-user" not in live.get(path="/any", headers=right | {"x-user": "eve"}).seen["headers"]
+
+
+@pytest.mark.parametrize("other", ["other.example.com", "*.example.com"])
+def test_a_certificate_that_another_host_trusts_opens_no_door(live, other):
+    theirs = Certificate("theirs")
+    serve(
+        live,
+        secret("ca", **{"ca.crt": AUTHORITY.pem}),
+        secret("theirs", **{"ca.crt": theirs.pem}),
+        app(hostname="a.example.com", auth_tls_secret="ca"),
+        app("/theirs", hostname=other, auth_tls_secret="theirs"),
+    )
+    eventually(lambda: live.get("a.example.com", tls=True, certificate=AUTHORITY.issue("ann")).fate == "app")
+    eve = theirs.issue("eve")
+    eventually(lambda: live.get("other.example.com", "/theirs", tls=True, certificate=eve).fate == "app")
+    for name in "a.example.com", "other.example.com", None:
+        assert live.get("a.example.com", tls=True, sni=name, certificate=eve).status in (400, 421)
+    assert live.get("a.example.com").status == 400

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.compile.frontends.ingress_nginx.snippets.addresses import address_list
-from isoline.compile.frontends.ingress_nginx.snippets.conditions import condition
+from isoline.compile.frontends.ingress_nginx.snippets.conditions import condition, header_of
 from isoline.compile.frontends.ingress_nginx.snippets.syntax import Directive, SnippetError, parse
 from isoline.model.matching.matches import ValueMatch
 from isoline.model.vouched_headers import FRAMING_HEADERS
@@ -46,6 +46,8 @@ class Block:
     response: dict[str, str] = field(default_factory=dict)
     added: list[tuple[str, str, bool]] = field(default_factory=list)
     """Each with whether errors get it too."""
+    from_auth: dict[str, str] = field(default_factory=dict)
+    """Variables, each with the header of auth-url's answer that it holds."""
     addresses: RoutePolicySpec | None = None
     answer: Answer | None = None
     content_type: str = ""
@@ -80,6 +82,8 @@ def read_block(directives: tuple[Directive, ...], within: str = "") -> Block:
                 block.answer = block.answer or _answer(*arguments)
             case "internal", [] if within == "location":
                 block.answer = Answer(404)
+            case "auth_request_set", [variable, value] if value.startswith("$upstream_http_") and not within:
+                block.from_auth[variable.removeprefix("$").lower()] = header_of(f"$http_{value[15:]}")
             case "default_type", [content_type]:
                 block.content_type = content_type
             case _ if not (_read_header(block, name, arguments) or _is_harmless(name, arguments)):

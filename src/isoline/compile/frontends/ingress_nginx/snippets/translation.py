@@ -15,6 +15,7 @@ from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.compile.default_gateway.precedence import rank, string_prefix
 from isoline.compile.findings import PolicyError
 from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, Annotations
+from isoline.compile.frontends.ingress_nginx.forward_auth import answer_variables
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.permissions import refusal
 from isoline.compile.frontends.ingress_nginx.servers import Server
@@ -91,6 +92,7 @@ class _Translator:
         self._source, self._outer = source, outer
         ref = source.ingress.ref
         self._constants = {"namespace": ref.namespace, "ingress_name": ref.name}
+        self._constants |= answer_variables(source)
         if not (is_wildcard(server.hostname) or "server-alias" in dict(server.owners)):
             self._constants |= dict.fromkeys(("host", "server_name"), server.hostname)
 
