@@ -161,6 +161,10 @@ class ClientAddress(Record, frozen=True):
     """Proxies are trusted by these CIDRs, in place of `trusted_hops`."""
     header: str = ""
     """Takes the place of X-Forwarded-For."""
+    ignores_scheme: bool = False
+    """The trusted proxies' X-Forwarded-Proto is not believed."""
+    scheme_by_port: bool = False
+    """With trusted proxies: a PROXY header that names port 443 means that the client used TLS."""
 
     def networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
         return [ipaddress.ip_network(each, strict=False) for each in self.trusted_networks]

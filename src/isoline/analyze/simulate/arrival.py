@@ -134,9 +134,8 @@ def _headers(request: Request, source: ClientAddress) -> list[tuple[str, str]]:
     if [value.lower() for value in request.values("expect")] == ["100-continue"]:
         dropped.add("expect")  # Envoy answers it.
     peer = OWN_ADDRESS if ipaddress.ip_address(request.client).is_loopback else request.client
-    claimed_scheme = (
-        request.values("x-forwarded-proto") if source.trusted_hops or source.trusted_networks else []
-    )
+    is_believed = (source.trusted_hops or source.trusted_networks) and not source.ignores_scheme
+    claimed_scheme = request.values("x-forwarded-proto") if is_believed else []
     written = {
         "x-forwarded-for": ",".join([*_forwarded_for(request, source), peer]),
         "x-forwarded-proto": ",".join(claimed_scheme) or request.scheme,

@@ -7,7 +7,7 @@ from isoline.model.rules import Template
 from isoline.render.protos import Fields, extension
 from isoline.render.routes.headers import headers_to_add
 
-_FORWARDED_FOR = "x-forwarded-for"
+_FORWARDED_FOR, _SCHEME = "x-forwarded-for", "x-forwarded-proto"
 _EDGE_ONLY = "x-envoy-(?:external-address|decorator-operation|downstream-service-.*|original-.*)"
 """Envoy removes these only where it counts hops."""
 
@@ -30,4 +30,11 @@ def early_mutations(source: ClientAddress) -> list[Fields]:
     if source.header:
         (copy,) = headers_to_add([(_FORWARDED_FOR, Template(("", f"REQ({source.header})", "")))])
         mutations += [{"remove": _FORWARDED_FOR}, {"append": copy}]
+    if source.ignores_scheme:
+        mutations.append({"remove": _SCHEME})
+    if source.scheme_by_port:  # An empty value changes nothing.
+        (scheme,) = headers_to_add(
+            [(_SCHEME, Template(("", "CEL(destination.port == 443 ? 'https' : '')", "")))]
+        )
+        mutations.append({"append": scheme})
     return mutations

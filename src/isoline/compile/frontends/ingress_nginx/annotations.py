@@ -55,6 +55,10 @@ class ControllerSettings(Record, frozen=True):
     def is_named(self) -> bool:
         return self.origin.ref.kind == ConfigMap.kind
 
+    @property
+    def allows_snippets(self) -> bool:
+        return self.boolean("allow-snippet-annotations")
+
     def origin_of(self, key: str) -> Origin:
         return self.origin.at(key) if key in self.entries else self.origin
 
@@ -79,6 +83,11 @@ class Annotations:
         self._settings, self._findings = settings, findings
         self._values = written(ingress)
         self._read: set[str] = set()
+        # At any other level of risk, ingress-nginx refuses the whole Ingress.
+        if settings.text("annotations-risk-level").lower() == "critical" and not settings.allows_snippets:
+            for name in [each for each in self._values if each.endswith("-snippet")]:
+                self.ignore(name, f"allow-snippet-annotations is off in {settings.origin.ref}")
+                del self._values[name]
 
     def __contains__(self, name: str) -> bool:
         """Whether the Ingress itself has it. This does not count as reading it."""

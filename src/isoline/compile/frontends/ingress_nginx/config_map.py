@@ -1,6 +1,5 @@
 """Reads the controller's ConfigMap once for all Ingresses, and finds what in it cannot be honoured."""
 
-import contextlib
 import ipaddress
 from collections.abc import Iterator
 
@@ -13,7 +12,7 @@ from isoline.compile.frontends.ingress_nginx.snippets.addresses import address_l
 from isoline.compile.frontends.ingress_nginx.snippets.blocks import Answer, Block, read_block, read_snippet
 from isoline.compile.frontends.ingress_nginx.snippets.conditions import listed
 from isoline.compile.frontends.ingress_nginx.snippets.syntax import SnippetError, parse
-from isoline.compile.frontends.ingress_nginx.snippets.translation import not_understood
+from isoline.compile.frontends.ingress_nginx.snippets.translation import translating
 from isoline.compile.frontends.ingress_nginx.snippets.variables import translated
 from isoline.compile.http_text import is_token
 from isoline.compile.objects import Objects
@@ -21,6 +20,8 @@ from isoline.identity import Ref
 from isoline.model.gateways import ClientAddress
 from isoline.model.record import Origin
 
+_NO_PEER = "0.0.0.0/32"
+"""Envoy takes the scheme from a header only if it is told of trusted proxies."""
 _CONFIGURED = "set {} in isoline's configuration file"
 _WITHOUT_EFFECT = {
     "keep-alive": _CONFIGURED.format("timeouts.connection-idle-timeout"),
@@ -41,7 +42,9 @@ _WITHOUT_EFFECT = {
 """Entries whose loss an operator would notice. Any other that nothing reads is tuning."""
 _DEFINITIONS = ("map", "geo", "upstream", "proxy_cache_path", "limit_req_zone", "limit_conn_zone")
 """These do nothing until a snippet uses them, and no such snippet is translated."""
-_ANY_CONSTANTS = dict.fromkeys(("namespace", "ingress_name", "service_name", "service_port"), "")
+_ANY_CONSTANTS = dict.fromkeys(
+    ("namespace", "ingress_name", "service_name", "service_port", "proxy_host"), ""
+)
 
 
 def entries_of(config_map: ConfigMap) -> dict[str, str]:
@@ -65,9 +68,9 @@ def read_config_map(ref: Ref, objects: Objects) -> ControllerSettings:
     if settings.boolean("enable-modsecurity") and settings.text("modsecurity-snippet"):
         findings.fail(settings.origin_of("modsecurity-snippet"), UNSUPPORTED, "is not supported")
     for key in "server-snippet", "location-snippet":
-        with _translating(settings.origin_of(key), findings):
+        with findings.catching(), translating(settings.origin_of(key)):
             read_snippet(settings.text(key))
-    with _translating(settings.origin_of("block-cidrs"), findings):
+    with findings.catching(), translating(settings.origin_of("block-cidrs")):
         settings = replace(
             settings, blocked=address_list(("deny", one) for one in settings.items("block-cidrs"))
         )
@@ -77,19 +80,17 @@ def read_config_map(ref: Ref, objects: Objects) -> ControllerSettings:
     return replace(settings, blocks=blocks, errors=tuple(findings.errors), warnings=tuple(findings.warnings))
 
 
-@contextlib.contextmanager
-def _translating(origin: Origin, findings: Findings) -> Iterator[None]:
-    try:
-        yield
-    except SnippetError as error:
-        findings.errors.append(not_understood(origin, error).finding)
-
-
 def _client_address(settings: ControllerSettings, findings: Findings) -> ClientAddress:
-    source = ClientAddress(settings.boolean("use-proxy-protocol"))
-    keys = ["use-forwarded-headers"] + ["enable-real-ip"] * (not source.proxy_protocol)
-    if not (key := next(filter(settings.boolean, keys), None)):
-        return source
+    is_proxied, is_forwarded = (
+        settings.boolean("use-proxy-protocol"),
+        settings.boolean("use-forwarded-headers"),
+    )
+    source = ClientAddress(is_proxied, ignores_scheme=not is_forwarded, scheme_by_port=is_proxied)
+    key = "use-forwarded-headers" if is_forwarded else "enable-real-ip"
+    if is_proxied and not is_forwarded:
+        return replace(source, trusted_networks=(_NO_PEER,))
+    if not settings.boolean(key):
+        return ClientAddress()
     header = settings.text("forwarded-for-header").lower()
     if header and not header.replace("-", "").isalnum():
         raise PolicyError(settings.origin_of("forwarded-for-header"), UNSUPPORTED, "must name a header")
@@ -114,10 +115,10 @@ def _blocks(
 ) -> Iterator[tuple[Origin, Block]]:
     """The entries that nginx's template puts around every server."""
     for key, variable in ("block-user-agents", "$http_user_agent"), ("block-referers", "$http_referer"):
-        with _translating(settings.origin_of(key), findings):
+        with findings.catching(), translating(settings.origin_of(key)):
             if patterns := settings.items(key):
                 test = listed(variable, (each.strip("\"'") for each in patterns))
-                yield settings.origin_of(key), Block(branches=[(test, Block(answer=Answer(403)))])
+                yield settings.origin_of(key), Block(branches=[((test,), Block(answer=Answer(403)))])
     if hidden := [each.lower() for each in settings.items("hide-headers") if is_token(each)]:
         yield settings.origin_of("hide-headers"), Block(response=dict.fromkeys(hidden, ""))
     if headers := _headers(settings, "add-headers", objects, findings):
@@ -125,7 +126,7 @@ def _blocks(
     if headers := _headers(settings, "proxy-set-headers", objects, findings):
         yield settings.origin_of("proxy-set-headers"), Block(request=headers)
     origin = settings.origin_of("http-snippet")
-    with _translating(origin, findings):
+    with findings.catching(), translating(origin):
         directives = [each for each in parse(settings.text("http-snippet")) if each.name not in _DEFINITIONS]
         if any(each.name == "server" for each in directives):
             findings.warn(origin, IGNORED, "has a server, which is not served")

@@ -15,6 +15,7 @@ from isoline.api.isoline.route_policy import CompatibilityPolicy, LayeredTimeout
 from isoline.compile.default_gateway.attachment import DefaultGateway
 from isoline.compile.frontends.ingress_nginx.annotations import ControllerSettings
 from isoline.compile.frontends.ingress_nginx.locations import Source, Spec
+from isoline.model.gateways import ClientAddress
 from isoline.model.record import Origin
 
 _CLIENT = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
@@ -40,9 +41,8 @@ class Defaults(NamedTuple):
 
 def defaults_of(settings: ControllerSettings, gateway: DefaultGateway) -> Defaults:
     client = gateway.client_address()
-    is_behind_proxy = bool(
-        client.trusted_hops or client.trusted_networks or settings.client_address.trusted_networks
-    )
+    client = settings.client_address if client == ClientAddress() else client
+    is_behind_proxy = bool(client.trusted_hops or client.trusted_networks)
     plain, secure = (
         (Spec(settings.origin, _for_requests(settings, port.number if port else 0)),)
         for port in gateway.ports()
@@ -63,7 +63,9 @@ def _for_requests(settings: ControllerSettings, port: int) -> RoutePolicySpec:
         "x-real-ip": _CLIENT,
         "x-forwarded-for": _CLIENT,
         "x-forwarded-host": "%REQ(:authority)%",
-        "x-forwarded-port": str(port),
+        "x-forwarded-port": "%DOWNSTREAM_LOCAL_PORT%"
+        if settings.client_address.proxy_protocol
+        else str(port),
         "x-forwarded-scheme": _SCHEME,
         "x-scheme": _SCHEME,
         "x-original-forwarded-for": "%REQ(x-forwarded-for)%",

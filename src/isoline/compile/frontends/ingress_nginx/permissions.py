@@ -35,7 +35,7 @@ def refusal(annotations: Annotations, settings: ControllerSettings) -> PolicyErr
     level = settings.text("annotations-risk-level") or "Critical"
     words = settings.items("annotation-value-word-blocklist")
     for name, value in annotations.written():
-        if _RISKS["Critical"].fullmatch(name) and not settings.boolean("allow-snippet-annotations"):
+        if _RISKS["Critical"].fullmatch(name) and not settings.allows_snippets:
             key = "allow-snippet-annotations"
         elif any(_RISKS[each].fullmatch(name) for each in _ABOVE.get(level.lower(), _RISKS)):
             key = "annotations-risk-level"

@@ -91,7 +91,7 @@ def test_the_services_own_address(live):
 def test_a_backend_is_verified_and_shown_a_certificate(live, name, fate):
     settings = {"proxy_ssl_secret": "default/own", "proxy_ssl_verify": "on", "proxy_ssl_server_name": "on"}
     with HttpServer("app", certificate=AUTHORITY.issue("app.internal"), clients=AUTHORITY) as server:
-        reached = backend("app", server.port, appProtocol="https")
+        reached = backend("app", server.port)
         live.become(CLASS, reached, SECRET, app(backend_protocol="HTTPS", proxy_ssl_name=name, **settings))
         assert (live.get().fate, server.server_names[0]) == (fate, name)
     assert [each.peer_certificate for each in server.requests] == [CLIENT.der] * (fate == "app")
@@ -99,7 +99,7 @@ def test_a_backend_is_verified_and_shown_a_certificate(live, name, fate):
 
 @pytest.mark.parametrize("name", ["default/absent", "other/own", "own"])
 def test_an_unusable_secret_closes_the_paths(live, name):
-    reached = backend("app", 1, appProtocol="https")
+    reached = backend("app", 1)
     live.become(CLASS, reached, SECRET, app(backend_protocol="HTTPS", proxy_ssl_secret=name))
     assert (live.get().fate, live.get().body) == (503, b"")  # A failure to connect would have a body.
     assert "proxy-ssl-secret" in live.findings("Ingress/web")[0]

@@ -5,6 +5,7 @@ import ssl
 
 import pytest
 
+from tests.support.client import exchange
 from tests.support.documents import backend, gateway, listener
 from tests.support.live import Live, eventually
 from tests.support.nginx_controller import CLASS, NAMED, app, config_map
@@ -92,6 +93,12 @@ def test_a_forbidden_snippet_closes_only_its_own_ingress(live, entries, fate):
     assert any("is forbidden by" in each for each in live.findings("Ingress/web")) == (fate == 503)
 
 
+def test_a_snippet_that_nginx_dropped_is_ignored(live):
+    serve(live, ingress=app(server_snippet="return 418;"), annotations_risk_level="Critical")
+    assert live.get().fate == "app"
+    assert "allow-snippet-annotations is off" in live.findings("Ingress/web")[0]
+
+
 def test_custom_headers_must_be_allowed(live):
     more = config_map("headers", x_own="a $b")
     serve(live, more, ingress=app(custom_headers="default/headers"))
@@ -157,3 +164,24 @@ def test_who_the_client_is(live, entries, client):
     headers = {"x-forwarded-for": "192.0.2.1, 192.0.2.2, 10.0.0.1", "x-client": "192.0.2.3"}
     eventually(lambda: live.get(headers=headers).seen["headers"]["x-who"] == client, seconds=10)
     assert bool(live.findings("ConfigMap/edge/controller")) != ("proxy_real_ip_cidr" in entries)
+
+
+@pytest.mark.parametrize(("key", "fate"), [("use_forwarded_headers", "app"), ("enable_real_ip", 308)])
+def test_whether_the_scheme_is_believed(live, key, fate):
+    serve(live, ingress=app(force_ssl_redirect="true"), **{key: "true"})
+    eventually(lambda: live.get(headers={"x-forwarded-proto": "https"}).fate == fate, seconds=10)
+    assert live.get().fate == 308
+
+
+def test_a_proxy_header_names_the_client_and_by_its_port_the_scheme():
+    def get(port):
+        with live.connect() as connection:
+            connection.sendall(f"PROXY TCP4 192.0.2.1 192.0.2.2 1000 {port}\r\n".encode())
+            forged = {"x-forwarded-proto": "https", "x-forwarded-for": "192.0.2.3"}
+            return exchange(connection, "example.com", headers=forged)
+
+    with Live(**NAMED) as live:
+        serve(live, ingress=app(force_ssl_redirect="true"), use_proxy_protocol="true")
+        assert get(80).fate == 308
+        seen = get(443).seen["headers"]
+    assert [seen[f"x-forwarded-{each}"] for each in ("for", "proto", "port")] == ["192.0.2.1", "https", "443"]

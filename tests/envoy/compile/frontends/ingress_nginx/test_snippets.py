@@ -99,6 +99,30 @@ def test_a_servers_locations(live):
     assert live.get(path="/old/a?b").headers["location"] == "https://new.example.com/old/a?b"
 
 
+def test_rewrites(live):
+    snippet = r"""
+        rewrite ^(/board)$ $1/ redirect;
+        rewrite ^/blog/(.*)$ https://blog.example.com/$1 permanent;
+        if ($http_x_old) { rewrite ^ https://old.example.com$request_uri? permanent; }
+        if ($request_uri ~ /$) { rewrite ^/(.*)$ /site/$1index.html break; }
+    """
+    serve(live, configuration_snippet=snippet)
+    assert [status(live, each) for each in ("/board", "/blog/a", "/a")] == [302, 301, 200]
+    assert live.get(path="/board?a").headers["location"] == "http://example.com/board/?a"
+    assert live.get(path="/blog/a?b").headers["location"] == "https://blog.example.com/a?b"
+    assert live.get(path="/a?b", headers={"x-old": "1"}).headers["location"] == "https://old.example.com/a?b"
+    assert [live.get(path=each).seen["path"] for each in ("/a/", "/a")] == ["/site/a/index.html", "/a"]
+
+
+def test_a_backends_server_name(live):
+    snippet = "proxy_ssl_name $host; proxy_ssl_server_name on;"
+    with HttpServer("app", certificate=Certificate("any")) as server:
+        live.become(
+            CLASS, backend("app", server.port), app(configuration_snippet=snippet, backend_protocol="HTTPS")
+        )
+        assert (live.get().fate, server.server_names) == ("app", ["example.com"])
+
+
 def test_a_servers_location_outlasts_its_closed_ingress(live):
     owner = app("owner", "/own", server_snippet="location /metrics { deny all; }", auth_type="basic")
     serve(live, owner)

@@ -2,18 +2,27 @@
 
 import functools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from isoline.api.isoline.redirects import PathRewritePolicy
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.compile.frontends.ingress_nginx.snippets.addresses import address_list
-from isoline.compile.frontends.ingress_nginx.snippets.conditions import condition, header_of
+from isoline.compile.frontends.ingress_nginx.snippets.conditions import (
+    compared,
+    condition,
+    header_of,
+    searched,
+)
 from isoline.compile.frontends.ingress_nginx.snippets.syntax import Directive, SnippetError, parse
 from isoline.model.matching.matches import ValueMatch
+from isoline.model.rules import GROUP
 from isoline.model.vouched_headers import FRAMING_HEADERS
 
 _MOST_BLOCKS = 64
 _REDIRECTS = (301, 302, 303, 307, 308)
+_SCHEMES = ("http://", "https://", "$scheme")
+_SETTINGS = ("default_type", "proxy_ssl_name", "proxy_ssl_server_name")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "M": 2_592_000, "y": 31_536_000}
 _HARMLESS = re.compile(
     r"(access|error|rewrite)_log|log_(not_found|format)|sendfile|tcp_no(delay|push)|server_tokens|etag|charset"
@@ -26,7 +35,7 @@ _HARMLESS = re.compile(
 )
 """Tuning. Where an annotation sets the same, such as the size of a body, nginx took no other value."""
 _HARMLESS_WHEN_OFF = re.compile(
-    r"proxy_(cache|redirect|intercept_errors|ssl_verify|ssl_server_name)|ssl_verify_client|modsecurity|expires"
+    r"proxy_(cache|redirect|intercept_errors|ssl_verify)|ssl_verify_client|modsecurity|expires"
 )
 
 
@@ -34,6 +43,8 @@ class Answer(NamedTuple):
     status: int
     body: str = ""
     url: str = ""
+    regex: str = ""
+    """Of a `rewrite`. The URL may have its groups, and gets the request's query."""
 
 
 @dataclass
@@ -46,14 +57,22 @@ class Block:
     response: dict[str, str] = field(default_factory=dict)
     added: list[tuple[str, str, bool]] = field(default_factory=list)
     """Each with whether errors get it too."""
-    from_auth: dict[str, str] = field(default_factory=dict)
-    """Variables, each with the header of auth-url's answer that it holds."""
     addresses: RoutePolicySpec | None = None
     answer: Answer | None = None
-    content_type: str = ""
-    branches: list[tuple[ValueMatch, "Block"]] = field(default_factory=list)
+    path: PathRewritePolicy | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+    """The directives of `_SETTINGS`."""
+    from_auth: dict[str, str] = field(default_factory=dict)
+    """Variables, each with the header of auth-url's answer that it holds."""
+    branches: list[tuple[tuple[ValueMatch, ...], "Block"]] = field(default_factory=list)
+    """Each with the tests that must all hold."""
     locations: list[tuple[str, str, "Block"]] = field(default_factory=list)
     """Each with its modifier and its path."""
+
+    @property
+    def is_final(self) -> bool:
+        """Whether nginx tries no further `if`, `rewrite` or `return`."""
+        return bool(self.answer or self.path)
 
 
 @functools.lru_cache(maxsize=256)  # Many Ingresses have the same snippet.
@@ -67,7 +86,10 @@ def read_block(directives: tuple[Directive, ...], within: str = "") -> Block:
     for name, arguments, inner in directives:
         match name, arguments:
             case "if", _ if inner is not None and within != "if":
-                branch = condition(arguments), read_block(inner, name)
+                branches = _branches(condition(arguments), read_block(inner, name))
+                block.branches += [] if block.answer else branches
+            case "rewrite", [_, _] | [_, _, _] if inner is None:
+                branch = _rewrite(*arguments)
                 block.branches += [] if block.answer else [branch]
             case "location", ([path] | ["=" | "~" | "~*" | "^~", path]) if inner is not None and not within:
                 found = re.fullmatch(r"(=|~\*?|\^~|)(.*)", "".join(arguments), re.DOTALL)
@@ -82,10 +104,10 @@ def read_block(directives: tuple[Directive, ...], within: str = "") -> Block:
                 block.answer = block.answer or _answer(*arguments)
             case "internal", [] if within == "location":
                 block.answer = Answer(404)
+            case _, [value] if name in _SETTINGS:
+                block.settings[name] = value
             case "auth_request_set", [variable, value] if value.startswith("$upstream_http_") and not within:
                 block.from_auth[variable.removeprefix("$").lower()] = header_of(f"$http_{value[15:]}")
-            case "default_type", [content_type]:
-                block.content_type = content_type
             case _ if not (_read_header(block, name, arguments) or _is_harmless(name, arguments)):
                 raise SnippetError(f"it has {name:.40}")
     if len(block.branches) + len(block.locations) > _MOST_BLOCKS:
@@ -94,12 +116,41 @@ def read_block(directives: tuple[Directive, ...], within: str = "") -> Block:
     return block
 
 
+def _branches(test: ValueMatch, block: Block) -> list[tuple[tuple[ValueMatch, ...], Block]]:
+    """An `if`, after each `rewrite` in it."""
+    own = replace(block, branches=[])
+    inner = [
+        ((test, *tests), replace(own, answer=one.answer, path=one.path)) for tests, one in block.branches
+    ]
+    return inner if own == Block() else [*inner, ((test,), own)]
+
+
+def _rewrite(pattern: str, target: str, flag: str = "") -> tuple[tuple[ValueMatch, ...], Block]:
+    tests = (
+        ()
+        if re.fullmatch(r"\^?/?(\.\*|\(\.\*\))?", pattern.replace("*)$", "*)"))
+        else (compared("$uri", "~", pattern),)
+    )
+    regex = searched(pattern, ignore_case=False)
+    if flag in ("redirect", "permanent") or target.startswith(_SCHEMES):
+        has_query = target.endswith("?") or "$request_uri" in target
+        if has_query and GROUP.search(target):
+            raise SnippetError("a rewrite has both groups and a query of its own")
+        url = target.removesuffix("?")
+        return tests, Block(
+            answer=Answer(301 if flag == "permanent" else 302, "", url, regex * (not has_query))
+        )
+    if flag != "break" or re.search("[$?]", GROUP.sub("", target)):
+        raise SnippetError("a rewrite neither redirects nor sets a plain path with break")
+    return tests, Block(path=PathRewritePolicy(regex=regex, replacement=target))
+
+
 def _is_harmless(name: str, arguments: tuple[str, ...]) -> bool:
     return bool(_HARMLESS.fullmatch(name) or (arguments == ("off",) and _HARMLESS_WHEN_OFF.fullmatch(name)))
 
 
 def _answer(first: str, text: str = "") -> Answer:
-    if not text and first.startswith(("http://", "https://", "$scheme")):
+    if not text and first.startswith(_SCHEMES):
         return Answer(302, url=first)
     if not re.fullmatch("[2-5][0-9][0-9]", first):
         raise SnippetError("a return has no status from 200 to 599")

@@ -51,7 +51,7 @@ def compared(variable: str, operator: str, value: str) -> ValueMatch:
 
 def searched(pattern: str, ignore_case: bool) -> str:
     """nginx looks for a pattern anywhere in a text, and Envoy matches all of it."""
-    return _valid(f"{'(?i)' * ignore_case}.*(?:{_valid(pattern)}).*")
+    return _valid(f"{'(?i)' * ignore_case}.*?(?:{_valid(pattern)}).*")
 
 
 def listed(variable: str, keys: Iterable[str]) -> ValueMatch:
