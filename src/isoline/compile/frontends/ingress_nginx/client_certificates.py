@@ -11,7 +11,8 @@ from isoline.api.kubernetes.core import Secret
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.findings import PolicyError
 from isoline.compile.frontends.ingress_nginx.annotations import Annotations
-from isoline.compile.frontends.ingress_nginx.locations import Source, Spec
+from isoline.compile.frontends.ingress_nginx.defaults import CHALLENGES
+from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.frontends.ingress_nginx.specs import named_object, read_spec
 from isoline.compile.policies.base import INVALID
@@ -60,8 +61,17 @@ def certificate_check(source: Source, server: Server) -> Iterator[Spec]:
     yield Spec(origin, read_spec(origin, clientCertificatePolicy=policy))
 
 
+def sparing_challenges(source: Source, server: Server, location: Location) -> Iterator[Location]:
+    """A certificate authority asks over plain HTTP."""
+    if server.owner(_SECRET) and location.path.startswith(CHALLENGES):
+        checks = tuple(each for each in location.specs if each.spec.client_certificate_policy)
+        specs = tuple(each for each in location.specs if each not in checks)
+        location = replace(location, specs=specs, spared=location.spared + checks)
+    yield location
+
+
 def with_client_validation(source: Source, server: Server, claim: HostClaim) -> HostClaim:
-    """Every rule gets the check, even one that redirects, since the handshake keeps nobody out."""
+    """Over TLS every rule gets the check, even a redirect or a challenge, since the handshake keeps nobody out."""
     if (owner := source.host_wide(server, _SECRET)) is None:
         return claim
     (spec,) = certificate_check(source, server)

@@ -56,6 +56,7 @@ LOCATION_STEPS: list[Callable[[Source, Server, Location], Iterable[Location]]] =
     redirects.rewritten,
     access.without_authentication,
     access.with_either_credential,
+    client_certificates.sparing_challenges,
     error_pages.with_error_pages,
     backend_tls.with_backend_tls,
     balancing.to_cluster_address,

@@ -310,3 +310,11 @@ def test_a_certificate_that_another_host_trusts_opens_no_door(live, other):
     for name in "a.example.com", "other.example.com", None:
         assert live.get("a.example.com", tls=True, sni=name, certificate=eve).status in (400, 421)
     assert live.get("a.example.com").status == 400
+
+
+def test_a_challenge_needs_no_client_certificate_over_plain_http(live):
+    challenge = "/.well-known/acme-challenge/token"
+    serve_secure(live)
+    live.put(app(challenge))
+    assert live.get(path=challenge).fate == "app"
+    eventually(lambda: live.get(path=challenge, tls=True).status == 400)
