@@ -71,7 +71,7 @@ def sparing_challenges(source: Source, server: Server, location: Location) -> It
 
 
 def with_client_validation(source: Source, server: Server, claim: HostClaim) -> HostClaim:
-    """Over TLS every rule gets the check, even a redirect or a challenge, since the handshake keeps nobody out."""
+    """Over TLS even a redirect or a challenge gets the check, since the handshake keeps nobody out."""
     if (owner := source.host_wide(server, _SECRET)) is None:
         return claim
     (spec,) = certificate_check(source, server)
