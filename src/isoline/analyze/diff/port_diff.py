@@ -256,7 +256,8 @@ def _port_changes(old: Port, new: Port) -> Iterator[Change]:
 def _client_address(source: ClientAddress) -> str:
     networks = ", ".join(source.trusted_networks)
     trusted = f"trusted networks {networks}" if networks else f"{source.trusted_hops} trusted hops"
-    return trusted + f" in {source.header}" * bool(source.header) + ", PROXY protocol" * source.proxy_protocol
+    trusted += f" in {source.header}" * bool(source.header) + ", not for the scheme" * source.ignores_scheme
+    return trusted + ", PROXY protocol" * source.proxy_protocol + " with the scheme" * source.scheme_by_port
 
 
 def _side(candidate: Candidate) -> Side:

@@ -103,7 +103,8 @@ def forwarding(forward: Forward) -> Iterator[Feature]:
     if keys := handling.hash_keys:
         yield Feature("hashing", _listed(f"{key.source.value} {key.name}".strip() for key in keys), keys)
     for mirror in sorted(forward.mirrors, key=lambda mirror: mirror.upstream.name):
-        yield Feature("mirror", f"{mirror.share * 100 / WHOLE:g}% to {mirror.upstream.label}", mirror)
+        to = mirror.upstream.label + f" as {mirror.host}" * bool(mirror.host)
+        yield Feature("mirror", f"{mirror.share * 100 / WHOLE:g}% to {to}", mirror)
     yield from _time_limits(forward)
     if forward.retry and forward.retry.attempts:
         yield _retry(forward.retry)

@@ -26,8 +26,7 @@ _CONFIGURED = "set {} in isoline's configuration file"
 _WITHOUT_EFFECT = {
     "keep-alive": _CONFIGURED.format("timeouts.connection-idle-timeout"),
     "log-format-upstream": _CONFIGURED.format("accesslog-format-string or json-fields"),
-    "disable-access-log": _CONFIGURED.format("accesslog-level"),
-    "disable-http-access-log": _CONFIGURED.format("accesslog-level"),
+    "disable-stream-access-log": _CONFIGURED.format("accesslog-level"),
     "otlp-collector-host": _CONFIGURED.format("tracing"),
     "ssl-ecdh-curve": _CONFIGURED.format("tls.ecdh-curves"),
     "skip-access-log-urls": "all paths are logged",

@@ -10,6 +10,7 @@ from isoline.compile.findings import PolicyError
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source
 from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.policies.servers import server_at
+from isoline.identity import Ref
 from isoline.model.reports import Finding
 from isoline.model.rules import Forward, Mirror
 from isoline.model.upstreams import Protocol
@@ -44,4 +45,6 @@ def _mirror(source: Source) -> Mirror:
         upstream = replace(target.upstream, tls=upstream.tls and replace(upstream.tls, verified=False))
     elif not (upstream.tls or resolvers.services.allows_external_names):
         raise PolicyError(origin, "RefNotPermitted", "must be https://, or a Service as NAME.NAMESPACE.svc")
+    else:
+        upstream = replace(upstream, service=Ref("server", "", url[2]))
     return Mirror(upstream.tuned(mirror=True), host=host)

@@ -63,7 +63,7 @@ def _replacement(annotations: Annotations, name: str, text: str) -> Replacement 
     if text == "off":
         return None
     try:
-        ((match, (replacement,), _),) = parse(f"{text};")
+        ((match, (replacement,), _),) = parse(text)
     except (SnippetError, ValueError):
         annotations.ignore(name, "it must be a text and its replacement")
         return None

@@ -34,7 +34,7 @@ def test_quotes_escapes_and_comments():
 @pytest.mark.parametrize(
     ("snippet", "cause"),
     [
-        ("add_header a b", "lacks a final ;"),
+        ("location /a { deny all;", "lacks a final }"),
         ("} location /a {", "line 1 has an unexpected }"),
         ('add_header a "b;', 'unexpected "'),
         ("proxy_pass http://secret;", "it has proxy_pass"),

@@ -50,6 +50,8 @@ def parse(text: str) -> tuple[Directive, ...]:
         elif kind != "skipped":
             line = text.count("\n", 0, token.start()) + 1
             raise SnippetError(f"its line {line} has an unexpected {found}")
-    if words or heads:
-        raise SnippetError(f"it lacks a final {';' if words else '}'}")
+    if heads:
+        raise SnippetError("it lacks a final }")
+    if words:  # The last `;` is often left out.
+        blocks[0].append(Directive(words[0], tuple(words[1:]), None))
     return tuple(blocks[0])

@@ -69,7 +69,7 @@ def with_snippets(source: Source, server: Server, locations: list[Location]) -> 
     changed = [new for each in locations for new in translator.within(each, inner)]
     # Each Ingress of the host adds these, so that they stay when one is closed. The merge keeps one copy.
     changed += (new for each in outer for new in translator.own_locations(each, server.has_regexes))
-    return [new for each in changed for new in translator.after_the_servers_tests(each)]
+    return [new for each in changed for new in translator.after_the_servers_tests(each, inner)]
 
 
 def _of_ingress(annotations: Annotations | None, name: str) -> list[_Snippet]:
@@ -142,10 +142,10 @@ class _Translator:
             )
             yield from _in_order([*branches, self._located(location, [own])])
 
-    def after_the_servers_tests(self, location: Location) -> list[Location]:
+    def after_the_servers_tests(self, location: Location, inner: Sequence[_Snippet]) -> list[Location]:
         answers = []
-        # An answer gets the servers' headers anew.
-        written = {each.origin for each in self._outer}
+        # Such an answer gets only the server's headers.
+        written = {each.origin for each in (*self._outer, *inner)}
         bare = replace(location, specs=tuple(each for each in location.specs if each.origin not in written))
         for origin, block in self._outer:
             for tests, branch in block.branches:
