@@ -64,6 +64,19 @@ def test_what_is_not_understood_is_told(name, snippet, cause):
     assert "secret" not in finding
 
 
+def test_blocks_are_limited():
+    def tests(count):
+        return "".join(f"if ($http_a = {number}) {{ return 403; }}" for number in range(count))
+
+    assert (
+        findings(server_snippet=tests(64))
+        == findings(server_snippet=tests(8), configuration_snippet=tests(8))
+        == []
+    )
+    assert "more than 64 blocks" in findings(server_snippet=f"location /a {{ {tests(64)} }}")[0]
+    assert "64 combinations" in findings(server_snippet=tests(9), configuration_snippet=tests(8))[0]
+
+
 def test_no_snippet_raises():
     choose = random.Random(1)
     world = World(CLASS, backend("app", 80), **UNNAMED)

@@ -70,6 +70,11 @@ class Block:
     """Each with its modifier and its path."""
 
     @property
+    def size(self) -> int:
+        """How many blocks it holds, at any depth."""
+        return len(self.branches) + sum(1 + each.size for _, _, each in self.locations)
+
+    @property
     def is_final(self) -> bool:
         """Whether nginx tries no further `if`, `rewrite` or `return`."""
         return bool(self.answer or self.path)
@@ -110,7 +115,7 @@ def read_block(directives: tuple[Directive, ...], within: str = "") -> Block:
                 block.from_auth[variable.removeprefix("$").lower()] = header_of(f"$http_{value[15:]}")
             case _ if not (_read_header(block, name, arguments) or _is_harmless(name, arguments)):
                 raise SnippetError(f"it has {name:.40}")
-    if len(block.branches) + len(block.locations) > _MOST_BLOCKS:
+    if block.size > _MOST_BLOCKS:
         raise SnippetError(f"it has more than {_MOST_BLOCKS} blocks")
     block.addresses = address_list(addresses)
     return block

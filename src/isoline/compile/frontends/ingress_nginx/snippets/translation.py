@@ -31,6 +31,7 @@ from isoline.model.record import Origin
 from isoline.model.rules import Forward, Respond
 
 _ALLOW_LISTS = ("whitelist-source-range", "allowlist-source-range")
+_MOST_COMBINATIONS = 64
 _LONGER_THAN_ANY_PATH = 1 << 20
 
 
@@ -65,6 +66,13 @@ def with_snippets(source: Source, server: Server, locations: list[Location]) -> 
     inner = [*_of_ingress(annotations, "configuration-snippet"), *_of_config_map(source, "location-snippet")]
     if not (outer or inner):
         return locations
+    # Each test outside the locations is repeated for each block inside them.
+    tests = sum(len(each.block.branches) for each in outer)
+    if tests * sum(each.block.size for each in inner) > _MOST_COMBINATIONS:
+        with translating(inner[0].origin):
+            raise SnippetError(
+                f"its blocks and the server's make more than {_MOST_COMBINATIONS} combinations"
+            )
     translator = _Translator(source, server, outer)
     changed = [new for each in locations for new in translator.within(each, inner)]
     # Each Ingress of the host adds these, so that they stay when one is closed. The merge keeps one copy.
