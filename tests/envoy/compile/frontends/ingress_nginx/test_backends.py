@@ -163,3 +163,12 @@ def test_the_next_upstream(live, conditions, tries, gets, posts):
         )
         assert [live.get(method=each).fate for each in ("GET", "POST")] == [502, 502]
     assert [each.method for each in server.requests] == ["GET"] * gets + ["POST"] * posts
+
+
+def test_a_session_outranks_a_canarys_weight(live):
+    canary = app("canary", to="new", canary="true", canary_weight="50")
+    serve(live, live.backends("app", "new"), canary, affinity="cookie")
+    firsts = {each.fate: each.headers["set-cookie"].split(";")[0] for each in (live.get() for _ in range(30))}
+    assert firsts.keys() == {"app", "new"}
+    for fate, cookie in firsts.items():
+        assert {live.get(headers={"cookie": cookie}).fate for _ in range(10)} == {fate}
