@@ -165,6 +165,8 @@ class ClientAddress(Record, frozen=True):
     """The trusted proxies' X-Forwarded-Proto is not believed."""
     scheme_by_port: bool = False
     """With trusted proxies: a PROXY header that names port 443 means that the client used TLS."""
+    adds_port: bool = False
+    """A request that has no X-Forwarded-Port gets one."""
 
     def networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
         return [ipaddress.ip_network(each, strict=False) for each in self.trusted_networks]

@@ -142,6 +142,8 @@ def _headers(request: Request, source: ClientAddress) -> list[tuple[str, str]]:
         "x-envoy-external-address": remote_address(request, source),
         "x-request-id": ",".join(request.values("x-request-id")) or GENERATED,
     }
+    if source.adds_port:
+        written["x-forwarded-port"] = ",".join(request.values("x-forwarded-port")) or str(request.port)
     if source.trusted_networks:
         del written["x-envoy-external-address"]
     kept = [

@@ -23,7 +23,7 @@ def detection(source: ClientAddress) -> Fields:
     return {"original_ip_detection_extensions": [extension("envoy.http.original_ip_detection.xff", config)]}
 
 
-def early_mutations(source: ClientAddress) -> list[Fields]:
+def early_mutations(source: ClientAddress, port: int) -> list[Fields]:
     mutations: list[Fields] = []
     if source.trusted_networks:
         mutations.append({"remove_on_match": {"key_matcher": {"safe_regex": {"regex": _EDGE_ONLY}}}})
@@ -37,4 +37,9 @@ def early_mutations(source: ClientAddress) -> list[Fields]:
             [(_SCHEME, Template(("", "CEL(destination.port == 443 ? 'https' : '')", "")))]
         )
         mutations.append({"append": scheme})
+    if source.adds_port:
+        number = Template(("", "DOWNSTREAM_LOCAL_PORT", "")) if source.proxy_protocol else str(port)
+        mutations += (
+            {"append": each} for each in headers_to_add([("x-forwarded-port", number)], "ADD_IF_ABSENT")
+        )
     return mutations

@@ -10,7 +10,7 @@ from envoy.extensions.filters.network.http_connection_manager.v3.http_connection
 )
 from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutation_pb2 import HeaderMutation
 
-from isoline.model.gateways import Chain, ClientAddress, Port, PortKey
+from isoline.model.gateways import Chain, Port, PortKey
 from isoline.model.matching.hostnames import ANY_HOST, is_wildcard
 from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS
 from isoline.model.routes import connection_headers, over_quic
@@ -77,7 +77,9 @@ def http_filter(
         stat_prefix=listener,
         access_log=access_logs(settings, http=True, telemetry=telemetry),
         tracing=tracing_fields(key.gateway, *telemetry.tracing) if telemetry.tracing else None,
-        early_header_mutation_extensions=[_own_headers(internal_headers, port.client_address)],
+        early_header_mutation_extensions=[
+            _own_headers(internal_headers, early_mutations(port.client_address, key.number))
+        ],
         scoped_routes=SCOPED_ROUTES,
         http_filters=[*offer, to_wildcards(listener), filter_list.FILTER, ROUTER],
         **detection(port.client_address),
@@ -95,7 +97,7 @@ def sidecar_http_filter(listener: str, settings: RenderSettings) -> Fields:
         forward_client_cert_details="ALWAYS_FORWARD_ONLY",
         access_log=access_logs(settings, http=True, telemetry=NO_TELEMETRY),
         early_header_mutation_extensions=[
-            _own_headers({SCOPE_HEADER: f"{listener}/%DOWNSTREAM_LOCAL_ADDRESS%"}, ClientAddress())
+            _own_headers({SCOPE_HEADER: f"{listener}/%DOWNSTREAM_LOCAL_ADDRESS%"}, [])
         ],
         scoped_routes=scoped_routes(SCOPE_HEADER, ";", 0),  # The whole header, since an address has colons.
         http_filters=[to_scope(f"{listener}/{ANY_HOST}"), filter_list.FILTER, ROUTER],
@@ -155,12 +157,9 @@ def _connections(http: HttpSettings, timeouts: Timeouts) -> Fields:
     }
 
 
-def _own_headers(headers: dict[str, str], client_address: ClientAddress) -> Fields:
+def _own_headers(headers: dict[str, str], first: list[Fields]) -> Fields:
     reserved = {"safe_regex": {"regex": NEVER_FROM_CLIENTS}}
-    mutations: list[Fields] = [
-        {"remove_on_match": {"key_matcher": reserved}},
-        *early_mutations(client_address),
-    ]
+    mutations: list[Fields] = [{"remove_on_match": {"key_matcher": reserved}}, *first]
     mutations += [
         {"append": {"header": {"key": name, "value": value}, "append_action": "OVERWRITE_IF_EXISTS_OR_ADD"}}
         for name, value in headers.items()

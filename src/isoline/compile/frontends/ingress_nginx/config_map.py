@@ -84,7 +84,9 @@ def _client_address(settings: ControllerSettings, findings: Findings) -> ClientA
         settings.boolean("use-proxy-protocol"),
         settings.boolean("use-forwarded-headers"),
     )
-    source = ClientAddress(is_proxied, ignores_scheme=not is_forwarded, scheme_by_port=is_proxied)
+    source = ClientAddress(
+        is_proxied, ignores_scheme=not is_forwarded, scheme_by_port=is_proxied, adds_port=is_forwarded
+    )
     key = "use-forwarded-headers" if is_forwarded else "enable-real-ip"
     if is_proxied and not is_forwarded:
         return replace(source, trusted_networks=(_NO_PEER,))

@@ -173,6 +173,14 @@ def test_whether_the_scheme_is_believed(live, key, fate):
     assert live.get().fate == 308
 
 
+def test_the_port_is_the_proxys_or_else_the_listeners(live):
+    def seen(**headers):
+        return live.get(headers=headers).seen["headers"].get("x-forwarded-port")
+
+    serve(live, use_forwarded_headers="true")
+    eventually(lambda: (seen(), seen(**{"x-forwarded-port": "8443"})) == ("80", "8443"), seconds=10)
+
+
 def test_a_proxy_header_names_the_client_and_by_its_port_the_scheme():
     def get(port):
         with live.connect() as connection:
