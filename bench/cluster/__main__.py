@@ -21,6 +21,7 @@ SIZES = {
     "wide": (100, 5000),
     "proxies": (1000,),
     "certificates": (100, 5000),
+    "nginx": (100, 5000),
     "files": (50_000,),
     "paths": (100, 1000),
     "includes": (100, 1000),
@@ -32,6 +33,7 @@ _WITHIN_HOSTS = ("throughput", "wide", "proxies")
 _OF_PEERS = {"hosts": (5000, 100), "throughput": (5000, 100)}
 _SHAPES = {
     "certificates": shapes.Certificates,
+    "nginx": shapes.NginxCertificates,
     "paths": shapes.Paths,
     "includes": shapes.Includes,
     "listenersets": shapes.ListenerSets,

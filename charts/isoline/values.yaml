@@ -85,4 +85,5 @@ admission:
   timeoutSeconds: 3
 
 # The controller's configuration file. The roles follow `gateway` and `watchNamespaces`.
+# For ingress-nginx's Ingresses, set `ingressClassNames` and `ingressNginx` here: see docs/ingress-nginx.md.
 config: {}

@@ -189,6 +189,7 @@ def _steady(headers, request):
     headers = {name: value for name, value in headers.items() if name not in _FRAMING}
     generated = {"x-request-start"} | ({"x-request-id"} - {name for name, _ in request.headers})
     headers |= dict.fromkeys(generated & headers.keys(), GENERATED)
-    if hops := headers.get("x-forwarded-for"):
-        headers["x-forwarded-for"] = ",".join([*hops.split(",")[:-1], OWN_ADDRESS])
+    moved = "x-original-forwarded-for"  # Under ingress-nginx's defaults.
+    if hops := headers.get(name := moved if moved in headers else "x-forwarded-for"):
+        headers[name] = ",".join([*hops.split(",")[:-1], OWN_ADDRESS])
     return headers

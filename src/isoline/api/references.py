@@ -1,10 +1,11 @@
 """The objects and hostnames that an object names, read without compiling it.
 
-Objects are found by the `RefersTo` marks of its schema, in a RoutePolicy's URLs and in annotations.
+Objects are found by the `RefersTo` marks of its schema, in a RoutePolicy's URLs, and in annotations.
 """
 
 import enum
 import functools
+import re
 import typing
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -20,8 +21,9 @@ from isoline.api.isoline.servers import service_at
 from isoline.api.kinds import BY_KIND
 from isoline.api.kubernetes.certificates import ClusterTrustBundle
 from isoline.api.kubernetes.core import ConfigMap, Secret, Service
-from isoline.api.kubernetes.ingress import Ingress, ServiceBackendPort
+from isoline.api.kubernetes.ingress import NGINX_ANNOTATIONS, Ingress, ServiceBackendPort
 from isoline.api.schema.declarations import AttachesTo, Record, RefersTo
+from isoline.api.schema.names import SUBDOMAIN
 from isoline.api.schema.reading import marks_of
 from isoline.api.schema.resource import Resource
 from isoline.identity import FieldPath, Ref
@@ -29,11 +31,11 @@ from isoline.identity import FieldPath, Ref
 _NAMESPACED = frozenset(name for name, kind in BY_KIND.items() if kind.namespaced)
 
 _ANY = "*"
-_NGINX = "nginx.ingress.kubernetes.io/"
-_NAMED_BY_ANNOTATION = {
-    f"{_NGINX}auth-secret": Secret.kind,
-    f"{_NGINX}auth-tls-secret": Secret.kind,
-    f"{_NGINX}auth-proxy-set-headers": ConfigMap.kind,
+_DNS_NAME = re.compile(SUBDOMAIN)
+_NAMED_BY_ANNOTATIONS = {
+    **dict.fromkeys(("auth-secret", "auth-tls-secret", "proxy-ssl-secret"), Secret.kind),
+    **dict.fromkeys(("auth-proxy-set-headers", "custom-headers"), ConfigMap.kind),
+    "default-backend": Service.kind,
 }
 
 
@@ -70,18 +72,21 @@ def references(resource: Resource) -> Iterator[Reference]:
     for field, url, holder in _urls(resource.spec) if isinstance(resource, RoutePolicy) else ():
         if service := service_at(url):
             yield Reference(service, Role.DEPENDENCY, ("spec", *field), holder)
-    if isinstance(resource, Ingress) and resource.metadata.annotations:
+    if isinstance(resource, Ingress):
         yield from _in_annotations(resource)
 
 
 def _in_annotations(ingress: Ingress) -> Iterator[Reference]:
-    """What ingress-nginx's protections need."""
-    for key, text in ingress.metadata.annotations.items():
-        namespace, _, name = text.strip().rpartition("/")
-        kind = _NAMED_BY_ANNOTATION.get(key)
-        ref = Ref(kind, namespace or ingress.ref.namespace, name) if kind else None
-        if ref := service_at(text.strip()) if key == f"{_NGINX}auth-url" else ref:
-            yield Reference(ref, Role.DEPENDENCY, ("metadata", "annotations", key), ingress.metadata)
+    metadata = ingress.metadata
+    for key, text in sorted(metadata.annotations.items()):
+        name, target = key.removeprefix(NGINX_ANNOTATIONS), None
+        if kind := _NAMED_BY_ANNOTATIONS.get(name):
+            namespace, _, own = text.strip().rpartition("/")
+            target = Ref(kind, namespace or metadata.namespace, own)
+        elif name in ("auth-url", "mirror-target"):
+            target = service_at(text.strip().partition("$")[0])
+        if target and all(map(_DNS_NAME.fullmatch, target[1:])):
+            yield Reference(target, Role.DEPENDENCY, ("metadata", "annotations", key), metadata)
 
 
 def _urls(spec: RoutePolicySpec) -> Iterator[tuple[FieldPath, str, Record]]:

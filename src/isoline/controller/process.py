@@ -126,7 +126,7 @@ class Controller:
         rendering = replace(render_settings(config), bind_address="::" if _runs_on_ipv6() else None)
         pipeline = Pipeline(settings, rendering, survive_bugs=True)
         contents = Contents(client, pipeline.graph, pipeline.objects)
-        intake.keeps_cluster_ips = config.mesh.enabled
+        intake.keeps_cluster_ips = config.mesh.enabled or bool(config.traffic.ingress_class_names)
         intake.is_read = contents.is_read
         self._client_catalog = pipeline.client_catalog
         self._readiness = readiness = self._follow_proxies(pipeline, intake, default_gateway)

@@ -39,6 +39,8 @@ class HeaderChanges(Record, frozen=True):
     add: tuple[tuple[str, HeaderValue], ...] = ()
 
     def then(self, later: "HeaderChanges") -> "HeaderChanges":
+        if NO_CHANGES in (self, later):
+            return self if later == NO_CHANGES else later
         replaced = {*later.remove, *(name for name, _ in later.set)}
         return HeaderChanges(
             remove=tuple(dict.fromkeys(self.remove + later.remove)),

@@ -47,7 +47,7 @@ def test_each_ingress_gets_an_outcome_and_its_reasons():
         of_nginx("repeats", "plain.test", created=2021),
         of_nginx("misspelt", no_such_name="1"),
         of_nginx("lacks-service", backend="absent"),
-        of_nginx("subset", upstream_hash_by_subset="true", fastcgi_index="index.php"),
+        of_nginx("subset", upstream_hash_by_subset="true", upstream_hash_by="$uri"),
         of_nginx("guarded", enable_modsecurity="true"),
         of_nginx("theirs", class_="traefik"),
     )
@@ -57,6 +57,7 @@ def test_each_ingress_gets_an_outcome_and_its_reasons():
     assert result.exit_code == 1
 
     lines = check(objects, options=()).stdout.splitlines()
+    assert "never had an effect" in lines[lines.index("same      Ingress/default/misspelt") + 1]
     reason = lines[lines.index("closed    Ingress/default/guarded") + 1]
     assert reason.startswith("  <stdin>:")
     assert [each for each in lines if "enable-modsecurity" in each] == [reason]

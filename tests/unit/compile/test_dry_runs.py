@@ -7,18 +7,22 @@ import pytest
 from isoline import pipeline
 from isoline.api.decode import decode
 from tests.support.documents import gateway, https, route, rule
+from tests.support.generate_nginx import BESIDE_OTHERS, NginxGenerator
 from tests.support.generate_proxy import ON_THE_GATEWAY, ProxyGenerator
 from tests.support.outputs import Outputs
 from tests.support.world import World
 from tests.unit.compile.test_incremental_compile import site
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(16))
 def test_dry_runs_predict_reports_and_change_no_output(seed, monkeypatch):
     chance = random.Random(seed)
-    generate = ProxyGenerator(chance, hostility=0.02 * (seed % 2))
+    kind, settings = (
+        (ProxyGenerator, {"contour": ON_THE_GATEWAY}) if seed < 12 else (NginxGenerator, BESIDE_OTHERS)
+    )
+    generate = kind(chance, hostility=0.02 * (seed % 2))
     basics = list(generate.basics())
-    tried, plain = (World(basics, contour=ON_THE_GATEWAY) for _ in range(2))
+    tried, plain = (World(basics, **settings) for _ in range(2))
     for _ in range(60):
         with monkeypatch.context() as patch:
             patch.setattr(pipeline, "_DRY_RUN_BREADTH", chance.choice([0, 1, 100]))
@@ -31,7 +35,7 @@ def test_dry_runs_predict_reports_and_change_no_output(seed, monkeypatch):
         assert Outputs(tried.put(document)).everything == Outputs(plain.put(document)).everything
         assert foretold == plain.model.reports.get(decode(document).ref)
     tried.become()
-    assert tried.pipeline.graph.size == 0
+    assert tried.pipeline.graph.size == (World(**settings).pipeline.graph.size if seed >= 12 else 0)
 
 
 @pytest.mark.parametrize(

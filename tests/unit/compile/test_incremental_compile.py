@@ -7,18 +7,22 @@ import pytest
 from isoline.api.decode import decode
 from isoline.render.output import Kind
 from tests.support.documents import backend, endpoint_slice, gateway, https, route, rule
+from tests.support.generate_nginx import BESIDE_OTHERS, NginxGenerator
 from tests.support.generate_proxy import ON_THE_GATEWAY, ProxyGenerator
 from tests.support.outputs import Outputs
 from tests.support.pki import Certificate
 from tests.support.world import World
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(52))
 def test_any_sequence_of_edits_ends_byte_equal_to_a_fresh_compile(seed):
     chance = random.Random(seed)
-    generate = ProxyGenerator(chance, hostility=0.02 * (seed % 2))
+    kind, settings = (
+        (ProxyGenerator, {"contour": ON_THE_GATEWAY}) if seed < 40 else (NginxGenerator, BESIDE_OTHERS)
+    )
+    generate = kind(chance, hostility=0.02 * (seed % 2))
     present = {decode(each).ref: each for each in generate.basics()}
-    world = World(*present.values(), contour=ON_THE_GATEWAY)
+    world = World(*present.values(), **settings)
     outputs = Outputs(world.first_changes)
     for step in range(1, 81):
         for _ in range(chance.choice([1, 1, 4])):
@@ -29,10 +33,10 @@ def test_any_sequence_of_edits_ends_byte_equal_to_a_fresh_compile(seed):
                 present[decode(document).ref] = document
         outputs.follow(world.become(*present.values()))
         if step % 8 == 0:
-            fresh = World(*chance.sample(list(present.values()), len(present)), contour=ON_THE_GATEWAY)
+            fresh = World(*chance.sample(list(present.values()), len(present)), **settings)
             assert outputs.everything == Outputs(fresh.first_changes).everything
     assert outputs.follow(world.become()).everything == {}
-    assert world.pipeline.graph.size == 0
+    assert world.pipeline.graph.size == (World(**settings).pipeline.graph.size if seed >= 40 else 0)
 
 
 def site(hosts):

@@ -29,7 +29,8 @@ def _uses(model: Model) -> Iterator[tuple[Origin, Upstream]]:
         if upstream.service.kind == _EXTENSION:
             yield Origin(upstream.service, ("spec",)), upstream
     for _, host in model.hosts.items():
-        for rule in host.rules:
+        # With annotations, `backend-protocol` means just this, and `proxy-ssl-verify` is the way to verify.
+        for rule in (each for each in host.rules if not any(one.is_implied for one in each.applied)):
             yield from ((rule.origin, each) for each in rule.upstreams() if each.service.kind != _EXTENSION)
     for _, stream in model.streams.items():
         yield from ((stream.origin, share.upstream) for share in stream.shares if share.upstream)

@@ -19,6 +19,7 @@ from isoline.model.tables import Model
 _MAX_COMPARED = 200
 """Earlier rules compared with each rule. Thousands on one path, differing in headers, would take minutes."""
 _OPEN_ENDED = re.compile(r"(?P<head>.*?)(?:(?P<any>\.\*)|\((?:\?:)?/\.\*\)\?)\$?", re.DOTALL)
+_FOR_UNMATCHED_PATHS = (("spec", "rules"), ("spec", "defaultBackend"))
 _LOOKS_AHEAD = re.compile(r"[|$]|\\[bBzQ]|\\$")
 
 
@@ -38,7 +39,9 @@ def unreachable_rules(model: Model) -> Iterator[Finding]:
 
 
 def _may_be_shadowed(rule: Rule) -> bool:
-    """Catch-all refusals and delegating rules are meant to be shadowed, so they are not reported."""
+    """Catch-alls, refusals and delegating rules are meant to be shadowed, so they are not reported."""
+    if rule.origin.field in _FOR_UNMATCHED_PATHS:
+        return True
     return rule.delegates or (isinstance(rule.action, Respond) and rule.action.status >= 400)
 
 

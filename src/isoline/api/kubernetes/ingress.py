@@ -8,9 +8,10 @@ from isoline.api.schema.declarations import Length, OneOf, Pattern, Range, Recor
 from isoline.api.schema.names import SUBDOMAIN, WILDCARD_DNS_NAME, DNSLabel, ip_version
 from isoline.api.schema.resource import Resource
 
+NGINX_ANNOTATIONS = "nginx.ingress.kubernetes.io/"
 FOREIGN_ANNOTATIONS = (
     "ingress.kubernetes.io/",
-    "nginx.ingress.kubernetes.io/",
+    NGINX_ANNOTATIONS,
     "traefik.ingress.kubernetes.io/",
     "alb.ingress.kubernetes.io/",
     "appgw.ingress.kubernetes.io/",

@@ -16,12 +16,16 @@ class IngressClasses:
     def __init__(self, graph: Graph, objects: Objects, settings: CompileSettings) -> None:
         self._settings = settings
         self._names = {DEFAULT_CLASS, *settings.contour.class_names}
+        self._without_class = set(settings.contour.class_names if settings.ingress_nginx.config_map else ())
+        """These count as ingress-nginx's while they lack an IngressClass, so the ConfigMap still protects."""
         self._taken = graph.group(objects.of(IngressClass), self._names_taken_by)
         """By class name: whether each IngressClass that takes it is ingress-nginx's."""
 
     def nginx_class(self, ingress: Ingress) -> Ref | None:
         """Unlike Contour, ingress-nginx lets the field outrank the annotation."""
         name = ingress.spec.ingress_class_name or class_of(ingress.metadata, None) or _UNCLASSED
+        if self._taken.get(name) is None and name in self._without_class:
+            return Ref(IngressClass.kind, "", name)
         return min((ref for ref, is_nginx in (self._taken.get(name) or {}).items() if is_nginx), default=None)
 
     def is_plain(self, ingress: Ingress) -> bool:

@@ -61,9 +61,8 @@ def around_the_rule(applied: tuple[AppliedPolicy, ...]) -> tuple[RuleSettings, R
             inner = inner.then(each.settings)
         else:
             outer = outer.then(each.settings)
-    headers = shared(outer.request_headers), shared(outer.response_headers)
     if outer is not NO_SETTINGS:
-        outer = replace(outer, request_headers=headers[0], response_headers=headers[1])
+        outer = replace(outer, response_headers=shared(outer.response_headers))
     return outer, inner
 
 

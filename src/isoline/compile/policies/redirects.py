@@ -14,7 +14,7 @@ from isoline.model.rules import GROUP, PathChange, Redirect
 
 
 def group_count(regex: str) -> int:
-    return int(re2.compile(regex.encode(), REGEX_OPTIONS).groups)
+    return 0 if regex_error(regex) else int(re2.compile(regex.encode(), REGEX_OPTIONS).groups)
 
 
 def path_rewrite(origin: Origin, policy: PathRewritePolicy | None) -> PathChange | None:

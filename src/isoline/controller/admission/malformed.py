@@ -1,12 +1,13 @@
 """The errors that an object has whatever else the cluster holds. The webhook refuses only for these."""
 
 import dataclasses
+from collections.abc import Mapping
 
 from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.schema.resource import ProblemKind, Resource
 from isoline.compile.compiler import compiled
-from isoline.compile.settings import CompileSettings
+from isoline.compile.settings import CompileSettings, IngressNginxSettings
 from isoline.identity import Ref
 from isoline.model.gateways import KeyPair
 from isoline.model.reports import Finding, Severity
@@ -38,16 +39,21 @@ class _EverythingExists:
         return KeyPair(b"", b"")
 
 
-def malformed_values(resource: Resource, live: CompileSettings) -> list[Finding]:
-    """Compiles the object alone, so these findings reveal nothing about other objects."""
-    found = _errors_in_isolation(resource, live)
+def malformed_values(
+    resource: Resource, live: CompileSettings, context: Mapping[Ref, Resource] | None = None
+) -> list[Finding]:
+    """Compiles the object with only `context`, so these findings reveal nothing about other objects."""
+    found = _errors_in_isolation(resource, live, context)
     # An error counts only if it arises with and without the configuration file, which can cause or cure one.
-    plain = CompileSettings(proxyless=live.proxyless, mesh=live.mesh)
-    unconfigured = {each.key for each in found and _errors_in_isolation(resource, plain)}
+    nginx = IngressNginxSettings(controller=live.ingress_nginx.controller)
+    plain = CompileSettings(proxyless=live.proxyless, mesh=live.mesh, ingress_nginx=nginx)
+    unconfigured = {each.key for each in found and _errors_in_isolation(resource, plain, context)}
     return [each for each in found if each.key in unconfigured]
 
 
-def _errors_in_isolation(resource: Resource, settings: CompileSettings) -> list[Finding]:
+def _errors_in_isolation(
+    resource: Resource, settings: CompileSettings, context: Mapping[Ref, Resource] | None
+) -> list[Finding]:
     contour = dataclasses.replace(settings.contour, root_namespaces=())
     settings = dataclasses.replace(
         settings,
@@ -57,7 +63,7 @@ def _errors_in_isolation(resource: Resource, settings: CompileSettings) -> list[
         stand_ins=_EverythingExists(),
         contour=contour,
     )
-    report = compiled({resource.ref: resource}, settings).reports.get(resource.ref)
+    report = compiled({**(context or {}), resource.ref: resource}, settings).reports.get(resource.ref)
     # The CRDs may be newer than isoline. Gateway API wants unknown fields and values reported in status.
     unknown = {each.field for each in resource.problems if each.kind is not ProblemKind.INVALID}
     errors = (each for each in (report.findings if report else ()) if each.severity is Severity.ERROR)
@@ -67,6 +73,7 @@ def _errors_in_isolation(resource: Resource, settings: CompileSettings) -> list[
 def _is_about_a_value(finding: Finding, resource: Resource) -> bool:
     if finding.missing:
         return False
-    if resource.group in (HTTPProxy.group, RoutePolicy.group):
+    # The policy behind an annotation reports in the form of Contour's kinds.
+    if resource.group in (HTTPProxy.group, RoutePolicy.group) or "/" in finding.reason:
         return finding.code not in CONTEXT_CODES
     return finding.code in MALFORMED_CODES

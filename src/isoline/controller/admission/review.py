@@ -11,6 +11,7 @@ from isoline.api.decode import decode_json
 from isoline.api.gateway.shared import ParentGatewayReference
 from isoline.api.isoline.parameters import GatewayParameters
 from isoline.api.kinds import BY_KIND
+from isoline.api.kubernetes.ingress import Ingress, IngressClass
 from isoline.api.references import attachments, references
 from isoline.api.schema.resource import Resource
 from isoline.compile.findings import is_under
@@ -97,7 +98,7 @@ class Reviewer:
             if not any(each.missing in parents for each in findings):
                 return Decision()
         elif any(each.severity is Severity.ERROR for each in findings):
-            malformed = malformed_values(resource, self._settings)
+            malformed = malformed_values(resource, self._settings, self._context(resource))
             if is_outage := not malformed and self._closes_listeners(resource, report):
                 malformed = [each for each in findings if each.severity is Severity.ERROR]
         refused = {each.key for each in malformed}
@@ -106,6 +107,16 @@ class Reviewer:
             [disclosure.of(each) if is_outage else (each.origin.field, each.message) for each in malformed],
             [disclosure.of(each) for each in findings if each.key not in refused],
         )
+
+    def _context(self, resource: Resource) -> dict[Ref, Resource]:
+        """The operator's objects that say what an Ingress means."""
+        if not isinstance(resource, Ingress):
+            return {}
+        objects, config_map = self._pipeline.objects, self._settings.ingress_nginx.config_map
+        context: dict[Ref, Resource] = dict(objects.of(IngressClass).items())
+        if config_map and (found := objects.find(config_map)):
+            context[config_map] = found
+        return context
 
     def _closes_listeners(self, resource: Resource, report: Report) -> bool:
         """Whether an edit breaks a working policy of a Gateway or a ListenerSet. The stored one then stays.
@@ -122,10 +133,19 @@ class Reviewer:
         if kind is None or kind.group != request.kind.group or request.sub_resource:
             return None
         is_write = request.operation in ("CREATE", "UPDATE")
-        if not is_write or _spec(request.object) == _spec(request.old_object):
+        if not is_write:
             return None
         resource = decode_json(kind, request.object)
+        if _spec(request.object) == _spec(request.old_object) and not _changes_annotations(resource, request):
+            return None
         return resource if not kind.namespaced or self._watches(resource.metadata.namespace) else None
+
+
+def _changes_annotations(resource: Resource, request: _Request) -> bool:
+    """Much of an Ingress's meaning is there. Only those that we read are compared."""
+    if not isinstance(resource, Ingress):
+        return False
+    return resource.metadata.annotations != decode_json(Ingress, request.old_object).metadata.annotations
 
 
 def _spec(raw: msgspec.Raw) -> _WithSpec | None:

@@ -79,7 +79,7 @@ class Intake:
         self.is_read: Callable[[Ref], bool] = lambda ref: False
         """Whether the compiler reads this Secret or ConfigMap."""
         self.keeps_cluster_ips = False
-        """Only sidecars need them."""
+        """Only sidecars and ingress-nginx's `service-upstream` need them."""
         self.unserved: frozenset[str] = frozenset()
 
     def set_unserved(self, kinds: frozenset[str]) -> None:

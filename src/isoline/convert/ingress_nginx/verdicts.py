@@ -8,7 +8,8 @@ from isoline.api.kubernetes.core import Secret, Service
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.api.schema.resource import Resource
 from isoline.compile.default_gateway.ingress_classes import IngressClasses
-from isoline.compile.frontends.ingress_nginx.annotations import IGNORED
+from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, PREFIX, written
+from isoline.compile.frontends.ingress_nginx.unread import NO_SUCH_ANNOTATION, is_unknown
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
 from isoline.convert.ingress_nginx.controllers import Controller
@@ -66,7 +67,15 @@ def verdicts(
             )
         elif is_taken and report:
             reasons = tuple(each for each in report.findings if not _held_before(each, duplicates))
-            yield ref, Verdict(Outcome.DIFFERENT if reasons else Outcome.SAME, reasons)
+            outcome = Outcome.DIFFERENT if reasons else Outcome.SAME
+            yield ref, Verdict(outcome, (*reasons, *_never_read(ingress, report.findings)))
+
+
+def _never_read(ingress: Ingress, told: tuple[Finding, ...]) -> Iterator[Finding]:
+    for name in sorted(filter(is_unknown, written(ingress))):
+        origin = Origin(ingress.ref, ("metadata", "annotations", PREFIX + name))
+        if all(each.origin != origin for each in told):
+            yield warning(origin, f"never had an effect: {NO_SUCH_ANNOTATION}")
 
 
 def _held_before(finding: Finding, duplicates: set[Origin]) -> bool:

@@ -4,6 +4,7 @@
 Whatever is malformed raises ValueError.
 """
 
+import functools
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, NamedTuple
@@ -236,6 +237,7 @@ def certificates(text: bytes) -> list[Certificate]:
     return [certificate(each) for each in pem.blocks(text, *CERTIFICATE_LABELS)]
 
 
+@functools.lru_cache(maxsize=1)  # Several checks of one certificate come in a row.
 def leaf(chain: bytes) -> Certificate:
     return certificate(pem.blocks(chain, *CERTIFICATE_LABELS)[0])
 

@@ -54,7 +54,7 @@ function described(answer) {
   const share = (each) => (taken.length > 1 ? `${Number((each.share * 100).toFixed(1))}% ` : "");
   const grpc = answer.grpcStatus && element("div", `gRPC status ${answer.grpcStatus}`);
   const ofEach = (lines) => [...new Set(taken.flatMap(lines))];
-  const policies = new Map(taken.flatMap((each) => each.policies).map((each) => [each.object + layerOf(each), each]));
+  const policies = new Map(taken.flatMap((each) => each.policies).map((each) => [each.object + each.field + layerOf(each), each]));
   return [
     element(`div.result.${status}`, taken.map((each) => element("div", share(each) + summaryOf(each))), grpc),
     facts([
@@ -64,7 +64,7 @@ function described(answer) {
       ["TLS", tls && (tls.terminated ? `ends here, with ${tls.certificates.join(", ")}` : "passed through")],
       ["Rule", rule && cited(rule, rule.match)],
       ["Policies", [...policies.values()].map((each) => cited(each, layerOf(each)))],
-      ["Steps", ofEach((each) => each.steps.map((step) => `${step.name}: ${step.detail}${step.policy ? ` (${step.policy})` : ""}`))],
+      ["Steps", ofEach((each) => each.steps.map((step) => `${step.name}: ${step.detail}${step.policy ? ` (${[step.policy, step.field].filter(Boolean).join(" ")})` : ""}`))],
       ["It sees", ofEach(({ backendRequest: sent }) => sent && `${sent.method} ${sent.headers.host}${sent.path}`)],
       ["Lost", few(answer.nearMisses, (each) => cited(each, each.reason))],
       ["Left out", few(answer.leftOut, finding)],
@@ -79,7 +79,8 @@ function summaryOf({ status, location, backend, cause }) {
   return `forwarded to ${backend.namespace}/${backend.name}:${backend.port}`;
 }
 
-function layerOf({ layer, target, excepted }) {
+function layerOf({ object, layer, target, excepted }) {
+  if (!object.startsWith("RoutePolicy/")) return layer;
   return `${layer}: ${target ? `on ${target}` : "named by a filter"}${excepted ? ", lifted by an exception" : ""}`;
 }
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.core import ConfigMap
-from isoline.api.kubernetes.ingress import Ingress
+from isoline.api.kubernetes.ingress import NGINX_ANNOTATIONS, Ingress
 from isoline.compile.findings import Findings, is_within_item
 from isoline.compile.frontends.ingress_nginx.snippets.blocks import Block
 from isoline.identity import Ref
@@ -13,7 +13,7 @@ from isoline.model.gateways import ClientAddress
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
 
-PREFIX = "nginx.ingress.kubernetes.io/"
+PREFIX = NGINX_ANNOTATIONS
 UNSUPPORTED = "UnsupportedProtection"
 IGNORED = "IgnoredAnnotation"
 """Only for what ingress-nginx ignored too."""

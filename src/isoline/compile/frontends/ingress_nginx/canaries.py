@@ -74,7 +74,9 @@ class Canaries:
             )
         weight, total = _weights(annotations)
         shares = replace(action.backends[0], weight=total - weight), Backend(upstream, weight)
-        yield due_to("canary-weight", *(each for each in shares if each.weight)) if weight else main
+        # A backend with no weight still has its sessions.
+        kept = tuple(each for each in shares if each.weight or "affinity" in source.annotations)
+        yield main if kept == shares[:1] else due_to("canary-weight", *kept)
 
     def report(self, source: Source) -> None:
         """For the canary's own Ingress. ingress-nginx reads none of its other annotations."""
@@ -128,7 +130,8 @@ def _tests(annotations: Annotations) -> Iterator[_Test]:
             yield _Test(by_header, ValueMatch(name, ValueKind.EXACT, value), True)
         elif pattern := annotations.text(by_pattern):
             if error := regex_error(pattern) or regex_error(anywhere := f".*(?:{pattern}).*"):
-                annotations.warn(by_pattern, f"has no effect: it {error}")
+                annotations.warn(by_pattern, f"keeps requests with the header from the canary: it {error}")
+                yield _Test(by_header, ValueMatch(name, ValueKind.PRESENT, ""), False)
             else:
                 yield _Test(by_header, ValueMatch(name, ValueKind.REGEX, anywhere), True)
         else:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from isoline.api.kubernetes.core import Secret
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.compile.front_end import Inputs
+from isoline.compile.frontends.ingress_nginx.annotations import IGNORED
 from isoline.compile.resolve.certificates import Certificates, Unusable
 from isoline.identity import Ref
 from isoline.model.gateways import SELF_SIGNED
@@ -51,4 +52,5 @@ def certificate_findings(ingress: Ingress, served: Mapping[str, Ref], inputs: In
                 instead = "a self-signed certificate" if other == SELF_SIGNED else other
                 origin = Origin(ingress.ref, ("spec", "tls", position, "secretName"))
                 message = f"{why}, so {hostname} gets {instead}"
-                yield Finding(origin, "SecretNotValid", message, missing, Severity.WARNING)
+                reason = "SecretNotValid" if isinstance(names, Unusable) else IGNORED
+                yield Finding(origin, reason, message, missing, Severity.WARNING)

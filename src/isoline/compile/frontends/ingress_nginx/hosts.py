@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from isoline.api.isoline.redirects import RedirectPolicy
 from isoline.api.kubernetes.ingress import DEFAULT_BACKEND, UNMATCHED_PATHS
 from isoline.compile.claims import FallThrough, HostSemantics
 from isoline.compile.default_gateway.attachment import HostClaim
-from isoline.compile.default_gateway.precedence import rank
 from isoline.compile.findings import Findings, blockers
 from isoline.compile.frontends.ingress_nginx import steps
 from isoline.compile.frontends.ingress_nginx.backends import protocols, upstream_of
@@ -21,7 +19,7 @@ from isoline.compile.frontends.ingress_nginx.certificates import (
 from isoline.compile.frontends.ingress_nginx.defaults import Defaults
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.paths import Path, match_of, path_error, paths_by_host
-from isoline.compile.frontends.ingress_nginx.redirects import answering, only_redirects
+from isoline.compile.frontends.ingress_nginx.redirects import from_twin, only_redirects
 from isoline.compile.frontends.ingress_nginx.rules import Rules, Specs
 from isoline.compile.frontends.ingress_nginx.schemes import Schemes
 from isoline.compile.frontends.ingress_nginx.servers import ALIAS, Server, Servers
@@ -30,8 +28,7 @@ from isoline.compile.merge.layers import for_challenges_only, solves_challenges
 from isoline.compile.objects import seniority
 from isoline.identity import format_field
 from isoline.model.gateways import Termination
-from isoline.model.matching.hostnames import ANY_HOST, DEFAULT_PORTS
-from isoline.model.matching.matches import Match
+from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, shared
 from isoline.model.reports import Finding
 from isoline.model.rules import Backend, Forward, Respond
@@ -70,7 +67,7 @@ class IngressHosts:
             with Findings(reasons[server.hostname]).catching():
                 claims[server.hostname] = self._claim(server, self._locations(server, paths, tuple(specs)))
         # A step that fails leaves the later ones' annotations unread.
-        if hosts and len(claims) == len(hosts):
+        if any(self.locations.values()) and len(claims) == len(hosts):
             report_unread(source.annotations)
         for server, paths in hosts:
             if found := reasons[server.hostname] or self._unread_protections(server):
@@ -86,8 +83,8 @@ class IngressHosts:
         for alias in source.annotations.items("server-alias"):
             if not ALIAS.fullmatch(alias.lower()):
                 source.annotations.warn("server-alias", "has no effect for names that are no DNS names")
-        source.annotations.boolean("from-to-www-redirect")
-        source.annotations.boolean("use-regex")
+        for name in "from-to-www-redirect", "use-regex":  # `Servers` has read them, and reports nothing.
+            source.annotations.boolean(name)
         for hostname, paths in paths_by_host(source.ingress).items():
             if refusal := source.inputs.default_gateway.refusal(ref.namespace, hostname):
                 source.findings.fail(
@@ -102,7 +99,8 @@ class IngressHosts:
                         )
                     )
                 yield server, paths
-                for alias in server.aliases:
+                owner = server.owner("server-alias")  # It must not publish another namespace's paths.
+                for alias in server.aliases if owner and owner.namespace == ref.namespace else ():
                     if self._servers.has_name(server, alias):
                         yield self._renamed(server, alias), paths
 
@@ -117,16 +115,16 @@ class IngressHosts:
         source = self._source
         specs = (*(spec for step in steps.SERVER_SPECS for spec in step(source, server)), *own)
         locations: list[Location] = []
+        broken: list[Location] = []
         for number, path in enumerate(paths):
             location = replace(self._location(server, path, number), specs=specs)
             if error := path_error(path, server.has_regexes):
                 source.findings.fail(path.origin.at("path"), "InvalidPath", error)
                 # Without a protection, its requests may as well go to a broader path.
-                locations += [replace(location, specs=())] * self._rules.has_access_controls(specs)
+                if self._rules.has_access_controls(specs) or "configuration-snippet" in source.annotations:
+                    broken.append(replace(location, specs=()))
             else:
                 locations += self._with_backends(path, location)
-        broken = [each for each in locations if each.action == _CLOSED]
-        locations = [each for each in locations if each.action != _CLOSED]
         for step in steps.LOCATION_STEPS:
             locations = [new for each in locations for new in step(source, server, each)]
         for whole in steps.SERVER_STEPS:
@@ -135,7 +133,7 @@ class IngressHosts:
 
     def _location(self, server: Server, path: Path, number: int) -> Location:
         age = self._seniority
-        if "paths" not in path.origin.field:  # For any host, a default backend outranks a rule for `/`.
+        if "paths" not in path.origin.field:  # A default backend yields to `/`, unless it has no rules.
             age = _LAST if self._source.ingress.spec.rules else (f" {age[0]}", age[1])
         match, precedence = match_of(path, server.has_regexes, *age, number)
         return Location(path.origin, path.text, match, precedence, _CLOSED)
@@ -184,7 +182,7 @@ class IngressHosts:
                 unread := unread_protections(owner)
             ):
                 found.append(unread[name])
-        return [each.finding for each in found]
+        return found
 
     def _closed(self, server: Server, paths: list[Path], reasons: list[Finding]) -> HostClaim:
         source, is_own = self._source, False
@@ -214,32 +212,12 @@ class IngressHosts:
 
     def _twin(self, server: Server) -> HostClaim | None:
         """The name with or without `www.`, unless that has rules or is an alias."""
-        name, annotations = "from-to-www-redirect", self._source.annotations
         if (
-            server.owner(name) != annotations.ref
+            server.owner("from-to-www-redirect") != self._spec.ref
             or server.twin in self.locations
             or not self._servers.has_name(server, server.twin)
         ):
             return None
-        origin, locations = annotations.origin(name), []
-        for scheme, port in zip(DEFAULT_PORTS, self._source.inputs.default_gateway.ports(), strict=True):
-            to = RedirectPolicy(
-                status_code=self._defaults.redirect_status,
-                hostname=server.hostname,
-                port=port.number if port and port.number != DEFAULT_PORTS[scheme] else None,
-                remove_trailing_slash=True,
-            )
-            is_plain = scheme == "http"
-            root = Location(
-                origin,
-                "/",
-                Match(),
-                rank(Match(), *self._seniority, 0),
-                _NOT_FOUND,
-                plain=is_plain,
-                secure=not is_plain,
-            )
-            locations.append(answering(root, origin, to))
         twin = self._renamed(server, server.twin)
-        claim = self._with_rules(twin, locations)
+        claim = self._with_rules(twin, list(from_twin(self._source, server, self._defaults.redirect_status)))
         return claim if twin.certificate else replace(claim, termination=None)

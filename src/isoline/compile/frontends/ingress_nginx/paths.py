@@ -31,14 +31,18 @@ class Path(NamedTuple):
 def paths_by_host(ingress: Ingress) -> dict[str, list[Path]]:
     """Without rules, the default backend is a path for any host."""
     ref, spec = ingress.ref, ingress.spec
-    if not spec.rules:
+    if spec.default_backend and not spec.rules:
         return {ANY_HOST: [Path(Origin(ref, DEFAULT_BACKEND), "/", False, spec.default_backend)]}
     found: dict[str, list[Path]] = {}
     for number, rule in enumerate(spec.rules):
+        faults = (each.field[3:4] for each in ingress.problems if each.field[:3] == ("spec", "rules", number))
+        if not rule.host and any(each != ("http",) for each in faults):
+            continue  # With a misspelt host, a rule would take every host's requests.
         paths = []
         for position, each in enumerate(rule.http.paths if rule.http else ()):
             origin = Origin(ref, shared(("spec", "rules", number, "http", "paths", position)))
-            paths.append(Path(origin, each.path or "/", each.path_type == "Exact", each.backend))
+            text = each.path if each.path.startswith("/") else f"/{each.path}"
+            paths.append(Path(origin, text, each.path_type == "Exact", each.backend))
         written = [rule.host or ANY_HOST]
         for hostname in meant_hostnames(written) if ingress.problems else written:
             found.setdefault(hostname, []).extend(paths)
@@ -68,10 +72,15 @@ def match_of(path: Path, as_regex: bool, *tie_breakers: int | str) -> tuple[Matc
     if text == "/" and (as_regex or not path.is_exact):
         match = Match()
     elif path.is_exact:
-        match = Match(PathKind.EXACT, normal_spelling(text))
+        match = Match(PathKind.EXACT, escaped(text))
     else:
-        match = Match(PathKind.PREFIX if text.endswith("/") else PathKind.SEGMENTS, normal_spelling(text))
+        match = Match(PathKind.PREFIX if text.endswith("/") else PathKind.SEGMENTS, escaped(text))
     return match, rank(match, *tie_breakers)
+
+
+def escaped(text: str) -> str:
+    """nginx compares the decoded path, which can hold `?` and `#`."""
+    return normal_spelling(text).replace("?", "%3F").replace("#", "%23")
 
 
 def before(precedence: Rank, number: int = 0) -> Rank:

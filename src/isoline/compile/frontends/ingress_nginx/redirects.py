@@ -14,12 +14,12 @@ from isoline.compile.findings import PolicyError
 from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, Annotations
 from isoline.compile.frontends.ingress_nginx.defaults import header_values
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
-from isoline.compile.frontends.ingress_nginx.paths import is_rewrite_target, path_regex
+from isoline.compile.frontends.ingress_nginx.paths import escaped, is_rewrite_target, path_regex
 from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.objects import seniority
 from isoline.compile.policies.redirects import group_count, policy_redirect
+from isoline.model.matching.hostnames import DEFAULT_PORTS
 from isoline.model.matching.matches import Match, PathKind
-from isoline.model.matching.path_escapes import normal_spelling
 from isoline.model.record import Origin
 from isoline.model.rules import GROUP, Forward, Redirect, Respond
 
@@ -28,6 +28,7 @@ _URL = re.compile(
     r"(?:\$(?:host|http_host|server_name)\b|(?P<host>[-.a-zA-Z0-9]{1,253}))(?::(?P<port>[0-9]{1,5}))?)?"
     r"(?P<path>(?:/|(?=\$[1-9]))(?:[^$?#]|\$[1-9])*|)(?P<rest>\$request_uri|\$uri)?"
 )
+_PLAIN_PATH = re.compile("/(?!/)[^?#]*")
 _PRINTABLE = re.compile("[!-~]{1,4096}")
 _SCHEMES = ("http://", "https://", "$scheme")
 _HOST = re.compile(r"[-\w.]{1,253}(:[0-9]{1,5})?", re.ASCII)
@@ -53,9 +54,7 @@ def redirected(location: Location, origin: Origin, url: str, status: int, regex:
     """As nginx's `return`. With `regex`, as its `rewrite`, which fills in groups and keeps the query."""
     if not _PRINTABLE.fullmatch(url):
         raise PolicyError(origin, UNSUPPORTED, "must be a URL in printable ASCII")
-    if not regex and "$" not in url and not url.startswith("/"):
-        return answering(location, origin, RedirectPolicy(status_code=status, url=url))
-    if not regex and "$" not in url and ("?" in url or "#" in url):
+    if not (regex or "$" in url or _PLAIN_PATH.fullmatch(url)):
         return answering(location, origin, RedirectPolicy(status_code=status, url=url))
     parts = _URL.fullmatch(url)
     if parts is None or int(parts["port"] or 1) not in range(1, 65536) or status in (300, 304, 305, 306):
@@ -172,6 +171,18 @@ def app_root(source: Source, server: Server, locations: list[Location]) -> list[
     return [answering(root, origin, RedirectPolicy(path=path, remove_query=True)), *locations]
 
 
+def from_twin(source: Source, server: Server, status: int) -> Iterator[Location]:
+    """For the host's name with or without `www.`."""
+    origin = source.annotations.origin("from-to-www-redirect")
+    root = Location(origin, "/", Match(), rank(Match(), *seniority(source.ingress), 0), Respond(404))
+    for tls, port in enumerate(source.inputs.default_gateway.ports()):
+        number = port.number if port and port.number != DEFAULT_PORTS["https" if tls else "http"] else None
+        to = RedirectPolicy(
+            status_code=status, hostname=server.hostname, port=number, remove_trailing_slash=True
+        )
+        yield answering(replace(root, plain=not tls, secure=bool(tls)), origin, to)
+
+
 def with_slash_redirects(source: Source, server: Server, locations: list[Location]) -> list[Location]:
     """nginx answers `/a` with a redirect to `/a/`, if only that is a path."""
     if not server.slashless or server.has_regexes:
@@ -183,10 +194,10 @@ def with_slash_redirects(source: Source, server: Server, locations: list[Locatio
             and each.path.endswith("/")
             and each.path[:-1] in server.slashless
         ):
-            match = Match(PathKind.EXACT, normal_spelling(each.path[:-1]))
+            match = Match(PathKind.EXACT, escaped(each.path[:-1]))
             bare = Location(
                 each.origin, each.path[:-1], match, rank(match, *seniority(source.ingress), 0), each.action
             )
-            to = RedirectPolicy(status_code=301, path=normal_spelling(each.path))
+            to = RedirectPolicy(status_code=301, path=escaped(each.path))
             added.setdefault(bare.path, answering(bare, source.settings.origin, to))
     return [*added.values(), *locations]

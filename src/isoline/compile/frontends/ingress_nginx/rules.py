@@ -95,7 +95,7 @@ class Rules:
         )
 
     def has_access_controls(self, specs: tuple[Spec, ...]) -> bool:
-        return bool(specs and self._effects(specs).policies.access_controls)
+        return any(self._effects((each,)).policies.access_controls for each in specs)
 
     def _effects(self, specs: tuple[Spec, ...]) -> Effects:
         if (found := self._together.get(specs)) is None:

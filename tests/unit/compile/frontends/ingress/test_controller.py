@@ -79,3 +79,20 @@ async def test_a_shadow_writes_only_to_what_no_other_controller_serves(tmp_path)
     assert "gateways" in written
     assert written <= {"gateways", "gatewayclasses"}
     assert events(server) == []
+
+
+@in_event_loop
+async def test_ingress_nginxs_ingress_gets_the_address_and_is_judged_by_its_config_map(tmp_path):
+    config = {"selfManaged": {"addresses": ADDRESSES}, "ingressNginx": {"configMap": "edge/settings"}}
+    async with serving(tmp_path, "--ingress-class-name=contour,nginx", **config) as server:
+        server.put("ingressclasses", "nginx", "", spec={"controller": "k8s.io/ingress-nginx"})
+        server.put("configmaps", "settings", "edge", data={"annotation-value-word-blocklist": "secret"})
+        metadata = {"uid": "uid-new", "annotations": {"nginx.ingress.kubernetes.io/app-root": "/secret"}}
+        spec = {"ingressClassName": "nginx", "rules": [host("new.test", path("absent"))]}
+        server.put("ingresses", "new", metadata=metadata, spec=spec, status=THEIRS)
+        await until(lambda: status(server, "new") == OURS)
+        await until(
+            lambda: any(
+                "app-root" in each["message"] and "forbidden" in each["message"] for each in events(server)
+            )
+        )
