@@ -12,6 +12,9 @@ spec:
       - apiGroups: [projectcontour.io]
         kinds: [HTTPProxy]
   parameters:
+    # The name "*" means every namespace, and {namespace} stands for the namespace's name. A wildcard covers
+    # one or more labels. A route, listener or Ingress rule without a hostname, and an Ingress's default
+    # backend, need the hostname "*". A route under a Service or another route needs no hostname.
     namespaces:
       - name: "*"
         hostnames: ["*.{namespace}.apps.example.com"]

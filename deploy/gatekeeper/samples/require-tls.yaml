@@ -1,3 +1,5 @@
+# A root HTTPProxy must have `tls`. An Ingress must list each host in `spec.tls`, have no default backend,
+# and redirect or turn off plain HTTP.
 apiVersion: constraints.gatekeeper.sh/v1beta1
 kind: IsolineRequireTLS
 metadata:
@@ -12,4 +14,6 @@ spec:
       - apiGroups: [projectcontour.io]
         kinds: [HTTPProxy]
   parameters:
+    # Every HTTP listener must have one of these names. A route that does more than redirect to HTTPS must
+    # then choose another listener with `sectionName`.
     redirectListeners: [http]

@@ -12,4 +12,5 @@ spec:
       - apiGroups: [projectcontour.io]
         kinds: [HTTPProxy]
   parameters:
+    # There is also `min`.
     max: 5

@@ -12,4 +12,5 @@ spec:
       - apiGroups: [projectcontour.io]
         kinds: [HTTPProxy]
   parameters:
+    # Any number of namespaces may use these.
     sharedHostnames: [api.example.com]

@@ -1,4 +1,8 @@
-"""The rules in `x-kubernetes-validations`, and the functions that Kubernetes adds to CEL for them."""
+"""The rules in `x-kubernetes-validations`, and the functions that Kubernetes adds to CEL for them.
+
+Only the functions that Gateway API's and Contour's rules need are added. Rules that use `oldSelf` are
+skipped, as on a create, and CEL's cost limits do not apply.
+"""
 
 import base64
 import contextlib

@@ -1,4 +1,7 @@
-"""`diff` covers every request whose fate changes, and each of its examples is such a request."""
+"""`diff` covers every request whose fate changes, and each of its examples is such a request.
+
+Each generated request goes to Envoy before and after a random edit. ISOLINE_TEST_REQUESTS sets how many.
+"""
 
 import math
 import random

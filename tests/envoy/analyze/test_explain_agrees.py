@@ -1,4 +1,8 @@
-"""`explain` says what real Envoy does, for generated requests to generated sites."""
+"""`explain` says what real Envoy does, for generated requests to generated sites.
+
+The status, the Location and the backend are compared, and for plain HTTP also the path and every header that
+the backend gets. No request has a client certificate. ISOLINE_TEST_REQUESTS sets how many are sent.
+"""
 
 import random
 from collections import Counter

@@ -1,12 +1,12 @@
-"""The manual's health check for Argo CD, run by the Lua in Envoy."""
+"""The health check for Argo CD, run by the Lua in Envoy."""
 
 import json
 import subprocess
 
 import yaml
 
+from deploy.generate import ROOT
 from isoline.local.envoy import find_envoy
-from tests.support.docs import examples
 
 # The reason of each parent's Ready condition, and the health that follows.
 CASES = {
@@ -32,8 +32,7 @@ def check(reasons, generation, health):
 
 
 def test_a_rejected_route_is_degraded():
-    (block,) = (each for each in examples("readiness.md") if "resource.customizations" in each)
-    (script,) = yaml.safe_load(block)["data"].values()
+    (script,) = yaml.safe_load((ROOT / "deploy/gitops/argocd-cm.yaml").read_text())["data"].values()
     checks = [check(reasons, 1, health) for reasons, health in CASES.items()]
     checks += [check(reasons, 2, "Progressing") for reasons in CASES]
     code = "\n".join(["local function health(obj)", script, "end", *checks])

@@ -1,4 +1,7 @@
-"""Readiness rests on this: once Envoy acknowledges an update, its workers act on it."""
+"""Readiness rests on this: once Envoy acknowledges an update, its workers act on it.
+
+Its main thread hands the update to the workers first, and they take it ahead of later requests.
+"""
 
 import contextlib
 import os
