@@ -2261,6 +2261,15 @@ spec:
                   dropInvalidHeaders:
                     description: Drop the request headers whose names have anything but letters, digits and hyphens.
                     type: boolean
+                  backendProtocol:
+                    description: Replaces the Services' appProtocol. tls and h2 accept any certificate without a
+                      BackendTLSPolicy.
+                    type: string
+                    enum:
+                    - http/1.1
+                    - h2c
+                    - tls
+                    - h2
               requestHeadersPolicy:
                 description: Changes to headers.
                 type: object

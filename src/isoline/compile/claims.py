@@ -119,6 +119,8 @@ class ListenerClaim(Record, frozen=True):
     """If there are any, the claim only keeps the hostname from these namespaces' wildcards."""
     seniority: Seniority = ("", "")
     """Of an implicit listener's object."""
+    fallback: bool = False
+    """Like a RuleClaim's, for all hosts that the listener owns."""
 
 
 class Admission(Record, frozen=True):

@@ -29,6 +29,10 @@ FRONT_ENDS: list[type[FrontEnd]] = [GatewayFrontEnd, HTTPProxyFrontEnd, IngressN
 
 
 def compile_model(graph: Graph, objects: Objects, settings: CompileSettings) -> Model:
+    return _wired(graph, objects, settings)[0]
+
+
+def _wired(graph: Graph, objects: Objects, settings: CompileSettings) -> tuple[Model, list[FrontEnd]]:
     inputs = Inputs(graph, objects, settings)
     front_ends = [front_end(inputs) for front_end in FRONT_ENDS]
     inputs.default_gateway.open_ports()
@@ -44,17 +48,22 @@ def compile_model(graph: Graph, objects: Objects, settings: CompileSettings) -> 
             reporters[objects.of(kind)].append(slice_report if kind is EndpointSlice else syntax_report)
     for table, functions in reporters.items():
         graph.map(table, partial(_first_report, functions), into=merge.model.reports)
-    return merge.model
+    return merge.model, front_ends
 
 
 def compiled(resources: Mapping[Ref, Resource], settings: CompileSettings) -> Model:
     """The model of objects that will not change."""
+    return compiled_by(resources, settings)[0]
+
+
+def compiled_by(resources: Mapping[Ref, Resource], settings: CompileSettings) -> tuple[Model, list[FrontEnd]]:
+    """With the front ends, for `convert` to ask."""
     graph = Graph()
     objects = Objects(graph)
-    model = compile_model(graph, objects, settings)
+    wired = _wired(graph, objects, settings)
     objects.apply(resources)
     graph.settle()
-    return model
+    return wired
 
 
 def _first_report(reporters: list[Reporter], ref: Ref, value: object) -> Report | None:

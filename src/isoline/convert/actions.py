@@ -7,15 +7,28 @@ from msgspec.structs import astuple
 
 from isoline.api.contour.httpproxy import Route
 from isoline.api.contour.policies import CircuitBreakerPolicy
+from isoline.compile.frontends.ingress_nginx.locations import Location
 from isoline.compile.policies.base import ConvertedRoute, policy_compilers
 from isoline.compile.policies.cookie_rewrite import cookie_spec
-from isoline.convert.backends import Backends, weighted
+from isoline.convert.backends import Backends, reference_to, weighted
+from isoline.convert.ingress_nginx.locations import policies_of
 from isoline.convert.manifests import Document, UnconvertibleError, duration, fields, written
 from isoline.identity import Ref
 from isoline.model.policies.base import Policies
 from isoline.model.record import Origin
-from isoline.model.rules import WHOLE, Forward, HeaderChanges, PathChange, Redirect, Respond, Retry, Rule
-from isoline.model.upstreams import UNTUNED, Balancing, Limits, Upstream
+from isoline.model.rules import (
+    WHOLE,
+    Forward,
+    HeaderChanges,
+    Mirror,
+    PathChange,
+    Redirect,
+    Respond,
+    Retry,
+    Rule,
+    Session,
+)
+from isoline.model.upstreams import UNTUNED, Balancing, Limits, Share, Upstream
 
 POLICY = "policy"
 """A draft backendRef's key for the spec of a RoutePolicy that has no name yet."""
@@ -35,6 +48,8 @@ class RuleDraft:
     compatibility: Document = field(default_factory=dict)
     name: str | None = None
     children: list["RuleDraft"] = field(default_factory=list)
+    policies: list[tuple[bool, Document]] = field(default_factory=list)
+    """More specs, each after whether a namespace's routes share it."""
 
 
 def direct_response(status: int, body: str = "") -> Document:
@@ -51,6 +66,43 @@ def draft(source: Ref, rule: Rule, route: Route | None, backends: Backends) -> R
             return RuleDraft(source, body=body_fields)
         case Forward() as forward:
             return _forwarding(source, rule, forward, route, backends)
+
+
+def draft_of_location(source: Ref, location: Location, backends: Backends) -> RuleDraft:
+    """Its specs have all but its backends, its mirrors and its session."""
+    action, made = location.action, RuleDraft(source, policies=policies_of(location))
+    if not isinstance(action, Forward):
+        if not any(each.spec.redirect_policy or each.spec.direct_response_policy for each in location.specs):
+            answer = draft(source, Rule(location.origin, location.match, action, ()), None, backends)
+            made.body, made.policy = answer.body, answer.policy
+        return made
+    shares = [
+        share
+        for each in action.backends
+        if each.upstream
+        for share in each.upstream.blend or [Share(each.upstream, each.weight)]
+    ]
+    upstreams = [each.upstream for each in shares if each.upstream]
+    references = [reference_to(each) for each in upstreams]
+    made.body = fields(
+        filters=[_mirror(each, reference_to(each.upstream)) for each in action.mirrors],
+        backendRefs=weighted(references, [each.weight for each in shares]),
+        sessionPersistence=action.session and _session(action.session),
+    )
+    made.policy = endpoint_settings(upstreams[0], None)
+    made.compatibility = fields(backendProtocol=backends.protocol(location.origin, upstreams))
+    return made
+
+
+def _mirror(mirror: Mirror, reference: Document) -> Document:
+    percent = mirror.share * 100 // WHOLE if mirror.share < WHOLE else None
+    return {"type": "RequestMirror", "requestMirror": fields(backendRef=reference, percent=percent)}
+
+
+def _session(session: Session) -> Document:
+    lifetime = session.lifetime and duration(session.lifetime)
+    cookie = fields(name=session.name, path=session.path, lifetimeType=lifetime and "Permanent")
+    return fields(absoluteTimeout=lifetime, cookie=cookie)
 
 
 def _forwarding(
@@ -74,10 +126,7 @@ def _forwarding(
     if forward.host:  # In HTTPProxy the route's Host wins; in Gateway API a backend's would.
         references = [_without_host(each) for each in references]
     filters = _changes(origin, rule.request_headers, rule.response_headers, forward.host, forward.path)
-    for mirror in forward.mirrors:
-        percent = mirror.share * 100 // WHOLE if mirror.share < WHOLE else None
-        target = fields(backendRef=backends.reference(origin, mirror.upstream, specs), percent=percent)
-        filters.append({"type": "RequestMirror", "requestMirror": target})
+    filters += (_mirror(each, backends.reference(origin, each.upstream, specs)) for each in forward.mirrors)
     retry = _retry(forward.retry)
     body = fields(
         filters=filters,

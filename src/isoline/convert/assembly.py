@@ -118,6 +118,7 @@ class _Assembly:
 
     def _rule(self, ref: Ref, draft: RuleDraft, route: _Route) -> Document:
         filters = [
+            *(one for shared, spec in draft.policies for one in self._policy_filters(spec, route, shared)),
             *self._policy_filters(draft.policy, route),
             *self._policy_filters(fields(compatibilityPolicy=draft.compatibility), route),
             *(self._filter(ref, each) for each in draft.body.get("filters", ())),
@@ -136,11 +137,13 @@ class _Assembly:
         target = self._grants.reference(ref, Service.kind, mirror["backendRef"])
         return written | {"requestMirror": mirror | {"backendRef": target}}
 
-    def _policy_filters(self, spec: Document | None, route: _Route) -> list[Document]:
+    def _policy_filters(
+        self, spec: Document | None, route: _Route, is_default: bool = False
+    ) -> list[Document]:
         """The ExtensionRef filter for a RoutePolicy with `spec`. A namespace shares the generic policies."""
         if not spec:
             return []
-        namespace, shared = route.source.namespace, _shared_name(spec)
+        namespace, shared = route.source.namespace, _shared_name(spec, is_default)
         key = (namespace, _key(spec) if shared else _key([route.source, spec]))
         if key not in self._policies:
             wanted = Ref(RoutePolicy.kind, namespace, shared or route.source.name)
@@ -159,8 +162,14 @@ def _key(value: object) -> str:
     return json.dumps(value, sort_keys=True, default=vars)
 
 
-def _shared_name(spec: Document) -> str | None:
+def _shared_name(spec: Document, is_default: bool) -> str | None:
     match spec:
+        case {"redirectPolicy": _} if is_default:
+            return "converted-redirect"
+        case _ if is_default:
+            return "converted-defaults"
+        case {"compatibilityPolicy": {"backendProtocol": protocol}}:
+            return f"converted-{protocol.partition('/')[0]}"
         case {"compatibilityPolicy": {"edgeFeatures": True, "refuseWebsockets": True}}:
             return "converted"
         case {"compatibilityPolicy": settings}:

@@ -8,7 +8,7 @@ from isoline.api.contour import httpproxy
 from isoline.api.gateway.backends import BackendTLSPolicy
 from isoline.api.kubernetes.core import Secret, Service, ServicePort
 from isoline.compile.resolve.certificate_delegations import secret_ref
-from isoline.compile.resolve.services import HTTP2_APP_PROTOCOLS, service_port
+from isoline.compile.resolve.services import HTTP2_APP_PROTOCOLS, service_port, unverified_tls
 from isoline.convert.manifests import Document, Names, UnconvertibleError, fields, manifest, written
 from isoline.convert.sources import Sources
 from isoline.identity import Ref
@@ -42,7 +42,20 @@ class Backends:
                 raise UnconvertibleError(origin, f"{policy.ref} verifies {upstream.service} in another way")
         if self.connections.setdefault((upstream.service, upstream.port), wanted) != wanted:
             raise connection_conflict(origin, upstream.service, upstream.port)
-        return {"name": upstream.service.name, "namespace": upstream.service.namespace, "port": upstream.port}
+        return reference_to(upstream)
+
+    def protocol(self, origin: Origin, upstreams: Sequence[Upstream]) -> str | None:
+        """The backendProtocol of a rule with these backends, if it needs one."""
+        tls, is_http2 = upstreams[0].tls, upstreams[0].protocol is Protocol.HTTP2
+        if tls not in (None, unverified_tls(upstreams[0])):
+            message = (
+                f"write a BackendTLSPolicy for {upstreams[0].service}: Gateway API has one for all its routes"
+            )
+            raise UnconvertibleError(origin, message)
+        if tls or is_http2:
+            return ("h2" if is_http2 else "tls") if tls else "h2c"
+        ports = (_port(self._sources, each.service, each.port) for each in upstreams)
+        return "http/1.1" if any(port and port.app_protocol for port in ports) else None
 
     def _app_protocol(self, origin: Origin, upstream: Upstream) -> str | None:
         port = _port(self._sources, upstream.service, upstream.port)
@@ -52,6 +65,10 @@ class Backends:
             message = f"HTTP/2 needs appProtocol on port {upstream.port} of {upstream.service}"
             raise UnconvertibleError(origin, f"{message}, which is not in the input")
         return "http2" if upstream.tls else "kubernetes.io/h2c"
+
+
+def reference_to(upstream: Upstream) -> Document:
+    return {"name": upstream.service.name, "namespace": upstream.service.namespace, "port": upstream.port}
 
 
 def connection_conflict(origin: Origin, service: Ref, port: int) -> UnconvertibleError:

@@ -176,7 +176,10 @@ class _Converter:
         roots = self._sources.roots
         hosts = (roots[name].spec.virtualhost for name in self._plans.keys() & roots)
         has_global = self._sources.settings.contour.global_authorization
-        if not (self._plans and has_global) and not any(host and _protects(host) for host in hosts):
+        has_nginx = any(
+            ref in self._sources.nginx for name in self._plans for ref in self._sources.objects_of[name]
+        )
+        if not (has_nginx or (self._plans and has_global) or any(host and _protects(host) for host in hosts)):
             return []
         differences = diff(self._sources.model, self._compiled(output, set()), self._edge)
         harmful = dict(self._harmful_changes(differences))
@@ -200,7 +203,10 @@ class _Converter:
             merged(differences, _identity),
             sorted(sources.assumed),
             self._overlap(output),
-            output.notes,
+            [
+                *output.notes,
+                *(sources.nginx.notes() if any(ref in sources.nginx for ref in replaced) else ()),
+            ],
         )
 
 

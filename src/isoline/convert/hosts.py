@@ -34,6 +34,8 @@ class VirtualHostPlan:
     drafts: list[RuleDraft] = field(default_factory=list)
     stream: list[Document] = field(default_factory=list)
     """The backends of a TLSRoute."""
+    allows_fallback: bool = False
+    """Connections that got the default certificate may reach the host too."""
 
     @property
     def namespaces(self) -> set[str]:
@@ -52,7 +54,7 @@ def plan(hostname: str, sources: Sources, merge_reason: str | None) -> HostPlan:
     """Raises UnconvertibleError."""
     root = sources.roots.get(hostname)
     primary = root.ref if root else sources.objects_of[hostname][0]
-    writer, vhosts = RuleWriter(sources, primary, root, merge_reason), []
+    writer, vhosts = RuleWriter(sources, hostname, primary, root, merge_reason), []
     for key, port in sources.ports:
         host = sources.own_model.hosts.get(HostKey(key, hostname))
         rules = [rule for rule in host.rules if rule.origin.ref.kind in KINDS] if host else []
@@ -61,6 +63,10 @@ def plan(hostname: str, sources: Sources, merge_reason: str | None) -> HostPlan:
                 vhost = VirtualHostPlan(hostname, key.number, primary, "HTTP", listener=host.listener)
                 vhost.drafts = writer.drafts(rules, tls=False)
                 vhosts.append(_isolated(vhost, key, host, sources))
+        elif host and rules and any(rule.origin.ref in sources.nginx for rule in rules):
+            vhost = _by_any_certificate(hostname, key, primary, host, root, sources)
+            vhost.drafts = writer.drafts(rules, tls=True)
+            vhosts.append(vhost)
         elif hostname != ANY_HOST and (chain := sources.chains.get(HostKey(key, hostname))):
             stream = sources.own_model.streams.get(HostKey(key, hostname))
             if stream and stream.origin.ref.kind not in KINDS:
@@ -71,7 +77,7 @@ def plan(hostname: str, sources: Sources, merge_reason: str | None) -> HostPlan:
             elif rules:
                 vhost.drafts = writer.drafts(rules, tls=True)
             vhosts.append(vhost)
-    warnings = [*writer.warnings, *_rate_limit_warnings(root, writer)]
+    warnings = [*writer.warnings, *_rate_limit_warnings(primary, writer, len(sources.hosts_of[primary]))]
     return HostPlan(vhosts, writer.backends.connections, warnings, writer.narrowed)
 
 
@@ -90,14 +96,29 @@ def _isolated(vhost: VirtualHostPlan, key: PortKey, host: Host, sources: Sources
     return vhost
 
 
+def _by_any_certificate(
+    hostname: str, key: PortKey, primary: Ref, host: Host, root: HTTPProxy | None, sources: Sources
+) -> VirtualHostPlan:
+    """ingress-nginx serves every host over TLS: with its own certificate, a wildcard's, or the default."""
+    chain = sources.chains.get(HostKey(key, host.chains[0]))
+    if chain is None or not chain.http:
+        raise UnconvertibleError(Origin(primary), "its TLS connections go to another object")
+    vhost = _over_tls(hostname, key, primary, chain, root)
+    vhost.needs_listener, vhost.listener = chain.server_name != ANY_HOST, host.listener
+    vhost.allows_fallback = ANY_HOST in host.chains
+    return vhost
+
+
 def _over_tls(
     hostname: str, key: PortKey, primary: Ref, chain: Chain, root: HTTPProxy | None
 ) -> VirtualHostPlan:
     tls = root and root.spec.virtualhost and root.spec.virtualhost.tls
     origin = Origin(primary, ("spec", "virtualhost", "tls") if root else ("spec", "tls"))
+    message = "Gateway API validates clients for a whole port, not for one host"
     if tls and tls.client_validation:
-        message = "Gateway API validates clients for a whole port, not for one host"
         raise UnconvertibleError(origin.at("clientValidation"), message)
+    if not root and chain.termination and chain.termination.client_validation:
+        raise UnconvertibleError(origin, message)
     if tls and tls.enable_fallback_certificate:
         message = "Gateway API serves a host with one listener's certificates alone"
         raise UnconvertibleError(origin.at("enableFallbackCertificate"), message)
@@ -111,16 +132,14 @@ def _stream(stream: Stream, sources: Sources, writer: RuleWriter) -> list[Docume
     if stream.address_filters:
         raise UnconvertibleError(stream.origin, "a TLSRoute cannot have the host's address list")
     owner = sources.resources[stream.origin.ref]
-    assert isinstance(owner, HTTPProxy)
-    assert owner.spec.tcpproxy
-    specs = owner.spec.tcpproxy.services
+    specs = owner.spec.tcpproxy.services if isinstance(owner, HTTPProxy) and owner.spec.tcpproxy else ()
     upstreams = (share.upstream for share in stream.shares if share.upstream)
     references = [writer.backends.reference(stream.origin, each, specs) for each in upstreams]
     return weighted(references, [share.weight for share in stream.shares])
 
 
-def _rate_limit_warnings(root: HTTPProxy | None, writer: RuleWriter) -> Iterator[Finding]:
+def _rate_limit_warnings(primary: Ref, writer: RuleWriter, hosts: int) -> Iterator[Finding]:
     """`diff` compares the limit that a request meets, but not which requests share its bucket."""
-    if root and max(writer.limited.values(), default=0) > 1:
+    if max(writer.limited.values(), default=0) * hosts > 1:
         message = "a local rate limit now counts each of several rules by itself, so more requests may pass"
-        yield warning(Origin(root.ref), message)
+        yield warning(Origin(primary), message)

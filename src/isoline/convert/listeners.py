@@ -1,10 +1,17 @@
-"""Adds the listeners that converted hosts need to the default Gateway. Existing listeners never change."""
+"""Adds the listeners that converted hosts need to the default Gateway. Those that serve never change."""
 
 import copy
 from collections.abc import Iterator, Sequence
 
 from isoline.api.contour.shared import CONTOUR_HTTPS
-from isoline.api.gateway.gateway import Gateway, GatewayClass, Listener, ListenerSet
+from isoline.api.gateway.gateway import (
+    FALLBACK_OPTION,
+    SELF_SIGNED_OPTION,
+    Gateway,
+    GatewayClass,
+    Listener,
+    ListenerSet,
+)
 from isoline.api.gateway.shared import GROUP
 from isoline.api.kubernetes.core import NAMESPACE_NAME_LABEL, Namespace, Secret
 from isoline.convert.hosts import VirtualHostPlan
@@ -20,6 +27,7 @@ from isoline.convert.manifests import (
 )
 from isoline.convert.sources import Sources
 from isoline.identity import GATEWAY_CONTROLLER, Ref
+from isoline.model.gateways import SELF_SIGNED, HostKey, Termination
 from isoline.model.matching.hostnames import ANY_HOST
 
 _MAX_LISTENERS = 64
@@ -42,9 +50,15 @@ class Listeners:
         self._own: list[Document] = []
         self.notes: list[str] = []
         self._is_new = self._gateway not in sources.resources
+        self._replaced: str | None = None
+        """The listener that only kept the TLS port open, if one that does more takes its place."""
         shared: list[VirtualHostPlan] = []
         separate: list[VirtualHostPlan] = []
-        for vhost in vhosts:
+        of_nginx = (ref in sources.nginx for each in vhosts for ref in sources.objects_of[each.hostname])
+        for key, _ in sources.ports if any(of_nginx) else ():
+            if (chain := sources.chains.get(HostKey(key, ANY_HOST))) and chain.termination:
+                self._add_default(key.number, chain.termination, vhosts)
+        for vhost in (each for each in vhosts if (each.port, each.hostname) not in self._parents):
             if found := self._reusable(vhost):
                 self._parents[vhost.port, vhost.hostname] = found
             else:
@@ -70,7 +84,10 @@ class Listeners:
         else:
             document = copy.deepcopy(self._sources.documents[self._gateway])
         spec = document["spec"]
-        spec["listeners"] = [*spec["listeners"], *self._own]
+        spec["listeners"] = [
+            *(each for each in spec["listeners"] if each["name"] != self._replaced),
+            *self._own,
+        ]
         if self._sets and not spec.get("allowedListeners"):
             spec["allowedListeners"] = {"namespaces": {"from": "Same"}}
         yield self._gateway, document
@@ -104,6 +121,27 @@ class Listeners:
             return allowed.selector.matches(labels)
         return allowed.from_ == "All" or name == owner.namespace
 
+    def _add_default(self, port: int, default: Termination, vhosts: Sequence[VirtualHostPlan]) -> None:
+        """A listener with ingress-nginx's default certificate, for unknown names and hosts with no other."""
+        if found := self._existing.get((port, ANY_HOST)):
+            if found[0] != self._gateway or found[1].protocol != CONTOUR_HTTPS:
+                return
+            self._replaced = found[1].name
+        shared = [each for each in vhosts if each.port == port and not each.needs_listener]
+        listener = self._listener("https", port, "HTTPS", {name for one in shared for name in one.namespaces})
+        listener["name"] = self._replaced or listener["name"]
+        listener["tls"] = self._tls(self._gateway, default.certificates)
+        self._own.append(listener)
+        self._parents |= {(port, each.hostname): (self._gateway, listener["name"]) for each in shared}
+        if shared:
+            self._note(listener)
+
+    def _note(self, listener: Document) -> None:
+        self.notes.append(
+            f"{self._gateway} has no hostname on its listener {listener['name']},"
+            f" so routes in the namespaces that it admits can add hosts on port {listener['port']}"
+        )
+
     def _open_ports(self, shared: Sequence[VirtualHostPlan], vhosts: Sequence[VirtualHostPlan]) -> None:
         """A new Gateway replaces the built-in one, so it must keep the ports open for unconverted hosts."""
         for key, port in self._sources.ports:
@@ -111,12 +149,17 @@ class Listeners:
                 namespaces = {name for vhost in shared for name in vhost.namespaces}
                 self._own.append(self._listener("http", key.number, "HTTP", namespaces))
                 self._parents |= {(vhost.port, vhost.hostname): (self._gateway, "http") for vhost in shared}
-                self.notes.append(
-                    f"{self._gateway} has no hostname on its listener http,"
-                    f" so routes in the namespaces that it admits can add hosts on port {key.number}"
-                )
-            elif not any(vhost.port == key.number for vhost in vhosts):
+                self._note(self._own[-1])
+            elif all(key.number != each["port"] for each in self._own) and not any(
+                vhost.port == key.number for vhost in vhosts
+            ):
                 self._own.append(self._listener("https", key.number, CONTOUR_HTTPS, set()))
+        for key in self._sources.stream_ports:
+            self._own.append(
+                self._listener(
+                    f"{key.transport.lower()}-{key.number}", key.number, key.transport.value, set()
+                )
+            )
 
     def _add(self, vhosts: list[VirtualHostPlan]) -> None:
         existing = 0 if self._is_new else len(self._listeners_of(self._gateway))
@@ -130,14 +173,22 @@ class Listeners:
         name = f"{vhost.protocol.lower()}-{as_name(vhost.hostname)}"
         listener = self._listener(name, vhost.port, vhost.protocol, vhost.namespaces, vhost.hostname)
         self._parents[vhost.port, vhost.hostname] = owner, listener["name"]
+        if vhost.protocol != "HTTP":
+            listener["tls"] = self._tls(owner, vhost.certificates, vhost.allows_fallback)
+        return listener
+
+    def _tls(self, owner: Ref, certificates: Sequence[Ref], allows_fallback: bool = False) -> Document:
         references = [
             self._grants.reference(owner, Secret.kind, {"name": each.name, "namespace": each.namespace})
-            for each in vhost.certificates
+            for each in certificates
+            if each != SELF_SIGNED
         ]
-        if vhost.protocol != "HTTP":
-            mode = "Terminate" if references else "Passthrough"
-            listener["tls"] = fields(mode=mode, certificateRefs=references)
-        return listener
+        options = {SELF_SIGNED_OPTION: SELF_SIGNED in certificates, FALLBACK_OPTION: allows_fallback}
+        return fields(
+            mode="Terminate" if certificates else "Passthrough",
+            certificateRefs=references,
+            options={key: "true" for key, is_on in options.items() if is_on},
+        )
 
     def _listener(
         self, name: str, port: int, protocol: str, namespaces: set[str], hostname: str = ANY_HOST

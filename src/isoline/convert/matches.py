@@ -80,9 +80,12 @@ def other_spellings(rule: Rule) -> list[Document]:
     if rule.match.path_kind is not PathKind.PREFIX:
         return []
     characters = _CHARACTER.findall(rule.match.path)
+    others = [*map(_spelt_otherwise, characters)]
+    if characters[-1:] == ["/"]:  # What follows a final plain slash is the rule's own.
+        others[-1] = f"(?:;[^/]*{_SEPARATOR}|{_ESCAPED})"
     forms = (
         _literal("".join(characters[:at])) + other + "".join(map(_in_any_spelling, characters[at + 1 :]))
-        for at, other in enumerate(map(_spelt_otherwise, characters))
+        for at, other in enumerate(others)
         if other
     )
     return [_with_path(rule, {"type": "RegularExpression", "value": f"{form}.*"}) for form in forms]

@@ -12,7 +12,7 @@ from isoline.compile.findings import Findings
 from isoline.compile.frontends.httpproxy.conditions import NO_CONDITIONS, read_conditions
 from isoline.compile.frontends.httpproxy.schema_errors import SchemaErrors
 from isoline.compile.policies.base import ConvertedRoute
-from isoline.convert.actions import RuleDraft, direct_response, draft, policy_spec
+from isoline.convert.actions import RuleDraft, direct_response, draft, draft_of_location, policy_spec
 from isoline.convert.backends import Backends
 from isoline.convert.manifests import Document, UnconvertibleError, only_namespaces
 from isoline.convert.matches import Matches, ordered_matches, other_spellings
@@ -35,9 +35,10 @@ class RuleWriter:
     """
 
     def __init__(
-        self, sources: Sources, primary: Ref, root: HTTPProxy | None, merge_reason: str | None
+        self, sources: Sources, hostname: str, primary: Ref, root: HTTPProxy | None, merge_reason: str | None
     ) -> None:
         self._sources, self._primary, self._root, self._merge_reason = sources, primary, root, merge_reason
+        self._hostname = hostname
         self.backends = Backends(sources)
         self.warnings: list[Finding] = []
         self.narrowed: set[Origin] = set()
@@ -79,8 +80,11 @@ class RuleWriter:
         return policy_spec(policies, source)
 
     def _drafts(self, source: Ref, rule: Rule, matches: Matches, tls: bool) -> Iterator[RuleDraft]:
-        made = draft(source, rule, self._sources.route_at(rule.origin), self.backends)
-        made.policy = self._spec(rule, rule.policies, tls) | made.policy
+        if location := self._sources.nginx.behind(rule, self._hostname, tls):
+            made = draft_of_location(source, location, self.backends)
+        else:
+            made = draft(source, rule, self._sources.route_at(rule.origin), self.backends)
+            made.policy = self._spec(rule, rule.policies, tls) | made.policy
         self.limited.update(rule.policies.of(LocalRateLimit))
         if _replaces_prefix(rule):
             if matches.plain is None:

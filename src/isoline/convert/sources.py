@@ -19,13 +19,15 @@ from isoline.api.kubernetes.core import Secret
 from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS, Ingress
 from isoline.api.references import references
 from isoline.api.schema.resource import Resource
-from isoline.compile.compiler import compiled
+from isoline.compile.compiler import compiled, compiled_by
+from isoline.compile.frontends.ingress_nginx.annotations import PREFIX
 from isoline.compile.settings import CompileSettings
 from isoline.convert.ineffective import ineffective
+from isoline.convert.ingress_nginx.locations import Locations
 from isoline.convert.manifests import Document, fields, manifest
 from isoline.identity import Ref
 from isoline.model.certificates.self_signed import self_signed
-from isoline.model.gateways import HostKey, PortKey, Transport
+from isoline.model.gateways import HostKey
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, HTTPProxyReport, IngressReport, warning
@@ -39,6 +41,9 @@ _CONVERTED_ANNOTATIONS = (
     "kubectl.",
 )
 """Annotations that the conversion has turned into fields, or that describe the old object alone."""
+_COPIED = "is copied to the routes, where its reader may not look for it"
+_ISSUERS = ("cert-manager.io/issuer", "cert-manager.io/cluster-issuer", "kubernetes.io/tls-acme")
+_NOT_RENEWED = "has no effect on a route: cert-manager stops renewing, unless you keep its Certificate"
 _PROTECTIVE = re.compile(
     "auth|jwt|(white|black|allow|deny)-?list|cidr|limit|waf|protect|security|snippet|middleware|plugin"
 )
@@ -50,19 +55,19 @@ class Sources:
     ) -> None:
         self.documents, self.settings, self.gateway = documents, settings, settings.contour.default_gateway
         self.assumed = absent_services(resources) if settings.from_files else {}
-        self.model = compiled({**resources, **self.assumed}, settings)
-        while settings.from_files and (absent := self._absent_secrets() - self.assumed.keys()):
-            self.assumed |= {ref: secret(ref) for ref in absent}
-            self.model = compiled({**resources, **self.assumed}, settings)
-        self.resources = {**resources, **self.assumed}
+        self._compile(resources)
+        while settings.from_files and (absent := self._absent_secrets()):
+            hostnames = self.nginx.certificates()
+            self.assumed |= {ref: secret(ref, *hostnames.get(ref, ())) for ref in absent}
+            self._compile(resources)
         own = {ref: each for ref, each in self.resources.items() if not _is_attached_policy(each)}
         self.own_model = self.model if len(own) == len(self.resources) else compiled(own, settings)
         """Without attached RoutePolicies. They go on covering the new routes, so nothing copies them."""
-        self.ports = [
-            (key, port)
-            for key, port in sorted(self.model.ports.items())
-            if key == PortKey(self.gateway, key.number, Transport.TCP)
+        ports = [(key, port) for key, port in sorted(self.model.ports.items()) if key.gateway == self.gateway]
+        self.stream_ports = [
+            key for key, port in ports if not (port.tls or any(one.http for one in port.chains))
         ]
+        self.ports = [(key, port) for key, port in ports if key not in self.stream_ports]
         self.chains = {
             HostKey(key, chain.server_name): chain for key, port in self.ports for chain in port.chains
         }
@@ -77,6 +82,11 @@ class Sources:
             for hostname, served_by in self._claims(resources[ref]):
                 self.hosts_of[served_by].add(hostname)
                 self.objects_of[hostname].append(served_by)
+
+    def _compile(self, resources: Mapping[Ref, Resource]) -> None:
+        self.resources = {**resources, **self.assumed}
+        self.model, front_ends = compiled_by(self.resources, self.settings)
+        self.nginx = Locations(front_ends, self.resources, self.settings.ingress_nginx)
 
     def is_ours(self, ref: Ref) -> bool:
         return isinstance(self.model.reports.get(ref), HTTPProxyReport | IngressReport)
@@ -111,6 +121,9 @@ class Sources:
         """The errors and unknown protections that rule out converting an object."""
         errors = errors_of(self.model, ref)
         yield from errors
+        if ref in self.nginx:
+            yield from (each for each in self.findings(ref) if each.missing)
+            yield from self.nginx.obstacles(ref)
         for key in filter(_may_protect, self._foreign_annotations(ref)):
             if all(each.origin != _annotation(ref, key) for each in errors):
                 message = "may be a protection in another controller; isoline ignores it"
@@ -122,6 +135,8 @@ class Sources:
         for each in self.findings(ref):
             if each.origin not in copied:
                 yield warning(each.origin, f"is carried over as it takes effect: {each.message}")
+        if ref in self.nginx:
+            yield from self.nginx.left_out(ref)
         if isinstance(proxy := self.resources[ref], HTTPProxy):
             others = (self.resources[each] for name in self.hosts_of[ref] for each in self.objects_of[name])
             routes = (route for each in others if isinstance(each, HTTPProxy) for route in each.spec.routes)
@@ -129,12 +144,14 @@ class Sources:
         for key in filter(self.documents[ref]["metadata"].get, ("ownerReferences", "finalizers")):
             yield warning(Origin(ref, ("metadata", key)), "is left out; its manager may restore the object")
         for origin in copied:
-            yield warning(origin, "is copied to the routes, where its reader may not look for it")
+            is_issuer = origin.field[-1] in _ISSUERS
+            yield warning(origin, _NOT_RENEWED if is_issuer else _COPIED)
 
     def _foreign_annotations(self, ref: Ref) -> Document:
         given = self.documents[ref]["metadata"].get("annotations")
         entries = given.items() if isinstance(given, dict) else ()
-        return {key: value for key, value in entries if not key.startswith(_CONVERTED_ANNOTATIONS)}
+        converted = (*_CONVERTED_ANNOTATIONS, PREFIX) if ref in self.nginx else _CONVERTED_ANNOTATIONS
+        return {key: value for key, value in entries if not key.startswith(converted)}
 
     def _absent_secrets(self) -> set[Ref]:
         missing = (
@@ -143,7 +160,8 @@ class Sources:
             if ref.kind in (*KINDS, "ExtensionService")
             for finding in report.findings
         )
-        return {ref for ref in missing if ref and ref.kind == Secret.kind}
+        named = {*missing, *self.nginx.certificates()}
+        return {ref for ref in named if ref and ref.kind == Secret.kind and ref not in self.resources}
 
     def _claims(self, resource: Resource) -> Iterator[tuple[str, Ref]]:
         ref = resource.ref
@@ -151,6 +169,8 @@ class Sources:
             self.roots[host.fqdn] = resource
             reached = (child for each in _includes(resource) for child in self.included_by(each))
             yield from ((host.fqdn, each) for each in dict.fromkeys((ref, *reached)))
+        elif ref in self.nginx:
+            yield from ((name, ref) for name in self.nginx.hostnames(ref))
         elif isinstance(resource, Ingress):
             spec = resource.spec
             names = [rule.host or ANY_HOST for rule in spec.rules] + [ANY_HOST] * bool(spec.default_backend)
@@ -185,11 +205,12 @@ def absent_services(resources: Mapping[Ref, Resource]) -> dict[Ref, Resource]:
     return {each.ref: each for each in services if each and not each.problems}
 
 
-def secret(ref: Ref) -> Resource:
-    """A Secret with a fresh self-signed certificate, usable as a key pair and as a CA."""
+def secret(ref: Ref, *hostnames: str) -> Resource:
+    """A Secret with a fresh self-signed certificate, usable as a key pair, as a CA and for passwords."""
     now = datetime.datetime.now(datetime.UTC)
-    pair = self_signed("assumed", now, now + datetime.timedelta(days=90))
+    pair = self_signed("assumed", now, now + datetime.timedelta(days=90), *hostnames)
     data = {"tls.crt": pair.chain.decode(), "tls.key": pair.key.decode(), "ca.crt": pair.chain.decode()}
+    data["auth"] = f"assumed:{{SHA}}{'A' * 27}="
     resource = decode(manifest(ref, None) | {"type": "kubernetes.io/tls", "stringData": data})
     assert resource
     return resource

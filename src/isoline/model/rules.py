@@ -85,6 +85,10 @@ class Mirror(Record, frozen=True):
     """Replaces the copy's Host."""
 
 
+LOST_TRIES = ("connect-failure", "refused-stream", "reset")
+"""With `idempotent_only`, these conditions are the same as none."""
+
+
 class Retry(Record, frozen=True):
     """Retries these statuses, requests that were never sent, and for idempotent methods any lost try."""
 

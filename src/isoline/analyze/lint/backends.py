@@ -1,4 +1,4 @@
-"""TLS to servers whose certificates nobody checks, which HTTPProxy, Ingress and ExtensionService allow."""
+"""TLS to servers whose certificates nobody checks."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ _EXTENSION = "ExtensionService"
 _FIXES = {
     "HTTPProxy": "give the service a `validation`",
     "Ingress": "only an HTTPRoute with a BackendTLSPolicy, or an HTTPProxy with `validation`, can verify it",
+    **dict.fromkeys(("HTTPRoute", "GRPCRoute"), "give the Service a BackendTLSPolicy"),
     _EXTENSION: "set `validation`",
 }
 

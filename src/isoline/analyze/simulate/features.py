@@ -13,6 +13,7 @@ from isoline.model.policies.compression import Compression
 from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.record import sorted_set
 from isoline.model.rules import (
+    LOST_TRIES,
     NO_CHANGES,
     WHOLE,
     AppliedPolicy,
@@ -180,6 +181,8 @@ def _retry(retry: Retry) -> Feature:
     retry = replace(
         retry, statuses=tuple(sorted(set(retry.statuses))), conditions=sorted_set(retry.conditions)
     )
+    if retry.idempotent_only and retry.conditions == LOST_TRIES:
+        retry = Retry(retry.attempts, backoff=retry.backoff)
     usual = "failures to connect", "lost tries of idempotent methods"
     causes = _listed((*(retry.conditions or usual), *retry.statuses))
     if retry.idempotent_only:

@@ -99,6 +99,12 @@ class AllowedRoutes(Record, frozen=True, kw_only=True):
     kinds: Annotated[tuple[RouteGroupKind, ...], Length(0, 8)] = ()
 
 
+SELF_SIGNED_OPTION = "isoline.dev/self-signed"
+"""A listener with no certificateRefs uses a certificate that isoline makes."""
+FALLBACK_OPTION = "isoline.dev/allow-fallback"
+"""The listener's hosts are also served over the connections of the port's listener that has no hostname."""
+
+
 class ListenerTLSConfig(Record, frozen=True, kw_only=True):
     mode: Annotated[str, OneOf("Terminate", "Passthrough")] = "Terminate"
     certificate_refs: Annotated[tuple[SecretObjectReference, ...], Length(0, 64)] = ()

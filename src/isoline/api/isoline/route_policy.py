@@ -46,6 +46,7 @@ from isoline.api.isoline.telemetry import TelemetryPolicy
 from isoline.api.schema.declarations import (
     AttachesTo,
     Length,
+    OneOf,
     Pattern,
     Range,
     Record,
@@ -152,6 +153,8 @@ class CompatibilityPolicy(Record, frozen=True, kw_only=True):
     """Answer 403 to WebSocket upgrades."""
     drop_invalid_headers: bool = False
     """Drop the request headers whose names have anything but letters, digits and hyphens."""
+    backend_protocol: Annotated[str, OneOf("http/1.1", "h2c", "tls", "h2")] | None = None
+    """Replaces the Services' appProtocol. tls and h2 accept any certificate without a BackendTLSPolicy."""
 
 
 class FaultDelay(Record, frozen=True, kw_only=True):

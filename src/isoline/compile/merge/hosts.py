@@ -121,7 +121,8 @@ class Hosts:
             rules = with_listener_layer(layer, rules, falls_through, conflicts)
         if any(map(_APPLIED, rules)):
             rules = tuple(map(with_settings, rules))
-        has_fallback = not listeners.verifies_clients and any(claim.fallback for claim in claims)
+        wants_fallback = (owner and owner.claim.fallback) or any(claim.fallback for claim in claims)
+        has_fallback = wants_fallback and not listeners.verifies_clients
         chains = tuple(dict.fromkeys((listeners.chain, ANY_HOST))) if has_fallback else (listeners.chain,)
         return Host(
             with_translated_rules(rules),

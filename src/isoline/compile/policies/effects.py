@@ -47,6 +47,7 @@ class Effects(Record, frozen=True):
     edge_features: bool = False
     websockets: bool = True
     applied: tuple[AppliedPolicy, ...] = ()
+    backend_protocol: str | None = None
 
     @property
     def needs_grpc(self) -> bool:
@@ -74,6 +75,7 @@ class Effects(Record, frozen=True):
             self.edge_features or later.edge_features,
             self.websockets and later.websockets,
             self.applied + later.applied,
+            later.backend_protocol or self.backend_protocol,
         )
 
     def at(self, layer: Layer) -> "Effects":

@@ -57,6 +57,7 @@ def _routing(origin: Origin, spec: RoutePolicySpec, _: Findings) -> Effects:
         children=delegation.allowed_routes.namespaces if delegation else None,
         edge_features=compatibility.edge_features,
         websockets=not compatibility.refuse_websockets,
+        backend_protocol=compatibility.backend_protocol,
     )
 
 

@@ -7,12 +7,12 @@ from msgspec.structs import astuple, replace
 from isoline.api.kubernetes.core import Service
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.certificate_delegations import Secrets
-from isoline.compile.resolve.services import Services, service_port
+from isoline.compile.resolve.services import Services, service_port, unverified_tls
 from isoline.compile.settings import ContourSettings
 from isoline.identity import Ref
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
-from isoline.model.upstreams import Limits, Protocol, Upstream, UpstreamTLS
+from isoline.model.upstreams import Limits, Protocol, Upstream
 
 _PREFIX = "projectcontour.io/"
 _APP_PROTOCOLS = {
@@ -64,8 +64,7 @@ class Backends:
         found = certificate and self.secrets.configured_key_pair(origin, certificate)
         if isinstance(found, Finding):
             return replace(found, message=f"the configured client certificate is unusable: {found.message}")
-        name = upstream.address.address.rstrip(".") if upstream.address and upstream.address.needs_dns else ""
-        return replace(upstream, tls=UpstreamTLS(name, None, client_certificate=found, verified=False))
+        return replace(upstream, tls=unverified_tls(upstream, found))
 
 
 def _protocol(service: Service, number: int) -> str | None:

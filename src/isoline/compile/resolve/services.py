@@ -16,7 +16,7 @@ from isoline.compile.settings import CompileSettings, StandIns
 from isoline.identity import Ref
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding, Report, warning
-from isoline.model.upstreams import Endpoint, Protocol, Share, Upstream
+from isoline.model.upstreams import Endpoint, Protocol, Share, Upstream, UpstreamTLS
 
 _BLEND_SCALE = 1_000_000
 _NOWHERE = Endpoint("127.0.0.1", 0)
@@ -195,3 +195,8 @@ def _no_such_port(origin: Origin, service: Service, number: int) -> Finding:
 def _stand_in(upstream: Upstream, stand_ins: StandIns) -> Target:
     address = stand_ins.endpoint(upstream.service, upstream.port, upstream.protocol)
     return Target(replace(upstream, address=address), stand_in=True)
+
+
+def unverified_tls(upstream: Upstream, client_certificate: Ref | None = None) -> UpstreamTLS:
+    name = upstream.address.address.rstrip(".") if upstream.address and upstream.address.needs_dns else ""
+    return UpstreamTLS(name, None, client_certificate=client_certificate, verified=False)

@@ -19,11 +19,11 @@ def own_key_pair() -> KeyPair:
     )
 
 
-def self_signed(common_name: str, start: datetime, end: datetime, hostname: str = "") -> KeyPair:
+def self_signed(common_name: str, start: datetime, end: datetime, *hostnames: str) -> KeyPair:
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name[:64])])
     builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), start, end)
-    if hostname:
-        builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(hostname)]), critical=False)
+    if names := [x509.DNSName(each) for each in hostnames if each]:
+        builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
     key_pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
     return KeyPair(builder.sign(key, SHA256()).public_bytes(Encoding.PEM), key_pem)

@@ -15,7 +15,7 @@ from isoline.compile.frontends.ingress_nginx.config_map import read_config_map
 from isoline.compile.frontends.ingress_nginx.defaults import Defaults, defaults_of
 from isoline.compile.frontends.ingress_nginx.gateway_wide import ConfigMaps
 from isoline.compile.frontends.ingress_nginx.hosts import IngressHosts
-from isoline.compile.frontends.ingress_nginx.locations import Source
+from isoline.compile.frontends.ingress_nginx.locations import Location, Source
 from isoline.compile.frontends.ingress_nginx.rules import Specs
 from isoline.compile.frontends.ingress_nginx.servers import Servers
 from isoline.compile.merge.merge import Merge
@@ -60,6 +60,14 @@ class IngressNginxFrontEnd:
         return [
             Target(default_gateway, [] if reaches_further else [rule.host for rule in resource.spec.rules])
         ]
+
+    def locations(self, ingress: Ingress) -> dict[str, list[Location]] | None:
+        """By hostname, for `convert`. None for an Ingress of another class."""
+        if self._built.get(ingress.ref) is None:
+            return None
+        _, hosts = self.hosts(ingress)
+        hosts.claims()
+        return hosts.locations
 
     def hosts(self, ingress: Ingress) -> tuple[Source, IngressHosts]:
         defaults = self._defaults(self._inputs.ingress_classes.nginx_class(ingress))

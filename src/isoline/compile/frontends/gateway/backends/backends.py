@@ -12,7 +12,7 @@ from isoline.compile.frontends.gateway.backends.xbackends import XBackends
 from isoline.compile.frontends.gateway.listeners.gateways import Gateways
 from isoline.compile.frontends.gateway.route_findings import RouteFindings
 from isoline.compile.resolve.reference_grants import kind_name
-from isoline.compile.resolve.services import Target
+from isoline.compile.resolve.services import Target, unverified_tls
 from isoline.model.record import Origin
 from isoline.model.reports import Finding
 from isoline.model.upstreams import Protocol, RetryBudget, Upstream
@@ -36,12 +36,16 @@ class Backends:
         protocol: Protocol,
         findings: RouteFindings,
         passthrough: bool = False,
+        asked: str | None = None,
     ) -> Upstream | None:
-        """None if the backend cannot be used; `findings` then says why."""
+        """None if the backend cannot be used; `findings` then says why. `asked` is a backendProtocol."""
         target = self._target(origin, reference, protocol, findings)
         if isinstance(target, Finding):
             findings.unresolved.append(target)
             return None
+        if asked and target.upstream.service.kind != XBackend.kind:
+            version = Protocol.HTTP2 if asked in ("h2", "h2c") else protocol
+            target = replace(target, upstream=replace(target.upstream, protocol=version), app_protocol="")
         upstream = self._with_retry_budget(origin, target.upstream, findings)
         if passthrough or protocol is Protocol.UDP or target.stand_in:
             return replace(upstream, tls=None)
@@ -52,7 +56,8 @@ class Backends:
             findings.unresolved.append(finding)
             return None
         if policy is None:
-            return upstream
+            is_unverified = asked in ("h2", "tls") and upstream.service.kind != XBackend.kind
+            return replace(upstream, tls=unverified_tls(upstream)) if is_unverified else upstream
         tls = self.policies.tls(origin, policy, findings.gateway)
         if isinstance(tls, Finding):
             findings.unresolved.append(tls)

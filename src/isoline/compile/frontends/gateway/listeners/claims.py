@@ -106,7 +106,7 @@ class ListenerClaims:
         for each in sorted(listeners, key=lambda each: each.serving):
             key, http = HostKey(each.port, each.hostname), each.protocol in _HTTP
             if _takes_routes(each):
-                yield key, ListenerClaim(each.origin, http, each.termination)
+                yield key, ListenerClaim(each.origin, http, each.termination, fallback=each.allows_fallback)
             elif each.protocol in _NAMED:
                 termination = None if each.protocol == "HTTP" else Termination((), each.client_validation)
                 rank = (not each.accepted, *each.origin.ref)

@@ -11,7 +11,7 @@ from isoline.compile.frontends.gateway.listeners.gateways import LISTENERS, Gate
 from isoline.compile.objects import Seniority, seniority
 from isoline.compile.resolve.reference_grants import kind_name
 from isoline.identity import Ref
-from isoline.model.gateways import ClientValidation, PortKey, Termination, Transport
+from isoline.model.gateways import SELF_SIGNED, ClientValidation, PortKey, Termination, Transport
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin, Record
 from isoline.model.reports import Finding
@@ -45,6 +45,7 @@ class Listener(Record, frozen=True, kw_only=True):
     ignored: tuple[Finding, ...]
     has_certificates: bool
     """Also True for a listener that needs no certificate."""
+    allows_fallback: bool = False
     conflict: Finding | None = None
     outranked: bool = False
     """The listener lost its hostname or port to the Gateway or to an older ListenerSet."""
@@ -116,9 +117,13 @@ class ListenerReader:
             spec.protocol == "TLS" and spec.tls and spec.tls.mode == "Terminate"
         )
         validation, untrusted = self._client_validation(gateway, spec)
-        termination = None
+        termination, chosen = None, _options(spec)
         if terminates and not rejections:
-            certificates = self._certificates(origin, spec, unresolved)
+            certificates = (
+                (SELF_SIGNED,)
+                if api.SELF_SIGNED_OPTION in chosen
+                else self._certificates(origin, spec, unresolved)
+            )
             termination = Termination(certificates, validation) if certificates else None
             unresolved += untrusted
             if validation and not validation.authorities:
@@ -139,9 +144,12 @@ class ListenerReader:
             rejections=tuple(rejections),
             unresolved=tuple(unresolved),
             ignored=tuple(
-                Finding(origin.at("tls", "options", key), "UnknownField", "is ignored") for key in options
+                Finding(origin.at("tls", "options", key), "UnknownField", "is ignored")
+                for key in options
+                if key not in chosen
             ),
             has_certificates=termination is not None or not terminates,
+            allows_fallback=api.FALLBACK_OPTION in chosen,
         )
 
     def _certificates(self, origin: Origin, spec: api.Listener, unresolved: list[Finding]) -> tuple[Ref, ...]:
@@ -179,6 +187,16 @@ class ListenerReader:
             "InvalidCACertificateKind",
         )
         return ClientValidation(pem, required=tls.validation.mode != "AllowInsecureFallback"), errors
+
+
+def _options(spec: api.Listener) -> set[str]:
+    """Those that are on, and have an effect."""
+    if not spec.tls or spec.protocol != "HTTPS":
+        return set()
+    known = (
+        (api.FALLBACK_OPTION,) if spec.tls.certificate_refs else (api.FALLBACK_OPTION, api.SELF_SIGNED_OPTION)
+    )
+    return {key for key in known if spec.tls.options.get(key) == "true"}
 
 
 def is_in_filters(error: Finding, listener: Origin) -> bool:

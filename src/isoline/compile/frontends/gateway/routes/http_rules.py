@@ -157,7 +157,9 @@ class HttpRules:
             own = replace(own, reflection=False, children=None)
         effects = of_rule.then(own.at(Layer.BACKEND) if own.applied else own)
         protocol = Protocol.HTTP2 if effects.needs_grpc else self._protocol
-        upstream = self._backends.resolve(origin, reference, protocol, self._findings)
+        upstream = self._backends.resolve(
+            origin, reference, protocol, self._findings, asked=effects.backend_protocol
+        )
         if upstream and effects.tuning:
             upstream = self._backends.tuned(origin, upstream, dict(effects.tuning), self._findings)
         return _BackendRef(upstream, reference.weight, effects)
@@ -299,5 +301,6 @@ def _shared_part(effects: Effects) -> object:
         response_headers=NO_EFFECTS.response_headers,
         host=None,
         tuning=(),
+        backend_protocol=None,
         applied=(),
     ), settings
