@@ -5,6 +5,7 @@ import re
 
 import yaml
 
+from deploy.generate import CHART
 from isoline.api.decode import decode
 from tests.support.configured import compiling
 from tests.support.contour_upstream import UPSTREAM, needs_upstream
@@ -21,21 +22,25 @@ REMOVED = object()
 
 
 def schema_leaves(schema, path):
-    schema = schema.get("items", schema)
+    schema = schema | schema.get("items", {})
     if not schema.get("properties"):
         yield path, schema
     for name, field in schema.get("properties", {}).items():
         yield from schema_leaves(field, f"{path}.{name}")
 
 
-@functools.cache
-def crd_fields():
+def leaves_of(file):
     found = {}
-    for crd in filter(None, yaml.load_all((UPSTREAM / "crds.yaml").read_text(), yaml.CSafeLoader)):
+    for crd in filter(None, yaml.load_all(file.read_text(), yaml.CSafeLoader)):
         if (kind := crd["spec"]["names"]["kind"]) in KINDS:
             schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
             found |= schema_leaves(schema["properties"]["spec"], kind)
     return found
+
+
+@functools.cache
+def crd_fields():
+    return leaves_of(UPSTREAM / "crds.yaml")
 
 
 def places(node, path):
@@ -112,6 +117,6 @@ def test_each_field_has_an_effect_or_is_listed_as_having_none():
 
 
 @needs_upstream
-def test_the_manual_names_each_field():
-    named = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", MANUAL))))
-    assert {name for path in crd_fields() for name in path.split(".")[1:]} - named == set()
+def test_our_crds_describe_each_field():
+    ours = leaves_of(CHART / "files/httpproxy-crds.yaml")
+    assert [path for path in crd_fields() if not ours.get(path, {}).get("description")] == []
