@@ -87,6 +87,9 @@ def every_policy(port):
         {"cookieRewritePolicies": [{"name": "session", "secure": True}]},
         {"faultInjectionPolicy": {"delay": {"duration": "1s", "percentage": 10}}},
         {"grpcPolicy": {"web": True} | library.transcoding()},
+        {"clientCertificatePolicy": {}, "forwardAuthPolicy": {"url": "https://auth.example.com/"}},
+        {"compatibilityPolicy": {"dropInvalidHeaders": True}, "telemetryPolicy": {"disableTracing": True}},
+        {"responseRewritePolicy": {"cookiePath": {"match": "/", "replacement": "/app"}}},
     ]
     rules = [p.ruled("host-0", f"/{number}", f"policy-{number}") for number in range(len(specs))]
     parameters = {"rateLimitServicePolicy": {"extensionService": "server"}}
