@@ -21,7 +21,7 @@ def test_the_example_routes_as_the_manual_says(tmp_path):
     assert examples("proxyless-grpc.md")[0] in (EXAMPLE / "orders.yaml").read_text()
     with ProxylessRun(tmp_path, EXAMPLE, "--echo-backends") as isoline:
         bootstrap = printed_bootstrap("--server", isoline.server)
-        with xds_channel(bootstrap, "orders.shop.svc.cluster.local:9000") as channel:
+        with xds_channel(bootstrap, "orders.shop:9000") as channel:
             assert grpc_fate(channel, "/shop.v1.Orders/Search") == "orders-search"
             assert grpc_fate(channel, "/shop.v1.Orders/Get", **{"x-canary": "true"}) == "orders-v2"
             fates = [grpc_fate(channel, "/shop.v1.Orders/Get") for _ in range(300)]
