@@ -92,6 +92,8 @@ def of_answer(model: Model, rule: Rule, winner: Candidate, status: int) -> Cause
     if status == 404 and rule.delegates and not rule.within:
         text = "the rule delegates these requests, and no child takes this one"
         return Cause(text, "Add a rule for it to a child, or give this rule a backend to fall back on.")
+    if status == 404 and rule.origin.field == ("spec", "rules"):
+        return Cause(f"no path of {winner.hostname} matches", "Add a path for it, or a defaultBackend.")
     fix = "Change the rule, if that is not meant." if status >= 400 else None
     return Cause(f"the rule answers {status} by itself", fix)
 

@@ -269,7 +269,8 @@ class _Outcomes:
                 yield Outcome(steps=steps, status=reply.status, cause=Cause(reply.reason, reply.fix))
                 return
         request = past_checks(now.request, rule)
-        own_answer = (*steps, *features.header_changes(rule, None))
+        changes = features.header_changes(rule, None)
+        own_answer = (*steps, *(features.with_source(each, rule.applied) for each in changes))
         match rule.action:
             case Redirect(status) as redirect:
                 target = location(redirect, rule.match, request, self._winner.known_hostname)

@@ -8,7 +8,7 @@ from isoline.api.kubernetes.core import Secret, Service
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.api.schema.resource import Resource
 from isoline.compile.default_gateway.ingress_classes import IngressClasses
-from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, PREFIX, written
+from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, annotation_origin, written
 from isoline.compile.frontends.ingress_nginx.unread import NO_SUCH_ANNOTATION, is_unknown
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
@@ -73,7 +73,7 @@ def verdicts(
 
 def _never_read(ingress: Ingress, told: tuple[Finding, ...]) -> Iterator[Finding]:
     for name in sorted(filter(is_unknown, written(ingress))):
-        origin = Origin(ingress.ref, ("metadata", "annotations", PREFIX + name))
+        origin = annotation_origin(ingress.ref, name)
         if all(each.origin != origin for each in told):
             yield warning(origin, f"never had an effect: {NO_SUCH_ANNOTATION}")
 

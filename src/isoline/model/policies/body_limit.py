@@ -23,4 +23,4 @@ class BodyLimit(Policy, frozen=True):
         if (length := int(next(lengths, 0))) <= self.max_bytes:
             return None
         reason = f"the body has {length} bytes, and the limit is {self.max_bytes}"
-        return LocalReply(413, reason, "Raise requestBodyPolicy.maxBytes.")
+        return LocalReply(413, reason, "Raise requestBodyPolicy.maxBytes, or the annotation that sets it.")

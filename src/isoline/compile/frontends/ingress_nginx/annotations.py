@@ -96,7 +96,7 @@ class Annotations:
     def origin(self, name: str) -> Origin:
         """Of the annotation, or else of its default."""
         if name in self._values:
-            return Origin(self.ref, (*_FIELD, PREFIX + name))
+            return annotation_origin(self.ref, name)
         return self._settings.origin_of(name) if name in _DEFAULTED else self._settings.origin
 
     def text(self, name: str, default: str = "") -> str:
@@ -138,6 +138,10 @@ class Annotations:
 
     def unread(self) -> Iterator[tuple[str, str]]:
         return ((name, self._values[name]) for name in sorted(self._values.keys() - self._read))
+
+
+def annotation_origin(ref: Ref, name: str) -> Origin:
+    return Origin(ref, (*_FIELD, PREFIX + name))
 
 
 def written(ingress: Ingress) -> dict[str, str]:

@@ -10,11 +10,11 @@ from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.ingress import Ingress, IngressBackend
 from isoline.compile.findings import Findings, blockers
 from isoline.compile.front_end import Inputs
-from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, Annotations, is_true, written
+from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, Annotations
 from isoline.compile.frontends.ingress_nginx.backends import upstream_of
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.paths import Path, before, paths_by_host
-from isoline.compile.frontends.ingress_nginx.servers import Servers
+from isoline.compile.frontends.ingress_nginx.servers import Member, Servers, by_age
 from isoline.compile.http_text import is_token
 from isoline.compile.objects import Seniority, seniority
 from isoline.compile.regexes import regex_error
@@ -42,7 +42,7 @@ class _Test(NamedTuple):
 class Canaries:
     def __init__(self, inputs: Inputs, servers: Servers) -> None:
         graph, self._inputs = inputs.graph, inputs
-        joins = graph.map(servers.ingresses, _joins)
+        joins = graph.map(servers.members, _joins)
         self._by_backend = graph.group(joins, lambda _, some: dict(reversed(some)).items())
         self._joined = graph.group(joins, lambda _, some: {one.path.origin: key for key, one in some}.items())
         self._is_up: Callable[[Upstream], bool] = graph.memo(lambda each: bool(inputs.endpoints.of(each)))
@@ -82,6 +82,10 @@ class Canaries:
         """For the canary's own Ingress. ingress-nginx reads none of its other annotations."""
         list(_tests(source.annotations))
         _weights(source.annotations)
+        if source.annotations.text("affinity-canary-behavior") == "legacy":
+            source.annotations.warn(
+                "affinity-canary-behavior", "is not supported, so sessions stay with the canary"
+            )
         for path in (each for some in paths_by_host(source.ingress).values() for each in some):
             winners = [self._of(key) for key in self._joined.members(path.origin)]
             if isinstance(found := upstream_of(self._inputs, path, "http/1.1"), Finding):
@@ -102,24 +106,21 @@ def _age(canary: _Canary) -> tuple[Seniority, str]:
     return canary.seniority, str(canary.path.origin.field)
 
 
-def _joins(hostname: str, members: Mapping[Ref, Ingress]) -> list[tuple[_Key, _Canary]] | None:
+def _joins(_: str, members: Mapping[Ref, Member]) -> list[tuple[_Key, _Canary]] | None:
     """The canaries' paths that a main Ingress of their own namespace has too, oldest first."""
-    canaries = {ref for ref, each in members.items() if is_true(written(each).get("canary"))}
-    if not canaries:
+    if not any(each.is_canary for each in members.values()):
         return None
-    by_age = sorted(members.values(), key=seniority)
     main: dict[tuple[str, bool], _Key] = {}
-    for each in by_age:
-        for path in () if each.ref in canaries else paths_by_host(each)[hostname]:
-            main.setdefault((path.text, path.is_exact), (each.ref.namespace, path.backend))
+    for each in by_age(members):
+        for path in () if each.is_canary else each.paths:
+            main.setdefault((path.text, path.is_exact), (path.origin.ref.namespace, path.backend))
     return [
-        (key, _Canary(seniority(each), path))
-        for each in by_age
-        if each.ref in canaries and not blockers(each)
-        for path in paths_by_host(each)[hostname]
+        (key, _Canary(seniority(each.ingress), path))
+        for each in by_age(members)
+        if each.is_canary and not blockers(each.ingress)
+        for path in each.paths
         if (key := main.get((path.text, path.is_exact)))
-        and key[0] == each.ref.namespace
-        and key[1] != path.backend
+        if key[0] == path.origin.ref.namespace and key[1] != path.backend
     ]
 
 

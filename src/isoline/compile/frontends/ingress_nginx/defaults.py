@@ -109,11 +109,10 @@ def header_values(headers: dict[str, str]) -> tuple[HeaderValue, ...]:
 
 
 def timeouts(source: Source) -> Iterator[Spec]:
-    """nginx limits silence in each direction, and never the whole request."""
+    """nginx limits silence, never the whole. Envoy has one limit, which the one for sending only raises."""
     annotations = source.annotations
-    read, send = annotations.integer("proxy-read-timeout", 60), annotations.integer("proxy-send-timeout", 60)
-    is_send = send > read or (send == read and "proxy-read-timeout" not in annotations)
-    origin = annotations.origin("proxy-send-timeout" if is_send else "proxy-read-timeout")
+    read, send = annotations.integer("proxy-read-timeout", 60), annotations.integer("proxy-send-timeout")
+    origin = annotations.origin("proxy-send-timeout" if send > read else "proxy-read-timeout")
     yield _timeouts(origin, response="infinity", idle=_duration(max(read, send)))
     if (connect := annotations.integer("proxy-connect-timeout")) > 0:
         yield _timeouts(annotations.origin("proxy-connect-timeout"), connect=_duration(connect))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.ingress import DEFAULT_BACKEND, UNMATCHED_PATHS
 from isoline.compile.claims import FallThrough, HostSemantics
 from isoline.compile.default_gateway.attachment import HostClaim
@@ -114,6 +115,8 @@ class IngressHosts:
     def _locations(self, server: Server, paths: list[Path], own: tuple[Spec, ...]) -> list[Location]:
         source = self._source
         specs = (*(spec for step in steps.SERVER_SPECS for spec in step(source, server)), *own)
+        if server.regexes:  # For `explain` to name.
+            specs += (Spec(server.regexes, RoutePolicySpec(), on_redirects=True),)
         locations: list[Location] = []
         broken: list[Location] = []
         for number, path in enumerate(paths):

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.compile.front_end import Inputs
-from isoline.compile.frontends.ingress_nginx.annotations import is_true, items, written
+from isoline.compile.frontends.ingress_nginx.annotations import annotation_origin, is_true, items, written
 from isoline.compile.frontends.ingress_nginx.certificates import certificate_for
-from isoline.compile.frontends.ingress_nginx.paths import is_rewrite_target, paths_by_host
+from isoline.compile.frontends.ingress_nginx.paths import Path, is_rewrite_target, paths_by_host
 from isoline.compile.objects import seniority
 from isoline.identity import Ref
 from isoline.model.matching.hostnames import ANY_HOST, is_wildcard
-from isoline.model.record import Record, sorted_set
+from isoline.model.record import Origin, Record, sorted_set
 
 HOST_WIDE = (
     "app-root",
@@ -25,6 +25,8 @@ HOST_WIDE = (
 )
 """Each of these covers the whole host. The oldest Ingress that has it decides."""
 
+_SWITCHES = ("from-to-www-redirect", "ssl-passthrough")
+
 ALIAS = re.compile(r"(?=.{1,253}$)(\*\.)?[-a-z0-9]+(\.[-a-z0-9]+)*")
 
 
@@ -33,8 +35,8 @@ class Server(Record, frozen=True):
     oldest: Ref
     owners: tuple[tuple[str, Ref], ...] = ()
     """For each name in HOST_WIDE that is set, the Ingress whose value counts."""
-    has_regexes: bool = False
-    """One such path makes a regex of every path on the host."""
+    regexes: Origin | None = None
+    """The annotation that makes a regex of every path on the host."""
     has_root: bool = False
     has_tls: bool = False
     certificate: Ref | None = None
@@ -45,16 +47,28 @@ class Server(Record, frozen=True):
     twin: str = ""
     """The name with or without `www.`, which redirects here."""
 
+    @property
+    def has_regexes(self) -> bool:
+        return self.regexes is not None
+
     def owner(self, name: str) -> Ref | None:
         return next((ref for each, ref in self.owners if each == name), None)
+
+
+class Member(Record, frozen=True):
+    """An Ingress on one host."""
+
+    ingress: Ingress
+    paths: tuple[Path, ...]
+    is_canary: bool
 
 
 class Servers:
     def __init__(self, inputs: Inputs) -> None:
         graph, self._inputs = inputs.graph, inputs
-        self.ingresses = graph.group(inputs.objects.of(Ingress), self._by_host)
-        """By hostname, with the canaries."""
-        servers = graph.map(self.ingresses, self._server)
+        self.members = graph.group(inputs.objects.of(Ingress), self._by_host)
+        """By hostname."""
+        servers = graph.map(self.members, self._server)
         self._by_other_name = graph.group(servers, self._other_names)
         self.get = servers.get
 
@@ -62,48 +76,45 @@ class Servers:
         """Whether an alias or a twin is this server's. A host with rules keeps its name."""
         return not self.get(name) and min(self._by_other_name.get(name) or [""]) == server.hostname
 
-    def _by_host(self, ref: Ref, ingress: Ingress) -> Iterator[tuple[str, Ingress]]:
+    def _by_host(self, ref: Ref, ingress: Ingress) -> Iterator[tuple[str, Member]]:
         if self._inputs.ingress_classes.nginx_class(ingress):
-            for hostname in paths_by_host(ingress):
+            is_canary = is_true(written(ingress).get("canary"))
+            for hostname, paths in paths_by_host(ingress).items():
                 if not self._inputs.default_gateway.refusal(ref.namespace, hostname):
-                    yield hostname, ingress
+                    yield hostname, Member(ingress, tuple(paths), is_canary)
 
-    def _server(self, hostname: str, members: Mapping[Ref, Ingress]) -> Server | None:
-        by_age = [(each, written(each)) for each in sorted(members.values(), key=seniority)]
-        by_age = [(each, values) for each, values in by_age if not is_true(values.get("canary"))]
-        if not by_age:
+    def _server(self, hostname: str, members: Mapping[Ref, Member]) -> Server | None:
+        if not (main := [each for each in by_age(members) if not each.is_canary]):
             return None
-        paths = [paths_by_host(each)[hostname] for each, _ in by_age]
-        has_root = any(path.is_root for some in paths for path in some)
-        texts = [{path.text for path in some} for some in paths]
-        all_texts = set[str]().union(*texts)
-        if not has_root and hostname != ANY_HOST:  # The oldest has the unmatched paths too.
-            texts[0].add("/")
-        owners = {
-            name: (each.ref, values[name])
-            for each, values in reversed(by_age)
-            for name in HOST_WIDE
-            if name in values and (is_true(values[name]) or name not in _SWITCHES)
-        }
-        certified = next((each for each, _ in by_age if each.spec.tls and hostname != ANY_HOST), None)
+        texts = {path.text for each in main for path in each.paths}
+        has_root = any(path.is_root for each in main for path in each.paths)
+        owners: dict[str, tuple[Ref, str]] = {}
+        regexes = None
+        for each in main:
+            values, ref = written(each.ingress), each.ingress.ref
+            for name in values.keys() & HOST_WIDE:
+                if is_true(values[name]) or name not in _SWITCHES:
+                    owners.setdefault(name, (ref, values[name]))
+            has_unmatched = each is main[0] and not has_root and hostname != ANY_HOST
+            if values and each.ingress.spec.rules and not regexes:
+                regexes = _makes_regexes(
+                    ref, values, [path.text for path in each.paths] + ["/"] * has_unmatched
+                )
+        certified = next(
+            (each.ingress for each in main if each.ingress.spec.tls and hostname != ANY_HOST), None
+        )
         aliases = items(owners["server-alias"][1].lower()) if "server-alias" in owners else ()
-        has_twin = "from-to-www-redirect" in owners and not is_wildcard(hostname)
         return Server(
             hostname,
-            by_age[0][0].ref,
+            main[0].ingress.ref,
             tuple(sorted((name, ref) for name, (ref, _) in owners.items())),
-            any(
-                each.spec.rules and _has_regexes(values, some)
-                for (each, values), some in zip(by_age, texts, strict=True)
-            ),
+            regexes,
             has_root,
             certified is not None,
             certificate_for(hostname, certified, self._inputs.certificates) if certified else None,
-            sorted_set(
-                each[:-1] for each in all_texts if each[1:].endswith("/") and each[:-1] not in all_texts
-            ),
+            sorted_set(each[:-1] for each in texts if each[1:].endswith("/") and each[:-1] not in texts),
             sorted_set(filter(ALIAS.fullmatch, aliases)),
-            _twin_of(hostname) if has_twin else "",
+            _twin_of(hostname) if "from-to-www-redirect" in owners and not is_wildcard(hostname) else "",
         )
 
     def _other_names(self, _: str, server: Server) -> Iterator[tuple[str, bool]]:
@@ -114,15 +125,16 @@ class Servers:
                 yield from ((name, True) for name in names if name and not refusal(owner.namespace, name))
 
 
-_SWITCHES = ("from-to-www-redirect", "ssl-passthrough")
+def by_age(members: Mapping[Ref, Member]) -> list[Member]:
+    return sorted(members.values(), key=lambda each: seniority(each.ingress))
 
 
-def _has_regexes(annotations: Mapping[str, str], paths: set[str]) -> bool:
+def _makes_regexes(ref: Ref, annotations: Mapping[str, str], paths: list[str]) -> Origin | None:
+    if paths and is_true(annotations.get("use-regex")):
+        return annotation_origin(ref, "use-regex")
     target = annotations.get("rewrite-target", "")
-    return any(
-        is_true(annotations.get("use-regex")) or (is_rewrite_target(target) and target != each)
-        for each in paths
-    )
+    rewrites = is_rewrite_target(target) and any(target != each for each in paths)
+    return annotation_origin(ref, "rewrite-target") if rewrites else None
 
 
 def _twin_of(hostname: str) -> str:

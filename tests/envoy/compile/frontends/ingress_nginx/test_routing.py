@@ -89,7 +89,7 @@ def test_the_body_has_a_limit(live, size, largest):
 def test_only_silence_is_limited(live):
     released = threading.Event()
     with HttpServer("app", lambda _: released.wait(10) and Reply()) as server:
-        live.become(CLASS, backend("app", server.port), app(proxy_read_timeout="1", proxy_send_timeout="1"))
+        live.become(CLASS, backend("app", server.port), app(proxy_read_timeout="1"))
         assert live.get().status == 504
         released.set()
     serve(live, app(proxy_read_timeout="60s"))
@@ -134,6 +134,8 @@ def test_one_regex_makes_regexes_of_the_hosts_paths_for_as_long_as_it_is_there(l
     exact = of_class("team/exact", host("example.com", path("app", "/a/ops", "Exact")))
     serve(live, exact, app("regex", "/a/[a-z]{3}$", to="other", use_regex="true"))
     assert fates(live, "/a/ops", "/A/OPSX") == {"/a/ops": "other", "/A/OPSX": "app"}
+    policies = explain(live.model, parse_request("example.com/A/OPSX")).likeliest.policies
+    assert any("use-regex" in str(each.origin) for each in policies)
     live.delete("Ingress/regex")
     assert fates(live, "/a/ops", "/A/OPSX") == {"/a/ops": "app", "/A/OPSX": 404}
 
