@@ -18,7 +18,7 @@ spec:
     storage: true
     schema:
       openAPIV3Schema:
-        description: How the Envoy of a Gateway runs. A GatewayClass or a Gateway names it in its parametersRef.
+        description: GatewayParameters set how a Gateway's Envoys run. A GatewayClass or Gateway names them in parametersRef.
         type: object
         properties:
           apiVersion:
@@ -33,8 +33,8 @@ spec:
             type: object
             properties:
               scalingPolicy:
-                description: How many pods run. Set one field at most; with none, two run until something scales
-                  them.
+                description: Sets how many pods run. Set at most one field. By default, two run until something
+                  scales them.
                 type: object
                 properties:
                   replicas:
@@ -44,7 +44,7 @@ spec:
                     minimum: 0
                     maximum: 1000
                   autoscaling:
-                    description: Follow the load with a HorizontalPodAutoscaler.
+                    description: Scales the pods with a HorizontalPodAutoscaler.
                     type: object
                     required:
                     - maxReplicas
@@ -72,8 +72,9 @@ spec:
                     description: Run a DaemonSet in place of a Deployment.
                     type: boolean
               resources:
-                description: Of the Envoy container. The default is a request for 50m of CPU and 64Mi, with no limits.
-                  Envoy runs a worker for each core of the CPU limit, or else of the request but at least two.
+                description: The Envoy container's resources. The default is a request for 50m of CPU and 64Mi,
+                  with no limits. Envoy runs one worker for each core of the CPU limit. Without a limit, it follows
+                  the request and runs at least two.
                 type: object
                 properties:
                   requests:
@@ -112,7 +113,7 @@ spec:
                       maxLength: 63
                       pattern: ^(?:(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$
                   spreadAcross:
-                    description: Node labels over whose values the pods spread if they can. The default is nodes
+                    description: The node labels to spread the pods across, where possible. The default is nodes
                       and zones.
                     type: array
                     items:
@@ -123,7 +124,7 @@ spec:
                     maxItems: 8
                     x-kubernetes-list-type: set
                   tolerations:
-                    description: As in a pod.
+                    description: The pods' tolerations.
                     type: array
                     items:
                       type: object
@@ -135,7 +136,7 @@ spec:
                           maxLength: 317
                           pattern: ^(?:(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/)?(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
                         operator:
-                          description: Equal by default.
+                          description: How the taint is matched. The default is Equal.
                           type: string
                           enum:
                           - Equal
@@ -146,7 +147,7 @@ spec:
                           maxLength: 63
                           pattern: ^(?:(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$
                         effect:
-                          description: Every effect by default.
+                          description: The taint's effect. The default is every effect.
                           type: string
                           enum:
                           - NoSchedule
@@ -158,7 +159,7 @@ spec:
                           format: int32
                     maxItems: 32
                   priorityClassName:
-                    description: As in a pod.
+                    description: The pods' PriorityClass.
                     type: string
                     minLength: 1
                     maxLength: 253
@@ -168,13 +169,13 @@ spec:
                 type: object
                 properties:
                   image:
-                    description: An image with Envoy at /usr/local/bin/envoy. The default is the controller's choice.
+                    description: An image with Envoy at /usr/local/bin/envoy. The default is the controller's envoy.image.
                     type: string
                     minLength: 1
                     maxLength: 512
                     pattern: ^(?:[!-~]+)$
                   pullPolicy:
-                    description: As in a container.
+                    description: The image pull policy.
                     type: string
                     enum:
                     - Always
@@ -195,14 +196,14 @@ spec:
                 type: object
                 properties:
                   type:
-                    description: LoadBalancer by default.
+                    description: The Service's type. The default is LoadBalancer.
                     type: string
                     enum:
                     - LoadBalancer
                     - NodePort
                     - ClusterIP
                   externalTrafficPolicy:
-                    description: Local by default, which keeps the client's address.
+                    description: The default is Local, which keeps the client IP.
                     type: string
                     enum:
                     - Local
@@ -219,7 +220,7 @@ spec:
                     maxItems: 2
                     x-kubernetes-list-type: set
                   loadBalancerClass:
-                    description: As in a Service. It cannot change once the Service exists.
+                    description: The Service's load balancer class. It cannot change once the Service exists.
                     type: string
                     minLength: 1
                     maxLength: 317
@@ -231,7 +232,7 @@ spec:
                       type: string
                     maxItems: 256
                   annotations:
-                    description: For the Service alone. Those of the class outrank those of the Gateway.
+                    description: Annotations for the Service. The class's annotations outrank the Gateway's.
                     type: object
                     additionalProperties:
                       type: string
@@ -249,13 +250,13 @@ spec:
                     minimum: 0
                     maximum: 16
                   trustedNetworks:
-                    description: The networks of those proxies. If there are any, trustedHops is not used.
+                    description: The networks of trusted proxies. If this is set, trustedHops is ignored.
                     type: array
                     items:
                       type: string
                     maxItems: 256
                   header:
-                    description: The header in which they name the client. It then replaces X-Forwarded-For.
+                    description: The header in which trusted proxies name the client. It replaces X-Forwarded-For.
                     type: string
                     pattern: ^(?:[-A-Za-z0-9]{1,256})$
               protocolPolicy:
@@ -263,9 +264,9 @@ spec:
                 type: object
                 properties:
                   http3:
-                    description: 'Take QUIC on the UDP port of each HTTPS listener, and offer it in Alt-Svc. Hosts
-                      that validate client certificates stay on TCP. It has no effect behind another proxy: see
-                      clientAddressPolicy.'
+                    description: Serve HTTP/3 on the UDP port of each HTTPS listener, and offer it in Alt-Svc. Hosts
+                      that validate client certificates stay on TCP. It has no effect if clientAddressPolicy puts
+                      Envoy behind a proxy.
                     type: boolean
               overloadPolicy:
                 description: When an Envoy turns work away rather than fail.
@@ -278,23 +279,23 @@ spec:
                     minimum: 1
                     maximum: 2147483647
                   maxHeap:
-                    description: Near this, new requests get 503. The default is 80% of the memory limit, or else
-                      of the node.
+                    description: When the heap nears this size, new requests get 503. The default is 80% of the
+                      memory limit, or else of the node's memory.
                     type: string
                     pattern: ^(?:[1-9][0-9]{0,8}(?:\.[0-9]{1,3})?(?:k|M|G|Ki|Mi|Gi))$
               drainPolicy:
-                description: How a pod stops, and how it gives up a listener.
+                description: Sets how long connections drain when a pod stops or a listener changes.
                 type: object
                 properties:
                   delaySeconds:
-                    description: How long it serves as before, while load balancers forget it. The default is 65.
-                      A rollout also waits this long for them to notice each new pod, but at most 30.
+                    description: How long a stopping pod keeps serving while load balancers drop it. The default
+                      is 65. A rollout also waits this long for each new pod, up to 30 seconds.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 3600
                   timeoutSeconds:
-                    description: How long it then waits for its connections to end. The default is 60.
+                    description: How long the pod then waits for its connections to end. The default is 60.
                     type: integer
                     format: int32
                     minimum: 0
@@ -307,11 +308,12 @@ spec:
                     minimum: 1
                     maximum: 86400
               tracingPolicy:
-                description: Send spans to an OpenTelemetry collector.
+                description: Sends spans to an OpenTelemetry collector, by OTLP over gRPC. A span's URL has no query.
                 type: object
                 properties:
                   service:
-                    description: A Service in the namespace of these parameters that takes gRPC without TLS.
+                    description: A Service in the same namespace. It must take gRPC without TLS, and answer within
+                      a second.
                     type: object
                     required:
                     - name
@@ -330,8 +332,8 @@ spec:
                         minimum: 1
                         maximum: 65535
                   extensionService:
-                    description: 'In place of service: an ExtensionService in the namespace of these parameters,
-                      which can set TLS.'
+                    description: An ExtensionService in the same namespace, instead of service. It can set TLS and
+                      a timeout.
                     type: string
                     minLength: 1
                     maxLength: 253
@@ -379,8 +381,8 @@ spec:
                           pattern: ^(?::?[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                     maxItems: 64
               logFormatPolicy:
-                description: The access log's lines on Envoy's standard output. Set one field at most; with none,
-                  the log is JSON with the usual fields.
+                description: Formats the access log on Envoy's standard output. Set at most one field. An empty
+                  policy gives JSON with the usual fields.
                 type: object
                 properties:
                   text:
@@ -397,12 +399,13 @@ spec:
                       maxLength: 512
                     maxItems: 128
               accessLogPolicy:
-                description: Send an entry for each request and TCP connection to a server of Envoy's access-log
-                  protocol.
+                description: Sends an entry for each request and TCP connection to a gRPC access log server, whatever
+                  accesslog-level says. The entries include the query.
                 type: object
                 properties:
                   service:
-                    description: A Service in the namespace of these parameters that takes gRPC without TLS.
+                    description: A Service in the same namespace. It must take gRPC without TLS, and answer within
+                      a second.
                     type: object
                     required:
                     - name
@@ -421,14 +424,14 @@ spec:
                         minimum: 1
                         maximum: 65535
                   extensionService:
-                    description: 'In place of service: an ExtensionService in the namespace of these parameters,
-                      which can set TLS.'
+                    description: An ExtensionService in the same namespace, instead of service. It can set TLS and
+                      a timeout.
                     type: string
                     minLength: 1
                     maxLength: 253
                     pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                   logName:
-                    description: Tells the server which log this is.
+                    description: The name by which the server knows this log.
                     type: string
                     minLength: 1
                     maxLength: 253
@@ -459,7 +462,8 @@ spec:
                 type: object
                 properties:
                   service:
-                    description: A Service in the namespace of these parameters that takes gRPC without TLS.
+                    description: A Service in the same namespace. It must take gRPC without TLS, and answer within
+                      a second.
                     type: object
                     required:
                     - name
@@ -478,8 +482,8 @@ spec:
                         minimum: 1
                         maximum: 65535
                   extensionService:
-                    description: 'In place of service: an ExtensionService in the namespace of these parameters,
-                      which can set TLS.'
+                    description: An ExtensionService in the same namespace, instead of service. It can set TLS and
+                      a timeout.
                     type: string
                     minLength: 1
                     maxLength: 253
@@ -506,9 +510,9 @@ spec:
                 type: object
                 properties:
                   allow:
-                    description: Image is imagePolicy. Scheduling is tolerations, priorityClassName and replacing
-                      the class's nodeSelector. Exposure is replacing the class's Service type, loadBalancerClass
-                      or sourceRanges.
+                    description: Image allows imagePolicy. Scheduling allows tolerations, priorityClassName and
+                      replacing the class's nodeSelector. Exposure allows replacing the class's Service type, loadBalancerClass
+                      and sourceRanges.
                     type: array
                     items:
                       type: string
@@ -518,8 +522,8 @@ spec:
                       - Exposure
                     x-kubernetes-list-type: set
                   metadataDomains:
-                    description: Domains whose labels and annotations a Gateway's owner may put on its pods and
-                      ServiceAccount, and on its Service even if a load balancer or a DNS controller acts on them.
+                    description: A Gateway's owner may put labels and annotations of these domains on its pods,
+                      ServiceAccount and Service, even if a load balancer or a DNS controller acts on them.
                     type: array
                     items:
                       type: string
@@ -547,7 +551,7 @@ spec:
     storage: true
     schema:
       openAPIV3Schema:
-        description: Protections and settings for its targets, and for the rules that name it in an ExtensionRef
+        description: A RoutePolicy protects and tunes its targets, and the rules that name it in an ExtensionRef
           filter.
         type: object
         properties:
@@ -591,14 +595,14 @@ spec:
                       minLength: 1
                       maxLength: 253
                     sectionName:
-                      description: One of its listeners or rules. The default is all.
+                      description: The name of one listener or rule. The default is all of them.
                       type: string
                       minLength: 1
                       maxLength: 253
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                 maxItems: 16
               exceptions:
-                description: The parts of its targets that it does not cover.
+                description: The parts of the targets that the policy does not cover.
                 type: array
                 items:
                   description: A part of a target that the policy does not cover.
@@ -632,14 +636,14 @@ spec:
                       minLength: 1
                       maxLength: 253
                     sectionName:
-                      description: One of its listeners or rules. The default is all.
+                      description: The name of one listener or rule. The default is all of them.
                       type: string
                       minLength: 1
                       maxLength: 253
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                 maxItems: 1024
               ipAllowPolicy:
-                description: The only clients let in.
+                description: Only these clients get in. Others get 403.
                 type: array
                 items:
                   description: A range of client addresses.
@@ -649,8 +653,8 @@ spec:
                   - cidr
                   properties:
                     source:
-                      description: Peer is the other end of the connection; Remote honours PROXY protocol and trusted
-                        hops.
+                      description: Peer tests the other end of the connection. Remote honours PROXY protocol and
+                        trusted hops.
                       type: string
                       enum:
                       - Peer
@@ -659,7 +663,7 @@ spec:
                       description: A network, or one address.
                       type: string
               ipDenyPolicy:
-                description: Clients to keep out.
+                description: These clients get 403.
                 type: array
                 items:
                   description: A range of client addresses.
@@ -669,8 +673,8 @@ spec:
                   - cidr
                   properties:
                     source:
-                      description: Peer is the other end of the connection; Remote honours PROXY protocol and trusted
-                        hops.
+                      description: Peer tests the other end of the connection. Remote honours PROXY protocol and
+                        trusted hops.
                       type: string
                       enum:
                       - Peer
@@ -679,16 +683,15 @@ spec:
                       description: A network, or one address.
                       type: string
               clientCertificatePolicy:
-                description: Answers 400 to a client without a certificate that the listener's authorities have
-                  verified.
+                description: Requires a client certificate that the listener has verified. Other clients get 400.
                 type: object
                 properties:
                   optional:
-                    description: Let such a client in, and only set the headers.
+                    description: Let clients in without a certificate, and only set the headers.
                     type: boolean
                   subjectPattern:
-                    description: An RE2 expression that the whole subject must match, as in RFC 2253. Other clients
-                      get 403.
+                    description: An RE2 expression that the whole RFC 2253 subject must match. Other clients get
+                      403.
                     type: string
                     minLength: 1
                     maxLength: 1024
@@ -704,31 +707,31 @@ spec:
                     type: object
                     properties:
                       verification:
-                        description: Gets SUCCESS, NONE, or a text that starts with FAILED.
+                        description: 'The header for the result: SUCCESS, NONE, or a text that starts with FAILED.'
                         type: string
                         minLength: 1
                         maxLength: 256
                         pattern: ^(?:[-_A-Za-z0-9]+)$
                       subject:
-                        description: Gets the subject, as in RFC 2253.
+                        description: The header for the subject, in RFC 2253 form.
                         type: string
                         minLength: 1
                         maxLength: 256
                         pattern: ^(?:[-_A-Za-z0-9]+)$
                       issuer:
-                        description: Gets the issuer, as in RFC 2253.
+                        description: The header for the issuer, in RFC 2253 form.
                         type: string
                         minLength: 1
                         maxLength: 256
                         pattern: ^(?:[-_A-Za-z0-9]+)$
                       certificate:
-                        description: Gets the certificate, as percent-encoded PEM.
+                        description: The header for the certificate, as percent-encoded PEM.
                         type: string
                         minLength: 1
                         maxLength: 256
                         pattern: ^(?:[-_A-Za-z0-9]+)$
               apiKeyPolicy:
-                description: Requires one of a Secret's API keys.
+                description: Requires an API key from a Secret.
                 type: object
                 required:
                 - secretName
@@ -755,7 +758,7 @@ spec:
                     maxLength: 256
                     pattern: ^(?:[-_A-Za-z0-9]+)$
                   forwardKey:
-                    description: Pass the key on to the backend.
+                    description: Pass the key on to the backend and to authorization servers.
                     type: boolean
               basicAuthPolicy:
                 description: Requires a user's name and password, by HTTP basic authentication.
@@ -764,14 +767,13 @@ spec:
                 - secretName
                 properties:
                   secretName:
-                    description: A Secret of the same namespace, whose entry auth is an htpasswd file with bcrypt,
-                      apr1 or SHA-1.
+                    description: A Secret of the same namespace, whose entry auth is an htpasswd file.
                     type: string
                     minLength: 1
                     maxLength: 253
                     pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                   entryPerUser:
-                    description: The Secret has an entry for each user, which holds the hash, in place of that file.
+                    description: Read each user's hash from an entry with the user's name, instead of from auth.
                     type: boolean
                   realm:
                     description: The name under which browsers remember the password.
@@ -826,7 +828,8 @@ spec:
                     maxLength: 253
                     pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                   scopes:
-                    description: The scopes to ask for, besides openid.
+                    description: The scopes to ask for besides openid, by default email and profile. Some providers
+                      give a refresh token only for offline_access.
                     type: array
                     items:
                       type: string
@@ -847,13 +850,13 @@ spec:
                       - header
                       properties:
                         claim:
-                          description: The claim's name. Dots lead into objects, unless the name has a slash.
+                          description: The claim's name. Dots select nested claims, unless the name has a slash.
                           type: string
                           minLength: 1
                           maxLength: 256
                           pattern: ^(?:[!-~]*/[!-~]*|[!-\-0-~]+(?:\.[!-\-0-~]+)*)$
                         header:
-                          description: The header's name.
+                          description: The request header to set.
                           type: string
                           minLength: 1
                           maxLength: 256
@@ -863,8 +866,8 @@ spec:
                     description: Pass the access token on to the backend, in the Authorization header.
                     type: boolean
                   additionalOrigins:
-                    description: Where the provider's token and UserInfo endpoints are, if not at the issuer's host
-                      and port.
+                    description: Other origins that Envoy may call, if the token or UserInfo endpoint is not at
+                      the issuer's.
                     type: array
                     items:
                       type: string
@@ -874,14 +877,14 @@ spec:
                     maxItems: 4
                     x-kubernetes-list-type: set
                   validation:
-                    description: How a server's certificate is verified.
+                    description: Verifies the provider's certificate against a private CA.
                     type: object
                     required:
                     - caSecret
                     - subjectName
                     properties:
                       caSecret:
-                        description: The Secret whose ca.crt holds the authorities, as name or namespace/name.
+                        description: The Secret whose ca.crt holds the CA certificates, as name or namespace/name.
                         type: string
                         minLength: 1
                         maxLength: 317
@@ -891,14 +894,14 @@ spec:
                         minLength: 1
                         maxLength: 250
                       subjectNames:
-                        description: Names of which the certificate must have one. The first must equal subjectName.
+                        description: The certificate must have one of these names. The first must equal subjectName.
                         type: array
                         items:
                           type: string
                         minItems: 1
                         maxItems: 8
               jwtProviders:
-                description: Issuers of tokens. A lone one is required without being named.
+                description: The issuers of JSON Web Tokens. If there is only one, every request needs its token.
                 type: array
                 items:
                   description: An issuer of JSON Web Tokens. Set exactly one source of keys.
@@ -911,7 +914,7 @@ spec:
                       type: string
                       minLength: 1
                     default:
-                      description: Require its token on every route that does not say otherwise.
+                      description: Require this provider's token unless the route names another provider.
                       type: boolean
                     issuer:
                       description: The iss claim that a token must have.
@@ -939,7 +942,7 @@ spec:
                           - subjectName
                           properties:
                             caSecret:
-                              description: The Secret whose ca.crt holds the authorities, as name or namespace/name.
+                              description: The Secret whose ca.crt holds the CA certificates, as name or namespace/name.
                               type: string
                               minLength: 1
                               maxLength: 317
@@ -949,22 +952,22 @@ spec:
                               minLength: 1
                               maxLength: 250
                             subjectNames:
-                              description: Names of which the certificate must have one. The first must equal subjectName.
+                              description: The certificate must have one of these names. The first must equal subjectName.
                               type: array
                               items:
                                 type: string
                               minItems: 1
                               maxItems: 8
                         timeout:
-                          description: For one fetch. The default is 1s.
+                          description: The time limit of a fetch. The default is 1s.
                           type: string
                           pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+)$"
                         cacheDuration:
-                          description: How long fetched keys are kept.
+                          description: How long fetched keys are kept. The default is 10m.
                           type: string
                           pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+)$"
                         dnsLookupFamily:
-                          description: The kind of address that the URL's host is resolved to.
+                          description: The IP family that the URL's host is resolved to.
                           type: string
                           enum:
                           - auto
@@ -1000,20 +1003,20 @@ spec:
                         - header
                         properties:
                           claim:
-                            description: The claim's name. Dots lead into objects, unless the name has a slash.
+                            description: The claim's name. Dots select nested claims, unless the name has a slash.
                             type: string
                             minLength: 1
                             maxLength: 256
                             pattern: ^(?:[!-~]*/[!-~]*|[!-\-0-~]+(?:\.[!-\-0-~]+)*)$
                           header:
-                            description: The header's name.
+                            description: The request header to set.
                             type: string
                             minLength: 1
                             maxLength: 256
                             pattern: ^(?:[-_A-Za-z0-9]+)$
                       maxItems: 32
               jwtVerificationPolicy:
-                description: Which token a route needs, in place of the default provider's.
+                description: Chooses which provider's token is required, instead of the default provider's.
                 type: object
                 properties:
                   require:
@@ -1031,30 +1034,30 @@ spec:
                     type: object
                     properties:
                       apiVersion:
-                        description: If set, projectcontour.io/v1alpha1.
+                        description: If set, this must be projectcontour.io/v1alpha1.
                         type: string
                         minLength: 1
                       namespace:
-                        description: The default is this object's.
+                        description: The ExtensionService's namespace. The default is this object's.
                         type: string
                         minLength: 1
                       name:
-                        description: Its name.
+                        description: The ExtensionService's name.
                         type: string
                         minLength: 1
                   serviceType:
-                    description: The protocol that it speaks.
+                    description: The server's protocol.
                     type: string
                     enum:
                     - http
                     - grpc
                     default: grpc
                   httpSettings:
-                    description: For an authorization server that speaks plain HTTP.
+                    description: Settings for a server whose serviceType is http.
                     type: object
                     properties:
                       pathPrefix:
-                        description: Put before the request's path.
+                        description: A prefix for the path that the server gets.
                         type: string
                       allowedAuthorizationHeaders:
                         description: Request headers that the server sees.
@@ -1064,16 +1067,16 @@ spec:
                           type: object
                           properties:
                             exact:
-                              description: The whole name.
+                              description: Matches the whole name.
                               type: string
                             prefix:
-                              description: Its start.
+                              description: Matches the start of the name.
                               type: string
                             suffix:
-                              description: Its end.
+                              description: Matches the end of the name.
                               type: string
                             contains:
-                              description: Any part of it.
+                              description: Matches any part of the name.
                               type: string
                             ignoreCase:
                               description: Compare without regard to case.
@@ -1086,16 +1089,16 @@ spec:
                           type: object
                           properties:
                             exact:
-                              description: The whole name.
+                              description: Matches the whole name.
                               type: string
                             prefix:
-                              description: Its start.
+                              description: Matches the start of the name.
                               type: string
                             suffix:
-                              description: Its end.
+                              description: Matches the end of the name.
                               type: string
                             contains:
-                              description: Any part of it.
+                              description: Matches any part of the name.
                               type: string
                             ignoreCase:
                               description: Compare without regard to case.
@@ -1113,7 +1116,7 @@ spec:
                         additionalProperties:
                           type: string
                   responseTimeout:
-                    description: For one check. The default is the ExtensionService's, or else 200ms.
+                    description: The time limit of a check. The default is the ExtensionService's, or else 200ms.
                     type: string
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
                   failOpen:
@@ -1134,7 +1137,7 @@ spec:
                         description: Send the start of a longer body, rather than answer 413.
                         type: boolean
                       packAsBytes:
-                        description: Send it as bytes rather than text.
+                        description: Send the body as bytes rather than text.
                         type: boolean
               forwardAuthPolicy:
                 description: Asks a server such as oauth2-proxy or Authelia about each request, with its headers
@@ -1146,7 +1149,7 @@ spec:
                 - url
                 properties:
                   url:
-                    description: What to ask for. Its path and query may hold variables. Write a Service as NAME.NAMESPACE.svc.
+                    description: The server's URL. Its path and query may hold variables. Write a Service as NAME.NAMESPACE.svc.
                     type: string
                     minLength: 1
                     maxLength: 2048
@@ -1170,8 +1173,7 @@ spec:
                     maxLength: 2048
                     pattern: ^(?:[!-~]+)$
                   requestHeaders:
-                    description: Headers for the server, in place of the client's and of those that describe the
-                      request.
+                    description: Headers to send the server. They replace any others of the same name.
                     type: array
                     items:
                       description: A header for a server that the proxy calls.
@@ -1180,14 +1182,14 @@ spec:
                       - name
                       properties:
                         name:
-                          description: Its name.
+                          description: The header's name.
                           type: string
                           minLength: 1
                           maxLength: 256
                           pattern: ^(?:[-_A-Za-z0-9]+)$
                         value:
-                          description: Its value, which may hold variables such as ${host}. If it is empty, the
-                            header is not sent.
+                          description: The value, which may hold variables such as ${host}. An empty value removes
+                            the header.
                           type: string
                           maxLength: 4096
                           pattern: ^(?:[ -~]*)$
@@ -1207,7 +1209,7 @@ spec:
                     type: boolean
                     default: true
                   exemptClients:
-                    description: Addresses and networks that get in without the server being asked.
+                    description: Addresses and networks that skip this check.
                     type: array
                     items:
                       type: string
@@ -1220,14 +1222,14 @@ spec:
                     pattern: ^(?:(?:[0-9]{1,5}(?:h|ms|m|s)){1,4})$
                     default: 10s
                   validation:
-                    description: How a server's certificate is verified.
+                    description: Verifies the server's certificate against a private CA.
                     type: object
                     required:
                     - caSecret
                     - subjectName
                     properties:
                       caSecret:
-                        description: The Secret whose ca.crt holds the authorities, as name or namespace/name.
+                        description: The Secret whose ca.crt holds the CA certificates, as name or namespace/name.
                         type: string
                         minLength: 1
                         maxLength: 317
@@ -1237,14 +1239,14 @@ spec:
                         minLength: 1
                         maxLength: 250
                       subjectNames:
-                        description: Names of which the certificate must have one. The first must equal subjectName.
+                        description: The certificate must have one of these names. The first must equal subjectName.
                         type: array
                         items:
                           type: string
                         minItems: 1
                         maxItems: 8
                   skipVerification:
-                    description: Accept any certificate. Only for a Service.
+                    description: Accept any certificate. This is allowed only for a Service.
                     type: boolean
               accessPolicy:
                 description: Allows requests by their method, and by the token that jwtProviders or oidcPolicy has
@@ -1254,14 +1256,14 @@ spec:
                 - allow
                 properties:
                   allow:
-                    description: A request that meets none of these gets 403.
+                    description: A request must meet one of these rules, or it gets 403.
                     type: array
                     items:
                       description: Requests that meet all that is set here.
                       type: object
                       properties:
                         methods:
-                          description: The request has one of these methods.
+                          description: The request must have one of these methods.
                           type: array
                           items:
                             type: string
@@ -1271,7 +1273,7 @@ spec:
                           maxItems: 16
                           x-kubernetes-list-type: set
                         scopes:
-                          description: The token has all of these, in its claim scope or scp.
+                          description: The token must have all of these scopes, in its scope or scp claim.
                           type: array
                           items:
                             type: string
@@ -1281,7 +1283,7 @@ spec:
                           maxItems: 16
                           x-kubernetes-list-type: set
                         claims:
-                          description: The token has all of these.
+                          description: The token must match all of these claims.
                           type: array
                           items:
                             description: A claim that must be one of some values, or be a list that has one.
@@ -1291,13 +1293,15 @@ spec:
                             - values
                             properties:
                               claim:
-                                description: The claim's name. Dots lead into objects, unless the name has a slash.
+                                description: The claim's name. Dots select nested claims, unless the name has a
+                                  slash.
                                 type: string
                                 minLength: 1
                                 maxLength: 256
                                 pattern: ^(?:[!-~]*/[!-~]*|[!-\-0-~]+(?:\.[!-\-0-~]+)*)$
                               values:
-                                description: Write a whole number, true or false in quotes.
+                                description: The claim must have one of these values. Put numbers and booleans in
+                                  quotes.
                                 type: array
                                 items:
                                   type: string
@@ -1313,7 +1317,8 @@ spec:
                 type: object
                 properties:
                   additionalOrigins:
-                    description: Other origins whose pages may make them.
+                    description: Other origins that may send such requests. With several policies, each must list
+                      the origin.
                     type: array
                     items:
                       type: string
@@ -1323,7 +1328,7 @@ spec:
                     maxItems: 64
                     x-kubernetes-list-type: set
               rateLimitPolicy:
-                description: Limits on the rate of requests.
+                description: Limits the rate of requests.
                 type: object
                 properties:
                   local:
@@ -1334,7 +1339,7 @@ spec:
                     - unit
                     properties:
                       requests:
-                        description: How many are allowed in each unit of time.
+                        description: How many requests are allowed in each unit of time.
                         type: integer
                         format: int32
                         minimum: 1
@@ -1347,7 +1352,7 @@ spec:
                         - minute
                         - hour
                       burst:
-                        description: How many more may come at once.
+                        description: How many extra requests may come at once.
                         type: integer
                         format: int32
                         minimum: 0
@@ -1369,21 +1374,20 @@ spec:
                           - value
                           properties:
                             name:
-                              description: Its name.
+                              description: The header's name.
                               type: string
                               minLength: 1
                             value:
-                              description: Its value, which may hold variables such as %REQ(x-id)%.
+                              description: The value, which may hold variables such as %REQ(x-id)%.
                               type: string
                               minLength: 1
                       per:
-                        description: Gives each client a limit of its own. Set exactly one. A request that lacks
-                          it counts by address.
+                        description: Gives each client its own limit. Set exactly one field.
                         type: object
                         properties:
                           clientAddress:
-                            description: A bucket for each IPv4 address or IPv6 /64. It honours PROXY protocol and
-                              trusted hops.
+                            description: Counts each IPv4 address or IPv6 /64. It honours PROXY protocol and trusted
+                              hops.
                             type: object
                             properties:
                               exemptClients:
@@ -1395,7 +1399,7 @@ spec:
                                   maxLength: 64
                                 maxItems: 1024
                           header:
-                            description: A bucket for each value of a request header, as the client sent it.
+                            description: Counts each value of a request header, as the client sent it.
                             type: object
                             required:
                             - name
@@ -1407,7 +1411,8 @@ spec:
                                 maxLength: 256
                                 pattern: ^(?:[-_A-Za-z0-9]+)$
                           credential:
-                            description: A bucket for each API key's client, basic auth user, or token's subject.
+                            description: Counts each API key's client, basic auth user or token subject. It uses
+                              this policy's own check of credentials, or else the outermost namespace's.
                             type: object
                             properties: {}
                   global:
@@ -1418,7 +1423,7 @@ spec:
                         description: Do not use the descriptors that would be inherited.
                         type: boolean
                       descriptors:
-                        description: Sent with each request.
+                        description: What the service counts each request under.
                         type: array
                         items:
                           description: What the rate-limit service counts a request under.
@@ -1427,7 +1432,7 @@ spec:
                           - entries
                           properties:
                             entries:
-                              description: Its keys and values, in order.
+                              description: The descriptor's entries, in order. Each sets exactly one field.
                               type: array
                               items:
                                 description: One key and value. Set exactly one kind.
@@ -1440,7 +1445,7 @@ spec:
                                     - value
                                     properties:
                                       key:
-                                        description: The default is generic_key.
+                                        description: The entry's key. The default is generic_key.
                                         type: string
                                       value:
                                         description: The entry's value.
@@ -1470,7 +1475,7 @@ spec:
                                     - value
                                     properties:
                                       headers:
-                                        description: All must hold.
+                                        description: The tests, which must all pass.
                                         type: array
                                         items:
                                           description: A test of one request header. The first of its forms that
@@ -1529,13 +1534,13 @@ spec:
                               minItems: 1
                         minItems: 1
               requestBodyPolicy:
-                description: Limits the body of a request, as it streams to the backend.
+                description: Limits the upload size, without buffering.
                 type: object
                 required:
                 - maxBytes
                 properties:
                   maxBytes:
-                    description: The size of the largest body. More gets 413.
+                    description: The largest body allowed, in bytes. A larger request gets 413.
                     type: integer
                     format: int64
                     minimum: 1
@@ -1555,20 +1560,19 @@ spec:
                     - name
                     properties:
                       name:
-                        description: Its name.
+                        description: The ExtensionService's name.
                         type: string
                         minLength: 1
                         maxLength: 253
                         pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                       namespace:
-                        description: The default is the policy's. Another one needs a ReferenceGrant.
+                        description: Its namespace, by default the policy's. Another namespace needs a ReferenceGrant.
                         type: string
                         minLength: 1
                         maxLength: 63
                         pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
                   request:
-                    description: 'What the server gets of a request: its headers, or after them the body too, whole
-                      or in pieces.'
+                    description: What the server gets of a request.
                     type: string
                     enum:
                     - Headers
@@ -1592,34 +1596,34 @@ spec:
                 - allowMethods
                 properties:
                   allowOrigin:
-                    description: Each is *, an origin, or an RE2 expression.
+                    description: The allowed origins. Each is *, an origin, or an RE2 expression.
                     type: array
                     items:
                       type: string
                     minItems: 1
                   allowMethods:
-                    description: The methods that they may use.
+                    description: The methods that allowed origins may use.
                     type: array
                     items:
                       type: string
                       pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+(?:[, ]+[-a-zA-Z0-9!#$%&'*+.^_`|~]+)*)$
                     minItems: 1
                   allowHeaders:
-                    description: The request headers that they may send.
+                    description: The request headers that allowed origins may send.
                     type: array
                     items:
                       type: string
                       pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+(?:[, ]+[-a-zA-Z0-9!#$%&'*+.^_`|~]+)*)$
                     minItems: 1
                   exposeHeaders:
-                    description: The response headers that they may read.
+                    description: The response headers that allowed origins may read.
                     type: array
                     items:
                       type: string
                       pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+(?:[, ]+[-a-zA-Z0-9!#$%&'*+.^_`|~]+)*)$
                     minItems: 1
                   allowCredentials:
-                    description: Whether they may send cookies and other credentials.
+                    description: Whether allowed origins may send cookies and other credentials.
                     type: boolean
                   allowPrivateNetwork:
                     description: Whether pages on public networks may call a private address.
@@ -1634,7 +1638,7 @@ spec:
                       no Origin.
                     type: boolean
               cookieRewritePolicies:
-                description: Changes to cookies that responses set.
+                description: Changes the attributes of cookies that the backend sets.
                 type: array
                 items:
                   description: Changes to the attributes of one cookie that responses set.
@@ -1695,7 +1699,7 @@ spec:
                     minimum: 200
                     maximum: 599
                   body:
-                    description: Up to 4096 bytes.
+                    description: The response's body, of up to 4096 bytes.
                     type: string
               redirectPolicy:
                 description: 'Answers with a redirect: to url, or else to the request''s own URL with the parts
@@ -1703,20 +1707,20 @@ spec:
                 type: object
                 properties:
                   statusCode:
-                    description: Without url, one of 301, 302, 303, 307 and 308.
+                    description: The status. Without url, it must be 301, 302, 303, 307 or 308.
                     type: integer
                     format: int32
                     minimum: 300
                     maximum: 308
                     default: 302
                   url:
-                    description: Exactly what the Location header holds.
+                    description: The exact value of the Location header.
                     type: string
                     minLength: 1
                     maxLength: 4096
                     pattern: ^(?:[!-~]*)$
                   scheme:
-                    description: The new scheme. It brings its own default port.
+                    description: The new scheme. The port becomes that scheme's default.
                     type: string
                     enum:
                     - http
@@ -1766,12 +1770,11 @@ spec:
                     maxLength: 4096
                     pattern: ^(?:[!-~]*)$
               compressionPolicy:
-                description: Compresses responses of text, for the clients that accept it.
+                description: Compresses text responses of 30 bytes or more, for clients that accept the algorithm.
                 type: object
                 properties:
                   algorithm:
-                    description: With disabled, nothing is compressed, whatever an outer layer or the route's API
-                      says.
+                    description: The algorithm. Use disabled to turn off compression that the rule would inherit.
                     type: string
                     enum:
                     - gzip
@@ -1786,7 +1789,8 @@ spec:
                 - pages
                 properties:
                   pages:
-                    description: A status may have one page.
+                    description: The pages. Each needs either configMap or service, and a status can have only one
+                      page.
                     type: array
                     items:
                       description: The body for some statuses. Set exactly one of configMap and service.
@@ -1851,8 +1855,8 @@ spec:
                               pattern: ^(?:/[!"$-~]*)$
                               default: /
                             requestHeaders:
-                              description: Headers to send it. Besides those of forwardAuthPolicy, there is the
-                                variable ${status}.
+                              description: Headers for the Service. Values can hold ${status} and the variables
+                                of forwardAuthPolicy.
                               type: array
                               items:
                                 description: A header for a server that the proxy calls.
@@ -1861,14 +1865,14 @@ spec:
                                 - name
                                 properties:
                                   name:
-                                    description: Its name.
+                                    description: The header's name.
                                     type: string
                                     minLength: 1
                                     maxLength: 256
                                     pattern: ^(?:[-_A-Za-z0-9]+)$
                                   value:
-                                    description: Its value, which may hold variables such as ${host}. If it is empty,
-                                      the header is not sent.
+                                    description: The value, which may hold variables such as ${host}. An empty value
+                                      removes the header.
                                     type: string
                                     maxLength: 4096
                                     pattern: ^(?:[ -~]*)$
@@ -1878,7 +1882,8 @@ spec:
                                 other than 200 is ignored.
                               type: boolean
                         contentType:
-                          description: The default is the Service's own, or else HTML in UTF-8.
+                          description: The page's Content-Type. The default is the Service's own, or else HTML in
+                            UTF-8.
                           type: string
                           minLength: 1
                           maxLength: 256
@@ -1897,7 +1902,8 @@ spec:
                     - percentage
                     properties:
                       duration:
-                        description: How long each is held.
+                        description: How long to hold a request. A delay beyond the stream idle timeout ends in
+                          504.
                         type: string
                         pattern: ^(?:(?:[0-9]{1,5}(?:h|ms|m|s)){1,4})$
                       percentage:
@@ -1926,21 +1932,22 @@ spec:
                         minimum: 0
                         maximum: 100
               loadBalancerPolicy:
-                description: How an endpoint is picked.
+                description: Sets how Envoy picks among one backend's endpoints.
                 type: object
                 properties:
                   strategy:
-                    description: RoundRobin (the default), WeightedLeastRequest, Random, Cookie or RequestHash.
+                    description: The strategy is RoundRobin (the default), WeightedLeastRequest, Random, Cookie
+                      or RequestHash.
                     type: string
                   requestHashPolicies:
-                    description: What RequestHash hashes.
+                    description: The parts of a request that RequestHash hashes.
                     type: array
                     items:
                       description: One part of a request to hash. Set exactly one source.
                       type: object
                       properties:
                         terminal:
-                          description: If the request has this part, later ones are skipped.
+                          description: If the request has this part, the later entries are skipped.
                           type: boolean
                         headerHashOptions:
                           description: Hash a request header.
@@ -1963,7 +1970,7 @@ spec:
                               type: string
                               minLength: 1
                             keepCase:
-                              description: Read the name as it is written.
+                              description: Do not turn the name into lower case.
                               type: boolean
                         hashSourceIP:
                           description: Hash the client's address.
@@ -1982,59 +1989,60 @@ spec:
                           description: Hash the path, without the query.
                           type: boolean
               slowStartPolicy:
-                description: Brings a new endpoint up to its full share gradually.
+                description: Raises a new endpoint's traffic gradually. It works only with RoundRobin and WeightedLeastRequest.
                 type: object
                 required:
                 - window
                 properties:
                   window:
-                    description: How long that takes.
+                    description: How long the endpoint takes to reach its full share.
                     type: string
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+)$"
                   aggression:
-                    description: 1.0 is a straight line; more gives the endpoint its traffic sooner.
+                    description: At 1.0 the traffic grows linearly. A higher value gives the endpoint its traffic
+                      sooner.
                     type: string
                     pattern: ^(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)$
                     default: '1.0'
                   minWeightPercent:
-                    description: The part of its full share that it starts with.
+                    description: The percentage of its full share that the endpoint starts with.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 100
                     default: 10
               healthCheckPolicy:
-                description: Checks each endpoint with a request. Set exactly one of path and grpc.
+                description: Checks each endpoint with a request. Set either path or grpc.
                 type: object
                 properties:
                   intervalSeconds:
-                    description: Between checks. The default is 10.
+                    description: The time between checks. The default is 10.
                     type: integer
                     format: int32
                   timeoutSeconds:
-                    description: For one check. The default is 2.
+                    description: The time limit of a check. The default is 2.
                     type: integer
                     format: int32
                   unhealthyThresholdCount:
-                    description: Failures in a row that take an endpoint out. The default is 3.
+                    description: How many failures in a row take an endpoint out. The default is 3.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 2147483647
                   healthyThresholdCount:
-                    description: Passes in a row that bring it back. The default is 2.
+                    description: How many passes in a row bring an endpoint back. The default is 2.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 2147483647
                   path:
-                    description: The path to ask for.
+                    description: The path to GET.
                     type: string
                   host:
                     description: The Host header. The default is contour-envoy-healthcheck.
                     type: string
                   expectedStatuses:
-                    description: What counts as healthy. The default is 200 alone.
+                    description: The ranges of statuses that count as healthy. The default is only 200.
                     type: array
                     items:
                       description: A range of HTTP statuses.
@@ -2044,19 +2052,19 @@ spec:
                       - end
                       properties:
                         start:
-                          description: The first status in it.
+                          description: The first status in the range.
                           type: integer
                           format: int32
                           minimum: 100
                           maximum: 599
                         end:
-                          description: The first status after it.
+                          description: The first status after the range.
                           type: integer
                           format: int32
                           minimum: 101
                           maximum: 600
                   grpc:
-                    description: Call grpc.health.v1.Health/Check. The backends are then called over HTTP/2.
+                    description: Calls grpc.health.v1.Health/Check. The backends then get all requests over HTTP/2.
                     type: object
                     properties:
                       service:
@@ -2065,7 +2073,7 @@ spec:
                         maxLength: 1024
                         pattern: ^(?:[ -~]*)$
                   port:
-                    description: Another port of the Service to ask on.
+                    description: The Service port to check. The default is the backend's port.
                     type: integer
                     format: int32
                     minimum: 1
@@ -2087,8 +2095,7 @@ spec:
                     pattern: ^(?:(?:[0-9]{1,5}(?:h|ms|m|s)){1,4})$
                     default: 10s
                   baseEjectionTime:
-                    description: How long an ejection lasts, multiplied by the endpoint's number of ejections in
-                      a row.
+                    description: How long an ejection lasts. It is multiplied by the number of ejections in a row.
                     type: string
                     pattern: ^(?:(?:[0-9]{1,5}(?:h|ms|m|s)){1,4})$
                     default: 30s
@@ -2098,42 +2105,45 @@ spec:
                     pattern: ^(?:(?:[0-9]{1,5}(?:h|ms|m|s)){1,4})$
                     default: 5m
                   maxEjectionPercent:
-                    description: The percentage of a backend's endpoints that can be ejected at one time.
+                    description: The largest share of a backend's endpoints to eject. At 50, a lone endpoint is
+                      never ejected.
                     type: integer
                     format: int32
                     minimum: 1
                     maximum: 100
                     default: 50
               circuitBreakerPolicy:
-                description: Limits on each Envoy's concurrent work for a backend. Zero means the default.
+                description: Limits each Envoy's concurrent work for a backend. Requests over a request limit get
+                  503. The defaults are 1,000,000 connections and requests, 1024 retries, and no limit for one endpoint.
+                  If connections are limited, 1024 requests may wait.
                 type: object
                 properties:
                   maxConnections:
-                    description: Open connections.
+                    description: The most open connections. Further requests wait.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 2147483647
                   maxPendingRequests:
-                    description: Requests that wait for a connection.
+                    description: The most requests that wait for a connection.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 2147483647
                   maxRequests:
-                    description: Requests in progress.
+                    description: The most requests in progress.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 2147483647
                   maxRetries:
-                    description: Retries in progress.
+                    description: The most retries in progress.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 2147483647
                   perHostMaxConnections:
-                    description: Open connections to one endpoint.
+                    description: The most open connections to one endpoint.
                     type: integer
                     format: int32
                     minimum: 0
@@ -2147,11 +2157,12 @@ spec:
                     type: object
                     properties:
                       namespaces:
-                        description: The namespaces that they may be in.
+                        description: The namespaces whose routes may attach.
                         type: object
                         properties:
                           from:
-                            description: All of them, those that the selector picks, or only this one.
+                            description: Allows all namespaces, the namespaces that selector picks, or only the
+                              same namespace.
                             type: string
                             enum:
                             - All
@@ -2188,12 +2199,12 @@ spec:
                                       - Exists
                                       - DoesNotExist
                                     values:
-                                      description: For In and NotIn.
+                                      description: The values for In and NotIn.
                                       type: array
                                       items:
                                         type: string
               grpcPolicy:
-                description: More ways to reach a gRPC backend.
+                description: Enables reflection, gRPC-Web or REST for a gRPC backend.
                 type: object
                 properties:
                   reflection:
@@ -2242,7 +2253,7 @@ spec:
                         description: Answer with the fields that hold zero or are empty, too.
                         type: boolean
               compatibilityPolicy:
-                description: Default behaviour of HTTPProxy and Ingress routes, for the rules that replace them.
+                description: Gives a rule the behaviour of the HTTPProxy or Ingress route that it replaces.
                 type: object
                 properties:
                   edgeFeatures:
@@ -2252,11 +2263,12 @@ spec:
                     description: Answer 403 to WebSocket upgrades.
                     type: boolean
                   dropInvalidHeaders:
-                    description: Drop the request headers whose names have anything but letters, digits and hyphens.
+                    description: Drop request headers whose names have anything but letters, digits and hyphens,
+                      before any check.
                     type: boolean
                   backendProtocol:
-                    description: Replaces the Services' appProtocol. tls and h2 accept any certificate without a
-                      BackendTLSPolicy.
+                    description: The protocol to the backends, whatever their appProtocol. With tls or h2, Envoy
+                      accepts any certificate unless the Service has a BackendTLSPolicy.
                     type: string
                     enum:
                     - http/1.1
@@ -2264,7 +2276,7 @@ spec:
                     - tls
                     - h2
               requestHeadersPolicy:
-                description: Changes to headers.
+                description: Changes the headers that the backend gets. Setting Host rewrites it.
                 type: object
                 properties:
                   set:
@@ -2278,11 +2290,11 @@ spec:
                       - value
                       properties:
                         name:
-                          description: Its name.
+                          description: The header's name.
                           type: string
                           minLength: 1
                         value:
-                          description: Its value, which may hold variables such as %REQ(x-id)%.
+                          description: The value, which may hold variables such as %REQ(x-id)%.
                           type: string
                           minLength: 1
                   remove:
@@ -2291,7 +2303,7 @@ spec:
                     items:
                       type: string
               responseHeadersPolicy:
-                description: Changes to the headers of responses, in the order remove, set, add.
+                description: Changes the headers of responses, in the order remove, set, add.
                 type: object
                 properties:
                   set:
@@ -2305,11 +2317,11 @@ spec:
                       - value
                       properties:
                         name:
-                          description: Its name.
+                          description: The header's name.
                           type: string
                           minLength: 1
                         value:
-                          description: Its value, which may hold variables such as %REQ(x-id)%.
+                          description: The value, which may hold variables such as %REQ(x-id)%.
                           type: string
                           minLength: 1
                   remove:
@@ -2328,16 +2340,16 @@ spec:
                       - value
                       properties:
                         name:
-                          description: Its name.
+                          description: The header's name.
                           type: string
                           minLength: 1
                         value:
-                          description: Its value, which may hold variables such as %REQ(x-id)%.
+                          description: The value, which may hold variables such as %REQ(x-id)%.
                           type: string
                           minLength: 1
                         exceptErrors:
-                          description: Leave it off responses with a status of 400 or more. The value can then hold
-                            no variables.
+                          description: Leave the header off responses with a status of 400 or more. Its value cannot
+                            then hold variables.
                           type: boolean
                     maxItems: 64
               responseRewritePolicy:
@@ -2345,7 +2357,7 @@ spec:
                 type: object
                 properties:
                   location:
-                    description: One text for another.
+                    description: Rewrites the start of the Location header, and of the URL in a Refresh header.
                     type: object
                     required:
                     - match
@@ -2363,7 +2375,7 @@ spec:
                         maxLength: 1024
                         pattern: ^(?:[ -~]*)$
                   cookieDomain:
-                    description: One text for another.
+                    description: Rewrites the Domain of every cookie, ignoring case and a leading dot.
                     type: object
                     required:
                     - match
@@ -2381,7 +2393,7 @@ spec:
                         maxLength: 1024
                         pattern: ^(?:[ -~]*)$
                   cookiePath:
-                    description: One text for another.
+                    description: Rewrites the start of every cookie's Path.
                     type: object
                     required:
                     - match
@@ -2399,12 +2411,13 @@ spec:
                         maxLength: 1024
                         pattern: ^(?:[ -~]*)$
               timeoutPolicy:
-                description: Time limits. In each, zero or nothing leaves it to an outer layer, and infinity means
-                  none.
+                description: Sets timeouts. A timeout that is zero or unset comes from an outer layer, and infinity
+                  means no limit.
                 type: object
                 properties:
                   response:
-                    description: From the end of the request to the end of the response. The default is 15s.
+                    description: How long the whole response may take after the request ends. The default is 15s
+                      for HTTPProxy and Ingress.
                     type: string
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
                   idle:
@@ -2416,7 +2429,8 @@ spec:
                     type: string
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
                   connect:
-                    description: How long connecting to an endpoint may take. The default is the configuration file's.
+                    description: How long connecting to an endpoint may take. The default is timeouts.connect-timeout,
+                      2s.
                     type: string
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
               telemetryPolicy:
@@ -2424,17 +2438,17 @@ spec:
                 type: object
                 properties:
                   disableAccessLog:
-                    description: Write no line for them. Metrics still count them.
+                    description: Do not log the requests. Metrics still count them.
                     type: boolean
                   disableTracing:
-                    description: Start no trace for them. One that a caller has started goes on.
+                    description: Do not start traces. A trace that the caller started continues.
                     type: boolean
               retryPolicy:
-                description: When a failed request is sent again. A field that is not set comes from an outer layer.
+                description: Retries failed requests. A field that is not set comes from an outer layer.
                 type: object
                 properties:
                   count:
-                    description: The most retries. The default is 1, 0 means 1, and -1 none.
+                    description: The most retries. The default is 1, 0 also means 1, and -1 turns retries off.
                     type: integer
                     format: int64
                     minimum: -1
@@ -2444,7 +2458,7 @@ spec:
                     type: string
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
                   retryOn:
-                    description: The kinds of failure to retry. The default is 5xx, in a RoutePolicy only for idempotent
+                    description: The failures to retry. The default is 5xx, which a RoutePolicy limits to idempotent
                       methods.
                     type: array
                     items:
@@ -2475,8 +2489,8 @@ spec:
                       minimum: 0
                       maximum: 2147483647
                   idempotentOnly:
-                    description: 'With retryOn: a POST or a PATCH is sent again only if no backend can have acted
-                      on it.'
+                    description: Limits retryOn, so that a POST or a PATCH is repeated only if no backend can have
+                      acted on it.
                     type: boolean
           status:
             description: Whether the policy can be used. A rule that names an unusable policy answers 500.

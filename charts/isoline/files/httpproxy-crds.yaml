@@ -114,30 +114,30 @@ spec:
                         type: object
                         properties:
                           apiVersion:
-                            description: If set, projectcontour.io/v1alpha1.
+                            description: If set, this must be projectcontour.io/v1alpha1.
                             type: string
                             minLength: 1
                           namespace:
-                            description: The default is this object's.
+                            description: The ExtensionService's namespace. The default is this object's.
                             type: string
                             minLength: 1
                           name:
-                            description: Its name.
+                            description: The ExtensionService's name.
                             type: string
                             minLength: 1
                       serviceType:
-                        description: The protocol that it speaks.
+                        description: The server's protocol.
                         type: string
                         enum:
                         - http
                         - grpc
                         default: grpc
                       httpSettings:
-                        description: For an authorization server that speaks plain HTTP.
+                        description: Settings for a server whose serviceType is http.
                         type: object
                         properties:
                           pathPrefix:
-                            description: Put before the request's path.
+                            description: A prefix for the path that the server gets.
                             type: string
                           allowedAuthorizationHeaders:
                             description: Request headers that the server sees.
@@ -147,16 +147,16 @@ spec:
                               type: object
                               properties:
                                 exact:
-                                  description: The whole name.
+                                  description: Matches the whole name.
                                   type: string
                                 prefix:
-                                  description: Its start.
+                                  description: Matches the start of the name.
                                   type: string
                                 suffix:
-                                  description: Its end.
+                                  description: Matches the end of the name.
                                   type: string
                                 contains:
-                                  description: Any part of it.
+                                  description: Matches any part of the name.
                                   type: string
                                 ignoreCase:
                                   description: Compare without regard to case.
@@ -169,16 +169,16 @@ spec:
                               type: object
                               properties:
                                 exact:
-                                  description: The whole name.
+                                  description: Matches the whole name.
                                   type: string
                                 prefix:
-                                  description: Its start.
+                                  description: Matches the start of the name.
                                   type: string
                                 suffix:
-                                  description: Its end.
+                                  description: Matches the end of the name.
                                   type: string
                                 contains:
-                                  description: Any part of it.
+                                  description: Matches any part of the name.
                                   type: string
                                 ignoreCase:
                                   description: Compare without regard to case.
@@ -196,7 +196,7 @@ spec:
                             additionalProperties:
                               type: string
                       responseTimeout:
-                        description: For one check. The default is the ExtensionService's, or else 200ms.
+                        description: The time limit of a check. The default is the ExtensionService's, or else 200ms.
                         type: string
                         pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
                       failOpen:
@@ -217,7 +217,7 @@ spec:
                             description: Send the start of a longer body, rather than answer 413.
                             type: boolean
                           packAsBytes:
-                            description: Send it as bytes rather than text.
+                            description: Send the body as bytes rather than text.
                             type: boolean
                   corsPolicy:
                     description: Lets pages of other origins call this host.
@@ -227,34 +227,34 @@ spec:
                     - allowMethods
                     properties:
                       allowOrigin:
-                        description: Each is *, an origin, or an RE2 expression.
+                        description: The allowed origins. Each is *, an origin, or an RE2 expression.
                         type: array
                         items:
                           type: string
                         minItems: 1
                       allowMethods:
-                        description: The methods that they may use.
+                        description: The methods that allowed origins may use.
                         type: array
                         items:
                           type: string
                           pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+)$
                         minItems: 1
                       allowHeaders:
-                        description: The request headers that they may send.
+                        description: The request headers that allowed origins may send.
                         type: array
                         items:
                           type: string
                           pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+)$
                         minItems: 1
                       exposeHeaders:
-                        description: The response headers that they may read.
+                        description: The response headers that allowed origins may read.
                         type: array
                         items:
                           type: string
                           pattern: ^(?:[-a-zA-Z0-9!#$%&'*+.^_`|~]+)$
                         minItems: 1
                       allowCredentials:
-                        description: Whether they may send cookies and other credentials.
+                        description: Whether allowed origins may send cookies and other credentials.
                         type: boolean
                       allowPrivateNetwork:
                         description: Whether pages on public networks may call a private address.
@@ -275,7 +275,7 @@ spec:
                         - unit
                         properties:
                           requests:
-                            description: How many are allowed in each unit of time.
+                            description: How many requests are allowed in each unit of time.
                             type: integer
                             format: int32
                             minimum: 1
@@ -288,7 +288,7 @@ spec:
                             - minute
                             - hour
                           burst:
-                            description: How many more may come at once.
+                            description: How many extra requests may come at once.
                             type: integer
                             format: int32
                             minimum: 0
@@ -310,11 +310,11 @@ spec:
                               - value
                               properties:
                                 name:
-                                  description: Its name.
+                                  description: The header's name.
                                   type: string
                                   minLength: 1
                                 value:
-                                  description: Its value, which may hold variables such as %REQ(x-id)%.
+                                  description: The value, which may hold variables such as %REQ(x-id)%.
                                   type: string
                                   minLength: 1
                       global:
@@ -325,7 +325,7 @@ spec:
                             description: Do not use the descriptors that would be inherited.
                             type: boolean
                           descriptors:
-                            description: Sent with each request.
+                            description: What the service counts each request under.
                             type: array
                             items:
                               description: What the rate-limit service counts a request under.
@@ -334,7 +334,7 @@ spec:
                               - entries
                               properties:
                                 entries:
-                                  description: Its keys and values, in order.
+                                  description: The descriptor's entries, in order. Each sets exactly one field.
                                   type: array
                                   items:
                                     description: One key and value. Set exactly one kind.
@@ -347,7 +347,7 @@ spec:
                                         - value
                                         properties:
                                           key:
-                                            description: The default is generic_key.
+                                            description: The entry's key. The default is generic_key.
                                             type: string
                                           value:
                                             description: The entry's value.
@@ -377,7 +377,7 @@ spec:
                                         - value
                                         properties:
                                           headers:
-                                            description: All must hold.
+                                            description: The tests, which must all pass.
                                             type: array
                                             items:
                                               description: A test of one request header. The first of its forms
@@ -450,7 +450,7 @@ spec:
                           type: string
                           minLength: 1
                         default:
-                          description: Require its token on every route that does not say otherwise.
+                          description: Require this provider's token unless the route names another provider.
                           type: boolean
                         issuer:
                           description: The iss claim that a token must have.
@@ -478,7 +478,7 @@ spec:
                               - subjectName
                               properties:
                                 caSecret:
-                                  description: The Secret whose ca.crt holds the authorities, as name or namespace/name.
+                                  description: The Secret whose ca.crt holds the CA certificates, as name or namespace/name.
                                   type: string
                                   minLength: 1
                                   maxLength: 317
@@ -488,7 +488,7 @@ spec:
                                   minLength: 1
                                   maxLength: 250
                                 subjectNames:
-                                  description: Names of which the certificate must have one. The first must equal
+                                  description: The certificate must have one of these names. The first must equal
                                     subjectName.
                                   type: array
                                   items:
@@ -496,15 +496,15 @@ spec:
                                   minItems: 1
                                   maxItems: 8
                             timeout:
-                              description: For one fetch. The default is 1s.
+                              description: The time limit of a fetch. The default is 1s.
                               type: string
                               pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+)$"
                             cacheDuration:
-                              description: How long fetched keys are kept.
+                              description: How long fetched keys are kept. The default is 10m.
                               type: string
                               pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+)$"
                             dnsLookupFamily:
-                              description: The kind of address that the URL's host is resolved to.
+                              description: The IP family that the URL's host is resolved to.
                               type: string
                               enum:
                               - auto
@@ -539,8 +539,8 @@ spec:
                       - cidr
                       properties:
                         source:
-                          description: Peer is the other end of the connection; Remote honours PROXY protocol and
-                            trusted hops.
+                          description: Peer tests the other end of the connection. Remote honours PROXY protocol
+                            and trusted hops.
                           type: string
                           enum:
                           - Peer
@@ -559,8 +559,8 @@ spec:
                       - cidr
                       properties:
                         source:
-                          description: Peer is the other end of the connection; Remote honours PROXY protocol and
-                            trusted hops.
+                          description: Peer tests the other end of the connection. Remote honours PROXY protocol
+                            and trusted hops.
                           type: string
                           enum:
                           - Peer
@@ -707,7 +707,7 @@ spec:
                             - subjectName
                             properties:
                               caSecret:
-                                description: The Secret whose ca.crt holds the authorities, as name or namespace/name.
+                                description: The Secret whose ca.crt holds the CA certificates, as name or namespace/name.
                                 type: string
                                 minLength: 1
                                 maxLength: 317
@@ -717,7 +717,7 @@ spec:
                                 minLength: 1
                                 maxLength: 250
                               subjectNames:
-                                description: Names of which the certificate must have one. The first must equal
+                                description: The certificate must have one of these names. The first must equal
                                   subjectName.
                                 type: array
                                 items:
@@ -742,11 +742,11 @@ spec:
                                   - value
                                   properties:
                                     name:
-                                      description: Its name.
+                                      description: The header's name.
                                       type: string
                                       minLength: 1
                                     value:
-                                      description: Its value, which may hold variables such as %REQ(x-id)%.
+                                      description: The value, which may hold variables such as %REQ(x-id)%.
                                       type: string
                                       minLength: 1
                               remove:
@@ -769,11 +769,11 @@ spec:
                                   - value
                                   properties:
                                     name:
-                                      description: Its name.
+                                      description: The header's name.
                                       type: string
                                       minLength: 1
                                     value:
-                                      description: Its value, which may hold variables such as %REQ(x-id)%.
+                                      description: The value, which may hold variables such as %REQ(x-id)%.
                                       type: string
                                       minLength: 1
                               remove:
@@ -831,22 +831,24 @@ spec:
                                   - Lax
                                   - None
                           slowStartPolicy:
-                            description: Brings a new endpoint up to its full share gradually.
+                            description: Raises a new endpoint's traffic gradually. It works only with RoundRobin
+                              and WeightedLeastRequest.
                             type: object
                             required:
                             - window
                             properties:
                               window:
-                                description: How long that takes.
+                                description: How long the endpoint takes to reach its full share.
                                 type: string
                                 pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+)$"
                               aggression:
-                                description: 1.0 is a straight line; more gives the endpoint its traffic sooner.
+                                description: At 1.0 the traffic grows linearly. A higher value gives the endpoint
+                                  its traffic sooner.
                                 type: string
                                 pattern: ^(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)$
                                 default: '1.0'
                               minWeightPercent:
-                                description: The part of its full share that it starts with.
+                                description: The percentage of its full share that the endpoint starts with.
                                 type: integer
                                 format: int32
                                 minimum: 0
@@ -875,7 +877,8 @@ spec:
                       type: object
                       properties:
                         response:
-                          description: From the end of the request to the end of the response. The default is 15s.
+                          description: How long the whole response may take after the request ends. The default
+                            is 15s for HTTPProxy and Ingress.
                           type: string
                           pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
                         idle:
@@ -902,8 +905,8 @@ spec:
                           type: string
                           pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
                         retryOn:
-                          description: The kinds of failure to retry. The default is 5xx, in a RoutePolicy only
-                            for idempotent methods.
+                          description: The failures to retry. The default is 5xx, which a RoutePolicy limits to
+                            idempotent methods.
                           type: array
                           items:
                             type: string
@@ -939,21 +942,21 @@ spec:
                       - path
                       properties:
                         intervalSeconds:
-                          description: Between checks. The default is 10.
+                          description: The time between checks. The default is 10.
                           type: integer
                           format: int32
                         timeoutSeconds:
-                          description: For one check. The default is 2.
+                          description: The time limit of a check. The default is 2.
                           type: integer
                           format: int32
                         unhealthyThresholdCount:
-                          description: Failures in a row that take an endpoint out. The default is 3.
+                          description: How many failures in a row take an endpoint out. The default is 3.
                           type: integer
                           format: int32
                           minimum: 0
                           maximum: 2147483647
                         healthyThresholdCount:
-                          description: Passes in a row that bring it back. The default is 2.
+                          description: How many passes in a row bring an endpoint back. The default is 2.
                           type: integer
                           format: int32
                           minimum: 0
@@ -965,7 +968,7 @@ spec:
                           description: The Host header. The default is contour-envoy-healthcheck.
                           type: string
                         expectedStatuses:
-                          description: What counts as healthy. The default is 200 alone.
+                          description: The ranges of statuses that count as healthy. The default is only 200.
                           type: array
                           items:
                             description: A range of HTTP statuses.
@@ -975,13 +978,13 @@ spec:
                             - end
                             properties:
                               start:
-                                description: The first status in it.
+                                description: The first status in the range.
                                 type: integer
                                 format: int32
                                 minimum: 100
                                 maximum: 599
                               end:
-                                description: The first status after it.
+                                description: The first status after the range.
                                 type: integer
                                 format: int32
                                 minimum: 101
@@ -991,7 +994,8 @@ spec:
                       type: object
                       properties:
                         strategy:
-                          description: RoundRobin (the default), WeightedLeastRequest, Random, Cookie or RequestHash.
+                          description: The strategy is RoundRobin (the default), WeightedLeastRequest, Random, Cookie
+                            or RequestHash.
                           type: string
                         requestHashPolicies:
                           description: What RequestHash hashes.
@@ -1001,7 +1005,7 @@ spec:
                             type: object
                             properties:
                               terminal:
-                                description: If the request has this part, later ones are skipped.
+                                description: If the request has this part, the later entries are skipped.
                                 type: boolean
                               headerHashOptions:
                                 description: Hash a request header.
@@ -1063,11 +1067,11 @@ spec:
                             - value
                             properties:
                               name:
-                                description: Its name.
+                                description: The header's name.
                                 type: string
                                 minLength: 1
                               value:
-                                description: Its value, which may hold variables such as %REQ(x-id)%.
+                                description: The value, which may hold variables such as %REQ(x-id)%.
                                 type: string
                                 minLength: 1
                         remove:
@@ -1090,11 +1094,11 @@ spec:
                             - value
                             properties:
                               name:
-                                description: Its name.
+                                description: The header's name.
                                 type: string
                                 minLength: 1
                               value:
-                                description: Its value, which may hold variables such as %REQ(x-id)%.
+                                description: The value, which may hold variables such as %REQ(x-id)%.
                                 type: string
                                 minLength: 1
                         remove:
@@ -1163,7 +1167,7 @@ spec:
                           - unit
                           properties:
                             requests:
-                              description: How many are allowed in each unit of time.
+                              description: How many requests are allowed in each unit of time.
                               type: integer
                               format: int32
                               minimum: 1
@@ -1176,7 +1180,7 @@ spec:
                               - minute
                               - hour
                             burst:
-                              description: How many more may come at once.
+                              description: How many extra requests may come at once.
                               type: integer
                               format: int32
                               minimum: 0
@@ -1198,11 +1202,11 @@ spec:
                                 - value
                                 properties:
                                   name:
-                                    description: Its name.
+                                    description: The header's name.
                                     type: string
                                     minLength: 1
                                   value:
-                                    description: Its value, which may hold variables such as %REQ(x-id)%.
+                                    description: The value, which may hold variables such as %REQ(x-id)%.
                                     type: string
                                     minLength: 1
                         global:
@@ -1213,7 +1217,7 @@ spec:
                               description: Do not use the descriptors that would be inherited.
                               type: boolean
                             descriptors:
-                              description: Sent with each request.
+                              description: What the service counts each request under.
                               type: array
                               items:
                                 description: What the rate-limit service counts a request under.
@@ -1222,7 +1226,7 @@ spec:
                                 - entries
                                 properties:
                                   entries:
-                                    description: Its keys and values, in order.
+                                    description: The descriptor's entries, in order. Each sets exactly one field.
                                     type: array
                                     items:
                                       description: One key and value. Set exactly one kind.
@@ -1235,7 +1239,7 @@ spec:
                                           - value
                                           properties:
                                             key:
-                                              description: The default is generic_key.
+                                              description: The entry's key. The default is generic_key.
                                               type: string
                                             value:
                                               description: The entry's value.
@@ -1265,7 +1269,7 @@ spec:
                                           - value
                                           properties:
                                             headers:
-                                              description: All must hold.
+                                              description: The tests, which must all pass.
                                               type: array
                                               items:
                                                 description: A test of one request header. The first of its forms
@@ -1379,7 +1383,7 @@ spec:
                           minimum: 200
                           maximum: 599
                         body:
-                          description: Up to 4096 bytes.
+                          description: The response's body, of up to 4096 bytes.
                           type: string
                     internalRedirectPolicy:
                       description: Makes Envoy follow a backend's redirects itself.
@@ -1415,7 +1419,7 @@ spec:
                           description: Do not follow a redirect to a route that the request was redirected to before.
                           type: boolean
                     jwtVerificationPolicy:
-                      description: Which token a route needs, in place of the default provider's.
+                      description: Chooses which provider's token is required, instead of the default provider's.
                       type: object
                       properties:
                         require:
@@ -1435,7 +1439,7 @@ spec:
                         - cidr
                         properties:
                           source:
-                            description: Peer is the other end of the connection; Remote honours PROXY protocol
+                            description: Peer tests the other end of the connection. Remote honours PROXY protocol
                               and trusted hops.
                             type: string
                             enum:
@@ -1455,7 +1459,7 @@ spec:
                         - cidr
                         properties:
                           source:
-                            description: Peer is the other end of the connection; Remote honours PROXY protocol
+                            description: Peer tests the other end of the connection. Remote honours PROXY protocol
                               and trusted hops.
                             type: string
                             enum:
@@ -1616,7 +1620,7 @@ spec:
                           - subjectName
                           properties:
                             caSecret:
-                              description: The Secret whose ca.crt holds the authorities, as name or namespace/name.
+                              description: The Secret whose ca.crt holds the CA certificates, as name or namespace/name.
                               type: string
                               minLength: 1
                               maxLength: 317
@@ -1626,7 +1630,7 @@ spec:
                               minLength: 1
                               maxLength: 250
                             subjectNames:
-                              description: Names of which the certificate must have one. The first must equal subjectName.
+                              description: The certificate must have one of these names. The first must equal subjectName.
                               type: array
                               items:
                                 type: string
@@ -1650,11 +1654,11 @@ spec:
                                 - value
                                 properties:
                                   name:
-                                    description: Its name.
+                                    description: The header's name.
                                     type: string
                                     minLength: 1
                                   value:
-                                    description: Its value, which may hold variables such as %REQ(x-id)%.
+                                    description: The value, which may hold variables such as %REQ(x-id)%.
                                     type: string
                                     minLength: 1
                             remove:
@@ -1677,11 +1681,11 @@ spec:
                                 - value
                                 properties:
                                   name:
-                                    description: Its name.
+                                    description: The header's name.
                                     type: string
                                     minLength: 1
                                   value:
-                                    description: Its value, which may hold variables such as %REQ(x-id)%.
+                                    description: The value, which may hold variables such as %REQ(x-id)%.
                                     type: string
                                     minLength: 1
                             remove:
@@ -1739,22 +1743,24 @@ spec:
                                 - Lax
                                 - None
                         slowStartPolicy:
-                          description: Brings a new endpoint up to its full share gradually.
+                          description: Raises a new endpoint's traffic gradually. It works only with RoundRobin
+                            and WeightedLeastRequest.
                           type: object
                           required:
                           - window
                           properties:
                             window:
-                              description: How long that takes.
+                              description: How long the endpoint takes to reach its full share.
                               type: string
                               pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+)$"
                             aggression:
-                              description: 1.0 is a straight line; more gives the endpoint its traffic sooner.
+                              description: At 1.0 the traffic grows linearly. A higher value gives the endpoint
+                                its traffic sooner.
                               type: string
                               pattern: ^(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)$
                               default: '1.0'
                             minWeightPercent:
-                              description: The part of its full share that it starts with.
+                              description: The percentage of its full share that the endpoint starts with.
                               type: integer
                               format: int32
                               minimum: 0
@@ -1773,7 +1779,7 @@ spec:
                         description: The default is this object's.
                         type: string
                   includes:
-                    description: Another HTTPProxy, which must not be a root.
+                    description: An old name for include.
                     type: object
                     required:
                     - name
@@ -1789,7 +1795,8 @@ spec:
                     type: object
                     properties:
                       strategy:
-                        description: RoundRobin (the default), WeightedLeastRequest, Random, Cookie or RequestHash.
+                        description: The strategy is RoundRobin (the default), WeightedLeastRequest, Random, Cookie
+                          or RequestHash.
                         type: string
                       requestHashPolicies:
                         description: What RequestHash hashes.
@@ -1799,7 +1806,7 @@ spec:
                           type: object
                           properties:
                             terminal:
-                              description: If the request has this part, later ones are skipped.
+                              description: If the request has this part, the later entries are skipped.
                               type: boolean
                             headerHashOptions:
                               description: Hash a request header.
@@ -1829,21 +1836,21 @@ spec:
                     type: object
                     properties:
                       intervalSeconds:
-                        description: Between checks. The default is 10.
+                        description: The time between checks. The default is 10.
                         type: integer
                         format: int32
                       timeoutSeconds:
-                        description: For one check. The default is 2.
+                        description: The time limit of a check. The default is 2.
                         type: integer
                         format: int32
                       unhealthyThresholdCount:
-                        description: Failures in a row that take an endpoint out. The default is 3.
+                        description: How many failures in a row take an endpoint out. The default is 3.
                         type: integer
                         format: int32
                         minimum: 0
                         maximum: 2147483647
                       healthyThresholdCount:
-                        description: Passes in a row that bring it back. The default is 2.
+                        description: How many passes in a row bring an endpoint back. The default is 2.
                         type: integer
                         format: int32
                         minimum: 0
@@ -2283,7 +2290,7 @@ spec:
                 - subjectName
                 properties:
                   caSecret:
-                    description: The Secret whose ca.crt holds the authorities, as name or namespace/name.
+                    description: The Secret whose ca.crt holds the CA certificates, as name or namespace/name.
                     type: string
                     minLength: 1
                     maxLength: 317
@@ -2293,7 +2300,7 @@ spec:
                     minLength: 1
                     maxLength: 250
                   subjectNames:
-                    description: Names of which the certificate must have one. The first must equal subjectName.
+                    description: The certificate must have one of these names. The first must equal subjectName.
                     type: array
                     items:
                       type: string
@@ -2304,7 +2311,8 @@ spec:
                 type: object
                 properties:
                   response:
-                    description: From the end of the request to the end of the response. The default is 15s.
+                    description: How long the whole response may take after the request ends. The default is 15s
+                      for HTTPProxy and Ingress.
                     type: string
                     pattern: "^(?:(?:[0-9]*(?:\\.[0-9]*)?(?:h|m|s|us|\xB5s|ns))+|infinity|infinite)$"
                   idle:
@@ -2320,7 +2328,8 @@ spec:
                 type: object
                 properties:
                   strategy:
-                    description: RoundRobin (the default), WeightedLeastRequest, Random, Cookie or RequestHash.
+                    description: The strategy is RoundRobin (the default), WeightedLeastRequest, Random, Cookie
+                      or RequestHash.
                     type: string
                   requestHashPolicies:
                     description: What RequestHash hashes.
@@ -2330,7 +2339,7 @@ spec:
                       type: object
                       properties:
                         terminal:
-                          description: If the request has this part, later ones are skipped.
+                          description: If the request has this part, the later entries are skipped.
                           type: boolean
                         headerHashOptions:
                           description: Hash a request header.
@@ -2360,31 +2369,31 @@ spec:
                 type: object
                 properties:
                   maxConnections:
-                    description: Open connections.
+                    description: The most open connections. Further requests wait.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 2147483647
                   maxPendingRequests:
-                    description: Requests that wait for a connection.
+                    description: The most requests that wait for a connection.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 2147483647
                   maxRequests:
-                    description: Requests in progress.
+                    description: The most requests in progress.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 2147483647
                   maxRetries:
-                    description: Retries in progress.
+                    description: The most retries in progress.
                     type: integer
                     format: int32
                     minimum: 0
                     maximum: 2147483647
                   perHostMaxConnections:
-                    description: Open connections to one endpoint.
+                    description: The most open connections to one endpoint.
                     type: integer
                     format: int32
                     minimum: 0

@@ -124,6 +124,8 @@ def _record_schema(record: type[Record], version: str) -> Json:
     for field in fields:
         schema = _schema(field.type, field.constraints, version)
         if field.attribute in descriptions:
+            # A field's own description outranks its record's, and comes first.
+            schema.pop("description", None)
             schema = {"description": descriptions[field.attribute]} | schema
         if not field.required and type(field.default) in _SCALARS and field.default:  # Zero stands for unset.
             schema["default"] = field.default

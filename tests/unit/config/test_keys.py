@@ -172,7 +172,8 @@ def test_the_manual_lists_every_key():
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_manuals_examples_load(load, page):
-    files = [each for each in examples(page) if "apiVersion" not in each]
+    """A block that starts with a policy is the spec of an object."""
+    files = [each for each in examples(page) if not re.match(r"apiVersion|\w+Policy:", each)]
     assert files
     for each in files:
         assert load(each) != Config()

@@ -23,7 +23,8 @@ class TimeoutPolicy(Record, frozen=True, kw_only=True):
     """Time limits. In each, zero means the default and infinity none."""
 
     response: Timeout = ""
-    """From the end of the request to the end of the response. The default is 15s."""
+    """How long the whole response may take after the request ends. The default is 15s for HTTPProxy and
+    Ingress."""
     idle: Timeout = ""
     """How long a request may go without any data."""
     idle_connection: Timeout = ""
@@ -38,7 +39,7 @@ class RetryPolicy(Record, frozen=True, kw_only=True):
     per_try_timeout: Timeout = ""
     """The time limit of each try."""
     retry_on: tuple[Annotated[str, OneOf(*RETRY_CONDITIONS)], ...] = ()
-    """The kinds of failure to retry. The default is 5xx, in a RoutePolicy only for idempotent methods."""
+    """The failures to retry. The default is 5xx, which a RoutePolicy limits to idempotent methods."""
     retriable_status_codes: tuple[Count, ...] = ()
     """The statuses that retriable-status-codes stands for."""
 
@@ -61,7 +62,7 @@ class RequestHashPolicy(Record, frozen=True, kw_only=True):
     """One part of a request to hash. Set exactly one source."""
 
     terminal: bool = False
-    """If the request has this part, later ones are skipped."""
+    """If the request has this part, the later entries are skipped."""
     header_hash_options: HeaderHashOptions | None = None
     query_parameter_hash_options: QueryParameterHashOptions | None = None
     hash_source_ip: bool = msgspec.field(default=False, name="hashSourceIP")
@@ -72,42 +73,42 @@ class LoadBalancerPolicy(Record, frozen=True, kw_only=True):
     """How an endpoint is picked."""
 
     strategy: str = ""
-    """RoundRobin (the default), WeightedLeastRequest, Random, Cookie or RequestHash."""
+    """The strategy is RoundRobin (the default), WeightedLeastRequest, Random, Cookie or RequestHash."""
     request_hash_policies: tuple[RequestHashPolicy, ...] = ()
     """What RequestHash hashes."""
 
 
 class SlowStartPolicy(Record, frozen=True, kw_only=True):
-    """Brings a new endpoint up to its full share gradually."""
+    """Raises a new endpoint's traffic gradually. It works only with RoundRobin and WeightedLeastRequest."""
 
     window: Duration
-    """How long that takes."""
+    """How long the endpoint takes to reach its full share."""
     aggression: Annotated[str, Pattern(r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+", "a number such as 1.5")] = "1.0"
-    """1.0 is a straight line; more gives the endpoint its traffic sooner."""
+    """At 1.0 the traffic grows linearly. A higher value gives the endpoint its traffic sooner."""
     min_weight_percent: Annotated[int, Range(0, 100)] = 10
-    """The part of its full share that it starts with."""
+    """The percentage of its full share that the endpoint starts with."""
 
 
 class TCPHealthCheckPolicy(Record, frozen=True, kw_only=True):
     """Checks that each endpoint accepts connections."""
 
     interval_seconds: int = 0
-    """Between checks. The default is 10."""
+    """The time between checks. The default is 10."""
     timeout_seconds: int = 0
-    """For one check. The default is 2."""
+    """The time limit of a check. The default is 2."""
     unhealthy_threshold_count: Count = 0
-    """Failures in a row that take an endpoint out. The default is 3."""
+    """How many failures in a row take an endpoint out. The default is 3."""
     healthy_threshold_count: Count = 0
-    """Passes in a row that bring it back. The default is 2."""
+    """How many passes in a row bring an endpoint back. The default is 2."""
 
 
 class StatusRange(Record, frozen=True, kw_only=True):
     """A range of HTTP statuses."""
 
     start: Annotated[int, Range(100, 599)]
-    """The first status in it."""
+    """The first status in the range."""
     end: Annotated[int, Range(101, 600)]
-    """The first status after it."""
+    """The first status after the range."""
 
 
 class HTTPHealthCheckPolicy(TCPHealthCheckPolicy, frozen=True, kw_only=True):
@@ -118,31 +119,31 @@ class HTTPHealthCheckPolicy(TCPHealthCheckPolicy, frozen=True, kw_only=True):
     host: str = ""
     """The Host header. The default is contour-envoy-healthcheck."""
     expected_statuses: tuple[StatusRange, ...] = ()
-    """What counts as healthy. The default is 200 alone."""
+    """The ranges of statuses that count as healthy. The default is only 200."""
 
 
 class CircuitBreakerPolicy(Record, frozen=True, kw_only=True):
     """Limits on each Envoy's concurrent work for a backend. Zero means the default."""
 
     max_connections: Count = 0
-    """Open connections."""
+    """The most open connections. Further requests wait."""
     max_pending_requests: Count = 0
-    """Requests that wait for a connection."""
+    """The most requests that wait for a connection."""
     max_requests: Count = 0
-    """Requests in progress."""
+    """The most requests in progress."""
     max_retries: Count = 0
-    """Retries in progress."""
+    """The most retries in progress."""
     per_host_max_connections: Count = 0
-    """Open connections to one endpoint."""
+    """The most open connections to one endpoint."""
 
 
 class HeaderValue(Record, frozen=True, kw_only=True):
     """A header to set."""
 
     name: Text
-    """Its name."""
+    """The header's name."""
     value: Text
-    """Its value, which may hold variables such as %REQ(x-id)%."""
+    """The value, which may hold variables such as %REQ(x-id)%."""
 
 
 class HeadersPolicy(Record, frozen=True, kw_only=True):
@@ -224,7 +225,7 @@ class DirectResponsePolicy(Record, frozen=True, kw_only=True):
     status_code: Annotated[int, Range(200, 599)]
     """The status to answer with."""
     body: str = ""
-    """Up to 4096 bytes."""
+    """The response's body, of up to 4096 bytes."""
 
 
 class InternalRedirectPolicy(Record, frozen=True, kw_only=True):

@@ -25,15 +25,15 @@ class CORSPolicy(Record, frozen=True, kw_only=True):
     """Lets pages of other origins call this host."""
 
     allow_origin: Annotated[tuple[str, ...], Length(1)]
-    """Each is *, an origin, or an RE2 expression."""
+    """The allowed origins. Each is *, an origin, or an RE2 expression."""
     allow_methods: Tokens
-    """The methods that they may use."""
+    """The methods that allowed origins may use."""
     allow_headers: Tokens = ()
-    """The request headers that they may send."""
+    """The request headers that allowed origins may send."""
     expose_headers: Tokens = ()
-    """The response headers that they may read."""
+    """The response headers that allowed origins may read."""
     allow_credentials: bool = False
-    """Whether they may send cookies and other credentials."""
+    """Whether allowed origins may send cookies and other credentials."""
     allow_private_network: bool = False
     """Whether pages on public networks may call a private address."""
     max_age: DurationOrZero = ""
@@ -44,7 +44,7 @@ class IPFilterPolicy(Record, frozen=True, kw_only=True):
     """A range of client addresses."""
 
     source: Annotated[str, OneOf("Peer", "Remote")]
-    """Peer is the other end of the connection; Remote honours PROXY protocol and trusted hops."""
+    """Peer tests the other end of the connection. Remote honours PROXY protocol and trusted hops."""
     cidr: str
     """A network, or one address."""
 
@@ -56,11 +56,11 @@ class RemoteJWKS(Record, frozen=True, kw_only=True):
     """An http or https URL."""
     validation: UpstreamValidation | None = None
     timeout: Duration = ""
-    """For one fetch. The default is 1s."""
+    """The time limit of a fetch. The default is 1s."""
     cache_duration: Duration = ""
-    """How long fetched keys are kept."""
+    """How long fetched keys are kept. The default is 10m."""
     dns_lookup_family: Annotated[str, OneOf("auto", "v4", "v6")] = ""
-    """The kind of address that the URL's host is resolved to."""
+    """The IP family that the URL's host is resolved to."""
 
 
 class LocalJWKS(Record, frozen=True, kw_only=True):
@@ -78,7 +78,7 @@ class JWTProvider(Record, frozen=True, kw_only=True):
     name: Text
     """The name by which routes require this provider."""
     default: bool = False
-    """Require its token on every route that does not say otherwise."""
+    """Require this provider's token unless the route names another provider."""
     issuer: str = ""
     """The iss claim that a token must have."""
     audiences: tuple[str, ...] = ()
@@ -90,7 +90,7 @@ class JWTProvider(Record, frozen=True, kw_only=True):
 
 
 class JWTVerificationPolicy(Record, frozen=True, kw_only=True):
-    """Which token a route needs, in place of the default provider's."""
+    """Chooses which provider's token is required, instead of the default provider's."""
 
     require: str = ""
     """The name of a provider."""
@@ -102,11 +102,11 @@ class ExtensionReference(Record, frozen=True, kw_only=True):
     """Names an ExtensionService."""
 
     api_version: Text = ""
-    """If set, projectcontour.io/v1alpha1."""
+    """If set, this must be projectcontour.io/v1alpha1."""
     namespace: Text = ""
-    """The default is this object's."""
+    """The ExtensionService's namespace. The default is this object's."""
     name: Annotated[Text, RefersTo("ExtensionService", whole_record=True)] = ""
-    """Its name."""
+    """The ExtensionService's name."""
 
 
 class AuthorizationPolicy(Record, frozen=True, kw_only=True):
@@ -122,22 +122,22 @@ class HeaderNameMatch(Record, frozen=True, kw_only=True):
     """Picks headers by name. Set exactly one form."""
 
     exact: str = ""
-    """The whole name."""
+    """Matches the whole name."""
     prefix: str = ""
-    """Its start."""
+    """Matches the start of the name."""
     suffix: str = ""
-    """Its end."""
+    """Matches the end of the name."""
     contains: str = ""
-    """Any part of it."""
+    """Matches any part of the name."""
     ignore_case: bool = False
     """Compare without regard to case."""
 
 
 class HTTPAuthorizationSettings(Record, frozen=True, kw_only=True):
-    """For an authorization server that speaks plain HTTP."""
+    """Settings for a server whose serviceType is http."""
 
     path_prefix: str = ""
-    """Put before the request's path."""
+    """A prefix for the path that the server gets."""
     allowed_authorization_headers: tuple[HeaderNameMatch, ...] = ()
     """Request headers that the server sees."""
     allowed_upstream_headers: tuple[HeaderNameMatch, ...] = ()
@@ -152,7 +152,7 @@ class AuthorizationBody(Record, frozen=True, kw_only=True):
     allow_partial_message: bool = False
     """Send the start of a longer body, rather than answer 413."""
     pack_as_bytes: bool = False
-    """Send it as bytes rather than text."""
+    """Send the body as bytes rather than text."""
 
 
 class AuthorizationServer(Record, frozen=True, kw_only=True):
@@ -160,11 +160,11 @@ class AuthorizationServer(Record, frozen=True, kw_only=True):
 
     extension_ref: ExtensionReference = ExtensionReference()
     service_type: Annotated[str, OneOf("http", "grpc")] = "grpc"
-    """The protocol that it speaks."""
+    """The server's protocol."""
     http_settings: HTTPAuthorizationSettings | None = None
     auth_policy: AuthorizationPolicy | None = None
     response_timeout: Timeout = ""
-    """For one check. The default is the ExtensionService's, or else 200ms."""
+    """The time limit of a check. The default is the ExtensionService's, or else 200ms."""
     fail_open: bool = False
     """Let requests through when the server fails."""
     with_request_body: AuthorizationBody | None = None
@@ -174,11 +174,11 @@ class LocalRateLimitPolicy(Record, frozen=True, kw_only=True):
     """A limit that each Envoy counts by itself."""
 
     requests: Annotated[int, Range(1, 2**31 - 1)]
-    """How many are allowed in each unit of time."""
+    """How many requests are allowed in each unit of time."""
     unit: Annotated[str, OneOf("second", "minute", "hour")]
     """The unit of time."""
     burst: Count = 0
-    """How many more may come at once."""
+    """How many extra requests may come at once."""
     response_status_code: Annotated[int, Range(400, 599)] | None = None
     """The status of a refusal. The default is 429."""
     response_headers_to_add: tuple[HeaderValue, ...] = ()
@@ -189,7 +189,7 @@ class GenericKey(Record, frozen=True, kw_only=True):
     """A fixed entry."""
 
     key: str = ""
-    """The default is generic_key."""
+    """The entry's key. The default is generic_key."""
     value: Text
     """The entry's value."""
 
@@ -207,7 +207,7 @@ class HeaderMatchEntry(Record, frozen=True, kw_only=True):
     """An entry with the key header_match, for requests whose headers pass a test."""
 
     headers: Annotated[tuple[HeaderCondition, ...], Length(1)] = ()
-    """All must hold."""
+    """The tests, which must all pass."""
     expect_match: bool = True
     """If false, the entry is for the requests that fail the test."""
     value: Text
@@ -231,7 +231,7 @@ class Descriptor(Record, frozen=True, kw_only=True):
     """What the rate-limit service counts a request under."""
 
     entries: Annotated[tuple[DescriptorEntry, ...], Length(1)]
-    """Its keys and values, in order."""
+    """The descriptor's entries, in order. Each sets exactly one field."""
 
 
 class GlobalRateLimitPolicy(Record, frozen=True, kw_only=True):
@@ -240,7 +240,7 @@ class GlobalRateLimitPolicy(Record, frozen=True, kw_only=True):
     disabled: bool = False
     """Do not use the descriptors that would be inherited."""
     descriptors: Annotated[tuple[Descriptor, ...], Length(1)] = ()
-    """Sent with each request."""
+    """What the service counts each request under."""
 
 
 class RateLimitPolicy(Record, frozen=True, kw_only=True):

@@ -49,8 +49,8 @@ class UpstreamValidation(Record, frozen=True, kw_only=True):
     """How a server's certificate is verified."""
 
     ca_secret: Annotated[str, Length(1, 317), RefersTo("Secret")]
-    """The Secret whose ca.crt holds the authorities, as name or namespace/name."""
+    """The Secret whose ca.crt holds the CA certificates, as name or namespace/name."""
     subject_name: Annotated[str, Length(1, 250)]
     """A DNS name that the certificate must have."""
     subject_names: Annotated[tuple[str, ...], Length(1, 8)] = ()
-    """Names of which the certificate must have one. The first must equal subjectName."""
+    """The certificate must have one of these names. The first must equal subjectName."""

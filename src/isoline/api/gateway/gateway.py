@@ -85,7 +85,7 @@ class GatewayClass(Resource, frozen=True, kw_only=True):
 
 class RouteNamespaces(Record, frozen=True, kw_only=True):
     from_: Annotated[str, OneOf("All", "Selector", "Same")] = msgspec.field(default="Same", name="from")
-    """All of them, those that the selector picks, or only this one."""
+    """Allows all namespaces, the namespaces that selector picks, or only the same namespace."""
     selector: LabelSelector | None = None
 
 

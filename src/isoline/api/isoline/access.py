@@ -28,9 +28,9 @@ class ClaimHeader(Record, frozen=True, kw_only=True):
     """A request header that tells the backend a claim. The client's own copies are removed."""
 
     claim: _Claim
-    """The claim's name. Dots lead into objects, unless the name has a slash."""
+    """The claim's name. Dots select nested claims, unless the name has a slash."""
     header: HeaderName
-    """The header's name."""
+    """The request header to set."""
 
 
 class JWTProvider(security.JWTProvider, frozen=True, kw_only=True):
@@ -44,20 +44,20 @@ class ClaimMatch(Record, frozen=True, kw_only=True):
     """A claim that must be one of some values, or be a list that has one."""
 
     claim: _Claim
-    """The claim's name. Dots lead into objects, unless the name has a slash."""
+    """The claim's name. Dots select nested claims, unless the name has a slash."""
     values: Annotated[tuple[Annotated[str, Length(1, 1024)], ...], Length(1, 64)]
-    """Write a whole number, true or false in quotes."""
+    """The claim must have one of these values. Put numbers and booleans in quotes."""
 
 
 class AccessRule(Record, frozen=True, kw_only=True):
     """Requests that meet all that is set here."""
 
     methods: Annotated[tuple[_Method, ...], Length(0, 16), Unique()] = ()
-    """The request has one of these methods."""
+    """The request must have one of these methods."""
     scopes: Annotated[tuple[_Scope, ...], Length(0, 16), Unique()] = ()
-    """The token has all of these, in its claim scope or scp."""
+    """The token must have all of these scopes, in its scope or scp claim."""
     claims: Annotated[tuple[ClaimMatch, ...], Length(0, 16)] = ()
-    """The token has all of these."""
+    """The token must match all of these claims."""
 
     def check(self) -> Iterator[Violation]:
         if not (self.methods or self.scopes or self.claims):
@@ -68,11 +68,11 @@ class AccessPolicy(Record, frozen=True, kw_only=True):
     """Allows requests by their method, and by the token that jwtProviders or oidcPolicy has verified."""
 
     allow: Annotated[tuple[AccessRule, ...], Length(1, 32)]
-    """A request that meets none of these gets 403."""
+    """A request must meet one of these rules, or it gets 403."""
 
 
 class CSRFPolicy(Record, frozen=True, kw_only=True):
     """Refuses POST, PUT, PATCH and DELETE requests that a page of another origin makes."""
 
     additional_origins: Annotated[tuple[_Origin, ...], Length(0, 64), Unique()] = ()
-    """Other origins whose pages may make them."""
+    """Other origins that may send such requests. With several policies, each must list the origin."""

@@ -14,7 +14,7 @@ class QueryParameterHashOptions(contour.QueryParameterHashOptions, frozen=True, 
     """Hash a query parameter."""
 
     keep_case: bool = False
-    """Read the name as it is written."""
+    """Do not turn the name into lower case."""
 
 
 class RequestHashPolicy(contour.RequestHashPolicy, frozen=True, kw_only=True):
@@ -27,7 +27,7 @@ class RequestHashPolicy(contour.RequestHashPolicy, frozen=True, kw_only=True):
 
 
 class LoadBalancerPolicy(contour.LoadBalancerPolicy, frozen=True, kw_only=True):
-    """How an endpoint is picked."""
+    """Sets how Envoy picks among one backend's endpoints."""
 
     request_hash_policies: tuple[RequestHashPolicy, ...] = ()
-    """What RequestHash hashes."""
+    """The parts of a request that RequestHash hashes."""

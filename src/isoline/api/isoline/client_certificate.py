@@ -14,22 +14,22 @@ class CertificateHeaders(Record, frozen=True, kw_only=True):
     """Request headers that describe the client's certificate. The client's own copies are removed."""
 
     verification: HeaderName | None = None
-    """Gets SUCCESS, NONE, or a text that starts with FAILED."""
+    """The header for the result: SUCCESS, NONE, or a text that starts with FAILED."""
     subject: HeaderName | None = None
-    """Gets the subject, as in RFC 2253."""
+    """The header for the subject, in RFC 2253 form."""
     issuer: HeaderName | None = None
-    """Gets the issuer, as in RFC 2253."""
+    """The header for the issuer, in RFC 2253 form."""
     certificate: HeaderName | None = None
-    """Gets the certificate, as percent-encoded PEM."""
+    """The header for the certificate, as percent-encoded PEM."""
 
 
 class ClientCertificatePolicy(Record, frozen=True, kw_only=True):
-    """Answers 400 to a client without a certificate that the listener's authorities have verified."""
+    """Requires a client certificate that the listener has verified. Other clients get 400."""
 
     optional: bool = False
-    """Let such a client in, and only set the headers."""
+    """Let clients in without a certificate, and only set the headers."""
     subject_pattern: Annotated[str, Length(1, 1024)] | None = None
-    """An RE2 expression that the whole subject must match, as in RFC 2253. Other clients get 403."""
+    """An RE2 expression that the whole RFC 2253 subject must match. Other clients get 403."""
     redirect_url: RedirectURL | None = msgspec.field(default=None, name="redirectURL")
     """Where to redirect the client in place of the 400."""
     headers: CertificateHeaders = CertificateHeaders()

@@ -6,7 +6,7 @@ from isoline.api.schema.declarations import OneOf, Record
 
 
 class CompressionPolicy(Record, frozen=True, kw_only=True):
-    """Compresses responses of text, for the clients that accept it."""
+    """Compresses text responses of 30 bytes or more, for clients that accept the algorithm."""
 
     algorithm: Annotated[str, OneOf("gzip", "brotli", "zstd", "disabled")] = "gzip"
-    """With disabled, nothing is compressed, whatever an outer layer or the route's API says."""
+    """The algorithm. Use disabled to turn off compression that the rule would inherit."""

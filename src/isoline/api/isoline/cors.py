@@ -18,11 +18,11 @@ class CORSPolicy(security.CORSPolicy, frozen=True, kw_only=True):
     """Lets pages of other origins call this host."""
 
     allow_methods: _Lists
-    """The methods that they may use."""
+    """The methods that allowed origins may use."""
     allow_headers: _Lists = ()
-    """The request headers that they may send."""
+    """The request headers that allowed origins may send."""
     expose_headers: _Lists = ()
-    """The response headers that they may read."""
+    """The response headers that allowed origins may read."""
     every_response: bool = False
     """Put all the headers on every response to an allowed origin, and answer its every OPTIONS with 204.
 

@@ -11,7 +11,7 @@ _Realm = Annotated[str, Length(0, 256), Pattern(r"[ !#-\[\]-~]*", 'printable ASC
 
 
 class APIKeyPolicy(Record, frozen=True, kw_only=True):
-    """Requires one of a Secret's API keys."""
+    """Requires an API key from a Secret."""
 
     secret_name: Annotated[DNSName, RefersTo("Secret")]
     """A Secret of the same namespace. Each entry has a client's name, and its keys, one on each line."""
@@ -20,16 +20,16 @@ class APIKeyPolicy(Record, frozen=True, kw_only=True):
     client_header: HeaderName | None = None
     """A request header to set to the client's name. The client's own copies are removed."""
     forward_key: bool = False
-    """Pass the key on to the backend."""
+    """Pass the key on to the backend and to authorization servers."""
 
 
 class BasicAuthPolicy(Record, frozen=True, kw_only=True):
     """Requires a user's name and password, by HTTP basic authentication."""
 
     secret_name: Annotated[DNSName, RefersTo("Secret")]
-    """A Secret of the same namespace, whose entry auth is an htpasswd file with bcrypt, apr1 or SHA-1."""
+    """A Secret of the same namespace, whose entry auth is an htpasswd file."""
     entry_per_user: bool = False
-    """The Secret has an entry for each user, which holds the hash, in place of that file."""
+    """Read each user's hash from an entry with the user's name, instead of from auth."""
     realm: _Realm = "Restricted"
     """The name under which browsers remember the password."""
     user_header: HeaderName | None = None

@@ -32,7 +32,7 @@ class ServicePage(Record, frozen=True, kw_only=True):
     path: _Path = "/"
     """The path to ask for."""
     request_headers: SentHeaders = ()
-    """Headers to send it. Besides those of forwardAuthPolicy, there is the variable ${status}."""
+    """Headers for the Service. Values can hold ${status} and the variables of forwardAuthPolicy."""
     sets_status: bool = False
     """The client gets the status of the Service's answer. Otherwise an answer other than 200 is ignored."""
 
@@ -45,7 +45,7 @@ class ErrorPage(Record, frozen=True, kw_only=True):
     config_map: ConfigMapPage | None = None
     service: ServicePage | None = None
     content_type: _ContentType | None = None
-    """The default is the Service's own, or else HTML in UTF-8."""
+    """The page's Content-Type. The default is the Service's own, or else HTML in UTF-8."""
 
     def check(self) -> Iterator[Violation]:
         if (self.config_map is None) == (self.service is None):
@@ -56,7 +56,7 @@ class ErrorPagePolicy(Record, frozen=True, kw_only=True):
     """Replaces the bodies of error responses, the backend's and the proxy's own."""
 
     pages: Annotated[tuple[ErrorPage, ...], Length(1, 16)]
-    """A status may have one page."""
+    """The pages. Each needs either configMap or service, and a status can have only one page."""
 
     def check(self) -> Iterator[Violation]:
         named = [(position, each) for position, page in enumerate(self.pages) for each in page.statuses]

@@ -28,7 +28,7 @@ class TracingTag(Record, frozen=True, kw_only=True):
 
 
 class ServiceReference(Record, frozen=True, kw_only=True):
-    """A Service in the namespace of these parameters that takes gRPC without TLS."""
+    """A Service in the same namespace. It must take gRPC without TLS, and answer within a second."""
 
     name: Annotated[DNSName, RefersTo("Service", whole_record=True)]
     """The Service's name."""
@@ -39,7 +39,7 @@ class ServiceReference(Record, frozen=True, kw_only=True):
 class ServerPolicy(Record, frozen=True, kw_only=True):
     service: ServiceReference | None = None
     extension_service: Annotated[DNSName, RefersTo("ExtensionService")] | None = None
-    """In place of service: an ExtensionService in the namespace of these parameters, which can set TLS."""
+    """An ExtensionService in the same namespace, instead of service. It can set TLS and a timeout."""
 
     def check(self) -> Iterator[Violation]:
         if (self.service is None) == (self.extension_service is None):
@@ -47,7 +47,7 @@ class ServerPolicy(Record, frozen=True, kw_only=True):
 
 
 class TracingPolicy(ServerPolicy, frozen=True, kw_only=True):
-    """Send spans to an OpenTelemetry collector."""
+    """Sends spans to an OpenTelemetry collector, by OTLP over gRPC. A span's URL has no query."""
 
     service_name: Text = "isoline"
     """The service.name of the spans."""
@@ -58,10 +58,11 @@ class TracingPolicy(ServerPolicy, frozen=True, kw_only=True):
 
 
 class AccessLogPolicy(ServerPolicy, frozen=True, kw_only=True):
-    """Send an entry for each request and TCP connection to a server of Envoy's access-log protocol."""
+    """Sends an entry for each request and TCP connection to a gRPC access log server, whatever
+    accesslog-level says. The entries include the query."""
 
     log_name: Text = "isoline"
-    """Tells the server which log this is."""
+    """The name by which the server knows this log."""
     request_headers: HeaderNames = ()
     """Request headers to record beyond the usual ones."""
     response_headers: HeaderNames = ()

@@ -10,9 +10,9 @@ class ProcessorReference(Record, frozen=True, kw_only=True):
     """An ExtensionService that speaks Envoy's ext_proc protocol. Its response timeout is for each message."""
 
     name: Annotated[DNSName, RefersTo("ExtensionService", whole_record=True)]
-    """Its name."""
+    """The ExtensionService's name."""
     namespace: DNSLabel | None = None
-    """The default is the policy's. Another one needs a ReferenceGrant."""
+    """Its namespace, by default the policy's. Another namespace needs a ReferenceGrant."""
 
 
 class ExternalProcessingPolicy(Record, frozen=True, kw_only=True):
@@ -20,6 +20,6 @@ class ExternalProcessingPolicy(Record, frozen=True, kw_only=True):
 
     extension_ref: ProcessorReference
     request: Annotated[str, OneOf("Headers", "BufferedBody", "StreamedBody")] = "Headers"
-    """What the server gets of a request: its headers, or after them the body too, whole or in pieces."""
+    """What the server gets of a request."""
     response: Annotated[str, OneOf("None", "Headers", "BufferedBody", "StreamedBody")] = "None"
     """What the server gets of a response."""

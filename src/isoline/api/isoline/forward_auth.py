@@ -19,9 +19,9 @@ class SentHeader(Record, frozen=True, kw_only=True):
     """A header for a server that the proxy calls."""
 
     name: HeaderName
-    """Its name."""
+    """The header's name."""
     value: Annotated[str, Length(0, 4096), Pattern("[ -~]*", "printable ASCII")] = ""
-    """Its value, which may hold variables such as ${host}. If it is empty, the header is not sent."""
+    """The value, which may hold variables such as ${host}. An empty value removes the header."""
 
 
 SentHeaders = Annotated[tuple[SentHeader, ...], Length(0, 64)]
@@ -36,25 +36,25 @@ class ForwardAuthPolicy(Record, frozen=True, kw_only=True):
     """
 
     url: _URL
-    """What to ask for. Its path and query may hold variables. Write a Service as NAME.NAMESPACE.svc."""
+    """The server's URL. Its path and query may hold variables. Write a Service as NAME.NAMESPACE.svc."""
     method: Annotated[str, OneOf(*METHODS)] = "GET"
     """The method to ask with."""
     sign_in_url: RedirectURL | None = msgspec.field(default=None, name="signInURL")
     """Where to redirect the client in place of a 401. It may hold variables."""
     request_headers: SentHeaders = ()
-    """Headers for the server, in place of the client's and of those that describe the request."""
+    """Headers to send the server. They replace any others of the same name."""
     identity_headers: Annotated[tuple[HeaderName, ...], Length(0, 64)] = ()
     """Headers of the server's answer that the backend gets. The client's own copies are removed."""
     cookies_on_errors: bool = True
     """Whether the cookies that the server sets also go with responses of 400 and above."""
     exempt_clients: Networks = ()
-    """Addresses and networks that get in without the server being asked."""
+    """Addresses and networks that skip this check."""
     timeout: Duration = "10s"
     """How long to wait for the server."""
     validation: UpstreamValidation | None = None
-    """The authority that signs the server's certificate, if it is not a public one."""
+    """Verifies the server's certificate against a private CA."""
     skip_verification: bool = False
-    """Accept any certificate. Only for a Service."""
+    """Accept any certificate. This is allowed only for a Service."""
 
     def check(self) -> Iterator[Violation]:
         if self.validation and self.skip_verification:

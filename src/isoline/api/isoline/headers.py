@@ -10,11 +10,11 @@ class AddedHeader(HeaderValue, frozen=True, kw_only=True):
     """A header to send beside any of the same name."""
 
     except_errors: bool = False
-    """Leave it off responses with a status of 400 or more. The value can then hold no variables."""
+    """Leave the header off responses with a status of 400 or more. Its value cannot then hold variables."""
 
 
 class ResponseHeadersPolicy(HeadersPolicy, frozen=True, kw_only=True):
-    """Changes to the headers of responses, in the order remove, set, add."""
+    """Changes the headers of responses, in the order remove, set, add."""
 
     add: Annotated[tuple[AddedHeader, ...], Length(0, 64)] = ()
     """Headers to send beside the backend's own."""
@@ -33,8 +33,8 @@ class ResponseRewritePolicy(Record, frozen=True, kw_only=True):
     """Corrects the URLs and cookies of a backend that does not know its public address."""
 
     location: Replacement | None = None
-    """For the start of the Location header, and of the URL in a Refresh header."""
+    """Rewrites the start of the Location header, and of the URL in a Refresh header."""
     cookie_domain: Replacement | None = None
-    """For the Domain of every cookie, whatever its case and leading dot."""
+    """Rewrites the Domain of every cookie, ignoring case and a leading dot."""
     cookie_path: Replacement | None = None
-    """For the start of the Path of every cookie."""
+    """Rewrites the start of every cookie's Path."""

@@ -113,7 +113,7 @@ def line_format(text: str) -> str:
 
 
 class LogFormatPolicy(Record, frozen=True, kw_only=True):
-    """The access log's lines on Envoy's standard output. Set one field at most; with none, the log is JSON
+    """Formats the access log on Envoy's standard output. Set at most one field. An empty policy gives JSON
     with the usual fields."""
 
     text: Annotated[str, Length(1, 4096), Rule(check_format)] | None = None

@@ -29,15 +29,16 @@ class OIDCPolicy(Record, frozen=True, kw_only=True):
     secret_name: Annotated[DNSName, RefersTo("Secret")]
     """A Secret of the same namespace, whose entry client-secret has the application's secret."""
     scopes: Annotated[tuple[_Scope, ...], Length(0, 32), Unique()] = ("email", "profile")
-    """The scopes to ask for, besides openid."""
+    """The scopes to ask for besides openid, by default email and profile. Some providers give a refresh token
+    only for offline_access."""
     claim_headers: Annotated[tuple[ClaimHeader, ...], Length(0, 32)] = ()
     """Claims to pass on to the backend."""
     forward_access_token: bool = False
     """Pass the access token on to the backend, in the Authorization header."""
     additional_origins: Annotated[tuple[_Origin, ...], Length(0, 4), Unique()] = ()
-    """Where the provider's token and UserInfo endpoints are, if not at the issuer's host and port."""
+    """Other origins that Envoy may call, if the token or UserInfo endpoint is not at the issuer's."""
     validation: UpstreamValidation | None = None
-    """The authority that signs the provider's certificate, if it is not a public one."""
+    """Verifies the provider's certificate against a private CA."""
 
     def urls(self) -> list[tuple[FieldPath, str]]:
         """All that Envoy may call, each with its field."""

@@ -57,7 +57,7 @@ def _check_network(text: str) -> Iterator[Violation]:
 
 
 class Autoscaling(Record, frozen=True, kw_only=True):
-    """Follow the load with a HorizontalPodAutoscaler."""
+    """Scales the pods with a HorizontalPodAutoscaler."""
 
     min_replicas: Annotated[int, Range(1, 1000)] | None = None
     """The fewest pods. The default is 2, if maxReplicas allows."""
@@ -72,7 +72,7 @@ class Autoscaling(Record, frozen=True, kw_only=True):
 
 
 class ScalingPolicy(Record, frozen=True, kw_only=True):
-    """How many pods run. Set one field at most; with none, two run until something scales them."""
+    """Sets how many pods run. Set at most one field. By default, two run until something scales them."""
 
     replicas: Annotated[int, Range(0, 1000)] | None = None
     """A fixed number of pods."""
@@ -93,8 +93,9 @@ class Amounts(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Resources(Record, frozen=True, kw_only=True, omit_defaults=True):
-    """Of the Envoy container. The default is a request for 50m of CPU and 64Mi, with no limits.
-    Envoy runs a worker for each core of the CPU limit, or else of the request but at least two."""
+    """The Envoy container's resources. The default is a request for 50m of CPU and 64Mi, with no limits.
+    Envoy runs one worker for each core of the CPU limit. Without a limit, it follows the request and runs at
+    least two."""
 
     requests: Amounts | None = None
     """What the scheduler reserves."""
@@ -106,11 +107,11 @@ class Toleration(Record, frozen=True, kw_only=True, omit_defaults=True):
     key: QualifiedName | None = None
     """The taint's key. Leave it out, with Exists, to tolerate every taint."""
     operator: Annotated[str, OneOf("Equal", "Exists")] | None = None
-    """Equal by default."""
+    """How the taint is matched. The default is Equal."""
     value: LabelValue | None = None
     """The taint's value, for Equal."""
     effect: Annotated[str, OneOf("NoSchedule", "PreferNoSchedule", "NoExecute")] | None = None
-    """Every effect by default."""
+    """The taint's effect. The default is every effect."""
     toleration_seconds: int | None = None
     """How long a pod stays after a NoExecute taint appears."""
 
@@ -121,20 +122,20 @@ class PlacementPolicy(Record, frozen=True, kw_only=True):
     node_selector: Annotated[FrozenMap[LabelValue], Rule(check_label_keys)] | None = None
     """Labels that a node must have."""
     spread_across: Annotated[tuple[QualifiedName, ...], Length(0, 8), Unique()] | None = None
-    """Node labels over whose values the pods spread if they can. The default is nodes and zones."""
+    """The node labels to spread the pods across, where possible. The default is nodes and zones."""
     tolerations: Annotated[tuple[Toleration, ...], Length(0, 32)] | None = None
-    """As in a pod."""
+    """The pods' tolerations."""
     priority_class_name: DNSName | None = None
-    """As in a pod."""
+    """The pods' PriorityClass."""
 
 
 class ImagePolicy(Record, frozen=True, kw_only=True):
     """Which Envoy runs."""
 
     image: Annotated[str, Length(1, 512), Pattern(r"[!-~]+", "an image's name")] | None = None
-    """An image with Envoy at /usr/local/bin/envoy. The default is the controller's choice."""
+    """An image with Envoy at /usr/local/bin/envoy. The default is the controller's envoy.image."""
     pull_policy: Annotated[str, OneOf("Always", "IfNotPresent", "Never")] | None = None
-    """As in a container."""
+    """The image pull policy."""
     pull_secrets: Annotated[tuple[DNSName, ...], Length(0, 8), Unique()] | None = None
     """Secrets in the Gateway's namespace, for all of the pod's images."""
 
@@ -143,19 +144,19 @@ class ServicePolicy(Record, frozen=True, kw_only=True):
     """How traffic reaches the pods."""
 
     type: Annotated[str, OneOf("LoadBalancer", "NodePort", "ClusterIP")] | None = None
-    """LoadBalancer by default."""
+    """The Service's type. The default is LoadBalancer."""
     external_traffic_policy: Annotated[str, OneOf("Local", "Cluster")] | None = None
-    """Local by default, which keeps the client's address."""
+    """The default is Local, which keeps the client IP."""
     ip_families: (
         Annotated[tuple[Annotated[str, OneOf("IPv4", "IPv6")], ...], Length(1, 2), Unique()] | None
     ) = None
     """List both for dual stack. The default is the cluster's first family."""
     load_balancer_class: QualifiedName | None = None
-    """As in a Service. It cannot change once the Service exists."""
+    """The Service's load balancer class. It cannot change once the Service exists."""
     source_ranges: Annotated[tuple[Annotated[str, Rule(_check_network)], ...], Length(0, 256)] | None = None
     """The networks that the load balancer lets in."""
     annotations: Annotated[FrozenMap[str], Rule(check_label_keys)] | None = None
-    """For the Service alone. Those of the class outrank those of the Gateway."""
+    """Annotations for the Service. The class's annotations outrank the Gateway's."""
 
 
 class ClientAddressPolicy(Record, frozen=True, kw_only=True):
@@ -168,17 +169,17 @@ class ClientAddressPolicy(Record, frozen=True, kw_only=True):
     trusted_networks: Annotated[tuple[Annotated[str, Rule(_check_network)], ...], Length(0, 256)] | None = (
         None
     )
-    """The networks of those proxies. If there are any, trustedHops is not used."""
+    """The networks of trusted proxies. If this is set, trustedHops is ignored."""
     header: Annotated[str, Pattern("[-A-Za-z0-9]{1,256}", "the name of a header")] | None = None
-    """The header in which they name the client. It then replaces X-Forwarded-For."""
+    """The header in which trusted proxies name the client. It replaces X-Forwarded-For."""
 
 
 class ProtocolPolicy(Record, frozen=True, kw_only=True):
     """What clients may speak beside HTTP/1.1 and HTTP/2."""
 
     http3: bool | None = None
-    """Take QUIC on the UDP port of each HTTPS listener, and offer it in Alt-Svc. Hosts that validate client
-    certificates stay on TCP. It has no effect behind another proxy: see clientAddressPolicy."""
+    """Serve HTTP/3 on the UDP port of each HTTPS listener, and offer it in Alt-Svc. Hosts that validate
+    client certificates stay on TCP. It has no effect if clientAddressPolicy puts Envoy behind a proxy."""
 
 
 class OverloadPolicy(Record, frozen=True, kw_only=True):
@@ -187,17 +188,18 @@ class OverloadPolicy(Record, frozen=True, kw_only=True):
     max_connections: Annotated[int, Range(1)] | None = None
     """The most client connections of one pod. The default is 1000000."""
     max_heap: Size | None = None
-    """Near this, new requests get 503. The default is 80% of the memory limit, or else of the node."""
+    """When the heap nears this size, new requests get 503. The default is 80% of the memory limit, or else of
+    the node's memory."""
 
 
 class DrainPolicy(Record, frozen=True, kw_only=True):
-    """How a pod stops, and how it gives up a listener."""
+    """Sets how long connections drain when a pod stops or a listener changes."""
 
     delay_seconds: Annotated[int, Range(0, 3600)] | None = None
-    """How long it serves as before, while load balancers forget it. The default is 65. A rollout also
-    waits this long for them to notice each new pod, but at most 30."""
+    """How long a stopping pod keeps serving while load balancers drop it. The default is 65. A rollout also
+    waits this long for each new pod, up to 30 seconds."""
     timeout_seconds: Annotated[int, Range(0, 86_400)] | None = None
-    """How long it then waits for its connections to end. The default is 60."""
+    """How long the pod then waits for its connections to end. The default is 60."""
     listener_seconds: Annotated[int, Range(1, 86_400)] | None = None
     """How long the connections of a removed or changed listener may go on. The default is 600."""
 
@@ -206,11 +208,11 @@ class TenantPolicy(Record, frozen=True, kw_only=True):
     """What the owners of this class's Gateways may choose. Only a GatewayClass's parameters can set it."""
 
     allow: Annotated[tuple[Annotated[str, OneOf("Image", "Scheduling", "Exposure")], ...], Unique()] = ()
-    """Image is imagePolicy. Scheduling is tolerations, priorityClassName and replacing the class's
-    nodeSelector. Exposure is replacing the class's Service type, loadBalancerClass or sourceRanges."""
+    """Image allows imagePolicy. Scheduling allows tolerations, priorityClassName and replacing the class's
+    nodeSelector. Exposure allows replacing the class's Service type, loadBalancerClass and sourceRanges."""
     metadata_domains: Annotated[tuple[DNSName, ...], Length(0, 64)] = ()
-    """Domains whose labels and annotations a Gateway's owner may put on its pods and ServiceAccount, and
-    on its Service even if a load balancer or a DNS controller acts on them."""
+    """A Gateway's owner may put labels and annotations of these domains on its pods, ServiceAccount and
+    Service, even if a load balancer or a DNS controller acts on them."""
 
 
 class ParametersSpec(Record, frozen=True, kw_only=True):
@@ -238,7 +240,8 @@ class ParametersSpec(Record, frozen=True, kw_only=True):
 
 
 class GatewayParameters(Resource, frozen=True, kw_only=True):
-    """How the Envoy of a Gateway runs. A GatewayClass or a Gateway names it in its parametersRef."""
+    """GatewayParameters set how a Gateway's Envoys run. A GatewayClass or Gateway names them in
+    parametersRef."""
 
     group = "isoline.dev"
     versions = ("v1alpha1",)

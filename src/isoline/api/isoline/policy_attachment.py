@@ -22,7 +22,7 @@ class TargetReference(Record, frozen=True, kw_only=True):
     name: ReferencedName
     """The object's name."""
     section_name: SectionName | None = None
-    """One of its listeners or rules. The default is all."""
+    """The name of one listener or rule. The default is all of them."""
 
 
 class PolicyException(Record, frozen=True, kw_only=True):
@@ -35,7 +35,7 @@ class PolicyException(Record, frozen=True, kw_only=True):
     name: ObjectName
     """The object's name."""
     section_name: SectionName | None = None
-    """One of its listeners or rules. The default is all."""
+    """The name of one listener or rule. The default is all of them."""
 
     def check(self) -> Iterator[Violation]:
         if self.section_name and self.kind not in TARGET_KINDS:

@@ -8,25 +8,26 @@ from isoline.api.schema.declarations import Record, Violation
 
 
 class PerClientAddress(Record, frozen=True, kw_only=True):
-    """A bucket for each IPv4 address or IPv6 /64. It honours PROXY protocol and trusted hops."""
+    """Counts each IPv4 address or IPv6 /64. It honours PROXY protocol and trusted hops."""
 
     exempt_clients: Networks = ()
     """Addresses and networks that have no limit."""
 
 
 class PerHeader(Record, frozen=True, kw_only=True):
-    """A bucket for each value of a request header, as the client sent it."""
+    """Counts each value of a request header, as the client sent it."""
 
     name: HeaderName
     """The header's name."""
 
 
 class PerCredential(Record, frozen=True, kw_only=True):
-    """A bucket for each API key's client, basic auth user, or token's subject."""
+    """Counts each API key's client, basic auth user or token subject. It uses this policy's own check of
+    credentials, or else the outermost namespace's."""
 
 
 class RateLimitPer(Record, frozen=True, kw_only=True):
-    """Gives each client a limit of its own. Set exactly one. A request that lacks it counts by address."""
+    """Gives each client its own limit. Set exactly one field."""
 
     client_address: PerClientAddress | None = None
     header: PerHeader | None = None
@@ -44,6 +45,6 @@ class LocalRateLimitPolicy(security.LocalRateLimitPolicy, frozen=True, kw_only=T
 
 
 class RateLimitPolicy(security.RateLimitPolicy, frozen=True, kw_only=True):
-    """Limits on the rate of requests."""
+    """Limits the rate of requests."""
 
     local: LocalRateLimitPolicy | None = None

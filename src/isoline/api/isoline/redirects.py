@@ -22,11 +22,11 @@ class RedirectPolicy(Record, frozen=True, kw_only=True):
     """Answers with a redirect: to url, or else to the request's own URL with the parts that are set here."""
 
     status_code: Annotated[int, Range(300, 308)] = 302
-    """Without url, one of 301, 302, 303, 307 and 308."""
+    """The status. Without url, it must be 301, 302, 303, 307 or 308."""
     url: _Url | None = None
-    """Exactly what the Location header holds."""
+    """The exact value of the Location header."""
     scheme: Annotated[str, OneOf("http", "https")] | None = None
-    """The new scheme. It brings its own default port."""
+    """The new scheme. The port becomes that scheme's default."""
     hostname: DNSName | None = None
     """The new host. It replaces the request's port too."""
     port: PortNumber | None = None

@@ -6,7 +6,7 @@ from isoline.api.schema.declarations import Range, Record
 
 
 class RequestBodyPolicy(Record, frozen=True, kw_only=True):
-    """Limits the body of a request, as it streams to the backend."""
+    """Limits the upload size, without buffering."""
 
     max_bytes: Annotated[int, Range(1, 2**53 - 1)]
-    """The size of the largest body. More gets 413."""
+    """The largest body allowed, in bytes. A larger request gets 413."""

@@ -59,20 +59,20 @@ from isoline.api.schema.resource import Resource
 
 
 class GRPCHealthCheck(Record, frozen=True, kw_only=True):
-    """Call grpc.health.v1.Health/Check. The backends are then called over HTTP/2."""
+    """Calls grpc.health.v1.Health/Check. The backends then get all requests over HTTP/2."""
 
     service: Annotated[str, Length(0, 1024), Pattern("[ -~]*", "printable ASCII")] = ""
     """The service to ask about. The default is the whole server."""
 
 
 class HealthCheckPolicy(HTTPHealthCheckPolicy, frozen=True, kw_only=True):
-    """Checks each endpoint with a request. Set exactly one of path and grpc."""
+    """Checks each endpoint with a request. Set either path or grpc."""
 
     path: str = ""
-    """The path to ask for."""
+    """The path to GET."""
     grpc: GRPCHealthCheck | None = None
     port: PortNumber | None = None
-    """Another port of the Service to ask on."""
+    """The Service port to check. The default is the backend's port."""
 
     def check(self) -> Iterator[Violation]:
         if bool(self.path) == (self.grpc is not None):
@@ -89,18 +89,18 @@ class OutlierDetectionPolicy(Record, frozen=True, kw_only=True):
     interval: Duration = "10s"
     """How often ejected endpoints are checked for return."""
     base_ejection_time: Duration = "30s"
-    """How long an ejection lasts, multiplied by the endpoint's number of ejections in a row."""
+    """How long an ejection lasts. It is multiplied by the number of ejections in a row."""
     max_ejection_time: Duration = "5m"
     """The longest that an ejection lasts."""
     max_ejection_percent: Annotated[int, Range(1, 100)] = 50
-    """The percentage of a backend's endpoints that can be ejected at one time."""
+    """The largest share of a backend's endpoints to eject. At 50, a lone endpoint is never ejected."""
 
 
 class AllowedChildren(Record, frozen=True, kw_only=True):
     """Which routes may attach."""
 
     namespaces: RouteNamespaces = RouteNamespaces()
-    """The namespaces that they may be in."""
+    """The namespaces whose routes may attach."""
 
     def check(self) -> Iterator[Violation]:
         if self.namespaces.from_ == "Selector" and self.namespaces.selector is None:
@@ -135,7 +135,7 @@ class TranscodingPolicy(Record, frozen=True, kw_only=True):
 
 
 class GRPCPolicy(Record, frozen=True, kw_only=True):
-    """More ways to reach a gRPC backend."""
+    """Enables reflection, gRPC-Web or REST for a gRPC backend."""
 
     reflection: bool = False
     """Send the host's reflection calls to this rule's backends, which list all their services."""
@@ -145,23 +145,24 @@ class GRPCPolicy(Record, frozen=True, kw_only=True):
 
 
 class CompatibilityPolicy(Record, frozen=True, kw_only=True):
-    """Default behaviour of HTTPProxy and Ingress routes, for the rules that replace them."""
+    """Gives a rule the behaviour of the HTTPProxy or Ingress route that it replaces."""
 
     edge_features: bool = False
     """Compress responses, translate gRPC-Web, and send backends x-request-start."""
     refuse_websockets: bool = False
     """Answer 403 to WebSocket upgrades."""
     drop_invalid_headers: bool = False
-    """Drop the request headers whose names have anything but letters, digits and hyphens."""
+    """Drop request headers whose names have anything but letters, digits and hyphens, before any check."""
     backend_protocol: Annotated[str, OneOf("http/1.1", "h2c", "tls", "h2")] | None = None
-    """Replaces the Services' appProtocol. tls and h2 accept any certificate without a BackendTLSPolicy."""
+    """The protocol to the backends, whatever their appProtocol. With tls or h2, Envoy accepts any
+    certificate unless the Service has a BackendTLSPolicy."""
 
 
 class FaultDelay(Record, frozen=True, kw_only=True):
     """Holds a share of the requests before they go on."""
 
     duration: Duration
-    """How long each is held."""
+    """How long to hold a request. A delay beyond the stream idle timeout ends in 504."""
     percentage: Annotated[int, Range(0, 100)]
     """The percentage of requests to hold."""
 
@@ -187,19 +188,20 @@ class FaultInjectionPolicy(Record, frozen=True, kw_only=True):
 
 
 class LayeredRetryPolicy(RetryPolicy, frozen=True, kw_only=True):
-    """When a failed request is sent again. A field that is not set comes from an outer layer."""
+    """Retries failed requests. A field that is not set comes from an outer layer."""
 
     count: Annotated[int, Range(-1, 2**32 - 1)] | None = None  # type: ignore[assignment]
-    """The most retries. The default is 1, 0 means 1, and -1 none."""
+    """The most retries. The default is 1, 0 also means 1, and -1 turns retries off."""
     idempotent_only: bool | None = None
-    """With retryOn: a POST or a PATCH is sent again only if no backend can have acted on it."""
+    """Limits retryOn, so that a POST or a PATCH is repeated only if no backend can have acted on it."""
 
 
 class LayeredTimeoutPolicy(TimeoutPolicy, frozen=True, kw_only=True):
-    """Time limits. In each, zero or nothing leaves it to an outer layer, and infinity means none."""
+    """Sets timeouts. A timeout that is zero or unset comes from an outer layer, and infinity means no
+    limit."""
 
     connect: Timeout = ""
-    """How long connecting to an endpoint may take. The default is the configuration file's."""
+    """How long connecting to an endpoint may take. The default is timeouts.connect-timeout, 2s."""
 
 
 class RoutePolicySpec(Record, frozen=True, kw_only=True):
@@ -210,17 +212,17 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     target_refs: Annotated[tuple[TargetReference, ...], Length(0, 16), AttachesTo()] = ()
     """The Gateways, ListenerSets, listeners, routes and rules that the policy covers."""
     exceptions: Annotated[tuple[PolicyException, ...], Length(0, 1024)] = ()
-    """The parts of its targets that it does not cover."""
+    """The parts of the targets that the policy does not cover."""
     ip_allow_policy: tuple[IPFilterPolicy, ...] = ()
-    """The only clients let in."""
+    """Only these clients get in. Others get 403."""
     ip_deny_policy: tuple[IPFilterPolicy, ...] = ()
-    """Clients to keep out."""
+    """These clients get 403."""
     client_certificate_policy: ClientCertificatePolicy | None = None
     api_key_policy: APIKeyPolicy | None = None
     basic_auth_policy: BasicAuthPolicy | None = None
     oidc_policy: OIDCPolicy | None = None
     jwt_providers: tuple[JWTProvider, ...] = ()
-    """Issuers of tokens. A lone one is required without being named."""
+    """The issuers of JSON Web Tokens. If there is only one, every request needs its token."""
     jwt_verification_policy: JWTVerificationPolicy | None = None
     authorization: AuthorizationServer | None = None
     forward_auth_policy: ForwardAuthPolicy | None = None
@@ -231,7 +233,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     external_processing_policy: ExternalProcessingPolicy | None = None
     cors_policy: CORSPolicy | None = None
     cookie_rewrite_policies: tuple[CookieRewritePolicy, ...] = ()
-    """Changes to cookies that responses set."""
+    """Changes the attributes of cookies that the backend sets."""
     direct_response_policy: DirectResponsePolicy | None = None
     redirect_policy: RedirectPolicy | None = None
     path_rewrite_policy: PathRewritePolicy | None = None
@@ -243,10 +245,14 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     health_check_policy: HealthCheckPolicy | None = None
     outlier_detection_policy: OutlierDetectionPolicy | None = None
     circuit_breaker_policy: CircuitBreakerPolicy | None = None
+    """Limits each Envoy's concurrent work for a backend. Requests over a request limit get 503. The defaults
+    are 1,000,000 connections and requests, 1024 retries, and no limit for one endpoint. If connections
+    are limited, 1024 requests may wait."""
     delegation_policy: DelegationPolicy | None = None
     grpc_policy: GRPCPolicy | None = None
     compatibility_policy: CompatibilityPolicy | None = None
     request_headers_policy: HeadersPolicy | None = None
+    """Changes the headers that the backend gets. Setting Host rewrites it."""
     response_headers_policy: ResponseHeadersPolicy | None = None
     response_rewrite_policy: ResponseRewritePolicy | None = None
     timeout_policy: LayeredTimeoutPolicy | None = None
@@ -281,7 +287,7 @@ class RoutePolicyStatus(Record, frozen=True, kw_only=True):
 
 
 class RoutePolicy(Resource, frozen=True, kw_only=True):
-    """Protections and settings for its targets, and for the rules that name it in an ExtensionRef filter."""
+    """A RoutePolicy protects and tunes its targets, and the rules that name it in an ExtensionRef filter."""
 
     group = "isoline.dev"
     versions = ("v1alpha1",)

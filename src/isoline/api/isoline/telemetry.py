@@ -5,6 +5,6 @@ class TelemetryPolicy(Record, frozen=True, kw_only=True):
     """Keeps requests out of the Gateway's access logs or traces."""
 
     disable_access_log: bool = False
-    """Write no line for them. Metrics still count them."""
+    """Do not log the requests. Metrics still count them."""
     disable_tracing: bool = False
-    """Start no trace for them. One that a caller has started goes on."""
+    """Do not start traces. A trace that the caller started continues."""

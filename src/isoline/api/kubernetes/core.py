@@ -38,7 +38,7 @@ class LabelSelectorRequirement(Record, frozen=True, kw_only=True):
     operator: Annotated[str, OneOf("In", "NotIn", "Exists", "DoesNotExist")]
     """How it is tested."""
     values: tuple[str, ...] = ()
-    """For In and NotIn."""
+    """The values for In and NotIn."""
 
     def check(self) -> Iterator[Violation]:
         if self.operator in ("In", "NotIn") and not self.values:

@@ -56,7 +56,7 @@ def test_each_user_keeps_to_one_healthy_endpoint(live):
     with HttpServer("a") as a, HttpServer("b") as b, HttpServer("sick", lambda _: Reply(503)) as sick:
         slices = [endpoint_slice("app", each.port, suffix=f"-{each.name}") for each in (a, b, sick)]
         live.become(
-            [gateway(), service("app"), slices, from_page("route-policy.md", 4)],
+            [gateway(), service("app"), slices, from_page("route-policy.md", -1)],
             route("web", ruled("app", by="carts")),
         )
         found = {tuple(live.get(headers={"x-user": str(n)}).fate for _ in range(2)) for n in range(30)}
