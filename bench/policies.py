@@ -87,7 +87,7 @@ def every_policy(port):
         {"cookieRewritePolicies": [{"name": "session", "secure": True}]},
         {"faultInjectionPolicy": {"delay": {"duration": "1s", "percentage": 10}}},
         {"grpcPolicy": {"web": True} | library.transcoding()},
-        {"clientCertificatePolicy": {}, "forwardAuthPolicy": {"url": "https://auth.example.com/"}},
+        {"clientCertificatePolicy": {}, "forwardAuthPolicy": {"url": f"http://{LOOPBACK}:{port}/"}},
         {"compatibilityPolicy": {"dropInvalidHeaders": True}, "telemetryPolicy": {"disableTracing": True}},
         {"responseRewritePolicy": {"cookiePath": {"match": "/", "replacement": "/app"}}},
     ]
