@@ -20,7 +20,6 @@ from isoline.render.bootstrap import bootstrap
 from isoline.render.bootstrap.monitoring import with_monitoring
 from isoline.trust.authority import SERVER_NAME
 from isoline.trust.tokens import AUDIENCE
-from tests.support import nginx_controller
 from tests.support.documents import document
 from tests.support.pki import Certificate
 
@@ -68,7 +67,6 @@ class Isoline:
     def prepare(self, api):
         """Let it provision the empty Gateway, and make the volume that the pod would get."""
         api.create(manifests.gateway_class(self.name, self.controller_name))
-        api.create(nginx_controller.CLASS)
         api.update(manifests.gateway() | {"spec": {"gatewayClassName": self.name}})
         workload = workload_name(Ref("Gateway", "default", manifests.GATEWAY))
         account, trust = (document("v1", kind, workload) for kind in ("ServiceAccount", "ConfigMap"))
@@ -95,7 +93,7 @@ class Isoline:
     def _serve(self, api):
         config = api.state / "isoline.yaml"
         # The peer and the hand-written Envoy write no access log either.
-        keys = {"accesslog-level": "disabled", "xds": {"port": XDS_PORT}, "ingressClassNames": ["nginx"]}
+        keys = {"accesslog-level": "disabled", "xds": {"port": XDS_PORT}}
         config.write_text(json.dumps(keys))
         command = [
             sys.executable,

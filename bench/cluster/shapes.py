@@ -91,19 +91,23 @@ class Includes(Paths):
 class Certificates(Shape):
     title, has_certificates = "Ingresses with a certificate each", True
     gateway = manifests.gateway(manifests.HTTP, manifests.GUEST_HTTPS)
-    class_name = "isoline"
 
     def member(self, number):
         name, host = f"host-{number}", hostname(number)
         rule = ingress.host(host, ingress.path("backend"))
         site = ingress.ingress(
-            f"team-0/{name}", rule, tls=ingress.tls(name, host), ingressClassName=self.class_name
+            f"team-0/{name}", rule, tls=ingress.tls(name, host), ingressClassName="isoline"
         )
         return [_certificate(number).secret(f"team-0/{name}"), site]
 
 
 class NginxCertificates(Certificates):
-    title, class_name = "ingress-nginx's Ingresses with a certificate each", "nginx"
+    """The class that isoline always takes gets ingress-nginx's controller, so no setting differs."""
+
+    title = "ingress-nginx's Ingresses with a certificate each"
+
+    def foundation(self, members):
+        return [ingress.ingress_class("isoline", "k8s.io/ingress-nginx")]
 
 
 class ListenerSets(Shape):

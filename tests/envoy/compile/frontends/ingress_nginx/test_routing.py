@@ -4,6 +4,7 @@ import random
 import ssl
 import threading
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from websockets.sync.client import connect
@@ -12,7 +13,8 @@ from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.requests import parse_request
 from isoline.compile.settings import IngressNginxSettings
 from isoline.identity import Ref
-from tests.support.documents import backend, endpoint_slice, service
+from isoline.model.gateways import ClientAddress
+from tests.support.documents import backend, endpoint_slice, gateway, service
 from tests.support.fates import fate
 from tests.support.generate import SERVICES
 from tests.support.generate_nginx import NginxGenerator
@@ -20,6 +22,7 @@ from tests.support.ingress import host, ingress, path, tls
 from tests.support.live import Live
 from tests.support.nginx_controller import CLASS, UNNAMED, app
 from tests.support.pki import Certificate
+from tests.support.policies import attached, target
 from tests.support.random_sites import echo_name
 from tests.support.servers import HttpServer, Reply, refusing_port
 from tests.support.tls import handshake
@@ -47,11 +50,11 @@ def fates(live, *paths, hostname="example.com"):
     return {each: fate(live, hostname, each) for each in paths}
 
 
-def redirect(live, target="/", hostname="example.com", tls=False):
+def redirect(live, asked="/", hostname="example.com", tls=False):
     """By Envoy and by `explain` at once."""
-    answer = live.get(hostname, target, tls=tls)
+    answer = live.get(hostname, asked, tls=tls)
     request = parse_request(
-        f"http{'s' * tls}://{hostname.partition(':')[0]}{target}", None, [f"Host: {hostname}"]
+        f"http{'s' * tls}://{hostname.partition(':')[0]}{asked}", None, [f"Host: {hostname}"]
     )
     foreseen = explain(live.model, request).likeliest
     assert (foreseen.status, foreseen.location) == (answer.status, answer.headers["location"])
@@ -192,6 +195,25 @@ def test_the_redirect_to_https_follows_the_hosts_certificate_and_spares_challeng
     assert fates(live, *wanted) == wanted
     assert [fate(live, "example.com", each, tls=True) for each in ("/b", "/unmatched")] == ["app", 404]
     assert [fate(live, "example.org", tls=each) for each in (False, True)] == ["app", "app"]
+
+
+def test_a_trusted_proxy_that_took_the_request_over_tls_is_not_redirected():
+    contour = replace(UNNAMED["contour"], client_address=ClientAddress(trusted_hops=1))
+    with Live(contour=contour) as live:
+        serve(live, app(force_ssl_redirect="true", allowlist_source_range="192.0.2.0/24"))
+        for scheme, client, wanted in (
+            ("http", "192.0.2.1", 308),
+            ("https", "192.0.2.1", "app"),
+            ("https", "10.0.0.1", 403),
+        ):
+            assert live.get(headers={"x-forwarded-proto": scheme, "x-forwarded-for": client}).fate == wanted
+
+
+def test_a_gateways_policy_outranks_the_defaults_but_not_an_annotation(live):
+    edge = gateway(name="isoline"), attached("edge", target("isoline"), timeoutPolicy={"idle": "7s"})
+    serve(live, edge, app(), app("own", "/own", proxy_read_timeout="9"))
+    rules = (explain(live.model, parse_request(f"example.com{each}")).rule for each in ("/", "/own"))
+    assert [each.action.handling.idle_timeout for each in rules] == [7, 9]
 
 
 def test_another_spelling_does_not_get_around_a_protected_paths_redirect(live):

@@ -8,6 +8,7 @@ from isoline.analyze.diff.diff import diff
 from isoline.api.decode import decode
 from isoline.api.references import dependencies
 from tests.support.admission import Cluster
+from tests.support.api_server import in_event_loop
 from tests.support.conversion import isoline
 from tests.support.documents import backend, flatten
 from tests.support.ingress import annotated, host, ingress, path
@@ -109,6 +110,13 @@ def test_diff_shows_what_one_annotation_does_to_other_ingresses():
     assert "Ingress/default/a" in {
         str(each.new.origin.ref) for each in diff(old.model, new.model) if each.new.origin
     }
+
+
+@in_event_loop
+async def test_the_live_view_shows_an_ingress_with_only_the_self_signed_certificate():
+    overview = json.dumps(await Watched(SITE, app(), **UNNAMED).look())
+    assert "Ingress/default/web" in overview
+    assert "PRIVATE KEY" not in overview
 
 
 def test_explain_and_the_live_view_name_the_annotation_behind_each_step(tmp_path):
