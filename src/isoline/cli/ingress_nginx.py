@@ -37,7 +37,7 @@ class Move:
         self._notes = list(controller.losses(given.resources, service))
         self._ingresses: dict[Ref, tuple[Outcome, list[Diagnostic]]] = {}
 
-        config, settings = self._values["config"], given.base.settings
+        config, own, settings = self._values["config"], given.base.config, given.base.settings
         keys, problems, _ = read_traffic_keys({key: config[key] for key in config.keys() & TOP_KEYS})
         for each in problems:
             raise InputError(f"{controller.ref}: the argument for {format_field(each.field)} {each.message}")
@@ -45,9 +45,10 @@ class Move:
             settings,
             contour=dataclasses.replace(settings.contour, class_names=keys.ingress_class_names),
             ingress_nginx=compile_settings(keys, controller.ref.namespace).ingress_nginx,
-            external_names=settings.external_names or "enableExternalNameService" in config,
+            external_names="enableExternalNameService" in config
+            or bool(own and own.enable_external_name_service),
         )
-        """Those of the input, with the values that are recommended."""
+        """Those of the input, with the values. Files too are judged as a cluster would judge them."""
 
     def judge(self, model: Model, objects: Objects) -> None:
         for ref, verdict in verdicts(self._controller, self._given.resources, self.settings, model):

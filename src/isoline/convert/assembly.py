@@ -10,6 +10,7 @@ from isoline.api.contour.extension import ExtensionService
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TLSRoute
 from isoline.api.isoline.route_policy import RoutePolicy
+from isoline.api.isoline.servers import service_at
 from isoline.api.kubernetes.core import Service
 from isoline.convert.actions import POLICY, RuleDraft
 from isoline.convert.backends import connection_manifests
@@ -151,6 +152,10 @@ class _Assembly:
             if server := spec.get("authorization"):
                 named = self._grants.reference(ref, ExtensionService.kind, server["extensionRef"])
                 spec = spec | {"authorization": server | {"extensionRef": named}}
+            if service := service_at(spec.get("forwardAuthPolicy", {}).get("url", "")):
+                self._grants.reference(
+                    ref, Service.kind, {"name": service.name, "namespace": service.namespace}
+                )
             self._output.documents[ref] = manifest(ref, spec)
         ref = self._policies[key]
         self._output.hosts[ref].update(route.hosts)

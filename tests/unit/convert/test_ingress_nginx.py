@@ -97,6 +97,11 @@ def test_a_services_app_protocol_still_does_not_count(converted):
     assert {"compatibilityPolicy": {"backendProtocol": "http/1.1"}} in specs(result)
 
 
+def test_a_server_of_another_namespace_gets_the_grant_that_a_cluster_demands(converted):
+    result = converted(service("app"), service("login/auth"), app(auth_url="http://auth.login.svc/check"))
+    assert result.of("ReferenceGrant")["login/routepolicy-in-default"]["spec"]["to"][0]["name"] == "auth"
+
+
 def test_a_secret_that_the_files_lack_is_still_named():
     ingress = app(secure=True, auth_type="basic", auth_secret="users")
     del ingress["spec"]["tls"][0]["hosts"]
@@ -127,11 +132,11 @@ def test_what_cannot_be_carried_over_stays_and_harms_no_neighbour(converted, ing
 
 
 def test_what_diff_cannot_show_is_listed(converted):
-    ingress = app(limit_rps="5", default_backend="app")
+    ingress = app(limit_rps="5", default_backend="app", auth_url="http://auth.test/check")
     paths = ingress["spec"]["rules"][0]["http"]["paths"]
     paths.append(paths[0] | {"path": "/more"})
     ingress["metadata"]["annotations"]["cert-manager.io/cluster-issuer"] = "public"
     result = converted(backend("app", 8080), ingress)
     assert (result.status, result.kept) == (1, [])
-    for loss in "counts each of several rules", "no longer stands in", "cert-manager stops renewing":
+    for loss in "each of several rules", "no longer stands in", "stops renewing", "enableExternalNameService":
         assert loss in result.report

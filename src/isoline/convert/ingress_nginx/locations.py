@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from isoline.api.isoline.servers import service_at
 from isoline.api.kubernetes.core import Secret
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.api.schema.resource import Resource
 from isoline.compile.front_end import FrontEnd
-from isoline.compile.frontends.ingress_nginx.annotations import PREFIX, is_true
+from isoline.compile.frontends.ingress_nginx.annotations import annotation_origin, is_true
 from isoline.compile.frontends.ingress_nginx.annotations import written as annotations_of
 from isoline.compile.frontends.ingress_nginx.front_end import IngressNginxFrontEnd
 from isoline.compile.frontends.ingress_nginx.locations import Location
@@ -29,6 +30,7 @@ _FOLLOW_THE_SERVICE = {
     "canary": "becomes a backend of the main Ingress's rules, and gets its share even with no endpoints",
 }
 """What these do depends on a Service's present state, so `diff` may not show that it is lost."""
+_NO_SERVICE = "names no Service as NAME.NAMESPACE.svc, so in a cluster it now needs enableExternalNameService"
 
 
 class Locations:
@@ -86,17 +88,24 @@ class Locations:
             yield warning(Origin(ref), f"the default certificate, {default}, does not exist")
         values = annotations_of(self._ingresses[ref])
         if is_true(values.get("canary")) and ref not in self._with_effect:
-            yield warning(_annotation(ref, "canary"), "gets no requests now: it needs a share, and endpoints")
-        if _annotation(ref, "default-backend") in self._in_effect:
             yield warning(
-                _annotation(ref, "default-backend"), "now stands in for a Service with no endpoints"
+                annotation_origin(ref, "canary"), "gets no requests now: it needs a share, and endpoints"
+            )
+        if annotation_origin(ref, "default-backend") in self._in_effect:
+            yield warning(
+                annotation_origin(ref, "default-backend"), "now stands in for a Service with no endpoints"
             )
 
     def left_out(self, ref: Ref) -> Iterator[Finding]:
         values = annotations_of(self._ingresses[ref])
         for name, message in _FOLLOW_THE_SERVICE.items():
             if name in values and (name == "default-backend" or is_true(values[name])):
-                yield warning(_annotation(ref, name), message)
+                yield warning(annotation_origin(ref, name), message)
+        specs = (spec for some in self._by_host[ref].values() for each in some for spec in each.specs)
+        for each in dict.fromkeys(specs):
+            server = each.spec.forward_auth_policy
+            if server and server.url.startswith("http:") and not service_at(server.url):
+                yield warning(each.origin, _NO_SERVICE)
 
     def notes(self) -> Iterator[str]:
         settings = self._settings
@@ -129,7 +138,3 @@ def policies_of(location: Location) -> list[tuple[bool, Document]]:
 
 def _fields(spec: Document) -> set[str]:
     return {_ONE_OF.get(key, key) for key in spec}
-
-
-def _annotation(ref: Ref, name: str) -> Origin:
-    return Origin(ref, ("metadata", "annotations", PREFIX + name))
