@@ -51,7 +51,7 @@ def measure(run, browser, routes):
     view, pid = run.view, run.process.pid
 
     def look(search=""):
-        return view.ask("overview", limit=25, rules="", search=search)
+        return view.ask("overview", limit=25, search=search)
 
     def median_cost(action):
         return statistics.median(cost(pid, action) for _ in range(ROUNDS))

@@ -14,7 +14,7 @@ import pytest
 from testcluster.programs import install_debian_packages
 from tests.support.live import eventually
 
-ENTER = "\ue007"
+ENTER, TAB = "\ue007", "\ue004"
 _PACKAGES = ("chromium", "chromium-driver", "fonts-dejavu-core")
 _ELEMENT = "element-6066-11e4-a52e-4f735466cecf"
 _FLAGS = (
@@ -51,8 +51,7 @@ class Browser:
             self._session += (
                 "/" + self._call("", {"capabilities": {"alwaysMatch": self._wishes()}})["sessionId"]
             )
-            metrics = self._size | {"deviceScaleFactor": 1, "mobile": False}
-            self.devtools("Emulation.setDeviceMetricsOverride", **metrics)
+            self.resize()
         except BaseException:
             self._stop_driver()
             raise
@@ -68,6 +67,18 @@ class Browser:
         self._call("/url", {"url": "about:blank"})
         self.complaints()
         self._call("/url", {"url": url})
+
+    def resize(self, **size):
+        """With no `width` or `height`, back to the first size."""
+        metrics = self._size | size | {"deviceScaleFactor": 1, "mobile": False}
+        self.devtools("Emulation.setDeviceMetricsOverride", **metrics)
+
+    def back(self):
+        self._call("/back", {})
+
+    def press(self, key):
+        strokes = [{"type": kind, "value": key} for kind in ("keyDown", "keyUp")]
+        self._call("/actions", {"actions": [{"type": "key", "id": "keyboard", "actions": strokes}]})
 
     def run(self, script, *arguments):
         return self._call("/execute/sync", {"script": script, "args": arguments})

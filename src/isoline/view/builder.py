@@ -15,6 +15,7 @@ from isoline.api.references import hostnames_with_parents
 from isoline.identity import Ref
 from isoline.model.certificates import x509
 from isoline.model.gateways import Host, HostKey, PortKey, Stream, Transport
+from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.record import Origin
 from isoline.model.reports import (
     Condition,
@@ -30,6 +31,8 @@ from isoline.model.reports import (
 from isoline.model.rules import Forward, Rule
 from isoline.model.sidecars import ancestor_of
 from isoline.model.upstreams import Upstream
+from isoline.nack_owners import owners_of
+from isoline.view.classes import unknown_classes
 from isoline.view.source import Problem, ViewSource
 from isoline.view.topology import BackendNode, Health, ListenerNode, Node, RouteNode, Topology
 from isoline.xds.progress import RefusalReport
@@ -44,9 +47,9 @@ _NO_ENDPOINT = "has no ready endpoint"
 
 
 class TopologyBuilder:
-    def __init__(self, source: ViewSource, refusals: Refusals) -> None:
+    def __init__(self, source: ViewSource, refusals: Refusals, unreachable: dict[Ref, str]) -> None:
         self.topology = Topology()
-        self._source, self._refusals = source, refusals
+        self._source, self._refusals, self._unreachable = source, refusals, unreachable
         self._model, self._objects = source.pipeline.model, source.pipeline.objects
         self._findings: list[Finding] = []
         self._listeners: dict[Origin, ListenerNode] = {}
@@ -63,6 +66,8 @@ class TopologyBuilder:
             self._add_object(ref, report)
             yield
         self._add_built_in_listeners()
+        self._add_unknown_classes()
+        yield
         for key, host in hosts.items():
             self._add_host(key, host)
             yield
@@ -74,6 +79,7 @@ class TopologyBuilder:
             yield
         yield from self._check_certificates()
         self._add_refusals()
+        self._mark_unreachable()
         for route in self._routes.values():
             self._finish(route)
             yield
@@ -87,18 +93,18 @@ class TopologyBuilder:
                 self._add_listeners(ref, report)
             case RouteReport(parents=parents) if parents or report.findings:
                 gateways = {each: None for p in parents for each in (p.gateway, *p.other_gateways)}
-                route = self._add_route(ref, report, tuple(gateways))
+                route = self._add_route(ref, report.findings, tuple(gateways))
                 for parent in parents:
                     _apply_conditions(route, parent.conditions)
                     for name in parent.idle_listeners:
                         route.degrade(Health.WARNING, f"listener {name} is not serving")
             case IngressReport() | HTTPProxyReport():
-                self._add_route(ref, report, (report.gateway,))
+                self._add_route(ref, report.findings, (report.gateway,))
 
-    def _add_route(self, ref: Ref, report: Report, gateways: tuple[Ref, ...]) -> RouteNode:
+    def _add_route(self, ref: Ref, findings: tuple[Finding, ...], gateways: tuple[Ref, ...]) -> RouteNode:
         hostnames = tuple(dict.fromkeys(hostnames_with_parents(ref, self._objects.find)))
         route = self._routes[ref] = RouteNode(str(ref), ref, gateways=gateways, hostnames=hostnames)
-        for finding in report.findings:
+        for finding in findings:
             route.degrade(_HEALTH[finding.severity], finding.message)
             if (missing := finding.missing) and missing.kind == Service.kind:
                 absent = BackendNode(str(missing), missing, Health.ERROR, "does not exist")
@@ -113,6 +119,7 @@ class TopologyBuilder:
             node = ListenerNode(
                 f"{ref}#{position}",
                 ref,
+                spec_field=(*_LISTENERS, position),
                 gateway=report.gateway,
                 name=spec.name,
                 protocol=spec.protocol,
@@ -146,6 +153,14 @@ class TopologyBuilder:
                         f"{ref}#{port}", ref, gateway=ref, name=name, protocol=name.upper(), port=port
                     )
                     self.topology.listeners.append(node)
+
+    def _add_unknown_classes(self) -> None:
+        for finding in unknown_classes(self._source.pipeline):
+            self._findings.append(finding)
+            if (ref := finding.origin.ref).kind == Gateway.kind:
+                self.topology.gateways[ref] = Node(str(ref), ref, Health.WARNING, finding.message)
+            else:
+                self._add_route(ref, (finding,), ())
 
     def _add_host(self, key: HostKey, host: Host) -> None:
         by_owner: dict[Ref, list[Rule]] = defaultdict(list)
@@ -224,14 +239,33 @@ class TopologyBuilder:
     def _add_refusals(self) -> None:
         for gateway, refusal in self._refusals:
             message = f"Envoy refuses {refusal.what}: {refusal.message}"
-            for owner in refusal.owners or (gateway,):
+            at_fault, affected = owners_of(self._source.pipeline, gateway, refusal)
+            for owner in {ref for ref, _ in at_fault} or {gateway}:
                 self._findings.append(Finding(Origin(owner), "", message))
                 if node := self._routes.get(owner) or self.topology.gateways.get(owner):
                     node.degrade(Health.ERROR, message)
+            for listener in self.topology.listeners:
+                if (listener.ref, listener.name) in at_fault:
+                    listener.degrade(Health.ERROR, message)
+            for route in filter(None, map(self._routes.get, affected)):
+                route.degrade(Health.WARNING, message)
+
+    def _mark_unreachable(self) -> None:
+        for listener in self.topology.listeners:
+            if reason := self._unreachable.get(listener.gateway):
+                listener.degrade(Health.ERROR, reason)
+        for route in self._routes.values() if self._unreachable else ():
+            for gateway in self._unreachable.keys() & route.gateways:
+                route.degrade(Health.WARNING, f"{gateway} is not serving")
 
     def _finish(self, route: RouteNode) -> None:
         if route.ref.kind == "HTTPProxy" and not route.rules and route.health is not Health.ERROR:
             self._attach_bare_root(route)
+        own = route.hostnames or (ANY_HOST,) * bool(route.rules)
+        inherited = [each.hostname or ANY_HOST for each in route.listeners]
+        route.served_hostnames = tuple(
+            {each for name in own for each in (inherited if name == ANY_HOST else [name])}
+        )
         paths = (rule.match.path for each in route.rules if isinstance(each, tuple) for rule in each)
         words = (
             route.id,

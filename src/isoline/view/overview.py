@@ -1,23 +1,18 @@
 """The search results as JSON, worst first. This is also the output of `isoline status -o json`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from isoline.analyze.documents import Document
-from isoline.analyze.simulate.matching import describe_match
 from isoline.identity import Ref
-from isoline.model.gateways import Stream
 from isoline.model.reports import Severity
-from isoline.model.rules import Backend, Forward, Redirect, Respond, Rule
-from isoline.model.upstreams import Share
-from isoline.view.source import Problem, ProxyList, ProxyState, State, ViewSource
+from isoline.view.search import routes_with
+from isoline.view.source import NO_ENVOY, Problem, ProxyList, ProxyState, State, ViewSource
 from isoline.view.topology import BackendNode, Health, ListenerNode, Node, RouteNode, Topology, has_all
 
 N = TypeVar("N", bound=Node)
 
-_MAX_RULES = 50
 _STATES = list(State)
 
 
@@ -27,7 +22,6 @@ def overview(
     proxy_list: ProxyList,
     words: list[str],
     limit: int | None,
-    with_rules: bool,
 ) -> Document:
     """`limit` applies to each list, but a listed route's Gateways, listeners and backends always appear."""
     gateways, unserved = _gateways(source, topology, proxy_list)
@@ -35,7 +29,10 @@ def overview(
         [*source.own_problems(), *unserved, *_disconnected(proxy_list), *topology.problems],
         key=lambda each: each.severity,
     )
-    routes = [each for each in topology.routes if has_all(words, each.text)] if words else topology.routes
+    routes = topology.routes
+    for word in words:
+        routes = routes_with(word, routes)
+    words = [word.casefold() for word in words]
     problems = _found_problems(every_problem, routes, words) if words else every_problem
     shown = routes[:limit]
     listeners, listeners_found = _with_needed(
@@ -69,7 +66,7 @@ def overview(
         "problems": [each._asdict() for each in problems[:limit]],
         "gateways": [_node(each) | {"addresses": source.addresses_of(each.ref)} for each in shown_gateways],
         "listeners": [_listener(each) for each in listeners],
-        "routes": [_route(each) | ({"rules": _rules(each)} if with_rules else {}) for each in shown],
+        "routes": [_route(each) for each in shown],
         "backends": [_backend(each) for each in backends],
         "proxies": [_proxy(each) for each in proxies[:limit]],
     }
@@ -79,7 +76,7 @@ def _gateways(
     source: ViewSource, topology: Topology, proxy_list: ProxyList
 ) -> tuple[dict[Ref, Node], list[Problem]]:
     """Computed for each request, because Envoys connect and disconnect without a change to the model."""
-    served = {each.gateway for each in proxy_list.proxies if each.state is not State.DISCONNECTED}
+    without_envoy = proxy_list.without_envoy(topology.gateways)
     gateways, problems = {}, []
     for ref, compiled in topology.gateways.items():
         node = gateways[ref] = Node(compiled.id, ref, compiled.health, compiled.note)
@@ -88,9 +85,9 @@ def _gateways(
         if reason := source.why_unreachable(ref):
             node.degrade(Health.ERROR, reason)
             problems.append(Problem(Severity.ERROR, node.id, None, reason))
-        elif ref not in served and not proxy_list.why_incomplete:
-            node.degrade(Health.WARNING, reason := "no Envoy is connected")
-            problems.append(Problem(Severity.WARNING, node.id, None, reason))
+        elif ref in without_envoy:
+            node.degrade(Health.WARNING, NO_ENVOY)
+            problems.append(Problem(Severity.WARNING, node.id, None, NO_ENVOY))
     return gateways, problems
 
 
@@ -178,32 +175,3 @@ def _proxy(proxy: ProxyState) -> Document:
         "state": proxy.state,
         "detail": proxy.detail,
     }
-
-
-def _rules(route: RouteNode) -> list[tuple[str, str]]:
-    """For each rule, its match and its action."""
-    described = (pair for each in route.rules for pair in _described(each))
-    return list(dict.fromkeys(islice(described, _MAX_RULES)))
-
-
-def _described(rules: tuple[Rule, ...] | Stream) -> Iterator[tuple[str, str]]:
-    if isinstance(rules, Stream):
-        yield "any connection", _shares(rules.shares)
-        return
-    for rule in rules:
-        match rule.action:
-            case Forward(backends):
-                yield describe_match(rule.match), _shares(backends)
-            case Redirect(status, scheme, host):
-                yield describe_match(rule.match), f"{status} to {host or scheme or 'another URL'}"
-            case Respond(status):
-                yield describe_match(rule.match), f"{status} from the proxy"
-
-
-def _shares(backends: Sequence[Backend | Share]) -> str:
-    total = sum(each.weight for each in backends) or 1
-    return ", ".join(
-        (each.upstream.label if each.upstream else "a broken backend")
-        + f" ({each.weight / total:.0%})" * (len(backends) > 1)
-        for each in backends
-    )

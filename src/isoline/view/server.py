@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 ADDRESS = "127.0.0.1"
 
 _OWN_HOSTS = ("localhost", "127.0.0.1", "[::1]")
+_MAX_REQUEST_LINE = 65536
+"""A curl command copied from a browser is long. api.js refuses a longer question."""
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (
@@ -50,14 +52,14 @@ async def serve_view(source: ViewSource, port: int) -> AsyncIterator[int]:
         if reason := source.why_not_ready():
             raise web.HTTPServiceUnavailable(text=f"isoline is not ready: {reason}")
         if request.match_info["question"] == "explain":
-            return handlers().explain(request)
+            return await handlers().explain(request)
         return await handlers().overview(request)
 
     application = web.Application(middlewares=[_own_hosts_only])
     application.on_response_prepare.append(_add_headers)
     application.router.add_get("/api/{question:overview|explain}", api)
     application.router.add_get(r"/{file:([a-z]+\.(?:css|js|svg))?}", _static)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1, max_line_size=_MAX_REQUEST_LINE)
     await runner.setup()
     try:
         await web.TCPSite(runner, ADDRESS, port).start()

@@ -10,6 +10,8 @@ from isoline.pipeline import Pipeline
 from isoline.render.settings import RenderSettings
 from isoline.xds.progress import PendingChange, RefusalReport
 
+NO_ENVOY = "no Envoy is connected"
+
 
 class Problem(NamedTuple):
     """Has the same fields as a finding in the JSON of `isoline check`."""
@@ -44,6 +46,10 @@ class ProxyList(NamedTuple):
     proxies: list[ProxyState]
     why_incomplete: str = ""
     """Why some Envoys may be missing from the list. Empty if it is complete."""
+
+    def without_envoy(self, gateways: Iterable[Ref]) -> set[Ref]:
+        served = {each.gateway for each in self.proxies if each.state is not State.DISCONNECTED}
+        return set() if self.why_incomplete else set(gateways) - served
 
 
 class ViewSource(Protocol):

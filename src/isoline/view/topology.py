@@ -4,7 +4,8 @@ import enum
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from isoline.identity import Ref
+from isoline.analyze.documents import Document
+from isoline.identity import FieldPath, Ref
 from isoline.model.gateways import Stream
 from isoline.model.rules import Rule
 from isoline.view.source import Problem
@@ -28,6 +29,8 @@ class Node:
     health: Health = Health.OK
     note: str = ""
     """The reason for its health."""
+    spec_field: FieldPath = ()
+    """Where its object declares it."""
 
     def degrade(self, health: Health, note: str) -> None:
         if health < self.health:
@@ -61,6 +64,8 @@ class RouteNode(Node):
     """The listeners that serve the route."""
     backends: dict[BackendNode, None] = field(default_factory=dict)
     hostnames: tuple[str, ...] = ()
+    served_hostnames: tuple[str, ...] = ()
+    """A route for any host has those of its listeners."""
     rules: tuple[tuple[Rule, ...] | Stream, ...] = ()
     """The route's rules on each host. Hosts with equal rules share one entry."""
     text: str = ""
@@ -75,6 +80,8 @@ class Topology:
     listeners: list[ListenerNode] = field(default_factory=list)
     routes: list[RouteNode] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    details: dict[str, Document | None] = field(default_factory=dict)
+    """By id, for the nodes that a page has asked about. Finding their lines is too slow to repeat."""
 
 
 def has_all(words: Iterable[str], text: str) -> bool:

@@ -11,13 +11,14 @@ import sys
 import pytest
 
 from isoline.view import server
-from tests.support.browser import ENTER, Browser
+from tests.support.browser import ENTER, TAB, Browser
 from tests.support.controller import ISOLINE
 from tests.support.documents import (
     backend,
     backend_ref,
     document,
     gateway,
+    gateway_api,
     https,
     listener,
     route,
@@ -48,7 +49,12 @@ def site(port):
     odd = {"path": {"type": "RegularExpression", "value": f"({MARKUP}"}}
     tagged = {"headers": [{"name": "x-tag", "value": "<i>tag</i>"}]}
     return [
-        gateway(listener(), https(), https("spoilt", "spoilt", 8443)),
+        gateway(
+            listener(),
+            https(),
+            https("spoilt", "spoilt", 8443),
+            allowedListeners={"namespaces": {"from": "Same"}},
+        ),
         secret("tls", CERTIFICATE.pem, CERTIFICATE.key_pem),
         secret("spoilt", PASSWORD, PASSWORD),
         backend("web", port),
@@ -102,6 +108,7 @@ def browser(tmp_path_factory):
 
 @pytest.fixture
 def page(browser, run):
+    browser.resize()
     browser.open(run.view.url)
     browser.shows(box("HTTPRoute/default/good"))
     yield browser
@@ -213,6 +220,174 @@ def test_search_finds_a_route_among_more_than_are_drawn(page, extra):
         page.shows("#problems", "0 of ")
 
 
+def test_an_explanation_follows_an_edit_that_leaves_the_graph_alone(page, extra):
+    page.type("[name=url]", f"new.test/cart/x{ENTER}")
+    for prefix in "/v2", "/v3":
+        rewrite = {"path": {"type": "ReplacePrefixMatch", "replacePrefixMatch": prefix}}
+        write(
+            extra, web("new", rule("web", "/cart", filters=[{"type": "URLRewrite", "urlRewrite": rewrite}]))
+        )
+        page.shows("#answer", f"new.test{prefix}/x")
+        page.shows(box("HTTPRoute/default/new"))
+        page.shows("#proxies", "current")
+
+
+def test_a_gateway_whose_port_clashes_is_not_said_to_forward(page, extra):
+    new = route("new", rule("web"), hostnames=["new.test"], parentRefs=[{"name": "second"}])
+    write(extra, gateway(name="second"), new)
+    page.type("[name=url]", f"new.test{ENTER}")
+    page.shows("#answer .result.error", "not served as configured")
+    page.shows("#answer", "both want TCP port")
+    page.shows(box("Gateway/default/second#0") + ".error")
+    page.shows(box("HTTPRoute/default/new") + ".warning")
+
+
+def test_a_listener_that_envoy_refuses_is_not_said_to_forward(page, run, extra):
+    own = listener("own", 82)
+    added = gateway_api(
+        "ListenerSet", "set", parentRef={"name": "gateway"}, listeners=[own, listener("taken", 81)]
+    )
+    parents = [{"kind": "ListenerSet", "name": "set"}]
+    with socket.create_server((run.address, 81 + run.offset)):
+        write(extra, added, route("new", rule("web"), hostnames=["new.test"], parentRefs=parents))
+        page.shows("#proxies", "refusing")
+        page.type("[name=url]", f"new.test:81{ENTER}")
+        page.shows("#answer .result.error", "not served as configured")
+        page.shows("#answer", "Envoy refuses listener tcp-81")
+        page.shows(box("ListenerSet/default/set#1") + ".error")
+        page.shows(box("ListenerSet/default/set#0") + ".ok")
+        page.type("[name=url]", f"good.test/shop{ENTER}")
+        page.shows("#answer .result.ok", "forwarded")
+
+
+def test_search_finds_the_routes_that_serve_a_host_or_a_url(page, extra):
+    write(extra, route("wild", rule("web"), hostnames=["*.wild.test"]))
+    for words, name in ("a.b.wild.test", "wild"), ("https://Good.test:8443/shop/1?x=1", "good"):
+        page.type(SEARCH, words)
+        eventually(lambda name=name: page.texts(".box[data-id^=HTTP] b") == [f"default/{name}"], words)
+
+
+def test_a_mistyped_class_is_a_problem(page, extra):
+    write(extra, ingress("typo", host("typo.test", path("web")), ingressClassName="isolin"))
+    page.shows("#problems", 'no IngressClass is named "isolin" (did you mean "isoline"?)')
+    page.type(SEARCH, "typo.test")
+    page.shows(box("Ingress/default/typo") + ".warning")
+    page.type("[name=url]", f"typo.test{ENTER}")
+    page.shows("#answer", "Ingress/default/typo asks for typo.test")
+
+
+def edges(page, selector):
+    return page.run("return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()", selector)
+
+
+def is_in_sight(page, selector):
+    found, (width, height) = edges(page, selector), page.run("return [innerWidth, innerHeight]")
+    return 0 <= found["top"] < found["bottom"] <= height and 0 <= found["left"] < found["right"] <= width
+
+
+def test_on_a_phone_a_file_stays_out_of_its_reason(page):
+    page.resize(width=390)
+    assert edges(page, "#problems .place")["bottom"] <= edges(page, "#problems li:has(.place) p")["top"]
+
+
+def test_on_a_phone_routes_fit_and_details_open_in_sight(page):
+    page.resize(width=390, height=600)
+    page.click(box("HTTPRoute/default/lost"))
+    page.shows("#details", "lost.test")
+    assert is_in_sight(page, "#details")
+    assert is_in_sight(page, ".box.chosen")
+    assert edges(page, ".box.chosen")["bottom"] <= edges(page, "#details")["top"]
+    assert page.run("return document.documentElement.scrollWidth") <= 390
+
+
+@pytest.mark.parametrize("width", [390, 1360])
+def test_the_banner_stays_in_sight(page, width):
+    page.resize(width=width, height=400)
+    page.run("window.fetch = () => Promise.reject()")
+    page.shows("#banner", "isoline does not answer")
+    page.run("scrollTo(0, document.body.scrollHeight)")
+    assert page.run("return scrollY") and is_in_sight(page, "#banner")
+
+
+def focused(page):
+    return page.run("const e = document.activeElement; return e.dataset.id || e.name || e.id || e.innerText")
+
+
+def test_explain_is_two_tabs_away(page):
+    page.press(TAB)
+    page.press(TAB)
+    assert focused(page) == "url"
+
+
+def test_the_focus_survives_a_redraw_and_returns_on_close(page, extra):
+    page.click(box("HTTPRoute/default/good"))
+    page.press(TAB)
+    assert focused(page) == "Close"
+    write(extra, web("new", rule("web")))
+    page.shows(box("HTTPRoute/default/new"))
+    page.press(ENTER)
+    assert focused(page) == "HTTPRoute/default/good"
+    assert page.run("return document.getElementById('details').hidden")
+
+
+def test_back_undoes_each_step(page):
+    def state():
+        return page.run(
+            """const $ = (selector) => document.querySelector(selector);
+            return [$('#search')?.value, $('[name=url]')?.value, $('#details')?.hidden]"""
+        )
+
+    page.type(SEARCH, "good")
+    page.type("[name=url]", f"good.test/secret{ENTER}")
+    page.click(box("HTTPRoute/default/good"))
+    assert "secret" not in page.run("return location.href + JSON.stringify(history.state)")
+    for expected in ["good", "good.test/secret", True], ["good", "", True], ["", "", True]:
+        page.back()
+        assert state() == expected
+
+
+def test_details_give_each_rules_line_and_say_where_they_stop(page, extra):
+    paths = [path("web", f"/{n}") for n in range(201)]
+    write(
+        extra, web("new", rule("web")), ingress("big", host("big.test", *paths), ingressClassName="isoline")
+    )
+    page.click(box("Ingress/default/big"))
+    page.shows("#details", "The first 200 of 201 rules")
+    assert all("extra.yaml:3" in each for each in page.texts("#details .rule"))
+    page.click(box("Gateway/default/gateway#1"))
+    page.shows("#details", "site.yaml:1")
+
+
+def test_a_route_stands_beside_its_first_backend(page, extra):
+    for_each = [[f"s{n}-{side}" for side in "abc"] for n in range(4)]
+    routes = [web(f"r{n}", rule(backendRefs=[*map(backend_ref, names)])) for n, names in enumerate(for_each)]
+    write(extra, routes, [service(name) for names in for_each for name in names])
+    page.shows(box("Service/default/s3-c:80"))
+    for n in range(4):
+        pair = f"HTTPRoute/default/r{n}", f"Service/default/s{n}-a:80"
+        assert len({edges(page, box(each))["top"] for each in pair}) == 1
+
+
+def test_a_pasted_curl_command_is_explained(page, run):
+    page.click("[name=url]")
+    command = (
+        f"curl -sSk 'http://{run.address}:{80 + run.offset}/other' \\\n  -H 'Host: good.test' \\\n"
+        f"  -H 'x-tag: <i>tag</i>' -b 'session={'x' * 9000}' -d a=1 | jq ."
+    )
+    page.devtools("Input.insertText", text=command)
+    page.press(ENTER)
+    page.shows("#answer .result.ok", "forwarded to default/web:80")
+    page.shows("#answer", "POST good.test/other")
+    for text, message in (
+        ("curl -H 'Host: a", "a quote that is not closed"),
+        ("good.test:eighty", "host or port is not valid"),
+        ("wget http://good.test", "has a space"),
+        ("http://[::1", "host or port is not valid"),
+    ):
+        page.type("[name=url]", text + ENTER)
+        page.shows("#answer .result.error", message)
+
+
 def test_a_hidden_page_stops_asking(page):
     page.run(
         """Object.defineProperty(document, 'hidden', {value: true});
@@ -265,7 +440,7 @@ def test_status_says_what_to_do_when_it_finds_no_view():
 
 def test_no_answer_holds_a_key_or_a_secrets_content(run):
     answers = [
-        run.view.ask("overview", rules=""),
+        run.view.ask("overview", details="Gateway/default/gateway#2"),
         *(run.view.ask("explain", url=f"https://good.test:{port}") for port in (443, 8443)),
     ]
     text = json.dumps(answers)

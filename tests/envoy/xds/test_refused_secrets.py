@@ -3,8 +3,8 @@
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from isoline.controller.readiness.nacks import owners_of
 from isoline.model.gateways import KeyPair
+from isoline.nack_owners import owners_of
 from isoline.render.tls import transport_sockets
 from tests.support.documents import gateway, https, route, rule
 from tests.support.features import tls_policy

@@ -193,7 +193,7 @@ def test_two_gateways_on_one_port_need_a_choice(write):
         ("explain ftp://example.com all.yaml", "scheme must be one of"),
         ("explain http://:80 all.yaml", "needs a host"),
         ("explain tcp://example.com all.yaml", "needs a port"),
-        ("explain example.com:99999 all.yaml", "out of range"),
+        ("explain example.com:99999 all.yaml", "host or port is not valid"),
         ("explain example.com all.yaml -H nonsense", "write 'Name: value'"),
         ("explain example.com all.yaml -X 'G T'", "is not a method"),
         ("explain example.com all.yaml --client me", "IPv4 or IPv6"),

@@ -12,7 +12,17 @@ from isoline.view import api, builder
 from isoline.view.api import ViewApi
 from isoline.view.source import Problem, ProxyList
 from tests.support.api_server import in_event_loop, until
-from tests.support.documents import backend, gateway, gateway_api, https, listener, route, rule, service
+from tests.support.documents import (
+    backend,
+    document,
+    gateway,
+    gateway_api,
+    https,
+    listener,
+    route,
+    rule,
+    service,
+)
 from tests.support.ingress import host, ingress, path, simple_proxy
 from tests.support.pki import Certificate
 from tests.support.world import World
@@ -30,8 +40,8 @@ class Watched(World):
     async def look(self, **query):
         return json.loads((await self.answers.overview(SimpleNamespace(query=query))).text)
 
-    def explain(self, **query):
-        return json.loads(self.answers.explain(SimpleNamespace(query=MultiDict(query))).text)
+    async def explain(self, **query):
+        return json.loads((await self.answers.explain(SimpleNamespace(query=MultiDict(query)))).text)
 
     def change(self):
         return self.changes
@@ -91,7 +101,7 @@ async def test_streams_listener_sets_and_routes_that_nothing_serves():
         on("refused", "HTTPRoute", "tcp", rule("web")),
         on("astray", "HTTPRoute", "http", rule("web"), parent="nowhere"),
     )
-    overview = await world.look(rules="")
+    overview = await world.look(details="UDPRoute/default/datagrams")
     assert ways(overview) == {
         "TCPRoute/stream": ("error", ["tcp"], ["empty:80"]),
         "UDPRoute/datagrams": ("ok", ["udp"], ["dns:80"]),
@@ -101,8 +111,8 @@ async def test_streams_listener_sets_and_routes_that_nothing_serves():
         "HTTPRoute/astray": ("warning", [], []),
     }
     assert {each["gateway"] for each in overview["listeners"]} == {"Gateway/default/gateway"}
-    rules = {each["id"]: each["rules"] for each in overview["routes"]}
-    assert rules["UDPRoute/default/datagrams"] == [["any connection", "default/dns:80"]]
+    rules = [(each["match"], each["action"]) for each in overview["details"]["rules"]]
+    assert rules == [("any connection", "default/dns:80")]
 
 
 @in_event_loop
@@ -138,8 +148,10 @@ async def test_among_many_gateways_each_list_is_cut_and_explain_chooses():
     assert [each["id"][-2:] for each in overview["gateways"]] == ["g0", "g2", "g3"]
     assert (overview["found"]["gateways"], overview["found"]["listeners"]) == (4, 4)
     first, second = candidates = [f"Gateway/default/g{n}" for n in (2, 3)]
-    assert world.explain(url="a.test")["candidates"] == candidates
-    assert [world.explain(url="a.test", gateway=each)["gateway"] for each in ("", second)] == [first, second]
+    answers = [await world.explain(url="a.test", gateway=each) for each in ("", second)]
+    assert answers[0]["candidates"] == candidates
+    assert answers[0]["obstacles"] == ["no Envoy is connected"]
+    assert [each["gateway"] for each in answers] == [first, second]
 
 
 @in_event_loop
@@ -178,3 +190,34 @@ async def test_surveys_are_shared_spaced_and_dropped(monkeypatch):
     world.answers = ViewApi(world)
     await world.look()
     await until(lambda: world.answers._topology is None)
+
+
+@in_event_loop
+async def test_other_controllers_objects_are_no_problem_unless_their_class_is_unknown():
+    def classed(name, **spec):
+        return ingress(name, host("a.test", path("web")), **spec)
+
+    theirs = document("networking.k8s.io/v1", "IngressClass", "other", spec={"controller": "other.test/x"})
+    del theirs["metadata"]["namespace"]
+    proxies = [simple_proxy(name, "b.test", {"/": "web"}) for name in ("contour", "isolien")]
+    for each in proxies:
+        each["spec"]["ingressClassName"] = each["metadata"]["name"]
+    ingresses = [classed(name, ingressClassName=name) for name in ("other", "absent")]
+    astray = gateway(name="astray")
+    astray["spec"]["gatewayClassName"] = "isolien"
+    world = Watched(theirs, astray, proxies, ingresses, classed("bare"), from_files=False)
+    found = [each["object"] for each in (await world.look())["problems"] if "not serve" in each["message"]]
+    assert found == [
+        "Gateway/default/astray",
+        "HTTPProxy/default/isolien",
+        "Ingress/default/absent",
+        "Ingress/default/bare",
+    ]
+
+
+@in_event_loop
+async def test_search_falls_back_on_routes_for_any_host_and_puts_a_urls_route_first():
+    named = [route(name, rule("web", f"/{name}"), hostnames=["a.test"]) for name in ("one", "two")]
+    world = Watched(gateway(), backend("web", 1), named, route("any", rule("web")))
+    for words, names in ("b.test", ["any"]), ("a.test/two/1", ["two", "one"]), ("nothing", []):
+        assert list(ways(await world.look(search=words))) == [f"HTTPRoute/{name}" for name in names]

@@ -98,11 +98,17 @@ def parse_request(
     url: str, method: str | None = None, headers: Iterable[str] = (), client: str = LOOPBACK
 ) -> Request:
     """Builds a request from curl's arguments. Raises ValueError."""
-    parts = urlsplit(url if re.match(r"[-+\w]+://", url) else f"http://{url}")
+    try:
+        parts = urlsplit(url if re.match(r"[-+\w]+://", url) else f"http://{url}")
+        given_port = parts.port
+    except ValueError:
+        raise ValueError("the URL's host or port is not valid: write https://example.com:8443/path") from None
+    if " " in (parts.hostname or ""):
+        raise ValueError("the URL's host has a space in it")
     if parts.scheme not in _SCHEMES:
         raise ValueError(f"the URL's scheme must be one of {', '.join(_SCHEMES)}")
     scheme, usual_method, implied = _SHORTHANDS.get(parts.scheme, (parts.scheme, "GET", ()))
-    port = DEFAULT_PORTS.get(scheme) if parts.port is None else parts.port
+    port = DEFAULT_PORTS.get(scheme) if given_port is None else given_port
     if not parts.hostname or not port:
         raise ValueError(f"the URL needs a {'port' if parts.hostname else 'host'}")
     if method is not None and not _TOKEN.fullmatch(method):

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from isoline.controller.readiness.expected_proxies import ExpectedProxies
-from isoline.controller.readiness.nacks import NackOwners, StatusTarget, owners_of
 from isoline.controller.readiness.progress import LocalReplica, ProxyProgress, Replica, rest_after, serving
 from isoline.controller.readiness.replicas import Followers
 from isoline.identity import Ref
@@ -18,6 +17,7 @@ from isoline.kube.client import Json
 from isoline.model.record import Origin
 from isoline.model.reports import Condition, Finding, Report
 from isoline.model.sidecars import ALL_SIDECARS, MESH
+from isoline.nack_owners import NackOwners, StatusTarget, owners_of
 from isoline.pipeline import Changes, Pipeline
 from isoline.status.document import conditions_of
 from isoline.status.merge import counterparts

@@ -17,6 +17,17 @@ export function fill(parent, ...children) {
   return parent;
 }
 
+/** Like `fill`, but a button that had the focus passes it to the button that takes its place. */
+export function redraw(parent, ...children) {
+  const keyOf = (each) => each.dataset.id ?? each.textContent;
+  const alike = (key) => [...parent.querySelectorAll("button")].filter((each) => keyOf(each) === key);
+  const focused = document.activeElement;
+  const key = focused !== parent && parent.contains(focused) ? keyOf(focused) : undefined;
+  const position = alike(key).indexOf(focused);
+  fill(parent, ...children);
+  alike(key)[position]?.focus({ preventScroll: true });
+}
+
 export function button(kind, onClick, ...children) {
   const made = element(`button.${kind}`, ...children);
   made.addEventListener("click", onClick);
@@ -43,3 +54,6 @@ export function facts(rows) {
 export const counted = (count, one, many = `${one}s`) => `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 
 export const placeOf = (source) => [source.file, source.line].filter(Boolean).join(":");
+
+export const fieldAndPlace = (source) =>
+  element("p.dim.source", [source.field, placeOf(source)].filter(Boolean).map((each) => element("span", each)));

@@ -1,19 +1,19 @@
 // Four columns of boxes, joined by curves. Routes set the order; the rest stand beside their first route.
 
-import { badge, button, byId, counted, element, fill } from "./dom.js";
+import { badge, button, byId, counted, element, redraw } from "./dom.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const ROW = 60;
 const BOX_HEIGHT = 50;
 // The left and right edge of each column, in percent. The titles in graph.css follow them.
 const COLUMNS = [[0, 17], [22, 40], [46, 71], [77, 100]];
+const TITLES = ["Gateways", "Listeners", "Routes", "Backends"];
 const RANK = { error: 0, warning: 1, ok: 2 };
 
 let boxes = new Map();
 let links = [];
 
 export function drawGraph(overview, onSelect) {
-  const focused = document.activeElement?.dataset?.id;
   boxes = new Map(boxesOf(overview).map((box) => [box.id, box]));
   links = linksOf(overview).filter((link) => link.from && link.to);
   const height = arrange() * ROW;
@@ -22,10 +22,15 @@ export function drawGraph(overview, onSelect) {
   curves.setAttribute("viewBox", `0 0 100 ${height}`);
   curves.setAttribute("preserveAspectRatio", "none");
   curves.append(...links.toSorted((a, b) => RANK[b.status] - RANK[a.status]).map(drawLink));
-  fill(byId("drawing"), curves, [...boxes.values()].map((box) => drawBox(box, onSelect)));
+  const drawColumn = (title, number) => [
+    element("h2", title),
+    ...column(number).sort((a, b) => a.row - b.row).map((box) => drawBox(box, onSelect)),
+  ];
+  redraw(byId("drawing"), curves, TITLES.map(drawColumn));
   byId("drawing").style.height = `${height}px`;
-  boxes.get(focused)?.drawn.focus({ preventScroll: true });
 }
+
+export const focusBox = (id) => boxes.get(id)?.drawn.focus();
 
 /** Highlights the paths through one box or, given the ids of a request's `stops`, only that path. */
 export function lightUp(id, stops) {
@@ -77,14 +82,22 @@ function linksOf({ listeners, routes }) {
   ];
 }
 
+const column = (number) => [...boxes.values()].filter((box) => box.column === number);
+
 /** Gives each box its row, and returns how many rows there are. */
 function arrange() {
-  const column = (number) => [...boxes.values()].filter((box) => box.column === number);
   const gateways = column(0).map((box) => box.id);
   const group = (route) => gateways.indexOf(route.gateways[0]);
-  column(2)
-    .sort((a, b) => group(a) - group(b) || RANK[a.status] - RANK[b.status])
-    .forEach((box, row) => (box.row = row));
+  // A route starts below the listeners and backends of earlier routes, if it brings any of its own.
+  const [seen, firstFree] = [new Set(), { routes: 0, listeners: 0, backends: 0 }];
+  for (const route of column(2).sort((a, b) => group(a) - group(b) || RANK[a.status] - RANK[b.status])) {
+    const brought = ["listeners", "backends"]
+      .map((side) => [side, route[side].filter((id) => !seen.has(id)).length])
+      .filter(([, count]) => count);
+    route.row = Math.max(firstFree.routes, ...brought.map(([side]) => firstFree[side]));
+    for (const [side, count] of [["routes", 1], ...brought]) firstFree[side] = route.row + count;
+    for (const id of [...route.listeners, ...route.backends]) seen.add(id);
+  }
   for (const [number, near, far] of [[3, "to", "from"], [1, "from", "to"], [0, "from", "to"]]) {
     const wanted = (box) => Math.min(...links.filter((link) => link[near] === box).map((link) => link[far].row));
     const wishes = column(number).map((box) => [wanted(box), box]);

@@ -2,8 +2,8 @@
 
 import { ask } from "./api.js";
 import { byId } from "./dom.js";
-import { refreshExplanation, startExplaining } from "./explain.js";
-import { drawGraph, lightUp } from "./graph.js";
+import { explain, refreshExplanation, startExplaining } from "./explain.js";
+import { drawGraph, focusBox, lightUp } from "./graph.js";
 import { drawDetails, drawProblems, drawProxies, drawSummary } from "./panels.js";
 
 const EVERY_MS = 1000;
@@ -12,8 +12,10 @@ const FIRST_LIMIT = 25;
 const LAST_LIMIT = 400;
 
 const search = byId("search");
+// Requests to explain may hold credentials, so the history has only their keys.
+const questions = new Map();
 let limit = FIRST_LIMIT;
-let overview, overviewText, selected, explained, timer;
+let overview, overviewText, selected, explained, timer, isTyping;
 let latestQuestion = 0;
 
 function refreshIn(milliseconds) {
@@ -24,14 +26,15 @@ function refreshIn(milliseconds) {
 
 async function refresh(question) {
   try {
-    const text = await ask("overview", { search: search.value, limit, rules: "" });
+    const text = await ask("overview", { search: search.value, limit, details: selected ?? "" });
     if (question !== latestQuestion) return;
     showTrouble("");
-    if (text !== overviewText) {
+    const hasChanged = text !== overviewText;
+    if (hasChanged) {
       [overview, overviewText] = [JSON.parse(text), text];
       draw();
-      refreshExplanation();
     }
+    refreshExplanation(hasChanged);
   } catch (error) {
     if (question !== latestQuestion) return;
     showTrouble(`${error.message}. ${overview ? "This is what it last said. " : ""}Trying again…`);
@@ -86,28 +89,58 @@ function stopsOf({ gateway, listener, rule, backends, port }) {
   ];
 }
 
-function select(id) {
-  selected = id === selected ? undefined : id;
-  drawSelection();
+/** Every step that the user takes is an entry in the history, so that Back undoes it. */
+function go(changes, how = "pushState") {
+  const { question, ...place } = { search: search.value, details: selected, question: history.state, ...changes };
+  const address = `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`;
+  history[how](question, "", address);
+  followHistory();
 }
 
-function searchFor(text) {
-  search.value = text;
-  searchChanged();
-}
-
-function searchChanged() {
-  limit = FIRST_LIMIT;
-  history.replaceState(null, "", search.value ? `#${new URLSearchParams({ search: search.value })}` : "#");
-  refreshIn(TYPING_MS);
-}
-
-function followAddress() {
-  search.value = new URLSearchParams(location.hash.slice(1)).get("search") ?? "";
+function followHistory() {
+  const place = new URLSearchParams(location.hash.slice(1));
+  const [words, previous] = [place.get("search") ?? "", selected];
+  if (search.value !== words) search.value = words;
+  selected = place.get("details") ?? undefined;
+  isTyping = false;
+  const hadFocus = byId("details").contains(document.activeElement);
+  explain(questions.get(history.state));
+  if (overview) drawSelection();
+  if (hadFocus && !selected) focusBox(previous);
   refreshIn(0);
 }
 
-search.addEventListener("input", searchChanged);
+function select(id) {
+  go({ details: id === selected ? undefined : id });
+  if (!selected) return;
+  document.querySelector(".box.chosen").scrollIntoView({ block: "nearest" }); // Clear of the details, on a phone.
+  byId("details").focus({ preventScroll: true });
+  byId("details").scrollTop = document.querySelector("aside").scrollTop = 0;
+}
+
+function searchFor(text) {
+  limit = FIRST_LIMIT;
+  go({ search: text });
+}
+
+function showAnswer(answer) {
+  explained = answer;
+  if (overview) drawSelection();
+}
+
+function askToExplain(question) {
+  const key = crypto.randomUUID();
+  questions.set(key, question);
+  go({ question: key, details: undefined });
+}
+
+search.addEventListener("input", () => {
+  limit = FIRST_LIMIT;
+  go({}, isTyping ? "replaceState" : "pushState");
+  isTyping = true;
+  refreshIn(TYPING_MS);
+});
+search.addEventListener("change", () => (isTyping = false));
 byId("more").addEventListener("click", () => {
   limit *= 2;
   refreshIn(0);
@@ -120,9 +153,6 @@ document.addEventListener("keydown", (event) => {
     search.select();
   }
 });
-window.addEventListener("hashchange", followAddress);
-startExplaining((answer) => {
-  explained = answer;
-  if (overview) drawSelection();
-}, searchFor);
-followAddress();
+window.addEventListener("popstate", followHistory);
+startExplaining(askToExplain, showAnswer, searchFor);
+followHistory();

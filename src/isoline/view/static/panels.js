@@ -1,6 +1,6 @@
 // The summary, the problems, the proxies and the details of the chosen box.
 
-import { badge, button, byId, counted, element, facts, fill, placeOf } from "./dom.js";
+import { badge, button, byId, counted, element, facts, fieldAndPlace, fill, placeOf, redraw } from "./dom.js";
 
 const STATUS_OF_STATE = { refusing: "error", disconnected: "warning", lagging: "warning", current: "ok" };
 
@@ -25,16 +25,19 @@ export function drawProblems({ problems, found, summary }, searchFor) {
       badge(each.severity),
       element(
         "div",
-        each.object && button("link", () => searchFor(each.object), each.object),
-        each.field && element("code", each.field),
-        each.file && element("span.dim.place", placeOf(each)),
+        element(
+          "div.heading",
+          each.object && button("link", () => searchFor(each.object), each.object),
+          each.field && element("code", each.field),
+          each.file && element("span.dim.place", placeOf(each)),
+        ),
         element("p", each.message),
       ),
     );
   const list = element("ul.rows", problems.map(item), more(found.problems - problems.length));
   const count = found.problems === all ? `${all}` : `${found.problems} of ${all}`;
   const title = all ? ["Problems", element("span.count", count)] : [badge("ok"), "No problems"];
-  fill(byId("problems"), element("h2", title), problems.length && list);
+  redraw(byId("problems"), element("h2", title), problems.length && list);
   list.scrollTop = scrolled;
 }
 
@@ -51,17 +54,21 @@ export function drawProxies({ proxies, found }) {
 
 const more = (count) => count > 0 && element("li.dim", `and ${count.toLocaleString("en")} more: search to find them`);
 
-export function drawDetails({ gateways, listeners, routes, backends }, id, onClose, searchFor) {
+export function drawDetails({ gateways, listeners, routes, backends, details }, id, onClose, searchFor) {
   const node = [...gateways, ...listeners, ...routes, ...backends].find((each) => each.id === id);
   byId("details").hidden = !node;
   if (!node) return;
   const isListener = listeners.includes(node);
   const isUnserved = node.gateways && !node.listeners.length;
-  fill(
+  const { rules = [], ruleCount = 0, ...source } = details?.id === id ? details : {};
+  const rule = (each) => element("div.rule", element("p", each.match), element("p", `→ ${each.action}`), fieldAndPlace(each));
+  const cut = ruleCount > rules.length && `The first ${rules.length} of ${counted(ruleCount, "rule")}. Explain a URL to find its rule.`;
+  redraw(
     byId("details"),
     element("h2", badge(node.status), isListener ? `Listener ${node.name}` : node.id, button("link.close", onClose, "Close")),
     node.note && element(`p.result.${node.status}`, node.note),
     facts([
+      ["File", placeOf(source)],
       ["In", isListener && node.object],
       ["Address", node.addresses],
       ["Takes", isListener && `${node.protocol} on port ${node.port}, for ${node.hostname ?? "any host"}`],
@@ -69,7 +76,7 @@ export function drawDetails({ gateways, listeners, routes, backends }, id, onClo
       ["Ready", node.readyEndpoints !== undefined && counted(node.readyEndpoints, "endpoint")],
       ["Hosts", node.hostnames],
       ["Parents", node.gateways, isUnserved && element("span.dim", "No listener serves a rule of it.")],
-      ["Rules", node.rules?.map(([match, action]) => element("p.rule", match, element("span.dim", `→ ${action}`)))],
+      ["Rules", cut && element("b", cut), rules.map(rule)],
     ]),
     button("link", () => searchFor(isListener ? `${node.gateway} ${node.name}` : node.id), "Search for this"),
   );
