@@ -3,6 +3,7 @@
 import re
 
 from isoline.api.kinds import KINDS
+from isoline.api.schema.declarations import IntOrString
 from tests.support.generate import HOSTILE
 
 ORDINARY = {
@@ -11,6 +12,7 @@ ORDINARY = {
         *("5s", "100ms", "1", "1.5", "100Mi", "https://a.example.com", "GET", "spiffe://example.com/a"),
     ],
     int: [1, 2, 10, 100, 302, 503],
+    IntOrString: [8080, "http"],
     float: [1.0, 1.5],
     bool: [True, True, False],
     dict: [{}],

@@ -212,8 +212,7 @@ JUNK = st.recursive(
 def draw_like(draw, bare):
     """Mostly the declared shape, with junk anywhere."""
     if draw(st.integers(0, 9)) < 9:
-        if hasattr(bare, "__struct_fields__"):
-            fields = fields_of(bare, "")
+        if hasattr(bare, "__struct_fields__") and (fields := fields_of(bare, "")):
             chosen = draw(st.lists(st.sampled_from(range(len(fields))), min_size=1, max_size=3))
             return {fields[n].key: draw_like(draw, fields[n].type) for n in chosen}
         if getattr(bare, "__origin__", None) is tuple:
