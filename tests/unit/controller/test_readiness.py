@@ -1,22 +1,27 @@
 """The leader's verdicts, from proxies that are no more than what a follower says of them."""
 
+import asyncio
 import json
 from types import SimpleNamespace
 
 import pytest
 
 from isoline.config.keys import Config
+from isoline.controller.readiness import readiness
 from isoline.controller.readiness.expected_proxies import ExpectedProxies
 from isoline.controller.readiness.progress import LocalReplica, ProgressUpdate, ProxyProgress, RemoteReplica
 from isoline.controller.readiness.readiness import Readiness
 from isoline.identity import Ref
+from isoline.model.sidecars import sidecars_in
 from isoline.pipeline import Changes
 from isoline.render.output import Kind
 from isoline.xds.delta.server import DiscoveryServer
 from isoline.xds.progress import PendingChange, RefusalReport
+from tests.support.api_server import in_event_loop
 from tests.support.documents import backend, gateway, gateway_api, https, listener, route, rule
 from tests.support.pki import Certificate
 from tests.support.policies import child, policy, ruled
+from tests.support.proxyless import service_parent
 from tests.support.replicas import GATEWAY, ready_of
 from tests.support.world import World, ref_of
 
@@ -32,8 +37,8 @@ def pod(name, address="192.0.2.1", **conditions):
 
 
 class Leader:
-    def __init__(self, *documents):
-        self.world, self.follower = World(), RemoteReplica()
+    def __init__(self, *documents, **settings):
+        self.world, self.follower = World(**settings), RemoteReplica()
         self.xds = DiscoveryServer(None)
         self.local = LocalReplica(self.xds, self.world.pipeline.objects)
         self.roster = ExpectedProxies(Config(), "isoline-system", GATEWAY)
@@ -46,9 +51,9 @@ class Leader:
         self.xds.publish(changes.updates)
         self.readiness.published(changes)
 
-    def hear(self, *proxies):
-        self.follower.apply(ProgressUpdate(dict(self.local.spans), [(GATEWAY, proxies)]))
-        self.followers.on_change(GATEWAY)
+    def hear(self, *proxies, of=GATEWAY):
+        self.follower.apply(ProgressUpdate(dict(self.local.spans), [(of, proxies)]))
+        self.followers.on_change(of)
 
     def list_pods(self, *pods, name="slice"):
         raw = json.dumps({"endpoints": pods}).encode()
@@ -121,6 +126,39 @@ def test_a_slow_backend_holds_back_its_own_route_through_later_edits_and_no_othe
     same["metadata"]["generation"] = 2
     leader.put(same, route("other", rule("a"), hostnames=["other.test"]))
     assert [leader.ready(each)["reason"] for each in (WEB, "HTTPRoute/other")] == ["Pending", "Ready"]
+
+
+@pytest.mark.parametrize(
+    ("stuck", "reason"),
+    [
+        (proxy("stuck", PendingChange(0, None, "lags")), "Pending"),
+        (proxy("stuck", refusals=(RefusalReport("a rule", "stuck", (ref_of(WEB),)),)), "Refused"),
+    ],
+)
+@in_event_loop
+async def test_another_namespaces_sidecar_holds_a_producer_route_briefly_and_unnamed(
+    stuck, reason, monkeypatch
+):
+    monkeypatch.setattr(readiness, "_OTHERS_SECONDS", 0)
+    leader, woken = Leader(mesh=True), asyncio.Event()
+    leader.readiness.on_change = lambda _: woken.set()
+    for generation in 1, 2:
+        producer = route("web", rule("a"), parentRefs=[service_parent("a")])
+        producer["metadata"]["generation"] = generation
+        leader.put(producer)
+        leader.hear(of=sidecars_in("shop"))
+        leader.hear(stuck, of=sidecars_in("blog"))
+        assert leader.ready()["reason"] == reason and "stuck" not in leader.ready()["message"]
+        leader.hear(proxy("sound"), of=sidecars_in("shop"))
+        woken.clear()
+        assert leader.ready()["reason"] == "Pending" and "stuck" not in leader.ready()["message"]
+        await asyncio.wait_for(woken.wait(), 10)
+        assert leader.ready()["reason"] == "Ready"
+    stored = leader.status(WEB)
+    leader.hear(of=sidecars_in("shop"))
+    assert leader.ready(WEB, stored)["reason"] == "Ready"
+    leader.hear(proxy("sound"), stuck, of=sidecars_in("default"))
+    assert leader.ready()["reason"] == reason and "stuck" in leader.ready()["message"]
 
 
 def test_many_lagging_proxies_make_a_short_message():

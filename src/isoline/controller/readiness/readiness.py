@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from isoline.controller.readiness.expected_proxies import ExpectedProxies
 from isoline.controller.readiness.progress import LocalReplica, ProxyProgress, Replica, rest_after, serving
 from isoline.controller.readiness.replicas import Followers
@@ -16,7 +18,7 @@ from isoline.identity import Ref
 from isoline.kube.client import Json
 from isoline.model.record import Origin
 from isoline.model.reports import Condition, Finding, Report
-from isoline.model.sidecars import ALL_SIDECARS, MESH
+from isoline.model.sidecars import ALL_SIDECARS, MESH, sidecars_in
 from isoline.nack_owners import NackOwners, StatusTarget, owners_of
 from isoline.pipeline import Changes, Pipeline
 from isoline.status.document import conditions_of
@@ -38,6 +40,11 @@ _NO_SIDECARS = not_ready("NoProxies", "No sidecar that would follow the route is
 _FAILED_CLOSED = not_ready(
     "NotProgrammed", "A host answers 500 because of a bug in isoline: see the controller's log"
 )
+_OTHERS_SECONDS = 30
+"""How long a producer route waits for the sidecars of other namespaces."""
+_OTHERS_BEHIND = not_ready(_PENDING, "Sidecars in other namespaces do not serve this generation yet")
+_OTHERS_REFUSE = not_ready(_REFUSED, "Sidecars in other namespaces refuse it: see the controller's log")
+_PRODUCED = replace(SERVED, message="Sidecars serve this generation, except any stuck in other namespaces")
 _MAX_NAMED = 5
 _REVIEWS_AT_A_TIME = 200
 _LONGEST_REFUSAL = 1000
@@ -62,6 +69,8 @@ class Readiness:
         self._followers, self._expected_proxies = followers, expected_proxies
         self._waiting: dict[Ref, dict[tuple[Ref, str], Condition]] = {}
         """For each object, the False conditions that may still turn True, by Gateway and listener."""
+        self._patience: dict[Ref, asyncio.TimerHandle] = {}
+        """For each object that other namespaces' sidecars have held back. Cancelled once it has run out."""
         self._reports: dict[Ref, Report] = {}
         """The reports as last published. During a long compile, the model already has newer ones."""
         self._uids: dict[Ref, str] = {}
@@ -84,6 +93,8 @@ class Readiness:
             self._nack_owners.clear()
         for ref, report in changes.reports.items():
             self._waiting.pop(ref, None)
+            if timer := self._patience.pop(ref, None):
+                timer.cancel()
             if report:
                 self._reports[ref] = report
             else:
@@ -118,6 +129,8 @@ class Readiness:
         for ready_target, (section, held) in zip(targets, sections, strict=True):
             if ready_target.gateway.kind != "Service":  # We cannot know its proxyless clients.
                 served = served_by(self._uids.get(each, "") for each in ready_target.gateways)
+                if ready_target.gateway == ALL_SIDECARS:
+                    served = _PRODUCED
                 is_latched = was_ready(held, report.generation, served)
                 conditions = [
                     self._condition(ref, ready_target._replace(gateway=each), section, is_latched)
@@ -156,7 +169,8 @@ class Readiness:
         if ref in self._closed:
             return _FAILED_CLOSED
         target = (ref, ready_target.listener)
-        if is_latched and not any(self._refusals(ready_target.gateway, target)):
+        own = sidecars_in(ref.namespace) if ready_target.gateway == ALL_SIDECARS else ready_target.gateway
+        if is_latched and not any(self._refusals(own, target, self._proxies_of(own))):
             return SERVED
         condition = self._proxy_condition(ready_target.gateway, target)
         if not condition.status:
@@ -167,8 +181,36 @@ class Readiness:
         return condition
 
     def _proxy_condition(self, gateway: Ref, target: StatusTarget) -> Condition:
-        proxies = self._proxies_of(gateway)
-        if refusals := sorted(set(self._refusals(gateway, target))):
+        if gateway == ALL_SIDECARS:
+            return self._producer_condition(target)
+        return self._verdict(gateway, target, self._proxies_of(gateway))
+
+    def _producer_condition(self, target: StatusTarget) -> Condition:
+        """Any pod can pose as a sidecar. So other namespaces hold a route back only briefly, and unnamed."""
+        ref = target[0]
+        own = self._proxy_condition(sidecars_in(ref.namespace), target)
+        if own.reason in (_PENDING, _REFUSED) or not (connected := self._proxies_of(ALL_SIDECARS).connected):
+            return own
+        reasons = set()
+        for each in connected:
+            reasons.add(self._verdict(ALL_SIDECARS, target, _GatewayProxies([each], [])).reason)
+            if SERVED.reason in reasons and len(reasons) > 1:
+                break
+        if SERVED.reason not in reasons:
+            return _OTHERS_REFUSE if _REFUSED in reasons else _OTHERS_BEHIND
+        return SERVED if len(reasons) == 1 or self._has_waited_enough(ref) else _OTHERS_BEHIND
+
+    def _has_waited_enough(self, ref: Ref) -> bool:
+        def run_out() -> None:
+            self._patience[ref].cancel()
+            self.on_change(ref)
+
+        if ref not in self._patience:
+            self._patience[ref] = asyncio.get_running_loop().call_later(_OTHERS_SECONDS, run_out)
+        return self._patience[ref].cancelled()
+
+    def _verdict(self, gateway: Ref, target: StatusTarget, proxies: _GatewayProxies) -> Condition:
+        if refusals := sorted(set(self._refusals(gateway, target, proxies))):
             return not_ready(_REFUSED, _listed(refusals))
         if not (proxies.connected or proxies.absent):
             return _NO_SIDECARS if gateway.kind == MESH else _NO_PROXIES
@@ -192,10 +234,10 @@ class Readiness:
                     at_fault = gateway if gateway in owners else min(owners)
                     yield f"Proxy {proxy.name} refuses {refusal.what}: see the status of {at_fault}"
 
-    def _refusals(self, gateway: Ref, target: StatusTarget) -> Iterator[str]:
+    def _refusals(self, gateway: Ref, target: StatusTarget, proxies: _GatewayProxies) -> Iterator[str]:
         """The messages name no Envoy, because what one Envoy NACKs is withheld from the others too."""
         fingerprint = self._local.fingerprints.get(target[0], -1)
-        for replica, proxy in self._proxies_of(gateway).connected:
+        for replica, proxy in proxies.connected:
             for refusal in proxy.refusals:
                 if fingerprint in replica.spans and target in self._owners_of(gateway, refusal).at_fault:
                     yield _refusal_message(refusal)
