@@ -55,12 +55,13 @@ class Renderer:
         ports = graph.map(model.all_ports, filter_chains.without_discovered)
         self._filters = graph.map(ports, self._port_filters)
         output(Kind.FILTER, graph.map(graph.group(self._filters, _filters_by_name), _only))
+        quic_chains = graph.map(model.terminations, self._quic_chain)
+        self._over_quic = graph.map(quic_chains, lambda *_: True)
         chains = graph.map(model.terminations, self._discovered_chain)
         output(Kind.CHAIN, graph.map(graph.group(chains, _chain_by_name), _only))
         self._discovered = graph.group(chains, lambda key, chain: [(key.port, chain)])
         by_port = graph.map(ports, self._listener)
         output(Kind.LISTENER, by_port, lambda key: (key.gateway, listener_name(key)))
-        quic_chains = graph.map(model.terminations, self._quic_chain)
         output(Kind.SECRET, graph.map(graph.group(quic_chains, _quic_secrets), _only))
         quic_ports = graph.group(quic_chains, lambda key, chain: [(key.port, chain)])
         by_port = graph.map(quic_ports, self._quic_listener)
@@ -123,13 +124,17 @@ class Renderer:
 
     def _discovered_chain(self, key: HostKey, chain: Chain) -> DiscoveredChain | None:
         if filter_chains.is_discovered(chain) and (filters := self._filters.get(key.port)):
-            return filter_chains.discovered_chain(key, chain, filters, self._settings)
+            return filter_chains.discovered_chain(key, chain, filters, self._has_quic(key), self._settings)
         return None
+
+    def _has_quic(self, key: HostKey) -> bool:
+        return bool(self._over_quic.get(key))
 
     def _listener(self, key: PortKey, port: Port) -> Resource | None:
         if key.transport is Transport.TCP and (filters := self._filters.get(key)):
             chains, telemetry = self._discovered.members(key), self._telemetry(key)
-            listener = listeners.tcp_listener(key, port, filters, chains, self._settings, telemetry)
+            own = filter_chains.rendered_chains(key, port, filters, self._has_quic, self._settings)
+            listener = listeners.tcp_listener(key, port, own, chains, self._settings, telemetry)
             return replace(listener, is_guess=port.client_address.is_guess)
         stream = self._model.streams.get(HostKey(key, ANY_HOST))
         return listeners.udp_listener(key, port, stream, self._settings) if stream else None

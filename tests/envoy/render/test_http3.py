@@ -143,6 +143,22 @@ def test_a_new_host_or_certificate_leaves_open_connections_alone(live):
         eventually(lambda: fate(live, "new.example.com") == "a")
 
 
+@pytest.mark.parametrize("hostname", [SHOP, "*.example.com"])
+def test_it_is_offered_only_while_the_handshake_can_succeed(live, hostname):
+    live.become(edge(d.https(hostname=hostname)), live.backends("a"), d.route("a", d.rule("a")))
+    for key, offer in (ed25519.Ed25519PrivateKey.generate(), None), (None, OFFER):
+        live.put(AUTHORITY.issue(hostname, key=key).secret())
+        eventually(lambda offer=offer: live.get(SHOP, tls=True).headers.get("alt-svc") == offer)
+
+
+def test_it_is_not_offered_for_a_host_that_is_limited_to_tls_1_2(live):
+    old = h.secure(h.to("a"), fqdn="old.example.com", tls={"maximumProtocolVersion": "1.2"})
+    live.become(edge(), live.backends("a"), d.route("a", d.rule("a")), old)
+    eventually(lambda: live.get(SHOP, tls=True).headers.get("alt-svc") == OFFER)
+    answer = live.get("old.example.com", tls=True)
+    assert (answer.fate, answer.headers.get("alt-svc")) == ("a", None)
+
+
 def service_ports(world):
     proxy = world.model.proxies.get(ref_of("Gateway/gateway"))
     service = manifests(proxy, spec("{}"), Installation("xds", 1, "envoy", "isoline"), "")["Service"]

@@ -43,7 +43,7 @@ class ManagerVariant(NamedTuple):
 
     tls: bool
     forwarded: tuple[str, ...] | None
-    validates_clients: bool = False
+    offers_http3: bool = False
     quic_chain: str | None = None
     """Over QUIC, Envoy does not know a connection's chain, so the manager holds its name."""
 
@@ -51,13 +51,13 @@ class ManagerVariant(NamedTuple):
 def quic_variant(chain: Chain) -> ManagerVariant:
     """Routes know an exact host's connections by their server name, so those chains share one."""
     name = chain.server_name if is_wildcard(chain.server_name) else "exact"
-    return ManagerVariant(tls=True, forwarded=None, quic_chain=over_quic(name))
+    return ManagerVariant(tls=True, forwarded=None, offers_http3=True, quic_chain=over_quic(name))
 
 
-def variant_of(chain: Chain) -> ManagerVariant:
+def variant_of(chain: Chain, offers_http3: bool) -> ManagerVariant:
     validation = chain.termination.client_validation if chain.termination else None
     return ManagerVariant(
-        chain.termination is not None, validation.forwarded if validation else None, bool(validation)
+        chain.termination is not None, validation.forwarded if validation else None, offers_http3
     )
 
 
@@ -71,7 +71,7 @@ def http_filter(
     listener = listener_name(key)
     chain = variant.quic_chain or "%FILTER_CHAIN_NAME%"
     internal_headers = connection_headers(chain, "%REQUESTED_SERVER_NAME%") if variant.tls else {}
-    offer = [_alt_svc(key.number)] if port.http3 and not variant.validates_clients else []
+    offer = [_alt_svc(key.number)] if variant.offers_http3 else []
     internal_headers[SCOPE_HEADER] = f"{listener}/%REQ(:AUTHORITY)%"
     manager = HttpConnectionManager(
         stat_prefix=listener,

@@ -9,7 +9,7 @@ The other chains stay in the listener under their server name, by which routes t
 """
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from envoy.config.core.v3.extension_pb2 import TypedExtensionConfig
 from envoy.config.listener.v3.listener_components_pb2 import FilterChain
@@ -64,7 +64,8 @@ def port_filters(key: PortKey, port: Port, settings: RenderSettings, telemetry: 
     Its name has a hash, so new settings drain them too.
     """
     by_variant, resources = {}, []
-    for variant in dict.fromkeys(variant_of(chain) for chain in port.chains if chain.http):
+    variants = (variant_of(each, offer) for each in port.chains if each.http for offer in (False, port.http3))
+    for variant in dict.fromkeys(variants):
         entry = http_filter(key, port, variant, telemetry, settings)
         if variant.tls:
             packed = entry["typed_config"]
@@ -86,22 +87,29 @@ def own_chains(port: Port) -> list[Chain]:
 
 
 def rendered_chains(
-    key: PortKey, port: Port, filters: PortFilters, settings: RenderSettings
+    key: PortKey,
+    port: Port,
+    filters: PortFilters,
+    has_quic: Callable[[HostKey], bool],
+    settings: RenderSettings,
 ) -> Iterator[bytes]:
     for chain in own_chains(port):
+        host = HostKey(key, chain.server_name)
         if chain.http:
-            yield _head(chain, settings) + filters.by_variant[variant_of(chain)]
+            yield (
+                _head(chain, settings) + filters.by_variant[variant_of(chain, port.http3 and has_quic(host))]
+            )
         else:
-            stream = FilterChain(filters=[tcp_filter(HostKey(key, chain.server_name))])
+            stream = FilterChain(filters=[tcp_filter(host)])
             yield _head(chain, settings) + serialize(stream)
 
 
 def discovered_chain(
-    key: HostKey, chain: Chain, filters: PortFilters, settings: RenderSettings
+    key: HostKey, chain: Chain, filters: PortFilters, has_quic: bool, settings: RenderSettings
 ) -> DiscoveredChain:
     assert chain.termination
     socket = downstream_socket(chain.termination, chain.http, settings)
-    body = serialize(FilterChain(transport_socket=socket)) + filters.by_variant[variant_of(chain)]
+    body = serialize(FilterChain(transport_socket=socket)) + filters.by_variant[variant_of(chain, has_quic)]
     name = f"{host_name(key)}/{digest(body)}"
     named = resource(Kind.CHAIN, name, body + serialize(FilterChain(name=name)))
     secrets = tuple(map(secret_name, chain.termination.certificates))

@@ -20,7 +20,7 @@ from isoline.render.listeners.chain_matcher import (
     with_entries,
 )
 from isoline.render.listeners.connection_manager import scope_subscriber
-from isoline.render.listeners.filter_chains import DiscoveredChain, PortFilters, own_chains, rendered_chains
+from isoline.render.listeners.filter_chains import DiscoveredChain, own_chains
 from isoline.render.listeners.streams import UDP_SOCKET, clusters_of, udp_filter
 from isoline.render.names import listener_name
 from isoline.render.output import Kind, Resource, embed, resource
@@ -43,7 +43,7 @@ _TYPE_OF_SERVICE, _TRAFFIC_CLASS = (0, 1), (41, 67)
 def tcp_listener(
     key: PortKey,
     port: Port,
-    filters: PortFilters,
+    own: Iterable[bytes],
     discovered: Iterable[DiscoveredChain],
     settings: RenderSettings,
     telemetry: Telemetry,
@@ -63,11 +63,11 @@ def tcp_listener(
         filter_chains=[{"name": REFUSED}] if has_matcher else (),
         **socket_fields(name, port, "TCP", settings),
     )
-    own = (embed(_CHAINS_FIELD, each) for each in rendered_chains(key, port, filters, settings))
+    pieces = (embed(_CHAINS_FIELD, each) for each in own)
     ordered = sorted(discovered, key=attrgetter("resource.name"))
     entries = with_entries([each.entry for each in ordered]) if ordered else b""
     clusters = (upstream.name for upstream in telemetry.upstreams())
-    listener = resource(Kind.LISTENER, name, b"".join([serialize(head), *own, entries]), clusters)
+    listener = resource(Kind.LISTENER, name, b"".join([serialize(head), *pieces, entries]), clusters)
     chains = {each.resource.name: each.resource for each in ordered}
     return replace(listener, chains=chains) if port.tls else listener
 
