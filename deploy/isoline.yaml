@@ -2706,7 +2706,7 @@ data:
       resources:
         requests:
           cpu: 10m
-          memory: 48Mi
+          memory: 80Mi
     proxyless:
       enabled: false
       port: 8002
@@ -2995,7 +2995,7 @@ spec:
         app.kubernetes.io/name: isoline
         app.kubernetes.io/version: 0.1.0
       annotations:
-        isoline.dev/config-checksum: 9178363c7fb4579fb5d28811e510df3b91925be331f1981444276ed3a5278262
+        isoline.dev/config-checksum: 628282d64c98afb6d82f592f022d9d7607179c6b296737b3aecd3d66e68397f7
         prometheus.io/port: "8000"
         prometheus.io/scrape: "true"
     spec:

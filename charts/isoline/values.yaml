@@ -75,7 +75,7 @@ mesh:
   resources:
     requests:
       cpu: 10m
-      memory: 48Mi
+      memory: 80Mi
 
 # Refuses malformed objects as they are applied: see docs/admission.md. Off with config.shadow.
 admission:
