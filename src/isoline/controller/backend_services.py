@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 
 import msgspec
 
@@ -11,16 +10,16 @@ from isoline.api.gateway.backends import XBackend, xbackend_label
 from isoline.api.kubernetes.core import XBACKEND_LABEL
 from isoline.api.schema.resource import Resource
 from isoline.compile.findings import blockers
+from isoline.controller.reconciling import keep_reconciled
 from isoline.controller.work_queue import WorkQueue
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
-from isoline.kube.errors import KubeError, NotFoundError
+from isoline.kube.errors import NotFoundError
 from isoline.kube.resource import ApiResource
 from isoline.kube.watch import Watch
 
 _SERVICES = ApiResource("v1", "Service", "services")
 _WRITERS = 4
-_RETRY_SECONDS = 5
 
 
 class BackendServices:
@@ -52,17 +51,11 @@ class BackendServices:
         self._owners, self._live = {}, {}
         selections = (Selection(namespace, labels=XBACKEND_LABEL) for namespace in self._namespaces or [""])
         watches = [Watch(self._client, _SERVICES, self._observe, each) for each in selections]
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for watch in watches:
-                    tasks.create_task(watch.run())
-                for watch in watches:
-                    await watch.synced.wait()
-                async with self._queue.running(self._work_off_queue):
-                    for ref in self._backends:
-                        self._queue.add(ref)
-        finally:
-            self._client.problems.clear_all(self)
+        await keep_reconciled(self, self._client, watches, self._queue, self._reconsider_all, self._reconcile)
+
+    def _reconsider_all(self) -> None:
+        for ref in self._backends:
+            self._queue.add(ref)
 
     def _observe(self, ref: Ref, raw: bytes | None) -> None:
         self._record(ref, msgspec.json.decode(raw) if raw else None)
@@ -81,20 +74,9 @@ class BackendServices:
                 self._live.setdefault(owner, {})[ref] = service["spec"]
                 self._queue.add(owner[0])
 
-    async def _work_off_queue(self) -> None:
-        while True:
-            ref = await self._queue.get()
-            try:
-                if backend := self._backends.get(ref):
-                    await self._reconcile(backend)
-            except KubeError as error:
-                self._client.problems.report((self, ref), error)
-                asyncio.get_running_loop().call_later(_RETRY_SECONDS, partial(self._queue.add, ref))
-            else:
-                self._client.problems.clear((self, ref))
-            self._queue.done(ref)
-
-    async def _reconcile(self, backend: XBackend) -> None:
+    async def _reconcile(self, backend_ref: Ref) -> None:
+        if (backend := self._backends.get(backend_ref)) is None:
+            return
         manifest = _service(backend)
         held = dict(self._live.get((backend.ref, backend.metadata.uid), {}))
         if not held:

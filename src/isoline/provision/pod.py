@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -26,6 +27,10 @@ from isoline.trust.tokens import AUDIENCE
 
 IMAGE_USER = 65532
 """Of isoline's image, and of Envoy's distroless one."""
+POD_ENV = (
+    {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+    {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+)
 _ZONE_LABEL = "topology.kubernetes.io/zone"
 _DEFAULT_REQUESTS = {"cpu": "50m", "memory": "64Mi"}
 _DEFAULT_DRAIN_DELAY = 65
@@ -91,7 +96,10 @@ def pod_template(proxy: Proxy, parameters: ParametersSpec, installation: Install
         "containers": [_drain(installation.drain_image, delay, timeout, parameters.resources or Resources())],
         "terminationGracePeriodSeconds": delay + timeout + 10,
         "imagePullSecrets": [{"name": secret} for secret in pull_secrets] or None,
-        "volumes": [{"name": "admin", "emptyDir": {"medium": "Memory"}}, _credentials_volume(name)],
+        "volumes": [
+            {"name": "admin", "emptyDir": {"medium": "Memory"}},
+            credentials_volume("credentials", name, AUDIENCE),
+        ],
     }
     placement = _placement(proxy.gateway, parameters.placement_policy or PlacementPolicy())
     return {"metadata": metadata, "spec": without_unset(spec | placement)}
@@ -126,19 +134,9 @@ def _envoy(gateway: Ref, parameters: ParametersSpec, installation: Installation)
         "name": "envoy",
         "image": image.image or installation.envoy_image,
         "imagePullPolicy": image.pull_policy,
-        "command": ["/usr/local/bin/envoy"],
-        "args": [
-            *("--service-node", "$(POD_NAME)"),
-            *("--concurrency", str(workers)),
-            "--disable-hot-restart",
-            *("--log-level", "warn"),
-            *("--file-flush-interval-msec", "1000"),
-            *(["--drain-time-s", str(listener_drain)] if listener_drain else []),
-            *("--config-yaml", json.dumps(config, separators=(",", ":"))),
-        ],
+        **envoy_command(config, workers, ["--drain-time-s", str(listener_drain)] if listener_drain else []),
         "env": [
-            {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
-            {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+            *POD_ENV,
             # Since 1.35, Kubernetes copies this label from the node.
             {"name": "ZONE", "valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['{_ZONE_LABEL}']"}}},
             # With no limit, this is the node's allocatable memory.
@@ -149,12 +147,7 @@ def _envoy(gateway: Ref, parameters: ParametersSpec, installation: Installation)
             {"name": "metrics", "containerPort": METRICS_PORT, "protocol": "TCP"},
         ],
         # No liveness probe: an Envoy that waits for its configuration gains nothing by a restart.
-        "readinessProbe": {
-            "httpGet": {"path": monitoring.READINESS_PATH, "port": READINESS_PORT},
-            "periodSeconds": 1,
-            "timeoutSeconds": 2,
-            "failureThreshold": 5,
-        },
+        "readinessProbe": readiness_probe(READINESS_PORT, failures=5),
         "resources": resources,
         "securityContext": _RESTRICTED,
         "volumeMounts": [
@@ -163,6 +156,27 @@ def _envoy(gateway: Ref, parameters: ParametersSpec, installation: Installation)
         ],
     }
     return without_unset(container)
+
+
+def envoy_command(config: Json, workers: int, options: Sequence[str] = ()) -> Json:
+    """The container needs `POD_ENV`."""
+    return {
+        "command": ["/usr/local/bin/envoy"],
+        "args": [
+            *("--service-node", "$(POD_NAME)"),
+            *("--concurrency", str(workers)),
+            "--disable-hot-restart",
+            *("--log-level", "warn"),
+            *("--file-flush-interval-msec", "1000"),
+            *options,
+            *("--config-yaml", json.dumps(config, separators=(",", ":"))),
+        ],
+    }
+
+
+def readiness_probe(port: int, failures: int) -> Json:
+    request = {"path": monitoring.READINESS_PATH, "port": port}
+    return {"httpGet": request, "periodSeconds": 1, "timeoutSeconds": 2, "failureThreshold": failures}
 
 
 def _workers(resources: Resources) -> int:
@@ -199,10 +213,10 @@ def _drain(image: str, delay: int, timeout: int, envoy_resources: Resources) -> 
     }
 
 
-def _credentials_volume(config_map: str) -> Json:
-    token = {"path": bootstrap.TOKEN_FILE, "audience": AUDIENCE, "expirationSeconds": 3600}
+def credentials_volume(name: str, config_map: str, audience: str) -> Json:
+    token = {"path": bootstrap.TOKEN_FILE, "audience": audience, "expirationSeconds": 3600}
     sources = [{"configMap": {"name": config_map}}, {"serviceAccountToken": token}]
-    return {"name": "credentials", "projected": {"sources": sources}}
+    return {"name": name, "projected": {"sources": sources}}
 
 
 def _placement(gateway: Ref, placement: PlacementPolicy) -> Json:

@@ -1,12 +1,11 @@
 """What a pod of the mesh gets: Envoy as a sidecar, and the redirection of its calls to Services."""
 
-import json
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network, IPv6Network
 
 from isoline.provision.metadata import Json
-from isoline.provision.pod import Installation
-from isoline.render.bootstrap import bootstrap, monitoring
+from isoline.provision.pod import POD_ENV, Installation, credentials_volume, envoy_command, readiness_probe
+from isoline.render.bootstrap import bootstrap
 from isoline.render.bootstrap.sidecar import (
     METRICS_PORT,
     OUTBOUND_PORT,
@@ -110,26 +109,10 @@ def _envoy(namespace: str, installation: Installation) -> Json:
         "name": _ENVOY,
         "image": installation.envoy_image,
         "restartPolicy": "Always",
-        "command": ["/usr/local/bin/envoy"],
-        "args": [
-            *("--service-node", "$(POD_NAME)"),
-            *("--concurrency", "2"),
-            "--disable-hot-restart",
-            *("--log-level", "warn"),
-            *("--file-flush-interval-msec", "1000"),
-            *("--config-yaml", json.dumps(config, separators=(",", ":"))),
-        ],
-        "env": [
-            {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
-            {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
-        ],
+        **envoy_command(config, workers=2),
+        "env": [*POD_ENV],
         # The kubelet starts nothing after Envoy until this passes. A restart would gain nothing.
-        "startupProbe": {
-            "httpGet": {"path": monitoring.READINESS_PATH, "port": READINESS_PORT},
-            "periodSeconds": 1,
-            "timeoutSeconds": 2,
-            "failureThreshold": 86400,
-        },
+        "startupProbe": readiness_probe(READINESS_PORT, failures=86400),
         "securityContext": _CONFINED | user,
         "volumeMounts": [
             {"name": _ADMIN_VOLUME, "mountPath": bootstrap.ADMIN_SOCKET.rpartition("/")[0]},
@@ -139,9 +122,7 @@ def _envoy(namespace: str, installation: Installation) -> Json:
 
 
 def _volumes() -> list[Json]:
-    token = {"path": bootstrap.TOKEN_FILE, "audience": SIDECAR_AUDIENCE, "expirationSeconds": 3600}
-    sources = [{"configMap": {"name": TRUST_CONFIG_MAP}}, {"serviceAccountToken": token}]
     return [
         {"name": _ADMIN_VOLUME, "emptyDir": {"medium": "Memory"}},
-        {"name": _CREDENTIALS_VOLUME, "projected": {"sources": sources}},
+        credentials_volume(_CREDENTIALS_VOLUME, TRUST_CONFIG_MAP, SIDECAR_AUDIENCE),
     ]

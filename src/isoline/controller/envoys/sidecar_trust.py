@@ -1,11 +1,9 @@
 """Keeps the xDS trust bundle in a ConfigMap of each namespace that has sidecars."""
 
-import asyncio
-from functools import partial
-
 import msgspec
 
 from isoline.config.keys import Config
+from isoline.controller.reconciling import keep_reconciled
 from isoline.controller.work_queue import WorkQueue
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
@@ -19,7 +17,6 @@ _NAMESPACES = ApiResource("v1", "Namespace", "namespaces", namespaced=False)
 _CONFIG_MAPS = ApiResource("v1", "ConfigMap", "configmaps")
 _NAMESPACE_GOING = "because it is being terminated"
 _WRITERS = 4
-_RETRY_SECONDS = 5
 
 
 class SidecarTrust:
@@ -44,16 +41,7 @@ class SidecarTrust:
             Watch(self._client, _CONFIG_MAPS, self._observe_config_map, Selection(namespace, fields=named))
             for namespace in self._config.watch_namespaces or [""]
         ]
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for watch in watches:
-                    tasks.create_task(watch.run())
-                for watch in watches:
-                    await watch.synced.wait()
-                async with self._queue.running(self._work_off_queue):
-                    self._reconsider_all()
-        finally:
-            self._client.problems.clear_all(self)
+        await keep_reconciled(self, self._client, watches, self._queue, self._reconsider_all, self._publish)
 
     def _reconsider_all(self) -> None:
         for namespace in self._labelled | self._live.keys():
@@ -73,23 +61,14 @@ class SidecarTrust:
             self._live[ref.namespace] = msgspec.json.decode(raw).get("data", {})
         self._queue.add(ref.namespace)
 
-    async def _work_off_queue(self) -> None:
-        while True:
-            namespace = await self._queue.get()
-            try:
-                await self._publish(namespace)
-            except KubeError as error:
-                if not (isinstance(error, NotFoundError) or _NAMESPACE_GOING in str(error)):
-                    self._client.problems.report((self, namespace), error)
-                asyncio.get_running_loop().call_later(_RETRY_SECONDS, partial(self._queue.add, namespace))
-            else:
-                self._client.problems.clear((self, namespace))
-            self._queue.done(namespace)
-
     async def _publish(self, namespace: str) -> None:
         is_needed = namespace in self._labelled or namespace in self._live
         if is_needed and not self._data.items() <= self._live.get(namespace, {}).items():
             labels = {"app.kubernetes.io/managed-by": "isoline"}
             metadata = {"namespace": namespace, "name": TRUST_CONFIG_MAP, "labels": labels}
             manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": self._data}
-            await self._client.apply(_CONFIG_MAPS, manifest)
+            try:
+                await self._client.apply(_CONFIG_MAPS, manifest)
+            except KubeError as error:
+                if not (isinstance(error, NotFoundError) or _NAMESPACE_GOING in str(error)):
+                    raise
