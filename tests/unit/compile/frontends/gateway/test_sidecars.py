@@ -33,6 +33,7 @@ PORTS = [
     {"name": "calls", "port": 7070, "appProtocol": "grpc"},
     {"name": "https", "port": 443},
     {"name": "db", "port": 5432, "appProtocol": "postgresql"},
+    {"name": "redis", "port": 6379},
     {"name": "dns", "port": 53, "protocol": "UDP"},
 ]
 ORDERS = service("orders", *PORTS, clusterIP="10.96.0.1")

@@ -31,7 +31,8 @@ from isoline.model.sidecars import ancestor_of, service_hostname, sidecars_for
 _APPLIED = (Compression, CookieRewrite, Cors, FaultInjection)
 """Any pod can read its sidecar's configuration, so none of these may hold a credential."""
 _HTTP = ("http", "kubernetes.io/ws", *HTTP2_APP_PROTOCOLS)
-_NOT_HTTP = ("grpcs", "https", "tcp", "tls", "wss")
+_DATABASES = ("mongo", "mongodb", "mysql", "postgres", "postgresql", "redis")
+_NOT_HTTP = ("grpcs", "https", "tcp", "tls", "wss", *_DATABASES)
 _STAND_IN_PORT = 80
 
 
