@@ -127,6 +127,8 @@ def test_each_gateway_has_its_own_format_or_else_the_configured_one(capfd):
     ("policy", "error"),
     [
         ({"text": "%NOPE%"}, "logFormatPolicy.text: has the unknown operator NOPE"),
+        ({"text": "%START_TIME(%n)%"}, "has the wrong argument"),
+        ({"text": "%START_TIME(%%-5n)%"}, "has the wrong argument"),
         ({"jsonFields": ["nope"]}, "logFormatPolicy.jsonFields[0]: must be a known field"),
         ({"text": "a", "jsonFields": ["path"]}, "must set only one of text and jsonFields"),
     ],

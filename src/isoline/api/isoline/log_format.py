@@ -43,7 +43,8 @@ _ARGUMENTS = {
     **dict.fromkeys(("REQ", "REQ_WITHOUT_QUERY", "RESP", "TRAILER"), _HEADERS),
     "ENVIRONMENT": r"\w+",
     "METADATA": r"(?:CLUSTER|DYNAMIC|LISTENER|ROUTE|UPSTREAM_HOST|VIRTUAL_HOST)(?::[-\w./]+)+",
-    "START_TIME": r"(?:[ -$&-~]|%[-_0^#]*[1-9]?[EO]?[A-DF-NP-Za-mo-z%])+",  # No form of %n, a line break.
+    # Envoy refuses every form of %n, a line break, even after another %.
+    "START_TIME": r"(?!.*%[-_0^#]*[1-9]*[EO]?n)(?:[ -$&-~]|%[-_0^#]*[1-9]?[EO]?[A-DF-NP-Za-z%])+",
     "UPSTREAM_FILTER_STATE": r"[-\w.]+(?::(?:PLAIN|TYPED))?",
 }
 _COMMAND = re.compile(r"%%|%(?P<name>[A-Z0-9_]+)(?:\((?P<argument>[^)]*)\)(?P<cut>:[0-9]{1,9})?)?%|%")
