@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 ADMIN_SOCKET = "admin.sock"
 _ARGUMENTS = (
     *("--disable-hot-restart", "--log-level", "critical", "--file-flush-interval-msec", "200"),
+    *("--component-log-level", "lua:error"),  # Nothing else says why a login failed.
     *("--drain-time-s", "30", "--concurrency", str(min(os.cpu_count() or 1, 2))),
 )
 _QUICK_EXITS_ALLOWED = 3

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from tests.support.controller import ISOLINE, total
-from tests.support.documents import flatten, gateway, listener, route, rule
+from tests.support.documents import document, flatten, gateway, listener, route, rule
 from tests.support.live import DEADLINE, accepts, eventually, private_address
 from tests.support.run import Run, is_alive
 
@@ -83,6 +83,21 @@ def test_a_fault_is_printed_once_and_so_is_its_end(isoline, site):
     write(site / "bad.yaml", route("bad", rule("one", "/mended")))
     isoline.prints("HTTPRoute/default/bad is fine now")
     assert isoline.output.count("spec.rules[0].matches[0].path.value") == 1
+
+
+def test_the_reason_for_a_failed_login_is_printed(isoline, site):
+    with socket.socket() as provider:  # It never listens.
+        provider.bind(("127.0.0.1", 0))
+        issuer = f"http://127.0.0.1:{provider.getsockname()[1]}"
+        login = {"issuer": issuer, "clientID": "web", "secretName": "sso"}
+        spec = {"targetRefs": [{"kind": "HTTPRoute", "name": "web"}], "oidcPolicy": login}
+        write(
+            site / "login.yaml",
+            document("isoline.dev/v1alpha1", "RoutePolicy", "sso", spec=spec),
+            document("v1", "Secret", "sso", stringData={"client-secret": "x" * 16}),
+        )
+        eventually(lambda: isoline.get().fate == 500)
+        isoline.prints(f"login of RoutePolicy/default/sso: {issuer}/.well-known/openid-configuration answers")
 
 
 @on_linux
