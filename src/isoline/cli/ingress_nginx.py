@@ -98,7 +98,10 @@ class Move:
             ]
         )
         if not found:
-            raise InputError("no Deployment or DaemonSet runs ingress-nginx, so its settings are unknown")
+            raise InputError(
+                "no Deployment or DaemonSet runs ingress-nginx, so its settings are unknown; "
+                "add the controller's manifests, which `helm get manifest` prints, or use --cluster"
+            )
         classes = {each.ref: each.classes(resources) for each in found}
         chosen = [each for each in found if not class_names or {*class_names} & {*classes[each.ref]}]
         if not chosen or any(each.flags != chosen[0].flags for each in chosen):

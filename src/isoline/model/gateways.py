@@ -202,7 +202,7 @@ class ConflictKind(enum.Enum):
     )
     CALLS = "refuses calls of {}, which protects them on the same Service"
     NOT_ALLOWED = "has no effect on the hosts of {}, whose allowedRoutes does not admit this namespace"
-    CLOSED_BY_POLICY = "is closed, because {} has a protection that cannot be enforced here"
+    CLOSED_BY_POLICY = "is closed, because {} has an error, or a protection that cannot be enforced here"
     ATTACHED_POLICY = "is covered by {}"
     """No finding, but a condition. It goes with the conflicts so that a report reads one table, not two."""
     NAMED_POLICY = "names {}"

@@ -64,6 +64,12 @@ def test_each_ingress_gets_an_outcome_and_its_reasons():
     assert lines[-1] == "Ingresses: 4 same, 1 different, 1 closed"
 
 
+def test_without_the_ingress_class_each_annotation_says_that_it_is_needed():
+    text = yaml.safe_dump_all([service("app"), of_nginx("a", auth_type="basic", use_regex="true")])
+    result = isoline("check", "-", "--all-classes", stdin=text)
+    assert result.stdout.count("only if the Ingress's IngressClass exists") == 2
+
+
 def test_the_arguments_and_the_load_balancer_become_values():
     internal = {"service.beta.kubernetes.io/aws-load-balancer-scheme": "internal"}
     pinned = {"metallb.io/loadBalancerIPs": "192.0.2.1"}
@@ -121,6 +127,7 @@ def test_one_of_several_controllers_is_chosen_by_its_class():
     ("objects", "message"),
     [
         ([CLASS], "no Deployment or DaemonSet runs ingress-nginx"),
+        ([], "add the controller's manifests"),
         ([CLASS, document("apps/v1", "Deployment", "odd", spec={"template": 1})], "no Deployment"),
         ([controller()], "no IngressClass has the controller k8s.io/ingress-nginx"),
         ([CLASS, controller("--annotations-prefix=example.com")], "--annotations-prefix"),

@@ -125,7 +125,7 @@ class Controller:
                 yield f"--{flag} has no equivalent"
         for flag, (_, kind) in _NAMING_FLAGS.items():
             if (ref := self.named(flag, kind)) and ref not in resources:
-                yield f"{ref}, which --{flag} names, was not found, so it is taken to be empty"
+                yield f"{ref}, which --{flag} names, was not found"
         if service is None:
             yield "the controller's Service was not found, so check who can reach isoline's load balancer"
             return

@@ -24,6 +24,7 @@ _PREFIX = "projectcontour.io/"
 _REDIRECT = "ingress.kubernetes.io/force-ssl-redirect"
 _ALLOW_HTTP = "kubernetes.io/ingress.allow-http"
 _MINIMUM = "tls-minimum-protocol-version"
+_NEEDS_NGINX_CLASS = "isoline reads it only if the Ingress's IngressClass exists and is ingress-nginx's"
 _KNOWN = (
     *("ingress.class", "websocket-routes", "response-timeout", "request-timeout"),
     *("retry-on", "num-retries", "per-try-timeout"),
@@ -139,6 +140,7 @@ class Annotations:
 
     def _report_foreign(self, key: str) -> None:
         origin = Origin(self._ref, ("metadata", "annotations", key))
+        why = _NEEDS_NGINX_CLASS if key.startswith(NGINX) else "only another controller reads it"
         if self.is_canary:
             if key == NGINX + "canary":
                 message = (
@@ -146,11 +148,7 @@ class Annotations:
                 )
                 self.findings.warn(origin, "IgnoredAnnotation", message)
         elif restricts_access(key, self._all):
-            message = (
-                "may be a protection, which only another controller can enforce, so every path answers 500; "
-                "remove it to serve them without"
-            )
+            message = f"may be a protection, so every path answers 500 while it is set; {why}"
             self.findings.fail(origin, "UnsupportedProtection", message)
         elif not (https_only(key, self._all[key]) or backend_protocol(key, self._all[key])):
-            message = "is another controller's, and has no effect here"
-            self.findings.warn(origin, "IgnoredAnnotation", message)
+            self.findings.warn(origin, "IgnoredAnnotation", f"has no effect here; {why}")

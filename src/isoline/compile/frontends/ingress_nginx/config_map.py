@@ -55,7 +55,7 @@ def read_config_map(ref: Ref, objects: Objects) -> ControllerSettings:
     settings = ControllerSettings(Origin(ref, ("data",)), entries_of(config_map) if config_map else {})
     if config_map is None:
         message = "is missing, though ingressNginx.configMap names it and it may hold protections"
-        findings.fail(settings.origin, "ConfigMapNotFound", message, ref)
+        findings.fail(Origin(ref), "ConfigMapNotFound", message, ref)
     else:
         findings.errors += blockers(config_map)
     for key, advice in _WITHOUT_EFFECT.items():

@@ -191,7 +191,7 @@ class IngressHosts:
         source, is_own = self._source, False
         for each in reasons:
             if each.origin.ref != self._spec.ref:
-                cause = f"{each.origin.ref} {format_field(each.origin.field)}"
+                cause = f"{each.origin.ref} {format_field(each.origin.field)}".rstrip()
                 each = replace(each, origin=self._spec, message=f"{cause} {each.message}")
             else:
                 is_own = True

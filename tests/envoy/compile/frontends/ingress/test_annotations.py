@@ -145,7 +145,7 @@ def test_another_controllers_annotation_gets_a_warning():
     }
     (finding,) = World(backend("app", 1), tuned).findings("Ingress/web")
     assert finding.startswith(
-        "warning: metadata.annotations.nginx.ingress.kubernetes.io/proxy-body-size: is another"
+        "warning: metadata.annotations.nginx.ingress.kubernetes.io/proxy-body-size: has no effect here"
     )
 
 

@@ -28,7 +28,7 @@ def serve(live, *more, ingress=None, **entries):
 def test_a_missing_config_map_closes_every_ingress_until_it_is_there(live):
     live.become(CLASS, live.backends("app"), app())
     assert live.get().fate == 503
-    assert "ConfigMap/edge/controller data is missing" in live.findings("Ingress/web")[0]
+    assert "ConfigMap/edge/controller is missing" in live.findings("Ingress/web")[0]
     live.put(config_map(worker_processes="4"))
     assert live.get().fate == "app"
     assert live.findings("Ingress/web") == live.findings("ConfigMap/edge/controller") == []
