@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from isoline.compile.findings import PolicyError
-from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, Annotations
+from isoline.compile.frontends.ingress_nginx.annotations import (
+    PREFIX,
+    UNSUPPORTED,
+    Annotations,
+    annotation_origin,
+)
 from isoline.compile.frontends.ingress_nginx.defaults import CHALLENGES
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.servers import Server
@@ -22,6 +27,11 @@ _LIMITS = {"limit-rps": "second", "limit-rpm": "minute"}
 def address_lists(source: Source) -> Iterator[Spec]:
     annotations = source.annotations
     lists = {"ipDenyPolicy": _DENY_LIST, "ipAllowPolicy": _allow_list(annotations)}
+    for name in _DENY_LIST, "allowlist-source-range":  # Unlike an empty whitelist, these close in nginx.
+        if PREFIX + name in source.ingress.metadata.annotations and not any(
+            each in annotations for each in (name, name.replace("allow", "white"))
+        ):
+            raise PolicyError(annotation_origin(annotations.ref, name), INVALID, "must not be empty")
     if exempt_clients(annotations) and has_authentication(source):
         del lists["ipAllowPolicy"]
     return (

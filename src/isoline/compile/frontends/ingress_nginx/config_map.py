@@ -101,14 +101,15 @@ def _client_address(settings: ControllerSettings, findings: Findings) -> ClientA
     except ValueError:
         message = "must be networks such as 192.0.2.0/24, with commas"
         raise PolicyError(settings.origin_of("proxy-real-ip-cidr"), UNSUPPORTED, message) from None
-    if networks:
-        return replace(source, trusted_networks=tuple(map(str, networks)))
+    if trusted := tuple(str(each) for each in networks if each.prefixlen):  # nginx's default is 0.0.0.0/0.
+        return replace(source, trusted_networks=trusted)
     message = (
         "would let any client choose its address, so only the nearest proxy is believed; "
         "list your proxies in proxy-real-ip-cidr"
     )
     findings.warn(settings.origin_of(key), IGNORED, message)
-    return replace(source, trusted_hops=1)
+    # That proxy speaks through its PROXY header, if it sends one, and passes the client's headers on unread.
+    return replace(source, trusted_networks=(_NO_PEER,)) if is_proxied else replace(source, trusted_hops=1)
 
 
 def _blocks(

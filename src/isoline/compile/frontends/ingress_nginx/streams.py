@@ -10,7 +10,8 @@ from isoline.api.kubernetes.ingress import Ingress, IngressPath
 from isoline.compile.default_gateway.attachment import HostClaim, PortClaim
 from isoline.compile.findings import Findings, PolicyError
 from isoline.compile.front_end import Inputs
-from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED
+from isoline.compile.frontends.ingress_nginx.access import address_lists, has_authentication
+from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, UNSUPPORTED
 from isoline.compile.frontends.ingress_nginx.config_map import entries_of
 from isoline.compile.frontends.ingress_nginx.locations import Source
 from isoline.compile.frontends.ingress_nginx.servers import Server
@@ -45,11 +46,15 @@ def with_passthrough(source: Source, server: Server, claim: HostClaim) -> HostCl
             _PASSTHROUGH, f"has no effect, since {server.hostname} belongs to the older {server.oldest}"
         )
         return claim
+    forwards = [rule for rule in claim.secure if isinstance(rule.action, Forward)]
+    controls = {one for rule in forwards for one in rule.access_controls}
     if owner is not own:
+        if controls:
+            message = f"does not protect TLS connections: {_PASSTHROUGH} in {owner.ref} takes them all"
+            source.findings.warn(claim.origin, IGNORED, message)
         return replace(claim, termination=None, wants_tls=False)
-    controls = {
-        one for rule in claim.secure if isinstance(rule.action, Forward) for one in rule.access_controls
-    }
+    if not forwards and (any(address_lists(source)) or has_authentication(source)):
+        raise PolicyError(origin, UNSUPPORTED, "cannot keep the protections of paths that reach no backend")
     filters = sorted((each for each in controls if isinstance(each, AddressFilter)), key=repr)
     if len(filters) < len(controls) or (claim.termination and claim.termination.client_validation):
         raise PolicyError(origin, UNSUPPORTED, "would take connections past the Ingress's authentication")

@@ -116,6 +116,11 @@ def test_passthrough_keeps_to_the_allow_list(live):
         eventually(lambda: fate() == "app")
         live.put(app(ssl_passthrough="true", server_snippet="allow 192.0.2.1; deny all;"))
         eventually(lambda: fate() is None)
+        moved = {"permanent_redirect": "https://example.net/", "whitelist_source_range": "192.0.2.1"}
+        live.put(app(ssl_passthrough="true", **moved))
+        eventually(lambda: fate() == 503)
+        live.put(app(ssl_passthrough="true"), app("older", "/other", whitelist_source_range="192.0.2.1"))
+        assert "does not protect TLS connections" in live.findings("Ingress/older")[0]
 
 
 def test_a_mirror(live):

@@ -155,6 +155,7 @@ def test_a_tcp_service_with_the_proxy_protocol_on_a_gateways_listener(live):
     [
         ({"use_forwarded_headers": "true"}, "10.0.0.1"),
         ({"use_forwarded_headers": "true", "proxy_real_ip_cidr": "127.0.0.0/8,10.0.0.0/8"}, "192.0.2.2"),
+        ({"use_forwarded_headers": "true", "proxy_real_ip_cidr": "0.0.0.0/0"}, "10.0.0.1"),
         ({"enable_real_ip": "true", "forwarded_for_header": "X-Client"}, "192.0.2.3"),
         ({"enable_real_ip": "true", "proxy_real_ip_cidr": "10.0.0.0/8"}, "127.0.0.1"),
     ],
@@ -163,7 +164,7 @@ def test_who_the_client_is(live, entries, client):
     serve(live, location_snippet="proxy_set_header X-Who $remote_addr;", **entries)
     headers = {"x-forwarded-for": "192.0.2.1, 192.0.2.2, 10.0.0.1", "x-client": "192.0.2.3"}
     eventually(lambda: live.get(headers=headers).seen["headers"]["x-who"] == client, seconds=10)
-    assert bool(live.findings("ConfigMap/edge/controller")) != ("proxy_real_ip_cidr" in entries)
+    assert bool(live.findings("ConfigMap/edge/controller")) != ("/8" in str(entries))
 
 
 @pytest.mark.parametrize(("key", "fate"), [("use_forwarded_headers", "app"), ("enable_real_ip", 308)])
@@ -193,3 +194,13 @@ def test_a_proxy_header_names_the_client_and_by_its_port_the_scheme():
         assert get(80).fate == 308
         seen = get(443).seen["headers"]
     assert [seen[f"x-forwarded-{each}"] for each in ("for", "proto", "port")] == ["192.0.2.1", "https", "443"]
+
+
+@pytest.mark.parametrize(("trusted", "fate"), [("", 403), ("0.0.0.0/0", 403), ("192.0.2.1", "app")])
+def test_the_client_that_a_proxy_header_names_is_no_proxy_unless_it_is_listed(trusted, fate):
+    entries = {"use_proxy_protocol": "true", "use_forwarded_headers": "true", "proxy_real_ip_cidr": trusted}
+    with Live(**NAMED) as live:
+        serve(live, ingress=app(whitelist_source_range="192.0.2.3"), **entries)
+        with live.connect() as connection:
+            connection.sendall(b"PROXY TCP4 192.0.2.1 192.0.2.2 1000 80\r\n")
+            assert exchange(connection, "example.com", headers={"x-forwarded-for": "192.0.2.3"}).fate == fate
