@@ -64,5 +64,7 @@ def _piece(kind: str | None, text: str, following: str) -> str:
         return f"(?:{_SLASHES})"
     if matched >> ord("%") & matched >> ord("2") & 1 and following[:1] in ("*", "+"):
         return text  # Like `.*`, this set already matches escapes character by character.
+    if len(text) == 1 and not text.isascii():  # A byte of a character that clients can only send escaped.
+        return rf"(?:\x{ord(text):02x}|%(?i:{ord(text):02x}))"
     escapes = "|".join(f"{byte:02x}" for byte in _ESCAPABLE if matched >> byte & 1)
     return f"(?:{text}|%(?i:{escapes}))" if escapes else text

@@ -80,6 +80,14 @@ def test_an_address_list_replaces_the_config_maps_and_a_bad_one_closes(live):
     assert live.findings("Ingress/own") == []
 
 
+def test_a_protected_regex_beyond_ascii_does_not_fall_to_a_broader_path(live):
+    guarded = app("/café", use_regex="true", whitelist_source_range="192.0.2.1")
+    guarded["metadata"]["name"] = "guarded"
+    serve(live, app(), guarded)
+    opened, hidden = fates(live, "/caf%C3%BC", "/caf%C3%A9")
+    assert opened == "app" and hidden in (400, 403)
+
+
 def test_a_malformed_cors_origin_allows_nobody(live):
     serve(
         live,
@@ -169,6 +177,8 @@ def test_auth_url_asks_as_nginx_does(live, auth):
         {"auth_type": "basic"},
         {"auth_tls_secret": "default/absent"},
         {"limit_rps": "ten"},
+        {"allowlist_source_range": ""},
+        {"denylist_source_range": ""},
     ],
     ids=str,
 )

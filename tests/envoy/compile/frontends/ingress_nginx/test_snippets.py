@@ -99,6 +99,31 @@ def test_a_servers_locations(live):
     assert live.get(path="/old/a?b").headers["location"] == "https://new.example.com/old/a?b"
 
 
+@pytest.mark.parametrize(
+    "snippet",
+    [
+        'if ($uri ~ "^/(admin|@fs|café|a b)") { return 404; }',
+        'location ~ "^/(admin|@fs|café|a b)" { return 302 /; }',
+        'if ($uri !~* "^/[a-z?]+/[^/]+$") { return 200; }',
+    ],
+)
+@pytest.mark.parametrize("name", ["configuration_snippet", "server_snippet"])
+def test_no_spelling_of_a_path_gets_past_a_snippets_answer(live, name, snippet):
+    serve(live, **{name: snippet})
+    hidden = [
+        "/admin",
+        "/x/..%2Fadmin",
+        "/%40fs",
+        "/@fs",
+        "/caf%C3%A9",
+        "/caf%c3%a9",
+        "/a%20b",
+        "/admin/a%2Fb",
+    ]
+    assert [each for each in hidden if live.get(path=each).fate == "app"] == []
+    assert [live.get(path=each).fate for each in ("/open/a", "/OPEN/a%40b?c/d")] == ["app", "app"]
+
+
 def test_rewrites(live):
     snippet = r"""
         rewrite ^(/board)$ $1/ redirect;

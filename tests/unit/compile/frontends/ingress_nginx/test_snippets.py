@@ -51,6 +51,7 @@ def test_quotes_escapes_and_comments():
         ("return 200 $remote_addr;", "has a variable"),
         (f"return 200 {'a' * 5000};", "at most 4096 bytes"),
         ("allow example.com;", "not an address"),
+        ("".join(f"deny {each:x}::1;" for each in range(64)) + "allow ::/0; deny all;", "too many networks"),
         ("a " * 40_000, "longer than"),
     ],
     ids=lambda text: text[:30],

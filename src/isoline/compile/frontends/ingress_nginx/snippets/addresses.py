@@ -10,6 +10,8 @@ from isoline.compile.frontends.ingress_nginx.snippets.syntax import SnippetError
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 EVERYONE = (ipaddress.ip_network("0.0.0.0/0"), ipaddress.ip_network("::/0"))
 _MOST_EXCEPTIONS = 64
+_MOST_PIECES = 2048
+"""One exception splits a network into as many as 128."""
 
 
 def address_list(entries: Iterable[tuple[str, str]]) -> RoutePolicySpec | None:
@@ -25,13 +27,15 @@ def address_list(entries: Iterable[tuple[str, str]]) -> RoutePolicySpec | None:
             raise SnippetError(f"{verdict} names something that is not an address or a network") from None
     listed: list[Network] = []
     exceptions: list[Network] = []
-    for verdict, network in ordered:
+    for verdict, network in dict.fromkeys(ordered):
         if verdict == others:
             exceptions.append(network)
         elif len(exceptions) > _MOST_EXCEPTIONS:
             raise SnippetError(f"more than {_MOST_EXCEPTIONS} {others} lines come before a {verdict}")
         else:
             listed += _without(network, exceptions)
+        if len(listed) > len(ordered) + _MOST_PIECES:
+            raise SnippetError(f"its {others} lines split the others into too many networks")
     if listed:
         return only(listed) if others == "deny" else RoutePolicySpec(ip_deny_policy=_ranges(listed))
     return NOBODY if others == "deny" else None

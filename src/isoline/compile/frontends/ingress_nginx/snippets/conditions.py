@@ -16,6 +16,8 @@ _HEADERS = {
 }
 _PARTS = {"$uri": (":path", "?"), "$host": ("host", ":")}
 """The header that each is the start of, and the character that ends it there."""
+_UNRESERVED = members("[-.~0-9A-Z_a-z]")
+"""Envoy decodes only these."""
 
 
 def condition(arguments: tuple[str, ...]) -> ValueMatch:
@@ -40,7 +42,9 @@ def compared(variable: str, operator: str, value: str) -> ValueMatch:
     flags = "(?i)" * (operator.endswith("*") or variable == "$host")
     if variable in _PARTS:
         name, end = _PARTS[variable]
-        return ValueMatch(name, ValueKind.REGEX, _valid(flags + _before(end, pattern)), negated=negated)
+        return ValueMatch(
+            name, ValueKind.REGEX, _valid(flags + _before(end, pattern, negated)), negated=negated
+        )
     if not (name := _HEADERS.get(variable) or header_of(variable)):
         raise SnippetError(f"an if tests {variable:.40}")
     if not is_regex and value:
@@ -76,18 +80,35 @@ def _valid(pattern: str) -> str:
     return pattern
 
 
-def _before(end: str, pattern: str) -> str:
-    """Searches for the pattern in only the text before `end`."""
+def _before(end: str, pattern: str, negated: bool) -> str:
+    """Searches for the pattern in only the text before `end`. nginx has decoded a path, and Envoy has not."""
 
     def confined(kind: str | None, text: str) -> str:
         if kind == "anchor" and text in ("$", r"\z"):
             return f"(?:[{end}].*)?$"
-        if kind == "set" and members(text) == 1 << ord("/"):
-            return "(?:(?:/|%2[fF])+)"  # nginx has decoded and merged them.
-        if kind == "set" and members(text) >> ord(end) & 1:
-            others = set_bits(~members(text) % (1 << 256) | 1 << ord(end))
-            return "[^{}]".format("".join(rf"\x{byte:02x}" for byte in others))
-        return text
+        if kind != "set" or not (bits := members(text)) & ~_UNRESERVED:
+            return text
+        if bits == 1 << ord("/"):
+            return "(?:(?:/|%2[fF])+)"  # nginx has merged them.
+        # A test mostly refuses, so in doubt it holds. With a bare `%`, `[^/]+` would take `%2F`.
+        plain = bits & ~(1 << ord(end) | negated << ord("%"))
+        # Where case is ignored, `[^a]` must not become a list that has `A`.
+        listed = (
+            f"[^{_ranges(~plain % (1 << 256))}]" if text[:2] == "[^" or not plain else f"[{_ranges(plain)}]"
+        )
+        return f"(?:{listed}|%(?i:{_in_hex(bits)}))" if end == "?" else listed
 
-    inner = "".join(confined(*token) for token in tokens(pattern)).encode("latin-1").decode(errors="replace")
-    return f"[^{end}]*(?:{inner}).*"
+    return f"[^{end}]*(?:{''.join(confined(*token) for token in tokens(pattern))}).*"
+
+
+def _ranges(bits: int) -> str:
+    runs = re.finditer("1+", f"{bits:b}"[::-1])
+    return "".join(rf"\x{run.start():02x}" + rf"-\x{run.end() - 1:02x}" * (len(run[0]) > 1) for run in runs)
+
+
+def _in_hex(bits: int) -> str:
+    firsts: dict[str, str] = {}
+    for first in range(16):
+        if seconds := "".join(f"{each:x}" for each in set_bits(bits >> 16 * first & 0xFFFF)):
+            firsts[seconds] = f"{firsts.get(seconds, '')}{first:x}"
+    return "|".join(f"[{first}][{second}]" for second, first in firsts.items())

@@ -14,13 +14,15 @@ from isoline.compile.findings import PolicyError
 from isoline.compile.frontends.ingress_nginx.defaults import header_values
 from isoline.compile.frontends.ingress_nginx.locations import Location, Spec
 from isoline.compile.frontends.ingress_nginx.redirects import redirected
+from isoline.compile.frontends.ingress_nginx.snippets.addresses import EVERYONE, only
 from isoline.compile.frontends.ingress_nginx.snippets.blocks import Answer, Block
 from isoline.compile.frontends.ingress_nginx.snippets.syntax import SnippetError
 from isoline.compile.frontends.ingress_nginx.snippets.variables import VARIABLE, translated
 from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.headers import has_variables
+from isoline.model.matching.matches import Match
 from isoline.model.record import Origin
-from isoline.model.rules import Backend, Forward
+from isoline.model.rules import Backend, Forward, Respond
 
 P = TypeVar("P", bound=HeadersPolicy)
 Constants = Mapping[str, str]
@@ -31,6 +33,11 @@ def answered(
 ) -> Location:
     """nginx answers before it redirects to HTTPS, and before it checks the client."""
     specs = tuple(each for each in location.specs if each.on_redirects and not each.spec.redirect_policy)
+    match = location.match
+    is_for_a_path = match.path != Match().path or any(each.name == ":path" for each in match.headers)
+    if is_for_a_path and not Respond(answer.status).denies:
+        # The answer may hide the path. With an access control, the path's other spellings are refused too.
+        specs += (Spec(origin, only(EVERYONE), on_redirects=True),)
     location = replace(location, specs=specs, answers_first=True)
     if answer.url:
         url = VARIABLE.sub(lambda found: constants.get(found[1] or found[2], found[0]), answer.url)

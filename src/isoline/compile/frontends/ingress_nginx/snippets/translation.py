@@ -20,7 +20,7 @@ from isoline.compile.frontends.ingress_nginx.locations import Location, Source, 
 from isoline.compile.frontends.ingress_nginx.permissions import refusal
 from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.frontends.ingress_nginx.snippets import effects
-from isoline.compile.frontends.ingress_nginx.snippets.addresses import EVERYONE, NOBODY, only
+from isoline.compile.frontends.ingress_nginx.snippets.addresses import NOBODY
 from isoline.compile.frontends.ingress_nginx.snippets.blocks import Answer, Block, read_snippet
 from isoline.compile.frontends.ingress_nginx.snippets.conditions import compared, searched
 from isoline.compile.frontends.ingress_nginx.snippets.syntax import SnippetError
@@ -114,11 +114,11 @@ class _Translator:
             for modifier, path, nested in block.locations:
                 with translating(origin):
                     test = (modifier, path) if modifier in ("=", "~", "~*") else ("~", f"^{re.escape(path)}")
-                    found = self._located(location, [*inner, _Snippet(origin, nested)])
-                    first.append(_narrowed(found, (compared("$uri", *test),)))
+                    found = _narrowed(location, (compared("$uri", *test),))
+                    first.append(self._located(found, [*inner, _Snippet(origin, nested)]))
         for origin, block in inner:
             for tests, branch in block.branches:
-                variant = _narrowed(self._variant(location, [*inner, _Snippet(origin, branch)]), tests)
+                variant = self._variant(_narrowed(location, tests), [*inner, _Snippet(origin, branch)])
                 (first if branch.is_final else last).append(variant)
         # Of the tests that hold, the first with a `return` ends the request, and otherwise the last counts.
         return _in_order([*first, *reversed(last), self._variant(location, inner)])
@@ -144,7 +144,7 @@ class _Translator:
             precedence = rank(match, "", "", position, 0, lost=longer * (match.path_kind is PathKind.REGEX))
             location, own = Location(origin, path, match, precedence, Respond(404)), _Snippet(origin, block)
             branches = (
-                _narrowed(self._variant(location, [own, _Snippet(origin, each)]), tests)
+                self._variant(_narrowed(location, tests), [own, _Snippet(origin, each)])
                 for tests, each in block.branches
                 if each.answer
             )
@@ -160,7 +160,7 @@ class _Translator:
                 with translating(origin):
                     if not branch.answer or branch != Block(answer=branch.answer):
                         raise SnippetError("outside a location, an if or a rewrite may only answer")
-                answers.append(_narrowed(self._variant(bare, [_Snippet(origin, branch)]), tests))
+                answers.append(self._variant(_narrowed(bare, tests), [_Snippet(origin, branch)]))
             if block.answer:
                 return _in_order(
                     [*answers, self._variant(bare, [_Snippet(origin, Block(answer=block.answer))])]
@@ -172,11 +172,9 @@ class _Translator:
         origin, block = inner[-1]
         answer = block.answer or Answer(403 if block.addresses == NOBODY else 404)
         found = self._variant(location, [*inner, _Snippet(origin, Block(answer=answer))])
-        if answer.status < 400 or answer.status in (401, 403):
+        if block.answer or not block.addresses or block.addresses == NOBODY:
             return found
-        # The block hides a path. With an access control, the path's other spellings are refused too.
-        listed = None if block.answer else block.addresses
-        return replace(found, specs=(*found.specs, Spec(origin, listed or only(EVERYONE), on_redirects=True)))
+        return replace(found, specs=(*found.specs, Spec(origin, block.addresses, on_redirects=True)))
 
     def _variant(self, location: Location, inner: Sequence[_Snippet]) -> Location:
         """The location under these blocks. The innermost that answers or rewrites decides."""
