@@ -119,14 +119,15 @@ async def test_the_live_view_shows_an_ingress_with_only_the_self_signed_certific
     assert "PRIVATE KEY" not in overview
 
 
-def test_explain_and_the_live_view_name_the_annotation_behind_each_step(tmp_path):
+@in_event_loop
+async def test_explain_and_the_live_view_name_the_annotation_behind_each_step(tmp_path):
     site = (
         SITE,
         app(rewrite_target="/b", proxy_body_size="2k", proxy_read_timeout="90", upstream_vhost="b.test"),
     )
     (file := tmp_path / "site.yaml").write_text("\n---\n".join(map(json.dumps, flatten(site))))
     text = isoline("explain", "http://example.com/a", file, "--ingress-class-name", "nginx").stdout
-    steps = Watched(site, **UNNAMED).explain(url="http://example.com/a")["outcomes"][0]["steps"]
+    steps = (await Watched(site, **UNNAMED).explain(url="http://example.com/a"))["outcomes"][0]["steps"]
     for step, name in {
         "body limit": "proxy-body-size",
         "path rewrite": "rewrite-target",
