@@ -3,11 +3,14 @@
 import enum
 import functools
 import hashlib
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from isoline.identity import Ref
 from isoline.model.record import Record, sorted_set
+
+_WORTH_COMPRESSING = 1024
 
 
 class Kind(enum.StrEnum):
@@ -32,8 +35,8 @@ class Warming(enum.Enum):
 class Resource(Record, frozen=True):
     name: str
     version: str
-    wire: bytes
-    """A serialized DeltaDiscoveryResponse with only this resource. Several can be concatenated."""
+    content: "bytes | RouteTable"
+    """Empty if only the version is known. A table is made from its parts on demand, to save a copy of them."""
     clusters: tuple[str, ...] = ()
     """These must be warm before this resource is sent, and must outlive it."""
     warming: Warming = Warming.ENDPOINTS
@@ -46,6 +49,11 @@ class Resource(Record, frozen=True):
     """A listener that must not be sent. Envoy keeps the one that it has."""
     by_zone: Mapping[str, "Resource"] | None = None
     """For endpoints: what the Envoys of a zone get instead."""
+
+    @property
+    def wire(self) -> bytes:
+        """A serialized DeltaDiscoveryResponse with only this resource. Several can be concatenated."""
+        return self.content if isinstance(self.content, bytes) else _serialized(self.content, self.parts).wire
 
     def for_zone(self, zone: str) -> "Resource":
         return self.by_zone.get(zone, self) if self.by_zone else self
@@ -60,13 +68,23 @@ class RouteTable(Record, frozen=True):
     head: bytes
 
 
+class _Compressed(bytes):
+    __slots__ = ()
+
+
+def compressed(routes: bytes) -> bytes:
+    """For a Part. Routes with policies repeat themselves, and shrink to a quarter."""
+    return _Compressed(zlib.compress(routes, 1)) if len(routes) > _WORTH_COMPRESSING else routes
+
+
 class Part(Record, frozen=True):
     """One serialized virtual host. Each Envoy's route tables are assembled from the parts it is ready for."""
 
     table: RouteTable
     hostname: str
     head: bytes
-    routes: bytes
+    stored_routes: bytes
+    """Perhaps `compressed`."""
     clusters: tuple[str, ...]
     """What the routes need: clusters, rate-limit buckets, filters and a broader wildcard's copy."""
     scope: Resource | None
@@ -74,6 +92,11 @@ class Part(Record, frozen=True):
     """Each cluster, with each object whose rules use it."""
     last_route: bytes = b""
     """The end of `routes`, if it hands all other requests to a broader wildcard's copy."""
+
+    @property
+    def routes(self) -> bytes:
+        routes = self.stored_routes
+        return zlib.decompress(routes) if isinstance(routes, _Compressed) else routes
 
 
 PartKey = tuple[str, str]
@@ -127,20 +150,24 @@ def resource(
     clusters: Iterable[str] = (),
     *,
     warming: Warming = Warming.ENDPOINTS,
-    parts: tuple[Part, ...] = (),
     version: str = "",
 ) -> Resource:
     version = version or digest(body)
     packed = _TYPE_URLS[kind] + embed(2, body)
     wire = embed(2, embed(1, version.encode()) + embed(2, packed) + embed(3, name.encode()))
-    return Resource(name, version, wire, sorted_set(clusters) if clusters else (), warming, parts)
+    return Resource(name, version, wire, sorted_set(clusters) if clusters else (), warming)
 
 
 def assemble(table: RouteTable, parts: Iterable[Part]) -> Resource:
     ordered = tuple(sorted(parts, key=lambda part: part.hostname))
-    body = b"".join([table.head, *(embed(2, part.head + part.routes) for part in ordered)])
-    clusters = (cluster for part in ordered for cluster in part.clusters)
-    return resource(Kind.TABLE, table.name, body, clusters, parts=ordered)
+    clusters = sorted_set(cluster for part in ordered for cluster in part.clusters)
+    return Resource(table.name, _serialized(table, ordered).version, table, clusters, parts=ordered)
+
+
+@functools.lru_cache(maxsize=4)  # A changed table goes to every Envoy.
+def _serialized(table: RouteTable, parts: tuple[Part, ...]) -> Resource:
+    body = b"".join([table.head, *(embed(2, part.head + part.routes) for part in parts)])
+    return resource(Kind.TABLE, table.name, body)
 
 
 def bridge(new: Part, old: Part) -> Part:

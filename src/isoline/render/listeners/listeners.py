@@ -80,7 +80,7 @@ def in_transition(listener: Resource, loading: Collection[Resource], others: Col
     loaders = b"".join(embed(_CHAINS_FIELD, _loader(chain)) for chain in loading)
     names = with_entries(server_name_entry(unreachable(name), name) for name in others)
     response.resources[0].resource.value += loaders + names
-    return replace(listener, wire=response.SerializeToString())
+    return replace(listener, content=response.SerializeToString())
 
 
 def udp_listener(key: PortKey, port: Port, stream: Stream, settings: RenderSettings) -> Resource:

@@ -15,7 +15,7 @@ from isoline.model.rules import Forward, RouteKind
 from isoline.render.filters.chain import IDLE_FILTERS
 from isoline.render.filters.filter_list import FilterFinder, with_filters_on
 from isoline.render.names import copy_name, host_name, stat_name
-from isoline.render.output import Part
+from isoline.render.output import Part, compressed
 from isoline.render.protos import encode_routes, serialize
 from isoline.render.routes.fall_through import HOST_CHECKS, SCRIPTS, to_broader
 from isoline.render.routes.internal_redirects import redirect_scope
@@ -65,6 +65,8 @@ class VirtualHosts:
         needs |= _needs(levels) | filters_in(first + routes)
         names = {name: name for name in sorted(needs)}  # To keep one copy of each.
         users = {(names[each.name], rule.origin.ref) for rule in host.rules for each in rule.upstreams()}
+        if len(host.rules) <= _FEW_RULES:  # For a large host, it would slow down each change.
+            routes = compressed(routes)
         part = Part(table, key.hostname, head, routes, tuple(names), scope_of(key, table))
         return replace(part, users=tuple(sorted(users)), last_route=last_route)
 
@@ -141,7 +143,8 @@ class VirtualHosts:
 
 def rendered_routes(hostname: str, host: Host, skipped: Container[RouteKind], context: HostContext) -> bytes:
     routes = _routes(hostname, host, skipped, context)
-    return b"".join(with_filters_on(each) if filters_in(each) else each for each in routes)
+    switch_on = with_filters_on if len(host.rules) > _FEW_RULES else with_filters_on.__wrapped__
+    return b"".join(switch_on(each) if filters_in(each) else each for each in routes)
 
 
 def _head(key: HostKey) -> bytes:

@@ -54,7 +54,8 @@ def without_match(route: bytes) -> bytes:
 
 
 def with_replacements(part: Part, replacements: Mapping[bytes, bytes]) -> Part:
-    return replace(part, routes=b"".join(replacements.get(route, route) for route in split(part.routes)))
+    routes = b"".join(replacements.get(route, route) for route in split(part.routes))
+    return replace(part, stored_routes=routes)
 
 
 def probe(table: RouteTable, routes: Sequence[bytes]) -> Resource:

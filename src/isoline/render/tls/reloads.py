@@ -25,7 +25,7 @@ def salted(secret: Resource) -> Resource:
         return secret  # The salt would make it a certificate.
     salt = Secret(tls_certificate={"password": {"inline_string": secrets.token_hex(8)}})
     response.resources[0].resource.value += serialize(salt)
-    return replace(secret, wire=response.SerializeToString())
+    return replace(secret, content=response.SerializeToString())
 
 
 def placeholder(name: str) -> Resource:

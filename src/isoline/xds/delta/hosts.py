@@ -224,4 +224,4 @@ def _has_part(table: Resource | None, key: PartKey, part: Part | None) -> bool:
     """Whether the table is known to contain `part` or, if `part` is None, to lack the host."""
     if part is not None:
         return table is not None and part in table.parts
-    return table is None or (bool(table.wire) and all(each.hostname != key[1] for each in table.parts))
+    return table is None or (bool(table.content) and all(each.hostname != key[1] for each in table.parts))
