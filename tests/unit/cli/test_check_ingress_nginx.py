@@ -152,3 +152,15 @@ async def test_a_cluster_is_only_read(tmp_path):
     assert {request.method for request in server.requests} == {"GET"}
     assert (result.exit_code, outcomes(result)) == (0, {"shop": "same"})
     assert json.loads(result.stdout)["notes"] == []
+
+
+def test_what_no_longer_crosses_namespaces_is_a_difference():
+    objects = (
+        *(CLASS, SETTINGS, BALANCER, controller(*USUAL), service("app"), service("team/next")),
+        of_nginx("main", created=2020, server_alias="alias.test"),
+        of_nginx("team/canary", "main.test", "next", canary="true", canary_weight="50"),
+        of_nginx("team/alone", "alone.test", "next", canary="true", canary_weight="50"),
+        of_nginx("team/sibling", "main.test", "next", created=2021),
+    )
+    wanted = {"main": "same", "canary": "different", "alone": "same", "sibling": "different"}
+    assert outcomes(check(objects)) == wanted

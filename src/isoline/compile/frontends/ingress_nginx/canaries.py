@@ -10,7 +10,7 @@ from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.ingress import Ingress, IngressBackend
 from isoline.compile.findings import Findings, blockers
 from isoline.compile.front_end import Inputs
-from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, Annotations
+from isoline.compile.frontends.ingress_nginx.annotations import DIFFERS, IGNORED, Annotations
 from isoline.compile.frontends.ingress_nginx.backends import upstream_of
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.paths import Path, before, paths_by_host
@@ -42,6 +42,9 @@ class _Test(NamedTuple):
 class Canaries:
     def __init__(self, inputs: Inputs, servers: Servers) -> None:
         graph, self._inputs = inputs.graph, inputs
+        self._main: Callable[[str], Mapping[tuple[str, bool], _Key]] = graph.memo(
+            lambda hostname: _main_backends(servers.members.get(hostname) or {})
+        )
         joins = graph.map(servers.members, _joins)
         self._by_backend = graph.group(joins, lambda _, some: dict(reversed(some)).items())
         self._joined = graph.group(joins, lambda _, some: {one.path.origin: key for key, one in some}.items())
@@ -86,17 +89,25 @@ class Canaries:
             source.annotations.warn(
                 "affinity-canary-behavior", "is not supported, so sessions stay with the canary"
             )
-        for path in (each for some in paths_by_host(source.ingress).values() for each in some):
+        by_host = paths_by_host(source.ingress)
+        for hostname, path in ((name, each) for name, some in by_host.items() for each in some):
             winners = [self._of(key) for key in self._joined.members(path.origin)]
             if isinstance(found := upstream_of(self._inputs, path, "http/1.1"), Finding):
                 source.findings.errors.append(found)
             elif not winners:
                 message = "serves nothing: no Ingress of this namespace has this path with another backend"
-                source.findings.warn(path.origin, IGNORED, message)
+                source.findings.warn(
+                    path.origin, DIFFERS if self._is_foreign(hostname, path) else IGNORED, message
+                )
             for each in winners:
                 if each and (each.origin.ref, each.backend) != (path.origin.ref, path.backend):
                     message = f"serves nothing: the main backend's one canary is in {each.origin.ref}"
                     source.findings.warn(path.origin, "Overruled", message)
+
+    def _is_foreign(self, hostname: str, path: Path) -> bool:
+        """Whether the main Ingress is in another namespace, where ingress-nginx joined it too."""
+        main = self._main(hostname).get((path.text, path.is_exact))
+        return main is not None and main[0] != path.origin.ref.namespace
 
     def _of(self, key: _Key) -> Path | None:
         return min(found.values(), key=_age).path if (found := self._by_backend.get(key)) else None
@@ -106,14 +117,19 @@ def _age(canary: _Canary) -> tuple[Seniority, str]:
     return canary.seniority, str(canary.path.origin.field)
 
 
-def _joins(_: str, members: Mapping[Ref, Member]) -> list[tuple[_Key, _Canary]] | None:
-    """The canaries' paths that a main Ingress of their own namespace has too, oldest first."""
-    if not any(each.is_canary for each in members.values()):
-        return None
+def _main_backends(members: Mapping[Ref, Member]) -> dict[tuple[str, bool], _Key]:
     main: dict[tuple[str, bool], _Key] = {}
     for each in by_age(members):
         for path in () if each.is_canary else each.paths:
             main.setdefault((path.text, path.is_exact), (path.origin.ref.namespace, path.backend))
+    return main
+
+
+def _joins(_: str, members: Mapping[Ref, Member]) -> list[tuple[_Key, _Canary]] | None:
+    """The canaries' paths that a main Ingress of their own namespace has too, oldest first."""
+    if not any(each.is_canary for each in members.values()):
+        return None
+    main = _main_backends(members)
     return [
         (key, _Canary(seniority(each.ingress), path))
         for each in by_age(members)

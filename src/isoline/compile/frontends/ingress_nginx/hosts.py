@@ -10,6 +10,7 @@ from isoline.compile.claims import FallThrough, HostSemantics
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.findings import Findings, blockers
 from isoline.compile.frontends.ingress_nginx import steps
+from isoline.compile.frontends.ingress_nginx.annotations import DIFFERS
 from isoline.compile.frontends.ingress_nginx.backends import protocols, upstream_of
 from isoline.compile.frontends.ingress_nginx.canaries import Canaries
 from isoline.compile.frontends.ingress_nginx.certificates import (
@@ -100,10 +101,16 @@ class IngressHosts:
                         )
                     )
                 yield server, paths
-                owner = server.owner("server-alias")  # It must not publish another namespace's paths.
-                for alias in server.aliases if owner and owner.namespace == ref.namespace else ():
-                    if self._servers.has_name(server, alias):
-                        yield self._renamed(server, alias), paths
+                yield from ((self._renamed(server, alias), paths) for alias in self._aliases(server))
+
+    def _aliases(self, server: Server) -> list[str]:
+        """An Ingress must not publish another namespace's paths."""
+        names = [each for each in server.aliases if self._servers.has_name(server, each)]
+        if names and (owner := server.owner("server-alias")) and owner.namespace != self._spec.ref.namespace:
+            message = f"is not served on the aliases of {server.hostname}, since {owner} names them"
+            self._source.findings.warn(self._spec, DIFFERS, message)
+            return []
+        return names
 
     def _renamed(self, server: Server, name: str) -> Server:
         secret = server.certificate or self._default_certificate
