@@ -1758,7 +1758,8 @@ spec:
                 - replacement
                 properties:
                   regex:
-                    description: An RE2 expression. A path that it does not match as a whole stays as it is.
+                    description: An RE2 expression. A path that it does not match as a whole is neither changed
+                      nor redirected.
                     type: string
                     minLength: 1
                     maxLength: 4096

@@ -11,6 +11,8 @@ from isoline.model.gateways import Host
 from isoline.model.login_paths import login_rules
 from isoline.model.matching.hostnames import is_wildcard
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
+from isoline.model.matching.path_escapes import in_either_case, literal_pattern
+from isoline.model.matching.regex_syntax import without_queries
 from isoline.model.matching.spellings import SEPARATOR, spellings
 from isoline.model.preflights import with_preflights, with_weighted_groups
 from isoline.model.record import Record
@@ -94,11 +96,27 @@ def _host_routes(hostname: str, host: Host) -> Iterator[Route]:
         action = rule.action
         if isinstance(action, Forward) and not (action.handling.websockets or no_upgrades):
             yield Route(RouteKind.NO_UPGRADES, rule, headers=_IS_UPGRADE)
+        if rule.redirect:
+            yield Route(RouteKind.RULE, _redirecting(rule), tuple(map(_redirecting, weighted_group)))
         yield Route(action.kind if isinstance(action, Respond) else RouteKind.RULE, rule, weighted_group)
         if is_protected and any(each.is_protected for each in weighted_group) and _has_other_spellings(rule):
             yield Route(RouteKind.OTHER_SPELLING, rule)
     if not host.falls_through:
         yield Route(RouteKind.NOT_FOUND)
+
+
+def _redirecting(rule: Rule) -> Rule:
+    """The part of a rule that its `redirect` takes."""
+    if not (rule.redirect and rule.redirect.path):
+        return rule
+    match, pattern = rule.match, rule.redirect.path.pattern
+    if match.path_kind is PathKind.REGEX:
+        match = replace(match, also=without_queries(in_either_case(pattern)))
+    elif match.path_kind is PathKind.SEGMENTS:
+        match = replace(match, path_kind=PathKind.REGEX, path=pattern, under=match.path)
+    else:  # The rule is an HTTPRoute's, so its path is exact.
+        match = replace(match, path_kind=PathKind.REGEX, path=pattern, also=literal_pattern(match.path))
+    return replace(rule, match=match, action=rule.redirect, redirect=None)
 
 
 def entry_checks(hostname: str, host: Host) -> Iterator[Route]:

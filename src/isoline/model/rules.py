@@ -348,6 +348,8 @@ class Rule(Record, frozen=True):
     """The rule redirects to HTTPS or solves ACME challenges, and is spared an access control for that."""
     applied: tuple[AppliedPolicy, ...] = ()
     """The RoutePolicies that cover the rule, outermost first. Where two set one thing, the later wins."""
+    redirect: Redirect | None = None
+    """Takes the place of `action` for the paths that its pattern matches."""
 
     @property
     def namespace(self) -> str:

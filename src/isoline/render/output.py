@@ -36,7 +36,7 @@ class Resource(Record, frozen=True):
     name: str
     version: str
     content: "bytes | RouteTable"
-    """Empty if only the version is known. A table is made from its parts on demand, to save a copy of them."""
+    """Empty if only the version is known. A table is made from its parts on demand, to save memory."""
     clusters: tuple[str, ...] = ()
     """These must be warm before this resource is sent, and must outlive it."""
     warming: Warming = Warming.ENDPOINTS

@@ -13,7 +13,7 @@ class PathRewritePolicy(Record, frozen=True, kw_only=True):
     """Replaces the path that the backend gets, or that of this policy's redirect. The query stays."""
 
     regex: Annotated[str, Length(1, 4096)]
-    """An RE2 expression. A path that it does not match as a whole stays as it is."""
+    """An RE2 expression. A path that it does not match as a whole is neither changed nor redirected."""
     replacement: _Url
     """The new path, in which $1 to $9 stand for the groups. If it comes out empty, the old one stays."""
 

@@ -120,7 +120,7 @@ def _within(layer: PolicyLayer, rule: Rule, tls: bool) -> Rule:
         if is_spared and not to_https:
             rule = for_challenges_only(rule)
     elif layer.broken:
-        return replace(rule, action=Respond(500))
+        return replace(rule, action=Respond(500), redirect=None)
     elif layer.needs_tls and not tls:
-        return _within(layer, replace(rule, action=TO_HTTPS), tls)
+        return _within(layer, replace(rule, action=TO_HTTPS, redirect=None), tls)
     return replace(rule, policies=policies.then(rule.policies)) if policies else rule

@@ -66,7 +66,16 @@ def _value_regexes(match: Match) -> list[str]:
 
 
 def _regexes(rule: Rule) -> list[str]:
-    return _path_regexes(rule.match) + _value_regexes(rule.match)
+    match = _tested(rule)
+    return _path_regexes(match) + _value_regexes(match)
+
+
+def _tested(rule: Rule) -> Match:
+    """Beside a regex path, a redirect's regex is a test of a header, which other requests pay for too."""
+    match = rule.match
+    if match.path_kind is PathKind.REGEX and rule.redirect and (change := rule.redirect.path):
+        return replace(match, headers=(*match.headers, ValueMatch(":path", ValueKind.REGEX, change.pattern)))
+    return match
 
 
 def _worst_cost(pattern: str) -> int:
@@ -88,9 +97,9 @@ def _refused(rules: dict[_Position, Rule]) -> Iterator[_Position]:
         in_all += sizes[place]  # Even if it is refused, since counting its states takes time too.
         if in_all <= MAX_TOTAL_COST and not all(map(has_few_states, _regexes(rules[place]))):
             last.append(place)
-        elif in_all > MAX_TOTAL_COST or not load.admits(rules[place].match):
+        elif in_all > MAX_TOTAL_COST or not load.admits(_tested(rules[place])):
             yield place
-    yield from (place for place in last if not load.admits(rules[place].match))
+    yield from (place for place in last if not load.admits(_tested(rules[place])))
 
 
 class _Load:

@@ -50,6 +50,12 @@ class Effects(Record, frozen=True):
     backend_protocol: str | None = None
 
     @property
+    def partial_redirect(self) -> Redirect | None:
+        """The answer, if it is only for paths that a regex matches. Others would redirect to themselves."""
+        answer = self.answer
+        return answer if isinstance(answer, Redirect) and answer.path and answer.path.pattern else None
+
+    @property
     def needs_grpc(self) -> bool:
         check = dict(self.tuning).get("health_check")
         if isinstance(check, HealthCheck) and check.grpc_service is not None:

@@ -26,6 +26,7 @@ _TOKEN = re.compile(
 )
 _COUNTS = {"*": "0,", "+": "1,", "?": "0,1"}
 _LONGEST_BOUND = 256
+_ANY_BYTE, _QUESTION_MARK = (1 << 256) - 1, 1 << ord("?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,22 @@ def members(one_byte: str, ignore_case: bool = False) -> int:
         return 1 << ord(one_byte)
     expression = re2.compile(f"(?{'i' * ignore_case}:{one_byte})".encode("latin-1"), REGEX_OPTIONS)
     return sum(1 << byte for byte in range(256) if expression.fullmatch(bytes([byte])))
+
+
+def without_queries(pattern: str) -> str:
+    """The valid expression, changed to match no `?`. It can then be tested on a path with its query."""
+
+    def narrowed(one_byte: str) -> str:
+        if not members(one_byte) & _QUESTION_MARK:
+            return one_byte
+        # With (?i), a class ignores case before it is negated, so a negated one must stay so.
+        is_negated = one_byte.startswith(("[^", "."))
+        listed = members(one_byte) ^ _QUESTION_MARK ^ _ANY_BYTE * is_negated
+        escapes = "".join(rf"\x{each:02x}" for each in set_bits(listed))
+        return f"[{'^' * is_negated}{escapes}]" if listed else r"[^\x00-\xff]"
+
+    changed = "".join(narrowed(text) if kind == "set" else text for kind, text in tokens(pattern))
+    return changed.encode("latin-1").decode()
 
 
 def set_bits(bits: int) -> Iterator[int]:

@@ -7,8 +7,8 @@ import pytest
 from isoline.analyze.diff.diff import diff
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.requests import parse_request
-from tests.support.documents import backend, gateway, route
-from tests.support.policies import policy, ruled, setting
+from tests.support.documents import backend, gateway, route, rule
+from tests.support.policies import EVERYONE, child, policy, ruled, setting
 from tests.support.world import World
 
 
@@ -72,6 +72,54 @@ def test_a_redirect_takes_its_policys_rewrite(live):
     for target, location in {"/a/b?x": "https://b.example/b?x", "/a.evil": "https://b.example/.evil"}.items():
         assert live.get(path=target).headers["location"] == location
         assert foreseen(live, "example.com", target).location == location
+
+
+def answers(live, targets):
+    """The status for each target, which `explain` must foresee."""
+    found = {each: live.get(path=each).status for each in targets}
+    assert {each: foreseen(live, "example.com", each).status or 200 for each in targets} == found
+    return found
+
+
+_MOVED = {"redirectPolicy": {"statusCode": 301}, **rewrite(r"/old/(.*)\.html", "/new/$1")}
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "statuses"),
+    [
+        ("PathPrefix", "/", {"/old/a.html?x": 301, "/new/a": 200, "/old/a?x=.html": 200}),
+        ("PathPrefix", "/old/a", {"/old/a/b.html": 301, "/old/a/b": 200, "/old/ab.html": 404}),
+        ("Exact", "/old/a.html", {"/old/a.html?x": 301, "/old/b.html": 404}),
+        ("Exact", "/old/a", {"/old/a": 200, "/old/a.html": 404}),
+        ("RegularExpression", "/old/a.*", {"/old/a.html?x": 301, "/old/a": 200, "/old/b.html": 404}),
+        ("RegularExpression", "/old/.*", {"/old/a?x=.html": 200, "/old/a.html?x=.html": 301}),
+    ],
+)
+def test_only_a_path_that_the_rewrite_matches_is_redirected(live, kind, path, statuses):
+    web = route("web", ruled("app", matches=[{"path": {"type": kind, "value": path}}]))
+    live.become(gateway(), live.backends("app"), web, policy(**_MOVED))
+    assert answers(live, statuses) == statuses
+
+
+@pytest.mark.parametrize("regex", [r"/a\?b", r"/a\Q?\Eb", "(?i)/a[^B]*b", "/a[?x]b", r"/a\S+|/é"])
+def test_a_query_does_not_complete_the_rewrites_regex(live, regex):
+    web = route("web", ruled("app", matches=[{"path": {"type": "RegularExpression", "value": "/.*"}}]))
+    live.become(gateway(), live.backends("app"), web, policy(redirectPolicy={}, **rewrite(regex, "/new")))
+    statuses = {"/a?b": 200, "/axb?b": 200 if regex.startswith((r"/a\?", r"/a\Q")) else 302}
+    assert answers(live, statuses) == statuses
+
+
+def test_a_path_that_is_not_redirected_goes_to_a_child_or_gets_404(live):
+    live.become(
+        gateway(),
+        live.backends("app"),
+        route("parent", ruled(None, "/old", name="shop")),
+        child("child", rule("app", "/old/a")),
+        policy(delegationPolicy=EVERYONE, **_MOVED),
+    )
+    statuses = {"/old/a/b.html": 301, "/old/a/b": 200, "/old/b.html": 301, "/old/b": 404}
+    assert answers(live, statuses) == statuses
+    assert live.findings("HTTPRoute/child") == []
 
 
 @pytest.mark.parametrize(

@@ -173,6 +173,7 @@ def _placed(
         edge_features=effects.edge_features,  # It admits gRPC-Web, so only the parent may set it.
         within=parent,
         applied=effects.at(Layer.PARENT_ROUTE).applied + rule.applied,
+        redirect=effects.partial_redirect if isinstance(effects.answer, Redirect) else rule.redirect,
     )
     for what in _overruled(rule, placed, effects):
         message = f"its {what} has no effect, because the parent rule decides that"
@@ -199,7 +200,7 @@ def _policies(parent: Effects, own: Policies, grpc: bool) -> Policies:
 
 def _action(rule: Rule, match: Match, parent: Match, effects: Effects) -> Forward | Redirect | Respond:
     action = rule.action
-    if isinstance(effects.answer, Redirect):
+    if isinstance(effects.answer, Redirect) and not effects.partial_redirect:
         return replace(effects.answer, path=rebased(effects.answer.path, parent, match))
     if isinstance(action, Respond):
         return action
@@ -221,7 +222,7 @@ def _overruled(own: Rule, placed: Rule, parent: Effects) -> Iterator[str]:
     dropped = {type(each) for each in own.policies if each not in placed.policies}
     forward = own.action if isinstance(own.action, Forward) else None
     lost = {
-        "action": isinstance(parent.answer, Redirect),
+        "action": own.redirect if parent.partial_redirect else isinstance(parent.answer, Redirect),
         "path rewrite": forward and forward.path and parent.path,
         "host rewrite": forward and parent.host and forward.host not in (None, parent.host),
         "CORS policy": Cors in dropped,

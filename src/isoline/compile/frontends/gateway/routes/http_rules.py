@@ -230,7 +230,10 @@ class HttpRules:
             applied = tuple(
                 one for one in applied if _shapes_route(one) or all(one in each for each in lists)
             )
-        answer = effects.answer or (Respond(404) if effects.children and not backend_refs else None)
+        redirect = effects.partial_redirect
+        answer = None if redirect else effects.answer
+        if not (answer or backend_refs) and (effects.children or redirect):
+            answer = Respond(404)
         common = effects if alike or answer else NO_EFFECTS
         forward = Forward(backends, common.host, effects.path, effects.mirrors)
         if effects.hash_keys or not effects.websockets:
@@ -246,6 +249,7 @@ class HttpRules:
             delegates=bool(effects.children),
             edge_features=effects.edge_features,
             applied=applied,
+            redirect=redirect,
         )
 
     def _forward(self, origin: Origin, spec: RuleSpec, forward: Forward) -> Forward:
