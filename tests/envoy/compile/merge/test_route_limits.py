@@ -146,3 +146,11 @@ def test_a_child_that_would_multiply_is_refused_alone_and_stays_closed(site):
     assert site.fates("/shop/admin/1", "/shop/open/1", "/shop/cart") == [500, "a", "b"]
     assert site.verdicts("HTTPRoute/team/large")["Accepted"] == "False/UnsupportedValue"
     assert "over 4096 matches" in site.findings("HTTPRoute/team/large")[0]
+
+
+def test_the_regex_of_a_redirect_counts_beside_a_regex_path():
+    moved = {"redirectPolicy": {}, "pathRewritePolicy": {"regex": heavy(0), "replacement": "/new"}}
+    routes = [route(f"team/r{n}", ruled("b", matches=regex(f"/{n}/.*")), **ON_HOST) for n in range(8)]
+    world = World(APP, SHARED, policy("team/policy", **moved), routes)
+    refused = ["over the limit" in str(world.findings(f"HTTPRoute/team/r{n}")) for n in range(8)]
+    assert refused == [False] * 3 + [True] * 5
