@@ -7,10 +7,11 @@ import pytest
 from isoline.analyze.diff.diff import diff
 from isoline.api.decode import decode
 from isoline.api.references import dependencies
+from isoline.model.upstreams import Endpoint
 from tests.support.admission import Cluster
 from tests.support.api_server import in_event_loop
 from tests.support.conversion import isoline
-from tests.support.documents import backend, flatten
+from tests.support.documents import backend, flatten, service
 from tests.support.ingress import annotated, host, ingress, path
 from tests.support.nginx_controller import CLASS, NAMED, UNNAMED, app, config_map
 from tests.support.pki import Certificate
@@ -137,3 +138,12 @@ async def test_explain_and_the_live_view_name_the_annotation_behind_each_step(tm
     }.items():
         assert any(f"{step}:" in line and name in line for line in text.splitlines()), text
         assert name in next(each["field"] for each in steps if each["name"] == step)
+
+
+@pytest.mark.parametrize(
+    ("cluster_ip", "wanted"), [("10.96.0.7", Endpoint("10.96.0.7", 80)), ("None", None), ("127.0.0.1", None)]
+)
+def test_in_a_cluster_service_upstream_takes_only_a_real_cluster_address(cluster_ip, wanted):
+    objects = CLASS, service("app", clusterIP=cluster_ip), app(service_upstream="true")
+    world = World(objects, from_files=False, external_names=False, **UNNAMED)
+    assert [each.address for _, each in world.model.upstreams.items()] == [wanted]
