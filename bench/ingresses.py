@@ -78,6 +78,8 @@ def end_to_end(members, folder):
         stack.callback(process.terminate)
         until_open(address, offset + 443)
         started, times = until_served(size - 1) - start, []
+        # Later, Envoy also holds each replaced listener while it drains.
+        at_rest = sum(map(resident_megabytes, children(process.pid)))
         for number in range(size, len(members)):
             time.sleep(PAUSE)
             start = time.perf_counter()
@@ -87,7 +89,8 @@ def end_to_end(members, folder):
             "edit to 200 (ms)": statistics.median(times) * 1000,
             "start-up (s)": started,
             "isoline (MB)": resident_megabytes(process.pid),
-            "Envoy (MB)": sum(map(resident_megabytes, children(process.pid))),
+            "Envoy (MB)": at_rest,
+            "Envoy, edited (MB)": sum(map(resident_megabytes, children(process.pid))),
         }
 
 
