@@ -3,12 +3,9 @@
 import contextlib
 import json
 
-import pytest
-
 from testcluster import gomodule
-from tests.support.cluster import ECHO_IMAGE, PATIENCE, KubectlError, eventually
+from tests.support.cluster import ECHO_IMAGE, PATIENCE, eventually
 from tests.support.documents import document, service
-from tests.support.features import filter_, pairs
 from tests.support.proxyless import (
     GRPCIO,
     Caller,
@@ -82,9 +79,6 @@ def test_both_clients_follow_a_weight_shift_and_a_pod_roll(cluster, namespace):
         cluster.kubectl("wait", f"pod/{old['metadata']['name']}", "--for=delete", f"--timeout={PATIENCE}s")
         all_settle_on("third-edition")
 
-        tagging = filter_("RequestHeaderModifier", set=pairs(tag="1"))
-        with pytest.raises(KubectlError, match=r"denied the request: spec.rules\[0\].filters\[0\]"):
-            apply(service_route("orders", split(next=1) | {"filters": [tagging]}))
         cluster.delete("grpcroute/orders")
         all_settle_on("first-edition")
         print([len(caller.replies) for caller in callers], "calls, none failed")

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from isoline.identity import Ref
+from isoline.identity import GATEWAY_CONTROLLER, Ref
 from tests.support.cluster import eventually
 from tests.support.controller import Controller, write_kubeconfig
 from tests.support.pod_envoy import PodEnvoy
@@ -59,6 +59,25 @@ def no_other_controller(cluster):
     isoline.scale(replicas)
 
 
+@pytest.fixture
+def plain_class(cluster):
+    """The chart's class has parameters, in a namespace that this test's controller does not watch."""
+    spec = {"controllerName": GATEWAY_CONTROLLER}
+    metadata = {"name": cluster.namespace}
+    cluster.apply(
+        json.dumps(
+            {
+                "apiVersion": "gateway.networking.k8s.io/v1",
+                "kind": "GatewayClass",
+                "metadata": metadata,
+                "spec": spec,
+            }
+        )
+    )
+    yield cluster.namespace
+    cluster.delete(f"gatewayclass/{cluster.namespace}")
+
+
 def attached_routes(cluster):
     return cluster.get("gateway/edge")["status"]["listeners"][0]["attachedRoutes"]
 
@@ -97,9 +116,16 @@ def test_missing_permissions_and_a_missing_gateway_are_one_message_each(cluster,
         assert complaint.startswith(f"Gateway {cluster.namespace}/absent does not exist.")
 
 
-def test_one_gateway_on_the_users_envoy(cluster, kubeconfig, grant, no_other_controller, tmp_path):
+def test_one_gateway_on_the_users_envoy(
+    cluster, kubeconfig, grant, no_other_controller, plain_class, tmp_path
+):
     grant()
-    for manifest in (gateway(), gateway("other"), route("web"), route("elsewhere", ["other"])):
+    for manifest in (
+        gateway("edge", plain_class),
+        gateway("other", plain_class),
+        route("web"),
+        route("elsewhere", ["other"]),
+    ):
         cluster.apply(manifest)
     cluster.kubectl("create", "serviceaccount", "envoy")
     cluster.kubectl("create", "service", "clusterip", "envoy", "--tcp=80")

@@ -14,8 +14,11 @@ _API = "gateway.networking.k8s.io/v1"
 _CONTROLLER_PODS = "--selector=app.kubernetes.io/name=isoline,app.kubernetes.io/component=controller"
 
 
-def gateway(name="edge"):
-    spec = {"gatewayClassName": "isoline", "listeners": [{"name": "http", "protocol": "HTTP", "port": 80}]}
+def gateway(name="edge", gateway_class="isoline"):
+    spec = {
+        "gatewayClassName": gateway_class,
+        "listeners": [{"name": "http", "protocol": "HTTP", "port": 80}],
+    }
     return json.dumps({"apiVersion": _API, "kind": "Gateway", "metadata": {"name": name}, "spec": spec})
 
 
