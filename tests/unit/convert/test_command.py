@@ -218,7 +218,11 @@ def test_two_hosts_that_talk_to_one_port_differently():
     assert result.kept == ["default/root", "default/plain"]
     assert result.of("Service")["default/a"] == d.service("a")
     assert "other TLS or protocol settings" in result.report
-    assert "every request has the same outcome" in result.report
+    assert result.report.endswith("Converted 0 of 2 HTTPProxies and Ingresses; see above for why.\n")
+
+
+def test_an_input_with_nothing_to_convert_says_so():
+    assert convert(d.service("a")).report.endswith("the input has none that isoline serves.\n")
 
 
 @pytest.mark.parametrize(("name", "kept"), [("a.internal", []), ("other.internal", ["default/root"])])

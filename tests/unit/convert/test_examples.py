@@ -72,6 +72,7 @@ def test_an_example_converts(file, tmp_path):
     assert not any(each["protection"] for each in changes)
     for change in changes:
         assert all(side in result.stderr for side in (change["old"], change["new"]) if side)
-    assert ("every request has the same outcome" in result.stderr) == (not changes)
+    is_same = not changes and "Converted 0 of 0" not in result.stderr
+    assert ("every request has the same outcome" in result.stderr) == is_same
     checked = isoline("check", new, "--crds", CRDS, "--crds", OWN_CRDS)
     assert checked.exit_code == 0, checked.output

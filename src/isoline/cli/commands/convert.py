@@ -159,7 +159,9 @@ def _report(result: Conversion, base: inputs.Base, locate: _Locate) -> Iterator[
     yield from (printable(f"Note: {each}.") for each in result.notes)
     count, total = len(result.replaced), len(result.replaced) + len(result.kept)
     outcome = "every request has the same outcome"
-    if result.differences:
+    if not count:
+        outcome = "see above for why" if total else "the input has none that isoline serves"
+    elif result.differences:
         outcome = "some requests have a different outcome"
     yield f"Converted {count} of {total} HTTPProxies and Ingresses; {outcome}."
 
