@@ -40,14 +40,14 @@ _CLIENT = "x-envoy-external-address"
 _HEADER_VARIABLE = re.compile(r"REQ\(([^?)]+)(?:\?([^)]+))?\)(?::([0-9]+))?")
 
 
-def changed_path(path: str, change: PathChange | None, match: Match) -> str:
+def changed_path(path: str, change: PathChange | None, match: Match, if_empty: str = "") -> str:
     if change is None:
         return path
     if change.pattern:
         found = re2.match(whole_path(change.pattern).encode(), path.encode(), REGEX_OPTIONS)
         if found is None:
             return path
-        return GROUP.sub(lambda each: (found[int(each[1])] or b"").decode(), change.value) or path
+        return GROUP.sub(lambda each: (found[int(each[1])] or b"").decode(), change.value) or if_empty or path
     if change.whole:
         return change.value
     is_regex = match.path_kind is PathKind.REGEX
@@ -77,7 +77,7 @@ def location(redirect: Redirect, match: Match, request: Request, hostname: str) 
         keeps_port = _keeps_port(request, scheme) and not port
         host = request.authority if keeps_port else without_port(request.authority)
     trims = redirect.drops_final_slash and request.target.endswith("/")
-    path = changed_path(request.path, WITHOUT_FINAL_SLASH if trims else redirect.path, match)
+    path = changed_path(request.path, WITHOUT_FINAL_SLASH if trims else redirect.path, match, if_empty="/")
     query = "" if "?" in path or redirect.drops_query else request.query
     return f"{scheme}://{host}{f':{port}' if port else ''}{'/' * (path[:1] != '/')}{path}{query}"
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from isoline.model.matching.hostnames import DEFAULT_PORTS
 from isoline.model.matching.matches import Match
-from isoline.model.rules import WITHOUT_FINAL_SLASH, Redirect
+from isoline.model.rules import GROUP, WITHOUT_FINAL_SLASH, PathChange, Redirect
 from isoline.render.protos import Fields
 from isoline.render.routes.forwarding import path_change
 from isoline.render.routes.headers import headers_to_add
@@ -22,13 +22,6 @@ _STATUSES = {
 }
 _ENDS_WITH_SLASH = {"name": ":path", "string_match": {"suffix": "/"}}
 _HOST_HAS_PORT = {"name": ":authority", "string_match": {"safe_regex": {"regex": ".*:[0-9]+"}}}
-_LOCATION_WITHOUT_PORT = {
-    "header": {
-        "key": "location",
-        "value": r"%CEL(re.extract(response.headers.location, '^([^/]*//[^/]*):[0-9]+(/.*)$', '\\1\\2'))%",
-    },
-    "append_action": "OVERWRITE_IF_EXISTS",
-}
 
 
 class BaseUrl(NamedTuple):
@@ -55,7 +48,10 @@ def redirect_routes(
         action["scheme_redirect"] = redirect.scheme
     if host := redirect.host or (None if redirect.as_requested else url.host):
         action["host_redirect"] = host
+    # Envoy keeps the old path if the new one is empty. So it gets a slash, which is taken out if it doubles.
+    is_padded = _may_be_empty(redirect.path)
     if change := redirect.path:
+        change = replace(change, value=f"/{change.value}") if is_padded else change
         is_fixed = change.whole and not change.pattern
         action |= {"path_redirect": change.value} if is_fixed else path_change(change, match)
 
@@ -71,6 +67,22 @@ def redirect_routes(
         own_port = {"name": ":authority", "string_match": {"suffix": f":{DEFAULT_PORTS[url.scheme]}"}}
         if scheme != url.scheme:  # Then Envoy does drop the old scheme's default.
             foreign_port = with_header(foreign_port, {**own_port, "invert_match": True})
-        to_port, headers = {**action, "port_redirect": port}, [_LOCATION_WITHOUT_PORT]
-        yield {"match": foreign_port, "redirect": to_port, "response_headers_to_add": headers}
-    yield {"match": rendered_match, "redirect": action}
+        to_port = {**action, "port_redirect": port}
+        yield {"match": foreign_port, "redirect": to_port, **_trimmed_location(port=True, slash=is_padded)}
+    yield {"match": rendered_match, "redirect": action, **_trimmed_location(port=False, slash=is_padded)}
+
+
+def _may_be_empty(change: PathChange | None) -> bool:
+    if change is None or change == WITHOUT_FINAL_SLASH:
+        return False
+    return bool(change.pattern) and not GROUP.sub("", change.value)
+
+
+def _trimmed_location(port: bool, slash: bool) -> Fields:
+    """Takes out the port, or the first of two slashes that start the path."""
+    if not (port or slash):
+        return {}
+    parts = rf"^([^/]*//[^/]*){':[0-9]+' * port}{'/?' * slash}(/\\C*)$"
+    value = rf"%CEL(re.extract(response.headers.location, '{parts}', '\\1\\2'))%"
+    header = {"header": {"key": "location", "value": value}, "append_action": "OVERWRITE_IF_EXISTS"}
+    return {"response_headers_to_add": [header]}

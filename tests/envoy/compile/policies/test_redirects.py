@@ -74,6 +74,15 @@ def test_a_redirect_takes_its_policys_rewrite(live):
         assert foreseen(live, "example.com", target).location == location
 
 
+@pytest.mark.parametrize("redirect", [{"statusCode": 301}, {"scheme": "https"}])
+def test_a_redirect_to_an_empty_path_goes_to_the_root(live, redirect):
+    serve(live, redirectPolicy=redirect, responseHeadersPolicy=setting(x_a="b"), **rewrite("/a(.*)", "$1"))
+    base = "https://example.com" if "scheme" in redirect else "http://example.com:81"
+    for target, path in {"/a": "/", "/a?x=//": "/?x=//", "/a/": "/", "/a/b%20": "/b%20", "/ab": "/b"}.items():
+        location = live.get("example.com:81", target).headers["location"]
+        assert location == foreseen(live, "example.com:81", target).location == base + path
+
+
 def answers(live, targets):
     """The status for each target, which `explain` must foresee."""
     found = {each: live.get(path=each).status for each in targets}
