@@ -10,11 +10,12 @@ from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.ingress import Ingress, IngressBackend
 from isoline.compile.findings import Findings, blockers
 from isoline.compile.front_end import Inputs
-from isoline.compile.frontends.ingress_nginx.annotations import DIFFERS, IGNORED, Annotations
+from isoline.compile.frontends.ingress_nginx.access import has_global_auth
+from isoline.compile.frontends.ingress_nginx.annotations import DIFFERS, IGNORED, Annotations, written
 from isoline.compile.frontends.ingress_nginx.backends import upstream_of
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.paths import Path, before, paths_by_host
-from isoline.compile.frontends.ingress_nginx.servers import Member, Servers, by_age
+from isoline.compile.frontends.ingress_nginx.servers import HOST_WIDE, Member, Servers, by_age
 from isoline.compile.http_text import is_token
 from isoline.compile.objects import Seniority, seniority
 from isoline.compile.regexes import regex_error
@@ -26,11 +27,24 @@ from isoline.model.upstreams import Upstream
 
 _Key = tuple[str, IngressBackend | None]
 """A main backend, after its namespace. As in ingress-nginx, its canary counts wherever it is used."""
+_PROTECTIONS = (
+    ("allowlist-source-range", "whitelist-source-range"),
+    ("denylist-source-range",),
+    ("auth-type",),
+    ("auth-url",),
+    ("auth-tls-secret",),
+    ("limit-rps", "limit-rpm"),
+    ("configuration-snippet",),
+    ("server-snippet",),
+    ("enable-modsecurity", "enable-owasp-core-rules", "modsecurity-snippet"),
+)
+"""Each with the annotations that give it."""
 
 
 class _Canary(NamedTuple):
     seniority: Seniority
     path: Path
+    main: Ref
 
 
 class _Test(NamedTuple):
@@ -41,13 +55,15 @@ class _Test(NamedTuple):
 
 class Canaries:
     def __init__(self, inputs: Inputs, servers: Servers) -> None:
-        graph, self._inputs = inputs.graph, inputs
-        self._main: Callable[[str], Mapping[tuple[str, bool], _Key]] = graph.memo(
-            lambda hostname: _main_backends(servers.members.get(hostname) or {})
+        graph, self._inputs, self._servers = inputs.graph, inputs, servers
+        self._main: Callable[[str], Mapping[tuple[str, bool], Path]] = graph.memo(
+            lambda hostname: _main_paths(servers.members.get(hostname) or {})
         )
         joins = graph.map(servers.members, _joins)
         self._by_backend = graph.group(joins, lambda _, some: dict(reversed(some)).items())
-        self._joined = graph.group(joins, lambda _, some: {one.path.origin: key for key, one in some}.items())
+        self._joined = graph.group(
+            joins, lambda _, some: {one.path.origin: (key, one.main) for key, one in some}.items()
+        )
         self._is_up: Callable[[Upstream], bool] = graph.memo(lambda each: bool(inputs.endpoints.of(each)))
 
     def split(self, source: Source, path: Path, main: Location, protocol: str) -> Iterator[Location]:
@@ -91,7 +107,10 @@ class Canaries:
             )
         by_host = paths_by_host(source.ingress)
         for hostname, path in ((name, each) for name, some in by_host.items() for each in some):
-            winners = [self._of(key) for key in self._joined.members(path.origin)]
+            joined = list(self._joined.members(path.origin))
+            winners = [self._of(key) for key, _ in joined]
+            for _, main in joined:
+                self._report_protections(source, hostname, main)
             if isinstance(found := upstream_of(self._inputs, path, "http/1.1"), Finding):
                 source.findings.errors.append(found)
             elif not winners:
@@ -104,24 +123,43 @@ class Canaries:
                     message = f"serves nothing: the main backend's one canary is in {each.origin.ref}"
                     source.findings.warn(path.origin, "Overruled", message)
 
+    def _report_protections(self, source: Source, hostname: str, main: Ref) -> None:
+        """Canaries often repeat their main Ingress's annotations, and those lose nothing."""
+        own = written(source.ingress)
+        for names in _PROTECTIONS:
+            asked = [each for each in names if _is_on(own.get(each, ""))]
+            if asked and (ingress := self._inputs.objects.of(Ingress).get(main)):
+                other = Source(ingress, source.settings, self._inputs)
+                if not any(self._has(other, hostname, each) for each in names):
+                    source.annotations.ignore(asked[0], f"a canary has only the protections of {main}")
+
+    def _has(self, main: Source, hostname: str, name: str) -> bool:
+        if name in HOST_WIDE:
+            return bool((server := self._servers.get(hostname)) and server.owner(name))
+        return _is_on(main.annotations.text(name)) or (name == "auth-url" and has_global_auth(main))
+
     def _is_foreign(self, hostname: str, path: Path) -> bool:
         """Whether the main Ingress is in another namespace, where ingress-nginx joined it too."""
         main = self._main(hostname).get((path.text, path.is_exact))
-        return main is not None and main[0] != path.origin.ref.namespace
+        return main is not None and main.origin.ref.namespace != path.origin.ref.namespace
 
     def _of(self, key: _Key) -> Path | None:
         return min(found.values(), key=_age).path if (found := self._by_backend.get(key)) else None
+
+
+def _is_on(value: str) -> bool:
+    return value.lower() not in ("", "0", "false", "off")
 
 
 def _age(canary: _Canary) -> tuple[Seniority, str]:
     return canary.seniority, str(canary.path.origin.field)
 
 
-def _main_backends(members: Mapping[Ref, Member]) -> dict[tuple[str, bool], _Key]:
-    main: dict[tuple[str, bool], _Key] = {}
+def _main_paths(members: Mapping[Ref, Member]) -> dict[tuple[str, bool], Path]:
+    main: dict[tuple[str, bool], Path] = {}
     for each in by_age(members):
         for path in () if each.is_canary else each.paths:
-            main.setdefault((path.text, path.is_exact), (path.origin.ref.namespace, path.backend))
+            main.setdefault((path.text, path.is_exact), path)
     return main
 
 
@@ -129,14 +167,14 @@ def _joins(_: str, members: Mapping[Ref, Member]) -> list[tuple[_Key, _Canary]] 
     """The canaries' paths that a main Ingress of their own namespace has too, oldest first."""
     if not any(each.is_canary for each in members.values()):
         return None
-    main = _main_backends(members)
+    main = _main_paths(members)
     return [
-        (key, _Canary(seniority(each.ingress), path))
+        ((path.origin.ref.namespace, other.backend), _Canary(seniority(each.ingress), path, other.origin.ref))
         for each in by_age(members)
         if each.is_canary and not blockers(each.ingress)
         for path in each.paths
-        if (key := main.get((path.text, path.is_exact)))
-        if key[0] == path.origin.ref.namespace and key[1] != path.backend
+        if (other := main.get((path.text, path.is_exact)))
+        if other.origin.ref.namespace == path.origin.ref.namespace and other.backend != path.backend
     ]
 
 

@@ -60,6 +60,18 @@ def test_an_annotation_is_reported_if_its_author_would_be_surprised(annotations,
     assert told in str(findings) if told else findings == []
 
 
+def test_a_canarys_protection_is_reported_while_its_main_ingress_lacks_it():
+    office = "192.0.2.0/24"
+    canary = app("canary", to="other", canary="true", whitelist_source_range=office, limit_rps="0")
+    world = World(SITE, app(), canary, config_map(), **NAMED)
+    (finding,) = world.findings("Ingress/canary")
+    assert "only the protections of Ingress/default/web" in str(finding)
+    world.put(app(allowlist_source_range=office))
+    assert world.findings("Ingress/canary") == []
+    world.put(app(), config_map(whitelist_source_range=office))
+    assert world.findings("Ingress/canary") == []
+
+
 @pytest.mark.parametrize(
     "spec", [{"rulse": []}, {"rules": [{"hosst": "a.test", "http": {"paths": [path("app")]}}]}]
 )
