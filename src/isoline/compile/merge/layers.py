@@ -17,7 +17,7 @@ from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.policies.local_rate_limit import LocalRateLimit
 from isoline.model.rules import TO_HTTPS, WHOLE, Layer, Redirect, Respond, RouteKind, Rule
 
-_ACME_CHALLENGES = "/.well-known/acme-challenge"
+ACME_CHALLENGES = "/.well-known/acme-challenge"
 _UP_TO_LISTENER = (Layer.GATEWAY, Layer.LISTENER_SET, Layer.LISTENER)
 
 
@@ -99,7 +99,7 @@ def solves_challenges(rule: Rule) -> bool:
     """Whether the rule matches only ACME HTTP-01 challenges."""
     match = rule.match
     path = f"{match.path}/" if match.path_kind is PathKind.SEGMENTS else match.path
-    return match.path_kind is not PathKind.REGEX and path.startswith(f"{_ACME_CHALLENGES}/")
+    return match.path_kind is not PathKind.REGEX and path.startswith(f"{ACME_CHALLENGES}/")
 
 
 def for_challenges_only(rule: Rule) -> Rule:

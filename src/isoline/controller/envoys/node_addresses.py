@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
+from isoline.api.kubernetes.core import SERVICE_NAME_LABEL
 from isoline.api.schema.names import ip_version
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
@@ -13,7 +14,6 @@ from isoline.kube.watch import Watch
 from isoline.provision.state import has_node_ports
 
 NODES = ApiResource("v1", "Node", "nodes", namespaced=False)
-SERVICE_NAME = "kubernetes.io/service-name"
 _SLICES = ApiResource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 _MOST_ADDRESSES = 16
 """Gateway API's limit for a status."""
@@ -82,6 +82,6 @@ class NodeAddresses:
             endpoints = found.get("endpoints") or ()
             ready = (each for each in endpoints if each.get("conditions", {}).get("ready") is not False)
             nodes = {each.get("nodeName", "") for each in ready}
-            self._slices[ref] = found["metadata"].get("labels", {}).get(SERVICE_NAME), nodes
+            self._slices[ref] = found["metadata"].get("labels", {}).get(SERVICE_NAME_LABEL), nodes
         if self.synced.is_set() and former != self._slices.get(ref):
             self._on_change()

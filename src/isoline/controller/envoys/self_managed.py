@@ -6,8 +6,9 @@ from collections.abc import Callable
 import msgspec
 
 from isoline.api.isoline.parameters import ParametersSpec
+from isoline.api.kubernetes.core import SERVICE_NAME_LABEL
 from isoline.config.keys import SelfManaged
-from isoline.controller.envoys.node_addresses import SERVICE_NAME, NodeAddresses
+from isoline.controller.envoys.node_addresses import NodeAddresses
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
 from isoline.kube.errors import KubeError
@@ -44,7 +45,9 @@ class SelfManagedEnvoys:
         self._trust_data: dict[str, str] = {}
         self._trust_changed = asyncio.Event()
         namespace, _, name = settings.service.partition("/")
-        self._nodes = NodeAddresses(client, [Selection(namespace, f"{SERVICE_NAME}={name}")], self._report)
+        self._nodes = NodeAddresses(
+            client, [Selection(namespace, f"{SERVICE_NAME_LABEL}={name}")], self._report
+        )
 
     def set(self, gateway: Ref, proxy: Proxy | None, parameters: ParametersSpec) -> None:
         self._proxy = proxy

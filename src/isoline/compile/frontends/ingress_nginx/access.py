@@ -11,10 +11,10 @@ from isoline.compile.frontends.ingress_nginx.annotations import (
     Annotations,
     annotation_origin,
 )
-from isoline.compile.frontends.ingress_nginx.defaults import CHALLENGES
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.frontends.ingress_nginx.specs import named_object, read_spec
+from isoline.compile.merge.layers import ACME_CHALLENGES
 from isoline.compile.policies.base import INVALID
 from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.record import Origin
@@ -98,7 +98,7 @@ def basic_auth(source: Source) -> Iterator[Spec]:
 
 def without_authentication(source: Source, server: Server, location: Location) -> Iterator[Location]:
     """For ACME challenges, or the ConfigMap's no-auth-locations, where an allow list is all that is left."""
-    if not location.path.startswith(source.settings.items("no-auth-locations", CHALLENGES)):
+    if not location.path.startswith(source.settings.items("no-auth-locations", ACME_CHALLENGES)):
         yield location
         return
     annotations, spared = source.annotations, tuple(each for each in location.specs if not each.on_challenges)

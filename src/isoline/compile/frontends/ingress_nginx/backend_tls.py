@@ -12,6 +12,7 @@ from isoline.compile.frontends.ingress_nginx.annotations import Annotations
 from isoline.compile.frontends.ingress_nginx.ciphers import narrowed
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source
 from isoline.compile.frontends.ingress_nginx.servers import Server
+from isoline.compile.policies.base import INVALID
 from isoline.compile.resolve.certificates import Unusable
 from isoline.identity import Ref
 from isoline.model.rules import Backend, Forward
@@ -71,7 +72,7 @@ def _tls(source: Source, annotations: Annotations, upstream: Upstream) -> Upstre
     sends_name = annotations.text("proxy-ssl-server-name") == "on"
     if (verifies or sends_name) and not (len(name) <= 253 and re.fullmatch(SUBDOMAIN, name)):
         raise PolicyError(
-            annotations.origin("proxy-ssl-name"), "Invalid", "must be a DNS name, with no variable"
+            annotations.origin("proxy-ssl-name"), INVALID, "must be a DNS name, with no variable"
         )
     advice = "has no effect here: set {} under cluster.upstream-tls in isoline's configuration file"
     if "TLSv1.2" not in annotations.text("proxy-ssl-protocols", "TLSv1.2"):

@@ -11,10 +11,10 @@ from isoline.api.kubernetes.core import Secret
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.findings import PolicyError
 from isoline.compile.frontends.ingress_nginx.annotations import Annotations
-from isoline.compile.frontends.ingress_nginx.defaults import CHALLENGES
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.frontends.ingress_nginx.specs import named_object, read_spec
+from isoline.compile.merge.layers import ACME_CHALLENGES
 from isoline.compile.policies.base import INVALID
 from isoline.compile.policies.client_certificate import client_certificate
 from isoline.model.gateways import ClientValidation
@@ -63,7 +63,7 @@ def certificate_check(source: Source, server: Server) -> Iterator[Spec]:
 
 def sparing_challenges(source: Source, server: Server, location: Location) -> Iterator[Location]:
     """A certificate authority asks over plain HTTP."""
-    if server.owner(_SECRET) and location.path.startswith(CHALLENGES):
+    if server.owner(_SECRET) and location.path.startswith(ACME_CHALLENGES):
         checks = tuple(each for each in location.specs if each.spec.client_certificate_policy)
         specs = tuple(each for each in location.specs if each not in checks)
         location = replace(location, specs=specs, spared=location.spared + checks)

@@ -15,12 +15,12 @@ from isoline.api.isoline.route_policy import CompatibilityPolicy, LayeredTimeout
 from isoline.compile.default_gateway.attachment import DefaultGateway
 from isoline.compile.frontends.ingress_nginx.annotations import ControllerSettings
 from isoline.compile.frontends.ingress_nginx.locations import Source, Spec
+from isoline.compile.merge.layers import ACME_CHALLENGES
 from isoline.model.gateways import ClientAddress
 from isoline.model.record import Origin
 
 _CLIENT = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
 _SCHEME = "%REQ(x-forwarded-proto)%"
-CHALLENGES = "/.well-known/acme-challenge"
 _SIZE = re.compile(r"([0-9]{1,18})([kmg]?)", re.IGNORECASE)
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 _LARGEST_BODY = 2**53 - 1
@@ -54,7 +54,7 @@ def defaults_of(settings: ControllerSettings, gateway: DefaultGateway) -> Defaul
         (plain + responses, secure + responses + tuple(_hsts(settings))),
         is_behind_proxy,
         status if status in (301, 302, 307) else 308,
-        settings.items("no-tls-redirect-locations", CHALLENGES),
+        settings.items("no-tls-redirect-locations", ACME_CHALLENGES),
     )
 
 

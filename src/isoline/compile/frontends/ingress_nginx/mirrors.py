@@ -9,6 +9,7 @@ from isoline.api.isoline.servers import service_at
 from isoline.compile.findings import PolicyError
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source
 from isoline.compile.frontends.ingress_nginx.servers import Server
+from isoline.compile.policies.base import INVALID
 from isoline.compile.policies.servers import server_at
 from isoline.identity import Ref
 from isoline.model.reports import Finding
@@ -33,11 +34,11 @@ def _mirror(source: Source) -> Mirror:
     annotations, resolvers = source.annotations, source.inputs.resolvers
     origin = annotations.origin(_TARGET)
     if (url := _URL.fullmatch(annotations.text(_TARGET))) is None:
-        raise PolicyError(origin, "Invalid", "must be a server's URL with $request_uri for its path")
+        raise PolicyError(origin, INVALID, "must be a server's URL with $request_uri for its path")
     if annotations.text("mirror-request-body") == "off":
-        raise PolicyError(origin, "Invalid", "would get the bodies too, which mirror-request-body forbids")
+        raise PolicyError(origin, INVALID, "would get the bodies too, which mirror-request-body forbids")
     if not re.fullmatch(r"[-\w.:]{1,255}", host := annotations.text("mirror-host", url[2]), re.ASCII):
-        raise PolicyError(origin, "Invalid", "needs a host name in mirror-host")
+        raise PolicyError(origin, INVALID, "needs a host name in mirror-host")
     upstream = server_at(origin, url[1], resolvers)
     ref = service_at(url[1])
     target = resolvers.services.resolve(origin, ref, upstream.port, Protocol.HTTP1) if ref else None

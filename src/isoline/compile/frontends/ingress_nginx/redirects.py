@@ -16,6 +16,7 @@ from isoline.compile.frontends.ingress_nginx.defaults import header_values
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.paths import escaped, is_rewrite_target, path_regex
 from isoline.compile.frontends.ingress_nginx.servers import Server
+from isoline.compile.frontends.ingress_nginx.snippets.syntax import URL_STARTS
 from isoline.compile.objects import seniority
 from isoline.compile.policies.redirects import group_count, policy_redirect
 from isoline.model.matching.hostnames import DEFAULT_PORTS
@@ -30,7 +31,6 @@ _URL = re.compile(
 )
 _PLAIN_PATH = re.compile("/(?!/)[^?#]*")
 _PRINTABLE = re.compile("[!-~]{1,4096}")
-_SCHEMES = ("http://", "https://", "$scheme")
 _HOST = re.compile(r"[-\w.]{1,253}(:[0-9]{1,5})?", re.ASCII)
 _REQUEST_HOSTS = ("$host", "$http_host", "$best_http_host")
 
@@ -86,7 +86,7 @@ def _with_known_groups(text: str, regex: str) -> str:
 def only_redirects(annotations: Annotations) -> bool:
     """Such an Ingress often names a Service that does not exist."""
     target = annotations.text("rewrite-target")
-    is_url = target.startswith(_SCHEMES) and is_rewrite_target(target)
+    is_url = target.startswith(URL_STARTS) and is_rewrite_target(target)
     return is_url or "temporal-redirect" in annotations or "permanent-redirect" in annotations
 
 
@@ -122,7 +122,7 @@ def rewritten(source: Source, server: Server, location: Location) -> Iterator[Lo
     origin, regex = annotations.origin(name), path_regex(location.path)
     if isinstance(location.action, Redirect):
         yield location
-    elif target.startswith(_SCHEMES):
+    elif target.startswith(URL_STARTS):
         yield redirected(location, origin, target, 302, regex)
     else:
         yield replace(location, specs=(*location.specs, *_rewrite(annotations, target, regex)))

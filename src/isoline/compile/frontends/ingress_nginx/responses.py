@@ -11,6 +11,7 @@ from isoline.compile.frontends.ingress_nginx.annotations import Annotations
 from isoline.compile.frontends.ingress_nginx.config_map import entries_of
 from isoline.compile.frontends.ingress_nginx.locations import Source, Spec
 from isoline.compile.frontends.ingress_nginx.snippets.syntax import SnippetError, parse
+from isoline.compile.policies.base import INVALID
 from isoline.compile.policies.headers import has_variables
 from isoline.identity import Ref
 
@@ -34,7 +35,7 @@ def custom_headers(source: Source) -> Iterator[Spec]:
         message = f"has a header that is not among global-allowed-response-headers in {settings.origin.ref}"
         raise PolicyError(origin, "Forbidden", message)
     if any(map(has_variables, headers.values())):
-        raise PolicyError(origin, "Invalid", "has text that Envoy would read as a variable")
+        raise PolicyError(origin, INVALID, "has text that Envoy would read as a variable")
     values = tuple(HeaderValue(name=header, value=value.strip()) for header, value in headers.items())
     spec = RoutePolicySpec(response_headers_policy=ResponseHeadersPolicy(set=values))
     yield Spec(origin, spec, on_redirects=True)

@@ -15,6 +15,7 @@ from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, UNSUPPO
 from isoline.compile.frontends.ingress_nginx.config_map import entries_of
 from isoline.compile.frontends.ingress_nginx.locations import Source
 from isoline.compile.frontends.ingress_nginx.servers import Server
+from isoline.compile.policies.base import INVALID
 from isoline.identity import Ref
 from isoline.model.gateways import PortKey, Stream, Transport
 from isoline.model.matching.hostnames import is_wildcard
@@ -79,7 +80,7 @@ def port_claims(inputs: Inputs, ref: Ref, transport: Transport, findings: Findin
     for key, value in entries_of(config_map).items() if config_map else ():
         origin, entry = Origin(ref, ("data", key)), _SERVICE.fullmatch(value.strip())
         if not (re.fullmatch("[1-9][0-9]{0,4}", key) and int(key) < 1 << 16 and entry):
-            findings.fail(origin, "Invalid", "must be a port, with the value NAMESPACE/SERVICE:PORT")
+            findings.fail(origin, INVALID, "must be a port, with the value NAMESPACE/SERVICE:PORT")
             continue
         port, is_tcp = PortKey(gateway.ref, int(key), transport), transport is Transport.TCP
         if why := gateway.refuses_stream(port):

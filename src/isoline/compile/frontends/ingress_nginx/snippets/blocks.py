@@ -14,14 +14,13 @@ from isoline.compile.frontends.ingress_nginx.snippets.conditions import (
     header_of,
     searched,
 )
-from isoline.compile.frontends.ingress_nginx.snippets.syntax import Directive, SnippetError, parse
+from isoline.compile.frontends.ingress_nginx.snippets.syntax import URL_STARTS, Directive, SnippetError, parse
 from isoline.model.matching.matches import ValueMatch
 from isoline.model.rules import GROUP
 from isoline.model.vouched_headers import FRAMING_HEADERS
 
 _MOST_BLOCKS = 64
 _REDIRECTS = (301, 302, 303, 307, 308)
-_SCHEMES = ("http://", "https://", "$scheme")
 _SETTINGS = ("default_type", "proxy_ssl_name", "proxy_ssl_server_name")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "M": 2_592_000, "y": 31_536_000}
 _HARMLESS = re.compile(
@@ -137,7 +136,7 @@ def _rewrite(pattern: str, target: str, flag: str = "") -> tuple[tuple[ValueMatc
         else (compared("$uri", "~", pattern),)
     )
     regex = searched(pattern, ignore_case=False)
-    if flag in ("redirect", "permanent") or target.startswith(_SCHEMES):
+    if flag in ("redirect", "permanent") or target.startswith(URL_STARTS):
         has_query = target.endswith("?") or "$request_uri" in target
         if has_query and GROUP.search(target):
             raise SnippetError("a rewrite has both groups and a query of its own")
@@ -155,7 +154,7 @@ def _is_harmless(name: str, arguments: tuple[str, ...]) -> bool:
 
 
 def _answer(first: str, text: str = "") -> Answer:
-    if not text and first.startswith(_SCHEMES):
+    if not text and first.startswith(URL_STARTS):
         return Answer(302, url=first)
     if not re.fullmatch("[2-5][0-9][0-9]", first):
         raise SnippetError("a return has no status from 200 to 599")

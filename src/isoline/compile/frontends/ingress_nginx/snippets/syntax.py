@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+URL_STARTS = ("http://", "https://", "$scheme")
+"""A target that starts with one of these is a redirect."""
 _LONGEST, _DEEPEST = 65_536, 4
 _TOKEN = re.compile(
     r"""(?P<skipped>\s+|\#[^\n]*)|(?P<mark>[;{}])"""
