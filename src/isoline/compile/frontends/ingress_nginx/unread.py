@@ -28,7 +28,6 @@ _OTHERS = re.compile(
     r"|use-(port-in-redirects|regex)|x-forwarded-prefix"
 )
 """Unread, one of these is tuning that Envoy does not need, or is idle without another annotation."""
-_UNSUPPORTED = re.compile(r"limit-rate(-after)?")
 _MEANT_TO_PROTECT = re.compile(r".*(auth|(allow|white|deny|black|block)-?list|limit|snippet).*")
 _OFTEN_MISSPELT = (
     *("backend-protocol", "enable-cors", "force-ssl-redirect", "proxy-body-size", "proxy-read-timeout"),
@@ -44,9 +43,7 @@ def is_unknown(name: str) -> bool:
 def report_unread(annotations: Annotations) -> None:
     """A name that ingress-nginx did not know either matters only if it looks like a mistake."""
     for name, _ in annotations.unread():
-        if _UNSUPPORTED.fullmatch(name):
-            annotations.warn(name, "is not supported, and has no effect here")
-        elif is_unknown(name) and (
+        if is_unknown(name) and (
             (meant := nearest(name, _OFTEN_MISSPELT)) or _MEANT_TO_PROTECT.fullmatch(name)
         ):
             annotations.ignore(name, NO_SUCH_ANNOTATION + hint(meant))
