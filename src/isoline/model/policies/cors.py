@@ -31,6 +31,9 @@ class Cors(Policy, frozen=True):
         """A response has one set of CORS headers, so these cannot add up."""
         return inner
 
+    def origin_regexes(self) -> tuple[str, ...]:
+        return *(f"(?i){origin_regex(each)}" for each in self.origins), *self.origin_patterns
+
     def describe(self) -> str:
         origins = ", ".join(self.origins + self.origin_patterns) or "no origin"
         notes = " with credentials" * self.credentials + ", on every response" * self.every_response
@@ -40,8 +43,7 @@ class Cors(Policy, frozen=True):
         asks = all(any(request.values(name)) for name in ("origin", "access-control-request-method"))
         if request.values(":method") != ["OPTIONS"] or not (asks or self.every_response):
             return None
-        patterns = (*(f"(?i){origin_regex(each)}" for each in self.origins), *self.origin_patterns)
-        tests = (ValueMatch("origin", ValueKind.REGEX, pattern) for pattern in patterns)
+        tests = (ValueMatch("origin", ValueKind.REGEX, pattern) for pattern in self.origin_regexes())
         is_allowed = "*" in self.origins or any(map(request.matches, tests))
         if self.every_response:
             return LocalReply(204, "the proxy answers OPTIONS itself for this origin") if is_allowed else None

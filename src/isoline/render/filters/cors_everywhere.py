@@ -4,7 +4,7 @@ from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import
 from envoy.extensions.filters.http.lua.v3.lua_pb2 import LuaPerRoute
 from google.protobuf.message import Message
 
-from isoline.model.policies.cors import Cors, origin_regex
+from isoline.model.policies.cors import Cors
 from isoline.model.rules import HeaderValue, Rule, Template
 from isoline.model.vouched_headers import INTERNAL_PREFIX
 from isoline.render.filters.base import HttpFilter
@@ -33,8 +33,7 @@ def _for_allowed_origins(rule: Rule) -> list[tuple[Fields, Fields]]:
         return []
     if "*" in cors.origins:
         return [(has_header(":method", matching(".+")), _adding(cors, "*"))]
-    patterns = (*(f"(?i){origin_regex(each)}" for each in cors.origins), *cors.origin_patterns)
-    tests = [has_header("origin", matching(each)) for each in patterns]
+    tests = [has_header("origin", matching(each)) for each in cors.origin_regexes()]
     any_of = [{"or_matcher": {"predicate": tests}}] if tests[1:] else tests
     return [(test, _adding(cors, Template(("", "REQ(origin)", "")))) for test in any_of]
 

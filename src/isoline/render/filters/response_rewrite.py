@@ -1,13 +1,13 @@
 """Corrects URLs and cookies in a backend's response. The script is a constant, and gets the texts as data."""
 
-from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import LuaPerRoute
 from google.protobuf.message import Message
 from msgspec.structs import asdict
 
 from isoline.model.policies.response_rewrite import ResponseRewrite
 from isoline.model.rules import Forward, Rule
 from isoline.render.filters.base import HttpFilter
-from isoline.render.filters.lua import shared_vm
+from isoline.render.filters.lua import idle_script
 
 _SCRIPT = """\
 local function with_start(text, change)
@@ -51,9 +51,8 @@ def _for_rule(rule: Rule) -> Message | None:
     if not isinstance(rule.action, Forward) or not (policy := rule.policies.get(ResponseRewrite)):
         return None
     changes = {name: list(pair) for name, pair in asdict(policy).items() if pair}
-    settings: Message = LuaPerRoute(name="rewrite", filter_context=changes)
+    settings: Message = LuaPerRoute(name="run", filter_context=changes)
     return settings
 
 
-_IDLE = shared_vm(Lua(source_codes={"rewrite": {"inline_string": _SCRIPT}}))
-FILTERS = (HttpFilter("response_rewrite", _IDLE, _for_rule),)
+FILTERS = (HttpFilter("response_rewrite", idle_script(_SCRIPT), _for_rule),)
