@@ -119,7 +119,7 @@ class Locations:
 
 def policies_of(location: Location) -> list[tuple[bool, Document]]:
     """As few specs as keep the order of each field's values, each after whether it is of the defaults."""
-    specs = [(each.origin.ref.kind != Ingress.kind, written(each.spec)) for each in location.specs]
+    specs = [(each.is_default, written(each.spec)) for each in location.specs]
     if isinstance(location.action, Forward) and (retry := location.action.retry):
         # An HTTPRoute's own `retry` would need the experimental channel's CRDs.
         policy = {"count": retry.attempts, "retryOn": list(LOST_TRIES), "idempotentOnly": True}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.policies.base import INVALID
 from isoline.compile.resolve.certificates import Unusable
 from isoline.identity import Ref
-from isoline.model.rules import Backend, Forward
+from isoline.model.rules import Backend
 from isoline.model.upstreams import Upstream, UpstreamTLS
 
 _SECRET, _REASON = "proxy-ssl-secret", "SecretNotValid"
@@ -28,10 +29,7 @@ def with_backend_tls(source: Source, server: Server, location: Location) -> Iter
     owner = own if _SECRET in own else _of_the_host(source, server)
     if owner is None and own.text("proxy-ssl-verify") == "on":
         own.ignore("proxy-ssl-verify", f"it needs {_SECRET}")
-    if owner and isinstance(forward := location.action, Forward):
-        backends = tuple(_secured(source, owner, each) for each in forward.backends)
-        location = replace(location, action=replace(forward, backends=backends))
-    yield location
+    yield location.with_backends(partial(_secured, source, owner)) if owner else location
 
 
 def _of_the_host(source: Source, server: Server) -> Annotations | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -84,9 +85,8 @@ def _hashed_part(variable: str) -> RequestHashPolicy | None:
 
 
 def to_cluster_address(source: Source, _: Server, location: Location) -> Iterator[Location]:
-    if source.annotations.boolean("service-upstream") and isinstance(forward := location.action, Forward):
-        backends = tuple(_at_cluster_address(source, each) for each in forward.backends)
-        location = replace(location, action=replace(forward, backends=backends))
+    if source.annotations.boolean("service-upstream"):
+        location = location.with_backends(partial(_at_cluster_address, source))
     yield location
 
 
@@ -109,11 +109,8 @@ def with_affinity(source: Source, _: Server, locations: list[Location]) -> Itera
             session = _session(annotations, location)
             # As one cluster, a canary and its main backend both keep their sessions.
             backends = pooled(location.origin, forward.backends) or forward.backends
-            action, specs = (
-                replace(forward, backends=backends, session=session),
-                _attributes(annotations, session),
-            )
-            yield replace(location, action=action, specs=(*location.specs, *specs))
+            action = replace(forward, backends=backends, session=session)
+            yield replace(location, action=action).with_specs(*_attributes(annotations, session))
         else:
             yield location
 

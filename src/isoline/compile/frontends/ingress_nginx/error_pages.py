@@ -49,7 +49,7 @@ def with_error_pages(source: Source, server: Server, location: Location) -> Iter
             "service": service | {"requestHeaders": _listed(_ABOUT_THE_REQUEST | about)},
         }
         spec = Spec(origin, read_spec(origin, errorPagePolicy={"pages": [page]}))
-        location = replace(location, specs=(*location.specs, spec))
+        location = location.with_specs(spec)
     endpoints = source.inputs.endpoints
     if own and (not endpoints.of(upstream) if upstream else action == Respond(503)) and endpoints.of(own):
         origin, headers = annotations.origin(_BACKEND), about | {"x-code": "503", "x-format": "%REQ(accept)%"}

@@ -1,5 +1,9 @@
 """An Ingress's paths in the terms of Gateway API and RoutePolicy. nginx calls a path a location."""
 
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
 from isoline.api.isoline.route_policy import RoutePolicySpec
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.compile.findings import Findings
@@ -8,7 +12,7 @@ from isoline.compile.frontends.ingress_nginx.annotations import Annotations, Con
 from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.model.matching.matches import Match
 from isoline.model.record import Origin, Record
-from isoline.model.rules import Forward, Rank, Redirect, Respond
+from isoline.model.rules import Backend, Forward, Rank, Redirect, Respond
 
 
 class Spec(Record, frozen=True, cache_hash=True):
@@ -21,6 +25,10 @@ class Spec(Record, frozen=True, cache_hash=True):
     """nginx redirects before it checks a client, so most policies do not apply to a redirect."""
     on_challenges: bool = True
     """nginx asks for no credentials under the path of ACME challenges."""
+
+    @property
+    def is_default(self) -> bool:
+        return self.origin.ref.kind != Ingress.kind
 
 
 class Location(Record, frozen=True):
@@ -39,6 +47,14 @@ class Location(Record, frozen=True):
     """Its action comes before the redirect to HTTPS."""
     spared: tuple[Spec, ...] = ()
     """The specs that do not apply here, since this is a redirect or an ACME challenge."""
+
+    def with_specs(self, *specs: Spec) -> "Location":
+        return replace(self, specs=(*self.specs, *specs))
+
+    def with_backends(self, change: Callable[[Backend], Backend]) -> "Location":
+        if not isinstance(self.action, Forward):
+            return self
+        return replace(self, action=replace(self.action, backends=tuple(map(change, self.action.backends))))
 
 
 class Source:

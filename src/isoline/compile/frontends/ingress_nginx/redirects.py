@@ -125,7 +125,7 @@ def rewritten(source: Source, server: Server, location: Location) -> Iterator[Lo
     elif target.startswith(URL_STARTS):
         yield redirected(location, origin, target, 302, regex)
     else:
-        yield replace(location, specs=(*location.specs, *_rewrite(annotations, target, regex)))
+        yield location.with_specs(*_rewrite(annotations, target, regex))
 
 
 def _rewrite(annotations: Annotations, target: str, regex: str) -> Iterator[Spec]:

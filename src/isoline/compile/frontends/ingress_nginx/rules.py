@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from isoline.api.kubernetes.ingress import Ingress
 from isoline.compile.findings import Findings, PolicyError
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
@@ -40,7 +39,7 @@ class Specs:
         effects = on_gateway(effects, origin, spec.spec, context, self._gateway)
         settings = shared(rule_settings(origin, spec.spec, findings))
         policies = with_own_buckets(effects.policies, origin)
-        layer = Layer.DEFAULT if _is_default(spec) else Layer.ANNOTATION
+        layer = Layer.DEFAULT if spec.is_default else Layer.ANNOTATION
         applied = AppliedPolicy(
             origin,
             layer,
@@ -56,10 +55,6 @@ class Specs:
 
     def _all_of_defaults(self, specs: tuple[Spec, ...]) -> _Compiled:
         return _together(map(self.compile, specs))
-
-
-def _is_default(spec: Spec) -> bool:
-    return spec.origin.ref.kind != Ingress.kind
 
 
 def _together(parts: Iterable[_Compiled]) -> _Compiled:
@@ -99,7 +94,7 @@ class Rules:
 
     def _effects(self, specs: tuple[Spec, ...]) -> Effects:
         if (found := self._together.get(specs)) is None:
-            is_shared = all(map(_is_default, specs))
+            is_shared = all(each.is_default for each in specs)
             found = self._specs.all_of_defaults(specs) if is_shared else _together(map(self._one, specs))
             self._together[specs] = found
         if found.error:
@@ -107,7 +102,7 @@ class Rules:
         return found.effects
 
     def _one(self, spec: Spec) -> _Compiled:
-        if _is_default(spec):
+        if spec.is_default:
             return self._specs.of_defaults(spec)
         if (compiled := self._own.get(spec)) is None:
             compiled = self._own[spec] = self._specs.compile(spec)

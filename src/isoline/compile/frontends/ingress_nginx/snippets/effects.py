@@ -22,7 +22,7 @@ from isoline.compile.policies.answers import direct_response
 from isoline.compile.policies.headers import has_variables
 from isoline.model.matching.matches import Match
 from isoline.model.record import Origin
-from isoline.model.rules import Backend, Forward, Respond
+from isoline.model.rules import Backend, Respond
 
 P = TypeVar("P", bound=HeadersPolicy)
 Constants = Mapping[str, str]
@@ -91,6 +91,4 @@ def with_server_name(location: Location, settings: Mapping[str, str], constants:
         return replace(backend, upstream=replace(backend.upstream, tls=tls))
 
     asks = "proxy_ssl_name" in settings or settings.get("proxy_ssl_server_name") == "on"
-    if not (asks and isinstance(forward := location.action, Forward)):
-        return location
-    return replace(location, action=replace(forward, backends=tuple(map(named, forward.backends))))
+    return location.with_backends(named) if asks else location

@@ -174,7 +174,7 @@ class _Translator:
         found = self._variant(location, [*inner, _Snippet(origin, Block(answer=answer))])
         if block.answer or not block.addresses or block.addresses == NOBODY:
             return found
-        return replace(found, specs=(*found.specs, Spec(origin, block.addresses, on_redirects=True)))
+        return found.with_specs(Spec(origin, block.addresses, on_redirects=True))
 
     def _variant(self, location: Location, inner: Sequence[_Snippet]) -> Location:
         """The location under these blocks. The innermost that answers or rewrites decides."""
@@ -187,7 +187,7 @@ class _Translator:
                     location = effects.answered(location, origin, block.answer, type_, constants)
                 else:
                     rewrite = Spec(origin, RoutePolicySpec(path_rewrite_policy=block.path))
-                    location = replace(location, specs=(*location.specs, rewrite))
+                    location = location.with_specs(rewrite)
         # A block with an `add_header` inherits none, and no location inherits a `proxy_set_header`.
         adding = max((position for position, each in enumerate(snippets) if each.block.added), default=0)
         for position, (origin, block) in enumerate(snippets):
@@ -199,7 +199,7 @@ class _Translator:
                 specs = effects.header_specs(
                     origin, dataclasses.replace(block, added=added, proxied=proxied), constants
                 )
-                location = replace(location, specs=(*location.specs, *specs))
+                location = location.with_specs(*specs)
                 if block.settings:
                     location = effects.with_server_name(location, settings, constants)
         return location
