@@ -21,7 +21,7 @@ from isoline.compile.frontends.ingress_nginx.certificates import (
 from isoline.compile.frontends.ingress_nginx.defaults import Defaults
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.paths import Path, match_of, path_error, paths_by_host
-from isoline.compile.frontends.ingress_nginx.redirects import from_twin, only_redirects
+from isoline.compile.frontends.ingress_nginx.redirects import only_redirects, www_redirect
 from isoline.compile.frontends.ingress_nginx.rules import Rules, Specs
 from isoline.compile.frontends.ingress_nginx.schemes import Schemes
 from isoline.compile.frontends.ingress_nginx.servers import ALIAS, Server, Servers
@@ -76,8 +76,8 @@ class IngressHosts:
                 claims[server.hostname] = self._closed(server, paths, found)
         served = {server.hostname: server.certificate or self._default_certificate for server, _ in hosts}
         source.findings.warnings += certificate_findings(source.ingress, served, source.inputs)
-        twins = (self._twin(server) for server, _ in hosts if server.twin)
-        return [*(claims[name] for name in sorted(claims)), *filter(None, twins)]
+        redirects = (self._www_claim(server) for server, _ in hosts if server.redirected_from)
+        return [*(claims[name] for name in sorted(claims)), *filter(None, redirects)]
 
     def _hosts(self) -> Iterator[tuple[Server, list[Path]]]:
         """An alias is a server like the one that it stands for."""
@@ -116,7 +116,11 @@ class IngressHosts:
         secret = server.certificate or self._default_certificate
         has_tls = server.has_tls and covers(secret, name, self._source.inputs.certificates)
         return replace(
-            server, hostname=name, has_tls=has_tls, certificate=secret if has_tls else None, twin=""
+            server,
+            hostname=name,
+            has_tls=has_tls,
+            certificate=secret if has_tls else None,
+            redirected_from="",
         )
 
     def _locations(self, server: Server, paths: list[Path], own: tuple[Spec, ...]) -> list[Location]:
@@ -220,14 +224,16 @@ class IngressHosts:
                 plain[number] = for_challenges_only(replace(rule, action=Forward((Backend(upstream),))))
         return replace(claim, plain=tuple(plain))
 
-    def _twin(self, server: Server) -> HostClaim | None:
+    def _www_claim(self, server: Server) -> HostClaim | None:
         """The name with or without `www.`, unless that has rules or is an alias."""
         if (
             server.owner("from-to-www-redirect") != self._spec.ref
-            or server.twin in self.locations
-            or not self._servers.has_name(server, server.twin)
+            or server.redirected_from in self.locations
+            or not self._servers.has_name(server, server.redirected_from)
         ):
             return None
-        twin = self._renamed(server, server.twin)
-        claim = self._with_rules(twin, list(from_twin(self._source, server, self._defaults.redirect_status)))
-        return claim if twin.certificate else replace(claim, termination=None)
+        other = self._renamed(server, server.redirected_from)
+        claim = self._with_rules(
+            other, list(www_redirect(self._source, server, self._defaults.redirect_status))
+        )
+        return claim if other.certificate else replace(claim, termination=None)

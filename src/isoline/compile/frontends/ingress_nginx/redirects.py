@@ -171,7 +171,7 @@ def app_root(source: Source, server: Server, locations: list[Location]) -> list[
     return [answering(root, origin, RedirectPolicy(path=path, remove_query=True)), *locations]
 
 
-def from_twin(source: Source, server: Server, status: int) -> Iterator[Location]:
+def www_redirect(source: Source, server: Server, status: int) -> Iterator[Location]:
     """For the host's name with or without `www.`."""
     origin = source.annotations.origin("from-to-www-redirect")
     root = Location(origin, "/", Match(), rank(Match(), *seniority(source.ingress), 0), Respond(404))

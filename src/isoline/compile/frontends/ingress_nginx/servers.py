@@ -44,7 +44,7 @@ class Server(Record, frozen=True):
     slashless: tuple[str, ...] = ()
     """The paths that exist only with a final slash."""
     aliases: tuple[str, ...] = ()
-    twin: str = ""
+    redirected_from: str = ""
     """The name with or without `www.`, which redirects here."""
 
     @property
@@ -73,7 +73,7 @@ class Servers:
         self.get = servers.get
 
     def has_name(self, server: Server, name: str) -> bool:
-        """Whether an alias or a twin is this server's. A host with rules keeps its name."""
+        """Whether an alias, or a name that redirects, is this server's. A host with rules keeps its name."""
         return not self.get(name) and min(self._by_other_name.get(name) or [""]) == server.hostname
 
     def _by_host(self, ref: Ref, ingress: Ingress) -> Iterator[tuple[str, Member]]:
@@ -114,12 +114,15 @@ class Servers:
             certificate_for(hostname, certified, self._inputs.certificates) if certified else None,
             sorted_set(each[:-1] for each in texts if each[1:].endswith("/") and each[:-1] not in texts),
             sorted_set(filter(ALIAS.fullmatch, aliases)),
-            _twin_of(hostname) if "from-to-www-redirect" in owners and not is_wildcard(hostname) else "",
+            _toggled_www(hostname) if "from-to-www-redirect" in owners and not is_wildcard(hostname) else "",
         )
 
     def _other_names(self, _: str, server: Server) -> Iterator[tuple[str, bool]]:
         """An alias counts only if its Ingress's namespace may serve that name."""
-        for annotation, names in ("server-alias", server.aliases), ("from-to-www-redirect", (server.twin,)):
+        for annotation, names in (
+            ("server-alias", server.aliases),
+            ("from-to-www-redirect", (server.redirected_from,)),
+        ):
             if owner := server.owner(annotation):
                 refusal = self._inputs.default_gateway.refusal
                 yield from ((name, True) for name in names if name and not refusal(owner.namespace, name))
@@ -137,5 +140,5 @@ def _makes_regexes(ref: Ref, annotations: Mapping[str, str], paths: list[str]) -
     return annotation_origin(ref, "rewrite-target") if rewrites else None
 
 
-def _twin_of(hostname: str) -> str:
+def _toggled_www(hostname: str) -> str:
     return hostname.removeprefix("www.") if hostname.startswith("www.") else f"www.{hostname}"
