@@ -131,7 +131,7 @@ class Controller:
             return
         ref = self.named("publish-service", Service.kind)
         if _mapping(service, "spec").get("loadBalancerSourceRanges"):
-            yield f"{ref} has loadBalancerSourceRanges: give them to Service isoline-built-in too"
+            yield f"{ref} has loadBalancerSourceRanges: add them as builtInEnvoy.service.sourceRanges"
         annotations = _mapping(_mapping(service, "metadata"), "annotations")
         others = (
             key for key in annotations if not (_EXPOSURE.fullmatch(key) or key.startswith(_BOOKKEEPING))
