@@ -72,6 +72,10 @@ class ContourSettings:
     rate_limit_service: RateLimitService | None = None
 
 
+USUAL_CONFIG_MAP = Ref("ConfigMap", "ingress-nginx", "ingress-nginx-controller")
+"""Where ingress-nginx's chart and manifests put the controller's ConfigMap."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class IngressNginxSettings:
     """What ingress-nginx takes from its flags."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from isoline.api.kubernetes.ingress import NGINX_CONTROLLER, Ingress, IngressClass
 from isoline.compile.default_gateway.attachment import DEFAULT_CLASS, class_of
 from isoline.compile.objects import Objects
-from isoline.compile.settings import CompileSettings
+from isoline.compile.settings import USUAL_CONFIG_MAP, CompileSettings
 from isoline.identity import INGRESS_CONTROLLER, Ref
 from isoline.incremental import Graph
 
@@ -14,12 +14,20 @@ _UNCLASSED = ""
 
 class IngressClasses:
     def __init__(self, graph: Graph, objects: Objects, settings: CompileSettings) -> None:
-        self._settings = settings
+        self._settings, self._objects = settings, objects
         self._names = {DEFAULT_CLASS, *settings.contour.class_names}
         self._without_class = set(settings.contour.class_names if settings.ingress_nginx.config_map else ())
         """These count as ingress-nginx's while they lack an IngressClass, so the ConfigMap still protects."""
         self._taken = graph.group(objects.of(IngressClass), self._names_taken_by)
         """By class name: whether each IngressClass that takes it is ingress-nginx's."""
+        self._by_is_nginx = graph.group(self._taken, lambda _, taken: [(any(taken.values()), True)])
+
+    def nginx_config_map(self) -> Ref | None:
+        """The one that is named, or else the usual one if it exists and a class of ingress-nginx is ours."""
+        if named := self._settings.ingress_nginx.config_map:
+            return named
+        is_used = self._by_is_nginx.get(True) and self._objects.find(USUAL_CONFIG_MAP)
+        return USUAL_CONFIG_MAP if is_used else None
 
     def nginx_class(self, ingress: Ingress) -> Ref | None:
         """Unlike Contour, ingress-nginx lets the field outrank the annotation."""

@@ -7,7 +7,7 @@ from isoline.api.contour.httpproxy import HTTPProxy
 from isoline.api.isoline.route_policy import RoutePolicy
 from isoline.api.schema.resource import ProblemKind, Resource
 from isoline.compile.compiler import compiled
-from isoline.compile.settings import CompileSettings, IngressNginxSettings
+from isoline.compile.settings import USUAL_CONFIG_MAP, CompileSettings, IngressNginxSettings
 from isoline.identity import Ref
 from isoline.model.gateways import KeyPair
 from isoline.model.reports import Finding, Severity
@@ -47,7 +47,8 @@ def malformed_values(
     # An error counts only if it arises with and without the configuration file, which can cause or cure one.
     nginx = IngressNginxSettings(controller=live.ingress_nginx.controller)
     plain = CompileSettings(proxyless=live.proxyless, mesh=live.mesh, ingress_nginx=nginx)
-    unconfigured = {each.key for each in found and _errors_in_isolation(resource, plain, context)}
+    classes = {ref: each for ref, each in (context or {}).items() if ref != USUAL_CONFIG_MAP}
+    unconfigured = {each.key for each in found and _errors_in_isolation(resource, plain, classes)}
     return [each for each in found if each.key in unconfigured]
 
 

@@ -15,7 +15,7 @@ from isoline.api.kubernetes.ingress import Ingress, IngressClass
 from isoline.api.references import attachments, references
 from isoline.api.schema.resource import Resource
 from isoline.compile.findings import is_under
-from isoline.compile.settings import CompileSettings
+from isoline.compile.settings import USUAL_CONFIG_MAP, CompileSettings
 from isoline.controller.admission.malformed import malformed_values
 from isoline.identity import FieldPath, Ref, format_field
 from isoline.model.reports import Finding, PolicyReport, Report, RoutePolicyReport, RouteReport, Severity
@@ -114,8 +114,8 @@ class Reviewer:
             return {}
         objects, config_map = self._pipeline.objects, self._settings.ingress_nginx.config_map
         context: dict[Ref, Resource] = dict(objects.of(IngressClass).items())
-        if config_map and (found := objects.find(config_map)):
-            context[config_map] = found
+        if found := objects.find(config_map or USUAL_CONFIG_MAP):
+            context[found.ref] = found
         return context
 
     def _closes_listeners(self, resource: Resource, report: Report) -> bool:

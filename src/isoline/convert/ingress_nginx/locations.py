@@ -43,6 +43,7 @@ class Locations:
         settings: IngressNginxSettings,
     ) -> None:
         (front_end,) = (each for each in front_ends if isinstance(each, IngressNginxFrontEnd))
+        self._config_map = front_end.config_map()
         self._settings, self._resources = settings, resources
         self._ingresses = {ref: each for ref, each in resources.items() if isinstance(each, Ingress)}
         found = ((ref, front_end.locations(each)) for ref, each in self._ingresses.items())
@@ -109,10 +110,10 @@ class Locations:
 
     def notes(self) -> Iterator[str]:
         settings = self._settings
-        if settings.config_map is None:
+        if self._config_map is None:
             yield "ingressNginx.configMap is not set, so the output has nothing of the controller's ConfigMap"
         else:
-            yield f"{settings.config_map} still says who the client is, so keep it"
+            yield f"{self._config_map} still says who the client is, so keep it"
         for each in filter(None, (settings.tcp_services, settings.udp_services)):
             yield f"the ports of {each} are not converted, so keep it"
 

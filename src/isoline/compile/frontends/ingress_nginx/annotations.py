@@ -52,7 +52,7 @@ class ControllerSettings(Record, frozen=True):
     """The headers and the refusals for every host."""
 
     @property
-    def is_named(self) -> bool:
+    def has_config_map(self) -> bool:
         return self.origin.ref.kind == ConfigMap.kind
 
     @property

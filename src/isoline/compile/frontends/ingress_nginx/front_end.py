@@ -69,13 +69,16 @@ class IngressNginxFrontEnd:
         hosts.claims()
         return hosts.locations
 
+    def config_map(self) -> Ref | None:
+        return self._inputs.ingress_classes.nginx_config_map()
+
     def hosts(self, ingress: Ingress) -> tuple[Source, IngressHosts]:
         defaults = self._defaults(self._inputs.ingress_classes.nginx_class(ingress))
         source = Source(ingress, defaults.settings, self._inputs)
         return source, IngressHosts(source, defaults, self._servers, self._canaries, self._specs)
 
     def _defaults_of(self, ingress_class: Ref | None) -> Defaults:
-        settings = self._settings(self._inputs.settings.ingress_nginx.config_map)
+        settings = self._settings(self.config_map())
         if ingress_class and settings.origin == _DEFAULTS:
             settings = replace(settings, origin=replace(_DEFAULTS, ref=ingress_class))
         return defaults_of(settings, self._gateway)

@@ -1,4 +1,4 @@
-"""The stages for the ConfigMaps that the configuration names: their claims on ports, and their reports."""
+"""The stages for the controller's ConfigMaps: their claims on ports, and their reports."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,6 +8,7 @@ from isoline.compile.findings import Findings, syntax_findings
 from isoline.compile.front_end import Inputs, Reporters
 from isoline.compile.frontends.ingress_nginx.annotations import ControllerSettings
 from isoline.compile.frontends.ingress_nginx.streams import port_claims
+from isoline.compile.settings import USUAL_CONFIG_MAP
 from isoline.identity import Ref
 from isoline.incremental import Table
 from isoline.model.gateways import ClientAddress, PortKey, Transport
@@ -26,7 +27,8 @@ class ConfigMaps:
         self._inputs, self._settings_of, self._gateway = inputs, settings_of, inputs.default_gateway
         graph, names = inputs.graph, inputs.settings.ingress_nginx
         named: Table[Ref, bool] = Table(graph)
-        for ref in filter(None, (names.config_map, names.tcp_services, names.udp_services)):
+        self._refs = (names.config_map or USUAL_CONFIG_MAP, names.tcp_services, names.udp_services)
+        for ref in filter(None, self._refs):
             named.put(ref, self._gateway.active or None)
         self._read = graph.map(named, self._read_one)
         self._gateway.attach_streams(self._read, lambda read: read.ports)
@@ -37,7 +39,7 @@ class ConfigMaps:
 
     def _read_one(self, ref: Ref, _: bool) -> _Read:
         names, findings, source = self._inputs.settings.ingress_nginx, Findings(), None
-        if ref == names.config_map:
+        if ref == self._inputs.ingress_classes.nginx_config_map():
             settings = self._settings_of(ref)
             findings, source = Findings([*settings.errors], [*settings.warnings]), settings.client_address
         ports = [
@@ -53,9 +55,7 @@ class ConfigMaps:
             yield from ((port, source) for port in self._gateway.ports() if port)
 
     def _report(self, ref: Ref, config_map: ConfigMap) -> Report | None:
-        names = self._inputs.settings.ingress_nginx
-        is_named = ref in (names.config_map, names.tcp_services, names.udp_services)
-        if not (is_named and (read := self._read.get(ref)) and read.findings):
+        if not (ref in self._refs and (read := self._read.get(ref)) and read.findings):
             return None
         findings = distinct((*syntax_findings(config_map), *read.findings))
         return Report(generation=config_map.metadata.generation, findings=findings)

@@ -29,7 +29,7 @@ _ABOVE = {"critical": (), "high": ("Critical",), "medium": ("Critical", "High")}
 
 def refusal(annotations: Annotations, settings: ControllerSettings) -> PolicyError | None:
     """Why ingress-nginx would not have served the Ingress as it is written, if it would not."""
-    if not settings.is_named:
+    if not settings.has_config_map:
         return None
     # Before v1.12, the permission for snippets was enough.
     level = settings.text("annotations-risk-level") or "Critical"

@@ -24,14 +24,16 @@ def custom_headers(source: Source) -> Iterator[Spec]:
         return
     origin, ref = annotations.origin("custom-headers"), Ref(ConfigMap.kind, *name.partition("/")[::2])
     # Only the list of allowed headers keeps an Ingress from publishing any ConfigMap of the cluster.
-    if ref.namespace != origin.ref.namespace and not settings.is_named:
+    if ref.namespace != origin.ref.namespace and not settings.has_config_map:
         raise PolicyError(
             origin, "RefNotPermitted", "must name a ConfigMap of this namespace, as NAMESPACE/NAME"
         )
     if (config_map := source.inputs.objects.of(ConfigMap).get(ref)) is None:
         raise PolicyError(origin, "ConfigMapNotFound", f"names {ref}, which does not exist", ref)
     headers = entries_of(config_map)
-    if settings.is_named and not headers.keys() <= set(settings.items("global-allowed-response-headers")):
+    if settings.has_config_map and not headers.keys() <= set(
+        settings.items("global-allowed-response-headers")
+    ):
         message = f"has a header that is not among global-allowed-response-headers in {settings.origin.ref}"
         raise PolicyError(origin, "Forbidden", message)
     if any(map(has_variables, headers.values())):

@@ -8,7 +8,7 @@ import pytest
 from tests.support.client import exchange
 from tests.support.documents import backend, gateway, listener
 from tests.support.live import Live, eventually
-from tests.support.nginx_controller import CLASS, NAMED, app, config_map
+from tests.support.nginx_controller import CLASS, NAMED, UNNAMED, app, config_map
 from tests.support.pki import Certificate
 from tests.support.servers import stream_fate, udp_flow
 
@@ -32,6 +32,14 @@ def test_a_missing_config_map_closes_every_ingress_until_it_is_there(live):
     live.put(config_map(worker_processes="4"))
     assert live.get().fate == "app"
     assert live.findings("Ingress/web") == live.findings("ConfigMap/edge/controller") == []
+
+
+def test_the_usual_config_map_is_read_while_it_exists():
+    usual = config_map("ingress-nginx/ingress-nginx-controller", whitelist_source_range="10.0.0.0/8")
+    with Live(**UNNAMED) as live:
+        for more, fate in ([], "app"), ([usual], 403), ([], "app"):
+            live.become(CLASS, live.backends("app"), app(), more)
+            assert live.get().fate == fate
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The ConfigMaps that the configuration names, as they change."""
+"""The controller's ConfigMaps, as they change."""
 
 import random
 
@@ -6,12 +6,13 @@ import pytest
 
 from tests.support.api_server import in_event_loop, until
 from tests.support.documents import backend, gateway, listener
-from tests.support.nginx_controller import CLASS, NAMED, app, config_map
+from tests.support.nginx_controller import CLASS, NAMED, UNNAMED, app, config_map
 from tests.support.outputs import Outputs
 from tests.support.world import World
 from tests.unit.controller.test_serve import CLASS as GATEWAY_CLASS
 from tests.unit.controller.test_serve import GATEWAY, cluster, serving
 
+USUAL = "ingress-nginx/ingress-nginx-controller"
 ALLOWED = {"allow_snippet_annotations": "true"}
 CHOICES = [
     [
@@ -39,6 +40,15 @@ def test_any_sequence_of_edits_ends_like_a_fresh_compile(seed):
         present[position] = chance.choice([[], *CHOICES[position] * 2])
         outputs.follow(world.become(CLASS, present))
         assert outputs.everything == Outputs(World(CLASS, present, **NAMED).first_changes).everything
+
+
+def test_the_usual_config_map_counts_only_while_its_class_is_ours_and_no_other_is_named():
+    usual = config_map(USUAL, block_cidrs="nonsense")
+    world = World(CLASS, usual, **UNNAMED)
+    assert "block-cidrs" in world.findings(f"ConfigMap/{USUAL}")[0]
+    world.become(usual)
+    for each in world, World(CLASS, usual), World(CLASS, usual, config_map(), **NAMED):
+        assert not [ref for ref, _ in each.model.reports.items() if ref.kind == "ConfigMap"]
 
 
 @in_event_loop
