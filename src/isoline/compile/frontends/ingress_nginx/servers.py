@@ -46,6 +46,8 @@ class Server(Record, frozen=True):
     aliases: tuple[str, ...] = ()
     redirected_from: str = ""
     """The name with or without `www.`, which redirects here."""
+    is_shared: bool = False
+    """Its Ingresses are of several namespaces."""
 
     @property
     def has_regexes(self) -> bool:
@@ -115,6 +117,7 @@ class Servers:
             sorted_set(each[:-1] for each in texts if each[1:].endswith("/") and each[:-1] not in texts),
             sorted_set(filter(ALIAS.fullmatch, aliases)),
             _toggled_www(hostname) if "from-to-www-redirect" in owners and not is_wildcard(hostname) else "",
+            is_shared=len({each.ingress.ref.namespace for each in main}) > 1,
         )
 
     def _other_names(self, _: str, server: Server) -> Iterator[tuple[str, bool]]:

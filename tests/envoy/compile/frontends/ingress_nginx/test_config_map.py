@@ -101,6 +101,11 @@ def test_a_forbidden_snippet_closes_only_its_own_ingress(live, entries, fate):
     assert any("is forbidden by" in each for each in live.findings("Ingress/web")) == (fate == 503)
 
 
+def test_an_allowed_server_snippet_covers_other_namespaces(live):
+    serve(live, app("b/other", "/other", server_snippet="return 418;"), **SNIPPETS)
+    assert live.get().fate == 418
+
+
 def test_a_snippet_that_nginx_dropped_is_ignored(live):
     serve(live, ingress=app(server_snippet="return 418;"), annotations_risk_level="Critical")
     assert live.get().fate == "app"

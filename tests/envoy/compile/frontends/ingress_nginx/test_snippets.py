@@ -187,3 +187,24 @@ def test_a_snippet_that_is_not_understood_closes_what_it_covered(live, name, of_
     live.become(CLASS, live.backends("app"), app(**{name: snippet}), others)
     assert [status(live), status(live, "/other"), status(live, host="apart.com")] == [503, of_sibling, 200]
     assert "it runs Lua" in live.findings("Ingress/web")[0]
+
+
+@pytest.mark.parametrize(
+    ("snippet", "theirs", "own"),
+    [
+        ("return 302 https://example.net/;", "app", 302),
+        ("location ~ /a { return 302 https://example.net/; }", "app", 302),
+        ("location / { return 200; } location /b/a { return 204; }", "app", 204),
+        ("rewrite ^ https://example.net/ permanent; more_set_headers 'x-b: 1';", "app", 301),
+        ("deny all;", 503, 403),
+        ("if ($uri ~ /a) { return 403; }", 503, 403),
+        ("location /b/a { internal; }", 503, 404),
+    ],
+)
+def test_a_server_snippet_keeps_to_its_namespace(live, snippet, theirs, own):
+    newer = app("b/newer", "/b", created=2024, server_snippet=snippet)
+    live.become(CLASS, live.backends("app"), app(created=2020), newer)
+    answer = live.get(path="/a")
+    assert (answer.fate, answer.headers.get("x-b"), live.get(path="/b/a").fate) == (theirs, None, own)
+    assert any("other namespaces' paths" in each for each in live.findings("Ingress/b/newer"))
+    assert bool(live.findings("Ingress/web")) == (theirs == 503)

@@ -31,6 +31,7 @@ from isoline.model.record import Origin
 from isoline.model.rules import Forward, Respond
 
 _ALLOW_LISTS = ("whitelist-source-range", "allowlist-source-range")
+_NOT_ALLOWED = "since no ConfigMap sets allow-snippet-annotations"
 _MOST_COMBINATIONS = 64
 _LONGER_THAN_ANY_PATH = 1 << 20
 
@@ -58,12 +59,22 @@ def with_snippets(source: Source, server: Server, locations: list[Location]) -> 
     if owner and refusal(owner, settings):  # It closes only its own Ingress.
         owner.accept("server-snippet")
         owner = None
-    outer = [
-        *(_Snippet(*each) for each in settings.blocks),
-        *_of_config_map(source, "server-snippet"),
-        *_of_ingress(owner, "server-snippet"),
-    ]
+    outer = [*(_Snippet(*each) for each in settings.blocks), *_of_config_map(source, "server-snippet")]
     inner = [*_of_ingress(annotations, "configuration-snippet"), *_of_config_map(source, "location-snippet")]
+    for origin, block in _of_ingress(owner, "server-snippet"):
+        if settings.allows_snippets or not server.is_shared:
+            outer.append(_Snippet(origin, block))
+        elif origin.ref.namespace == annotations.ref.namespace:
+            if owner is annotations:
+                effect = "closes" if block.may_refuse else "has no effect on"
+                message = f"{effect} other namespaces' paths on {server.hostname}, {_NOT_ALLOWED}"
+                annotations.warn("server-snippet", message)
+            # Nested in the namespace's own paths, a `location` takes no other's requests.
+            outer.append(_Snippet(origin, dataclasses.replace(block, locations=[])))
+            inner.insert(0, _Snippet(origin, Block(locations=sorted(block.locations, key=_precedence))))
+        elif block.may_refuse:
+            message = f"may be a protection, and cannot cover another namespace, {_NOT_ALLOWED}"
+            raise PolicyError(origin, UNSUPPORTED, message)
     if not (outer or inner):
         return locations
     # Each test outside the locations is repeated for each block inside them.
@@ -78,6 +89,11 @@ def with_snippets(source: Source, server: Server, locations: list[Location]) -> 
     # Each Ingress of the host adds these, so that they stay when one is closed. The merge keeps one copy.
     changed += (new for each in outer for new in translator.own_locations(each, server.has_regexes))
     return [new for each in changed for new in translator.after_the_servers_tests(each, inner)]
+
+
+def _precedence(location: tuple[str, str, Block]) -> tuple[int, int]:
+    modifier, path, _ = location
+    return (2, 0) if modifier.startswith("~") else ({"=": 0, "^~": 1, "": 3}[modifier], -len(path))
 
 
 def _of_ingress(annotations: Annotations | None, name: str) -> list[_Snippet]:
