@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from isoline.api.kubernetes.core import ConfigMap
 from isoline.api.kubernetes.ingress import Ingress
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.ingress_nginx.annotations import annotation_origin, is_true, items, written
 from isoline.compile.frontends.ingress_nginx.certificates import certificate_for
 from isoline.compile.frontends.ingress_nginx.paths import Path, is_rewrite_target, paths_by_host
+from isoline.compile.frontends.ingress_nginx.unread import may_keep_clients_out
 from isoline.compile.objects import seniority
 from isoline.identity import Ref
 from isoline.model.matching.hostnames import ANY_HOST, is_wildcard
@@ -26,6 +28,15 @@ HOST_WIDE = (
 """Each of these covers the whole host. The oldest Ingress that has it decides."""
 
 _SWITCHES = ("from-to-www-redirect", "ssl-passthrough")
+_INHERITED = {
+    "whitelist-source-range": (
+        "whitelist-source-range",
+        {"whitelist-source-range", "allowlist-source-range"},
+    ),
+    "denylist-source-range": ("denylist-source-range", {"denylist-source-range"}),
+    "global-auth-url": ("auth-url", {"enable-global-auth"}),
+}
+"""The ConfigMap's protections, each with the annotation that it stands for and those that override it."""
 
 ALIAS = re.compile(r"(?=.{1,253}$)(\*\.)?[-a-z0-9]+(\.[-a-z0-9]+)*")
 
@@ -48,6 +59,8 @@ class Server(Record, frozen=True):
     """The name with or without `www.`, which redirects here."""
     is_shared: bool = False
     """Its Ingresses are of several namespaces."""
+    passthrough_obstacle: Ref | None = None
+    """An Ingress that `ssl-passthrough` must not bypass: it has a protection, or is of another namespace."""
 
     @property
     def has_regexes(self) -> bool:
@@ -118,7 +131,26 @@ class Servers:
             sorted_set(filter(ALIAS.fullmatch, aliases)),
             _toggled_www(hostname) if "from-to-www-redirect" in owners and not is_wildcard(hostname) else "",
             is_shared=len({each.ingress.ref.namespace for each in main}) > 1,
+            passthrough_obstacle=self._passthrough_obstacle(main, owners["ssl-passthrough"][0])
+            if "ssl-passthrough" in owners
+            else None,
         )
+
+    def _passthrough_obstacle(self, members: list[Member], owner: Ref) -> Ref | None:
+        by_ref = {each.ingress.ref: written(each.ingress) for each in members}
+        own, ref = by_ref.pop(owner), self._inputs.ingress_classes.nginx_config_map()
+        config_map = self._inputs.objects.of(ConfigMap).get(ref) if ref else None
+        # The stream keeps the ConfigMap's protections, except those that its Ingress overrides.
+        inherited = {
+            name: value
+            for key, (name, overrides) in _INHERITED.items()
+            if config_map and (value := config_map.data.get(key, "").strip()) and own.keys() & overrides
+        }
+        for other, values in by_ref.items():
+            is_protected = any(may_keep_clients_out(*each) for each in (inherited | values).items())
+            if is_protected or other.namespace != owner.namespace:
+                return other
+        return None
 
     def _other_names(self, _: str, server: Server) -> Iterator[tuple[str, bool]]:
         """An alias counts only if its Ingress's namespace may serve that name."""

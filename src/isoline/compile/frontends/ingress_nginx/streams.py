@@ -11,7 +11,7 @@ from isoline.compile.default_gateway.attachment import HostClaim, PortClaim
 from isoline.compile.findings import Findings, PolicyError
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.ingress_nginx.access import address_lists, has_authentication
-from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, UNSUPPORTED
+from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED
 from isoline.compile.frontends.ingress_nginx.config_map import entries_of
 from isoline.compile.frontends.ingress_nginx.locations import Source
 from isoline.compile.frontends.ingress_nginx.servers import Server
@@ -42,18 +42,15 @@ def with_passthrough(source: Source, server: Server, claim: HostClaim) -> HostCl
     if root is None or root.backend.service is None or is_wildcard(server.hostname):
         owner.ignore(_PASSTHROUGH, "it needs a host without a wildcard, and a path of /")
         return claim
-    if owner.ref.namespace != server.oldest.namespace:
-        owner.warn(
-            _PASSTHROUGH, f"has no effect, since {server.hostname} belongs to the older {server.oldest}"
-        )
+    if other := server.passthrough_obstacle:
+        why = "has a protection" if other.namespace == owner.ref.namespace else "is of another namespace"
+        if own.boolean(_PASSTHROUGH):
+            own.warn(_PASSTHROUGH, f"has no effect, so TLS for {server.hostname} ends here: {other} {why}")
         return claim
+    if owner is not own:
+        return replace(claim, termination=None, wants_tls=False)
     forwards = [rule for rule in claim.secure if isinstance(rule.action, Forward)]
     controls = {one for rule in forwards for one in rule.access_controls}
-    if owner is not own:
-        if controls:
-            message = f"does not protect TLS connections: {_PASSTHROUGH} in {owner.ref} takes them all"
-            source.findings.warn(claim.origin, IGNORED, message)
-        return replace(claim, termination=None, wants_tls=False)
     if not forwards and (any(address_lists(source)) or has_authentication(source)):
         raise PolicyError(origin, UNSUPPORTED, "cannot keep the protections of paths that reach no backend")
     filters = sorted((each for each in controls if isinstance(each, AddressFilter)), key=repr)

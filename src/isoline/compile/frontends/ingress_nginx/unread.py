@@ -3,7 +3,7 @@
 import re
 
 from isoline.api.schema.spelling import hint, nearest
-from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, Annotations
+from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, Annotations, items
 from isoline.model.reports import Finding
 
 NO_SUCH_ANNOTATION = "there is no such annotation"
@@ -38,6 +38,15 @@ _OFF = ("false", "off")
 
 def is_unknown(name: str) -> bool:
     return not (_OTHERS.fullmatch(name) or _PROTECTION.fullmatch(name))
+
+
+def may_keep_clients_out(name: str, value: str) -> bool:
+    if name in ("allowlist-source-range", "whitelist-source-range"):  # cert-manager's admit everybody.
+        return not {"0.0.0.0/0", "::/0"} <= set(items(value))
+    if name in ("limit-rps", "limit-rpm"):
+        return value != "0"
+    is_for_backends = name.startswith(("proxy-ssl-", "ssl-passthrough"))
+    return bool(_PROTECTION.fullmatch(name)) and not is_for_backends and value.lower() not in _OFF
 
 
 def report_unread(annotations: Annotations) -> None:

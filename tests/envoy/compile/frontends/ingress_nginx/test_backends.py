@@ -119,8 +119,26 @@ def test_passthrough_keeps_to_the_allow_list(live):
         moved = {"permanent_redirect": "https://example.net/", "whitelist_source_range": "192.0.2.1"}
         live.put(app(ssl_passthrough="true", **moved))
         eventually(lambda: fate() == 503)
-        live.put(app(ssl_passthrough="true"), app("older", "/other", whitelist_source_range="192.0.2.1"))
-        assert "does not protect TLS connections" in live.findings("Ingress/older")[0]
+
+
+@pytest.mark.parametrize(
+    ("sibling", "fate"),
+    [
+        (app("other", "/other", whitelist_source_range="192.0.2.1"), 403),
+        (app("other", "/other", configuration_snippet="return 403;"), 403),
+        (app("b/other", "/other", created=2024, permanent_redirect="https://example.net/"), 301),
+        (app("other", "/other", whitelist_source_range="0.0.0.0/0,::/0"), "app"),
+    ],
+)
+def test_passthrough_bypasses_no_protection_and_no_other_namespace(live, sibling, fate):
+    def found():
+        with contextlib.suppress(OSError):
+            return live.get(path="/other", tls=True).fate
+
+    with HttpServer("app", certificate=Certificate("example.com")) as server:
+        live.become(CLASS, backend("app", server.port), app(created=2020, ssl_passthrough="true"), sibling)
+        eventually(lambda: found() == fate, seconds=10)
+        assert any("ends here" in each for each in live.findings("Ingress/web")) == (fate != "app")
 
 
 def test_a_mirror(live):

@@ -112,6 +112,12 @@ def test_a_snippet_that_nginx_dropped_is_ignored(live):
     assert "allow-snippet-annotations is off" in live.findings("Ingress/web")[0]
 
 
+def test_passthrough_bypasses_no_list_that_another_ingress_inherits(live):
+    passed = app(ssl_passthrough="true", whitelist_source_range="0.0.0.0/0")
+    serve(live, app("other", "/other"), ingress=passed, whitelist_source_range="192.0.2.1")
+    assert live.get(path="/other", tls=True).fate == 403
+
+
 def test_custom_headers_must_be_allowed(live):
     more = config_map("headers", x_own="a $b")
     serve(live, more, ingress=app(custom_headers="default/headers"))
