@@ -5,7 +5,7 @@ import ipaddress
 from typing import NamedTuple
 
 from isoline.identity import Ref, format_field
-from isoline.model.policies.address_filter import AddressFilter
+from isoline.model.policies.address_filter import AddressFilter, Network
 from isoline.model.record import Origin, Record
 from isoline.model.rules import NO_CHANGES, AppliedPolicy, HeaderChanges, Rule
 from isoline.model.upstreams import Share
@@ -167,6 +167,8 @@ class ClientAddress(Record, frozen=True):
     """With trusted proxies: a PROXY header that names port 443 means that the client used TLS."""
     adds_port: bool = False
     """A request that has no X-Forwarded-Port gets one."""
+    peers: tuple[Network, ...] = ()
+    """If there are any, only these may send a PROXY header. Other peers' connections are closed."""
 
     def networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
         return [ipaddress.ip_network(each, strict=False) for each in self.trusted_networks]

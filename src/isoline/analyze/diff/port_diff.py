@@ -257,7 +257,9 @@ def _client_address(source: ClientAddress) -> str:
     networks = ", ".join(source.trusted_networks)
     trusted = f"trusted networks {networks}" if networks else f"{source.trusted_hops} trusted hops"
     trusted += f" in {source.header}" * bool(source.header) + ", not for the scheme" * source.ignores_scheme
-    return trusted + ", PROXY protocol" * source.proxy_protocol + " with the scheme" * source.scheme_by_port
+    peers = ", ".join(f"{each.address}/{each.prefix_length}" for each in source.peers)
+    trusted += ", PROXY protocol" * source.proxy_protocol + f" only from {peers}" * bool(peers)
+    return trusted + " with the scheme" * source.scheme_by_port
 
 
 def _side(candidate: Candidate) -> Side:

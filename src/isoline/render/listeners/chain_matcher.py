@@ -29,8 +29,11 @@ REFUSED = "(refused)"
 _SERVER_NAME = extension("server_name", ServerNameInput())
 
 
-def chain_matcher(chains: Collection[Chain]) -> Fields:
+def chain_matcher(chains: Collection[Chain], peers: tuple[Network, ...] = ()) -> Fields:
     """Selects among the listener's own chains, for a server name that no `server_name_entry` takes."""
+    if peers:
+        stranger = {"predicate": {"not_matcher": _within([*peers], peer=True)}, "on_match": choose(REFUSED)}
+        return {"matcher_list": {"matchers": [stranger]}, "on_no_match": {"matcher": chain_matcher(chains)}}
     lists = {chain.server_name: chain.address_filters for chain in chains}
     rest = _choose_for(ANY_HOST, lists.pop(ANY_HOST)) if ANY_HOST in lists else None
     if lists:
@@ -47,10 +50,15 @@ def server_name_entry(server_name: str, chain: str) -> bytes:
     return serialize(Matcher.MatcherTree.MatchMap(map={server_name: choose(chain)}))
 
 
-def with_entries(entries: Iterable[bytes]) -> bytes:
+def with_entries(entries: Iterable[bytes], has_peers: bool = False) -> bytes:
     """A piece of a listener, which protobuf merges into its `chain_matcher`."""
     exact = embed(Matcher.MatcherTree.EXACT_MATCH_MAP_FIELD_NUMBER, b"".join(entries))
-    return embed(Listener.FILTER_CHAIN_MATCHER_FIELD_NUMBER, embed(Matcher.MATCHER_TREE_FIELD_NUMBER, exact))
+    matcher = embed(Matcher.MATCHER_TREE_FIELD_NUMBER, exact)
+    if has_peers:
+        matcher = embed(
+            Matcher.ON_NO_MATCH_FIELD_NUMBER, embed(Matcher.OnMatch.MATCHER_FIELD_NUMBER, matcher)
+        )
+    return embed(Listener.FILTER_CHAIN_MATCHER_FIELD_NUMBER, matcher)
 
 
 def unreachable(chain: str) -> str:

@@ -48,16 +48,16 @@ def tcp_listener(
     settings: RenderSettings,
     telemetry: Telemetry,
 ) -> Resource:
-    name, tuning = listener_name(key), settings.listener
+    name, tuning, peers = listener_name(key), settings.listener, port.client_address.peers
     first = [_PROXY_PROTOCOL] if port.client_address.proxy_protocol else []
-    has_matcher = port.tls or any(chain.address_filters for chain in port.chains)
+    has_matcher = port.tls or peers or any(chain.address_filters for chain in port.chains)
     head = Listener(
         listener_filters=[*first, _tls_inspector(tuning)] if port.tls else first,
         per_connection_buffer_limit_bytes=limit(tuning.buffer_bytes),
         max_connections_to_accept_per_socket_event=limit(tuning.max_accepts_per_event),
         connection_balance_config={"exact_balance": {}} if tuning.balance_exactly else None,
         socket_options=_socket_options(tuning, ":" in _address(port, settings)) if settings.on_linux else (),
-        filter_chain_matcher=chain_matcher(own_chains(port)) if has_matcher else None,
+        filter_chain_matcher=chain_matcher(own_chains(port), peers) if has_matcher else None,
         # Envoy would drain every connection to add discovery, or to change a listener that has no chain.
         fcds_config={"config_source": ADS} if port.tls else None,
         filter_chains=[{"name": REFUSED}] if has_matcher else (),
@@ -65,7 +65,7 @@ def tcp_listener(
     )
     pieces = (embed(_CHAINS_FIELD, each) for each in own)
     ordered = sorted(discovered, key=attrgetter("resource.name"))
-    entries = with_entries([each.entry for each in ordered]) if ordered else b""
+    entries = with_entries([each.entry for each in ordered], bool(peers)) if ordered else b""
     clusters = (upstream.name for upstream in telemetry.upstreams())
     listener = resource(Kind.LISTENER, name, b"".join([serialize(head), *pieces, entries]), clusters)
     chains = {each.resource.name: each.resource for each in ordered}
@@ -78,7 +78,9 @@ def in_transition(listener: Resource, loading: Collection[Resource], others: Col
         return listener
     response = DeltaDiscoveryResponse.FromString(listener.wire)
     loaders = b"".join(embed(_CHAINS_FIELD, _loader(chain)) for chain in loading)
-    names = with_entries(server_name_entry(unreachable(name), name) for name in others)
+    matcher = Listener.FromString(response.resources[0].resource.value).filter_chain_matcher
+    entries = (server_name_entry(unreachable(name), name) for name in others)
+    names = with_entries(entries, has_peers=matcher.HasField("matcher_list"))
     response.resources[0].resource.value += loaders + names
     return replace(listener, content=response.SerializeToString())
 

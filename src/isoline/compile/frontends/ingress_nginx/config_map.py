@@ -18,8 +18,10 @@ from isoline.compile.http_text import is_token
 from isoline.compile.objects import Objects
 from isoline.identity import Ref
 from isoline.model.gateways import ClientAddress
+from isoline.model.policies.address_filter import Network
 from isoline.model.record import Origin
 
+_Networks = list[ipaddress.IPv4Network | ipaddress.IPv6Network]
 _NO_PEER = "0.0.0.0/32"
 """Envoy takes the scheme from a header only if it is told of trusted proxies."""
 _CONFIGURED = "set {} in isoline's configuration file"
@@ -87,6 +89,8 @@ def _client_address(settings: ControllerSettings, findings: Findings) -> ClientA
     source = ClientAddress(
         is_proxied, ignores_scheme=not is_forwarded, scheme_by_port=is_proxied, adds_port=is_forwarded
     )
+    if is_proxied:
+        source = replace(source, peers=_peers(_proxy_networks(settings)))
     key = "use-forwarded-headers" if is_forwarded else "enable-real-ip"
     if is_proxied and not is_forwarded:
         return replace(source, trusted_networks=(_NO_PEER,))
@@ -96,11 +100,7 @@ def _client_address(settings: ControllerSettings, findings: Findings) -> ClientA
     if header and not header.replace("-", "").isalnum():
         raise PolicyError(settings.origin_of("forwarded-for-header"), UNSUPPORTED, "must name a header")
     source = replace(source, header="" if header == "x-forwarded-for" else header)
-    try:
-        networks = [ipaddress.ip_network(each, strict=False) for each in settings.items("proxy-real-ip-cidr")]
-    except ValueError:
-        message = "must be networks such as 192.0.2.0/24, with commas"
-        raise PolicyError(settings.origin_of("proxy-real-ip-cidr"), UNSUPPORTED, message) from None
+    networks = _proxy_networks(settings)
     if trusted := tuple(str(each) for each in networks if each.prefixlen):  # nginx's default is 0.0.0.0/0.
         return replace(source, trusted_networks=trusted)
     message = (
@@ -110,6 +110,24 @@ def _client_address(settings: ControllerSettings, findings: Findings) -> ClientA
     findings.warn(settings.origin_of(key), IGNORED, message)
     # That proxy speaks through its PROXY header, if it sends one, and passes the client's headers on unread.
     return replace(source, trusted_networks=(_NO_PEER,)) if is_proxied else replace(source, trusted_hops=1)
+
+
+def _proxy_networks(settings: ControllerSettings) -> _Networks:
+    try:
+        return [ipaddress.ip_network(each, strict=False) for each in settings.items("proxy-real-ip-cidr")]
+    except ValueError:
+        message = "must be networks such as 192.0.2.0/24, with commas"
+        raise PolicyError(settings.origin_of("proxy-real-ip-cidr"), UNSUPPORTED, message) from None
+
+
+def _peers(networks: _Networks) -> tuple[Network, ...]:
+    """None for nginx's default, which stands for everybody."""
+    if set(map(str, networks)) in ({"0.0.0.0/0"}, {"0.0.0.0/0", "::/0"}):
+        return ()
+    return tuple(
+        Network(address=str(each.network_address), prefix_length=each.prefixlen, peer=True)
+        for each in networks
+    )
 
 
 def _blocks(

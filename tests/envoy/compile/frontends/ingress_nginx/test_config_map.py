@@ -1,5 +1,6 @@
 """The controller's ConfigMap, and those of TCP and UDP services."""
 
+import contextlib
 import socket
 import ssl
 
@@ -215,7 +216,26 @@ def test_a_proxy_header_names_the_client_and_by_its_port_the_scheme():
     assert [seen[f"x-forwarded-{each}"] for each in ("for", "proto", "port")] == ["192.0.2.1", "https", "443"]
 
 
-@pytest.mark.parametrize(("trusted", "fate"), [("", 403), ("0.0.0.0/0", 403), ("192.0.2.1", "app")])
+def test_only_a_listed_peer_may_send_a_proxy_header():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+
+    def fate(port):
+        with contextlib.suppress(OSError), live.connect(port) as plain:
+            plain.sendall(f"PROXY TCP4 192.0.2.1 192.0.2.2 1000 {port}\r\n".encode())
+            with context.wrap_socket(plain, server_hostname="example.com") if port == 443 else plain as ready:
+                return exchange(ready, "example.com").fate
+
+    secret = Certificate("example.com").secret()
+    web = app(secure=True, ssl_redirect="false", whitelist_source_range="192.0.2.1")
+    with Live(**NAMED) as live:
+        # The address in the header does not make its sender a proxy.
+        for peers, wanted in ("127.0.0.0/8", "app"), ("192.0.2.0/24", None), ("127.0.0.1,::/0", "app"):
+            serve(live, secret, ingress=web, use_proxy_protocol="true", proxy_real_ip_cidr=peers)
+            eventually(lambda wanted=wanted: fate(80) == fate(443) == wanted, seconds=10)
+
+
+@pytest.mark.parametrize(("trusted", "fate"), [("", 403), ("0.0.0.0/0", 403), ("192.0.2.1,127.0.0.1", "app")])
 def test_the_client_that_a_proxy_header_names_is_no_proxy_unless_it_is_listed(trusted, fate):
     entries = {"use_proxy_protocol": "true", "use_forwarded_headers": "true", "proxy_real_ip_cidr": trusted}
     with Live(**NAMED) as live:
