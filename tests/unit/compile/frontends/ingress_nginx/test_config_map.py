@@ -3,7 +3,15 @@
 import random
 
 import pytest
+from envoy.config.listener.v3.listener_pb2 import Listener
+from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 
+from isoline.identity import Ref
+from isoline.model.gateways import ClientAddress, Port, PortKey, Transport
+from isoline.model.policies.address_filter import Network
+from isoline.model.telemetry import NO_TELEMETRY
+from isoline.render.listeners.listeners import in_transition, tcp_listener
+from isoline.render.settings import RenderSettings
 from tests.support.api_server import in_event_loop, until
 from tests.support.documents import backend, gateway, listener
 from tests.support.nginx_controller import CLASS, NAMED, UNNAMED, app, config_map
@@ -49,6 +57,16 @@ def test_the_usual_config_map_counts_only_while_its_class_is_ours_and_no_other_i
     world.become(usual)
     for each in world, World(CLASS, usual), World(CLASS, usual, config_map(), **NAMED):
         assert not [ref for ref, _ in each.model.reports.items() if ref.kind == "ConfigMap"]
+
+
+def test_a_listener_keeps_its_peers_while_its_chains_change():
+    source = ClientAddress(True, peers=(Network(address="192.0.2.0", prefix_length=24, peer=True),))
+    key, port = PortKey(Ref("Gateway", "a", "b"), 443, Transport.TCP), Port(443, True, (), source)
+    changing = in_transition(tcp_listener(key, port, (), (), RenderSettings(), NO_TELEMETRY), (), ["old"])
+    sent = DeltaDiscoveryResponse.FromString(changing.wire).resources[0].resource.value
+    matcher = Listener.FromString(sent).filter_chain_matcher
+    assert matcher.matcher_list.matchers
+    assert "NONE old" in matcher.on_no_match.matcher.matcher_tree.exact_match_map.map
 
 
 @in_event_loop
