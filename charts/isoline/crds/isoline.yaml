@@ -2490,8 +2490,8 @@ spec:
                       minimum: 0
                       maximum: 2147483647
                   idempotentOnly:
-                    description: Limits retryOn, so that a POST or a PATCH is repeated only if no backend can have
-                      acted on it.
+                    description: Repeats a POST or a PATCH only if no backend can have acted on it. The default
+                      is true. With false, retryOn holds for every method, as gRPC calls need.
                     type: boolean
           status:
             description: Whether the policy can be used. A rule that names an unusable policy answers 500.

@@ -81,6 +81,7 @@ def test_settings_keep_their_defaults_and_each_loss_has_its_line():
         {"maxBytes": 2048},
     )
     assert (spec["retryPolicy"]["count"], spec["retryPolicy"]["retriableStatusCodes"]) == (2, [503])
+    assert spec["retryPolicy"]["idempotentOnly"] is False
     assert spec["rateLimitPolicy"]["local"] == {
         "requests": 5,
         "unit": "hour",

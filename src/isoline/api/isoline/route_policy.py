@@ -193,7 +193,8 @@ class LayeredRetryPolicy(RetryPolicy, frozen=True, kw_only=True):
     count: Annotated[int, Range(-1, 2**32 - 1)] | None = None  # type: ignore[assignment]
     """The most retries. The default is 1, 0 also means 1, and -1 turns retries off."""
     idempotent_only: bool | None = None
-    """Limits retryOn, so that a POST or a PATCH is repeated only if no backend can have acted on it."""
+    """Repeats a POST or a PATCH only if no backend can have acted on it. The default is true. With false,
+    retryOn holds for every method, as gRPC calls need."""
 
 
 class LayeredTimeoutPolicy(TimeoutPolicy, frozen=True, kw_only=True):

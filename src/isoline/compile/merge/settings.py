@@ -88,6 +88,9 @@ def _forward(forward: Forward, settings: RuleSettings) -> Forward:
     retry, handling = forward.retry, forward.handling
     if settings.retries:
         retry = retry or Retry(1, server_errors=True)
+        idempotent_only = settings.idempotent_only
+        if idempotent_only is None:  # Only the rule's own conditions keep the meaning of their API.
+            idempotent_only = retry.idempotent_only or settings.retry_on not in (None, retry.conditions)
         retry = replace(
             retry,
             attempts=retry.attempts if settings.attempts is None else settings.attempts,
@@ -96,7 +99,7 @@ def _forward(forward: Forward, settings: RuleSettings) -> Forward:
             server_errors=retry.server_errors or settings.retry_statuses not in (None, retry.statuses),
         )
         if retry.conditions:
-            retry = replace(retry, server_errors=False, idempotent_only=bool(settings.idempotent_only))
+            retry = replace(retry, server_errors=False, idempotent_only=idempotent_only)
     wanted = settings.idle_timeout, settings.host_from_header
     if wanted != (handling.idle_timeout, handling.host_from_header):
         handling = shared(replace(handling, idle_timeout=wanted[0], host_from_header=wanted[1]))

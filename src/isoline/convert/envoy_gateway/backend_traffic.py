@@ -85,6 +85,7 @@ def _retry(spec: Fields, _: Draft) -> Document:
         count=given.get("numRetries", 2) or -1,
         perTryTimeout=_time_limit(given.child("perRetry"), "timeout"),
         retryOn=triggers,
+        idempotentOnly=False,
         retriableStatusCodes=codes if "retriable-status-codes" in triggers else None,
     )
     return {"retryPolicy": policy}

@@ -123,7 +123,7 @@ def policies_of(location: Location) -> list[tuple[bool, Document]]:
     specs = [(each.is_default, written(each.spec)) for each in location.specs]
     if isinstance(location.action, Forward) and (retry := location.action.retry):
         # An HTTPRoute's own `retry` would need the experimental channel's CRDs.
-        policy = {"count": retry.attempts, "retryOn": list(LOST_TRIES), "idempotentOnly": True}
+        policy = {"count": retry.attempts, "retryOn": list(LOST_TRIES)}
         specs.append((True, {"retryPolicy": policy}))
     found: list[tuple[bool, Document]] = []
     for is_default, own in specs:

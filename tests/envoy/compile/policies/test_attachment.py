@@ -207,15 +207,32 @@ def test_a_broken_protection_closes_and_a_broken_setting_does_not(live):
 
 
 def test_a_bad_header_entry_spoils_no_other(live):
-    bad = [{"name": "bad name", "value": "1"}, {"name": "x-role", "value": "a\nb"}, {"name": "x-team"}]
-    headers = {"remove": ["host", "x-user", "x-user"], "set": [*bad, {"name": "x-edge", "value": "1"}]}
+    bad = [{"name": "x-role", "value": "a\nb"}, {"name": "x-team"}]
+    headers = {"remove": ["x-user"], "set": [*bad, {"name": "x-edge", "value": "1"}]}
     site(live, attached(requestHeadersPolicy=headers))
     forged = dict.fromkeys(("x-user", "x-role", "x-team", "x-edge"), "admin")
     for host in HOSTS:
         seen = live.get(host, headers=forged).seen["headers"]
         assert {name: seen[name] for name in forged if name in seen} == {"x-edge": "1"}
     found = " ".join(live.findings("RoutePolicy/baseline"))
-    assert all(each in found for each in ("remove[0]", "remove[2]", "set[0].name", "set[1].value", "set[2]"))
+    assert all(each in found for each in ("set[0].value", "set[1]"))
+
+
+def test_an_error_that_could_let_a_clients_header_through_closes(live):
+    site(live)
+    for spec in (
+        {"requestHeadersPolicy": {"remvoe": ["x-user"]}},
+        {"requestHeaderPolicy": {"remove": ["x-user"]}},
+        {"requestHeadersPolicy": ["x-user"]},
+        {"requestHeadersPolicy": {"remove": "x-user"}},
+        {"requestHeadersPolicy": {"remove": ["x-user, x-role"]}},
+        {"requestHeadersPolicy": {"set": {"x-user": "nobody"}}},
+        {"requestHeadersPolicy": {"set": ["x-user", {"name": "x-edge", "value": "1"}]}},
+        {"requestHeadersPolicy": {"set": [{"nmae": "x-user", "value": "nobody"}]}},
+        {"requestHeadersPolicy": {"set": [{"name": "x-user:", "value": "nobody"}]}},
+    ):
+        live.put(attached(**spec))
+        assert fates(live) == [500] * 3, spec
 
 
 def test_response_headers_cover_redirects_and_refusals(live):
@@ -326,6 +343,9 @@ def test_time_limits_and_retries_are_inherited_field_by_field(live):
         assert [tries(host) for host in (*HOSTS, "own.test")] == [3, 3, 3, 4]
         assert [tries(host, "POST") for host in (*HOSTS, "own.test")] == [1, 1, 1, 4]
         live.put(attached(retryPolicy={"count": 2, "retryOn": ["5xx"]}))
+        assert [tries(host, "POST") for host in (*HOSTS, "own.test")] == [1, 1, 1, 4]
+        assert [tries(host) for host in HOSTS] == [3] * 3
+        live.put(attached(retryPolicy={"count": 2, "retryOn": ["5xx"], "idempotentOnly": False}))
         assert [tries(host, "POST") for host in HOSTS] == [3] * 3
         live.put(attached(retryPolicy={"count": 2, "retryOn": ["reset"]}))
         assert [tries(host) for host in (*HOSTS, "own.test")] == [1] * 4
