@@ -13,7 +13,6 @@ from isoline.model.reports import Finding
 
 _FIELDS = {each.encode_name: each for each in fields(RoutePolicySpec)}
 _ATTACHMENT = ("targetRefs", "exceptions")
-_HEADERS = ("requestHeadersPolicy", "responseHeadersPolicy")
 _REPLACED = (
     *("requestHeadersPolicy", "responseHeadersPolicy", "timeoutPolicy", "retryPolicy", "corsPolicy"),
     *("directResponsePolicy", "faultInjectionPolicy", "loadBalancerPolicy", "slowStartPolicy"),
@@ -41,13 +40,27 @@ def without_errors(
     meant = {each.field: each.suggestion for each in policy.problems if each.suggestion}
     for path in (each.origin.field for each in errors):
         key = meant.get(path[:2], path[1]) if path[:1] == ("spec",) and path[1:] else None
-        if key in _HEADERS:
+        if key == "requestHeadersPolicy" and not _hides_clients_header(policy.spec, spec, path):
+            return None
+        if key in ("requestHeadersPolicy", "responseHeadersPolicy"):
             continue  # `header_entries.py` has left out the entry.
         if key in _SETTINGS:
             spec = replace(spec, **{_FIELDS[key].name: _FIELDS[key].default})
         elif key not in _ATTACHMENT and path[:1] != ("metadata",):
             return None
     return spec
+
+
+def _hides_clients_header(written: RoutePolicySpec, usable: RoutePolicySpec, path: FieldPath) -> bool:
+    """Whether the error is in one `set` entry, whose header is removed or set all the same."""
+    before, after = written.request_headers_policy, usable.request_headers_policy
+    if not (before and after):
+        return False
+    hidden = {name.lower() for name in (*after.remove, *(each.name for each in after.set))}
+    match path:
+        case (_, "requestHeadersPolicy", "set", int(position), *_) if position < len(before.set):
+            return before.set[position].name.lower() in hidden
+    return False
 
 
 def valid_exceptions(policy: RoutePolicy, errors: Sequence[Finding]) -> frozenset[Section]:

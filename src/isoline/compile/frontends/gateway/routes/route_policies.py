@@ -101,7 +101,8 @@ class RoutePolicies:
         origin, found = Origin(ref, ("spec",)), schema_errors(policy, INVALID)
         exceptions = valid_exceptions(policy, found)
         spec, of_headers = with_usable_headers(origin, policy.spec, found)
-        all_errors = [*found, *of_headers]
+        found = [*found, *of_headers]
+        all_errors = list(found)
         while (rest := without_errors(policy, spec, found)) is not None:
             findings = Findings()
             effects = spec_effects(origin, rest, self._context(findings))
