@@ -1,6 +1,5 @@
 """The plan for one hostname: its listeners, HTTPRoute rules and TLSRoute backends."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from isoline.api.contour.httpproxy import HTTPProxy
@@ -14,7 +13,7 @@ from isoline.model.gateways import Chain, Host, HostKey, PortKey, Stream, TLSVer
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matching.matches import Match
 from isoline.model.record import Origin
-from isoline.model.reports import Finding, warning
+from isoline.model.reports import Finding
 from isoline.model.routes import refuses_all_upgrades
 from isoline.model.rules import Forward
 
@@ -77,8 +76,11 @@ def plan(hostname: str, sources: Sources, merge_reason: str | None) -> HostPlan:
             elif rules:
                 vhost.drafts = writer.drafts(rules, tls=True)
             vhosts.append(vhost)
-    warnings = [*writer.warnings, *_rate_limit_warnings(primary, writer, len(sources.hosts_of[primary]))]
-    return HostPlan(vhosts, writer.backends.connections, warnings, writer.narrowed)
+    # `diff` compares the limit that a request meets, but not which requests share its bucket.
+    if max(writer.limited.values(), default=0) * len(sources.hosts_of[primary]) > 1:
+        message = "several rules share a local rate limit, and with a bucket each more requests would pass"
+        raise UnconvertibleError(Origin(primary), message)
+    return HostPlan(vhosts, writer.backends.connections, writer.warnings, writer.narrowed)
 
 
 def _isolated(vhost: VirtualHostPlan, key: PortKey, host: Host, sources: Sources) -> VirtualHostPlan:
@@ -136,10 +138,3 @@ def _stream(stream: Stream, sources: Sources, writer: RuleWriter) -> list[Docume
     upstreams = (share.upstream for share in stream.shares if share.upstream)
     references = [writer.backends.reference(stream.origin, each, specs) for each in upstreams]
     return weighted(references, [share.weight for share in stream.shares])
-
-
-def _rate_limit_warnings(primary: Ref, writer: RuleWriter, hosts: int) -> Iterator[Finding]:
-    """`diff` compares the limit that a request meets, but not which requests share its bucket."""
-    if max(writer.limited.values(), default=0) * hosts > 1:
-        message = "a local rate limit now counts each of several rules by itself, so more requests may pass"
-        yield warning(Origin(primary), message)

@@ -162,15 +162,15 @@ def test_fields_without_effect_are_listed():
     assert result.of("HTTPRoute")["default/root"]["metadata"] == site["metadata"]
 
 
-def test_a_split_bucket_is_listed():
+def test_a_host_whose_bucket_would_be_split_stays():
     limit = {"rateLimitPolicy": {"local": {"requests": 5, "unit": "second"}}}
     for site in root(to("a", **limit)), root(to("a", "/a", **limit)), root(to("a"), **limit):
         assert convert(site).status == 0
     twice = [root(includes=[include("part", "/a"), include("part", "/b")]), proxy("part", to("a", **limit))]
     for site in root(to("a"), to("b", "/b"), **limit), twice:
         result = convert(site)
-        assert (result.status, result.kept) == (1, [])
-        assert "more requests may pass" in result.report
+        assert result.status == 1 and "default/root" in result.kept
+        assert not result.of("HTTPRoute") and "more requests would pass" in result.report
 
 
 def test_policies_come_over_with_an_empty_diff(tmp_path):

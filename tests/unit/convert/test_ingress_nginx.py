@@ -131,12 +131,19 @@ def test_what_cannot_be_carried_over_stays_and_harms_no_neighbour(converted, ing
     assert reason in result.report
 
 
-def test_what_diff_cannot_show_is_listed(converted):
-    ingress = app(limit_rps="5", default_backend="app", auth_url="http://auth.test/check")
+def test_a_rate_limit_is_carried_only_while_it_keeps_one_bucket(converted):
+    ingress = app(secure=True, limit_rps="5")
+    objects = CERTIFICATE.secret(), backend("app", 8080), ingress
+    assert converted(objects).kept == []
     paths = ingress["spec"]["rules"][0]["http"]["paths"]
     paths.append(paths[0] | {"path": "/more"})
+    assert converted(objects).kept == ["default/web"]
+
+
+def test_what_diff_cannot_show_is_listed(converted):
+    ingress = app(default_backend="app", auth_url="http://auth.test/check")
     ingress["metadata"]["annotations"]["cert-manager.io/cluster-issuer"] = "public"
     result = converted(backend("app", 8080), ingress)
     assert (result.status, result.kept) == (1, [])
-    for loss in "each of several rules", "no longer stands in", "stops renewing", "enableExternalNameService":
+    for loss in "no longer stands in", "stops renewing", "enableExternalNameService":
         assert loss in result.report
