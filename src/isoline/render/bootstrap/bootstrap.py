@@ -23,6 +23,8 @@ _TOKEN_SECRET = "xds-token"
 _AUTHORITY_SECRET = "xds-authority"
 _XDS_CLUSTER = "isoline-xds"
 _MAX_REGEX_PROGRAM_SIZE = 1 << 20
+_SMALLEST_RESET_STREAM_BITS = 16
+"""A stalled stream holds at least its window, which is 64 KiB by default."""
 _EXCLUDED_STATS = (
     r"cluster\.[^.]+\.(assignment_|circuit_breakers\.high\.|lb_(local|recalculate|subsets|zone)_"
     r"|max_host_weight|membership_(degraded|excluded)|update_(duration|time)|version).*"
@@ -213,8 +215,19 @@ def _overload_manager(limits: Limits) -> Json:
     heap = named(
         monitor, "resource_monitors.fixed_heap.v3.FixedHeapConfig", max_heap_size_bytes=limits.max_heap_bytes
     )
-    actions = []
-    for action, share in ("shrink_heap", 0.9), ("stop_accepting_requests", 0.98):
-        trigger = {"name": monitor, "threshold": {"value": round(share * limits.heap_share, 3)}}
-        actions.append({"name": f"envoy.overload_actions.{action}", "triggers": [trigger]})
-    return {"refresh_interval": "0.25s", "resource_monitors": [connections, heap], "actions": actions}
+    high, higher, full = (round(share * limits.heap_share, 3) for share in (0.9, 0.96, 0.98))
+    triggers = {
+        "shrink_heap": {"threshold": {"value": high}},
+        # The largest streams go first, before everyone is refused. Envoy tracks only HTTP/2 clients' streams.
+        "reset_high_memory_stream": {"scaled": {"scaling_threshold": high, "saturation_threshold": higher}},
+        "stop_accepting_requests": {"threshold": {"value": full}},
+    }
+    return {
+        "refresh_interval": "0.25s",
+        "resource_monitors": [connections, heap],
+        "buffer_factory_config": {"minimum_account_to_track_power_of_two": _SMALLEST_RESET_STREAM_BITS},
+        "actions": [
+            {"name": f"envoy.overload_actions.{action}", "triggers": [{"name": monitor, **trigger}]}
+            for action, trigger in triggers.items()
+        ],
+    }
