@@ -42,6 +42,11 @@ class ForeignPolicy(Resource, frozen=True, kw_only=True):
     spec: Targets
 
     @property
+    def ignored_protections(self) -> list[str]:
+        """The fields of `spec` that limit requests, yet close nothing."""
+        return []
+
+    @property
     def protections(self) -> list[str]:
         """The fields of `spec` that may decide who can make a request."""
         fields = {
@@ -64,12 +69,17 @@ class EnvoyExtensionPolicy(ForeignPolicy, frozen=True, kw_only=True):
     harmless = frozenset({"mergeType"})
 
 
-class _ClientTLS(Record, frozen=True, kw_only=True):
+class _Unread(Record, frozen=True, kw_only=True):
     pass
 
 
+class _ClientHeaders(Record, frozen=True, kw_only=True):
+    early_request_headers: _Unread | None = None
+
+
 class _ClientTraffic(Targets, frozen=True, kw_only=True):
-    tls: _ClientTLS | None = None
+    tls: _Unread | None = None
+    headers: _ClientHeaders | None = None
 
 
 class ClientTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
@@ -81,8 +91,30 @@ class ClientTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
 
     @property
     def protections(self) -> list[str]:
-        validates = any(each.field == ("spec", "tls", "clientValidation") for each in self.problems)
-        return ["tls.clientValidation"] if validates else []
+        found = set()
+        for each in self.problems:
+            match each.field:
+                case ("spec", "tls", "clientValidation"):
+                    found.add("tls.clientValidation")
+                case ("spec", "headers", "earlyRequestHeaders", key) if key not in ("add", "addIfAbsent"):
+                    found.add(f"headers.earlyRequestHeaders.{key}")
+        return sorted(found)
+
+
+class BackendTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
+    """Read only from files. A controller does not watch it, so it closes nothing anywhere."""
+
+    group = _ENVOY_GATEWAY
+    versions = ("v1alpha1",)
+    plural = "backendtrafficpolicies"
+
+    @property
+    def protections(self) -> list[str]:
+        return []
+
+    @property
+    def ignored_protections(self) -> list[str]:
+        return [each for each in super().protections if each in ("rateLimit", "requestBuffer")]
 
 
 class AuthorizationPolicy(ForeignPolicy, frozen=True, kw_only=True):
@@ -105,6 +137,7 @@ FOREIGN_POLICIES: tuple[type[ForeignPolicy], ...] = (
     SecurityPolicy,
     EnvoyExtensionPolicy,
     ClientTrafficPolicy,
+    BackendTrafficPolicy,
     AuthorizationPolicy,
     AuthPolicy,
 )

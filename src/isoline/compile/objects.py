@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 from isoline.api.gateway.backends import XBackend
-from isoline.api.kinds import WATCHED_KINDS
+from isoline.api.kinds import READ_KINDS
 from isoline.api.kubernetes.core import UNREAD_SECRET_TYPES, EndpointSlice, Secret, Service
 from isoline.api.schema.resource import Resource
 from isoline.compile.findings import blockers, is_within_item
@@ -18,7 +18,7 @@ Seniority = tuple[str, str]
 
 class Objects:
     def __init__(self, graph: Graph) -> None:
-        self._tables: dict[str, Table[Ref, Any]] = {kind.kind: Table(graph) for kind in WATCHED_KINDS}
+        self._tables: dict[str, Table[Ref, Any]] = {kind.kind: Table(graph) for kind in READ_KINDS}
         self.slices = graph.group(self.of(EndpointSlice), _by_service)
         """The usable EndpointSlices of each Service, and of each XBackend by the value of its label."""
         self._unserved: Table[str, bool] = Table(graph)

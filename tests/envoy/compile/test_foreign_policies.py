@@ -34,6 +34,11 @@ def security(name="guard", kind="SecurityPolicy", version="gateway.envoyproxy.io
     return document(version, kind, name, spec=spec)
 
 
+def early_headers(**changes):
+    headers = {"earlyRequestHeaders": changes}
+    return security(kind="ClientTrafficPolicy", targetRef=target("Gateway", "isoline"), headers=headers)
+
+
 def fates(site):
     return [site.get(each).fate for each in (HOST, OTHER, "added.org")]
 
@@ -100,9 +105,13 @@ EVERYWHERE = {"kind": "HTTPRoute", "namespaces": {"from": "All"}}
         (security("team/guard", targetRef=ON_ADMIN | {"namespace": "default"}, **JWT), []),
         (security("team/guard", targetSelectors=[EVERYWHERE], **JWT), []),
         (security(kind="ClientTrafficPolicy", targetRef=target("Gateway", "isoline"), http3={}), ["warning"]),
+        (early_headers(add=[{"name": "x-via", "value": "edge"}]), ["warning"]),
+        (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, retry={}), ["warning"]),
+        (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, rateLimit={}), ["error"]),
+        (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, requestBuffer={}), ["error"]),
     ],
 )
-def test_one_that_protects_nothing_of_ours_closes_nothing(site, policy, told):
+def test_any_other_policy_closes_nothing(site, policy, told):
     site.serve(edge(), ADMIN, policy)
     name = "{kind}/{namespace}/{name}".format(kind=policy["kind"], **policy["metadata"])
     assert (site.fates("/admin"), [each.split(":")[0] for each in site.findings(name)]) == (["b"], told)
@@ -122,6 +131,8 @@ WHOLE = target("Gateway", "isoline")
             security(kind="ClientTrafficPolicy", targetRef=WHOLE, tls={"clientValidation": {}}),
             [500, 500, 500],
         ),
+        (early_headers(remove=["x-user"]), [500] * 3),
+        (early_headers(set=[{"name": "x-user", "value": "nobody"}]), [500] * 3),
         (security(kind="AuthorizationPolicy", version="security.istio.io/v1", targetRefs=[WHOLE]), [500] * 3),
     ],
 )

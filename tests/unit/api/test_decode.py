@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from isoline.api.decode import decode, decode_json
 from isoline.api.gateway.httproute import HTTPRoute
 from isoline.api.gateway.l4routes import TLSRoute
-from isoline.api.kinds import BY_KIND, KINDS, WATCHED_KINDS
+from isoline.api.kinds import BY_KIND, KINDS, READ_KINDS
 from isoline.api.kubernetes.core import EndpointSlice, Service
 from isoline.api.schema.declarations import ProblemKind
 from isoline.api.schema.names import ip_version
@@ -195,7 +195,7 @@ def test_a_secret_is_merged_and_never_shown():
 
 
 def test_kinds_have_distinct_names():
-    assert len(BY_KIND) == len(WATCHED_KINDS)
+    assert len(BY_KIND) == len(READ_KINDS)
 
 
 JUNK = st.recursive(

@@ -6,7 +6,7 @@ import typing
 import msgspec
 
 from isoline.api.decode import decode
-from isoline.api.kinds import WATCHED_KINDS
+from isoline.api.kinds import READ_KINDS
 from isoline.api.references import Role, references
 from isoline.api.schema.declarations import Record, RefersTo
 from isoline.api.schema.reading import marks_of
@@ -53,7 +53,7 @@ def string_fields(record):
             yield from string_fields(bare)
 
 
-FIELDS = [each for kind in WATCHED_KINDS for each in string_fields(kind)]
+FIELDS = [each for kind in READ_KINDS for each in string_fields(kind)]
 
 
 def test_a_field_that_is_named_like_a_reference_is_marked_or_is_known_to_be_none():
@@ -67,7 +67,7 @@ def test_a_field_that_is_named_like_a_reference_is_marked_or_is_known_to_be_none
 
 def test_marks_name_kinds_that_are_watched():
     marked = {each.kind for _, _, marks in FIELDS for each in marks if isinstance(each, RefersTo)}
-    assert marked - {kind.kind for kind in WATCHED_KINDS} == {""}
+    assert marked - {kind.kind for kind in READ_KINDS} == {""}
 
 
 def found(document):

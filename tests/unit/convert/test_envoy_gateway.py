@@ -189,7 +189,9 @@ def test_a_protection_that_cannot_be_carried_stays_and_lifts_nothing(spec, named
     "policy",
     [
         backend_traffic("p", WEB, rateLimit={"local": limit(1, "Day")}),
-        client_traffic("p", EDGE, headers={"earlyRequestHeaders": {"remove": ["x-user"]}}),
+        client_traffic(
+            "p", EDGE, headers={"earlyRequestHeaders": {"add": [{"name": "x-via", "value": "1"}]}}
+        ),
     ],
 )
 def test_what_isoline_would_ignore_is_closed_once_by_a_policy_of_ours(policy):

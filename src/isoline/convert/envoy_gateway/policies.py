@@ -58,7 +58,7 @@ class PolicyConversion:
 
 
 def policy_ref(document: Document) -> Ref | None:
-    """Set if the manifest is one of the policies. A BackendTrafficPolicy has no record to tell."""
+    """Set if the manifest is one of the policies."""
     metadata, group = document.get("metadata"), str(document.get("apiVersion")).partition("/")[0]
     if group == THEIR_GROUP and document.get("kind") in KINDS and isinstance(metadata, dict):
         return Ref(document["kind"], str(metadata.get("namespace") or "default"), str(metadata.get("name")))
