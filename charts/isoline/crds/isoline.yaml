@@ -1764,8 +1764,8 @@ spec:
                     minLength: 1
                     maxLength: 4096
                   replacement:
-                    description: The new path, in which $1 to $9 stand for the groups. If it comes out empty, the
-                      old one stays.
+                    description: The new path, with $1 to $9 for the groups. If empty, a redirect goes to / and
+                      a rewrite is off.
                     type: string
                     minLength: 1
                     maxLength: 4096

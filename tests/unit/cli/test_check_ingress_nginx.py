@@ -84,15 +84,16 @@ def test_the_arguments_and_the_load_balancer_become_values():
     config = {"shadow": True, "ingressClassNames": ["nginx"], "enableExternalNameService": True}
     assert found["values"] == {
         "config": config | {"ingressNginx": keys},
-        "builtInEnvoy": {"service": {"annotations": internal}},
+        "builtInEnvoy": {
+            "parameters": {"servicePolicy": {"annotations": internal, "sourceRanges": ["10.0.0.0/8"]}}
+        },
     }
     topics = (
         "--disable-catch-all",
         "Secret/certs/any",
-        "loadBalancerSourceRanges",
         "metallb.io/loadBalancerIPs",
     )
-    assert [topic in note for topic, note in zip(topics, found["notes"], strict=True)] == [True] * 4
+    assert [topic in note for topic, note in zip(topics, found["notes"], strict=True)] == [True] * 3
 
 
 @pytest.mark.parametrize(

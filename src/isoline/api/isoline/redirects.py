@@ -15,7 +15,7 @@ class PathRewritePolicy(Record, frozen=True, kw_only=True):
     regex: Annotated[str, Length(1, 4096)]
     """An RE2 expression. A path that it does not match as a whole is neither changed nor redirected."""
     replacement: _Url
-    """The new path, in which $1 to $9 stand for the groups. If it comes out empty, the old one stays."""
+    """The new path, with $1 to $9 for the groups. If empty, a redirect goes to / and a rewrite is off."""
 
 
 class RedirectPolicy(Record, frozen=True, kw_only=True):

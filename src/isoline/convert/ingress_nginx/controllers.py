@@ -116,7 +116,8 @@ class Controller:
             ingressNginx=fields(**keys),
             enableExternalNameService=self._uses_external_names(resources, classes) or None,
         )
-        return fields(config=config, builtInEnvoy=service and fields(service=_exposure(service)))
+        exposure = service and _exposure(service)
+        return fields(config=config, builtInEnvoy=fields(parameters=fields(servicePolicy=exposure)))
 
     def losses(self, resources: Mapping[Ref, Resource], service: Document | None) -> Iterator[str]:
         """What the values do not carry over."""
@@ -130,8 +131,6 @@ class Controller:
             yield "the controller's Service was not found, so check who can reach isoline's load balancer"
             return
         ref = self.named("publish-service", Service.kind)
-        if _mapping(service, "spec").get("loadBalancerSourceRanges"):
-            yield f"{ref} has loadBalancerSourceRanges: add them as builtInEnvoy.service.sourceRanges"
         annotations = _mapping(_mapping(service, "metadata"), "annotations")
         others = (
             key for key in annotations if not (_EXPOSURE.fullmatch(key) or key.startswith(_BOOKKEEPING))
@@ -187,6 +186,8 @@ def _exposure(service: Document) -> Document:
     kind = spec.get("type") or "ClusterIP"
     return fields(
         type=None if kind == "LoadBalancer" else kind,
+        loadBalancerClass=spec.get("loadBalancerClass"),
+        sourceRanges=spec.get("loadBalancerSourceRanges"),
         annotations={key: value for key, value in annotations.items() if _EXPOSURE.fullmatch(key)},
     )
 
