@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from isoline.api.kubernetes.core import ConfigMap
+from isoline.api.kubernetes.ingress import IngressClass
 from isoline.compile.default_gateway.attachment import PortClaim
 from isoline.compile.findings import Findings, syntax_findings
 from isoline.compile.front_end import Inputs, Reporters
@@ -28,16 +29,23 @@ class ConfigMaps:
         graph, names = inputs.graph, inputs.settings.ingress_nginx
         named: Table[Ref, bool] = Table(graph)
         self._refs = (names.config_map or USUAL_CONFIG_MAP, names.tcp_services, names.udp_services)
-        for ref in filter(None, self._refs):
+        for ref in filter(None, (names.config_map, names.tcp_services, names.udp_services)):
             named.put(ref, self._gateway.active or None)
-        self._read = graph.map(named, self._read_one)
+        in_use = graph.group(inputs.objects.of(IngressClass), self._config_map_in_use)
+        graph.group(named, lambda ref, _: [(ref, True)], into=in_use)
+        self._read = graph.map(in_use, self._read_one)
         self._gateway.attach_streams(self._read, lambda read: read.ports)
         graph.group(self._read, self._client_addresses, into=inputs.claims.client_addresses)
 
     def reporters(self) -> Reporters:
         return {self._inputs.objects.of(ConfigMap): self._report}
 
-    def _read_one(self, ref: Ref, _: bool) -> _Read:
+    def _config_map_in_use(self, _: Ref, __: IngressClass) -> Iterator[tuple[Ref, bool]]:
+        """The usual one needs no name, but counts only while some class is ingress-nginx's."""
+        if self._gateway.active and (ref := self._inputs.ingress_classes.nginx_config_map()):
+            yield ref, True
+
+    def _read_one(self, ref: Ref, _: object) -> _Read:
         names, findings, source = self._inputs.settings.ingress_nginx, Findings(), None
         if ref == self._inputs.ingress_classes.nginx_config_map():
             settings = self._settings_of(ref)
