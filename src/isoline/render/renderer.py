@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from isoline.render import clusters, runtime
 from isoline.render.filters.chain import IDLE_FILTERS
 from isoline.render.filters.filter_list import filter_chain
 from isoline.render.listeners import filter_chains, listeners, quic, streams
-from isoline.render.listeners.connection_manager import quic_variant
+from isoline.render.listeners.connection_manager import quic_variant, variant_of
 from isoline.render.listeners.filter_chains import DiscoveredChain, PortFilters
 from isoline.render.listeners.internal_listeners import listener_of
 from isoline.render.listeners.quic import QuicChain
@@ -54,9 +54,11 @@ class Renderer:
         output(Kind.FILTER, tcp_filters, lambda key: (key.port.gateway, host_name(key)))
         ports = graph.map(model.all_ports, filter_chains.without_discovered)
         self._filters = graph.map(ports, self._port_filters)
-        output(Kind.FILTER, graph.map(graph.group(self._filters, _filters_by_name), _only))
         quic_chains = graph.map(model.terminations, self._quic_chain)
         self._over_quic = graph.map(quic_chains, lambda *_: True)
+        managers = graph.group(model.terminations, self._manager)
+        graph.group(ports, self._managers_in_listener, into=managers)
+        output(Kind.FILTER, graph.map(managers, _only))
         chains = graph.map(model.terminations, self._discovered_chain)
         output(Kind.CHAIN, graph.map(graph.group(chains, _chain_by_name), _only))
         self._discovered = graph.group(chains, lambda key, chain: [(key.port, chain)])
@@ -122,6 +124,16 @@ class Renderer:
     def _port_filters(self, key: PortKey, port: Port) -> PortFilters:
         return filter_chains.port_filters(key, port, self._settings, self._telemetry(key))
 
+    def _manager(self, key: HostKey, chain: Chain) -> Iterator[tuple[tuple[Ref, str], Resource]]:
+        """Envoy never asks for one that no chain names, so it would stay pending."""
+        filters = self._filters.get(key.port) if chain.http else None
+        if filters and (manager := filters.resources.get(variant_of(chain, self._has_quic(key)))):
+            yield (key.port.gateway, manager.name), manager
+
+    def _managers_in_listener(self, key: PortKey, port: Port) -> Iterable[tuple[tuple[Ref, str], Resource]]:
+        chains = filter_chains.own_chains(port)
+        return {pair for each in chains for pair in self._manager(HostKey(key, each.server_name), each)}
+
     def _discovered_chain(self, key: HostKey, chain: Chain) -> DiscoveredChain | None:
         if filter_chains.is_discovered(chain) and (filters := self._filters.get(key.port)):
             return filter_chains.discovered_chain(key, chain, filters, self._has_quic(key), self._settings)
@@ -163,10 +175,6 @@ def _chain_by_name(key: HostKey, chain: DiscoveredChain) -> Iterator[tuple[tuple
 
 def _quic_secrets(key: HostKey, chain: QuicChain) -> Iterator[tuple[tuple[Ref, str], Resource]]:
     return (((key.port.gateway, each.name), each) for each in chain.secrets)
-
-
-def _filters_by_name(key: PortKey, filters: PortFilters) -> Iterator[tuple[tuple[Ref, str], Resource]]:
-    return (((key.gateway, each.name), each) for each in filters.resources)
 
 
 def _only(_: object, group: Mapping[Any, Resource]) -> Resource:

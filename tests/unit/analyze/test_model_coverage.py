@@ -19,7 +19,7 @@ KNOWN = {
     rules.Redirect: "status scheme host port path as_requested drops_query drops_final_slash url",
     rules.Respond: "status body closed services kind",
     rules.Rule: "origin match action rank name request_headers response_headers up_to"
-    " policies edge_features within delegates leads_to_protected applied",
+    " policies edge_features within delegates leads_to_protected applied redirect",
     upstreams.Upstream: "service port protocol tls retry_budget address blend fixed_name tuning same_zone",
 }
 

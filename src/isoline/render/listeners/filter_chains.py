@@ -41,8 +41,8 @@ class DiscoveredChain(Record, frozen=True):
 class PortFilters(Record, frozen=True):
     by_variant: Mapping[ManagerVariant, bytes]
     """Each connection manager, as a piece of a filter chain."""
-    resources: tuple[Resource, ...]
-    """Those that are sent over ECDS."""
+    resources: Mapping[ManagerVariant, Resource]
+    """Those that are sent over ECDS, if a chain uses them."""
 
 
 def is_discovered(chain: Chain) -> bool:
@@ -63,7 +63,7 @@ def port_filters(key: PortKey, port: Port, settings: RenderSettings, telemetry: 
 
     Its name has a hash, so new settings drain them too.
     """
-    by_variant, resources = {}, []
+    by_variant, resources = {}, {}
     variants = (variant_of(each, offer) for each in port.chains if each.http for offer in (False, port.http3))
     for variant in dict.fromkeys(variants):
         entry = http_filter(key, port, variant, telemetry, settings)
@@ -71,14 +71,16 @@ def port_filters(key: PortKey, port: Port, settings: RenderSettings, telemetry: 
             packed = entry["typed_config"]
             name = f"{listener_name(key)}/{MANAGER_PREFIX}{digest(packed['value'])}"
             body = serialize(TypedExtensionConfig(name=name, typed_config=packed))
-            resources.append(resource(Kind.FILTER, name, body, (each.name for each in telemetry.upstreams())))
+            resources[variant] = resource(
+                Kind.FILTER, name, body, (each.name for each in telemetry.upstreams())
+            )
             entry = discovered(name, packed["type_url"])
         by_variant[variant] = serialize(FilterChain(filters=[entry]))
     for variant in {quic_variant(chain) for chain in port.chains if port.http3}:
         by_variant[variant] = serialize(
             FilterChain(filters=[http_filter(key, port, variant, telemetry, settings)])
         )
-    return PortFilters(by_variant, tuple(resources))
+    return PortFilters(by_variant, resources)
 
 
 def own_chains(port: Port) -> list[Chain]:
