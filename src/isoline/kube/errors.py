@@ -2,6 +2,9 @@
 
 import msgspec
 
+NAMESPACE_TERMINATING = "because it is being terminated"
+"""In the API server's refusal to create anything in a namespace that is being deleted."""
+
 
 class KubeError(Exception):
     """The message is suitable for an operator."""

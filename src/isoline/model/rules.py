@@ -190,10 +190,6 @@ class Redirect(Record, frozen=True):
     url: str | None = None
     """The whole Location, in place of all the above."""
 
-    @property
-    def only_to_https(self) -> bool:
-        return self.scheme == "https" and not (self.host or self.path)
-
 
 TO_HTTPS = Redirect(301, "https", as_requested=True)
 
@@ -363,6 +359,11 @@ class Rule(Record, frozen=True):
     @property
     def is_listener_miss(self) -> bool:
         return isinstance(self.action, Respond) and self.action.kind is RouteKind.LISTENER_MISS
+
+    @property
+    def only_redirects_to_https(self) -> bool:
+        action = self.action
+        return isinstance(action, Redirect) and action.scheme == "https" and not (action.host or action.path)
 
     @property
     def is_protected(self) -> bool:

@@ -25,7 +25,6 @@ from isoline.model.rules import (
     WHOLE,
     AppliedPolicy,
     HeaderChanges,
-    Redirect,
     Respond,
     RouteKind,
     Rule,
@@ -46,7 +45,7 @@ def with_attached(
     if claim.host_layer:  # The root of an included HTTPProxy.
         sections.append((claim.host_layer.origin.ref, None))
     applied = shared(tuple(each.on(sections) for each in attached))
-    if not tls and _only_redirects_to_https(rule):  # A client should send no credentials in the clear.
+    if not tls and rule.only_redirects_to_https:  # A client should send no credentials in the clear.
         applied = _without_credentials(applied)
     limit = _combined(applied).get(GlobalRateLimit) if rule.policies else None
     if limit and limit.headers:
@@ -113,10 +112,6 @@ def policies_met(owner: Rule | Stream) -> Iterator[Conflict]:
             yield Conflict(Origin(owner.origin.ref), each.origin, kind)
         if each.closes:
             yield Conflict(owner.origin, each.origin, ConflictKind.CLOSED_BY_POLICY)
-
-
-def _only_redirects_to_https(rule: Rule) -> bool:
-    return isinstance(rule.action, Redirect) and rule.action.only_to_https
 
 
 @functools.lru_cache(maxsize=256)

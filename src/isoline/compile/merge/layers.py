@@ -15,7 +15,7 @@ from isoline.model.policies.base import Policies, Policy
 from isoline.model.policies.external_processing import MAX_PROCESSORS, ExternalProcessing
 from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.policies.local_rate_limit import LocalRateLimit
-from isoline.model.rules import TO_HTTPS, WHOLE, Layer, Redirect, Respond, RouteKind, Rule
+from isoline.model.rules import TO_HTTPS, WHOLE, Layer, Respond, RouteKind, Rule
 
 ACME_CHALLENGES = "/.well-known/acme-challenge"
 _UP_TO_LISTENER = (Layer.GATEWAY, Layer.LISTENER_SET, Layer.LISTENER)
@@ -110,7 +110,7 @@ def for_challenges_only(rule: Rule) -> Rule:
 def _within(layer: PolicyLayer, rule: Rule, tls: bool) -> Rule:
     """The rule keeps its own protections, and a request must also pass the layer's."""
     policies = layer.policies
-    to_https = isinstance(rule.action, Redirect) and rule.action.only_to_https
+    to_https = rule.only_redirects_to_https
     if not tls and (to_https or solves_challenges(rule)):
         # A certificate authority has no credentials, and a client should not send any in the clear.
         policies = policies.only(AddressFilter)

@@ -82,7 +82,7 @@ def _server(origin: Origin, url: str, policy: ForwardAuthPolicy, context: Contex
     except PolicyError as error:
         raise PolicyError.of(error.finding, INVALID) from None
     if not is_free:
-        upstream = permitted_server(here, url, _is_private(policy), context)
+        upstream = permitted_server(here, url, upstream, _is_private(policy), context)
     elif ref:
         target = services.resolve(here, ref, upstream.port, Protocol.HTTP1)
         if isinstance(target, Finding):

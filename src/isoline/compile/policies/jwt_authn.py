@@ -61,10 +61,9 @@ def _local_keys(origin: Origin, spec: LocalJWKS, resolvers: Resolvers) -> LocalK
 def _remote_keys(
     origin: Origin, spec: RemoteJWKS, resolvers: Resolvers, policy: Context | None
 ) -> RemoteKeys:
+    upstream = server_at(origin.at("uri"), spec.uri, resolvers)
     if policy:
-        upstream = permitted_server(origin.at("uri"), spec.uri, bool(spec.validation), policy)
-    else:
-        upstream = server_at(origin.at("uri"), spec.uri, resolvers)
+        upstream = permitted_server(origin.at("uri"), spec.uri, upstream, bool(spec.validation), policy)
     if spec.validation:
         here, invalid = origin.at("validation"), f"{_JWT}RemoteJWKSUpstreamValidationInvalid"
         if not upstream.tls:

@@ -57,7 +57,8 @@ def _servers(origin: Origin, policy: OIDCPolicy, context: Context) -> Iterator[t
         if not upstream.tls and (policy.validation or policy.issuer.startswith("https:")):
             cause = "validation is set" if policy.validation else "the issuer does"
             raise PolicyError(here, INVALID, f"must start with https://, since {cause}")
-        port, upstream = upstream.port, permitted_server(here, url, bool(policy.validation), context)
+        port = upstream.port
+        upstream = permitted_server(here, url, upstream, bool(policy.validation), context)
         if policy.validation:
             secrets = context.resolvers.secrets
             upstream = verified(upstream, origin.at("validation"), policy.validation, secrets, INVALID)

@@ -38,9 +38,10 @@ def server_at(origin: Origin, url: str, resolvers: Resolvers) -> Upstream:
     return Upstream(origin.ref, address.port, Protocol.HTTP1, tls, address=address)
 
 
-def permitted_server(origin: Origin, url: str, has_validation: bool, context: Context) -> Upstream:
+def permitted_server(
+    origin: Origin, url: str, upstream: Upstream, has_validation: bool, context: Context
+) -> Upstream:
     """A private authority is accepted here, and judged for each Gateway by `check_private_authority`."""
-    upstream = server_at(origin, url, context.resolvers)
     if (upstream.tls and not has_validation) or context.resolvers.services.allows_external_names:
         return upstream
     service = _service(origin, url, upstream.port, context)

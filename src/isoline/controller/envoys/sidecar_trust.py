@@ -7,7 +7,7 @@ from isoline.controller.reconciling import keep_reconciled
 from isoline.controller.work_queue import WorkQueue
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
-from isoline.kube.errors import KubeError, NotFoundError
+from isoline.kube.errors import NAMESPACE_TERMINATING, KubeError, NotFoundError
 from isoline.kube.resource import ApiResource
 from isoline.kube.watch import Watch
 from isoline.provision.manifests import trust_data
@@ -15,7 +15,6 @@ from isoline.provision.sidecar import MESH_LABEL, TRUST_CONFIG_MAP
 
 _NAMESPACES = ApiResource("v1", "Namespace", "namespaces", namespaced=False)
 _CONFIG_MAPS = ApiResource("v1", "ConfigMap", "configmaps")
-_NAMESPACE_GOING = "because it is being terminated"
 _WRITERS = 4
 
 
@@ -70,5 +69,5 @@ class SidecarTrust:
             try:
                 await self._client.apply(_CONFIG_MAPS, manifest)
             except KubeError as error:
-                if not (isinstance(error, NotFoundError) or _NAMESPACE_GOING in str(error)):
+                if not (isinstance(error, NotFoundError) or NAMESPACE_TERMINATING in str(error)):
                     raise

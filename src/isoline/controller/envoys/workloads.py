@@ -13,7 +13,7 @@ from isoline.controller.envoys.node_addresses import NodeAddresses
 from isoline.controller.work_queue import WorkQueue
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
-from isoline.kube.errors import ApiError, KubeError
+from isoline.kube.errors import NAMESPACE_TERMINATING, ApiError, KubeError
 from isoline.kube.resource import ApiResource
 from isoline.kube.retries import Backoff
 from isoline.kube.watch import Watch
@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 RESOURCES = {kind: ApiResource(version, kind, f"{kind.lower()}s") for kind, version in API_VERSIONS.items()}
 _NEEDED_BY_PODS = ("ServiceAccount", "ConfigMap")
 _REFUSALS = (400, 403, 422)
-_NAMESPACE_GOING = "because it is being terminated"
 _WRITERS = 8
 _LONGEST_FAILURE = 1000
 
@@ -252,7 +251,7 @@ class Workloads:
         if not isinstance(error, KubeError) or code in _REFUSALS:
             self._client.problems.clear((self, gateway))
             failure = str(error or "")[:_LONGEST_FAILURE]
-            if failure and failure != workload.failure and _NAMESPACE_GOING not in failure:
+            if failure and failure != workload.failure and NAMESPACE_TERMINATING not in failure:
                 log.warning("Cannot provide the Envoy of %s: %s", gateway, failure)
             workload.failure = failure
             self._report(gateway)
