@@ -43,7 +43,7 @@ class DistantProxy:
                 self.held[kind][name] = resource
         scoped = {self.tables_of_scopes[name] for name in self.held[Kind.SCOPE]}
         self._follow(Kind.ENDPOINTS, set(self.held[Kind.CLUSTER]))
-        self._follow(Kind.FILTER, {filter_list.NAME} if self.held[Kind.LISTENER] else set())
+        self._follow(Kind.FILTER, set(filter_list.LISTS) if self.held[Kind.LISTENER] else set())
         self._follow(Kind.TABLE, scoped)
         self.outbox.append(Request(kind, nonce=nonce, error=error))
         self.started |= bool(scoped and self.held[Kind.FILTER] and scoped <= self.held[Kind.TABLE].keys())

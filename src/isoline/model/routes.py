@@ -139,16 +139,16 @@ def connection_headers(chain: str, server_name: str) -> dict[str, str]:
     return {CHAIN_HEADER: chain, SERVER_NAME_HEADER: f"={server_name}"}
 
 
-def over_quic(chain: str) -> str:
-    """The name by which routes know a QUIC chain. It never checks a client, whatever its TCP twin does."""
-    return f"quic {chain}"
+def alias(chain: str) -> str:
+    """The name of a second chain for the same server name, such as QUIC's. It never checks a client."""
+    return f"alias {chain}"
 
 
 def _misdirected(hostname: str, host: Host) -> Route:
     """Takes the requests whose connection headers have none of the values that the host allows."""
     allowed = [(CHAIN_HEADER, chain) for chain in host.chains]
     if not host.verifies_clients:
-        allowed += [(CHAIN_HEADER, over_quic(chain)) for chain in host.chains if is_wildcard(chain)]
+        allowed += [(CHAIN_HEADER, alias(chain)) for chain in host.chains if is_wildcard(chain)]
     if not host.verifies_clients and not is_wildcard(hostname):
         # Keeps open connections working when the host moves to another listener.
         allowed.append((SERVER_NAME_HEADER, f"={hostname}"))

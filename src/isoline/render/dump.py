@@ -44,7 +44,7 @@ def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Fields]]:
     used = frozenset(name for part in parts for name in part.clusters)
     parts = [each for each in parts if not hostnames or each.hostname.rpartition("/")[2] in hostnames]
     resources = [
-        (kind, filter_list.narrowed(each, used) if name == filter_list.NAME else each)
+        (kind, filter_list.narrowed(each, used) if name in filter_list.LISTS else each)
         for (kind, name), each in whole.resources.items()
         if each
     ]

@@ -8,6 +8,8 @@ from isoline.model.rules import Rule
 
 COPY = "copy of "
 QUIC_SECRET = "quic:"
+SCOPE_ANCHOR = "scopes"
+"""The listener that subscribes to scopes. It is sent first, so route tables' statistics get its name."""
 
 
 @functools.lru_cache(maxsize=1024)  # Every host of a port holds this name.

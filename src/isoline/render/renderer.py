@@ -17,9 +17,9 @@ from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.upstreams import Upstream
 from isoline.render import clusters, runtime
 from isoline.render.filters.chain import IDLE_FILTERS
-from isoline.render.filters.filter_list import filter_chain
+from isoline.render.filters.filter_list import LISTS, filter_chain
 from isoline.render.listeners import filter_chains, listeners, quic, streams
-from isoline.render.listeners.connection_manager import quic_variant, variant_of
+from isoline.render.listeners.connection_manager import quic_variant
 from isoline.render.listeners.filter_chains import DiscoveredChain, PortFilters
 from isoline.render.listeners.internal_listeners import listener_of
 from isoline.render.listeners.quic import QuicChain
@@ -27,6 +27,7 @@ from isoline.render.names import copy_name, host_name, listener_name, quic_liste
 from isoline.render.output import Kind, Part, Resource, Update, Updates
 from isoline.render.routes.fall_through import SCRIPTS
 from isoline.render.routes.hosts import VirtualHosts
+from isoline.render.routes.idle_filters import ports_with_idle_filters
 from isoline.render.settings import RenderSettings
 from isoline.render.state import logins
 from isoline.render.state.state import LISTENERS, State, part_of, state_of
@@ -62,6 +63,8 @@ class Renderer:
         chains = graph.map(model.terminations, self._discovered_chain)
         output(Kind.CHAIN, graph.map(graph.group(chains, _chain_by_name), _only))
         self._discovered = graph.group(chains, lambda key, chain: [(key.port, chain)])
+        hosts = VirtualHosts(graph, model.hosts, settings)
+        self._with_idle_filters = ports_with_idle_filters(graph, hosts.parts)
         by_port = graph.map(ports, self._listener)
         output(Kind.LISTENER, by_port, lambda key: (key.gateway, listener_name(key)))
         output(Kind.SECRET, graph.map(graph.group(quic_chains, _quic_secrets), _only))
@@ -69,8 +72,9 @@ class Renderer:
         by_port = graph.map(quic_ports, self._quic_listener)
         output(Kind.LISTENER, by_port, lambda key: (key.gateway, quic_listener_name(key)))
         output(Kind.LISTENER, graph.map(model.all_proxies, lambda *_: anchor), lambda key: (key, anchor.name))
-        chain = filter_chain([*SCRIPTS, *IDLE_FILTERS])
-        output(Kind.FILTER, graph.map(model.all_proxies, lambda *_: chain), lambda key: (key, chain.name))
+        lists = [filter_chain(name, [*SCRIPTS, *IDLE_FILTERS]) for name in LISTS]
+        by_name = graph.group(model.all_proxies, lambda key, _: [((key, each.name), each) for each in lists])
+        output(Kind.FILTER, graph.map(by_name, _only))
         limits = graph.map(model.all_proxies, lambda _, proxy: runtime.runtime_limits(proxy, settings))
         output(Kind.RUNTIME, limits, lambda key: (key, runtime.NO_LIMITS.name))
         for kind in Kind.CLUSTER, Kind.ENDPOINTS, Kind.LISTENER:
@@ -78,7 +82,6 @@ class Renderer:
         output(Kind.SECRET, graph.map(graph.group(graph.map(state, _login), _login_secrets), _only))
         self._state_parts = graph.map(state, _state_part)
         self._changed_state = self._state_parts.journal()
-        hosts = VirtualHosts(graph, model.hosts, settings)
         self._parts, self._changed_parts = hosts.parts, hosts.parts.journal()
         self._copies, self._changed_copies = hosts.copies, hosts.copies.journal()
         self._changed_suspensions = model.suspended.journal()
@@ -126,9 +129,10 @@ class Renderer:
 
     def _manager(self, key: HostKey, chain: Chain) -> Iterator[tuple[tuple[Ref, str], Resource]]:
         """Envoy never asks for one that no chain names, so it would stay pending."""
-        filters = self._filters.get(key.port) if chain.http else None
-        if filters and (manager := filters.resources.get(variant_of(chain, self._has_quic(key)))):
-            yield (key.port.gateway, manager.name), manager
+        if chain.http and (filters := self._filters.get(key.port)):
+            variants = filter_chains.variants_of(chain, self._has_quic(key)).values()
+            for manager in filter(None, map(filters.resources.get, variants)):
+                yield (key.port.gateway, manager.name), manager
 
     def _managers_in_listener(self, key: PortKey, port: Port) -> Iterable[tuple[tuple[Ref, str], Resource]]:
         chains = filter_chains.own_chains(port)
@@ -146,7 +150,8 @@ class Renderer:
         if key.transport is Transport.TCP and (filters := self._filters.get(key)):
             chains, telemetry = self._discovered.members(key), self._telemetry(key)
             own = filter_chains.rendered_chains(key, port, filters, self._has_quic, self._settings)
-            listener = listeners.tcp_listener(key, port, own, chains, self._settings, telemetry)
+            uses_aliases = bool(self._with_idle_filters.get(key))
+            listener = listeners.tcp_listener(key, port, own, chains, self._settings, telemetry, uses_aliases)
             return replace(listener, is_guess=port.client_address.is_guess)
         stream = self._model.streams.get(HostKey(key, ANY_HOST))
         return listeners.udp_listener(key, port, stream, self._settings) if stream else None

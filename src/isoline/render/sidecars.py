@@ -17,7 +17,7 @@ from isoline.model.sidecars import ALL_SIDECARS, hosts_reached
 from isoline.model.tables import Model
 from isoline.render.clusters import original_destination
 from isoline.render.filters.chain import IDLE_FILTERS
-from isoline.render.filters.filter_list import filter_chain
+from isoline.render.filters.filter_list import ALL, filter_chain
 from isoline.render.listeners.outbound import OUTBOUND, PASSTHROUGH, Destination, outbound_listener
 from isoline.render.names import stat_name
 from isoline.render.output import Kind, Part, Resource, Update, Updates
@@ -64,7 +64,7 @@ class SidecarRenderer:
         self._changed_listeners.clear()
 
     def _add_constants(self, update: Update) -> None:
-        filters = filter_chain(IDLE_FILTERS)
+        filters = filter_chain(ALL, IDLE_FILTERS)
         update.resources[Kind.FILTER, filters.name] = filters
         for name, is_http in (PASSTHROUGH, False), (_HTTP_PASSTHROUGH, True):
             update.resources[Kind.CLUSTER, name] = original_destination(name, is_http, self._settings)

@@ -1,7 +1,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from isoline.render.filters.filter_list import is_filter
+from isoline.render.filters.filter_list import LISTS, list_of
 from isoline.render.output import Kind, Part, PartKey, Resource, RouteTable, Update, Warming, assemble
 from isoline.render.routes.nacks import with_replacements
 from isoline.render.runtime import NO_LIMITS
@@ -19,8 +19,8 @@ class Snapshot:
         self.resources: dict[Kind, dict[str, Resource]] = {kind: {} for kind in Kind}
         self.resources[Kind.RUNTIME][NO_LIMITS.name] = NO_LIMITS
         self.parts: dict[PartKey, Part] = {}
-        self.filters: Counter[str] = Counter()
-        """How many parts use each HTTP filter."""
+        self.filters: dict[str, Counter[str]] = {name: Counter() for name in LISTS}
+        """For each list of HTTP filters, how many parts use each filter."""
         self.nacked_routes: dict[PartKey, dict[bytes, NackedRoute]] = {}
         """By host, the routes that an Envoy has NACKed. No Envoy is sent them again."""
         self.earlier_secrets: dict[str, Resource] = {}
@@ -42,13 +42,21 @@ class Snapshot:
                 self.resources[kind][name] = resource
         for key, part in update.parts.items():
             if old := self.parts.pop(key, None):
-                self.filters -= Counter(filter(is_filter, old.clusters))
+                self._count_filters(old, -1)
                 self._tables.pop(old.table.name, None)
             if part:
                 self.parts[key] = part
-                self.filters.update(filter(is_filter, part.clusters))
+                self._count_filters(part, +1)
             self.record_nacked_routes(key, self.nacked_routes.pop(key, {}))
         self.live, self.suspended = not update.suspended, update.suspended
+
+    def _count_filters(self, part: Part, change: int) -> None:
+        for name in part.clusters:
+            if listed := list_of(name):
+                counts = self.filters[listed]
+                counts[name] += change
+                if not counts[name]:
+                    del counts[name]
 
     def assemble(self, table: RouteTable, parts: dict[str, Part]) -> Resource:
         """Envoys that are ready for the same hosts share one table, which is assembled once."""

@@ -5,8 +5,10 @@ import random
 
 import pytest
 
+from isoline.render.filters.filter_list import ALL, OF_WILDCARDS
 from isoline.render.names import COPY
 from isoline.render.routes import hosts
+from tests.support import client
 from tests.support.documents import gateway, https, route, rule
 from tests.support.generate import SERVICES
 from tests.support.generate_proxy import ProxyGenerator
@@ -16,6 +18,17 @@ from tests.support.pki import Certificate
 from tests.support.policies import addresses, policy, ruled
 
 NOBODY = policy(ipAllowPolicy=addresses("192.0.2.0/24"))
+BUSY = [
+    policy(
+        "busy",
+        corsPolicy={"allowOrigin": ["*"], "allowMethods": ["GET"]},
+        csrfPolicy={},
+        compressionPolicy={},
+        requestBodyPolicy={"maxBytes": 8},
+        rateLimitPolicy={"local": {"requests": 1000, "unit": "second"}},
+    ),
+    route("busy", ruled("a", "/", "busy"), hostnames=["busy.example.net"]),
+]
 
 
 def paths(count, backend="a", **spec):
@@ -23,9 +36,24 @@ def paths(count, backend="a", **spec):
     return [route(f"paths-{at}", *rules[at : at + 10], **spec) for at in range(0, count, 10)]
 
 
-def filters_of_a_miss(live):
-    (config,) = json.loads(live.admin("/config_dump?resource=ecds_filters"))["configs"]
-    return [each["name"] for each in config["ecds_filter"]["typed_config"]["default_filter_chain"]["filters"]]
+def filters_of_a_miss(live, name=ALL):
+    configs = json.loads(live.admin("/config_dump?resource=ecds_filters"))["configs"]
+    (config,) = (
+        each["ecds_filter"]["typed_config"] for each in configs if each["ecds_filter"]["name"] == name
+    )
+    return [each["name"] for each in config.get("default_filter_chain", {"filters": []})["filters"]]
+
+
+def uses_alias(live):
+    """Whether new connections get a chain's alias."""
+    configs = json.loads(live.admin("/config_dump?resource=dynamic_listeners"))["configs"]
+    active = (each["active_state"]["listener"] for each in configs if "active_state" in each)
+    return any("alias" in str(each.get("filter_chain_matcher")) for each in active)
+
+
+@pytest.fixture(params=[[], BUSY], ids=["alone", "beside many filters"])
+def beside(request):
+    return request.param
 
 
 def test_it_meets_only_the_filters_that_some_route_uses(live):
@@ -39,8 +67,38 @@ def test_it_meets_only_the_filters_that_some_route_uses(live):
     eventually(lambda: filters_of_a_miss(live) == before)
 
 
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_wildcard_is_spared_the_filters_of_exact_hosts_which_keep_them_in_any_case(live, tls):
+    edge = (
+        [gateway(https(hostname="*.example.net")), Certificate("*.example.net").secret()]
+        if tls
+        else gateway()
+    )
+    site = edge, live.backends("a"), route("wild", rule("a"), hostnames=["*.example.net"])
+    live.become(site)
+    with live.connect(443 if tls else 80, tls=tls, sni="any.example.net") as earlier:
+        assert client.exchange(earlier, "any.example.net").fate == "a"
+        live.become(site, BUSY)
+        assert uses_alias(live)
+        assert filters_of_a_miss(live, OF_WILDCARDS) == []
+        with live.connect(443 if tls else 80, tls=tls, sni="any.example.net") as later:
+            live.become(site, BUSY, NOBODY, route("closed", ruled("a"), hostnames=["closed.example.net"]))
+            hosts = "any.example.net", "ANY.example.net", "closed.example.net", "Closed.example.net"
+            for connection in earlier, later:
+                assert [client.exchange(connection, each).fate for each in hosts] == ["a", "a", 403, 403]
+            live.become(site)
+            assert not uses_alias(live)
+            assert [client.exchange(each, "any.example.net").fate for each in (earlier, later)] == ["a", "a"]
+
+
+def test_route_tables_have_no_statistics(live):
+    live.become(gateway(), live.backends("a"), BUSY)
+    assert "cluster_manager." in (stats := live.admin("/stats"))
+    assert ".rds." not in stats
+
+
 @pytest.mark.parametrize("broad", [3, 40], ids=["copied", "shared"])
-def test_a_host_in_any_case_gets_its_own_rule_and_protections(live, broad):
+def test_a_host_in_any_case_gets_its_own_rule_and_protections(live, broad, beside):
     names = "own.a.example.com", "*.a.example.com", "*.example.com"
     live.become(
         gateway(),
@@ -52,7 +110,9 @@ def test_a_host_in_any_case_gets_its_own_rule_and_protections(live, broad):
         ],
         route("hostless", ruled("a", "/closed3")),
         paths(broad),
+        beside,
     )
+    assert uses_alias(live) == bool(beside)
     for host in "own.a.example.com", "OWN.a.Example.com:80":
         assert [live.get(host, f"/open{at}").fate for at in range(4)] == ["b", "b", "b", 404]
         assert [live.get(host, f"/closed{at}").fate for at in range(4)] == [403] * 4
@@ -63,14 +123,15 @@ def test_a_host_in_any_case_gets_its_own_rule_and_protections(live, broad):
 
 
 @pytest.mark.parametrize("host", ["*", "*:80", "*:as_sent", "*.example.com", "A.example.com..", "x@a.org"])
-def test_a_host_header_cannot_pick_a_scope(live, host):
-    live.become(gateway(), live.backends("a"), paths(40), route("w", rule("a", "/w"), hostnames=["*.a.org"]))
+def test_a_host_header_cannot_pick_a_scope(live, host, beside):
+    wildcard = route("w", rule("a", "/w"), hostnames=["*.a.org"])
+    live.become(gateway(), live.backends("a"), paths(40), wildcard, beside)
     assert live.get("any.org", "/p1").fate == "a"
     assert live.get(host, "/p1").fate == 400
 
 
-def test_a_rule_is_never_served_before_its_first_filter_or_after_its_last(live):
-    site = gateway(), live.backends("a"), NOBODY, route("open", rule("a", "/open"))
+def test_a_rule_is_never_served_before_its_first_filter_or_after_its_last(live, beside):
+    site = gateway(), live.backends("a"), NOBODY, route("open", rule("a", "/open")), beside
     closed = route("closed", ruled("a", "/closed"), hostnames=["*.example.com"])
     live.become(site)
     with http_load(live.connect, "x.example.com", "/closed") as load:

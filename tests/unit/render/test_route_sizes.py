@@ -3,7 +3,7 @@
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
-from isoline.render.filters.filter_list import NAME
+from isoline.render.filters.filter_list import ALL
 from tests.support.documents import backend, gateway, route, rule
 from tests.support.httpproxy import HOST, secure, to
 from tests.support.pki import Certificate
@@ -31,7 +31,7 @@ def test_only_a_route_with_a_filter_turns_the_list_of_filters_on():
     changes = World().become(gateway(), backend("app", 1), closed, route("web", *rules, hostnames=[HOST]))
     (update,) = changes.updates.values()
     part = update.parts["tcp-80", HOST]
-    assert RouteConfiguration.FromString(part.table.head).typed_per_filter_config[NAME].value == b"\x18\x01"
+    assert RouteConfiguration.FromString(part.table.head).typed_per_filter_config[ALL].value == b"\x18\x01"
     forwards = [each for each in VirtualHost.FromString(part.routes).routes if each.HasField("route")]
-    is_on = {each.match.path_separated_prefix: NAME in each.typed_per_filter_config for each in forwards}
+    is_on = {each.match.path_separated_prefix: ALL in each.typed_per_filter_config for each in forwards}
     assert is_on == {"/open": False, "/closed": True}

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from isoline.render.filters.filter_list import NAME, is_filter
+from isoline.render.filters.filter_list import list_of
 from isoline.render.names import COPY, copied_host
 from isoline.render.output import Kind
 from isoline.render.routes import hosts
@@ -129,8 +129,8 @@ class Story:
     def holds(self, name):
         if not self.proxy.started and not name.endswith("/http"):
             return True
-        if is_filter(name):
-            return refers_to(self.proxy.held[Kind.FILTER][NAME], name.partition("/")[2])
+        if listed := list_of(name):
+            return refers_to(self.proxy.held[Kind.FILTER][listed], name.partition("/")[2])
         if name.startswith(COPY):
             port, _ = copied_host(name)
             return self.proxy.serves((port, name)) or name in self.refused_copies

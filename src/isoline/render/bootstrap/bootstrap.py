@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from isoline.identity import Ref
+from isoline.render.names import SCOPE_ANCHOR
 
 Json = dict[str, Any]
 
@@ -28,15 +29,15 @@ _SMALLEST_RESET_STREAM_BITS = 16
 _EXCLUDED_STATS = (
     r"cluster\.[^.]+\.(assignment_|circuit_breakers\.high\.|lb_(local|recalculate|subsets|zone)_"
     r"|max_host_weight|membership_(degraded|excluded)|update_(duration|time)|version).*"
-    r"|cluster\.[^.]+\.ext_authz\.(local_limit|credentials)\..*|http\..*\.rds\.(bucket|credentials)-.*"
+    r"|cluster\.[^.]+\.ext_authz\.(local_limit|credentials)\..*"
     r"|cluster\.isoline-(limits|key-sets|credentials)\.(upstream|membership)_.*"
 )
 """Envoy would hold these statistics for every backend or bucket.
 
 They concern features that are never on, its xDS client, or its requests to internal listeners.
 """
-_OF_EACH_TLS_HOST = "filter_chain.", "filter_chain_manager.", "sds."
-"""Prefixes, since Envoy remembers each name that a regex has excluded."""
+_EXCLUDED_PREFIXES = "filter_chain.", "filter_chain_manager.", "sds.", f"http.{SCOPE_ANCHOR}."
+"""Of TLS hosts and route tables. Not a regex, since Envoy remembers each name that a regex has excluded."""
 
 
 class RemoteServer(NamedTuple):
@@ -70,7 +71,10 @@ def bootstrap(
     from_ads = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
     name = f"{gateway.namespace}/{gateway.name}"
     cluster = _local_cluster(server) if isinstance(server, str) else _remote_cluster(server)
-    excluded = [{"safe_regex": {"regex": _EXCLUDED_STATS}}, *({"prefix": each} for each in _OF_EACH_TLS_HOST)]
+    excluded = [
+        {"safe_regex": {"regex": _EXCLUDED_STATS}},
+        *({"prefix": each} for each in _EXCLUDED_PREFIXES),
+    ]
     return {
         "node": {"id": gateway.name, "cluster": name},
         "admin": {"address": {"pipe": {"path": admin_socket, "mode": 0o600}}},

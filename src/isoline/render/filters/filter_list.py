@@ -1,8 +1,10 @@
-"""A Gateway's one list of HTTP filters, which holds only those that some route uses.
+"""A Gateway's lists of HTTP filters: those that some route uses, and those that some wildcard's route uses.
 
-It arrives over ECDS, which drains no connection, and each TLS host has a copy in memory. Envoy runs the whole
-list or none of it, as a request's first route says. So a route without a filter pays nothing. A request that
-falls through to a wildcard starts with no route, and always meets the list.
+A list arrives over ECDS, which drains no connection, and each TLS host has a copy in memory. Envoy runs the
+whole list or none of it, as a request's first route says. So a route without a filter pays nothing. A request
+that falls through to a wildcard starts with no route, and always meets a list. See routes/idle_filters.py.
+
+A virtual host depends on each filter that it uses, as on a cluster, by the name `LIST/FILTER`.
 """
 
 import functools
@@ -19,10 +21,9 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from isoline.render.output import Kind, Resource, digest, embed, resource
 from isoline.render.protos import Fields, discovered, extension, serialize
 
-NAME = "isoline.filters"
+ALL, OF_WILDCARDS = LISTS = "isoline.filters", "isoline.wildcard_filters"
 
 _PACKAGE = "envoy.extensions.filters.http.filter_chain.v3"
-_PREFIX = "filters/"
 
 
 def _filter_chain_config() -> Any:
@@ -46,48 +47,59 @@ def _filter_chain_config() -> Any:
 
 
 _FilterChainConfig = _filter_chain_config()
-FILTER = discovered(NAME, f"type.googleapis.com/{_PACKAGE}.FilterChainConfig")
 
 
-def filter_chain(filters: Iterable[Fields | TypedExtensionConfig]) -> Resource:
+def http_filter(name: str) -> Fields:
+    """The entry by which a connection manager runs a list."""
+    return discovered(name, f"type.googleapis.com/{_PACKAGE}.FilterChainConfig")
+
+
+def filter_chain(name: str, filters: Iterable[Fields | TypedExtensionConfig]) -> Resource:
     listed = list(filters)  # Envoy refuses an empty list.
     config = _FilterChainConfig(default_filter_chain={"filters": listed} if listed else None)
-    body = serialize(TypedExtensionConfig(**extension(NAME, config)))
+    body = serialize(TypedExtensionConfig(**extension(name, config)))
     names = (each.name for each in config.default_filter_chain.filters)
-    return resource(Kind.FILTER, NAME, body, version=",".join([digest(body), *names]))
+    return resource(Kind.FILTER, name, body, version=",".join([digest(body), *names]))
 
 
-def filters_of(chain: Resource) -> set[str]:
-    """Named as `FilterFinder` does. They are in the version, which is all that Envoy tells a new stream."""
-    return {_PREFIX + name for name in chain.version.split(",")[1:]}
+def listed_in(chain: Resource) -> set[str]:
+    """The filters are named in the version, which is all that Envoy tells a new stream."""
+    return {f"{chain.name}/{name}" for name in chain.version.split(",")[1:]}
 
 
 @functools.lru_cache(maxsize=2048)  # A host with many rules is rendered again for a change to any one.
 def with_filters_on(routes: bytes) -> bytes:
     host = VirtualHost.FromString(routes)
     for route in host.routes:
-        route.typed_per_filter_config[NAME].Pack(FilterConfig(config={}))
+        route.typed_per_filter_config[ALL].Pack(FilterConfig(config={}))
     return serialize(host)
 
 
 @functools.lru_cache(maxsize=64)
 def narrowed(whole: Resource, needed: frozenset[str]) -> Resource:
-    """The chain with only the filters that `needed` names, as `FilterFinder` does."""
+    """The chain with only the filters that `needed` names."""
     packed = DeltaDiscoveryResponse.FromString(whole.wire).resources[0].resource.value
     config = _FilterChainConfig.FromString(TypedExtensionConfig.FromString(packed).typed_config.value)
-    return filter_chain(each for each in config.default_filter_chain.filters if _PREFIX + each.name in needed)
+    filters = config.default_filter_chain.filters
+    return filter_chain(whole.name, (each for each in filters if f"{whole.name}/{each.name}" in needed))
 
 
-def is_filter(dependency: str) -> bool:
-    """A cluster's name has more slashes."""
-    return dependency.startswith(_PREFIX) and dependency.count("/") == 1
+def list_of(dependency: str) -> str | None:
+    """None if this is no filter. A cluster's name starts with a namespace, which has no dot."""
+    name = dependency.partition("/")[0]
+    return name if name in LISTS else None
+
+
+def for_wildcards(filters: set[str]) -> set[str]:
+    """A wildcard's routes may be reached through either list."""
+    return filters | {each.replace(ALL, OF_WILDCARDS, 1) for each in filters}
 
 
 class FilterFinder:
     """Finds the filters that serialized routes configure. Users' text can at worst add an idle filter."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._by_key = {embed(1, name.encode()): _PREFIX + name for name in names}
+        self._by_key = {embed(1, name.encode()): f"{ALL}/{name}" for name in names}
         self._keys = re.compile(b"|".join(map(re.escape, self._by_key)))
 
     def __call__(self, routes: bytes) -> set[str]:

@@ -4,7 +4,7 @@ Envoy's RBAC filter waits for the client's first bytes, by when a backend that s
 So a stream's address lists are tested here, which also leaves the chain itself unchanged when they change.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.matching.common_inputs.network.v3.network_inputs_pb2 import (
@@ -29,15 +29,15 @@ REFUSED = "(refused)"
 _SERVER_NAME = extension("server_name", ServerNameInput())
 
 
-def chain_matcher(chains: Collection[Chain], peers: tuple[Network, ...] = ()) -> Fields:
-    """Selects among the listener's own chains, for a server name that no `server_name_entry` takes."""
+def chain_matcher(chains: Mapping[str, Chain], peers: tuple[Network, ...] = ()) -> Fields:
+    """Selects among these chains, by their names, for a server name that no `server_name_entry` takes."""
     if peers:
         stranger = {"predicate": {"not_matcher": _within([*peers], peer=True)}, "on_match": choose(REFUSED)}
         return {"matcher_list": {"matchers": [stranger]}, "on_no_match": {"matcher": chain_matcher(chains)}}
-    lists = {chain.server_name: chain.address_filters for chain in chains}
-    rest = _choose_for(ANY_HOST, lists.pop(ANY_HOST)) if ANY_HOST in lists else None
-    if lists:
-        matchers = [{"domains": [name], "on_match": _choose_for(name, each)} for name, each in lists.items()]
+    choices = {each.server_name: _choose_for(name, each.address_filters) for name, each in chains.items()}
+    rest = choices.pop(ANY_HOST, None)
+    if choices:
+        matchers = [{"domains": [name], "on_match": choice} for name, choice in choices.items()]
         by_name = ServerNameMatcher(domain_matchers=matchers)
         domains = extension("envoy.matching.custom_matchers.domain_matcher", by_name)
         tree = {"input": _SERVER_NAME, "custom_match": domains}

@@ -13,7 +13,7 @@ from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutat
 from isoline.model.gateways import Chain, Port, PortKey
 from isoline.model.matching.hostnames import ANY_HOST, is_wildcard
 from isoline.model.matching.matches import MAX_HEADER_KIB, MAX_HEADERS
-from isoline.model.routes import connection_headers, over_quic
+from isoline.model.routes import alias, connection_headers
 from isoline.model.telemetry import NO_TELEMETRY, Telemetry
 from isoline.model.vouched_headers import NEVER_FROM_CLIENTS
 from isoline.render.filters import filter_list
@@ -21,9 +21,9 @@ from isoline.render.filters.chain import ROUTER
 from isoline.render.listeners.client_address import detection, early_mutations
 from isoline.render.listeners.server_header import server_header_mappers
 from isoline.render.listeners.telemetry import access_logs, tracing_fields
-from isoline.render.names import listener_name
+from isoline.render.names import SCOPE_ANCHOR, listener_name
 from isoline.render.protos import Fields, duration, extension, http2_windows, limit, scoped_routes
-from isoline.render.routes.fall_through import to_scope, to_wildcards
+from isoline.render.routes.fall_through import first_scope, to_scope, to_wildcards
 from isoline.render.routes.headers import headers_to_add
 from isoline.render.routes.layout import SCOPE_HEADER, SCOPED_ROUTES
 from isoline.render.routes.retries import TOO_LARGE_TO_RETRY
@@ -36,6 +36,7 @@ _ESCAPED_SLASHES = {"keep": "KEEP_UNCHANGED", "reject": "REJECT_REQUEST", "redir
 _UNDERSCORES = {"keep": "ALLOW", "drop": "DROP_HEADER", "reject": "REJECT_REQUEST"}
 _HTTP3: Fields = {"codec_type": "HTTP3", "http_protocol_options": None, "http2_protocol_options": None}
 _HEADERS_TIMEOUT = duration(60)
+_ALL_FILTERS, _WILDCARDS_FILTERS = map(filter_list.http_filter, filter_list.LISTS)
 
 
 class ManagerVariant(NamedTuple):
@@ -46,12 +47,14 @@ class ManagerVariant(NamedTuple):
     offers_http3: bool = False
     quic_chain: str | None = None
     """Over QUIC, Envoy does not know a connection's chain, so the manager holds its name."""
+    tests_case: bool = False
+    """See routes/idle_filters.py."""
 
 
 def quic_variant(chain: Chain) -> ManagerVariant:
     """Routes know an exact host's connections by their server name, so those chains share one."""
     name = chain.server_name if is_wildcard(chain.server_name) else "exact"
-    return ManagerVariant(tls=True, forwarded=None, offers_http3=True, quic_chain=over_quic(name))
+    return ManagerVariant(tls=True, forwarded=None, offers_http3=True, quic_chain=alias(name))
 
 
 def variant_of(chain: Chain, offers_http3: bool) -> ManagerVariant:
@@ -72,7 +75,9 @@ def http_filter(
     chain = variant.quic_chain or "%FILTER_CHAIN_NAME%"
     internal_headers = connection_headers(chain, "%REQUESTED_SERVER_NAME%") if variant.tls else {}
     offer = [_alt_svc(key.number)] if variant.offers_http3 else []
-    internal_headers[SCOPE_HEADER] = f"{listener}/%REQ(:AUTHORITY)%"
+    internal_headers[SCOPE_HEADER] = first_scope(listener, variant.tests_case)
+    # A request that has no route yet gets the list that is not disabled.
+    lists = [_WILDCARDS_FILTERS, _ALL_FILTERS | {"disabled": True}] if variant.tests_case else [_ALL_FILTERS]
     manager = HttpConnectionManager(
         stat_prefix=listener,
         access_log=access_logs(settings, http=True, telemetry=telemetry),
@@ -81,7 +86,7 @@ def http_filter(
             _own_headers(internal_headers, early_mutations(port.client_address, key.number))
         ],
         scoped_routes=SCOPED_ROUTES,
-        http_filters=[*offer, to_wildcards(listener), filter_list.FILTER, ROUTER],
+        http_filters=[*offer, to_wildcards(listener), *lists, ROUTER],
         **detection(port.client_address),
         **forwarded_certificate(variant.forwarded),
         **_requests(settings.http, settings.timeouts),
@@ -100,7 +105,7 @@ def sidecar_http_filter(listener: str, settings: RenderSettings) -> Fields:
             _own_headers({SCOPE_HEADER: f"{listener}/%DOWNSTREAM_LOCAL_ADDRESS%"}, [])
         ],
         scoped_routes=scoped_routes(SCOPE_HEADER, ";", 0),  # The whole header, since an address has colons.
-        http_filters=[to_scope(f"{listener}/{ANY_HOST}"), filter_list.FILTER, ROUTER],
+        http_filters=[to_scope(f"{listener}/{ANY_HOST}"), _ALL_FILTERS, ROUTER],
         **_requests(settings.http, settings.timeouts),
         **_connections(settings.http, settings.timeouts),
     )
@@ -110,7 +115,9 @@ def sidecar_http_filter(listener: str, settings: RenderSettings) -> Fields:
 def scope_subscriber() -> Fields:
     """A filter that does nothing but hold the subscriptions that all ports share."""
     manager = HttpConnectionManager(
-        stat_prefix="scopes", scoped_routes=SCOPED_ROUTES, http_filters=[filter_list.FILTER, ROUTER]
+        stat_prefix=SCOPE_ANCHOR,
+        scoped_routes=SCOPED_ROUTES,
+        http_filters=[_ALL_FILTERS, _WILDCARDS_FILTERS, ROUTER],
     )
     return extension(_NAME, manager)
 

@@ -5,7 +5,8 @@ reads every chain of a listener again when one is added. So the usual chain, for
 connect to, is a resource of its own (FCDS), and the listener only names it. That name has a hash of the
 chain, so a chain is never changed, but replaced together with the listener.
 
-The other chains stay in the listener under their server name, by which routes tell them apart.
+The other chains stay in the listener under their server name, by which routes tell them apart. Those that
+serve HTTP to anybody are there a second time, under an alias: see routes/idle_filters.py.
 """
 
 import functools
@@ -18,6 +19,7 @@ from msgspec.structs import replace
 from isoline.model.gateways import Chain, HostKey, Port, PortKey, Termination
 from isoline.model.matching.hostnames import is_wildcard
 from isoline.model.record import Record
+from isoline.model.routes import alias
 from isoline.model.telemetry import Telemetry
 from isoline.render.listeners.chain_matcher import server_name_entry
 from isoline.render.listeners.connection_manager import ManagerVariant, http_filter, quic_variant, variant_of
@@ -52,6 +54,20 @@ def is_discovered(chain: Chain) -> bool:
     return chain.http and not is_wildcard(chain.server_name)
 
 
+def has_alias(chain: Chain) -> bool:
+    is_for_anybody = chain.termination is None or chain.termination.client_validation is None
+    return chain.http and is_for_anybody and is_wildcard(chain.server_name)
+
+
+def variants_of(chain: Chain, offers_http3: bool) -> dict[str, ManagerVariant]:
+    """The chain's connection manager and its alias's, by the name of the chain."""
+    if not chain.http:
+        return {}
+    own = variant_of(chain, offers_http3)
+    second = {alias(chain.server_name): own._replace(tests_case=True)} if has_alias(chain) else {}
+    return {chain.server_name: own} | second
+
+
 def without_discovered(_: PortKey, port: Port) -> Port:
     """One chain stands for all that are discovered, so that adding another changes nothing here."""
     kept = tuple(chain for chain in port.chains if not is_discovered(chain))
@@ -64,8 +80,8 @@ def port_filters(key: PortKey, port: Port, settings: RenderSettings, telemetry: 
     Its name has a hash, so new settings drain them too.
     """
     by_variant, resources = {}, {}
-    variants = (variant_of(each, offer) for each in port.chains if each.http for offer in (False, port.http3))
-    for variant in dict.fromkeys(variants):
+    variants = (variants_of(each, offer) for each in port.chains for offer in (False, port.http3))
+    for variant in dict.fromkeys(each for by_name in variants for each in by_name.values()):
         entry = http_filter(key, port, variant, telemetry, settings)
         if variant.tls:
             packed = entry["typed_config"]
@@ -98,12 +114,11 @@ def rendered_chains(
     for chain in own_chains(port):
         host = HostKey(key, chain.server_name)
         if chain.http:
-            yield (
-                _head(chain, settings) + filters.by_variant[variant_of(chain, port.http3 and has_quic(host))]
-            )
+            for name, variant in variants_of(chain, port.http3 and has_quic(host)).items():
+                yield _head(name, chain, settings) + filters.by_variant[variant]
         else:
             stream = FilterChain(filters=[tcp_filter(host)])
-            yield _head(chain, settings) + serialize(stream)
+            yield _head(chain.server_name, chain, settings) + serialize(stream)
 
 
 def discovered_chain(
@@ -119,8 +134,8 @@ def discovered_chain(
 
 
 @functools.lru_cache(maxsize=8192)  # A port with many chains is rendered again for a change to any one.
-def _head(chain: Chain, settings: RenderSettings) -> bytes:
-    fields: Fields = {"name": chain.server_name}
+def _head(name: str, chain: Chain, settings: RenderSettings) -> bytes:
+    fields: Fields = {"name": name}
     if chain.termination:
         fields["transport_socket"] = downstream_socket(chain.termination, chain.http, settings)
     return serialize(FilterChain(**fields))

@@ -9,25 +9,17 @@ from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
+from envoy.extensions.filters.http.ext_authz.v3.ext_authz_pb2 import ExtAuthz, HttpService
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 from envoy.extensions.filters.network.http_connection_manager.v3.http_connection_manager_pb2 import (
     HttpConnectionManager,
 )
 from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpProtocolOptions
+from google.protobuf.wrappers_pb2 import BoolValue
 
 from isoline.model.matching.matches import MAX_HEADERS
-from isoline.render.output import Kind, Part, Resource, RouteTable, resource
-from isoline.render.protos import (
-    ADS,
-    Fields,
-    duration,
-    encode_routes,
-    extension,
-    limit,
-    pack,
-    serialize,
-    typed_struct,
-)
+from isoline.render.output import Kind, Part, Resource, RouteTable, embed, resource
+from isoline.render.protos import ADS, Fields, duration, encode_routes, extension, limit, pack, serialize
 
 LIMITS, KEY_SETS, CREDENTIALS = "isoline-limits", "isoline-key-sets", "isoline-credentials"
 PAGES, LOGINS, RELAY = "isoline-pages", "isoline-logins", "isoline-relay"
@@ -35,6 +27,9 @@ INTERNAL = (LIMITS, KEY_SETS, CREDENTIALS, PAGES, LOGINS, RELAY)
 """Each names a listener and the cluster that leads to it."""
 CREDENTIALS_PREFIX, PAGE_PREFIX, LOGINS_PREFIX = "credentials-", "page-", "login-"
 """Each starts the names of the route tables of its listener."""
+
+_PATH_OVERRIDE, _EMIT_CLIENT_SPAN = 10, 33
+"""The numbers of fields of HttpService and ExtAuthz that our protobuf package lacks."""
 
 # All teams share these clusters, so one's load must not get another's requests refused.
 _UNLIMITED = {name: {"value": 2**31} for name in ("max_connections", "max_pending_requests", "max_requests")}
@@ -65,16 +60,16 @@ def state_part(name: str, host: VirtualHost, routes: list[Fields], **settings: o
 def internal_call(
     listener: str, path: str, seconds: int, on_error: int, service: Fields, settings: Fields
 ) -> Fields:
-    """An ext_authz filter that asks the listener. `service` and `settings` are further fields, as JSON."""
-    uri = {"uri": f"http://{listener}", "cluster": listener, "timeout": f"{seconds}s"}
-    fields = settings | {
-        "status_on_error": {"code": on_error},
-        "emit_client_span": False,
-        "http_service": service | {"server_uri": uri, "path_override": path},
-    }
-    return extension(
-        "envoy.filters.http.ext_authz", typed_struct("filters.http.ext_authz.v3.ExtAuthz", fields)
-    )
+    """An ext_authz filter that asks the listener. `service` and `settings` are further fields.
+
+    Envoy reads it for every route under a Gateway's policy, and a TypedStruct would be slow to read.
+    """
+    uri = {"uri": f"http://{listener}", "cluster": listener, "timeout": duration(seconds)}
+    http_service = HttpService(server_uri=uri, **service)
+    http_service.MergeFromString(embed(_PATH_OVERRIDE, path.encode()))
+    call = ExtAuthz(http_service=http_service, status_on_error={"code": on_error}, **settings)
+    call.MergeFromString(embed(_EMIT_CLIENT_SPAN, serialize(BoolValue(value=False))))
+    return extension("envoy.filters.http.ext_authz", call)
 
 
 def exact_names(*names: str) -> Fields:

@@ -11,6 +11,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 from msgspec.structs import replace
 
 from isoline.model.gateways import Port, PortKey, Stream
+from isoline.model.routes import alias
 from isoline.model.telemetry import Telemetry
 from isoline.render.listeners.chain_matcher import (
     REFUSED,
@@ -20,9 +21,9 @@ from isoline.render.listeners.chain_matcher import (
     with_entries,
 )
 from isoline.render.listeners.connection_manager import scope_subscriber
-from isoline.render.listeners.filter_chains import DiscoveredChain, own_chains
+from isoline.render.listeners.filter_chains import DiscoveredChain, has_alias, own_chains
 from isoline.render.listeners.streams import UDP_SOCKET, clusters_of, udp_filter
-from isoline.render.names import listener_name
+from isoline.render.names import SCOPE_ANCHOR, listener_name
 from isoline.render.output import Kind, Resource, embed, resource
 from isoline.render.protos import ADS, Fields, extension, limit, serialize, socket_address
 from isoline.render.settings import ListenerSettings, RenderSettings
@@ -47,20 +48,24 @@ def tcp_listener(
     discovered: Iterable[DiscoveredChain],
     settings: RenderSettings,
     telemetry: Telemetry,
+    uses_aliases: bool,
 ) -> Resource:
     name, tuning, peers = listener_name(key), settings.listener, port.client_address.peers
     first = [_PROXY_PROTOCOL] if port.client_address.proxy_protocol else []
-    has_matcher = port.tls or peers or any(chain.address_filters for chain in port.chains)
+    in_use = {
+        alias(chain.server_name) if uses_aliases and has_alias(chain) else chain.server_name: chain
+        for chain in own_chains(port)
+    }
     head = Listener(
         listener_filters=[*first, _tls_inspector(tuning)] if port.tls else first,
         per_connection_buffer_limit_bytes=limit(tuning.buffer_bytes),
         max_connections_to_accept_per_socket_event=limit(tuning.max_accepts_per_event),
         connection_balance_config={"exact_balance": {}} if tuning.balance_exactly else None,
         socket_options=_socket_options(tuning, ":" in _address(port, settings)) if settings.on_linux else (),
-        filter_chain_matcher=chain_matcher(own_chains(port), peers) if has_matcher else None,
+        filter_chain_matcher=chain_matcher(in_use, peers),
         # Envoy would drain every connection to add discovery, or to change a listener that has no chain.
         fcds_config={"config_source": ADS} if port.tls else None,
-        filter_chains=[{"name": REFUSED}] if has_matcher else (),
+        filter_chains=[{"name": REFUSED}],
         **socket_fields(name, port, "TCP", settings),
     )
     pieces = (embed(_CHAINS_FIELD, each) for each in own)
@@ -101,7 +106,7 @@ def scope_anchor() -> Resource:
     With it, a new port's route tables are loaded before that port opens.
     """
     listener = Listener(
-        name="scopes",
+        name=SCOPE_ANCHOR,
         address=socket_address("127.0.0.1", 0),
         bind_to_port={"value": False},
         filter_chains=[{"filters": [scope_subscriber()]}],

@@ -69,7 +69,9 @@ def quic_listener(
         },
         per_connection_buffer_limit_bytes=limit(settings.listener.buffer_bytes),
         # It names every chain of the port, so that a name without one here does not get a wildcard's.
-        filter_chain_matcher=chain_matcher([Chain(each.server_name) for each in port.chains]),
+        filter_chain_matcher=chain_matcher(
+            {each.server_name: Chain(each.server_name) for each in port.chains}
+        ),
         **socket_fields(name, port, "UDP", settings),
     )
     ordered = sorted(chains, key=attrgetter("server_name"))

@@ -15,6 +15,7 @@ from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.routes import AUTHORITY, MALFORMED_HOST, REFUSALS
 from isoline.model.rules import RouteKind
+from isoline.render.filters.filter_list import ALL, with_filters_on
 from isoline.render.filters.lua import shared_vm
 from isoline.render.protos import Fields, direct_response, encode_routes, extension, pack
 from isoline.render.routes.layout import FALL_THROUGH, SCOPE_HEADER
@@ -56,6 +57,13 @@ def to_wildcards(listener: str) -> Fields:
     return to_scope(f"{listener}/{ANY_HOST}{_AS_SENT}")
 
 
+def first_scope(listener: str, tests_case: bool) -> str:
+    """The scope header's value. With `tests_case`, a Host with a capital letter finds a route at once."""
+    if not tests_case:
+        return f"{listener}/%REQ(:AUTHORITY)%"
+    return f"{listener}/%CEL(request.host.matches('[A-Z]') ? '{ANY_HOST}{_AS_SENT}' : request.host)%"
+
+
 def to_scope(value: str) -> Fields:
     """The filter. It tags every client."""
     everyone = [{"address_prefix": each, "prefix_len": {"value": 0}} for each in ("0.0.0.0", "::")]
@@ -72,7 +80,7 @@ def _script_route(name: str, match: Fields, status: int, **context: str) -> Fiel
     return direct_response(name, match, status) | {"typed_per_filter_config": {name: script}}
 
 
-def _host_checks() -> list[Fields]:
+def _host_checks() -> bytes:
     """Most requests take one regex, which shows the Host to be both well formed and in lower case."""
     as_sent = {"name": SCOPE_HEADER, "string_match": {"suffix": _AS_SENT}}
     lowered = as_sent | {"invert_match": True}
@@ -80,14 +88,15 @@ def _host_checks() -> list[Fields]:
     unusual = header_match(ValueMatch("host", ValueKind.REGEX, in_lower_case, negated=True))
     malformed = map(header_match, MALFORMED_HOST.match.headers)
     status = REFUSALS[MALFORMED_HOST.kind]
-    return [
-        direct_response(MALFORMED_HOST.kind.value, with_header(EVERYTHING, lowered, *malformed), status),
-        _script_route(_LOWER_CASE, with_header(EVERYTHING, unusual, as_sent), status),
-    ]
+    refusal = direct_response(MALFORMED_HOST.kind.value, with_header(EVERYTHING, lowered, *malformed), status)
+    lower_case = _script_route(_LOWER_CASE, with_header(EVERYTHING, unusual, as_sent), status)
+    return encode_routes(refusal) + with_filters_on(encode_routes(lower_case))
 
 
-HOST_CHECKS = encode_routes(*_host_checks())
+HOST_CHECKS = _host_checks()
 """A wildcard's first routes."""
+HOST_CHECKS_FILTER = f"{ALL}/{_LOWER_CASE}"
+"""It leads to exact hosts, so it is never in the wildcards' list, which lacks those hosts' protections."""
 
 
 def to_broader(scope: str) -> bytes:

@@ -13,11 +13,11 @@ from isoline.model.policies.login import Login
 from isoline.model.routes import ENTRY_CHECKS, MALFORMED_HOST, REFUSALS, entry_checks, host_routes
 from isoline.model.rules import Forward, RouteKind
 from isoline.render.filters.chain import IDLE_FILTERS
-from isoline.render.filters.filter_list import FilterFinder, with_filters_on
+from isoline.render.filters.filter_list import FilterFinder, for_wildcards, with_filters_on
 from isoline.render.names import copy_name, host_name, stat_name
 from isoline.render.output import Part, compressed
 from isoline.render.protos import encode_routes, serialize
-from isoline.render.routes.fall_through import HOST_CHECKS, SCRIPTS, to_broader
+from isoline.render.routes.fall_through import HOST_CHECKS, HOST_CHECKS_FILTER, SCRIPTS, to_broader
 from isoline.render.routes.internal_redirects import redirect_scope
 from isoline.render.routes.layout import place_of_copy, scope_of, table_of
 from isoline.render.routes.login_hosts import hosts_with_login_cookies
@@ -62,7 +62,10 @@ class VirtualHosts:
         first += b"".join(encode_routes(refusal(each)) for each in checks)
         head = _head(key) + first
         routes = self._routes(key, levels) + last_route
-        needs |= _needs(levels) | filters_in(first + routes)
+        filters = filters_in(routes)
+        if is_wildcard(key.hostname):
+            filters = {HOST_CHECKS_FILTER, *for_wildcards(filters)}
+        needs |= _needs(levels) | filters
         names = {name: name for name in sorted(needs)}  # To keep one copy of each.
         users = {(names[each.name], rule.origin.ref) for rule in host.rules for each in rule.upstreams()}
         if len(host.rules) <= _FEW_RULES:  # For a large host, it would slow down each change.
@@ -75,7 +78,7 @@ class VirtualHosts:
             return None
         levels = [(key.hostname, host), *self._broader_hosts(key, host)]
         routes, (table, scope) = self._routes(key, levels), place_of_copy(key, self._settings)
-        needs = _needs(levels) | filters_in(routes)
+        needs = _needs(levels) | for_wildcards(filters_in(routes))
         return Part(table, scope.name, _head(key), routes, tuple(sorted(needs)), scope)
 
     def _is_large(self, key: HostKey, host: Host) -> bool | None:

@@ -35,11 +35,11 @@ _INTERNAL_HEADERS = (
     REDIRECT_HEADER,
     CLIENTS_HEADER,
 )
-_TABLES_PER_PORT = 256
+_TABLES_PER_PORT = 1024
 
 FALL_THROUGH = "isoline.fall_through"
 """The filter that gives a request without a route the wildcards' scope. See fall_through.py."""
-_FILTERS_OFF = dict.fromkeys((FALL_THROUGH, filter_list.NAME), pack(FilterConfig(disabled=True)))
+_FILTERS_OFF = dict.fromkeys((FALL_THROUGH, *filter_list.LISTS), pack(FilterConfig(disabled=True)))
 
 # Cutting at the colon drops the port from the key and leaves Host as it came.
 SCOPED_ROUTES = scoped_routes(SCOPE_HEADER, ":", 0)

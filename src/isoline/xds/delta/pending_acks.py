@@ -48,7 +48,7 @@ class PendingAcks:
                 )
 
     def _is_confirmed(self, kind: Kind, name: str) -> bool:
-        if name == filter_list.NAME:
+        if name in filter_list.LISTS:
             return True  # The hosts that need a filter wait for it.
         subscription, wanted = self._subscriptions[kind], self._snapshot.resources[kind].get(name)
         if wanted is None:

@@ -17,7 +17,7 @@ from isoline.identity import Ref
 from isoline.render.filters import filter_list
 from isoline.render.listeners.filter_chains import MANAGER_PREFIX
 from isoline.render.listeners.internal_listeners import INTERNAL, listener_of
-from isoline.render.names import COPY, routed_as
+from isoline.render.names import COPY, SCOPE_ANCHOR, routed_as
 from isoline.render.output import Kind, Resource, Update
 from isoline.render.routes.nacks import owner, refers_to
 from isoline.xds.delta.chains import ChainRollout, discovered_secrets
@@ -66,7 +66,9 @@ class Session:
             self._subscriptions[Kind.LISTENER],
         )
         self._shared_parts = SharedParts(snapshot.parts, self._hosts, CLUSTER_LINGER)
-        self._filter_list = FilterList(snapshot, self._subscriptions[Kind.FILTER])
+        self._filter_lists = {
+            name: FilterList(name, snapshot, self._subscriptions[Kind.FILTER]) for name in filter_list.LISTS
+        }
         self._listener_changes: dict[str, int] = {}
         self._latest_change = 0
         self._opening_change = 0
@@ -225,7 +227,8 @@ class Session:
         return self._dispatch(kind, {name: due for name, due in self._due(kind).items() if due})
 
     def _send_filters(self) -> list[Response]:
-        self._filter_list.update(self._may_be_used)
+        for listed in self._filter_lists.values():
+            listed.update(self._may_be_used)
         due = self._due(Kind.FILTER, self._filter).items()
         ready = ((name, each) for name, each in due if each and self._clusters_are_warm(each))
         return self._dispatch(Kind.FILTER, dict(ready))
@@ -246,8 +249,8 @@ class Session:
         return self._dispatch(Kind.FILTER, dict.fromkeys(streams))
 
     def _filter(self, name: str) -> Resource | None:
-        if name == filter_list.NAME:
-            return self._filter_list.resource()
+        if listed := self._filter_lists.get(name):
+            return listed.resource()
         return self._snapshot.resources[Kind.FILTER].get(name)
 
     def _retry_after_repair(self, now: float) -> list[Response]:
@@ -320,10 +323,10 @@ class Session:
             self._retry_listeners_at = None
         elif self._retry_listeners_at is None and subscription.nacks:
             self._retry_listeners_at = now + LISTENER_RETRY
-        due = self._due(Kind.LISTENER, self._listener)
-        ready = {
-            name: listener for name, listener in due.items() if not listener or self._can_open(listener, now)
-        }
+        due = sorted(
+            self._due(Kind.LISTENER, self._listener).items(), key=lambda each: each[0] != SCOPE_ANCHOR
+        )
+        ready = {name: listener for name, listener in due if not listener or self._can_open(listener, now)}
         if len(ready) < len(due) and not subscription.answered:
             return []  # Envoy turns ready on its first LDS response, so that must be complete.
         is_starting = not subscription.answered
@@ -362,8 +365,8 @@ class Session:
         """Whether routes may use this filter, copy, bucket or internal listener. True for other names."""
         listeners, bucket = self._subscriptions[Kind.LISTENER], (listener_of(name), name)
         is_starting = listeners.opened and not listeners.answered  # It serves nothing until all is loaded.
-        if filter_list.is_filter(name):
-            return is_starting or self._filter_list.has(name)
+        if listed := filter_list.list_of(name):
+            return is_starting or self._filter_lists[listed].has(name)
         if name.startswith(COPY):
             return is_starting or self._hosts.has_copy(name)
         if name in INTERNAL and name in self._snapshot.resources[Kind.LISTENER]:

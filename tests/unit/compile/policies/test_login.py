@@ -181,7 +181,7 @@ def test_only_hosts_that_can_get_a_logins_cookies_pay_for_removing_them():
         }
 
     def removes(part):
-        return "filters/login_hand_over" in part.clusters
+        return "isoline.filters/login_hand_over" in part.clusters
 
     names = "a.example.com", "b.example.com", "*.example.com", "*.example.org"
     others = [route(f"r{n}", rule("app"), hostnames=[name]) for n, name in enumerate(names)]
