@@ -7,6 +7,7 @@ import ssl
 import pytest
 
 from isoline.local import envoy as local_envoy
+from isoline.model.routes import alias
 from isoline.render.bootstrap.monitoring import USUAL_QUERY
 from isoline.render.output import Kind, Update
 from isoline.xds.delta.chains import ChainRollout
@@ -56,7 +57,7 @@ def draining(live):
 def own_chains(live):
     dumped = json.loads(live.admin("/config_dump?resource=dynamic_listeners"))["configs"]
     (found,) = (each["active_state"]["listener"] for each in dumped if each["name"] == "tcp-443")
-    return {chain["name"] for chain in found["filter_chains"]}
+    return {chain["name"].removeprefix(alias("")) for chain in found["filter_chains"]}
 
 
 def session_of(live):
