@@ -279,8 +279,9 @@ spec:
                     minimum: 1
                     maximum: 2147483647
                   maxHeap:
-                    description: Near this heap size, the largest HTTP/2 streams are reset, and then new requests
-                      get 503. The default is 80% of the memory limit, or else of the node's memory.
+                    description: Near this heap size, silent requests and the largest HTTP/2 streams are ended,
+                      and then new requests get 503. The default is 80% of the memory limit, or else of the node's
+                      memory.
                     type: string
                     pattern: ^(?:[1-9][0-9]{0,8}(?:\.[0-9]{1,3})?(?:k|M|G|Ki|Mi|Gi))$
               drainPolicy:

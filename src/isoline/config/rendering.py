@@ -39,7 +39,7 @@ def render_settings(config: Config) -> RenderSettings:
         upstream=UpstreamSettings(
             tls=_tls(cluster.upstream_tls),
             dns_family=cluster.dns_lookup_family,
-            buffer_bytes=cluster.per_connection_buffer_limit_bytes,
+            buffer_bytes=cluster.per_connection_buffer_limit_bytes or UpstreamSettings().buffer_bytes,
             windows=_windows(cluster, UpstreamSettings().windows),
             max_requests_per_connection=cluster.max_requests_per_connection,
         ),

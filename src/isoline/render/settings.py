@@ -62,7 +62,8 @@ class HttpSettings(Edge, frozen=True, kw_only=True):
 
 class ListenerSettings(Record, frozen=True, kw_only=True):
     balance_exactly: bool = False
-    buffer_bytes: int = 1 << 20
+    buffer_bytes: int = 1 << 16
+    """A stalled HTTP/1 or TCP transfer fills this, as an HTTP/2 stream fills its window."""
     max_connections: int = 0
     max_accepts_per_event: int = 0
     type_of_service: int = 0
@@ -75,7 +76,7 @@ class UpstreamSettings(Record, frozen=True, kw_only=True):
     tls: TlsSettings = TlsSettings()
     dns_family: str | None = None
     """None prefers IPv4."""
-    buffer_bytes: int = 0
+    buffer_bytes: int = 1 << 16
     max_concurrent_streams: int = 100
     windows: Http2Windows = Http2Windows(connection=8 << 20)
     """Clients share a connection, so its window must outlast the streams of all that stop reading."""

@@ -47,7 +47,7 @@ def timeouts(live):
 def test_the_default_timeouts_and_buffers(usual):
     assert timeouts(serve(usual)) == ["0s", "300s", "1s", "5s", "60s", None, "2s"]
     listener, _ = connection_manager(usual)
-    assert listener["per_connection_buffer_limit_bytes"] == 1 << 20
+    assert listener["per_connection_buffer_limit_bytes"] == 1 << 16
 
 
 def test_envoy_takes_the_settings_that_no_single_request_shows():
@@ -64,7 +64,7 @@ def test_envoy_takes_the_settings_that_no_single_request_shows():
       max-connections-to-accept-per-socket-event: 2
       max-requests-per-io-cycle: 3
       socket-options: {tos: 64}
-    cluster: {per-connection-buffer-limit-bytes: 65536, dns-lookup-family: all}
+    cluster: {per-connection-buffer-limit-bytes: 131072, dns-lookup-family: all}
     """
     with serving(config) as live:
         assert live.get(APP).fate == "app"
@@ -78,7 +78,7 @@ def test_envoy_takes_the_settings_that_no_single_request_shows():
             json.loads(live.admin("/runtime"))["entries"]["http.max_requests_per_io_cycle"]["final_value"]
             == "3"
         )
-        assert cluster(live)["per_connection_buffer_limit_bytes"] == 65536
+        assert cluster(live)["per_connection_buffer_limit_bytes"] == 131072
         serve(live, service("app", type="ExternalName", externalName="localhost"))
         eventually(lambda: len(config_dump(live, "dynamic_active_clusters")) == 1)
         assert cluster(live)["dns_lookup_family"] == "ALL"

@@ -177,9 +177,10 @@ def test_without_a_memory_limit_the_heap_limit_is_what_the_kubelet_allows():
     )
     manager = json.loads(envoy["args"][-1])["overload_manager"]
     assert manager["resource_monitors"][1]["typed_config"]["max_heap_size_bytes"] == f"$({name})"
-    shrink, reset, refuse = (each["triggers"][0] for each in manager["actions"])
+    shrink, reset, refuse, hurry = (each["triggers"][0] for each in manager["actions"])
     assert (shrink["threshold"], refuse["threshold"]) == ({"value": 0.72}, {"value": 0.784})
     assert reset["scaled"] == {"scaling_threshold": 0.72, "saturation_threshold": 0.768}
+    assert hurry["scaled"] == {"scaling_threshold": 0.68, "saturation_threshold": 0.768}
 
 
 @pytest.mark.parametrize(

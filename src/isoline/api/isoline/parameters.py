@@ -188,8 +188,8 @@ class OverloadPolicy(Record, frozen=True, kw_only=True):
     max_connections: Annotated[int, Range(1)] | None = None
     """The most client connections of one pod. The default is 1000000."""
     max_heap: Size | None = None
-    """Near this heap size, the largest HTTP/2 streams are reset, and then new requests get 503. The default
-    is 80% of the memory limit, or else of the node's memory."""
+    """Near this heap size, silent requests and the largest HTTP/2 streams are ended, and then new requests
+    get 503. The default is 80% of the memory limit, or else of the node's memory."""
 
 
 class DrainPolicy(Record, frozen=True, kw_only=True):

@@ -26,6 +26,12 @@ _XDS_CLUSTER = "isoline-xds"
 _MAX_REGEX_PROGRAM_SIZE = 1 << 20
 _SMALLEST_RESET_STREAM_BITS = 16
 """A stalled stream holds at least its window, which is 64 KiB by default."""
+_SCALED_TIMERS = (
+    "HTTP_DOWNSTREAM_STREAM_IDLE",
+    "HTTP_DOWNSTREAM_STREAM_FLUSH",
+    "HTTP_DOWNSTREAM_CONNECTION_IDLE",
+)
+_SHORTEST_IDLE = "2s"
 _EXCLUDED_STATS = (
     r"cluster\.[^.]+\.(assignment_|circuit_breakers\.high\.|lb_(local|recalculate|subsets|zone)_"
     r"|max_host_weight|membership_(degraded|excluded)|update_(duration|time)|version).*"
@@ -219,12 +225,19 @@ def _overload_manager(limits: Limits) -> Json:
     heap = named(
         monitor, "resource_monitors.fixed_heap.v3.FixedHeapConfig", max_heap_size_bytes=limits.max_heap_bytes
     )
-    high, higher, full = (round(share * limits.heap_share, 3) for share in (0.9, 0.96, 0.98))
+    shares = 0.85, 0.9, 0.96, 0.98
+    tight, high, higher, full = (round(share * limits.heap_share, 3) for share in shares)
     triggers = {
         "shrink_heap": {"threshold": {"value": high}},
         # The largest streams go first, before everyone is refused. Envoy tracks only HTTP/2 clients' streams.
         "reset_high_memory_stream": {"scaled": {"scaling_threshold": high, "saturation_threshold": higher}},
         "stop_accepting_requests": {"threshold": {"value": full}},
+        # So do the requests that have been silent for longest, whatever their protocol.
+        "reduce_timeouts": {"scaled": {"scaling_threshold": tight, "saturation_threshold": higher}},
+    }
+    timers = {
+        "@type": "type.googleapis.com/envoy.config.overload.v3.ScaleTimersOverloadActionConfig",
+        "timer_scale_factors": [{"timer": each, "min_timeout": _SHORTEST_IDLE} for each in _SCALED_TIMERS],
     }
     return {
         "refresh_interval": "0.25s",
@@ -232,6 +245,7 @@ def _overload_manager(limits: Limits) -> Json:
         "buffer_factory_config": {"minimum_account_to_track_power_of_two": _SMALLEST_RESET_STREAM_BITS},
         "actions": [
             {"name": f"envoy.overload_actions.{action}", "triggers": [{"name": monitor, **trigger}]}
+            | ({"typed_config": timers} if action == "reduce_timeouts" else {})
             for action, trigger in triggers.items()
         ],
     }

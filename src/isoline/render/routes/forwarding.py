@@ -12,7 +12,10 @@ from isoline.render.routes.retries import longest_backoff, retry_policies
 from isoline.render.settings import Timeouts
 
 _LONGEST_IDLE = 2**31
-"""Envoy refuses a duration that overflows its clock, which many long tries could add up to."""
+"""Envoy refuses a duration that overflows its clock, which many long tries could add up to.
+
+It also stands for no limit: a full heap shortens any timer, but zero would leave the request without one.
+"""
 _KEPT_BODY_BYTES = 1 << 20
 """The buffer for retries and processors. Over HTTP/2, Envoy would keep no more than the stream's window."""
 
@@ -101,12 +104,12 @@ def _mirror(mirror: Mirror) -> Fields:
 def _idle_limit(forward: Forward, rule: Rule, listener: Timeouts) -> Fields:
     """The listener's stream idle time-out must not end a request that the rule's own time-outs allow."""
     if forward.handling.idle_timeout is not None:
-        return {"idle_timeout": duration(forward.handling.idle_timeout)}
+        return {"idle_timeout": duration(forward.handling.idle_timeout or _LONGEST_IDLE)}
     limit = forward.try_timeout if forward.timeout is None else forward.timeout
-    if limit is None or not listener.stream_idle:
+    if limit == 0 or not listener.stream_idle:
+        return {"idle_timeout": duration(_LONGEST_IDLE)}
+    if limit is None:
         return {}
-    if not limit:
-        return {"idle_timeout": duration(0)}
     if forward.timeout is None and (retry := forward.retry):
         limit = (retry.attempts + 1) * (listener.connect + limit) + retry.attempts * longest_backoff(retry)
     limit += sum(each.longest_wait() for each in rule.policies) + 1
