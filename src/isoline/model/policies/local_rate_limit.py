@@ -10,7 +10,7 @@ from isoline.model.record import Record
 from isoline.model.rules import HeaderValue
 
 MAX_CLIENTS = 10_000
-"""How many clients' buckets a limit keeps. The one that has been unused for longest makes room."""
+"""How many clients' buckets one table keeps. The one that has been unused for longest makes room."""
 _AFTER_CHECKS = KINDS.index("global_rate_limit") - 0.5
 
 
@@ -26,6 +26,10 @@ class Per(Record, frozen=True):
     An issuer comes after the namespace that names it.
     """
     exempt: tuple[Network, ...] = ()
+
+    @property
+    def takes_any_credential(self) -> bool:
+        return self.credential and not (self.secrets or self.issuers)
 
     def __str__(self) -> str:
         return (

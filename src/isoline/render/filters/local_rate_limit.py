@@ -11,10 +11,8 @@ from functools import partial
 from envoy.extensions.filters.http.local_ratelimit.v3 import local_rate_limit_pb2
 from envoy.type.v3.http_status_pb2 import StatusCode
 
-from isoline.model.policies.credentials import Credentials
-from isoline.model.policies.jwt_authn import JwtAuthn
+from isoline.model.counted_clients import checking_namespace, local_limits
 from isoline.model.policies.local_rate_limit import LocalRateLimit, Per
-from isoline.model.policies.login import Login
 from isoline.model.rules import Rule, closed_answer
 from isoline.model.trusted_tokens import outermost_first
 from isoline.render.filters.base import HttpFilter
@@ -45,7 +43,7 @@ def _step_of(limit: LocalRateLimit) -> _Step:
 
 
 def _limits(step: _Step, rule: Rule) -> list[LocalRateLimit]:
-    return [each for each in rule.policies.of(LocalRateLimit) if _step_of(each) is step]
+    return [each for each in local_limits(rule) if _step_of(each) is step]
 
 
 def _take_tokens(step: _Step, rule: Rule) -> Fields | None:
@@ -74,16 +72,13 @@ def _clients_traits(limits: list[LocalRateLimit], rule: Rule) -> list[Fields]:
 def _value(per: Per, rule: Rule) -> str | None:
     if not per.credential:
         return per.header and f"%REQ({per.header})%"
-    # Were an inner layer's credentials to count too, its team could make any number of buckets.
-    checking = (each for each in rule.applied if each.policies.only(Credentials, JwtAuthn, Login))
-    outermost = next((each.origin.ref.namespace for each in checking), None)
-    has_own = per.issuers or per.secrets
+    outermost = checking_namespace(rule)
     for position, check in outermost_first(rule).items():
         issuer = check.namespace, check.issuer
-        if issuer in per.issuers if has_own else outermost in (None, check.namespace):
+        if outermost == check.namespace if per.takes_any_credential else issuer in per.issuers:
             # Any team can sign any subject, so it comes after who vouches for it.
             label = hashlib.sha256(" ".join(issuer).encode()).hexdigest()[:32]
-            return f"{outermost or ''}/{label}=%DYNAMIC_METADATA({METADATA}:{position}:sub)%"
+            return f"{outermost}/{label}=%DYNAMIC_METADATA({METADATA}:{position}:sub)%"
     return outermost and f"{outermost}/"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from isoline.model.counted_clients import local_limits
 from isoline.model.policies.credentials import Credentials
 from isoline.model.policies.error_pages import ErrorPages, StoredPage
 from isoline.model.policies.forward_auth import ForwardAuth
@@ -43,7 +44,7 @@ def part_of(state: State) -> Part:
 
 
 def _state_of(rule: Rule) -> Iterator[tuple[str, State | None]]:
-    for limit in rule.policies.of(LocalRateLimit):
+    for limit in local_limits(rule):
         yield LIMITS, None
         yield buckets.bucket_name(limit), limit
     if checks := rule.policies.of(Credentials):
