@@ -197,5 +197,7 @@ class Claims:
         """For sidecars. A route that is not accepted has only closed rules, and falls through."""
         self.cluster_ips: Table[HostKey, tuple[str, ...]] = Table(graph)
         self.streams: Index[HostKey, tuple[StreamClaim, ...]] = Index(graph)
+        self.conflicts: Index[Ref, tuple[Conflict, ...]] = Index(graph)
+        """By object: the conflicts that it lost."""
         self.reports: Table[Ref, Report] = Table(graph)
         self.proxyless: Directory | None = None

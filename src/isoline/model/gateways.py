@@ -197,6 +197,10 @@ class ConflictKind(enum.Enum):
     INCLUDED_COPY_LIMIT = (
         "includes {}, which is closed here: this namespace's roots are over the limit on redirect lists"
     )
+    WILDCARD_COPY_LIMIT = (
+        "is not served: keeping it off the hosts that refuse its namespace would copy too many descriptor "
+        "sets or redirect lists"
+    )
     CLOSED_LISTENER = "is closed, because {} has a protection that cannot be enforced"
     COUNTED_HEADER = "is closed, because its authorization has a context and {} counts requests by a header"
     TOO_MANY_AUTHORIZATIONS = (
@@ -224,6 +228,7 @@ class Conflict(Record, frozen=True):
             ConflictKind.REGEX_LIMIT,
             ConflictKind.COPY_LIMIT,
             ConflictKind.INCLUDED_COPY_LIMIT,
+            ConflictKind.WILDCARD_COPY_LIMIT,
             ConflictKind.CLOSED_LISTENER,
             ConflictKind.CLOSED_BY_POLICY,
             ConflictKind.COUNTED_HEADER,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from isoline.compile.claims import Admission, Claims
+from isoline.compile.default_gateway.wildcard_copies import Exclusions
 from isoline.compile.objects import Objects
 from isoline.compile.resolve.reference_grants import admits
 from isoline.incremental import Graph, Index, Table
@@ -38,16 +39,16 @@ class AllowedRoutes:
         """Whether some listener keeps the namespace from a hostname under this wildcard."""
         return not all(self._admits(each, namespace) for each in self._by_wildcard.members(wildcard))
 
-    def exclusions(self) -> Table[str, tuple[Conflict, ...]]:
+    def exclusions(self) -> Table[str, Exclusions]:
         """By listener or route hostname: the wildcards that match it but must have no effect on it."""
         self._wildcards = self._graph.map(self.wildcards, _first_of_each_namespace)
         return self._graph.map(self._admissions, self._excluded)
 
-    def _excluded(self, hostname: str, _: object) -> tuple[Conflict, ...] | None:
-        wildcards = (each for name in broader(hostname) for each in self._wildcards.get(name) or ())
+    def _excluded(self, hostname: str, _: object) -> Exclusions | None:
+        wildcards = ((name, each) for name in broader(hostname) for each in self._wildcards.get(name) or ())
         conflicts = tuple(
-            Conflict(each, listener, ConflictKind.NOT_ALLOWED)
-            for each in wildcards
+            (name, Conflict(each, listener, ConflictKind.NOT_ALLOWED))
+            for name, each in wildcards
             if (listener := self.refusing(each.ref.namespace, hostname, None))
         )
         return conflicts or None

@@ -15,8 +15,10 @@ from isoline.compile.claims import (
     RuleClaim,
     Socket,
     StreamClaim,
+    grouped,
 )
 from isoline.compile.default_gateway.allowed_routes import AllowedRoutes
+from isoline.compile.default_gateway.wildcard_copies import WildcardCopies, bytes_of
 from isoline.compile.objects import Objects, Seniority
 from isoline.compile.settings import CompileSettings
 from isoline.identity import Ref, format_field
@@ -24,6 +26,7 @@ from isoline.incremental import Graph, Index, Table
 from isoline.model.gateways import (
     ClientAddress,
     Conflict,
+    ConflictKind,
     HostKey,
     PortKey,
     Proxy,
@@ -107,6 +110,7 @@ class DefaultGateway:
         """False if this process serves only another Gateway, and so ignores HTTPProxy and Ingress."""
         self._ports = graph.memo(self._choose_ports)
         self._allowed = AllowedRoutes(graph, objects, claims)
+        self._copies = WildcardCopies(graph, claims, self.ports)
         self._wanted: Index[_Need, bool] = Index(graph)
         self._always: Table[None, bool] = Table(graph)
         self._always.put(None, (self.active and settings.contour.built_in_always) or None)
@@ -139,12 +143,27 @@ class DefaultGateway:
 
     def attach(self, table: Table[Ref, T], claims_of: Callable[[T], Iterable[HostClaim]]) -> None:
         graph, claims = self._graph, self._claims
-        graph.group(table, lambda _, each: self._rules(claims_of(each)), into=claims.rules)
-        graph.group(
-            table, lambda _, each: self._listener_claims(claims_of(each)), into=claims.listener_claims
-        )
+
+        def served(value: T) -> Iterator[HostClaim]:
+            return (each for each in claims_of(value) if not self._costs_too_much(each))
+
+        def refused(_: Ref, value: T) -> Iterable[tuple[Ref, tuple[Conflict, ...]]]:
+            origins = (each.origin for each in claims_of(value) if self._costs_too_much(each))
+            return grouped(
+                (each.ref, Conflict(each, each, ConflictKind.WILDCARD_COPY_LIMIT)) for each in origins
+            )
+
+        graph.group(table, lambda _, each: self._rules(served(each)), into=claims.rules)
+        graph.group(table, lambda _, each: self._listener_claims(served(each)), into=claims.listener_claims)
+        graph.group(table, refused, into=claims.conflicts)
+        graph.group(table, lambda _, each: _sizes(claims_of(each)), into=self._copies.sizes)
         graph.group(table, lambda _, each: _needs(claims_of(each)), into=self._wanted)
         graph.group(table, lambda _, each: _wildcards(claims_of(each)), into=self._allowed.wildcards)
+
+    def _costs_too_much(self, claim: HostClaim) -> bool:
+        return is_wildcard(claim.hostname) and self._copies.refuses(
+            claim.origin.ref.namespace, claim.hostname
+        )
 
     def refuses_stream(self, port: PortKey) -> str | None:
         """Why a `PortClaim` cannot have the port, if it cannot."""
@@ -194,7 +213,7 @@ class DefaultGateway:
         needs = graph.map(self._wanted, lambda *_: True)
         graph.group(needs, self._socket, into=claims.sockets)
         graph.group(needs, self._catch_all_listener, into=claims.listener_claims)
-        exclusions = self._allowed.exclusions()
+        exclusions = self._copies.limited(self._allowed.exclusions())
         graph.group(exclusions, self._excluding_rules, into=claims.rules)
         graph.group(exclusions, self._excluding_listener, into=claims.listener_claims)
         together = graph.group(needs, lambda need, _: [(None, need)])
@@ -306,6 +325,12 @@ def _for_one_label(rules: tuple[Rule, ...], hostname: str) -> tuple[Rule, ...]:
 
 def _wildcards(claims: Iterable[HostClaim]) -> Iterator[tuple[str, Origin]]:
     return ((each.hostname, each.origin) for each in claims if is_wildcard(each.hostname))
+
+
+def _sizes(claims: Iterable[HostClaim]) -> Iterator[tuple[str, tuple[str, int]]]:
+    for each in claims:
+        if is_wildcard(each.hostname) and (size := bytes_of(each.plain) + bytes_of(each.secure)):
+            yield each.hostname, (each.origin.ref.namespace, size)
 
 
 def _needs(claims: Iterable[HostClaim]) -> Iterator[tuple[_Need, bool]]:

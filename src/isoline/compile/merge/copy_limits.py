@@ -18,7 +18,7 @@ from isoline.model.policies.transcoding import Transcoding
 from isoline.model.record import Origin
 from isoline.model.rules import Forward, Rule
 
-_MOST_BYTES = 64 << 20
+MOST_BYTES = 64 << 20
 _BYTES_FOR_A_NAME = 64
 
 _Team = tuple[Ref, str, str]
@@ -37,20 +37,17 @@ class CopyLimits:
         self._graph.map(self._graph.group(hosts, _by_team), _refused, into=self._refused)
 
     def applied_to(self, key: HostKey, host: Host, claims: Collection[RuleClaim]) -> Host:
-        sizes = {at: size for at, rule in enumerate(host.rules) if (size := _size(rule, len(host.rules)))}
+        sizes = {
+            at: size for at, rule in enumerate(host.rules) if (size := copied_bytes(rule, len(host.rules)))
+        }
         if not sizes:
             return host
         copies, rules, conflicts = Counter[tuple[str, Ref]](), list(host.rules), []
         roots = _roots_elsewhere(claims)
-        # An object that `allowedRoutes` refuses makes its host copy the wildcards' rules, and pays for them.
-        guest = min((each.loser.ref.namespace for claim in claims for each in claim.excluded), default="")
-        own = {rule.origin.ref for claim in claims for rule in claim.rules}
         for position, size in sizes.items():
             origin = rules[position].origin
             root = roots.get(origin.ref)
             namespace = root.ref.namespace if root else rules[position].namespace
-            if guest and origin.ref not in own:
-                namespace = guest
             copies[namespace, origin.ref] += size
             team = key.port.gateway, namespace, origin.ref.namespace
             if (key, origin.ref) in (self._refused.get(team) or ()):
@@ -75,7 +72,7 @@ def _roots_elsewhere(claims: Iterable[RuleClaim]) -> dict[Ref, Origin]:
     }
 
 
-def _size(rule: Rule, rules_of_host: int) -> int:
+def copied_bytes(rule: Rule, rules_of_host: int) -> int:
     if not isinstance(rule.action, Forward):
         return 0
     redirects = rule.action.handling.internal_redirects
@@ -98,6 +95,6 @@ def _refused(_: _Team, by_host: Mapping[HostKey, _Copies]) -> frozenset[tuple[Ho
     total, refused = 0, []
     for size, ref, key in wanted:
         total += size
-        if total > _MOST_BYTES:
+        if total > MOST_BYTES:
             refused.append((key, ref))
     return frozenset(refused) or None

@@ -52,24 +52,30 @@ class Hosts:
     def _host(self, key: HostKey, members: _Members) -> Host | None:
         claims = [claim for each in members.values() for claim in each]
         if exclusions := [each for claim in claims for each in claim.excluded]:
-            host = self._host_with_exclusions(key, tuple(sorted(exclusions, key=repr)))
-        else:
-            host = self._merge(key, claims, ())
+            return self._host_with_exclusions(key, tuple(sorted(exclusions, key=repr)))
+        return self._limited(key, claims, ())
+
+    def _limited(self, key: HostKey, claims: list[RuleClaim], excluded: Collection[str]) -> Host | None:
+        host = self._merge(key, claims, excluded)
         return host and self._copy_limits.applied_to(key, host, claims)
 
     def _host_with_exclusions(self, key: HostKey, exclusions: tuple[Conflict, ...]) -> Host | None:
         """A host cannot fall through to only some wildcard rules, so it gets a copy of the allowed ones."""
         excluded = {each.loser.ref.namespace for each in exclusions}
         keys = (HostKey(key.port, each) for each in (key.hostname, *broader(key.hostname)))
-        hosts = filter(None, (self._merge(each, self._claims_on(each, excluded), excluded) for each in keys))
+        hosts = filter(
+            None, (self._limited(each, self._claims_on(each, excluded), excluded) for each in keys)
+        )
         if (first := next(hosts, None)) is None:
             return None
         rules, last = first.rules, first
         while last.falls_through and (wider := next(hosts, None)):
             rules, last = rules + wider.rules, wider
         chains = tuple(dict.fromkeys((*first.chains, key.hostname))) if first.chains else ()
-        own = first.conflicts if self._claims_on(key, excluded) else ()
-        return replace(first, rules=rules, falls_through=False, chains=chains, conflicts=own + exclusions)
+        if not self._claims_on(key, excluded):  # `wildcard_copies.py` counts the wildcards' rules.
+            first = replace(first, conflicts=(), copies=())
+        conflicts = first.conflicts + exclusions
+        return replace(first, rules=rules, falls_through=False, chains=chains, conflicts=conflicts)
 
     def _claims_on(self, key: HostKey, excluded: Collection[str]) -> list[RuleClaim]:
         return [

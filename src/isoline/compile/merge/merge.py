@@ -86,7 +86,7 @@ class Merge:
         )
         graph.group(listeners, lambda key, each: _conflicts(key, "listeners", each.conflicts), into=conflicts)
         graph.group(claims.streams, self._stream_conflicts, into=conflicts)
-        self.conflicts: Index[Ref, tuple[Conflict, ...]] = graph.group(conflicts, _by_loser)
+        self.conflicts = graph.group(conflicts, _by_loser, into=claims.conflicts)
         """By object: the conflicts that it lost."""
         by_gateway = graph.group(conflicts, _named_policies)
         self.named_on: Index[Ref, Ref] = graph.group(by_gateway, lambda pair, _: [pair])

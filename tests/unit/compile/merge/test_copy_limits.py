@@ -1,5 +1,6 @@
 """What Envoy holds for each route is limited for each namespace."""
 
+import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from isoline.model.rules import Forward
@@ -70,10 +71,22 @@ def test_roots_that_include_another_teams_child_spend_only_their_own_budget():
     assert "includes HTTPProxy/a/child" in world.findings("HTTPProxy/b/r12")[0]
 
 
-def test_a_refused_wildcard_ingress_spends_nothing_of_the_hosts_that_it_covers():
-    wildcard = route("a", ruled("app"), hostnames=["*.z.org"])
+@pytest.mark.parametrize("covering", [["*.z.org"], []], ids=str)
+def test_a_refused_wildcard_ingress_closes_nothing_on_the_hosts_that_it_covers(covering):
     exact = [route(f"e{n}", rule("app", "/e"), hostnames=[f"{n}.z.org"]) for n in range(80)]
-    refused = i.ingress("guest/wide", i.host("*.org", i.path("app")))
-    world = World(gateway(), team("default", 5), wildcard, exact, refused, contour=ON_THE_GATEWAY)
-    assert sum(bool(host.copies) for _, host in world.model.hosts.items()) > 80
-    assert {"*.z.org", *(f"{n}.default.org" for n in range(5))} <= forwarding(world)
+    site = gateway(), team("default", 5), route("a", ruled("app"), hostnames=covering), exact
+    refused = backend("guest/app", 1), i.ingress("guest/wide", i.host("*.org", i.path("app")))
+    world = World(site, refused, contour=ON_THE_GATEWAY)
+    assert dict(world.model.hosts.items()) == dict(World(site, contour=ON_THE_GATEWAY).model.hosts.items())
+    assert world.findings("HTTPRoute/default/a") == []
+    assert "is not served" in world.findings("Ingress/guest/wide")[0]
+
+    world.delete(*(f"HTTPRoute/default/e{n}" for n in range(20, 80)))
+    assert "*.org" in forwarding(world)
+    assert "is not served" not in repr(world.findings("Ingress/guest/wide"))
+    assert all(
+        isinstance(each.action, Forward)
+        for _, host in world.model.hosts.items()
+        for each in host.rules
+        if each.origin.ref.kind == "HTTPRoute"
+    )
