@@ -5,7 +5,15 @@ from collections import Counter
 import grpc
 from envoy.service.ratelimit.v3.rls_pb2 import RateLimitRequest, RateLimitResponse
 
+from tests.support.documents import gateway_api
 from tests.support.servers import GrpcServer
+
+
+def limits_grant(namespace):
+    """Lets the namespace's RoutePolicies send any descriptor to an ExtensionService in `default`."""
+    source = {"group": "isoline.dev", "kind": "RoutePolicy", "namespace": namespace}
+    spec = {"from": [source], "to": [{"group": "projectcontour.io", "kind": "ExtensionService"}]}
+    return gateway_api("ReferenceGrant", "limits", **spec)
 
 
 class RateLimitServer(GrpcServer):

@@ -45,6 +45,10 @@ class RateLimitService:
     default_policy: GlobalRateLimitPolicy | None = None
     """For the HTTPProxy hosts that have no descriptors of their own."""
 
+    @property
+    def ref(self) -> Ref:
+        return self.extension.service if isinstance(self.extension, PlainServer) else self.extension
+
 
 @dataclass(frozen=True, kw_only=True)
 class ContourSettings:

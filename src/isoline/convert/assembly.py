@@ -156,6 +156,8 @@ class _Assembly:
                 self._grants.reference(
                     ref, Service.kind, {"name": service.name, "namespace": service.namespace}
                 )
+            if spec.get("rateLimitPolicy", {}).get("global") and (limits := self._sources.rate_limit_service):
+                self._grants.reference(ref, limits.kind, {"name": limits.name, "namespace": limits.namespace})
             self._output.documents[ref] = manifest(ref, spec)
         ref = self._policies[key]
         self._output.hosts[ref].update(route.hosts)

@@ -4,6 +4,7 @@ Services and Secrets that the input names but lacks get placeholders, the same f
 """
 
 import datetime
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -29,6 +30,7 @@ from isoline.identity import Ref
 from isoline.model.certificates.self_signed import self_signed
 from isoline.model.gateways import HostKey
 from isoline.model.matching.hostnames import ANY_HOST
+from isoline.model.policies.global_rate_limit import GlobalRateLimit
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, HTTPProxyReport, IngressReport, warning
 
@@ -87,6 +89,18 @@ class Sources:
         self.resources = {**resources, **self.assumed}
         self.model, front_ends = compiled_by(self.resources, self.settings)
         self.nginx = Locations(front_ends, self.resources, self.settings.ingress_nginx)
+
+    @functools.cached_property
+    def rate_limit_service(self) -> Ref | None:
+        """The default Gateway's, if a rule asks it."""
+        rules = (
+            rule
+            for key, host in self.model.hosts.items()
+            if key.port.gateway == self.gateway
+            for rule in host.rules
+        )
+        limits = (each for rule in rules for each in rule.policies.of(GlobalRateLimit))
+        return next((each.service.upstream.service for each in limits), None)
 
     def is_ours(self, ref: Ref) -> bool:
         return isinstance(self.model.reports.get(ref), HTTPProxyReport | IngressReport)

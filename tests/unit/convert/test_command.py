@@ -198,6 +198,15 @@ def test_policies_come_over_with_an_empty_diff(tmp_path):
         assert text in result.text
 
 
+def test_a_global_limit_gets_a_grant_so_that_its_descriptors_stay(tmp_path):
+    limit = {"global": {"descriptors": [{"entries": [{"remoteAddress": {}}]}]}}
+    (tmp_path / "config.yaml").write_text("rateLimitService: {extensionService: edge/limits}")
+    site = root(to("a", rateLimitPolicy=limit)), extension("edge/limits", 9000)
+    result = convert(*site, options=["--config", tmp_path / "config.yaml"])
+    assert result.status == 0, result.report
+    assert list(result.of("ReferenceGrant")) == ["edge/routepolicy-in-default"]
+
+
 def test_keys_at_a_url_are_no_difference():
     keys = {"name": "main", "default": True, "remoteJWKS": {"uri": "https://keys.example/jwks"}}
     result = convert(secure(to("a"), jwtProviders=[keys]))

@@ -20,6 +20,9 @@ from isoline.model.policies.global_rate_limit import (
 )
 from isoline.model.record import Origin
 
+_NAMESPACE_KEY = "isoline_namespace"
+"""A descriptor that starts with this key belongs to the namespace in its value."""
+
 
 def global_limit(
     origin: Origin,
@@ -34,6 +37,12 @@ def global_limit(
     if (wanted := resolvers.extensions.rate_limit_service(gateway)) is None:
         findings.warn(origin, IGNORED_FIELD, f"has no effect, because {gateway} has no rate-limit service")
         return None
+    for each in descriptors:
+        # Envoy's service joins keys and values with `_`, so a longer key could spell the same count.
+        if each and each[0].key.startswith(_NAMESPACE_KEY) and not _is_own(each, origin):
+            raise PolicyError(
+                origin, reason, f"can start with {_NAMESPACE_KEY} only as in {_own_entry(origin)}"
+            )
     if (extension := resolvers.extensions.get(wanted.extension)) is None:
         message = f"the rate-limit service {wanted.extension} does not exist, or is invalid"
         if not wanted.fail_open:
@@ -49,6 +58,14 @@ def global_limit(
         wanted.resource_exhausted,
     )
     return GlobalRateLimit(service, descriptors)
+
+
+def _is_own(descriptor: tuple[DescriptorEntry, ...], origin: Origin) -> bool:
+    return descriptor[:1] == (DescriptorEntry(EntryKind.CONSTANT, _NAMESPACE_KEY, origin.ref.namespace),)
+
+
+def _own_entry(origin: Origin) -> str:
+    return f"genericKey: {{key: {_NAMESPACE_KEY}, value: {origin.ref.namespace}}}"
 
 
 def descriptors(
@@ -102,8 +119,16 @@ def _for_gateway(
 ) -> Iterator[GlobalRateLimit | None]:
     if wanted := _own_descriptors(origin, spec):
         here = origin.at("rateLimitPolicy", "global")
-        if context.resolvers.extensions.rate_limit_service(gateway) is None:
+        if (service := context.resolvers.extensions.rate_limit_service(gateway)) is None:
             raise PolicyError(here, INVALID, f"{gateway} has no rate-limit service")
+        # Adding the entry here would stop the service's configuration from matching, and so lift the limit.
+        shared = [position for position, each in enumerate(wanted) if not _is_own(each, origin)]
+        if shared and (refusal := context.references.refusal(here, service.ref)):
+            message = (
+                f"could spend another namespace's count: {refusal.message}. Add one, or start the "
+                f"descriptor with {_own_entry(origin)} and add that to the service's configuration"
+            )
+            raise PolicyError(here.at("descriptors", shared[0]), refusal.reason, message)
         yield global_limit(here, wanted, gateway, context.resolvers, context.findings)
 
 

@@ -4,12 +4,13 @@ import pytest
 
 from isoline.analyze.explain.explain import explain
 from isoline.analyze.simulate.requests import parse_request
+from isoline.render.state import client_buckets
 from tests.support.credentials import secret
 from tests.support.documents import backend_ref, document, gateway, listener, route, rule
 from tests.support.httpproxy import Issuer, extension, provider, root, to
 from tests.support.logins import Provider, Visitor
 from tests.support.policies import EVERYONE, attached, child, parent_ref, policy, ruled, setting, target, uses
-from tests.support.rate_limits import RateLimitServer
+from tests.support.rate_limits import RateLimitServer, limits_grant
 from tests.support.servers import GrpcAuthServer, HttpServer, Reply
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -78,6 +79,15 @@ def test_a_teams_token_spends_no_other_teams_limit(live, name):
     assert [status(live, *each, sub=name) for each in asked] == [200, 429, 200, 429]
 
 
+def test_a_teams_many_credentials_refill_no_other_teams_bucket(live, monkeypatch):
+    monkeypatch.setattr(client_buckets, "MAX_CLIENTS", 2)
+    routes = route("web", ruled("app", "/ours")), route("b/web", ruled("app", "/theirs"))
+    serve(live, attached("small", **limit(1)), routes, policy(**TOKENS), policy("b/policy", **TOKENS))
+    assert status(live, OURS, "/ours", sub="ann") == 200
+    assert [status(live, THEIRS, "/theirs", sub=each) for each in "abcda"] == [200] * 5
+    assert status(live, OURS, "/ours", sub="ann") == 429
+
+
 @pytest.mark.parametrize(
     "theirs", [TOKENS, {"apiKeyPolicy": {"secretName": "clients"}}], ids=["token", "key"]
 )
@@ -141,6 +151,7 @@ def counted_by(limits, name="gateway", **of_listener):
         document("isoline.dev/v1alpha1", "GatewayParameters", "own", spec=service),
         gateway(listener(**EVERYONE, **of_listener), name=name, infrastructure={"parametersRef": reference}),
         extension("limits", limits.port),
+        limits_grant("b"),
     ]
 
 
