@@ -16,6 +16,7 @@ from tests.support.parameters import read_parameters, spec
             "scalingPolicy.autoscaling.maxReplicas",
         ),
         ("resources: {limits: {memory: 512MB}}", "resources.limits.memory"),
+        ("servicePolicy: {sourceRanges: []}", "servicePolicy.sourceRanges"),
         ("servicePolicy: {sourceRanges: [192.0.2.1]}", "servicePolicy.sourceRanges[0]"),
         ("servicePolicy: {ipFamilies: [IPv4, IPv4]}", "servicePolicy.ipFamilies[1]"),
         ("servicePolicy: {externalIPs: [192.0.2.1]}", "servicePolicy.externalIPs"),
@@ -67,7 +68,7 @@ servicePolicy: {type: ClusterIP, sourceRanges: [10.0.0.0/8], loadBalancerClass: 
         ("placementPolicy: {priorityClassName: high}", "placementPolicy.priorityClassName", "Scheduling"),
         ("placementPolicy: {nodeSelector: {}}", "placementPolicy.nodeSelector", "Scheduling"),
         ("servicePolicy: {type: NodePort}", "servicePolicy.type", "Exposure"),
-        ("servicePolicy: {sourceRanges: []}", "servicePolicy.sourceRanges", "Exposure"),
+        ("servicePolicy: {sourceRanges: [0.0.0.0/0]}", "servicePolicy.sourceRanges", "Exposure"),
         ("servicePolicy: {loadBalancerClass: public}", "servicePolicy.loadBalancerClass", "Exposure"),
     ],
 )

@@ -114,7 +114,7 @@ class Route(Record, frozen=True, kw_only=True):
     direct_response_policy: DirectResponsePolicy | None = None
     internal_redirect_policy: InternalRedirectPolicy | None = None
     jwt_verification_policy: JWTVerificationPolicy | None = None
-    ip_allow_policy: tuple[IPFilterPolicy, ...] = ()
+    ip_allow_policy: tuple[IPFilterPolicy, ...] | None = None
     """The only clients let in. It replaces the host's list."""
     ip_deny_policy: tuple[IPFilterPolicy, ...] = ()
     """Clients to keep out. It replaces the host's list."""
@@ -212,7 +212,7 @@ class VirtualHost(Record, frozen=True, kw_only=True):
     rate_limit_policy: RateLimitPolicy | None = None
     jwt_providers: tuple[JWTProvider, ...] = ()
     """Issuers whose tokens routes can require."""
-    ip_allow_policy: tuple[IPFilterPolicy, ...] = ()
+    ip_allow_policy: tuple[IPFilterPolicy, ...] | None = None
     """The only clients let in."""
     ip_deny_policy: tuple[IPFilterPolicy, ...] = ()
     """Clients to keep out."""

@@ -81,7 +81,7 @@ class JWTProvider(Record, frozen=True, kw_only=True):
     """Require this provider's token unless the route names another provider."""
     issuer: str = ""
     """The iss claim that a token must have."""
-    audiences: tuple[str, ...] = ()
+    audiences: tuple[str, ...] | None = None
     """A token's aud claim must hold one of these."""
     remote_jwks: RemoteJWKS | None = msgspec.field(default=None, name="remoteJWKS")
     local_jwks: LocalJWKS | None = msgspec.field(default=None, name="localJWKS")

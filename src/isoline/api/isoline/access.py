@@ -5,7 +5,7 @@ from typing import Annotated
 
 from isoline.api.contour import security
 from isoline.api.isoline.credentials import HeaderName
-from isoline.api.schema.declarations import Length, Pattern, Record, Unique, Violation
+from isoline.api.schema.declarations import NOT_LEFT_EMPTY, Length, Pattern, Record, Unique, Violation
 from isoline.api.schema.names import SUBDOMAIN
 
 _Claim = Annotated[
@@ -36,6 +36,8 @@ class ClaimHeader(Record, frozen=True, kw_only=True):
 class JWTProvider(security.JWTProvider, frozen=True, kw_only=True):
     """An issuer of JSON Web Tokens. Set exactly one source of keys."""
 
+    audiences: Annotated[tuple[str, ...], NOT_LEFT_EMPTY] | None = None
+    """A token's aud claim must hold one of these."""
     claim_headers: Annotated[tuple[ClaimHeader, ...], Length(0, 32)] = ()
     """Claims to pass on to the backend."""
 
@@ -52,11 +54,11 @@ class ClaimMatch(Record, frozen=True, kw_only=True):
 class AccessRule(Record, frozen=True, kw_only=True):
     """Requests that meet all that is set here."""
 
-    methods: Annotated[tuple[_Method, ...], Length(0, 16), Unique()] = ()
+    methods: Annotated[tuple[_Method, ...], Length(0, 16), Unique(), NOT_LEFT_EMPTY] = ()
     """The request must have one of these methods."""
-    scopes: Annotated[tuple[_Scope, ...], Length(0, 16), Unique()] = ()
+    scopes: Annotated[tuple[_Scope, ...], Length(0, 16), Unique(), NOT_LEFT_EMPTY] = ()
     """The token must have all of these scopes, in its scope or scp claim."""
-    claims: Annotated[tuple[ClaimMatch, ...], Length(0, 16)] = ()
+    claims: Annotated[tuple[ClaimMatch, ...], Length(0, 16), NOT_LEFT_EMPTY] = ()
     """The token must match all of these claims."""
 
     def check(self) -> Iterator[Violation]:

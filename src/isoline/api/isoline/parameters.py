@@ -11,6 +11,7 @@ from typing import Annotated
 from isoline.api.isoline.extension_policies import AccessLogPolicy, RateLimitServicePolicy, TracingPolicy
 from isoline.api.isoline.log_format import LogFormatPolicy
 from isoline.api.schema.declarations import (
+    NOT_LEFT_EMPTY,
     FrozenMap,
     Length,
     OneOf,
@@ -153,7 +154,9 @@ class ServicePolicy(Record, frozen=True, kw_only=True):
     """List both for dual stack. The default is the cluster's first family."""
     load_balancer_class: QualifiedName | None = None
     """The Service's load balancer class. It cannot change once the Service exists."""
-    source_ranges: Annotated[tuple[Annotated[str, Rule(_check_network)], ...], Length(0, 256)] | None = None
+    source_ranges: (
+        Annotated[tuple[Annotated[str, Rule(_check_network)], ...], Length(0, 256), NOT_LEFT_EMPTY] | None
+    ) = None
     """The networks that the load balancer lets in."""
     annotations: Annotated[FrozenMap[str], Rule(check_label_keys)] | None = None
     """Annotations for the Service. The class's annotations outrank the Gateway's."""

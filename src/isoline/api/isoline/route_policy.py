@@ -44,6 +44,7 @@ from isoline.api.isoline.redirects import PathRewritePolicy, RedirectPolicy
 from isoline.api.isoline.request_body import RequestBodyPolicy
 from isoline.api.isoline.telemetry import TelemetryPolicy
 from isoline.api.schema.declarations import (
+    NOT_LEFT_EMPTY,
     AttachesTo,
     Length,
     OneOf,
@@ -214,7 +215,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     """The Gateways, ListenerSets, listeners, routes and rules that the policy covers."""
     exceptions: Annotated[tuple[PolicyException, ...], Length(0, 1024)] = ()
     """The parts of the targets that the policy does not cover."""
-    ip_allow_policy: tuple[IPFilterPolicy, ...] = ()
+    ip_allow_policy: Annotated[tuple[IPFilterPolicy, ...], NOT_LEFT_EMPTY] = ()
     """Only these clients get in. Others get 403."""
     ip_deny_policy: tuple[IPFilterPolicy, ...] = ()
     """These clients get 403."""
@@ -222,7 +223,7 @@ class RoutePolicySpec(Record, frozen=True, kw_only=True):
     api_key_policy: APIKeyPolicy | None = None
     basic_auth_policy: BasicAuthPolicy | None = None
     oidc_policy: OIDCPolicy | None = None
-    jwt_providers: tuple[JWTProvider, ...] = ()
+    jwt_providers: Annotated[tuple[JWTProvider, ...], NOT_LEFT_EMPTY] = ()
     """The issuers of JSON Web Tokens. If there is only one, every request needs its token."""
     jwt_verification_policy: JWTVerificationPolicy | None = None
     authorization: AuthorizationServer | None = None

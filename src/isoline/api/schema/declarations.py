@@ -127,6 +127,11 @@ class Rule:
     check: Callable[[Any], Iterable[Violation]]
 
 
+NOT_LEFT_EMPTY = Rule(
+    lambda items: [] if items else [((), "must not be empty: without it, nothing is restricted")]
+)
+"""For a list that restricts who gets in. It is not in the CRD, so stored objects can still be updated."""
+
 Constraint = Length | Range | Pattern | OneOf | Unique | Rule
 
 

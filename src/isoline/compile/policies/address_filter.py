@@ -16,7 +16,7 @@ _CIDR = re.compile(r"[0-9a-fA-F:.]+(?:/[0-9]{1,3})?")
 
 
 def address_filters(
-    origin: Origin, allow: Sequence[IPFilterPolicy], deny: Sequence[IPFilterPolicy]
+    origin: Origin, allow: Sequence[IPFilterPolicy] | None, deny: Sequence[IPFilterPolicy]
 ) -> tuple[AddressFilter, ...]:
     """At most one filter. `origin` is the field that holds `ipAllowPolicy` and `ipDenyPolicy`."""
     if allow and deny:

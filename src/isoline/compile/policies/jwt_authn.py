@@ -44,7 +44,7 @@ def jwt_authn(
     else:
         raise PolicyError(origin, f"{_JWT}JWKSSourceMissing", "must have remoteJWKS or localJWKS")
     return JwtAuthn(
-        keys, provider.issuer, provider.audiences, provider.forward_jwt, namespace=origin.ref.namespace
+        keys, provider.issuer, provider.audiences or (), provider.forward_jwt, namespace=origin.ref.namespace
     )
 
 
@@ -124,7 +124,10 @@ def _convert(_: tuple[JwtAuthn, ...], source: ConvertedRoute) -> RoutePolicySpec
     providers = source.host.jwt_providers if source.host else ()
     required = (each for each in providers if (each.name == name if name else each.default))
     return RoutePolicySpec(
-        jwt_providers=tuple(access.JWTProvider(**asdict(replace(each, default=False))) for each in required)
+        jwt_providers=tuple(
+            access.JWTProvider(**asdict(replace(each, default=False, audiences=each.audiences or None)))
+            for each in required
+        )
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from isoline.api.contour.httpproxy import Condition, HTTPProxy
-from isoline.compile.findings import Findings
+from isoline.compile.findings import IGNORED_FIELD, Findings
 from isoline.compile.frontends.httpproxy.conditions import (
     BAD_INCLUDE_PATH,
     NO_CONDITIONS,
@@ -56,6 +56,8 @@ def parse_proxy(proxy: HTTPProxy, backends: Backends) -> ParsedProxy:
     origin, spec, findings = Origin(proxy.ref, ("spec",)), proxy.spec, Findings()
     schema_errors = SchemaErrors.of(proxy)
     report_schema_errors(proxy, findings)
+    for each in _empty_allow_lists(origin, proxy):
+        findings.warn(each, IGNORED_FIELD, "is empty, so it restricts nothing")
     routes = tuple(
         parse_route(origin.at("routes", position), route, schema_errors, backends, findings)
         for position, route in enumerate(spec.routes)
@@ -68,6 +70,19 @@ def parse_proxy(proxy: HTTPProxy, backends: Backends) -> ParsedProxy:
     is_root, is_valid = spec.virtualhost is not None, not schema_errors.invalidate_all
     errors, warnings = tuple(findings.errors), tuple(findings.warnings)
     return ParsedProxy(is_root, is_valid, routes, includes, tcp, errors, warnings)
+
+
+def _empty_allow_lists(origin: Origin, proxy: HTTPProxy) -> Iterator[Origin]:
+    """Contour reads them as absent."""
+    if host := proxy.spec.virtualhost:
+        if host.ip_allow_policy == ():
+            yield origin.at("virtualhost", "ipAllowPolicy")
+        for position, provider in enumerate(host.jwt_providers):
+            if provider.audiences == ():
+                yield origin.at("virtualhost", "jwtProviders", position, "audiences")
+    for position, route in enumerate(proxy.spec.routes):
+        if route.ip_allow_policy == ():
+            yield origin.at("routes", position, "ipAllowPolicy")
 
 
 def _includes(
