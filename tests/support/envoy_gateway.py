@@ -26,8 +26,3 @@ def addresses(action, *cidrs):
 
 def limit(requests, unit="Hour", **rule):
     return {"rules": [{"limit": {"requests": requests, "unit": unit}, **rule}]}
-
-
-def served(result):
-    """The output of a conversion, without the kind that isoline does not read."""
-    return [each for each in result.documents if each["kind"] != "BackendTrafficPolicy"]

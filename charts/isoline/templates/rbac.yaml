@@ -118,13 +118,13 @@ rules:
     verbs: [list, watch]
   # Other products' protections, so that what they cover is closed and not served without them.
   - apiGroups: [gateway.envoyproxy.io]
-    resources: [clienttrafficpolicies, envoyextensionpolicies, securitypolicies]
+    resources: [backendtrafficpolicies, clienttrafficpolicies, envoyextensionpolicies, securitypolicies]
     verbs: [list, watch]
   - apiGroups: [security.istio.io]
     resources: [authorizationpolicies]
     verbs: [list, watch]
   - apiGroups: [kuadrant.io]
-    resources: [authpolicies]
+    resources: [authpolicies, ratelimitpolicies]
     verbs: [list, watch]
   {{- if not $config.shadow }}
   - apiGroups: [networking.k8s.io]

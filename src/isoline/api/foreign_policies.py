@@ -42,13 +42,8 @@ class ForeignPolicy(Resource, frozen=True, kw_only=True):
     spec: Targets
 
     @property
-    def ignored_protections(self) -> list[str]:
-        """The fields of `spec` that limit requests, yet close nothing."""
-        return []
-
-    @property
     def protections(self) -> list[str]:
-        """The fields of `spec` that may decide who can make a request."""
+        """The fields of `spec` that may refuse a request."""
         fields = {
             str(each.field[1]) for each in self.problems if each.field[:1] == ("spec",) and each.field[1:]
         }
@@ -102,18 +97,12 @@ class ClientTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
 
 
 class BackendTrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
-    """Read only from files. A controller does not watch it, so it closes nothing anywhere."""
-
     group = _ENVOY_GATEWAY
     versions = ("v1alpha1",)
     plural = "backendtrafficpolicies"
 
     @property
     def protections(self) -> list[str]:
-        return []
-
-    @property
-    def ignored_protections(self) -> list[str]:
         return [each for each in super().protections if each in ("rateLimit", "requestBuffer")]
 
 
@@ -133,6 +122,12 @@ class AuthPolicy(ForeignPolicy, frozen=True, kw_only=True):
     plural = "authpolicies"
 
 
+class RateLimitPolicy(ForeignPolicy, frozen=True, kw_only=True):
+    group = "kuadrant.io"
+    versions = ("v1", "v1beta3", "v1beta2")
+    plural = "ratelimitpolicies"
+
+
 FOREIGN_POLICIES: tuple[type[ForeignPolicy], ...] = (
     SecurityPolicy,
     EnvoyExtensionPolicy,
@@ -140,4 +135,5 @@ FOREIGN_POLICIES: tuple[type[ForeignPolicy], ...] = (
     BackendTrafficPolicy,
     AuthorizationPolicy,
     AuthPolicy,
+    RateLimitPolicy,
 )

@@ -3,7 +3,7 @@
 from isoline.api.contour.delegation import TLSCertificateDelegation
 from isoline.api.contour.extension import ExtensionService
 from isoline.api.contour.httpproxy import HTTPProxy
-from isoline.api.foreign_policies import FOREIGN_POLICIES, BackendTrafficPolicy
+from isoline.api.foreign_policies import FOREIGN_POLICIES
 from isoline.api.gateway.backends import BackendTLSPolicy, XBackend, XBackendTrafficPolicy
 from isoline.api.gateway.gateway import Gateway, GatewayClass, ListenerSet
 from isoline.api.gateway.grpcroute import GRPCRoute
@@ -50,7 +50,7 @@ KINDS: tuple[type[Resource], ...] = (
 READ_KINDS = (*KINDS, *FOREIGN_POLICIES)
 """With other products' policies, which get no status and no validation."""
 
-WATCHED_KINDS = tuple(each for each in READ_KINDS if each is not BackendTrafficPolicy)
+WATCHED_KINDS = READ_KINDS
 
 BY_KIND: dict[str, type[Resource]] = {resource.kind: resource for resource in READ_KINDS}
 """A `Ref` has no group, so no two of our kinds may share a name."""

@@ -82,6 +82,12 @@ ON_ADMIN = target("HTTPRoute", "admin")
         ),
         (security(kind="EnvoyExtensionPolicy", targetRefs=[ON_ADMIN], lua=[{}]), [500, 500]),
         (security(kind="AuthPolicy", version="kuadrant.io/v1", targetRef=ON_ADMIN, rules={}), [500, 500]),
+        (
+            security(kind="RateLimitPolicy", version="kuadrant.io/v1", targetRef=ON_ADMIN, limits={}),
+            [500] * 2,
+        ),
+        (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, rateLimit={}), [500, 500]),
+        (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, requestBuffer={}), [500, 500]),
     ],
 )
 def test_a_policy_on_a_route_closes_the_rules_that_it_covers(site, policy, expected):
@@ -107,8 +113,6 @@ EVERYWHERE = {"kind": "HTTPRoute", "namespaces": {"from": "All"}}
         (security(kind="ClientTrafficPolicy", targetRef=target("Gateway", "isoline"), http3={}), ["warning"]),
         (early_headers(add=[{"name": "x-via", "value": "edge"}]), ["warning"]),
         (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, retry={}), ["warning"]),
-        (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, rateLimit={}), ["error"]),
-        (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, requestBuffer={}), ["error"]),
     ],
 )
 def test_any_other_policy_closes_nothing(site, policy, told):
@@ -131,6 +135,7 @@ WHOLE = target("Gateway", "isoline")
             security(kind="ClientTrafficPolicy", targetRef=WHOLE, tls={"clientValidation": {}}),
             [500, 500, 500],
         ),
+        (security(kind="BackendTrafficPolicy", targetRef=WHOLE, rateLimit={}), [500] * 3),
         (early_headers(remove=["x-user"]), [500] * 3),
         (early_headers(set=[{"name": "x-user", "value": "nobody"}]), [500] * 3),
         (security(kind="AuthorizationPolicy", version="security.istio.io/v1", targetRefs=[WHOLE]), [500] * 3),

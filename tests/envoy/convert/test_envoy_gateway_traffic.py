@@ -12,7 +12,6 @@ from tests.support.envoy_gateway import (
     client_traffic,
     limit,
     security,
-    served,
     target,
 )
 from tests.support.httpproxy import Issuer, opaque
@@ -49,7 +48,7 @@ def test_protections_are_carried_or_their_routes_are_closed(live):
             "edge", edge, headers={"lateResponseHeaders": {"set": [{"name": "x-a", "value": "1"}]}}
         ),
     )
-    live.become(live.backends("a"), served(result))
+    live.become(live.backends("a"), result.documents)
     admin, key = issuer.bearer(role="admin"), {"x-key": "example-key"}
     password = {"authorization": "Basic " + base64.b64encode(b"ann:example").decode()}
 
@@ -66,12 +65,12 @@ def test_protections_are_carried_or_their_routes_are_closed(live):
     assert live.get(path="/base", headers=admin).headers["x-a"] == "1"
 
 
-def test_a_gateways_limit_that_cannot_be_carried_closes_all_but_what_replaces_it(live):
+def test_a_gateways_limit_that_cannot_be_carried_closes_the_gateway(live):
     result = convert(
         gateway(),
         [route(name, rule("a", f"/{name}")) for name in ("base", "own")],
         backend_traffic("edge", target("Gateway", "gateway"), rateLimit={"global": limit(1)}),
         backend_traffic("own", target("HTTPRoute", "own"), retry={}),
     )
-    live.become(live.backends("a"), served(result))
-    assert [live.get(path=path).fate for path in ("/base", "/own")] == [500, "a"]
+    live.become(live.backends("a"), result.documents)
+    assert [live.get(path=path).fate for path in ("/base", "/own")] == [500, 500]

@@ -18,7 +18,6 @@ from tests.support.envoy_gateway import (
     client_traffic,
     limit,
     security,
-    served,
     target,
 )
 from tests.support.httpproxy import opaque
@@ -57,7 +56,7 @@ def specs(result):
 
 
 def errors(result):
-    reports = (report for _, report in World(served(result)).model.reports.items())
+    reports = (report for _, report in World(result.documents).model.reports.items())
     return [each.message for report in reports for each in report.findings if each.severity == "error"]
 
 
@@ -185,17 +184,15 @@ def test_a_protection_that_cannot_be_carried_stays_and_lifts_nothing(spec, named
     assert any("is closed" in each for each in errors(result))
 
 
-@pytest.mark.parametrize(
-    "policy",
-    [
-        backend_traffic("p", WEB, rateLimit={"local": limit(1, "Day")}),
-        client_traffic(
-            "p", EDGE, headers={"earlyRequestHeaders": {"add": [{"name": "x-via", "value": "1"}]}}
-        ),
-    ],
-)
-def test_what_isoline_would_ignore_is_closed_once_by_a_policy_of_ours(policy):
-    result = convert(SITE, policy)
+def test_a_limit_that_is_not_carried_keeps_its_route_closed():
+    result = convert(SITE, backend_traffic("p", WEB, rateLimit={"local": limit(1, "Day")}))
+    assert "keeps its targets closed" in result.report
+    assert any("is closed" in each for each in errors(result))
+
+
+def test_what_isoline_would_ignore_is_closed_once_by_a_policy_of_ours():
+    added = {"earlyRequestHeaders": {"add": [{"name": "x-via", "value": "1"}]}}
+    result = convert(SITE, client_traffic("p", EDGE, headers=added))
     assert specs(result)["p-closed"]["directResponsePolicy"] == {"statusCode": 500}
     assert convert(result.documents).documents == result.documents
 
@@ -275,15 +272,16 @@ async def test_a_clusters_secret_is_never_written(tmp_path):
     old = d.document("v1", "Secret", "old", data={".htpasswd": data["auth"]})
     policies = [security(name, WEB, basicAuth={"users": {"name": name}}) for name in ("ready", "old")]
     async with ApiServer() as server:
-        server.served["gateway.envoyproxy.io/v1alpha1"] = {"securitypolicies"}
-        fill(server, CLASS, *SITE, ready, old, *policies)
+        server.served["gateway.envoyproxy.io/v1alpha1"] = {"securitypolicies", "backendtrafficpolicies"}
+        fill(server, CLASS, *SITE, ready, old, *policies, backend_traffic("tuning", WEB, retry={}))
         kubeconfig = write_kubeconfig(tmp_path / "kubeconfig", {"server": server.url}, {})
         result = await asyncio.to_thread(isoline, "convert", "--cluster", "--kubeconfig", kubeconfig)
     assert [(each["kind"], each["metadata"]["name"]) for each in yaml.safe_load_all(result.stdout)] == [
-        ("RoutePolicy", "ready")
+        ("RoutePolicy", "tuning"),
+        ("RoutePolicy", "ready"),
     ], result.stderr
     assert "SecurityPolicy/default/old stays as it is" in result.stderr
-    assert "Delete these once the output is applied:\n  SecurityPolicy/default/ready\n" in result.stderr
+    assert "  BackendTrafficPolicy/default/tuning\n  SecurityPolicy/default/ready\n" in result.stderr
     assert line not in result.output and data["auth"] not in result.output
 
 
@@ -312,4 +310,4 @@ def test_malformed_settings_never_make_an_invalid_policy():
         backend_traffic(f"p{n}", target("HTTPRoute", f"r{n}"), **each) for n, each in enumerate(spoiled)
     ]
     routes = [d.route(f"r{n}", d.rule("a", f"/{n}")) for n in range(len(policies))]
-    assert errors(convert(SITE, routes, policies)) == []
+    assert [each for each in errors(convert(SITE, routes, policies)) if " enforce " not in each] == []

@@ -136,8 +136,6 @@ def _policy_report(result: PolicyConversion, base: inputs.Base, locate: _Locate)
     live = (str(ref) for ref in result.replaced if ref in base.resources)
     yield from _section("Delete these once the output is applied:", live)
     yield from (printable(f"Note: {each}.") for each in result.notes)
-    if not base.settings.from_files:
-        yield "Note: --cluster reads no BackendTrafficPolicy; give those as files."
     count = len(result.replaced)
     yield f"Converted {count} of {count + len(result.kept)} policies of Envoy Gateway."
 

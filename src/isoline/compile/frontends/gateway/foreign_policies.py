@@ -72,9 +72,6 @@ class ForeignPolicies:
         if protections := policy.protections:
             message = f"closes {names}, because isoline cannot enforce {', '.join(protections)}"
             findings = errors([Finding(origin, UNSUPPORTED_PROTECTION, message)])
-        elif ignored := policy.ignored_protections:
-            message = f"leaves {names} unlimited, because isoline does not enforce {', '.join(ignored)}"
-            findings = errors([Finding(origin, UNSUPPORTED_PROTECTION, message)])
         else:
             message = f"is another controller's, and has no effect on {names}"
             findings = warnings([Finding(origin, "IgnoredPolicy", message)])
