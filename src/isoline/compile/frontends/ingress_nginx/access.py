@@ -135,9 +135,8 @@ def rate_limits(source: Source) -> Iterator[Spec]:
     exempt = annotations.items(_first_of(annotations, "limit-allowlist", "limit-whitelist"))
     multiplier = annotations.integer("limit-burst-multiplier", 5)
     if annotations.integer("limit-connections") > 0:
-        annotations.warn(
-            "limit-connections", "is not enforced: Envoy cannot count each client's open requests"
-        )
+        message = "cannot be enforced, since Envoy does not count a client's open requests; use limit-rps"
+        raise PolicyError(annotations.origin("limit-connections"), UNSUPPORTED, message)
     for name, unit in _LIMITS.items():
         origin, text = annotations.origin(name), annotations.text(name, "0")
         if not (text.isascii() and text.isdecimal() and len(text) < 10):

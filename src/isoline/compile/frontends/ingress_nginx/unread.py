@@ -43,7 +43,7 @@ def is_unknown(name: str) -> bool:
 def may_keep_clients_out(name: str, value: str) -> bool:
     if name in ("allowlist-source-range", "whitelist-source-range"):  # cert-manager's admit everybody.
         return not {"0.0.0.0/0", "::/0"} <= set(items(value))
-    if name in ("limit-rps", "limit-rpm"):
+    if name in ("limit-rps", "limit-rpm", "limit-connections"):
         return value != "0"
     is_for_backends = name.startswith(("proxy-ssl-", "ssl-passthrough"))
     return bool(_PROTECTION.fullmatch(name)) and not is_for_backends and value.lower() not in _OFF

@@ -177,6 +177,7 @@ def test_auth_url_asks_as_nginx_does(live, auth):
         {"auth_type": "basic"},
         {"auth_tls_secret": "default/absent"},
         {"limit_rps": "ten"},
+        {"limit_connections": "10"},
         {"allowlist_source_range": ""},
         {"denylist_source_range": ""},
     ],
