@@ -1,6 +1,7 @@
 """Reads the controller's ConfigMap once for all Ingresses, and finds what in it cannot be honoured."""
 
 import ipaddress
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from isoline.api.kubernetes.core import ConfigMap
 from isoline.compile.findings import Findings, PolicyError, blockers
 from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, UNSUPPORTED, ControllerSettings
+from isoline.compile.frontends.ingress_nginx.defaults import USUAL_BODY_SIZE, body_size
 from isoline.compile.frontends.ingress_nginx.snippets.addresses import address_list
 from isoline.compile.frontends.ingress_nginx.snippets.blocks import Answer, Block, read_block, read_snippet
 from isoline.compile.frontends.ingress_nginx.snippets.conditions import listed
@@ -41,6 +43,12 @@ _WITHOUT_EFFECT = {
     "stream-snippet": "no snippet is run",
 }
 """Entries whose loss an operator would notice. Any other that nothing reads is tuning."""
+_PROTECTION = re.compile(
+    r"(white|deny)list-source-range|block-.+|global-auth-url|(http|server|location)-snippet|force-ssl-redirect"
+    r"|ssl-(protocols|ciphers)|(add|hide|proxy-set)-headers|annotation-value-word-blocklist"
+    r"|use-(forwarded-headers|proxy-protocol)|enable-real-ip"
+)
+"""Without the last three, every client has the load balancer's address, which an allow list may admit."""
 _DEFINITIONS = ("map", "geo", "upstream", "proxy_cache_path", "limit_req_zone", "limit_conn_zone")
 """These do nothing until a snippet uses them, and no such snippet is translated."""
 _ANY_CONSTANTS = dict.fromkeys(
@@ -52,7 +60,7 @@ def entries_of(config_map: ConfigMap) -> dict[str, str]:
     return {key: value.decode(errors="replace") for key, value in sorted(config_map.entries().items())}
 
 
-def read_config_map(ref: Ref, objects: Objects) -> ControllerSettings:
+def read_config_map(ref: Ref, objects: Objects, is_named: bool) -> ControllerSettings:
     config_map, findings = objects.of(ConfigMap).get(ref), Findings()
     settings = ControllerSettings(Origin(ref, ("data",)), entries_of(config_map) if config_map else {})
     if config_map is None:
@@ -60,6 +68,11 @@ def read_config_map(ref: Ref, objects: Objects) -> ControllerSettings:
         findings.fail(Origin(ref), "ConfigMapNotFound", message, ref)
     else:
         findings.errors += blockers(config_map)
+    if not is_named and (key := next(_protections(settings), None)):
+        message = "is a protection that would vanish with this ConfigMap; " + _CONFIGURED.format(
+            f"ingressNginx.configMap to {ref.namespace}/{ref.name}"
+        )
+        findings.fail(settings.origin_of(key), UNSUPPORTED, message)
     for key, advice in _WITHOUT_EFFECT.items():
         if settings.text(key).lower() not in ("", "false"):
             findings.warn(settings.origin_of(key), IGNORED, f"has no effect here: {advice}")
@@ -79,6 +92,17 @@ def read_config_map(ref: Ref, objects: Objects) -> ControllerSettings:
         settings = replace(settings, client_address=_client_address(settings, findings))
     blocks = tuple(_blocks(settings, objects, findings))
     return replace(settings, blocks=blocks, errors=tuple(findings.errors), warnings=tuple(findings.warnings))
+
+
+def _protections(settings: ControllerSettings) -> Iterator[str]:
+    """The entries without which some request would be let in, or be trusted more."""
+    for key in settings.entries:
+        if _PROTECTION.fullmatch(key) and settings.text(key) and settings.boolean(key, True):
+            yield key
+    if settings.text("annotations-risk-level").lower() not in ("", "high", "critical"):
+        yield "annotations-risk-level"
+    if 0 < (body_size(settings.text("proxy-body-size")) or 0) < USUAL_BODY_SIZE:
+        yield "proxy-body-size"
 
 
 def _client_address(settings: ControllerSettings, findings: Findings) -> ClientAddress:

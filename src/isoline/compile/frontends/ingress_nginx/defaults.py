@@ -23,6 +23,7 @@ _CLIENT = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
 _SCHEME = "%REQ(x-forwarded-proto)%"
 _SIZE = re.compile(r"([0-9]{1,18})([kmg]?)", re.IGNORECASE)
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+USUAL_BODY_SIZE = _UNITS["m"]
 _LARGEST_BODY = 2**53 - 1
 _LONGEST_TIMEOUT = 10**9
 
@@ -129,12 +130,17 @@ def _timeouts(origin: Origin, **limits: str) -> Spec:
 
 def body_limit(source: Source) -> Iterator[Spec]:
     annotations, name = source.annotations, "proxy-body-size"
-    size, origin = _SIZE.fullmatch(annotations.text(name, "1m")), annotations.origin(name)
+    size, origin = body_size(annotations.text(name, "1m")), annotations.origin(name)
     if size is None:
         annotations.ignore(name, "it must be a number of bytes, perhaps with k, m or g")
-        size, origin = _SIZE.fullmatch(source.settings.text(name)), source.settings.origin_of(name)
-    if limit := int(size[1]) * _UNITS[size[2].lower()] if size else _UNITS["m"]:
+        size, origin = body_size(source.settings.text(name)), source.settings.origin_of(name)
+    if limit := USUAL_BODY_SIZE if size is None else size:
         yield _body_limit(origin, min(limit, _LARGEST_BODY))
+
+
+def body_size(text: str) -> int | None:
+    size = _SIZE.fullmatch(text)
+    return int(size[1]) * _UNITS[size[2].lower()] if size else None
 
 
 @functools.lru_cache(maxsize=64)

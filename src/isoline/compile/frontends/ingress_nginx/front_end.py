@@ -84,7 +84,10 @@ class IngressNginxFrontEnd:
         return defaults_of(settings, self._gateway)
 
     def _read_settings(self, ref: Ref | None) -> ControllerSettings:
-        return read_config_map(ref, self._inputs.objects) if ref else ControllerSettings(_DEFAULTS, {})
+        is_named = ref == self._inputs.settings.ingress_nginx.config_map
+        return (
+            read_config_map(ref, self._inputs.objects, is_named) if ref else ControllerSettings(_DEFAULTS, {})
+        )
 
     def _build(self, _: Ref, ingress: Ingress) -> _Built | None:
         if not (self._gateway.active and self._inputs.ingress_classes.nginx_class(ingress)):

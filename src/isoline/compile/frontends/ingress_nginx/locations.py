@@ -69,6 +69,10 @@ class Source:
     def host_wide(self, server: Server, name: str) -> Annotations | None:
         """Those of the Ingress whose `name` covers the host, if any. Only it gets their warnings."""
         ref = server.owner(name)
+        if name == "server-snippet" and not self.settings.allows_snippets:
+            ref = next(
+                (each for each in server.snippets if each.namespace == self.ingress.ref.namespace), None
+            )
         if ref and ref not in self._siblings and (owner := self.inputs.objects.of(Ingress).get(ref)):
             self._siblings[ref] = Annotations(owner, self.settings, Findings())
         return self._siblings.get(ref) if ref else None

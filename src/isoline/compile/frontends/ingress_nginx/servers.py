@@ -61,6 +61,8 @@ class Server(Record, frozen=True):
     """Its Ingresses are of several namespaces."""
     passthrough_obstacle: Ref | None = None
     """An Ingress that `ssl-passthrough` must not bypass: it has a protection, or is of another namespace."""
+    snippets: tuple[Ref, ...] = ()
+    """Each namespace's oldest Ingress with a `server-snippet`."""
 
     @property
     def has_regexes(self) -> bool:
@@ -104,12 +106,15 @@ class Servers:
         texts = {path.text for each in main for path in each.paths}
         has_root = any(path.is_root for each in main for path in each.paths)
         owners: dict[str, tuple[Ref, str]] = {}
+        snippets: dict[str, Ref] = {}
         regexes = None
         for each in main:
             values, ref = written(each.ingress), each.ingress.ref
             for name in values.keys() & HOST_WIDE:
                 if is_true(values[name]) or name not in _SWITCHES:
                     owners.setdefault(name, (ref, values[name]))
+            if "server-snippet" in values:
+                snippets.setdefault(ref.namespace, ref)
             has_unmatched = each is main[0] and not has_root and hostname != ANY_HOST
             if values and each.ingress.spec.rules and not regexes:
                 regexes = _makes_regexes(
@@ -130,6 +135,7 @@ class Servers:
             sorted_set(each[:-1] for each in texts if each[1:].endswith("/") and each[:-1] not in texts),
             sorted_set(filter(ALIAS.fullmatch, aliases)),
             _toggled_www(hostname) if "from-to-www-redirect" in owners and not is_wildcard(hostname) else "",
+            snippets=tuple(snippets.values()),
             is_shared=len({each.ingress.ref.namespace for each in main}) > 1,
             passthrough_obstacle=self._passthrough_obstacle(main, owners["ssl-passthrough"][0])
             if "ssl-passthrough" in owners

@@ -13,6 +13,7 @@ from tests.support.nginx_controller import CLASS, NAMED, UNNAMED, app, config_ma
 from tests.support.pki import Certificate
 from tests.support.servers import stream_fate, udp_flow
 
+USUAL = "ingress-nginx/ingress-nginx-controller"
 SNIPPETS = {"allow_snippet_annotations": "true"}
 
 
@@ -35,12 +36,21 @@ def test_a_missing_config_map_closes_every_ingress_until_it_is_there(live):
     assert live.findings("Ingress/web") == live.findings("ConfigMap/edge/controller") == []
 
 
-def test_the_usual_config_map_is_read_while_it_exists():
-    usual = config_map("ingress-nginx/ingress-nginx-controller", whitelist_source_range="10.0.0.0/8")
+def test_the_usual_config_map_needs_a_name_only_if_it_holds_a_protection():
+    tuning = {"proxy_body_size": "8m", "use_proxy_protocol": "false", "allow_snippet_annotations": "false"}
+    protections = [
+        {"whitelist_source_range": "127.0.0.0/8"},
+        {"block_user_agents": "~bot"},
+        {"use_forwarded_headers": "true"},
+        {"proxy_body_size": "64k"},
+    ]
     with Live(**UNNAMED) as live:
-        for more, fate in ([], "app"), ([usual], 403), ([], "app"):
-            live.become(CLASS, live.backends("app"), app(), more)
-            assert live.get().fate == fate
+        live.become(CLASS, live.backends("app"), app(), config_map(USUAL, **tuning))
+        assert live.get(method="POST", body=b"x" * (2 << 20)).fate == "app"
+        for entries in protections:
+            live.put(config_map(USUAL, **entries))
+            assert live.get().fate == 503
+            assert f"set ingressNginx.configMap to {USUAL}" in live.findings("Ingress/web")[0]
 
 
 @pytest.mark.parametrize(

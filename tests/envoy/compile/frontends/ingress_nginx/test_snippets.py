@@ -190,21 +190,26 @@ def test_a_snippet_that_is_not_understood_closes_what_it_covered(live, name, of_
 
 
 @pytest.mark.parametrize(
-    ("snippet", "theirs", "own"),
+    ("snippet", "own"),
     [
-        ("return 302 https://example.net/;", "app", 302),
-        ("location ~ /a { return 302 https://example.net/; }", "app", 302),
-        ("location / { return 200; } location /b/a { return 204; }", "app", 204),
-        ("rewrite ^ https://example.net/ permanent; more_set_headers 'x-b: 1';", "app", 301),
-        ("deny all;", 503, 403),
-        ("if ($uri ~ /a) { return 403; }", 503, 403),
-        ("location /b/a { internal; }", 503, 404),
+        ("return 302 https://example.net/;", 302),
+        ("location ~ /a { return 302 https://example.net/; }", 302),
+        ("location / { return 200; } location /b/a { return 204; }", 204),
+        ("rewrite ^ https://example.net/ permanent; more_set_headers 'x-b: 1';", 301),
+        ("deny all;", 403),
+        ("if ($uri ~ /a) { return 403; }", 403),
+        ("location /b/a { internal; }", 404),
+        ("access_by_lua_block { ngx.exit(403) }", 503),
     ],
 )
-def test_a_server_snippet_keeps_to_its_namespace(live, snippet, theirs, own):
-    newer = app("b/newer", "/b", created=2024, server_snippet=snippet)
-    live.become(CLASS, live.backends("app"), app(created=2020), newer)
+@pytest.mark.parametrize("created", [2010, 2024])
+def test_a_server_snippet_keeps_to_its_namespace(live, snippet, own, created):
+    ours = app(created=2020, server_snippet="location /private { deny all; }")
+    live.become(
+        CLASS, live.backends("app"), ours, app("b/web", "/b", created=created, server_snippet=snippet)
+    )
     answer = live.get(path="/a")
-    assert (answer.fate, answer.headers.get("x-b"), live.get(path="/b/a").fate) == (theirs, None, own)
-    assert any("other namespaces' paths" in each for each in live.findings("Ingress/b/newer"))
-    assert bool(live.findings("Ingress/web")) == (theirs == 503)
+    assert (answer.fate, answer.headers.get("x-b"), live.get(path="/b/a").fate) == ("app", None, own)
+    assert live.get(path="/private").fate == 403
+    (finding,) = live.findings("Ingress/web")
+    assert "has no effect on other namespaces' paths" in finding

@@ -52,7 +52,7 @@ def translating(origin: Origin) -> Iterator[None]:
 
 def with_snippets(source: Source, server: Server, locations: list[Location]) -> list[Location]:
     settings, annotations = source.settings, source.annotations
-    annotations.accept("server-snippet")  # Only the host's oldest counts.
+    annotations.accept("server-snippet")  # Only the oldest counts.
     owner = source.host_wide(server, "server-snippet")
     if "server-snippet" in annotations and owner is not annotations:
         annotations.ignore("server-snippet", f"an older Ingress has one for {server.hostname}")
@@ -64,17 +64,13 @@ def with_snippets(source: Source, server: Server, locations: list[Location]) -> 
     for origin, block in _of_ingress(owner, "server-snippet"):
         if settings.allows_snippets or not server.is_shared:
             outer.append(_Snippet(origin, block))
-        elif origin.ref.namespace == annotations.ref.namespace:
+        else:
             if owner is annotations:
-                effect = "closes" if block.may_refuse else "has no effect on"
-                message = f"{effect} other namespaces' paths on {server.hostname}, {_NOT_ALLOWED}"
+                message = f"has no effect on other namespaces' paths on {server.hostname}, {_NOT_ALLOWED}"
                 annotations.warn("server-snippet", message)
             # Nested in the namespace's own paths, a `location` takes no other's requests.
             outer.append(_Snippet(origin, dataclasses.replace(block, locations=[])))
             inner.insert(0, _Snippet(origin, Block(locations=sorted(block.locations, key=_precedence))))
-        elif block.may_refuse:
-            message = f"may be a protection, and cannot cover another namespace, {_NOT_ALLOWED}"
-            raise PolicyError(origin, UNSUPPORTED, message)
     if not (outer or inner):
         return locations
     # Each test outside the locations is repeated for each block inside them.
