@@ -52,6 +52,11 @@ class Subscription:
     def is_busy(self) -> bool:
         return self.opened and bool(self.in_flight or self.stale)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing can be due, not even the first response."""
+        return self.answered and not self.stale
+
     def open(self, versions: Mapping[str, str], known: Mapping[str, Resource]) -> None:
         """Start from the `initial_resource_versions` that the client reports."""
         self.opened, self.answered = True, bool(versions)

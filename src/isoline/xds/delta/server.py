@@ -13,7 +13,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, Delt
 from isoline.identity import Ref
 from isoline.model.sidecars import MESH
 from isoline.render.bootstrap.bootstrap import GATEWAY_METADATA, GATEWAY_METADATA_PREFIX
-from isoline.render.output import Kind, Updates
+from isoline.render.output import Kind, Updates, embed
 from isoline.render.routes.nacks import reason_in
 from isoline.render.tls.reloads import salted
 from isoline.xds.delta.session import Request, Session
@@ -53,7 +53,12 @@ GRPC_OPTIONS = (
 )
 """For the gRPC server that carries this service."""
 
+_TYPE_URL = DeltaDiscoveryResponse.TYPE_URL_FIELD_NUMBER
+_NONCE = DeltaDiscoveryResponse.NONCE_FIELD_NUMBER
+_REMOVED = DeltaDiscoveryResponse.REMOVED_RESOURCES_FIELD_NUMBER
 _KINDS = {kind.value: kind for kind in Kind}
+_TURNS_TO_READ = 2
+"""Of the event loop. Envoy's messages come in pairs, and reading both first saves a busy server a flush."""
 
 
 class DiscoveryServer:
@@ -165,6 +170,8 @@ class DiscoveryServer:
         finally:
             if timer:
                 timer.cancel()
+        for _ in range(_TURNS_TO_READ if len(self._permits) > 1 else 0):
+            await asyncio.sleep(0)
         wake.clear()
         responses = session.flush(loop.time())
         if responses:
@@ -178,7 +185,7 @@ class DiscoveryServer:
 
     def _log_refusals(self, gateway: Ref, session: Session) -> None:
         refusals = set(session.refusals())
-        for nack in refusals - self._logged.get(session, set()):
+        for nack in refusals.difference(self._logged.get(session, ())):
             log.error("Envoy %s of %s refused %s", session.proxy, gateway, nack)
         self._logged[session] = refusals
 
@@ -219,9 +226,12 @@ def _address_of(peer: str) -> str:
 
 
 def _encode(response: Response) -> bytes:
-    removed = [name for name, resource in response.changes.items() if resource is None]
-    head = DeltaDiscoveryResponse(type_url=response.kind, nonce=response.nonce, removed_resources=removed)
-    resources = [each for each in response.changes.values() if each]
-    if response.kind is Kind.SECRET:
-        resources = list(map(salted, resources))
-    return b"".join([head.SerializeToString(), *(each.wire for each in resources)])
+    """A DeltaDiscoveryResponse."""
+    fields = [embed(_TYPE_URL, response.kind.encode()), embed(_NONCE, response.nonce.encode())]
+    is_secret = response.kind is Kind.SECRET
+    for name, resource in response.changes.items():
+        if resource is None:
+            fields.append(embed(_REMOVED, name.encode()))
+        else:
+            fields.append(salted(resource).wire if is_secret else resource.wire)
+    return b"".join(fields)

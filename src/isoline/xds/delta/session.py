@@ -229,13 +229,15 @@ class Session:
     def _send_filters(self) -> list[Response]:
         for listed in self._filter_lists.values():
             listed.update(self._may_be_used)
+        if not self._subscriptions[Kind.FILTER].stale:
+            return []
         due = self._due(Kind.FILTER, self._filter).items()
         ready = ((name, each) for name, each in due if each and self._clusters_are_warm(each))
         return self._dispatch(Kind.FILTER, dict(ready))
 
     def _kept_listeners(self) -> set[str]:
         wanted, stale = self._snapshot.resources[Kind.LISTENER], self._subscriptions[Kind.LISTENER].stale
-        return {name for name in stale if name in wanted and wanted[name].is_guess}
+        return {name for name in stale if name in wanted and wanted[name].is_guess} if stale else set()
 
     def _end_kept_streams(self) -> list[Response]:
         """A kept listener still has a deleted route's chain. Without its filter, that closes connections."""
@@ -279,6 +281,8 @@ class Session:
 
     def _send_clusters(self, now: float) -> list[Response]:
         subscription, wanted = self._subscriptions[Kind.CLUSTER], self._snapshot.resources[Kind.CLUSTER]
+        if subscription.is_idle and not self._retire_at:
+            return []
         changes: dict[str, Resource | None] = {}
         for name, cluster in self._due(Kind.CLUSTER).items():
             if cluster:
@@ -305,6 +309,8 @@ class Session:
         # Use the next change number, so that no object that is Ready becomes pending again.
         self._shared_parts.retire(now, self._may_be_used, self._latest_change + 1)
         self._hosts.advance(self._is_warm)
+        if not self._subscriptions[Kind.TABLE].stale and self._subscriptions[Kind.SCOPE].is_idle:
+            return []
         tables = self._due(Kind.TABLE, self._hosts.staged.to_send)
         scopes = self._due(Kind.SCOPE, self._hosts.staged.scopes.get)
         if self._inherited:
@@ -323,6 +329,8 @@ class Session:
             self._retry_listeners_at = None
         elif self._retry_listeners_at is None and subscription.nacks:
             self._retry_listeners_at = now + LISTENER_RETRY
+        if subscription.is_idle:
+            return []
         due = sorted(
             self._due(Kind.LISTENER, self._listener).items(), key=lambda each: each[0] != SCOPE_ANCHOR
         )
