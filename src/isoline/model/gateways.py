@@ -91,6 +91,8 @@ class KeyPair(Record, frozen=True):
 
     chain: bytes
     key: bytes
+    expires: float = 0
+    """The first certificate's end, in Unix time."""
 
     def __repr__(self) -> str:
         return "KeyPair(...)"

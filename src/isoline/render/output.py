@@ -7,10 +7,13 @@ import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from isoline.identity import Ref
 from isoline.model.record import Record, sorted_set
 
 _WORTH_COMPRESSING = 1024
+_WINDOW_BITS = -12
 
 
 class Kind(enum.StrEnum):
@@ -35,8 +38,8 @@ class Warming(enum.Enum):
 class Resource(Record, frozen=True):
     name: str
     version: str
-    content: "bytes | RouteTable"
-    """Empty if only the version is known. A table is made from its parts on demand, to save memory."""
+    content: "bytes | tuple[bytes, ...] | RouteTable"
+    """Empty if only the version is known. To save memory, pieces and a table's parts are joined on demand."""
     clusters: tuple[str, ...] = ()
     """These must be warm before this resource is sent, and must outlive it."""
     warming: Warming = Warming.ENDPOINTS
@@ -53,7 +56,9 @@ class Resource(Record, frozen=True):
     @property
     def wire(self) -> bytes:
         """A serialized DeltaDiscoveryResponse with only this resource. Several can be concatenated."""
-        return self.content if isinstance(self.content, bytes) else _serialized(self.content, self.parts).wire
+        if isinstance(content := self.content, bytes):
+            return content
+        return b"".join(content) if isinstance(content, tuple) else _serialized(content, self.parts).wire
 
     def for_zone(self, zone: str) -> "Resource":
         return self.by_zone.get(zone, self) if self.by_zone else self
@@ -74,7 +79,11 @@ class _Compressed(bytes):
 
 def compressed(routes: bytes) -> bytes:
     """For a Part. Routes with policies repeat themselves, and shrink to a quarter."""
-    return _Compressed(zlib.compress(routes, 1)) if len(routes) > _WORTH_COMPRESSING else routes
+    if len(routes) <= _WORTH_COMPRESSING:
+        return routes
+    # By default, zlib takes longer to set up its 256 KB than to compress a host.
+    packer = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=4)
+    return _Compressed(packer.compress(routes) + packer.flush())
 
 
 class Part(Record, frozen=True):
@@ -96,7 +105,7 @@ class Part(Record, frozen=True):
     @property
     def routes(self) -> bytes:
         routes = self.stored_routes
-        return zlib.decompress(routes) if isinstance(routes, _Compressed) else routes
+        return zlib.decompress(routes, _WINDOW_BITS) if isinstance(routes, _Compressed) else routes
 
 
 PartKey = tuple[str, str]
@@ -156,6 +165,15 @@ def resource(
     packed = _TYPE_URLS[kind] + embed(2, body)
     wire = embed(2, embed(1, version.encode()) + embed(2, packed) + embed(3, name.encode()))
     return Resource(name, version, wire, sorted_set(clusters) if clusters else (), warming)
+
+
+def sharing(whole: Resource, *pieces: bytes) -> Resource:
+    """The same resource, with no copy of these large pieces of its content. Give them in order."""
+    content, rest = list[bytes](), whole.wire
+    for piece in filter(None, pieces):
+        before, found, rest = rest.partition(piece)
+        content += before, found
+    return replace(whole, content=(*content, rest))
 
 
 def assemble(table: RouteTable, parts: Iterable[Part]) -> Resource:

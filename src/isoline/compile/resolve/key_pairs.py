@@ -47,7 +47,13 @@ def read_key_pair(data: Mapping[str, bytes]) -> KeyPair:
     _check_leaf(leaf, key)
     # Encoded again, so that Envoy reads exactly what was checked.
     chain = b"".join(each.text for each in (leaf, *issuers))
-    return KeyPair(chain, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    key_text = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    expires = leaf.not_after.timestamp()
+    return KeyPair(_one_copy(chain, data["tls.crt"]), _one_copy(key_text, data["tls.key"]), expires)
+
+
+def _one_copy(encoded: bytes, original: bytes) -> bytes:
+    return original if encoded == original else encoded
 
 
 def check_for_servers(pair: KeyPair) -> None:

@@ -17,7 +17,6 @@ from prometheus_client.registry import Collector
 
 from isoline.api.kinds import BY_KIND
 from isoline.identity import Ref
-from isoline.model.certificates import x509
 from isoline.model.reports import Severity
 from isoline.model.tables import Model
 
@@ -90,8 +89,8 @@ class ModelMetrics(Collector):
             if (old := self._expiries.pop(use, None)) is not None:
                 del self._soonest_first[bisect.bisect_left(self._soonest_first, (old, use))]
             if pair := self._model.key_pairs.get(use):
-                expiry = self._expiries[use] = x509.leaf(pair.chain).not_after.timestamp()
-                bisect.insort(self._soonest_first, (expiry, use))
+                self._expiries[use] = pair.expires
+                bisect.insort(self._soonest_first, (pair.expires, use))
         self._changed_key_pairs.clear()
 
     def collect(self) -> Iterator[Metric]:

@@ -26,4 +26,4 @@ def self_signed(common_name: str, start: datetime, end: datetime, *hostnames: st
     if names := [x509.DNSName(each) for each in hostnames if each]:
         builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
     key_pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return KeyPair(builder.sign(key, SHA256()).public_bytes(Encoding.PEM), key_pem)
+    return KeyPair(builder.sign(key, SHA256()).public_bytes(Encoding.PEM), key_pem, end.timestamp())

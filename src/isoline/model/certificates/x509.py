@@ -224,6 +224,7 @@ class RevocationList:
         return pem.Block(_REVOCATIONS_LABEL, self.der).text
 
 
+@functools.lru_cache(maxsize=8)  # A chain's leaf is read again for each check, and chains share issuers.
 def certificate(block: pem.Block) -> Certificate:
     if block.label != _TRUSTED_CERTIFICATE:
         return Certificate(block.der)

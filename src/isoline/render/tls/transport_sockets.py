@@ -14,7 +14,7 @@ from isoline.model.gateways import ClientValidation, KeyPair, Termination, TLSVe
 from isoline.model.matching.hostnames import is_address
 from isoline.model.upstreams import Protocol, UpstreamTLS
 from isoline.render.names import secret_name
-from isoline.render.output import Kind, Resource, resource
+from isoline.render.output import Kind, Resource, resource, sharing
 from isoline.render.protos import ADS, Fields, extension, serialize
 from isoline.render.settings import RenderSettings, TlsSettings
 
@@ -35,7 +35,8 @@ _MAX_AUTHORITY_NAMES = 30_000
 def secret(name: str, pair: KeyPair) -> Resource:
     chain, key = {"inline_bytes": pair.chain}, {"inline_bytes": pair.key}
     certificate = {"certificate_chain": chain, "private_key": key}
-    return resource(Kind.SECRET, name, serialize(Secret(name=name, tls_certificate=certificate)))
+    body = serialize(Secret(name=name, tls_certificate=certificate))
+    return sharing(resource(Kind.SECRET, name, body), pair.chain, pair.key)
 
 
 def downstream_socket(termination: Termination, http: bool, settings: RenderSettings) -> Fields:
