@@ -113,3 +113,19 @@ def test_keys_that_share_their_reads_still_rerun_alone(graph):
     assert (graph.size, rate.is_read("tax")) == (0, False)
     calls_after(graph, prices, "tea", 1)
     assert calls_after(graph, rate, "tax", 3) == 1
+
+
+def test_keys_that_share_most_of_their_reads_rerun_for_any_of_them(graph):
+    fees, stock = filled(graph, tax=1, post=2, wrap=3), filled(graph, leaf=10, plum=20, grain=30)
+    goods = filled(graph, tea="leaf", jam="plum", rye="grain")
+    totals = graph.map(goods, lambda _, raw: stock.get(raw) + sum(map(fees.get, ("tax", "post", "wrap"))))
+    assert calls_after(graph, stock, "plum", 21) == 1
+    assert calls_after(graph, goods, "tea", "plum") == 1
+    assert calls_after(graph, stock, "leaf", 11) == 0
+    with graph.dry_run(goods, "jam", "leaf", graph.depth, 0):
+        assert totals.get("jam") == 17
+    assert calls_after(graph, fees, "post", 12) == 3
+    assert dict(totals.items()) == {"tea": 37, "jam": 37, "rye": 46}
+    for key in "tea", "jam", "rye":
+        calls_after(graph, goods, key, None)
+    assert (graph.size, fees.is_read("tax"), stock.is_read("plum")) == (0, False, False)
