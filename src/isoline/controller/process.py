@@ -1,7 +1,6 @@
 """The controller's parts, the order in which they start, and how they stop."""
 
 import asyncio
-import ctypes
 import logging
 import os
 import signal
@@ -28,6 +27,7 @@ from isoline.controller.envoys.workloads import Workloads
 from isoline.controller.ingest.contents import Contents
 from isoline.controller.ingest.intake import Intake, watched_kinds
 from isoline.controller.ingest.ordering import Ordering
+from isoline.controller.memory import return_free_memory, tune_memory
 from isoline.controller.observe.health import serve_health
 from isoline.controller.observe.metrics import Metrics
 from isoline.controller.observe.notices import (
@@ -60,11 +60,9 @@ from isoline.xds.delta.server import GRPC_OPTIONS, DiscoveryServer
 
 log = logging.getLogger(__name__)
 
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
-
 
 async def serve_until_signalled(config: Config, access: Access) -> None:
-    _keep_heap_small()
+    tune_memory()
     if ":" in os.environ.get("POD_IPS", ""):  # The cluster has IPv6.
         config = replace(config, mesh=replace(config.mesh, ipv6=True))
     async with Client(access) as client:
@@ -79,14 +77,6 @@ async def serve_until_signalled(config: Config, access: Access) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop)
         with suppress(asyncio.CancelledError):
             await running
-
-
-def _keep_heap_small() -> None:
-    """By default glibc gives each thread a heap, and each large table that grows leaves a hole in one."""
-    with suppress(AttributeError):  # Another C library.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 64 << 10)
-        mallopt(_M_ARENA_MAX, 1)
 
 
 class Controller:
@@ -218,6 +208,7 @@ class Controller:
         await self._reconciler.compile_first()
         tasks.create_task(self._reconciler.run())
         tasks.create_task(self._leader_link.run())
+        tasks.create_task(return_free_memory())
         if self._webhook:
             tasks.create_task(self._webhook.serve())
         for fleet in self._fleets:

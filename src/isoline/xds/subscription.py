@@ -68,7 +68,7 @@ class Subscription:
                 self.adopt(Resource(name, version, b""))
                 self.opaque.add(name)
         self.stale.update(versions)
-        self.awaited -= versions.keys()
+        self.awaited = self.awaited.difference(versions)
 
     def subscribe(self, names: Iterable[str]) -> None:
         for name in map(sys.intern, names):  # One copy for all proxies.
@@ -141,6 +141,8 @@ class Subscription:
     def send(self, changes: dict[str, Resource | None]) -> list[Response]:
         self.answered = True
         self.awaited.difference_update(changes)
+        if not self.awaited:
+            self.awaited.clear()  # A set that has been large stays large, and slow to walk.
         if not (self.maybe_applied or self._retrying):
             return [self._dispatch(changes)]
         alone = (self.maybe_applied.keys() | self._retrying) & changes.keys()

@@ -22,6 +22,8 @@ from isoline.identity import Ref
 
 __all__ = ["ObjectMeta", "Problem", "ProblemKind", "Resource"]
 
+_ref = functools.lru_cache(maxsize=64)(Ref)  # One copy for all that a stage builds from an object.
+
 
 class ObjectMeta(Record, frozen=True, kw_only=True):
     """Holds nothing that a status write changes, so that such a write yields an equal record."""
@@ -99,7 +101,7 @@ class Resource(Record, frozen=True, kw_only=True):
 
     @property
     def ref(self) -> Ref:
-        return Ref(self.kind, self.metadata.namespace, self.metadata.name)
+        return _ref(self.kind, self.metadata.namespace, self.metadata.name)
 
     @classmethod
     def group_version(cls, version: str | None = None) -> str:

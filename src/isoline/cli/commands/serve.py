@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import importlib
 import logging
 import os
 from pathlib import Path
@@ -42,6 +43,7 @@ def serve(
     # gRPC reads this as it loads. Otherwise it writes lines of its own, in neither of our formats.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     with gc_paused():
+        _import_aiohttp()
         from isoline.controller.process import serve_until_signalled
 
     try:
@@ -59,3 +61,16 @@ def serve(
     except Exception:
         log.exception("Stopping because of a bug. The Envoys keep their last configuration.")
         raise SystemExit(1) from None
+
+
+def _import_aiohttp() -> None:
+    """It loads the system's CA file twice, for TLS contexts that we never use. That takes 60 ms and 2 MB."""
+    usual = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        importlib.import_module("aiohttp")
+    finally:
+        if usual is None:
+            del os.environ["SSL_CERT_FILE"]
+        else:
+            os.environ["SSL_CERT_FILE"] = usual

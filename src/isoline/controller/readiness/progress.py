@@ -23,8 +23,8 @@ from isoline.xds.progress import PendingChange, RefusalReport, condensed
 Span = tuple[int, int]
 """The object's first change that some Envoy may still lack, and its last change."""
 
-_NEGLIGIBLE_SECONDS = 0.001
-_REST_PER_WORK = 9
+_NEGLIGIBLE_SECONDS = 0.0005
+_REST_PER_WORK = 19
 _LONGEST_REST = 0.2
 
 
