@@ -45,6 +45,7 @@ _OTHERS_SECONDS = 30
 _OTHERS_BEHIND = not_ready(_PENDING, "Sidecars in other namespaces do not serve this generation yet")
 _OTHERS_REFUSE = not_ready(_REFUSED, "Sidecars in other namespaces refuse it: see the controller's log")
 _PRODUCED = replace(SERVED, message="Sidecars serve this generation, except any stuck in other namespaces")
+_GIVE_WAY_SECONDS = 0.02  # A change reaches the proxies first, and one review then covers all its ACKs.
 _MAX_NAMED = 5
 _REVIEWS_AT_A_TIME = 200
 _LONGEST_REFUSAL = 1000
@@ -153,6 +154,7 @@ class Readiness:
         self._changed = set()
         try:
             while await self._wake.wait():
+                await asyncio.sleep(_GIVE_WAY_SECONDS)
                 self._wake.clear()
                 changed, self._changed, started = self._changed, set(), time.thread_time()
                 for gateway in changed:
