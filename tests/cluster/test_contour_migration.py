@@ -11,7 +11,7 @@ from tests.support.cluster import PATIENCE, eventually
 from tests.support.docs import examples
 from tests.support.documents import flatten
 from tests.support.ingress import host, ingress, path, simple_proxy
-from tests.support.site import Installation, helm
+from tests.support.site import Installation, run_helm
 
 SHADOW_VALUES = examples("contour-migration.md")[0]
 OUR_CRDS = crd.definitions(crd.HTTPPROXY_GROUP)
@@ -19,12 +19,6 @@ OUR_CRDS = crd.definitions(crd.HTTPPROXY_GROUP)
 (CONTOURS_CRD,) = (each for each in OUR_CRDS if each["spec"]["names"]["kind"] == "ExtensionService")
 CONTOURS_ADDRESS = {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}
 SHARED = ("httpproxy/web", "ingress/web")
-
-
-def run_helm(*arguments, stdin=""):
-    done = helm(*arguments, stdin=stdin)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def crds(cluster, group):

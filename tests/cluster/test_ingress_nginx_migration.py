@@ -11,15 +11,9 @@ from tests.support.cluster import eventually
 from tests.support.controller import ISOLINE
 from tests.support.documents import document
 from tests.support.ingress import host, ingress, ingress_class, path
-from tests.support.site import Installation, helm
+from tests.support.site import Installation, run_helm
 
 OLD_ADDRESS = {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}
-
-
-def run_helm(*arguments, stdin=""):
-    done = helm(*arguments, stdin=stdin)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from tests.support.documents import flatten
 from tests.support.ingress import host, ingress, path, simple_proxy
 from tests.support.load import Load
 from tests.support.pki import Certificate, client_context
-from tests.support.site import Installation, helm, parents_of
+from tests.support.site import Installation, parents_of, run_helm
 
 VALUES = f"""
 image: {{tag: {last_release.COMMIT}}}
@@ -66,18 +66,13 @@ spec:
 """
 
 
-def run_helm(*arguments, stdin=""):
-    done = helm(*arguments, "--wait", stdin=stdin)
-    assert done.returncode == 0, done.stderr
-
-
 @pytest.fixture
 def installed(cluster):
     chart = last_release.checkout() / "charts/isoline"
-    run_helm("install", "isoline", chart, "--create-namespace", "--values=-", stdin=VALUES)
+    run_helm("install", "isoline", chart, "--create-namespace", "--values=-", "--wait", stdin=VALUES)
     yield Installation(cluster)
     cluster.delete("gateway/edge")
-    run_helm("uninstall", "isoline")
+    run_helm("uninstall", "isoline", "--wait")
     cluster.delete("namespace/isoline-system")
     cluster.kubectl("delete", f"--filename={CHART}/crds")
 
@@ -145,7 +140,14 @@ def test_no_request_fails_and_all_that_was_stored_carries_over(cluster, namespac
             eventually(lambda target=target, status=status: caller(stack, *target)()[1] == status)
         with Load(*(caller(stack, *target) for target in expected)) as load:
             cluster.kubectl("apply", "--server-side", "--force-conflicts", f"--filename={CHART}/crds")
-            run_helm("upgrade", "isoline", CHART, "--reset-then-reuse-values", f"--set=image.tag={VERSION}")
+            run_helm(
+                "upgrade",
+                "isoline",
+                CHART,
+                "--reset-then-reuse-values",
+                f"--set=image.tag={VERSION}",
+                "--wait",
+            )
             eventually(lambda: images_of(cluster) == {VERSION}, timeout=300)
     assert set(load.fates) == {(name + at, status) for (_, name, at, _), status in expected.items()}, (
         load.fates

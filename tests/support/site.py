@@ -34,6 +34,12 @@ def helm(*arguments, stdin=""):
     return subprocess.run(command, input=stdin, capture_output=True, text=True)
 
 
+def run_helm(*arguments, stdin=""):
+    done = helm(*arguments, stdin=stdin)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 def parents_of(cluster, resource):
     return cluster.get(resource).get("status", {}).get("parents", [])
 
