@@ -126,6 +126,9 @@ rules:
   - apiGroups: [kuadrant.io]
     resources: [authpolicies, ratelimitpolicies]
     verbs: [list, watch]
+  - apiGroups: [gateway.kgateway.dev]
+    resources: [trafficpolicies]
+    verbs: [list, watch]
   {{- if not $config.shadow }}
   - apiGroups: [networking.k8s.io]
     resources: [ingresses/status]

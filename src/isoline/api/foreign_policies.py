@@ -128,6 +128,13 @@ class RateLimitPolicy(ForeignPolicy, frozen=True, kw_only=True):
     plural = "ratelimitpolicies"
 
 
+class TrafficPolicy(ForeignPolicy, frozen=True, kw_only=True):
+    group = "gateway.kgateway.dev"
+    versions = ("v1alpha1",)
+    plural = "trafficpolicies"
+    harmless = frozenset({"autoHostRewrite", "compression", "cors", "retry", "timeouts", "urlRewrite"})
+
+
 FOREIGN_POLICIES: tuple[type[ForeignPolicy], ...] = (
     SecurityPolicy,
     EnvoyExtensionPolicy,
@@ -136,4 +143,5 @@ FOREIGN_POLICIES: tuple[type[ForeignPolicy], ...] = (
     AuthorizationPolicy,
     AuthPolicy,
     RateLimitPolicy,
+    TrafficPolicy,
 )

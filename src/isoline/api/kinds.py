@@ -50,7 +50,5 @@ KINDS: tuple[type[Resource], ...] = (
 READ_KINDS = (*KINDS, *FOREIGN_POLICIES)
 """With other products' policies, which get no status and no validation."""
 
-WATCHED_KINDS = READ_KINDS
-
 BY_KIND: dict[str, type[Resource]] = {resource.kind: resource for resource in READ_KINDS}
 """A `Ref` has no group, so no two of our kinds may share a name."""

@@ -69,6 +69,7 @@ def test_a_listener_that_loses_a_conflict_closes_nothing(site):
 
 
 ON_ADMIN = target("HTTPRoute", "admin")
+KGATEWAY = {"kind": "TrafficPolicy", "version": "gateway.kgateway.dev/v1alpha1"}
 
 
 @pytest.mark.parametrize(
@@ -88,6 +89,7 @@ ON_ADMIN = target("HTTPRoute", "admin")
         ),
         (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, rateLimit={}), [500, 500]),
         (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, requestBuffer={}), [500, 500]),
+        (security(**KGATEWAY, targetRefs=[ON_ADMIN], extAuth={}), [500, 500]),
     ],
 )
 def test_a_policy_on_a_route_closes_the_rules_that_it_covers(site, policy, expected):
@@ -113,6 +115,7 @@ EVERYWHERE = {"kind": "HTTPRoute", "namespaces": {"from": "All"}}
         (security(kind="ClientTrafficPolicy", targetRef=target("Gateway", "isoline"), http3={}), ["warning"]),
         (early_headers(add=[{"name": "x-via", "value": "edge"}]), ["warning"]),
         (security(kind="BackendTrafficPolicy", targetRef=ON_ADMIN, retry={}), ["warning"]),
+        (security(**KGATEWAY, targetRefs=[ON_ADMIN], retry={}), ["warning"]),
     ],
 )
 def test_any_other_policy_closes_nothing(site, policy, told):

@@ -247,3 +247,15 @@ def test_the_pre_commit_hook_checks_the_whole_folder(check):
     assert CliRunner().invoke(main, command).exit_code == 1
     check(service("app"), file="other.yaml")
     assert CliRunner().invoke(main, command).exit_code == 0
+
+
+def test_a_policy_of_an_unknown_kind_is_reported_if_it_targets_what_we_serve(check):
+    def unknown(name, target):
+        targets = [{"group": "gateway.networking.k8s.io", "kind": "HTTPRoute", "name": target}]
+        return document("example.org/v1", "LoginPolicy", name, spec={"targetRefs": targets})
+
+    site = gateway(), service("app"), route("shop", rule("app"))
+    findings = json.loads(check(site, unknown("on-ours", "shop"), unknown("on-none", "x")).stdout)["findings"]
+    (told,) = (each for each in findings if each["object"].startswith("LoginPolicy"))
+    assert (told["object"], told["field"]) == ("LoginPolicy/default/on-ours", "spec.targetRefs")
+    assert "no effect on HTTPRoute/default/shop" in told["message"]

@@ -270,6 +270,7 @@ ATTACHMENTS = {
     "a policy's authority": ([APP], [d.document("v1", "ConfigMap", "ca"), f.tls_policy()], ROUTE),
     "a route after its grant": ([FAR_BACKEND], [FAR_POLICY, GRANT], FAR_ROUTE),
     "a grant after its route": ([FAR_BACKEND, FAR_ROUTE], [FAR_POLICY], GRANT),
+    "a global limit after its grant": ([], [GRANT], p.policy(rateLimitPolicy={"global": {}})),
     "a delegation": ([FAR_SECRET], [DELEGATION], INGRESS),
     "a namespace": ([APP, SELECTIVE], [NAMESPACE], ROUTE),
 }

@@ -6,7 +6,7 @@ import yaml
 
 from deploy.generate import CHART, CRDS, HTTPPROXY_CRDS, MANIFESTS
 from isoline.api import crd
-from isoline.api.kinds import WATCHED_KINDS
+from isoline.api.kinds import READ_KINDS
 from isoline.config.keys import load_config
 from isoline.controller.envoys.node_addresses import NODES
 from isoline.controller.envoys.workloads import RESOURCES
@@ -56,7 +56,7 @@ def test_every_field_of_our_crds_is_described():
 
 
 def test_the_roles_show_exactly_what_the_controller_watches():
-    watched = {(kind.group, kind.plural) for kind in WATCHED_KINDS}
+    watched = {(kind.group, kind.plural) for kind in READ_KINDS}
     watched |= {
         (each.api_version.rpartition("/")[0], each.plural)
         for each in (*RESOURCES.values(), DEFINITIONS, NODES)

@@ -15,6 +15,7 @@ from isoline.api.gateway.gateway import Gateway, GatewayClass
 from isoline.api.schema.resource import Resource
 from isoline.cli import inputs, options
 from isoline.cli.main import InputError, gc_paused
+from isoline.cli.unread_policies import UnreadPolicies
 from isoline.compile.compiler import compile_model
 from isoline.compile.objects import Objects
 from isoline.compile.settings import CompileSettings
@@ -59,8 +60,10 @@ def check(
         raise click.UsageError("--crds validates files: give a PATH.")
     crd_check = CrdCheck(crds) if crds else None
     in_files: list[dict[str, Any]] = []
+    unread = UnreadPolicies()
 
     def inspect(file: str, document: Document) -> None:
+        unread.inspect(file, document)
         if crd_check:
             crd_check.inspect(file, document)
         if from_nginx:
@@ -68,7 +71,7 @@ def check(
 
     with gc_paused():
         base = inputs.read_base(**source, workloads=from_nginx)
-        given, move = inputs.Input(base, paths, inspect if crd_check or from_nginx else None), None
+        given, move = inputs.Input(base, paths, inspect), None
         if from_nginx:
             from isoline.cli.ingress_nginx import Move
 
@@ -98,7 +101,7 @@ def check(
     if given.base.config:
         inputs.warn_of_absent_extensions(given.base.config, objects)
 
-    found = diagnostics.of_findings(findings, given, objects)
+    found = [*diagnostics.of_findings(findings, given, objects), *unread.warnings(model)]
     if crd_check:
         place = attrgetter("file", "object", "field", "severity")
         told = set(map(place, found))

@@ -9,15 +9,13 @@ from isoline.compile.settings import USUAL_CONFIG_MAP, CompileSettings
 from isoline.identity import INGRESS_CONTROLLER, Ref
 from isoline.incremental import Graph
 
-_UNCLASSED = ""
+_UNCLASSED, _USUAL_CLASS = "", "nginx"
 
 
 class IngressClasses:
     def __init__(self, graph: Graph, objects: Objects, settings: CompileSettings) -> None:
         self._settings, self._objects = settings, objects
         self._names = {DEFAULT_CLASS, *settings.contour.class_names}
-        self._without_class = set(settings.contour.class_names if settings.ingress_nginx.config_map else ())
-        """These count as ingress-nginx's while they lack an IngressClass, so the ConfigMap still protects."""
         self._taken = graph.group(objects.of(IngressClass), self._names_taken_by)
         """By class name: whether each IngressClass that takes it is ingress-nginx's."""
         self._by_is_nginx = graph.group(self._taken, lambda _, taken: [(any(taken.values()), True)])
@@ -26,14 +24,15 @@ class IngressClasses:
         """The one that is named, or else the usual one if it exists and a class of ingress-nginx is ours."""
         if named := self._settings.ingress_nginx.config_map:
             return named
-        is_used = self._by_is_nginx.get(True) and self._objects.find(USUAL_CONFIG_MAP)
-        return USUAL_CONFIG_MAP if is_used else None
+        is_used = self._by_is_nginx.get(True) or self._lacks_class(_USUAL_CLASS)
+        return USUAL_CONFIG_MAP if is_used and self._objects.find(USUAL_CONFIG_MAP) else None
 
     def nginx_class(self, ingress: Ingress) -> Ref | None:
         """Unlike Contour, ingress-nginx lets the field outrank the annotation."""
         name = ingress.spec.ingress_class_name or class_of(ingress.metadata, None) or _UNCLASSED
-        if self._taken.get(name) is None and name in self._without_class:
-            return Ref(IngressClass.kind, "", name)
+        is_meant = self._settings.ingress_nginx.config_map or name == _USUAL_CLASS
+        if is_meant and self._lacks_class(name) and self.nginx_config_map():
+            return Ref(IngressClass.kind, "", name)  # So that the ConfigMap still protects.
         return min((ref for ref, is_nginx in (self._taken.get(name) or {}).items() if is_nginx), default=None)
 
     def is_plain(self, ingress: Ingress) -> bool:
@@ -44,6 +43,9 @@ class IngressClasses:
         if (taken := self._taken.get(name)) is not None:
             return not any(taken.values())
         return settings.all_classes or name in self._names or (name == _UNCLASSED and settings.from_files)
+
+    def _lacks_class(self, name: str) -> bool:
+        return name in self._settings.contour.class_names and self._taken.get(name) is None
 
     def _names_taken_by(self, ref: Ref, ingress_class: IngressClass) -> Iterator[tuple[str, bool]]:
         controller = ingress_class.spec.controller

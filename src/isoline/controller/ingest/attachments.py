@@ -59,6 +59,8 @@ class Attachments:
                 yield from self._of_references(ref, record, former)
                 yield from self._of_parents(ref, record, former)
                 yield from self._of_bundles(record)
+                if _has_global_limit(record):  # Its service may be in any namespace.
+                    yield Scope(ReferenceGrant.kind)
                 for namespace in self._policies.namespaces(record, former, changes):
                     yield Scope(RoutePolicy.kind, namespace)
                 if self._opens_backends(ref, record, former, ref in named):
@@ -147,6 +149,11 @@ class Attachments:
 def _attached_to(record: Resource | None) -> dict[object, Ref]:
     """An object's parents or targets, keyed by the reference as written, with its section or port."""
     return {each.holder: each.ref for each in attachments(record)} if record else {}
+
+
+def _has_global_limit(record: Resource) -> bool:
+    limits = record.spec.rate_limit_policy if isinstance(record, RoutePolicy) else None
+    return bool(limits and limits.global_)
 
 
 def _has_selector(parent: Resource | None) -> bool:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from isoline.api.decode import decode_json
-from isoline.api.kinds import BY_KIND, KINDS, WATCHED_KINDS
+from isoline.api.kinds import BY_KIND, KINDS, READ_KINDS
 from isoline.api.kubernetes.core import (
     SERVICE_NAME_LABEL,
     UNREAD_SECRET_TYPES,
@@ -36,7 +36,7 @@ _UNSHARED_KINDS = frozenset({"GatewayClass", "Gateway", "ListenerSet"})
 
 
 def watched_kinds() -> list[WatchedKind]:
-    return [_watched(cls) for cls in WATCHED_KINDS]
+    return [_watched(cls) for cls in READ_KINDS]
 
 
 def _watched(cls: type[Resource]) -> WatchedKind:

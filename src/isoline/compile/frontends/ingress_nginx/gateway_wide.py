@@ -49,7 +49,9 @@ class ConfigMaps:
         names, findings, source = self._inputs.settings.ingress_nginx, Findings(), None
         if ref == self._inputs.ingress_classes.nginx_config_map():
             settings = self._settings_of(ref)
-            findings, source = Findings([*settings.errors], [*settings.warnings]), settings.client_address
+            findings = Findings([*settings.errors], [*settings.warnings])
+            # It decides whom every API's routes believe, so it must have been asked for.
+            source = settings.client_address if names.config_map else None
         ports = [
             claim
             for transport, name in ((Transport.TCP, names.tcp_services), (Transport.UDP, names.udp_services))

@@ -7,10 +7,11 @@ import ssl
 import pytest
 
 from tests.support.client import exchange
-from tests.support.documents import backend, gateway, listener
+from tests.support.documents import backend, gateway, listener, route
 from tests.support.live import Live, eventually
 from tests.support.nginx_controller import CLASS, NAMED, UNNAMED, app, config_map
 from tests.support.pki import Certificate
+from tests.support.policies import policy, ruled
 from tests.support.servers import stream_fate, udp_flow
 
 USUAL = "ingress-nginx/ingress-nginx-controller"
@@ -34,6 +35,17 @@ def test_a_missing_config_map_closes_every_ingress_until_it_is_there(live):
     live.put(config_map(worker_processes="4"))
     assert live.get().fate == "app"
     assert live.findings("Ingress/web") == live.findings("ConfigMap/edge/controller") == []
+
+
+def test_the_usual_config_map_protects_without_the_class_and_makes_no_other_route_believe_a_client():
+    other = route("other", ruled("app"), hostnames=["other.org"], parentRefs=[{"name": "isoline"}])
+    inside = policy(ipAllowPolicy=[{"source": "Remote", "cidr": "10.0.0.0/8"}])
+    with Live(**UNNAMED) as live:
+        site = gateway(name="isoline"), live.backends("app"), app(), other, inside
+        live.become(site, config_map(USUAL, use_forwarded_headers="true"))
+        assert live.get().fate == 503
+        live.put(CLASS)
+        assert live.get("other.org", headers={"x-forwarded-for": "10.1.1.1"}).fate == 403
 
 
 def test_the_usual_config_map_needs_a_name_only_if_it_holds_a_protection():
