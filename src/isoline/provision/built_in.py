@@ -1,6 +1,7 @@
 """How the built-in Envoys' objects differ from a Gateway's."""
 
-from ipaddress import ip_address
+import itertools
+from ipaddress import ip_address, ip_network
 
 from isoline.api.isoline.parameters import ParametersSpec, ServicePolicy
 from isoline.api.isoline.service_keys import is_acted_on
@@ -27,11 +28,23 @@ def as_built_in(objects: dict[str, Json], is_closed: bool) -> dict[str, Json]:
     return objects
 
 
+def source_ranges(gateway: Proxy, parameters: ParametersSpec, built_in: ServicePolicy) -> tuple[str, ...]:
+    """The clients that both Services admit. Empty if neither names any, or if they have none in common."""
+    own, theirs = built_in.source_ranges or (), service_policy(gateway, parameters).source_ranges or ()
+    if not (own and theirs):
+        return own or theirs
+    pairs = itertools.product(*([ip_network(one, strict=False) for one in each] for each in (own, theirs)))
+    common = (max(pair, key=lambda each: each.prefixlen) for pair in pairs if pair[0].overlaps(pair[1]))
+    return tuple(dict.fromkeys(map(str, common)))
+
+
 def what_makes_private(gateway: Proxy, parameters: ParametersSpec, built_in: ServicePolicy) -> list[str]:
     """The settings of the default Gateway that may keep out clients whom the built-in Service would admit."""
-    if gateway.built_in or built_in.type == "ClusterIP" or built_in.source_ranges:
+    if gateway.built_in or built_in.type == "ClusterIP":
         return []
-    policy = service_policy(gateway, parameters)
+    policy, has_ranges = service_policy(gateway, parameters), built_in.type != "NodePort"
+    if has_ranges and policy.source_ranges and {*policy.source_ranges} == {*(built_in.source_ranges or ())}:
+        return []  # The built-in Service's ranges alone may predate the Gateway.
     if policy.type not in (None, "LoadBalancer"):
         return [] if policy.type == built_in.type else [f"type {policy.type}"]
     # Providers' keys are too many to tell which of them make a load balancer internal.
@@ -41,6 +54,6 @@ def what_makes_private(gateway: Proxy, parameters: ParametersSpec, built_in: Ser
     found += [f"address {each}" for each in gateway.addresses if not ip_address(each).is_global]
     if policy.load_balancer_class not in (None, built_in.load_balancer_class):
         found.append("loadBalancerClass")
-    if policy.source_ranges and built_in.type == "NodePort":
+    if policy.source_ranges and not (has_ranges and source_ranges(gateway, parameters, built_in)):
         found.append("sourceRanges")
     return found

@@ -12,8 +12,7 @@ from isoline.controller.envoys.workloads import Workloads
 from isoline.identity import Ref
 from isoline.kube.client import Client, Json, Selection
 from isoline.model.gateways import Proxy, ProxyPort, Transport
-from isoline.provision.built_in import as_built_in, what_makes_private
-from isoline.provision.manifests import service_policy
+from isoline.provision.built_in import as_built_in, source_ranges, what_makes_private
 from isoline.provision.metadata import BUILT_IN, owning_gateway, workload_name
 from isoline.provision.pod import BuiltInPods, Installation
 from isoline.trust.tokens import Account
@@ -91,14 +90,14 @@ class BuiltInEnvoys(Workloads):
         closed_for = what_makes_private(gateway, parameters, own)
         if closed_for and closed_for != self._closed_for:
             log.warning(
-                "Service %s serves nobody, since %s may be private (%s). To open it, set "
-                "builtInEnvoy.parameters.servicePolicy.sourceRanges in the chart.",
+                "Service %s serves nobody, since %s may be private (%s). To open it, give that "
+                "Gateway and the chart's builtInEnvoy.parameters the same servicePolicy.sourceRanges.",
                 self._name,
                 gateway.gateway,
                 ", ".join(closed_for),
             )
         self._closed_for = closed_for
-        ranges = own.source_ranges or service_policy(gateway, parameters).source_ranges
+        ranges = source_ranges(gateway, parameters, own) or own.source_ranges
         return replace(own, source_ranges=ranges)
 
     def _is_own(self, live: Json, proxy: Proxy) -> bool:
