@@ -225,21 +225,19 @@ def test_a_rule_that_merges_past_its_routes_policy_stays():
     assert [*result.of("SecurityPolicy")] == ["default/rule"]
 
 
-def test_selectors_become_lists_of_at_most_sixteen():
+def test_selectors_become_lists_of_at_most_sixteen_unless_the_policy_protects():
     routes = [d.route(f"r{number}", d.rule("a")) for number in range(17)] + [d.route("team/r", d.rule("a"))]
     for each in routes:
         each["metadata"]["labels"] = {"tier": "staff"}
     selector = {"kind": "HTTPRoute", "matchLabels": {"tier": "staff"}, "namespaces": {"from": "All"}}
-    policy = security("p", targetSelectors=[selector], jwt=JWT)
-    result = convert(SITE, routes, policy)
+    setting = security("p", targetSelectors=[selector], timeout={"http": {"requestTimeout": "5s"}})
+    result = convert(SITE, routes, setting | {"kind": "BackendTrafficPolicy"})
     assert [len(each["targetRefs"]) for each in specs(result).values()] == [16, 1]
-    assert "list of the 17 in the input" in result.report
-    source = {"group": "gateway.envoyproxy.io", "kind": "SecurityPolicy", "namespace": "default"}
-    grant = d.gateway_api(
-        "ReferenceGrant", "team/g", to=[{"group": d.GROUP, "kind": "HTTPRoute"}], **{"from": [source]}
-    )
-    for given in [SITE, policy], [SITE, routes, grant, policy]:
-        assert [*convert(given).of("SecurityPolicy")] == ["default/p"]
+    assert "can only become a fixed list" in result.report
+    for given in [], routes:
+        result = convert(SITE, given, security("p", targetSelectors=[selector], jwt=JWT))
+        assert ([*result.of("SecurityPolicy")], specs(result)) == (["default/p"], {})
+        assert "can only become a fixed list" in result.report
 
 
 def test_an_address_list_is_carried_only_with_the_way_to_find_the_address():

@@ -33,6 +33,7 @@ class Draft:
     ref: Ref
     given: Given
     targets: list[Target] = field(default_factory=list)
+    selectors: list[Origin] = field(default_factory=list)
     merges: bool = False
     """Whether it adds to an outer policy of its kind. Otherwise it replaces that."""
     spec: Document = field(default_factory=dict)

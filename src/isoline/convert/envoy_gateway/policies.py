@@ -230,6 +230,9 @@ class _Converter:
         is_security = draft.ref.kind == SecurityPolicy.kind
         if not draft.targets:
             refuse("targets nothing in the input")
+        for origin in draft.selectors:
+            message = "can only become a fixed list, which would miss whatever is labelled later"
+            draft.lose(warning(origin, message), draft.protects)
         for target in draft.targets:
             if target.ref.kind not in TARGET_KINDS:
                 message = f"targets {target}, which a RoutePolicy cannot"

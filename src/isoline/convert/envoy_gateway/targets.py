@@ -31,10 +31,8 @@ class Topology:
             if each and each.group in _GROUPS
         ]
         for position, selector in enumerate(spec.target_selectors):
-            selected = [Target(ref) for ref in self._selected(selector, draft.ref)]
-            message = f"becomes a list of the {len(selected)} in the input; add any other to targetRefs"
-            draft.warn(draft.origin.at("targetSelectors", position), message)
-            found += selected
+            draft.selectors.append(draft.origin.at("targetSelectors", position))
+            found += map(Target, self._selected(selector, draft.ref))
         return list(dict.fromkeys(found))
 
     def _selected(self, selector: TargetSelector, policy: Ref) -> Iterator[Ref]:
