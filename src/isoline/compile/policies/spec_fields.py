@@ -27,6 +27,8 @@ _SETTINGS = {*_REPLACED, "cookieRewritePolicies", "grpcPolicy", "compatibilityPo
     "pathRewritePolicy",
 }
 """Any other field counts as a protection, so a new one fails closed."""
+_DISPENSABLE = _SETTINGS - {"corsPolicy", "cookieRewritePolicies"}
+"""Without those two, a looser outer CORS policy would apply, or a cookie would lose `Secure`."""
 
 
 def protections(spec: RoutePolicySpec) -> set[str]:
@@ -44,7 +46,7 @@ def without_errors(
             return None
         if key in ("requestHeadersPolicy", "responseHeadersPolicy"):
             continue  # `header_entries.py` has left out the entry.
-        if key in _SETTINGS:
+        if key in _DISPENSABLE:
             spec = replace(spec, **{_FIELDS[key].name: _FIELDS[key].default})
         elif key not in _ATTACHMENT and path[:1] != ("metadata",):
             return None

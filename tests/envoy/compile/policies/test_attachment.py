@@ -218,6 +218,19 @@ def test_a_bad_header_entry_spoils_no_other(live):
     assert all(each in found for each in ("set[0].value", "set[1]"))
 
 
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"corsPolicy": {"allowOrigin": ["https://a.example.com"], "allowMethods": ["GET"], "maxAge": 600}},
+        {"cookieRewritePolicies": [{"name": "session", "secure": True}, {"name": "idle"}]},
+    ],
+    ids=["cors", "cookies"],
+)
+def test_an_error_that_could_loosen_what_browsers_allow_closes(live, spec):
+    site(live, attached(**spec))
+    assert fates(live) == [500] * 3
+
+
 def test_an_error_that_could_let_a_clients_header_through_closes(live):
     site(live)
     for spec in (
