@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from isoline.analyze.diff.differences import Difference, Side
+from isoline.analyze.diff.redaction import redacted
 from isoline.analyze.explain.causes import Cause
 from isoline.analyze.explain.explain import Explanation, Outcome
 from isoline.analyze.simulate.features import PROTECTIONS, Feature
@@ -70,6 +71,7 @@ def explanation_document(explanation: Explanation, sources: Sources) -> Document
 
 
 def difference_document(difference: Difference, old: Sources, new: Sources) -> Document:
+    difference = redacted(difference)
     example, (first, hostname), caller = difference.example, difference.places[0], ""
     if first.gateway.kind == MESH:
         caller = f" --from {first.gateway.namespace or ancestor_of(first, hostname).namespace}"

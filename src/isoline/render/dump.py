@@ -1,6 +1,5 @@
 """A Gateway's resources as Envoy's JSON, with secrets redacted."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -9,12 +8,11 @@ from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 from google.protobuf.json_format import MessageToDict
 
 from isoline.model.matching.hostnames import broader
+from isoline.model.redaction import REDACTED, is_public, without_queries
 from isoline.render.filters import filter_list
 from isoline.render.listeners.internal_listeners import CREDENTIALS_PREFIX
 from isoline.render.output import Kind, Part, Resource, RouteTable, Update, assemble
 from isoline.render.protos import Fields
-
-REDACTED = "[redacted]"
 
 _SECTIONS = {
     Kind.LISTENER: "listeners",
@@ -30,11 +28,6 @@ _SECTIONS = {
 _PUBLIC_BYTES = ("certificate_chain", "trusted_ca", "crl")
 """Any other inline bytes are withheld, so that a new use of a Secret is redacted by default."""
 _NAMED_VALUES = ("header", "headers", "initial_metadata", "query_parameters")
-_PUBLIC_NAME = re.compile(
-    ":.+|host|content-type|origin|upgrade|vary|access-control-.+|x-request-start|x-isoline-.+", re.I
-)
-"""Any other header or query parameter may hold a credential."""
-_QUERY = re.compile(r"(?<=\?).+")
 
 
 def dump(whole: Update, hostname: str | None = None) -> dict[str, list[Fields]]:
@@ -75,14 +68,14 @@ def _redacted(value: Any, field: str = "") -> Any:
     if isinstance(value, list):
         return [_redacted(each, field) for each in value]
     if field == "uri" and isinstance(value, str):
-        return _QUERY.sub(REDACTED, value)
+        return without_queries(value)
     if not isinstance(value, dict):
         return value
     if "inline_bytes" in value and field not in _PUBLIC_BYTES:
         return {"inline_bytes": REDACTED}
     if field == "context_extensions":
         return dict.fromkeys(sorted(value), REDACTED)
-    if field in _NAMED_VALUES and not _PUBLIC_NAME.fullmatch(value.get("key") or value.get("name") or ""):
+    if field in _NAMED_VALUES and not is_public(value.get("key") or value.get("name") or ""):
         value = value | {each: REDACTED for each in ("value", "string_match") if each in value}
     # Protobuf yields a map's entries in another order on every run.
     names = sorted(value, key=lambda name: (name not in ("@type", "name"), name))

@@ -8,7 +8,8 @@ import yaml
 from click.testing import CliRunner
 
 from isoline.cli.main import main
-from isoline.render.dump import REDACTED, dump
+from isoline.model.redaction import REDACTED
+from isoline.render.dump import dump
 from tests.support import httpproxy as h
 from tests.support.api_server import ApiServer, in_event_loop
 from tests.support.controller import ISOLINE, write_kubeconfig

@@ -244,7 +244,7 @@ def test_a_renamed_gateway_is_compared_with_its_former_self(write):
 
 
 def test_a_change_between_refusals_is_one_line(write):
-    site = i.ingress("shop", i.host("shop.example.com", i.path("a", "/a")))
+    site = i.ingress("shop", i.host("shop.example.com", i.path("a", "/a", "Exact")))
     old, new = write("old.yaml", BASICS[1:]), write("new.yaml", BASICS[1:], site)
     line = (
         "shop.example.com:80: connection refused -> 403 (no WebSockets), as for http://shop.example.com/ -H"
@@ -256,11 +256,26 @@ def test_a_change_between_refusals_is_one_line(write):
     assert f"\n\n#### {heading}\n\n- `{line}" in isoline("diff", old, new, "-o", "markdown").stdout
 
 
+@pytest.mark.parametrize("output", ["text", "markdown", "json"])
+def test_diff_shows_that_a_credential_changed_and_never_the_credential(write, output):
+    def site(name, secret):
+        sets = filter_("RequestHeaderModifier", set=pairs(authorization=f"Bearer {secret}", **{name: secret}))
+        match = {"headers": pairs(x_api_key=secret, tier="gold"), "queryParams": pairs(token=secret)}
+        return write(
+            f"{name}.yaml", BASICS, route("r", rule("a", filters=[sets]), rule("b", matches=[match]))
+        )
+
+    text = isoline("diff", site("old", "s3cret1"), site("new", "s3cret2"), "-o", output).stdout
+    assert "s3cret" not in text
+    assert "set new: [redacted], with a different value for authorization" in text
+    assert "tier: gold" in text
+
+
 def test_markdown_keeps_text_as_text_and_fits_a_comment(write):
-    marked = rule("a", filters=[filter_("RequestHeaderModifier", set=pairs(x="`` @team <b>"))])
+    marked = rule("a", filters=[filter_("RequestHeaderModifier", set=pairs(vary="`` @team <b>"))])
     old, new = write("old.yaml", BASICS, route("r", rule("a"))), write("new.yaml", BASICS, route("r", marked))
     assert (
-        "- gains request headers: ``` set x: `` @team <b> ```\n"
+        "- gains request headers: ``` set vary: `` @team <b> ```\n"
         in isoline("diff", old, new, "-o", "markdown").stdout
     )
     many = [route(f"r{n}", rule("b", f"/{'x' * 200}{n}")) for n in range(150)]

@@ -7,14 +7,17 @@ from typing import NamedTuple
 import msgspec
 
 from isoline.analyze.simulate import features
-from isoline.analyze.simulate.features import POLICY, PROTECTIONS, UNORDERED, Feature
+from isoline.analyze.simulate.features import POLICY, PROTECTIONS, UNORDERED, Feature, Withheld
 from isoline.analyze.simulate.requests import Request
 from isoline.analyze.simulate.rewriting import changed_path, location
 from isoline.analyze.simulate.routing import Candidate, Lookup, Refusal
 from isoline.analyze.simulate.targets import Target, targets
 from isoline.identity import Ref
 from isoline.model.gateways import Stream
+from isoline.model.policies.forward_auth import ForwardAuth
+from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.record import Record
+from isoline.model.redaction import without_queries
 from isoline.model.rules import Forward, Redirect, Respond, Rule
 from isoline.model.tables import Model
 from isoline.model.upstreams import Upstream
@@ -114,8 +117,8 @@ def changes(old: list[Branch], new: list[Branch]) -> tuple[Change, ...]:
 def _of_rule(
     model: Model, gateway: Ref, rule: Rule, candidate: Candidate, request: Request
 ) -> Iterator[Branch]:
-    filters = tuple(features.filters(rule))
-    own = (*filters, *features.header_changes(rule, None))
+    filters = tuple(map(_without_queries, features.filters(rule)))
+    own = (*filters, *features.header_changes(rule, None, redacts=True))
     match rule.action:
         case Redirect(status) as redirect:
             target = location(redirect, rule.match, request, candidate.known_hostname)
@@ -133,6 +136,11 @@ def _of_rule(
                 yield _to(each, 503 if rule.match.grpc_only else 500, (*filters, *settings))
 
 
+def _without_queries(feature: Feature) -> Feature:
+    names_a_url = isinstance(feature.value, JwtAuthn | ForwardAuth)
+    return feature._replace(text=without_queries(feature.text)) if names_a_url else feature
+
+
 def _sending(rule: Rule, forward: Forward, target: Target, request: Request) -> Iterator[Feature]:
     source = forward.handling.host_from_header
     host = forward.host or (source and f"the value of {source}") or target.backend.host
@@ -140,7 +148,7 @@ def _sending(rule: Rule, forward: Forward, target: Target, request: Request) -> 
         yield Feature("host rewrite", f"to {host}", host)
     if (path := changed_path(request.path, forward.path, rule.match)) != request.path:
         yield Feature("path rewrite", f"to {path}", path)
-    yield from features.header_changes(rule, target.backend)
+    yield from features.header_changes(rule, target.backend, redacts=True)
     yield from features.forwarding(forward)
 
 
@@ -194,10 +202,26 @@ def _joined(name: str, branch: Branch) -> Feature:
 
 
 def _change(aspect: str, old: Feature | None, new: Feature | None) -> Change:
+    if old and new and (headers := _with_other_values(old, new)):
+        return Change(aspect, old.text, f"{new.text}, with a different value for {', '.join(headers)}")
     if old and new and old.text == new.text:
         fields = ", ".join(dict.fromkeys(_differing_fields(old.value, new.value))) or "contents"
         return Change(aspect, old.text, f"{new.text}, with different {fields.replace('_', ' ')}")
     return Change(aspect, old.text if old else None, new.text if new else None)
+
+
+def _with_other_values(old: Feature, new: Feature) -> list[str]:
+    before, after = set(_withheld(old.value)), set(_withheld(new.value))
+    on_both_sides = {each.header for each in before} & {each.header for each in after}
+    return sorted(on_both_sides & {each.header for each in before ^ after})
+
+
+def _withheld(value: object) -> Iterator[Withheld]:
+    if isinstance(value, Withheld):
+        yield value
+    elif isinstance(value, tuple | frozenset):
+        for each in value:
+            yield from _withheld(each)
 
 
 def _differing_fields(old: object, new: object, name: str | None = None) -> Iterator[str]:

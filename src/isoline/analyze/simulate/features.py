@@ -12,6 +12,7 @@ from isoline.model.policies.base import Policy, Role, policy_kinds
 from isoline.model.policies.compression import Compression
 from isoline.model.policies.cookie_rewrite import CookieRewrite
 from isoline.model.record import sorted_set
+from isoline.model.redaction import REDACTED, is_public
 from isoline.model.rules import (
     LOST_TRIES,
     NO_CHANGES,
@@ -41,6 +42,13 @@ class Feature(NamedTuple):
     """Equal for two spellings of one behaviour."""
     source: AppliedPolicy | None = None
     """Only `explain` fills this in."""
+
+
+class Withheld(NamedTuple):
+    """A header's value that is compared, and never shown."""
+
+    header: str
+    value: str
 
 
 def of_policy(policy: Policy, sources: Sequence[AppliedPolicy] = ()) -> Feature:
@@ -122,11 +130,11 @@ def rewrites(request: Request, sent: Request) -> Iterator[Feature]:
         yield Feature("path rewrite", f"{request.path} to {sent.path}", sent.path)
 
 
-def header_changes(rule: Rule, backend: Backend | None) -> Iterator[Feature]:
+def header_changes(rule: Rule, backend: Backend | None, redacts: bool = False) -> Iterator[Feature]:
     own = backend or Backend(None)
     if backend:
-        yield from _headers("request headers", own.request_headers.then(rule.request_headers))
-    yield from _headers("response headers", own.response_headers.then(rule.response_headers))
+        yield from _headers("request headers", own.request_headers.then(rule.request_headers), redacts)
+    yield from _headers("response headers", own.response_headers.then(rule.response_headers), redacts)
     if cookies := rule.policies.of(CookieRewrite) + own.cookies:
         in_order = tuple(sorted(cookies, key=lambda cookie: cookie.name))
         yield Feature(CookieRewrite.label, "; ".join(each.describe() for each in in_order), in_order)
@@ -193,7 +201,7 @@ def _retry(retry: Retry) -> Feature:
     return Feature("retries", f"up to {retry.attempts} on {causes}", retry)
 
 
-def _headers(name: str, changes: HeaderChanges) -> Iterator[Feature]:
+def _headers(name: str, changes: HeaderChanges, redacts: bool) -> Iterator[Feature]:
     written = {header: header_text(value) for header, value in changes.set}
     additions = [
         (
@@ -206,11 +214,15 @@ def _headers(name: str, changes: HeaderChanges) -> Iterator[Feature]:
         if header in written or header in changes.remove:
             written[header] = ",".join(filter(None, (written.get(header), value)))
     added = sorted((each for each in additions if each[0] not in written), key=lambda each: each[0])
+    withheld = tuple(
+        Withheld(*each) for each in (*sorted(written.items()), *added) if redacts and not is_public(each[0])
+    )
+    hidden = {each.header: REDACTED for each in withheld}
     parts = [
         *(f"remove {header}" for header in sorted(set(changes.remove) - written.keys())),
-        *(f"set {header}: {value}" for header, value in sorted(written.items())),
-        *(f"add {header}: {value}" for header, value in added),
+        *(f"set {header}: {hidden.get(header, value)}" for header, value in sorted(written.items())),
+        *(f"add {header}: {hidden.get(header, value)}" for header, value in added),
     ]
     variables = frozenset(header for header, value in changes.set + changes.add if not isinstance(value, str))
     if parts:
-        yield Feature(name, "; ".join(parts), (tuple(parts), variables))
+        yield Feature(name, "; ".join(parts), (tuple(parts), variables, withheld))

@@ -12,7 +12,8 @@ from isoline.compile.settings import ContourSettings
 from isoline.compile.unused import Unused
 from isoline.identity import GATEWAY_CONTROLLER
 from isoline.model.policies.login import Login
-from isoline.render.dump import REDACTED, dump
+from isoline.model.redaction import REDACTED
+from isoline.render.dump import dump
 from tests.support.credentials import secret
 from tests.support.documents import backend, gateway, gateway_api, listener, route, rule, service
 from tests.support.features import grant
