@@ -56,6 +56,8 @@ class PolicyLayer(Record, frozen=True):
     """Clients must present a certificate, so plain HTTP is redirected."""
     broken: bool = False
     """A protection was asked for and cannot be built, so the rules answer 500."""
+    lacks_addresses: bool = False
+    """It is broken, and its IP list cannot be read."""
     is_default: bool = False
     """For a Gateway's or a port's layer: a host's layer replaces it instead of adding to it."""
     applied: tuple[AppliedPolicy, ...] = ()
@@ -147,7 +149,7 @@ class RuleClaim(Record, frozen=True):
     excluded: tuple[Conflict, ...] = ()
     """If there are any, the claim only keeps the host from the wildcards of the losers' namespaces."""
     seniority: Seniority | None = None
-    """Of a route that is attached to a listener, and not to another route."""
+    """Of the object, unless it is a route that is attached to another route."""
 
 
 class StreamClaim(Record, frozen=True):

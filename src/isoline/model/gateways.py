@@ -192,6 +192,10 @@ class ConflictKind(enum.Enum):
     ROUTE_KIND = "has no effect on a port that has {}, since GRPCRoute outranks HTTPRoute"
     TLS = "loses this host's TLS connections to {}"
     CLIENT_VALIDATION = "answers 500 over TLS, because {} validates clients in another way"
+    TLS_VERSION = "answers 500 over TLS, because {} allows an older version of TLS"
+    NO_CERTIFICATE = "is not served over TLS without a tls entry, since {} is in another namespace"
+    CLOSED_BY_ADDRESSES = "is closed, because the IP list of {}, which is older, has an error"
+    ADDRESSES = "is covered by the IP list of {}, which is older"
     PROTECTIONS = "is covered by the host-wide policies of {}"
     OTHER_NAMESPACE = "is not covered by the host-wide protections of {}, which is in another namespace"
     REGEX_LIMIT = "is refused: its namespace is over the limit on regular expressions for this host"
@@ -227,6 +231,8 @@ class Conflict(Record, frozen=True):
     @property
     def is_error(self) -> bool:
         return self.kind in (
+            ConflictKind.TLS_VERSION,
+            ConflictKind.CLOSED_BY_ADDRESSES,
             ConflictKind.REGEX_LIMIT,
             ConflictKind.COPY_LIMIT,
             ConflictKind.INCLUDED_COPY_LIMIT,

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from isoline.identity import Ref
 from isoline.model.gateways import Host
 from isoline.model.login_paths import login_rules
 from isoline.model.matching.hostnames import is_wildcard
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
-from isoline.model.matching.path_escapes import in_either_case, literal_pattern
+from isoline.model.matching.path_escapes import in_either_case, literal_pattern, prefix_pattern
 from isoline.model.matching.regex_syntax import without_queries
 from isoline.model.matching.spellings import SEPARATOR, spellings
+from isoline.model.other_cases import OtherCases
 from isoline.model.preflights import with_preflights, with_weighted_groups
 from isoline.model.record import Record
 from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Respond, RouteKind, Rule
@@ -47,12 +49,16 @@ class Route(Record, frozen=True):
     """Conditions in addition to `match`."""
     response_headers: HeaderChanges = NO_CHANGES
     """For a refusal."""
+    before: Match | None = None
+    """For the rule's path in another case: the broader match whose requests alone are refused."""
 
     @property
     def match(self) -> Match:
         """A property, since the regex for other spellings is slow to build and rendering often needs none."""
         if self.rule is None:
             return self.base_match
+        if self.before:
+            return _in_other_cases(self.rule, self.before)
         return _other_spellings(self.rule) if self.kind is RouteKind.OTHER_SPELLING else self.rule.match
 
 
@@ -69,6 +75,7 @@ _HIDDEN_DOT_SEGMENT = Route(
 )
 """Envoy has removed the plain dot segments. A backend that decodes these would leave the matched path."""
 
+_EVERY_PATH = ("", "/", ".*", "/.*")
 _IS_UPGRADE = (ValueMatch("upgrade", ValueKind.PRESENT, ""),)
 
 
@@ -86,14 +93,19 @@ def _with_headers(routes: Iterator[Route], host: Host) -> Iterator[Route]:
 
 def _host_routes(hostname: str, host: Host) -> Iterator[Route]:
     yield from _entry_checks(hostname, host)
-    if is_protected := refuses_hidden_dots(host):
+    if (is_protected := has_protections(host)) or _publishes_a_part(host):
         yield _HIDDEN_DOT_SEGMENT
+    other_cases = OtherCases()
+    if is_protected:
         yield from (Route(RouteKind.LOGIN, rule, (rule,)) for rule in login_rules(host))
     # Envoy's own per-route upgrade setting would not do: it is read before a request has fallen through.
     if no_upgrades := refuses_all_upgrades(host):
         yield Route(RouteKind.NO_UPGRADES, headers=_IS_UPGRADE)
     for rule, weighted_group in with_weighted_groups(with_preflights(host.rules)):
         action = rule.action
+        if is_protected:
+            for protected, broader in other_cases.guards_before(weighted_group):
+                yield Route(RouteKind.OTHER_SPELLING, protected, before=broader)
         if isinstance(action, Forward) and not (action.handling.websockets or no_upgrades):
             yield Route(RouteKind.NO_UPGRADES, rule, headers=_IS_UPGRADE)
         if rule.redirect:
@@ -180,6 +192,20 @@ def _other_spellings(rule: Rule) -> Match:
     return replace(match, method=None, headers=(*match.headers, any_case))
 
 
+def _in_other_cases(rule: Rule, broader: Match) -> Match:
+    match = _other_spellings(rule)
+    return replace(
+        match,
+        path=f"(?i:{match.path})",
+        also=prefix_pattern(broader) if broader.path else match.also,
+        method=broader.method,
+        headers=tuple(dict.fromkeys(match.headers + broader.headers)),
+        query=tuple(dict.fromkeys(match.query + broader.query)),
+        grpc_only=match.grpc_only or broader.grpc_only,
+        one_label_of=match.one_label_of or broader.one_label_of,
+    )
+
+
 def _spelled_path(rule: Rule) -> tuple[PathKind, str] | None:
     """The rule's own path, if there is more than one way to spell it."""
     match = rule.match
@@ -195,7 +221,21 @@ def _parent_regex(rule: Rule) -> str | None:
     return parent.path if parent and parent.path_kind is PathKind.REGEX else None
 
 
-def refuses_hidden_dots(host: Host) -> bool:
+def _publishes_a_part(host: Host) -> bool:
+    """Whether a hidden `..` could reach a path of a backend that the host does not publish."""
+    partial, whole = set[tuple[Ref, int]](), set[tuple[Ref, int]]()
+    for rule in host.rules:
+        match, action = rule.match, rule.action
+        if not isinstance(action, Forward) or match.path_kind is PathKind.EXACT:
+            continue
+        if match.path not in _EVERY_PATH or action.path:
+            partial.update(rule.services())
+        elif not (match.method or match.headers or match.query or match.grpc_only):
+            whole.update(rule.services())
+    return not partial <= whole
+
+
+def has_protections(host: Host) -> bool:
     return host.before_protected or any(rule.is_protected for rule in host.rules)
 
 

@@ -70,7 +70,8 @@ def test_a_host_wide_protection_closes_the_other_ingresses_of_that_host(site, an
         ingress("sibling", host(HOST, *paths), host("other.org", path("a")), tls=tls("tls", HOST)),
         ingress("team/shop", host(HOST, path("b", "/shop"))),
     )
-    assert site.fates("/admin", "/", "/shop", CHALLENGE) == [500, 500, 500, "c"]
+    of_team = "b" if "server-snippet" in annotation else 500
+    assert site.fates("/admin", "/", "/shop", CHALLENGE) == [500, 500, of_team, "c"]
     assert site.fates("/", CHALLENGE, tls=True) == [500, 500]
     assert site.get("other.org").fate == "a"
     (finding,) = site.findings("Ingress/sibling")

@@ -60,6 +60,9 @@ def setting(**headers):
     return [filter_("RequestHeaderModifier", set=pairs(**headers))]
 
 
+PARTIAL = rule("auth", "/zz")
+"""With it, both sides refuse hidden dot segments."""
+
 REFACTORINGS = {
     "renamed": (shop(rule("a")), shop(rule("a", name="main"), name="store")),
     "split up": (shop(rule("a", "/a"), rule("b")), [shop(rule("b"), name="one"), shop(rule("a", "/a/"))]),
@@ -70,7 +73,10 @@ REFACTORINGS = {
     "weights scaled": (shop(split(a=1, b=2)), shop(split(b=200, a=100))),
     "idle backend": (shop(rule("a")), shop(split(a=5, b=0))),
     "regex for prefix": (shop(rule("a", "/a")), shop(at("a", "/a(/.*)?"))),
-    "regex for exacts": (shop(at("a", "/v1", "/v2", type_="Exact")), shop(at("a", "^/v[12]$"))),
+    "regex for exacts": (
+        shop(at("a", "/v1", "/v2", type_="Exact"), PARTIAL),
+        shop(at("a", "^/v[12]$"), PARTIAL),
+    ),
     "regex respelt": (shop(at("a", r"/\d+")), shop(at("a", "/[0-9][[:digit:]]*"))),
     "headers reordered": (
         shop(rule("a", filters=setting(x="1", y="2"))),
@@ -88,7 +94,7 @@ REFACTORINGS = {
         ),
     ),
     "host spelt out": (route("all", rule("a")), [route("all", rule("a")), shop(rule("a"))]),
-    "unreachable rule": (shop(rule("a")), shop(rule("a"), at("b", "/a//b", "/a/\\.\\./b"))),
+    "unreachable rule": (shop(rule("a"), PARTIAL), shop(rule("a"), PARTIAL, at("b", "/a//b", "/a/\\.\\./b"))),
     "listeners renamed": (
         [gateway(https("one", hostname="*.example.com"), https("two")), shop(rule("a"))],
         [gateway(https("any"), https("wide", hostname="*.example.com")), shop(rule("a"))],
@@ -139,7 +145,7 @@ def test_an_example_meets_every_condition_and_avoids_the_rules_before():
         "queryParams": pairs(q="1"),
         "headers": [{"type": "RegularExpression", "name": "X-V", "value": "v[2-9]"}],
     }
-    kept = at("a", "/a", "/a/", type_="Exact"), rule("a")
+    kept = at("a", "/a", "/a/", type_="Exact"), rule("a"), PARTIAL
     ((example, _),) = summary(shop(*kept), shop(*kept, rule("b", matches=[narrow])))
     assert example == "-X PUT 'http://shop.example.com/a/x?q=1' -H 'x-v: v2'"
 
@@ -176,10 +182,9 @@ def test_a_protection_that_goes_with_its_route_is_not_lost():
 
 
 def test_a_guard_is_one_entry_however_many_rules_are_behind_it():
-    rules = [rule("a", f"/{number}") for number in range(5)]
+    rules = [rule("a"), *(rule("a", f"/{number}") for number in range(5))]
     found = compare(shop(*rules), shop(*rules, rule("a", "/admin", filters=[external_auth()])))
-    answers = sorted(each.changes[0].new for each in found if not each.is_refusal)
-    assert answers == ["400 (hidden dot segment)", "default/a:80"]
+    assert [each.changes[0].new for each in found].count("400 (hidden dot segment)") == 1
 
 
 def test_refusals_come_last_and_each_kind_once_for_all_hosts_and_rules():
@@ -267,21 +272,22 @@ def test_hosts_that_change_alike_share_an_entry_and_the_others_cost_no_search():
     (found,) = compare([hosts, route("all", rule("a"))], [hosts, route("all", rule("b"))])
     assert len(found.places) == 51
     regions.regions.cache_clear()
-    assert len(compare(hosts, hosts[1:])) == 1
+    assert [each.is_refusal for each in compare(hosts, hosts[1:])] == [False, True]
     assert regions.regions.cache_info().misses == 1
 
 
 def test_many_protected_paths_on_one_host_are_not_too_intricate():
     guarded = [rule("a", f"/{name}/admin", filters=[external_auth()]) for name in "abcdefghijklmn"]
-    assert summary(shop(*guarded, rule("a")), shop(*guarded, rule("b"))) == [
-        ("http://shop.example.com/", ("answer", "default/a:80", "default/b:80"))
+    assert summary(shop(*guarded, rule("auth")), shop(*guarded, rule("b"))) == [
+        ("http://shop.example.com/", ("answer", "default/auth:80", "default/b:80"))
     ]
+    assert len(summary(shop(*guarded, rule("a")), shop(*guarded, rule("b")))) == 1 + len(guarded)
     ((example, _),) = summary(shop(*guarded), shop(*guarded, at("b", "/x;[^/]*%2f")))
     assert example == "'http://shop.example.com/x;%2f'"
 
 
 def test_matches_too_intricate_to_compare_count_as_a_difference():
-    (found,) = compare(shop(rule("a")), shop(rule("a"), at("b", "/.*a.{20}")))
+    (found,) = compare(shop(rule("a"), PARTIAL), shop(rule("a"), at("b", "/.*a.{20}"), PARTIAL))
     assert (found.example, found.changes[0].aspect, found.new.origin.field) == (
         None,
         "undecided",

@@ -55,12 +55,13 @@ def of_refusal(
         case Refusal.NOT_FOUND:
             return _not_found(router, key, lookup, request)
         case Refusal.HIDDEN_DOT_SEGMENT:
-            host = winner.hostname
-            text = f"{host} has protected rules, and a backend could read a dot segment into this path"
+            text = "a backend could read a dot segment into this path, and leave the paths of its rule"
             return Cause(text, "Send the path without escaped slashes around its dots.")
         case Refusal.OTHER_SPELLING:
             text = "a backend could read this request as a protected rule's, which it must not get around"
-            return Cause(text, "Spell the path and the method as that rule does, without ;parameters.")
+            return Cause(
+                text, "Spell the path and the method as that rule does, in its case and without ;parameters."
+            )
         case Refusal.NO_UPGRADES:
             fix = (
                 "Set enableWebsockets on an HTTPProxy's route, or annotate an Ingress with websocket-routes."

@@ -246,7 +246,13 @@ class DefaultGateway:
                     hostname = claim.hostname
                     rules = _for_one_label(rules, hostname)
                     rule_claim = RuleClaim(
-                        None, specificity(hostname), rules, claim.semantics, claim.host_layer, claim.fallback
+                        None,
+                        specificity(hostname),
+                        rules,
+                        claim.semantics,
+                        claim.host_layer,
+                        claim.fallback,
+                        seniority=claim.seniority,
                     )
                     yield HostKey(port, hostname), (rule_claim,)
 

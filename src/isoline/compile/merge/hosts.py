@@ -15,7 +15,12 @@ from isoline.compile.merge.attached_policies import Attached, with_attached, wit
 from isoline.compile.merge.copy_limits import CopyLimits
 from isoline.compile.merge.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.merge.grpc_translation import with_translated_rules
-from isoline.compile.merge.layers import under_listener_limit, with_layers, with_listener_layer
+from isoline.compile.merge.layers import (
+    solves_challenges,
+    under_listener_limit,
+    with_layers,
+    with_listener_layer,
+)
 from isoline.compile.merge.listeners import (
     HostListeners,
     ResolvedListener,
@@ -26,14 +31,15 @@ from isoline.compile.merge.listeners import (
 from isoline.compile.merge.regex_limits import within_regex_limits
 from isoline.compile.merge.settings import with_settings
 from isoline.incremental import Graph, Table
-from isoline.model.gateways import Conflict, ConflictKind, Host, HostKey, PortKey
+from isoline.model.gateways import Conflict, ConflictKind, Host, HostKey, PortKey, TLSVersions
 from isoline.model.matching.hostnames import ANY_HOST, broader, is_wildcard
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.record import Origin
-from isoline.model.routes import refuses_hidden_dots
+from isoline.model.routes import has_protections
 from isoline.model.rules import NO_CHANGES, WHOLE, Forward, Respond, RouteKind, Rule, closed_answer
 
 _Members = Mapping[Any, tuple[RuleClaim, ...]]
+_UNMET = (ConflictKind.CLIENT_VALIDATION, ConflictKind.TLS_VERSION)
 _APPLIED = attrgetter("applied")
 
 
@@ -89,6 +95,7 @@ class Hosts:
         listeners = self._listeners.of_host(key, excluded)
         claims = _admitted(claims, listeners)
         owner = listeners.owner
+        conflicts: list[Conflict] = []
         if (
             owner
             and owner.claim.http
@@ -105,11 +112,10 @@ class Hosts:
                 # An unknown host gets 404, as Gateway API wants, or 421 if all listeners are implicit.
                 return Host((), None, False, chains=() if port.socket.has_listeners else (ANY_HOST,))
             if tls:
-                claims = self._over_tls(key, claims, listeners.exact, excluded)
+                claims = self._over_tls(key, claims, listeners.exact, excluded, conflicts)
         if not claims and listeners.exact is None and key.hostname != ANY_HOST:
             return None
 
-        conflicts: list[Conflict] = []
         attached = self._listeners.attached(key.port, listeners)
         layer = self._listeners.own_layer(key.port, listeners)
         rules = ordered_rules(claims, layers, layer, attached, tls, conflicts)
@@ -127,7 +133,7 @@ class Hosts:
             rules = with_listener_layer(layer, rules, falls_through, conflicts)
         if any(map(_APPLIED, rules)):
             rules = tuple(map(with_settings, rules))
-        wants_fallback = (owner and owner.claim.fallback) or any(claim.fallback for claim in claims)
+        wants_fallback = (owner and owner.claim.fallback) or _wants_fallback(claims, listeners.exact)
         has_fallback = wants_fallback and not listeners.verifies_clients
         chains = tuple(dict.fromkeys((listeners.chain, ANY_HOST))) if has_fallback else (listeners.chain,)
         return Host(
@@ -143,13 +149,30 @@ class Hosts:
         )
 
     def _over_tls(
-        self, key: HostKey, claims: list[RuleClaim], exact: ResolvedListener | None, excluded: Collection[str]
+        self,
+        key: HostKey,
+        claims: list[RuleClaim],
+        exact: ResolvedListener | None,
+        excluded: Collection[str],
+        conflicts: list[Conflict],
     ) -> list[RuleClaim]:
         """What is left of the claims on a TLS port, where some need the host's own certificate."""
         if exact and exact.has_implicit:
-            unmet = (each for each in exact.conflicts if each.kind is ConflictKind.CLIENT_VALIDATION)
+            unmet = (each for each in exact.conflicts if each.kind in _UNMET)
             namespaces = {each.loser.ref.namespace for each in unmet}
-            return [_closed(each) if _namespace(each) in namespaces else each for each in claims]
+            ranks, certified = self._listeners.asking_for_tls(key, excluded)
+            served = []
+            for each in claims:
+                semantics, namespace = each.semantics, _namespace(each)
+                is_guest = semantics.needs_own_certificate and not semantics.reserves_host
+                if is_guest and semantics.rank not in ranks and namespace not in certified:
+                    origins = (rule.origin for rule in each.rules if not solves_challenges(rule))
+                    conflicts += (
+                        Conflict(one, exact.claim.origin, ConflictKind.NO_CERTIFICATE) for one in origins
+                    )
+                    each = replace(each, rules=())
+                served.append(_closed(each) if namespace in namespaces else each)
+            return served
         if self._listeners.lacks_certificate(key, excluded):
             # Dropping these rules would send their requests to a wildcard.
             return [_closed(each) if each.semantics.needs_own_certificate else each for each in claims]
@@ -228,6 +251,14 @@ def _namespace(claim: RuleClaim) -> str | None:
     return claim.rules[0].namespace if claim.rules else None
 
 
+def _wants_fallback(claims: list[RuleClaim], exact: ResolvedListener | None) -> bool:
+    """That chain allows older versions of TLS, so only the namespace that refuses them can open it."""
+    termination = exact and exact.claim.termination
+    if exact and termination and termination.versions.minimum > TLSVersions().minimum:
+        claims = [each for each in claims if _namespace(each) == exact.claim.origin.ref.namespace]
+    return any(each.fallback for each in claims)
+
+
 def _closed(claim: RuleClaim) -> RuleClaim:
     return replace(claim, rules=tuple(map(closed, claim.rules)))
 
@@ -239,11 +270,11 @@ def _is_wildcard_with_listener_routes(key: HostKey, members: _Members) -> bool |
 
 def _is_protected_wildcard(key: HostKey, host: Host) -> bool | None:
     if key.hostname == ANY_HOST:  # False would hide no broader host, but would merge every host again.
-        return refuses_hidden_dots(host) or None
+        return has_protections(host) or None
     """Every host under a wildcard reads this, so an open one that falls through leaves no entry."""
     if not is_wildcard(key.hostname):
         return None
-    return refuses_hidden_dots(host) or (None if host.falls_through else False)
+    return has_protections(host) or (None if host.falls_through else False)
 
 
 def _with_404_for_one_label(rules: tuple[Rule, ...], wildcard: str) -> tuple[Rule, ...]:

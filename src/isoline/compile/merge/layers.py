@@ -28,14 +28,16 @@ def with_layers(
 
     `outer` has the Gateway's layers and then the port's. The policies of an outer layer come first.
     """
-    host_layers = [(each.semantics, each.host_layer) for each in claims if each.host_layer]
-    host_layers.sort(key=lambda pair: (pair[0].rank, pair[1].origin.ref))
+    host_layers = [(each, each.host_layer) for each in claims if each.host_layer]
+    host_layers.sort(key=lambda pair: (pair[0].semantics.rank, pair[1].origin.ref))
     for claim in claims:
         applied = claim.semantics.applies_host_layer
-        inner = [layer for source, layer in host_layers if not (applied and source == claim.semantics)]
+        inner = [pair for pair in host_layers if not (applied and pair[0].semantics == claim.semantics)]
         for rule in claim.rules:
             has_host_layer = applied
-            for layer in reversed(inner):
+            for source, layer in reversed(inner):
+                if layer.origin.ref.namespace != rule.namespace and _is_newcomer(claim, source):
+                    rule = _behind_addresses(layer, rule, tls, conflicts)
                 covered = _within(layer, rule, tls)
                 if layer.origin.ref.namespace == rule.namespace:
                     if (covered.action, covered.policies) != (rule.action, rule.policies):
@@ -105,6 +107,27 @@ def solves_challenges(rule: Rule) -> bool:
 def for_challenges_only(rule: Rule) -> Rule:
     """Its backend may serve protected paths too, which a hidden `..` in a challenge would reach."""
     return replace(rule, leads_to_protected=True)
+
+
+def _is_newcomer(claim: RuleClaim, root: RuleClaim) -> bool:
+    """A route that a listener has admitted is none: Gateway API says what it gets."""
+    if claim.listener_hostname or not (claim.seniority and root.seniority):
+        return False
+    return root.seniority < claim.seniority
+
+
+def _behind_addresses(layer: PolicyLayer, rule: Rule, tls: bool, conflicts: list[Conflict]) -> Rule:
+    """Of a host's protections, only its IP list shows its owner nothing of another namespace's requests."""
+    addresses = layer.policies.only(AddressFilter)
+    if not (addresses or layer.lacks_addresses):
+        return rule
+    if not tls and solves_challenges(rule):
+        return for_challenges_only(rule)
+    if layer.lacks_addresses:
+        conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.CLOSED_BY_ADDRESSES))
+        return closed(rule)
+    conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.ADDRESSES))
+    return replace(rule, policies=addresses.then(rule.policies))
 
 
 def _within(layer: PolicyLayer, rule: Rule, tls: bool) -> Rule:

@@ -14,7 +14,15 @@ from msgspec.structs import replace
 from isoline.compile.claims import AttachedPolicy, Claims, ListenerClaim, PolicyLayer, RuleClaim, Socket
 from isoline.compile.merge.tls_precedence import AttachedRoute, overruled
 from isoline.incremental import Graph, Table
-from isoline.model.gateways import ClientValidation, Conflict, ConflictKind, HostKey, PortKey, Stream
+from isoline.model.gateways import (
+    ClientValidation,
+    Conflict,
+    ConflictKind,
+    HostKey,
+    PortKey,
+    Stream,
+    TLSVersions,
+)
 from isoline.model.matching.hostnames import ANY_HOST, broader
 from isoline.model.record import Origin, Record
 
@@ -110,6 +118,12 @@ class ResolvedListeners:
             not each.serving for each in _implicit(self._claims.listener_claims.members(key), excluded)
         )
 
+    def asking_for_tls(self, key: HostKey, excluded: Collection[str]) -> tuple[set[int | str], set[str]]:
+        """The ranks of the APIs, and the namespaces, that have an implicit listener for this host."""
+        implicit = _implicit(self._claims.listener_claims.members(key), excluded)
+        ranks = {rank for each in implicit for rank in each.rank[:1]}
+        return ranks, {each.origin.ref.namespace for each in implicit}
+
     def _choose_declared(self, key: HostKey, members: Mapping[Any, ListenerClaim]) -> ListenerClaim | None:
         declared = [each for each in members.values() if not each.implicit]
         if serving := next((each for each in declared if each.serving), None):
@@ -131,7 +145,7 @@ class ResolvedListeners:
         conflicts = []
         for wildcard in broader(key.hostname):
             for claim in self._serving_implicit(HostKey(key.port, wildcard)):
-                if wildcard == hostname and not _validation(claim):
+                if wildcard == hostname and not _validation(claim) and _minimum(claim) <= _minimum(owner):
                     continue  # The owner overrules all else.
                 oldest = min(self._routes(key), default=None)
                 if oldest and oldest.ref.namespace != claim.origin.ref.namespace:
@@ -196,6 +210,17 @@ class ResolvedListeners:
             for each in implicit
             if each.origin in losers and _validation(each) not in (None, _validation(winner))
         )
+        if winner.termination:
+            versions = winner.termination.versions
+            least = max(_minimum(each) for each in (winner, *implicit) if each.origin not in losers)
+            if least > versions.minimum:
+                versions = replace(versions, minimum=least, maximum=max(least, versions.maximum))
+                winner = replace(winner, termination=replace(winner.termination, versions=versions))
+            conflicts += tuple(
+                Conflict(each.origin, losers[each.origin], ConflictKind.TLS_VERSION)
+                for each in implicit
+                if _minimum(each) > versions.minimum
+            )
         if owner is None or first is None or winner.termination is None:
             return winner, conflicts
 
@@ -264,6 +289,10 @@ def _implicit(claims: Iterable[ListenerClaim], excluded: Collection[str]) -> lis
 
 def _validation(claim: ListenerClaim) -> ClientValidation | None:
     return claim.termination.client_validation if claim.termination else None
+
+
+def _minimum(claim: ListenerClaim) -> str:
+    return (claim.termination.versions if claim.termination else TLSVersions()).minimum
 
 
 def _excluding_rules(exclusion: _Exclusion, _: object) -> Iterator[tuple[HostKey, tuple[RuleClaim, ...]]]:

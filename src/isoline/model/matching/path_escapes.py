@@ -51,6 +51,10 @@ def literal_pattern(path: str) -> str:
     return in_either_case(re.escape(path))
 
 
+def prefix_pattern(match: Match) -> str:
+    return literal_pattern(match.path) + _ENDINGS[match.path_kind]
+
+
 def path_pattern(match: Match) -> str | None:
     """The regex that Envoy needs for the match's path, or None if a plain comparison will do."""
     if match.path_kind is PathKind.REGEX:

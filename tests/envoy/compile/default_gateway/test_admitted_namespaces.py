@@ -93,12 +93,16 @@ def assert_needs_a_certificate(live, hostname):
 @pytest.mark.parametrize("created", [2019, NEW])
 @pytest.mark.parametrize("policies", POLICIES)
 @pytest.mark.parametrize(("shop", "kind"), [("a route", "HTTPRoute"), ("an Ingress", "Ingress")])
-def test_a_roots_policies_cover_its_own_namespace_alone(live, shop, kind, policies, created):
+def test_a_roots_policies_cover_no_other_namespace_but_for_its_ip_list_on_a_newer_ingress(
+    live, shop, kind, policies, created
+):
     own = ingress("team/own", host(HOST, path("guest", "/own")))
     serve(live, shop, [guest_root(HOST, created, **POLICIES[policies]), own])
-    assert answers(live) == ["shop", "shop"]
+    is_behind_list = (kind, created) == ("Ingress", 2019) and "ipAllowPolicy" in POLICIES[policies]
+    assert answers(live) == [fate(live, HOST, "/guest") if is_behind_list else "shop"] * 2
     assert {fate(live, HOST, "/guest"), fate(live, HOST, "/own")} <= {403, 500}
-    assert any("is not covered by" in each for each in live.findings(f"{kind}/shop"))
+    told = "the IP list of" if is_behind_list else "is not covered by"
+    assert any(told in each for each in live.findings(f"{kind}/shop"))
 
 
 @pytest.mark.parametrize("hostname", [HOST, WILDCARD])
@@ -139,3 +143,44 @@ def test_a_newcomer_does_not_lift_a_wildcards_client_validation_from_its_namespa
     own = route("team/own", rule("guest", "/guest"), hostnames=[HOST], parentRefs=parents, created=OLD)
     serve(live, shop, [guest_root(WILDCARD, OLD, tls=VALIDATES), own], created=NEW)
     assert_needs_a_certificate(live, HOST)
+
+
+@pytest.mark.parametrize("shop", SHOPS)
+def test_a_newcomer_is_not_served_below_the_version_of_tls_that_it_wants(live, shop):
+    serve(live, shop, CONNECTIONS["TLS versions"](HOST))
+    assert answers(live, "/guest") == [301, 500]
+    assert any("allows an older version" in each for each in live.findings("HTTPProxy/team/guest"))
+
+
+def test_the_stricter_version_of_tls_wins_within_a_namespace(live):
+    serve(live, "an Ingress", [guest_root(FREE, tls={"secretName": "tls"}), guest_ingress(FREE)])
+    assert fate(live, FREE, "/guest", tls=True) == "guest"
+    assert handshake(live, FREE, ssl.TLSVersion.TLSv1_2) is None
+
+
+@pytest.mark.parametrize(("namespace", "over_tls"), [("default", "guest"), ("team", "shop")])
+def test_a_roots_certificate_serves_only_its_own_namespaces_ingresses(live, namespace, over_tls):
+    login = ingress(f"{namespace}/login", host(FREE, path("shop", "/guest/login")), created=2022)
+    serve(
+        live, "an Ingress", [guest_root(FREE, tls={"secretName": "tls"}), login, live.backends("team/shop")]
+    )
+    assert answers(live, "/guest/login", FREE) == ["shop", over_tls]
+    told = any("without a tls entry" in each for each in live.findings(f"Ingress/{namespace}/login"))
+    assert told == (namespace == "default")
+
+
+@pytest.mark.parametrize("policies", POLICIES)
+def test_another_namespaces_solver_works_on_a_roots_host(live, policies):
+    token = "/.well-known/acme-challenge/token"
+    solver = ingress("solver", host(FREE, path("shop", token, "Exact")), created=2022)
+    serve(live, "an Ingress", [guest_root(FREE, tls={"secretName": "tls"}, **POLICIES[policies]), solver])
+    assert fate(live, FREE, token) == "shop"
+
+
+def test_another_namespaces_root_does_not_spend_a_childs_tokens(live):
+    limited = h.proxy("child", h.to("shop", rateLimitPolicy={"local": {"requests": 2, "unit": "hour"}}))
+    includes = [{"name": "child", "namespace": "default"}]
+    roots = h.root(fqdn="own.example.com", includes=includes), guest_root(FREE, includes=includes)
+    serve(live, "a route", [limited, roots])
+    for hostname in FREE, "own.example.com":
+        assert [live.get(hostname).fate for _ in range(3)] == ["shop", "shop", 429]

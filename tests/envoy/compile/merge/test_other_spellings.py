@@ -19,7 +19,7 @@ def regex(value):
 
 def serve(live, *routes):
     edge = gateway(listener(), https())
-    live.become(edge, Certificate(HOST).secret(), live.backends("shop"), NOBODY, DELEGATES, routes)
+    live.become(edge, Certificate(HOST).secret(), live.backends("shop", "other"), NOBODY, DELEGATES, routes)
 
 
 @pytest.mark.parametrize("tls", [False, True])
@@ -68,8 +68,40 @@ def test_so_is_one_of_a_childs_path_under_a_regex_and_none_outside_it(live):
     assert [fate(live, HOST, each) for each in paths] == [403, 400, 400, "shop"]
 
 
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ([rule("shop", "/public")], 400),
+        ([rule("shop", "/public"), rule("other")], 400),
+        ([rule("shop", matches=regex("/public/.*"))], 400),
+        ([rule("shop", "/public"), rule("shop")], "shop"),
+        ([rule("shop")], "shop"),
+    ],
+)
+def test_a_hidden_dot_segment_reaches_no_path_that_is_not_published(live, rules, expected):
+    serve(live, route("shop", *rules))
+    assert [fate(live, HOST, each) for each in ("/public/..%2fadmin", "/public/a%2Fb")] == [expected, "shop"]
+
+
+@pytest.mark.parametrize(
+    "guarded",
+    [{"prefix": "/api/admin"}, {"matches": regex("/api/adm[a-z]+")}, {"matches": regex("/[a-z]+/admin")}],
+    ids=str,
+)
+def test_another_case_is_refused_only_on_its_way_to_the_same_backend(live, guarded):
+    paths = "/api/admin", "/api/ADMIN", "/API/admin", "/api/ADM", "/api/Public"
+    for broader, expected in (
+        ([rule("shop")], [400, 400, "shop", "shop"]),
+        ([rule("other")], ["other"] * 4),
+        ([rule("shop", "/api"), rule("other")], [400, "other", "shop", "shop"]),
+        ([rule("other", "/api"), rule("shop")], ["other", 400, "other", "other"]),
+    ):
+        serve(live, route("shop", ruled("shop", **guarded), *broader))
+        assert [fate(live, HOST, each) for each in paths] == [403, *expected]
+
+
 def test_a_narrower_host_hides_no_dot_segment_from_a_wildcards_protection(live):
-    own = route("own", rule("shop", "/public"), hostnames=[HOST])
+    own = route("own", rule("shop", matches=[{"method": "GET"}]), hostnames=[HOST])
     serve(live, own)
     assert fate(live, HOST, "/public/..%2fadmin") == "shop"
     live.put(

@@ -11,7 +11,7 @@ from isoline.compile.policies.address_filter import address_filters
 from isoline.compile.policies.authorization import authorization_server, with_context
 from isoline.compile.policies.global_rate_limit import descriptors, global_limit
 from isoline.compile.policies.jwt_authn import jwt_authn
-from isoline.compile.policies.local_rate_limit import BAD_ROUTE_LIMIT, local_limits
+from isoline.compile.policies.local_rate_limit import BAD_ROUTE_LIMIT, local_limits, with_own_buckets
 from isoline.compile.resolve.resolvers import Resolvers
 from isoline.model.policies.address_filter import AddressFilter
 from isoline.model.policies.authorization import Authorization
@@ -76,6 +76,9 @@ class Protections(Record, frozen=True):
             gateway = resolvers.settings.default_gateway
             limit = global_limit(here, wanted, gateway, resolvers, findings, reason)
             own = route.policies if route else NO_POLICIES
+            if route and route.origin.ref.namespace != self.origin.ref.namespace:
+                # Any root can include the route, and must not spend the tokens of another's clients.
+                own = with_own_buckets(own, self.origin.ref.namespace)
             # A route's address filter or local limit replaces its host's.
             inherited = Policies((*self.addresses, *self.local_limits)).without(*map(type, own))
             return Policies((*own, *inherited, *tokens, *authorizations, limit))

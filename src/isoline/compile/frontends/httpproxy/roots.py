@@ -37,6 +37,7 @@ _SEMANTICS = HostSemantics(
     reserves_host=True,
     applies_host_layer=True,
 )
+_IP_LISTS = ("ipAllowPolicy", "ipDenyPolicy")
 _NO_LISTENER = "ListenerError/ErrorIdentifyingListener"
 
 
@@ -114,6 +115,10 @@ class Root:
         validation = tls.client_validation if tls else None
         needs_tls = bool(validation and validation.ca_secret and not validation.optional_client_certificate)
         layer = replace(self._protections.host_layer(self._resolvers, self.findings), needs_tls=needs_tls)
+        if layer.broken and not self._protections.addresses:
+            unread = (self._schema_errors.within(self._origin.at(each)) for each in _IP_LISTS)
+            has_list = bool(self._host.ip_allow_policy or self._host.ip_deny_policy) or any(unread)
+            layer = replace(layer, lacks_addresses=has_list)
         claim = HostClaim(self._origin, _SEMANTICS, seniority(self._proxy), self._host.fqdn, host_layer=layer)
         if not self._schema_errors.within(self._origin.at("tls")):
             with self.findings.catching():

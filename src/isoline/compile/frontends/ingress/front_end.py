@@ -31,7 +31,7 @@ class IngressFrontEnd:
         graph, self._gateway, self._backends = inputs.graph, inputs.default_gateway, inputs.backends
         self._ingresses = inputs.objects.of(Ingress)
         self._classes = inputs.ingress_classes
-        self._host_wide = host_wide_protections(graph, self._ingresses, self._classes.is_plain, self._gateway)
+        self._host_wide = host_wide_protections(inputs)
         self._built = graph.map(self._ingresses, self._build)
         self._gateway.attach(self._built, lambda built: built.claims)
 

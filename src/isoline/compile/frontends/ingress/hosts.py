@@ -1,10 +1,11 @@
 """One Ingress as claims on hosts. An error invalidates only the path, rule or certificate that it is in."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from isoline.api.kubernetes.core import ConfigMap
 from isoline.api.kubernetes.ingress import (
     DEFAULT_BACKEND,
     FOREIGN_ANNOTATIONS,
@@ -20,6 +21,7 @@ from isoline.compile.default_gateway.attachment import DefaultGateway, HostClaim
 from isoline.compile.default_gateway.precedence import rank, string_prefix
 from isoline.compile.fail_closed import closed, meant_hostnames, meant_path
 from isoline.compile.findings import is_under
+from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.ingress.annotations import Annotations, annotations_of
 from isoline.compile.frontends.ingress.foreign import NGINX, is_host_wide, is_true, restricts_access
 from isoline.compile.merge.layers import for_challenges_only, solves_challenges
@@ -28,7 +30,7 @@ from isoline.compile.policies.headers import global_changes, service_variables
 from isoline.compile.regexes import regex_error, widened
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.identity import FieldPath, Ref, format_field
-from isoline.incremental import Graph, Table
+from isoline.incremental import Table
 from isoline.model.gateways import Termination
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.matching.matches import Match, PathKind
@@ -244,26 +246,35 @@ def _closed_by(origin: Origin, protection: Origin) -> Finding:
     return Finding(origin, "UnsupportedProtection", message)
 
 
-def host_wide_protections(
-    graph: Graph, ingresses: Table[Ref, Ingress], is_ours: Callable[[Ingress], bool], gateway: DefaultGateway
-) -> Table[tuple[str, str], Origin]:
+def host_wide_protections(inputs: Inputs) -> Table[tuple[str, str], Origin]:
     """Other controllers' protections that close a whole host, though only one Ingress has the annotation.
 
     By hostname, and by namespace or ALL_NAMESPACES.
     """
+    graph, gateway, classes = inputs.graph, inputs.default_gateway, inputs.ingress_classes
+
+    def crosses_namespaces(key: str) -> bool:
+        """By default ingress-nginx refused an Ingress with a snippet, and served the others."""
+        if not key.endswith("/server-snippet"):
+            return True
+        ref = classes.nginx_config_map()
+        config_map = inputs.objects.of(ConfigMap).get(ref) if ref else None
+        return bool(config_map and is_true(config_map.data.get("allow-snippet-annotations", "").strip()))
 
     def by_hostname(ref: Ref, ingress: Ingress) -> Iterator[tuple[tuple[str, str], Origin]]:
         annotations = annotations_of(ingress)
         keys = [key for key in annotations if key.startswith(FOREIGN_ANNOTATIONS) and is_host_wide(key)]
-        key = min((key for key in keys if restricts_access(key, annotations)), default=None)
-        if key and not is_true(annotations.get(NGINX + "canary")):
+        keys = [key for key in keys if restricts_access(key, annotations)]
+        if keys and not is_true(annotations.get(NGINX + "canary")) and classes.is_plain(ingress):
+            wide = [*filter(crosses_namespaces, keys)]
+            origin = Origin(ref, ("metadata", "annotations", min(wide or keys)))
             written = [rule.host or ANY_HOST for rule in ingress.spec.rules] or [ANY_HOST]
             for hostname in meant_hostnames(written):
-                if is_ours(ingress) and not gateway.refusal(ref.namespace, hostname):
-                    scope = ref.namespace if gateway.refuses_part(ref.namespace, hostname) else ALL_NAMESPACES
-                    yield (hostname, scope), Origin(ref, ("metadata", "annotations", key))
+                if not gateway.refusal(ref.namespace, hostname):
+                    is_wide = wide and not gateway.refuses_part(ref.namespace, hostname)
+                    yield (hostname, ALL_NAMESPACES if is_wide else ref.namespace), origin
 
-    by_host = graph.group(ingresses, by_hostname)
+    by_host = graph.group(inputs.objects.of(Ingress), by_hostname)
     return graph.map(by_host, lambda _, origins: min(origins.values(), key=lambda origin: origin.ref))
 
 

@@ -13,9 +13,9 @@ from isoline.compile.frontends.ingress_nginx.annotations import Annotations
 from isoline.compile.frontends.ingress_nginx.ciphers import narrowed
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source
 from isoline.compile.frontends.ingress_nginx.servers import Server
+from isoline.compile.frontends.ingress_nginx.specs import named_object
 from isoline.compile.policies.base import INVALID
 from isoline.compile.resolve.certificates import Unusable
-from isoline.identity import Ref
 from isoline.model.rules import Backend
 from isoline.model.upstreams import Upstream, UpstreamTLS
 
@@ -34,11 +34,9 @@ def with_backend_tls(source: Source, server: Server, location: Location) -> Iter
 
 def _of_the_host(source: Source, server: Server) -> Annotations | None:
     """One Ingress's settings cover the host. Its certificate is not lent to other namespaces."""
-    if (owner := source.host_wide(server, _SECRET)) is None:
+    if source.settings.boolean("proxy-ssl-location-only"):
         return None
-    owner.accept(_SECRET)
-    is_shared = owner.ref.namespace == source.ingress.ref.namespace
-    return owner if is_shared and not source.settings.boolean("proxy-ssl-location-only") else None
+    return source.of_namespace(server, _SECRET)
 
 
 def _secured(source: Source, annotations: Annotations, backend: Backend) -> Backend:
@@ -50,13 +48,7 @@ def _secured(source: Source, annotations: Annotations, backend: Backend) -> Back
 
 def _tls(source: Source, annotations: Annotations, upstream: Upstream) -> UpstreamTLS:
     origin, certificates = annotations.origin(_SECRET), source.inputs.certificates
-    ref = Ref(Secret.kind, *annotations.text(_SECRET).partition("/")[::2])
-    if not ref.name:
-        raise PolicyError(origin, _REASON, "must be NAMESPACE/NAME")
-    if ref.namespace != origin.ref.namespace and not source.settings.boolean(
-        "allow-cross-namespace-resources"
-    ):
-        raise PolicyError(origin, "RefNotPermitted", "names a Secret of another namespace")
+    ref = named_object(source, annotations, _SECRET, Secret.kind)
     secret = source.inputs.objects.of(Secret).get(ref)
     verifies = annotations.text("proxy-ssl-verify") == "on"
     presents = secret is None or "tls.key" in secret.data

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from isoline.api.kubernetes.core import Secret
 from isoline.compile.default_gateway.attachment import HostClaim
 from isoline.compile.findings import PolicyError
-from isoline.compile.frontends.ingress_nginx.annotations import Annotations
+from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, Annotations
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.servers import Server
 from isoline.compile.frontends.ingress_nginx.specs import named_object, read_spec
+from isoline.compile.frontends.ingress_nginx.streams import keeps_passthrough
 from isoline.compile.merge.layers import ACME_CHALLENGES
 from isoline.compile.policies.base import INVALID
 from isoline.compile.policies.client_certificate import client_certificate
@@ -37,11 +38,14 @@ _HEADERS = {
 def certificate_check(source: Source, server: Server) -> Iterator[Spec]:
     names = _SECRET, _MODE, _DEPTH, _PAGE, _SUBJECT, _PASS_ON
     source.annotations.accept(*names)
-    if (owner := source.host_wide(server, _SECRET)) is None:
+    if (owner := _owner(source, server)) is None:
         for name in names:
             source.annotations.ignore(name, f"{_SECRET} is not set")
         return
-    owner.accept(*names)
+    own = source.of_namespace(server, _SECRET)
+    if own and own is not owner and _demands(source, own) not in (None, _demands(source, owner)):
+        message = f"cannot hold on {server.hostname}, where the older {owner.ref} checks clients otherwise"
+        raise PolicyError(own.origin(_SECRET), UNSUPPORTED, message)
     if _SECRET in source.annotations and any(
         source.annotations.text(each) != owner.text(each) for each in names
     ):
@@ -63,7 +67,7 @@ def certificate_check(source: Source, server: Server) -> Iterator[Spec]:
 
 def sparing_challenges(source: Source, server: Server, location: Location) -> Iterator[Location]:
     """A certificate authority asks over plain HTTP."""
-    if server.owner(_SECRET) and location.path.startswith(ACME_CHALLENGES):
+    if _owner(source, server) and location.path.startswith(ACME_CHALLENGES):
         checks = tuple(each for each in location.specs if each.spec.client_certificate_policy)
         specs = tuple(each for each in location.specs if each not in checks)
         location = replace(location, specs=specs, spared=location.spared + checks)
@@ -72,7 +76,7 @@ def sparing_challenges(source: Source, server: Server, location: Location) -> It
 
 def with_client_validation(source: Source, server: Server, claim: HostClaim) -> HostClaim:
     """Over TLS even a redirect or a challenge gets the check, since the handshake keeps nobody out."""
-    if (owner := source.host_wide(server, _SECRET)) is None:
+    if (owner := _owner(source, server)) is None:
         return claim
     (spec,) = certificate_check(source, server)
     assert spec.spec.client_certificate_policy
@@ -87,6 +91,18 @@ def with_client_validation(source: Source, server: Server, claim: HostClaim) -> 
     termination = claim.termination and replace(claim.termination, client_validation=validation)
     # The default certificate's chain may verify clients by another authority.
     return replace(claim, secure=secure, termination=termination, fallback=False)
+
+
+def _owner(source: Source, server: Server) -> Annotations | None:
+    """nginx never saw the connections that it passed through, so no newcomer's check applied to them."""
+    owner = source.host_wide(server, _SECRET)
+    return source.of_namespace(server, _SECRET) if owner and keeps_passthrough(source, server) else owner
+
+
+def _demands(source: Source, owner: Annotations) -> tuple[str, str, ClientValidation] | None:
+    """By content, since each namespace has its own copy of an authority."""
+    mode, subject = _mode(owner), owner.text(_SUBJECT)
+    return (mode, subject, _validation(source, owner)) if mode != "off" or subject else None
 
 
 def _mode(owner: Annotations) -> str:

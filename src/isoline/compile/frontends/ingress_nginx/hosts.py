@@ -72,7 +72,7 @@ class IngressHosts:
         if any(self.locations.values()) and len(claims) == len(hosts):
             report_unread(source.annotations)
         for server, paths in hosts:
-            if found := reasons[server.hostname] or self._unread_protections(server):
+            if found := reasons[server.hostname] or [*unread_protections(source.annotations).values()]:
                 claims[server.hostname] = self._closed(server, paths, found)
         served = {server.hostname: server.certificate or self._default_certificate for server, _ in hosts}
         source.findings.warnings += certificate_findings(source.ingress, served, source.inputs)
@@ -188,15 +188,6 @@ class IngressHosts:
             certified_by_wildcard=not server.certificate,
             default_certificate=self._default_certificate,
         )
-
-    def _unread_protections(self, server: Server) -> list[Finding]:
-        found = list(unread_protections(self._source.annotations).values())
-        for name, _ in server.owners:
-            if (owner := self._source.host_wide(server, name)) and name in (
-                unread := unread_protections(owner)
-            ):
-                found.append(unread[name])
-        return found
 
     def _closed(self, server: Server, paths: list[Path], reasons: list[Finding]) -> HostClaim:
         source, is_own = self._source, False

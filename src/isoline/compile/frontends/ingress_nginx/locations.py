@@ -10,6 +10,7 @@ from isoline.compile.findings import Findings
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.ingress_nginx.annotations import Annotations, ControllerSettings
 from isoline.compile.frontends.ingress_nginx.servers import Server
+from isoline.identity import Ref
 from isoline.model.matching.matches import Match
 from isoline.model.record import Origin, Record
 from isoline.model.rules import Backend, Forward, Rank, Redirect, Respond
@@ -68,11 +69,13 @@ class Source:
 
     def host_wide(self, server: Server, name: str) -> Annotations | None:
         """Those of the Ingress whose `name` covers the host, if any. Only it gets their warnings."""
-        ref = server.owner(name)
-        if name == "server-snippet" and not self.settings.allows_snippets:
-            ref = next(
-                (each for each in server.snippets if each.namespace == self.ingress.ref.namespace), None
-            )
+        return self._of(server.owner(name))
+
+    def of_namespace(self, server: Server, name: str) -> Annotations | None:
+        """Like `host_wide`, as if the host had only this namespace's Ingresses."""
+        return self._of(server.owner(name, self.ingress.ref.namespace))
+
+    def _of(self, ref: Ref | None) -> Annotations | None:
         if ref and ref not in self._siblings and (owner := self.inputs.objects.of(Ingress).get(ref)):
             self._siblings[ref] = Annotations(owner, self.settings, Findings())
         return self._siblings.get(ref) if ref else None

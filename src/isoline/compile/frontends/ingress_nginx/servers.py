@@ -1,5 +1,6 @@
 """What all Ingresses on one host share. nginx calls that a server."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 
@@ -45,7 +46,7 @@ class Server(Record, frozen=True):
     hostname: str
     oldest: Ref
     owners: tuple[tuple[str, Ref], ...] = ()
-    """For each name in HOST_WIDE that is set, the Ingress whose value counts."""
+    """For each name in HOST_WIDE, each namespace's oldest Ingress that has it, oldest first."""
     regexes: Origin | None = None
     """The annotation that makes a regex of every path on the host."""
     has_root: bool = False
@@ -60,16 +61,15 @@ class Server(Record, frozen=True):
     is_shared: bool = False
     """Its Ingresses are of several namespaces."""
     passthrough_obstacle: Ref | None = None
-    """An Ingress that `ssl-passthrough` must not bypass: it has a protection, or is of another namespace."""
-    snippets: tuple[Ref, ...] = ()
-    """Each namespace's oldest Ingress with a `server-snippet`."""
+    """What `ssl-passthrough` must not bypass: a protected sibling, or another namespace's older Ingress."""
 
     @property
     def has_regexes(self) -> bool:
         return self.regexes is not None
 
-    def owner(self, name: str) -> Ref | None:
-        return next((ref for each, ref in self.owners if each == name), None)
+    def owner(self, name: str, namespace: str | None = None) -> Ref | None:
+        refs = (ref for each, ref in self.owners if each == name)
+        return next((ref for ref in refs if namespace in (None, ref.namespace)), None)
 
 
 class Member(Record, frozen=True):
@@ -106,15 +106,14 @@ class Servers:
         texts = {path.text for each in main for path in each.paths}
         has_root = any(path.is_root for each in main for path in each.paths)
         owners: dict[str, tuple[Ref, str]] = {}
-        snippets: dict[str, Ref] = {}
+        by_namespace: dict[tuple[str, str], Ref] = {}
         regexes = None
         for each in main:
             values, ref = written(each.ingress), each.ingress.ref
-            for name in values.keys() & HOST_WIDE:
+            for name in sorted(values.keys() & HOST_WIDE):
                 if is_true(values[name]) or name not in _SWITCHES:
                     owners.setdefault(name, (ref, values[name]))
-            if "server-snippet" in values:
-                snippets.setdefault(ref.namespace, ref)
+                    by_namespace.setdefault((name, ref.namespace), ref)
             has_unmatched = each is main[0] and not has_root and hostname != ANY_HOST
             if values and each.ingress.spec.rules and not regexes:
                 regexes = _makes_regexes(
@@ -127,7 +126,7 @@ class Servers:
         return Server(
             hostname,
             main[0].ingress.ref,
-            tuple(sorted((name, ref) for name, (ref, _) in owners.items())),
+            tuple((name, ref) for (name, _), ref in by_namespace.items()),
             regexes,
             has_root,
             certified is not None,
@@ -135,7 +134,6 @@ class Servers:
             sorted_set(each[:-1] for each in texts if each[1:].endswith("/") and each[:-1] not in texts),
             sorted_set(filter(ALIAS.fullmatch, aliases)),
             _toggled_www(hostname) if "from-to-www-redirect" in owners and not is_wildcard(hostname) else "",
-            snippets=tuple(snippets.values()),
             is_shared=len({each.ingress.ref.namespace for each in main}) > 1,
             passthrough_obstacle=self._passthrough_obstacle(main, owners["ssl-passthrough"][0])
             if "ssl-passthrough" in owners
@@ -144,6 +142,7 @@ class Servers:
 
     def _passthrough_obstacle(self, members: list[Member], owner: Ref) -> Ref | None:
         by_ref = {each.ingress.ref: written(each.ingress) for each in members}
+        older = set(itertools.takewhile(lambda each: each != owner, by_ref))
         own, ref = by_ref.pop(owner), self._inputs.ingress_classes.nginx_config_map()
         config_map = self._inputs.objects.of(ConfigMap).get(ref) if ref else None
         # The stream keeps the ConfigMap's protections, except those that its Ingress overrides.
@@ -154,7 +153,7 @@ class Servers:
         }
         for other, values in by_ref.items():
             is_protected = any(may_keep_clients_out(*each) for each in (inherited | values).items())
-            if is_protected or other.namespace != owner.namespace:
+            if is_protected if other.namespace == owner.namespace else other in older:
                 return other
         return None
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from isoline.api.kubernetes.core import ConfigMap, Service
-from isoline.api.kubernetes.ingress import Ingress, IngressPath
+from isoline.api.kubernetes.ingress import Ingress, IngressPath, ServiceBackend
 from isoline.compile.default_gateway.attachment import HostClaim, PortClaim
 from isoline.compile.findings import Findings, PolicyError
 from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.ingress_nginx.access import address_lists, has_authentication
-from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED
+from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, Annotations
 from isoline.compile.frontends.ingress_nginx.config_map import entries_of
 from isoline.compile.frontends.ingress_nginx.locations import Source
 from isoline.compile.frontends.ingress_nginx.servers import Server
@@ -32,21 +32,19 @@ _SERVICE = re.compile(r"([^/:]+)/([^/:]+):([^:]+)(?::(PROXY)?(?::(PROXY)?)?)?", 
 def with_passthrough(source: Source, server: Server, claim: HostClaim) -> HostClaim:
     own, inputs = source.annotations, source.inputs
     own.accept(_PASSTHROUGH)
-    owner = source.host_wide(server, _PASSTHROUGH)
-    if not (owner and owner.boolean(_PASSTHROUGH) and inputs.settings.ingress_nginx.ssl_passthrough):
+    if (found_root := _passed_root(source, server)) is None:
         return claim
-    origin, root = (
-        owner.origin(_PASSTHROUGH),
-        _root(inputs.objects.of(Ingress).get(owner.ref), server.hostname),
-    )
-    if root is None or root.backend.service is None or is_wildcard(server.hostname):
-        owner.ignore(_PASSTHROUGH, "it needs a host without a wildcard, and a path of /")
-        return claim
+    owner, service = found_root
+    origin = owner.origin(_PASSTHROUGH)
     if other := server.passthrough_obstacle:
-        why = "has a protection" if other.namespace == owner.ref.namespace else "is of another namespace"
-        if own.boolean(_PASSTHROUGH):
-            own.warn(_PASSTHROUGH, f"has no effect, so TLS for {server.hostname} ends here: {other} {why}")
-        return claim
+        if not own.boolean(_PASSTHROUGH):
+            return claim
+        # Ending TLS here instead would skip whatever the backend checks in its handshake.
+        why = (
+            "has a protection" if other.namespace == owner.ref.namespace else "is older, in another namespace"
+        )
+        message = f"cannot take {server.hostname} from {other}, which {why}"
+        raise PolicyError(own.origin(_PASSTHROUGH), UNSUPPORTED, message)
     if owner is not own:
         return replace(claim, termination=None, wants_tls=False)
     forwards = [rule for rule in claim.secure if isinstance(rule.action, Forward)]
@@ -56,12 +54,28 @@ def with_passthrough(source: Source, server: Server, claim: HostClaim) -> HostCl
     filters = sorted((each for each in controls if isinstance(each, AddressFilter)), key=repr)
     if len(filters) < len(controls) or (claim.termination and claim.termination.client_validation):
         raise PolicyError(origin, UNSUPPORTED, "would take connections past the Ingress's authentication")
-    service = root.backend.service
     ref, port = Ref(Service.kind, own.ref.namespace, service.name), service.port.name or service.port.number
     found = _upstream(inputs, origin, ref, port, Protocol.TCP)  # The path has reported any error.
     shares = () if isinstance(found, Finding) else (Share(found),)
     stream = Stream(origin, shares, address_filters=tuple(filters))
     return replace(claim, termination=None, secure=(), stream=stream)
+
+
+def keeps_passthrough(source: Source, server: Server) -> bool:
+    """Whether the host's TLS connections go to a backend of this namespace."""
+    found = None if server.passthrough_obstacle else _passed_root(source, server)
+    return found is not None and found[0].ref.namespace == source.ingress.ref.namespace
+
+
+def _passed_root(source: Source, server: Server) -> tuple[Annotations, ServiceBackend] | None:
+    owner, inputs = source.host_wide(server, _PASSTHROUGH), source.inputs
+    if not (owner and owner.boolean(_PASSTHROUGH) and inputs.settings.ingress_nginx.ssl_passthrough):
+        return None
+    root = _root(inputs.objects.of(Ingress).get(owner.ref), server.hostname)
+    if root is None or root.backend.service is None or is_wildcard(server.hostname):
+        owner.ignore(_PASSTHROUGH, "it needs a host without a wildcard, and a path of /")
+        return None
+    return owner, root.backend.service
 
 
 def _root(ingress: Ingress | None, hostname: str) -> IngressPath | None:

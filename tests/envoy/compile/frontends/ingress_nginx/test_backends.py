@@ -97,7 +97,20 @@ def test_a_backend_is_verified_and_shown_a_certificate(live, name, fate):
     assert [each.peer_certificate for each in server.requests] == [CLIENT.der] * (fate == "app")
 
 
-@pytest.mark.parametrize("name", ["default/absent", "other/own", "own"])
+@pytest.mark.parametrize("namespace", ["default", "b"])
+def test_an_older_ingresss_secret_does_not_displace_another(live, namespace):
+    older = app(f"{namespace}/older", "/older", created=2020, proxy_ssl_secret=f"{namespace}/absent")
+    own = app(created=2021, backend_protocol="HTTPS", proxy_ssl_secret="own")
+    sibling = app("sibling", "/sibling", created=2022, backend_protocol="HTTPS")
+    with HttpServer("app", certificate=AUTHORITY.issue("app.internal"), clients=AUTHORITY) as server:
+        live.become(CLASS, backend("app", server.port), SECRET, older, own, sibling)
+        assert [live.get(path=each).fate for each in ("/", "/sibling")] == [
+            "app",
+            "app" if namespace == "b" else 503,
+        ]
+
+
+@pytest.mark.parametrize("name", ["default/absent", "other/own", "absent"])
 def test_an_unusable_secret_closes_the_paths(live, name):
     reached = backend("app", 1)
     live.become(CLASS, reached, SECRET, app(backend_protocol="HTTPS", proxy_ssl_secret=name))
@@ -126,11 +139,13 @@ def test_passthrough_keeps_to_the_allow_list(live):
     [
         (app("other", "/other", whitelist_source_range="192.0.2.1"), 403),
         (app("other", "/other", configuration_snippet="return 403;"), 403),
-        (app("b/other", "/other", created=2024, permanent_redirect="https://example.net/"), 301),
+        (app("b/other", "/other", created=2019, permanent_redirect="https://example.net/"), 301),
+        (app("b/other", "/other", created=2024, permanent_redirect="https://example.net/"), "app"),
+        (app("b/other", "/other", created=2024, auth_tls_secret="b/absent"), "app"),
         (app("other", "/other", whitelist_source_range="0.0.0.0/0,::/0"), "app"),
     ],
 )
-def test_passthrough_bypasses_no_protection_and_no_other_namespace(live, sibling, fate):
+def test_passthrough_bypasses_no_protection_and_no_older_namespace(live, sibling, fate):
     def found():
         with contextlib.suppress(OSError):
             return live.get(path="/other", tls=True).fate
@@ -138,7 +153,8 @@ def test_passthrough_bypasses_no_protection_and_no_other_namespace(live, sibling
     with HttpServer("app", certificate=Certificate("example.com")) as server:
         live.become(CLASS, backend("app", server.port), app(created=2020, ssl_passthrough="true"), sibling)
         eventually(lambda: found() == fate, seconds=10)
-        assert any("ends here" in each for each in live.findings("Ingress/web")) == (fate != "app")
+        assert any("cannot take" in each for each in live.findings("Ingress/web")) == (fate != "app")
+        assert live.get(tls=True).fate == ("app" if fate == "app" else 503)
 
 
 def test_a_mirror(live):

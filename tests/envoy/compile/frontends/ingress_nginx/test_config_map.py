@@ -129,6 +129,22 @@ def test_an_allowed_server_snippet_covers_other_namespaces(live):
     assert live.get().fate == 418
 
 
+@pytest.mark.parametrize(("own", "fate"), [("location /admin { deny all; }", 503), ("expires 1h;", "app")])
+def test_a_protection_that_another_namespaces_server_snippet_displaces_closes(live, own, fate):
+    older = app("b/other", "/other", created=2020, server_snippet="add_header x y;")
+    serve(live, older, ingress=app(created=2021, server_snippet=own), **SNIPPETS)
+    assert live.get(path="/admin").fate == fate
+
+
+@pytest.mark.parametrize(("entries", "fate"), [({}, "app"), (SNIPPETS, 500)])
+def test_in_another_class_only_an_allowed_server_snippet_closes_other_namespaces(live, entries, fate):
+    ours, other = app(), app("b/other", "/other", server_snippet="deny all;")
+    for each in ours, other:
+        each["spec"]["ingressClassName"] = "isoline"
+    serve(live, other, ingress=ours, **entries)
+    assert [live.get(path=each).fate for each in ("/other", "/")] == [500, fate]
+
+
 def test_a_snippet_that_nginx_dropped_is_ignored(live):
     serve(live, ingress=app(server_snippet="return 418;"), annotations_risk_level="Critical")
     assert live.get().fate == "app"

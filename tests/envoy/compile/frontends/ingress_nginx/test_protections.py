@@ -238,6 +238,24 @@ def test_a_client_certificate_is_needed_on_the_whole_host(live):
     assert live.get().status == 308
 
 
+@pytest.mark.parametrize(
+    ("theirs", "authority", "wanted"),
+    [
+        ({}, AUTHORITY, ["app", 400]),
+        ({}, Certificate("other"), [503, 503]),
+        ({"auth_tls_verify_client": "optional_no_ca"}, AUTHORITY, [503, 503]),
+    ],
+)
+def test_another_namespaces_older_check_does_not_replace_a_different_one(live, theirs, authority, wanted):
+    older = app("/b", created=2020, auth_tls_secret="b/ca", **theirs)
+    older["metadata"]["namespace"] = "b"
+    authorities = secret("ca", **{"ca.crt": AUTHORITY.pem}), secret("b/ca", **{"ca.crt": authority.pem})
+    serve(live, authorities, older, app(created=2021, auth_tls_secret="default/ca"))
+    clients = authority.issue("ann"), None
+    eventually(lambda: [live.get(tls=True, certificate=each).fate for each in clients] == wanted)
+    assert any("cannot hold" in each for each in live.findings("Ingress/root")) == (503 in wanted)
+
+
 def test_an_optional_certificate_may_be_missing_but_not_wrong(live):
     def verdict(certificate):
         try:

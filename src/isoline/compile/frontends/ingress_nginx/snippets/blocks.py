@@ -74,6 +74,16 @@ class Block:
         return len(self.branches) + sum(1 + each.size for _, _, each in self.locations)
 
     @property
+    def may_refuse(self) -> bool:
+        """A `location` has no backend, so without an answer it gives 404."""
+        return bool(
+            self.addresses
+            or (self.answer and self.answer.status >= 400)
+            or any(each.may_refuse for _, each in self.branches)
+            or any(each.may_refuse or not each.answer for _, _, each in self.locations)
+        )
+
+    @property
     def is_final(self) -> bool:
         """Whether nginx tries no further `if`, `rewrite` or `return`."""
         return bool(self.answer or self.path)

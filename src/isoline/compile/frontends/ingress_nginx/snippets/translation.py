@@ -52,13 +52,7 @@ def translating(origin: Origin) -> Iterator[None]:
 
 def with_snippets(source: Source, server: Server, locations: list[Location]) -> list[Location]:
     settings, annotations = source.settings, source.annotations
-    annotations.accept("server-snippet")  # Only the oldest counts.
-    owner = source.host_wide(server, "server-snippet")
-    if "server-snippet" in annotations and owner is not annotations:
-        annotations.ignore("server-snippet", f"an older Ingress has one for {server.hostname}")
-    if owner and refusal(owner, settings):  # It closes only its own Ingress.
-        owner.accept("server-snippet")
-        owner = None
+    owner = _server_snippets_owner(source, server)
     outer = [*(_Snippet(*each) for each in settings.blocks), *_of_config_map(source, "server-snippet")]
     inner = [*_of_ingress(annotations, "configuration-snippet"), *_of_config_map(source, "location-snippet")]
     for origin, block in _of_ingress(owner, "server-snippet"):
@@ -85,6 +79,24 @@ def with_snippets(source: Source, server: Server, locations: list[Location]) -> 
     # Each Ingress of the host adds these, so that they stay when one is closed. The merge keeps one copy.
     changed += (new for each in outer for new in translator.own_locations(each, server.has_regexes))
     return [new for each in changed for new in translator.after_the_servers_tests(each, inner)]
+
+
+def _server_snippets_owner(source: Source, server: Server) -> Annotations | None:
+    """The oldest of the host where snippets are allowed, and otherwise the oldest of the namespace."""
+    name, settings, annotations = "server-snippet", source.settings, source.annotations
+    annotations.accept(name)
+    own = source.of_namespace(server, name)
+    owner = source.host_wide(server, name) if settings.allows_snippets else own
+    if owner and refusal(owner, settings):  # It closes only its own Ingress.
+        owner = own if own and not refusal(own, settings) else None
+    if own and owner and own.text(name) != owner.text(name) and not refusal(own, settings):
+        for origin, block in _of_ingress(own, name):
+            if block.may_refuse:
+                message = f"may be a protection, and the older {owner.ref} has one for {server.hostname}"
+                raise PolicyError(origin, UNSUPPORTED, message)
+    if name in annotations and owner is not annotations:
+        annotations.ignore(name, f"an older Ingress has one for {server.hostname}")
+    return owner
 
 
 def _precedence(location: tuple[str, str, Block]) -> tuple[int, int]:
