@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from isoline.api.kubernetes.ingress import Ingress
 from isoline.api.schema.resource import ObjectMeta
 from isoline.compile.claims import (
     Claims,
@@ -111,6 +112,8 @@ class DefaultGateway:
         self._ports = graph.memo(self._choose_ports)
         self._allowed = AllowedRoutes(graph, objects, claims)
         self._copies = WildcardCopies(graph, claims, self.ports)
+        self._ingresses = objects.of(Ingress)
+        self._of_ingress: list[Callable[[Ref], Iterable[HostClaim]]] = []
         self._wanted: Index[_Need, bool] = Index(graph)
         self._always: Table[None, bool] = Table(graph)
         self._always.put(None, (self.active and settings.contour.built_in_always) or None)
@@ -159,6 +162,10 @@ class DefaultGateway:
         graph.group(table, lambda _, each: _sizes(claims_of(each)), into=self._copies.sizes)
         graph.group(table, lambda _, each: _needs(claims_of(each)), into=self._wanted)
         graph.group(table, lambda _, each: _wildcards(claims_of(each)), into=self._allowed.wildcards)
+
+    def attach_ingresses(self, table: Table[Ref, T], claims_of: Callable[[T], Iterable[HostClaim]]) -> None:
+        """An Ingress can move between front ends, and two stages must not write one key of an index."""
+        self._of_ingress.append(lambda ref: () if (built := table.get(ref)) is None else claims_of(built))
 
     def _costs_too_much(self, claim: HostClaim) -> bool:
         return is_wildcard(claim.hostname) and self._copies.refuses(
@@ -209,6 +216,7 @@ class DefaultGateway:
     def open_ports(self) -> None:
         """Adds the stages that come after every `attach`."""
         graph, claims = self._graph, self._claims
+        self.attach(self._ingresses, lambda each: [one for of in self._of_ingress for one in of(each.ref)])
         graph.group(self._always, lambda *_: [(_Need(False, True, is_idle=True), True)], into=self._wanted)
         needs = graph.map(self._wanted, lambda *_: True)
         graph.group(needs, self._socket, into=claims.sockets)

@@ -33,7 +33,7 @@ class IngressFrontEnd:
         self._classes = inputs.ingress_classes
         self._host_wide = host_wide_protections(inputs)
         self._built = graph.map(self._ingresses, self._build)
-        self._gateway.attach(self._built, lambda built: built.claims)
+        self._gateway.attach_ingresses(self._built, lambda built: built.claims)
 
     def after_merge(self, merge: Merge) -> Reporters:
         self._conflicts = merge.conflicts

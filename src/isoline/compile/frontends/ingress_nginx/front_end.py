@@ -45,7 +45,7 @@ class IngressNginxFrontEnd:
         self._servers = Servers(inputs)
         self._canaries = Canaries(inputs, self._servers)
         self._built = graph.map(self._ingresses, self._build)
-        self._gateway.attach(self._built, lambda built: built.claims)
+        self._gateway.attach_ingresses(self._built, lambda built: built.claims)
 
     def after_merge(self, merge: Merge) -> Reporters:
         self._conflicts = merge.conflicts

@@ -145,6 +145,15 @@ def test_in_another_class_only_an_allowed_server_snippet_closes_other_namespaces
     assert [live.get(path=each).fate for each in ("/other", "/")] == [500, fate]
 
 
+def test_an_ingress_can_move_between_the_classes(live):
+    serve(live)
+    for name in "isoline", "nginx", "isoline", "nginx":
+        moved = app()
+        moved["spec"]["ingressClassName"] = name
+        live.put(moved)
+        assert live.get().fate == "app"
+
+
 def test_a_snippet_that_nginx_dropped_is_ignored(live):
     serve(live, ingress=app(server_snippet="return 418;"), annotations_risk_level="Critical")
     assert live.get().fate == "app"
