@@ -315,7 +315,8 @@ def _precedence(claim: RuleClaim, rule: Rule) -> tuple[object, ...]:
     # A prefix of whole segments is narrower than the same prefix of characters.
     of_characters = rule.match.path_kind is PathKind.PREFIX
     by_match, by_object = rule.rank[:SHARED_RANK], rule.rank[SHARED_RANK:]
-    return -claim.specificity, by_match, of_characters, claim.semantics.rank, by_object
+    # Several Ingresses may bring one host-wide rule, and their ages decide which layers it gets.
+    return -claim.specificity, by_match, of_characters, claim.semantics.rank, by_object, claim.seniority or ()
 
 
 def _without_duplicates(ordered: Iterable[Rule], conflicts: list[Conflict]) -> list[Rule]:
