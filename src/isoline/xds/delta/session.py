@@ -173,7 +173,13 @@ class Session:
                 self._opening_change = self._latest_change
 
     def is_one_of_many(self, request: Request) -> bool:
-        """A starting Envoy asks for each chain's secret separately, before it ACKs those chains."""
+        """Whether another request is sure to follow, so that one flush will do for both.
+
+        A starting Envoy asks for each chain's secret separately, before it ACKs those chains. And a new
+        host's table is answered just before its scope.
+        """
+        if request.kind is Kind.TABLE and request.nonce:
+            return bool(self._subscriptions[Kind.SCOPE].in_flight)
         is_subscription = request.kind is Kind.SECRET and not request.nonce
         return is_subscription and bool(self._subscriptions[Kind.CHAIN].in_flight)
 
