@@ -29,6 +29,8 @@ GLOBAL_AUTHORIZATION = AuthorizationServer(extension_ref=ExtensionReference(name
 def surviving(monkeypatch):
     monkeypatch.setattr("tests.support.world.Pipeline", functools.partial(Pipeline, survive_bugs=True))
     monkeypatch.setattr("isoline.pipeline.log.disabled", True)
+    # A closed host has no filters, so its listener could rightly choose other chains.
+    monkeypatch.setattr("isoline.render.routes.idle_filters._WORTH_THE_TEST", 0)
 
 
 def on(name):

@@ -62,7 +62,9 @@ def test_the_usual_config_map_counts_only_while_its_class_is_ours_and_no_other_i
 def test_a_listener_keeps_its_peers_while_its_chains_change():
     source = ClientAddress(True, peers=(Network(address="192.0.2.0", prefix_length=24, peer=True),))
     key, port = PortKey(Ref("Gateway", "a", "b"), 443, Transport.TCP), Port(443, True, (), source)
-    changing = in_transition(tcp_listener(key, port, (), (), RenderSettings(), NO_TELEMETRY), (), ["old"])
+    changing = in_transition(
+        tcp_listener(key, port, (), (), RenderSettings(), NO_TELEMETRY, False), (), ["old"]
+    )
     sent = DeltaDiscoveryResponse.FromString(changing.wire).resources[0].resource.value
     matcher = Listener.FromString(sent).filter_chain_matcher
     assert matcher.matcher_list.matchers
