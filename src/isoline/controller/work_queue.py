@@ -47,6 +47,8 @@ class WorkQueue(Generic[K]):
             await self._wakeups.get()
             await asyncio.sleep(self._delay)
         key, _ = keys.popitem(last=False)
+        if not keys:
+            keys.clear()  # Frees the room of a leader's first pass.
         self._in_flight[key] = False
         return key
 

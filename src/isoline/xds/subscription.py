@@ -30,7 +30,8 @@ class Subscription:
         self.opened = False
         self.answered = False
         """Whether the client has had a response of this type, from us or from an earlier server."""
-        self.subscribed: set[str] = set()
+        self._subscribed: dict[str, None] = {}  # A set of thousands is up to five times the size.
+        self.subscribed = self._subscribed.keys()
         self.awaited: set[str] = set()
         """Names that the client has subscribed to and had no response for."""
         self.stale: set[str] = set()
@@ -72,13 +73,13 @@ class Subscription:
 
     def subscribe(self, names: Iterable[str]) -> None:
         for name in map(sys.intern, names):  # One copy for all proxies.
-            self.subscribed.add(name)
+            self._subscribed[name] = None
             self.awaited.add(name)
             self.resend(name)
 
     def unsubscribe(self, names: Iterable[str]) -> None:
         for name in names:
-            self.subscribed.discard(name)
+            self._subscribed.pop(name, None)
             self.awaited.discard(name)
             self.resend(name)
 
@@ -100,7 +101,7 @@ class Subscription:
         self._hold(resource)
 
     def wants(self, name: str) -> bool:
-        return self.opened and (self.wildcard or name in self.subscribed)
+        return self.opened and (self.wildcard or name in self._subscribed)
 
     def may_remove(self, name: str) -> bool:
         """Whether a removal of this resource is in flight, or was part of a NACKed response."""
