@@ -8,6 +8,7 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 
+from isoline.http_server import listening
 from isoline.render.bootstrap.monitoring import METRICS_PATH, USUAL_QUERY
 
 _FAMILY = re.compile(r"^(# TYPE .*\n)((?:\w.*\n)*)", re.MULTILINE)
@@ -27,13 +28,8 @@ async def serve_metrics(
 
     application = web.Application()
     application.router.add_get("/metrics", metrics)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, bind, port).start()
-        yield runner.addresses[0][1]
-    finally:
-        await runner.cleanup()
+    async with listening(application, bind, port) as bound:
+        yield bound
 
 
 async def _scrape(socket: Path) -> str:

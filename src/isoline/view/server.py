@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from isoline.http_server import listening
 from isoline.view.source import ViewSource
 
 if TYPE_CHECKING:
@@ -59,13 +60,8 @@ async def serve_view(source: ViewSource, port: int) -> AsyncIterator[int]:
     application.on_response_prepare.append(_add_headers)
     application.router.add_get("/api/{question:overview|explain}", api)
     application.router.add_get(r"/{file:([a-z]+\.(?:css|js|svg))?}", _static)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1, max_line_size=_MAX_REQUEST_LINE)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, ADDRESS, port).start()
-        yield runner.addresses[0][1]
-    finally:
-        await runner.cleanup()
+    async with listening(application, ADDRESS, port, max_line_size=_MAX_REQUEST_LINE) as bound:
+        yield bound
 
 
 @web.middleware

@@ -19,6 +19,7 @@ from isoline.config.keys import Admission
 from isoline.controller.admission.injector import Injector
 from isoline.controller.admission.review import Reviewer
 from isoline.controller.ingest.contents import Contents
+from isoline.http_server import listening
 from isoline.kube.client import Client
 from isoline.kube.errors import NotFoundError
 from isoline.kube.resource import ApiResource
@@ -70,20 +71,16 @@ class Webhook:
         """Run until cancelled. The first compile must be over."""
         application = web.Application(client_max_size=_LARGEST_REVIEW)
         application.router.add_post("/{path:.*}", self._review)
-        runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            address, port = self._settings.address or None, self._settings.port
+        server = listening(application, self._settings.address, self._settings.port, self._tls)
+        async with contextlib.AsyncExitStack() as stack:
             try:
-                await web.TCPSite(runner, address, port, ssl_context=self._tls).start()
+                port = await stack.enter_async_context(server)
             except OSError as error:
                 raise ConfigError(
                     f"cannot listen for admission: {error.strerror}. Set admission.address or admission.port"
                 ) from None
-            log.info("Serving admission on port %d.", runner.addresses[0][1])
+            log.info("Serving admission on port %d.", port)
             await asyncio.Event().wait()
-        finally:
-            await runner.cleanup()
 
     async def lead(self) -> None:
         while True:

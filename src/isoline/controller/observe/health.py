@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, gener
 
 from isoline.config.file import ConfigError
 from isoline.config.keys import Health
+from isoline.http_server import listening
 
 
 @asynccontextmanager
@@ -30,15 +31,11 @@ async def serve_health(
     application = web.Application()
     for path, handler in ("/healthz", alive), ("/readyz", ready), ("/metrics", metrics):
         application.router.add_get(path, handler)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
+    async with contextlib.AsyncExitStack() as stack:
         try:
-            await web.TCPSite(runner, settings.address or None, settings.port).start()
+            port = await stack.enter_async_context(listening(application, settings.address, settings.port))
         except OSError as error:
             raise ConfigError(
                 f"cannot listen for health checks: {error.strerror}. Set health.address or health.port"
             ) from None
-        yield runner.addresses[0][1]
-    finally:
-        await runner.cleanup()
+        yield port

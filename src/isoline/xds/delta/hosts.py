@@ -166,6 +166,8 @@ class HostRollout:
                 yield PendingChange(0, None, f"is taking table {name}")
 
     def _broader_updates(self, key: PartKey) -> list[PartKey]:
+        if len(self._updates) < 2:
+            return []
         listener, hostname = key
         widest = self.staged.parts.get((listener, ANY_HOST))
         if listener not in self._listeners.held or not widest or widest.table.name not in self._tables.held:
