@@ -1,7 +1,7 @@
 """The HTTP endpoints that probes and Prometheus call."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
@@ -31,7 +31,7 @@ async def serve_health(
     application = web.Application()
     for path, handler in ("/healthz", alive), ("/readyz", ready), ("/metrics", metrics):
         application.router.add_get(path, handler)
-    async with contextlib.AsyncExitStack() as stack:
+    async with AsyncExitStack() as stack:
         try:
             port = await stack.enter_async_context(listening(application, settings.address, settings.port))
         except OSError as error:
