@@ -91,6 +91,13 @@ def test_a_wildcard_is_spared_the_filters_of_exact_hosts_which_keep_them_in_any_
             assert [client.exchange(each, "any.example.net").fate for each in (earlier, later)] == ["a", "a"]
 
 
+def test_no_text_of_a_wildcard_puts_the_way_to_exact_hosts_in_its_list(live):
+    named = rule("a") | {"matches": [{"headers": [{"name": "isoline.lower_case", "value": "x"}]}]}
+    live.become(gateway(), live.backends("a"), route("wild", named), BUSY)
+    eventually(lambda: filters_of_a_miss(live, OF_WILDCARDS) == [])
+    assert live.get(headers={"isoline.lower_case": "x"}).fate == "a"
+
+
 def test_route_tables_have_no_statistics(live):
     live.become(gateway(), live.backends("a"), BUSY)
     assert "cluster_manager." in (stats := live.admin("/stats"))
@@ -113,7 +120,7 @@ def test_a_host_in_any_case_gets_its_own_rule_and_protections(live, broad, besid
         beside,
     )
     assert uses_alias(live) == bool(beside)
-    for host in "own.a.example.com", "OWN.a.Example.com:80":
+    for host in "own.a.example.com", "OWN.a.Example.com:80", "own.a.example.com:A", "Own.a.example.com:A":
         assert [live.get(host, f"/open{at}").fate for at in range(4)] == ["b", "b", "b", 404]
         assert [live.get(host, f"/closed{at}").fate for at in range(4)] == [403] * 4
         assert live.get(host, "/p1").seen["headers"]["host"] == host

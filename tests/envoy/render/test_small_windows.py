@@ -12,9 +12,10 @@ import pytest
 
 from tests.support.client import TIMEOUT
 from tests.support.documents import backend, gateway, route, rule
+from tests.support.httpproxy import extension
 from tests.support.library import Library, config_map, transcoding
 from tests.support.policies import policy, ruled
-from tests.support.servers import HttpServer, Reply
+from tests.support.servers import GrpcAuthServer, HttpServer, Reply
 
 LARGE = "x" * 500_000
 FRAME = 1 << 14
@@ -47,6 +48,16 @@ def test_a_body_larger_than_the_window_is_retried(live, hostnames):
         live.become(gateway(), backend("app", server.port), site)
         assert post(live, "/", LARGE.encode()) == 200
     assert [len(each.body) for each in server.requests] == [len(LARGE)] * 2
+
+
+def test_an_authorization_server_gets_the_start_of_a_body_larger_than_the_window(live):
+    asked = {"maxRequestBytes": 200_000, "allowPartialMessage": True}
+    checked = policy(authorization={"extensionRef": {"name": "auth"}, "withRequestBody": asked})
+    with HttpServer("app") as server, GrpcAuthServer(lambda _: Reply()) as auth:
+        site = backend("app", server.port), extension("auth", auth.port), route("app", ruled("app"))
+        live.become(gateway(), checked, site)
+        assert live.get(method="POST", body=LARGE.encode()).status == 200
+        assert post(live, "/", LARGE.encode()) == 200
 
 
 def test_a_message_larger_than_the_window_is_transcoded(live):

@@ -90,11 +90,6 @@ def list_of(dependency: str) -> str | None:
     return name if name in LISTS else None
 
 
-def for_wildcards(filters: set[str]) -> set[str]:
-    """A wildcard's routes may be reached through either list."""
-    return filters | {each.replace(ALL, OF_WILDCARDS, 1) for each in filters}
-
-
 class FilterFinder:
     """Finds the filters that serialized routes configure. Users' text can at worst add an idle filter."""
 

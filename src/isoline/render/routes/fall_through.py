@@ -15,7 +15,7 @@ from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.matching.matches import ValueKind, ValueMatch
 from isoline.model.routes import AUTHORITY, MALFORMED_HOST, REFUSALS
 from isoline.model.rules import RouteKind
-from isoline.render.filters.filter_list import ALL, with_filters_on
+from isoline.render.filters.filter_list import ALL, OF_WILDCARDS, with_filters_on
 from isoline.render.filters.lua import shared_vm
 from isoline.render.protos import Fields, direct_response, encode_routes, extension, pack
 from isoline.render.routes.layout import FALL_THROUGH, SCOPE_HEADER
@@ -61,7 +61,8 @@ def first_scope(listener: str, tests_case: bool) -> str:
     """The scope header's value. With `tests_case`, a Host with a capital letter finds a route at once."""
     if not tests_case:
         return f"{listener}/%REQ(:AUTHORITY)%"
-    return f"{listener}/%CEL(request.host.matches('[A-Z]') ? '{ANY_HOST}{_AS_SENT}' : request.host)%"
+    # Not in the port, where a capital would skip both the host's scope and the script that finds it again.
+    return f"{listener}/%CEL(request.host.matches('^[^:]*[A-Z]') ? '{ANY_HOST}{_AS_SENT}' : request.host)%"
 
 
 def to_scope(value: str) -> Fields:
@@ -95,8 +96,16 @@ def _host_checks() -> bytes:
 
 HOST_CHECKS = _host_checks()
 """A wildcard's first routes."""
-HOST_CHECKS_FILTER = f"{ALL}/{_LOWER_CASE}"
-"""It leads to exact hosts, so it is never in the wildcards' list, which lacks those hosts' protections."""
+_HOST_CHECKS_FILTER = f"{ALL}/{_LOWER_CASE}"
+
+
+def for_wildcards(filters: set[str]) -> set[str]:
+    """What a wildcard whose rules use these filters needs in both lists.
+
+    The script that leads to exact hosts is never in the wildcards' list, which lacks their protections.
+    """
+    own = {each.replace(ALL, OF_WILDCARDS, 1) for each in filters - {_HOST_CHECKS_FILTER}}
+    return {_HOST_CHECKS_FILTER, *filters, *own}
 
 
 def to_broader(scope: str) -> bytes:

@@ -2,6 +2,7 @@
 
 from isoline.model.matching.matches import Match, PathKind
 from isoline.model.matching.path_escapes import literal_pattern, path_pattern, whole_path
+from isoline.model.policies.authorization import Authorization
 from isoline.model.policies.external_processing import ExternalProcessing
 from isoline.model.rules import GROUP, WHOLE, Backend, Forward, HashKey, HashSource, Mirror, PathChange, Rule
 from isoline.render.filters import cookie_rewrite, session
@@ -24,13 +25,19 @@ def forward_routes(
     forward: Forward, rule: Rule, match: Fields, listener: Timeouts, https: bool
 ) -> list[Fields]:
     action = _action(forward, rule, https) | _idle_limit(forward, rule, listener)
-    resends = forward.retry or forward.handling.internal_redirects
-    buffers = rule.policies and any(each.buffers for each in rule.policies.of(ExternalProcessing))
-    kept = {"request_body_buffer_limit": {"value": _KEPT_BODY_BYTES}} if resends or buffers else {}
+    kept = {"request_body_buffer_limit": {"value": size}} if (size := _kept_bytes(forward, rule)) else {}
     return [
         {"match": narrowed, "route": action | {"retry_policy": policy}, **kept}
         for narrowed, policy in retry_policies(forward, rule.match.method, match)
     ]
+
+
+def _kept_bytes(forward: Forward, rule: Rule) -> int:
+    """0 if the connection's buffer will do. Envoy makes room by itself only for a server's whole body."""
+    resends = forward.retry or forward.handling.internal_redirects
+    buffers = any(each.buffers for each in rule.policies.of(ExternalProcessing))
+    parts = [each.body_bytes for each in rule.policies.of(Authorization) if each.partial_body]
+    return max([_KEPT_BODY_BYTES, *parts]) if resends or buffers or parts else 0
 
 
 def _action(forward: Forward, rule: Rule, https: bool) -> Fields:

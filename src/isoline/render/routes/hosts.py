@@ -13,11 +13,11 @@ from isoline.model.policies.login import Login
 from isoline.model.routes import ENTRY_CHECKS, MALFORMED_HOST, REFUSALS, entry_checks, host_routes
 from isoline.model.rules import Forward, RouteKind
 from isoline.render.filters.chain import IDLE_FILTERS
-from isoline.render.filters.filter_list import FilterFinder, for_wildcards, with_filters_on
+from isoline.render.filters.filter_list import FilterFinder, with_filters_on
 from isoline.render.names import copy_name, host_name, stat_name
 from isoline.render.output import Part, compressed
 from isoline.render.protos import encode_routes, serialize
-from isoline.render.routes.fall_through import HOST_CHECKS, HOST_CHECKS_FILTER, SCRIPTS, to_broader
+from isoline.render.routes.fall_through import HOST_CHECKS, SCRIPTS, for_wildcards, to_broader
 from isoline.render.routes.internal_redirects import redirect_scope
 from isoline.render.routes.layout import place_of_copy, scope_of, table_of
 from isoline.render.routes.login_hosts import hosts_with_login_cookies
@@ -63,9 +63,7 @@ class VirtualHosts:
         head = _head(key) + first
         routes = self._routes(key, levels) + last_route
         filters = filters_in(routes)
-        if is_wildcard(key.hostname):
-            filters = {HOST_CHECKS_FILTER, *for_wildcards(filters)}
-        needs |= _needs(levels) | filters
+        needs |= _needs(levels) | (for_wildcards(filters) if is_wildcard(key.hostname) else filters)
         names = {name: name for name in sorted(needs)}  # To keep one copy of each.
         users = {(names[each.name], rule.origin.ref) for rule in host.rules for each in rule.upstreams()}
         if len(host.rules) <= _FEW_RULES:  # For a large host, it would slow down each change.
