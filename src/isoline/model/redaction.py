@@ -21,5 +21,5 @@ def names_a_credential(name: str) -> bool:
     return not is_public(name) and bool(_CREDENTIAL_NAME.search(name))
 
 
-def without_queries(text: str) -> str:
+def with_queries_redacted(text: str) -> str:
     return _QUERY.sub(REDACTED, text)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from isoline.identity import Ref
+from isoline.model.bypasses import bypasses, is_guarded_in_any_case
 from isoline.model.gateways import Host
 from isoline.model.login_paths import login_rules
 from isoline.model.matching.hostnames import is_wildcard
@@ -15,7 +16,6 @@ from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatc
 from isoline.model.matching.path_escapes import in_either_case, literal_pattern, prefix_pattern
 from isoline.model.matching.regex_syntax import without_queries
 from isoline.model.matching.spellings import SEPARATOR, spellings
-from isoline.model.other_cases import OtherCases
 from isoline.model.preflights import with_preflights, with_weighted_groups
 from isoline.model.record import Record
 from isoline.model.rules import NO_CHANGES, Forward, HeaderChanges, Respond, RouteKind, Rule
@@ -50,7 +50,7 @@ class Route(Record, frozen=True):
     response_headers: HeaderChanges = NO_CHANGES
     """For a refusal."""
     before: Match | None = None
-    """For the rule's path in another case: the broader match whose requests alone are refused."""
+    """For the rule's path in another spelling or case: the broader match whose requests alone are refused."""
 
     @property
     def match(self) -> Match:
@@ -58,7 +58,7 @@ class Route(Record, frozen=True):
         if self.rule is None:
             return self.base_match
         if self.before:
-            return _in_other_cases(self.rule, self.before)
+            return _on_the_way_to(self.rule, self.before)
         return _other_spellings(self.rule) if self.kind is RouteKind.OTHER_SPELLING else self.rule.match
 
 
@@ -93,19 +93,19 @@ def _with_headers(routes: Iterator[Route], host: Host) -> Iterator[Route]:
 
 def _host_routes(hostname: str, host: Host) -> Iterator[Route]:
     yield from _entry_checks(hostname, host)
-    if (is_protected := has_protections(host)) or _publishes_a_part(host):
+    rules = with_preflights(host.rules)
+    bypassed = bypasses(rules)
+    if (is_protected := has_protections(host)) or bypassed or _publishes_a_part(host):
         yield _HIDDEN_DOT_SEGMENT
-    other_cases = OtherCases()
     if is_protected:
         yield from (Route(RouteKind.LOGIN, rule, (rule,)) for rule in login_rules(host))
     # Envoy's own per-route upgrade setting would not do: it is read before a request has fallen through.
     if no_upgrades := refuses_all_upgrades(host):
         yield Route(RouteKind.NO_UPGRADES, headers=_IS_UPGRADE)
-    for rule, weighted_group in with_weighted_groups(with_preflights(host.rules)):
+    for at, (rule, weighted_group) in enumerate(with_weighted_groups(rules)):
         action = rule.action
-        if is_protected:
-            for protected, broader in other_cases.guards_before(weighted_group):
-                yield Route(RouteKind.OTHER_SPELLING, protected, before=broader)
+        for protected, broader in bypassed.get(at, ()):
+            yield Route(RouteKind.OTHER_SPELLING, protected, before=broader)
         if isinstance(action, Forward) and not (action.handling.websockets or no_upgrades):
             yield Route(RouteKind.NO_UPGRADES, rule, headers=_IS_UPGRADE)
         if rule.redirect:
@@ -192,11 +192,11 @@ def _other_spellings(rule: Rule) -> Match:
     return replace(match, method=None, headers=(*match.headers, any_case))
 
 
-def _in_other_cases(rule: Rule, broader: Match) -> Match:
+def _on_the_way_to(rule: Rule, broader: Match) -> Match:
     match = _other_spellings(rule)
     return replace(
         match,
-        path=f"(?i:{match.path})",
+        path=f"(?i:{match.path})" if is_guarded_in_any_case(rule.match) else match.path,
         also=prefix_pattern(broader) if broader.path else match.also,
         method=broader.method,
         headers=tuple(dict.fromkeys(match.headers + broader.headers)),
@@ -228,10 +228,10 @@ def _publishes_a_part(host: Host) -> bool:
         match, action = rule.match, rule.action
         if not isinstance(action, Forward) or match.path_kind is PathKind.EXACT:
             continue
-        if match.path not in _EVERY_PATH or action.path:
+        if match.path not in _EVERY_PATH or match.under or action.path:
             partial.update(rule.services())
         elif not (match.method or match.headers or match.query or match.grpc_only):
-            whole.update(rule.services())
+            whole.update(rule.services(with_idle=False))
     return not partial <= whole
 
 

@@ -379,13 +379,14 @@ class Rule(Record, frozen=True):
         """Whether the rule's requests must never reach a broader rule."""
         return self.is_protected or isinstance(self.action, Respond)
 
-    def services(self) -> Iterator[tuple[Ref, int]]:
-        """The Service ports that the rule forwards to."""
+    def services(self, with_idle: bool = True) -> Iterator[tuple[Ref, int]]:
+        """The Service ports that the rule forwards to. An idle one has a weight of 0."""
         if isinstance(self.action, Respond):
             yield from self.action.services
         for backend in self.action.backends if isinstance(self.action, Forward) else ():
-            if upstream := backend.upstream:
-                members = [share.upstream for share in upstream.blend if share.upstream] or [upstream]
+            if (upstream := backend.upstream) and (with_idle or backend.weight):
+                shares = (each for each in upstream.blend if with_idle or each.weight)
+                members = [share.upstream for share in shares if share.upstream] or [upstream]
                 yield from ((each.service, each.port) for each in members)
 
     def upstreams(self) -> Iterator[Upstream]:

@@ -8,7 +8,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 from google.protobuf.json_format import MessageToDict
 
 from isoline.model.matching.hostnames import broader
-from isoline.model.redaction import REDACTED, is_public, without_queries
+from isoline.model.redaction import REDACTED, is_public, with_queries_redacted
 from isoline.render.filters import filter_list
 from isoline.render.listeners.internal_listeners import CREDENTIALS_PREFIX
 from isoline.render.output import Kind, Part, Resource, RouteTable, Update, assemble
@@ -68,7 +68,7 @@ def _redacted(value: Any, field: str = "") -> Any:
     if isinstance(value, list):
         return [_redacted(each, field) for each in value]
     if field == "uri" and isinstance(value, str):
-        return without_queries(value)
+        return with_queries_redacted(value)
     if not isinstance(value, dict):
         return value
     if "inline_bytes" in value and field not in _PUBLIC_BYTES:

@@ -17,7 +17,7 @@ from isoline.model.gateways import Stream
 from isoline.model.policies.forward_auth import ForwardAuth
 from isoline.model.policies.jwt_authn import JwtAuthn
 from isoline.model.record import Record
-from isoline.model.redaction import without_queries
+from isoline.model.redaction import with_queries_redacted
 from isoline.model.rules import Forward, Redirect, Respond, Rule
 from isoline.model.tables import Model
 from isoline.model.upstreams import Upstream
@@ -117,7 +117,7 @@ def changes(old: list[Branch], new: list[Branch]) -> tuple[Change, ...]:
 def _of_rule(
     model: Model, gateway: Ref, rule: Rule, candidate: Candidate, request: Request
 ) -> Iterator[Branch]:
-    filters = tuple(map(_without_queries, features.filters(rule)))
+    filters = tuple(map(_redacted_url, features.filters(rule)))
     own = (*filters, *features.header_changes(rule, None, redacts=True))
     match rule.action:
         case Redirect(status) as redirect:
@@ -136,9 +136,9 @@ def _of_rule(
                 yield _to(each, 503 if rule.match.grpc_only else 500, (*filters, *settings))
 
 
-def _without_queries(feature: Feature) -> Feature:
+def _redacted_url(feature: Feature) -> Feature:
     names_a_url = isinstance(feature.value, JwtAuthn | ForwardAuth)
-    return feature._replace(text=without_queries(feature.text)) if names_a_url else feature
+    return feature._replace(text=with_queries_redacted(feature.text)) if names_a_url else feature
 
 
 def _sending(rule: Rule, forward: Forward, target: Target, request: Request) -> Iterator[Feature]:

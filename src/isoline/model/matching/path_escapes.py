@@ -59,9 +59,9 @@ def path_pattern(match: Match) -> str | None:
     """The regex that Envoy needs for the match's path, or None if a plain comparison will do."""
     if match.path_kind is PathKind.REGEX:
         return in_either_case(match.path)
-    if "%" not in match.path or (pattern := literal_pattern(match.path)) == re.escape(match.path):
+    if "%" not in match.path or literal_pattern(match.path) == re.escape(match.path):
         return None
-    return pattern + _ENDINGS[match.path_kind]
+    return prefix_pattern(match)
 
 
 def takes_path(match: Match, path: str) -> bool:

@@ -26,6 +26,7 @@ _TOKEN = re.compile(
 )
 _COUNTS = {"*": "0,", "+": "1,", "?": "0,1"}
 _LONGEST_BOUND = 256
+_ALPHABET = (1 << 26) - 1
 _ANY_BYTE, _QUESTION_MARK = (1 << 256) - 1, 1 << ord("?")
 
 
@@ -93,6 +94,19 @@ def members(one_byte: str, ignore_case: bool = False) -> int:
         return 1 << ord(one_byte)
     expression = re2.compile(f"(?{'i' * ignore_case}:{one_byte})".encode("latin-1"), REGEX_OPTIONS)
     return sum(1 << byte for byte in range(256) if expression.fullmatch(bytes([byte])))
+
+
+@functools.lru_cache(maxsize=1024)
+def means_case(pattern: str) -> bool:
+    """Whether the valid expression has `(?-i)`, or a class that takes a capital without its small letter."""
+    for kind, text in tokens(pattern):
+        if kind == "flags" and "i" in text.partition("-")[2]:
+            return True
+        if kind == "set" and (matched := members(text)).bit_count() > 1:
+            capitals, small = (matched >> ord(first) & _ALPHABET for first in "Aa")
+            if capitals & ~small:
+                return True
+    return False
 
 
 def without_queries(pattern: str) -> str:

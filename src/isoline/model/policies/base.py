@@ -71,6 +71,8 @@ class Policy(Record, frozen=True):
     """Whether `diff` reports that two policies of the kind have changed places."""
     needs_backend: ClassVar[bool] = False
     """Whether Envoy skips the policy on a rule that has no backend."""
+    guards_path: ClassVar[bool] = False
+    """For a PROTECTION: whether other spellings of the path are refused where a broader rule lacks it."""
     position: ClassVar[int]
     """The kind's index in KINDS."""
 
@@ -104,6 +106,10 @@ class Policy(Record, frozen=True):
     def longest_wait(self) -> float:
         """How many seconds the policy may hold a request. The route's idle timeout allows for that."""
         return 0
+
+    def implies(self, other: "Policy") -> bool:
+        """Whether this policy is at least as strict as the other."""
+        return self == other
 
     def normalized(self) -> Self:
         """Equal for any two policies that behave alike. `diff` compares these."""

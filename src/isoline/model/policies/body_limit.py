@@ -8,12 +8,16 @@ class BodyLimit(Policy, frozen=True):
 
     label = "body limit"
     role = Role.PROTECTION
+    guards_path = True
 
     max_bytes: int
 
     @classmethod
     def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
         return (min(outer + inner, key=lambda each: each.max_bytes),)
+
+    def implies(self, other: Policy) -> bool:
+        return isinstance(other, BodyLimit) and self.max_bytes <= other.max_bytes
 
     def describe(self) -> str:
         return f"at most {self.max_bytes} bytes, then 413"

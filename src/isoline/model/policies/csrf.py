@@ -10,6 +10,7 @@ class Csrf(Policy, frozen=True):
 
     label = "CSRF protection"
     role = Role.PROTECTION
+    guards_path = True
 
     origins: tuple[str, ...] = ()
     """Other origins that are trusted, sorted."""
@@ -18,6 +19,9 @@ class Csrf(Policy, frozen=True):
     def merge(cls, outer: tuple[Self, ...], inner: tuple[Self, ...]) -> tuple[Self, ...]:
         trusted = set.intersection(*(set(each.origins) for each in outer + inner))
         return (cls(tuple(sorted(trusted))),)
+
+    def implies(self, other: Policy) -> bool:
+        return isinstance(other, Csrf) and set(self.origins) <= set(other.origins)
 
     def describe(self) -> str:
         return f"allows changes only from pages of {' or '.join(('its own host', *self.origins))}"

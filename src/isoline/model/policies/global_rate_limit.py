@@ -49,6 +49,7 @@ class GlobalRateLimit(Policy, frozen=True):
 
     label = "global rate limit"
     role = Role.PROTECTION
+    guards_path = True
     needs_backend = True
 
     service: LimitService
@@ -67,6 +68,9 @@ class GlobalRateLimit(Policy, frozen=True):
         """A Gateway has one rate-limit service, so one call carries the descriptors of both."""
         descriptors = dict.fromkeys(outer[0].descriptors + inner[0].descriptors)
         return (replace(outer[0], descriptors=tuple(descriptors)),)
+
+    def implies(self, other: Policy) -> bool:
+        return isinstance(other, GlobalRateLimit) and set(self.descriptors) >= set(other.descriptors)
 
     def describe(self) -> str:
         keys = (", ".join(entry.key or entry.kind.value for entry in each) for each in self.descriptors)

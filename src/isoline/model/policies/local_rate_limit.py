@@ -46,6 +46,7 @@ class LocalRateLimit(Policy, frozen=True):
 
     label = "local rate limit"
     role = Role.PROTECTION
+    guards_path = True
 
     requests: int
     period: int
@@ -72,6 +73,9 @@ class LocalRateLimit(Policy, frozen=True):
         """A client's own bucket goes first, then the smallest, so that what it refuses empties no other."""
         limits = dict.fromkeys(outer + inner)
         return tuple(sorted(limits, key=lambda each: (each.per is None, each.requests + each.burst)))
+
+    def implies(self, other: Policy) -> bool:
+        return isinstance(other, LocalRateLimit) and self.normalized() == other.normalized()
 
     def describe(self) -> str:
         burst = f" and a burst of {self.burst}" if self.burst else ""

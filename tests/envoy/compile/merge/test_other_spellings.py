@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.documents import gateway, https, listener, route, rule
+from tests.support.documents import backend_ref, gateway, https, listener, route, rule
 from tests.support.fates import fate
 from tests.support.features import filter_
 from tests.support.pki import Certificate
@@ -117,3 +117,59 @@ def test_a_child_cannot_match_on_a_header_that_its_parent_removes(live, own, exp
     serve(live, route("parent", ruled(by="delegates", name="shop", filters=[removes])), child("pry", prying))
     assert [live.get(headers={"cookie": each}).fate for each in ("a=1", "a=2")] == [expected] * 2
     assert "cannot match on cookie" in live.findings("HTTPRoute/pry")[0]
+
+
+def hourly(requests):
+    return {"rateLimitPolicy": {"local": {"requests": requests, "unit": "hour"}}}
+
+
+def body(size):
+    return {"requestBodyPolicy": {"maxBytes": size}}
+
+
+@pytest.mark.parametrize(
+    ("own", "looser", "as_strict"),
+    [
+        ({"csrfPolicy": {}}, {"csrfPolicy": {"additionalOrigins": ["https://a.test"]}}, {"csrfPolicy": {}}),
+        (hourly(100), hourly(200), hourly(100)),
+        (body(10), body(11), body(9)),
+    ],
+    ids=["csrf", "rate", "body"],
+)
+def test_another_spelling_skips_no_limit_on_its_way_to_the_same_backend(live, own, looser, as_strict):
+    policies = policy("own", **own), policy("looser", **looser), policy("strict", **as_strict)
+    odd = "/account;x/delete", "/account%2Fdelete", "/ACCOUNT/delete", "/x/..%2faccount"
+    for broader, expected in (
+        (rule("shop"), 400),
+        (ruled("shop", by="looser"), 400),
+        (ruled("shop", by="strict"), "shop"),
+        (ruled("shop", by="own"), "shop"),
+    ):
+        serve(live, policies, route("shop", ruled("shop", "/account", by="own"), broader))
+        assert {fate(live, HOST, each) for each in odd} == {expected}
+        assert {fate(live, HOST, each) for each in ("/account/a%2Fb;x", "/Other;x")} == {"shop"}
+    serve(live, policies, route("shop", ruled("shop", "/account", by="own"), rule("other")))
+    assert {fate(live, HOST, each) for each in odd[:3]} == {"other"}
+
+
+def test_a_regex_that_means_case_keeps_it(live):
+    codes = regex("/[A-Z0-9]{8}")
+    paths = "/AB12CD34", "/AB12CD34;x", "/products"
+    serve(live, route("shop", ruled("shop", matches=codes), rule("shop")))
+    assert [fate(live, HOST, each) for each in paths] == [403, 400, "shop"]
+    serve(live, policy("own", **body(1)), route("shop", ruled("shop", by="own", matches=codes), rule("shop")))
+    assert [fate(live, HOST, each) for each in paths] == ["shop", 400, "shop"]
+
+
+@pytest.mark.parametrize("pattern", ["/.*", "^/api/(.*)$", "(?i)/.*"])
+def test_a_regex_for_a_prefix_takes_no_other_case_past_a_protection(live, pattern):
+    exact = [{"path": {"type": "Exact", "value": "/api/admin"}}]
+    serve(live, route("shop", ruled("shop", matches=exact), rule("shop", matches=regex(pattern))))
+    paths = "/api/admin", "/api/ADMIN", "/api/ADMIN?q", "/api/Public"
+    assert [fate(live, HOST, each) for each in paths] == [403, 400, 400, "shop"]
+
+
+def test_a_backend_without_weight_is_not_published(live):
+    refs = [backend_ref("other", weight=1), backend_ref("shop", weight=0)]
+    serve(live, route("shop", rule("shop", "/public"), rule() | {"backendRefs": refs}))
+    assert fate(live, HOST, "/public/..%2fadmin") == 400
