@@ -41,3 +41,30 @@ def test_which_object_is_told(tmp_path, site, told):
     assert result.exit_code == 0, result.output
     findings = json.loads(result.stdout)["findings"]
     assert [each["object"] for each in findings if "unverified" in each["message"]] == told
+
+
+@pytest.mark.parametrize(
+    ("site", "target", "told"),
+    [
+        (root(to("app")), {}, ["HTTPProxy/default/root"]),
+        (ingress("site", host("example.com", path("app"))), {}, ["Ingress/default/site"]),
+        (root(to("app")), {"sectionName": "web"}, ["HTTPProxy/default/root"]),
+        (root(to("app")), {"sectionName": "admin"}, []),
+        (root(to(TLS)), {}, []),
+    ],
+)
+def test_plain_text_in_spite_of_a_backend_tls_policy(tmp_path, site, target, told):
+    app = documents.service("app", {"name": "web", "port": 80}, {"name": "admin", "port": 81})
+    policy = {
+        "apiVersion": "gateway.networking.k8s.io/v1",
+        "kind": "BackendTLSPolicy",
+        "metadata": {"name": "tls"},
+        "spec": {
+            "targetRefs": [{"group": "", "kind": "Service", "name": "app"} | target],
+            "validation": {"hostname": "app.example.com", "wellKnownCACertificates": "System"},
+        },
+    }
+    (tmp_path / "site.yaml").write_text(yaml.safe_dump_all(documents.flatten([site, app, policy])))
+    result = CliRunner().invoke(main, ["check", str(tmp_path), "-o", "json"], catch_exceptions=False)
+    findings = json.loads(result.stdout)["findings"]
+    assert [each["object"] for each in findings if "in plain text" in each["message"]] == told

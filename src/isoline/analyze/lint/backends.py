@@ -1,7 +1,11 @@
-"""TLS to servers whose certificates nobody checks."""
+"""TLS to servers whose certificates nobody checks, and plain text to those that should get TLS."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from isoline.api.gateway.backends import BackendTLSPolicy
+from isoline.api.kubernetes.core import Service
+from isoline.api.schema.resource import Resource
+from isoline.identity import Ref
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, warning
 from isoline.model.tables import Model
@@ -14,6 +18,10 @@ _FIXES = {
     **dict.fromkeys(("HTTPRoute", "GRPCRoute"), "give the Service a BackendTLSPolicy"),
     _EXTENSION: "set `validation`",
 }
+_TO_USE_TLS = {
+    "HTTPProxy": "give the service `protocol: tls` and a `validation`",
+    "Ingress": "use an HTTPRoute",
+}
 
 
 def unverified_backends(model: Model) -> Iterator[Finding]:
@@ -22,6 +30,42 @@ def unverified_backends(model: Model) -> Iterator[Finding]:
         if fix := _FIXES.get(origin.ref.kind):
             message = f"TLS to {server} is unverified, so any certificate is accepted: {fix}"
             yield warning(origin, message)
+
+
+def ignored_tls_policies(model: Model, resources: Mapping[Ref, Resource]) -> Iterator[Finding]:
+    """Only Gateway API's routes follow a BackendTLSPolicy."""
+    if not (policies := _tls_policies(resources)):
+        return
+    rules = (rule for _, host in model.hosts.items() for rule in host.rules)
+    uses = {
+        (rule.origin, upstream): None
+        for rule in rules
+        if rule.origin.ref.kind in _TO_USE_TLS
+        for each in rule.upstreams()
+        for upstream in [share.upstream for share in each.blend] or [each]
+    }
+    for origin, upstream in uses:
+        if upstream and not upstream.tls:
+            policy = policies.get((upstream.service, upstream.port)) or policies.get((upstream.service, None))
+            if policy:
+                fix = _TO_USE_TLS[origin.ref.kind]
+                message = f"connects to {upstream.label} in plain text, since {policy} does not apply here"
+                yield warning(origin, f"{message}: {fix}")
+
+
+def _tls_policies(resources: Mapping[Ref, Resource]) -> dict[tuple[Ref, int | None], Ref]:
+    """By Service and port. None stands for all ports."""
+    found: dict[tuple[Ref, int | None], Ref] = {}
+    for ref, policy in resources.items():
+        for target in policy.spec.target_refs if isinstance(policy, BackendTLSPolicy) else ():
+            key = Ref(target.kind, ref.namespace, target.name)
+            if not target.section_name:
+                found[key, None] = ref
+            elif isinstance(service := resources.get(key), Service):
+                found |= {
+                    (key, one.port): ref for one in service.spec.ports if one.name == target.section_name
+                }
+    return found
 
 
 def _uses(model: Model) -> Iterator[tuple[Origin, Upstream]]:

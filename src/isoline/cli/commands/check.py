@@ -8,7 +8,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from isoline.analyze.lint.backends import unverified_backends
+from isoline.analyze.lint.backends import ignored_tls_policies, unverified_backends
 from isoline.analyze.lint.certificates import certificate_warnings
 from isoline.analyze.lint.rules import unreachable_rules
 from isoline.api.gateway.gateway import Gateway, GatewayClass
@@ -132,6 +132,7 @@ def _findings(
         yield from report.findings
     yield from unreachable_rules(model)
     yield from unverified_backends(model)
+    yield from ignored_tls_policies(model, resources)
     warnings = certificate_warnings(model, datetime.now(UTC))
     yield from (each for each in warnings if each.origin.ref in resources)  # Skip stand-in certificates.
     if not (settings.from_files or settings.all_classes):
