@@ -29,6 +29,7 @@ CHALLENGE = "/.well-known/acme-challenge/token"
         ('proxy_set_header X-User "";', False),
         ("add_header A b; include /etc/rules.conf;", False),
         ("http-request tarpit if { src 192.0.2.1 }", False),
+        ("more_clear_headers X-Debug-*;", False),
         ("SecRuleEngine On", False),
     ],
 )

@@ -1,7 +1,7 @@
 """Contour's annotations on an Ingress. An unreadable one is left out, or strict if it protects."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from isoline.api.contour.policies import RETRY_CONDITIONS
 from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS, Ingress, is_foreign
@@ -11,14 +11,20 @@ from isoline.compile.frontends.ingress.foreign import (
     NGINX,
     Redirected,
     backend_protocol,
+    body_limit,
+    hidden_headers,
     https_only,
     is_true,
+    overwritten_headers,
     restricts_access,
 )
+from isoline.compile.policies.body_limit import LARGEST_BODY
 from isoline.compile.policies.timeouts import RESPONSE_TIMEOUT, parse_timeout
 from isoline.model.gateways import TLSVersions
+from isoline.model.policies.base import NO_POLICIES, Policies
+from isoline.model.policies.body_limit import BodyLimit
 from isoline.model.record import Origin
-from isoline.model.rules import Retry
+from isoline.model.rules import NO_CHANGES, HeaderChanges, Retry
 
 _PREFIX = "projectcontour.io/"
 _REDIRECT = "ingress.kubernetes.io/force-ssl-redirect"
@@ -46,6 +52,11 @@ def annotations_of(ingress: Ingress) -> Mapping[str, str]:
     return annotations | unread if unread else annotations
 
 
+def _removing(names_in: Callable[[str, str], Iterable[str]], annotations: Mapping[str, str]) -> HeaderChanges:
+    names = sorted({name for each in annotations.items() for name in names_in(*each)})
+    return HeaderChanges(remove=tuple(names)) if names else NO_CHANGES
+
+
 class Annotations:
     def __init__(self, ingress: Ingress) -> None:
         self._ref, self._all = ingress.ref, annotations_of(ingress)
@@ -61,6 +72,10 @@ class Annotations:
         self.allows_http = self._boolean(_ALLOW_HTTP, strict=False)
         protocols = (backend_protocol(*each) for each in sorted(foreign.items()))
         self.backend_protocol = min(filter(None, protocols), key=lambda each: each == "h2c", default=None)
+        size = min(filter(None, (body_limit(*each) for each in foreign.items())), default=0)
+        self.policies = Policies([BodyLimit(min(size, LARGEST_BODY))]) if size else NO_POLICIES
+        self.request_headers = _removing(overwritten_headers, foreign)
+        self.response_headers = _removing(hidden_headers, foreign)
         self.websocket_paths = self._list("websocket-routes")
         timeout = self._timeout("response-timeout" if self._get("response-timeout") else "request-timeout")
         self.timeout = RESPONSE_TIMEOUT if timeout is None else timeout
@@ -150,5 +165,10 @@ class Annotations:
         elif restricts_access(key, self._all):
             message = f"may be a protection, so every path answers 500 while it is set; {why}"
             self.findings.fail(origin, "UnsupportedProtection", message)
-        elif not (https_only(key, self._all[key]) or backend_protocol(key, self._all[key])):
+        elif "snippet" in key:
+            message = f"only limits bodies and removes the headers that it overwrites or hides; {why}"
+            self.findings.warn(origin, "IgnoredAnnotation", message)
+        elif not any(
+            read(key, self._all[key]) is not None for read in (https_only, backend_protocol, body_limit)
+        ):
             self.findings.warn(origin, "IgnoredAnnotation", f"has no effect here; {why}")

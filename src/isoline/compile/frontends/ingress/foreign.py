@@ -2,9 +2,12 @@
 
 import enum
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from isoline.api.kubernetes.ingress import FOREIGN_ANNOTATIONS
+from isoline.compile.http_text import is_token
+from isoline.compile.policies.body_limit import body_size
+from isoline.model.vouched_headers import FRAMING_HEADERS, INTERNAL_PREFIX
 
 NGINX = "nginx.ingress.kubernetes.io/"
 
@@ -18,6 +21,8 @@ _RESTRICTION = re.compile(
     r"|(proxy-)?ssl-(verify|secret|services)|secure-(backends|verify-ca-secret|crt-secret)|server-(ssl|ca|crt)"
     r"|router\.middlewares|plugins|policies"  # These name settings that we cannot see.
 )
+_RATE_LIMIT = re.compile(r"limit-(rps|rpm|connections|req-rate)|rate-limit.*|global-rate-limit")
+_BODY_SIZES = ("proxy-body-size", "client-max-body-size")
 _HOST_WIDE = re.compile(r"auth-tls-secret|client-ca|server-snippets?")
 _OFF = ("", "none", "off", "false")
 _EVERYONE = "0.0.0.0/0"
@@ -43,6 +48,8 @@ _HARMLESS = re.compile(
     r"|proxy_cookie_(domain|path|flags)"
 )
 _SETS_A_HEADER = ("proxy_set_header", "grpc_set_header")
+_HIDES_A_HEADER = ("proxy_hide_header", "more_clear_headers")
+_WRITTEN_BY_ENVOY = ("x-forwarded-for", "x-forwarded-proto", "x-request-id")
 _IDENTITY_VALUE = re.compile(r"""^(""|'')$|\$\{?(ssl_client|remote_user|upstream_)""")
 """A header value that clears the client's own header, or tells the backend who the client is."""
 
@@ -75,6 +82,8 @@ def restricts_access(key: str, annotations: Mapping[str, str]) -> bool:
         return False
     if _ALLOW_LIST.fullmatch(name):
         return _EVERYONE not in map(str.strip, value.split(","))
+    if _RATE_LIMIT.fullmatch(name):
+        return value.strip() != "0"
     if name == "backend-protocol":  # An unknown one may mean TLS.
         return value.strip().lower() not in (*_BACKEND_PROTOCOLS, *_PLAIN_PROTOCOLS)
     if "snippet" in name:
@@ -97,15 +106,55 @@ def is_true(value: str | None) -> bool:
 
 def is_harmless(snippet: str) -> bool:
     """True only if every directive, also inside `if`, is known to be harmless."""
+    return all(_is_harmless(words, end) for words, end in _directives(snippet))
+
+
+def body_limit(key: str, value: str) -> int | None:
+    """In bytes, where 0 means no limit. None if the annotation sets no size that can be read."""
+    if key.rpartition("/")[2] in _BODY_SIZES:
+        return body_size(value.strip())
+    sizes = (body_size(each[0]) for each in _arguments(key, value, ("client_max_body_size",)))
+    return min(filter(None, sizes), default=None)
+
+
+def overwritten_headers(key: str, value: str) -> Iterator[str]:
+    """The request headers in which a backend expects the proxy's word, not the client's."""
+    for name, *values in _arguments(key, value, _SETS_A_HEADER):
+        is_passed_on = values == ["$http_" + name.replace("-", "_")]
+        if _is_removable(name) and not is_passed_on and name not in _WRITTEN_BY_ENVOY:
+            yield name
+
+
+def hidden_headers(key: str, value: str) -> Iterator[str]:
+    """The response headers that a snippet keeps from clients."""
+    for arguments in _arguments(key, value, _HIDES_A_HEADER):
+        names = (each for before, each in zip(["", *arguments], arguments, strict=False) if before[:1] != "-")
+        yield from filter(_is_removable, (each.partition(":")[0] for each in names))
+
+
+def _is_removable(name: str) -> bool:
+    if name in ("host", *FRAMING_HEADERS) or name.startswith(("-", INTERNAL_PREFIX)):
+        return False
+    return is_token(name)
+
+
+def _arguments(key: str, value: str, names: tuple[str, ...]) -> Iterator[list[str]]:
+    """Of each directive with one of these names, in lower case."""
+    for words, _ in _directives(value) if "snippet" in key else ():
+        if words[1:] and words[0] in names:
+            yield [each.strip("\"'").lower() for each in words[1:]]
+
+
+def _directives(snippet: str) -> Iterator[tuple[list[str], str]]:
+    """Each with the mark that ends it, if it has one."""
     words: list[str] = []
     for token in _TOKEN.findall(snippet):
         if token in (";", "{", "}"):
-            if not _is_harmless(words, token):
-                return False
+            yield words, token
             words = []
         elif not token.startswith("#"):
             words.append(token)
-    return not words
+    yield words, ""
 
 
 def _is_harmless(words: list[str], end: str) -> bool:
@@ -115,4 +164,6 @@ def _is_harmless(words: list[str], end: str) -> bool:
         return end == "{" and words[0].partition("(")[0] == "if"
     if words[0] in _SETS_A_HEADER:
         return not any(map(_IDENTITY_VALUE.search, words[2:]))
+    if words[0] in _HIDES_A_HEADER:  # Headers can be removed only by their whole names.
+        return not any("*" in each for each in words)
     return bool(_HARMLESS.fullmatch(words[0]))

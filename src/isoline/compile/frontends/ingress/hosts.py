@@ -37,7 +37,7 @@ from isoline.model.matching.matches import Match, PathKind
 from isoline.model.matching.path_escapes import normal_spelling
 from isoline.model.record import Origin, shared
 from isoline.model.reports import Finding
-from isoline.model.rules import TO_HTTPS, Backend, Forward, Handling, Respond, Rule, closed_answer
+from isoline.model.rules import TO_HTTPS, Backend, Forward, Handling, Rank, Respond, Rule, closed_answer
 from isoline.model.upstreams import Upstream
 
 _SEMANTICS = HostSemantics(rank=2, fall_through=FallThrough.TO_LISTENER_ROUTES, needs_own_certificate=True)
@@ -151,14 +151,29 @@ class IngressHosts:
                 continue
             action = self._action(origin.at("backend"), spec.backend, spec.path or "/")
             precedence = rank(ranks_as, *self._seniority, rule_position, position)
-            yield Rule(origin, match, action, precedence, edge_features=True)
+            yield self._rule(origin, match, action, precedence)
 
     def _default_rule(self) -> tuple[Rule, ...]:
         backend, origin = self._ingress.spec.default_backend, Origin(self._ingress.ref, DEFAULT_BACKEND)
         if backend is None:
             return ()
         precedence = rank(Match(), _LAST, *self._seniority)
-        return (Rule(origin, Match(), self._action(origin, backend, "/"), precedence, edge_features=True),)
+        return (self._rule(origin, Match(), self._action(origin, backend, "/"), precedence),)
+
+    def _rule(self, origin: Origin, match: Match, action: Forward | Respond, precedence: Rank) -> Rule:
+        annotations = self._annotations
+        if not isinstance(action, Forward):
+            return Rule(origin, match, action, precedence, edge_features=True)
+        return Rule(
+            origin,
+            match,
+            action,
+            precedence,
+            request_headers=annotations.request_headers,
+            response_headers=annotations.response_headers,
+            policies=annotations.policies,
+            edge_features=True,
+        )
 
     def _action(self, origin: Origin, spec: IngressBackend, path: str) -> Forward | Respond:
         """A path whose backend is broken still answers, so that its requests reach no broader path."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from isoline.api.kubernetes.core import ConfigMap
 from isoline.compile.findings import Findings, PolicyError, blockers
 from isoline.compile.frontends.ingress_nginx.annotations import IGNORED, UNSUPPORTED, ControllerSettings
-from isoline.compile.frontends.ingress_nginx.defaults import USUAL_BODY_SIZE, body_size
+from isoline.compile.frontends.ingress_nginx.defaults import USUAL_BODY_SIZE
 from isoline.compile.frontends.ingress_nginx.snippets.addresses import address_list
 from isoline.compile.frontends.ingress_nginx.snippets.blocks import Answer, Block, read_block, read_snippet
 from isoline.compile.frontends.ingress_nginx.snippets.conditions import listed
@@ -18,6 +18,7 @@ from isoline.compile.frontends.ingress_nginx.snippets.translation import transla
 from isoline.compile.frontends.ingress_nginx.snippets.variables import translated
 from isoline.compile.http_text import is_token
 from isoline.compile.objects import Objects
+from isoline.compile.policies.body_limit import body_size
 from isoline.identity import Ref
 from isoline.model.gateways import ClientAddress
 from isoline.model.policies.address_filter import Network

@@ -4,7 +4,6 @@ Equal specs are one object, so that thousands of Ingresses share them and their 
 """
 
 import functools
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,15 +15,13 @@ from isoline.compile.default_gateway.attachment import DefaultGateway
 from isoline.compile.frontends.ingress_nginx.annotations import ControllerSettings
 from isoline.compile.frontends.ingress_nginx.locations import Source, Spec
 from isoline.compile.merge.layers import ACME_CHALLENGES
+from isoline.compile.policies.body_limit import LARGEST_BODY, body_size
 from isoline.model.gateways import ClientAddress
 from isoline.model.record import Origin
 
 _CLIENT = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
 _SCHEME = "%REQ(x-forwarded-proto)%"
-_SIZE = re.compile(r"([0-9]{1,18})([kmg]?)", re.IGNORECASE)
-_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
-USUAL_BODY_SIZE = _UNITS["m"]
-_LARGEST_BODY = 2**53 - 1
+USUAL_BODY_SIZE = 1 << 20
 _LONGEST_TIMEOUT = 10**9
 
 
@@ -135,12 +132,7 @@ def body_limit(source: Source) -> Iterator[Spec]:
         annotations.ignore(name, "it must be a number of bytes, perhaps with k, m or g")
         size, origin = body_size(source.settings.text(name)), source.settings.origin_of(name)
     if limit := USUAL_BODY_SIZE if size is None else size:
-        yield _body_limit(origin, min(limit, _LARGEST_BODY))
-
-
-def body_size(text: str) -> int | None:
-    size = _SIZE.fullmatch(text)
-    return int(size[1]) * _UNITS[size[2].lower()] if size else None
+        yield _body_limit(origin, min(limit, LARGEST_BODY))
 
 
 @functools.lru_cache(maxsize=64)

@@ -139,13 +139,13 @@ def test_an_annotation_without_effect_gets_a_warning(annotations, warning):
 def test_another_controllers_annotation_gets_a_warning():
     tuned = web()
     tuned["metadata"]["annotations"] = {
-        "nginx.ingress.kubernetes.io/proxy-body-size": "8m",
+        "nginx.ingress.kubernetes.io/proxy-buffer-size": "8k",
         "ingress.kubernetes.io/force-ssl-redirect": "true",
         "cert-manager.io/issuer": "acme",
     }
     (finding,) = World(backend("app", 1), tuned).findings("Ingress/web")
     assert finding.startswith(
-        "warning: metadata.annotations.nginx.ingress.kubernetes.io/proxy-body-size: has no effect here"
+        "warning: metadata.annotations.nginx.ingress.kubernetes.io/proxy-buffer-size: has no effect here"
     )
 
 
@@ -168,6 +168,12 @@ NGINX = "nginx.ingress.kubernetes.io/"
         ("traefik.ingress.kubernetes.io/router.middlewares", "default-staff@kubernetescrd", True),
         ("konghq.com/plugins", "staff", True),
         (NGINX + "whitelist-source-range", "0.0.0.0/0, ::/0", False),  # As on cert-manager's solvers.
+        (NGINX + "limit-rps", "5", True),
+        (NGINX + "limit-rpm", "5", True),
+        (NGINX + "limit-connections", "5", True),
+        ("haproxy.org/rate-limit-requests", "5", True),
+        ("nginx.org/limit-req-rate", "5r/s", True),
+        (NGINX + "limit-rps", "0", False),
         (NGINX + "enable-global-auth", "false", False),
         (NGINX + "auth-url", "", False),
         (NGINX + "auth-realm", "Staff", False),
@@ -206,3 +212,40 @@ def test_a_closed_ingress_closes_its_default_backend_too(live):
         live.backends("app"), ingress("web", default="app", annotations={NGINX + "auth-url": "http://a"})
     )
     assert live.get(APP).fate == 500
+
+
+@pytest.mark.parametrize(
+    ("annotations", "wanted"),
+    [
+        ({NGINX + "proxy-body-size": "1k"}, 413),
+        ({"nginx.org/client-max-body-size": "1K"}, 413),
+        ({NGINX + "configuration-snippet": "client_max_body_size 1024;"}, 413),
+        ({NGINX + "proxy-body-size": "0"}, "app"),
+    ],
+)
+def test_another_controllers_body_limit_holds(live, annotations, wanted):
+    live.become(live.backends("app"), ingress("web", host(APP, path("app")), annotations=annotations))
+    fates = [live.get(APP, method="POST", body=b"a" * size).fate for size in (1024, 1025)]
+    assert fates == ["app", wanted]
+
+
+def test_a_snippet_still_keeps_out_the_headers_that_it_overwrote_or_hid(live):
+    snippet = """
+        proxy_set_header X-Real-IP $remote_addr;
+        proxy_set_header "X-Role" guest;
+        proxy_set_header X-Kept $http_x_kept;
+        proxy_set_header Host $host;
+        proxy_set_header Connection upgrade;
+        proxy_set_header X-Forwarded-Proto $scheme;
+        proxy_hide_header X-Debug;
+        more_clear_headers -s 200 "X-Version" X-Trace;
+    """
+    web = ingress("web", host(APP, path("app")), annotations={NGINX + "configuration-snippet": snippet})
+    sent = dict.fromkeys(("x-debug", "x-version", "x-trace", "x-shown"), "a")
+    with HttpServer("app", lambda _: Reply(200, sent)) as server:
+        live.become(backend("app", server.port), web)
+        answer = live.get(APP, headers=dict.fromkeys(("x-real-ip", "x-role", "x_role", "x-kept"), "forged"))
+        (seen,) = server.requests
+    assert [name for name, value in seen.headers.items() if value == "forged"] == ["x-kept"]
+    assert (seen.headers["host"], seen.headers["x-forwarded-proto"]) == (APP, "http")
+    assert sent.keys() & answer.headers.keys() == {"x-shown"}
