@@ -58,6 +58,8 @@ class PolicyLayer(Record, frozen=True):
     """A protection was asked for and cannot be built, so the rules answer 500."""
     lacks_addresses: bool = False
     """It is broken, and its IP list cannot be read."""
+    has_own_check: bool = False
+    """The host names its own authorization server or a default JWT provider, even if that is broken."""
     is_default: bool = False
     """For a Gateway's or a port's layer: a host's layer replaces it instead of adding to it."""
     applied: tuple[AppliedPolicy, ...] = ()

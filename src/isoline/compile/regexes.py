@@ -12,6 +12,7 @@ MAX_PROGRAM_SIZE = 10_000
 """RE2's measure of cost. A request pays it for each byte in the worst case."""
 
 _LONGEST_START = 256
+_WIDENED = re.compile(r"(?:\(\?i\))?([-\w/]*)\.\*\?", re.ASCII)
 # A quantifier reaches back over flags and empty quotes.
 _START = re.compile(r"\^?((?:[-\w/](?!(?:\+|\(\?[-\w]*\)|\\Q\\E)*[?*{]))*)", re.ASCII)
 
@@ -41,7 +42,13 @@ def regex_error(pattern: str) -> str | None:
 
 def widened(pattern: str) -> str:
     """A valid expression that matches all that a broken one can have meant, and as little else as is sure."""
-    return f"{literal_start(pattern)[:_LONGEST_START]}.*"
+    return f"{literal_start(pattern)[:_LONGEST_START]}.*?"
+
+
+def widened_start(pattern: str) -> str | None:
+    """The literal start of what `widened` gave, which its lazy `.*?` marks. None for another expression."""
+    found = _WIDENED.fullmatch(pattern)
+    return found[1] if found else None
 
 
 def literal_start(pattern: str) -> str:

@@ -18,7 +18,7 @@ from isoline.model.tables import Model
 
 _MAX_COMPARED = 200
 """Earlier rules compared with each rule. Thousands on one path, differing in headers, would take minutes."""
-_OPEN_ENDED = re.compile(r"(?P<head>.*?)(?:(?P<any>\.\*)|\((?:\?:)?/\.\*\)\?)\$?", re.DOTALL)
+_OPEN_ENDED = re.compile(r"(?P<head>.*?)(?:(?P<any>\.\*\??)|\((?:\?:)?/\.\*\)\?)\$?", re.DOTALL)
 _FOR_UNMATCHED_PATHS = (("spec", "rules"), ("spec", "defaultBackend"))
 _LOOKS_AHEAD = re.compile(r"[|$]|\\[bBzQ]|\\$")
 

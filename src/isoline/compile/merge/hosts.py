@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from isoline.compile.claims import SHARED_RANK, Claims, FallThrough, PolicyLayer, RuleClaim
 from isoline.compile.fail_closed import closed
 from isoline.compile.merge.attached_policies import Attached, with_attached, with_attached_refusals
+from isoline.compile.merge.broken_regexes import sparing_neighbours
 from isoline.compile.merge.copy_limits import CopyLimits
 from isoline.compile.merge.grpc_bypasses import protects_calls, without_bypasses
 from isoline.compile.merge.grpc_translation import with_translated_rules
@@ -269,9 +270,9 @@ def _is_wildcard_with_listener_routes(key: HostKey, members: _Members) -> bool |
 
 
 def _is_protected_wildcard(key: HostKey, host: Host) -> bool | None:
+    """Every host under a wildcard reads this, so an open one that falls through leaves no entry."""
     if key.hostname == ANY_HOST:  # False would hide no broader host, but would merge every host again.
         return has_protections(host) or None
-    """Every host under a wildcard reads this, so an open one that falls through leaves no entry."""
     if not is_wildcard(key.hostname):
         return None
     return has_protections(host) or (None if host.falls_through else False)
@@ -301,7 +302,7 @@ def ordered_rules(
         ranked = [(claim, under_listener_limit(of_listener, rule, altered)) for claim, rule in ranked]
     if attached:
         ranked = [(claim, with_attached(rule, claim, attached, tls, altered)) for claim, rule in ranked]
-    rules = _without_duplicates((rule for _, rule in ranked), conflicts)
+    rules = sparing_neighbours(_without_duplicates((rule for _, rule in ranked), conflicts), altered)
     conflicts += sorted(altered, key=repr)
     if any(isinstance(rule.action, Forward) for rule in rules):
         return tuple(rules)

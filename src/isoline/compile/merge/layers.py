@@ -37,13 +37,16 @@ def with_layers(
             has_host_layer = applied
             for source, layer in reversed(inner):
                 if layer.origin.ref.namespace != rule.namespace and _is_newcomer(claim, source):
+                    if tls and layer.has_own_check:
+                        rule = _closed_by_check(layer, rule, conflicts)
+                        continue
                     rule = _behind_addresses(layer, rule, tls, conflicts)
                 covered = _within(layer, rule, tls)
                 if layer.origin.ref.namespace == rule.namespace:
                     if (covered.action, covered.policies) != (rule.action, rule.policies):
                         conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.PROTECTIONS))
                     rule, has_host_layer = covered, True
-                elif (covered.action, covered.access_controls) != (rule.action, rule.access_controls):
+                elif _differs_in_access(covered, rule):
                     conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.OTHER_NAMESPACE))
             for layer in reversed(outer):
                 if not (layer.is_default and has_host_layer):
@@ -114,6 +117,19 @@ def _is_newcomer(claim: RuleClaim, root: RuleClaim) -> bool:
     if claim.listener_hostname or not (claim.seniority and root.seniority):
         return False
     return root.seniority < claim.seniority
+
+
+def _differs_in_access(covered: Rule, rule: Rule) -> bool:
+    if isinstance(rule.action, Respond) and rule.action.closed:
+        return False
+    return (covered.action, covered.access_controls) != (rule.action, rule.access_controls)
+
+
+def _closed_by_check(layer: PolicyLayer, rule: Rule, conflicts: list[Conflict]) -> Rule:
+    """Contour checks a host's requests over TLS, but that would show one namespace another's credentials."""
+    if not solves_challenges(rule):  # A solver needs only plain HTTP.
+        conflicts.append(Conflict(rule.origin, layer.origin, ConflictKind.CLOSED_BY_POLICY))
+    return closed(rule)
 
 
 def _behind_addresses(layer: PolicyLayer, rule: Rule, tls: bool, conflicts: list[Conflict]) -> Rule:

@@ -88,6 +88,8 @@ class Merge:
         graph.group(claims.streams, self._stream_conflicts, into=conflicts)
         self.conflicts = graph.group(conflicts, _by_loser, into=claims.conflicts)
         """By object: the conflicts that it lost."""
+        self.uncovered = graph.group(conflicts, _uncovered)
+        """By root: other namespaces' objects on its host that its protections do not cover."""
         by_gateway = graph.group(conflicts, _named_policies)
         self.named_on: Index[Ref, Ref] = graph.group(by_gateway, lambda pair, _: [pair])
         """By RoutePolicy: the Gateways and Services that have a rule with a filter that names it."""
@@ -235,6 +237,13 @@ def _conflicts(
 ) -> Iterator[tuple[_ConflictKey, tuple[Conflict, ...]]]:
     if conflicts:
         yield _ConflictKey(*key, subject), conflicts
+
+
+def _uncovered(
+    _: _ConflictKey, members: Mapping[Any, tuple[Conflict, ...]]
+) -> Iterable[tuple[Ref, tuple[Ref, ...]]]:
+    conflicts = (each for each in _any(members) if each.kind is ConflictKind.OTHER_NAMESPACE)
+    return grouped(sorted({(each.winner.ref, each.loser.ref) for each in conflicts}))
 
 
 def _host_conflicts(key: HostKey, host: Host) -> Iterator[tuple[_ConflictKey, tuple[Conflict, ...]]]:

@@ -99,10 +99,51 @@ def test_a_roots_policies_cover_no_other_namespace_but_for_its_ip_list_on_a_newe
     own = ingress("team/own", host(HOST, path("guest", "/own")))
     serve(live, shop, [guest_root(HOST, created, **POLICIES[policies]), own])
     is_behind_list = (kind, created) == ("Ingress", 2019) and "ipAllowPolicy" in POLICIES[policies]
-    assert answers(live) == [fate(live, HOST, "/guest") if is_behind_list else "shop"] * 2
+    is_closed = (kind, created) == ("Ingress", 2019) and not is_behind_list
+    plain = fate(live, HOST, "/guest") if is_behind_list else "shop"
+    assert answers(live) == [plain, 500 if is_closed else plain]
     assert {fate(live, HOST, "/guest"), fate(live, HOST, "/own")} <= {403, 500}
     told = "the IP list of" if is_behind_list else "is not covered by"
     assert any(told in each for each in live.findings(f"{kind}/shop"))
+    is_root_told = any(f"{kind}/default/shop" in each for each in live.findings("HTTPProxy/team/guest"))
+    assert is_root_told != is_behind_list
+
+
+PROVIDER = {"name": "staff", "remoteJWKS": {"uri": "http://127.0.0.1:1/keys"}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "closes"),
+    [
+        (POLICIES["an authorization server"], True),
+        ({"authorization": {"extensionRef": {"name": "absent"}}}, True),
+        ({"authorization": {"extensionRef": {"name": "auth"}, "authPolicy": {"disabled": True}}}, False),
+        ({"jwtProviders": [PROVIDER | {"default": True}]}, True),
+        ({"jwtProviders": [PROVIDER]}, False),
+    ],
+)
+def test_an_older_roots_check_closes_a_newer_namespaces_ingress_over_tls(live, fields, closes):
+    challenge = "/.well-known/acme-challenge/token"
+    solver = ingress("solver", host(HOST, path("shop", challenge, "Exact")), created=NEW)
+    serve(live, "an Ingress", [guest_root(HOST, 2019, tls={"secretName": "tls"}, **fields), solver])
+    assert answers(live) == ["shop", 500 if closes else "shop"]
+    assert fate(live, HOST, challenge) == "shop"
+    told = [each for each in live.findings("Ingress/shop") if each.startswith("error")]
+    assert ["is closed, because HTTPProxy/team/guest" in each for each in told] == [True] * closes
+    assert not any(each.startswith("error") for each in live.findings("Ingress/solver"))
+
+
+def test_a_broken_regex_spares_another_namespaces_narrower_paths(live):
+    def matching(backend, value):
+        return rule(backend, matches=[{"path": {"type": "RegularExpression", "value": value}}])
+
+    guarded = matching("guest", "/(?!cart).*") | {"filters": [{"type": "Unknown"}]}
+    rules = guarded, rule("guest", "/cart/admin"), rule("guest", "/own")
+    guest = route("team/guest", *rules, hostnames=[HOST], created=NEW)
+    guest["spec"]["parentRefs"][0]["namespace"] = "default"
+    serve(live, "a route", [guest, route("all", rule("shop"), hostnames=[HOST])])
+    paths = "/cart", "/cart/admin", "/own", "/other"
+    assert [fate(live, HOST, each) for each in paths] == ["shop", 500, 500, 500]
 
 
 @pytest.mark.parametrize("hostname", [HOST, WILDCARD])

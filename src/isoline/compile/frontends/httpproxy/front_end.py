@@ -61,7 +61,7 @@ class HTTPProxyFrontEnd:
             self._gateway.add_layer(lambda: global_layer(inputs.resolvers))
 
     def after_merge(self, merge: Merge) -> Reporters:
-        self._conflicts = merge.conflicts
+        self._conflicts, self._uncovered = merge.conflicts, merge.uncovered
         return {self._proxies: self._report}
 
     @staticmethod
@@ -144,6 +144,8 @@ class HTTPProxyFrontEnd:
         findings.errors += _in_order(
             Finding(each.loser, "RouteError/Refused", each.message) for each in conflicts if each.is_error
         )
+        if others := {each for some in self._uncovered.members(ref) for each in some}:
+            findings.warnings.append(_not_covering(ref, others))
         if orphaned := not (parsed.is_root or root_findings):
             message = "no root that is served includes it"
             findings.errors.insert(0, Finding(Origin(ref), "Orphaned/Orphaned", message))
@@ -164,6 +166,12 @@ def _by_object(reached: set[Ref], findings: Findings) -> tuple[tuple[Ref, tuple[
 def _overruled(conflict: Conflict) -> Finding:
     error_type = _ERROR_TYPES.get(conflict.kind, "TLSError")
     return Finding(conflict.loser, f"{error_type}/Overruled", conflict.message)
+
+
+def _not_covering(root: Ref, others: set[Ref]) -> Finding:
+    more = f", and {len(others) - 1} more" if len(others) > 1 else ""
+    message = f"its protections leave out rules of another namespace on this host: {min(others)}{more}"
+    return Finding(Origin(root, _FQDN[:2]), "VirtualHostError/Overruled", message)
 
 
 def _in_order(findings: Iterable[Finding]) -> list[Finding]:

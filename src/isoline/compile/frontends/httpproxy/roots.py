@@ -38,6 +38,7 @@ _SEMANTICS = HostSemantics(
     applies_host_layer=True,
 )
 _IP_LISTS = ("ipAllowPolicy", "ipDenyPolicy")
+_CHECKS = ("authorization", "jwtProviders")
 _NO_LISTENER = "ListenerError/ErrorIdentifyingListener"
 
 
@@ -119,12 +120,20 @@ class Root:
             unread = (self._schema_errors.within(self._origin.at(each)) for each in _IP_LISTS)
             has_list = bool(self._host.ip_allow_policy or self._host.ip_deny_policy) or any(unread)
             layer = replace(layer, lacks_addresses=has_list)
+        layer = replace(layer, has_own_check=self._has_own_check())
         claim = HostClaim(self._origin, _SEMANTICS, seniority(self._proxy), self._host.fqdn, host_layer=layer)
         if not self._schema_errors.within(self._origin.at("tls")):
             with self.findings.catching():
                 return self._served(claim, parsed)
         # Fail closed: with another object's certificate, the host would skip this client validation.
         return replace(claim, host_layer=replace(layer, broken=layer.broken or validation is not None))
+
+    def _has_own_check(self) -> bool:
+        server = self._host.authorization
+        if server and server.extension_ref.name and not (server.auth_policy and server.auth_policy.disabled):
+            return True
+        unread = (self._schema_errors.within(self._origin.at(each)) for each in _CHECKS)
+        return any(each.default for each in self._host.jwt_providers) or any(unread)
 
     def _served(self, claim: HostClaim, parsed: ParsedProxy) -> HostClaim:
         spec, host, origin = self._proxy.spec, self._host, self._origin

@@ -10,7 +10,7 @@ from isoline.api.kubernetes.ingress import Ingress, IngressPath, ServiceBackend
 from isoline.compile.default_gateway.attachment import HostClaim, PortClaim
 from isoline.compile.findings import Findings, PolicyError
 from isoline.compile.front_end import Inputs
-from isoline.compile.frontends.ingress_nginx.access import address_lists, has_authentication
+from isoline.compile.frontends.ingress_nginx.access import address_lists, has_authentication, rate_limits
 from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, Annotations
 from isoline.compile.frontends.ingress_nginx.config_map import entries_of
 from isoline.compile.frontends.ingress_nginx.locations import Source
@@ -47,6 +47,8 @@ def with_passthrough(source: Source, server: Server, claim: HostClaim) -> HostCl
         raise PolicyError(own.origin(_PASSTHROUGH), UNSUPPORTED, message)
     if owner is not own:
         return replace(claim, termination=None, wants_tls=False)
+    if any(rate_limits(source)):
+        raise PolicyError(origin, UNSUPPORTED, "would take connections past the Ingress's rate limit")
     forwards = [rule for rule in claim.secure if isinstance(rule.action, Forward)]
     controls = {one for rule in forwards for one in rule.access_controls}
     if not forwards and (any(address_lists(source)) or has_authentication(source)):

@@ -134,6 +134,12 @@ def test_passthrough_keeps_to_the_allow_list(live):
         eventually(lambda: fate() == 503)
 
 
+def test_passthrough_bypasses_no_rate_limit(live):
+    live.become(CLASS, live.backends("app"), app(ssl_passthrough="true", limit_rps="1"))
+    assert live.get(tls=True).fate == 503
+    assert "past the Ingress's rate limit" in str(live.findings("Ingress/web"))
+
+
 @pytest.mark.parametrize(
     ("sibling", "fate"),
     [

@@ -150,6 +150,14 @@ def test_a_regex_that_re2_lacks_closes_its_start_only_if_it_is_protected(live, a
     assert "RE2" in str(live.findings("Ingress/web"))
 
 
+def test_a_regex_that_re2_lacks_spares_another_namespaces_narrower_paths(live):
+    guarded = app(prefix="/(?!shop).*", use_regex="true", denylist_source_range="::1")
+    theirs = live.backends("b/other"), app("b/shop", "/shop", to="other"), app("b/root", to="other")
+    serve(live, guarded, app("own", "/shop/a"), *theirs)
+    assert fates(live, "/shop", "/shop/a", "/x") == {"/shop": "other", "/shop/a": 500, "/x": 503}
+    assert "is closed, because Ingress/default/web" in str(live.findings("Ingress/own"))
+
+
 @pytest.mark.parametrize(
     ("prefix", "target", "asked", "sent"),
     [

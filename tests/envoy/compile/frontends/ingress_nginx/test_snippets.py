@@ -204,12 +204,36 @@ def test_a_snippet_that_is_not_understood_closes_what_it_covered(live, name, of_
 )
 @pytest.mark.parametrize("created", [2010, 2024])
 def test_a_server_snippet_keeps_to_its_namespace(live, snippet, own, created):
-    ours = app(created=2020, server_snippet="location /private { deny all; }")
+    ours = app(created=2020, server_snippet="location /private { return 204; }")
     live.become(
         CLASS, live.backends("app"), ours, app("b/web", "/b", created=created, server_snippet=snippet)
     )
     answer = live.get(path="/a")
-    assert (answer.fate, answer.headers.get("x-b"), live.get(path="/b/a").fate) == ("app", None, own)
-    assert live.get(path="/private").fate == 403
-    (finding,) = live.findings("Ingress/web")
-    assert "has no effect on other namespaces' paths" in finding
+    assert (answer.headers.get("x-b"), live.get(path="/b/a").fate) == (None, own)
+    if created < 2020 and own in (403, 404, 503):
+        assert answer.fate == 503
+    else:
+        assert (answer.fate, live.get(path="/private").fate) == ("app", 204)
+        (finding,) = live.findings("Ingress/web")
+        assert "is not applied to other namespaces' paths" in finding
+
+
+OFFICE = "allow 192.0.2.0/24; deny all;"
+
+
+@pytest.mark.parametrize(
+    ("snippet", "newcomer", "wanted"),
+    [
+        (OFFICE, {}, 503),
+        ("access_by_lua_file check.lua;", {}, 503),
+        (OFFICE, {"server_snippet": OFFICE}, 403),
+        ("add_header X-A b;", {}, "app"),
+    ],
+)
+def test_the_first_namespaces_server_snippet_closes_a_newcomer(live, snippet, newcomer, wanted):
+    challenge = "/.well-known/acme-challenge/token"
+    theirs = app("b/web", "/b", created=2021, **newcomer), app("b/solver", challenge, created=2022)
+    live.become(CLASS, live.backends("app", "b/app"), app(created=2020, server_snippet=snippet), *theirs)
+    assert live.get(path="/b").fate == wanted
+    assert any(each.startswith("error") for each in live.findings("Ingress/b/web")) == (wanted == 503)
+    assert newcomer or live.get(path=challenge).fate == "app"

@@ -233,7 +233,7 @@ def test_a_route_with_too_many_rules_still_closes_the_protected_ones():
 
 def test_a_closed_rule_with_a_broken_regex_covers_what_it_can_have_meant():
     (only,) = served(world_with(rule("app", matches=[BAD_REGEX], filters=[external_auth()])))
-    assert only.match.path == "/admin/.*"
+    assert only.match.path == "/admin/.*?"
 
 
 @pytest.mark.parametrize(("kind", "protocol"), [("HTTPRoute", "HTTP"), ("TCPRoute", "TCP")])

@@ -12,9 +12,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from isoline.api.isoline.route_policy import RoutePolicySpec
+from isoline.api.kubernetes.ingress import Ingress
 from isoline.compile.default_gateway.precedence import rank, string_prefix
 from isoline.compile.findings import PolicyError
-from isoline.compile.frontends.ingress_nginx.annotations import UNSUPPORTED, Annotations
+from isoline.compile.frontends.ingress_nginx.annotations import (
+    UNSUPPORTED,
+    Annotations,
+    annotation_origin,
+    written,
+)
 from isoline.compile.frontends.ingress_nginx.forward_auth import answer_variables
 from isoline.compile.frontends.ingress_nginx.locations import Location, Source, Spec
 from isoline.compile.frontends.ingress_nginx.permissions import refusal
@@ -24,6 +30,7 @@ from isoline.compile.frontends.ingress_nginx.snippets.addresses import NOBODY
 from isoline.compile.frontends.ingress_nginx.snippets.blocks import Answer, Block, read_snippet
 from isoline.compile.frontends.ingress_nginx.snippets.conditions import compared, searched
 from isoline.compile.frontends.ingress_nginx.snippets.syntax import SnippetError
+from isoline.compile.objects import seniority
 from isoline.model.matching.hostnames import is_wildcard
 from isoline.model.matching.matches import Match, PathKind, ValueKind, ValueMatch
 from isoline.model.matching.path_escapes import normal_spelling
@@ -53,6 +60,8 @@ def translating(origin: Origin) -> Iterator[None]:
 def with_snippets(source: Source, server: Server, locations: list[Location]) -> list[Location]:
     settings, annotations = source.settings, source.annotations
     owner = _server_snippets_owner(source, server)
+    if not settings.has_config_map:
+        _check_older_namespace(source, server, owner)
     outer = [*(_Snippet(*each) for each in settings.blocks), *_of_config_map(source, "server-snippet")]
     inner = [*_of_ingress(annotations, "configuration-snippet"), *_of_config_map(source, "location-snippet")]
     for origin, block in _of_ingress(owner, "server-snippet"):
@@ -60,7 +69,7 @@ def with_snippets(source: Source, server: Server, locations: list[Location]) -> 
             outer.append(_Snippet(origin, block))
         else:
             if owner is annotations:
-                message = f"has no effect on other namespaces' paths on {server.hostname}, {_NOT_ALLOWED}"
+                message = f"is not applied to other namespaces' paths on {server.hostname}, {_NOT_ALLOWED}"
                 annotations.warn("server-snippet", message)
             # Nested in the namespace's own paths, a `location` takes no other's requests.
             outer.append(_Snippet(origin, dataclasses.replace(block, locations=[])))
@@ -97,6 +106,24 @@ def _server_snippets_owner(source: Source, server: Server) -> Annotations | None
     if name in annotations and owner is not annotations:
         annotations.ignore(name, f"an older Ingress has one for {server.hostname}")
     return owner
+
+
+def _check_older_namespace(source: Source, server: Server, own: Annotations | None) -> None:
+    """A newcomer may not serve what the host's first namespace refuses, nor be put under its snippet."""
+    name, ingress = "server-snippet", source.ingress
+    ref = server.owner(name, server.oldest.namespace)
+    if ref is None or ref.namespace == ingress.ref.namespace:
+        return
+    older = source.inputs.objects.of(Ingress).get(ref)
+    if older is None or seniority(ingress) < seniority(older):
+        return
+    text = written(older)[name]
+    if own and own.text(name) == text:
+        return
+    for origin, block in _read(annotation_origin(ref, name), text):
+        if block.may_refuse:
+            message = f"may protect all of {server.hostname}, and cannot cover this namespace, {_NOT_ALLOWED}"
+            raise PolicyError(origin, UNSUPPORTED, message)
 
 
 def _precedence(location: tuple[str, str, Block]) -> tuple[int, int]:
@@ -177,8 +204,8 @@ class _Translator:
     def after_the_servers_tests(self, location: Location, inner: Sequence[_Snippet]) -> list[Location]:
         answers = []
         # Such an answer gets only the server's headers.
-        written = {each.origin for each in (*self._outer, *inner)}
-        bare = replace(location, specs=tuple(each for each in location.specs if each.origin not in written))
+        origins = {each.origin for each in (*self._outer, *inner)}
+        bare = replace(location, specs=tuple(each for each in location.specs if each.origin not in origins))
         for origin, block in self._outer:
             for tests, branch in block.branches:
                 with translating(origin):
