@@ -67,9 +67,9 @@ def test_a_host_wide_protection_closes_the_other_ingresses_of_that_host(site, an
     annotations = {NGINX + name: value for name, value in annotation.items()}
     paths = path("a"), path("c", CHALLENGE)
     site.serve(
-        ingress("web", host(HOST, path("b", "/admin")), annotations=annotations),
+        ingress("web", host(HOST, path("b", "/admin")), annotations=annotations, created=2020),
         ingress("sibling", host(HOST, *paths), host("other.org", path("a")), tls=tls("tls", HOST)),
-        ingress("team/shop", host(HOST, path("b", "/shop"))),
+        ingress("team/shop", host(HOST, path("b", "/shop")), created=2019),
     )
     of_team = "b" if "server-snippet" in annotation else 500
     assert site.fates("/admin", "/", "/shop", CHALLENGE) == [500, 500, of_team, "c"]
@@ -79,6 +79,18 @@ def test_a_host_wide_protection_closes_the_other_ingresses_of_that_host(site, an
     assert finding.startswith("error: spec.rules[0]: answers 500, because Ingress/default/web metadata.")
     site.delete("Ingress/web")
     assert (site.fates("/", "/shop"), site.findings("Ingress/sibling")) == (["a", "b"], [])
+
+
+def test_the_first_namespaces_server_snippet_closes_a_newcomer(site):
+    web = ingress(
+        "web", host(HOST, path("a")), annotations={NGINX + "server-snippet": "deny all;"}, created=2020
+    )
+    paths = path("b", "/shop"), path("b", CHALLENGE)
+    site.serve(web, ingress("team/shop", host(HOST, *paths), created=2021))
+    assert site.fates("/shop", CHALLENGE) == [500, "b"]
+    assert "answers 500, because Ingress/default/web" in site.findings("Ingress/team/shop")[0]
+    site.put(ingress("team/first", host(HOST, path("b", "/first")), created=2019))
+    assert site.fates("/shop", "/first") == ["b", "b"]
 
 
 @pytest.mark.parametrize(

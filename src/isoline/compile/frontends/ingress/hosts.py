@@ -1,7 +1,7 @@
 """One Ingress as claims on hosts. An error invalidates only the path, rule or certificate that it is in."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -25,12 +25,12 @@ from isoline.compile.front_end import Inputs
 from isoline.compile.frontends.ingress.annotations import Annotations, annotations_of
 from isoline.compile.frontends.ingress.foreign import NGINX, is_host_wide, is_true, restricts_access
 from isoline.compile.merge.layers import for_challenges_only, solves_challenges
-from isoline.compile.objects import seniority
+from isoline.compile.objects import Seniority, seniority
 from isoline.compile.policies.headers import global_changes, service_variables
 from isoline.compile.regexes import regex_error, widened
 from isoline.compile.resolve.annotated_services import Backends
 from isoline.identity import FieldPath, Ref, format_field
-from isoline.incremental import Table
+from isoline.incremental import Index, Table
 from isoline.model.gateways import Termination
 from isoline.model.matching.hostnames import ANY_HOST
 from isoline.model.matching.matches import Match, PathKind
@@ -290,7 +290,38 @@ def host_wide_protections(inputs: Inputs) -> Table[tuple[str, str], Origin]:
                     yield (hostname, ALL_NAMESPACES if is_wide else ref.namespace), origin
 
     by_host = graph.group(inputs.objects.of(Ingress), by_hostname)
+    _close_newcomers(inputs, by_host)
     return graph.map(by_host, lambda _, origins: min(origins.values(), key=lambda origin: origin.ref))
+
+
+def _close_newcomers(inputs: Inputs, into: Index[tuple[str, str], Origin]) -> None:
+    """With no ConfigMap to say otherwise, the first namespace's snippet may have covered later ones."""
+    graph, gateway, classes = inputs.graph, inputs.default_gateway, inputs.ingress_classes
+
+    def hostnames(ingress: Ingress) -> Iterator[str]:
+        if classes.is_plain(ingress) and not is_true(ingress.metadata.annotations.get(NGINX + "canary")):
+            written = meant_hostnames(rule.host or ANY_HOST for rule in ingress.spec.rules)
+            yield from (each for each in written if not gateway.refusal(ingress.ref.namespace, each))
+
+    def snippet(ref: Ref, ingress: Ingress) -> Iterator[tuple[str, Origin]]:
+        annotations, key = annotations_of(ingress), NGINX + "server-snippet"
+        if key in annotations and restricts_access(key, annotations) and not classes.nginx_config_map():
+            whole = (each for each in hostnames(ingress) if not gateway.refuses_part(ref.namespace, each))
+            yield from ((each, Origin(ref, ("metadata", "annotations", key))) for each in whole)
+
+    def age(_: Ref, ingress: Ingress) -> Iterator[tuple[str, Seniority]]:
+        return ((each, seniority(ingress)) for each in hostnames(ingress) if snippets.get(each))
+
+    def newcomers(hostname: str, ages: Mapping[Ref, Seniority]) -> Iterator[tuple[tuple[str, str], Origin]]:
+        refs, origins = sorted(ages, key=ages.__getitem__), snippets.get(hostname) or {}
+        owner = next((each for each in refs if each in origins and each.namespace == refs[0].namespace), None)
+        if owner:
+            earlier = {each.namespace for each in refs if ages[each] <= ages[owner]}
+            for namespace in sorted({each.namespace for each in refs} - earlier):
+                yield (hostname, namespace), origins[owner]
+
+    snippets = graph.group(inputs.objects.of(Ingress), snippet)
+    graph.group(graph.group(inputs.objects.of(Ingress), age), newcomers, into=into)
 
 
 def path_match(origin: Origin, spec: IngressPath) -> Match | Finding:
