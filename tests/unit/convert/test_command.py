@@ -312,3 +312,10 @@ def test_a_namespace_that_may_have_no_root_is_admitted_to_no_listener(conditions
     assert result.kept == ["team/own"]
     listeners = result.of("Gateway")["default/isoline"]["spec"]["listeners"]
     assert listeners and not any("allowedRoutes" in each for each in listeners)
+
+
+def test_another_controllers_body_size_becomes_a_policy():
+    sized = {"nginx.ingress.kubernetes.io/proxy-body-size": "8m"}
+    result = convert(d.service("a"), i.ingress("i", i.host(HOST, i.path("a")), annotations=sized))
+    (policy,) = (each["spec"] for each in result.documents if each["kind"] == "RoutePolicy")
+    assert (result.status, policy["requestBodyPolicy"]) == (0, {"maxBytes": 8 << 20})

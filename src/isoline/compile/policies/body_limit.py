@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from isoline.api.isoline.request_body import RequestBodyPolicy
 from isoline.api.isoline.route_policy import RoutePolicySpec
-from isoline.compile.policies.base import Context, PolicyCompiler
+from isoline.compile.policies.base import Context, ConvertedRoute, PolicyCompiler
 from isoline.model.policies.body_limit import BodyLimit
 from isoline.model.record import Origin
 
@@ -24,4 +25,9 @@ def _compile(origin: Origin, spec: RoutePolicySpec, context: Context) -> Iterato
         yield BodyLimit(spec.request_body_policy.max_bytes)
 
 
-COMPILER = PolicyCompiler(_compile, convert=None)
+def _convert(limits: tuple[BodyLimit, ...], _: ConvertedRoute) -> RoutePolicySpec:
+    smallest = min(each.max_bytes for each in limits)
+    return RoutePolicySpec(request_body_policy=RequestBodyPolicy(max_bytes=smallest))
+
+
+COMPILER = PolicyCompiler(_compile, _convert)
