@@ -25,7 +25,8 @@ def config_dump(live, resource):
 def connection_manager(live):
     listeners = (each["active_state"]["listener"] for each in config_dump(live, "dynamic_listeners"))
     plain = next(each for each in listeners if each["name"].endswith("80"))
-    return plain, plain["filter_chains"][0]["filters"][0]["typed_config"]
+    chain = next(each for each in plain["filter_chains"] if each["name"] == "*")
+    return plain, chain["filters"][0]["typed_config"]
 
 
 def cluster(live):

@@ -317,5 +317,5 @@ def test_a_namespace_that_may_have_no_root_is_admitted_to_no_listener(conditions
 def test_another_controllers_body_size_becomes_a_policy():
     sized = {"nginx.ingress.kubernetes.io/proxy-body-size": "8m"}
     result = convert(d.service("a"), i.ingress("i", i.host(HOST, i.path("a")), annotations=sized))
-    (policy,) = (each["spec"] for each in result.documents if each["kind"] == "RoutePolicy")
-    assert (result.status, policy["requestBodyPolicy"]) == (0, {"maxBytes": 8 << 20})
+    sizes = [each["spec"].get("requestBodyPolicy") for each in result.documents if "spec" in each]
+    assert (result.kept, list(filter(None, sizes))) == ([], [{"maxBytes": 8 << 20}])
