@@ -71,7 +71,8 @@ def listed_in(chain: Resource) -> set[str]:
 def with_filters_on(routes: bytes) -> bytes:
     host = VirtualHost.FromString(routes)
     for route in host.routes:
-        route.typed_per_filter_config[ALL].Pack(FilterConfig(config={}))
+        if route.typed_per_filter_config or not route.route.cluster:  # Weighted clusters may have filters.
+            route.typed_per_filter_config[ALL].Pack(FilterConfig(config={}))
     return serialize(host)
 
 

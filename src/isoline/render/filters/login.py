@@ -17,6 +17,7 @@ from isoline.render.filters.lua import idle_script
 from isoline.render.listeners.internal_listeners import LOGINS, exact_names, internal_call
 from isoline.render.lua_json import JSON_FUNCTIONS
 from isoline.render.protos import Fields, pack
+from isoline.render.routes.matches import with_header
 from isoline.render.state.login_provider import PATH_HEADER, SCHEME_HEADER
 from isoline.render.state.logins import SESSIONS_HEADER, table_name
 
@@ -126,6 +127,12 @@ def without_cookies(rule: Rule, checks_again: bool, logins: tuple[Login, ...]) -
     if not has_login:  # A login's rule has it already.
         filters.append(HAND_OVER)
     return settings | {each.name: pack(LuaPerRoute(name="run")) for each in filters}
+
+
+def only_with_cookies(route: Fields) -> tuple[Fields, Fields]:
+    """Splits a route whose only filter removes the cookies, so that a request without any runs no filter."""
+    sent = {"name": "cookie", "string_match": {"contains": COOKIE_PREFIX}}
+    return route | {"match": with_header(route["match"], sent)}, route | {"typed_per_filter_config": {}}
 
 
 FILTERS = (

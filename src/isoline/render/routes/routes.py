@@ -77,15 +77,18 @@ def rule_routes(rule: Rule, context: HostContext) -> bytes:
         **header_changes(rule.request_headers, rule.response_headers),
         **(telemetry_switches.route_fields(rule) if rule.policies else {}),
     }
+    if rule.edge_features:
+        shared["typed_per_filter_config"] |= compression.by_default(rule, context.compression)
+    is_bare = not shared["typed_per_filter_config"]
     if context.has_login_cookies:
         logins = context.logins_after_rerouting
         shared["typed_per_filter_config"] |= login.without_cookies(rule, context.checks_again, logins)
-    if rule.edge_features:
-        shared["typed_per_filter_config"] |= compression.by_default(rule, context.compression)
     if rule.edge_features and isinstance(rule.action, Forward):
         shared["request_headers_to_add"] = [*shared.get("request_headers_to_add", ()), _REQUEST_START]
     added = shared.get(_ADDED, ())
     routes = [route | shared | {_ADDED: [*route.get(_ADDED, ()), *added]} for route in routes]
+    if is_bare and shared["typed_per_filter_config"]:
+        routes = [each for route in routes for each in login.only_with_cookies(route)]
     if isinstance(rule.action, Forward):
         redirects = rule.action.handling.internal_redirects
         if redirects and context.redirect_scope:
