@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from isoline.api.gateway.backends import BackendTLSPolicy
-from isoline.api.kubernetes.core import Service
-from isoline.api.schema.resource import Resource
 from isoline.identity import Ref
 from isoline.model.record import Origin
 from isoline.model.reports import Finding, warning
@@ -32,9 +29,9 @@ def unverified_backends(model: Model) -> Iterator[Finding]:
             yield warning(origin, message)
 
 
-def ignored_tls_policies(model: Model, resources: Mapping[Ref, Resource]) -> Iterator[Finding]:
-    """Only Gateway API's routes follow a BackendTLSPolicy."""
-    if not (policies := _tls_policies(resources)):
+def ignored_tls_policies(model: Model, policies: Mapping[tuple[Ref, int | None], Ref]) -> Iterator[Finding]:
+    """Only Gateway API's routes follow a BackendTLSPolicy. `policies` has them by Service and port."""
+    if not policies:
         return
     rules = (rule for _, host in model.hosts.items() for rule in host.rules)
     uses = {
@@ -51,21 +48,6 @@ def ignored_tls_policies(model: Model, resources: Mapping[Ref, Resource]) -> Ite
                 fix = _TO_USE_TLS[origin.ref.kind]
                 message = f"connects to {upstream.label} in plain text, since {policy} does not apply here"
                 yield warning(origin, f"{message}: {fix}")
-
-
-def _tls_policies(resources: Mapping[Ref, Resource]) -> dict[tuple[Ref, int | None], Ref]:
-    """By Service and port. None stands for all ports."""
-    found: dict[tuple[Ref, int | None], Ref] = {}
-    for ref, policy in resources.items():
-        for target in policy.spec.target_refs if isinstance(policy, BackendTLSPolicy) else ():
-            key = Ref(target.kind, ref.namespace, target.name)
-            if not target.section_name:
-                found[key, None] = ref
-            elif isinstance(service := resources.get(key), Service):
-                found |= {
-                    (key, one.port): ref for one in service.spec.ports if one.name == target.section_name
-                }
-    return found
 
 
 def _uses(model: Model) -> Iterator[tuple[Origin, Upstream]]:

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from isoline.analyze.lint.backends import ignored_tls_policies, unverified_backends
 from isoline.analyze.lint.certificates import certificate_warnings
 from isoline.analyze.lint.rules import unreachable_rules
+from isoline.api.gateway.backends import BackendTLSPolicy
 from isoline.api.gateway.gateway import Gateway, GatewayClass
+from isoline.api.kubernetes.core import Service
 from isoline.api.schema.resource import Resource
 from isoline.cli import inputs, options
 from isoline.cli.main import InputError, gc_paused
@@ -132,11 +134,26 @@ def _findings(
         yield from report.findings
     yield from unreachable_rules(model)
     yield from unverified_backends(model)
-    yield from ignored_tls_policies(model, resources)
+    yield from ignored_tls_policies(model, _tls_policies(resources))
     warnings = certificate_warnings(model, datetime.now(UTC))
     yield from (each for each in warnings if each.origin.ref in resources)  # Skip stand-in certificates.
     if not (settings.from_files or settings.all_classes):
         yield from _absent_classes(resources)
+
+
+def _tls_policies(resources: Mapping[Ref, Resource]) -> dict[tuple[Ref, int | None], Ref]:
+    """By Service and port. None stands for all ports."""
+    found: dict[tuple[Ref, int | None], Ref] = {}
+    for ref, policy in resources.items():
+        for target in policy.spec.target_refs if isinstance(policy, BackendTLSPolicy) else ():
+            key = Ref(target.kind, ref.namespace, target.name)
+            if not target.section_name:
+                found[key, None] = ref
+            elif isinstance(service := resources.get(key), Service):
+                found |= {
+                    (key, one.port): ref for one in service.spec.ports if one.name == target.section_name
+                }
+    return found
 
 
 def _absent_classes(resources: Mapping[Ref, Resource]) -> Iterator[Finding]:
